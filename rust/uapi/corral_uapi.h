@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * What /dev/corral shares with user space: the page and the ioctls.
+ * Documentation/page.rst describes the protocol.
+ *
+ * Within one CORRAL_ABI_VERSION, fields are only ever carved out of reserved
+ * space, and zero keeps meaning "not stated".
+ */
+#ifndef _CORRAL_UAPI_H
+#define _CORRAL_UAPI_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define CORRAL_PAGE_MAGIC	0x4c525243 /* "CRRL" */
+#define CORRAL_ABI_VERSION	1
+#define CORRAL_MAX_CPUS		1024
+#define CORRAL_MAX_PAGE_BYTES	4194304
+#define CORRAL_MAX_OPEN_PAGES	16 /* for each process */
+#define CORRAL_NAME_BYTES	256
+
+/* Fractions count in units of 1 / CORRAL_FRACTION_ONE. */
+#define CORRAL_FRACTION_ONE	65536
+
+#define CORRAL_CORE_UNKNOWN	0
+#define CORRAL_CORE_BIG		1
+#define CORRAL_CORE_SMALL	2
+
+#define CORRAL_BEACON_NONE	0
+#define CORRAL_BEACON_REUSE	1
+#define CORRAL_BEACON_STREAM	2
+
+/* The start of the mapping. The slots follow it. */
+struct corral_page_header {
+	/* Written by the kernel. */
+	__u32 magic;
+	__u32 version;
+	__u32 slots;
+	__u32 thread_target;	/* threads that should run; 0 is no limit */
+	__u32 reserved_kernel[12];
+
+	/* Written by the runtime. */
+	__u32 malleable;	/* not 0: the process follows thread_target */
+	__u32 max_threads;	/* the most threads it can use */
+	__u32 desire;		/* the threads it could use right now */
+	__u32 efficiency;	/* parallel efficiency, as a fraction */
+	__u64 work_ns;		/* deadline demand: work in each period, */
+	__u64 span_ns;		/* its critical path */
+	__u64 period_ns;	/* and the period */
+	__u32 reserved_runtime[38];
+};
+
+/* One thread's part of the mapping, from CORRAL_IOC_CLAIM_SLOT. */
+struct corral_page_slot {
+	/* Written by the kernel. */
+	__u32 core_type;	/* CORRAL_CORE_* */
+	__u32 reserved_kernel[3];
+
+	/* Written by the runtime. */
+	__u32 big_core_priority;	/* 0 to 255; higher goes first */
+	__u32 cache_ways_limit;
+	__u32 bandwidth_limit_mbps;
+	__u32 beacon;			/* CORRAL_BEACON_* */
+	__u64 beacon_footprint_bytes;
+	__u64 beacon_duration_ns;
+	__u32 reserved_runtime[4];
+};
+
+/* CPU n is bit n % 64 of word n / 64. */
+struct corral_cpus {
+	__u64 words[CORRAL_MAX_CPUS / 64];
+};
+
+/* What made the application. */
+#define CORRAL_ORIGIN_PID	1
+#define CORRAL_ORIGIN_CGROUP	2
+#define CORRAL_ORIGIN_SCOPE	3
+
+#define CORRAL_APP_HAS_RUNTIME	1 /* one of its processes has mapped a page */
+#define CORRAL_APP_MALLEABLE	2
+#define CORRAL_APP_CONFINED	4 /* its threads are kept on cpus */
+
+struct corral_application {
+	__u64 id;		/* in: the last id seen, or 0; out: the next */
+	__u32 origin;		/* CORRAL_ORIGIN_* */
+	__u32 flags;		/* CORRAL_APP_* */
+	__u32 pid;		/* in the caller's namespace; 0 for a cgroup */
+	__u32 threads;
+	__u32 runnable;		/* counted only while a plugin asks for activity */
+	__u32 thread_target;
+	struct corral_cpus cpus;	/* what the plan gives or reserves */
+	__u8 name[CORRAL_NAME_BYTES];	/* command or cgroup; ends with NUL */
+	__u32 reserved[8];
+};
+
+struct corral_own_affinity {
+	__u32 tid;		/* in: a thread of the caller, or 0 for itself */
+	__u32 reserved;		/* in: 0 */
+	struct corral_cpus cpus;
+};
+
+/* An enum, because bindgen does not expand function-like macros. */
+enum corral_ioctl {
+	/* Attaches the calling process. EPERM unless root or self_attach is 1. */
+	CORRAL_IOC_ATTACH = _IO(0xC7, 1),
+	/* Has the plugin look at the hints now, not at its next period. */
+	CORRAL_IOC_NOTIFY = _IO(0xC7, 2),
+	/* Returns the index of the calling thread's slot. ENOSPC if none is free. */
+	CORRAL_IOC_CLAIM_SLOT = _IO(0xC7, 3),
+	/* The online CPUs that a thread would have without Corral. */
+	CORRAL_IOC_OWN_AFFINITY = _IOWR(0xC7, 4, struct corral_own_affinity),
+	/* Lists applications: all for root, else the caller's. ENOENT at the end. */
+	CORRAL_IOC_NEXT_APPLICATION = _IOWR(0xC7, 5, struct corral_application),
+};
+
+#endif /* _CORRAL_UAPI_H */
