@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `corralctl`. `Documentation/corralctl.rst` is its manual.
+
+#![forbid(unsafe_code)]
+
+mod failure;
+mod preload;
+mod run;
+mod status;
+mod sysfs;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Runs programs under Corral and shows what they were given.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Attach a command and let its OpenMP loops follow the cores it is given
+    Run(run::Arguments),
+    /// Show the plugin, the core groups and what each application was given
+    Status(status::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run(arguments) => run::run(&arguments).map(|never| match never {}),
+        Command::Status(arguments) => status::show(&arguments),
+    };
+    result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}

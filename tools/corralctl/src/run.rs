@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `corralctl run`: attaches this process, then becomes the command.
+
+use crate::{
+    failure::{warn, Failure, LOAD_A_PLUGIN},
+    preload, sysfs,
+};
+use corral::Device;
+use std::{
+    convert::Infallible, env, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
+};
+
+/// The statuses of `env` and the shell, which commands leave free.
+const OWN_FAILURE: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The most OpenMP threads [default: OMP_NUM_THREADS, or one for each CPU you may use]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    threads: Option<i32>,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
+    let program = &arguments.command[0];
+    let mut command = Command::new(program);
+    command.args(&arguments.command[1..]);
+    prepare(&mut command).map_err(|error| Failure::new(OWN_FAILURE, error))?;
+    if let Some(threads) = arguments.threads {
+        command.env("OMP_NUM_THREADS", threads.to_string());
+    }
+
+    let error = command.exec();
+    let status = match error.kind() {
+        io::ErrorKind::NotFound => NOT_FOUND,
+        _ => CANNOT_EXECUTE,
+    };
+    Err(Failure::new(
+        status,
+        format!("cannot run {program:?}: {error}"),
+    ))
+}
+
+fn prepare(command: &mut Command) -> io::Result<()> {
+    let Some(device) = sysfs::open_device()? else {
+        warn(format!(
+            "Corral is not loaded, so the command runs as it is; to load it: {LOAD_A_PLUGIN}"
+        ));
+        return Ok(());
+    };
+    preload::add(command, &preload::find()?)?;
+    attach(&device)?;
+    // A container may have the device and no sysfs, which is no reason to stop.
+    if sysfs::plugins().is_ok_and(|plugins| plugins.is_empty()) {
+        warn(format!(
+            "no plugin is active, so nothing changes until one is; to load one: {LOAD_A_PLUGIN}"
+        ));
+    }
+
+    // A spinning thread looks busy, and takes a core from one that has work.
+    set_default(command, "OMP_WAIT_POLICY", "passive");
+    // Parking can only shrink a team, so it starts as large as it could ever be.
+    let cpus = device.own_affinity(0)?.len();
+    set_default(command, "OMP_NUM_THREADS", &cpus.to_string());
+    Ok(())
+}
+
+fn attach(device: &Device) -> io::Result<()> {
+    device.attach().map_err(|error| {
+        let root = sysfs::ROOT;
+        let closed = sysfs::read::<u8>("self_attach").ok() != Some(1);
+        io::Error::other(
+            if error.kind() == io::ErrorKind::PermissionDenied && closed {
+                format!(
+                    "only root may attach a program; to let every user attach their own: \
+                 echo 1 | sudo tee {root}/self_attach"
+                )
+            } else {
+                format!(
+                    "cannot attach the command: {error}; see {root}/rules and {root}/last_error"
+                )
+            },
+        )
+    })
+}
+
+fn set_default(command: &mut Command, variable: &str, value: &str) {
+    if env::var_os(variable).is_none_or(|set| set.is_empty()) {
+        command.env(variable, value);
+    }
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The status for people.
+
+use super::Status;
+use crate::{
+    failure::LOAD_A_PLUGIN,
+    sysfs::{Group, ROOT},
+};
+use corral::Application;
+use std::{array, os::unix::ffi::OsStrExt};
+
+pub(super) fn render(status: &Status) -> String {
+    let groups = table(
+        ["GROUP", "CPUS", "CORES", "NODE", "SOCKET", "CACHE"],
+        status.groups.iter().map(group),
+    );
+    [summary(status), groups, applications(status)].join("\n\n")
+}
+
+fn summary(status: &Status) -> String {
+    let plugin = match status.plugins.as_slice() {
+        [] => format!("none (to load one: {LOAD_A_PLUGIN})"),
+        plugins => plugins.join(" "),
+    };
+    let state = match status.state.as_str() {
+        "failed" => format!("failed ({})", escape(status.last_exit.as_bytes())),
+        state => state.into(),
+    };
+    let Status { scope, cpus, .. } = status;
+    format!("plugin: {plugin}\nstate:  {state}\nscope:  {scope}\ncpus:   {cpus}")
+}
+
+fn group(group: &Group) -> [String; 6] {
+    [
+        group.id.to_string(),
+        group.cpus.to_string(),
+        group.core_type.clone(),
+        or_dash(group.node),
+        or_dash(group.socket),
+        or_dash(group.cache),
+    ]
+}
+
+fn applications(status: &Status) -> String {
+    match (status.applications.as_slice(), status.managed) {
+        ([], 0) => format!(
+            "Nothing is attached. Start a program with \"corralctl run -- COMMAND\",\n\
+             or write a pid or a cgroup to {ROOT}/attach."
+        ),
+        ([], _) => "Nothing of yours is attached. Only root sees other users' applications.".into(),
+        (applications, _) => table(
+            [
+                "PID", "NAME", "THREADS", "RUNNABLE", "TARGET", "CPUS", "KIND",
+            ],
+            applications.iter().map(application),
+        ),
+    }
+}
+
+fn application(application: &Application) -> [String; 7] {
+    let cpus = match &application.cpus {
+        cpus if application.confined => cpus.to_string(),
+        cpus if cpus.is_empty() => "any".into(),
+        cpus => format!("any, {cpus} reserved"),
+    };
+    let kind = match (application.malleable, application.has_runtime) {
+        (true, _) => "malleable",
+        (false, true) => "rigid: no loop that can adapt",
+        (false, false) => "rigid: no OpenMP runtime seen",
+    };
+    [
+        or_dash(application.pid),
+        escape(application.name.as_bytes()),
+        application.threads.to_string(),
+        application.runnable.to_string(),
+        or_dash(application.thread_target),
+        cpus,
+        kind.into(),
+    ]
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// Any user can name a process, and must not thereby control root's terminal.
+fn escape(name: &[u8]) -> String {
+    let mut escaped = String::new();
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '"' | '\'' => escaped.push(character),
+                _ => escaped.extend(character.escape_debug()),
+            }
+        }
+        escaped.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    escaped
+}
+
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [titles.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = array::from_fn(|column| {
+        let widths = rows.iter().map(|row| row[column].chars().count());
+        widths.max().unwrap_or(0)
+    });
+    let lines = rows.iter().map(|row| {
+        let cells: [String; N] = array::from_fn(|i| format!("{:1$}", row[i], widths[i]));
+        cells.join("  ").trim_end().to_owned()
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}

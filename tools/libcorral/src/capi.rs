@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The functions of `include/corral.h`, which documents them.
+//!
+//! A `struct corral *` is an `Option<&Page>`: null is what a program has without the module.
+
+use crate::{Beacon, Deadline, Device, Page, Reuse, Slot};
+use corral_uapi as uapi;
+use std::{
+    ffi::{c_int, c_uint},
+    io,
+    os::fd::{AsFd, AsRawFd},
+    time::Duration,
+};
+
+/// A missing device node means a missing module, which `ENODEV` says better.
+fn errno(error: &io::Error) -> c_int {
+    match error.raw_os_error() {
+        Some(libc::ENOENT) => libc::ENODEV,
+        code => code.unwrap_or(libc::EIO),
+    }
+}
+
+fn status(result: io::Result<c_int>) -> c_int {
+    result.unwrap_or_else(|error| -errno(&error))
+}
+
+fn with_page(page: Option<&Page>, call: impl FnOnce(&Page) -> io::Result<c_int>) -> c_int {
+    page.map_or(-libc::ENODEV, |page| status(call(page)))
+}
+
+fn slot(page: Option<&Page>, index: c_int) -> Option<Slot<'_>> {
+    page?.slot(index.try_into().ok()?)
+}
+
+#[no_mangle]
+extern "C" fn corral_open(threads: c_uint) -> Option<Box<Page>> {
+    Page::open(threads)
+        // SAFETY: The C library gives each thread a writable `errno`.
+        .map_err(|error| unsafe { *libc::__errno_location() = errno(&error) })
+        .map(Box::new)
+        .ok()
+}
+
+#[no_mangle]
+extern "C" fn corral_close(page: Option<Box<Page>>) {
+    drop(page);
+}
+
+#[no_mangle]
+extern "C" fn corral_attach() -> c_int {
+    status(Device::open().and_then(|device| device.attach().map(|()| 0)))
+}
+
+/// # Safety
+///
+/// `words` must be valid for writes of `count` words.
+#[no_mangle]
+unsafe extern "C" fn corral_own_affinity(tid: c_int, words: *mut u64, count: usize) -> c_int {
+    let cpus = match Device::open().and_then(|device| device.own_affinity(tid as u32)) {
+        Ok(cpus) => cpus,
+        Err(error) => return -errno(&error),
+    };
+    if cpus.words().iter().skip(count).any(|&word| word != 0) {
+        return -libc::ERANGE;
+    }
+    for index in 0..count {
+        let word = cpus.words().get(index).copied().unwrap_or(0);
+        // SAFETY: The index is below `count`.
+        unsafe { words.add(index).write(word) };
+    }
+    cpus.len() as c_int
+}
+
+#[no_mangle]
+extern "C" fn corral_thread_target(page: Option<&Page>) -> c_uint {
+    page.and_then(Page::thread_target).map_or(0, u32::from)
+}
+
+#[no_mangle]
+extern "C" fn corral_wait(page: Option<&Page>, timeout_ms: c_int) -> c_int {
+    let timeout = timeout_ms.try_into().ok().map(Duration::from_millis);
+    with_page(page, |page| page.wait(timeout).map(c_int::from))
+}
+
+#[no_mangle]
+extern "C" fn corral_fd(page: Option<&Page>) -> c_int {
+    with_page(page, |page| Ok(page.device().as_fd().as_raw_fd()))
+}
+
+#[no_mangle]
+extern "C" fn corral_notify(page: Option<&Page>) -> c_int {
+    with_page(page, |page| page.device().notify().map(|()| 0))
+}
+
+#[no_mangle]
+extern "C" fn corral_set_malleable(page: Option<&Page>, malleable: bool) {
+    if let Some(page) = page {
+        page.set_malleable(malleable);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_max_threads(page: Option<&Page>, threads: c_uint) {
+    if let Some(page) = page {
+        page.set_max_threads(threads);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_desire(page: Option<&Page>, threads: c_uint) {
+    if let Some(page) = page {
+        page.set_desire(threads);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_efficiency(page: Option<&Page>, efficiency: f64) {
+    if let Some(page) = page {
+        page.set_efficiency(efficiency);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_deadline(page: Option<&Page>, work_ns: u64, span_ns: u64, period_ns: u64) {
+    if let Some(page) = page {
+        page.set_deadline(Deadline {
+            work: Duration::from_nanos(work_ns),
+            span: Duration::from_nanos(span_ns),
+            period: Duration::from_nanos(period_ns),
+        });
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_claim_slot(page: Option<&Page>) -> c_int {
+    with_page(page, |page| Ok(page.claim_slot()?.index() as c_int))
+}
+
+#[no_mangle]
+extern "C" fn corral_core_type(page: Option<&Page>, index: c_int) -> c_uint {
+    let core_type = slot(page, index).and_then(|slot| slot.core_type());
+    core_type.map_or(uapi::CORRAL_CORE_UNKNOWN, |core_type| core_type as c_uint)
+}
+
+#[no_mangle]
+extern "C" fn corral_set_big_core_priority(page: Option<&Page>, index: c_int, priority: u8) {
+    if let Some(slot) = slot(page, index) {
+        slot.set_big_core_priority(priority);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_cache_ways_limit(page: Option<&Page>, index: c_int, ways: c_uint) {
+    if let Some(slot) = slot(page, index) {
+        slot.set_cache_ways_limit(ways);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_bandwidth_limit(page: Option<&Page>, index: c_int, mbps: c_uint) {
+    if let Some(slot) = slot(page, index) {
+        slot.set_bandwidth_limit_mbps(mbps);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_beacon(
+    page: Option<&Page>,
+    index: c_int,
+    phase: c_uint,
+    footprint_bytes: u64,
+    duration_ns: u64,
+) {
+    let reuse = match phase {
+        uapi::CORRAL_BEACON_REUSE => Some(Reuse::Reuse),
+        uapi::CORRAL_BEACON_STREAM => Some(Reuse::Stream),
+        _ => None,
+    };
+    if let Some(slot) = slot(page, index) {
+        slot.set_beacon(reuse.map(|reuse| Beacon {
+            reuse,
+            footprint_bytes,
+            duration: Duration::from_nanos(duration_ns),
+        }));
+    }
+}

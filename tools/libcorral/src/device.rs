@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! An open `/dev/corral` and its ioctls.
+
+use crate::{check, Application, CpuSet};
+use corral_uapi::{self as uapi, corral_application, corral_ioctl, corral_own_affinity};
+use std::{
+    ffi::c_void,
+    io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    ptr,
+};
+
+/// An open `/dev/corral`. Opening it attaches nothing, but keeps the module loaded.
+#[derive(Debug)]
+pub struct Device(OwnedFd);
+
+impl Device {
+    /// Opens the device. It does not allocate, so an allocator may call it.
+    pub fn open() -> io::Result<Self> {
+        let flags = libc::O_RDWR | libc::O_CLOEXEC | libc::O_NONBLOCK;
+        // SAFETY: The path is a C string.
+        let fd = check(unsafe { libc::open(c"/dev/corral".as_ptr(), flags) })?;
+        // SAFETY: The descriptor is new, so nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    /// Attaches the calling process. `EPERM` unless it is root's or `self_attach` is 1.
+    pub fn attach(&self) -> io::Result<()> {
+        self.command(uapi::CORRAL_IOC_ATTACH).map(drop)
+    }
+
+    /// Has the plugin look at the caller's hints now, not at its next period.
+    pub fn notify(&self) -> io::Result<()> {
+        self.command(uapi::CORRAL_IOC_NOTIFY).map(drop)
+    }
+
+    /// The online CPUs that a thread of this process would have without Corral.
+    ///
+    /// A `tid` of 0 is the calling thread.
+    pub fn own_affinity(&self, tid: u32) -> io::Result<CpuSet> {
+        let mut query = corral_own_affinity {
+            tid,
+            ..Default::default()
+        };
+        // SAFETY: This request reads and writes a `corral_own_affinity`.
+        unsafe { self.ioctl(uapi::CORRAL_IOC_OWN_AFFINITY, (&raw mut query).cast()) }?;
+        Ok(query.cpus.into())
+    }
+
+    /// The managed applications: all of them for root, otherwise the caller's.
+    pub fn applications(&self) -> io::Result<Vec<Application>> {
+        let mut found: Vec<Application> = Vec::new();
+        loop {
+            let mut query = corral_application {
+                id: found.last().map_or(0, |last| last.id),
+                ..Default::default()
+            };
+            let argument = (&raw mut query).cast();
+            // SAFETY: This request reads and writes a `corral_application`.
+            match unsafe { self.ioctl(uapi::CORRAL_IOC_NEXT_APPLICATION, argument) } {
+                Ok(_) => found.push(Application::from(&query)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(found),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub(crate) fn claim_slot(&self) -> io::Result<u32> {
+        self.command(uapi::CORRAL_IOC_CLAIM_SLOT)
+    }
+
+    fn command(&self, request: corral_ioctl) -> io::Result<u32> {
+        // SAFETY: A null argument gives the kernel no memory to touch.
+        unsafe { self.ioctl(request, ptr::null_mut()) }
+    }
+
+    /// # Safety
+    ///
+    /// `argument` must be null, or valid for reads and writes of the type that `request` names.
+    unsafe fn ioctl(&self, request: corral_ioctl, argument: *mut c_void) -> io::Result<u32> {
+        // SAFETY: The caller vouches for the argument.
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, argument) };
+        check(result).map(i32::unsigned_abs)
+    }
+}
+
+/// The descriptor polls as readable once the thread target has changed.
+impl AsFd for Device {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Adopts a descriptor of the device, which should be non-blocking.
+impl From<OwnedFd> for Device {
+    fn from(fd: OwnedFd) -> Self {
+        Self(fd)
+    }
+}

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The user-space side of `/dev/corral`.
+//!
+//! A runtime maps a [`Page`], states what it can do, and follows the thread target:
+//!
+//! ```no_run
+//! # fn resize_pool(_: u32) {}
+//! let page = corral::Page::open(0)?;
+//! page.set_max_threads(16);
+//! page.set_malleable(true);
+//! page.device().notify()?;
+//! loop {
+//!     resize_pool(page.thread_target().map_or(16, u32::from));
+//!     page.wait(None)?;
+//! }
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! Without the module, opening fails with [`std::io::ErrorKind::NotFound`]. C programs use
+//! `include/corral.h`. `Documentation/page.rst` describes the protocol.
+
+#![warn(missing_docs)]
+
+mod application;
+mod capi;
+mod cpu_set;
+mod device;
+mod mapping;
+mod page;
+mod slot;
+
+pub use application::{Application, Origin};
+pub use cpu_set::CpuSet;
+pub use device::Device;
+pub use page::{Deadline, Page};
+pub use slot::{Beacon, CoreType, Reuse, Slot};
+
+use std::{io, time::Duration};
+
+/// Turns the C library's "negative and `errno`" into a `Result`.
+fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(result)
+}
+
+fn nanoseconds(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}

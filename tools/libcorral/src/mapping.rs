@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The shared memory, made safe against `fork`.
+
+use crate::check;
+use std::{
+    ffi::{c_int, c_void},
+    io,
+    os::fd::{AsRawFd, BorrowedFd},
+    ptr::{self, NonNull},
+};
+
+/// A shared mapping that a forked child knows it does not have.
+///
+/// The kernel leaves the page out of a child. Its address is therefore kept in memory that the
+/// kernel wipes in a child, which unlike `pthread_atfork` also covers `_Fork` and `clone`.
+///
+/// # Invariants
+///
+/// `anchor` is a private mapping that holds one pointer: null, or to `len` mapped bytes.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    anchor: NonNull<*mut u8>,
+    len: usize,
+}
+
+// SAFETY: Mappings belong to the process, not to a thread.
+unsafe impl Send for Mapping {}
+// SAFETY: The anchor is not written after `new`.
+unsafe impl Sync for Mapping {}
+
+const ANCHOR_BYTES: usize = size_of::<*mut u8>();
+
+fn map(len: usize, flags: c_int, fd: c_int) -> io::Result<NonNull<c_void>> {
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: The kernel chooses the address, so nothing is replaced.
+    let address = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, 0) };
+    NonNull::new(address)
+        .filter(|_| address != libc::MAP_FAILED)
+        .ok_or_else(io::Error::last_os_error)
+}
+
+impl Mapping {
+    /// Maps at least `len` bytes of `fd`.
+    pub(crate) fn new(fd: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
+        let anchor = map(ANCHOR_BYTES, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1)?;
+        // INVARIANT: Anonymous memory starts as zeroes.
+        let mapping = Self {
+            anchor: anchor.cast(),
+            len,
+        };
+        // SAFETY: The advice concerns only the mapping made above.
+        check(unsafe { libc::madvise(anchor.as_ptr(), ANCHOR_BYTES, libc::MADV_WIPEONFORK) })?;
+        let shared = map(len, libc::MAP_SHARED, fd.as_raw_fd())?;
+        // SAFETY: The anchor is writable and not shared yet.
+        unsafe { mapping.anchor.write(shared.as_ptr().cast()) };
+        Ok(mapping)
+    }
+
+    /// The start of the shared memory, or `None` in a forked child.
+    #[inline]
+    pub(crate) fn start(&self) -> Option<NonNull<u8>> {
+        // SAFETY: The anchor is mapped. The read is volatile because `fork` changes the value.
+        NonNull::new(unsafe { self.anchor.read_volatile() })
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if let Some(start) = self.start() {
+            // SAFETY: The range is this mapping's, and every borrow of it has ended.
+            unsafe { libc::munmap(start.as_ptr().cast(), self.len) };
+        }
+        // SAFETY: The anchor is this mapping's and is not used again.
+        unsafe { libc::munmap(self.anchor.as_ptr().cast(), ANCHOR_BYTES) };
+    }
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The state of a process that has run OpenMP code with the module loaded.
+
+use crate::{link::Link, parking::Gate, unnoticed::unnoticed, watcher::Watcher};
+use std::{
+    ptr,
+    sync::atomic::{fence, AtomicBool, AtomicPtr, AtomicU32, Ordering::SeqCst},
+};
+
+/// Null, or a `Process` that is never freed.
+static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+static UNAVAILABLE: AtomicBool = AtomicBool::new(false);
+static FORK_HANDLER_SET: AtomicBool = AtomicBool::new(false);
+
+pub(crate) struct Process {
+    pub(crate) gate: Gate<Link>,
+    pub(crate) watcher: Watcher,
+    /// The threads in teams of more than one.
+    threads: AtomicU32,
+    /// The threads that the page says the process can use; 0 while it is rigid.
+    claim: AtomicU32,
+    /// A loop that can adapt has begun since the watcher last looked.
+    adapted: AtomicBool,
+}
+
+impl Process {
+    /// Maps the page at the first call. Without the module, no later call tries again.
+    #[inline]
+    pub(crate) fn get() -> Option<&'static Self> {
+        // SAFETY: `CURRENT` is null or never freed.
+        match unsafe { CURRENT.load(SeqCst).as_ref() } {
+            None if !UNAVAILABLE.load(SeqCst) => unnoticed(Self::connect),
+            process => process,
+        }
+    }
+
+    #[cold]
+    fn connect() -> Option<&'static Self> {
+        let Ok(link) = Link::open() else {
+            UNAVAILABLE.store(true, SeqCst);
+            return None;
+        };
+        if !FORK_HANDLER_SET.swap(true, SeqCst) {
+            // SAFETY: The handler is async-signal-safe, and a preload is never unloaded.
+            unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
+        }
+        let new = Box::into_raw(Box::new(Self {
+            gate: Gate::new(link),
+            watcher: Watcher::default(),
+            threads: AtomicU32::new(0),
+            claim: AtomicU32::new(0),
+            adapted: AtomicBool::new(false),
+        }));
+        let published = CURRENT.compare_exchange(ptr::null_mut(), new, SeqCst, SeqCst);
+        if published.is_err() {
+            // SAFETY: Another thread was first, so nobody has seen this box.
+            drop(unsafe { Box::from_raw(new) });
+        }
+        Self::get()
+    }
+
+    pub(crate) fn threads(&self) -> u32 {
+        self.threads.load(SeqCst)
+    }
+
+    /// Notes that a team has started.
+    pub(crate) fn add_threads(&'static self, threads: u32) {
+        self.threads.fetch_add(threads, SeqCst);
+        if self.claim.load(SeqCst) != 0 {
+            self.watcher.ensure_running(self);
+        }
+    }
+
+    /// Notes that a team has ended.
+    pub(crate) fn remove_threads(&self, threads: u32) {
+        self.threads.fetch_sub(threads, SeqCst);
+    }
+
+    /// Notes that a team is at a loop that can shrink and grow at any chunk.
+    pub(crate) fn raise_claim(&'static self, team_size: u32) {
+        if !self.adapted.load(SeqCst) {
+            self.adapted.store(true, SeqCst);
+        }
+        let threads = self.threads().max(team_size);
+        if self.claim.load(SeqCst) < threads && self.claim.fetch_max(threads, SeqCst) < threads {
+            self.publish();
+        }
+        self.watcher.ensure_running(self);
+    }
+
+    pub(crate) fn lower_claim(&self, threads: u32) {
+        if self.claim.fetch_min(threads, SeqCst) > threads {
+            self.publish();
+        }
+    }
+
+    /// Whether a loop that can adapt has run since the last call.
+    pub(crate) fn take_adapted(&self) -> bool {
+        self.adapted.swap(false, SeqCst) || self.gate.permits() != 0
+    }
+
+    #[cold]
+    fn publish(&self) {
+        // Writers can overtake each other, so each repeats until it has written the latest value.
+        loop {
+            let claim = self.claim.load(SeqCst);
+            self.gate.host.set_hints(claim);
+            fence(SeqCst);
+            if self.claim.load(SeqCst) == claim {
+                break;
+            }
+        }
+        unnoticed(|| self.gate.host.notify());
+    }
+}
+
+/// Lets a forked child map a page of its own. Regions that it is in keep the old, inert one.
+extern "C" fn forget_parent() {
+    // SAFETY: `CURRENT` is null or never freed.
+    if let Some(parent) = unsafe { CURRENT.swap(ptr::null_mut(), SeqCst).as_ref() } {
+        // SAFETY: The process, and so its link, is never dropped.
+        unnoticed(|| unsafe { parent.gate.host.abandon() });
+    }
+}
