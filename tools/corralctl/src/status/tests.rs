@@ -95,7 +95,8 @@ fn json_keeps_its_shape() {
         "version": 1, "plugins": ["elastic"], "state": "running", "scope": "attached",
         "cpus": [0, 1, 2, 3],
         "groups": [{
-            "id": 0, "cpus": [0, 1, 2, 3], "core_type": "big", "node": 0, "socket": 1, "cache": null,
+            "id": 0, "cpus": [0, 1, 2, 3], "core_type": "big",
+            "node": 0, "socket": 1, "cache": null,
         }],
         "applications": [{
             "id": 7, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,

@@ -46,7 +46,9 @@ macro_rules! define {
         $(-> $result:ty:)? region::$handler:ident($request:expr)
     }) => {
         #[no_mangle]
-        unsafe extern "C" fn $name($body: Body, $data: Opaque, $($argument: $type),*) $(-> $result)? {
+        unsafe extern "C" fn $name(
+            $body: Body, $data: Opaque, $($argument: $type),*
+        ) $(-> $result)? {
             region::$handler($request, |runtime, body, data| {
                 real!(runtime.$name(body: Body, data: Opaque, $($argument: $type),*) $(-> $result)?)
             })

@@ -155,7 +155,7 @@ unsafe extern "C" fn wrapper(region: *mut c_void) {
 /// Runs a region through `real`, which must have the whole team call the body and wait for it.
 pub(super) fn run<T>(request: Request, real: impl FnOnce(&Runtime, Body, *mut c_void) -> T) -> T {
     let region = Region::new(request);
-    // libgomp calls some of its own entry points, which must come back to the same copy.
+    // Some builds of libgomp call their own entry points, which must come back to the same copy.
     // SAFETY: There is no member, and the context is restored below.
     let outer = unsafe { Context::enter(region.runtime, None) };
     let result = real(region.runtime, wrapper, region.as_data());

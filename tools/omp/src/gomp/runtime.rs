@@ -56,24 +56,29 @@ impl Runtime {
     pub(super) fn of(address: usize) -> &'static Self {
         iter::successors(follow(&KNOWN), |runtime| follow(&runtime.next))
             .find(|runtime| runtime.callers.contains(&address))
-            .unwrap_or_else(|| unnoticed(|| Self::discover(address)))
+            .unwrap_or_else(|| Self::discover(address))
     }
 
     /// The library for a loop outside any region. It is the same at every call.
     #[inline]
     pub(super) fn first() -> &'static Self {
-        follow(&KNOWN).unwrap_or_else(|| {
-            unnoticed(|| Self::discover(0));
-            Self::first()
-        })
+        follow(&KNOWN).unwrap_or_else(Self::discover_first)
+    }
+
+    #[cold]
+    fn discover_first() -> &'static Self {
+        let found = Self::discover(0);
+        follow(&KNOWN).unwrap_or(found)
     }
 
     #[cold]
     fn discover(address: usize) -> &'static Self {
-        let runtime = Self::load(Scope::NEXT, 0..usize::MAX)
-            .or_else(|| Self::load_local(address))
-            .unwrap_or_else(|| missing("OpenMP"));
-        let new = Box::into_raw(Box::new(runtime));
+        let new = unnoticed(|| {
+            let runtime = Self::load(Scope::NEXT, 0..usize::MAX)
+                .or_else(|| Self::load_local(address))
+                .unwrap_or_else(|| missing("OpenMP"));
+            Box::into_raw(Box::new(runtime))
+        });
         let mut link = &KNOWN;
         while let Err(taken) = link.compare_exchange(ptr::null_mut(), new, SeqCst, SeqCst) {
             // SAFETY: The link was not null, and no runtime is ever freed.

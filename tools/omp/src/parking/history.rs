@@ -23,7 +23,7 @@ impl Site {
     /// Hashes the code of the enclosing region and the magnitude of the loop's range.
     pub(crate) fn new(region: usize, range: u64) -> Self {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let key = (region as u64) << 7 | u64::from(range.leading_zeros());
+        let key = ((region as u64) << 7) | u64::from(range.leading_zeros());
         Self((key.wrapping_mul(GOLDEN_RATIO) >> 56) as u8)
     }
 }
