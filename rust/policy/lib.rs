@@ -1,1 +1,48 @@
-//! Policies.
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Corral's algorithms, and the [`View`] and [`Plan`] they work on.
+//!
+//! A [`Policy`] is a function from what the machine did to what it should do next. This crate is
+//! built into `corral.ko` and by Cargo, so the same code runs in the kernel and in user space.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::float_arithmetic,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+#[cfg(not(MODULE))]
+extern crate alloc;
+
+mod activity;
+mod budget;
+mod cpus;
+pub mod elastic;
+mod error;
+mod event;
+mod hints;
+mod list;
+pub mod parameters;
+mod plan;
+mod policy;
+mod table;
+pub mod topology;
+mod view;
+
+pub use activity::Activity;
+pub use budget::Budget;
+pub use cpus::{even_share, Cpu, CpuListError, CpuSet};
+pub use error::{Error, Result};
+pub use event::{Event, EventKind, Subscriptions};
+pub use hints::{Beacon, Deadline, ProcessHints, ThreadHints};
+pub use list::List;
+pub use plan::{Alarm, Grant, Plan};
+pub use policy::{Policy, Resources, Statistic};
+pub use table::{PerApplication, PerGroup, PerThread, Table};
+pub use topology::{CoreType, Group, GroupId};
+pub use view::{Application, ApplicationId, Thread, ThreadId, View};

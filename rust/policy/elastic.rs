@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The Elasticity Manager: lends the cores that rigid applications leave idle to malleable ones.
+//!
+//! After C. Bilbao's thesis on PMCSched, algorithm 1 of chapter 5. Each decision
+//!
+//! 1. reserves for each rigid application as many cores as its effective thread count, and
+//! 2. divides the rest evenly between the malleable applications, which are packed onto their
+//!    cores and told to run one thread on each.
+//!
+//! Beyond the thesis, both steps respect pinned threads and cache groups, and an alarm takes
+//! cores back as soon as a rigid application outgrows its reservation.
+
+mod claim;
+mod lend;
+mod reserve;
+
+use crate::{
+    Alarm, Application, Budget, CpuSet, List, PerApplication, Plan, Policy, Result, Statistic,
+    Subscriptions, View,
+};
+use claim::{Claim, Holding};
+
+crate::parameters! {
+    /// The settings of [`Elastic`].
+    pub struct Parameters {
+        /// How much of a period `k` threads must be runnable for a rigid application to need
+        /// `k` cores.
+        usage_us: u64 = 8_000, number(1, 1_000_000);
+        /// The most cores a malleable application gets; 0 is no limit.
+        max_threads: u32 = 0, number(0, 1024);
+        /// The cores a malleable application keeps when none is idle.
+        min_threads: u32 = 1, number(1, 1024);
+        /// The cores that stay unlent while some rigid application is idle.
+        idle_reserve: u32 = 0, number(0, 1024);
+        /// Whether cores that nobody else can use are lent across groups.
+        span_groups: bool = true, flag();
+    }
+}
+
+/// The policy of `corral_elastic`.
+#[derive(Default)]
+pub struct Elastic {
+    holdings: PerApplication<Holding>,
+    reserved: u32,
+    lent: u32,
+    reclaims: u64,
+}
+
+impl Policy for Elastic {
+    type Parameters = Parameters;
+
+    const PERIOD_MS: u32 = 50;
+    const SUBSCRIPTIONS: Subscriptions = Subscriptions::ACTIVITY
+        .and(Subscriptions::APPLICATIONS)
+        .and(Subscriptions::HINTS);
+    const STATISTICS: &'static [Statistic<Self>] = &[
+        ("reserved_cpus", |this| this.reserved.into()),
+        ("lent_cpus", |this| this.lent.into()),
+        ("reclaims", |this| this.reclaims),
+    ];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        let usage_ns = parameters.usage_us.saturating_mul(1000);
+        self.holdings.refresh(view)?;
+
+        let (mut rigid, mut malleable) = (List::new(), List::new());
+        for app in view.applications.iter() {
+            let before = *self.holdings.entry(app.id)?;
+            if app.is_malleable() {
+                let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
+                let wanted = [limit, app.max_threads()].into_iter().flatten().min();
+                malleable.push(Claim::new(app, wanted.unwrap_or(u32::MAX), before))?;
+            } else {
+                rigid.push(Claim::new(
+                    app,
+                    demand(view, app, &before, usage_ns),
+                    before,
+                ))?;
+            }
+        }
+        // Whoever has the least choice chooses first.
+        rigid.sort_by_key(Claim::freedom);
+        malleable.sort_by_key(Claim::freedom);
+
+        let mut free = view.cpus;
+        let pinned = reserve::reserve(view, &mut rigid, &mut free, budget)?;
+        if rigid.iter().any(|claim| claim.wanted == 0) {
+            free = free.iter().skip(parameters.idle_reserve as usize).collect();
+        }
+        lend::lend(view, &mut malleable, free, parameters.span_groups, budget)?;
+        lend::share(&mut malleable, &pinned, parameters.min_threads, budget)?;
+
+        for claim in &rigid {
+            plan.reserve(claim.app.id, claim.cpus)?;
+            if !malleable.is_empty() && claim.wanted < claim.app.allowed.count() {
+                let threads = claim.wanted;
+                plan.set_alarm(claim.app.id, Alarm { threads, usage_ns })?;
+            }
+        }
+        for claim in malleable.iter().filter(|claim| !claim.cpus.is_empty()) {
+            plan.confine(claim.app.id, claim.cpus)?;
+            plan.set_thread_target(claim.app.id, claim.cpus.count())?;
+        }
+        self.remember(&rigid, &malleable)
+    }
+}
+
+impl Elastic {
+    fn remember(&mut self, rigid: &[Claim<'_>], malleable: &[Claim<'_>]) -> Result {
+        let held = |claims: &[Claim<'_>]| {
+            let all = claims.iter().fold(CpuSet::EMPTY, |all, c| all | c.cpus);
+            all.count()
+        };
+        let (reserved, lent) = (held(rigid), held(malleable));
+        if reserved > self.reserved && lent < self.lent {
+            self.reclaims = self.reclaims.saturating_add(1);
+        }
+        (self.reserved, self.lent) = (reserved, lent);
+        for claim in rigid.iter().chain(malleable) {
+            *self.holdings.entry(claim.app.id)? = claim.holding();
+        }
+        Ok(())
+    }
+}
+
+/// The cores that a rigid application needs. This may rise at any time, but falls only when a
+/// whole window has shown that it can.
+fn demand(view: &View, app: &Application, before: &Holding, usage_ns: u64) -> u32 {
+    let kept = match before.demand {
+        None => app.runnable(),
+        Some(demand) if view.window_ends => demand.min(app.runnable()),
+        Some(demand) => demand,
+    };
+    // A threshold longer than the period could never be met.
+    let usage_ns = match view.window_ends {
+        true => usage_ns.min(view.window_ns / 2),
+        false => usage_ns,
+    };
+    kept.max(app.activity.effective_thread_count(usage_ns))
+}

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Step 2: divides the idle cores between the malleable applications.
+
+use super::claim::Claim;
+use crate::{Budget, CpuSet, Group, List, Result, View};
+use core::cmp::Reverse;
+
+/// Gives each claim a home group and splits each group evenly between its residents. With
+/// `span_groups`, what is left then goes to the claims that have least.
+pub(super) fn lend(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    mut free: CpuSet,
+    span_groups: bool,
+    budget: &mut Budget,
+) -> Result {
+    choose_homes(view, claims, &free, budget)?;
+    deal(claims, &mut free, &[], budget)?;
+    if span_groups {
+        deal(claims, &mut free, &view.groups, budget)?;
+    }
+    Ok(())
+}
+
+fn choose_homes(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    free: &CpuSet,
+    budget: &mut Budget,
+) -> Result {
+    let mut groups = List::collect(view.groups.iter().map(|group| (group, 0u32)))?;
+    for claim in claims {
+        budget.spend(groups.len())?;
+        let usable = *free & claim.app.allowed;
+        let candidates = groups.iter_mut().filter(|(g, _)| g.cpus.overlaps(&usable));
+        let best = candidates.max_by_key(|(group, residents)| {
+            let room = (group.cpus & usable).count();
+            let share = room.checked_div(residents.saturating_add(1)).unwrap_or(0);
+            let share = share.min(claim.wanted);
+            // Leaving a warm cache takes a gain of more than one core.
+            let stays = share > 0 && claim.was_at_home_in(group);
+            let worth = share.saturating_add(stays.into());
+            let fits = share == claim.wanted;
+            (fits, worth, stays, Reverse((*residents, group.id)))
+        });
+        if let Some((group, residents)) = best {
+            claim.enter(group);
+            *residents = residents.saturating_add(1);
+        }
+    }
+    Ok(())
+}
+
+/// Deals out `free` like cards, raising all claims level by level. A claim that finds nothing
+/// within its reach may enter one of `open_groups`.
+fn deal(
+    claims: &mut [Claim<'_>],
+    free: &mut CpuSet,
+    open_groups: &[Group],
+    budget: &mut Budget,
+) -> Result {
+    let mut unheld = CpuSet::ALL;
+    let mut uncontested = CpuSet::ALL;
+    let widest = claims.iter().map(|c| c.app.allowed.count()).max();
+    for claim in claims.iter() {
+        unheld = unheld.without(claim.before.cpus);
+        if Some(claim.app.allowed.count()) < widest {
+            uncontested = uncontested.without(claim.app.allowed);
+        }
+    }
+
+    let mut hungry = List::collect(claims.iter_mut())?;
+    let mut level = 0u32;
+    while !hungry.is_empty() && !free.is_empty() {
+        level = level.saturating_add(1);
+        budget.spend(hungry.len())?;
+        hungry.retain(|claim| {
+            if claim.missing() == 0 || claim.cpus.count() >= level {
+                return claim.missing() > 0;
+            }
+            let before = claim.before.cpus;
+            let usable = *free & claim.app.allowed;
+            if !usable.overlaps(&claim.reach) {
+                let room = |group: &Group| (group.cpus & usable).count();
+                let groups = open_groups.iter().filter(|group| room(group) > 0);
+                let best =
+                    groups.max_by_key(|g| (g.cpus.overlaps(&before), room(g), Reverse(g.id)));
+                best.into_iter().for_each(|group| claim.enter(group));
+            }
+            let reach = claim.reach;
+            claim.take(free, &reach, &[&uncontested, &before, &unheld])
+        });
+    }
+    Ok(())
+}
+
+/// Brings each claim up to `min_threads` with cores that others use too, spread over as many
+/// cores as possible and away from `pinned` ones.
+pub(super) fn share(
+    claims: &mut [Claim<'_>],
+    pinned: &CpuSet,
+    min_threads: u32,
+    budget: &mut Budget,
+) -> Result {
+    let unpinned = CpuSet::ALL.without(*pinned);
+    let mut unshared = CpuSet::ALL;
+    for claim in claims {
+        while claim.cpus.count() < min_threads.min(claim.wanted) {
+            budget.spend(1)?;
+            let candidates = claim.app.allowed.without(claim.cpus);
+            if !unshared.overlaps(&candidates) {
+                unshared |= candidates;
+            }
+            let (reach, before) = (claim.reach, claim.before.cpus);
+            claim.take(&mut unshared, &candidates, &[&unpinned, &reach, &before]);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Step 1: sets cores aside for the rigid applications.
+//!
+//! Their threads are not confined, so that they can spread the moment they wake. Cores are
+//! reserved under the threads where possible, and Linux moves the others to what is left idle.
+
+use super::claim::Claim;
+use crate::{Budget, CpuSet, Result, View};
+use core::cmp::Reverse;
+
+/// Moves CPUs from `free` to `claims`. Returns those that hold threads with nowhere else to go.
+pub(super) fn reserve(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    free: &mut CpuSet,
+    budget: &mut Budget,
+) -> Result<CpuSet> {
+    let mut pinned = CpuSet::EMPTY;
+    let mut missing = crate::List::new();
+    for claim in claims.iter_mut() {
+        budget.spend(claim.app.threads.len())?;
+        let crowded = reserve_for_pinned_threads(claim, free);
+        missing.push(claim.missing().saturating_sub(crowded))?;
+        pinned |= claim.cpus;
+    }
+    for (claim, &missing) in claims.iter_mut().zip(&missing) {
+        reserve_in_few_groups(view, claim, missing, free, budget)?;
+        if claim.app.allowed != view.cpus {
+            pinned |= claim.cpus;
+        }
+    }
+    Ok(pinned)
+}
+
+/// Gives a CPU of its own choice to each runnable thread that is pinned more narrowly than its
+/// application. Returns how many found theirs taken: no other core would help those.
+fn reserve_for_pinned_threads(claim: &mut Claim<'_>, free: &mut CpuSet) -> u32 {
+    let app = claim.app;
+    let mut crowded = 0u32;
+    for thread in app.threads.iter() {
+        if !thread.runnable || thread.allowed == app.allowed || claim.missing() == 0 {
+            continue;
+        }
+        if !claim.take(free, &thread.allowed, &[&CpuSet::from_iter([thread.cpu])]) {
+            crowded = crowded.saturating_add(1);
+        }
+    }
+    crowded
+}
+
+fn reserve_in_few_groups(
+    view: &View,
+    claim: &mut Claim<'_>,
+    mut missing: u32,
+    free: &mut CpuSet,
+    budget: &mut Budget,
+) -> Result {
+    if missing == 0 || free.is_empty() {
+        return Ok(());
+    }
+    let runnable = claim.app.threads.iter().filter(|thread| thread.runnable);
+    let occupied: CpuSet = runnable.map(|thread| thread.cpu).collect();
+    let before = claim.before.cpus;
+    let own = claim.cpus;
+
+    while missing > 0 {
+        budget.spend(view.groups.len())?;
+        let usable = *free & claim.app.allowed;
+        let groups = view.groups.iter().filter(|g| g.cpus.overlaps(&usable));
+        let Some(group) = groups.max_by_key(|group| {
+            let room = (group.cpus & usable).count();
+            let fits = room.min(missing);
+            let settled = (group.cpus.overlaps(&own), claim.was_at_home_in(group));
+            let threads_there = (group.cpus & occupied).count();
+            // The fullest group that fits, which leaves the others whole.
+            (fits, settled, threads_there, Reverse((room, group.id)))
+        }) else {
+            break;
+        };
+        claim.enter(group);
+        let candidates = claim.reach;
+        while missing > 0 && claim.take(free, &candidates, &[&occupied, &before]) {
+            missing = missing.saturating_sub(1);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What runtimes say through the page. The values are clamped, but they are only claims.
+
+/// The claims of one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ProcessHints {
+    /// It follows a thread target.
+    pub malleable: bool,
+    /// The most threads it can use.
+    pub max_threads: Option<u32>,
+    /// The threads it could use right now.
+    pub desire: Option<u32>,
+    /// Its parallel efficiency, where 65,536 is perfect.
+    pub efficiency: Option<u32>,
+    /// Its periodic demand.
+    pub deadline: Option<Deadline>,
+}
+
+/// The demand of a parallel real-time task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Deadline {
+    /// The work in each period.
+    pub work_ns: u64,
+    /// The critical path of that work; never longer than it.
+    pub span_ns: u64,
+    /// The period; never 0.
+    pub period_ns: u64,
+}
+
+/// The claims of one thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ThreadHints {
+    /// Its rank for a big core within its application; higher goes first.
+    pub big_core_priority: u8,
+    /// The most cache ways it wants.
+    pub cache_ways_limit: Option<u32>,
+    /// The most memory bandwidth it wants, in MB/s.
+    pub bandwidth_limit_mbps: Option<u32>,
+    /// The loop it has announced.
+    pub beacon: Option<Beacon>,
+}
+
+/// A loop that a thread is about to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Beacon {
+    /// Whether it reuses its data, or streams through it.
+    pub reuses: bool,
+    /// The memory it touches.
+    pub footprint_bytes: u64,
+    /// How long it is expected to take.
+    pub duration_ns: u64,
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The trait that every plugin implements.
+
+use crate::{parameters::Parameters, Budget, Event, Plan, Result, Subscriptions, View};
+
+/// What a policy controls. Policies that own different resources run together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resources(u8);
+
+impl Resources {
+    /// Affinity and thread targets.
+    pub const PLACEMENT: Self = Self(1);
+    /// Cache masks and bandwidth caps.
+    pub const MEMORY: Self = Self(2);
+    /// Placement and memory.
+    pub const BOTH: Self = Self(3);
+
+    /// Whether the two have a resource in common.
+    pub const fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+/// A figure that a policy `P` publishes: its name under `stats/`, and how to read it.
+pub type Statistic<P> = (&'static str, fn(&P) -> u64);
+
+/// A scheduling policy.
+///
+/// All methods run in the plugin's own thread, one at a time and with no lock held. A new value
+/// is made at each activation and dropped at its end.
+pub trait Policy: Default + Send + 'static {
+    /// Its settings: a struct from [`parameters!`](crate::parameters!), or `()`.
+    type Parameters: Parameters;
+
+    /// What it controls.
+    const OWNS: Resources = Resources::PLACEMENT;
+    /// The default of its `period_ms` parameter.
+    const PERIOD_MS: u32 = 100;
+    /// What it wants to hear of.
+    const SUBSCRIPTIONS: Subscriptions = Subscriptions::NONE;
+    /// The figures it publishes after each decision.
+    const STATISTICS: &'static [Statistic<Self>] = &[];
+
+    /// Checks that the policy can work on this machine. An error refuses the activation.
+    ///
+    /// Threads that are managed already are in `view`; no fork event announces them.
+    fn start(&mut self, _view: &View) -> Result {
+        Ok(())
+    }
+
+    /// Receives each subscribed event, oldest first, before [`Policy::decide`].
+    fn on_event(&mut self, _event: &Event) -> Result {
+        Ok(())
+    }
+
+    /// Says that `count` events did not fit in the queue. The next view is still complete.
+    fn on_events_dropped(&mut self, _count: u64) {}
+
+    /// Fills the empty `plan`. After an error, the previous plan stays in force.
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Self::Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result;
+}

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! State that a policy keeps for each thread, application or group.
+
+use crate::{ApplicationId, Error, GroupId, List, Result, ThreadId, View};
+
+/// A `V` for each id. Values start as `V::default()` and are dropped by `refresh` once their
+/// subject has left the view.
+#[derive(Debug)]
+pub struct Table<K, V> {
+    /// In order of id.
+    entries: List<(K, V)>,
+}
+
+/// A `V` for each thread.
+pub type PerThread<V> = Table<ThreadId, V>;
+/// A `V` for each application.
+pub type PerApplication<V> = Table<ApplicationId, V>;
+/// A `V` for each group.
+pub type PerGroup<V> = Table<GroupId, V>;
+
+impl<K: Ord + Copy, V: Default> Table<K, V> {
+    /// The value for `id`, if it has one.
+    pub fn get(&self, id: K) -> Option<&V> {
+        find(&self.entries, id)
+    }
+
+    /// The value for `id`, which is created if it is missing.
+    pub fn entry(&mut self, id: K) -> Result<&mut V> {
+        entry(&mut self.entries, id)
+    }
+
+    /// Every value, in order of id.
+    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
+        self.entries.iter()
+    }
+
+    fn match_ids(&mut self, ids: impl Iterator<Item = K>) -> Result {
+        let mut ids = List::collect(ids)?;
+        if !ids.is_sorted() {
+            ids.sort_by_key(|id| *id);
+        }
+        self.entries.retain(|(id, _)| ids.binary_search(id).is_ok());
+        // Ids grow, so these insertions are near the end.
+        ids.iter().try_for_each(|&id| self.entry(id).map(|_| ()))
+    }
+}
+
+impl<V: Default> PerThread<V> {
+    /// Leaves exactly one value for each thread of `view`.
+    pub fn refresh(&mut self, view: &View) -> Result {
+        self.match_ids(view.threads().map(|thread| thread.id))
+    }
+}
+
+impl<V: Default> PerApplication<V> {
+    /// Leaves exactly one value for each application of `view`.
+    pub fn refresh(&mut self, view: &View) -> Result {
+        self.match_ids(view.applications.iter().map(|app| app.id))
+    }
+}
+
+impl<V: Default> PerGroup<V> {
+    /// Leaves exactly one value for each group of `view`.
+    pub fn refresh(&mut self, view: &View) -> Result {
+        self.match_ids(view.groups.iter().map(|group| group.id))
+    }
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self {
+            entries: List::new(),
+        }
+    }
+}
+
+pub(crate) fn find<K: Ord + Copy, V>(sorted: &[(K, V)], key: K) -> Option<&V> {
+    let index = sorted.binary_search_by_key(&key, |(key, _)| *key).ok()?;
+    sorted.get(index).map(|(_, value)| value)
+}
+
+pub(crate) fn entry<K: Ord + Copy, V: Default>(
+    sorted: &mut List<(K, V)>,
+    key: K,
+) -> Result<&mut V> {
+    let index = match sorted.binary_search_by_key(&key, |(key, _)| *key) {
+        Ok(index) => index,
+        Err(index) => sorted.insert(index, (key, V::default())).map(|()| index)?,
+    };
+    let (_, value) = sorted.get_mut(index).ok_or(Error::OutOfMemory)?;
+    Ok(value)
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Builds views for the elastic policy, in the Cargo tests and under KUnit alike.
+
+#![allow(dead_code)]
+
+use crate::policy::{
+    elastic::{Elastic, Parameters},
+    Activity, Application, ApplicationId, Budget, Cpu, CpuSet, Grant, Group, GroupId, List, Plan,
+    Policy, ProcessHints, Thread, ThreadId, View,
+};
+
+pub(crate) const MS: u64 = 1_000_000;
+const WINDOW_NS: u64 = 100 * MS;
+
+pub(crate) fn cpus(list: &str) -> CpuSet {
+    CpuSet::parse(list).unwrap()
+}
+
+pub(crate) struct Scene {
+    pub(crate) view: View,
+    pub(crate) parameters: Parameters,
+    pub(crate) policy: Elastic,
+    plan: Plan,
+    last_id: u64,
+}
+
+impl Scene {
+    pub(crate) fn new(groups: impl IntoIterator<Item = CpuSet>) -> Self {
+        let groups = core::iter::zip(0.., groups).map(|(id, cpus)| Group {
+            id: GroupId(id),
+            cpus,
+            ..Group::default()
+        });
+        let groups = List::collect(groups).unwrap();
+        let view = View {
+            window_ns: WINDOW_NS,
+            window_ends: true,
+            cpus: groups.iter().fold(CpuSet::EMPTY, |all, it| all | it.cpus),
+            groups,
+            ..View::default()
+        };
+        Self {
+            view,
+            parameters: Parameters::default(),
+            policy: Elastic::default(),
+            plan: Plan::default(),
+            last_id: 0,
+        }
+    }
+
+    /// Adds an application with one thread for each of `allowed`, all asleep.
+    pub(crate) fn add(&mut self, allowed: impl IntoIterator<Item = CpuSet>) -> ApplicationId {
+        self.last_id += 1;
+        let mut app = Application {
+            id: ApplicationId(self.last_id),
+            ..Application::default()
+        };
+        for (index, allowed) in allowed.into_iter().enumerate() {
+            let allowed = allowed & self.view.cpus;
+            self.last_id += 1;
+            let place = index % allowed.count().max(1) as usize;
+            let thread = Thread {
+                id: ThreadId(self.last_id),
+                cpu: allowed.iter().nth(place).unwrap_or(Cpu::default()),
+                allowed,
+                movable: true,
+                ..Thread::default()
+            };
+            app.allowed |= allowed;
+            app.threads.push(thread).unwrap();
+        }
+        let id = app.id;
+        self.view.applications.push(app).unwrap();
+        id
+    }
+
+    /// Adds a rigid application whose threads were all runnable for the whole window.
+    pub(crate) fn rigid(&mut self, threads: usize) -> ApplicationId {
+        let id = self.add(core::iter::repeat_n(CpuSet::ALL, threads));
+        self.keep_busy(id, threads);
+        id
+    }
+
+    pub(crate) fn malleable(&mut self, allowed: CpuSet, max_threads: Option<u32>) -> ApplicationId {
+        let id = self.add([allowed]);
+        let hints = ProcessHints {
+            malleable: true,
+            max_threads,
+            ..ProcessHints::default()
+        };
+        self.app(id).hints.push(hints).unwrap();
+        id
+    }
+
+    pub(crate) fn keep_busy(&mut self, id: ApplicationId, threads: usize) {
+        self.record(id, threads, &[(threads, WINDOW_NS)]);
+    }
+
+    /// Sets how many threads are runnable now, and how long each count lasted in the window.
+    pub(crate) fn record(&mut self, id: ApplicationId, runnable: usize, times: &[(usize, u64)]) {
+        let app = self.app(id);
+        for (index, thread) in app.threads.iter_mut().enumerate() {
+            thread.runnable = index < runnable;
+        }
+        let time = |count| times.iter().find(|it| it.0 == count).map_or(0, |it| it.1);
+        app.activity = Activity(List::collect((0..=app.threads.len()).map(time)).unwrap());
+    }
+
+    pub(crate) fn remove(&mut self, id: ApplicationId) {
+        self.view.applications.retain(|app| app.id != id);
+    }
+
+    pub(crate) fn decide(&mut self) {
+        self.plan = Plan::default();
+        let (view, plan) = (&self.view, &mut self.plan);
+        let decided = (self.policy).decide(view, &self.parameters, plan, &mut Budget::default());
+        assert_eq!(decided, Ok(()));
+        assert_eq!(plan.check(view, Elastic::OWNS), Ok(()));
+    }
+
+    pub(crate) fn grant(&self, id: ApplicationId) -> Grant {
+        self.plan.grant(id).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn held(&self, id: ApplicationId) -> CpuSet {
+        self.grant(id).cpus
+    }
+
+    fn app(&mut self, id: ApplicationId) -> &mut Application {
+        let mut applications = self.view.applications.iter_mut();
+        applications.find(|app| app.id == id).unwrap()
+    }
+}

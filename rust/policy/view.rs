@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What a policy sees: a snapshot of the machine and its managed applications.
+
+use crate::{Activity, Cpu, CpuSet, Group, List, ProcessHints, ThreadHints};
+
+/// Names an application. Ids grow and are never reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ApplicationId(pub u64);
+
+/// Names a thread. Unlike a tid, it survives `exec` and is never reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ThreadId(pub u64);
+
+/// The input of one decision.
+#[derive(Debug, Default)]
+pub struct View {
+    /// Monotonic time.
+    pub now_ns: u64,
+    /// How long the current window has lasted. A window is one period.
+    pub window_ns: u64,
+    /// Whether the window ends here. If not, something asked for an early decision.
+    pub window_ends: bool,
+    /// The CPUs that a plan may hand out.
+    pub cpus: CpuSet,
+    /// Those of them that are big.
+    pub big_cpus: CpuSet,
+    /// The same CPUs, divided into groups.
+    pub groups: List<Group>,
+    /// In order of id.
+    pub applications: List<Application>,
+}
+
+impl View {
+    /// Every managed thread.
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.applications.iter().flat_map(|app| &app.threads)
+    }
+
+    /// The group that holds `cpu`. There is none if `cpu` is offline or not Corral's.
+    pub fn group_of(&self, cpu: Cpu) -> Option<&Group> {
+        self.groups.iter().find(|group| group.cpus.contains(cpu))
+    }
+}
+
+/// Threads that are scheduled as a unit: a process with its descendants, or a cgroup.
+#[derive(Debug, Default)]
+pub struct Application {
+    /// Its name in events and plans.
+    pub id: ApplicationId,
+    /// In no particular order.
+    pub threads: List<Thread>,
+    /// The union of its threads' allowed CPUs.
+    pub allowed: CpuSet,
+    /// Empty unless the policy subscribes to [`crate::Subscriptions::ACTIVITY`].
+    pub activity: Activity,
+    /// One entry for each page that its processes have mapped.
+    pub hints: List<ProcessHints>,
+}
+
+impl Application {
+    /// How many of its threads run or wait for a CPU.
+    pub fn runnable(&self) -> u32 {
+        self.threads.iter().filter(|thread| thread.runnable).count() as u32
+    }
+
+    /// Whether some process of it follows a thread target.
+    pub fn is_malleable(&self) -> bool {
+        self.hints.iter().any(|hints| hints.malleable)
+    }
+
+    /// The most threads its malleable processes can use together, if they all say.
+    pub fn max_threads(&self) -> Option<u32> {
+        let mut malleable = self.hints.iter().filter(|hints| hints.malleable);
+        malleable.try_fold(0u32, |sum, hints| sum.checked_add(hints.max_threads?))
+    }
+}
+
+/// A managed thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Thread {
+    /// Its name in events and plans.
+    pub id: ThreadId,
+    /// Its process id in the initial namespace.
+    pub pid: u32,
+    /// Where it runs, or last ran.
+    pub cpu: Cpu,
+    /// The CPUs of [`View::cpus`] that its own affinity and cpuset allow.
+    pub allowed: CpuSet,
+    /// False for deadline tasks and others that no plan moves.
+    pub movable: bool,
+    /// Whether it runs or waits for a CPU.
+    pub runnable: bool,
+    /// Its CPU time since it was created.
+    pub run_time_ns: u64,
+    /// What it wrote to its slot in the page.
+    pub hints: ThreadHints,
+}
