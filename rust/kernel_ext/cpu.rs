@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! CPU masks as plain values, and where each CPU is.
+
+use crate::bindings;
+use kernel::cpu::CpuId;
+
+/// How many CPUs fit in [`CpuBits`].
+pub const MAX_CPUS: u32 = 1024;
+
+/// A CPU mask that needs no allocation and is an eighth of a distribution's `struct cpumask`.
+pub type CpuBits = [u64; MAX_CPUS as usize / 64];
+
+/// Copies the first [`MAX_CPUS`] bits of `mask`.
+///
+/// # Safety
+///
+/// `mask` must point to a valid CPU mask.
+pub(crate) unsafe fn read_mask(mask: *const bindings::cpumask) -> CpuBits {
+    let mut bits = CpuBits::default();
+    // SAFETY: `mask` is valid by the caller's promise, and `bits` holds `MAX_CPUS` bits.
+    unsafe { bindings::shim_cpumask_read(mask, bits.as_mut_ptr().cast(), MAX_CPUS) };
+    bits
+}
+
+/// The CPUs that tasks may be moved to right now.
+pub fn active() -> CpuBits {
+    // SAFETY: The mask is a static.
+    unsafe { read_mask(bindings::shim_cpu_active_mask()) }
+}
+
+/// The CPUs that can ever be online.
+pub fn possible() -> CpuBits {
+    // SAFETY: The mask is a static.
+    unsafe { read_mask(bindings::shim_cpu_possible_mask()) }
+}
+
+/// Whether `cpu` can ever be online. Only such a CPU has per-CPU data.
+pub(crate) fn is_possible(cpu: CpuId) -> bool {
+    let cpu = cpu.as_u32();
+    // SAFETY: The mask is a static, and `CpuId` is below `nr_cpu_ids`.
+    unsafe { bindings::cpumask_test_cpu(cpu as i32, bindings::shim_cpu_possible_mask().cast_mut()) }
+}
+
+/// Whether `cpu` is kept out of load balancing, or runs without a tick.
+pub fn is_isolated(cpu: CpuId) -> bool {
+    // SAFETY: `CpuId` is below `nr_cpu_ids`.
+    unsafe { bindings::shim_cpu_isolated(cpu.as_u32()) }
+}
+
+/// Where a CPU is. This is known only once the CPU has been online.
+pub struct Topology {
+    /// The id of its last-level cache, if the processor says.
+    pub cache: Option<u32>,
+    /// Its NUMA node.
+    pub node: Option<u32>,
+    /// Its package.
+    pub socket: u32,
+    /// Whether the processor calls it an efficiency or low-power core.
+    pub efficient: bool,
+}
+
+/// Looks up where `cpu` is.
+pub fn topology(cpu: CpuId) -> Option<Topology> {
+    const BAD_APICID: u32 = 0xffff;
+
+    // SAFETY: A possible CPU has per-CPU data.
+    let raw = is_possible(cpu).then(|| unsafe { bindings::shim_cpu_topology(cpu.as_u32()) })?;
+    Some(Topology {
+        cache: (raw.llc_id != BAD_APICID).then_some(raw.llc_id),
+        node: raw.node.try_into().ok(),
+        socket: raw.package_id,
+        efficient: raw.efficient,
+    })
+}

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe abstractions that the `kernel` crate lacks. Nothing here knows about Corral.
+
+pub mod affinity;
+mod bindings;
+pub mod cgroup;
+pub mod chardev;
+pub mod cpu;
+pub mod doorbell;
+mod ftrace;
+pub mod hotplug;
+pub mod kthread;
+pub mod msr;
+pub mod percpu;
+pub mod raw_spinlock;
+pub mod sched_hooks;
+pub mod shared_memory;
+pub mod sysfs;
+pub mod task;
+pub mod task_map;
+mod tracepoint;

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The life of tasks as typed callbacks, over tracepoints and ftrace.
+//!
+//! ```ignore
+//! struct Forks(Atomic<u64>);
+//!
+//! impl Observer for Forks {
+//!     fn forked(&self, _child: &Task, _clone_flags: u64) {
+//!         self.0.add(1, Relaxed);
+//!     }
+//! }
+//!
+//! let mut hooks = Hooks::new(Arc::new(Forks(Atomic::new(0)), GFP_KERNEL)?);
+//! hooks.enable(Hook::Forked, true)?;
+//! ```
+
+use crate::{
+    affinity::Change,
+    bindings::{self, task_struct},
+    ftrace::{Callback, FunctionHook},
+    task::from_raw,
+    tracepoint::{self, Probe},
+};
+use kernel::{prelude::*, sync::Arc, task::Task};
+
+/// The `clone` flag that makes a thread of the same process.
+pub const CLONE_THREAD: u64 = bindings::CLONE_THREAD as u64;
+/// The `clone3` flag that starts the child in another cgroup, with no attach event.
+pub const CLONE_INTO_CGROUP: u64 = 1 << 33;
+
+/// Receives the events of the enabled hooks. No method may sleep.
+///
+/// Those marked *scheduler* may run under a run-queue lock or the task's `pi_lock`: they can take
+/// raw spinlocks, but cannot allocate, free or wake.
+pub trait Observer: Send + Sync + 'static {
+    /// The current task is about to be copied. The fork may yet fail.
+    fn forking(&self) {}
+    /// The current task has made `child`, which has not run yet.
+    fn forked(&self, _child: &Task, _clone_flags: u64) {}
+    /// `task` has called `exec`.
+    fn executed(&self, _task: &Task) {}
+    /// `task` is exiting.
+    fn exiting(&self, _task: &Task) {}
+    /// Some tasks have moved to another cgroup. Interrupts are off.
+    fn cgroup_changed(&self) {}
+    /// The affinity of `task` is about to change, unless the new mask has no active CPU.
+    fn affinity_changing(&self, _task: &Task, _change: &Change<'_>) {}
+    /// `task` is runnable, and perhaps was already. *Scheduler*.
+    fn woken(&self, _task: &Task) {}
+    /// `task` leaves its CPU and is no longer runnable. *Scheduler*.
+    fn blocked(&self, _task: &Task) {}
+    /// `task` is about to move to `cpu`. *Scheduler*.
+    fn migrating(&self, _task: &Task, _cpu: u32) {}
+    /// The tick has interrupted the current task.
+    fn tick(&self) {}
+}
+
+/// The source of one method of [`Observer`].
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs)]
+pub enum Hook {
+    Forking,
+    Forked,
+    Executed,
+    Exiting,
+    CgroupChanged,
+    AffinityChanging,
+    Woken,
+    Blocked,
+    Migrating,
+    Tick,
+}
+
+enum Source {
+    Tracepoint(&'static CStr, *mut c_void),
+    Function(&'static CStr, Callback),
+}
+
+enum Installed {
+    Tracepoint(#[expect(dead_code)] Probe),
+    Function(FunctionHook),
+}
+
+/// The hooks of one observer. Dropping it removes them and waits for running calls.
+pub struct Hooks<T: Observer> {
+    installed: [Option<Installed>; Hook::Tick as usize + 1],
+    observer: Arc<T>,
+}
+
+// SAFETY: Any thread may remove a hook, and `T` is `Send + Sync`.
+unsafe impl<T: Observer> Send for Hooks<T> {}
+
+impl<T: Observer> Hooks<T> {
+    /// Creates the hooks of `observer`, all switched off.
+    pub fn new(observer: Arc<T>) -> Self {
+        Self {
+            installed: Default::default(),
+            observer,
+        }
+    }
+
+    /// Switches one hook. This takes the CPU hotplug lock. A few late calls may follow.
+    pub fn enable(&mut self, hook: Hook, enabled: bool) -> Result {
+        let data = Arc::as_ptr(&self.observer).cast_mut().cast();
+        let slot = &mut self.installed[hook as usize];
+        if enabled && slot.is_none() {
+            // SAFETY: `source` pairs each name with a function of its signature. `data` points to
+            // the observer, which `drop` keeps until the last call has returned.
+            *slot = Some(unsafe {
+                match Self::source(hook) {
+                    Source::Tracepoint(name, probe) => {
+                        Installed::Tracepoint(Probe::register(name, probe, data)?)
+                    }
+                    Source::Function(name, callback) => {
+                        Installed::Function(FunctionHook::new(name, callback, data)?)
+                    }
+                }
+            });
+        }
+        match slot {
+            Some(Installed::Function(function)) => function.enable(enabled)?,
+            _ if !enabled => *slot = None,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Waits for the late calls of hooks that were switched off.
+    pub fn synchronize(&self) {
+        tracepoint::synchronize();
+    }
+
+    fn source(hook: Hook) -> Source {
+        use Source::{Function, Tracepoint};
+        match hook {
+            Hook::Forking => Function(c"arch_dup_task_struct", forking::<T>),
+            // Unlike `sched_process_fork`, this sees io_uring's threads too.
+            Hook::Forked => Tracepoint(c"task_newtask", forked::<T> as *mut c_void),
+            Hook::Executed => Tracepoint(c"sched_process_exec", executed::<T> as *mut c_void),
+            Hook::Exiting => Tracepoint(c"sched_process_exit", exiting::<T> as *mut c_void),
+            Hook::CgroupChanged => Tracepoint(c"cgroup_attach_task", attached::<T> as *mut c_void),
+            Hook::AffinityChanging => Function(c"__set_cpus_allowed_ptr", set_affinity::<T>),
+            Hook::Woken => Tracepoint(c"sched_wakeup", woken::<T> as *mut c_void),
+            Hook::Blocked => Tracepoint(c"sched_switch", switched::<T> as *mut c_void),
+            Hook::Migrating => Tracepoint(c"sched_migrate_task", migrating::<T> as *mut c_void),
+            Hook::Tick => Function(c"sched_tick", tick::<T>),
+        }
+    }
+}
+
+impl<T: Observer> Drop for Hooks<T> {
+    fn drop(&mut self) {
+        self.installed = Default::default();
+        self.synchronize();
+    }
+}
+
+/// Defines the C entry points. Each gets its observer and then the kernel's arguments.
+macro_rules! entry_points {
+    ($(fn $name:ident($observer:ident $(, $argument:tt: $type:ty)*) $body:block)*) => {$(
+        /// # Safety
+        ///
+        /// `data` must point to a live `T`, and the rest be the arguments of the hooked event.
+        #[allow(unused_unsafe)]
+        unsafe extern "C" fn $name<T: Observer>(data: *mut c_void $(, $argument: $type)*) {
+            // SAFETY: The caller promises the observer. The kernel keeps the tasks and other
+            // arguments of an event valid until its hooks return.
+            unsafe {
+                let $observer = &*data.cast::<T>();
+                $body
+            }
+        }
+    )*};
+}
+
+entry_points! {
+    fn forking(observer, _: *mut c_void, _: *mut c_void) {
+        observer.forking()
+    }
+    fn forked(observer, child: *mut task_struct, clone_flags: u64) {
+        observer.forked(from_raw(child), clone_flags)
+    }
+    fn executed(observer, task: *mut task_struct, _: c_int, _: *mut c_void) {
+        observer.executed(from_raw(task))
+    }
+    fn exiting(observer, task: *mut task_struct, _: bool) {
+        observer.exiting(from_raw(task))
+    }
+    fn attached(observer, _: *mut c_void, _: *const c_char, _: *mut task_struct, _: bool) {
+        observer.cgroup_changed()
+    }
+    fn set_affinity(observer, task: *mut c_void, context: *mut c_void) {
+        if let Some(change) = Change::from_raw(context) {
+            observer.affinity_changing(from_raw(task.cast()), &change)
+        }
+    }
+    fn woken(observer, task: *mut task_struct) {
+        observer.woken(from_raw(task))
+    }
+    fn switched(observer, preempted: bool, task: *mut task_struct, _: *mut task_struct, state: c_uint) {
+        if !preempted && state != bindings::TASK_RUNNING {
+            observer.blocked(from_raw(task))
+        }
+    }
+    fn migrating(observer, task: *mut task_struct, cpu: c_int) {
+        observer.migrating(from_raw(task), cpu as u32)
+    }
+    fn tick(observer, _: *mut c_void, _: *mut c_void) {
+        observer.tick()
+    }
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Wrappers for the macros and inline functions on CPUs. */
+
+#include <linux/cpumask.h>
+#include <linux/percpu.h>
+#include <linux/sched/isolation.h>
+#include <linux/topology.h>
+
+#include "shim.h"
+
+void shim_cpumask_read(const struct cpumask *mask, unsigned long *bits, unsigned int limit)
+{
+	bitmap_copy_clear_tail(bits, cpumask_bits(mask), min(nr_cpu_ids, limit));
+}
+
+const struct cpumask *shim_cpu_active_mask(void)
+{
+	return cpu_active_mask;
+}
+
+const struct cpumask *shim_cpu_possible_mask(void)
+{
+	return cpu_possible_mask;
+}
+
+bool shim_cpu_isolated(unsigned int cpu)
+{
+	return !housekeeping_test_cpu(cpu, HK_TYPE_DOMAIN) ||
+	       !housekeeping_test_cpu(cpu, HK_TYPE_KERNEL_NOISE);
+}
+
+struct shim_cpu_topology shim_cpu_topology(unsigned int cpu)
+{
+	const struct cpuinfo_topology *topology = &cpu_data(cpu).topo;
+
+	return (struct shim_cpu_topology) {
+		.llc_id = topology->llc_id,
+		.package_id = topology->pkg_id,
+		.node = cpu_to_node(cpu),
+		.efficient = topology->cpu_type == TOPO_CPU_TYPE_EFFICIENCY ||
+			     topology->cpu_type == TOPO_CPU_TYPE_LOW_POWER,
+	};
+}
+
+int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
+		     int (*offline)(unsigned int, struct hlist_node *))
+{
+	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, name, online, offline);
+}
+
+int shim_cpuhp_add(int state, struct hlist_node *node)
+{
+	return cpuhp_state_add_instance(state, node);
+}
+
+void shim_cpuhp_remove_instance(int state, struct hlist_node *node)
+{
+	cpuhp_state_remove_instance_nocalls(state, node);
+}
+
+void shim_cpuhp_remove(int state)
+{
+	cpuhp_remove_multi_state(state);
+}
+
+void *shim_alloc_percpu(size_t size, size_t align)
+{
+	return (void *)(unsigned long __force)__alloc_percpu(size, align);
+}
+
+void *shim_per_cpu_ptr(void *base, unsigned int cpu)
+{
+	return per_cpu_ptr((void __percpu __force *)(unsigned long)base, cpu);
+}
+
+void shim_free_percpu(void *base)
+{
+	free_percpu((void __percpu __force *)(unsigned long)base);
+}

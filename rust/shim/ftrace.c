@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Calls a Rust function on entry to a kernel function that has no tracepoint. */
+
+#include <linux/ftrace.h>
+#include <linux/slab.h>
+
+#include "shim.h"
+
+struct shim_ftrace_hook {
+	struct ftrace_ops ops;
+	shim_ftrace_fn fn;
+	void *data;
+};
+
+static void notrace shim_ftrace_entry(unsigned long ip, unsigned long parent_ip,
+				      struct ftrace_ops *ops, struct ftrace_regs *regs)
+{
+	struct shim_ftrace_hook *hook = container_of(ops, struct shim_ftrace_hook, ops);
+
+	hook->fn(hook->data, (void *)ftrace_regs_get_argument(regs, 0),
+		 (void *)ftrace_regs_get_argument(regs, 1));
+}
+
+struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, void *data)
+{
+	struct shim_ftrace_hook *hook = kzalloc_obj(*hook);
+	int error;
+
+	if (!hook)
+		return ERR_PTR(-ENOMEM);
+	hook->ops.func = shim_ftrace_entry;
+	/* Otherwise kernel.ftrace_enabled=0 would silence the hook. */
+	hook->ops.flags = FTRACE_OPS_FL_PERMANENT;
+	hook->fn = fn;
+	hook->data = data;
+	error = ftrace_set_filter(&hook->ops, function, strlen(function), 1);
+	if (error) {
+		shim_ftrace_free(hook);
+		return ERR_PTR(error);
+	}
+	return hook;
+}
+
+int shim_ftrace_register(struct shim_ftrace_hook *hook)
+{
+	return register_ftrace_function(&hook->ops);
+}
+
+int shim_ftrace_unregister(struct shim_ftrace_hook *hook)
+{
+	return unregister_ftrace_function(&hook->ops);
+}
+
+void shim_ftrace_free(struct shim_ftrace_hook *hook)
+{
+	ftrace_free_filter(&hook->ops);
+	kfree(hook);
+}

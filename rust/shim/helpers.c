@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Wrappers for the remaining macros and inline functions. */
+
+#include <linux/spinlock.h>
+#include <linux/sysfs.h>
+#include <linux/vmalloc.h>
+
+#include "shim.h"
+
+void shim_raw_spin_lock_init(raw_spinlock_t *lock, const char *name, struct lock_class_key *key)
+{
+#ifdef CONFIG_DEBUG_SPINLOCK
+	__raw_spin_lock_init(lock, name, key, LD_WAIT_SPIN);
+#else
+	raw_spin_lock_init(lock);
+#endif
+}
+
+unsigned long shim_raw_spin_lock_irqsave(raw_spinlock_t *lock)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(lock, flags);
+	return flags;
+}
+
+bool shim_raw_spin_trylock_irqsave(raw_spinlock_t *lock, unsigned long *flags)
+{
+	return raw_spin_trylock_irqsave(lock, *flags);
+}
+
+void shim_raw_spin_unlock_irqrestore(raw_spinlock_t *lock, unsigned long flags)
+{
+	raw_spin_unlock_irqrestore(lock, flags);
+}
+
+void shim_raw_spin_assert_held(raw_spinlock_t *lock)
+{
+	lockdep_assert_held(lock);
+}
+
+void shim_init_irq_work(struct irq_work *work, void (*fn)(struct irq_work *))
+{
+	*work = IRQ_WORK_INIT_HARD(fn);
+}
+
+void shim_init_swait(struct swait_queue_head *queue)
+{
+	init_swait_queue_head(queue);
+}
+
+void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, long timeout)
+{
+	swait_event_idle_timeout_exclusive(*queue, READ_ONCE(*word) & bits, timeout);
+}
+
+void shim_tracepoint_synchronize(void)
+{
+	tracepoint_synchronize_unregister();
+}
+
+void shim_cond_resched(void)
+{
+	cond_resched();
+}
+
+void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name, umode_t mode,
+			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store)
+{
+	*attribute = (struct kobj_attribute) {
+		.attr = { .name = name, .mode = mode },
+		.show = show,
+		.store = store,
+	};
+#ifdef CONFIG_DEBUG_LOCK_ALLOC
+	attribute->attr.key = key;
+#endif
+}
+
+void *shim_vzalloc_account(size_t size)
+{
+	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What Rust cannot reach directly: macros, inline functions and ftrace.
+ * bindgen reads this header; bindgen_parameters lists what it keeps.
+ */
+#ifndef _CORRAL_SHIM_H
+#define _CORRAL_SHIM_H
+
+#include <linux/cgroup.h>
+#include <linux/cpuhotplug.h>
+#include <linux/irq_work.h>
+#include <linux/kobject.h>
+#include <linux/kthread.h>
+#include <linux/sched.h>
+#include <linux/swait.h>
+#include <linux/tracepoint.h>
+#include <linux/vmalloc.h>
+#include <asm/msr.h>
+
+/* Mirrors struct affinity_context and its flags, which the scheduler keeps private. */
+struct shim_affinity_context {
+	const struct cpumask *new_mask;
+	struct cpumask *user_mask;
+	unsigned int flags;
+};
+
+#define SHIM_SCA_MIGRATE_DISABLE	0x02
+#define SHIM_SCA_MIGRATE_ENABLE		0x04
+#define SHIM_SCA_USER			0x08
+
+/* ftrace.c */
+struct shim_ftrace_hook;
+typedef void (*shim_ftrace_fn)(void *data, void *argument0, void *argument1);
+
+struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, void *data);
+int shim_ftrace_register(struct shim_ftrace_hook *hook);
+int shim_ftrace_unregister(struct shim_ftrace_hook *hook);
+void shim_ftrace_free(struct shim_ftrace_hook *hook);
+
+/* task.c */
+struct task_struct *shim_task_by_vpid(pid_t pid);
+struct task_struct *shim_task_at_or_after(int *pid);
+struct task_struct *shim_first_thread(struct task_struct *task);
+struct task_struct *shim_next_thread(struct task_struct *thread);
+unsigned int shim_task_flags(struct task_struct *task);
+unsigned int shim_task_state(struct task_struct *task);
+unsigned int shim_task_policy(struct task_struct *task);
+unsigned int shim_task_cpu(struct task_struct *task);
+u64 shim_task_run_time(struct task_struct *task);
+u64 shim_task_exec_id(struct task_struct *task);
+void shim_task_comm(struct task_struct *task, char *name);
+struct cgroup *shim_task_cgroup(struct task_struct *task);
+int shim_cgroup_path(struct cgroup *cgroup, char *path, size_t size);
+struct cgroup *shim_cgroup_ancestor(struct cgroup *cgroup, int level);
+u64 shim_cgroup_id(struct cgroup *cgroup);
+unsigned long shim_pi_lock(struct task_struct *task);
+void shim_pi_unlock(struct task_struct *task, unsigned long flags);
+
+/* cpu.c */
+struct shim_cpu_topology {
+	u32 llc_id;
+	u32 package_id;
+	int node;
+	bool efficient;
+};
+
+void shim_cpumask_read(const struct cpumask *mask, unsigned long *bits, unsigned int limit);
+const struct cpumask *shim_cpu_active_mask(void);
+const struct cpumask *shim_cpu_possible_mask(void);
+bool shim_cpu_isolated(unsigned int cpu);
+struct shim_cpu_topology shim_cpu_topology(unsigned int cpu);
+int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
+		     int (*offline)(unsigned int, struct hlist_node *));
+int shim_cpuhp_add(int state, struct hlist_node *node);
+void shim_cpuhp_remove_instance(int state, struct hlist_node *node);
+void shim_cpuhp_remove(int state);
+void *shim_alloc_percpu(size_t size, size_t align);
+void *shim_per_cpu_ptr(void *base, unsigned int cpu);
+void shim_free_percpu(void *base);
+
+/* helpers.c */
+typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char *);
+typedef ssize_t (*shim_store_fn)(struct kobject *, struct kobj_attribute *, const char *, size_t);
+
+void shim_raw_spin_lock_init(raw_spinlock_t *lock, const char *name, struct lock_class_key *key);
+unsigned long shim_raw_spin_lock_irqsave(raw_spinlock_t *lock);
+bool shim_raw_spin_trylock_irqsave(raw_spinlock_t *lock, unsigned long *flags);
+void shim_raw_spin_unlock_irqrestore(raw_spinlock_t *lock, unsigned long flags);
+void shim_raw_spin_assert_held(raw_spinlock_t *lock);
+void shim_init_irq_work(struct irq_work *work, void (*fn)(struct irq_work *));
+void shim_init_swait(struct swait_queue_head *queue);
+void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, long timeout);
+void shim_tracepoint_synchronize(void);
+void shim_cond_resched(void);
+void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name, umode_t mode,
+			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store);
+void *shim_vzalloc_account(size_t size);
+
+#endif /* _CORRAL_SHIM_H */

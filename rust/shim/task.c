@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Wrappers for the macros and inline functions on tasks and cgroups. */
+
+#include <linux/pid.h>
+#include <linux/pid_namespace.h>
+#include <linux/sched/signal.h>
+
+#include "shim.h"
+
+struct task_struct *shim_task_by_vpid(pid_t pid)
+{
+	return pid_task(find_vpid(pid), PIDTYPE_PID);
+}
+
+/* Sets *pid to the first pid in use from there on, or to 0. Its task may be NULL. */
+struct task_struct *shim_task_at_or_after(int *pid)
+{
+	struct pid *found = find_ge_pid(*pid, &init_pid_ns);
+
+	*pid = pid_nr(found);
+	return pid_task(found, PIDTYPE_PID);
+}
+
+struct task_struct *shim_first_thread(struct task_struct *task)
+{
+	return list_first_or_null_rcu(&task->signal->thread_head, struct task_struct, thread_node);
+}
+
+struct task_struct *shim_next_thread(struct task_struct *thread)
+{
+	return __next_thread(thread);
+}
+
+unsigned int shim_task_flags(struct task_struct *task)
+{
+	return READ_ONCE(task->flags);
+}
+
+unsigned int shim_task_state(struct task_struct *task)
+{
+	return READ_ONCE(task->__state);
+}
+
+unsigned int shim_task_policy(struct task_struct *task)
+{
+	return READ_ONCE(task->policy);
+}
+
+unsigned int shim_task_cpu(struct task_struct *task)
+{
+	return task_cpu(task);
+}
+
+u64 shim_task_run_time(struct task_struct *task)
+{
+	return READ_ONCE(task->se.sum_exec_runtime);
+}
+
+u64 shim_task_exec_id(struct task_struct *task)
+{
+	return READ_ONCE(task->self_exec_id);
+}
+
+void shim_task_comm(struct task_struct *task, char *name)
+{
+	strscpy_pad(name, task->comm, TASK_COMM_LEN);
+}
+
+struct cgroup *shim_task_cgroup(struct task_struct *task)
+{
+	return task_dfl_cgroup(task);
+}
+
+int shim_cgroup_path(struct cgroup *cgroup, char *path, size_t size)
+{
+	return cgroup_path(cgroup, path, size);
+}
+
+struct cgroup *shim_cgroup_ancestor(struct cgroup *cgroup, int level)
+{
+	return cgroup_ancestor(cgroup, level);
+}
+
+u64 shim_cgroup_id(struct cgroup *cgroup)
+{
+	return cgroup_id(cgroup);
+}
+
+unsigned long shim_pi_lock(struct task_struct *task)
+{
+	return shim_raw_spin_lock_irqsave(&task->pi_lock);
+}
+
+void shim_pi_unlock(struct task_struct *task, unsigned long flags)
+{
+	shim_raw_spin_unlock_irqrestore(&task->pi_lock, flags);
+}
