@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+
+obj-m := corral.o corral_elastic.o corral_partition.o
+
+crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
+corral-y := $(crates) $(addprefix rust/shim/,cpu.o exports.o ftrace.o helpers.o task.o)
+
+corral_elastic-y := rust/plugins/elastic.o
+corral_partition-y := samples/partition/partition.o
+dependents := $(corral_elastic-y) $(corral_partition-y)
+
+# Modules that only the tests load.
+ifdef CORRAL_TESTS
+obj-m += corral_test_chaos.o corral_test_events.o
+corral_test_chaos-y := tests/vm/plugins/chaos.o
+corral_test_events-y := tests/vm/plugins/events.o
+dependents += $(corral_test_chaos-y) $(corral_test_events-y)
+ifeq ($(CONFIG_KUNIT),y)
+obj-m += corral_kunit.o
+corral_kunit-y := tests/kunit/lib.o
+dependents += $(corral_kunit-y)
+endif
+endif
+
+out := $(abspath $(obj))
+export OUT_DIR := $(out)
+
+# Rust's symbol names ignore a crate's contents. With a hash of the sources in them, a plugin
+# that was built against any other version finds no symbols and fails to load.
+sources := $(sort $(shell cd $(src)/rust && find corral kernel_ext policy shim uapi \
+	-name tests -prune -o \( -name '*.rs' -o -name '*.[ch]' \) ! -name '*_generated.*' -print))
+source_hash := $(shell cd $(src)/rust && cat $(sources) | sha256sum | cut -c1-16)
+
+# Shared generics would be exported, under names that are too long for modpost.
+crate = --crate-name $(1) -Cmetadata=$(source_hash) --emit=metadata=$(out)/lib$(1).rmeta \
+	-Zshare-generics=n -L $(out) $(addprefix --extern ,$(2))
+RUSTFLAGS_rust/kernel_ext/lib.o := $(call crate,kernel_ext)
+RUSTFLAGS_rust/uapi/lib.o := $(call crate,corral_uapi)
+RUSTFLAGS_rust/policy/lib.o := $(call crate,corral_policy)
+RUSTFLAGS_rust/corral/lib.o := $(call crate,corral,corral_policy corral_uapi kernel_ext)
+$(obj)/rust/corral/lib.o: $(addprefix $(obj)/,$(filter-out rust/corral/%,$(crates)))
+
+$(foreach object,$(dependents),$(eval RUSTFLAGS_$(object) := -L $(out) --extern corral))
+RUSTFLAGS_tests/kunit/lib.o += --crate-name corral_kunit --extern kernel_ext
+$(addprefix $(obj)/,$(dependents)): $(obj)/rust/corral/lib.o
+
+quiet_cmd_corral_bindgen = BINDGEN $@
+      cmd_corral_bindgen = xargs -d '\n' -a $(<D)/bindgen_parameters \
+	sh -c '$(BINDGEN) $< -o $@ "$$@" -- -w -std=gnu11 -fms-extensions -D__BINDGEN__ \
+		-DMODULE -DCC_USING_FENTRY -DKBUILD_MODNAME=\"corral\" \
+		$(NOSTDINC_FLAGS) $(LINUXINCLUDE) -D__KERNEL__ \
+		-include $(srctree)/include/linux/compiler_types.h' bindgen
+
+$(obj)/shim_generated.rs: $(src)/rust/shim/shim.h $(src)/rust/shim/bindgen_parameters FORCE
+	$(call if_changed,corral_bindgen)
+$(obj)/uapi_generated.rs: $(src)/rust/uapi/corral_uapi.h $(src)/rust/uapi/bindgen_parameters FORCE
+	$(call if_changed,corral_bindgen)
+$(obj)/rust/kernel_ext/lib.o: $(obj)/shim_generated.rs
+$(obj)/rust/uapi/lib.o: $(obj)/uapi_generated.rs
+
+# The shim is exported too, because generic Rust code calls it from the module that uses it.
+quiet_cmd_corral_exports = EXPORTS $@
+      cmd_corral_exports = $(NM) -p --defined-only $(real-prereqs) | awk \
+	'$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|shim_)/ && $$3 !~ /__module_init/ && !seen[$$3]++ \
+		{ print "extern int " $$3 "; EXPORT_SYMBOL_GPL(" $$3 ");" }' >$@
+
+$(obj)/exports_generated.h: $(addprefix $(obj)/,$(filter-out %/exports.o,$(corral-y))) FORCE
+	$(call if_changed,corral_exports)
+$(obj)/rust/shim/exports.o: $(obj)/exports_generated.h
+CFLAGS_rust/shim/exports.o := -I$(out)
+
+targets += shim_generated.rs uapi_generated.rs exports_generated.h
+clean-files += *.rmeta

@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which plugins are loaded and active, and which hooks that needs.
+
+use crate::{
+    framework::Framework,
+    plugin::Plugin,
+    refusal::{refusal, Outcome, Quoted},
+    runner::Runner,
+    tracker::{Seat, Tracker},
+};
+use core::fmt;
+use corral_policy::{CpuSet, Subscriptions};
+use kernel::{
+    prelude::*,
+    str::CString,
+    sync::{aref::ARef, Arc},
+    task::Task,
+};
+use kernel_ext::{
+    affinity,
+    sched_hooks::{Hook, Hooks},
+    sysfs::Directory,
+};
+
+/// The hooks that follow tasks and their affinity while anything is attached or active.
+const LIFECYCLE: [Hook; 6] = [
+    Hook::Exiting,
+    Hook::AffinityChanging,
+    Hook::Forked,
+    Hook::Forking,
+    Hook::Executed,
+    Hook::CgroupChanged,
+];
+const RUNNABLE: Subscriptions = Subscriptions::ACTIVITY
+    .and(Subscriptions::ACTIVE)
+    .and(Subscriptions::INACTIVE);
+
+pub(crate) struct Control {
+    loaded: KVec<Arc<Plugin>>,
+    /// Indexed by seat.
+    active: [Option<Runner>; 2],
+    hooks: Hooks<Tracker>,
+    following_tasks: bool,
+    /// A kernel thread of our own, on which to try the affinity hook.
+    pub(crate) test_subject: Option<ARef<Task>>,
+    /// `plugins/` in sysfs.
+    pub(crate) plugin_files: Option<Directory>,
+    pub(crate) last_exit: Option<CString>,
+    /// A plugin was ejected, and the operator has not switched since.
+    failed: bool,
+}
+
+impl Control {
+    pub(crate) fn new(tracker: Arc<Tracker>) -> Self {
+        Self {
+            loaded: KVec::new(),
+            active: [None, None],
+            hooks: Hooks::new(tracker),
+            following_tasks: false,
+            test_subject: None,
+            plugin_files: None,
+            last_exit: None,
+            failed: false,
+        }
+    }
+
+    pub(crate) fn active(&self) -> impl Iterator<Item = &Arc<Plugin>> {
+        self.active.iter().flatten().map(Runner::plugin)
+    }
+
+    pub(crate) fn state(&self) -> &'static str {
+        match self.active().next() {
+            _ if self.failed => "failed",
+            Some(_) => "running",
+            None => "idle",
+        }
+    }
+
+    pub(crate) fn add(&mut self, plugin: Arc<Plugin>) -> Result {
+        if self.loaded.iter().any(|other| other.name == plugin.name) {
+            pr_err!("a plugin called {} is loaded already\n", plugin.name);
+            return Err(EEXIST);
+        }
+        Ok(self.loaded.push(plugin, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn remove(&mut self, framework: &Framework, plugin: &Arc<Plugin>) {
+        self.stop(|it| Arc::ptr_eq(it, plugin), "unloaded");
+        self.loaded.retain(|other| !Arc::ptr_eq(other, plugin));
+        framework.tracker.wake_housekeeper();
+    }
+
+    /// Makes the plugins in `names` the active ones.
+    pub(crate) fn switch(&mut self, framework: &Arc<Framework>, names: &str) -> Outcome {
+        if names.is_empty() {
+            return Err(refusal!(EINVAL, "write the names of plugins, or none"));
+        }
+        let mut wanted = KVec::new();
+        for name in names.split_ascii_whitespace().filter(|_| names != "none") {
+            let Some(plugin) = self.loaded.iter().find(|plugin| plugin.name == name) else {
+                let name = Quoted(name);
+                return Err(refusal!(ENOENT, "no plugin {name} is loaded; see plugins/"));
+            };
+            wanted.push(plugin.clone(), GFP_KERNEL)?;
+        }
+        self.activate(framework, &wanted)
+    }
+
+    pub(crate) fn activate_beside_others(
+        &mut self,
+        framework: &Arc<Framework>,
+        plugin: &Arc<Plugin>,
+    ) -> Outcome {
+        self.reap();
+        let mut wanted = KVec::new();
+        for plugin in Iterator::chain(self.active(), [plugin]) {
+            wanted.push(plugin.clone(), GFP_KERNEL)?;
+        }
+        self.activate(framework, &wanted)
+    }
+
+    fn activate(&mut self, framework: &Arc<Framework>, wanted: &[Arc<Plugin>]) -> Outcome {
+        for (index, plugin) in wanted.iter().enumerate() {
+            let mut earlier = wanted.iter().take(index);
+            if let Some(rival) = earlier.find(|other| other.owns.overlaps(plugin.owns)) {
+                let (one, other) = (rival.name, plugin.name);
+                return Err(refusal!(
+                    EBUSY,
+                    "{one} and {other} control the same resource"
+                ));
+            }
+        }
+        self.reap();
+        // Hooks that end up unused, after a failure too, are the housekeeper's to remove.
+        framework.tracker.wake_housekeeper();
+
+        // Whatever can fail comes before the running plugins are touched.
+        let mut ready = KVec::new();
+        for plugin in wanted {
+            if !self.active().any(|active| Arc::ptr_eq(active, plugin)) {
+                self.follow_tasks(framework)?;
+                self.enable_hooks_for(plugin.subscriptions)?;
+                ready.push(Runner::prepare(framework, plugin)?, GFP_KERNEL)?;
+            }
+        }
+        let unwanted = |it: &Arc<Plugin>| !wanted.iter().any(|plugin| Arc::ptr_eq(plugin, it));
+        self.stop(unwanted, "switched off");
+        self.failed = false;
+        framework.tracker.recount_runnable();
+        for runner in ready {
+            runner.begin();
+            let seat = Seat::of(runner.plugin().owns);
+            self.active[seat as usize] = Some(runner);
+        }
+        Ok(())
+    }
+
+    /// Clears away the plugins that have been ejected.
+    pub(crate) fn reap(&mut self) {
+        self.stop(|_| false, "");
+    }
+
+    /// Stops the plugins that `doomed` picks, for `reason`, and those that have failed.
+    fn stop(&mut self, doomed: impl Fn(&Arc<Plugin>) -> bool, reason: &str) {
+        for seat in &mut self.active {
+            let Some(runner) = seat.take_if(|it| it.failure().is_some() || doomed(it.plugin()))
+            else {
+                continue;
+            };
+            let name = runner.plugin().name;
+            let record = |text: fmt::Arguments<'_>| CString::try_from_fmt(text).ok();
+            self.last_exit = match runner.failure() {
+                None => record(format_args!("{name}: {reason}")),
+                Some(error) => {
+                    self.failed = true;
+                    pr_warn!("{name} was ejected: {}\n", format_args!("{error}"));
+                    record(format_args!("{name}: ejected: {error}"))
+                }
+            };
+        }
+    }
+
+    /// Installs the hooks that any managed task needs.
+    pub(crate) fn follow_tasks(&mut self, framework: &Framework) -> Outcome {
+        if self.following_tasks {
+            return Ok(());
+        }
+        let followed = (LIFECYCLE.iter())
+            .try_for_each(|&hook| self.enable(hook))
+            .and_then(|()| self.test_affinity_hook(framework));
+        self.following_tasks = followed.is_ok();
+        if followed.is_err() {
+            self.stop_following_tasks(framework);
+        }
+        followed
+    }
+
+    /// The hook depends on a function that may be inlined and on a private structure. Without it
+    /// a user's own change of affinity would be overwritten.
+    fn test_affinity_hook(&self, framework: &Framework) -> Outcome {
+        let subject = self.test_subject.as_ref().ok_or(ENODEV)?;
+        let _world = framework.world.lock();
+        let cpus = CpuSet(affinity::get(subject).allowed);
+        match framework.tracker.impose(subject, &cpus)? {
+            true => Ok(()),
+            false => Err(refusal!(
+                EOPNOTSUPP,
+                "this kernel hides changes of affinity from ftrace"
+            )),
+        }
+    }
+
+    fn stop_following_tasks(&mut self, framework: &Framework) {
+        self.following_tasks = false;
+        LIFECYCLE.iter().for_each(|&hook| self.disable(hook));
+        self.hooks.synchronize();
+        framework.world.lock().discard_stragglers();
+    }
+
+    fn enable_hooks_for(&mut self, subscriptions: Subscriptions) -> Outcome {
+        let mut hooks = Self::optional_hooks(subscriptions).filter(|(_, wanted)| *wanted);
+        hooks.try_for_each(|(hook, _)| self.enable(hook))
+    }
+
+    /// Removes the hooks that nothing needs any more, and follows the machine's core types.
+    pub(crate) fn update_hooks(&mut self, framework: &Framework) -> Outcome {
+        let (idle, hybrid) = {
+            let world = framework.world.lock();
+            (world.is_idle(), world.machine.is_hybrid())
+        };
+        let idle = idle && self.active().next().is_none();
+        if idle && self.following_tasks {
+            self.stop_following_tasks(framework);
+        }
+        // On a hybrid machine, slots follow their threads' core type.
+        let for_slots = match hybrid && !idle {
+            true => Subscriptions::MIGRATE,
+            false => Subscriptions::NONE,
+        };
+        let needed = (self.active()).fold(for_slots, |all, it| all.and(it.subscriptions));
+        for (hook, _) in Self::optional_hooks(needed).filter(|(_, wanted)| !wanted) {
+            self.disable(hook);
+        }
+        self.enable_hooks_for(needed)
+    }
+
+    fn optional_hooks(needed: Subscriptions) -> impl Iterator<Item = (Hook, bool)> {
+        let hooks = [
+            (Hook::Woken, RUNNABLE),
+            (Hook::Blocked, RUNNABLE),
+            (Hook::Migrating, Subscriptions::MIGRATE),
+            (Hook::Tick, Subscriptions::ACTIVITY.and(Subscriptions::TICK)),
+        ];
+        (hooks.into_iter()).map(move |(hook, serves)| (hook, needed.overlaps(serves)))
+    }
+
+    fn enable(&mut self, hook: Hook) -> Outcome {
+        let enabled = self.hooks.enable(hook, true);
+        enabled.map_err(|errno| refusal!(errno, "the kernel refused the hook {hook:?}: {errno:?}"))
+    }
+
+    fn disable(&mut self, hook: Hook) {
+        if let Err(errno) = self.hooks.enable(hook, false) {
+            kernel::pr_warn_once!("cannot remove the hook {hook:?}: {errno:?}\n");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state that all parts share.
+//!
+//! Lock order, outermost first:
+//!
+//! 1. `Framework::control`. Plugin threads never take it, because its holder joins them.
+//! 2. The CPU hotplug lock, which switching a hook takes.
+//! 3. `Framework::world`. Never held while user memory is touched, nor taken in `mmap`.
+//! 4. `Page::changes` and `Framework::last_error`.
+//! 5. The scheduler's `pi_lock` and run-queue locks.
+//! 6. `Thread::state`, one at a time.
+//! 7. A CPU's event queues.
+
+use crate::{
+    control::Control,
+    refusal::{Outcome, Refusal},
+    tracker::Tracker,
+    world::World,
+};
+use kernel::{
+    cpu::CpuId,
+    new_mutex,
+    prelude::*,
+    sync::{atomic::AtomicFlag, Arc, Mutex},
+    time::{delay::fsleep, Delta},
+};
+use kernel_ext::hotplug;
+
+#[pin_data]
+pub(crate) struct Framework {
+    #[pin]
+    pub(crate) control: Mutex<Control>,
+    #[pin]
+    pub(crate) world: Mutex<World>,
+    #[pin]
+    pub(crate) last_error: Mutex<Option<Refusal>>,
+    pub(crate) self_attach: AtomicFlag,
+    pub(crate) tracker: Arc<Tracker>,
+}
+
+impl Framework {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let tracker = Tracker::new()?;
+        let world = World::new(tracker.clone())?;
+        let framework = pin_init!(Self {
+            control <- new_mutex!(Control::new(tracker.clone())),
+            world <- new_mutex!(world),
+            last_error <- new_mutex!(None),
+            self_attach: AtomicFlag::new(false),
+            tracker,
+        });
+        Arc::pin_init(framework, GFP_KERNEL)
+    }
+
+    /// Makes a change that may bring threads under management, with the hooks to follow them.
+    pub(crate) fn manage(&self, change: impl FnOnce(&mut World) -> Outcome) -> Outcome {
+        let mut control = self.control.lock();
+        let outcome = control
+            .follow_tasks(self)
+            .and_then(|()| change(&mut self.world.lock()));
+        self.tracker.wake_housekeeper();
+        outcome
+    }
+
+    /// Gives every task its affinity back, for the unloading of the module.
+    pub(crate) fn release_everything(&self) {
+        let pause = Delta::from_millis(10);
+        self.world.lock().forget_rules();
+        // A fork that began under an imposed mask still has to be seen to its end.
+        let mut waited_ns = 0;
+        while !self.world.lock().release_threads() && waited_ns <= crate::tracker::LONGEST_FORK_NS {
+            fsleep(pause);
+            waited_ns += pause.as_nanos() as u64;
+        }
+    }
+}
+
+impl hotplug::Handler for Framework {
+    fn online(&self, cpu: CpuId) {
+        self.world.lock().set_online(cpu, true);
+    }
+
+    fn offline(&self, cpu: CpuId) {
+        self.world.lock().set_online(cpu, false);
+    }
+}

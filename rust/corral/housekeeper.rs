@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The thread that does what hooks ask for but may not do themselves.
+
+use crate::{
+    framework::Framework,
+    runner::{jiffies, rest, NICE},
+    tracker::{now_ns, STOP, WORK},
+};
+use kernel::{prelude::*, sync::Arc, time::Jiffies};
+use kernel_ext::{
+    kthread::{Body, KThread},
+    task::TaskExt,
+};
+
+const RETRY_NS: u64 = 250_000_000;
+
+pub(crate) struct Housekeeper(KThread<Framework>);
+
+impl Housekeeper {
+    pub(crate) fn spawn(framework: Arc<Framework>) -> Result<Self> {
+        let thread = KThread::spawn(c"corral", NICE, framework)?;
+        thread.body().control.lock().test_subject = Some(thread.task().into());
+        Ok(Self(thread))
+    }
+}
+
+impl Drop for Housekeeper {
+    fn drop(&mut self) {
+        self.0.body().tracker.housekeeper.ring(STOP);
+    }
+}
+
+impl Body for Framework {
+    fn run(&self) {
+        let doorbell = &self.tracker.housekeeper;
+        let mut timeout = Jiffies::MAX;
+        let mut retry_at_ns = None;
+        while doorbell.wait(WORK | STOP, timeout) & STOP == 0 {
+            let run_time_ns = current!().run_time_ns();
+            let (scanned, unfinished) = {
+                let mut world = self.world.lock();
+                if retry_at_ns.take_if(|at_ns| now_ns() >= *at_ns).is_some() {
+                    world.retry();
+                }
+                (world.catch_up(), world.is_unfinished())
+            };
+            if unfinished {
+                retry_at_ns.get_or_insert(now_ns() + RETRY_NS);
+            }
+
+            // A switch can hold this lock for long, and reviews must not wait for it.
+            let tidy = self.control.try_lock().is_some_and(|mut control| {
+                control.reap();
+                control.update_hooks(self).is_ok()
+            });
+            timeout = match unfinished || !tidy {
+                true => jiffies(RETRY_NS),
+                false => Jiffies::MAX,
+            };
+            if scanned && !rest(doorbell, run_time_ns) {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Corral: scheduler plugins in safe Rust, as loadable modules.
+//!
+//! A plugin is a [`Policy`](policy::Policy) and one use of [`plugin!`]; see
+//! `Documentation/writing-a-plugin.rst`. The rest of this crate is the loop around it:
+//! `tracker` observes, `runner` lets the plugin decide, and `world` enforces.
+
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod control;
+mod counters;
+mod device;
+mod framework;
+mod housekeeper;
+mod page;
+mod plugin;
+mod refusal;
+mod runner;
+mod sysfs;
+mod tracker;
+mod world;
+
+pub use corral_policy as policy;
+pub use plugin::Registration;
+
+/// All that a plugin usually needs.
+pub mod prelude {
+    pub use crate::plugin;
+    pub use corral_policy::{
+        even_share, parameters, Alarm, Application, Budget, Cpu, CpuSet, Error, Event, EventKind,
+        Group, List, PerApplication, PerGroup, PerThread, Plan, Policy, Resources, Result,
+        Statistic, Subscriptions, Thread, View,
+    };
+}
+
+use corral_policy::Cpu;
+use framework::Framework;
+use housekeeper::Housekeeper;
+use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
+use kernel_ext::{chardev, hotplug};
+
+module! {
+    type: Corral,
+    name: "corral",
+    description: "Framework for scheduler plugins in safe Rust",
+    license: "GPL",
+}
+
+kernel::sync::global_lock! {
+    /// How plugins find the framework. Never held while another lock is taken.
+    // SAFETY: `Corral::init` initialises it first, and no plugin can load before that is done.
+    unsafe(uninit) static FRAMEWORK: Mutex<Option<Arc<Framework>>> = None;
+}
+
+/// The fields are dropped in this order: first the ways in, then every effect, then the rest.
+struct Corral {
+    _device: chardev::Registration<Framework>,
+    _files: sysfs::Files,
+    _shutdown: Shutdown,
+    _housekeeper: Housekeeper,
+    _hotplug: hotplug::Registration<Framework>,
+}
+
+struct Shutdown(Arc<Framework>);
+
+impl Drop for Shutdown {
+    fn drop(&mut self) {
+        let _published = FRAMEWORK.lock().take();
+        self.0.release_everything();
+    }
+}
+
+impl kernel::Module for Corral {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        // SAFETY: This runs once.
+        unsafe { FRAMEWORK.init() };
+        if nr_cpu_ids() > Cpu::LIMIT {
+            let (possible, limit) = (nr_cpu_ids(), Cpu::LIMIT);
+            pr_err!("{possible} CPUs are possible, but the limit is {limit}; boot with nr_cpus=\n");
+            return Err(EOVERFLOW);
+        }
+
+        let framework = Framework::new()?;
+        let hotplug = hotplug::Registration::new(c"corral:online", framework.clone())?;
+        let housekeeper = Housekeeper::spawn(framework.clone())?;
+        let shutdown = Shutdown(framework.clone());
+        let files = sysfs::Files::new(&framework)?;
+        // SAFETY: Nothing can fail after this, so it is dropped only when the module is unloaded.
+        let device = unsafe { chardev::Registration::new(c"corral", module, framework.clone()) }?;
+        *FRAMEWORK.lock() = Some(framework);
+        Ok(Self {
+            _device: device,
+            _files: files,
+            _shutdown: shutdown,
+            _housekeeper: housekeeper,
+            _hotplug: hotplug,
+        })
+    }
+}

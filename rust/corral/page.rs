@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The page that a process shares with the kernel.
+//!
+//! The process can write any byte of it at any time. So each hint is read once and clamped, and
+//! nothing that the kernel writes is ever read back.
+
+use core::mem::offset_of;
+use corral_policy::{Beacon, CoreType, Cpu, Deadline, ProcessHints, ThreadHints};
+use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot as RawSlot};
+use kernel::{
+    fs::File,
+    mm::virt::VmaNew,
+    new_mutex,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{Relaxed, Release},
+        poll::{PollCondVarBox, PollTable},
+        Arc, Mutex, SetOnce,
+    },
+    task::Task,
+};
+use kernel_ext::{shared_memory::SharedMemory, task::TaskExt};
+
+/// No hinted time is longer than a day, so that policies can add them up.
+const LONGEST_NS: u64 = 86_400_000_000_000;
+const LARGEST_FOOTPRINT_BYTES: u64 = 1 << 48;
+
+/// One open file of `/dev/corral`.
+#[pin_data]
+pub(crate) struct Page {
+    /// The task that opened it, and its `exec_id` then.
+    opener: ARef<Task>,
+    exec_id: u64,
+    area: SetOnce<Arc<Area>>,
+    #[pin]
+    changes: Mutex<Changes>,
+    changed: PollCondVarBox,
+}
+
+#[derive(Default)]
+struct Changes {
+    thread_target: u32,
+    made: u64,
+    read: u64,
+}
+
+impl Page {
+    pub(crate) fn new(opener: &Task) -> Result<Arc<Self>> {
+        let page = try_pin_init!(Self {
+            opener: opener.into(),
+            exec_id: opener.exec_id(),
+            area: SetOnce::new(),
+            changes <- new_mutex!(Changes::default()),
+            changed: PollCondVarBox::new(c"corral::Page::changed", kernel::static_lock_class!())?,
+        });
+        Arc::pin_init(page, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Whether `task` is of the process that opened this, and runs the same program still.
+    pub(crate) fn belongs_to(&self, task: &Task) -> bool {
+        task.process() == self.opener.process() && task.exec_id() == self.exec_id
+    }
+
+    /// A thread that it belongs to, if one is left.
+    pub(crate) fn live_owner(&self) -> Option<ARef<Task>> {
+        let thread = self.opener.live_thread();
+        thread.filter(|thread| self.belongs_to(thread))
+    }
+
+    pub(crate) fn map(&self, vma: &VmaNew) -> Result {
+        let size = vma.end() - vma.start();
+        if self.area.as_ref().is_some() {
+            return Err(EBUSY);
+        } else if size > uapi::CORRAL_MAX_PAGE_BYTES as usize {
+            return Err(EINVAL);
+        }
+        let area = Area(SharedMemory::new(size / PAGE_SIZE)?);
+        area.store(offset_of!(Header, magic), uapi::CORRAL_PAGE_MAGIC);
+        area.store(offset_of!(Header, version), uapi::CORRAL_ABI_VERSION);
+        area.store(offset_of!(Header, slots), area.slots() as u32);
+        area.0.map(vma)?;
+        match self.area.populate(Arc::new(area, GFP_KERNEL_ACCOUNT)?) {
+            true => Ok(()),
+            false => Err(EBUSY),
+        }
+    }
+
+    /// The slot `index`, if the mapping has one.
+    pub(crate) fn slot(&self, index: usize) -> Option<Slot> {
+        let area = self.area.as_ref().filter(|area| index < area.slots())?;
+        Some(Slot {
+            area: area.clone(),
+            start: size_of::<Header>() + index * size_of::<RawSlot>(),
+        })
+    }
+
+    /// What the process says now, if it has mapped the page.
+    pub(crate) fn hints(&self) -> Option<ProcessHints> {
+        let area = self.area.as_ref()?;
+        let work_ns = area.wide(offset_of!(Header, work_ns), LONGEST_NS);
+        let deadline = Deadline {
+            work_ns,
+            span_ns: area.wide(offset_of!(Header, span_ns), work_ns),
+            period_ns: area.wide(offset_of!(Header, period_ns), LONGEST_NS),
+        };
+        Some(ProcessHints {
+            malleable: area.stated(offset_of!(Header, malleable), 1).is_some(),
+            max_threads: area.stated(offset_of!(Header, max_threads), Cpu::LIMIT),
+            desire: area.stated(offset_of!(Header, desire), Cpu::LIMIT),
+            efficiency: area.stated(offset_of!(Header, efficiency), uapi::CORRAL_FRACTION_ONE),
+            deadline: Some(deadline).filter(|it| it.work_ns != 0 && it.period_ns != 0),
+        })
+    }
+
+    pub(crate) fn set_thread_target(&self, threads: Option<u32>) {
+        let Some(area) = self.area.as_ref() else {
+            return;
+        };
+        let threads = threads.unwrap_or(0);
+        let mut changes = self.changes.lock();
+        area.store(offset_of!(Header, thread_target), threads);
+        if core::mem::replace(&mut changes.thread_target, threads) != threads {
+            changes.made += 1;
+            self.changed.notify_all();
+        }
+    }
+
+    /// Returns the number of changes so far, once there is one that has not been read.
+    pub(crate) fn read_change(&self, may_block: bool) -> Result<u64> {
+        let mut changes = self.changes.lock();
+        while changes.read == changes.made {
+            if !may_block {
+                return Err(EAGAIN);
+            } else if self.changed.wait_interruptible_freezable(&mut changes) {
+                return Err(ERESTARTSYS);
+            }
+        }
+        changes.read = changes.made;
+        Ok(changes.made)
+    }
+
+    pub(crate) fn poll(&self, file: &File, table: &PollTable<'_>) -> bool {
+        table.register_wait(file, &self.changed);
+        let changes = self.changes.lock();
+        changes.read != changes.made
+    }
+}
+
+struct Area(SharedMemory);
+
+impl Area {
+    fn slots(&self) -> usize {
+        (self.0.size() - size_of::<Header>()) / size_of::<RawSlot>()
+    }
+
+    fn store(&self, offset: usize, value: u32) {
+        if let Some(word) = self.0.u32_at(offset) {
+            word.store(value, Release);
+        }
+    }
+
+    /// A hint of at most `max`, where zero means that it is not stated.
+    fn stated(&self, offset: usize, max: u32) -> Option<u32> {
+        let value = self.0.u32_at(offset)?.load(Relaxed);
+        (value != 0).then_some(value.min(max))
+    }
+
+    fn wide(&self, offset: usize, max: u64) -> u64 {
+        let word = self.0.u64_at(offset);
+        word.map_or(0, |word| word.load(Relaxed).min(max))
+    }
+}
+
+/// One thread's part of a page. Its methods work in any context.
+pub(crate) struct Slot {
+    area: Arc<Area>,
+    start: usize,
+}
+
+impl Slot {
+    pub(crate) fn clear(&self) {
+        for offset in (0..size_of::<RawSlot>()).step_by(size_of::<u32>()) {
+            self.area.store(self.start + offset, 0);
+        }
+    }
+
+    pub(crate) fn set_core_type(&self, core_type: Option<CoreType>) {
+        let value = match core_type {
+            None => uapi::CORRAL_CORE_UNKNOWN,
+            Some(CoreType::Big) => uapi::CORRAL_CORE_BIG,
+            Some(CoreType::Small) => uapi::CORRAL_CORE_SMALL,
+        };
+        let offset = self.start + offset_of!(RawSlot, core_type);
+        self.area.store(offset, value);
+    }
+
+    pub(crate) fn hints(&self) -> ThreadHints {
+        let stated = |offset: usize, max| self.area.stated(self.start + offset, max);
+        let wide = |offset: usize, max| self.area.wide(self.start + offset, max);
+        let beacon = stated(offset_of!(RawSlot, beacon), u32::MAX)
+            .filter(|&kind| matches!(kind, uapi::CORRAL_BEACON_REUSE | uapi::CORRAL_BEACON_STREAM))
+            .map(|kind| Beacon {
+                reuses: kind == uapi::CORRAL_BEACON_REUSE,
+                footprint_bytes: wide(
+                    offset_of!(RawSlot, beacon_footprint_bytes),
+                    LARGEST_FOOTPRINT_BYTES,
+                ),
+                duration_ns: wide(offset_of!(RawSlot, beacon_duration_ns), LONGEST_NS),
+            });
+        let priority = stated(offset_of!(RawSlot, big_core_priority), u8::MAX.into());
+        ThreadHints {
+            big_core_priority: priority.unwrap_or(0) as u8,
+            cache_ways_limit: stated(offset_of!(RawSlot, cache_ways_limit), 32),
+            bandwidth_limit_mbps: stated(offset_of!(RawSlot, bandwidth_limit_mbps), u32::MAX),
+            beacon,
+        }
+    }
+}

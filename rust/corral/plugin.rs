@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The plugin API: turns a [`Policy`] into a module.
+
+use crate::{framework::Framework, sysfs, FRAMEWORK};
+use corral_policy::{
+    self as policy,
+    parameters::{Field, Kind, Parameters},
+    Budget, Event, Plan, Policy, Resources, Subscriptions, View,
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use kernel_ext::sysfs::Directory;
+
+/// Declares the module of a plugin.
+///
+/// ```ignore
+/// corral::plugin! {
+///     policy: Partition,
+///     name: "corral_partition",
+///     description: "Gives each application its own CPUs",
+/// }
+/// ```
+///
+/// `name` is that of the module. Without its `corral_`, it is the plugin's name in sysfs.
+#[macro_export]
+macro_rules! plugin {
+    (policy: $policy:ty, name: $name:tt, description: $description:tt $(,)?) => {
+        ::kernel::prelude::module! {
+            type: PluginModule,
+            name: $name,
+            description: $description,
+            license: "GPL",
+        }
+
+        struct PluginModule {
+            _registration: $crate::Registration,
+        }
+
+        impl ::kernel::Module for PluginModule {
+            fn init(_: &'static ::kernel::ThisModule) -> ::kernel::error::Result<Self> {
+                let _registration = $crate::Registration::new::<$policy>($name)?;
+                Ok(Self { _registration })
+            }
+        }
+    };
+}
+
+/// A [`Policy`] without its type.
+pub(crate) trait Instance {
+    fn start(&mut self, view: &View) -> policy::Result;
+    fn on_event(&mut self, event: &Event) -> policy::Result;
+    fn on_events_dropped(&mut self, count: u64);
+    fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> policy::Result;
+    fn publish(&self, statistics: &[(&'static str, Atomic<u64>)]);
+}
+
+impl<P: Policy> Instance for P {
+    fn start(&mut self, view: &View) -> policy::Result {
+        Policy::start(self, view)
+    }
+
+    fn on_event(&mut self, event: &Event) -> policy::Result {
+        Policy::on_event(self, event)
+    }
+
+    fn on_events_dropped(&mut self, count: u64) {
+        Policy::on_events_dropped(self, count);
+    }
+
+    fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> policy::Result {
+        let parameters = P::Parameters::from_values(values);
+        Policy::decide(self, view, &parameters, plan, &mut Budget::default())
+    }
+
+    fn publish(&self, statistics: &[(&'static str, Atomic<u64>)]) {
+        for ((_, read), (_, published)) in P::STATISTICS.iter().zip(statistics) {
+            published.store(read(self), Relaxed);
+        }
+    }
+}
+
+/// A loaded plugin. It points into the plugin's module, so every reference to it is gone by the
+/// time its [`Registration`] has been dropped.
+pub(crate) struct Plugin {
+    pub(crate) name: &'static str,
+    pub(crate) owns: Resources,
+    pub(crate) subscriptions: Subscriptions,
+    pub(crate) create: fn() -> Result<KBox<dyn Instance>>,
+    /// `period_ms`, then the policy's own.
+    pub(crate) parameters: KVec<(Field, Atomic<u64>)>,
+    pub(crate) statistics: KVec<(&'static str, Atomic<u64>)>,
+    pub(crate) decisions: Atomic<u64>,
+}
+
+impl Plugin {
+    fn new<P: Policy>(name: &'static str) -> Result<Self> {
+        let period = const {
+            let period = Field {
+                name: "period_ms",
+                kind: Kind::number(1, 60_000),
+                default: P::PERIOD_MS as u64,
+            };
+            assert!(
+                period.kind.allows(period.default),
+                "PERIOD_MS is out of range"
+            );
+            period
+        };
+        let mut parameters = KVec::new();
+        for field in Iterator::chain([period].iter(), P::Parameters::FIELDS) {
+            parameters.push((*field, Atomic::new(field.default)), GFP_KERNEL)?;
+        }
+        let mut statistics = KVec::new();
+        for (name, _) in P::STATISTICS {
+            statistics.push((*name, Atomic::new(0)), GFP_KERNEL)?;
+        }
+        Ok(Self {
+            name,
+            owns: P::OWNS,
+            subscriptions: P::SUBSCRIPTIONS,
+            create: || Ok(KBox::new(P::default(), GFP_KERNEL)?),
+            parameters,
+            statistics,
+            decisions: Atomic::new(0),
+        })
+    }
+
+    pub(crate) fn period_ns(&self) -> u64 {
+        let period = self.parameters.first();
+        period.map_or(0, |(_, ms)| ms.load(Relaxed)) * 1_000_000
+    }
+
+    /// The current values of the policy's own parameters.
+    pub(crate) fn values(&self) -> impl Iterator<Item = u64> + '_ {
+        (self.parameters.iter().skip(1)).map(|(_, value)| value.load(Relaxed))
+    }
+
+    /// Checks that every name makes a file of its own in sysfs.
+    fn has_usable_names(&self) -> bool {
+        fn usable<'a>(names: impl Iterator<Item = &'a str> + Clone) -> bool {
+            names.clone().all(|name| {
+                (1..=64).contains(&name.len())
+                    && name
+                        .bytes()
+                        .all(|it| it.is_ascii_alphanumeric() || it == b'_')
+                    && names.clone().filter(|other| *other == name).count() == 1
+            })
+        }
+        let parameters = self.parameters.iter().map(|(field, _)| field.name);
+        let statistics = self.statistics.iter().map(|(name, _)| *name);
+        usable([self.name, "none"].into_iter())
+            && usable(Iterator::chain(parameters, ["stats"]))
+            && usable(Iterator::chain(statistics, ["decisions"]))
+    }
+}
+
+/// Keeps a plugin registered. [`plugin!`](crate::plugin!) makes one, and drops it at unload.
+pub struct Registration {
+    framework: Arc<Framework>,
+    plugin: Arc<Plugin>,
+    files: Option<[Directory; 2]>,
+}
+
+impl Registration {
+    /// Registers `P` as the plugin of the module `module_name`, and activates it if its resources
+    /// are free.
+    #[doc(hidden)]
+    pub fn new<P: Policy>(module_name: &'static str) -> Result<Self> {
+        let name = module_name.strip_prefix("corral_").unwrap_or(module_name);
+        Self::register(Plugin::new::<P>(name)?)
+    }
+
+    fn register(plugin: Plugin) -> Result<Self> {
+        let name = plugin.name;
+        if !plugin.has_usable_names() {
+            pr_err!(
+                "{name}: a name of the plugin, a parameter or a statistic is taken or malformed\n"
+            );
+            return Err(EINVAL);
+        }
+        let framework = FRAMEWORK.lock().clone().ok_or(ENODEV)?;
+        let plugin = Arc::new(plugin, GFP_KERNEL)?;
+        framework.control.lock().add(plugin.clone())?;
+        let mut this = Self {
+            framework,
+            plugin,
+            files: None,
+        };
+
+        let mut control = this.framework.control.lock();
+        let parent = control.plugin_files.as_ref().ok_or(ENODEV)?;
+        this.files = Some(sysfs::plugin_files(parent, &this.framework, &this.plugin)?);
+        match control.activate_beside_others(&this.framework, &this.plugin) {
+            Ok(()) => pr_info!(
+                "{name} is active; next, start a program with `corralctl run -- CMD` or write a \
+                 pid or cgroup to /sys/kernel/corral/attach\n"
+            ),
+            Err(refusal) => pr_info!(
+                "{name} is loaded but not active: {}; to switch, write {name} to \
+                 /sys/kernel/corral/plugin\n",
+                format_args!("{refusal}")
+            ),
+        }
+        drop(control);
+        Ok(this)
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.files = None;
+        let mut control = self.framework.control.lock();
+        control.remove(&self.framework, &self.plugin);
+    }
+}

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Decides: the thread in which an active plugin runs.
+
+use crate::{
+    counters::Counter,
+    framework::Framework,
+    plugin::{Instance, Plugin},
+    refusal::{refusal, Outcome},
+    tracker::{now_ns, tick_ns, Backlog, Seat, STOP},
+};
+use corral_policy::{self as policy, List, Plan, Subscriptions, View};
+use kernel::{
+    prelude::*,
+    str::CString,
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Completion, SetOnce,
+    },
+    time::Jiffies,
+};
+use kernel_ext::{
+    doorbell::Doorbell,
+    kthread::{Body, KThread},
+    task::TaskExt,
+};
+
+/// High enough to get a CPU at once among busy programs, yet no threat to real-time tasks.
+pub(crate) const NICE: i8 = -20;
+/// A plugin is ejected after this many failed decisions in a row.
+const MOST_FAILURES: u32 = 3;
+
+/// Sleeps for at least as long as the caller has run since `run_time_ns`, so that a storm of
+/// requests cannot take a whole CPU. Returns false if it was told to stop.
+pub(crate) fn rest(doorbell: &Doorbell, run_time_ns: u64) -> bool {
+    let worked_ns = current!().run_time_ns().saturating_sub(run_time_ns);
+    doorbell.wait(STOP, jiffies(worked_ns).max(1)) == 0
+}
+
+pub(crate) fn jiffies(ns: u64) -> Jiffies {
+    ns.div_ceil(tick_ns()) as Jiffies
+}
+
+/// A plugin's thread. It is *ready* once made and *running* after [`Runner::begin`]; dropping it
+/// stops the plugin and undoes its plan.
+pub(crate) struct Runner(KThread<Run>);
+
+#[pin_data]
+struct Run {
+    framework: Arc<Framework>,
+    plugin: Arc<Plugin>,
+    /// Why the plugin refused to start, or was ejected.
+    failure: SetOnce<policy::Error>,
+    #[pin]
+    ready: Completion,
+    /// Completed by `begin`, after setting `seated`, or by `drop`.
+    #[pin]
+    verdict: Completion,
+    seated: AtomicFlag,
+}
+
+impl Runner {
+    /// Lets `plugin` check that it can start. It changes nothing yet.
+    pub(crate) fn prepare(framework: &Arc<Framework>, plugin: &Arc<Plugin>) -> Outcome<Self> {
+        if plugin.subscriptions.overlaps(Subscriptions::EVENTS) {
+            let subscribers = &framework.tracker.subscribers;
+            subscribers.allocate_queues(Seat::of(plugin.owns))?;
+        }
+        let run = pin_init!(Run {
+            framework: framework.clone(),
+            plugin: plugin.clone(),
+            failure: SetOnce::new(),
+            ready <- Completion::new(),
+            verdict <- Completion::new(),
+            seated: AtomicFlag::new(false),
+        });
+        let name = CString::try_from_fmt(format_args!("corral/{}", plugin.name))?;
+        let runner = Self(KThread::spawn(
+            &name,
+            NICE,
+            Arc::pin_init(run, GFP_KERNEL)?,
+        )?);
+        runner.0.body().ready.wait_for_completion();
+        match runner.failure() {
+            Some(error) => Err(refusal!(
+                error.into(),
+                "{} cannot start: {error}",
+                plugin.name
+            )),
+            None => Ok(runner),
+        }
+    }
+
+    /// Starts the decisions. The plugin's seat must be free.
+    pub(crate) fn begin(&self) {
+        let run = self.0.body();
+        let subscribers = &run.framework.tracker.subscribers;
+        subscribers.subscribe(run.seat(), run.plugin.subscriptions);
+        run.seated.store(true, Relaxed);
+        run.verdict.complete_all();
+    }
+
+    pub(crate) fn plugin(&self) -> &Arc<Plugin> {
+        &self.0.body().plugin
+    }
+
+    /// Why the plugin has stopped by itself. Its plan is undone by then.
+    pub(crate) fn failure(&self) -> Option<policy::Error> {
+        self.0.body().failure.copy()
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        let run = self.0.body();
+        match run.seated.load(Relaxed) {
+            true => run.doorbell().ring(STOP),
+            false => run.verdict.complete_all(),
+        }
+    }
+}
+
+impl Body for Run {
+    fn run(&self) {
+        let instance = self.start().map_err(|error| self.failure.populate(error));
+        self.ready.complete_all();
+        let Ok(mut instance) = instance else {
+            return;
+        };
+        self.verdict.wait_for_completion();
+        if !self.seated.load(Relaxed) {
+            return;
+        }
+
+        let ended = self.decide_until_stopped(&mut *instance);
+        if self.seat() == Seat::Placement {
+            self.framework.world.lock().apply(Plan::default());
+        }
+        let tracker = &self.framework.tracker;
+        (tracker.subscribers).subscribe(self.seat(), Subscriptions::NONE);
+        if let Err(error) = ended {
+            self.failure.populate(error);
+            tracker.wake_housekeeper();
+        }
+    }
+}
+
+impl Run {
+    fn seat(&self) -> Seat {
+        Seat::of(self.plugin.owns)
+    }
+
+    fn doorbell(&self) -> &Doorbell {
+        self.framework.tracker.subscribers.doorbell(self.seat())
+    }
+
+    fn start(&self) -> policy::Result<KBox<dyn Instance>> {
+        let out_of_memory = |_| policy::Error::OutOfMemory;
+        let mut instance = (self.plugin.create)().map_err(out_of_memory)?;
+        let mut view = View {
+            now_ns: now_ns(),
+            ..View::default()
+        };
+        let filled = self.framework.world.lock().fill_view(&mut view, None);
+        filled.map_err(out_of_memory)?;
+        instance.start(&view)?;
+        Ok(instance)
+    }
+
+    fn decide_until_stopped(&self, instance: &mut dyn Instance) -> policy::Result {
+        let counters = &self.framework.tracker.counters;
+        let mut backlog = Backlog::default();
+        let mut failures = 0;
+        // The first decision ends the window of the seat's previous plugin.
+        let (mut window_start_ns, mut window_ends) = (now_ns(), true);
+        loop {
+            let run_time_ns = current!().run_time_ns();
+            let mut view = View::default();
+            view.now_ns = now_ns();
+            view.window_ns = view.now_ns - window_start_ns;
+            view.window_ends = window_ends || view.window_ns >= self.plugin.period_ns();
+            if view.window_ends {
+                window_start_ns = view.now_ns;
+            }
+
+            match self.observe(&mut view, &mut backlog) {
+                Err(_) => counters.bump(Counter::FailedAllocations),
+                Ok((values, dropped)) => {
+                    match self.decide(instance, &view, &values, &backlog, dropped) {
+                        Ok(()) => failures = 0,
+                        Err(error) => {
+                            counters.bump(Counter::FailedDecisions);
+                            failures += 1;
+                            if failures == MOST_FAILURES {
+                                return Err(error);
+                            }
+                        }
+                    }
+                }
+            }
+            drop(view);
+
+            if !rest(self.doorbell(), run_time_ns) {
+                return Ok(());
+            }
+            let left_ns = (window_start_ns + self.plugin.period_ns()).saturating_sub(now_ns());
+            match self.doorbell().wait(u32::MAX, jiffies(left_ns)) {
+                reasons if reasons & STOP != 0 => return Ok(()),
+                reasons => window_ends = reasons == 0,
+            }
+        }
+    }
+
+    /// Gathers the input of a decision. Returns the parameters and the number of lost events.
+    fn observe(&self, view: &mut View, backlog: &mut Backlog) -> Result<(List<u64>, u64)> {
+        let (tracker, subscriptions) = (&self.framework.tracker, self.plugin.subscriptions);
+        let values = List::collect(self.plugin.values())?;
+        let seat = Some(self.seat()).filter(|_| subscriptions.overlaps(Subscriptions::ACTIVITY));
+        self.framework.world.lock().fill_view(view, seat)?;
+        let mut dropped = 0;
+        if subscriptions.overlaps(Subscriptions::EVENTS) {
+            dropped = tracker.subscribers.collect(self.seat(), backlog)?;
+            tracker.counters.add(Counter::DroppedEvents, dropped);
+        }
+        Ok((values, dropped))
+    }
+
+    fn decide(
+        &self,
+        instance: &mut dyn Instance,
+        view: &View,
+        values: &[u64],
+        backlog: &Backlog,
+        dropped: u64,
+    ) -> policy::Result {
+        if dropped > 0 {
+            instance.on_events_dropped(dropped);
+        }
+        // An error does not cost the plugin the later events.
+        let heard = backlog.due().map(|event| instance.on_event(event));
+        heard.fold(Ok(()), Result::and)?;
+
+        let mut plan = Plan::default();
+        instance.decide(view, values, &mut plan)?;
+        plan.check(view, self.plugin.owns)?;
+        if self.seat() == Seat::Placement {
+            self.framework.world.lock().apply(plan);
+        }
+        instance.publish(&self.plugin.statistics);
+        self.plugin.decisions.add(1, Relaxed);
+        Ok(())
+    }
+}

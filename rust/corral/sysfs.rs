@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/sys/kernel/corral/`, as `Documentation/ABI/testing/sysfs-kernel-corral` describes it.
+
+mod features;
+mod groups;
+mod input;
+mod plugins;
+mod settings;
+
+pub(crate) use groups::GroupFiles;
+pub(crate) use plugins::plugin_files;
+
+use crate::{
+    counters::Counter,
+    framework::Framework,
+    refusal::{refusal, Outcome},
+};
+use core::fmt::Write;
+use kernel::{prelude::*, static_lock_class, sync::Arc};
+use kernel_ext::sysfs::{Access, Directory};
+
+/// The whole tree. The fields are dropped in this order, children first.
+pub(crate) struct Files {
+    _lent: Lent,
+    _events: Directory,
+    _features: Directory,
+    _root: Directory,
+}
+
+/// Takes back the directories that other parts fill.
+struct Lent(Arc<Framework>);
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.0.control.lock().plugin_files = None;
+        self.0.world.lock().machine.files = None;
+    }
+}
+
+impl Files {
+    pub(crate) fn new(framework: &Arc<Framework>) -> Result<Self> {
+        let mut root = Directory::in_kernel(c"corral", static_lock_class!())?;
+        let lent = Lent(framework.clone());
+        let plugins = root.child(c"plugins", static_lock_class!())?;
+        framework.control.lock().plugin_files = Some(plugins);
+        {
+            let mut world = framework.world.lock();
+            world.machine.files = Some(GroupFiles::new(&root)?);
+            world.machine_changed()?;
+        }
+
+        let mut events = root.child(c"events", static_lock_class!())?;
+        for (counter, name) in Counter::ALL {
+            add_value(&mut events, framework, name, move |framework, out| {
+                Ok(writeln!(
+                    out,
+                    "{}",
+                    framework.tracker.counters.read(counter)
+                )?)
+            })?;
+        }
+        let features = features::directory(&root, framework)?;
+        settings::add_files(&mut root, framework)?;
+        Ok(Self {
+            _lent: lent,
+            _events: events,
+            _features: features,
+            _root: root,
+        })
+    }
+}
+
+fn add_value(
+    directory: &mut Directory,
+    framework: &Arc<Framework>,
+    name: &str,
+    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+) -> Result {
+    let framework = framework.clone();
+    directory.add_read_only(name, move |out| show(&framework, out))
+}
+
+/// Adds a file that root can write. `store` gets trimmed, printable text, and its reason for a
+/// refusal goes to `last_error`.
+fn add_setting(
+    directory: &mut Directory,
+    framework: &Arc<Framework>,
+    (name, access): (&'static str, Access),
+    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+    store: impl Fn(&Arc<Framework>, &str) -> Outcome + Send + Sync + 'static,
+) -> Result {
+    let (reader, writer) = (framework.clone(), framework.clone());
+    let store = move |bytes: &[u8]| {
+        let stored = input::text(bytes).and_then(|text| store(&writer, text));
+        stored.map_err(|reason| {
+            *writer.last_error.lock() = Some(refusal!(reason.errno, "{name}: {reason}"));
+            reason.errno
+        })
+    };
+    directory.add(name, access, move |out| show(&reader, out), store)
+}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reads what root writes, or says what is wrong with it.
+
+use crate::{
+    refusal::{refusal, Outcome, Quoted},
+    world::{PathRule, Subject},
+};
+use corral_policy::{
+    parameters::{parse_number, Kind, ValueError},
+    Cpu, CpuListError, CpuSet,
+};
+use kernel::prelude::*;
+use kernel_ext::sysfs::MAX_BYTES;
+
+/// The value without the blanks around it. It is safe to print on a terminal.
+pub(super) fn text(bytes: &[u8]) -> Outcome<&str> {
+    if bytes.len() > MAX_BYTES {
+        return Err(refusal!(
+            E2BIG,
+            "the value is longer than {MAX_BYTES} bytes"
+        ));
+    }
+    match core::str::from_utf8(bytes.trim_ascii()) {
+        Ok(text) if !text.contains(char::is_control) => Ok(text),
+        _ => Err(refusal!(EINVAL, "the value is not one line of UTF-8 text")),
+    }
+}
+
+pub(super) fn value(text: &str, kind: Kind) -> Outcome<u64> {
+    kind.parse(text).map_err(|error| {
+        let errno = match error {
+            ValueError::Malformed => EINVAL,
+            ValueError::OutOfRange => ERANGE,
+        };
+        refusal!(errno, "{} is not {kind}", Quoted(text))
+    })
+}
+
+/// A CPU list, or `None` for `auto`.
+pub(super) fn cpus(text: &str) -> Outcome<Option<CpuSet>> {
+    let quoted = Quoted(text);
+    match CpuSet::parse(text) {
+        _ if text == "auto" => Ok(None),
+        Ok(cpus) if !cpus.is_empty() => Ok(Some(cpus)),
+        Err(CpuListError::TooLarge) => {
+            let limit = Cpu::LIMIT;
+            Err(refusal!(
+                ERANGE,
+                "{quoted} names a CPU that is not below {limit}"
+            ))
+        }
+        _ => Err(refusal!(
+            EINVAL,
+            "{quoted} is neither auto nor a CPU list such as 0-3,8"
+        )),
+    }
+}
+
+pub(super) fn subject(text: &str) -> Outcome<Subject> {
+    let quoted = Quoted(text);
+    match parse_number(text).map(i32::try_from) {
+        _ if text.starts_with('/') => Ok(Subject::Path(PathRule::parse(text)?)),
+        Some(Ok(pid @ 1..)) => Ok(Subject::Pid(pid)),
+        Some(_) => Err(refusal!(ERANGE, "{quoted} is out of range for a pid")),
+        None => Err(refusal!(
+            EINVAL,
+            "{quoted} is neither a pid nor a cgroup path starting with /"
+        )),
+    }
+}

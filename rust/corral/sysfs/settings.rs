@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The files at the top of the tree.
+
+use super::{add_setting, add_value, input};
+use crate::{
+    framework::Framework,
+    refusal::Outcome,
+    tracker::RuleKind,
+    world::{Machine, Scope, Settings},
+};
+use core::fmt::{self, Write};
+use corral_policy::{parameters::Kind, topology::GroupBy, CpuSet};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
+use kernel_ext::sysfs::{
+    Access::{self, ReadWrite},
+    Directory, MAX_BYTES,
+};
+
+const SCOPES: [Scope; 2] = [Scope::Attached, Scope::All];
+const SCOPE: Kind = Kind::choice(&["attached", "all"]);
+const GROUP_BY: Kind = Kind::choice(&GroupBy::NAMES);
+
+pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    add_plugin_files(root, framework)?;
+    add_rule_files(root, framework)?;
+    add_machine_files(root, framework)?;
+    add_value(
+        root,
+        framework,
+        "last_error",
+        |framework, out| match &*framework.last_error.lock() {
+            Some(refusal) => Ok(writeln!(out, "{refusal}")?),
+            None => Ok(writeln!(out)?),
+        },
+    )
+}
+
+fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    fn control(framework: &Framework) -> kernel::sync::MutexGuard<'_, crate::control::Control> {
+        let mut control = framework.control.lock();
+        control.reap();
+        control
+    }
+
+    let show = |framework: &Framework, out: &mut dyn Write| {
+        let control = control(framework);
+        let mut names = control.active().map(|plugin| plugin.name);
+        out.write_str(names.next().unwrap_or("none"))?;
+        names.try_for_each(|name| write!(out, " {name}"))?;
+        Ok(writeln!(out)?)
+    };
+    add_setting(
+        root,
+        framework,
+        ("plugin", ReadWrite),
+        show,
+        |framework, names| framework.control.lock().switch(framework, names),
+    )?;
+    add_value(root, framework, "state", |framework, out| {
+        Ok(writeln!(out, "{}", control(framework).state())?)
+    })?;
+    add_value(root, framework, "last_exit", |framework, out| {
+        let control = control(framework);
+        let text = control.last_exit.as_ref().and_then(|it| it.to_str().ok());
+        Ok(writeln!(out, "{:.1000}", text.unwrap_or(""))?)
+    })
+}
+
+fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    let unreadable = |_: &Framework, _: &mut dyn Write| Err(EPERM);
+    for kind in RuleKind::ALL {
+        let file = (kind.name(), Access::Write);
+        add_setting(root, framework, file, unreadable, move |framework, text| {
+            let subject = input::subject(text)?;
+            framework.manage(|world| world.add_rule(kind, subject))
+        })?;
+    }
+    add_setting(
+        root,
+        framework,
+        ("detach", Access::Write),
+        unreadable,
+        |framework, text| {
+            let subject = input::subject(text)?;
+            framework.manage(|world| world.remove_rules(subject))
+        },
+    )?;
+    add_value(root, framework, "rules", show_rules)?;
+    add_value(root, framework, "managed", |framework, out| {
+        Ok(writeln!(
+            out,
+            "{}",
+            framework.world.lock().managed_threads()
+        )?)
+    })?;
+
+    let show = |framework: &Framework, out: &mut dyn Write| {
+        show_value(out, SCOPE, framework.world.lock().rules.scope as u64)
+    };
+    add_setting(
+        root,
+        framework,
+        ("scope", ReadWrite),
+        show,
+        |framework, text| {
+            let scope = choose(&SCOPES, text, SCOPE)?;
+            framework.manage(|world| {
+                world.set_scope(scope);
+                Ok(())
+            })
+        },
+    )?;
+
+    let show = |framework: &Framework, out: &mut dyn Write| {
+        show_value(
+            out,
+            Kind::flag(),
+            framework.self_attach.load(Relaxed).into(),
+        )
+    };
+    add_setting(
+        root,
+        framework,
+        ("self_attach", ReadWrite),
+        show,
+        |framework, text| {
+            let allowed = input::value(text, Kind::flag())? != 0;
+            framework.self_attach.store(allowed, Relaxed);
+            Ok(())
+        },
+    )
+}
+
+fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    type Current = fn(&Machine) -> &CpuSet;
+    type Chosen = fn(&mut Settings) -> &mut Option<CpuSet>;
+    let lists: [(&str, Current, Chosen); 2] = [
+        ("cpus", |it| &it.usable, |it| &mut it.cpus),
+        ("big_cpus", |it| &it.big, |it| &mut it.big_cpus),
+    ];
+    for (name, current, chosen) in lists {
+        let show = move |framework: &Framework, out: &mut dyn Write| {
+            Ok(writeln!(
+                out,
+                "{}",
+                current(&framework.world.lock().machine)
+            )?)
+        };
+        add_setting(
+            root,
+            framework,
+            (name, ReadWrite),
+            show,
+            move |framework, text| {
+                let cpus = input::cpus(text)?;
+                let mut world = framework.world.lock();
+                cpus.iter().try_for_each(|cpus| world.check_cpus(cpus))?;
+                world.configure(|settings| *chosen(settings) = cpus)
+            },
+        )?;
+    }
+
+    let show = |framework: &Framework, out: &mut dyn Write| {
+        let group_by = framework.world.lock().machine.settings.group_by;
+        show_value(out, GROUP_BY, group_by as u64)
+    };
+    add_setting(
+        root,
+        framework,
+        ("group_by", ReadWrite),
+        show,
+        |framework, text| {
+            let group_by = choose(&GroupBy::ALL, text, GROUP_BY)?;
+            let mut world = framework.world.lock();
+            world.configure(|settings| settings.group_by = group_by)
+        },
+    )
+}
+
+fn choose<T: Copy>(choices: &[T], text: &str, kind: Kind) -> Outcome<T> {
+    let index = input::value(text, kind)? as usize;
+    Ok(*choices.get(index).ok_or(EINVAL)?)
+}
+
+pub(super) fn show_value(out: &mut dyn Write, kind: Kind, value: u64) -> Result {
+    kind.write(value, out)?;
+    Ok(writeln!(out)?)
+}
+
+/// Lists as many rules as fit in a page, and counts the rest.
+fn show_rules(framework: &Framework, out: &mut dyn Write) -> Result {
+    struct Length(usize);
+    impl Write for Length {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 += text.len();
+            Ok(())
+        }
+    }
+    const ROOM: usize = MAX_BYTES - "# 4294967295 more\n".len();
+
+    let mut world = framework.world.lock();
+    world.catch_up();
+    let (mut length, mut omitted) = (Length(0), 0u32);
+    world.rules.list(|line| {
+        let fits = writeln!(length, "{line}").is_ok() && length.0 <= ROOM;
+        omitted += u32::from(!fits || writeln!(out, "{line}").is_err());
+    });
+    if omitted > 0 {
+        writeln!(out, "# {omitted} more")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Observes: what the hooks record about threads and applications.
+//!
+//! Hooks never sleep and take no global lock. They keep the accounts, and flag a thread for the
+//! housekeeper when it needs more than that.
+
+mod account;
+mod affinity;
+mod hooks;
+mod subscribers;
+mod thread;
+
+pub(crate) use account::{tick_ns, Account};
+pub(crate) use affinity::Limits;
+pub(crate) use subscribers::{Backlog, Seat, Subscribers, STOP};
+pub(crate) use thread::{Marks, PidRule, RuleKind, ThreadEntry, LONGEST_FORK_NS};
+
+use crate::counters::Counters;
+use corral_policy::{CoreType, CpuSet, Event, EventKind, ThreadId};
+use kernel::{
+    alloc::Flags,
+    cpu::CpuId,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, AtomicFlag, Full, Relaxed},
+        Arc, ArcBorrow,
+    },
+    task::Task,
+    time::{ClockSource, Monotonic},
+};
+use kernel_ext::{doorbell::Doorbell, percpu::PerCpu, task::TaskExt, task_map::TaskMap};
+use thread::{Thread, ThreadState};
+
+/// The reason that wakes the housekeeper.
+pub(crate) const WORK: u32 = 1;
+
+pub(crate) fn now_ns() -> u64 {
+    Monotonic::ktime_get() as u64
+}
+
+#[pin_data]
+pub(crate) struct Tracker {
+    /// The threads that are managed, carry a pid rule, or are yet to get their affinity back.
+    pub(crate) threads: TaskMap<Thread>,
+    #[pin]
+    pub(crate) subscribers: Subscribers,
+    #[pin]
+    pub(crate) housekeeper: Doorbell,
+    pub(crate) counters: Counters,
+    /// A cgroup rule or `scope=all` may claim a task that no tracked thread has forked.
+    pub(crate) claims_strangers: AtomicFlag,
+    scan_wanted: AtomicFlag,
+    is_big: PerCpu<AtomicFlag>,
+    next_thread_id: Atomic<u64>,
+    /// The address of the mask that Corral itself is setting, and whether the hook has seen it.
+    own_mask: Atomic<usize>,
+    own_mask_seen: AtomicFlag,
+}
+
+impl Tracker {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let tracker = try_pin_init!(Self {
+            threads: TaskMap::new()?,
+            subscribers <- Subscribers::new(),
+            housekeeper <- Doorbell::new(),
+            counters: Counters::new(),
+            claims_strangers: AtomicFlag::new(false),
+            scan_wanted: AtomicFlag::new(false),
+            is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
+            next_thread_id: Atomic::new(1),
+            own_mask: Atomic::new(0),
+            own_mask_seen: AtomicFlag::new(false),
+        });
+        Arc::pin_init(tracker, GFP_KERNEL)
+    }
+
+    pub(crate) fn wake_housekeeper(&self) {
+        self.housekeeper.ring(WORK);
+    }
+
+    /// Asks the housekeeper to check every task on the machine against the rules.
+    pub(crate) fn request_scan(&self) {
+        self.scan_wanted.xchg(true, Full);
+        self.wake_housekeeper();
+    }
+
+    pub(crate) fn take_scan_request(&self) -> bool {
+        self.scan_wanted.xchg(false, Full)
+    }
+
+    fn request_review(&self, thread: ArcBorrow<'_, ThreadEntry>) {
+        self.threads.flag(thread);
+        self.wake_housekeeper();
+    }
+
+    /// The record of `task`, which is made if there is none.
+    pub(crate) fn track(&self, task: &Task, flags: Flags) -> Result<Arc<ThreadEntry>> {
+        let id = ThreadId(self.next_thread_id.fetch_add(1, Relaxed));
+        self.threads
+            .get_or_insert(task, Thread::new(id, task), flags)
+    }
+
+    /// Moves `thread` to `account`. Returns the account it left if that is empty now.
+    pub(crate) fn transfer(
+        &self,
+        thread: &ThreadEntry,
+        account: Option<Arc<Account>>,
+    ) -> Option<Arc<Account>> {
+        let mut state = thread.state.lock();
+        let last_thread = state.account.as_ref().is_some_and(|left| left.leave());
+        if state.runnable {
+            state.account.iter().for_each(|a| a.count_runnable(false));
+        }
+        self.emit(thread, &state, EventKind::Free { last_thread });
+        let left = state.account.take();
+        if let Some(account) = account {
+            let new_application = account.join();
+            state.runnable = thread.task().is_runnable() && !state.exited;
+            self.enter(thread, &mut state, account, new_application);
+        }
+        drop(state);
+        left.filter(|_| last_thread)
+    }
+
+    /// Puts `thread` in `account`, which counts it as a member already.
+    fn enter(
+        &self,
+        thread: &Thread,
+        state: &mut ThreadState,
+        account: Arc<Account>,
+        new_application: bool,
+    ) {
+        if state.runnable {
+            account.count_runnable(true);
+        }
+        state.account = Some(account);
+        self.emit(thread, state, EventKind::Fork { new_application });
+    }
+
+    fn set_runnable(&self, thread: &Thread, state: &mut ThreadState, runnable: bool) {
+        let runnable = runnable && !state.exited;
+        if core::mem::replace(&mut state.runnable, runnable) == runnable {
+            return;
+        }
+        if let Some(account) = &state.account {
+            account.count_runnable(runnable);
+        }
+        let kind = match runnable {
+            true => EventKind::Active,
+            false => EventKind::Inactive,
+        };
+        self.emit(thread, state, kind);
+    }
+
+    /// Catches up with the wake-ups and blocks that passed while their hooks were off.
+    pub(crate) fn recount_runnable(&self) {
+        for thread in self.threads.iter() {
+            let mut state = thread.state.lock();
+            self.set_runnable(&thread, &mut state, thread.task().is_runnable());
+        }
+    }
+
+    pub(crate) fn note_exit(&self, thread: &Thread) {
+        let mut state = thread.state.lock();
+        if !state.exited {
+            self.set_runnable(thread, &mut state, false);
+            state.exited = true;
+            self.emit(thread, &state, EventKind::Exit);
+        }
+    }
+
+    fn emit(&self, thread: &Thread, state: &ThreadState, kind: EventKind) {
+        if let Some(account) = &state.account {
+            self.subscribers.queue(Event {
+                thread: thread.id,
+                application: account.id,
+                kind,
+            });
+        }
+    }
+
+    /// Sets the affinity of `task` without the hook taking that for the user's wish, and says
+    /// whether the hook saw the call. The caller holds the world's lock.
+    pub(crate) fn impose(&self, task: &Task, cpus: &CpuSet) -> Result<bool> {
+        self.own_mask.store(cpus.0.as_ptr().addr(), Relaxed);
+        let result = kernel_ext::affinity::set(task, &cpus.0);
+        self.own_mask.store(0, Relaxed);
+        let seen = self.own_mask_seen.xchg(false, Relaxed);
+        result.map(|()| seen)
+    }
+
+    pub(crate) fn set_core_type(&self, cpu: CpuId, core_type: CoreType) {
+        if let Some(is_big) = self.is_big.get(cpu) {
+            is_big.store(core_type == CoreType::Big, Relaxed);
+        }
+    }
+
+    pub(crate) fn core_type(&self, cpu: u32) -> Option<CoreType> {
+        match self.is_big.get(CpuId::from_u32(cpu)?)?.load(Relaxed) {
+            true => Some(CoreType::Big),
+            false => Some(CoreType::Small),
+        }
+    }
+}

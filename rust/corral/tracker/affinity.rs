@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which part of a thread's affinity is its own, and which Corral has imposed.
+//!
+//! The kernel keeps one mask and does not know who set it. So a hook records every mask that
+//! anyone else sets. That hook runs before the kernel takes its lock, so a change can race with
+//! ours; `changes` shows it, and the enforcer tries again.
+
+use corral_policy::CpuSet;
+use kernel_ext::affinity::{Change, Masks};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Affinity {
+    /// The mask it would have without Corral.
+    own: CpuSet,
+    /// A copy of [`Masks::requested`]: the hook cannot read it, and CPU hotplug can erase it.
+    requested: Option<CpuSet>,
+    /// The mask that Corral may have left in place of `own`.
+    imposed: Option<CpuSet>,
+    /// Whether Corral has ever set this mask, or one it was copied from.
+    touched: bool,
+    /// How many changes the hook has seen. While it is 0, one may have passed the hook before
+    /// the thread was tracked, so a mask that is not ours is believed.
+    changes: u64,
+}
+
+/// The CPUs that no placement may leave.
+pub(crate) struct Limits {
+    pub(crate) active: CpuSet,
+    /// The active CPUs among `cpus`.
+    pub(crate) usable: CpuSet,
+}
+
+/// What the enforcer has to do, between [`Affinity::begin`] and [`Affinity::finish`].
+pub(crate) struct Step {
+    /// The mask to set, unless the thread has it already.
+    pub(crate) write: Option<CpuSet>,
+    /// The last CPU of the imposed mask has gone offline.
+    pub(crate) stranded: bool,
+    /// The placement had no CPU that the thread may use.
+    pub(crate) missed: bool,
+    was_imposed: bool,
+    changes: u64,
+}
+
+impl Affinity {
+    pub(super) fn new(masks: &Masks) -> Self {
+        Self {
+            own: CpuSet(masks.allowed),
+            requested: masks.requested.map(CpuSet),
+            imposed: None,
+            touched: false,
+            changes: 0,
+        }
+    }
+
+    pub(crate) fn own(&self) -> &CpuSet {
+        &self.own
+    }
+
+    pub(crate) fn requested(&self) -> Option<CpuSet> {
+        self.requested
+    }
+
+    pub(crate) fn is_imposed(&self) -> bool {
+        self.imposed.is_some()
+    }
+
+    pub(crate) fn is_touched(&self) -> bool {
+        self.touched
+    }
+
+    /// Records someone else's change, as `__set_cpus_allowed_ptr` is about to make it.
+    pub(super) fn record(&mut self, change: &Change<'_>, active: &CpuSet) {
+        let mask = CpuSet(change.mask());
+        let (own, requested) = match change.is_request() {
+            true => (mask, change.requested().map(CpuSet)),
+            false => {
+                let within = self.requested.and_then(|wish| (mask & wish).non_empty());
+                (within.unwrap_or(mask), self.requested)
+            }
+        };
+        // Otherwise the kernel refuses it.
+        if own.overlaps(active) {
+            (self.own, self.requested) = (own, requested);
+            self.changes += 1;
+        }
+    }
+
+    /// Corrects the record of a new child, whose mask is a copy of one that `parent` has had.
+    pub(super) fn inherit(&mut self, parent: &Self) {
+        // A child that has been given a mask since, by its new cpuset say, owns that one.
+        if parent.touched && self.changes == 0 {
+            *self = Self {
+                imposed: Some(self.own),
+                changes: 1,
+                ..*parent
+            };
+        }
+    }
+
+    /// Decides on the mask for a thread that has `masks` and should be on `placement`.
+    pub(crate) fn begin(
+        &mut self,
+        masks: &Masks,
+        placement: Option<&CpuSet>,
+        limits: &Limits,
+    ) -> Step {
+        let actual = CpuSet(masks.allowed);
+        let mut stranded = self.imposed.is_some_and(|it| !it.overlaps(&limits.active));
+        let believed = match self.own.overlaps(&limits.active) {
+            // With all its own CPUs gone, Linux would have picked a new mask in any case.
+            false => actual.overlaps(&limits.active),
+            true => !stranded && self.changes == 0 && actual != self.imposed.unwrap_or(self.own),
+        };
+        if believed {
+            (self.own, self.requested) = (actual, masks.requested.map(CpuSet));
+            (self.imposed, stranded) = (None, false);
+        }
+
+        let permitted = self.own & limits.usable;
+        let placed = placement.map(|&cpus| (cpus & permitted).non_empty());
+        let wanted = match placed {
+            Some(placed) => placed.or(permitted.non_empty()).unwrap_or(self.own),
+            None => self.own,
+        };
+        let was_imposed = self.imposed.is_some();
+        let ours = was_imposed || wanted != self.own;
+        if ours {
+            (self.imposed, self.touched) = (Some(wanted), true);
+        }
+        Step {
+            write: (ours && wanted != actual).then_some(wanted),
+            stranded,
+            missed: placed == Some(None),
+            was_imposed,
+            changes: self.changes,
+        }
+    }
+
+    /// Records how `step` went. Returns false if a change raced with it.
+    pub(crate) fn finish(&mut self, step: &Step, masks: &Masks, succeeded: bool) -> bool {
+        let undisturbed = self.changes == step.changes;
+        if !succeeded {
+            self.imposed = step.was_imposed.then_some(CpuSet(masks.allowed));
+        } else if undisturbed && self.imposed == Some(self.own) {
+            self.imposed = None;
+        }
+        undisturbed
+    }
+}

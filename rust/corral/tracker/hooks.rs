@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What each hook does. All of them leave after one hash lookup if the task is not tracked.
+
+use super::{now_ns, Seat, ThreadEntry, Tracker};
+use crate::counters::Counter;
+use corral_policy::{Cpu, CpuSet, EventKind, Subscriptions};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, rcu, ArcBorrow},
+    task::Task,
+};
+use kernel_ext::{
+    affinity::{self, Change},
+    cpu,
+    sched_hooks::{Observer, CLONE_INTO_CGROUP, CLONE_THREAD},
+    task::TaskExt,
+};
+
+impl Tracker {
+    #[inline]
+    fn if_tracked(&self, task: &Task, work: impl FnOnce(ArcBorrow<'_, ThreadEntry>)) {
+        let rcu = rcu::read_lock();
+        if let Some(thread) = self.threads.get(task, &rcu) {
+            work(thread);
+        }
+    }
+
+    fn hand_down(&self, parent: &ThreadEntry, child: &ThreadEntry, clone_flags: u64) {
+        let (account, marks, affinity) = {
+            let state = parent.state.lock();
+            // The review that follows every fork has the last word on the application.
+            let account = state.account.as_ref().filter(|account| {
+                clone_flags & CLONE_INTO_CGROUP == 0
+                    && (clone_flags & CLONE_THREAD != 0 || account.keeps_children)
+            });
+            // Counted while the parent's lock keeps the counts above zero.
+            account.inspect(|account| _ = account.join());
+            for rule in state.marks.iter().flatten() {
+                rule.carriers.add(1, Relaxed);
+            }
+            (account.cloned(), state.marks.clone(), state.affinity)
+        };
+        let mut state = child.state.lock();
+        state.marks = marks;
+        state.affinity.inherit(&affinity);
+        state.runnable = true;
+        if let Some(account) = account {
+            self.enter(child, &mut state, account, false);
+        }
+    }
+
+    /// Without a record nothing could be undone later, so it is undone now. That does not sleep,
+    /// since the child is on no run queue.
+    fn abandon(&self, parent: &ThreadEntry, child: &Task) {
+        self.counters.bump(Counter::UntrackedForks);
+        let inherited = parent.state.lock().affinity;
+        if inherited.is_touched() && affinity::set(child, &inherited.own().0).is_err() {
+            self.counters.bump(Counter::FailedPlacements);
+        }
+        self.request_scan();
+    }
+}
+
+impl Observer for Tracker {
+    fn forking(&self) {
+        self.if_tracked(current!(), |parent| parent.set_forking(true));
+    }
+
+    fn forked(&self, child: &Task, clone_flags: u64) {
+        if let Some(parent) = self.threads.find(current!()) {
+            match self.track(child, GFP_ATOMIC) {
+                Ok(child) => self.hand_down(&parent, &child, clone_flags),
+                Err(_) => self.abandon(&parent, child),
+            }
+            parent.set_forking(false);
+        } else if self.claims_strangers.load(Relaxed)
+            && !child.is_kernel_thread()
+            && (clone_flags & CLONE_INTO_CGROUP != 0 || current!().is_kernel_thread())
+        {
+            self.request_scan();
+        }
+        self.if_tracked(child, |child| {
+            child.state.lock().announced = true;
+            self.request_review(child);
+        });
+    }
+
+    fn executed(&self, task: &Task) {
+        self.if_tracked(task, |thread| {
+            let state = thread.state.lock();
+            self.emit(&thread, &state, EventKind::Exec);
+            if state.slot.is_some() {
+                self.request_review(thread);
+            }
+        });
+    }
+
+    fn exiting(&self, task: &Task) {
+        self.if_tracked(task, |thread| {
+            self.note_exit(&thread);
+            self.request_review(thread);
+        });
+    }
+
+    fn cgroup_changed(&self) {
+        if self.claims_strangers.load(Relaxed) {
+            self.request_scan();
+        }
+    }
+
+    fn affinity_changing(&self, task: &Task, change: &Change<'_>) {
+        if change.comes_from_set(self.own_mask.load(Relaxed)) {
+            self.own_mask_seen.store(true, Relaxed);
+            return;
+        }
+        if task.is_unborn() && !task.is_kernel_thread() {
+            if change.copies_caller() {
+                return;
+            }
+            // The fork hook is yet to run, and must not give this child its parent's mask.
+            if self.track(task, GFP_ATOMIC).is_err() {
+                self.counters.bump(Counter::FailedAllocations);
+            }
+        }
+        self.if_tracked(task, |thread| {
+            let active = CpuSet(cpu::active());
+            let mut state = thread.state.lock();
+            state.affinity.record(change, &active);
+            if state.affinity.is_imposed() {
+                self.request_review(thread);
+            }
+        });
+    }
+
+    fn woken(&self, task: &Task) {
+        self.if_tracked(task, |thread| {
+            self.set_runnable(&thread, &mut thread.state.lock(), true);
+        });
+    }
+
+    fn blocked(&self, task: &Task) {
+        self.if_tracked(task, |thread| {
+            self.set_runnable(&thread, &mut thread.state.lock(), false);
+        });
+    }
+
+    fn migrating(&self, task: &Task, cpu: u32) {
+        self.if_tracked(task, |thread| {
+            let state = thread.state.lock();
+            if let Some(slot) = &state.slot {
+                slot.set_core_type(self.core_type(cpu));
+            }
+            if let (Some(from), Some(to)) = (Cpu::new(task.cpu()), Cpu::new(cpu)) {
+                if from != to {
+                    self.emit(&thread, &state, EventKind::Migrate { from, to });
+                }
+            }
+        });
+    }
+
+    fn tick(&self) {
+        self.if_tracked(current!(), |thread| {
+            let mut state = thread.state.lock();
+            // A thread that was adopted on its way to sleep may have stayed awake after all.
+            self.set_runnable(&thread, &mut state, true);
+            if let Some(cpu) = Cpu::new(thread.task().cpu()) {
+                self.emit(&thread, &state, EventKind::Tick { cpu });
+            }
+            let seats = self.subscribers.seats(Subscriptions::ACTIVITY);
+            if (state.account.as_ref()).is_some_and(|account| account.sample(now_ns(), seats)) {
+                let doorbell = self.subscribers.doorbell(Seat::Placement);
+                doorbell.ring(Subscriptions::ACTIVITY.0);
+            }
+        });
+    }
+}

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The record of one thread.
+
+use super::{account::Account, affinity::Affinity, now_ns};
+use crate::page::Slot;
+use corral_policy::{ApplicationId, ThreadId};
+use kernel::{
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, AtomicFlag, Full, Relaxed},
+        barrier::smp_mb,
+        Arc,
+    },
+    task::{Pid, Task},
+};
+use kernel_ext::{new_raw_spinlock, raw_spinlock::RawSpinLock, task::TaskExt, task_map::Entry};
+
+/// A fork that fails does not say so, so one that takes longer than this is taken for failed.
+pub(crate) const LONGEST_FORK_NS: u64 = 10_000_000_000;
+
+pub(crate) type ThreadEntry = Entry<Thread>;
+
+#[pin_data]
+pub(crate) struct Thread {
+    pub(crate) id: ThreadId,
+    /// When the fork that it is in began, or 0.
+    forking_since_ns: Atomic<u64>,
+    #[pin]
+    pub(crate) state: RawSpinLock<ThreadState>,
+}
+
+/// Take a reference out of here before dropping it: nothing may be freed under the lock.
+pub(crate) struct ThreadState {
+    /// Its application, if it is managed.
+    pub(crate) account: Option<Arc<Account>>,
+    pub(crate) marks: Marks,
+    pub(crate) slot: Option<Slot>,
+    pub(crate) affinity: Affinity,
+    /// Whether `account` counts it as runnable.
+    pub(super) runnable: bool,
+    pub(super) exited: bool,
+    /// The fork hook is done with it.
+    pub(super) announced: bool,
+    /// It has left the map.
+    pub(crate) forgotten: bool,
+}
+
+impl Thread {
+    pub(super) fn new(id: ThreadId, task: &Task) -> impl PinInit<Self> + '_ {
+        pin_init!(Self {
+            id,
+            forking_since_ns: Atomic::new(0),
+            state <- new_raw_spinlock!(ThreadState::new(task), c"corral::Thread::state"),
+        })
+    }
+
+    pub(crate) fn application(&self) -> Option<ApplicationId> {
+        self.state.lock().account.as_ref().map(|account| account.id)
+    }
+
+    pub(super) fn set_forking(&self, forking: bool) {
+        // Fully ordered, to pair with `may_be_forking`: either the fork copies the restored
+        // mask, or the restorer sees the fork.
+        let since_ns = if forking { now_ns().max(1) } else { 0 };
+        self.forking_since_ns.xchg(since_ns, Full);
+    }
+
+    /// Whether a child may be on its way with a copy of an earlier mask.
+    pub(crate) fn may_be_forking(&self) -> bool {
+        smp_mb(Full);
+        let since_ns = self.forking_since_ns.load(Relaxed);
+        since_ns != 0 && now_ns().saturating_sub(since_ns) < LONGEST_FORK_NS
+    }
+}
+
+impl ThreadState {
+    fn new(task: &Task) -> Self {
+        Self {
+            account: None,
+            marks: Marks::default(),
+            slot: None,
+            affinity: Affinity::new(&kernel_ext::affinity::get(task)),
+            runnable: false,
+            exited: false,
+            announced: false,
+            forgotten: false,
+        }
+    }
+
+    /// Whether the fork hook has yet to fill in this record of `task`.
+    pub(crate) fn is_premature(&self, task: &Task) -> bool {
+        !self.announced && task.is_unborn()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum RuleKind {
+    Attach,
+    Exclude,
+}
+
+impl RuleKind {
+    pub(crate) const ALL: [Self; 2] = [Self::Attach, Self::Exclude];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Attach => "attach",
+            Self::Exclude => "exclude",
+        }
+    }
+}
+
+/// The pid rules that a thread carries and hands down, indexed by [`RuleKind`].
+pub(crate) type Marks = [Option<Arc<PidRule>>; 2];
+
+/// A rule for a process and its future children. It ends with the last thread that carries it.
+pub(crate) struct PidRule {
+    pub(crate) id: u64,
+    pub(crate) kind: RuleKind,
+    /// A task of the process, and the pid it had in the initial namespace.
+    pub(crate) process: ARef<Task>,
+    pub(crate) pid: Pid,
+    /// Its carriers drop it at their next review.
+    pub(crate) revoked: AtomicFlag,
+    /// Raised by the fork hook, under the lock of a carrier; lowered only by the world.
+    pub(crate) carriers: Atomic<u32>,
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Enforces: who is managed, as which application, and under which plan.
+//!
+//! Everything here is level-triggered. A *review* compares one thread with the rules and the
+//! plan, and repairs the difference; undoing is a review against no plan. So a hook only has to
+//! ask for a review, and a step that fails is simply tried again.
+
+mod applications;
+mod clients;
+mod enforce;
+mod machine;
+mod membership;
+mod path_rule;
+mod rules;
+mod snapshot;
+
+pub(crate) use machine::{Machine, Settings};
+pub(crate) use path_rule::PathRule;
+pub(crate) use rules::{Scope, Subject};
+
+use crate::{counters::Counter, tracker::Tracker};
+use applications::Applications;
+use clients::Clients;
+use corral_policy::Plan;
+use kernel::{prelude::*, sync::Arc};
+use rules::Rules;
+
+pub(crate) struct World {
+    tracker: Arc<Tracker>,
+    pub(crate) machine: Machine,
+    pub(crate) rules: Rules,
+    applications: Applications,
+    clients: Clients,
+    /// The plan of the plugin that owns placement.
+    plan: Plan,
+    /// Something was left undone, and all threads should be reviewed again in a while.
+    unfinished: bool,
+}
+
+impl World {
+    pub(crate) fn new(tracker: Arc<Tracker>) -> Result<Self> {
+        Ok(Self {
+            tracker,
+            machine: Machine::default(),
+            rules: Rules::new()?,
+            applications: Applications::default(),
+            clients: Clients::default(),
+            plan: Plan::default(),
+            unfinished: false,
+        })
+    }
+
+    /// Whether there is nothing that the hooks would have to follow.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.rules.is_empty() && self.tracker.threads.is_empty()
+    }
+
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.unfinished
+    }
+
+    /// Tries again whatever was left undone.
+    pub(crate) fn retry(&mut self) {
+        self.unfinished = false;
+        if self.machine.rebuild(&self.tracker).is_err() {
+            self.out_of_memory();
+        }
+        self.scan();
+    }
+
+    fn try_again_later(&mut self) {
+        self.unfinished = true;
+        self.tracker.wake_housekeeper();
+    }
+
+    fn out_of_memory(&mut self) {
+        self.tracker.counters.bump(Counter::FailedAllocations);
+        self.try_again_later();
+    }
+}

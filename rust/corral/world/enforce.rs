@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Applies the plan to threads, within the limits that users have set.
+
+use super::World;
+use crate::{
+    counters::Counter,
+    tracker::{Limits, ThreadEntry},
+};
+use corral_policy::{CpuSet, Plan};
+use kernel::task::Task;
+use kernel_ext::{affinity, cpu, kthread::cond_resched, task::TaskExt};
+
+/// After this many races in a row, the review that the racing change asked for takes over.
+const ATTEMPTS: usize = 4;
+
+impl World {
+    /// Replaces the plan in force with the checked `plan`. The empty plan undoes everything.
+    pub(crate) fn apply(&mut self, plan: Plan) {
+        self.plan = plan;
+        for (&id, application) in &self.applications.by_id {
+            let alarm = self.plan.grant(id).and_then(|grant| grant.alarm);
+            application.account.set_alarm(alarm);
+        }
+        let (tracker, limits) = (self.tracker.clone(), self.limits());
+        for thread in tracker.threads.iter() {
+            if !thread.state.lock().is_premature(thread.task()) {
+                self.enforce(&thread, &limits);
+            }
+            cond_resched();
+        }
+        self.publish_targets();
+    }
+
+    /// The active CPUs that `task` would have without Corral.
+    pub(crate) fn own_affinity(&self, task: &Task) -> CpuSet {
+        let recorded = self.tracker.threads.find(task).and_then(|thread| {
+            let state = thread.state.lock();
+            state.affinity.is_imposed().then(|| *state.affinity.own())
+        });
+        recorded.unwrap_or_else(|| CpuSet(affinity::get(task).allowed)) & CpuSet(cpu::active())
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        let active = CpuSet(cpu::active());
+        let usable = self.machine.usable & active;
+        Limits { active, usable }
+    }
+
+    pub(super) fn enforce(&mut self, thread: &ThreadEntry, limits: &Limits) {
+        for _ in 0..ATTEMPTS {
+            match self.place(thread, limits) {
+                Some(true) => return,
+                Some(false) => self.tracker.counters.bump(Counter::RacedPlacements),
+                None => {
+                    self.tracker.counters.bump(Counter::FailedPlacements);
+                    return self.try_again_later();
+                }
+            }
+        }
+    }
+
+    /// Returns whether nobody else changed the mask meanwhile, or `None` if the kernel refused.
+    fn place(&self, thread: &ThreadEntry, limits: &Limits) -> Option<bool> {
+        let (task, counters) = (thread.task(), &self.tracker.counters);
+        let placement = {
+            let state = thread.state.lock();
+            let account = state.account.as_ref().filter(|_| task.is_movable());
+            let placement = account.and_then(|it| self.plan.placement(it.id, thread.id));
+            let at_rest =
+                !state.affinity.is_imposed() && state.affinity.own().overlaps(&limits.active);
+            if task.is_exiting() || (placement.is_none() && at_rest) {
+                return Some(true);
+            }
+            placement
+        };
+
+        let masks = affinity::get(task);
+        let step = (thread.state.lock().affinity).begin(&masks, placement, limits);
+        if step.missed {
+            counters.bump(Counter::EmptyPlacements);
+        }
+        if step.stranded {
+            counters.bump(Counter::HotplugRescues);
+            let requested = thread.state.lock().affinity.requested();
+            if requested.is_some_and(|it| affinity::reinstate_requested(task, &it.0).is_err()) {
+                counters.bump(Counter::FailedAllocations);
+            }
+        }
+        let succeeded =
+            (step.write.as_ref()).is_none_or(|it| self.tracker.impose(task, it).is_ok());
+        let undisturbed = (thread.state.lock().affinity).finish(&step, &masks, succeeded);
+        succeeded.then_some(undisturbed)
+    }
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules that say which tasks are managed, and as which application.
+
+use super::{
+    applications::Origin,
+    path_rule::{ancestor, PathRule},
+};
+use crate::{
+    refusal::{refusal, Outcome},
+    tracker::{Marks, PidRule, RuleKind},
+};
+use core::fmt;
+use kernel::{
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        atomic::{Atomic, AtomicFlag, Relaxed},
+        rcu, Arc,
+    },
+    task::{Pid, Task},
+};
+use kernel_ext::{
+    cgroup::Cgroup,
+    task::{ProcessKey, TaskExt},
+};
+
+const MOST_PATH_RULES: usize = 1024;
+/// Holds the longest rule and one more component.
+const PATH_BUFFER_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Attached,
+    All,
+}
+
+/// What a rule names.
+pub(crate) enum Subject {
+    Pid(Pid),
+    Path(PathRule),
+}
+
+pub(crate) struct Rules {
+    pub(crate) scope: Scope,
+    pids: RBTree<(ProcessKey, RuleKind), Arc<PidRule>>,
+    paths: KVec<(RuleKind, PathRule)>,
+    last_id: u64,
+    path_buffer: KVec<u8>,
+}
+
+impl Rules {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            scope: Scope::Attached,
+            pids: RBTree::new(),
+            paths: KVec::new(),
+            last_id: 0,
+            path_buffer: KVec::from_elem(0, PATH_BUFFER_BYTES, GFP_KERNEL)?,
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pids.is_empty() && !self.claim_strangers()
+    }
+
+    /// Whether a task can be claimed that does not descend from a tracked one.
+    pub(super) fn claim_strangers(&self) -> bool {
+        self.scope == Scope::All || !self.paths.is_empty()
+    }
+
+    /// Visits each rule as a line of `rules`.
+    pub(crate) fn list(&self, mut line: impl FnMut(fmt::Arguments<'_>)) {
+        for (kind, path) in &self.paths {
+            line(format_args!("{} {path}", kind.name()));
+        }
+        for rule in self.pids.values() {
+            line(format_args!("{} {}", rule.kind.name(), rule.pid));
+        }
+    }
+
+    pub(super) fn add_path(&mut self, kind: RuleKind, path: PathRule) -> Outcome {
+        let rule = (kind, path);
+        if self.paths.contains(&rule) {
+            return Ok(());
+        } else if self.paths.len() >= MOST_PATH_RULES {
+            return Err(refusal!(
+                ENOSPC,
+                "there are {MOST_PATH_RULES} cgroup rules already"
+            ));
+        }
+        Ok(self.paths.push(rule, GFP_KERNEL)?)
+    }
+
+    pub(super) fn remove_path(&mut self, path: &PathRule) -> Outcome {
+        let before = self.paths.len();
+        self.paths.retain(|(_, rule)| rule != path);
+        match self.paths.len() < before {
+            true => Ok(()),
+            false => Err(refusal!(ENOENT, "no rule names {path}; see rules")),
+        }
+    }
+
+    /// The rule of `kind` for the process of `task`, which is made if there is none.
+    pub(super) fn add_process(&mut self, kind: RuleKind, task: &Task) -> Result<Arc<PidRule>> {
+        let key = (task.process(), kind);
+        if let Some(rule) = self.pids.get(&key) {
+            return Ok(rule.clone());
+        }
+        self.last_id += 1;
+        let rule = PidRule {
+            id: self.last_id,
+            kind,
+            process: task.into(),
+            pid: task.tgid(),
+            revoked: AtomicFlag::new(false),
+            carriers: Atomic::new(0),
+        };
+        let rule = Arc::new(rule, GFP_KERNEL)?;
+        self.pids
+            .try_create_and_insert(key, rule.clone(), GFP_KERNEL)?;
+        Ok(rule)
+    }
+
+    /// Ends `rule`, for the children that carry it too.
+    pub(super) fn revoke(&mut self, rule: &Arc<PidRule>) {
+        rule.revoked.store(true, Relaxed);
+        let key = (rule.process.process(), rule.kind);
+        if self.pids.get(&key).is_some_and(|it| Arc::ptr_eq(it, rule)) {
+            self.pids.remove(&key);
+        }
+    }
+
+    /// Ends the pid rules that `doomed` picks, and says whether there were any.
+    pub(super) fn revoke_all(&mut self, doomed: impl Fn(&PidRule) -> bool) -> bool {
+        let mut any = false;
+        let mut cursor = self.pids.cursor_front_mut();
+        while let Some(at) = cursor {
+            let (_, rule) = at.current();
+            cursor = if doomed(rule) {
+                rule.revoked.store(true, Relaxed);
+                any = true;
+                at.remove_current().0
+            } else {
+                at.move_next()
+            };
+        }
+        any
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.scope = Scope::Attached;
+        self.paths.clear();
+        self.revoke_all(|_| true);
+    }
+
+    /// The pid rules that `task` should carry: those of its process, or else the `inherited`.
+    pub(super) fn marks(&self, task: &Task, inherited: &Marks) -> Marks {
+        RuleKind::ALL.map(|kind| {
+            let own = self.pids.get(&(task.process(), kind));
+            let rule = own.or(inherited[kind as usize].as_ref());
+            rule.filter(|rule| !rule.revoked.load(Relaxed)).cloned()
+        })
+    }
+
+    /// The application of `task`: an exclusion beats a pid, which beats the deepest path, which
+    /// beats the scope.
+    pub(super) fn classify<'a>(
+        &'a mut self,
+        task: &'a Task,
+        marks: &'a Marks,
+    ) -> Option<Origin<'a>> {
+        let [attached, None] = marks else {
+            return None;
+        };
+        let mut deepest = None;
+        if !self.paths.is_empty() {
+            let rcu = rcu::read_lock();
+            let cgroup = Cgroup::of(task, &rcu);
+            let path = cgroup.path(&mut self.path_buffer);
+            let mut depth = None;
+            for (kind, rule) in &self.paths {
+                match (kind, rule.depth_in(path)) {
+                    (RuleKind::Exclude, Some(_)) => return None,
+                    (_, found) => depth = depth.max(found),
+                }
+            }
+            deepest = depth.and_then(|depth| {
+                let (id, path) = (cgroup.ancestor_id(depth)?, ancestor(path, depth));
+                Some(Origin::Cgroup { id, path })
+            });
+        }
+        let by_pid = attached.as_deref().map(Origin::Pid);
+        let by_scope = (self.scope == Scope::All).then_some(Origin::Scope(task));
+        by_pid.or(deepest).or(by_scope)
+    }
+}
