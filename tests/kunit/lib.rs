@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! KUnit suites: the policies as the kernel builds them, and the abstractions under `corral.ko`.
+//!
+//! Loading this module runs them. `tests/vm/kunit.sh` checks the results and their number.
+
+mod abstractions;
+mod elastic;
+#[path = "../../rust/policy/tests/scene/mod.rs"]
+mod scene;
+mod tasks;
+mod values;
+
+use corral::policy;
+use kernel::prelude::*;
+
+module! {
+    type: Suites,
+    name: "corral_kunit",
+    description: "KUnit tests of Corral",
+    license: "GPL",
+}
+
+struct Suites;
+
+impl kernel::Module for Suites {
+    fn init(_: &'static ThisModule) -> Result<Self> {
+        Ok(Self)
+    }
+}
