@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The workloads. Each is sized to run for about 2.5 s on four CPUs of `even8`.
+
+use crate::inputs;
+use crate::job::Program;
+use anyhow::Result;
+use std::fs;
+
+/// How a rigid program uses the four CPUs that a static split gives it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Class {
+    Serial,
+    Phased,
+    Busy,
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Serial => "serial",
+            Self::Phased => "phased",
+            Self::Busy => "busy",
+        }
+    }
+}
+
+pub struct Pair {
+    pub class: Class,
+    /// Has a thread count of its own choosing, four at most.
+    pub rigid: Program,
+    /// Spends its parallel time in dynamic or guided loops.
+    pub openmp: Program,
+}
+
+impl Pair {
+    pub fn name(&self) -> String {
+        format!("{}_{}", self.rigid.name, self.openmp.name)
+    }
+}
+
+/// Counts the primes up to `limit`. Of primecount's algorithms, Legendre's is the
+/// one that works in an OpenMP loop; the default has a load balancer of its own.
+pub fn primecount(limit: u64) -> Program {
+    Program::new("primecount", &format!("primecount --legendre {limit}"))
+}
+
+/// Compresses a file with several threads, then verifies the archive with one.
+pub fn backup(file: &str, threads: usize) -> Program {
+    let script = format!("pigz -n -p {threads} <{file} >backup.gz && gzip -t backup.gz");
+    Program::script("backup", &format!("{script} && cksum backup.gz"))
+}
+
+pub fn all() -> Vec<Pair> {
+    let bzip2 = Program::new("bzip2", "bzip2 -c 400k.txt");
+    let mut sqlite = Program::new("sqlite", "sqlite3 :memory:");
+    sqlite.command.push(
+        "SELECT value % 97, sum(value * value) FROM generate_series(1, 40000) GROUP BY 1".into(),
+    );
+    let archive = "sort 1000k.txt && pigz -c -n -p 4 3000k.txt";
+    let archive = Program::script("archive", archive);
+    let pigz = Program::new("pigz", "pigz -c -n -p 4 6000k.txt");
+    let batch = "for n in 1 2 3 4; do bzip2 -c 300k.txt >$n.bz2 & done; wait; cat ?.bz2";
+    let batch = Program::script("batch", batch);
+
+    let primecount = primecount(500_000_000_000);
+    let gm = Program::new("gm", "gm convert wide.ppm -paint 10 ppm:-");
+    let magick = Program::new("magick", "magick tall.ppm -fx u*u*u+(1-u)*u/2 ppm:-");
+    let stencil = Program::new("stencil", "bench-stencil 50");
+
+    [
+        (Class::Serial, bzip2, &primecount),
+        (Class::Serial, sqlite, &stencil),
+        (Class::Phased, backup("3000k.txt", 4), &gm),
+        (Class::Phased, archive, &magick),
+        (Class::Busy, pigz, &stencil),
+        (Class::Busy, batch, &primecount),
+    ]
+    .map(|(class, rigid, openmp)| Pair {
+        class,
+        rigid,
+        openmp: openmp.clone(),
+    })
+    .into()
+}
+
+/// Writes the files that the programs read into the working directory.
+pub fn make_inputs() -> Result<()> {
+    let text = inputs::text(6000 << 10);
+    for kibibytes in [300, 400, 1000, 3000, 6000] {
+        fs::write(format!("{kibibytes}k.txt"), &text[..kibibytes << 10])?;
+    }
+    fs::write("wide.ppm", inputs::image(256, 256))?;
+    fs::write("tall.ppm", inputs::image(24, 2048))?;
+    Ok(())
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs each program alone, to show that it is what its label says.
+
+use super::pairs::Pair;
+use super::variant::{Cgroups, Variant};
+use super::CPUS;
+use crate::job::Job;
+use crate::mix::{self, Summary};
+use crate::outputs::Outputs;
+use anyhow::Result;
+
+pub fn print(pairs: &[Pair], cgroups: &Cgroups, outputs: &mut Outputs) -> Result<()> {
+    println!("Each program alone (measured)\n");
+    println!("program     class   CPUs  seconds  CPU share");
+    let mut alone = |job: Job<'_>, class: &str| -> Result<()> {
+        let name = job.program.name;
+        let cpus = job.cpus.as_ref().map_or(CPUS, ExactSizeIterator::len);
+        let Summary {
+            wall, cpu_share, ..
+        } = Summary::of(&mix::run(&[job], 2, outputs)?[0]);
+        println!("{name:11} {class:7} {cpus:4} {wall:8.2} {cpu_share:10.2}");
+        Ok(())
+    };
+    for pair in pairs {
+        let [rigid, _] = Variant::Static.jobs(pair, cgroups, CPUS);
+        alone(rigid, pair.class.name())?;
+    }
+    for (index, pair) in pairs.iter().enumerate() {
+        if pairs[..index].iter().all(|seen| seen.openmp != pair.openmp) {
+            for variant in [Variant::Static, Variant::Oversubscribed] {
+                let [_, openmp] = variant.jobs(pair, cgroups, CPUS);
+                alone(openmp, "OpenMP")?;
+            }
+        }
+    }
+    Ok(())
+}

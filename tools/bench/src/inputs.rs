@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The programs' inputs, made from fixed seeds.
+
+use anyhow::{Context, Result};
+
+/// The SplitMix64 generator.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mut bits = self.0;
+        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (((bits >> 32) * bound as u64) >> 32) as usize
+    }
+}
+
+/// Moves into a new folder in the guest's memory, for inputs and outputs.
+pub fn enter_scratch_folder() -> Result<()> {
+    let folder = std::env::temp_dir().join(format!("corral-bench.{}", std::process::id()));
+    std::fs::create_dir(&folder)
+        .and_then(|()| std::env::set_current_dir(&folder))
+        .with_context(|| format!("cannot create {}", folder.display()))
+}
+
+/// Lines of made-up words, some more common than others, which compress much as prose does.
+pub fn text(bytes: usize) -> Vec<u8> {
+    let mut random = Random(1);
+    let mut words = vec![Vec::new(); 4096];
+    for word in &mut words {
+        let length = 2 + random.below(8);
+        word.extend((0..length).map(|_| b'a' + random.below(26) as u8));
+        word.push(if random.below(8) == 0 { b'\n' } else { b' ' });
+    }
+    let mut text = Vec::with_capacity(bytes + 16);
+    while text.len() < bytes {
+        let common = 1 + random.below(words.len());
+        text.extend_from_slice(&words[random.below(common)]);
+    }
+    text.truncate(bytes);
+    text
+}
+
+/// Coloured noise as a PPM image.
+pub fn image(width: usize, height: usize) -> Vec<u8> {
+    let mut random = Random(2);
+    let mut image = format!("P6\n{width} {height}\n255\n").into_bytes();
+    image.extend((0..3 * width * height).map(|_| random.below(256) as u8));
+    image
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_text_is_the_start_of_a_long_one() {
+        assert_eq!(text(1000), text(5000)[..1000]);
+    }
+}

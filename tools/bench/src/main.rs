@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Corral's benchmarks and demo. They load modules and make cgroups, so they
+//! belong in a guest: `tools/bench/run` and `tools/demo/run` start them there.
+
+mod cgroup;
+mod demo;
+mod elastic;
+mod inputs;
+mod job;
+mod mix;
+mod outputs;
+mod plugin;
+mod stats;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Corral's benchmarks and demo; run them through `make bench` and `make demo`.
+#[derive(Parser)]
+enum Command {
+    /// Compares corral_elastic with what an operator can do without it.
+    Elastic(elastic::Options),
+    /// Runs one pair of programs without and with corral_elastic.
+    Demo(demo::Options),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Elastic(options) => elastic::run(&options),
+        Command::Demo(options) => demo::run(&options),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("corral-bench: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
