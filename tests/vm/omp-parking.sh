@@ -1,0 +1,130 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The OpenMP preload and libcorral, against the real module.
+. tests/vm/lib.sh
+
+PRELOAD=$PWD/build/bin/libcorral_omp.so
+LIBCORRAL=$PWD/build/cargo/release/libcorral.so
+export OMP_CANCELLATION=true
+
+# A hang is the fault that these tests look for.
+run() { timeout --foreground 120 corralctl run -- "$@"; }
+
+cap_at_one_thread() {
+	modprobe corral_elastic
+	put plugins/elastic/max_threads 1
+}
+
+application() { corralctl status --json | jq -c ".applications[0] | $1"; }
+
+symbols() { nm -D "$@" | grep -o 'GOMP_[a-z0-9_]*' | sort -u; }
+
+test_the_loops_program_calls_every_entry_point() {
+	local defined
+	defined=$(symbols --defined-only "$PRELOAD")
+	is "" comm -23 - <(symbols --undefined-only build/bin/omp-{loops,edges}) <<<"$defined"
+}
+
+test_every_kind_of_loop_parks() {
+	cap_at_one_thread
+	run omp-loops parked
+}
+
+test_no_loop_parks_without_a_target() {
+	run omp-loops unparked
+}
+
+test_awkward_programs_survive_parking() {
+	cap_at_one_thread
+	run omp-edges parked
+}
+
+test_iterations_run_once_under_chaos() {
+	modprobe corral_test_chaos
+	run omp-loops
+	run omp-edges
+}
+
+test_a_higher_target_frees_parked_threads() {
+	confine_to 1 1
+	run omp-release "echo 4 >$SYS/plugins/test_chaos/target"
+}
+
+test_detaching_frees_parked_threads() {
+	cap_at_one_thread
+	run omp-release "echo \$PPID >$SYS/detach"
+}
+
+test_unloading_frees_parked_threads() {
+	cap_at_one_thread
+	run omp-release "rmmod corral_elastic"
+}
+
+test_a_program_that_stops_adapting_gets_its_cpus_back() {
+	local pid
+	cap_at_one_thread
+	spawn pid corralctl run -- omp-phases dynamic static...
+	eventually grep -qx 'Cpus_allowed_list:.[01]' "/proc/$pid/status"
+	eventually is 0-1 cpus_of "$pid"
+	is '[true,false]' application '[.has_runtime, .malleable]'
+}
+
+test_a_program_sees_its_own_affinity() {
+	confine_to 1
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	is $'2\n2\n1' run bash -ec '
+		until grep -qx "Cpus_allowed_list:.0" /proc/$$/status; do :; done
+		unset OMP_NUM_THREADS
+		nproc
+		omp-phases size
+		LD_PRELOAD= nproc'
+}
+
+test_other_programs_keep_nothing_open() {
+	local descriptors
+	descriptors=$(run bash -c 'nproc; ls -l /proc/$$/fd /proc/self/fd; cat /proc/$$/maps')
+	[[ $descriptors == *libcorral_omp.so* && $descriptors != */dev/corral* ]]
+}
+
+test_debian_programs_give_the_same_output() {
+	local picture=(magick -size 64x512 gradient: -fx 'u*u' -blur 0x2 -format %# info:)
+	local expected
+	expected=$("${picture[@]}")
+	modprobe corral_test_chaos
+	is "$expected" run "${picture[@]}"
+	is 4118054813 run primecount --legendre 1e11
+	run omp-blas
+}
+
+test_each_library_keeps_its_own_libgomp() {
+	local rename=s/libgomp.so.1/libgomp.so.X/ folder
+	folder=$(mktemp -d)
+	gcc -fopenmp -shared -fPIC -DLIBRARY tests/omp/copies.c -o "$folder/first.so"
+	sed "$rename" "$folder/first.so" >"$folder/second.so"
+	sed "$rename" "$(gcc -print-file-name=libgomp.so.1)" >"$folder/libgomp.so.X"
+	cap_at_one_thread
+	LD_LIBRARY_PATH=$folder run omp-copies first.so second.so
+}
+
+test_the_c_interface_reaches_the_kernel() {
+	confine_to 1 3
+	omp-libcorral "$LIBCORRAL" loaded
+}
+
+test_the_sample_follows_its_target() {
+	confine_to 1 3
+	spawn _ corralctl run -- corral-sample-malleable 4000000000 >/tmp/sample
+	eventually is "threads: 3" tail -n 1 /tmp/sample
+	rmmod corral_test_chaos
+	eventually is "threads: 8" tail -n 1 /tmp/sample
+}
+
+test_all_is_harmless_without_the_module() {
+	rmmod corral
+	omp-libcorral "$LIBCORRAL" absent
+	is $'threads: 8\n9592 primes below 100000' corral-sample-malleable 100000
+	OMP_WAIT_POLICY=passive LD_PRELOAD=$PRELOAD omp-loops unparked
+	is 2 env LD_PRELOAD="$PRELOAD" nproc
+}
+
+run_tests
