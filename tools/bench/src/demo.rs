@@ -88,7 +88,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn show_mix(jobs: &[Job<'_>; 2], cpus: usize, outputs: &mut Outputs) -> Result<[Summary; 2]> {
     for job in jobs {
-        println!("# {}", command_line(job));
+        println!("guest# {}", command_line(job));
     }
     let cgroups = jobs.each_ref().map(|job| job.cgroup);
     let (runs, samples) = sampler::during(cgroups, || mix::run(jobs, FULL_RUNS, outputs))?;

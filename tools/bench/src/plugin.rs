@@ -45,7 +45,7 @@ impl Plugin {
     }
 
     pub fn write(&self, file: &str, value: &str) -> Result<()> {
-        self.show(&format!("# echo {value} > {SYSFS}/{file}"));
+        self.show(&format!("guest# echo {value} > {SYSFS}/{file}"));
         if let Err(error) = fs::write(format!("{SYSFS}/{file}"), value) {
             let reason = self.read("last_error")?;
             bail!("cannot write {value} to {file}: {error}: {reason}");
@@ -69,13 +69,13 @@ impl Plugin {
     fn read(&self, file: &str) -> Result<String> {
         let path = format!("{SYSFS}/{file}");
         let value = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-        self.show(&format!("# cat {path}\n{}", value.trim()));
+        self.show(&format!("guest# cat {path}\n{}", value.trim()));
         Ok(value.trim().into())
     }
 
     fn run(&self, words: &[&str]) -> Result<()> {
         let line = words.join(" ");
-        self.show(&format!("# {line}"));
+        self.show(&format!("guest# {line}"));
         let status = Command::new(words[0]).args(&words[1..]).status();
         let status = status.with_context(|| format!("cannot run {line}"))?;
         ensure!(status.success(), "{line}: {status}");

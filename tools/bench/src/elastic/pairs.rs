@@ -66,7 +66,7 @@ pub fn all() -> Vec<Pair> {
     let primecount = primecount(500_000_000_000);
     let gm = Program::new("gm", "gm convert wide.ppm -paint 10 ppm:-");
     let magick = Program::new("magick", "magick tall.ppm -fx u*u*u+(1-u)*u/2 ppm:-");
-    let stencil = Program::new("stencil", "bench-stencil 50");
+    let stencil = Program::new("stencil", "bench-stencil 48");
 
     [
         (Class::Serial, bzip2, &primecount),
