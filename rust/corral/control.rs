@@ -42,6 +42,7 @@ pub(crate) struct Control {
     active: [Option<Runner>; 2],
     hooks: Hooks<Tracker>,
     following_tasks: bool,
+    following_migrations: bool,
     /// A kernel thread of our own, on which to try the affinity hook.
     pub(crate) test_subject: Option<ARef<Task>>,
     /// `plugins/` in sysfs.
@@ -58,6 +59,7 @@ impl Control {
             active: [None, None],
             hooks: Hooks::new(tracker),
             following_tasks: false,
+            following_migrations: false,
             test_subject: None,
             plugin_files: None,
             last_exit: None,
@@ -242,7 +244,12 @@ impl Control {
         for (hook, _) in Self::optional_hooks(needed).filter(|(_, wanted)| !wanted) {
             self.disable(hook);
         }
-        self.enable_hooks_for(needed)
+        self.enable_hooks_for(needed)?;
+        let migrations = needed.overlaps(Subscriptions::MIGRATE);
+        if !core::mem::replace(&mut self.following_migrations, migrations) && migrations {
+            framework.world.lock().refresh_slots();
+        }
+        Ok(())
     }
 
     fn optional_hooks(needed: Subscriptions) -> impl Iterator<Item = (Hook, bool)> {

@@ -10,13 +10,13 @@ use kernel::{
     mm::virt::VmaNew,
     prelude::*,
     sync::{aref::ARef, atomic::Relaxed, poll::PollTable, Arc},
-    task::{Kuid, Task},
+    task::Task,
     transmute::{AsBytes, FromBytes},
     uaccess::{UserSlice, UserSliceWriter},
 };
 use kernel_ext::{
     chardev::Device,
-    task::{self, TaskExt},
+    task::{self, caller_is_root, TaskExt},
 };
 
 #[repr(transparent)]
@@ -40,11 +40,6 @@ where
     let mut argument: Argument<T> = reader.read()?;
     change(&mut argument.0)?;
     writer.write(&argument)
-}
-
-/// Root of the initial namespace, as for the files in sysfs.
-fn caller_is_root() -> bool {
-    Kuid::current_euid().into_raw().val == 0
 }
 
 fn require_owner(page: &Page) -> Result {
@@ -78,13 +73,12 @@ impl Device for Framework {
 
     fn open(&self) -> Result<Arc<Page>> {
         let page = Page::new(current!())?;
-        self.world.lock().add_page(page.clone(), current!())?;
+        self.world.lock().add_page(page.clone())?;
         Ok(page)
     }
 
     fn release(&self, page: &Page) {
-        self.world.lock().remove_page(page);
-        if page.hints().is_some() {
+        if self.world.lock().remove_page(page) {
             self.tracker.subscribers.notify(Subscriptions::HINTS);
         }
     }
@@ -122,7 +116,7 @@ impl Device for Framework {
             }
             uapi::CORRAL_IOC_OWN_AFFINITY => exchange(argument, |it| self.own_affinity(it))?,
             uapi::CORRAL_IOC_NEXT_APPLICATION => exchange(argument, |report| {
-                self.world.lock().next_application(report, caller_is_root())
+                self.world.lock().next_application(report)
             })?,
             _ => return Err(ENOTTY),
         }

@@ -15,7 +15,7 @@
 use crate::{
     control::Control,
     refusal::{Outcome, Refusal},
-    tracker::Tracker,
+    tracker::{now_ns, Tracker, LONGEST_FORK_NS},
     world::World,
 };
 use kernel::{
@@ -65,13 +65,14 @@ impl Framework {
 
     /// Gives every task its affinity back, for the unloading of the module.
     pub(crate) fn release_everything(&self) {
-        let pause = Delta::from_millis(10);
         self.world.lock().forget_rules();
         // A fork that began under an imposed mask still has to be seen to its end.
-        let mut waited_ns = 0;
-        while !self.world.lock().release_threads() && waited_ns <= crate::tracker::LONGEST_FORK_NS {
-            fsleep(pause);
-            waited_ns += pause.as_nanos() as u64;
+        let deadline_ns = now_ns() + LONGEST_FORK_NS;
+        while !self.world.lock().release_threads() {
+            if now_ns() > deadline_ns {
+                return pr_warn!("the kernel refused to give some tasks their affinity back\n");
+            }
+            fsleep(Delta::from_millis(10));
         }
     }
 }

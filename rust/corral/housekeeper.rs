@@ -38,25 +38,32 @@ impl Body for Framework {
         let mut retry_at_ns = None;
         while doorbell.wait(WORK | STOP, timeout) & STOP == 0 {
             let run_time_ns = current!().run_time_ns();
-            let (scanned, unfinished) = {
+            let (scanned, unfinished, soon) = {
                 let mut world = self.world.lock();
                 if retry_at_ns.take_if(|at_ns| now_ns() >= *at_ns).is_some() {
                     world.retry();
                 }
-                (world.catch_up(), world.is_unfinished())
+                let scanned = world.catch_up();
+                (
+                    scanned,
+                    world.is_unfinished(),
+                    core::mem::take(&mut world.review_soon),
+                )
             };
             if unfinished {
                 retry_at_ns.get_or_insert(now_ns() + RETRY_NS);
             }
 
             // A switch can hold this lock for long, and reviews must not wait for it.
-            let tidy = self.control.try_lock().is_some_and(|mut control| {
+            let updated = self.control.try_lock().map(|mut control| {
                 control.reap();
                 control.update_hooks(self).is_ok()
             });
-            timeout = match unfinished || !tidy {
-                true => jiffies(RETRY_NS),
-                false => Jiffies::MAX,
+            timeout = match updated {
+                _ if soon => 1,
+                None => 1,
+                Some(true) if !unfinished => Jiffies::MAX,
+                Some(_) => jiffies(RETRY_NS),
             };
             if scanned && !rest(doorbell, run_time_ns) {
                 return;

@@ -22,7 +22,10 @@ use kernel::{
     },
     task::Task,
 };
-use kernel_ext::{shared_memory::SharedMemory, task::TaskExt};
+use kernel_ext::{
+    shared_memory::SharedMemory,
+    task::{ProcessKey, TaskExt},
+};
 
 /// No hinted time is longer than a day, so that policies can add them up.
 const LONGEST_NS: u64 = 86_400_000_000_000;
@@ -34,6 +37,7 @@ pub(crate) struct Page {
     /// The task that opened it, and its `exec_id` then.
     opener: ARef<Task>,
     exec_id: u64,
+    pid: u32,
     area: SetOnce<Arc<Area>>,
     #[pin]
     changes: Mutex<Changes>,
@@ -50,18 +54,23 @@ struct Changes {
 impl Page {
     pub(crate) fn new(opener: &Task) -> Result<Arc<Self>> {
         let page = try_pin_init!(Self {
-            opener: opener.into(),
-            exec_id: opener.exec_id(),
-            area: SetOnce::new(),
-            changes <- new_mutex!(Changes::default()),
-            changed: PollCondVarBox::new(c"corral::Page::changed", kernel::static_lock_class!())?,
-        });
+                    opener: opener.into(),
+                    exec_id: opener.exec_id(),
+        pid: opener.tgid() as u32,
+                    area: SetOnce::new(),
+                    changes <- new_mutex!(Changes::default()),
+                    changed: PollCondVarBox::new(c"corral::Page::changed", kernel::static_lock_class!())?,
+                });
         Arc::pin_init(page, GFP_KERNEL_ACCOUNT)
     }
 
     /// Whether `task` is of the process that opened this, and runs the same program still.
     pub(crate) fn belongs_to(&self, task: &Task) -> bool {
         task.process() == self.opener.process() && task.exec_id() == self.exec_id
+    }
+
+    pub(crate) fn process(&self) -> ProcessKey {
+        self.opener.process()
     }
 
     /// A thread that it belongs to, if one is left.
@@ -107,6 +116,7 @@ impl Page {
             period_ns: area.wide(offset_of!(Header, period_ns), LONGEST_NS),
         };
         Some(ProcessHints {
+            pid: self.pid,
             malleable: area.stated(offset_of!(Header, malleable), 1).is_some(),
             max_threads: area.stated(offset_of!(Header, max_threads), Cpu::LIMIT),
             desire: area.stated(offset_of!(Header, desire), Cpu::LIMIT),

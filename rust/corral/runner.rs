@@ -43,7 +43,18 @@ pub(crate) fn jiffies(ns: u64) -> Jiffies {
 
 /// A plugin's thread. It is *ready* once made and *running* after [`Runner::begin`]; dropping it
 /// stops the plugin and undoes its plan.
-pub(crate) struct Runner(KThread<Run>);
+pub(crate) struct Runner(KThread<Run>, #[expect(dead_code)] Vacate);
+
+/// Clears the seat once the thread has ended, even if it ended in a panic.
+struct Vacate(Arc<Run>);
+
+impl Drop for Vacate {
+    fn drop(&mut self) {
+        if self.0.seated.load(Relaxed) {
+            self.0.vacate();
+        }
+    }
+}
 
 #[pin_data]
 struct Run {
@@ -75,11 +86,8 @@ impl Runner {
             seated: AtomicFlag::new(false),
         });
         let name = CString::try_from_fmt(format_args!("corral/{}", plugin.name))?;
-        let runner = Self(KThread::spawn(
-            &name,
-            NICE,
-            Arc::pin_init(run, GFP_KERNEL)?,
-        )?);
+        let run = Arc::pin_init(run, GFP_KERNEL)?;
+        let runner = Self(KThread::spawn(&name, NICE, run.clone())?, Vacate(run));
         runner.0.body().ready.wait_for_completion();
         match runner.failure() {
             Some(error) => Err(refusal!(
@@ -132,20 +140,23 @@ impl Body for Run {
             return;
         }
 
-        let ended = self.decide_until_stopped(&mut *instance);
-        if self.seat() == Seat::Placement {
-            self.framework.world.lock().apply(Plan::default());
-        }
-        let tracker = &self.framework.tracker;
-        (tracker.subscribers).subscribe(self.seat(), Subscriptions::NONE);
-        if let Err(error) = ended {
+        if let Err(error) = self.decide_until_stopped(&mut *instance) {
+            self.vacate();
             self.failure.populate(error);
-            tracker.wake_housekeeper();
+            self.framework.tracker.wake_housekeeper();
         }
     }
 }
 
 impl Run {
+    fn vacate(&self) {
+        if self.seat() == Seat::Placement {
+            self.framework.world.lock().apply(Plan::default());
+        }
+        let subscribers = &self.framework.tracker.subscribers;
+        subscribers.subscribe(self.seat(), Subscriptions::NONE);
+    }
+
     fn seat(&self) -> Seat {
         Seat::of(self.plugin.owns)
     }

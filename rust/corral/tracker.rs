@@ -96,6 +96,9 @@ impl Tracker {
 
     /// The record of `task`, which is made if there is none.
     pub(crate) fn track(&self, task: &Task, flags: Flags) -> Result<Arc<ThreadEntry>> {
+        if let Some(thread) = self.threads.find(task) {
+            return Ok(thread);
+        }
         let id = ThreadId(self.next_thread_id.fetch_add(1, Relaxed));
         self.threads
             .get_or_insert(task, Thread::new(id, task), flags)

@@ -36,6 +36,8 @@ pub(crate) struct World {
     plan: Plan,
     /// Something was left undone, and all threads should be reviewed again in a while.
     unfinished: bool,
+    /// Some flagged threads should be reviewed a tick from now.
+    pub(crate) review_soon: bool,
 }
 
 impl World {
@@ -48,6 +50,7 @@ impl World {
             clients: Clients::default(),
             plan: Plan::default(),
             unfinished: false,
+            review_soon: false,
         })
     }
 

@@ -3,7 +3,7 @@
 //! CPU masks as plain values, and where each CPU is.
 
 use crate::bindings;
-use kernel::cpu::CpuId;
+use kernel::{cpu::CpuId, sync::rcu};
 
 /// How many CPUs fit in [`CpuBits`].
 pub const MAX_CPUS: u32 = 1024;
@@ -44,7 +44,8 @@ pub(crate) fn is_possible(cpu: CpuId) -> bool {
 
 /// Whether `cpu` is kept out of load balancing, or runs without a tick.
 pub fn is_isolated(cpu: CpuId) -> bool {
-    // SAFETY: `CpuId` is below `nr_cpu_ids`.
+    let _rcu = rcu::read_lock();
+    // SAFETY: `CpuId` is below `nr_cpu_ids`, and RCU protects the housekeeping masks.
     unsafe { bindings::shim_cpu_isolated(cpu.as_u32()) }
 }
 

@@ -38,8 +38,8 @@ pub trait Observer: Send + Sync + 'static {
     fn forking(&self) {}
     /// The current task has made `child`, which has not run yet.
     fn forked(&self, _child: &Task, _clone_flags: u64) {}
-    /// `task` has called `exec`.
-    fn executed(&self, _task: &Task) {}
+    /// `task` has called `exec`, and so taken its leader's pid unless it was the leader.
+    fn executed(&self, _task: &Task, _took_leaders_pid: bool) {}
     /// `task` is exiting.
     fn exiting(&self, _task: &Task) {}
     /// Some tasks have moved to another cgroup. Interrupts are off.
@@ -181,8 +181,9 @@ entry_points! {
     fn forked(observer, child: *mut task_struct, clone_flags: u64) {
         observer.forked(from_raw(child), clone_flags)
     }
-    fn executed(observer, task: *mut task_struct, _: c_int, _: *mut c_void) {
-        observer.executed(from_raw(task))
+    fn executed(observer, task: *mut task_struct, old_pid: c_int, _: *mut c_void) {
+        let task = from_raw(task);
+        observer.executed(task, task.pid() != old_pid)
     }
     fn exiting(observer, task: *mut task_struct, _: bool) {
         observer.exiting(from_raw(task))

@@ -5,7 +5,7 @@
 use crate::bindings;
 use kernel::{
     sync::{aref::ARef, rcu},
-    task::{Pid, Task},
+    task::{Kuid, Pid, Task},
 };
 
 /// Borrows a task.
@@ -33,6 +33,11 @@ pub fn by_pid(pid: Pid) -> Option<ARef<Task>> {
     let rcu = rcu::read_lock();
     // SAFETY: The lookup runs under RCU.
     unsafe { found(bindings::shim_task_by_vpid(pid), &rcu) }.map(ARef::from)
+}
+
+/// Whether the caller is root of the initial user namespace, as the files in sysfs require.
+pub fn caller_is_root() -> bool {
+    Kuid::current_euid().into_raw().val == 0
 }
 
 /// Every thread on the machine, in order of pid. The caller may sleep between them.

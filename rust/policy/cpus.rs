@@ -114,7 +114,7 @@ impl CpuSet {
             if rest == 0 {
                 (index, rest) = words.find(|&(_, word)| word != 0)?;
             }
-            let cpu = Cpu((index as u16) << 6 | rest.trailing_zeros() as u16);
+            let cpu = Cpu(((index as u16) << 6) | rest.trailing_zeros() as u16);
             rest &= rest.wrapping_sub(1);
             Some(cpu)
         })

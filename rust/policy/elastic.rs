@@ -75,7 +75,10 @@ impl Policy for Elastic {
             let before = *self.holdings.entry(app.id)?;
             if app.is_malleable() {
                 let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
-                let wanted = [limit, app.max_threads()].into_iter().flatten().min();
+                let usable = app
+                    .max_threads()
+                    .map(|it| it.saturating_add(app.runnable_rigid()));
+                let wanted = [limit, usable].into_iter().flatten().min();
                 malleable.push(Claim::new(app, wanted.unwrap_or(u32::MAX), before))?;
             } else {
                 rigid.push(Claim::new(
@@ -106,7 +109,11 @@ impl Policy for Elastic {
         }
         for claim in malleable.iter().filter(|claim| !claim.cpus.is_empty()) {
             plan.confine(claim.app.id, claim.cpus)?;
-            plan.set_thread_target(claim.app.id, claim.cpus.count())?;
+            let left = claim
+                .cpus
+                .count()
+                .saturating_sub(claim.app.runnable_rigid());
+            plan.set_thread_target(claim.app.id, left.max(1))?;
         }
         self.remember(&rigid, &malleable)
     }

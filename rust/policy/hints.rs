@@ -5,6 +5,8 @@
 /// The claims of one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ProcessHints {
+    /// Which process, as in [`crate::Thread::pid`].
+    pub pid: u32,
     /// It follows a thread target.
     pub malleable: bool,
     /// The most threads it can use.

@@ -69,6 +69,16 @@ impl Application {
         self.hints.iter().any(|hints| hints.malleable)
     }
 
+    /// How many runnable threads belong to processes that follow no thread target.
+    pub fn runnable_rigid(&self) -> u32 {
+        let follows = |pid| self.hints.iter().any(|it| it.malleable && it.pid == pid);
+        let rigid = self
+            .threads
+            .iter()
+            .filter(|it| it.runnable && !follows(it.pid));
+        rigid.count() as u32
+    }
+
     /// The most threads its malleable processes can use together, if they all say.
     pub fn max_threads(&self) -> Option<u32> {
         let mut malleable = self.hints.iter().filter(|hints| hints.malleable);

@@ -3,7 +3,12 @@
 //! The page and the ioctls of `/dev/corral`, generated from `corral_uapi.h`.
 
 #![cfg_attr(not(MODULE), no_std)]
-#![allow(missing_docs, non_camel_case_types, unreachable_pub)]
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    missing_docs,
+    non_camel_case_types,
+    unreachable_pub
+)]
 
 #[cfg(MODULE)]
 use kernel::ffi;

@@ -7,7 +7,7 @@ use kernel::prelude::*;
 #[kunit_tests(corral_elastic)]
 mod tests {
     use crate::{
-        policy::{Activity, Alarm, CpuSet, List},
+        policy::{Activity, Alarm, CpuSet, List, ProcessHints},
         scene::{cpus, Scene, MS},
     };
 
@@ -137,6 +137,22 @@ mod tests {
         scene.parameters.span_groups = false;
         scene.decide();
         assert_eq!(scene.held(malleable), cpus("4-7"));
+    }
+
+    #[test]
+    fn a_small_team_does_not_cap_the_rest_of_its_application() {
+        let mut scene = Scene::new([cpus("0-7")]);
+        let mixed = scene.rigid(3);
+        let team = ProcessHints {
+            pid: 7,
+            malleable: true,
+            max_threads: Some(2),
+            ..Default::default()
+        };
+        scene.app(mixed).hints.push(team).unwrap();
+        scene.decide();
+        assert_eq!(scene.held(mixed).count(), 5);
+        assert_eq!(scene.grant(mixed).thread_target, Some(2));
     }
 
     #[test]

@@ -91,11 +91,9 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
     )?;
     add_value(root, framework, "rules", show_rules)?;
     add_value(root, framework, "managed", |framework, out| {
-        Ok(writeln!(
-            out,
-            "{}",
-            framework.world.lock().managed_threads()
-        )?)
+        let mut world = framework.world.lock();
+        world.catch_up_for_reader();
+        Ok(writeln!(out, "{}", world.managed_threads())?)
     })?;
 
     let show = |framework: &Framework, out: &mut dyn Write| {
@@ -203,7 +201,7 @@ fn show_rules(framework: &Framework, out: &mut dyn Write) -> Result {
     const ROOM: usize = MAX_BYTES - "# 4294967295 more\n".len();
 
     let mut world = framework.world.lock();
-    world.catch_up();
+    world.catch_up_for_reader();
     let (mut length, mut omitted) = (Length(0), 0u32);
     world.rules.list(|line| {
         let fits = writeln!(length, "{line}").is_ok() && length.0 <= ROOM;

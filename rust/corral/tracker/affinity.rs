@@ -99,30 +99,55 @@ impl Affinity {
         }
     }
 
-    /// Decides on the mask for a thread that has `masks` and should be on `placement`.
+    /// The record of an unborn child is void, because `fork` copies its parent's mask again.
+    pub(super) fn recopy(&mut self, change: &Change<'_>) {
+        (self.own, self.changes) = (CpuSet(change.mask()), 0);
+    }
+
+    /// Takes in the changes that the hook cannot have seen. Returns whether the thread is
+    /// stranded: Linux has moved it off an offline CPU of ours, or will when it wakes.
+    fn reconcile(&mut self, masks: &Masks, active: &CpuSet) -> bool {
+        let (actual, requested) = (CpuSet(masks.allowed), masks.requested.map(CpuSet));
+        let erased = self.requested.is_some() && requested.is_none();
+        let stranded = (self.imposed).is_some_and(|it| erased || !it.overlaps(active));
+        let believed = if !self.own.overlaps(active) {
+            // With all its own CPUs gone, Linux would have picked a new mask in any case.
+            actual.overlaps(active)
+        } else if stranded || self.changes > 0 {
+            false
+        } else if let Some(wish) = requested.filter(|_| self.touched && requested != self.requested)
+        {
+            // Our own write may have hidden the mask that came with this request.
+            (self.own, self.requested) = ((wish & self.own).non_empty().unwrap_or(wish), requested);
+            self.imposed = Some(actual);
+            false
+        } else {
+            actual != self.imposed.unwrap_or(self.own)
+        };
+        if believed {
+            (self.own, self.requested, self.imposed) = (actual, requested, None);
+        }
+        stranded && !believed
+    }
+
+    /// Decides on the mask for a thread that has `masks` and should be on `placement`. Read
+    /// `limits` after `masks`, so that they show any CPU whose loss has changed those.
     pub(crate) fn begin(
         &mut self,
         masks: &Masks,
         placement: Option<&CpuSet>,
         limits: &Limits,
     ) -> Step {
+        let stranded = self.reconcile(masks, &limits.active);
         let actual = CpuSet(masks.allowed);
-        let mut stranded = self.imposed.is_some_and(|it| !it.overlaps(&limits.active));
-        let believed = match self.own.overlaps(&limits.active) {
-            // With all its own CPUs gone, Linux would have picked a new mask in any case.
-            false => actual.overlaps(&limits.active),
-            true => !stranded && self.changes == 0 && actual != self.imposed.unwrap_or(self.own),
-        };
-        if believed {
-            (self.own, self.requested) = (actual, masks.requested.map(CpuSet));
-            (self.imposed, stranded) = (None, false);
-        }
-
         let permitted = self.own & limits.usable;
         let placed = placement.map(|&cpus| (cpus & permitted).non_empty());
+        // With one CPU left there is nothing to choose, and once that is gone too the kernel
+        // would refuse to take the own mask back.
+        let has_choice = (self.own & limits.active).count() > 1;
         let wanted = match placed {
-            Some(placed) => placed.or(permitted.non_empty()).unwrap_or(self.own),
-            None => self.own,
+            Some(placed) if has_choice => placed.or(permitted.non_empty()).unwrap_or(self.own),
+            _ => self.own,
         };
         let was_imposed = self.imposed.is_some();
         let ours = was_imposed || wanted != self.own;

@@ -52,10 +52,15 @@ impl Tracker {
 
     /// Without a record nothing could be undone later, so it is undone now. That does not sleep,
     /// since the child is on no run queue.
-    fn abandon(&self, parent: &ThreadEntry, child: &Task) {
+    fn abandon(&self, parent: &ThreadEntry, child: &Task, clone_flags: u64) {
         self.counters.bump(Counter::UntrackedForks);
         let inherited = parent.state.lock().affinity;
-        if inherited.is_touched() && affinity::set(child, &inherited.own().0).is_err() {
+        let has_new_cpuset = clone_flags & CLONE_INTO_CGROUP != 0
+            && affinity::get(child).allowed != affinity::get(parent.task()).allowed;
+        if inherited.is_touched()
+            && !has_new_cpuset
+            && affinity::set(child, &inherited.own().0).is_err()
+        {
             self.counters.bump(Counter::FailedPlacements);
         }
         self.request_scan();
@@ -71,7 +76,7 @@ impl Observer for Tracker {
         if let Some(parent) = self.threads.find(current!()) {
             match self.track(child, GFP_ATOMIC) {
                 Ok(child) => self.hand_down(&parent, &child, clone_flags),
-                Err(_) => self.abandon(&parent, child),
+                Err(_) => self.abandon(&parent, child, clone_flags),
             }
             parent.set_forking(false);
         } else if self.claims_strangers.load(Relaxed)
@@ -86,11 +91,15 @@ impl Observer for Tracker {
         });
     }
 
-    fn executed(&self, task: &Task) {
+    fn executed(&self, task: &Task, took_leaders_pid: bool) {
+        // A scan goes by pid, so it may have just missed this task.
+        if took_leaders_pid && self.claims_strangers.load(Relaxed) {
+            self.request_scan();
+        }
         self.if_tracked(task, |thread| {
             let state = thread.state.lock();
             self.emit(&thread, &state, EventKind::Exec);
-            if state.slot.is_some() {
+            if took_leaders_pid || state.slot.is_some() {
                 self.request_review(thread);
             }
         });
@@ -116,7 +125,12 @@ impl Observer for Tracker {
         }
         if task.is_unborn() && !task.is_kernel_thread() {
             if change.copies_caller() {
-                return;
+                return self.if_tracked(task, |child| {
+                    let mut state = child.state.lock();
+                    if !state.announced {
+                        state.affinity.recopy(change);
+                    }
+                });
             }
             // The fork hook is yet to run, and must not give this child its parent's mask.
             if self.track(task, GFP_ATOMIC).is_err() {
@@ -128,6 +142,7 @@ impl Observer for Tracker {
             let mut state = thread.state.lock();
             state.affinity.record(change, &active);
             if state.affinity.is_imposed() {
+                state.change_in_flight = true;
                 self.request_review(thread);
             }
         });
@@ -147,7 +162,8 @@ impl Observer for Tracker {
 
     fn migrating(&self, task: &Task, cpu: u32) {
         self.if_tracked(task, |thread| {
-            let state = thread.state.lock();
+            let mut state = thread.state.lock();
+            state.destination = Some(cpu);
             if let Some(slot) = &state.slot {
                 slot.set_core_type(self.core_type(cpu));
             }

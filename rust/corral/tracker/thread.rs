@@ -43,6 +43,10 @@ pub(crate) struct ThreadState {
     pub(super) exited: bool,
     /// The fork hook is done with it.
     pub(super) announced: bool,
+    /// The affinity hook has fired since the last review, and the change may not have landed.
+    pub(crate) change_in_flight: bool,
+    /// Where the migration hook last saw it go. The task itself says so only a moment later.
+    pub(crate) destination: Option<u32>,
     /// It has left the map.
     pub(crate) forgotten: bool,
 }
@@ -85,6 +89,8 @@ impl ThreadState {
             runnable: false,
             exited: false,
             announced: false,
+            change_in_flight: false,
+            destination: None,
             forgotten: false,
         }
     }

@@ -11,16 +11,27 @@ use corral_policy::{even_share, ApplicationId, ProcessHints};
 use corral_uapi::CORRAL_MAX_OPEN_PAGES;
 use kernel::{
     prelude::*,
+    rbtree::RBTree,
     sync::{aref::ARef, Arc},
-    task::Task,
+    task::{Kuid, Task},
 };
-use kernel_ext::task::TaskExt;
+use kernel_ext::{
+    kthread::cond_resched,
+    task::{ProcessKey, TaskExt},
+};
+
+/// Each decision looks at every page, so a user must not be able to open any number of them.
+const MOST_PAGES_PER_USER: u32 = 4096;
 
 #[derive(Default)]
-pub(super) struct Clients(KVVec<Client>);
+pub(super) struct Clients {
+    by_process: RBTree<ProcessKey, KVec<Client>>,
+    pages_per_user: RBTree<u32, u32>,
+}
 
 struct Client {
     page: Arc<Page>,
+    user: u32,
     /// The thread of each slot that has been claimed.
     owners: KVVec<ARef<Task>>,
     /// As of the last look, if the page is mapped and its process is managed.
@@ -35,51 +46,121 @@ impl Client {
     }
 }
 
+/// Runs `change` on the value for `key`, which is in `tree` only while it is not `is_void`.
+fn update<K: Ord + Copy, V: Default, R>(
+    tree: &mut RBTree<K, V>,
+    key: K,
+    is_void: impl Fn(&V) -> bool,
+    change: impl FnOnce(&mut V) -> Result<R>,
+) -> Result<R> {
+    if tree.get(&key).is_none() {
+        tree.try_create_and_insert(key, V::default(), GFP_KERNEL_ACCOUNT)?;
+    }
+    let value = tree.get_mut(&key).ok_or(ENOENT)?;
+    let result = change(value);
+    if is_void(value) {
+        tree.remove(&key);
+    }
+    result
+}
+
 impl Clients {
     /// The hints of managed processes, as of the last [`World::read_pages`].
     pub(super) fn hints(&self) -> impl Iterator<Item = (ApplicationId, ProcessHints)> + '_ {
-        self.0.iter().filter_map(|client| client.hints)
+        self.all().filter_map(|client| client.hints)
     }
 
-    fn of<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Client> {
-        self.0.iter().filter(|client| client.page.belongs_to(task))
-    }
-
-    fn position(&self, page: &Page) -> Option<usize> {
-        self.0.iter().position(|it| core::ptr::eq(&*it.page, page))
+    fn all(&self) -> impl Iterator<Item = &Client> {
+        self.by_process.values().flatten()
     }
 
     fn slot_of(&self, task: &Task) -> Option<Slot> {
-        self.of(task)
+        let clients = self.by_process.get(&task.process())?.iter();
+        clients
+            .filter(|client| client.page.belongs_to(task))
             .find_map(|client| client.page.slot(client.slot_index(task)?))
+    }
+
+    fn count(&mut self, user: u32, change: impl FnOnce(u32) -> Result<u32>) -> Result {
+        update(
+            &mut self.pages_per_user,
+            user,
+            |&pages| pages == 0,
+            |pages| {
+                *pages = change(*pages)?;
+                Ok(())
+            },
+        )
+    }
+
+    fn edit<R>(
+        &mut self,
+        page: &Page,
+        change: impl FnOnce(&mut KVec<Client>) -> Result<R>,
+    ) -> Result<R> {
+        update(
+            &mut self.by_process,
+            page.process(),
+            |it| it.is_empty(),
+            change,
+        )
     }
 }
 
+fn position(clients: &[Client], page: &Page) -> Result<usize> {
+    let found = clients.iter().position(|it| core::ptr::eq(&*it.page, page));
+    found.ok_or(EINVAL)
+}
+
 impl World {
-    pub(crate) fn add_page(&mut self, page: Arc<Page>, opener: &Task) -> Result {
-        if self.clients.of(opener).count() >= CORRAL_MAX_OPEN_PAGES as usize {
-            return Err(EMFILE);
-        }
+    /// Lists a page that the calling task has just opened.
+    pub(crate) fn add_page(&mut self, page: Arc<Page>) -> Result {
+        let user = Kuid::current_euid().into_raw().val;
+        self.clients.count(user, |pages| {
+            match pages < MOST_PAGES_PER_USER || user == 0 {
+                true => Ok(pages + 1),
+                false => Err(ENFILE),
+            }
+        })?;
         let client = Client {
-            page,
+            page: page.clone(),
+            user,
             owners: KVVec::new(),
             hints: None,
             rank: 0,
         };
-        Ok(self.clients.0.push(client, GFP_KERNEL)?)
+        let added = self.clients.edit(&page, |clients| {
+            if clients.len() >= CORRAL_MAX_OPEN_PAGES as usize {
+                return Err(EMFILE);
+            }
+            Ok(clients.push(client, GFP_KERNEL_ACCOUNT)?)
+        });
+        if added.is_err() {
+            self.clients.count(user, |pages| Ok(pages - 1))?;
+        }
+        added
     }
 
-    pub(crate) fn remove_page(&mut self, page: &Page) {
-        let index = self.clients.position(page);
-        if let Some(client) = index.and_then(|index| self.clients.0.remove(index).ok()) {
-            client.owners.iter().for_each(|owner| self.relink(owner));
-        }
+    /// Says whether a plugin may have seen the hints of `page`.
+    pub(crate) fn remove_page(&mut self, page: &Page) -> bool {
+        let removed = self
+            .clients
+            .edit(page, |it| Ok(it.remove(position(it, page)?)?));
+        let Ok(client) = removed else {
+            return false;
+        };
+        // The user is listed, so this allocates nothing and cannot fail.
+        let _ = self.clients.count(client.user, |pages| Ok(pages - 1));
+        client.owners.iter().for_each(|owner| self.relink(owner));
+        client.hints.is_some()
     }
 
     /// Gives `task` a slot of `page`, or finds the one it has, and returns the index.
     pub(crate) fn claim_slot(&mut self, page: &Page, task: &Task) -> Result<usize> {
-        let index = self.clients.position(page).ok_or(EINVAL)?;
-        let client = self.clients.0.get_mut(index).ok_or(EINVAL)?;
+        let clients = self.clients.by_process.get_mut(&page.process());
+        let clients = clients.ok_or(EINVAL)?;
+        let index = position(clients, page)?;
+        let client = clients.get_mut(index).ok_or(EINVAL)?;
         if let Some(index) = client.slot_index(task) {
             return Ok(index);
         }
@@ -104,14 +185,23 @@ impl World {
         }
     }
 
+    /// Catches up with the migrations that passed while their hook was off.
+    pub(crate) fn refresh_slots(&self) {
+        for thread in self.tracker.threads.iter() {
+            thread.state.lock().destination = None;
+            self.link_slot(&thread);
+        }
+    }
+
     /// Lets the hooks find the slot of `thread`, if it is managed and has one.
     pub(super) fn link_slot(&self, thread: &ThreadEntry) {
         let task = thread.task();
         let slot = (thread.application()).and_then(|_| self.clients.slot_of(task));
         let mut state = thread.state.lock();
+        let cpu = state.destination.unwrap_or(task.cpu());
         let previous = core::mem::replace(&mut state.slot, slot);
         match (&state.slot, &previous) {
-            (Some(slot), _) => slot.set_core_type(self.tracker.core_type(task.cpu())),
+            (Some(slot), _) => slot.set_core_type(self.tracker.core_type(cpu)),
             (None, Some(slot)) => slot.set_core_type(None),
             (None, None) => {}
         }
@@ -123,7 +213,8 @@ impl World {
         for application in self.applications.by_id.values_mut() {
             (application.pages, application.malleable_pages) = (0, 0);
         }
-        for client in &mut self.clients.0 {
+        for client in self.clients.by_process.values_mut().flatten() {
+            cond_resched();
             client.hints = client.page.hints().and_then(|hints| {
                 let owner = client.page.live_owner()?;
                 let id = self.tracker.threads.find(&owner)?.application()?;
@@ -139,7 +230,7 @@ impl World {
     /// Splits each application's thread target evenly between its malleable pages.
     pub(super) fn publish_targets(&mut self) {
         self.read_pages();
-        for client in &self.clients.0 {
+        for client in self.clients.all() {
             let malleable = client.hints.filter(|(_, hints)| hints.malleable);
             let target = malleable.and_then(|(id, _)| {
                 let total = self.plan.grant(id)?.thread_target?;

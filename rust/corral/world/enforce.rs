@@ -22,10 +22,10 @@ impl World {
             let alarm = self.plan.grant(id).and_then(|grant| grant.alarm);
             application.account.set_alarm(alarm);
         }
-        let (tracker, limits) = (self.tracker.clone(), self.limits());
+        let (tracker, active) = (self.tracker.clone(), CpuSet(cpu::active()));
         for thread in tracker.threads.iter() {
             if !thread.state.lock().is_premature(thread.task()) {
-                self.enforce(&thread, &limits);
+                self.enforce(&thread, &active);
             }
             cond_resched();
         }
@@ -41,15 +41,15 @@ impl World {
         recorded.unwrap_or_else(|| CpuSet(affinity::get(task).allowed)) & CpuSet(cpu::active())
     }
 
-    pub(super) fn limits(&self) -> Limits {
+    fn limits(&self) -> Limits {
         let active = CpuSet(cpu::active());
         let usable = self.machine.usable & active;
         Limits { active, usable }
     }
 
-    pub(super) fn enforce(&mut self, thread: &ThreadEntry, limits: &Limits) {
+    pub(super) fn enforce(&mut self, thread: &ThreadEntry, active: &CpuSet) {
         for _ in 0..ATTEMPTS {
-            match self.place(thread, limits) {
+            match self.place(thread, active) {
                 Some(true) => return,
                 Some(false) => self.tracker.counters.bump(Counter::RacedPlacements),
                 None => {
@@ -61,14 +61,13 @@ impl World {
     }
 
     /// Returns whether nobody else changed the mask meanwhile, or `None` if the kernel refused.
-    fn place(&self, thread: &ThreadEntry, limits: &Limits) -> Option<bool> {
+    fn place(&self, thread: &ThreadEntry, active: &CpuSet) -> Option<bool> {
         let (task, counters) = (thread.task(), &self.tracker.counters);
         let placement = {
             let state = thread.state.lock();
             let account = state.account.as_ref().filter(|_| task.is_movable());
             let placement = account.and_then(|it| self.plan.placement(it.id, thread.id));
-            let at_rest =
-                !state.affinity.is_imposed() && state.affinity.own().overlaps(&limits.active);
+            let at_rest = !state.affinity.is_imposed() && state.affinity.own().overlaps(active);
             if task.is_exiting() || (placement.is_none() && at_rest) {
                 return Some(true);
             }
@@ -76,7 +75,8 @@ impl World {
         };
 
         let masks = affinity::get(task);
-        let step = (thread.state.lock().affinity).begin(&masks, placement, limits);
+        let limits = self.limits();
+        let step = (thread.state.lock().affinity).begin(&masks, placement, &limits);
         if step.missed {
             counters.bump(Counter::EmptyPlacements);
         }

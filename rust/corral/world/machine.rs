@@ -101,8 +101,15 @@ impl World {
             true => self.machine.online | cpu,
             false => self.machine.online.without(cpu),
         };
-        if self.machine.files.is_some() && self.machine_changed().is_err() {
+        if self.machine.files.is_none() {
+            return;
+        }
+        if self.machine_changed().is_err() {
             self.out_of_memory();
+        }
+        if online {
+            // Threads cannot be put on it until it is active, and nothing says when that is.
+            self.try_again_later();
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     refusal::{refusal, Outcome},
     tracker::{Account, Marks, RuleKind, ThreadEntry},
 };
-use corral_policy::Subscriptions;
+use corral_policy::{CpuSet, Subscriptions};
 use kernel::{
     prelude::*,
     sync::{
@@ -18,6 +18,7 @@ use kernel::{
     task::{Pid, Task},
 };
 use kernel_ext::{
+    cpu,
     kthread::cond_resched,
     task::{self, TaskExt},
 };
@@ -120,8 +121,7 @@ impl World {
         tracker.threads.iter().for_each(|it| self.forget(&it));
     }
 
-    pub(crate) fn managed_threads(&mut self) -> u32 {
-        self.catch_up();
+    pub(crate) fn managed_threads(&self) -> u32 {
         let applications = self.applications.by_id.values();
         applications.map(|it| it.account.threads()).sum()
     }
@@ -134,6 +134,14 @@ impl World {
             self.scan();
         }
         wanted
+    }
+
+    /// Lets root read the state as it is now. Other readers must not hold the lock for so long.
+    pub(crate) fn catch_up_for_reader(&mut self) {
+        if task::caller_is_root() {
+            self.catch_up();
+            self.read_pages();
+        }
     }
 
     pub(super) fn review_flagged(&mut self) {
@@ -242,7 +250,10 @@ impl World {
         }
         self.set_account(thread, account);
         self.link_slot(thread);
-        self.enforce(thread, &self.limits());
+        self.enforce(thread, &CpuSet(cpu::active()));
+        if core::mem::take(&mut thread.state.lock().change_in_flight) {
+            self.review_again_soon(thread);
+        }
 
         if !wanted {
             let affinity = thread.state.lock().affinity;
@@ -252,6 +263,14 @@ impl World {
             }
         }
         unchanged
+    }
+
+    /// A review can overtake the change of affinity that asked for it.
+    fn review_again_soon(&mut self, thread: &ThreadEntry) {
+        if let Some(thread) = self.tracker.threads.find(thread.task()) {
+            self.tracker.threads.flag(thread.as_arc_borrow());
+            self.review_soon = true;
+        }
     }
 
     fn set_marks(&mut self, thread: &ThreadEntry, marks: Marks) {

@@ -10,7 +10,10 @@ use crate::tracker::{Seat, ThreadEntry};
 use corral_policy::{self as policy, ApplicationId, Cpu, CpuSet, List, Subscriptions, View};
 use corral_uapi::{self as uapi, corral_application};
 use kernel::{prelude::*, task::Kuid};
-use kernel_ext::{kthread::cond_resched, task::TaskExt};
+use kernel_ext::{
+    kthread::cond_resched,
+    task::{caller_is_root, TaskExt},
+};
 
 fn find(view: &mut View, id: ApplicationId) -> Option<&mut policy::Application> {
     let index = view.applications.binary_search_by_key(&id, |it| it.id);
@@ -72,15 +75,11 @@ impl World {
 
     /// Describes the first application after `report.id` that the calling task may see: any for
     /// root, else the one it is in and those of its user.
-    pub(crate) fn next_application(
-        &mut self,
-        report: &mut corral_application,
-        root: bool,
-    ) -> Result {
+    pub(crate) fn next_application(&mut self, report: &mut corral_application) -> Result {
         if report.id == 0 {
-            self.review_flagged();
-            self.read_pages();
+            self.catch_up_for_reader();
         }
+        let root = caller_is_root();
         let member_of = self.tracker.threads.find(current!());
         let member_of = member_of.and_then(|thread| thread.application());
         let mut next = ApplicationId(report.id.checked_add(1).ok_or(ENOENT)?);

@@ -127,7 +127,7 @@ impl Scene {
         self.grant(id).cpus
     }
 
-    fn app(&mut self, id: ApplicationId) -> &mut Application {
+    pub(crate) fn app(&mut self, id: ApplicationId) -> &mut Application {
         let mut applications = self.view.applications.iter_mut();
         applications.find(|app| app.id == id).unwrap()
     }

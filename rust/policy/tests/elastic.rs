@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Properties of the elastic policy on seeded random machines.
+
+mod scene;
+
+use corral_policy as policy;
+use fastrand::Rng;
+use policy::{Application, Cpu, CpuSet};
+use scene::Scene;
+
+const SEEDS: u64 = 3000;
+
+fn some_of(rng: &mut Rng, cpus: &CpuSet) -> CpuSet {
+    cpus.iter().filter(|_| rng.bool()).collect()
+}
+
+/// Up to 6 groups of sparse, interleaved CPUs, and up to 9 applications.
+fn random_scene(rng: &mut Rng, pins: bool) -> Scene {
+    let mut groups = vec![CpuSet::EMPTY; rng.usize(1..=6)];
+    let stride = rng.u32(1..=32);
+    for number in 0..rng.u32(1..=32) {
+        let group = rng.usize(..groups.len());
+        groups[group].insert(Cpu::new(number * stride).unwrap());
+    }
+    let mut scene = Scene::new(groups.into_iter().filter_map(CpuSet::non_empty));
+    let all = scene.view.cpus;
+    let mask = |rng: &mut Rng| match pins && rng.u8(..3) == 0 {
+        true => some_of(rng, &all),
+        false => all,
+    };
+    for _ in 0..rng.usize(..10) {
+        if rng.bool() {
+            let cap = rng.bool().then(|| rng.u32(1..12));
+            scene.malleable(mask(rng), cap);
+        } else {
+            let threads = rng.usize(1..6);
+            let id = scene.add((0..threads).map(|_| mask(rng)).collect::<Vec<_>>());
+            scene.keep_busy(id, rng.usize(..=threads));
+        }
+    }
+    scene.parameters.max_threads = if rng.bool() { 0 } else { rng.u32(1..8) };
+    scene
+}
+
+fn for_each_decision(pins: bool, check: impl Fn(&mut Scene, u64)) {
+    for seed in 0..SEEDS {
+        let mut scene = random_scene(&mut Rng::with_seed(seed), pins);
+        scene.decide();
+        check(&mut scene, seed);
+    }
+}
+
+fn applications(scene: &Scene, malleable: bool) -> impl Iterator<Item = &Application> {
+    let all = scene.view.applications.iter();
+    all.filter(move |app| app.is_malleable() == malleable)
+}
+
+fn cap(scene: &Scene, app: &Application) -> u32 {
+    let limit = Some(scene.parameters.max_threads).filter(|&limit| limit != 0);
+    let caps = [limit, app.max_threads(), Some(app.allowed.count())];
+    caps.into_iter().flatten().min().unwrap()
+}
+
+fn all_held(scene: &Scene) -> Vec<CpuSet> {
+    let all = scene.view.applications.iter();
+    all.map(|app| scene.held(app.id)).collect()
+}
+
+#[test]
+fn grants_respect_pins_and_caps() {
+    for_each_decision(true, |scene, seed| {
+        for app in &scene.view.applications {
+            let grant = scene.grant(app.id);
+            assert!(grant.cpus.is_within(&app.allowed), "seed {seed}");
+            if app.is_malleable() && !app.allowed.is_empty() {
+                let count = grant.cpus.count();
+                assert!((1..=cap(scene, app)).contains(&count), "seed {seed}");
+                assert_eq!(grant.thread_target, Some(count), "seed {seed}");
+            } else {
+                assert!(!grant.confined, "seed {seed}");
+            }
+        }
+    });
+}
+
+#[test]
+fn only_a_single_core_is_ever_shared() {
+    for_each_decision(true, |scene, seed| {
+        let mut taken = CpuSet::EMPTY;
+        let lent = applications(scene, true).filter(|app| scene.held(app.id).count() > 1);
+        for app in applications(scene, false).chain(lent) {
+            assert!(!taken.overlaps(&scene.held(app.id)), "seed {seed}");
+            taken |= scene.held(app.id);
+        }
+    });
+}
+
+#[test]
+fn no_core_idles_that_a_borrower_could_use() {
+    for_each_decision(true, |scene, seed| {
+        let idle = all_held(scene)
+            .into_iter()
+            .fold(scene.view.cpus, CpuSet::without);
+        for app in applications(scene, true) {
+            let is_full = scene.held(app.id).count() == cap(scene, app);
+            assert!(is_full || !idle.overlaps(&app.allowed), "seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn rigid_demand_is_met_first() {
+    for_each_decision(false, |scene, seed| {
+        let demand: u32 = applications(scene, false).map(Application::runnable).sum();
+        let held = applications(scene, false).map(|app| scene.held(app.id).count());
+        let expected = demand.min(scene.view.cpus.count());
+        assert_eq!(held.sum::<u32>(), expected, "seed {seed}");
+    });
+}
+
+#[test]
+fn a_borrower_shares_only_when_there_are_too_few_idle_cores() {
+    for_each_decision(false, |scene, seed| {
+        let demand: u32 = applications(scene, false).map(Application::runnable).sum();
+        let borrowers = applications(scene, true).count() as u32;
+        if demand + borrowers <= scene.view.cpus.count() {
+            let held = all_held(scene);
+            let distinct = held.iter().fold(CpuSet::EMPTY, |all, it| all | *it);
+            let total: u32 = held.iter().map(CpuSet::count).sum();
+            assert_eq!(distinct.count(), total, "seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn an_unchanged_machine_keeps_its_plan() {
+    for_each_decision(true, |scene, seed| {
+        scene.decide();
+        scene.decide();
+        let settled = all_held(scene);
+        scene.decide();
+        assert_eq!(all_held(scene), settled, "seed {seed}");
+    });
+}
+
+#[test]
+fn the_largest_machine_fits_the_budget() {
+    let group = |first: u32| (first..first + 16).filter_map(Cpu::new).collect();
+    let mut scene = Scene::new((0..Cpu::LIMIT).step_by(16).map(group));
+    for _ in 0..5000 {
+        scene.add([CpuSet::ALL; 10]);
+    }
+    scene.rigid(512);
+    let borrowers: Vec<_> = (0..64)
+        .map(|_| scene.malleable(CpuSet::ALL, None))
+        .collect();
+    scene.decide();
+    assert!(borrowers.iter().all(|&it| scene.held(it).count() == 8));
+}
