@@ -60,10 +60,55 @@ cpus_of() {
 	done <<<"$(<"/proc/$1/status")"
 }
 
+# The distinct CPU lists of all threads of the given processes.
+cpus_of_all() {
+	local process task
+	for process; do
+		for task in "/proc/$process"/task/*; do cpus_of "${task##*/}"; done
+	done | sort -u | paste -sd ' '
+}
+
+has_state() { [[ $(<"/proc/$2/stat") == *") $1 "* ]]; }
+threads_of() {
+	local tasks=("/proc/$1"/task/*)
+	echo "${#tasks[@]}"
+}
+as_nobody() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
+
+# refused FILE VALUE ERROR REASON: the write fails so, and last_error mentions REASON.
+refused() {
+	local message
+	! message=$(printf %s "$2" | dd of="$SYS/$1" bs=64k iflag=fullblock 2>&1) || fail "$1 took '$2'"
+	[[ $message == *"$3"* ]] || fail "$1: '$2' gave '$message', not '$3'"
+	[[ $(get last_error) == "${1##*/}: "*"$4"* ]] || fail "last_error is '$(get last_error)'"
+}
+
+# cgroup PATH [CPUS]: makes /test/PATH, with a cpuset if CPUS is given.
+cgroup() {
+	mkdir -p "$CGROUPS/test/$1"
+	[[ -n ${2:-} ]] || return 0
+	echo +cpuset | tee "$CGROUPS"/{,test/}cgroup.subtree_control >/dev/null
+	echo "$2" >"$CGROUPS/test/$1/cpuset.cpus"
+}
+move() { echo "$1" >"$CGROUPS/test/$2/cgroup.procs"; }
+set_online() { echo "$2" >"/sys/devices/system/cpu/cpu$1/online"; }
+
 # spawn VARIABLE COMMAND...: starts COMMAND in the background and sets VARIABLE to its pid.
 spawn() {
 	"${@:2}" &
 	printf -v "$1" %d $!
+}
+
+# spawn_attached VARIABLE COMMAND...: the same, and attaches it by pid.
+spawn_attached() {
+	spawn "$@"
+	put attach "${!1}"
+}
+
+# Lets a process that stops itself go on.
+resume() {
+	eventually has_state T "$1"
+	kill -CONT "$1"
 }
 
 # Waits until PLUGIN has made a whole decision that began after this call.

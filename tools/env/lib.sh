@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 # Helpers shared by the environment and guest scripts.
 
+# shellcheck disable=SC2034 # For the scripts that source this.
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 cache=${CORRAL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/corral}
 

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# The formatters and linters, over every source file.
+. tests/host/lib.sh
+
+sources() { find . \( -name .git -o -name build \) -prune -o -type f \( "$@" \) -printf '%P\n'; }
+kernel=$(tools/env/kernel debug) || exit
+
+mapfile -t rust < <(sources -name '*.rs')
+mapfile -t c < <(sources -name '*.[ch]')
+mapfile -t shell < <(sources -name '*.sh' -o -perm -u+x | xargs grep -lE '^(#!.*sh$|# shellcheck shell=)')
+
+unlicensed() { ! grep -L SPDX-License-Identifier "${rust[@]}" "${c[@]}" "${shell[@]}" | grep .; }
+
+kernel_clippy() {
+	make -s modules KDIR="$kernel/build" OUT=build/clippy CORRAL_TESTS=1 \
+		CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
+}
+
+check "lint: rustfmt" rustfmt --edition 2021 --check "${rust[@]}"
+check "lint: clippy, kernel" kernel_clippy
+check "lint: clippy, cargo" \
+	cargo clippy --release --locked --manifest-path tools/Cargo.toml --all-targets -- -D warnings
+check "lint: checkpatch" "$kernel/build/source/scripts/checkpatch.pl" \
+	--no-tree --terse --show-types --ignore NEW_TYPEDEFS -f "${c[@]}"
+check "lint: shellcheck" shellcheck -x "${shell[@]}"
+check "lint: licence lines" unlicensed
+finish

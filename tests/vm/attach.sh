@@ -1,0 +1,124 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# Which tasks are managed, and as which application.
+# guest: --machine quad
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+. tests/vm/lib.sh
+
+applications() { corralctl status --json | jq -r '[.applications[] | "\(.name):\(.threads)"] | sort | join(" ")'; }
+
+test_a_running_process_is_attached_with_its_threads() {
+	spawn sleeper test-tasks sleepers 5
+	eventually is 5 threads_of "$sleeper"
+	tasks=("/proc/$sleeper"/task/*)
+	put attach "${tasks[-1]##*/}"
+	is "attach $sleeper" get rules
+	is 5 get managed
+	put attach "$sleeper"
+	is test-tasks:5 applications
+	kill "$sleeper"
+	eventually is 0 get managed
+	is '' get rules
+}
+
+test_a_process_whose_leader_has_exited() {
+	spawn process test-tasks leaderless
+	eventually has_state Z "$process"
+	put attach "$process"
+	is 1 get managed
+}
+
+test_exec_from_another_thread() {
+	spawn_attached process test-tasks exec-in-thread
+	confine_to 0x2
+	resume "$process"
+	eventually is sleep:1 applications
+	is 1 cpus_of "$process"
+	put detach "$process"
+	is 0-3 cpus_of "$process"
+}
+
+test_io_uring_threads_are_followed() {
+	spawn_attached process test-tasks io-uring
+	confine_to 0x2
+	resume "$process"
+	eventually is 2 get managed
+	put detach "$process"
+	is 0-3 cpus_of_all "$process"
+}
+
+test_a_path_holds_for_a_cgroup_made_later_and_remade() {
+	put attach /test/job/
+	is 'attach /test/job' get rules
+	spawn sleeper sleep 1000
+	cgroup jobs
+	move "$sleeper" jobs
+	is 0 get managed
+	for _ in 1 2; do
+		cgroup job/step
+		move "$sleeper" job/step
+		is 1 get managed
+		is /test/job:1 applications
+		move "$sleeper" jobs
+		is 0 get managed
+		rmdir "$CGROUPS"/test/job{/step,}
+	done
+}
+
+test_clone_into_an_attached_cgroup() {
+	cgroup job
+	put attach /test/job
+	spawn parent test-tasks clone-into "$CGROUPS/test/job"
+	resume "$parent"
+	eventually is /test/job:1 applications
+}
+
+test_exclusion_beats_pid_beats_deepest_path_beats_scope() {
+	local name sleeper
+	for name in a a/deep b c; do
+		cgroup "$name"
+		spawn sleeper sleep 1000
+		move "$sleeper" "$name"
+	done
+	eventually is sleep cat "/proc/$sleeper/comm"
+	put attach /test
+	is /test:4 applications
+	put attach '/test/*'
+	is '/test/a:2 /test/b:1 /test/c:1' applications
+	put attach /test/a/deep
+	put attach "$sleeper"
+	is '/test/a/deep:1 /test/a:1 /test/b:1 sleep:1' applications
+	put exclude /test/a
+	put exclude /test/c
+	is /test/b:1 applications
+	put scope all
+	[[ $(applications) == '/test/b:1 '* && $(applications) != *sleep* ]]
+}
+
+test_scope_all_takes_each_user_process() {
+	spawn old test-tasks sleepers 2
+	put scope all
+	spawn new test-tasks sleepers 3
+	each_its_own() { [[ $(applications) == *'test-tasks:2 test-tasks:3'* ]]; }
+	eventually each_its_own
+	[[ $(applications) != *kthreadd* ]]
+	put exclude "$old"
+	[[ $(applications) != *test-tasks:2* ]]
+	refused detach "$new" 'No such file' 'write it to exclude'
+	put scope attached
+	is 0 get managed
+}
+
+test_users_attach_themselves_only_if_allowed() {
+	as_nobody test-page attach-refused
+	test-page attach
+	put self_attach 1
+	as_nobody test-page attach
+}
+
+test_a_pid_is_read_in_the_writers_namespace() {
+	is 1 unshare --pid --fork bash -c "echo 1 >$SYS/attach; echo \"\$(<$SYS/rules)\" | wc -l"
+	eventually is 0 get managed
+}
+
+run_tests

@@ -1,0 +1,170 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# Promise 2: the user's limits hold.
+# guest: --machine quad
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+. tests/vm/lib.sh
+
+test_a_plan_is_narrowed_to_the_own_affinity() {
+	spawn sleeper taskset -c 1,2 sleep 1000
+	eventually is 1-2 cpus_of "$sleeper"
+	put attach "$sleeper"
+	confine_to 0xc
+	is 2 cpus_of "$sleeper"
+	local before
+	before=$(get events/empty_placements)
+	confine_to 0x9
+	is 1-2 cpus_of "$sleeper"
+	at_least $((before + 1)) events/empty_placements
+}
+
+test_taskset_while_confined_is_kept_and_corrected_at_once() {
+	spawn_attached sleeper sleep 1000
+	confine_to 0x3
+	put plugins/test_chaos/period_ms 60000
+	taskset -pc 1-3 "$sleeper"
+	eventually is 1 cpus_of "$sleeper"
+	put detach "$sleeper"
+	is 1-3 cpus_of "$sleeper"
+}
+
+test_a_refused_taskset_changes_nothing() {
+	cgroup set 0-1
+	spawn_attached sleeper sleep 1000
+	move "$sleeper" set
+	confine_to 0x1
+	taskset -pc 3 "$sleeper" && fail "a CPU outside the cpuset was accepted"
+	put detach "$sleeper"
+	is 0-1 cpus_of "$sleeper"
+}
+
+test_cpuset_edits_hold_and_keep_the_users_mask() {
+	cgroup set 0-2
+	spawn sleeper taskset -c 1-3 sleep 1000
+	eventually is 1-3 cpus_of "$sleeper"
+	move "$sleeper" set
+	put attach /test/set
+	confine_to 0xd
+	is 2 cpus_of "$sleeper"
+	cgroup set 0-1
+	await_decision test_chaos
+	is 1 cpus_of "$sleeper"
+	cgroup set 0-3
+	eventually is 2-3 cpus_of "$sleeper"
+	put detach /test/set
+	is 1-3 cpus_of "$sleeper"
+}
+
+test_a_child_cloned_into_a_cpuset_keeps_to_it() {
+	cgroup set 2-3
+	spawn_attached parent test-tasks clone-into "$CGROUPS/test/set"
+	confine_to 0x5
+	resume "$parent"
+	eventually is 2 get managed
+	child=$(pgrep -P "$parent")
+	eventually is 2 cpus_of "$child"
+	put detach "$parent"
+	is 2-3 cpus_of "$child"
+	is 0-3 cpus_of "$parent"
+}
+
+test_cpus_bounds_every_plan() {
+	spawn_attached sleeper sleep 1000
+	confine_to 0x7
+	put plugins/test_chaos/period_ms 60000
+	put cpus 1-3
+	is 1-2 cpus_of "$sleeper"
+	is 1-3 get groups/0/cpus
+}
+
+test_changes_that_race_with_plans_win() {
+	modprobe corral_test_chaos
+	put plugins/test_chaos/period_ms 1
+	local racers=() racer
+	for _ in 1 2 3; do
+		spawn_attached racer test-tasks repin 400
+		racers+=("$racer")
+	done
+	for racer in "${racers[@]}"; do eventually has_state T "$racer"; done
+	put plugin none
+	is 1-2 cpus_of_all "${racers[@]}"
+}
+
+test_threads_are_placed_one_by_one() {
+	spawn sleeper taskset -c 0-2 test-tasks sleepers 8
+	eventually is 8 threads_of "$sleeper"
+	put attach "$sleeper"
+	modprobe corral_test_chaos
+	put plugins/test_chaos/mode threads
+	put plugins/test_chaos/period_ms 60000
+	differ() { [[ $(cpus_of_all "$sleeper") == *" "* ]]; }
+	eventually differ
+	[[ $(cpus_of_all "$sleeper") != *3* ]]
+}
+
+test_hotplug_keeps_the_users_mask() {
+	local before
+	before=$(get events/hotplug_rescues)
+	cgroup set 0-3
+	spawn spinner taskset -c 2-3 test-tasks spinners 1
+	spawn sleeper taskset -c 2-3 sleep 1000
+	eventually is 2-3 cpus_of_all "$spinner" "$sleeper"
+	put attach "$spinner"
+	put attach "$sleeper"
+	confine_to 0x8
+	is 3 cpus_of_all "$spinner" "$sleeper"
+	set_online 3 0
+	[[ $(cpus_of_all "$spinner" "$sleeper") != *[01]* ]]
+	is 0-2 get cpus
+	at_least $((before + 2)) events/hotplug_rescues
+	set_online 3 1
+	eventually is 3 cpus_of_all "$spinner" "$sleeper"
+	rmmod corral_test_chaos corral
+	is 2-3 cpus_of_all "$spinner" "$sleeper"
+	# Linux itself must still know what the user asked for.
+	move "$spinner" set
+	is 2-3 cpus_of "$spinner"
+}
+
+test_a_sleeper_outlasts_the_loss_of_all_its_cpus() {
+	spawn sleeper taskset -c 2-3 sleep 1000
+	eventually has_state S "$sleeper"
+	eventually is sleep cat "/proc/$sleeper/comm"
+	put attach "$sleeper"
+	confine_to 0x4
+	set_online 3 0
+	set_online 2 0
+	rmmod corral_test_chaos corral
+	set_online 2 1
+	set_online 3 1
+	is 2-3 cpus_of "$sleeper"
+}
+
+test_hotplug_under_changing_plans() {
+	spawn spinner taskset -c 1-3 test-tasks spinners 2
+	eventually is 2 threads_of "$spinner"
+	put attach "$spinner"
+	modprobe corral_test_chaos
+	put plugins/test_chaos/period_ms 1
+	local cpu
+	for cpu in 3 2 1 3 2 1; do
+		set_online "$cpu" 0
+		[[ $(cpus_of_all "$spinner") != *0* ]]
+		set_online "$cpu" 1
+	done
+	put detach "$spinner"
+	is 1-3 cpus_of_all "$spinner"
+}
+
+test_deadline_tasks_and_kernel_threads_are_left_alone() {
+	spawn deadline chrt -d -T 1000000 -P 100000000 0 sleep 1000
+	eventually is sleep cat "/proc/$deadline/comm"
+	spawn sleeper sleep 1000
+	put scope all
+	confine_to 0x2
+	is 1 cpus_of "$sleeper"
+	is 0-3 cpus_of "$deadline"
+	is 0-3 cpus_of "$(pgrep -x kthreadd)"
+}
+
+run_tests
