@@ -78,7 +78,13 @@ pub fn run(options: &Options) -> Result<()> {
         let name = jobs[job].program.name;
         println!("  {name:12}{without:21}{with:21}{:.2}", speedups[job]);
     }
-    println!("\n{}", conclusion(throughput(speedups)));
+    let by_time = throughput(speedups);
+    let by_share =
+        throughput([RIGID, OPENMP].map(|job| with[job].cpu_share / without[job].cpu_share));
+    println!(
+        "\nThroughput over the static split: {by_time:.2} by time, {by_share:.2} by CPUs in use."
+    );
+    println!("{}", conclusion(by_time, by_share));
     if cpus < 4 {
         println!("On {cpus} CPUs the backup has only one, so it leaves none idle to lend.");
     }
@@ -123,16 +129,24 @@ fn command_line(job: &Job<'_>) -> String {
     format!("{} &  # in cgroup {}", words.join(" "), job.cgroup.path())
 }
 
-fn conclusion(throughput: f64) -> String {
-    let percent = (throughput - 1.0).abs() * 100.0;
-    let meaning = if throughput > 1.0 + NOISE {
-        format!("{percent:.0}% more work in the same time")
-    } else if throughput < 1.0 - NOISE {
-        format!("no gain, but a loss of {percent:.0}%")
+/// Times change with the load on the host, and CPUs in use need not do useful work,
+/// so this claims only as much as both show.
+fn conclusion(by_time: f64, by_share: f64) -> String {
+    let gain = by_time.min(by_share) - 1.0;
+    let loss = 1.0 - by_time.max(by_share);
+    if gain > NOISE {
+        format!(
+            "The plugin got {:.0}% more out of the machine.",
+            gain * 100.0
+        )
+    } else if loss > NOISE {
+        format!(
+            "The plugin brought no gain, but a loss of {:.0}%.",
+            loss * 100.0
+        )
     } else {
-        "no difference beyond the noise".into()
-    };
-    format!("Throughput is {throughput:.2} times the static split's: {meaning}.")
+        "This trial shows no difference beyond the noise.".into()
+    }
 }
 
 #[cfg(test)]
@@ -141,8 +155,13 @@ mod tests {
 
     #[test]
     fn the_conclusion_claims_only_a_clear_gain() {
-        assert!(conclusion(1.3).contains("30% more"));
-        assert!(conclusion(1.02).contains("no difference"));
-        assert!(conclusion(0.8).contains("loss of 20%"));
+        assert!(conclusion(1.4, 1.3).contains("30% more"));
+        assert!(conclusion(1.02, 1.02).contains("no difference"));
+        assert!(conclusion(0.8, 0.7).contains("loss of 20%"));
+    }
+
+    #[test]
+    fn a_host_that_became_faster_is_no_gain() {
+        assert!(conclusion(2.1, 1.01).contains("no difference"));
     }
 }
