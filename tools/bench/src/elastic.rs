@@ -36,7 +36,7 @@ pub fn run(options: &Options) -> Result<()> {
     let pairs = options.pairs();
     let cgroups = Cgroups::new()?;
 
-    eprintln!("making the inputs and warming up");
+    println!("making the inputs and warming up");
     crate::inputs::enter_scratch_folder()?;
     pairs::make_inputs()?;
     let mut outputs = Outputs::new()?;
@@ -125,7 +125,7 @@ fn measure(
 
         let [rigid, openmp] = [RIGID, OPENMP].map(|job| Summary::of(&runs[job]).wall);
         let (number, total) = (index + 1, schedule.len());
-        eprintln!("{number:3}/{total} {title:34}{rigid:6.2} s {openmp:6.2} s");
+        println!("{number:3}/{total} {title:34}{rigid:6.2} s {openmp:6.2} s");
         results.mixes.push(Mix {
             pair: pair.name(),
             variant,

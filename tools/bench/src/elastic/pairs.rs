@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The workloads. Each is sized to run for about 2.5 s on four CPUs of `even8`.
+//! The workloads. Each is sized to run for about 3 s on four CPUs of `even8`.
 
 use crate::inputs;
 use crate::job::Program;
@@ -52,12 +52,12 @@ pub fn backup(file: &str, threads: usize) -> Program {
 }
 
 pub fn all() -> Vec<Pair> {
-    let bzip2 = Program::new("bzip2", "bzip2 -c 400k.txt");
+    let bzip2 = Program::new("bzip2", "bzip2 -c 300k.txt");
     let mut sqlite = Program::new("sqlite", "sqlite3 :memory:");
     sqlite.command.push(
         "SELECT value % 97, sum(value * value) FROM generate_series(1, 40000) GROUP BY 1".into(),
     );
-    let archive = "sort 1000k.txt && pigz -c -n -p 4 3000k.txt";
+    let archive = "sort 1000k.txt && pigz -c -n -p 4 2400k.txt";
     let archive = Program::script("archive", archive);
     let pigz = Program::new("pigz", "pigz -c -n -p 4 6000k.txt");
     let batch = "for n in 1 2 3 4; do bzip2 -c 300k.txt >$n.bz2 & done; wait; cat ?.bz2";
@@ -71,7 +71,7 @@ pub fn all() -> Vec<Pair> {
     [
         (Class::Serial, bzip2, &primecount),
         (Class::Serial, sqlite, &stencil),
-        (Class::Phased, backup("3000k.txt", 4), &gm),
+        (Class::Phased, backup("2400k.txt", 4), &gm),
         (Class::Phased, archive, &magick),
         (Class::Busy, pigz, &stencil),
         (Class::Busy, batch, &primecount),
@@ -87,7 +87,7 @@ pub fn all() -> Vec<Pair> {
 /// Writes the files that the programs read into the working directory.
 pub fn make_inputs() -> Result<()> {
     let text = inputs::text(6000 << 10);
-    for kibibytes in [300, 400, 1000, 3000, 6000] {
+    for kibibytes in [300, 1000, 2400, 6000] {
         fs::write(format!("{kibibytes}k.txt"), &text[..kibibytes << 10])?;
     }
     fs::write("wide.ppm", inputs::image(256, 256))?;
