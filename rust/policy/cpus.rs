@@ -83,7 +83,9 @@ impl CpuSet {
 
     /// The number of CPUs.
     pub fn count(&self) -> u32 {
-        self.0.iter().map(|word| word.count_ones()).sum()
+        // The kernel is built without a popcount instruction, and most words are empty.
+        let used = self.0.iter().filter(|&&word| word != 0);
+        used.map(|word| word.count_ones()).sum()
     }
 
     /// Whether there is no CPU in the set.

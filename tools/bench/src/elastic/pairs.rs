@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The workloads. Each is sized to run for about 3 s on four CPUs of `even8`.
+//! The workloads, sized by their time on four CPUs of `even8`: about 3 s for a rigid program and
+//! 5 s for an OpenMP program, which spends up to 0.7 s of that starting.
 
 use crate::inputs;
 use crate::job::Program;
@@ -63,10 +64,10 @@ pub fn all() -> Vec<Pair> {
     let batch = "for n in 1 2 3 4; do bzip2 -c 300k.txt >$n.bz2 & done; wait; cat ?.bz2";
     let batch = Program::script("batch", batch);
 
-    let primecount = primecount(500_000_000_000);
+    let primecount = primecount(1_000_000_000_000);
     let gm = Program::new("gm", "gm convert wide.ppm -paint 10 ppm:-");
     let magick = Program::new("magick", "magick tall.ppm -fx u*u*u+(1-u)*u/2 ppm:-");
-    let stencil = Program::new("stencil", "bench-stencil 48");
+    let stencil = Program::new("stencil", "bench-stencil 88");
 
     [
         (Class::Serial, bzip2, &primecount),
@@ -90,7 +91,7 @@ pub fn make_inputs() -> Result<()> {
     for kibibytes in [300, 1000, 2400, 6000] {
         fs::write(format!("{kibibytes}k.txt"), &text[..kibibytes << 10])?;
     }
-    fs::write("wide.ppm", inputs::image(256, 256))?;
-    fs::write("tall.ppm", inputs::image(24, 2048))?;
+    fs::write("wide.ppm", inputs::image(256, 512))?;
+    fs::write("tall.ppm", inputs::image(48, 2048))?;
     Ok(())
 }
