@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 
-obj-m := corral.o corral_elastic.o corral_partition.o
+plugins := $(basename $(notdir $(wildcard $(src)/rust/plugins/*.rs)))
+obj-m := corral.o $(plugins:%=corral_%.o) corral_partition.o
 
 crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
 corral-y := $(crates) $(addprefix rust/shim/,cpu.o exports.o ftrace.o helpers.o task.o)
 
-corral_elastic-y := rust/plugins/elastic.o
+$(foreach name,$(plugins),$(eval corral_$(name)-y := rust/plugins/$(name).o))
 corral_partition-y := samples/partition/partition.o
-dependents := $(corral_elastic-y) $(corral_partition-y)
+dependents := $(plugins:%=rust/plugins/%.o) $(corral_partition-y)
 
 # Modules that only the tests load.
 ifdef CORRAL_TESTS

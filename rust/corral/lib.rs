@@ -27,11 +27,7 @@ pub use plugin::Registration;
 /// All that a plugin usually needs.
 pub mod prelude {
     pub use crate::plugin;
-    pub use corral_policy::{
-        even_share, parameters, Alarm, Application, Budget, Cpu, CpuSet, Error, Event, EventKind,
-        Group, List, PerApplication, PerGroup, PerThread, Plan, Policy, Resources, Result,
-        Statistic, Subscriptions, Thread, View,
-    };
+    pub use corral_policy::prelude::*;
 }
 
 use corral_policy::Cpu;

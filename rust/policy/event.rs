@@ -42,6 +42,8 @@ pub enum EventKind {
         /// Where.
         cpu: Cpu,
     },
+    /// It finished a sample, which [`crate::Application::samples`] holds.
+    Sample,
     /// It is exiting.
     Exit,
     /// It left the application: it exited, was detached or moved.
@@ -61,6 +63,7 @@ impl EventKind {
             Self::Inactive => Subscriptions::INACTIVE,
             Self::Migrate { .. } => Subscriptions::MIGRATE,
             Self::Tick { .. } => Subscriptions::TICK,
+            Self::Sample => Subscriptions::SAMPLE,
             Self::Exit => Subscriptions::EXIT,
             Self::Free { .. } => Subscriptions::FREE,
         }
@@ -90,8 +93,10 @@ impl Subscriptions {
     pub const EXIT: Self = Self(1 << 6);
     /// Queue [`EventKind::Free`].
     pub const FREE: Self = Self(1 << 7);
+    /// Queue [`EventKind::Sample`].
+    pub const SAMPLE: Self = Self(1 << 8);
     /// Queue every kind of event.
-    pub const EVENTS: Self = Self(0xff);
+    pub const EVENTS: Self = Self(0x1ff);
     /// Keep activity vectors and watch alarms.
     pub const ACTIVITY: Self = Self(1 << 16);
     /// Decide at once when an application arrives or ends.

@@ -21,28 +21,49 @@ extern crate alloc;
 
 mod activity;
 mod budget;
+mod cache;
+pub mod contention;
 mod cpus;
 pub mod elastic;
 mod error;
 mod event;
+mod facility;
+mod fixed;
 mod hints;
 mod list;
 pub mod parameters;
 mod plan;
 mod policy;
+mod profile;
+mod sample;
 mod table;
 pub mod topology;
 mod view;
 
 pub use activity::Activity;
 pub use budget::Budget;
+pub use cache::{Allotment, Cache, CacheId, WayMask};
 pub use cpus::{even_share, Cpu, CpuListError, CpuSet};
 pub use error::{Error, Result};
 pub use event::{Event, EventKind, Subscriptions};
+pub use facility::Facilities;
+pub use fixed::Fixed;
 pub use hints::{Beacon, Deadline, ProcessHints, ThreadHints};
 pub use list::List;
 pub use plan::{Alarm, Grant, Plan};
 pub use policy::{Policy, Resources, Statistic};
-pub use table::{PerApplication, PerGroup, PerThread, Table};
+pub use profile::{Curve, Point, Profile};
+pub use sample::{Counting, Length, PerfEvent, Sample, Window};
+pub use table::{PerApplication, PerCache, PerGroup, PerThread, Table};
 pub use topology::{CoreType, Group, GroupId};
 pub use view::{Application, ApplicationId, Thread, ThreadId, View};
+
+/// All that a policy usually needs.
+pub mod prelude {
+    pub use crate::{
+        even_share, parameters, Alarm, Allotment, Application, Budget, Cache, Counting, Cpu,
+        CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Length, List, PerApplication,
+        PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Resources, Result, Sample,
+        Statistic, Subscriptions, Thread, View, WayMask, Window,
+    };
+}

@@ -3,9 +3,12 @@
 //! What a policy asks for.
 
 use crate::table::{entry, find};
-use crate::{ApplicationId, Cpu, CpuSet, Error, List, Resources, Result, ThreadId, View};
+use crate::{
+    Allotment, ApplicationId, CacheId, Cpu, CpuSet, Error, List, Resources, Result, ThreadId, View,
+    Window,
+};
 
-/// The whole placement that should hold until the next decision.
+/// All that should hold until the next decision.
 ///
 /// Each decision starts from an empty plan; whatever it leaves out is given back to Linux. The
 /// framework narrows each set to the thread's own affinity, so a plan cannot break a pin.
@@ -15,6 +18,10 @@ pub struct Plan {
     grants: List<(ApplicationId, Grant)>,
     /// In order of thread, once checked.
     threads: List<(ThreadId, CpuSet)>,
+    /// In order of application, then cache.
+    allotments: List<((ApplicationId, CacheId), Allotment)>,
+    /// In order of application.
+    windows: List<(ApplicationId, Option<Window>)>,
 }
 
 /// What one application is given.
@@ -71,6 +78,38 @@ impl Plan {
         Ok(())
     }
 
+    /// Limits what `application` may use of `cache`. On other caches it keeps all the ways.
+    pub fn allot(
+        &mut self,
+        application: ApplicationId,
+        cache: CacheId,
+        allotment: impl Into<Allotment>,
+    ) -> Result {
+        *entry(&mut self.allotments, (application, cache))? = allotment.into();
+        Ok(())
+    }
+
+    /// Samples `application` in `window`, not in that of [`crate::Policy::COUNTING`].
+    pub fn set_window(&mut self, application: ApplicationId, window: Window) -> Result {
+        *entry(&mut self.windows, application)? = Some(window);
+        Ok(())
+    }
+
+    /// What `application` may use of `cache`, if the plan limits that.
+    pub fn allotment(&self, application: ApplicationId, cache: CacheId) -> Option<Allotment> {
+        find(&self.allotments, (application, cache)).copied()
+    }
+
+    /// Every allotment, in order of application.
+    pub fn allotments(&self) -> impl Iterator<Item = (ApplicationId, CacheId, Allotment)> + '_ {
+        (self.allotments.iter()).map(|&((app, cache), allotment)| (app, cache, allotment))
+    }
+
+    /// The window that the plan sets for `application`.
+    pub fn window(&self, application: ApplicationId) -> Option<Window> {
+        *find(&self.windows, application)?
+    }
+
     /// What `application` is given, if the plan mentions it.
     pub fn grant(&self, application: ApplicationId) -> Option<&Grant> {
         find(&self.grants, application)
@@ -86,7 +125,18 @@ impl Plan {
 
     /// Checks that a policy which owns `owns` may ask for this plan when it sees `view`.
     pub fn check(&mut self, view: &View, owns: Resources) -> Result {
-        let require = |holds: bool, fault| holds.then_some(()).ok_or(Error::BadPlan(fault));
+        let known = |id| (view.applications.binary_search_by_key(&id, |it| it.id)).is_ok();
+        require(
+            self.grants.iter().all(|(id, _)| known(*id))
+                && self.allotments().all(|(id, ..)| known(id))
+                && self.windows.iter().all(|(id, _)| known(*id)),
+            "names an unknown application",
+        )?;
+        self.check_placement(view, owns)?;
+        self.check_memory(view, owns)
+    }
+
+    fn check_placement(&mut self, view: &View, owns: Resources) -> Result {
         let check_cpus = |cpus: &CpuSet, confined: bool| {
             require(!(confined && cpus.is_empty()), "confines to no CPU")?;
             require(cpus.is_within(&view.cpus), "uses a CPU outside `cpus`")
@@ -97,9 +147,7 @@ impl Plan {
             !places || owns.overlaps(Resources::PLACEMENT),
             "places threads, but the plugin does not own placement",
         )?;
-        for (id, grant) in &self.grants {
-            let known = view.applications.binary_search_by_key(id, |app| app.id);
-            require(known.is_ok(), "names an unknown application")?;
+        for (_, grant) in &self.grants {
             check_cpus(&grant.cpus, grant.confined)?;
             let target = grant.thread_target.unwrap_or(1);
             require(
@@ -116,7 +164,28 @@ impl Plan {
         Ok(())
     }
 
+    fn check_memory(&self, view: &View, owns: Resources) -> Result {
+        for (_, id, allotment) in self.allotments() {
+            require(
+                owns.overlaps(Resources::MEMORY),
+                "allots cache, but the plugin does not own memory",
+            )?;
+            let cache = view.caches.iter().find(|cache| cache.id == id);
+            let cache = cache.ok_or(Error::BadPlan("names an unknown cache"))?;
+            require(
+                cache.accepts(allotment.ways),
+                "has a mask that the cache does not take",
+            )?;
+            require(allotment.cap_mbps != Some(0), "caps bandwidth at 0")?;
+        }
+        Ok(())
+    }
+
     fn grant_mut(&mut self, application: ApplicationId) -> Result<&mut Grant> {
         entry(&mut self.grants, application)
     }
+}
+
+fn require(holds: bool, fault: &'static str) -> Result {
+    holds.then_some(()).ok_or(Error::BadPlan(fault))
 }

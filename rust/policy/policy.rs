@@ -2,7 +2,9 @@
 
 //! The trait that every plugin implements.
 
-use crate::{parameters::Parameters, Budget, Event, Plan, Result, Subscriptions, View};
+use crate::{
+    parameters::Parameters, Budget, Counting, Event, Facilities, Plan, Result, Subscriptions, View,
+};
 
 /// What a policy controls. Policies that own different resources run together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +41,10 @@ pub trait Policy: Default + Send + 'static {
     const PERIOD_MS: u32 = 100;
     /// What it wants to hear of.
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::NONE;
+    /// The hardware without which it does not start, and is ejected.
+    const NEEDS: Facilities = Facilities::NONE;
+    /// The events it wants counted; see [`crate::Application::samples`].
+    const COUNTING: Counting = Counting::NONE;
     /// The figures it publishes after each decision.
     const STATISTICS: &'static [Statistic<Self>] = &[];
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! State that a policy keeps for each thread, application or group.
+//! State that a policy keeps for each thread, application, group or cache.
 
-use crate::{ApplicationId, Error, GroupId, List, Result, ThreadId, View};
+use crate::{ApplicationId, CacheId, Error, GroupId, List, Result, ThreadId, View};
 
 /// A `V` for each id. Values start as `V::default()` and are dropped by `refresh` once their
 /// subject has left the view.
@@ -18,6 +18,8 @@ pub type PerThread<V> = Table<ThreadId, V>;
 pub type PerApplication<V> = Table<ApplicationId, V>;
 /// A `V` for each group.
 pub type PerGroup<V> = Table<GroupId, V>;
+/// A `V` for each cache.
+pub type PerCache<V> = Table<CacheId, V>;
 
 impl<K: Ord + Copy, V: Default> Table<K, V> {
     /// The value for `id`, if it has one.
@@ -64,6 +66,13 @@ impl<V: Default> PerGroup<V> {
     /// Leaves exactly one value for each group of `view`.
     pub fn refresh(&mut self, view: &View) -> Result {
         self.match_ids(view.groups.iter().map(|group| group.id))
+    }
+}
+
+impl<V: Default> PerCache<V> {
+    /// Leaves exactly one value for each cache of `view`.
+    pub fn refresh(&mut self, view: &View) -> Result {
+        self.match_ids(view.caches.iter().map(|cache| cache.id))
     }
 }
 

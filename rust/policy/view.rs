@@ -2,7 +2,10 @@
 
 //! What a policy sees: a snapshot of the machine and its managed applications.
 
-use crate::{Activity, Cpu, CpuSet, Group, List, ProcessHints, ThreadHints};
+use crate::{
+    Activity, Cache, Cpu, CpuSet, Facilities, Group, List, ProcessHints, Profile, Sample,
+    ThreadHints,
+};
 
 /// Names an application. Ids grow and are never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +30,10 @@ pub struct View {
     pub big_cpus: CpuSet,
     /// The same CPUs, divided into groups.
     pub groups: List<Group>,
+    /// The same CPUs by cache, in order of id. Empty without [`Facilities::CACHE_ALLOCATION`].
+    pub caches: List<Cache>,
+    /// The hardware that works at the moment.
+    pub facilities: Facilities,
     /// In order of id.
     pub applications: List<Application>,
 }
@@ -40,6 +47,11 @@ impl View {
     /// The group that holds `cpu`. There is none if `cpu` is offline or not Corral's.
     pub fn group_of(&self, cpu: Cpu) -> Option<&Group> {
         self.groups.iter().find(|group| group.cpus.contains(cpu))
+    }
+
+    /// The cache that `cpu` uses, if a plan can allot its ways.
+    pub fn cache_of(&self, cpu: Cpu) -> Option<&Cache> {
+        self.caches.iter().find(|cache| cache.cpus.contains(cpu))
     }
 }
 
@@ -56,6 +68,15 @@ pub struct Application {
     pub activity: Activity,
     /// One entry for each page that its processes have mapped.
     pub hints: List<ProcessHints>,
+    /// The samples that its threads have finished since the last decision, oldest first.
+    pub samples: List<Sample>,
+    /// The last-level cache that it holds. Watched only while a policy owns memory.
+    pub occupancy_bytes: Option<u64>,
+    /// Its recent memory traffic in MB/s, on the same condition. Without a monitor for it, this
+    /// is estimated from the cache misses, if some policy counts those.
+    pub bandwidth_mbps: Option<u32>,
+    /// Its curves, where they are known beforehand. Only a simulation knows them.
+    pub profile: Option<Profile>,
 }
 
 impl Application {

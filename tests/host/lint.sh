@@ -13,7 +13,10 @@ mapfile -t shell < <(sources -name '*.sh' -o -perm -u+x | xargs grep -lE '^(#!.*
 unlicensed() { ! grep -L SPDX-License-Identifier "${rust[@]}" "${c[@]}" "${shell[@]}" | grep .; }
 
 kernel_clippy() {
+	mkdir -p build/clippy
+	cat clippy.toml "$kernel/build/source/.clippy.toml" >build/clippy/clippy.toml
 	make -s modules KDIR="$kernel/build" OUT=build/clippy CORRAL_TESTS=1 \
+		CLIPPY_CONF_DIR="$PWD/build/clippy" \
 		CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
 }
 

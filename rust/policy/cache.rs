@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Last-level caches that can be partitioned, and the parts of them.
+
+use crate::CpuSet;
+use core::fmt;
+
+/// A set of cache ways; way `n` is bit `n`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WayMask(pub u32);
+
+impl WayMask {
+    /// The most ways that a cache can have.
+    pub const LIMIT: u32 = u32::BITS;
+
+    /// `count` ways from the way `first` up. Those beyond the limit are left out.
+    pub fn span(first: u32, count: u32) -> Self {
+        let from = |way| u32::MAX.checked_shl(way).unwrap_or(0);
+        Self(from(first) & !from(first.saturating_add(count)))
+    }
+
+    /// The number of ways.
+    pub fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    /// Whether `way` is in the set.
+    pub fn contains(self, way: u32) -> bool {
+        self.overlaps(Self::span(way, 1))
+    }
+
+    /// Whether some way is also in `other`.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// Whether there is no gap between its ways.
+    pub fn is_contiguous(self) -> bool {
+        self == Self::span(self.0.trailing_zeros(), self.count())
+    }
+}
+
+/// Prints hexadecimal digits, as resctrl does.
+impl fmt::Display for WayMask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}", self.0)
+    }
+}
+
+impl fmt::Debug for WayMask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// The processor's id of a cache. Ids are sparse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CacheId(pub u32);
+
+/// A last-level cache whose ways a plan can allot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cache {
+    /// Its name in plans.
+    pub id: CacheId,
+    /// The CPUs of [`crate::View::cpus`] that use it. Never empty.
+    pub cpus: CpuSet,
+    /// How many ways it has, from 1 to [`WayMask::LIMIT`].
+    pub ways: u32,
+    /// The size of one way, if it is known.
+    pub way_bytes: Option<u64>,
+    /// The ways that devices or other agents fill too.
+    pub shareable: WayMask,
+    /// Whether a mask may have gaps.
+    pub sparse_masks: bool,
+    /// How many different allotments it can hold beside that of all ways. Each application with
+    /// a cap needs one of its own. Beyond that, caps and then masks are dropped.
+    pub classes: u32,
+    /// The bandwidth at which its memory saturates, in MB/s. Only a simulation knows it.
+    pub peak_mbps: Option<u32>,
+}
+
+impl Cache {
+    /// The mask of all its ways, which is what an application without an allotment has.
+    pub fn all_ways(&self) -> WayMask {
+        WayMask::span(0, self.ways)
+    }
+
+    /// Whether the hardware takes `mask`.
+    pub fn accepts(&self, mask: WayMask) -> bool {
+        mask.0 != 0
+            && mask.0 & !self.all_ways().0 == 0
+            && (self.sparse_masks || mask.is_contiguous())
+    }
+}
+
+/// What the threads of one application may use of one cache and the memory behind it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allotment {
+    /// The ways that they may fill.
+    pub ways: WayMask,
+    /// The most bandwidth that they may use together, in MB/s.
+    pub cap_mbps: Option<u32>,
+}
+
+impl From<WayMask> for Allotment {
+    fn from(ways: WayMask) -> Self {
+        Self {
+            ways,
+            cap_mbps: None,
+        }
+    }
+}
