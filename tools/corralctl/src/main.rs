@@ -7,6 +7,7 @@
 mod failure;
 mod preload;
 mod run;
+mod sim;
 mod status;
 mod sysfs;
 
@@ -21,12 +22,15 @@ enum Command {
     Run(run::Arguments),
     /// Show the plugin, the core groups and what each application was given
     Status(status::Arguments),
+    /// Predict how a policy shares cache and memory between profiled programs
+    Sim(sim::Arguments),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(arguments) => run::run(&arguments).map(|never| match never {}),
         Command::Status(arguments) => status::show(&arguments),
+        Command::Sim(arguments) => sim::run(&arguments),
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The policies that others are compared with. They exist only in the simulator.
+
+pub(crate) mod optimal;
+
+pub(crate) use optimal::Optimal;
+
+use corral_policy::{prelude::*, Profile};
+use fastrand::Rng;
+use std::iter::zip;
+
+/// Gives each program on a cache as many ways as the others.
+#[derive(Default)]
+pub(crate) struct Equal;
+
+impl Policy for Equal {
+    type Parameters = ();
+
+    const OWNS: Resources = Resources::MEMORY;
+
+    fn decide(&mut self, view: &View, _: &(), plan: &mut Plan, _: &mut Budget) -> Result {
+        split_each_cache(view, plan, |apps, ways| {
+            let takers = apps.len() as u32;
+            List::collect((0..takers).map(|index| even_share(ways, takers, index)))
+        })
+    }
+}
+
+/// Puts each program on a random core and leaves it there, as Linux in effect does.
+#[derive(Default)]
+pub(crate) struct Random {
+    seed: u64,
+}
+
+impl Random {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self { seed }
+    }
+}
+
+impl Policy for Random {
+    type Parameters = ();
+
+    fn decide(&mut self, view: &View, _: &(), plan: &mut Plan, _: &mut Budget) -> Result {
+        let mut cpus: Vec<_> = view.cpus.iter().collect();
+        Rng::with_seed(self.seed).shuffle(&mut cpus);
+        zip(&view.applications, cpus)
+            .try_for_each(|(app, cpu)| plan.confine(app.id, CpuSet::from_iter([cpu])))
+    }
+}
+
+fn profile(app: &Application) -> Result<&Profile> {
+    app.profile.as_ref().ok_or(Error::Other("it needs curves"))
+}
+
+/// Gives the programs on each cache the numbers of ways that `split` says. Where there are more
+/// programs than ways, they are dealt out over the single ways instead.
+fn split_each_cache(
+    view: &View,
+    plan: &mut Plan,
+    mut split: impl FnMut(&[&Application], u32) -> Result<List<u32>>,
+) -> Result {
+    for cache in &view.caches {
+        let is_here = |app: &&Application| app.threads.iter().any(|it| cache.cpus.contains(it.cpu));
+        let apps: Vec<_> = view.applications.iter().filter(is_here).collect();
+        let counts = match apps.len() as u32 {
+            0 => continue,
+            takers if takers >= cache.ways => List::collect(apps.iter().map(|_| 1))?,
+            _ => split(&apps, cache.ways)?,
+        };
+        let mut first = 0;
+        for (app, &count) in zip(apps, &counts) {
+            plan.allot(app.id, cache.id, WayMask::span(first % cache.ways, count))?;
+            first += count;
+        }
+    }
+    Ok(())
+}

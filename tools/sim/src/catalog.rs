@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The policies that a simulator knows, and the choosing of them by name.
+
+use crate::{
+    baselines::{optimal, Equal, Optimal, Random},
+    machine::Machine,
+    seat::Instance,
+    untrusted::quoted,
+};
+use anyhow::{anyhow, bail, ensure, Result};
+use corral_policy::{
+    parameters::{Field, Kind, Parameters},
+    Counting, Policy, Resources, Subscriptions,
+};
+use std::collections::BTreeSet;
+
+/// A policy without its type, and a value for each of its parameters.
+#[derive(Clone)]
+pub(crate) struct Plugin {
+    pub(crate) name: &'static str,
+    pub(crate) owns: Resources,
+    pub(crate) subscriptions: Subscriptions,
+    pub(crate) counting: Counting,
+    /// `period_ms`, then the policy's own.
+    pub(crate) parameters: Vec<(Field, u64)>,
+    /// Takes a seed.
+    pub(crate) create: fn(u64) -> Box<dyn Instance>,
+    /// It cannot learn, so it is told the curves even online.
+    pub(crate) is_oracle: bool,
+    /// Refuses a machine and a number of programs that would take too long.
+    pub(crate) admits: fn(&Machine, usize) -> Result<()>,
+}
+
+impl Plugin {
+    fn new<P: Policy>(name: &'static str) -> Self {
+        let period = Field {
+            name: "period_ms",
+            kind: Kind::number(1, 60_000),
+            default: P::PERIOD_MS.into(),
+        };
+        let fields = [&period].into_iter().chain(P::Parameters::FIELDS);
+        Self {
+            name,
+            owns: P::OWNS,
+            subscriptions: P::SUBSCRIPTIONS,
+            counting: P::COUNTING,
+            parameters: fields.map(|field| (*field, field.default)).collect(),
+            create: |_| Box::new(P::default()),
+            is_oracle: false,
+            admits: |_, _| Ok(()),
+        }
+    }
+}
+
+/// Policies by name.
+pub struct Catalog(Vec<Plugin>);
+
+/// The policies of one simulation, which own different resources, and their settings.
+#[derive(Clone)]
+pub struct Choice(pub(crate) Vec<Plugin>);
+
+impl Catalog {
+    /// The baselines, and Corral's own policies for caches and memory.
+    pub fn builtin() -> Self {
+        Self(vec![
+            Plugin::new::<Equal>("equal"),
+            Plugin {
+                create: |seed| Box::new(Random::new(seed)),
+                ..Plugin::new::<Random>("random")
+            },
+            Plugin {
+                is_oracle: true,
+                admits: optimal::admits,
+                ..Plugin::new::<Optimal>("optimal")
+            },
+        ])
+    }
+
+    /// Adds `P`, in place of any policy that has its `name`.
+    pub fn with<P: Policy>(mut self, name: &'static str) -> Self {
+        self.0.retain(|plugin| plugin.name != name);
+        self.0.push(Plugin::new::<P>(name));
+        self
+    }
+
+    /// The name of each policy.
+    pub fn names(&self) -> Vec<&'static str> {
+        let names = self.0.iter().map(|plugin| plugin.name);
+        ["none"].into_iter().chain(names).collect()
+    }
+
+    /// The policy `names`, or two such as `dino+lfoc`, with default settings.
+    pub fn choose(&self, names: &str) -> Result<Choice> {
+        let mut chosen = Vec::<Plugin>::new();
+        for name in names.split('+').filter(|&name| name != "none") {
+            let Some(plugin) = self.0.iter().find(|plugin| plugin.name == name) else {
+                let known = self.names().join(", ");
+                bail!("there is no policy {}; choose from: {known}", quoted(name));
+            };
+            if let Some(other) = chosen.iter().find(|it| it.owns.overlaps(plugin.owns)) {
+                bail!("{} and {name} own the same resource", other.name);
+            }
+            chosen.push(plugin.clone());
+        }
+        // Placement goes first, so that memory is shared out between the final neighbours.
+        chosen.sort_by_key(|plugin| !plugin.owns.overlaps(Resources::PLACEMENT));
+        Ok(Choice(chosen))
+    }
+
+    /// Applies `PARAMETER=VALUE` to each policy of `choice` that has the parameter, or
+    /// `POLICY.PARAMETER=VALUE` to one.
+    ///
+    /// Returns false if it is valid only for other policies, so that one list of settings can
+    /// serve a whole comparison.
+    pub fn set(&self, choice: &mut Choice, setting: &str) -> Result<bool> {
+        let (key, value) = (setting.split_once('='))
+            .ok_or_else(|| anyhow!("{} is not PARAMETER=VALUE", quoted(setting)))?;
+        let (key, value) = (key.trim(), value.trim());
+        if set(&mut choice.0, key, value)? {
+            return Ok(true);
+        }
+        let parameters = choice.0.iter().flat_map(|plugin| &plugin.parameters);
+        let known = Vec::from_iter(BTreeSet::from_iter(parameters.map(|(it, _)| it.name)));
+        ensure!(
+            set(&mut self.0.clone(), key, value)?,
+            "there is no parameter {}; this policy has {}",
+            quoted(key),
+            match known.is_empty() {
+                true => "none".into(),
+                false => known.join(", "),
+            }
+        );
+        Ok(false)
+    }
+}
+
+/// Returns whether any of `plugins` has the parameter.
+fn set(plugins: &mut [Plugin], key: &str, text: &str) -> Result<bool> {
+    let mut found = false;
+    for plugin in plugins {
+        let qualified = key.split_once('.').filter(|(it, _)| *it == plugin.name);
+        let name = qualified.map_or(key, |(_, name)| name);
+        for (field, value) in plugin.parameters.iter_mut().filter(|it| it.0.name == name) {
+            let refusal = |_| anyhow!("{name} is {}, not {}", field.kind, quoted(text));
+            *value = field.kind.parse(text).map_err(refusal)?;
+            found = true;
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The simulated machine, and what programs do on it.
+
+use anyhow::{ensure, Result};
+use corral_policy::{
+    contention::{self, Tenant},
+    topology::Location,
+    Allotment, Cache, CacheId, CoreType, Cpu, CpuSet, Facilities, Group, GroupId, List, Profile,
+    View, WayMask,
+};
+
+/// That of a Xeon Gold 6138. Policies need one to turn occupancy into ways.
+pub(crate) const WAY_BYTES: u64 = 2560 << 10;
+
+/// Equal groups of cores, each with a cache and memory of its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Machine {
+    pub(crate) groups: u32,
+    /// In each group.
+    pub(crate) cores: u32,
+    pub(crate) ways: u32,
+    pub(crate) peak_mbps: Option<u32>,
+}
+
+/// Where a program runs, and with what.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Place {
+    pub(crate) cpu: Cpu,
+    pub(crate) allotment: Allotment,
+}
+
+/// What a program does in its place.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Behaviour {
+    pub(crate) slowdown: f64,
+    /// The part of the time in which it has its CPU.
+    pub(crate) cpu_share: f64,
+    pub(crate) ipc: f64,
+    pub(crate) misses_per_instruction: f64,
+    pub(crate) occupied_ways: f64,
+    pub(crate) bandwidth_mbps: f64,
+}
+
+impl Machine {
+    /// The smallest machine of `groups` groups with a core for each of `programs`.
+    pub(crate) fn new(programs: &[&Profile], groups: u32, peak_mbps: Option<u32>) -> Result<Self> {
+        ensure!(!programs.is_empty(), "a workload needs a program");
+        ensure!(groups > 0, "a machine needs a group");
+        let cores = programs.len().div_ceil(groups as usize);
+        ensure!(
+            cores * groups as usize <= Cpu::LIMIT as usize,
+            "{groups} groups of {cores} cores are more than {} CPUs",
+            Cpu::LIMIT
+        );
+        Ok(Self {
+            groups,
+            cores: cores as u32,
+            ways: programs.iter().map(|it| it.ways()).max().unwrap_or(1),
+            peak_mbps,
+        })
+    }
+
+    pub(crate) fn cpus(&self) -> impl Iterator<Item = Cpu> {
+        (0..self.groups * self.cores).filter_map(Cpu::new)
+    }
+
+    pub(crate) fn group_of(&self, cpu: Cpu) -> u32 {
+        cpu.number() / self.cores
+    }
+
+    pub(crate) fn whole_cache(&self) -> Allotment {
+        WayMask::span(0, self.ways).into()
+    }
+
+    /// A view with no applications yet. Real hardware does not tell its peak.
+    pub(crate) fn view(&self, tells_peak: bool) -> corral_policy::Result<View> {
+        let cpus_of = |id| CpuSet::from_iter(self.cpus().filter(|&it| self.group_of(it) == id));
+        let groups = List::collect((0..self.groups).map(|id| Group {
+            id: GroupId(id),
+            cpus: cpus_of(id),
+            location: Location {
+                cache: Some(id),
+                node: Some(id),
+                socket: Some(id),
+                core_type: Some(CoreType::Big),
+            },
+        }))?;
+        let caches = List::collect(groups.iter().map(|group| Cache {
+            id: CacheId(group.id.0),
+            cpus: group.cpus,
+            ways: self.ways,
+            way_bytes: Some(WAY_BYTES),
+            shareable: WayMask::default(),
+            sparse_masks: false,
+            // So many that no plan runs out.
+            classes: self.ways + self.groups * self.cores,
+            peak_mbps: self.peak_mbps.filter(|_| tells_peak),
+        }))?;
+        let facilities = Facilities::NAMED.iter().map(|(facility, _)| *facility);
+        Ok(View {
+            cpus: self.cpus().collect(),
+            big_cpus: self.cpus().collect(),
+            groups,
+            caches,
+            facilities: facilities.fold(Facilities::NONE, Facilities::and),
+            ..View::default()
+        })
+    }
+
+    /// What each of `programs` does in its place.
+    pub(crate) fn predict(&self, programs: &[&Profile], places: &[Place]) -> Vec<Behaviour> {
+        let mut behaviours = vec![Behaviour::default(); programs.len()];
+        for group in 0..self.groups {
+            let members = (0..places.len()).filter(|&it| self.group_of(places[it].cpu) == group);
+            let tenant = |it: usize| Tenant::new(programs[it], 1, places[it].allotment);
+            let mut tenants: Vec<_> = members.clone().map(tenant).collect();
+            contention::predict(&mut tenants, self.peak_mbps);
+            for (index, tenant) in members.zip(&tenants) {
+                let sharers = places.iter().filter(|it| it.cpu == places[index].cpu);
+                behaviours[index] = Behaviour::of(tenant, sharers.count() as f64);
+            }
+        }
+        behaviours
+    }
+}
+
+impl Behaviour {
+    /// That of a `tenant` which is one of `sharers` on its CPU.
+    fn of(tenant: &Tenant<&Profile>, sharers: f64) -> Self {
+        let (profile, ways) = (tenant.profile, tenant.occupied_ways);
+        let best_ipc = f64::from(profile.ipc.at(1)) * f64::from(profile.slowdown.at(1));
+        // Waiting for memory stretches the cycles, but does not change what misses.
+        let unhindered_ipc = best_ipc / f64::from(profile.slowdown.between(ways));
+        let misses_per_cycle = f64::from(profile.misses_per_kilocycle.between(ways)) / 1000.0;
+        Self {
+            slowdown: f64::from(tenant.slowdown) * sharers,
+            cpu_share: 1.0 / sharers,
+            ipc: best_ipc / f64::from(tenant.slowdown),
+            misses_per_instruction: misses_per_cycle / unhindered_ipc,
+            occupied_ways: ways.into(),
+            bandwidth_mbps: f64::from(tenant.bandwidth_mbps) / sharers,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The performance counters of one thread.
+
+use crate::{machine::Behaviour, noise::Noise, CYCLES_PER_NS};
+use corral_policy::{CoreType, Length, PerfEvent, Sample, ThreadId, Window};
+use std::mem;
+
+/// Counts for one policy, in its window.
+#[derive(Clone)]
+pub(crate) struct Meter {
+    thread: ThreadId,
+    events: &'static [PerfEvent],
+    window: Window,
+    counts: Counts,
+    /// Since the policy's last decision.
+    pub(crate) finished: Vec<Sample>,
+}
+
+#[derive(Clone, Default)]
+struct Counts {
+    run_time_ns: f64,
+    instructions: f64,
+    misses: f64,
+}
+
+impl Meter {
+    pub(crate) fn new(thread: ThreadId, events: &'static [PerfEvent], window: Window) -> Self {
+        Self {
+            thread,
+            events,
+            window,
+            counts: Counts::default(),
+            finished: Vec::new(),
+        }
+    }
+
+    pub(crate) fn window(&self) -> Window {
+        self.window
+    }
+
+    /// Another window discards the unfinished sample.
+    pub(crate) fn set_window(&mut self, window: Window) {
+        if mem::replace(&mut self.window, window) != window {
+            self.counts = Counts::default();
+        }
+    }
+
+    /// Counts a tick of `ns`. Returns whether it finished a sample.
+    pub(crate) fn tick(&mut self, ns: u64, behaviour: &Behaviour, noise: &mut Noise) -> bool {
+        let run_time_ns = ns as f64 * behaviour.cpu_share;
+        let instructions = run_time_ns * CYCLES_PER_NS * behaviour.ipc;
+        self.counts.run_time_ns += run_time_ns;
+        self.counts.instructions += instructions;
+        self.counts.misses += instructions * behaviour.misses_per_instruction;
+
+        let is_over = match self.window.length {
+            Length::Instructions(length) if self.events.contains(&PerfEvent::Instructions) => {
+                self.counts.instructions >= length as f64
+            }
+            Length::Instructions(length) | Length::RunTimeNs(length) => {
+                self.counts.run_time_ns >= length as f64
+            }
+        };
+        if !is_over || self.events.is_empty() {
+            return false;
+        }
+        let sample = self.finish(noise);
+        self.finished.push(sample);
+        true
+    }
+
+    fn finish(&mut self, noise: &mut Noise) -> Sample {
+        let counts = mem::take(&mut self.counts);
+        let mut count = |event: &PerfEvent| match event {
+            PerfEvent::Cycles => Some(counts.run_time_ns * CYCLES_PER_NS),
+            PerfEvent::Instructions => Some(noise.blur(counts.instructions)),
+            PerfEvent::CacheMisses => Some(noise.blur(counts.misses)),
+            // A profile knows nothing else.
+            _ => None,
+        };
+        Sample {
+            thread: self.thread,
+            core_type: CoreType::Big,
+            tag: self.window.tag,
+            run_time_ns: counts.run_time_ns as u64,
+            events: self.events,
+            counts: std::array::from_fn(|it| Some(count(self.events.get(it)?)?.round() as u64)),
+        }
+    }
+}

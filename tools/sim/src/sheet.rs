@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! CSV files as editors and spreadsheets save them.
+
+mod encoding;
+pub(crate) mod number;
+
+use crate::untrusted::{printable, quoted};
+use anyhow::{anyhow, Error, Result};
+use std::{fmt::Display, fs::File, io::Read, path::Path};
+
+/// What may separate cells, the likeliest first.
+pub(crate) const DELIMITERS: [u8; 4] = *b",;\t|";
+const MOST_MEBIBYTES: u64 = 16;
+/// The latest version of the formats, and that of a file which names none.
+const VERSION: u32 = 1;
+
+/// The text of a file, with `\n` ending its lines.
+pub(crate) struct Sheet {
+    name: String,
+    text: String,
+}
+
+/// A row with something in it. Its cells are trimmed.
+pub(crate) struct Row {
+    pub(crate) line: usize,
+    pub(crate) cells: Vec<String>,
+    has_open_quote: bool,
+}
+
+impl Row {
+    /// Whether it may be a comment. A program's name can start so too.
+    pub(crate) fn starts_with_hash(&self) -> bool {
+        self.cells[0].starts_with('#')
+    }
+}
+
+impl Sheet {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let name = printable(&path.to_string_lossy());
+        let fault = |cause: &dyn Display| anyhow!("{name}: {cause}");
+        let (mut bytes, limit) = (Vec::new(), MOST_MEBIBYTES << 20);
+        File::open(path)
+            .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+            .map_err(|error| fault(&error))?;
+        if bytes.len() as u64 > limit {
+            return Err(fault(&format!("it is larger than {MOST_MEBIBYTES} MiB")));
+        }
+        let text = encoding::decode(&bytes).map_err(|cause| fault(&cause))?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let sheet = Self { name, text };
+        sheet.check_version()?;
+        Ok(sheet)
+    }
+
+    /// An error about the whole file.
+    pub(crate) fn fault(&self, cause: impl Display) -> Error {
+        anyhow!("{}: {cause}", self.name)
+    }
+
+    /// An error about one line.
+    pub(crate) fn fault_at(&self, line: usize, cause: impl Display) -> Error {
+        anyhow!("{}, line {line}: {cause}", self.name)
+    }
+
+    /// The rows, if `delimiter` is what separates cells.
+    pub(crate) fn rows(&self, delimiter: u8) -> impl Iterator<Item = Row> + '_ {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(self.text.as_bytes());
+        let (mut record, mut start, mut line) = (csv::StringRecord::new(), 0, 1);
+        let rows = std::iter::from_fn(move || {
+            // Valid UTF-8 in memory, with rows of any length, leaves nothing to go wrong.
+            reader.read_record(&mut record).ok()?.then_some(())?;
+            let end = reader.position().byte() as usize;
+            // The reader's own line numbers leave out the blank lines before a row.
+            let source = &self.text.as_bytes()[start..end];
+            let count = |wanted| source.iter().filter(|&&byte| byte == wanted).count();
+            let row = Row {
+                line: line + source.iter().take_while(|&&byte| byte == b'\n').count(),
+                cells: record.iter().map(|cell| trim(cell).into()).collect(),
+                has_open_quote: count(b'"') % 2 == 1 && record.as_slice().contains('\n'),
+            };
+            (start, line) = (end, line + count(b'\n'));
+            Some(row)
+        });
+        rows.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
+    }
+
+    /// Refuses a row that has swallowed the lines after it.
+    pub(crate) fn check_quotes(&self, row: &Row) -> Result<()> {
+        match row.has_open_quote {
+            true => Err(self.fault_at(row.line, "a quotation mark is never closed")),
+            false => Ok(()),
+        }
+    }
+
+    fn check_version(&self) -> Result<()> {
+        for (line, text) in (1..).zip(self.text.lines()) {
+            // A spreadsheet may have quoted the mark, and padded its row.
+            let text = text.trim_matches([' ', '"', ',', ';', '\t']);
+            let Some(version) = text.strip_prefix("# corral-format:").map(str::trim) else {
+                continue;
+            };
+            if !version.parse().is_ok_and(|it| (1..=VERSION).contains(&it)) {
+                let version = quoted(version);
+                let cause = format!("format {version} is unknown; this release reads {VERSION}");
+                return Err(self.fault_at(line, cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Files that were joined with `cat` have byte-order marks in the middle.
+fn trim(cell: &str) -> &str {
+    cell.trim_matches(|it: char| it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}'))
+}
