@@ -4,7 +4,7 @@ plugins := $(basename $(notdir $(wildcard $(src)/rust/plugins/*.rs)))
 obj-m := corral.o $(plugins:%=corral_%.o) corral_partition.o
 
 crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
-corral-y := $(crates) $(addprefix rust/shim/,cpu.o exports.o ftrace.o helpers.o task.o)
+corral-y := $(crates) $(addprefix rust/shim/,cpu.o exports.o ftrace.o hardware.o helpers.o task.o)
 
 $(foreach name,$(plugins),$(eval corral_$(name)-y := rust/plugins/$(name).o))
 corral_partition-y := samples/partition/partition.o
@@ -12,10 +12,10 @@ dependents := $(plugins:%=rust/plugins/%.o) $(corral_partition-y)
 
 # Modules that only the tests load.
 ifdef CORRAL_TESTS
-obj-m += corral_test_chaos.o corral_test_events.o
-corral_test_chaos-y := tests/vm/plugins/chaos.o
-corral_test_events-y := tests/vm/plugins/events.o
-dependents += $(corral_test_chaos-y) $(corral_test_events-y)
+test_plugins := chaos events meter
+obj-m += $(test_plugins:%=corral_test_%.o)
+$(foreach name,$(test_plugins),$(eval corral_test_$(name)-y := tests/vm/plugins/$(name).o))
+dependents += $(test_plugins:%=tests/vm/plugins/%.o)
 ifeq ($(CONFIG_KUNIT),y)
 obj-m += corral_kunit.o
 corral_kunit-y := tests/kunit/lib.o

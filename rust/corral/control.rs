@@ -7,7 +7,7 @@ use crate::{
     plugin::Plugin,
     refusal::{refusal, Outcome, Quoted},
     runner::Runner,
-    tracker::{Seat, Tracker},
+    tracker::{Seat, Tracker, COUNTING, OWNS_MEMORY},
 };
 use core::fmt;
 use corral_policy::{CpuSet, Subscriptions};
@@ -253,11 +253,19 @@ impl Control {
     }
 
     fn optional_hooks(needed: Subscriptions) -> impl Iterator<Item = (Hook, bool)> {
+        let metered = COUNTING.and(OWNS_MEMORY);
         let hooks = [
+            (Hook::Switching, metered),
+            (Hook::Mounting, OWNS_MEMORY),
             (Hook::Woken, RUNNABLE),
             (Hook::Blocked, RUNNABLE),
             (Hook::Migrating, Subscriptions::MIGRATE),
-            (Hook::Tick, Subscriptions::ACTIVITY.and(Subscriptions::TICK)),
+            (
+                Hook::Tick,
+                metered
+                    .and(Subscriptions::ACTIVITY)
+                    .and(Subscriptions::TICK),
+            ),
         ];
         (hooks.into_iter()).map(move |(hook, serves)| (hook, needed.overlaps(serves)))
     }

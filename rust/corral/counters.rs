@@ -7,25 +7,39 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 /// `Documentation/ABI/testing/sysfs-kernel-corral` says what each one means.
 #[derive(Clone, Copy)]
 pub(crate) enum Counter {
+    AlteredMasks,
+    ClassShortages,
+    DroppedCaps,
     DroppedEvents,
+    DroppedSamples,
     EmptyPlacements,
     FailedAllocations,
     FailedDecisions,
     FailedPlacements,
     HotplugRescues,
+    MissingPerfEvents,
+    MonitorShortages,
     RacedPlacements,
+    RefusedRegisters,
     UntrackedForks,
 }
 
 impl Counter {
-    pub(crate) const ALL: [(Self, &'static str); 8] = [
+    pub(crate) const ALL: [(Self, &'static str); 15] = [
+        (Self::AlteredMasks, "altered_masks"),
+        (Self::ClassShortages, "class_shortages"),
+        (Self::DroppedCaps, "dropped_caps"),
         (Self::DroppedEvents, "dropped_events"),
+        (Self::DroppedSamples, "dropped_samples"),
         (Self::EmptyPlacements, "empty_placements"),
         (Self::FailedAllocations, "failed_allocations"),
         (Self::FailedDecisions, "failed_decisions"),
         (Self::FailedPlacements, "failed_placements"),
         (Self::HotplugRescues, "hotplug_rescues"),
+        (Self::MissingPerfEvents, "missing_perf_events"),
+        (Self::MonitorShortages, "monitor_shortages"),
         (Self::RacedPlacements, "raced_placements"),
+        (Self::RefusedRegisters, "refused_registers"),
         (Self::UntrackedForks, "untracked_forks"),
     ];
 }

@@ -6,11 +6,13 @@
 //!
 //! 1. `Framework::control`. Plugin threads never take it, because its holder joins them.
 //! 2. The CPU hotplug lock, which switching a hook takes.
-//! 3. `Framework::world`. Never held while user memory is touched, nor taken in `mmap`.
+//! 3. `Framework::world`. Never held while user memory is touched, nor taken in `mmap`. perf's
+//!    mutexes are taken under it.
 //! 4. `Page::changes` and `Framework::last_error`.
 //! 5. The scheduler's `pi_lock` and run-queue locks.
 //! 6. `Thread::state`, one at a time.
-//! 7. A CPU's event queues.
+//! 7. A CPU's meter or its port, and under the port a monitor.
+//! 8. A CPU's queues.
 
 use crate::{
     control::Control,

@@ -12,6 +12,7 @@ mod control;
 mod counters;
 mod device;
 mod framework;
+pub mod hardware;
 mod housekeeper;
 mod page;
 mod plugin;

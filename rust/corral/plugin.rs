@@ -2,11 +2,16 @@
 
 //! The plugin API: turns a [`Policy`] into a module.
 
-use crate::{framework::Framework, sysfs, FRAMEWORK};
+use crate::{
+    framework::Framework,
+    sysfs,
+    tracker::{COUNTING, OWNS_MEMORY},
+    FRAMEWORK,
+};
 use corral_policy::{
     self as policy,
     parameters::{Field, Kind, Parameters},
-    Budget, Event, Plan, Policy, Resources, Subscriptions, View,
+    Budget, Counting, Event, Facilities, Plan, Policy, Resources, Sample, Subscriptions, View,
 };
 use kernel::{
     prelude::*,
@@ -91,6 +96,8 @@ pub(crate) struct Plugin {
     pub(crate) name: &'static str,
     pub(crate) owns: Resources,
     pub(crate) subscriptions: Subscriptions,
+    pub(crate) needs: Facilities,
+    pub(crate) counting: Counting,
     pub(crate) create: fn() -> Result<KBox<dyn Instance>>,
     /// `period_ms`, then the policy's own.
     pub(crate) parameters: KVec<(Field, Atomic<u64>)>,
@@ -112,6 +119,19 @@ impl Plugin {
             );
             period
         };
+        let subscriptions = const {
+            let Counting { big, small, .. } = P::COUNTING;
+            let fits = big.len() <= Sample::MOST_EVENTS && small.len() <= Sample::MOST_EVENTS;
+            assert!(fits, "COUNTING has too many events");
+            let mut all = Subscriptions(P::SUBSCRIPTIONS.0 & !COUNTING.and(OWNS_MEMORY).0);
+            if !P::COUNTING.is_none() {
+                all = all.and(COUNTING);
+            }
+            if P::OWNS.overlaps(Resources::MEMORY) {
+                all = all.and(OWNS_MEMORY);
+            }
+            all
+        };
         let mut parameters = KVec::new();
         for field in Iterator::chain([period].iter(), P::Parameters::FIELDS) {
             parameters.push((*field, Atomic::new(field.default)), GFP_KERNEL)?;
@@ -123,7 +143,9 @@ impl Plugin {
         Ok(Self {
             name,
             owns: P::OWNS,
-            subscriptions: P::SUBSCRIPTIONS,
+            subscriptions,
+            needs: P::NEEDS,
+            counting: P::COUNTING,
             create: || Ok(KBox::new(P::default(), GFP_KERNEL)?),
             parameters,
             statistics,

@@ -7,9 +7,10 @@ use crate::{
     framework::Framework,
     plugin::{Instance, Plugin},
     refusal::{refusal, Outcome},
-    tracker::{now_ns, tick_ns, Backlog, Seat, STOP},
+    tracker::{now_ns, tick_ns, Backlog, Seat, COUNTING, OWNS_MEMORY, STOP},
+    world::{self, Tenure},
 };
-use corral_policy::{self as policy, List, Plan, Subscriptions, View};
+use corral_policy::{self as policy, List, Plan, Sample, Subscriptions, View};
 use kernel::{
     prelude::*,
     str::CString,
@@ -73,10 +74,8 @@ struct Run {
 impl Runner {
     /// Lets `plugin` check that it can start. It changes nothing yet.
     pub(crate) fn prepare(framework: &Arc<Framework>, plugin: &Arc<Plugin>) -> Outcome<Self> {
-        if plugin.subscriptions.overlaps(Subscriptions::EVENTS) {
-            let subscribers = &framework.tracker.subscribers;
-            subscribers.allocate_queues(Seat::of(plugin.owns))?;
-        }
+        let subscribers = &framework.tracker.subscribers;
+        subscribers.allocate_queues(Seat::of(plugin.owns), plugin.subscriptions)?;
         let run = pin_init!(Run {
             framework: framework.clone(),
             plugin: plugin.clone(),
@@ -104,6 +103,8 @@ impl Runner {
         let run = self.0.body();
         let subscribers = &run.framework.tracker.subscribers;
         subscribers.subscribe(run.seat(), run.plugin.subscriptions);
+        let tenure = Tenure::new(run.plugin.owns, run.plugin.counting);
+        run.framework.world.lock().set_tenure(run.seat(), tenure);
         run.seated.store(true, Relaxed);
         run.verdict.complete_all();
     }
@@ -150,9 +151,7 @@ impl Body for Run {
 
 impl Run {
     fn vacate(&self) {
-        if self.seat() == Seat::Placement {
-            self.framework.world.lock().apply(Plan::default());
-        }
+        (self.framework.world.lock()).set_tenure(self.seat(), Tenure::default());
         let subscribers = &self.framework.tracker.subscribers;
         subscribers.subscribe(self.seat(), Subscriptions::NONE);
     }
@@ -172,8 +171,17 @@ impl Run {
             now_ns: now_ns(),
             ..View::default()
         };
-        let filled = self.framework.world.lock().fill_view(&mut view, None);
-        filled.map_err(out_of_memory)?;
+        {
+            let mut world = self.framework.world.lock();
+            if self.plugin.subscriptions.overlaps(COUNTING) {
+                world.probe_counters();
+            }
+            if self.plugin.subscriptions.overlaps(OWNS_MEMORY) {
+                world.probe_registers();
+            }
+            world.require(self.plugin.needs)?;
+            world.fill_view(&mut view, None).map_err(out_of_memory)?;
+        }
         instance.start(&view)?;
         Ok(instance)
     }
@@ -196,6 +204,9 @@ impl Run {
 
             match self.observe(&mut view, &mut backlog) {
                 Err(_) => counters.bump(Counter::FailedAllocations),
+                Ok(_) if !view.facilities.contains(self.plugin.needs) => {
+                    self.framework.world.lock().require(self.plugin.needs)?
+                }
                 Ok((values, dropped)) => {
                     match self.decide(instance, &view, &values, &backlog, dropped) {
                         Ok(()) => failures = 0,
@@ -228,6 +239,15 @@ impl Run {
         let values = List::collect(self.plugin.values())?;
         let seat = Some(self.seat()).filter(|_| subscriptions.overlaps(Subscriptions::ACTIVITY));
         self.framework.world.lock().fill_view(view, seat)?;
+        if subscriptions.overlaps(COUNTING) {
+            let deliver = |application, mut sample: Sample| {
+                sample.events = self.plugin.counting.on(sample.core_type);
+                let application = world::find(view, application);
+                Ok(application.map_or(Ok(()), |it| it.samples.push(sample))?)
+            };
+            let dropped = (tracker.subscribers).collect_samples(self.seat(), backlog, deliver)?;
+            tracker.counters.add(Counter::DroppedSamples, dropped);
+        }
         let mut dropped = 0;
         if subscriptions.overlaps(Subscriptions::EVENTS) {
             dropped = tracker.subscribers.collect(self.seat(), backlog)?;
@@ -254,9 +274,7 @@ impl Run {
         let mut plan = Plan::default();
         instance.decide(view, values, &mut plan)?;
         plan.check(view, self.plugin.owns)?;
-        if self.seat() == Seat::Placement {
-            self.framework.world.lock().apply(plan);
-        }
+        self.framework.world.lock().apply(self.seat(), plan);
         instance.publish(&self.plugin.statistics);
         self.plugin.decisions.add(1, Relaxed);
         Ok(())

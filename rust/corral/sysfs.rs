@@ -48,6 +48,7 @@ impl Files {
             let mut world = framework.world.lock();
             world.machine.files = Some(GroupFiles::new(&root)?);
             world.machine_changed()?;
+            world.probe_counters();
         }
 
         let mut events = root.child(c"events", static_lock_class!())?;

@@ -8,16 +8,22 @@
 mod account;
 mod affinity;
 mod hooks;
+mod mailboxes;
+mod metering;
 mod subscribers;
 mod thread;
+mod windows;
 
 pub(crate) use account::{tick_ns, Account};
 pub(crate) use affinity::Limits;
-pub(crate) use subscribers::{Backlog, Seat, Subscribers, STOP};
+pub(crate) use subscribers::{Backlog, Seat, Subscribers, COUNTING, OWNS_MEMORY, STOP};
 pub(crate) use thread::{Marks, PidRule, RuleKind, ThreadEntry, LONGEST_FORK_NS};
 
-use crate::counters::Counters;
-use corral_policy::{CoreType, CpuSet, Event, EventKind, ThreadId};
+use crate::{
+    counters::Counters,
+    hardware::{meter::Meter, ports::Ports},
+};
+use corral_policy::{CoreType, CpuSet, EventKind, ThreadId};
 use kernel::{
     alloc::Flags,
     cpu::CpuId,
@@ -29,7 +35,10 @@ use kernel::{
     task::Task,
     time::{ClockSource, Monotonic},
 };
-use kernel_ext::{doorbell::Doorbell, percpu::PerCpu, task::TaskExt, task_map::TaskMap};
+use kernel_ext::{
+    doorbell::Doorbell, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock, task::TaskExt,
+    task_map::TaskMap,
+};
 use thread::{Thread, ThreadState};
 
 /// The reason that wakes the housekeeper.
@@ -48,6 +57,9 @@ pub(crate) struct Tracker {
     #[pin]
     pub(crate) housekeeper: Doorbell,
     pub(crate) counters: Counters,
+    /// Take a meter out of here before dropping it.
+    pub(crate) meters: PerCpu<RawSpinLock<Option<KBox<Meter>>>>,
+    pub(crate) ports: Ports,
     /// A cgroup rule or `scope=all` may claim a task that no tracked thread has forked.
     pub(crate) claims_strangers: AtomicFlag,
     scan_wanted: AtomicFlag,
@@ -65,6 +77,8 @@ impl Tracker {
             subscribers <- Subscribers::new(),
             housekeeper <- Doorbell::new(),
             counters: Counters::new(),
+            meters: PerCpu::new(|_| new_raw_spinlock!(None, c"corral::Meter"))?,
+            ports: Ports::new()?,
             claims_strangers: AtomicFlag::new(false),
             scan_wanted: AtomicFlag::new(false),
             is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
@@ -175,11 +189,7 @@ impl Tracker {
 
     fn emit(&self, thread: &Thread, state: &ThreadState, kind: EventKind) {
         if let Some(account) = &state.account {
-            self.subscribers.queue(Event {
-                thread: thread.id,
-                application: account.id,
-                kind,
-            });
+            self.subscribers.queue(thread.event(account.id, kind));
         }
     }
 

@@ -7,24 +7,34 @@
 //! ask for a review, and a step that fails is simply tried again.
 
 mod applications;
+mod classes;
 mod clients;
 mod enforce;
+mod facilities;
 mod machine;
 mod membership;
+mod monitors;
+mod partitions;
 mod path_rule;
 mod rules;
 mod snapshot;
+mod tenure;
 
+pub(crate) use facilities::RESCTRL;
 pub(crate) use machine::{Machine, Settings};
 pub(crate) use path_rule::PathRule;
 pub(crate) use rules::{Scope, Subject};
+pub(crate) use snapshot::find;
+pub(crate) use tenure::Tenure;
 
 use crate::{counters::Counter, tracker::Tracker};
 use applications::Applications;
 use clients::Clients;
-use corral_policy::Plan;
+use facilities::Platform;
 use kernel::{prelude::*, sync::Arc};
+use partitions::Partitions;
 use rules::Rules;
+use tenure::Tenures;
 
 pub(crate) struct World {
     tracker: Arc<Tracker>,
@@ -32,8 +42,11 @@ pub(crate) struct World {
     pub(crate) rules: Rules,
     applications: Applications,
     clients: Clients,
-    /// The plan of the plugin that owns placement.
-    plan: Plan,
+    tenures: Tenures,
+    pub(crate) platform: Platform,
+    partitions: Option<Partitions>,
+    /// When each application's bandwidth was last worked out.
+    measured_ns: u64,
     /// Something was left undone, and all threads should be reviewed again in a while.
     unfinished: bool,
     /// Some flagged threads should be reviewed a tick from now.
@@ -48,7 +61,10 @@ impl World {
             rules: Rules::new()?,
             applications: Applications::default(),
             clients: Clients::default(),
-            plan: Plan::default(),
+            tenures: Tenures::default(),
+            platform: Platform::new()?,
+            partitions: None,
+            measured_ns: 0,
             unfinished: false,
             review_soon: false,
         })
@@ -69,6 +85,7 @@ impl World {
         if self.machine.rebuild(&self.tracker).is_err() {
             self.out_of_memory();
         }
+        self.follow_hardware();
         self.scan();
     }
 

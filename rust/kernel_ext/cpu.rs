@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! CPU masks as plain values, and where each CPU is.
+//! CPU masks as plain values, where each CPU is, and running code on one.
 
 use crate::bindings;
-use kernel::{cpu::CpuId, sync::rcu};
+use kernel::{cpu::CpuId, error::to_result, prelude::*, sync::rcu};
 
 /// How many CPUs fit in [`CpuBits`].
 pub const MAX_CPUS: u32 = 1024;
@@ -73,4 +73,32 @@ pub fn topology(cpu: CpuId) -> Option<Topology> {
         socket: raw.package_id,
         efficient: raw.efficient,
     })
+}
+
+/// What CPUID answers on the caller's CPU: EAX, EBX, ECX and EDX.
+pub fn cpuid(leaf: u32, subleaf: u32) -> [u32; 4] {
+    let mut words = [0; 4];
+    // SAFETY: The instruction takes any leaf, and `words` has room for four.
+    unsafe { bindings::shim_cpuid(leaf, subleaf, words.as_mut_ptr()) };
+    words
+}
+
+/// Runs `work` on `cpu` with interrupts off, and waits for it. Fails if `cpu` is offline. The
+/// caller must be a task with interrupts on.
+pub fn run_on<F: FnOnce() -> R + Send, R: Send>(cpu: CpuId, work: F) -> Result<R> {
+    /// # Safety
+    ///
+    /// `call` must point to such a pair, which nothing else uses meanwhile.
+    unsafe extern "C" fn entry<F: FnOnce() -> R, R>(call: *mut c_void) {
+        // SAFETY: The caller promises it.
+        let (work, result) = unsafe { &mut *call.cast::<(Option<F>, Option<R>)>() };
+        *result = work.take().map(|work| work());
+    }
+
+    let mut call: (Option<F>, Option<R>) = (Some(work), None);
+    // SAFETY: This waits for `entry` to return, so `call` is lent to it alone.
+    to_result(unsafe {
+        bindings::shim_call_on_cpu(cpu.as_u32(), Some(entry::<F, R>), (&raw mut call).cast())
+    })?;
+    call.1.ok_or(ENXIO)
 }

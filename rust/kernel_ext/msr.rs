@@ -1,21 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Model-specific registers. A register that the processor refuses gives an error, not a fault.
+//! Model-specific registers of the CPU that the caller is on; see [`crate::cpu::run_on`].
+//!
+//! A register that the processor refuses gives `EIO`, not a fault. All this works in any context.
 
 use crate::bindings;
-use kernel::{cpu::CpuId, error::to_result, prelude::*, task::might_sleep};
+use kernel::{error::to_result, prelude::*};
 
 /// A register that may be read.
 #[derive(Clone, Copy)]
 pub struct Msr(pub u32);
 
 impl Msr {
-    /// Reads the register on `cpu`. Fails with `EIO` if it is missing, `ENXIO` if `cpu` is off.
-    pub fn read(self, cpu: CpuId) -> Result<u64> {
-        might_sleep();
+    /// Reads the register.
+    pub fn read(self) -> Result<u64> {
         let mut value = 0;
         // SAFETY: `value` is writable, and the call catches the fault of a missing register.
-        to_result(unsafe { bindings::rdmsrq_safe_on_cpu(cpu.as_u32(), self.0, &mut value) })?;
+        to_result(unsafe { bindings::shim_rdmsr(self.0, &mut value) })?;
         Ok(value)
     }
 }
@@ -39,10 +40,9 @@ impl WritableMsr {
         Self(register)
     }
 
-    /// Writes the register on `cpu`. Fails as [`Msr::read`] does, and for a refused value.
-    pub fn write(self, cpu: CpuId, value: u64) -> Result {
-        might_sleep();
+    /// Writes the register.
+    pub fn write(self, value: u64) -> Result {
         // SAFETY: Any value is harmless by the invariant, and the call catches faults.
-        to_result(unsafe { bindings::wrmsrq_safe_on_cpu(cpu.as_u32(), self.0 .0, value) })
+        to_result(unsafe { bindings::shim_wrmsr(self.0 .0, value) })
     }
 }

@@ -50,6 +50,10 @@ pub trait Observer: Send + Sync + 'static {
     fn woken(&self, _task: &Task) {}
     /// `task` leaves its CPU and is no longer runnable. *Scheduler*.
     fn blocked(&self, _task: &Task) {}
+    /// This CPU is about to run `next` in place of `previous`. *Scheduler*.
+    fn switching(&self, _previous: &Task, _next: &Task) {}
+    /// The current task is about to mount a filesystem of the type `name`. The mount may yet fail.
+    fn mounting(&self, _name: &CStr) {}
     /// `task` is about to move to `cpu`. *Scheduler*.
     fn migrating(&self, _task: &Task, _cpu: u32) {}
     /// The tick has interrupted the current task.
@@ -68,6 +72,8 @@ pub enum Hook {
     AffinityChanging,
     Woken,
     Blocked,
+    Switching,
+    Mounting,
     Migrating,
     Tick,
 }
@@ -143,6 +149,8 @@ impl<T: Observer> Hooks<T> {
             Hook::AffinityChanging => Function(c"__set_cpus_allowed_ptr", set_affinity::<T>),
             Hook::Woken => Tracepoint(c"sched_wakeup", woken::<T> as *mut c_void),
             Hook::Blocked => Tracepoint(c"sched_switch", switched::<T> as *mut c_void),
+            Hook::Switching => Tracepoint(c"sched_switch", switching::<T> as *mut c_void),
+            Hook::Mounting => Function(c"vfs_get_tree", mounting::<T>),
             Hook::Migrating => Tracepoint(c"sched_migrate_task", migrating::<T> as *mut c_void),
             Hook::Tick => Function(c"sched_tick", tick::<T>),
         }
@@ -203,6 +211,12 @@ entry_points! {
         if !preempted && state != bindings::TASK_RUNNING {
             observer.blocked(from_raw(task))
         }
+    }
+    fn switching(observer, _: bool, previous: *mut task_struct, next: *mut task_struct, _: c_uint) {
+        observer.switching(from_raw(previous), from_raw(next))
+    }
+    fn mounting(observer, context: *mut c_void, _: *mut c_void) {
+        observer.mounting(CStr::from_char_ptr(bindings::shim_fs_context_name(context)))
     }
     fn migrating(observer, task: *mut task_struct, cpu: c_int) {
         observer.migrating(from_raw(task), cpu as u32)

@@ -17,7 +17,14 @@ pub enum Error {
     OutOfBudget,
     /// The plan cannot be applied.
     BadPlan(&'static str),
-    /// A reason of the policy's own, such as missing hardware.
+    /// Hardware that the policy needs does not work.
+    Missing {
+        /// Its file under `features/`.
+        facility: &'static str,
+        /// What that file says.
+        reason: &'static str,
+    },
+    /// A reason of the policy's own.
     Other(&'static str),
 }
 
@@ -27,6 +34,7 @@ impl fmt::Display for Error {
             Self::OutOfMemory => f.write_str("out of memory"),
             Self::OutOfBudget => f.write_str("the step budget ran out"),
             Self::BadPlan(fault) => write!(f, "the plan {fault}"),
+            Self::Missing { facility, reason } => write!(f, "it needs {facility}, but {reason}"),
             Self::Other(reason) => f.write_str(reason),
         }
     }
@@ -37,6 +45,7 @@ impl From<Error> for kernel::error::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::OutOfMemory => kernel::error::code::ENOMEM,
+            Error::Missing { .. } => kernel::error::code::ENODEV,
             _ => kernel::error::code::EINVAL,
         }
     }

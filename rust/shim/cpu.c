@@ -4,6 +4,7 @@
 #include <linux/cpumask.h>
 #include <linux/percpu.h>
 #include <linux/sched/isolation.h>
+#include <linux/smp.h>
 #include <linux/topology.h>
 
 #include "shim.h"
@@ -76,4 +77,9 @@ void *shim_per_cpu_ptr(void *base, unsigned int cpu)
 void shim_free_percpu(void *base)
 {
 	free_percpu((void __percpu __force *)(unsigned long)base);
+}
+
+int shim_call_on_cpu(unsigned int cpu, void (*fn)(void *), void *data)
+{
+	return smp_call_function_single(cpu, fn, data, true);
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wrappers for the remaining macros and inline functions. */
 
+#include <linux/fs.h>
+#include <linux/fs_context.h>
+#include <linux/module.h>
 #include <linux/spinlock.h>
 #include <linux/sysfs.h>
 #include <linux/vmalloc.h>
@@ -80,4 +83,22 @@ void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name
 void *shim_vzalloc_account(size_t size)
 {
 	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+}
+
+/* Takes no s_umount, under which resctrl takes the CPU hotplug lock. */
+int shim_filesystem_mounted(const char *name)
+{
+	struct file_system_type *type = get_fs_type(name);
+	bool mounted;
+
+	if (!type)
+		return -ENODEV;
+	mounted = !hlist_empty(&type->fs_supers);
+	module_put(type->owner);
+	return mounted;
+}
+
+const char *shim_fs_context_name(void *context)
+{
+	return ((struct fs_context *)context)->fs_type->name;
 }

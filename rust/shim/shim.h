@@ -77,6 +77,17 @@ void shim_cpuhp_remove(int state);
 void *shim_alloc_percpu(size_t size, size_t align);
 void *shim_per_cpu_ptr(void *base, unsigned int cpu);
 void shim_free_percpu(void *base);
+int shim_call_on_cpu(unsigned int cpu, void (*fn)(void *), void *data);
+
+/* hardware.c */
+void *shim_perf_create(u32 type, u64 config, unsigned int cpu, bool enabled);
+void shim_perf_release(void *event);
+u32 shim_perf_pmu_type(void *event);
+u64 shim_perf_read(void *event, u64 now, u64 *running);
+u64 shim_local_clock(void);
+void shim_cpuid(u32 leaf, u32 subleaf, u32 *words);
+int shim_rdmsr(u32 msr, u64 *value);
+int shim_wrmsr(u32 msr, u64 value);
 
 /* helpers.c */
 typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char *);
@@ -95,5 +106,7 @@ void shim_cond_resched(void);
 void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name, umode_t mode,
 			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store);
 void *shim_vzalloc_account(size_t size);
+int shim_filesystem_mounted(const char *name);
+const char *shim_fs_context_name(void *context);
 
 #endif /* _CORRAL_SHIM_H */

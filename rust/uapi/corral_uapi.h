@@ -90,7 +90,10 @@ struct corral_application {
 	__u32 thread_target;
 	struct corral_cpus cpus;	/* what the plan gives or reserves */
 	__u8 name[CORRAL_NAME_BYTES];	/* command or cgroup; ends with NUL */
-	__u32 reserved[8];
+	__u32 cache;		/* the first cache on which the plan limits it, */
+	__u32 cache_mask;	/* its ways there, or 0 if there is no such cache, */
+	__u32 cap_mbps;		/* and its bandwidth cap there, or 0 */
+	__u32 reserved[5];
 };
 
 struct corral_own_affinity {

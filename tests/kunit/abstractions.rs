@@ -13,6 +13,7 @@ mod tests {
     };
     use kernel_ext::{
         doorbell::Doorbell,
+        cpu::run_on,
         msr::{Msr, WritableMsr},
         new_raw_spinlock,
         percpu::PerCpu,
@@ -56,12 +57,14 @@ mod tests {
 
         let first = CpuId::from_u32(0).ok_or(ENODEV)?;
         let second = CpuId::from_u32(1).ok_or(ENODEV)?;
-        assert_eq!(APIC_BASE.read(first)? & BOOT_PROCESSOR, BOOT_PROCESSOR);
-        assert_eq!(APIC_BASE.read(second)? & BOOT_PROCESSOR, 0);
-        REPORTING.write(first, 0)?;
-        REPORTING.write(second, u64::MAX)?;
-        assert_eq!((MC0_CTL.read(first)?, MC0_CTL.read(second)?), (0, u64::MAX));
-        REPORTING.write(first, u64::MAX)
+        let read = |register: Msr, cpu| run_on(cpu, move || register.read())?;
+        let report = |cpu, value| run_on(cpu, move || REPORTING.write(value))?;
+        assert_eq!(read(APIC_BASE, first)? & BOOT_PROCESSOR, BOOT_PROCESSOR);
+        assert_eq!(read(APIC_BASE, second)? & BOOT_PROCESSOR, 0);
+        report(first, 0)?;
+        report(second, u64::MAX)?;
+        assert_eq!((read(MC0_CTL, first)?, read(MC0_CTL, second)?), (0, u64::MAX));
+        report(first, u64::MAX)
     }
 
     #[test]

@@ -82,13 +82,22 @@ test_rules_are_bounded_and_say_what_does_not_fit() {
 }
 
 test_every_file_is_documented() {
-	modprobe corral_elastic
-	local file
+	local file page
+	for file in rust/plugins/*.rs; do
+		file=${file##*/}
+		modprobe "corral_${file%.rs}"
+	done
 	while read -r file; do
-		grep -qxF "What:		/sys/kernel/corral/$file" Documentation/ABI/testing/sysfs-kernel-corral ||
-			fail "$file is not documented"
+		if [[ $file == plugins/[^\<]* ]]; then
+			page=${file#plugins/}
+			page=Documentation/${page%%/*}.rst
+			[[ $(<"$page") == *"${file##*/}\`\`"* ]] || fail "$file is not in $page"
+		else
+			grep -qxF "What:		/sys/kernel/corral/$file" Documentation/ABI/testing/sysfs-kernel-corral ||
+				fail "$file is not documented"
+		fi
 	done < <(find "$SYS" -type f -printf '%P\n' | sed -E 's|^groups/[0-9]+|groups/<n>|
-		s|^features/.*|features/<name>|; s#^plugins/elastic/(period_ms|stats/decisions)#plugins/<name>/\1#')
+		s|^features/.*|features/<name>|; s#^plugins/[^/]*/(period_ms|stats/decisions)#plugins/<name>/\1#' | sort -u)
 }
 
 run_tests

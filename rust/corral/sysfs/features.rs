@@ -4,15 +4,15 @@
 
 use super::add_value;
 use crate::{framework::Framework, world::Machine};
+use core::fmt::Write;
+use corral_policy::Facilities;
 use kernel::{prelude::*, static_lock_class, sync::Arc};
 use kernel_ext::sysfs::Directory;
 
 /// Says why a facility is unavailable, if it is.
 type Obstacle = fn(&Machine) -> Option<&'static str>;
 
-const NO_DRIVER: Obstacle = |_| Some("this version of Corral has no driver for it");
-
-const FEATURES: [(&str, Obstacle); 8] = [
+const OF_THE_MACHINE: [(&str, Obstacle); 3] = [
     ("cache_topology", |machine| {
         let unknown = machine.topologies().any(|(.., it)| it.cache.is_none());
         unknown.then_some("the processor reports no cache ids")
@@ -21,26 +21,31 @@ const FEATURES: [(&str, Obstacle); 8] = [
         let kinds = |efficient| machine.topologies().any(|it| it.2.efficient == efficient);
         (!kinds(true) || !kinds(false)).then_some("the processor reports one type of core")
     }),
-    ("bandwidth_allocation", NO_DRIVER),
-    ("bandwidth_monitoring", NO_DRIVER),
-    ("cache_allocation", NO_DRIVER),
-    ("cache_monitoring", NO_DRIVER),
-    ("counters", NO_DRIVER),
-    ("thread_director", NO_DRIVER),
+    ("thread_director", |_| {
+        Some("this version of Corral has no driver for it")
+    }),
 ];
+
+fn show(out: &mut dyn Write, obstacle: Option<&str>, is_modelled: bool) -> Result {
+    Ok(match obstacle {
+        Some(reason) => writeln!(out, "unavailable: {reason}"),
+        None if is_modelled => writeln!(out, "modelled"),
+        None => writeln!(out, "native"),
+    }?)
+}
 
 pub(super) fn directory(root: &Directory, framework: &Arc<Framework>) -> Result<Directory> {
     let mut directory = root.child(c"features", static_lock_class!())?;
-    for (name, obstacle) in FEATURES {
-        add_value(
-            &mut directory,
-            framework,
-            name,
-            move |framework, out| match obstacle(&framework.world.lock().machine) {
-                Some(reason) => Ok(writeln!(out, "unavailable: {reason}")?),
-                None => Ok(writeln!(out, "native")?),
-            },
-        )?;
+    for (name, obstacle) in OF_THE_MACHINE {
+        add_value(&mut directory, framework, name, move |framework, out| {
+            show(out, obstacle(&framework.world.lock().machine), false)
+        })?;
+    }
+    for (facility, name) in Facilities::NAMED {
+        add_value(&mut directory, framework, name, move |framework, out| {
+            let world = framework.world.lock();
+            show(out, world.obstacle(facility), world.platform.is_modelled())
+        })?;
     }
     Ok(directory)
 }

@@ -3,6 +3,7 @@
 //! What the hooks count for one application.
 
 use super::subscribers::Seat;
+use crate::hardware::ports::Ticket;
 use corral_policy::{Activity, Alarm, ApplicationId, List};
 use kernel::{
     cpu::nr_cpu_ids,
@@ -33,6 +34,7 @@ pub(crate) struct Account {
     peak: Atomic<u32>,
     alarm_threads: Atomic<u32>,
     alarm_ticks: Atomic<u32>,
+    pub(crate) ticket: Ticket,
 }
 
 fn empty_vector() -> Result<KVec<Atomic<u32>>> {
@@ -55,6 +57,7 @@ impl Account {
             peak: Atomic::new(0),
             alarm_threads: Atomic::new(NO_ALARM),
             alarm_ticks: Atomic::new(0),
+            ticket: Ticket::new(empty_vector()?),
         };
         Ok(Arc::new(account, GFP_KERNEL)?)
     }

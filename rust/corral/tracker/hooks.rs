@@ -3,7 +3,7 @@
 //! What each hook does. All of them leave after one hash lookup if the task is not tracked.
 
 use super::{now_ns, Seat, ThreadEntry, Tracker};
-use crate::counters::Counter;
+use crate::{counters::Counter, world::RESCTRL};
 use corral_policy::{Cpu, CpuSet, EventKind, Subscriptions};
 use kernel::{
     prelude::*,
@@ -175,8 +175,28 @@ impl Observer for Tracker {
         });
     }
 
+    fn switching(&self, previous: &Task, next: &Task) {
+        let rcu = rcu::read_lock();
+        let (previous, next) = (
+            self.threads.get(previous, &rcu),
+            self.threads.get(next, &rcu),
+        );
+        self.hand_over(previous.as_deref(), next.as_deref());
+    }
+
+    fn mounting(&self, name: &CStr) {
+        if name == RESCTRL {
+            self.ports.yield_to_resctrl();
+            self.subscribers.notify_reconfigured();
+        }
+    }
+
     fn tick(&self) {
-        self.if_tracked(current!(), |thread| {
+        let rcu = rcu::read_lock();
+        let thread = self.threads.get(current!(), &rcu);
+        self.hand_over(thread.as_deref(), thread.as_deref());
+        if let Some(thread) = thread {
+            self.monitor(&thread);
             let mut state = thread.state.lock();
             // A thread that was adopted on its way to sleep may have stayed awake after all.
             self.set_runnable(&thread, &mut state, true);
@@ -188,6 +208,6 @@ impl Observer for Tracker {
                 let doorbell = self.subscribers.doorbell(Seat::Placement);
                 doorbell.ring(Subscriptions::ACTIVITY.0);
             }
-        });
+        }
     }
 }

@@ -2,19 +2,25 @@
 
 //! The way from the hooks to the active plugins: event queues and doorbells.
 
-use corral_policy::{Event, List, Resources, Subscriptions};
+use super::mailboxes::Mailboxes;
+use corral_policy::{ApplicationId, Event, List, Resources, Sample, Subscriptions};
 use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use kernel_ext::{doorbell::Doorbell, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock};
+use kernel_ext::doorbell::Doorbell;
+
+/// Subscriptions that follow from a plugin's other declarations.
+pub(crate) const COUNTING: Subscriptions = Subscriptions(1 << 28);
+pub(crate) const OWNS_MEMORY: Subscriptions = Subscriptions(1 << 29);
 
 /// Reasons to wake a plugin, beside the bits of its subscriptions.
 const RECONFIGURED: u32 = 1 << 30;
 pub(crate) const STOP: u32 = 1 << 31;
 
-/// Events that each CPU keeps for each plugin between two decisions.
-const QUEUE_LENGTH: usize = 512;
+/// What each CPU keeps for each plugin between two decisions.
+const QUEUED_EVENTS: usize = 512;
+const QUEUED_SAMPLES: usize = 64;
 
 /// The place of an active plugin. One that owns both resources takes the first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,20 +42,15 @@ impl Seat {
 
 /// An event and its place in the order of all events.
 type Stamped = (u64, Event);
-type Queues = [Queue; Seat::ALL.len()];
-
-#[derive(Default)]
-struct Queue {
-    events: KVec<Stamped>,
-    dropped: u64,
-}
+type StampedSample = (u64, ApplicationId, Sample);
 
 #[pin_data]
 pub(crate) struct Subscribers {
     subscriptions: [Atomic<u32>; Seat::ALL.len()],
     #[pin]
     doorbells: [Doorbell; Seat::ALL.len()],
-    queues: PerCpu<RawSpinLock<Queues>>,
+    events: Mailboxes<Stamped, QUEUED_EVENTS>,
+    samples: Mailboxes<StampedSample, QUEUED_SAMPLES>,
     /// Raised under the lock of the queue that gets the event.
     next_stamp: Atomic<u64>,
 }
@@ -61,6 +62,7 @@ pub(crate) struct Backlog {
     /// Later events wait for the next round, because an earlier one may not have been collected.
     due_before: u64,
     spare: KVec<Stamped>,
+    spare_samples: KVec<StampedSample>,
 }
 
 impl Backlog {
@@ -75,7 +77,8 @@ impl Subscribers {
         try_pin_init!(Self {
             subscriptions: Seat::ALL.map(|_| Atomic::new(0)),
             doorbells <- pin_init::pin_init_array_from_fn(|_| Doorbell::new()),
-            queues: PerCpu::new(|_| new_raw_spinlock!(Queues::default(), c"corral::queues"))?,
+            events: Mailboxes::new()?,
+            samples: Mailboxes::new()?,
             next_stamp: Atomic::new(0),
         })
     }
@@ -91,6 +94,10 @@ impl Subscribers {
             .filter(move |&seat| self.subscriptions[seat as usize].load(Relaxed) & wanted.0 != 0)
     }
 
+    pub(super) fn any(&self, wanted: Subscriptions) -> bool {
+        self.seats(wanted).next().is_some()
+    }
+
     /// Asks the plugins that subscribe to `reason` for a decision.
     pub(crate) fn notify(&self, reason: Subscriptions) {
         self.seats(reason)
@@ -104,60 +111,76 @@ impl Subscribers {
             .for_each(|doorbell| doorbell.ring(RECONFIGURED));
     }
 
-    /// Makes sure that `seat` has queues, which it then keeps.
-    pub(crate) fn allocate_queues(&self, seat: Seat) -> Result {
-        for queues in self.queues.iter() {
-            if queues.lock()[seat as usize].events.capacity() == 0 {
-                let events = KVec::with_capacity(QUEUE_LENGTH, GFP_KERNEL)?;
-                queues.lock()[seat as usize].events = events;
-            }
+    /// Makes sure that `seat` has the queues for `subscriptions`.
+    pub(crate) fn allocate_queues(&self, seat: Seat, subscriptions: Subscriptions) -> Result {
+        if subscriptions.overlaps(Subscriptions::EVENTS) {
+            self.events.allocate(seat)?;
+        }
+        if subscriptions.overlaps(COUNTING) {
+            self.samples.allocate(seat)?;
         }
         Ok(())
     }
 
     /// Hands `seat` over, with empty queues and a silent doorbell.
     pub(crate) fn subscribe(&self, seat: Seat, subscriptions: Subscriptions) {
-        for queues in self.queues.iter() {
-            let queue = &mut queues.lock()[seat as usize];
-            queue.events.clear();
-            queue.dropped = 0;
-        }
+        self.events.clear(seat);
+        self.samples.clear(seat);
         self.doorbell(seat).wait(u32::MAX, 0);
         self.subscriptions[seat as usize].store(subscriptions.0, Relaxed);
     }
 
     pub(super) fn queue(&self, event: Event) {
+        Seat::ALL
+            .into_iter()
+            .for_each(|seat| self.queue_for(seat, event));
+    }
+
+    /// Queues `event` if `seat` subscribes to it.
+    pub(super) fn queue_for(&self, seat: Seat, event: Event) {
         let kind = event.kind.subscription();
-        for seat in self.seats(kind) {
-            let queue = &mut self.queues.local().lock()[seat as usize];
-            let stamp = self.next_stamp.fetch_add(1, Relaxed);
-            if queue.events.push_within_capacity((stamp, event)).is_err() {
-                queue.dropped += 1;
-            } else if queue.events.len() == QUEUE_LENGTH / 2 {
-                self.doorbell(seat).ring(kind.0);
-            }
+        if self.subscriptions[seat as usize].load(Relaxed) & kind.0 != 0
+            && self
+                .events
+                .post(seat, || (self.next_stamp.fetch_add(1, Relaxed), event))
+        {
+            self.doorbell(seat).ring(kind.0);
+        }
+    }
+
+    pub(super) fn queue_sample(&self, seat: Seat, of: ApplicationId, sample: Sample, urgent: bool) {
+        if self.samples.post(seat, || (super::now_ns(), of, sample)) || urgent {
+            self.doorbell(seat).ring(COUNTING.0);
         }
     }
 
     /// Replaces what was due in `backlog` with the queued events. Returns how many were lost.
     pub(crate) fn collect(&self, seat: Seat, backlog: &mut Backlog) -> Result<u64> {
-        backlog.spare.reserve(QUEUE_LENGTH, GFP_KERNEL)?;
         let delivered = backlog.due_before;
         backlog.events.retain(|(stamp, _)| *stamp >= delivered);
         backlog.due_before = self.next_stamp.load(Relaxed);
-
-        let mut dropped = 0;
-        for queues in self.queues.iter() {
-            {
-                let queue = &mut queues.lock()[seat as usize];
-                core::mem::swap(&mut queue.events, &mut backlog.spare);
-                dropped += core::mem::take(&mut queue.dropped);
-            }
-            for event in backlog.spare.drain_all() {
-                dropped += u64::from(backlog.events.push(event).is_err());
-            }
-        }
+        let dropped = self
+            .events
+            .collect(seat, &mut backlog.spare, &mut backlog.events);
         backlog.events.sort_by_key(|(stamp, _)| *stamp);
-        Ok(dropped)
+        dropped.inspect_err(|_| backlog.due_before = delivered)
+    }
+
+    /// Passes the queued samples to `deliver`, oldest first. Returns how many were lost.
+    pub(crate) fn collect_samples(
+        &self,
+        seat: Seat,
+        backlog: &mut Backlog,
+        mut deliver: impl FnMut(ApplicationId, Sample) -> Result,
+    ) -> Result<u64> {
+        let mut samples = List::new();
+        let dropped = self
+            .samples
+            .collect(seat, &mut backlog.spare_samples, &mut samples)?;
+        samples.sort_by_key(|(at_ns, ..)| *at_ns);
+        let failed = samples
+            .iter()
+            .filter(|&&(_, of, sample)| deliver(of, sample).is_err());
+        Ok(dropped + failed.count() as u64)
     }
 }

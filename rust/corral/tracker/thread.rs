@@ -2,9 +2,9 @@
 
 //! The record of one thread.
 
-use super::{account::Account, affinity::Affinity, now_ns};
+use super::{account::Account, affinity::Affinity, now_ns, windows::Windows};
 use crate::page::Slot;
-use corral_policy::{ApplicationId, ThreadId};
+use corral_policy::{ApplicationId, Event, EventKind, ThreadId};
 use kernel::{
     prelude::*,
     sync::{
@@ -38,6 +38,8 @@ pub(crate) struct ThreadState {
     pub(crate) marks: Marks,
     pub(crate) slot: Option<Slot>,
     pub(crate) affinity: Affinity,
+    /// While it is managed and some plugin counts.
+    pub(crate) windows: Option<KBox<Windows>>,
     /// Whether `account` counts it as runnable.
     pub(super) runnable: bool,
     pub(super) exited: bool,
@@ -64,6 +66,14 @@ impl Thread {
         self.state.lock().account.as_ref().map(|account| account.id)
     }
 
+    pub(super) fn event(&self, application: ApplicationId, kind: EventKind) -> Event {
+        Event {
+            thread: self.id,
+            application,
+            kind,
+        }
+    }
+
     pub(super) fn set_forking(&self, forking: bool) {
         // Fully ordered, to pair with `may_be_forking`: either the fork copies the restored
         // mask, or the restorer sees the fork.
@@ -86,6 +96,7 @@ impl ThreadState {
             marks: Marks::default(),
             slot: None,
             affinity: Affinity::new(&kernel_ext::affinity::get(task)),
+            windows: None,
             runnable: false,
             exited: false,
             announced: false,

@@ -2,6 +2,7 @@
 
 //! The applications that have threads, and what made each.
 
+use super::monitors::Usage;
 use crate::tracker::{Account, PidRule};
 use corral_policy::ApplicationId;
 use kernel::{
@@ -36,6 +37,7 @@ pub(super) struct Application {
     /// As of the last look at the pages.
     pub(super) pages: u32,
     pub(super) malleable_pages: u32,
+    pub(super) usage: Usage,
 }
 
 #[derive(Default)]
@@ -69,6 +71,7 @@ impl Applications {
             path,
             pages: 0,
             malleable_pages: 0,
+            usage: Usage::default(),
         };
         let by_id = RBTreeNode::new(id, application, GFP_KERNEL)?;
         let by_key = RBTreeNode::new(key, account.clone(), GFP_KERNEL)?;

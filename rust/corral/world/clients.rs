@@ -233,7 +233,7 @@ impl World {
         for client in self.clients.all() {
             let malleable = client.hints.filter(|(_, hints)| hints.malleable);
             let target = malleable.and_then(|(id, _)| {
-                let total = self.plan.grant(id)?.thread_target?;
+                let total = self.tenures.placement().grant(id)?.thread_target?;
                 let takers = self.applications.by_id.get(&id)?.malleable_pages;
                 Some(even_share(total, takers, client.rank))
             });

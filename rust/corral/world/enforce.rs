@@ -5,7 +5,7 @@
 use super::World;
 use crate::{
     counters::Counter,
-    tracker::{Limits, ThreadEntry},
+    tracker::{Limits, Seat, ThreadEntry},
 };
 use corral_policy::{CpuSet, Plan};
 use kernel::task::Task;
@@ -15,21 +15,29 @@ use kernel_ext::{affinity, cpu, kthread::cond_resched, task::TaskExt};
 const ATTEMPTS: usize = 4;
 
 impl World {
-    /// Replaces the plan in force with the checked `plan`. The empty plan undoes everything.
-    pub(crate) fn apply(&mut self, plan: Plan) {
-        self.plan = plan;
-        for (&id, application) in &self.applications.by_id {
-            let alarm = self.plan.grant(id).and_then(|grant| grant.alarm);
-            application.account.set_alarm(alarm);
+    /// Replaces the plan of `seat` with the checked `plan`. The empty plan undoes everything.
+    pub(crate) fn apply(&mut self, seat: Seat, plan: Plan) {
+        self.tenures.0[seat as usize].plan = plan;
+        // Before the windows, so that a sample with a new tag has only the new masks in it.
+        self.partition();
+        let places = seat == Seat::Placement;
+        for (&id, application) in self.applications.by_id.iter().filter(|_| places) {
+            let grant = self.tenures.placement().grant(id);
+            (application.account).set_alarm(grant.and_then(|grant| grant.alarm));
         }
         let (tracker, active) = (self.tracker.clone(), CpuSet(cpu::active()));
         for thread in tracker.threads.iter() {
             if !thread.state.lock().is_premature(thread.task()) {
-                self.enforce(&thread, &active);
+                if places {
+                    self.enforce(&thread, &active);
+                }
+                self.set_windows(&thread);
             }
             cond_resched();
         }
-        self.publish_targets();
+        if places {
+            self.publish_targets();
+        }
     }
 
     /// The active CPUs that `task` would have without Corral.
@@ -66,7 +74,8 @@ impl World {
         let placement = {
             let state = thread.state.lock();
             let account = state.account.as_ref().filter(|_| task.is_movable());
-            let placement = account.and_then(|it| self.plan.placement(it.id, thread.id));
+            let placement =
+                account.and_then(|it| self.tenures.placement().placement(it.id, thread.id));
             let at_rest = !state.affinity.is_imposed() && state.affinity.own().overlaps(active);
             if task.is_exiting() || (placement.is_none() && at_rest) {
                 return Some(true);

@@ -33,6 +33,8 @@ pub(crate) struct Machine {
     pub(crate) big: CpuSet,
     /// Divides `usable`. Empty while memory is too short to rebuild it.
     pub(crate) groups: List<Group>,
+    /// Divides it by last-level cache, whatever the operator groups by.
+    pub(super) caches: List<Group>,
     /// `None` until the CPUs that were online at load are all known, and again at unload.
     pub(crate) files: Option<GroupFiles>,
 }
@@ -55,7 +57,7 @@ impl Machine {
         matching.map(|(cpu, ..)| cpu).collect()
     }
 
-    fn core_type(&self, cpu: Cpu) -> CoreType {
+    pub(super) fn core_type(&self, cpu: Cpu) -> CoreType {
         match self.big.contains(cpu) {
             true => CoreType::Big,
             false => CoreType::Small,
@@ -77,6 +79,7 @@ impl Machine {
         }
 
         self.groups.clear();
+        self.caches.clear();
         let usable = self.topologies().filter(|it| self.usable.contains(it.0));
         let located = usable.map(|(cpu, _, topology)| {
             let location = Location {
@@ -87,7 +90,9 @@ impl Machine {
             };
             (cpu, location)
         });
-        self.groups = topology::group(located, self.settings.group_by)?;
+        let located = List::collect(located)?;
+        self.groups = topology::group(located.iter().copied(), self.settings.group_by)?;
+        self.caches = topology::group(located.iter().copied(), GroupBy::Llc)?;
         let files = self.files.as_mut();
         files.map_or(Ok(()), |files| files.show(&self.groups))
     }
@@ -141,6 +146,7 @@ impl World {
 
     pub(crate) fn machine_changed(&mut self) -> Result {
         let rebuilt = self.machine.rebuild(&self.tracker);
+        self.follow_hardware();
         self.review_all();
         self.tracker.subscribers.notify_reconfigured();
         self.tracker.wake_housekeeper();

@@ -250,6 +250,7 @@ impl World {
         }
         self.set_account(thread, account);
         self.link_slot(thread);
+        self.set_windows(thread);
         self.enforce(thread, &CpuSet(cpu::active()));
         if core::mem::take(&mut thread.state.lock().change_in_flight) {
             self.review_again_soon(thread);

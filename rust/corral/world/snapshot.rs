@@ -7,7 +7,9 @@ use super::{
     World,
 };
 use crate::tracker::{Seat, ThreadEntry};
-use corral_policy::{self as policy, ApplicationId, Cpu, CpuSet, List, Subscriptions, View};
+use corral_policy::{
+    self as policy, ApplicationId, Cpu, CpuSet, Facilities, List, Subscriptions, View,
+};
 use corral_uapi::{self as uapi, corral_application};
 use kernel::{prelude::*, task::Kuid};
 use kernel_ext::{
@@ -15,7 +17,7 @@ use kernel_ext::{
     task::{caller_is_root, TaskExt},
 };
 
-fn find(view: &mut View, id: ApplicationId) -> Option<&mut policy::Application> {
+pub(crate) fn find(view: &mut View, id: ApplicationId) -> Option<&mut policy::Application> {
     let index = view.applications.binary_search_by_key(&id, |it| it.id);
     view.applications.get_mut(index.ok()?)
 }
@@ -41,13 +43,20 @@ impl World {
     pub(crate) fn fill_view(&mut self, view: &mut View, seat: Option<Seat>) -> Result {
         self.review_flagged();
         self.read_pages();
+        self.measure(view.now_ns)?;
+        view.facilities = self.facilities();
+        if view.facilities.contains(Facilities::CACHE_ALLOCATION) {
+            view.caches = self.describe_caches()?;
+        }
         view.cpus = self.machine.usable;
         view.big_cpus = self.machine.big & view.cpus;
         view.groups = List::collect(self.machine.groups.iter().copied())?;
 
-        for (&id, Application { account, .. }) in &self.applications.by_id {
+        for (&id, Application { account, usage, .. }) in &self.applications.by_id {
             let mut application = policy::Application {
                 id,
+                occupancy_bytes: usage.occupancy_bytes,
+                bandwidth_mbps: usage.bandwidth_mbps,
                 ..Default::default()
             };
             application.threads.reserve(account.threads() as usize)?;
@@ -98,7 +107,12 @@ impl World {
 
     fn report(&self, application: &Application, report: &mut corral_application) {
         let account = &application.account;
-        let grant = self.plan.grant(account.id).copied().unwrap_or_default();
+        let grant = self
+            .tenures
+            .placement()
+            .grant(account.id)
+            .copied()
+            .unwrap_or_default();
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
         let mut counting = self.tracker.subscribers.seats(Subscriptions::ACTIVITY);
         *report = corral_application::default();
@@ -115,6 +129,12 @@ impl World {
         report.runnable = counting.next().map_or(0, |_| account.runnable());
         report.thread_target = grant.thread_target.unwrap_or(0);
         report.cpus.words = grant.cpus.0;
+        let plan = self.tenures.memory().filter(|_| self.partitions.is_some());
+        let mut allotments = plan.into_iter().flat_map(|plan| plan.allotments());
+        if let Some((_, cache, allotment)) = allotments.find(|(id, ..)| *id == account.id) {
+            (report.cache, report.cache_mask) = (cache.0, allotment.ways.0);
+            report.cap_mbps = allotment.cap_mbps.unwrap_or(0);
+        }
 
         let command = application.process.as_ref().map(|task| {
             report.pid = task.tgid_nr_ns(None) as u32;

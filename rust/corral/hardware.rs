@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The drivers for counters and for cache and bandwidth control.
+//!
+//! They reach the processor only through [`Processor`] and perf. So a module that models a
+//! processor can stand in for it, and the drivers that run over that are those that run on silicon.
+
+mod capabilities;
+pub(crate) mod meter;
+pub(crate) mod ports;
+mod processor;
+mod registers;
+
+pub use capabilities::{Allocation, Capabilities, Monitoring, Throttling};
+pub(crate) use processor::Native;
+pub use processor::{Processor, StandIn};
+pub(crate) use registers::{Class, Registers};

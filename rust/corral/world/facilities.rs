@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which hardware works at the moment, and if not, why.
+
+use super::World;
+use crate::hardware::{Native, Processor, Registers};
+use corral_policy::{self as policy, Facilities};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::{
+        atomic::{Full, Relaxed},
+        Arc,
+    },
+};
+use kernel_ext::{filesystem, perf::Counter};
+
+pub(crate) const RESCTRL: &CStr = c"resctrl";
+
+/// The processor in use, and what was found out about it.
+pub(crate) struct Platform {
+    native: Registers,
+    model: Option<Registers>,
+    /// Looking for a filesystem that the kernel lacks runs `modprobe`, so that is done once.
+    has_resctrl: bool,
+    has_counters: bool,
+    /// Why the registers are left alone, until a plugin is next activated.
+    pub(super) conflict: Option<&'static str>,
+}
+
+impl Platform {
+    pub(super) fn new() -> Result<Self> {
+        let native = Registers::new(Arc::new(Native, GFP_KERNEL)?);
+        Ok(Self {
+            has_resctrl: native.exist() && filesystem::is_mounted(RESCTRL).is_some(),
+            native,
+            model: None,
+            has_counters: false,
+            conflict: None,
+        })
+    }
+
+    pub(crate) fn is_modelled(&self) -> bool {
+        self.model.is_some()
+    }
+
+    pub(super) fn registers(&self) -> &Registers {
+        self.model.as_ref().unwrap_or(&self.native)
+    }
+
+    fn is_resctrl_mounted(&self) -> bool {
+        (self.has_resctrl || self.is_modelled()) && filesystem::is_mounted(RESCTRL) == Some(true)
+    }
+}
+
+impl World {
+    /// Puts `model` in the place of the processor, or the processor back in its place.
+    pub(crate) fn replace_processor(&mut self, model: Option<Arc<dyn Processor>>) -> Result {
+        if model.is_some() && self.platform.is_modelled() {
+            return Err(EBUSY);
+        }
+        self.release_caches();
+        self.drop_meters();
+        self.platform.model = model.map(Registers::new);
+        self.probe_counters();
+        self.platform.conflict = None;
+        if self.tenures.memory().is_some() {
+            self.probe_registers();
+        }
+        self.follow_hardware();
+        self.tracker.subscribers.notify_reconfigured();
+        Ok(())
+    }
+
+    pub(crate) fn probe_counters(&mut self) {
+        let mut cpus = self
+            .machine
+            .usable
+            .iter()
+            .filter_map(|cpu| CpuId::from_u32(cpu.number()));
+        let has_counters = cpus.next().is_some_and(|cpu| Counter::pmu_of(cpu).is_ok());
+        drop(cpus);
+        self.platform.has_counters = has_counters;
+    }
+
+    /// Looks again whether someone else has the cache registers, unless they are ours already.
+    pub(crate) fn probe_registers(&mut self) {
+        if self.partitions.is_some() && self.rival().is_none() {
+            return;
+        }
+        self.release_caches();
+        self.platform.conflict = None;
+        // Cleared first, so that a mount from now on is not lost.
+        self.tracker.ports.yielded.xchg(false, Full);
+        self.look_for_resctrl();
+        if !self.are_registers_at_defaults() {
+            self.platform.conflict =
+                Some("another program has set cache masks or bandwidth limits");
+        }
+    }
+
+    /// Catches a mount that was under way when the hook for mounts was installed.
+    pub(super) fn look_for_resctrl(&self) {
+        if self.platform.is_resctrl_mounted() {
+            self.tracker.ports.yield_to_resctrl();
+        }
+    }
+
+    fn are_registers_at_defaults(&self) -> bool {
+        let registers = self.platform.registers();
+        let is_default = |number| {
+            let class = registers.read_class(number).ok();
+            class.is_none_or(|class| class == registers.default_class())
+        };
+        let inspect = || (0..registers.classes()).all(is_default);
+        let mut cpus = self
+            .machine
+            .caches
+            .iter()
+            .filter_map(super::partitions::first_cpu);
+        registers.classes() == 0
+            || cpus.all(|cpu| self.tracker.ports.inspect(cpu, inspect) != Some(false))
+    }
+
+    /// Who or what keeps Corral from the cache registers.
+    pub(super) fn rival(&self) -> Option<&'static str> {
+        if self.platform.is_resctrl_mounted() {
+            Some("resctrl is mounted")
+        } else if self.tenures.memory().is_some() && self.tracker.ports.yielded.load(Relaxed) {
+            Some("resctrl was mounted after the plugin started")
+        } else {
+            self.platform.conflict
+        }
+    }
+
+    /// Why `facility` cannot be used, if it cannot.
+    pub(crate) fn obstacle(&self, facility: Facilities) -> Option<&'static str> {
+        self.lack(facility).or_else(|| match facility {
+            Facilities::COUNTERS => None,
+            _ => self.rival(),
+        })
+    }
+
+    fn lack(&self, facility: Facilities) -> Option<&'static str> {
+        let capabilities = &self.platform.registers().capabilities;
+        let unless = |present: bool, reason| (!present).then_some(reason);
+        let monitors = |present: fn(crate::hardware::Monitoring) -> bool, reason| {
+            (capabilities.monitoring).map_or_else(Some, |it| unless(present(it), reason))
+        };
+        match facility {
+            Facilities::COUNTERS => unless(
+                self.platform.has_counters,
+                "perf has no hardware counters here",
+            ),
+            Facilities::CACHE_ALLOCATION => capabilities.allocation.err(),
+            Facilities::BANDWIDTH_ALLOCATION => capabilities.throttling.err(),
+            Facilities::CACHE_MONITORING => monitors(
+                |it| it.occupancy,
+                "the processor does not monitor occupancy",
+            ),
+            _ => monitors(
+                |it| it.traffic_bits.is_some(),
+                "the processor does not monitor memory traffic",
+            ),
+        }
+    }
+
+    pub(super) fn facilities(&self) -> Facilities {
+        let is_free = self.platform.registers().exist() && self.rival().is_none();
+        let works =
+            |it: &Facilities| self.lack(*it).is_none() && (is_free || *it == Facilities::COUNTERS);
+        let all = Facilities::NAMED.into_iter().map(|(facility, _)| facility);
+        all.filter(works).fold(Facilities::NONE, Facilities::and)
+    }
+
+    /// Names the first of `needs` that is missing.
+    pub(crate) fn require(&self, needs: Facilities) -> policy::Result {
+        let mut needed = Facilities::NAMED
+            .into_iter()
+            .filter(|(it, _)| needs.contains(*it));
+        needed.try_for_each(|(it, facility)| match self.obstacle(it) {
+            Some(reason) => Err(policy::Error::Missing { facility, reason }),
+            None => Ok(()),
+        })
+    }
+}

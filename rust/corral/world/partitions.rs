@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns the plan's allotments into classes of service, on each cache.
+
+use super::{classes, monitors::Monitors, World};
+use crate::{
+    counters::Counter,
+    hardware::{ports::Domain, Class},
+};
+use corral_policy::{Cache, CacheId, CpuSet, Group, List};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
+
+/// The cache registers, while a plugin owns memory and nobody else has them.
+#[derive(Default)]
+pub(super) struct Partitions {
+    /// Every cache that has had a port, in the order of `Domain::index`.
+    pub(super) caches: KVec<Programmed>,
+    /// The CPUs that have a port.
+    cpus: CpuSet,
+    pub(super) monitors: Monitors,
+}
+
+pub(super) struct Programmed {
+    pub(super) domain: Arc<Domain>,
+    /// What was last written to the classes from 1 up.
+    classes: KVec<Class>,
+}
+
+/// A processor that reports no cache ids has one cache.
+fn cache_id(cache: &Group) -> CacheId {
+    CacheId(cache.location.cache.unwrap_or(u32::MAX))
+}
+
+fn ids(cpus: &CpuSet) -> impl Iterator<Item = CpuId> + '_ {
+    cpus.iter().filter_map(|cpu| CpuId::from_u32(cpu.number()))
+}
+
+pub(super) fn first_cpu(cache: &Group) -> Option<CpuId> {
+    ids(&cache.cpus).next()
+}
+
+impl World {
+    /// The caches that a plan can partition.
+    pub(super) fn describe_caches(&self) -> Result<List<Cache>> {
+        let Ok(allocation) = self.platform.registers().capabilities.allocation else {
+            return Ok(List::new());
+        };
+        let mut caches = List::collect(self.machine.caches.iter().map(|cache| Cache {
+            id: cache_id(cache),
+            cpus: cache.cpus,
+            ways: allocation.ways,
+            way_bytes: allocation.way_bytes,
+            shareable: allocation.shareable,
+            sparse_masks: allocation.sparse_masks,
+            classes: allocation.classes - 1,
+            peak_mbps: None,
+        }))?;
+        caches.sort_by_key(|cache| cache.id);
+        Ok(caches)
+    }
+
+    /// Resets every register, and forgets who had which class and monitor.
+    pub(super) fn release_caches(&mut self) {
+        let Some(partitions) = self.partitions.take() else {
+            return;
+        };
+        ids(&partitions.cpus).for_each(|cpu| _ = self.tracker.ports.remove(cpu));
+        for application in self.applications.by_id.values_mut() {
+            let ticket = &application.account.ticket;
+            ticket.monitor.store(0, Relaxed);
+            let classes = ticket.classes.iter().take(partitions.caches.len());
+            classes.for_each(|class| class.store(0, Relaxed));
+            application.usage = Default::default();
+        }
+    }
+
+    /// Opens a port on each usable CPU while a plugin owns memory, and on no other.
+    pub(super) fn follow_caches(&mut self) -> Result {
+        let registers = self.platform.registers();
+        if self.tenures.memory().is_none() || !registers.exist() || self.rival().is_some() {
+            self.release_caches();
+            return Ok(());
+        }
+        let (partitions, ports) = (self.partitions.get_or_insert_default(), &self.tracker.ports);
+        for cpu in ids(&partitions.cpus.without(self.machine.usable)) {
+            let reset = ports.remove(cpu);
+            if let Some(cache) = reset.and_then(|it| partitions.caches.get_mut(it.index)) {
+                cache.classes.fill(registers.default_class());
+            }
+        }
+        partitions.cpus = partitions.cpus & self.machine.usable;
+
+        for cache in &self.machine.caches {
+            let id = cache_id(cache);
+            if !partitions.caches.iter().any(|it| it.domain.id == id) {
+                let monitors = registers
+                    .capabilities
+                    .monitoring
+                    .map_or(0, |it| it.monitors);
+                let classes = registers.classes().saturating_sub(1) as usize;
+                let programmed = Programmed {
+                    domain: Domain::new(id, partitions.caches.len(), monitors)?,
+                    classes: KVec::from_elem(registers.default_class(), classes, GFP_KERNEL)?,
+                };
+                partitions.caches.push(programmed, GFP_KERNEL)?;
+            }
+            for Programmed { domain, .. } in
+                partitions.caches.iter().filter(|it| it.domain.id == id)
+            {
+                ids(&cache.cpus.without(partitions.cpus))
+                    .for_each(|cpu| ports.open(cpu, registers, domain));
+            }
+            partitions.cpus |= cache.cpus;
+        }
+        self.partition();
+        Ok(())
+    }
+
+    /// Writes the classes that differ from the plan. A running thread takes up its class at its
+    /// next tick.
+    pub(super) fn partition(&mut self) {
+        match self.write_classes() {
+            Ok(()) => {}
+            Err(error) if error == ENOMEM => self.out_of_memory(),
+            Err(_) => {
+                self.tracker.counters.bump(Counter::RefusedRegisters);
+                self.platform.conflict = Some("the processor refused a mask or a bandwidth limit");
+                self.release_caches();
+                self.tracker.subscribers.notify_reconfigured();
+            }
+        }
+    }
+
+    fn write_classes(&mut self) -> Result {
+        let (Some(partitions), Some(plan)) = (&mut self.partitions, self.tenures.memory()) else {
+            return Ok(());
+        };
+        let (registers, counters) = (self.platform.registers(), &self.tracker.counters);
+        for Programmed { domain, classes } in &mut partitions.caches {
+            let mut caches = self.machine.caches.iter();
+            let Some(cpu) = caches
+                .find(|it| cache_id(it) == domain.id)
+                .and_then(first_cpu)
+            else {
+                continue;
+            };
+            let seating = classes::seat(plan, domain.id, &self.applications, registers, counters)?;
+            for (number, written) in (1..).zip(classes.iter_mut()) {
+                let wanted = seating.class(number).unwrap_or(registers.default_class());
+                if core::mem::replace(written, wanted) != wanted {
+                    let held = self.tracker.ports.program(cpu, number, wanted)?;
+                    if held.is_some_and(|held| held.ways != wanted.ways) {
+                        counters.bump(Counter::AlteredMasks);
+                    }
+                }
+            }
+            for (&id, application) in &self.applications.by_id {
+                if let Some(class) = application.account.ticket.classes.get(domain.index) {
+                    class.store(seating.number_of(id), Relaxed);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What each active plugin holds: its plan, and the hardware that it uses.
+
+use super::World;
+use crate::{
+    counters::Counter,
+    hardware::meter::Meter,
+    tracker::{now_ns, Seat, ThreadEntry},
+};
+use corral_policy::{Counting, Cpu, Plan, Resources};
+use kernel::{
+    cpu::{nr_cpu_ids, CpuId},
+    prelude::*,
+};
+
+/// The part of the world that belongs to one seat. The default is that of an empty seat.
+pub(crate) struct Tenure {
+    owns_memory: bool,
+    pub(super) counting: Counting,
+    pub(super) plan: Plan,
+}
+
+impl Tenure {
+    pub(crate) fn new(owns: Resources, counting: Counting) -> Self {
+        Self {
+            owns_memory: owns.overlaps(Resources::MEMORY),
+            counting,
+            plan: Plan::default(),
+        }
+    }
+}
+
+impl Default for Tenure {
+    fn default() -> Self {
+        Self::new(Resources::PLACEMENT, Counting::NONE)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tenures(pub(super) [Tenure; Seat::ALL.len()]);
+
+impl Tenures {
+    pub(super) fn placement(&self) -> &Plan {
+        &self.0[Seat::Placement as usize].plan
+    }
+
+    pub(super) fn memory(&self) -> Option<&Plan> {
+        let owner = self.0.iter().find(|tenure| tenure.owns_memory);
+        owner.map(|tenure| &tenure.plan)
+    }
+
+    fn count_anything(&self) -> bool {
+        self.0.iter().any(|tenure| !tenure.counting.is_none())
+    }
+}
+
+impl World {
+    /// Hands `seat` over, which undoes all that its last holder did.
+    pub(crate) fn set_tenure(&mut self, seat: Seat, tenure: Tenure) {
+        self.tenures.0[seat as usize] = tenure;
+        self.measured_ns = now_ns();
+        self.follow_hardware();
+        self.apply(seat, Plan::default());
+    }
+
+    /// Gives each CPU the counters and the port that the plugins need now, and no more.
+    pub(super) fn follow_hardware(&mut self) {
+        let mut outcome = self.follow_caches();
+        for id in (0..nr_cpu_ids()).filter_map(CpuId::from_u32) {
+            outcome = outcome.and(self.follow_counters(id));
+        }
+        if outcome.is_err() {
+            self.out_of_memory();
+        }
+    }
+
+    fn follow_counters(&self, id: CpuId) -> Result {
+        let (Some(cpu), Some(slot)) = (Cpu::new(id.as_u32()), self.tracker.meters.get(id)) else {
+            return Ok(());
+        };
+        let core_type = self.machine.core_type(cpu);
+        let declared = self
+            .tenures
+            .0
+            .each_ref()
+            .map(|it| it.counting.on(core_type));
+        let wanted = self.machine.usable.contains(cpu) && declared.iter().any(|it| !it.is_empty());
+        if wanted && (slot.lock().as_ref()).is_some_and(|meter| meter.serves(core_type, declared)) {
+            return Ok(());
+        }
+        let outdated = slot.lock().take();
+        drop(outdated);
+        if wanted {
+            let meter = KBox::new(Meter::new(id, core_type, declared)?, GFP_KERNEL)?;
+            let missing = meter.missing_events() as u64;
+            self.tracker
+                .counters
+                .add(Counter::MissingPerfEvents, missing);
+            *slot.lock() = Some(meter);
+        }
+        Ok(())
+    }
+
+    /// Closes every counter, so that the next [`World::follow_hardware`] opens them anew.
+    pub(super) fn drop_meters(&self) {
+        for slot in self.tracker.meters.iter() {
+            let meter = slot.lock().take();
+            drop(meter);
+        }
+    }
+
+    /// Samples `thread` as each plan says.
+    pub(super) fn set_windows(&mut self, thread: &ThreadEntry) {
+        let mut state = thread.state.lock();
+        let application = state.account.as_ref().map(|account| account.id);
+        let Some(application) = application.filter(|_| self.tenures.count_anything()) else {
+            let unused = state.windows.take();
+            drop(state);
+            return drop(unused);
+        };
+        if state.windows.is_none() {
+            drop(state);
+            let Ok(windows) = KBox::new(Default::default(), GFP_KERNEL) else {
+                return self.out_of_memory();
+            };
+            state = thread.state.lock();
+            state.windows = Some(windows);
+        }
+        for (seat, Tenure { counting, plan, .. }) in Seat::ALL.into_iter().zip(&self.tenures.0) {
+            let window = plan.window(application).unwrap_or(counting.window);
+            let window = Some(window).filter(|_| !counting.is_none());
+            state.windows.iter_mut().for_each(|it| it.set(seat, window));
+        }
+    }
+}
