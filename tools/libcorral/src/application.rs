@@ -44,6 +44,19 @@ pub struct Application {
     pub cpus: CpuSet,
     /// The threads it should run, if there is a limit.
     pub thread_target: Option<NonZeroU32>,
+    /// Its limits on the first cache that has any for it.
+    pub allotment: Option<Allotment>,
+}
+
+/// What an application may use of one last-level cache and the memory behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allotment {
+    /// The id of the cache.
+    pub cache: u32,
+    /// A bit for each way that it may fill.
+    pub mask: u32,
+    /// The most bandwidth it may use, in MB/s.
+    pub cap_mbps: Option<NonZeroU32>,
 }
 
 impl From<&corral_application> for Application {
@@ -66,6 +79,11 @@ impl From<&corral_application> for Application {
             confined: raw.flags & uapi::CORRAL_APP_CONFINED != 0,
             cpus: raw.cpus.into(),
             thread_target: NonZeroU32::new(raw.thread_target),
+            allotment: (raw.cache_mask != 0).then_some(Allotment {
+                cache: raw.cache,
+                mask: raw.cache_mask,
+                cap_mbps: NonZeroU32::new(raw.cap_mbps),
+            }),
         }
     }
 }

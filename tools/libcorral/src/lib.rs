@@ -30,7 +30,7 @@ mod mapping;
 mod page;
 mod slot;
 
-pub use application::{Application, Origin};
+pub use application::{Allotment, Application, Origin};
 pub use cpu_set::CpuSet;
 pub use device::Device;
 pub use page::{Deadline, Page};

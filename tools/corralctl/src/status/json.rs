@@ -52,5 +52,10 @@ fn application(application: &Application) -> Value {
         "confined": application.confined,
         "cpus": cpus(&application.cpus),
         "thread_target": application.thread_target,
+        "allotment": application.allotment.map(|allotment| json!({
+            "cache": allotment.cache,
+            "mask": format!("{:x}", allotment.mask),
+            "cap_mbps": allotment.cap_mbps,
+        })),
     })
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::*;
-use corral::Origin;
+use corral::{Allotment, Origin};
 use serde_json::json;
 use std::{ffi::OsString, num::NonZeroU32, os::unix::ffi::OsStringExt};
 
@@ -18,6 +18,7 @@ fn application(name: &[u8]) -> Application {
         confined: true,
         cpus: "1-3".parse().unwrap(),
         thread_target: NonZeroU32::new(3),
+        allotment: None,
     }
 }
 
@@ -101,8 +102,26 @@ fn json_keeps_its_shape() {
         "applications": [{
             "id": 7, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
             "runnable": 3, "malleable": false, "has_runtime": true, "confined": false, "cpus": [0],
-            "thread_target": null,
+            "thread_target": null, "allotment": null,
         }],
     });
     assert_eq!(json::render(&status(vec![rigid_cgroup()])), expected);
+}
+
+#[test]
+fn allotments_are_shown_where_there_are_any() {
+    let mut limited = application(b"solver");
+    limited.allotment = Some(Allotment {
+        cache: 16,
+        mask: 0x1c,
+        cap_mbps: NonZeroU32::new(2000),
+    });
+    let status = status(vec![limited, rigid_cgroup()]);
+    let expected = "
+
+PID  NAME    CACHE  WAYS  MASK  CAP MB/S
+412  solver  16     3     1c    2000";
+    assert!(text::render(&status).ends_with(expected));
+    let expected = json!({"cache": 16, "mask": "1c", "cap_mbps": 2000});
+    assert_eq!(json::render(&status)["applications"][0]["allotment"], expected);
 }

@@ -15,7 +15,13 @@ pub(super) fn render(status: &Status) -> String {
         ["GROUP", "CPUS", "CORES", "NODE", "SOCKET", "CACHE"],
         status.groups.iter().map(group),
     );
-    [summary(status), groups, applications(status)].join("\n\n")
+    let mut parts = vec![summary(status), groups, applications(status)];
+    let mut allotments = status.applications.iter().filter_map(allotment).peekable();
+    if allotments.peek().is_some() {
+        let titles = ["PID", "NAME", "CACHE", "WAYS", "MASK", "CAP MB/S"];
+        parts.push(table(titles, allotments));
+    }
+    parts.join("\n\n")
 }
 
 fn summary(status: &Status) -> String {
@@ -78,6 +84,18 @@ fn application(application: &Application) -> [String; 7] {
         cpus,
         kind.into(),
     ]
+}
+
+fn allotment(application: &Application) -> Option<[String; 6]> {
+    let allotment = application.allotment?;
+    Some([
+        or_dash(application.pid),
+        escape(application.name.as_bytes()),
+        allotment.cache.to_string(),
+        allotment.mask.count_ones().to_string(),
+        format!("{:x}", allotment.mask),
+        or_dash(allotment.cap_mbps),
+    ])
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {
