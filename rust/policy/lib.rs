@@ -35,6 +35,7 @@ pub mod parameters;
 mod plan;
 mod policy;
 mod profile;
+pub mod profiler;
 mod sample;
 mod table;
 pub mod topology;

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The kernel's half of `corralctl profile`: gives one application some ways and counts for it.
+
+use crate::{prelude::*, ApplicationId};
+
+const EVENTS: [PerfEvent; 4] = [
+    PerfEvent::Instructions,
+    PerfEvent::Cycles,
+    PerfEvent::CacheMisses,
+    PerfEvent::CacheReferences,
+];
+/// Short, because what a thread does after its last whole window is not counted.
+const WINDOW: Window = Window::of(Length::RunTimeNs(4_000_000));
+
+crate::parameters! {
+    /// The settings of [`Profiler`]. A change starts its totals from zero.
+    pub struct Parameters {
+        /// The id of the application to measure; 0 is none.
+        application: u64 = 0, number(0, u64::MAX);
+        /// The ways it gets of each cache. Other applications share the rest, if there are any.
+        ways: u32 = 1, number(1, 32);
+    }
+}
+
+/// The policy of `corral_profiler`.
+#[derive(Default)]
+pub struct Profiler {
+    subject: (u64, u32),
+    tag: u32,
+    cache_ways: u32,
+    totals: Totals,
+}
+
+#[derive(Default)]
+struct Totals {
+    run_time_ns: u64,
+    /// One for each of [`EVENTS`].
+    counts: [u64; EVENTS.len()],
+    most_occupancy_bytes: u64,
+}
+
+impl Totals {
+    fn add(&mut self, sample: &Sample) {
+        if sample.ipc().is_none() || sample.misses_per_kilocycle().is_none() {
+            return;
+        }
+        self.run_time_ns = self.run_time_ns.saturating_add(sample.run_time_ns);
+        for (total, event) in self.counts.iter_mut().zip(EVENTS) {
+            *total = total.saturating_add(sample.count(event).unwrap_or(0));
+        }
+    }
+}
+
+impl Policy for Profiler {
+    type Parameters = Parameters;
+
+    const OWNS: Resources = Resources::MEMORY;
+    const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
+    const COUNTING: Counting = Counting::everywhere(&EVENTS, WINDOW);
+    const PERIOD_MS: u32 = 50;
+    const STATISTICS: &'static [Statistic<Self>] = &[
+        ("cache_ways", |this| this.cache_ways.into()),
+        ("run_time_ns", |this| this.totals.run_time_ns),
+        ("instructions", |this| this.totals.counts[0]),
+        ("cycles", |this| this.totals.counts[1]),
+        ("misses", |this| this.totals.counts[2]),
+        ("references", |this| this.totals.counts[3]),
+        ("occupancy_bytes", |this| this.totals.most_occupancy_bytes),
+    ];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        let subject = (parameters.application, parameters.ways);
+        if core::mem::replace(&mut self.subject, subject) != subject {
+            (self.tag, self.totals) = (self.tag.wrapping_add(1), Totals::default());
+        }
+        self.cache_ways = view.caches.iter().map(|it| it.ways).min().unwrap_or(0);
+        let id = ApplicationId(parameters.application);
+        let Some(measured) = view.applications.iter().find(|app| app.id == id) else {
+            return Ok(());
+        };
+
+        let tag = self.tag;
+        plan.set_window(id, Window { tag, ..WINDOW })?;
+        for sample in measured.samples.iter().filter(|sample| sample.tag == tag) {
+            self.totals.add(sample);
+            let most = &mut self.totals.most_occupancy_bytes;
+            *most = measured.occupancy_bytes.unwrap_or(0).max(*most);
+        }
+        for cache in &view.caches {
+            budget.spend(view.applications.len())?;
+            // From the bottom, because devices fill the top ways.
+            let own = WayMask::span(0, parameters.ways.min(cache.ways));
+            let rest = WayMask(cache.all_ways().0 & !own.0);
+            for app in &view.applications {
+                match app.id == id {
+                    true => plan.allot(id, cache.id, own)?,
+                    false if cache.accepts(rest) => plan.allot(app.id, cache.id, rest)?,
+                    false => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
