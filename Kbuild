@@ -10,12 +10,15 @@ $(foreach name,$(plugins),$(eval corral_$(name)-y := rust/plugins/$(name).o))
 corral_partition-y := samples/partition/partition.o
 dependents := $(plugins:%=rust/plugins/%.o) $(corral_partition-y)
 
-# Modules that only the tests load.
+# Modules that only guests load.
 ifdef CORRAL_TESTS
 test_plugins := chaos events meter
 obj-m += $(test_plugins:%=corral_test_%.o)
 $(foreach name,$(test_plugins),$(eval corral_test_$(name)-y := tests/vm/plugins/$(name).o))
 dependents += $(test_plugins:%=tests/vm/plugins/%.o)
+obj-m += corral_testbed.o
+corral_testbed-y := rust/testbed/lib.o rust/testbed/shim.o
+dependents += rust/testbed/lib.o
 ifeq ($(CONFIG_KUNIT),y)
 obj-m += corral_kunit.o
 corral_kunit-y := tests/kunit/lib.o
@@ -43,6 +46,7 @@ $(obj)/rust/corral/lib.o: $(addprefix $(obj)/,$(filter-out rust/corral/%,$(crate
 
 $(foreach object,$(dependents),$(eval RUSTFLAGS_$(object) := -L $(out) --extern corral))
 RUSTFLAGS_tests/kunit/lib.o += --crate-name corral_kunit --extern kernel_ext
+RUSTFLAGS_rust/testbed/lib.o += --crate-name corral_testbed --extern kernel_ext
 $(addprefix $(obj)/,$(dependents)): $(obj)/rust/corral/lib.o
 
 quiet_cmd_corral_bindgen = BINDGEN $@
@@ -56,7 +60,10 @@ $(obj)/shim_generated.rs: $(src)/rust/shim/shim.h $(src)/rust/shim/bindgen_param
 	$(call if_changed,corral_bindgen)
 $(obj)/uapi_generated.rs: $(src)/rust/uapi/corral_uapi.h $(src)/rust/uapi/bindgen_parameters FORCE
 	$(call if_changed,corral_bindgen)
+$(obj)/testbed_generated.rs: $(src)/rust/testbed/shim.h $(src)/rust/testbed/bindgen_parameters FORCE
+	$(call if_changed,corral_bindgen)
 $(obj)/rust/kernel_ext/lib.o: $(obj)/shim_generated.rs
+$(obj)/rust/testbed/lib.o: $(obj)/testbed_generated.rs
 $(obj)/rust/uapi/lib.o: $(obj)/uapi_generated.rs
 
 # The shim is exported too, because generic Rust code calls it from the module that uses it.
@@ -70,5 +77,5 @@ $(obj)/exports_generated.h: $(addprefix $(obj)/,$(filter-out %/exports.o,$(corra
 $(obj)/rust/shim/exports.o: $(obj)/exports_generated.h
 CFLAGS_rust/shim/exports.o := -I$(out)
 
-targets += shim_generated.rs uapi_generated.rs exports_generated.h
+targets += shim_generated.rs testbed_generated.rs uapi_generated.rs exports_generated.h
 clean-files += *.rmeta

@@ -28,7 +28,7 @@ modules:
 tools:
 	@$(call cargo,build) $(CARGOFLAGS)
 	@mkdir -p build/bin
-	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench libcorral_omp.so) build/bin/
+	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) build/bin/
 
 install:
 	@test -e $(OUT)/corral.ko -a -e build/bin/corralctl || { echo 'corral: run make first' >&2; exit 1; }

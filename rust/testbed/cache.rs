@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One cache with its cores, advanced through time by the contention model.
+//!
+//! Rates change only when someone acts on the cache or a phase ends. So nothing ticks: whoever
+//! comes next brings all its cores up to the clock, also those whose virtual CPU has stalled.
+
+use crate::{
+    cpu::{Core, Occupant},
+    monitor::Monitor,
+    registers::{Controls, Limit},
+    spec::Spec,
+};
+use core::mem;
+use corral::policy::{
+    contention::{self, Tenant},
+    Fixed, Profile,
+};
+use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
+
+/// The least time for which a draw of the noise holds.
+const NOISE_NS: u64 = 10_000_000;
+/// Bounds the time with interrupts off. Past so many ends of phases, the current ones run long.
+const MOST_STEPS: u32 = 64;
+
+pub(crate) struct Cache {
+    pub(crate) spec: Spec,
+    pub(crate) id: u32,
+    /// The time up to which everything has been counted.
+    pub(crate) now_ns: u64,
+    pub(crate) controls: Controls,
+    pub(crate) monitors: KVVec<Monitor>,
+    /// Like `tenants`, it has room for every CPU, and so never allocates.
+    pub(crate) cores: KVVec<Core>,
+    pub(crate) tenants: KVVec<Tenant<Arc<Profile>>>,
+    noise_drawn_ns: u64,
+    random: u64,
+}
+
+impl Cache {
+    pub(crate) fn new(spec: &Spec, id: u32, now_ns: u64) -> Result<Self> {
+        Ok(Self {
+            spec: *spec,
+            id,
+            now_ns,
+            controls: Controls::new(spec),
+            monitors: KVVec::from_elem(Monitor::default(), spec.rmids as usize, GFP_KERNEL)?,
+            cores: KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?,
+            tenants: KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?,
+            noise_drawn_ns: now_ns,
+            random: spec.seed ^ u64::from(id) << 32,
+        })
+    }
+
+    /// Counts all that has happened up to `now_ns`.
+    pub(crate) fn advance(&mut self, now_ns: u64) {
+        for steps_left in (0..MOST_STEPS).rev() {
+            let span = now_ns.saturating_sub(self.now_ns);
+            if span == 0 {
+                break;
+            }
+            let first_end = self.cores.iter().filter_map(Core::phase_ns).min();
+            let first_end = first_end.filter(|_| steps_left > 0);
+            self.run(first_end.map_or(span, |end| end.min(span)));
+        }
+        if self.now_ns - self.noise_drawn_ns >= NOISE_NS {
+            self.noise_drawn_ns = self.now_ns;
+            for core in &mut self.cores {
+                core.set_noise(&self.spec, split_mix(&mut self.random));
+            }
+        }
+    }
+
+    fn run(&mut self, ns: u64) {
+        for (index, core) in self.cores.iter().enumerate() {
+            let Some(monitor) = self.monitors.get_mut(core.rmid as usize) else {
+                continue;
+            };
+            monitor.traffic_bytes.add(core.bytes_per_ns(), ns);
+            let fills = |it: &Core| it.rmid == core.rmid && it.tenant.is_some();
+            if fills(core) && self.cores.iter().position(fills) == Some(index) {
+                let sharers = self.cores.iter().filter(|it| fills(it));
+                monitor.fill(sharers.map(|it| it.occupancy_bytes).sum(), self.now_ns, ns);
+            }
+        }
+        let mut phase_ended = false;
+        for core in &mut self.cores {
+            phase_ended |= core.run(ns);
+        }
+        self.now_ns += ns;
+        if phase_ended {
+            self.predict();
+        }
+    }
+
+    /// Puts `occupant` on `core`, and returns who was there.
+    pub(crate) fn replace(&mut self, core: usize, occupant: Occupant) -> Occupant {
+        let Some(core) = self.cores.get_mut(core) else {
+            return occupant;
+        };
+        let previous = mem::replace(&mut core.occupant, occupant);
+        match core.tenant.is_some() || core.progress().is_some() {
+            true => self.predict(),
+            false => core.set_plain_rates(&self.spec),
+        }
+        previous
+    }
+
+    /// Sets the rates of every core from the occupants and the registers.
+    pub(crate) fn predict(&mut self) {
+        self.gather_tenants();
+        contention::share_cache(&mut self.tenants);
+        self.apply_throttles();
+        contention::share_bandwidth(&mut self.tenants, Some(self.spec.peak_mbps));
+        for core in &mut self.cores {
+            match core.tenant.and_then(|index| self.tenants.get(index)) {
+                Some(tenant) => core.set_rates(&self.spec, tenant),
+                None => core.set_plain_rates(&self.spec),
+            }
+        }
+    }
+
+    /// The threads of a process that have one profile and one class are one tenant.
+    fn gather_tenants(&mut self) {
+        let identity = |core: &Core| {
+            let profile = Arc::as_ptr(&core.phase()?.profile);
+            Some((core.progress()?.process, profile, core.class))
+        };
+        self.tenants.clear();
+        for index in 0..self.cores.len() {
+            let (earlier, core) = (&self.cores[..index], &self.cores[index]);
+            let sibling = earlier.iter().find(|it| identity(it) == identity(core));
+            let tenant = sibling.and_then(|it| it.tenant).or_else(|| {
+                let ways = self.controls.mask(core.class);
+                let tenant = Tenant::new(core.phase()?.profile.clone(), 0, ways.into());
+                self.tenants.push_within_capacity(tenant).ok()?;
+                Some(self.tenants.len() - 1)
+            });
+            if let Some(tenant) = tenant.and_then(|index| self.tenants.get_mut(index)) {
+                tenant.threads += 1;
+            }
+            self.cores[index].tenant = tenant;
+        }
+    }
+
+    fn apply_throttles(&mut self) {
+        for core in &self.cores {
+            let Some(index) = core.tenant else { continue };
+            let demand = |core: &Core| {
+                let tenant = self.tenants.get(core.tenant?)?;
+                Some(tenant.profile.bandwidth_mbps.between(tenant.occupied_ways))
+            };
+            let each_core = match self.controls.limit(&self.spec, core.class) {
+                Limit::None => continue,
+                Limit::EachCore(mbps) => Fixed::whole(mbps),
+                Limit::WholeClass(mbps) => {
+                    let class = self.cores.iter().filter(|it| it.class == core.class);
+                    let total: Fixed = class.filter_map(demand).sum();
+                    Fixed::whole(mbps) * (demand(core).unwrap_or_default() / total)
+                }
+            };
+            if let Some(tenant) = self.tenants.get_mut(index) {
+                // Rounded up, so that a class within its limit is not slowed.
+                let cap = (each_core * Fixed::whole(tenant.threads)).floor();
+                tenant.allotment.cap_mbps = Some(cap.saturating_add(1));
+            }
+        }
+    }
+
+    /// Gives the masks and throttles their reset values.
+    pub(crate) fn reset_controls(&mut self) {
+        self.controls = Controls::new(&self.spec);
+        self.predict();
+    }
+
+    /// Whether every register that affects a program has its reset value.
+    pub(crate) fn is_pristine(&self) -> bool {
+        self.controls == Controls::new(&self.spec)
+            && self.cores.iter().all(|it| it.class == 0 && it.rmid == 0)
+    }
+}
+
+/// The SplitMix64 generator.
+fn split_mix(state: &mut u64) -> u64 {
+    *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let bits = (*state ^ (*state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

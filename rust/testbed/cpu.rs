@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One modelled core: who runs on it, how fast, and what it has counted.
+
+use crate::{
+    program::{Phase, Progress},
+    spec::Spec,
+};
+use corral::policy::{contention::Tenant, Fixed, Profile, Sample};
+use kernel::sync::Arc;
+
+/// What every unbound task does. It occupies nothing, and nothing slows it.
+const UNBOUND_IPC: Fixed = Fixed::ONE;
+const UNBOUND_REFERENCES_PER_CYCLE: Fixed = Fixed::ratio(1, 1000);
+const UNBOUND_MISSES_PER_CYCLE: Fixed = Fixed::ratio(1, 10_000);
+
+/// A count that keeps its fraction, so that many short steps add up to one long one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Total(u128);
+
+impl Total {
+    pub(crate) fn add(&mut self, per_ns: Fixed, ns: u64) {
+        let gain = u128::from(per_ns.to_bits().unsigned_abs()) * u128::from(ns);
+        self.0 = self.0.wrapping_add(gain);
+    }
+
+    pub(crate) fn count(self) -> u64 {
+        (self.0 >> Fixed::ONE.to_bits().trailing_zeros()) as u64
+    }
+}
+
+/// A value for each event that the model drives.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Events<T> {
+    pub(crate) instructions: T,
+    pub(crate) cycles: T,
+    pub(crate) references: T,
+    pub(crate) misses: T,
+}
+
+#[derive(Default)]
+pub(crate) enum Occupant {
+    #[default]
+    Idle,
+    Unbound,
+    Bound(Progress),
+}
+
+#[derive(Default)]
+pub(crate) struct Core {
+    pub(crate) online: bool,
+    pub(crate) occupant: Occupant,
+    /// The two halves of `PQR_ASSOC`.
+    pub(crate) class: u32,
+    pub(crate) rmid: u32,
+    pub(crate) event_select: u64,
+    pub(crate) counters_in_use: u32,
+    pub(crate) totals: Events<Total>,
+    /// The index of its occupant among the cache's tenants.
+    pub(crate) tenant: Option<usize>,
+    pub(crate) occupancy_bytes: u64,
+    per_ns: Events<Fixed>,
+    bytes_per_ns: Fixed,
+    /// By how much the two kinds of rate now differ from the model's.
+    speed_noise: Fixed,
+    miss_noise: Fixed,
+}
+
+impl Core {
+    pub(crate) fn progress(&self) -> Option<&Progress> {
+        match &self.occupant {
+            Occupant::Bound(progress) => Some(progress),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn phase(&self) -> Option<&Phase> {
+        self.progress()?.phase()
+    }
+
+    /// Sets the rates of an occupant that is no tenant.
+    pub(crate) fn set_plain_rates(&mut self, spec: &Spec) {
+        let cycles = match self.occupant {
+            Occupant::Idle => Fixed::ZERO,
+            _ => Fixed::ratio(spec.mhz.into(), 1000),
+        };
+        self.per_ns = Events {
+            instructions: cycles * UNBOUND_IPC,
+            cycles,
+            references: cycles * UNBOUND_REFERENCES_PER_CYCLE,
+            misses: cycles * UNBOUND_MISSES_PER_CYCLE,
+        };
+        self.bytes_per_ns = self.per_ns.misses * Fixed::ratio(Sample::LINE_BYTES, 1);
+        self.occupancy_bytes = 0;
+    }
+
+    /// Sets the rates of one thread of `tenant`.
+    pub(crate) fn set_rates(&mut self, spec: &Spec, tenant: &Tenant<Arc<Profile>>) {
+        let Some(phase) = self.phase() else { return };
+        let (profile, ways) = (&tenant.profile, tenant.occupied_ways);
+        let (thousand, threads) = (Fixed::whole(1000), Fixed::whole(tenant.threads));
+        let cycles = Fixed::ratio(spec.mhz.into(), 1000);
+        let instructions = cycles * phase.best_ipc / tenant.slowdown;
+        // A thread that waits for bandwidth misses as often for each instruction as before.
+        let pace = profile.slowdown.between(ways) / tenant.slowdown;
+        let misses = cycles * pace * profile.misses_per_kilocycle.between(ways) / thousand;
+        self.per_ns = Events {
+            instructions,
+            cycles,
+            references: (instructions * phase.references_per_instruction).max(misses),
+            misses,
+        };
+        self.bytes_per_ns = tenant.bandwidth_mbps / threads / thousand;
+        self.occupancy_bytes = (ways / threads).of(spec.way_bytes);
+    }
+
+    /// Draws the noise, uniformly, from the bits of `random`.
+    pub(crate) fn set_noise(&mut self, spec: &Spec, random: u64) {
+        let most = Fixed::ratio(spec.noise_percent.into(), 100);
+        let draw = |bits: u16| (Fixed::ratio(bits.into(), 1 << 15) - Fixed::ONE) * most;
+        self.speed_noise = draw(random as u16);
+        self.miss_noise = draw((random >> 16) as u16);
+    }
+
+    /// The time until its occupant's phase ends, if it does.
+    pub(crate) fn phase_ns(&self) -> Option<u64> {
+        let left = self.progress()?.left()?;
+        let per_ns = self.per_ns.instructions * (Fixed::ONE + self.speed_noise);
+        Some((Fixed::ONE / per_ns).of(left))
+    }
+
+    pub(crate) fn bytes_per_ns(&self) -> Fixed {
+        self.bytes_per_ns * (Fixed::ONE + self.miss_noise)
+    }
+
+    /// Counts for `ns`, and says whether that ended a phase.
+    pub(crate) fn run(&mut self, ns: u64) -> bool {
+        let ends = self.phase_ns().is_some_and(|left| left <= ns);
+        let (speed, misses) = (Fixed::ONE + self.speed_noise, Fixed::ONE + self.miss_noise);
+        let (totals, per_ns) = (&mut self.totals, &self.per_ns);
+        let before = totals.instructions.count();
+        totals.instructions.add(per_ns.instructions * speed, ns);
+        totals.cycles.add(per_ns.cycles, ns);
+        totals.references.add(per_ns.references * misses, ns);
+        totals.misses.add(per_ns.misses * misses, ns);
+        if let Occupant::Bound(progress) = &mut self.occupant {
+            let retired = totals.instructions.count().wrapping_sub(before);
+            progress.retired = progress.retired.saturating_add(retired);
+            if ends {
+                progress.next_phase();
+            }
+        }
+        ends
+    }
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The CPUID leaves that tell of caches, RDT and PQoS. All others read as zero.
+
+use crate::{
+    registers::{AMD_LIMIT_BITS, INTEL_MOST_DELAY},
+    spec::{
+        Spec,
+        Vendor::{Amd, Intel},
+    },
+};
+use corral::policy::Sample;
+
+const DATA: u32 = 1;
+const CODE: u32 = 2;
+const UNIFIED: u32 = 3;
+
+fn bit(number: u32, set: bool) -> u32 {
+    u32::from(set) << number
+}
+
+/// EAX, EBX, ECX and EDX.
+pub(crate) fn answer(spec: &Spec, leaf: u32, subleaf: u32) -> [u32; 4] {
+    let (monitors, masks, throttles) = (spec.rmids > 0, spec.masks > 0, spec.throttles > 0);
+    let word = |text: &[u8; 4]| u32::from_le_bytes(*text);
+    match (spec.vendor, leaf, subleaf) {
+        (Intel, 0, _) => [0x16, word(b"Genu"), word(b"ntel"), word(b"ineI")],
+        (Amd, 0, _) => [0x10, word(b"Auth"), word(b"cAMD"), word(b"enti")],
+        (Intel, 4, _) | (Amd, 0x8000_001d, _) => cache(spec, subleaf),
+        (_, 7, 0) => [0, bit(12, monitors) | bit(15, masks || throttles), 0, 0],
+        (_, 0xf, 0) if monitors => [0, spec.rmids - 1, 0, bit(1, true)],
+        (_, 0xf, 1) if monitors => {
+            let traffic = bit(1, spec.counts_traffic) | bit(2, spec.counts_traffic);
+            let events = bit(0, spec.counts_occupancy) | traffic;
+            let unit = spec.monitor_unit() as u32;
+            [spec.traffic_bits() - 24, unit, spec.rmids - 1, events]
+        }
+        (_, 0x10, 0) => {
+            let delays = throttles && spec.vendor == Intel;
+            [0, bit(1, masks) | bit(3, delays), 0, 0]
+        }
+        (_, 0x10, 1) if masks => [spec.ways - 1, spec.shareable.0, 0, spec.masks - 1],
+        (Intel, 0x10, 3) if throttles => {
+            let linear = bit(2, true);
+            [INTEL_MOST_DELAY - 1, 0, linear, spec.throttles - 1]
+        }
+        (Intel, 0x8000_0000, _) => [0x8000_0008, 0, 0, 0],
+        (Amd, 0x8000_0000, _) => [0x8000_0020, word(b"Auth"), word(b"cAMD"), word(b"enti")],
+        (Amd, 0x8000_0008, _) => [0, bit(6, throttles), 0, 0],
+        (Amd, 0x8000_0020, 0) => [0, bit(1, throttles), 0, 0],
+        (Amd, 0x8000_0020, 1) if throttles => [AMD_LIMIT_BITS, 0, 0, spec.throttles - 1],
+        _ => [0; 4],
+    }
+}
+
+/// The cache with that `index`, in the layout that both vendors use.
+fn cache(spec: &Spec, index: u32) -> [u32; 4] {
+    let (kind, level, ways, sets) = match index {
+        0 => (DATA, 1, 8, 64),
+        1 => (CODE, 1, 8, 64),
+        2 => (UNIFIED, 2, 16, 1024),
+        3 => (UNIFIED, 3, spec.ways, spec.way_bytes / Sample::LINE_BYTES),
+        _ => return [0; 4],
+    };
+    let shape = (ways - 1) << 22 | (Sample::LINE_BYTES as u32 - 1);
+    [kind | level << 5, shape, sets as u32 - 1, 0]
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Modelled counters, RDT and PQoS for guests that have none; see `Documentation/testbed.rst`.
+//!
+//! A `machine` has caches, and a `cache` has cores. What they count follows from the `program` of
+//! each running thread, from the `registers` and from the contention model of the policy crate.
+//!
+//! Lock order: run queue, perf context, a thread's progress, a cache.
+
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod bindings;
+mod cache;
+mod cpu;
+mod cpuid;
+mod machine;
+mod monitor;
+mod msr;
+mod pmu;
+mod program;
+mod registers;
+mod resctrl;
+mod spec;
+mod sysfs;
+
+use corral::hardware::StandIn;
+use kernel::{new_mutex, prelude::*, sync::Mutex};
+use kernel_ext::{
+    hotplug,
+    sched_hooks::{Hook, Hooks},
+    sysfs::Directory,
+};
+use machine::Machine;
+
+module! {
+    type: Testbed,
+    name: "corral_testbed",
+    description: "Modelled counters and cache allocation for testing Corral",
+    license: "GPL",
+    params: {
+        amd: bool { default: false, description: "Have AMD's PQoS in place of Intel's RDT", },
+        mhz: u32 { default: 2000, description: "Clock rate", },
+        counters: u32 { default: 8, description: "Counters of each CPU; 0 for no PMU", },
+        ways: u32 { default: 11, description: "Ways of each cache", },
+        way_kb: u32 { default: 2560, description: "Size of a way in KiB", },
+        classes: u32 { default: 16, description: "Classes of service", },
+        throttles: u32 { default: 0, description: "Classes that have a throttle; 0 for all", },
+        rmids: u32 { default: 176, description: "Monitoring ids", },
+        shareable: u32 { default: 0, description: "Mask of the ways shared with devices", },
+        widen: bool { default: false, description: "A mask on one shareable way gets them all", },
+        cache_allocation: bool { default: true, description: "Have way masks", },
+        cache_monitoring: bool { default: true, description: "Have occupancy counters", },
+        bandwidth_allocation: bool { default: true, description: "Have throttles", },
+        bandwidth_monitoring: bool { default: true, description: "Have traffic counters", },
+        peak_mbps: u32 { default: 76000, description: "Peak bandwidth behind each cache", },
+        core_mbps: u32 { default: 10000, description: "What Intel's throttles are shares of", },
+        near_wrap: bool { default: true, description: "Start traffic counters near their wrap", },
+        noise: u32 { default: 3, description: "Largest random change of a rate, in percent", },
+        seed: u64 { default: 1, description: "Seed of the noise", },
+    },
+}
+
+/// The fields are dropped in this order: first those who use the machine, then what drives it.
+struct Testbed {
+    _stand_in: StandIn,
+    _files: Directory,
+    _resctrl: Option<resctrl::Registration>,
+    _pmu: Option<pmu::Registration>,
+    _hotplug: hotplug::Registration<Machine>,
+    /// Behind a lock only because a module must be `Sync`.
+    _hooks: Pin<KBox<Mutex<Hooks<Machine>>>>,
+}
+
+impl kernel::Module for Testbed {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        let machine = Machine::new(spec::Spec::from_parameters()?)?;
+        let mut hooks = Hooks::new(machine.clone());
+        for hook in [Hook::Exiting, Hook::Forked, Hook::Switching] {
+            hooks.enable(hook, true)?;
+        }
+        let hooks = KBox::pin_init(new_mutex!(hooks), GFP_KERNEL)?;
+        // This runs a thread on each CPU, so a switch then tells us who is there.
+        let hotplug = hotplug::Registration::new(c"corral_testbed:online", machine.clone())?;
+        // SAFETY: This runs once.
+        let pmu = (machine.spec.counters > 0).then(|| unsafe { pmu::Registration::new(&machine) });
+        let pmu = pmu.transpose()?;
+        // SAFETY: This runs once.
+        let resctrl = unsafe { resctrl::Registration::new(&machine) }?;
+        let files = sysfs::directory(&machine)?;
+        Ok(Self {
+            _stand_in: StandIn::new(machine)?,
+            _files: files,
+            _resctrl: resctrl,
+            _pmu: pmu,
+            _hotplug: hotplug,
+            _hooks: hooks,
+        })
+    }
+}

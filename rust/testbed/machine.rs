@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The caches and the bound threads, kept in step with the scheduler and with hotplug.
+
+use crate::{
+    cache::Cache,
+    cpu::{Core, Occupant},
+    cpuid, msr,
+    program::{Library, Progress, Refusal},
+    spec::Spec,
+};
+use corral::hardware::Processor;
+use kernel::{
+    alloc::Flags,
+    cpu::{nr_cpu_ids, CpuId},
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        rcu, Arc, Mutex, SetOnce,
+    },
+    task::Task,
+};
+use kernel_ext::{
+    cpu, hotplug, new_raw_spinlock,
+    percpu::PerCpu,
+    raw_spinlock::RawSpinLock,
+    sched_hooks::Observer,
+    task_map::{Entry, TaskMap},
+};
+
+/// Where a CPU is in the model.
+pub(crate) struct Seat {
+    cache: Arc<RawSpinLock<Cache>>,
+    id: u32,
+    pub(crate) core: usize,
+}
+
+impl Seat {
+    /// Calls `work` with the cache, brought up to date, and the index of this core in it.
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Cache, usize) -> R) -> R {
+        let mut cache = self.cache.lock();
+        cache.advance(now_ns());
+        work(&mut cache, self.core)
+    }
+}
+
+fn now_ns() -> u64 {
+    // SAFETY: This clock may be read in any context.
+    unsafe { kernel::bindings::ktime_get_mono_fast_ns() }
+}
+
+/// A thread's progress. While the thread runs, its core has that instead. The lock also keeps its
+/// holder on one CPU.
+type Parked = RawSpinLock<Option<Progress>>;
+
+#[pin_data]
+pub(crate) struct Machine {
+    pub(crate) spec: Spec,
+    /// Set once the CPU has been online, since only then is its cache known.
+    seats: PerCpu<SetOnce<Seat>>,
+    threads: TaskMap<Parked>,
+    #[pin]
+    pub(crate) library: Mutex<Library>,
+    pub(crate) resctrl_mounted: Atomic<bool>,
+    pub(crate) msr_reads: Atomic<u64>,
+    pub(crate) msr_writes: Atomic<u64>,
+    pub(crate) msr_refused: Atomic<u64>,
+    pub(crate) msr_while_mounted: Atomic<u64>,
+    pub(crate) migrations: Atomic<u64>,
+}
+
+impl Machine {
+    pub(crate) fn new(spec: Spec) -> Result<Arc<Self>> {
+        let machine = try_pin_init!(Self {
+            spec,
+            seats: PerCpu::new(|_| SetOnce::new())?,
+            threads: TaskMap::new()?,
+            library <- new_mutex!(Library::default()),
+            resctrl_mounted: Atomic::new(false),
+            msr_reads: Atomic::new(0),
+            msr_writes: Atomic::new(0),
+            msr_refused: Atomic::new(0),
+            msr_while_mounted: Atomic::new(0),
+            migrations: Atomic::new(0),
+        });
+        Arc::pin_init(machine, GFP_KERNEL)
+    }
+
+    pub(crate) fn seat(&self, cpu: u32) -> Option<&Seat> {
+        self.seats.get(CpuId::from_u32(cpu)?)?.as_ref()
+    }
+
+    /// The seat of the caller, who must not migrate meanwhile.
+    pub(crate) fn local(&self) -> Option<&Seat> {
+        self.seats.local().as_ref()
+    }
+
+    pub(crate) fn seats(&self) -> impl Iterator<Item = (u32, &Seat)> {
+        (0..nr_cpu_ids()).filter_map(|cpu| Some((cpu, self.seat(cpu)?)))
+    }
+
+    /// One seat on each cache.
+    pub(crate) fn caches(&self) -> impl Iterator<Item = &Seat> {
+        self.seats().map(|it| it.1).filter(|seat| seat.core == 0)
+    }
+
+    /// Starts the calling thread on the program that `text` names.
+    pub(crate) fn bind_caller(&self, text: &str) -> Result<(), Refusal> {
+        let caller = current!();
+        let mut progress = self.library.lock().start(text, caller)?;
+        let thread = self.track(caller, GFP_KERNEL)?;
+        let _pinned = thread.lock();
+        let seat = self.local().ok_or(ENODEV)?;
+        progress.cache = Some(seat.id);
+        seat.with(|cache, core| cache.replace(core, Occupant::Bound(progress)));
+        Ok(())
+    }
+
+    fn track(&self, task: &Task, flags: Flags) -> Result<Arc<Entry<Parked>>> {
+        let parked = new_raw_spinlock!(None, c"Machine::threads");
+        self.threads.get_or_insert(task, parked, flags)
+    }
+
+    fn add_seat(&self, cpu: CpuId) -> Result {
+        let topology = cpu::topology(cpu).ok_or(ENODEV)?;
+        let id = topology.cache.unwrap_or(topology.socket);
+        let cache = match self.caches().find(|seat| seat.id == id) {
+            Some(seat) => seat.cache.clone(),
+            None => {
+                let cache = Cache::new(&self.spec, id, now_ns())?;
+                Arc::pin_init(new_raw_spinlock!(cache, c"Seat::cache"), GFP_KERNEL)?
+            }
+        };
+        let core = {
+            let cores = &mut cache.lock().cores;
+            cores.push_within_capacity(Core::default())?;
+            cores.len() - 1
+        };
+        let seat = self.seats.get(cpu).ok_or(ENODEV)?;
+        seat.populate(Seat { cache, id, core });
+        Ok(())
+    }
+
+    fn access<R>(
+        &self,
+        count: &Atomic<u64>,
+        work: impl FnOnce(&mut Cache, usize) -> Result<R>,
+    ) -> Result<R> {
+        count.add(1, Relaxed);
+        if self.resctrl_mounted.load(Relaxed) {
+            self.msr_while_mounted.add(1, Relaxed);
+        }
+        let outcome = self.local().ok_or(EIO).and_then(|seat| seat.with(work));
+        outcome.inspect_err(|_| self.msr_refused.add(1, Relaxed))
+    }
+}
+
+impl Processor for Machine {
+    fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
+        cpuid::answer(&self.spec, leaf, subleaf)
+    }
+
+    fn read_msr(&self, register: u32) -> Result<u64> {
+        self.access(&self.msr_reads, |cache, core| {
+            msr::read(cache, core, register)
+        })
+    }
+
+    fn write_msr(&self, register: u32, value: u64) -> Result {
+        self.access(&self.msr_writes, |cache, core| {
+            msr::write(cache, core, register, value)
+        })
+    }
+}
+
+impl Observer for Machine {
+    fn switching(&self, previous: &Task, next: &Task) {
+        let Some(seat) = self.local() else { return };
+        let rcu = rcu::read_lock();
+        let thread = self.threads.get(next, &rcu);
+        let occupant = match thread.and_then(|thread| thread.lock().take()) {
+            Some(mut progress) => {
+                let last = progress.cache.replace(seat.id);
+                if last.is_some_and(|last| last != seat.id) {
+                    self.migrations.add(1, Relaxed);
+                }
+                Occupant::Bound(progress)
+            }
+            None if next.pid() == 0 => Occupant::Idle,
+            None => Occupant::Unbound,
+        };
+        let leaving = seat.with(|cache, core| cache.replace(core, occupant));
+        if let (Occupant::Bound(progress), Some(thread)) =
+            (leaving, self.threads.get(previous, &rcu))
+        {
+            *thread.lock() = Some(progress);
+        }
+    }
+
+    fn forked(&self, child: &Task, _clone_flags: u64) {
+        let Some(parent) = self.threads.find(current!()) else {
+            return;
+        };
+        let pinned = parent.lock();
+        let inherit =
+            |cache: &mut Cache, core: usize| Some(cache.cores.get(core)?.progress()?.anew(child));
+        let progress = self.local().and_then(|seat| seat.with(inherit));
+        drop(pinned);
+        match self.track(child, GFP_ATOMIC) {
+            Ok(thread) => *thread.lock() = progress,
+            Err(_) => pr_warn!("out of memory: task {} runs unbound\n", child.pid()),
+        }
+    }
+
+    fn exiting(&self, task: &Task) {
+        if let Some(thread) = self.threads.find(task) {
+            self.threads.remove(&thread);
+        }
+    }
+}
+
+impl hotplug::Handler for Machine {
+    fn online(&self, cpu: CpuId) {
+        let number = cpu.as_u32();
+        if self.seat(number).is_none() && self.add_seat(cpu).is_err() {
+            pr_err!("out of memory: CPU {number} has no counters and no registers\n");
+        }
+        if let Some(seat) = self.seat(number) {
+            seat.with(|cache, core| cache.cores[core].online = true);
+        }
+    }
+
+    /// Does what resctrl does, mounted or not: a CPU forgets its class and RMID, and a cache whose
+    /// CPUs have all gone its masks and throttles.
+    fn offline(&self, cpu: CpuId) {
+        let Some(seat) = self.seat(cpu.as_u32()) else {
+            return;
+        };
+        seat.with(|cache, core| {
+            let core = &mut cache.cores[core];
+            (core.online, core.class, core.rmid) = (false, 0, 0);
+            if !cache.cores.iter().any(|core| core.online) {
+                cache.reset_controls();
+            }
+        });
+    }
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The masks and throttles of one cache, and the values that they refuse.
+
+use crate::spec::{Spec, Vendor, MOST_CLASSES};
+use corral::policy::WayMask;
+use kernel::prelude::*;
+
+/// Intel's throttles are delays in percent.
+pub(crate) const INTEL_MOST_DELAY: u32 = 90;
+const INTEL_DELAY_STEP: u32 = 100 - INTEL_MOST_DELAY;
+
+/// AMD's are limits in eighths of a GB/s. The bit above them lifts the limit.
+pub(crate) const AMD_LIMIT_BITS: u32 = 11;
+const AMD_UNLIMITED: u32 = 1 << AMD_LIMIT_BITS;
+const AMD_STEP_MBPS: u32 = 125;
+
+/// What a throttle lets through, in MB/s.
+pub(crate) enum Limit {
+    None,
+    EachCore(u32),
+    WholeClass(u32),
+}
+
+/// A class beyond those of a facility keeps the reset value, and so is not restricted by it.
+#[derive(PartialEq)]
+pub(crate) struct Controls {
+    masks: [WayMask; MOST_CLASSES],
+    throttles: [u32; MOST_CLASSES],
+}
+
+impl Controls {
+    /// The values after a reset.
+    pub(crate) fn new(spec: &Spec) -> Self {
+        let open = match spec.vendor {
+            Vendor::Intel => 0,
+            Vendor::Amd => AMD_UNLIMITED,
+        };
+        Self {
+            masks: [spec.all_ways(); MOST_CLASSES],
+            throttles: [open; MOST_CLASSES],
+        }
+    }
+
+    pub(crate) fn mask(&self, class: u32) -> WayMask {
+        self.masks.get(class as usize).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn throttle(&self, class: u32) -> u32 {
+        self.throttles.get(class as usize).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn limit(&self, spec: &Spec, class: u32) -> Limit {
+        match (spec.vendor, self.throttle(class)) {
+            (Vendor::Intel, 0) | (Vendor::Amd, AMD_UNLIMITED..) => Limit::None,
+            (Vendor::Intel, delay) => Limit::EachCore(spec.core_mbps * (100 - delay) / 100),
+            (Vendor::Amd, eighths) => Limit::WholeClass(eighths * AMD_STEP_MBPS),
+        }
+    }
+
+    pub(crate) fn set_mask(&mut self, spec: &Spec, class: u32, value: u64) -> Result {
+        let mut mask = WayMask(value.try_into().map_err(|_| EIO)?);
+        // AMD's processors take any subset, even the empty one.
+        let well_formed = spec.vendor == Vendor::Amd || (mask.0 != 0 && mask.is_contiguous());
+        if !well_formed || mask.0 & !spec.all_ways().0 != 0 {
+            return Err(EIO);
+        }
+        if spec.widen && mask.overlaps(spec.shareable) {
+            mask.0 |= spec.shareable.0;
+        }
+        *self.masks.get_mut(class as usize).ok_or(EIO)? = mask;
+        Ok(())
+    }
+
+    pub(crate) fn set_throttle(&mut self, spec: &Spec, class: u32, value: u64) -> Result {
+        let value: u32 = value.try_into().map_err(|_| EIO)?;
+        let supported = match spec.vendor {
+            Vendor::Intel => value <= INTEL_MOST_DELAY && value % INTEL_DELAY_STEP == 0,
+            Vendor::Amd => value < 2 * AMD_UNLIMITED,
+        };
+        if !supported {
+            return Err(EIO);
+        }
+        *self.throttles.get_mut(class as usize).ok_or(EIO)? = value;
+        Ok(())
+    }
+}

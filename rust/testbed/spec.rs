@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The processor that the module's parameters describe.
+
+use crate::module_parameters as parameters;
+use core::ops::RangeInclusive;
+use corral::policy::WayMask;
+use kernel::prelude::*;
+
+/// As many registers as lie between the first throttle and the next range.
+pub(crate) const MOST_CLASSES: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Vendor {
+    Intel,
+    Amd,
+}
+
+/// A facility that is switched off has no registers: its number here is 0.
+#[derive(Clone, Copy)]
+pub(crate) struct Spec {
+    pub(crate) vendor: Vendor,
+    pub(crate) mhz: u32,
+    pub(crate) counters: u32,
+    pub(crate) ways: u32,
+    pub(crate) way_bytes: u64,
+    pub(crate) masks: u32,
+    pub(crate) throttles: u32,
+    pub(crate) rmids: u32,
+    pub(crate) shareable: WayMask,
+    pub(crate) widen: bool,
+    pub(crate) counts_occupancy: bool,
+    pub(crate) counts_traffic: bool,
+    pub(crate) peak_mbps: u32,
+    pub(crate) core_mbps: u32,
+    pub(crate) near_wrap: bool,
+    pub(crate) noise_percent: u32,
+    pub(crate) seed: u64,
+}
+
+fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32> {
+    if !range.contains(&value) {
+        let (least, most) = range.into_inner();
+        pr_err!("{name} is {value}, but must be from {least} to {most}\n");
+        return Err(ERANGE);
+    }
+    Ok(value)
+}
+
+macro_rules! checked {
+    ($name:ident, $range:expr) => {
+        within(stringify!($name), parameters::$name.value(), $range)?
+    };
+}
+
+impl Spec {
+    /// Logs the parameter that is out of range, if one is.
+    pub(crate) fn from_parameters() -> Result<Self> {
+        let ways = checked!(ways, 1..=WayMask::LIMIT);
+        let classes = checked!(classes, 1..=MOST_CLASSES as u32);
+        let throttles = match checked!(throttles, 0..=classes) {
+            0 => classes,
+            some => some,
+        };
+        let rmids = checked!(rmids, 1..=1024);
+        let counts_occupancy = parameters::cache_monitoring.value();
+        let counts_traffic = parameters::bandwidth_monitoring.value();
+        Ok(Self {
+            vendor: match parameters::amd.value() {
+                true => Vendor::Amd,
+                false => Vendor::Intel,
+            },
+            mhz: checked!(mhz, 100..=10_000),
+            counters: checked!(counters, 0..=64),
+            ways,
+            way_bytes: u64::from(checked!(way_kb, 64..=1 << 16)) << 10,
+            masks: classes * u32::from(parameters::cache_allocation.value()),
+            throttles: throttles * u32::from(parameters::bandwidth_allocation.value()),
+            rmids: rmids * u32::from(counts_occupancy || counts_traffic),
+            shareable: WayMask(checked!(shareable, 0..=WayMask::span(0, ways).0)),
+            widen: parameters::widen.value(),
+            counts_occupancy,
+            counts_traffic,
+            peak_mbps: checked!(peak_mbps, 100..=10_000_000),
+            core_mbps: checked!(core_mbps, 100..=1_000_000),
+            near_wrap: parameters::near_wrap.value(),
+            noise_percent: checked!(noise, 0..=10),
+            seed: parameters::seed.value(),
+        })
+    }
+
+    pub(crate) fn all_ways(&self) -> WayMask {
+        WayMask::span(0, self.ways)
+    }
+
+    pub(crate) fn classes(&self) -> u32 {
+        self.masks.max(self.throttles)
+    }
+
+    /// The width of a traffic counter.
+    pub(crate) fn traffic_bits(&self) -> u32 {
+        match self.vendor {
+            Vendor::Intel => 24,
+            Vendor::Amd => 44,
+        }
+    }
+
+    /// The bytes that one step of an occupancy or traffic counter stands for.
+    pub(crate) fn monitor_unit(&self) -> u64 {
+        match self.vendor {
+            Vendor::Intel => 81_920,
+            Vendor::Amd => 64,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/sys/kernel/corral_testbed`: what tests put into the model and read from it.
+
+use crate::{cache::Cache, machine::Machine, msr, program::Refusal};
+use core::{arch::asm, fmt::Write};
+use kernel::{
+    cpu::CpuId,
+    new_mutex,
+    prelude::*,
+    static_lock_class,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
+};
+use kernel_ext::{
+    cpu,
+    sysfs::{Access, Directory, MAX_BYTES},
+};
+
+#[pin_data]
+struct Files {
+    machine: Arc<Machine>,
+    /// The file and the reason.
+    #[pin]
+    last_error: Mutex<Option<(&'static str, &'static str)>>,
+    last_msr: Atomic<u64>,
+}
+
+type Show = fn(&Files, &mut dyn Write) -> Result;
+type Store = fn(&Files, &str) -> Result<(), Refusal>;
+
+const READABLE: [(&str, Show); 12] = [
+    ("associations", associations),
+    ("last_error", |files, out| match *files.last_error.lock() {
+        Some((file, reason)) => Ok(writeln!(out, "{file}: {reason}")?),
+        None => Ok(()),
+    }),
+    ("masks", |files, out| {
+        each_class(files, out, files.machine.spec.masks, |cache, class, out| {
+            write!(out, " {}", cache.controls.mask(class))
+        })
+    }),
+    ("migrations", |it, out| count(&it.machine.migrations, out)),
+    ("msr_reads", |it, out| count(&it.machine.msr_reads, out)),
+    ("msr_refused", |it, out| count(&it.machine.msr_refused, out)),
+    ("msr_value", |it, out| count(&it.last_msr, out)),
+    ("msr_while_mounted", |it, out| {
+        count(&it.machine.msr_while_mounted, out)
+    }),
+    ("msr_writes", |it, out| count(&it.machine.msr_writes, out)),
+    ("pristine", |files, out| {
+        let mut caches = files.machine.caches();
+        let pristine = caches.all(|seat| seat.with(|cache, _| cache.is_pristine()));
+        Ok(writeln!(out, "{}", u8::from(pristine))?)
+    }),
+    ("running", running),
+    ("throttles", |files, out| {
+        let classes = files.machine.spec.throttles;
+        each_class(files, out, classes, |cache, class, out| {
+            write!(out, " {}", cache.controls.throttle(class))
+        })
+    }),
+];
+
+const WRITABLE: [(&str, Store); 4] = [
+    ("bind", |files, text| files.machine.bind_caller(text)),
+    ("halt", halt),
+    ("msr", access_msr),
+    ("profile", |it, text| it.machine.library.lock().define(text)),
+];
+
+pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {
+    let files = pin_init!(Files {
+        machine: machine.clone(),
+        last_error <- new_mutex!(None),
+        last_msr: Atomic::new(0),
+    });
+    let files = Arc::pin_init(files, GFP_KERNEL)?;
+    let mut directory = Directory::in_kernel(c"corral_testbed", static_lock_class!())?;
+    for (name, show) in READABLE {
+        let files = files.clone();
+        directory.add_read_only(name, move |out| show(&files, out))?;
+    }
+    for (name, store) in WRITABLE {
+        let files = files.clone();
+        let store = move |bytes: &[u8]| {
+            let outcome = text(bytes).and_then(|text| store(&files, text));
+            outcome.map_err(|Refusal(error, reason)| {
+                *files.last_error.lock() = Some((name, reason));
+                error
+            })
+        };
+        directory.add(name, Access::Write, |_| Err(EPERM), store)?;
+    }
+    Ok(directory)
+}
+
+fn text(bytes: &[u8]) -> Result<&str, Refusal> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Refusal(E2BIG, "the value is longer than a page"));
+    }
+    core::str::from_utf8(bytes).map_err(|_| Refusal(EINVAL, "the value is not UTF-8 text"))
+}
+
+fn count(count: &Atomic<u64>, out: &mut dyn Write) -> Result {
+    Ok(writeln!(out, "{}", count.load(Relaxed))?)
+}
+
+fn each_class(
+    files: &Files,
+    out: &mut dyn Write,
+    classes: u32,
+    show: fn(&Cache, u32, &mut dyn Write) -> core::fmt::Result,
+) -> Result {
+    for seat in files.machine.caches() {
+        seat.with(|cache, _| {
+            write!(out, "{}", cache.id)?;
+            (0..classes).try_for_each(|class| show(cache, class, out))?;
+            writeln!(out)
+        })?;
+    }
+    Ok(())
+}
+
+fn associations(files: &Files, out: &mut dyn Write) -> Result {
+    for (cpu, seat) in files.machine.seats() {
+        let (class, rmid) = seat.with(|it, core| (it.cores[core].class, it.cores[core].rmid));
+        writeln!(out, "{cpu} {class} {rmid}")?;
+    }
+    Ok(())
+}
+
+fn running(files: &Files, out: &mut dyn Write) -> Result {
+    for (cpu, seat) in files.machine.seats() {
+        let tenant = seat.with(|cache, core| {
+            let core = cache.cores.get(core)?;
+            let tenant = cache.tenants.get(core.tenant?)?;
+            Some((core.progress()?.thread, cache.id, tenant.clone()))
+        });
+        if let Some((thread, cache, it)) = tenant {
+            let (mask, ways, mbps) = (it.allotment.ways, it.occupied_ways, it.bandwidth_mbps);
+            let (slowdown, mbps) = (it.slowdown, mbps.round());
+            writeln!(
+                out,
+                "{thread} {cpu} {cache} {mask} {ways:?} {slowdown:?} {mbps}"
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// Waits for an interrupt. To the guest's scheduler and to the model the caller runs on, but the
+/// host has its CPU back, so that virtual CPUs do not stall each other.
+fn halt(_: &Files, _: &str) -> Result<(), Refusal> {
+    // An isolated CPU may have no tick to wake it.
+    if !cpu::is_isolated(CpuId::current()) {
+        // SAFETY: This touches no state, and a write to sysfs runs with interrupts on.
+        unsafe { asm!("hlt", options(nomem, nostack, preserves_flags)) };
+    }
+    Ok(())
+}
+
+/// Reads `CPU REGISTER [VALUE]`. These accesses are not counted.
+fn access_msr(files: &Files, text: &str) -> Result<(), Refusal> {
+    const USAGE: Refusal = Refusal(EINVAL, "write CPU REGISTER to read, and add VALUE to write");
+    let number = |word: &str| match word.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).map_err(|_| USAGE),
+        None => word.parse().map_err(|_| USAGE),
+    };
+    let mut numbers = text.split_ascii_whitespace().map(number);
+    let mut small = || u32::try_from(numbers.next().ok_or(USAGE)??).map_err(|_| USAGE);
+    let (cpu, register) = (small()?, small()?);
+    let (value, None) = (numbers.next().transpose()?, numbers.next()) else {
+        return Err(USAGE);
+    };
+    let seat = (files.machine.seat(cpu)).ok_or(Refusal(ENXIO, "there is no such CPU"))?;
+    let outcome = seat.with(|cache, core| match value {
+        Some(value) => msr::write(cache, core, register, value),
+        None => msr::read(cache, core, register).map(|it| files.last_msr.store(it, Relaxed)),
+    });
+    outcome.map_err(|error| Refusal(error, "the processor refuses that access"))
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The calling thread's count of instructions, and the time at which it passed a number.
+
+use anyhow::{Context, Result};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::FromRawFd;
+use std::time::{Duration, Instant};
+
+/// A reading that took longer was interrupted, so its time is not known.
+const LONGEST_READING: Duration = Duration::from_millis(1);
+/// On a host so slow that no reading is quick, the last of this many has to do.
+const ATTEMPTS: u32 = 10;
+
+/// The first version of `struct perf_event_attr`.
+#[repr(C)]
+#[derive(Default)]
+struct Attributes {
+    kind: u32,
+    size: u32,
+    config: u64,
+    sampling_and_format: [u64; 3],
+    flags: u64,
+    rest: [u64; 2],
+}
+
+const TYPE_HARDWARE: u32 = 0;
+const INSTRUCTIONS: u64 = 1;
+const PINNED: u64 = 1 << 2;
+const CLOSE_ON_EXEC: libc::c_ulong = 1 << 3;
+
+pub struct Counter(File);
+
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub time: Instant,
+    pub instructions: u64,
+}
+
+impl Counter {
+    /// The event is pinned, since a count that is scaled up would only be an estimate.
+    pub fn open() -> Result<Self> {
+        let attributes = Attributes {
+            kind: TYPE_HARDWARE,
+            size: size_of::<Attributes>() as u32,
+            config: INSTRUCTIONS,
+            flags: PINNED,
+            ..Default::default()
+        };
+        let (this_thread, any_cpu, no_group): (i64, i64, i64) = (0, -1, -1);
+        // SAFETY: `attributes` is as long as it says, and outlives the call.
+        let fd = unsafe {
+            let (call, attributes) = (libc::SYS_perf_event_open, &raw const attributes);
+            libc::syscall(
+                call,
+                attributes,
+                this_thread,
+                any_cpu,
+                no_group,
+                CLOSE_ON_EXEC,
+            )
+        };
+        if fd < 0 {
+            let hint = "cannot count instructions; was the testbed loaded with counters=0?";
+            return Err(io::Error::last_os_error()).context(hint);
+        }
+        // SAFETY: The descriptor is new, and nothing else owns it.
+        Ok(Self(unsafe { File::from_raw_fd(fd as i32) }))
+    }
+
+    pub fn read(&mut self) -> Result<Reading> {
+        let mut attempts = 0;
+        loop {
+            let (time, mut bytes) = (Instant::now(), [0; 8]);
+            (self.0.read_exact(&mut bytes)).context("other pinned events took every counter")?;
+            attempts += 1;
+            if time.elapsed() <= LONGEST_READING || attempts == ATTEMPTS {
+                let instructions = u64::from_ne_bytes(bytes);
+                return Ok(Reading { time, instructions });
+            }
+        }
+    }
+}
+
+impl Reading {
+    /// When the count reached `goal`, which is above this reading and not above `later`.
+    pub fn time_of(self, goal: u64, later: Self) -> Instant {
+        let (part, whole) = (
+            goal - self.instructions,
+            later.instructions - self.instructions,
+        );
+        self.time + (later.time - self.time).mul_f64(part as f64 / whole as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_reading_does_not_make_the_goal_late() {
+        let start = Instant::now();
+        let at = |seconds, instructions| Reading {
+            time: start + Duration::from_secs(seconds),
+            instructions,
+        };
+        assert_eq!(at(1, 100).time_of(200, at(5, 500)), at(2, 0).time);
+    }
+}
