@@ -19,6 +19,28 @@ impl Budget {
         self.0 = self.0.checked_sub(steps).ok_or(Error::OutOfBudget)?;
         Ok(())
     }
+
+    /// The steps that are left.
+    pub fn left(&self) -> usize {
+        self.0
+    }
+
+    /// Lets `work` spend at most `steps` of those that are left.
+    pub fn with_part<T>(&mut self, steps: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        let kept = self.0.saturating_sub(steps);
+        let mut part = Self(self.0.min(steps));
+        let result = work(&mut part);
+        self.0 = kept.saturating_add(part.0);
+        result
+    }
+}
+
+/// Turns a lack of steps into `None`, for work that a decision can do without.
+pub(crate) fn if_affordable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::OutOfBudget) => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 impl Default for Budget {

@@ -85,6 +85,19 @@ impl Cache {
         WayMask::span(0, self.ways)
     }
 
+    /// `count` ways, leaving out the first `skipped`. They are counted from the end that is
+    /// further from the shareable ways.
+    pub fn span(&self, skipped: u32, count: u32) -> WayMask {
+        let from_the_top = self.shareable.contains(0);
+        match from_the_top {
+            true => WayMask::span(
+                self.ways.saturating_sub(skipped).saturating_sub(count),
+                count,
+            ),
+            false => WayMask::span(skipped, count),
+        }
+    }
+
     /// Whether the hardware takes `mask`.
     pub fn accepts(&self, mask: WayMask) -> bool {
         mask.0 != 0

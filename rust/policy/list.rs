@@ -23,10 +23,13 @@ impl<T> List<T> {
 
     /// A list of `items`.
     pub fn collect(items: impl IntoIterator<Item = T>) -> Result<Self> {
-        let mut items = items.into_iter();
+        let items = items.into_iter();
         let mut list = Self::new();
         list.reserve(items.size_hint().0)?;
-        items.try_for_each(|item| list.push(item))?;
+        // With `try_for_each`, the symbols of some iterators grow too long for objtool.
+        for item in items {
+            list.push(item)?;
+        }
         Ok(list)
     }
 
@@ -55,6 +58,11 @@ impl<T> List<T> {
         #[cfg(not(MODULE))]
         self.0.insert(index, item);
         Ok(())
+    }
+
+    /// Takes the last item.
+    pub fn pop(&mut self) -> Option<T> {
+        self.0.pop()
     }
 
     /// Drops the items that `keep` rejects.

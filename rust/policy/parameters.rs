@@ -179,7 +179,7 @@ macro_rules! parameters {
         )+}
     ) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         $visibility struct $name {$(
             $(#[$field_doc])*
             $visibility $field: $type,

@@ -86,6 +86,11 @@ impl Profile {
         self.ipc.values().len() as u32
     }
 
+    /// Last-level cache misses per 1,000 instructions with that many `ways`.
+    pub fn misses_per_kiloinstruction(&self, ways: Fixed) -> Fixed {
+        self.misses_per_kilocycle.between(ways) / self.ipc.between(ways)
+    }
+
     /// Its points, starting with that for one way.
     pub fn points(&self) -> impl Iterator<Item = Point> + Clone + '_ {
         (1..=self.ways()).map(|ways| Point {

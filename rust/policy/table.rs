@@ -27,6 +27,15 @@ impl<K: Ord + Copy, V: Default> Table<K, V> {
         find(&self.entries, id)
     }
 
+    /// The same, to change it.
+    pub fn get_mut(&mut self, id: K) -> Option<&mut V> {
+        let index = self
+            .entries
+            .binary_search_by_key(&id, |(key, _)| *key)
+            .ok()?;
+        self.entries.get_mut(index).map(|(_, value)| value)
+    }
+
     /// The value for `id`, which is created if it is missing.
     pub fn entry(&mut self, id: K) -> Result<&mut V> {
         entry(&mut self.entries, id)

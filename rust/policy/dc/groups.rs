@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Chooses the pairs of groups to balance: algorithms 2 and 3.
+
+use super::{
+    balance::{balance_groups, loads, Both, Job, Side},
+    load::{Demand, Load, Thresholds},
+    Parameters,
+};
+use crate::{
+    learn::Program,
+    placement::{Hold, Mapping, Share},
+    Budget, Cache, Fixed, List, Result,
+};
+
+/// A new assignment must lower the imbalance by this much, or bring an application together.
+const LEAST_GAIN: Fixed = Fixed::ratio(1, 100);
+/// How often all pairs are tried when newcomers are placed.
+const MOST_ROUNDS: usize = 4;
+/// The steps that it takes to sort and assign one application.
+const STEPS_PER_JOB: usize = 16;
+
+/// The groups of a machine, during one decision.
+pub(crate) struct Groups<'m, 'a> {
+    caches: &'m [Cache],
+    parameters: &'m Parameters,
+    /// For each program.
+    demands: List<Demand>,
+    mapping: &'m mut Mapping<'a>,
+    shares: List<List<Share<'a>>>,
+}
+
+impl<'m, 'a> Groups<'m, 'a> {
+    pub(crate) fn new(
+        caches: &'m [Cache],
+        programs: &[Program<'_>],
+        mapping: &'m mut Mapping<'a>,
+        parameters: &'m Parameters,
+    ) -> Result<Self> {
+        let demands = programs
+            .iter()
+            .map(|it| Demand::of(it, parameters.streaming_ways));
+        Ok(Self {
+            caches,
+            parameters,
+            demands: List::collect(demands)?,
+            shares: mapping.shares()?,
+            mapping,
+        })
+    }
+
+    /// Algorithm 2: balances each of the `stable` groups with the first other one that is clearly
+    /// uneven with it, and has not been balanced in this period.
+    pub(super) fn divide_and_content(&mut self, stable: &[usize], budget: &mut Budget) -> Result {
+        let mut waiting = List::collect(stable.iter().copied())?;
+        while let Some((&local, others)) = waiting.split_first() {
+            let mut partner = None;
+            for &remote in others {
+                if self.balance(Both { local, remote }, Thresholds::are_exceeded, budget)? {
+                    partner = Some(remote);
+                    break;
+                }
+            }
+            waiting.retain(|&mut site| site != local && Some(site) != partner);
+        }
+        Ok(())
+    }
+
+    /// Balances each of `fresh` with each of `stable`, whatever the thresholds say.
+    pub(crate) fn settle(
+        &mut self,
+        fresh: &[usize],
+        stable: &[usize],
+        budget: &mut Budget,
+    ) -> Result {
+        for _ in 0..MOST_ROUNDS {
+            let mut moved = false;
+            for &local in fresh {
+                for &remote in stable.iter().filter(|&&remote| remote != local) {
+                    moved |= self.balance(Both { local, remote }, |_, _, _| true, budget)?;
+                }
+            }
+            if !moved {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Balances two groups if they are `eligible`. Returns whether any thread was moved.
+    fn balance(
+        &mut self,
+        sites: Both<usize>,
+        eligible: fn(&Thresholds, Load, Load) -> bool,
+        budget: &mut Budget,
+    ) -> Result<bool> {
+        let Some((local, remote)) = self
+            .caches
+            .get(sites.local)
+            .zip(self.caches.get(sites.remote))
+        else {
+            return Ok(false);
+        };
+        let thresholds = Thresholds::new(local, remote, self.parameters);
+        let (mut jobs, slots) = self.jobs(sites)?;
+        budget.spend(jobs.len().saturating_add(1).saturating_mul(STEPS_PER_JOB))?;
+        let before = loads(&jobs);
+        if !eligible(&thresholds, before.local, before.remote) {
+            return Ok(false);
+        }
+
+        let split = |jobs: &[Job]| jobs.iter().filter(|it| it.is_split()).count();
+        let split_before = split(&jobs);
+        balance_groups(&mut jobs, slots, thresholds.bandwidth_load, budget)?;
+        let after = loads(&jobs);
+        let gain = thresholds.imbalance(before.local, before.remote)
+            - thresholds.imbalance(after.local, after.remote);
+        if gain < LEAST_GAIN && split(&jobs) >= split_before {
+            return Ok(false);
+        }
+
+        budget.spend(self.mapping.workers.len())?;
+        jobs.iter().for_each(|job| self.migrate(job, sites));
+        self.shares = self.mapping.shares()?;
+        Ok(true)
+    }
+
+    /// The applications of two groups, and the slots of those. Pins may fill more than its CPUs.
+    fn jobs(&self, sites: Both<usize>) -> Result<(List<Job>, Both<u32>)> {
+        let (mut jobs, mut slots) = (List::<Job>::new(), Both::default());
+        for side in [Side::Local, Side::Remote] {
+            let (listed, mut held) = (jobs.len(), 0u32);
+            for &Share { worker, threads } in self.shares.get(sites[side]).into_iter().flatten() {
+                held = held.saturating_add(threads);
+                let earlier = jobs.get_mut(..listed).unwrap_or_default();
+                let found = earlier.binary_search_by_key(&worker.program, |it| it.program);
+                if let Some(job) = found.ok().and_then(|index| earlier.get_mut(index)) {
+                    job.threads[side] = threads;
+                } else if let Some(&demand) = self.demands.get(worker.program) {
+                    let mut job = Job {
+                        program: worker.program,
+                        demand,
+                        stays: worker.hold != Hold::Free,
+                        threads: Both::default(),
+                    };
+                    job.threads[side] = threads;
+                    jobs.push(job)?;
+                }
+            }
+            slots[side] = self
+                .mapping
+                .slots
+                .get(sites[side])
+                .map_or(held, |&it| it.max(held));
+        }
+        Ok((jobs, slots))
+    }
+
+    /// Moves as few threads as will leave `job` with its new numbers.
+    fn migrate(&mut self, job: &Job, sites: Both<usize>) {
+        for (from, to) in [(Side::Local, Side::Remote), (Side::Remote, Side::Local)] {
+            let there = self
+                .mapping
+                .team_mut(job.program)
+                .filter(|it| it.site == sites[from]);
+            there
+                .skip(job.threads[from] as usize)
+                .for_each(|it| it.site = sites[to]);
+        }
+    }
+}

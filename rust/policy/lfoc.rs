@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! LFOC+: divides each last-level cache so that its programs are slowed evenly.
+//!
+//! After Saez, Castro, Fanizzi and Prieto-Matias (2022), and section 2.2.4 of C. Bilbao's thesis.
+//! Streaming programs are confined to a few ways, sensitive ones get the rest alone or in pairs,
+//! and light ones go where they do least harm. Threads stay wherever they are.
+
+mod cluster;
+mod pair;
+mod tiers;
+
+pub use cluster::cluster;
+
+use crate::{
+    census::Census,
+    learn::{self, Learner, Program},
+    lease,
+    placement::{Hold, Mapping, Worker},
+    sites::Sites,
+    Budget, Counting, Facilities, List, Plan, Policy, Resources, Result, Statistic, Subscriptions,
+    View,
+};
+
+crate::parameters! {
+    /// The settings of [`Lfoc`].
+    pub struct Parameters {
+        /// The size of a partition for streaming programs.
+        streaming_ways: u32 = 2, number(1, 31);
+        /// The misses per 1,000 cycles from which a program may be streaming.
+        streaming_threshold: u32 = 10, number(1, 1000);
+        /// The samples that a sweep takes at each size.
+        sampling_windows: u32 = 2, number(1, 100);
+    }
+}
+
+/// The policy of `corral_lfoc`.
+#[derive(Default)]
+pub struct Lfoc {
+    census: Census,
+    learner: Learner,
+}
+
+impl Policy for Lfoc {
+    type Parameters = Parameters;
+
+    const OWNS: Resources = Resources::MEMORY;
+    const PERIOD_MS: u32 = 500;
+    const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS;
+    const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
+    const COUNTING: Counting = learn::COUNTING;
+    const STATISTICS: &'static [Statistic<Self>] = &[
+        ("samplings", |this| this.learner.figures.samplings),
+        ("aborted_samplings", |this| {
+            this.learner.figures.aborted_samplings
+        }),
+        ("light", |this| this.learner.figures.light),
+        ("streaming", |this| this.learner.figures.streaming),
+        ("sensitive", |this| this.learner.figures.sensitive),
+        ("unclassified", |this| this.learner.figures.unclassified),
+    ];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        let settings = learn::Settings {
+            streaming_threshold: parameters.streaming_threshold,
+            sampling_windows: parameters.sampling_windows,
+            full_curves: false,
+        };
+        let (sites, busy) = (Sites::caches(view)?, self.census.take(view)?);
+        self.learner.observe(view, &sites, &busy, &settings)?;
+        let programs = self.learner.programs(&busy, &settings)?;
+
+        let mapping = as_found(&programs, &sites)?;
+        let leases = lease::divide_caches(view, &programs, &mapping, |members, cache| {
+            cluster(members, cache, parameters.streaming_ways, budget)
+        })?;
+        self.learner.publish(view, &sites, &busy, leases, plan)
+    }
+}
+
+/// Where Linux or another plugin has put the threads.
+fn as_found<'a>(programs: &[Program<'a>], sites: &Sites) -> Result<Mapping<'a>> {
+    let mut workers = List::new();
+    for (index, Program { busy, .. }) in programs.iter().enumerate() {
+        for &thread in &busy.threads {
+            if let Some(site) = sites.of(thread) {
+                workers.push(Worker::new(index, busy, thread, site, Hold::Pinned))?;
+            }
+        }
+    }
+    Mapping::new(workers, sites)
+}

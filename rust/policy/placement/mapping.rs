@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The site of each busy thread.
+
+use crate::{census::Busy, sites::Sites, ApplicationId, List, Result, Thread};
+use core::{cmp::Reverse, iter};
+
+/// What keeps a thread where it is, from the weakest reason to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Hold {
+    Free,
+    /// Its application was moved a short while ago. It moves only to get a CPU.
+    Recent,
+    /// The user's affinity.
+    Pinned,
+}
+
+/// A busy thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Worker<'a> {
+    /// The index of its application among those that are being placed.
+    pub(crate) program: usize,
+    pub(crate) app: ApplicationId,
+    pub(crate) thread: &'a Thread,
+    /// How many busy threads its application has.
+    pub(crate) team: u32,
+    pub(crate) hold: Hold,
+    /// Where it was before this decision.
+    pub(crate) origin: usize,
+    pub(crate) site: usize,
+}
+
+impl<'a> Worker<'a> {
+    pub(crate) fn new(
+        program: usize,
+        busy: &Busy<'_>,
+        thread: &'a Thread,
+        site: usize,
+        hold: Hold,
+    ) -> Self {
+        Self {
+            program,
+            app: busy.app.id,
+            thread,
+            team: busy.threads.len() as u32,
+            hold,
+            origin: site,
+            site,
+        }
+    }
+}
+
+/// The threads that one application has in one site.
+#[derive(Clone, Copy)]
+pub(crate) struct Share<'a> {
+    /// One of them.
+    pub(crate) worker: Worker<'a>,
+    pub(crate) threads: u32,
+}
+
+/// Where the workers are, and how many each site may hold.
+pub(crate) struct Mapping<'a> {
+    /// In order of program.
+    pub(crate) workers: List<Worker<'a>>,
+    /// For each site its CPUs or, if the machine is oversubscribed, its part of the workers.
+    pub(crate) slots: List<u32>,
+}
+
+impl<'a> Mapping<'a> {
+    pub(crate) fn new(workers: List<Worker<'a>>, sites: &Sites) -> Result<Self> {
+        let slots = List::collect(sites.cpus.iter().map(|cpus| cpus.count()))?;
+        Ok(Self { workers, slots })
+    }
+
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        Ok(Self {
+            workers: List::collect(self.workers.iter().copied())?,
+            slots: List::collect(self.slots.iter().copied())?,
+        })
+    }
+
+    /// The workers of each program.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &[Worker<'a>]> {
+        self.workers.chunk_by(|a, b| a.program == b.program)
+    }
+
+    /// The workers of one program.
+    pub(crate) fn team_mut(&mut self, program: usize) -> impl Iterator<Item = &mut Worker<'a>> {
+        let first = self.workers.partition_point(|it| it.program < program);
+        (self.workers.iter_mut().skip(first)).take_while(move |it| it.program == program)
+    }
+
+    /// For each site, its shares in order of program.
+    pub(crate) fn shares(&self) -> Result<List<List<Share<'a>>>> {
+        let mut sites = List::collect(self.slots.iter().map(|_| List::<Share<'a>>::new()))?;
+        for &worker in &self.workers {
+            let Some(shares) = sites.get_mut(worker.site) else {
+                continue;
+            };
+            match shares
+                .last_mut()
+                .filter(|it| it.worker.program == worker.program)
+            {
+                Some(share) => share.threads = share.threads.saturating_add(1),
+                None => shares.push(Share { worker, threads: 1 })?,
+            }
+        }
+        Ok(sites)
+    }
+
+    /// How many workers each site holds.
+    pub(crate) fn occupancy(&self) -> Result<List<u32>> {
+        let mut counts = List::collect(self.slots.iter().map(|_| 0u32))?;
+        for worker in &self.workers {
+            if let Some(count) = counts.get_mut(worker.site) {
+                *count = count.saturating_add(1);
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Moves workers from sites that hold too many to those with room, which Linux can no longer
+    /// do once they are confined. Only pins can leave a site overfull.
+    pub(super) fn level(&mut self) -> Result {
+        let mut counts = self.occupancy()?;
+        self.oversubscribe(&counts)?;
+        let room = iter::zip(&self.slots, &counts).map(|(slots, held)| slots.saturating_sub(*held));
+        let room = List::collect(room)?;
+        let mut vacancies =
+            (room.iter().enumerate()).flat_map(|(site, &room)| iter::repeat_n(site, room as usize));
+
+        let slots = &self.slots;
+        let may_leave = |it: &&mut Worker<'_>| {
+            it.hold != Hold::Pinned && counts.get(it.site) > slots.get(it.site)
+        };
+        let mut movers = List::collect(self.workers.iter_mut().filter(may_leave))?;
+        movers.sort_by_key(|it| (it.hold, it.team, Reverse(it.thread.id)));
+        for mover in movers.iter_mut() {
+            let limit = slots.get(mover.site);
+            if let Some(count) = counts.get_mut(mover.site).filter(|it| Some(&**it) > limit) {
+                *count = count.saturating_sub(1);
+                mover.site = vacancies.next().unwrap_or(mover.site);
+            }
+        }
+        Ok(())
+    }
+
+    /// With more workers than CPUs, makes exactly as many slots as workers, in proportion to the
+    /// CPUs. Shares are rounded up where the workers are already.
+    fn oversubscribe(&mut self, counts: &[u32]) -> Result {
+        let total = |slots: &[u32]| slots.iter().map(|&it| u64::from(it)).sum::<u64>();
+        let (workers, cpus) = (self.workers.len() as u64, total(&self.slots));
+        if workers <= cpus {
+            return Ok(());
+        }
+        let mut inexact = List::new();
+        let mut left = workers;
+        for (site, (slots, &held)) in iter::zip(self.slots.iter_mut(), counts).enumerate() {
+            let scaled = workers.saturating_mul((*slots).into());
+            *slots = scaled.checked_div(cpus).unwrap_or(0) as u32;
+            left = left.saturating_sub((*slots).into());
+            if scaled.checked_rem(cpus) != Some(0) {
+                inexact.push(((held <= *slots, site), slots))?;
+            }
+        }
+        inexact.sort_by_key(|(order, _)| *order);
+        for (_, slots) in inexact.iter_mut().take(left as usize) {
+            **slots = slots.saturating_add(1);
+        }
+        Ok(())
+    }
+}
