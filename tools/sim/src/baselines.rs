@@ -6,7 +6,7 @@ pub(crate) mod optimal;
 
 pub(crate) use optimal::Optimal;
 
-use corral_policy::{prelude::*, Profile};
+use corral_policy::{lookahead, prelude::*, Curve, Profile};
 use fastrand::Rng;
 use std::iter::zip;
 
@@ -23,6 +23,27 @@ impl Policy for Equal {
         split_each_cache(view, plan, |apps, ways| {
             let takers = apps.len() as u32;
             List::collect((0..takers).map(|index| even_share(ways, takers, index)))
+        })
+    }
+}
+
+/// Utility-based cache partitioning (Qureshi and Patt, 2006): ways go where they save most misses.
+#[derive(Default)]
+pub(crate) struct Ucp;
+
+impl Policy for Ucp {
+    type Parameters = ();
+
+    const OWNS: Resources = Resources::MEMORY;
+
+    fn decide(&mut self, view: &View, _: &(), plan: &mut Plan, budget: &mut Budget) -> Result {
+        split_each_cache(view, plan, |apps, ways| {
+            let curves = apps.iter().map(|app| {
+                let points = profile(app)?.points();
+                Curve::new(points.map(|it| it.misses_per_kilocycle / it.ipc))
+            });
+            let per_kiloinstruction = curves.collect::<Result<Vec<_>>>()?;
+            lookahead(&Vec::from_iter(&per_kiloinstruction), ways, budget)
         })
     }
 }

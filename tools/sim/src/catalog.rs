@@ -3,13 +3,17 @@
 //! The policies that a simulator knows, and the choosing of them by name.
 
 use crate::{
-    baselines::{optimal, Equal, Optimal, Random},
+    baselines::{optimal, Equal, Optimal, Random, Ucp},
     machine::Machine,
     seat::Instance,
     untrusted::quoted,
 };
 use anyhow::{anyhow, bail, ensure, Result};
 use corral_policy::{
+    dc::DivideAndContent,
+    dino::Dino,
+    fair::Fair,
+    lfoc::Lfoc,
     parameters::{Field, Kind, Parameters},
     Counting, Policy, Resources, Subscriptions,
 };
@@ -66,6 +70,10 @@ impl Catalog {
         Self(vec![
             Plugin::new::<Equal>("equal"),
             Plugin {
+                is_oracle: true,
+                ..Plugin::new::<Ucp>("ucp")
+            },
+            Plugin {
                 create: |seed| Box::new(Random::new(seed)),
                 ..Plugin::new::<Random>("random")
             },
@@ -74,6 +82,10 @@ impl Catalog {
                 admits: optimal::admits,
                 ..Plugin::new::<Optimal>("optimal")
             },
+            Plugin::new::<Lfoc>("lfoc"),
+            Plugin::new::<DivideAndContent>("dc"),
+            Plugin::new::<Dino>("dino"),
+            Plugin::new::<Fair>("fair"),
         ])
     }
 

@@ -15,7 +15,7 @@ use corral_policy::{prelude::*, Profile};
 use front::{Front, Layout, MOST_PROGRAMS};
 use std::{collections::HashMap, iter, rc::Rc};
 
-/// A few seconds' work.
+/// Some ten seconds' work.
 const MOST_LAYOUTS: f64 = 30e6;
 
 /// A set of programs; program `n` is bit `n`.
@@ -45,7 +45,7 @@ impl Policy for Optimal {
     }
 }
 
-/// Refuses a search that would take more than seconds.
+/// Refuses a search that would take too long.
 pub(crate) fn admits(machine: &Machine, programs: usize) -> anyhow::Result<()> {
     ensure!(
         programs <= MOST_PROGRAMS,

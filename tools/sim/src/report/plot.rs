@@ -9,7 +9,7 @@ use crate::{
     Outcome, Program,
 };
 
-const WIDTH: f64 = 860.0;
+const WIDTH: f64 = 880.0;
 const ROW: f64 = 20.0;
 const MARGIN: f64 = 16.0;
 const NAME_LENGTH: usize = 20;
@@ -132,7 +132,7 @@ impl Plot {
             let is_its = program.allotment.ways.contains(way);
             let x = WAYS_X + f64::from(way) * width;
             let colour = if is_its { colour } else { FAINT };
-            self.rectangle([x, y, width - 1.0, height], colour);
+            self.rectangle([x, y, width - 2.0, height], colour);
         }
 
         let length = self.axis.length(program.slowdown).max(1.0);

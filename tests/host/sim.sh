@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# `corralctl sim`: its command line, its reports, and PBBCache's reference results.
+set -o pipefail
+. tests/host/lib.sh
+
+make -s tools CARGOFLAGS=--quiet || exit
+data=../shared/data/cache
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+sim() { corralctl sim --profiles samples/profiles/synthetic.csv --workloads samples/profiles/mixes.csv "$@"; }
+
+json_has_its_keys() {
+	sim --policy equal --groups 2 --json | jq -e '(.workloads | length) == 8 and (.workloads[0]
+		| [.apps[].slowdown] as $all | (.unfairness - ($all | max / min) | fabs) < 1e-9
+		and (.stp - ($all | map(1 / .) | add) | fabs) < 1e-9
+		and (.apps[5] | del(.slowdown)) == {name: "light_small", group: 1, mask: "38", cap_mbps: null})'
+}
+
+only_the_seed_changes_a_run() {
+	local options=(--policy lfoc --online --seconds 5 --json)
+	{ sim "${options[@]}" && sim "${options[@]}" && sim "${options[@]}" --seed 1 --time-decisions; } |
+		jq -es '.[0] == .[1] and .[0].mean != .[2].mean and (.[2].decision_ns | .max >= .mean and .mean > 0)'
+}
+
+# says STATUS MESSAGE OPTION...
+says() {
+	local output
+	output=$(sim "${@:3}" 2>&1)
+	[[ $? == "$1" && $output == *"$2"* ]] || { echo "${*:3}: $output" && false; }
+}
+
+mistakes_are_named() {
+	says 1 'no policy "lfo"; choose from: none, equal' --policy lfo &&
+		says 1 'lfoc and equal own the same resource' --policy lfoc+equal &&
+		says 1 'no parameter "ways"; this policy has' --policy lfoc --set ways=2 &&
+		says 1 'period_ms is a number from 1 to 60000, not "0"' --policy lfoc --set period_ms=0 &&
+		says 1 '"period_ms" is not PARAMETER=VALUE' --policy lfoc --set period_ms &&
+		says 0 'streaming_ways=1 has no effect on none' --policy none --set streaming_ways=1 &&
+		says 1 "cannot write $work/a/b.svg" --policy none --plot "$work/a/b.svg" &&
+		says 2 'from 0 to 90' --policy none --noise NaN &&
+		says 2 --groups --policy none --groups 0
+}
+
+names_and_inputs_are_safe() {
+	local name=$'<script>&\e[2J' odd=(corralctl sim --policy none)
+	printf 'BENCH,NR_WAYS,ipc,llcmpkc,bandwidth_mbps\n%s,1,1,1,1\n' "$name" >"$work/profiles.csv"
+	echo "$name" >"$work/mixes.csv"
+	odd+=(--profiles "$work/profiles.csv" --workloads "$work/mixes.csv")
+	"${odd[@]}" --plot "$work/plot.svg" | grep -F '<script>&\u{1b}[2J' &&
+		grep -F '>&lt;script&gt;&amp;\u{1b}[2J<' "$work/plot.svg" &&
+		"${odd[@]}" --json | jq -e --arg name "$name" '.workloads[0].apps[0].name == $name' &&
+		! "${odd[@]}" --plot "$work/./profiles.csv" && grep BENCH "$work/profiles.csv"
+}
+
+# matches FILE POLICY: the file's name gives the mixes, the streaming ways and the bandwidth.
+matches() {
+	[[ $1 =~ ^([a-z]+)-streaming([0-9]+)(-([0-9]+)mbps)?$ ]] || return
+	local mixes=${BASH_REMATCH[1]} ways=${BASH_REMATCH[2]} peak=${BASH_REMATCH[4]}
+	corralctl sim --profiles $data/metrics.csv --workloads "$data/mixes-$mixes.csv" --policy "$2" \
+		--set streaming_threshold=14 --set "streaming_ways=$ways" ${peak:+--bandwidth "$peak"} --json |
+		jq -r '.workloads[].apps[] | "\(.name),\(.slowdown)"' |
+		paste -d, - <(grep "^[0-9]*,$2," "$data/reference/$1.csv") |
+		awk -F, '$1 != $6 || ($2 - $9) ^ 2 > 0.002 ^ 2 { print; wrong = 1 } END { exit wrong || !NR }'
+}
+
+check "sim: the JSON has its keys" json_has_its_keys
+check "sim: only the seed changes an online run" only_the_seed_changes_a_run
+check "sim: mistakes are named" mistakes_are_named
+check "sim: names are escaped, and no input is overwritten" names_and_inputs_are_safe
+for case in small-streaming1{,-10000mbps}:{none,equal,ucp,lfoc} large-streaming2-76000mbps:{none,lfoc}; do
+	name="sim: ${case#*:} matches PBBCache's ${case%:*}"
+	if [[ -d $data ]]; then
+		check "$name" matches "${case%:*}" "${case#*:}"
+	else
+		echo "ok - $name # SKIP $data is absent"
+	fi
+done
+finish
