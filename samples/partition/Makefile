@@ -1,16 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0
-# Builds the plugin into build/. CORRAL is the folder that holds corral.ko.
+# Builds partition.rs twice, into build/: as a kernel module, and as the simulator build/sim.
+# CORRAL is the folder that holds corral.ko, and CORRAL_SOURCE the checkout.
 
 CORRAL ?= ../../build/modules
+CORRAL_SOURCE ?= $(CORRAL)/../..
+RUSTC ?= rustc
 corral := $(abspath $(CORRAL))
+source := $(abspath $(CORRAL_SOURCE))
+libraries := $(source)/build/cargo/release
 
-.PHONY: modules clean
+.PHONY: all modules sim clean
+
+all: modules sim
 
 modules:
 	@test -e $(corral)/libcorral.rmeta || \
 		{ echo 'no build of Corral in $(corral); set CORRAL to the folder with corral.ko' >&2; exit 1; }
 	$(MAKE) -C $(corral)/kernel M=$(CURDIR) MO=$(CURDIR)/build \
 		CORRAL=$(corral) KBUILD_EXTRA_SYMBOLS=$(corral)/Module.symvers modules
+
+# Here `corral` is the simulator's library, whose plugin! declares a main. Overflow is checked,
+# as it is in the kernel.
+sim:
+	@test -e $(source)/tools/sim || \
+		{ echo 'no checkout of Corral in $(source); set CORRAL or CORRAL_SOURCE' >&2; exit 1; }
+	$(MAKE) -C $(source) tools CARGOFLAGS=--quiet
+	@mkdir -p build
+	$(RUSTC) --edition 2021 -O -Coverflow-checks -Cpanic=abort -L dependency=$(libraries)/deps \
+		--extern corral=$(libraries)/libcorral_sim.rlib -o build/sim partition.rs
 
 clean:
 	rm -rf build

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gives each application an equal share of the CPUs, all its own.
+//! Gives each application CPUs of its own, and fences those that flood the cache into two ways.
 
 #![forbid(unsafe_code)]
 
@@ -16,6 +16,8 @@ parameters! {
     struct Settings {
         /// The CPUs that are left to everything else.
         spare_cpus: u32 = 0, number(0, 1023);
+        /// The memory traffic from which an application is fenced.
+        flood_mbps: u32 = 3000, number(0, 1_000_000);
     }
 }
 
@@ -27,6 +29,7 @@ struct Partition {
 impl Policy for Partition {
     type Parameters = Settings;
 
+    const OWNS: Resources = Resources::BOTH;
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS;
     const STATISTICS: &'static [Statistic<Self>] = &[("partitions", |it| it.partitions.into())];
 
@@ -51,6 +54,15 @@ impl Policy for Partition {
             if !share.is_empty() {
                 plan.confine(app.id, share)?;
                 plan.set_thread_target(app.id, count)?;
+            }
+        }
+
+        // A machine that cannot partition its caches shows none.
+        let floods = |app: &Application| app.bandwidth_mbps >= Some(settings.flood_mbps);
+        for cache in view.caches.iter().filter(|cache| cache.ways > 2) {
+            budget.spend(view.applications.len())?;
+            for app in view.applications.iter().filter(|app| floods(app)) {
+                plan.allot(app.id, cache.id, WayMask::span(0, 2))?;
             }
         }
         Ok(())

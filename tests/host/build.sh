@@ -31,11 +31,21 @@ tutorial_shows_the_sample() {
 		sed 's/^    //' | diff -B - samples/partition/partition.rs
 }
 
-# build_sample NAME CORRAL: builds a copy of the sample as corral_NAME.
+# build_sample NAME CORRAL [TARGET]: builds a copy of the sample as corral_NAME.
 build_sample() {
 	cp -r samples/partition "$work/$1" &&
 		sed -i "s/corral_partition/corral_$1/" "$work/$1"/{Kbuild,partition.rs} &&
-		make -s -C "$work/$1" CORRAL="$2"
+		make -s -C "$work/$1" CORRAL="$2" "${@:3}"
+}
+
+# The copy's policy is its simulator's default, has its parameters, and beats no partitioning.
+outside_simulator() {
+	local sim=("$work/outside/build/sim" --json
+		--profiles samples/profiles/synthetic.csv --workloads samples/profiles/mixes.csv)
+	build_sample outside "$PWD/build/stock" &&
+		{ "${sim[@]}" && "${sim[@]}" --set flood_mbps=1000000 && "${sim[@]}" --policy none; } |
+		jq -es '.[0].workloads[0].policies[0].stats.partitions == 8 and .[0].policy == "outside"
+			and .[0].mean.unfairness < .[2].mean.unfairness and .[1].mean == .[2].mean'
 }
 
 outside_plugins() {
@@ -43,8 +53,7 @@ outside_plugins() {
 	mkdir "$work/other" && cp -r Kbuild Makefile rust samples tools "$work/other" &&
 		echo '// Changed.' >>"$work/other/rust/policy/view.rs" &&
 		make -s -C "$work/other" modules KDIR="$kernel/build" &&
-		build_sample stale "$work/other/build/modules" &&
-		build_sample outside "$PWD/build/stock" &&
+		build_sample stale "$work/other/build/modules" modules &&
 		tools/vm/run --module "$work/stale/build/corral_stale.ko" \
 			--module "$work/outside/build/corral_outside.ko" tests/host/outside-guest
 }
@@ -56,5 +65,6 @@ check "build: other rustc" stops_with 's/"rustc 1\./"rustc 0./' "built by 'rustc
 check "build: no Rust metadata" stops_with '' 'lacks the Rust metadata*install'
 check "build: make install" installs
 check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
-check "build: an outside plugin runs on Debian's kernel, and a stale one is refused" outside_plugins
+check "build: a copy of the sample builds a module and a simulator" outside_simulator
+check "build: that module runs on Debian's kernel, and a stale one is refused" outside_plugins
 finish
