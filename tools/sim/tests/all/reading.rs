@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Files as people save them, and as they break them.
+
+use crate::{assert_near, synthetic, SYNTHETIC};
+use corral_sim::{
+    profiles::{self, Measurement},
+    synthetic, workloads,
+};
+use std::{fs, path::Path, process, thread};
+
+const PLAIN: &str = "BENCH,NR_WAYS,ipc,llcmpkc,bandwidth_mbps\n\
+                     é,1,0.5,8,1024.5\né,2,1.25,4,512\nb,1,2,1,128\nb,2,2,1,128\n";
+
+/// What `read` makes of a file that holds `bytes`. An error must name the file.
+fn read<T>(
+    bytes: impl AsRef<[u8]>,
+    read: impl FnOnce(&Path) -> anyhow::Result<T>,
+) -> Result<T, String> {
+    let name = format!("{}-{:?}.csv", process::id(), thread::current().id());
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::write(&path, bytes).unwrap();
+    let result = read(&path);
+    fs::remove_file(&path).unwrap();
+    let cause = |error: String| error.strip_prefix(path.to_str().unwrap()).unwrap().into();
+    result.map_err(|error| cause(error.to_string()))
+}
+
+fn read_profiles(bytes: impl AsRef<[u8]>) -> Result<profiles::Profiles, String> {
+    read(bytes, |path| profiles::read(path))
+}
+
+fn read_mixes(text: &str) -> Result<Vec<Vec<String>>, String> {
+    let profiles = synthetic();
+    let mixes = read(text, |path| workloads::read(path, &profiles))?;
+    Ok(mixes.into_iter().map(|it| it.names).collect())
+}
+
+#[test]
+fn the_synthetic_profiles_are_the_generators() {
+    let mut generated = Vec::new();
+    profiles::write(&mut generated, &synthetic::measurements()).unwrap();
+    assert!(generated == fs::read(SYNTHETIC).unwrap());
+}
+
+#[test]
+fn every_way_to_save_profiles_reads_the_same() {
+    let expected = read_profiles(PLAIN).unwrap();
+    let slowdown = expected.get("é").unwrap().slowdown.at(1);
+    assert_near(slowdown.into(), 2.5, 1e-6);
+
+    let semicolons = PLAIN.replace(',', ";").replace('.', ",");
+    let texts = [
+        format!("\u{feff}{}", PLAIN.replace('\n', "\r\n")),
+        PLAIN.replace('\n', "\r"),
+        PLAIN.replace(',', "\t"),
+        PLAIN.replace(',', " , ").replace('\n', ",,\n\n,,,\n"),
+        PLAIN.replace("1024.5", "\"1,024.5\""),
+        PLAIN.replace("BENCH,NR_WAYS,ipc", "bench,Nr Ways,IPC"),
+        PLAIN.replace("\nb,1", "\n# a remark, or two\nb,1"),
+        format!("# corral-format: 1\nMy programs\n\n{PLAIN}"),
+        format!("sep=;\n{}", semicolons.replace("1024", "1.024")),
+        semicolons,
+        "note,bandwidth_mbps,llcmpki,ipc,NR_WAYS,BENCH\n\"a\nb\",128,0.5,2,2,b\n,512,3.2,1.25,2,é\n\
+         \u{feff}BENCH,NR_WAYS,ipc,llcmpkc,bandwidth_mbps\nb,1,2,1,128\né,1.0,.5,8,1024.5"
+            .into(),
+    ];
+    let marked = || "\u{feff}".encode_utf16().chain(PLAIN.encode_utf16());
+    let encoded = [
+        marked().flat_map(u16::to_le_bytes).collect(),
+        marked().flat_map(u16::to_be_bytes).collect(),
+        PLAIN.chars().map(|it| it as u8).collect(),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        let (actual, text) = (read_profiles(&bytes), bytes.escape_ascii());
+        assert_eq!(format!("{actual:?}"), format!("Ok({expected:?})"), "{text}");
+    }
+}
+
+#[test]
+fn broken_profiles_get_a_line_and_a_cause() {
+    for (old, new, expected) in [
+        (PLAIN, " \n", ": it is empty"),
+        (PLAIN, "PK\x03\x04", ": it is a workbook"),
+        (PLAIN, "a,b\n", ", line 1: no header"),
+        (
+            PLAIN,
+            "BENCH,NR_WAYS,ipc,llcmpkc",
+            ": it has a header but no",
+        ),
+        (
+            "BENCH",
+            "# corral-format: 2\nBENCH",
+            ", line 1: format \"2\"",
+        ),
+        ("ipc", "cpi", ", line 1: the column ipc is missing"),
+        ("llcmpkc", "IPC", ", line 1: the column ipc appears twice"),
+        ("llcmpkc", "x", ", line 1: the column llcmpkc is missing"),
+        ("0.5", "0", ", line 2: ipc \"0\" is not from"),
+        ("0.5", "NaN", ", line 2: ipc has no value"),
+        ("0.5", "0,5", ", line 2: the header has 5 cells, but"),
+        (
+            "0.5",
+            "\x1b[2J",
+            ", line 2: ipc \"\\u{1b}[2J\" is not a number",
+        ),
+        (",512", "", ", line 3: the header has 5 cells, but"),
+        ("512", "\"1,512\"", ", line 3: bandwidth_mbps \"1,512\" may"),
+        ("512", "-1", ", line 3: bandwidth_mbps \"-1\" is not from"),
+        (
+            "\nb,1",
+            "\r\n\r\n\r\nb,33",
+            ", line 6: NR_WAYS \"33\" is not",
+        ),
+        ("b,1", "b,1.5", ", line 4: NR_WAYS 1.5 is not a whole"),
+        ("b,1", "\"b,1", ", line 4: a quotation mark is never closed"),
+        ("b,1", ",1", ", line 4: BENCH has no value"),
+        (
+            "b,2",
+            "b,1",
+            ", line 5: \"b\" with NR_WAYS 1 is a duplicate",
+        ),
+        ("b,2,2,1,128", "", ", line 4: \"b\" is missing the row"),
+    ] {
+        let error = read_profiles(PLAIN.replacen(old, new, 1)).unwrap_err();
+        assert!(error.starts_with(expected), "{error}");
+    }
+    let endless = profiles::read("/dev/zero").unwrap_err();
+    assert_eq!(endless.to_string(), "/dev/zero: it is larger than 16 MiB");
+}
+
+#[test]
+fn what_is_written_with_unknown_cells_and_an_odd_name_reads_back() {
+    let measurement = Measurement {
+        name: "#a,\"b\"; c".into(),
+        ways: 1,
+        ipc: 2.0,
+        misses_per_kiloinstruction: 5.0,
+        ..Measurement::default()
+    };
+    let mut file = Vec::new();
+    profiles::write(&mut file, &[measurement.clone()]).unwrap();
+    let profiles = read_profiles(file).unwrap();
+    let bandwidth = profiles
+        .get(&measurement.name)
+        .unwrap()
+        .bandwidth_mbps
+        .at(1);
+    assert!(profiles.bandwidth_is_estimated());
+    assert_near(bandwidth.into(), 1280.0, 1e-6);
+}
+
+#[test]
+fn every_way_to_save_workloads_reads_the_same() {
+    let expected = [vec!["cache_mild"], vec!["stream_copy", "stream_copy"]];
+    for text in [
+        "cache_mild\nstream_copy,stream_copy",
+        "\u{feff}sep=;\r\ncache_mild;\r\n;\r\n\"stream_copy\"; stream_copy \r\n",
+        "# one, two, three\n\ncache_mild\t\nstream_copy\tstream_copy\n\n",
+    ] {
+        assert_eq!(read_mixes(text).unwrap(), expected, "{text}");
+    }
+}
+
+#[test]
+fn broken_workloads_get_a_line_and_a_cause() {
+    for (text, expected) in [
+        ("# none\n", ": it is empty"),
+        (
+            "cache_mild\n\ncache_mild;x",
+            ", line 3: \"x\" has no profile",
+        ),
+        ("Cache_Mild", ", line 1: \"Cache_Mild\" has no profile, but"),
+        (
+            &"cache_mild,".repeat(1025),
+            ", line 1: a workload has at most",
+        ),
+    ] {
+        let error = read_mixes(text).unwrap_err();
+        assert!(error.starts_with(expected), "{error}");
+    }
+}
