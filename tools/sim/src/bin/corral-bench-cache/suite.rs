@@ -28,13 +28,16 @@ pub struct Suite<'a> {
 }
 
 impl Suite<'_> {
-    /// `policy` with the settings of PBBCache's reference results.
+    /// `policy` with the settings of PBBCache's reference results, and told the machine's peak
+    /// bandwidth as its manual asks.
     pub fn choose(&self, policy: &str) -> Result<Choice> {
         let catalog = Catalog::builtin();
         let mut choice = catalog.choose(policy)?;
         let ways = format!("streaming_ways={}", self.streaming_ways);
         catalog.set(&mut choice, &ways)?;
         catalog.set(&mut choice, "streaming_threshold=14")?;
+        let peak = self.setup.peak_mbps.unwrap_or(0);
+        catalog.set(&mut choice, &format!("peak_mbps={peak}"))?;
         Ok(choice)
     }
 }
