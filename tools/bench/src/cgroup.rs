@@ -11,7 +11,7 @@ use std::time::Duration;
 
 const MOUNT_POINT: &str = "/sys/fs/cgroup";
 
-/// A child of the root cgroup, emptied and removed on drop.
+/// A cgroup, named by its path from the root, emptied and removed on drop.
 pub struct Cgroup {
     name: String,
 }

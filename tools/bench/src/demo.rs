@@ -3,6 +3,7 @@
 //! The demo: one pair of programs, first on a static split and then under the plugin.
 
 mod chart;
+pub mod fairness;
 mod sampler;
 
 use crate::elastic::pairs::{self, Class, Pair};

@@ -18,11 +18,12 @@ use crate::job::{Job, Program};
 use crate::mix::{self, Summary};
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
+use crate::schedule::{save, schedule};
 use anyhow::{ensure, Context, Result};
 use pairs::Pair;
 use results::{Mix, Results, OPENMP, RIGID};
 use std::path::Path;
-use std::{fs, path, thread};
+use std::{path, thread};
 use variant::{Cgroups, Variant};
 
 /// The workloads are sized for this many.
@@ -85,22 +86,6 @@ fn warm_up(pairs: &[Pair], outputs: &mut Outputs) -> Result<()> {
     Ok(())
 }
 
-/// The repeat, the pair and the variant of each mix. A pair's variants run back to
-/// back, forwards and backwards in turn, so that none always comes first.
-fn schedule(repeats: usize, pairs: usize, variants: &[Variant]) -> Vec<(usize, usize, Variant)> {
-    let mut mixes = Vec::new();
-    for repeat in 0..repeats {
-        for pair in 0..pairs {
-            let start = mixes.len();
-            mixes.extend(variants.iter().map(|&variant| (repeat, pair, variant)));
-            if (repeat + pair) % 2 == 1 {
-                mixes[start..].reverse();
-            }
-        }
-    }
-    mixes
-}
-
 fn measure(
     options: &Options,
     pairs: &[Pair],
@@ -148,34 +133,9 @@ fn load_plugin(options: &Options, cgroups: &Cgroups) -> Result<Plugin> {
 /// Adds the rule for the rigid program, and gets the one-time costs of the first
 /// attach and of reading the launcher out of the way.
 pub fn attach(plugin: &Plugin, cgroups: &Cgroups) -> Result<()> {
-    plugin.write("attach", &cgroups.rigid.path())?;
+    plugin.echo.write("attach", &cgroups.rigid.path())?;
     let nothing = Program::new("corralctl", "corralctl run -- true");
     let job = Job::new(&nothing, &cgroups.openmp);
     job.start(Path::new("/dev/null"))?.finish()?;
     Ok(())
-}
-
-fn save(folder: &Path, name: &str, value: &serde_json::Value) -> Result<()> {
-    let path = folder.join(name);
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::write(&path, format!("{value:#}\n")))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use Variant::{Elastic, Static};
-
-    #[test]
-    fn a_pairs_variants_change_order_between_repeats() {
-        let mut mixes = schedule(2, 2, &[Static, Elastic]);
-        assert_eq!(mixes.len(), 8);
-        mixes.retain(|&(_, pair, _)| pair == 0);
-        let expected = [(0, Static), (0, Elastic), (1, Elastic), (1, Static)];
-        assert_eq!(
-            mixes,
-            expected.map(|(repeat, variant)| (repeat, 0, variant))
-        );
-    }
 }

@@ -3,7 +3,7 @@
 //! One program, how it is placed, and what a run of it measures.
 
 use crate::cgroup::{Cgroup, Usage};
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
@@ -123,19 +123,43 @@ impl Running<'_> {
     /// Waits for the program, and fails if it does.
     pub fn finish(mut self) -> Result<Run> {
         let status = self.child.wait()?;
-        let wall = self.start.elapsed().as_secs_f64();
         ensure!(status.success(), "{}: {status}", self.job.program.name);
+        self.so_far()
+    }
+
+    /// What the program has had up to now.
+    pub fn so_far(&self) -> Result<Run> {
+        let wall = self.start.elapsed().as_secs_f64();
         let after = self.job.cgroup.usage()?;
         Ok(Run {
             wall,
             cpu: (after.cpu - self.before.cpu).as_secs_f64(),
             waiting: (after.waiting - self.before.waiting).as_secs_f64(),
-            output: self.output,
+            output: self.output.clone(),
         })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Fails if a program that is to run until it is killed has ended.
+    pub fn ensure_alive(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("{} has ended: {status}", self.job.program.name),
+            None => Ok(()),
+        }
+    }
+
+    pub fn kill(mut self) -> Result<()> {
+        self.child.kill()?;
+        self.child.wait()?;
+        Ok(())
     }
 }
 
-fn set_affinity(cpus: Range<usize>) -> io::Result<()> {
+/// Confines the calling thread.
+pub fn set_affinity(cpus: Range<usize>) -> io::Result<()> {
     // SAFETY: A `cpu_set_t` is an array of integers, and all zeroes is the empty set.
     let mut set: libc::cpu_set_t = unsafe { std::mem::zeroed() };
     for cpu in cpus.take_while(|&cpu| cpu < libc::CPU_SETSIZE as usize) {

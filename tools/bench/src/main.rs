@@ -4,6 +4,7 @@
 //! belong in a guest: `tools/bench/run` and `tools/demo/run` start them there.
 
 mod cgroup;
+mod contention;
 mod demo;
 mod elastic;
 mod inputs;
@@ -11,6 +12,7 @@ mod job;
 mod mix;
 mod outputs;
 mod plugin;
+mod schedule;
 mod stats;
 
 use clap::Parser;
@@ -23,12 +25,21 @@ enum Command {
     Elastic(elastic::Options),
     /// Runs one pair of programs without and with corral_elastic.
     Demo(demo::Options),
+    /// Compares the plugins for caches and memory with stock Linux, on the testbed.
+    Contention(contention::Options),
+    /// Counts the instructions of their decisions, in a guest that was started with --icount.
+    Decisions(contention::decisions::Options),
+    /// Runs one mix on the testbed without and with corral_fair.
+    DemoFairness,
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Elastic(options) => elastic::run(&options),
         Command::Demo(options) => demo::run(&options),
+        Command::Contention(options) => contention::run(&options),
+        Command::Decisions(options) => contention::decisions::run(&options),
+        Command::DemoFairness => demo::fairness::run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 pub const FULL_RUNS: usize = 3;
 
 /// A mix that takes this long has hung.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Which job has finished, and how.
 type Report = (usize, Result<Run>);

@@ -19,7 +19,7 @@ pub enum Echo {
 /// A loaded plugin. After an error it stays loaded, and goes with the guest.
 pub struct Plugin {
     name: &'static str,
-    echo: Echo,
+    pub echo: Echo,
 }
 
 /// A baseline must run on a kernel with no part of Corral in it.
@@ -30,22 +30,46 @@ pub fn ensure_absent() -> Result<()> {
 
 impl Plugin {
     pub fn load(name: &'static str, echo: Echo) -> Result<Self> {
-        let plugin = Self { name, echo };
-        plugin.run(&["modprobe", &format!("corral_{name}")])?;
-        let active = plugin.read("plugin")?;
+        echo.run(&["modprobe", &format!("corral_{name}")])?;
+        let active = echo.read("plugin")?;
         ensure!(active == name, "the active plugin is {active}, not {name}");
-        Ok(plugin)
+        Ok(Self { name, echo })
+    }
+
+    pub fn name(&self) -> &str {
+        self.name
     }
 
     pub fn set(&self, parameter: &str, value: &str) -> Result<()> {
         let file = format!("plugins/{}/{parameter}", self.name);
         let exists = Path::new(SYSFS).join(&file).exists();
         ensure!(exists, "{} has no parameter {parameter}", self.name);
-        self.write(&file, value)
+        self.echo.write(&file, value)
     }
 
-    pub fn write(&self, file: &str, value: &str) -> Result<()> {
-        self.show(&format!("guest# echo {value} > {SYSFS}/{file}"));
+    /// A time taken after the plugin was ejected would not be the plugin's.
+    pub fn ensure_running(&self) -> Result<()> {
+        let (echo, name) = (self.echo, self.name);
+        if !echo.read("plugin")?.split(' ').any(|active| active == name) {
+            bail!("{name} has stopped: {}", echo.read("last_exit")?);
+        }
+        Ok(())
+    }
+
+    pub fn unload(self) -> Result<()> {
+        self.echo
+            .run(&["rmmod", &format!("corral_{}", self.name), "corral"])?;
+        ensure_absent()
+    }
+}
+
+impl Echo {
+    /// Writes to a file of Corral's.
+    pub fn write(self, file: &str, value: &str) -> Result<()> {
+        let quote = if value.contains('*') { "'" } else { "" };
+        self.show(&format!(
+            "guest# echo {quote}{value}{quote} > {SYSFS}/{file}"
+        ));
         if let Err(error) = fs::write(format!("{SYSFS}/{file}"), value) {
             let reason = self.read("last_error")?;
             bail!("cannot write {value} to {file}: {error}: {reason}");
@@ -53,27 +77,14 @@ impl Plugin {
         Ok(())
     }
 
-    /// A time taken after the plugin was ejected would not be the plugin's.
-    pub fn ensure_running(&self) -> Result<()> {
-        if self.read("state")? != "running" {
-            bail!("{} has stopped: {}", self.name, self.read("last_exit")?);
-        }
-        Ok(())
-    }
-
-    pub fn unload(self) -> Result<()> {
-        self.run(&["rmmod", &format!("corral_{}", self.name), "corral"])?;
-        ensure_absent()
-    }
-
-    fn read(&self, file: &str) -> Result<String> {
+    fn read(self, file: &str) -> Result<String> {
         let path = format!("{SYSFS}/{file}");
         let value = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
         self.show(&format!("guest# cat {path}\n{}", value.trim()));
         Ok(value.trim().into())
     }
 
-    fn run(&self, words: &[&str]) -> Result<()> {
+    pub fn run(self, words: &[&str]) -> Result<()> {
         let line = words.join(" ");
         self.show(&format!("guest# {line}"));
         let status = Command::new(words[0]).args(&words[1..]).status();
@@ -82,8 +93,8 @@ impl Plugin {
         Ok(())
     }
 
-    fn show(&self, text: &str) {
-        if self.echo == Echo::On {
+    pub fn show(self, text: &str) {
+        if self == Echo::On {
             println!("{text}");
         }
     }
