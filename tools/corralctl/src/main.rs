@@ -6,6 +6,7 @@
 
 mod failure;
 mod preload;
+mod profile;
 mod run;
 mod sim;
 mod status;
@@ -24,6 +25,8 @@ enum Command {
     Status(status::Arguments),
     /// Predict how a policy shares cache and memory between profiled programs
     Sim(sim::Arguments),
+    /// Measure a command with each number of cache ways, for `sim`
+    Profile(profile::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments).map(|never| match never {}),
         Command::Status(arguments) => status::show(&arguments),
         Command::Sim(arguments) => sim::run(&arguments),
+        Command::Profile(arguments) => profile::profile(&arguments),
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads `/sys/kernel/corral`.
+//! Reads and writes `/sys/kernel/corral`.
 
 use corral::{CpuSet, Device};
-use std::{fmt::Display, fs, io, path::Path, str::FromStr};
+use std::{
+    fmt::Display,
+    fs,
+    io::{self, Write},
+    path::Path,
+    str::FromStr,
+};
 
 pub(crate) const ROOT: &str = "/sys/kernel/corral";
 
@@ -38,6 +44,17 @@ pub(crate) fn read<T: FromStr<Err: Display>>(file: &str) -> io::Result<T> {
     let bytes = bytes.map_err(|error| explain(file, error.kind(), error))?;
     let value = String::from_utf8_lossy(&bytes).trim().parse();
     value.map_err(|error| explain(file, io::ErrorKind::InvalidData, error))
+}
+
+/// The error of a refused write has the kernel's reason.
+pub(crate) fn write(file: &str, value: impl Display) -> io::Result<()> {
+    let opened = fs::OpenOptions::new()
+        .write(true)
+        .open(Path::new(ROOT).join(file));
+    let mut opened =
+        opened.map_err(|it| io::Error::other(format!("cannot write {ROOT}/{file}: {it}")))?;
+    let written = opened.write_all(value.to_string().as_bytes());
+    written.map_err(|error| read::<String>("last_error").map_or(error, io::Error::other))
 }
 
 /// The names of the active plugins.

@@ -123,5 +123,8 @@ PID  NAME    CACHE  WAYS  MASK  CAP MB/S
 412  solver  16     3     1c    2000";
     assert!(text::render(&status).ends_with(expected));
     let expected = json!({"cache": 16, "mask": "1c", "cap_mbps": 2000});
-    assert_eq!(json::render(&status)["applications"][0]["allotment"], expected);
+    assert_eq!(
+        json::render(&status)["applications"][0]["allotment"],
+        expected
+    );
 }
