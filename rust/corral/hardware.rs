@@ -11,7 +11,7 @@ pub(crate) mod ports;
 mod processor;
 mod registers;
 
-pub use capabilities::{Allocation, Capabilities, Monitoring, Throttling};
+pub use capabilities::{Allocation, CacheEvents, Capabilities, Monitoring, Throttling};
 pub(crate) use processor::Native;
 pub use processor::{Processor, StandIn};
 pub(crate) use registers::{Class, Registers};

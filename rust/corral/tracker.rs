@@ -131,6 +131,11 @@ impl Tracker {
         }
         self.emit(thread, &state, EventKind::Free { last_thread });
         let left = state.account.take();
+        if let Some(windows) = &mut state.windows {
+            Seat::ALL
+                .into_iter()
+                .for_each(|seat| windows.set(seat, None));
+        }
         if let Some(account) = account {
             let new_application = account.join();
             state.runnable = thread.task().is_runnable() && !state.exited;

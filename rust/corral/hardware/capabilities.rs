@@ -20,6 +20,24 @@ pub struct Capabilities {
     pub throttling: Result<Throttling, &'static str>,
     /// Occupancy and traffic.
     pub monitoring: Result<Monitoring, &'static str>,
+    /// How to count accesses and misses.
+    pub cache_events: CacheEvents,
+}
+
+/// The events that count a core's accesses to the L3 and its misses there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheEvents {
+    /// perf's generic ones.
+    Generic,
+    /// On AMD those count the L2. These raw ones count fills from beyond it, and from memory.
+    Raw {
+        /// The accesses.
+        references: u64,
+        /// The misses.
+        misses: u64,
+    },
+    /// There are none.
+    Missing,
 }
 
 /// The shape of the way masks.
@@ -107,6 +125,7 @@ impl Capabilities {
             allocation,
             throttling,
             monitoring: leaves.monitoring(),
+            cache_events: leaves.cache_events(),
         }
     }
 }
@@ -177,6 +196,20 @@ impl Leaves<'_> {
                 classes: classes(edx),
                 step_percent: 100 - longest_delay,
             })
+        }
+    }
+
+    fn cache_events(&self) -> CacheEvents {
+        let [signature, ..] = self.get(1, 0);
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        let model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
+        let raw = |references, misses| CacheEvents::Raw { references, misses };
+        match (self.vendor, family, model) {
+            (Vendor::Intel, ..) => CacheEvents::Generic,
+            // Zen 2 counts only the fills that were demanded.
+            (Vendor::Amd, 0x17, 0x30..) => raw(0x5a43, 0x4843),
+            (Vendor::Amd, 0x19.., _) => raw(0x5e44, 0x4844),
+            _ => CacheEvents::Missing,
         }
     }
 

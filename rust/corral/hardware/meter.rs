@@ -4,6 +4,7 @@
 //!
 //! Events for each task would cost kilobytes, and perf would swap them at every switch.
 
+use super::CacheEvents;
 use crate::tracker::Seat;
 use corral_policy::{CoreType, PerfEvent, Sample, ThreadId};
 use kernel::{cpu::CpuId, prelude::*};
@@ -33,15 +34,22 @@ struct Channel {
     lap: Reading,
 }
 
-fn open(cpu: CpuId, event: PerfEvent) -> Result<Option<Counter>> {
-    let event = match event {
-        PerfEvent::Cycles => Event::Generic(0),
-        PerfEvent::Instructions => Event::Generic(1),
-        PerfEvent::CacheReferences => Event::Generic(2),
-        PerfEvent::CacheMisses => Event::Generic(3),
-        PerfEvent::Branches => Event::Generic(4),
-        PerfEvent::BranchMisses => Event::Generic(5),
-        PerfEvent::Raw(number) => Event::Raw(number),
+fn open(cpu: CpuId, event: PerfEvent, cache: CacheEvents) -> Result<Option<Counter>> {
+    let event = match (event, cache) {
+        (PerfEvent::Cycles, _) => Event::Generic(0),
+        (PerfEvent::Instructions, _) => Event::Generic(1),
+        (PerfEvent::CacheReferences, CacheEvents::Generic) => Event::Generic(2),
+        (PerfEvent::CacheMisses, CacheEvents::Generic) => Event::Generic(3),
+        (PerfEvent::Branches, _) => Event::Generic(4),
+        (PerfEvent::BranchMisses, _) => Event::Generic(5),
+        (
+            PerfEvent::CacheReferences,
+            CacheEvents::Raw {
+                references: number, ..
+            },
+        )
+        | (PerfEvent::CacheMisses, CacheEvents::Raw { misses: number, .. })
+        | (PerfEvent::Raw(number), _) => Event::Raw(number),
         _ => return Ok(None),
     };
     match Counter::open(cpu, event) {
@@ -52,7 +60,12 @@ fn open(cpu: CpuId, event: PerfEvent) -> Result<Option<Counter>> {
 
 impl Meter {
     /// Starts to count on `cpu`. Dropping the meter sleeps.
-    pub(crate) fn new(cpu: CpuId, core_type: CoreType, declared: Declared<'_>) -> Result<Self> {
+    pub(crate) fn new(
+        cpu: CpuId,
+        core_type: CoreType,
+        declared: Declared<'_>,
+        cache: CacheEvents,
+    ) -> Result<Self> {
         let mut channels = KVec::<Channel>::new();
         let mut routes = Seat::ALL.map(|_| KVec::new());
         for (route, events) in routes.iter_mut().zip(declared) {
@@ -62,7 +75,7 @@ impl Meter {
                 if shared.is_none() {
                     let channel = Channel {
                         event,
-                        counter: open(cpu, event)?,
+                        counter: open(cpu, event, cache)?,
                         total: Reading::default(),
                         lap: Reading::default(),
                     };

@@ -22,6 +22,8 @@ pub(crate) struct Domain {
     pub(crate) id: CacheId,
     /// Below the number of possible CPUs.
     pub(crate) index: usize,
+    /// A bit for each class that may differ from the default.
+    dirty: Atomic<u64>,
     /// Indexed by RMID.
     pub(crate) monitors: Pin<KVBox<[Monitor]>>,
 }
@@ -47,6 +49,7 @@ impl Domain {
         let domain = Self {
             id,
             index,
+            dirty: Atomic::new(0),
             monitors,
         };
         Ok(Arc::new(domain, GFP_KERNEL)?)
@@ -62,8 +65,11 @@ pub(crate) struct Ticket {
     pub(crate) traffic_bytes: Atomic<u64>,
     /// The readings of its traffic that worked, less those that did not.
     pub(crate) readings: Atomic<i64>,
+    /// Its cache misses, how long they were counted, and how long it ran meanwhile.
     pub(crate) misses: Atomic<u64>,
-    /// A tick has found it running.
+    pub(crate) counted_ns: Atomic<u64>,
+    pub(crate) run_time_ns: Atomic<u64>,
+    /// It has run since this was last cleared.
     pub(crate) ran: AtomicFlag,
 }
 
@@ -75,6 +81,8 @@ impl Ticket {
             traffic_bytes: Atomic::new(0),
             readings: Atomic::new(0),
             misses: Atomic::new(0),
+            counted_ns: Atomic::new(0),
+            run_time_ns: Atomic::new(0),
             ran: AtomicFlag::new(false),
         }
     }
@@ -93,13 +101,15 @@ impl Port {
         if !core::mem::take(&mut self.is_open) {
             return;
         }
-        let registers = &self.registers;
-        let classes =
-            (1..registers.classes()).map(|it| registers.write_class(it, registers.default_class()));
-        if classes
-            .fold(registers.associate(0, 0), Result::and)
-            .is_err()
-        {
+        // Only what Corral wrote, in case a mount of resctrl has been noticed late.
+        let (registers, dirty) = (&self.registers, self.domain.dirty.xchg(0, Full));
+        let dissociated = match self.association {
+            (0, 0) => Ok(()),
+            _ => registers.associate(0, 0),
+        };
+        let classes = (1..registers.classes()).filter(|number| dirty >> number & 1 != 0);
+        let reset = classes.map(|number| registers.write_class(number, registers.default_class()));
+        if reset.fold(dissociated, Result::and).is_err() {
             kernel::pr_warn_once!("the processor refused to reset a cache register\n");
         }
     }
@@ -177,8 +187,13 @@ impl Ports {
     pub(crate) fn program(&self, cpu: CpuId, number: u32, class: Class) -> Result<Option<Class>> {
         let written = cpu::run_on(cpu, || {
             self.if_open(|port| {
-                port.registers.write_class(number, class)?;
-                port.registers.read_class(number)
+                let written = port.registers.write_class(number, class);
+                let dirty = &port.domain.dirty;
+                let mut seen = dirty.load(Relaxed);
+                while let Err(now) = dirty.cmpxchg(seen, seen | 1 << number, Full) {
+                    seen = now;
+                }
+                written.and_then(|()| port.registers.read_class(number))
             })
         });
         written?.transpose()

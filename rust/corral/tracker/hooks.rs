@@ -196,7 +196,6 @@ impl Observer for Tracker {
         let thread = self.threads.get(current!(), &rcu);
         self.hand_over(thread.as_deref(), thread.as_deref());
         if let Some(thread) = thread {
-            self.monitor(&thread);
             let mut state = thread.state.lock();
             // A thread that was adopted on its way to sleep may have stayed awake after all.
             self.set_runnable(&thread, &mut state, true);

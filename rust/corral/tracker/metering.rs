@@ -7,15 +7,16 @@ use super::{
     subscribers::{COUNTING, OWNS_MEMORY},
     tick_ns, ThreadEntry, Tracker,
 };
-use crate::{counters::Counter, hardware::meter::scaled};
+use crate::counters::Counter;
 use corral_policy::{EventKind, PerfEvent};
 use kernel::sync::atomic::Relaxed;
 
 impl Tracker {
     /// This CPU has run `previous` and goes on with `next`; `None` is a task that is not tracked.
-    /// Interrupts are off.
+    /// On a tick they are the same. Interrupts are off.
     #[inline]
     pub(super) fn hand_over(&self, previous: Option<&ThreadEntry>, next: Option<&ThreadEntry>) {
+        let is_tick = previous.map(|it| it.id) == next.map(|it| it.id);
         if (previous.is_some() || next.is_some()) && self.subscribers.any(COUNTING) {
             self.count(previous, next);
         }
@@ -23,17 +24,13 @@ impl Tracker {
             .filter(|_| self.subscribers.any(OWNS_MEMORY))
             .map(|it| it.state.lock());
         let account = state.as_ref().and_then(|state| state.account.as_ref());
-        if self.ports.associate(account.map(|it| &it.ticket)).is_err() {
+        let ticket = account.map(|account| &account.ticket);
+        if self.ports.associate(ticket).is_err() {
             self.counters.bump(Counter::RefusedRegisters);
         }
-    }
-
-    /// Reads the monitors for `thread`, which the tick has found running.
-    pub(super) fn monitor(&self, thread: &ThreadEntry) {
-        if self.subscribers.any(OWNS_MEMORY) {
-            if let Some(account) = &thread.state.lock().account {
-                self.ports.monitor(&account.ticket, now_ns(), tick_ns() / 2);
-            }
+        // An application that sleeps through every tick is still read once in each interval.
+        if let Some(ticket) = ticket.filter(|it| is_tick || !it.ran.load(Relaxed)) {
+            self.ports.monitor(ticket, now_ns(), tick_ns() / 2);
         }
     }
 
@@ -54,7 +51,9 @@ impl Tracker {
         let application = account.id;
         let misses = meter.lap_for(PerfEvent::CacheMisses);
         if let Some(misses) = misses.filter(|_| self.subscribers.any(OWNS_MEMORY)) {
-            (account.ticket.misses).add(scaled(misses, meter.lap_ns).unwrap_or(0), Relaxed);
+            account.ticket.misses.add(misses.count, Relaxed);
+            account.ticket.counted_ns.add(misses.running_ns, Relaxed);
+            account.ticket.run_time_ns.add(meter.lap_ns, Relaxed);
         }
         for seat in self.subscribers.seats(COUNTING) {
             let windows = state.windows.as_mut();

@@ -7,103 +7,149 @@ use crate::{
     counters::{Counter, Counters},
     hardware::{Class, Registers, Throttling},
 };
-use corral_policy::{ApplicationId, CacheId, List, Plan};
+use corral_policy::{ApplicationId, CacheId, List, Plan, WayMask};
 use kernel::prelude::*;
 
 /// The unit of [`Throttling::Absolute`].
 const LIMIT_UNIT_MBPS: u32 = 125;
 
-/// Who is in which class. Class 0, with all the ways and no limit, takes everyone else.
-#[derive(Default)]
-pub(super) struct Seating {
-    /// The classes from 1 up, each with the application that has it to itself, if one does.
-    classes: List<(Class, Option<ApplicationId>)>,
-    /// In order of application.
-    members: List<(ApplicationId, Class)>,
+/// A mask, and the application that has it to itself for the sake of its cap.
+type Key = (WayMask, Option<ApplicationId>);
+/// The class of each application that needs one, in order of application.
+pub(super) type Members = List<(ApplicationId, Key)>;
+
+/// The classes of one cache, from 1 up. Class 0, with all ways and no limit, takes everyone else.
+///
+/// A class keeps its number from plan to plan, because threads that run hold on to theirs.
+pub(super) struct Classes(KVec<Slot>);
+
+#[derive(Clone, Default)]
+struct Slot {
+    holder: Option<Key>,
+    throttle: Option<u32>,
+    /// The last plan used it, so it is the last choice for another holder.
+    was_held: bool,
+    written: Option<Class>,
 }
 
-impl Seating {
-    pub(super) fn class(&self, number: u32) -> Option<Class> {
-        let (class, _) = self.classes.get((number as usize).checked_sub(1)?)?;
-        Some(*class)
+fn throttle(throttling: Throttling, cap_mbps: u32, delay_percent: u32) -> Option<u32> {
+    match throttling {
+        Throttling::Absolute { unlimited, .. } => {
+            Some((cap_mbps / LIMIT_UNIT_MBPS).max(1)).filter(|&limit| limit < unlimited)
+        }
+        Throttling::Delay { .. } => Some(delay_percent).filter(|&delay| delay != 0),
+    }
+}
+
+impl Classes {
+    pub(super) fn new(registers: &Registers) -> Result<Self> {
+        let count = registers.classes().saturating_sub(1) as usize;
+        Ok(Self(KVec::from_elem(Slot::default(), count, GFP_KERNEL)?))
     }
 
-    pub(super) fn number_of(&self, application: ApplicationId) -> u32 {
-        let member = self
-            .members
-            .binary_search_by_key(&application, |(id, _)| *id);
-        let member = member.ok().and_then(|index| self.members.get(index));
-        let index = member.and_then(|&(_, class)| {
-            let owner = class.throttle.map(|_| application);
-            self.classes.iter().position(|it| *it == (class, owner))
-        });
+    /// The registers may have been reset.
+    pub(super) fn forget_writes(&mut self) {
+        self.0.iter_mut().for_each(|slot| slot.written = None);
+    }
+
+    /// Calls `program` for each class whose registers are out of date. It says whether it wrote.
+    pub(super) fn write(&mut self, program: impl Fn(u32, Class) -> Result<bool>) -> Result {
+        for (number, slot) in (1..).zip(self.0.iter_mut()) {
+            let throttle = slot.throttle;
+            let wanted = slot.holder.map(|(ways, _)| Class { ways, throttle });
+            if let Some(wanted) = wanted.filter(|_| wanted != slot.written) {
+                slot.written = program(number, wanted)?.then_some(wanted);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn number_of(&self, members: &Members, application: ApplicationId) -> u32 {
+        let member = members.binary_search_by_key(&application, |(id, _)| *id);
+        let member = member.ok().and_then(|index| members.get(index));
+        let index =
+            member.and_then(|(_, key)| self.0.iter().position(|it| it.holder == Some(*key)));
         index.map_or(0, |index| index as u32 + 1)
     }
-}
 
-/// Gives each mask a class first, because a cap matters less, and then each cap one of its own.
-pub(super) fn seat(
-    plan: &Plan,
-    cache: CacheId,
-    applications: &Applications,
-    registers: &Registers,
-    counters: &Counters,
-) -> Result<Seating> {
-    let room = registers.classes().saturating_sub(1) as usize;
-    let throttling = registers.capabilities.throttling.ok();
-    let mut throttles_left = throttling.map_or(0, |it| it.classes() - 1);
-    let (mut seating, mut capped) = (Seating::default(), List::new());
-
-    for (id, _, allotment) in plan.allotments().filter(|(_, on, _)| *on == cache) {
-        let Some(application) = applications.by_id.get(&id) else {
-            continue;
-        };
-        let class = Class {
-            ways: allotment.ways,
-            throttle: None,
-        };
-        if class != registers.default_class() && !seating.classes.contains(&(class, None)) {
-            if seating.classes.len() == room {
-                counters.bump(Counter::ClassShortages);
+    /// Gives each mask a class first, because a cap matters less, and then each cap one of its own.
+    pub(super) fn seat(
+        &mut self,
+        plan: &Plan,
+        cache: CacheId,
+        applications: &Applications,
+        registers: &Registers,
+        counters: &Counters,
+    ) -> Result<Members> {
+        let (room, all_ways) = (self.0.len(), registers.default_class().ways);
+        let (mut members, mut capped) = (Members::new(), List::new());
+        let mut wanted = List::<(Key, Option<u32>)>::new();
+        for (id, _, allotment) in plan.allotments().filter(|(_, on, _)| *on == cache) {
+            let Some(application) = applications.by_id.get(&id) else {
                 continue;
+            };
+            let key = (allotment.ways, None);
+            if allotment.ways != all_ways && !wanted.contains(&(key, None)) {
+                if wanted.len() == room {
+                    counters.bump(Counter::ClassShortages);
+                    continue;
+                }
+                wanted.push((key, None))?;
             }
-            seating.classes.push((class, None))?;
+            if let Some(cap_mbps) = allotment.cap_mbps {
+                capped.push((members.len(), cap_mbps, application.usage.delay_percent))?;
+            }
+            members.push((id, key))?;
         }
-        let throttle = match (allotment.cap_mbps, throttling) {
-            (None, _) => None,
-            (Some(mbps), Some(Throttling::Absolute { unlimited, .. })) => {
-                Some((mbps / LIMIT_UNIT_MBPS).max(1)).filter(|&limit| limit < unlimited)
+
+        let throttling = registers.capabilities.throttling.ok();
+        let throttles = throttling
+            .map_or(0, |it| it.classes() as usize - 1)
+            .min(room);
+        let mut dropped = capped.len() as u64;
+        for &(index, cap_mbps, delay_percent) in capped.iter().take(throttles) {
+            let &(id, shared) = members.get(index).ok_or(EINVAL)?;
+            if members.iter().filter(|it| it.1 == shared).nth(1).is_none() {
+                wanted.retain(|(key, _)| *key != shared);
             }
-            (Some(_), Some(Throttling::Delay { .. })) => {
-                Some(application.usage.delay_percent).filter(|&delay| delay != 0)
+            if wanted.len() < room {
+                let own = (shared.0, Some(id));
+                let throttle = throttling.and_then(|it| throttle(it, cap_mbps, delay_percent));
+                wanted.insert(0, (own, throttle))?;
+                *members.get_mut(index).ok_or(EINVAL)? = (id, own);
+                dropped -= 1;
             }
-            (Some(_), None) => {
-                counters.bump(Counter::DroppedCaps);
-                None
-            }
-        };
-        if throttle.is_some() {
-            capped.push((seating.members.len(), throttle))?;
         }
-        seating.members.push((id, class))?;
+        counters.add(Counter::DroppedCaps, dropped);
+        self.number(&wanted, throttles);
+        Ok(members)
     }
 
-    for &(index, throttle) in &capped {
-        let &(id, shared) = seating.members.get(index).ok_or(EINVAL)?;
-        let is_alone = shared != registers.default_class()
-            && seating.members.iter().filter(|it| it.1 == shared).count() == 1;
-        if throttles_left == 0 || (!is_alone && seating.classes.len() == room) {
-            counters.bump(Counter::DroppedCaps);
-            continue;
+    /// Finds a slot for each of `wanted`. Those with an owner come first, and need one of the
+    /// first `throttles`.
+    fn number(&mut self, wanted: &[(Key, Option<u32>)], throttles: usize) {
+        for slot in &mut self.0 {
+            slot.was_held = slot.holder.is_some();
+            slot.holder = slot
+                .holder
+                .filter(|&key| wanted.iter().any(|it| it.0 == key));
         }
-        throttles_left -= 1;
-        let own = Class { throttle, ..shared };
-        seating
-            .classes
-            .retain(|it| !(is_alone && *it == (shared, None)));
-        // Only the first classes have a throttle.
-        seating.classes.insert(0, (own, Some(id)))?;
-        *seating.members.get_mut(index).ok_or(EINVAL)? = (id, own);
+        for &(key, throttle) in wanted {
+            let has_owner = key.1.is_some();
+            let slots = self
+                .0
+                .iter_mut()
+                .take(if has_owner { throttles } else { usize::MAX });
+            let best = slots.rev().min_by_key(|slot| match slot.holder {
+                Some(holder) if holder == key => 0,
+                None => 1 + u8::from(slot.was_held),
+                // It is displaced, and finds a free slot when its turn comes.
+                Some((_, None)) if has_owner => 3,
+                Some(_) => 4,
+            });
+            if let Some(slot) = best {
+                (slot.holder, slot.throttle) = (Some(key), throttle);
+            }
+        }
     }
-    Ok(seating)
 }

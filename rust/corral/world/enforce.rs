@@ -19,7 +19,9 @@ impl World {
     pub(crate) fn apply(&mut self, seat: Seat, plan: Plan) {
         self.tenures.0[seat as usize].plan = plan;
         // Before the windows, so that a sample with a new tag has only the new masks in it.
-        self.partition();
+        if self.tenures.0[seat as usize].owns_memory {
+            self.partition();
+        }
         let places = seat == Seat::Placement;
         for (&id, application) in self.applications.by_id.iter().filter(|_| places) {
             let grant = self.tenures.placement().grant(id);

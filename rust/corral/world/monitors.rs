@@ -5,10 +5,19 @@
 use super::World;
 use crate::{
     counters::Counter,
-    hardware::{ports::Reading, Throttling},
+    hardware::{
+        meter::scaled,
+        ports::{Reading, Ticket},
+        Throttling,
+    },
+    tracker::now_ns,
 };
-use corral_policy::{Fixed, List, PerfEvent, Sample};
-use kernel::{prelude::*, sync::atomic::Relaxed};
+use corral_policy::{Fixed, List, Sample};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+use kernel_ext::perf;
 
 /// Traffic arrives a tick at a time, so a shorter interval would be noisy.
 const INTERVAL_NS: u64 = 250_000_000;
@@ -42,7 +51,31 @@ fn next_delay(delay_percent: u32, measured_mbps: u32, cap_mbps: u32, step: u32) 
         .min((100 - step) / step * step)
 }
 
+/// The bytes since the last call: as monitored, and as estimated from misses.
+fn take_traffic(ticket: &Ticket) -> (Option<u64>, Option<u64>) {
+    let take = |total: &Atomic<u64>| total.xchg(0, Relaxed);
+    let monitored = take(&ticket.traffic_bytes);
+    let misses = perf::Reading {
+        count: take(&ticket.misses),
+        running_ns: take(&ticket.counted_ns),
+    };
+    let misses = scaled(misses, take(&ticket.run_time_ns));
+    (
+        (ticket.readings.xchg(0, Relaxed) >= 0).then_some(monitored),
+        misses.map(|misses| misses.saturating_mul(Sample::LINE_BYTES)),
+    )
+}
+
 impl World {
+    /// Forgets what was measured for the last owner of memory.
+    pub(super) fn restart_measuring(&mut self) {
+        self.measured_ns = now_ns();
+        for application in self.applications.by_id.values_mut() {
+            take_traffic(&application.account.ticket);
+            application.usage = Usage::default();
+        }
+    }
+
     /// Brings each application's [`Usage`] up to date, if a plugin owns memory and it is time.
     pub(super) fn measure(&mut self, now_ns: u64) -> Result {
         let elapsed_ns = now_ns.saturating_sub(self.measured_ns);
@@ -50,20 +83,14 @@ impl World {
             return Ok(());
         }
         self.measured_ns = now_ns;
-        self.look_for_resctrl();
         self.follow_caches()?;
         self.read_tickets(now_ns, elapsed_ns);
         self.follow_caps();
+        self.partition();
         self.hand_out_monitors()
     }
 
     fn read_tickets(&mut self, now_ns: u64, elapsed_ns: u64) {
-        let counts_misses = self.tracker.meters.iter().any(|meter| {
-            let meter = meter.lock();
-            meter
-                .as_ref()
-                .is_some_and(|it| it.lap_for(PerfEvent::CacheMisses).is_some())
-        });
         let monitoring = self.platform.registers().capabilities.monitoring;
         let monitors_traffic = monitoring.is_ok_and(|it| it.traffic_bits.is_some());
         let caches = self
@@ -74,16 +101,9 @@ impl World {
         for application in self.applications.by_id.values_mut() {
             let (ticket, usage) = (&application.account.ticket, &mut application.usage);
             let number = ticket.monitor.load(Relaxed) as usize;
-            let traffic_bytes = ticket.traffic_bytes.xchg(0, Relaxed);
-            let miss_bytes = ticket
-                .misses
-                .xchg(0, Relaxed)
-                .saturating_mul(Sample::LINE_BYTES);
-            let is_monitored = ticket.readings.xchg(0, Relaxed) >= 0 && number != 0;
-            let bytes = match is_monitored && monitors_traffic {
-                true => Some(traffic_bytes),
-                false => counts_misses.then_some(miss_bytes),
-            };
+            let (traffic_bytes, miss_bytes) = take_traffic(ticket);
+            let traffic_bytes = traffic_bytes.filter(|_| monitors_traffic && number != 0);
+            let bytes = traffic_bytes.or(miss_bytes);
             let mbps = |bytes: u64| Fixed::ratio(bytes.saturating_mul(1000), elapsed_ns).round();
             usage.bandwidth_mbps = bytes.map(mbps);
             usage.is_active = ticket.ran.xchg(false, Relaxed);

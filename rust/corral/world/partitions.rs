@@ -2,11 +2,8 @@
 
 //! Turns the plan's allotments into classes of service, on each cache.
 
-use super::{classes, monitors::Monitors, World};
-use crate::{
-    counters::Counter,
-    hardware::{ports::Domain, Class},
-};
+use super::{classes::Classes, monitors::Monitors, World};
+use crate::{counters::Counter, hardware::ports::Domain};
 use corral_policy::{Cache, CacheId, CpuSet, Group, List};
 use kernel::{
     cpu::CpuId,
@@ -26,8 +23,7 @@ pub(super) struct Partitions {
 
 pub(super) struct Programmed {
     pub(super) domain: Arc<Domain>,
-    /// What was last written to the classes from 1 up.
-    classes: KVec<Class>,
+    classes: Classes,
 }
 
 /// A processor that reports no cache ids has one cache.
@@ -89,7 +85,7 @@ impl World {
         for cpu in ids(&partitions.cpus.without(self.machine.usable)) {
             let reset = ports.remove(cpu);
             if let Some(cache) = reset.and_then(|it| partitions.caches.get_mut(it.index)) {
-                cache.classes.fill(registers.default_class());
+                cache.classes.forget_writes();
             }
         }
         partitions.cpus = partitions.cpus & self.machine.usable;
@@ -101,28 +97,31 @@ impl World {
                     .capabilities
                     .monitoring
                     .map_or(0, |it| it.monitors);
-                let classes = registers.classes().saturating_sub(1) as usize;
                 let programmed = Programmed {
                     domain: Domain::new(id, partitions.caches.len(), monitors)?,
-                    classes: KVec::from_elem(registers.default_class(), classes, GFP_KERNEL)?,
+                    classes: Classes::new(registers)?,
                 };
                 partitions.caches.push(programmed, GFP_KERNEL)?;
             }
-            for Programmed { domain, .. } in
-                partitions.caches.iter().filter(|it| it.domain.id == id)
-            {
-                ids(&cache.cpus.without(partitions.cpus))
-                    .for_each(|cpu| ports.open(cpu, registers, domain));
+            let mut caches = partitions.caches.iter_mut();
+            let Programmed { domain, classes } =
+                caches.find(|it| it.domain.id == id).ok_or(ENODEV)?;
+            for cpu in ids(&cache.cpus.without(partitions.cpus)) {
+                ports.open(cpu, registers, domain);
+                // After a suspend, this is the only sign that the registers have lost power.
+                classes.forget_writes();
             }
             partitions.cpus |= cache.cpus;
         }
-        self.partition();
         Ok(())
     }
 
     /// Writes the classes that differ from the plan. A running thread takes up its class at its
     /// next tick.
     pub(super) fn partition(&mut self) {
+        if self.partitions.is_some() {
+            self.look_for_resctrl();
+        }
         match self.write_classes() {
             Ok(()) => {}
             Err(error) if error == ENOMEM => self.out_of_memory(),
@@ -148,19 +147,17 @@ impl World {
             else {
                 continue;
             };
-            let seating = classes::seat(plan, domain.id, &self.applications, registers, counters)?;
-            for (number, written) in (1..).zip(classes.iter_mut()) {
-                let wanted = seating.class(number).unwrap_or(registers.default_class());
-                if core::mem::replace(written, wanted) != wanted {
-                    let held = self.tracker.ports.program(cpu, number, wanted)?;
-                    if held.is_some_and(|held| held.ways != wanted.ways) {
-                        counters.bump(Counter::AlteredMasks);
-                    }
+            let members = classes.seat(plan, domain.id, &self.applications, registers, counters)?;
+            classes.write(|number, wanted| {
+                let held = self.tracker.ports.program(cpu, number, wanted)?;
+                if held.is_some_and(|held| held.ways != wanted.ways) {
+                    counters.bump(Counter::AlteredMasks);
                 }
-            }
+                Ok(held.is_some())
+            })?;
             for (&id, application) in &self.applications.by_id {
                 if let Some(class) = application.account.ticket.classes.get(domain.index) {
-                    class.store(seating.number_of(id), Relaxed);
+                    class.store(classes.number_of(&members, id), Relaxed);
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::World;
 use crate::{
     counters::Counter,
     hardware::meter::Meter,
-    tracker::{now_ns, Seat, ThreadEntry},
+    tracker::{Seat, ThreadEntry},
 };
 use corral_policy::{Counting, Cpu, Plan, Resources};
 use kernel::{
@@ -16,7 +16,7 @@ use kernel::{
 
 /// The part of the world that belongs to one seat. The default is that of an empty seat.
 pub(crate) struct Tenure {
-    owns_memory: bool,
+    pub(super) owns_memory: bool,
     pub(super) counting: Counting,
     pub(super) plan: Plan,
 }
@@ -58,8 +58,11 @@ impl Tenures {
 impl World {
     /// Hands `seat` over, which undoes all that its last holder did.
     pub(crate) fn set_tenure(&mut self, seat: Seat, tenure: Tenure) {
-        self.tenures.0[seat as usize] = tenure;
-        self.measured_ns = now_ns();
+        let takes_memory = tenure.owns_memory;
+        let left = core::mem::replace(&mut self.tenures.0[seat as usize], tenure);
+        if takes_memory || left.owns_memory {
+            self.restart_measuring();
+        }
         self.follow_hardware();
         self.apply(seat, Plan::default());
     }
@@ -67,6 +70,7 @@ impl World {
     /// Gives each CPU the counters and the port that the plugins need now, and no more.
     pub(super) fn follow_hardware(&mut self) {
         let mut outcome = self.follow_caches();
+        self.partition();
         for id in (0..nr_cpu_ids()).filter_map(CpuId::from_u32) {
             outcome = outcome.and(self.follow_counters(id));
         }
@@ -92,7 +96,11 @@ impl World {
         let outdated = slot.lock().take();
         drop(outdated);
         if wanted {
-            let meter = KBox::new(Meter::new(id, core_type, declared)?, GFP_KERNEL)?;
+            let cache_events = self.platform.registers().capabilities.cache_events;
+            let meter = KBox::new(
+                Meter::new(id, core_type, declared, cache_events)?,
+                GFP_KERNEL,
+            )?;
             let missing = meter.missing_events() as u64;
             self.tracker
                 .counters

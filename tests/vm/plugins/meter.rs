@@ -66,10 +66,16 @@ impl Policy for Meter {
         ("tag", |it| it.last.tag.into()),
         ("small", |it| (it.last.core_type == CoreType::Small).into()),
         ("run_time_ns", |it| it.last.run_time_ns),
-        ("instructions", |it| it.last.count(PerfEvent::Instructions).unwrap_or(0)),
-        ("counted", |it| it.last.counts.iter().flatten().count() as u64),
+        ("instructions", |it| {
+            it.last.count(PerfEvent::Instructions).unwrap_or(0)
+        }),
+        ("counted", |it| {
+            it.last.counts.iter().flatten().count() as u64
+        }),
         ("milli_ipc", |it| thousandths(it.last.ipc())),
-        ("milli_mpkc", |it| thousandths(it.last.misses_per_kilocycle())),
+        ("milli_mpkc", |it| {
+            thousandths(it.last.misses_per_kilocycle())
+        }),
         ("occupancy_bytes", |it| it.occupancy_bytes),
         ("bandwidth_mbps", |it| it.bandwidth_mbps),
         ("monitored", |it| it.monitored),
