@@ -26,6 +26,8 @@ pub(crate) fn answer(spec: &Spec, leaf: u32, subleaf: u32) -> [u32; 4] {
     match (spec.vendor, leaf, subleaf) {
         (Intel, 0, _) => [0x16, word(b"Genu"), word(b"ntel"), word(b"ineI")],
         (Amd, 0, _) => [0x10, word(b"Auth"), word(b"cAMD"), word(b"enti")],
+        // Zen 4.
+        (Amd, 1, _) => [0x00a1_0f11, 0, 0, 0],
         (Intel, 4, _) | (Amd, 0x8000_001d, _) => cache(spec, subleaf),
         (_, 7, 0) => [0, bit(12, monitors) | bit(15, masks || throttles), 0, 0],
         (_, 0xf, 0) if monitors => [0, spec.rmids - 1, 0, bit(1, true)],

@@ -19,7 +19,7 @@ const BRANCHES: u32 = 4;
 
 /// The raw codes of the same events, in that order, and then of mispredicted branches.
 const INTEL_CODES: [u64; 6] = [0x003c, 0x00c0, 0x4f2e, 0x412e, 0x00c4, 0x00c5];
-const AMD_CODES: [u64; 6] = [0x0076, 0x00c0, 0xff60, 0x0964, 0x00c2, 0x00c3];
+const AMD_CODES: [u64; 6] = [0x0076, 0x00c0, 0x5e44, 0x4844, 0x00c2, 0x00c3];
 
 const INSTRUCTIONS_PER_BRANCH: u64 = 5;
 const INSTRUCTIONS_PER_MISPREDICTION: u64 = 250;
@@ -47,6 +47,10 @@ fn kind(vendor: Vendor, request: &testbed_request) -> Result<u32> {
             || (request.raw && request.config == code)
     };
     let (kind, _) = (0..).zip(codes).find(is_asked_for).ok_or(ENOENT)?;
+    if vendor == Vendor::Amd && request.generic && kind == MISSES {
+        // These are the L2's misses.
+        return Ok(REFERENCES);
+    }
     // The model knows no privilege levels, and counts everything as the user's.
     match request.sampling || request.exclude_user {
         true => Err(EOPNOTSUPP),

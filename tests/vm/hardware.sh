@@ -1,0 +1,243 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# The drivers for counters, RDT and PQoS, over the testbed.
+# guest: --machine numa
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+. tests/vm/lib.sh
+. tests/vm/testbed/lib.sh
+
+# start_meter [TESTBED PARAMETER...]
+start_meter() {
+	start_testbed "$@"
+	modprobe corral_test_meter
+}
+
+ask() { put "plugins/test_meter/$1" "$2"; }
+seen() { get "plugins/test_meter/stats/$1"; }
+seen_near() { near "$1" "$(seen "$2")"; }
+mask_of() {
+	local mask
+	read -r mask _ <<<"$(standing "$1")"
+	echo "$mask"
+}
+got_mbps() {
+	local mbps
+	read -r _ _ _ mbps <<<"$(standing "$2")"
+	near "$1" "${mbps:-0}"
+}
+# grows COUNTER: it rises above its value in `before`.
+grows() { eventually at_least $((before + 1)) "events/$1"; }
+
+start_managed() {
+	start_load "$@"
+	put attach "${!1}"
+}
+
+test_missing_hardware_is_named() {
+	is 'unavailable: perf has no hardware counters here' get features/counters
+	modprobe -a corral_dino corral_lfoc
+	is none get plugin
+	refused plugin dino 'No such device' 'dino cannot start: it needs counters, but perf has no'
+	start_testbed cache_allocation=0
+	refused plugin lfoc 'No such device' 'it needs cache_allocation, but the processor has no L3'
+	put plugin dino
+	is modelled get features/counters
+}
+
+test_samples_are_each_threads_own() {
+	start_meter
+	# They take turns on one CPU, and only one is managed.
+	start_load other 1 stream
+	start_managed needy 1 needy
+	eventually seen_near 2000 milli_ipc
+	eventually seen_near 10000 milli_mpkc
+	eventually seen_near 50000000 run_time_ns
+	# Of four events, the PMU lacks one.
+	is 3 seen counted
+	at_least 8 events/missing_perf_events
+	at_least 1 plugins/test_meter/stats/events
+
+	ask instructions 400000000
+	ask tag 7
+	eventually is 7 seen tag
+	eventually seen_near 400000000 instructions
+
+	ask period_ms 60000
+	ask urgent 1
+	eventually at_least $(($(seen samples) + 3)) plugins/test_meter/stats/samples
+	put big_cpus 0
+	eventually is 1 seen small
+	is 2 seen counted
+	seen_near 2000 milli_ipc
+}
+
+test_counters_are_shared_with_perf_and_survive_hotplug() {
+	start_meter counters=3
+	start_managed needy 2 needy
+	ask instructions 800000000
+	spawn perf test-pmu 2 3000 h2 h4 h5 >/tmp/counts
+	ask tag 1
+	eventually is 1 seen tag
+	eventually seen_near 2000 milli_ipc
+	wait "$perf"
+	local count running
+	while read -r count _ running; do ((count > 0 && running > 0)); done </tmp/counts
+
+	set_online 2 0
+	set_online 2 1
+	taskset -pc 2 "$needy" >/dev/null
+	ask tag 2
+	eventually is 2 seen tag
+	seen_near 2000 milli_ipc
+}
+
+test_masks_follow_the_plan_and_are_undone() {
+	start_meter
+	start_managed needy 0 needy
+	start_load other 4 needy
+	ask mask 3
+	eventually is 3 mask_of "$needy"
+	eventually is f mask_of "$other"
+	[[ $(corralctl status --json) == *'"mask":"3"'* ]]
+	eventually seen_near 2048000 occupancy_bytes
+
+	# A cache keeps its masks when the CPU that wrote them goes.
+	taskset -pc 6 "$needy" >/dev/null
+	set_online 4 0
+	eventually is 3 mask_of "$needy"
+	put detach "$needy"
+	eventually is f mask_of "$needy"
+	put attach "$needy"
+	eventually is 3 mask_of "$needy"
+	rmmod corral_test_meter
+	is 1 shown pristine
+	is 0 shown msr_refused
+
+	modprobe corral_test_meter
+	ask mask 5
+	eventually is 'test_meter: ejected: the plan has a mask that the cache does not take' get last_exit
+	is 1 shown pristine
+}
+
+test_traffic_is_monitored_through_a_wrap_or_estimated() {
+	start_meter rmids=2
+	# Its misses explain 1,280 MB/s of that.
+	tell profile 'writer 1,10,3000'
+	start_managed writer 0 writer
+	eventually seen_near 3000 bandwidth_mbps
+	before=$(get events/monitor_shortages)
+	start_managed second 4 writer
+	grows monitor_shortages
+	is 1 seen monitored
+	put detach "$writer"
+	eventually seen_near 3000 bandwidth_mbps
+
+	rmmod corral_test_meter
+	kill "$writer" "$second"
+	eventually rmmod corral_testbed
+	start_meter bandwidth_monitoring=0
+	tell profile 'writer 1,10,3000'
+	start_managed writer 0 writer
+	eventually seen_near 1280 bandwidth_mbps
+}
+
+test_intel_finds_a_cap_by_feedback() {
+	start_meter
+	start_managed hog 0 stream
+	ask mask 15
+	ask cap_mbps 2000
+	eventually got_mbps 2000 "$hog"
+	ask cap_mbps 3000
+	eventually got_mbps 3000 "$hog"
+	put plugin none
+	is 1 shown pristine
+}
+
+test_amd_takes_gaps_and_absolute_caps() {
+	start_meter amd=1
+	start_managed hog 0 stream
+	start_managed other 1 stream
+	ask mask 5
+	ask cap_mbps 1500
+	eventually got_mbps 1500 "$hog"
+	eventually got_mbps 1500 "$other"
+	is 5 mask_of "$hog"
+	eventually seen_near 1500 bandwidth_mbps
+	eventually seen_near 15000 milli_mpkc
+
+	# A class keeps its number when an older application goes.
+	local association
+	association=$(rdmsr 1 0xc8f)
+	put detach "$hog"
+	await_decision test_meter
+	eventually is "$association" rdmsr 1 0xc8f
+	put plugin none
+	is 1 shown pristine
+	is 0 shown msr_refused
+}
+
+test_too_few_classes_cost_caps_and_then_masks() {
+	start_meter amd=1 classes=3
+	start_managed first 0 stream
+	start_managed second 1 stream
+	start_managed third 2 stream
+	ask mask 1
+	before=$(get events/dropped_caps)
+	ask cap_mbps 1000
+	grows dropped_caps
+	eventually got_mbps 1000 "$first"
+	eventually got_mbps 4000 "$third"
+	is 1 mask_of "$third"
+
+	before=$(get events/class_shortages)
+	ask shifted 1
+	grows class_shortages
+	eventually is 2 mask_of "$second"
+	eventually is f mask_of "$third"
+	is 0 shown msr_refused
+}
+
+test_an_altered_mask_is_counted() {
+	start_meter shareable=0xc widen=1
+	start_managed needy 0 needy
+	before=$(get events/altered_masks)
+	ask mask 8
+	grows altered_masks
+}
+
+test_resctrl_has_the_registers_to_itself() {
+	start_testbed
+	start_managed needy 0 needy
+	start_managed hog 1 stream
+	modprobe corral_lfoc
+	eventually is 0 shown pristine
+	mount -t resctrl resctrl /sys/fs/resctrl
+	trap 'umount /sys/fs/resctrl' EXIT
+	eventually is 'lfoc: ejected: it needs cache_allocation, but resctrl is mounted' get last_exit
+	refused plugin lfoc 'No such device' 'resctrl is mounted'
+	is 'unavailable: resctrl is mounted' get features/cache_monitoring
+
+	# A plugin that can do without them runs on.
+	modprobe corral_test_meter
+	ask mask 1
+	eventually seen_near 10000 milli_mpkc
+	is 0 seen caches
+	is 1 shown pristine
+	is 0 shown msr_while_mounted
+	trap - EXIT
+	umount /sys/fs/resctrl
+	put plugin lfoc
+	eventually is 0 shown pristine
+}
+
+test_another_managers_masks_are_left_alone() {
+	start_testbed
+	tell msr '5 0xc92 0x3'
+	modprobe corral_lfoc
+	refused plugin lfoc 'No such device' 'another program has set cache masks'
+	is 3 rdmsr 5 0xc92
+	tell msr '5 0xc92 0xf'
+	put plugin lfoc
+}
+
+run_tests

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# What the tests that load corral_testbed source, after tests/vm/lib.sh.
+
+BED=/sys/kernel/corral_testbed
+
+# A cache of 4 ways at 2 GHz. Two of `needy` split it evenly, which halves the speed of each.
+start_testbed() {
+	modprobe corral_testbed ways=4 way_kb=1000 noise=0 "$@"
+	tell profile 'needy 0.5,10,1000 1,10,1000 1.5,10,1000 2,10,1000'
+	tell profile 'stream 1,40,4000'
+}
+
+tell() { echo "$2" >"$BED/$1"; }
+shown() { echo "$(<"$BED/$1")"; }
+rdmsr() { tell msr "$1 $2" && shown msr_value; }
+
+# complains TEXT COMMAND...: COMMAND fails, and says TEXT.
+complains() {
+	local output
+	! output=$("${@:2}" 2>&1) || fail "'${*:2}' succeeded"
+	[[ $output == *"$1"* ]] || fail "'${*:2}' said '$output', not '$1'"
+}
+
+# near WANTED FOUND: within a tenth.
+near() { ((10 * $2 >= 9 * $1 && 10 * $2 <= 11 * $1)) || ! echo "$2 is not near $1" >&2; }
+
+# What the model gives a thread: its mask, ways, slowdown and MB/s.
+standing() {
+	local thread rest
+	while read -r thread _ _ rest; do
+		[[ $thread != "$1" ]] || echo "$rest"
+	done <<<"$(<$BED/running)"
+}
+
+# start_load VARIABLE CPUS ARGUMENT...
+start_load() { spawn "$1" taskset -c "$2" corral-testbed run --repeat "${@:3}" >/dev/null; }
