@@ -59,7 +59,7 @@ impl Domain {
 /// What the threads of one application run with, and what the monitors have seen of them.
 pub(crate) struct Ticket {
     /// Indexed by domain.
-    pub(crate) classes: KVec<Atomic<u32>>,
+    pub(crate) shares: KVec<Share>,
     /// Its RMID, or 0.
     pub(crate) monitor: Atomic<u32>,
     pub(crate) traffic_bytes: Atomic<u64>,
@@ -73,10 +73,22 @@ pub(crate) struct Ticket {
     pub(crate) ran: AtomicFlag,
 }
 
+/// A ticket's part for one cache.
+pub(crate) struct Share {
+    pub(crate) class: Atomic<u32>,
+    /// It has run there since this was last cleared.
+    pub(crate) ran: AtomicFlag,
+}
+
 impl Ticket {
-    pub(crate) fn new(classes: KVec<Atomic<u32>>) -> Self {
-        Self {
-            classes,
+    pub(crate) fn new() -> Result<Self> {
+        let mut shares = KVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?;
+        for _ in 0..nr_cpu_ids() {
+            let (class, ran) = (Atomic::new(0), AtomicFlag::new(false));
+            shares.push(Share { class, ran }, GFP_KERNEL)?;
+        }
+        Ok(Self {
+            shares,
             monitor: Atomic::new(0),
             traffic_bytes: Atomic::new(0),
             readings: Atomic::new(0),
@@ -84,7 +96,7 @@ impl Ticket {
             counted_ns: Atomic::new(0),
             run_time_ns: Atomic::new(0),
             ran: AtomicFlag::new(false),
-        }
+        })
     }
 }
 
@@ -214,9 +226,9 @@ impl Ports {
         associated.store(ticket.is_some(), Relaxed);
         let written = self.if_open(|port| {
             let wanted = ticket.map_or((0, 0), |ticket| {
-                let class = ticket.classes.get(port.domain.index);
+                let share = ticket.shares.get(port.domain.index);
                 (
-                    class.map_or(0, |it| it.load(Relaxed)),
+                    share.map_or(0, |it| it.class.load(Relaxed)),
                     ticket.monitor.load(Relaxed),
                 )
             });
@@ -237,6 +249,10 @@ impl Ports {
         }
         let number = ticket.monitor.load(Relaxed);
         self.if_open(|port| {
+            let ran_here = &ticket.shares.get(port.domain.index)?.ran;
+            if !ran_here.load(Relaxed) {
+                ran_here.store(true, Relaxed);
+            }
             let monitor = port.domain.monitors.get(number as usize);
             let mut monitor = monitor.filter(|_| number != 0)?.reading.try_lock()?;
             if now_ns.saturating_sub(monitor.read_ns) < interval_ns {

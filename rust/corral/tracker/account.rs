@@ -57,7 +57,7 @@ impl Account {
             peak: Atomic::new(0),
             alarm_threads: Atomic::new(NO_ALARM),
             alarm_ticks: Atomic::new(0),
-            ticket: Ticket::new(empty_vector()?),
+            ticket: Ticket::new()?,
         };
         Ok(Arc::new(account, GFP_KERNEL)?)
     }

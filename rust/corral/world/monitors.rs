@@ -128,23 +128,29 @@ impl World {
         else {
             return;
         };
-        let mut caps = plan
-            .allotments()
-            .filter_map(|(id, _, it)| Some((id, it.cap_mbps?)))
-            .peekable();
+        let caches = self
+            .partitions
+            .as_ref()
+            .map_or(&[][..], |it| &it.caches[..]);
         for (&id, application) in &mut self.applications.by_id {
-            let mut cap = None;
-            while let Some((of, mbps)) = caps.next_if(|&(of, _)| of <= id) {
-                cap = (of == id).then(|| mbps.saturating_add(cap.unwrap_or(0)));
-            }
             let usage = &mut application.usage;
+            if !usage.is_active {
+                continue;
+            }
+            // Its bandwidth is one figure, so that is held to the caps of the caches it used.
+            let shares = caches.iter().zip(&application.account.ticket.shares);
+            let used = shares.filter(|(_, share)| share.ran.xchg(false, Relaxed));
+            let caps = used.map(|(cache, _)| plan.allotment(id, cache.domain.id)?.cap_mbps);
+            let cap = caps
+                .reduce(|sum, cap| Some(sum?.saturating_add(cap?)))
+                .flatten();
             usage.delay_percent = match (cap, usage.bandwidth_mbps) {
                 (Some(cap), Some(mbps)) => next_delay(usage.delay_percent, mbps, cap, step_percent),
-                (Some(_), None) if usage.is_active => {
+                (Some(_), None) => {
                     self.tracker.counters.bump(Counter::DroppedCaps);
                     0
                 }
-                _ => 0,
+                (None, _) => 0,
             };
         }
     }

@@ -68,8 +68,8 @@ impl World {
         for application in self.applications.by_id.values_mut() {
             let ticket = &application.account.ticket;
             ticket.monitor.store(0, Relaxed);
-            let classes = ticket.classes.iter().take(partitions.caches.len());
-            classes.for_each(|class| class.store(0, Relaxed));
+            let shares = ticket.shares.iter().take(partitions.caches.len());
+            shares.for_each(|share| share.class.store(0, Relaxed));
             application.usage = Default::default();
         }
     }
@@ -156,8 +156,8 @@ impl World {
                 Ok(held.is_some())
             })?;
             for (&id, application) in &self.applications.by_id {
-                if let Some(class) = application.account.ticket.classes.get(domain.index) {
-                    class.store(classes.number_of(&members, id), Relaxed);
+                if let Some(share) = application.account.ticket.shares.get(domain.index) {
+                    share.class.store(classes.number_of(&members, id), Relaxed);
                 }
             }
         }
