@@ -7,9 +7,6 @@ use crate::{
 };
 use core::{cmp::Reverse, iter};
 
-/// How many places to divide the applications at are tried, at most.
-const CUTS: usize = 12;
-
 /// Puts the more sensitive applications in one cluster and the rest in another, with the cut and
 /// the sizes that the model finds fairest. If nothing beats it, all share one cluster.
 pub(super) fn two_tiers(
@@ -37,7 +34,9 @@ pub(super) fn two_tiers(
         Ok(Outcome::of(tenants.iter().map(|it| it.slowdown)))
     };
     let (mut fairest, mut best) = (judge(count, ways)?, None);
-    for cut in (1..count).step_by(count.div_ceil(CUTS).max(1)) {
+    // One application more matters less to a large tier.
+    let cuts = iter::successors(Some(1usize), |cut| cut.checked_add(cut.div_ceil(4)));
+    for cut in cuts.take_while(|&cut| cut < count) {
         for upper_ways in 1..ways {
             let outcome = judge(cut, upper_ways)?;
             if outcome.beats(&fairest) {

@@ -124,7 +124,7 @@ fn misses_that_the_curve_explains_are_no_new_phase() {
         Kind {
             loss: 4,
             knee: 11,
-            misses: (9, 0),
+            misses: (12, 0),
         },
         1,
     );
