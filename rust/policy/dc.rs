@@ -4,11 +4,12 @@
 //!
 //! After sections 3.2 and 4 of C. Bilbao's thesis on PMCSched. A group is the CPUs of one cache.
 //! Beyond the thesis, an application is placed as soon as its class is known, even if the groups
-//! are not uneven enough for algorithm 3.
+//! are not uneven enough for algorithm 3, and that placement is reviewed by the contention model.
 
 mod balance;
 mod groups;
 mod load;
+mod review;
 
 pub(crate) use {groups::Groups, load::peak_mbps};
 

@@ -49,7 +49,7 @@ impl<T> ops::IndexMut<Side> for Both<T> {
 }
 
 impl Both<u32> {
-    fn total(self) -> u32 {
+    pub(super) fn total(self) -> u32 {
         self.local.saturating_add(self.remote)
     }
 

@@ -4,17 +4,17 @@
 
 use super::{
     balance::{balance_groups, loads, Both, Job, Side},
-    load::{Demand, Load, Thresholds},
+    load::{Demand, Thresholds},
+    review::Review,
     Parameters,
 };
 use crate::{
+    budget::if_affordable,
     learn::Program,
     placement::{Hold, Mapping, Share},
-    Budget, Cache, Fixed, List, Result,
+    Budget, Cache, List, Result,
 };
 
-/// A new assignment must lower the imbalance by this much, or bring an application together.
-const LEAST_GAIN: Fixed = Fixed::ratio(1, 100);
 /// How often all pairs are tried when newcomers are placed.
 const MOST_ROUNDS: usize = 4;
 /// The steps that it takes to sort and assign one application.
@@ -23,6 +23,7 @@ const STEPS_PER_JOB: usize = 16;
 /// The groups of a machine, during one decision.
 pub(crate) struct Groups<'m, 'a> {
     caches: &'m [Cache],
+    programs: &'m [Program<'m>],
     parameters: &'m Parameters,
     /// For each program.
     demands: List<Demand>,
@@ -33,7 +34,7 @@ pub(crate) struct Groups<'m, 'a> {
 impl<'m, 'a> Groups<'m, 'a> {
     pub(crate) fn new(
         caches: &'m [Cache],
-        programs: &[Program<'_>],
+        programs: &'m [Program<'m>],
         mapping: &'m mut Mapping<'a>,
         parameters: &'m Parameters,
     ) -> Result<Self> {
@@ -42,6 +43,7 @@ impl<'m, 'a> Groups<'m, 'a> {
             .map(|it| Demand::of(it, parameters.streaming_ways));
         Ok(Self {
             caches,
+            programs,
             parameters,
             demands: List::collect(demands)?,
             shares: mapping.shares()?,
@@ -56,7 +58,7 @@ impl<'m, 'a> Groups<'m, 'a> {
         while let Some((&local, others)) = waiting.split_first() {
             let mut partner = None;
             for &remote in others {
-                if self.balance(Both { local, remote }, Thresholds::are_exceeded, budget)? {
+                if self.balance(Both { local, remote }, None, budget)? {
                     partner = Some(remote);
                     break;
                 }
@@ -66,18 +68,21 @@ impl<'m, 'a> Groups<'m, 'a> {
         Ok(())
     }
 
-    /// Balances each of `fresh` with each of `stable`, whatever the thresholds say.
+    /// Balances each of `fresh` with each of `stable`, even below the thresholds.
     pub(crate) fn settle(
         &mut self,
         fresh: &[usize],
         stable: &[usize],
         budget: &mut Budget,
     ) -> Result {
+        // On a large machine the reviews run out of steps first, and the balancing goes on.
+        let mut reviews = Budget::new(budget.left() / 2);
+        budget.spend(reviews.left())?;
         for _ in 0..MOST_ROUNDS {
             let mut moved = false;
             for &local in fresh {
                 for &remote in stable.iter().filter(|&&remote| remote != local) {
-                    moved |= self.balance(Both { local, remote }, |_, _, _| true, budget)?;
+                    moved |= self.balance(Both { local, remote }, Some(&mut reviews), budget)?;
                 }
             }
             if !moved {
@@ -87,11 +92,12 @@ impl<'m, 'a> Groups<'m, 'a> {
         Ok(())
     }
 
-    /// Balances two groups if they are `eligible`. Returns whether any thread was moved.
+    /// Balances two groups if that is called for. A first placement has steps for `reviews`.
+    /// Returns whether any thread was moved.
     fn balance(
         &mut self,
         sites: Both<usize>,
-        eligible: fn(&Thresholds, Load, Load) -> bool,
+        reviews: Option<&mut Budget>,
         budget: &mut Budget,
     ) -> Result<bool> {
         let Some((local, remote)) = self
@@ -105,24 +111,35 @@ impl<'m, 'a> Groups<'m, 'a> {
         let (mut jobs, slots) = self.jobs(sites)?;
         budget.spend(jobs.len().saturating_add(1).saturating_mul(STEPS_PER_JOB))?;
         let before = loads(&jobs);
-        if !eligible(&thresholds, before.local, before.remote) {
+        if reviews.is_none() && !thresholds.are_exceeded(before) {
             return Ok(false);
         }
 
+        let mut balanced = List::collect(jobs.iter().copied())?;
+        balance_groups(&mut balanced, slots, thresholds.bandwidth_load, budget)?;
+        let after = loads(&balanced);
         let split = |jobs: &[Job]| jobs.iter().filter(|it| it.is_split()).count();
-        let split_before = split(&jobs);
-        balance_groups(&mut jobs, slots, thresholds.bandwidth_load, budget)?;
-        let after = loads(&jobs);
-        let gain = thresholds.imbalance(before.local, before.remote)
-            - thresholds.imbalance(after.local, after.remote);
-        if gain < LEAST_GAIN && split(&jobs) >= split_before {
-            return Ok(false);
+        let mut is_better = thresholds.call_for(before, after) || split(&balanced) < split(&jobs);
+        if let Some(steps) = reviews {
+            let review = Review {
+                caches: Both { local, remote },
+                programs: self.programs,
+                parameters: self.parameters,
+                thresholds: &thresholds,
+            };
+            let is_fairer = if_affordable(review.prefers(&mut balanced, &mut jobs, steps))?;
+            is_better |= is_fairer.unwrap_or(thresholds.evens_out(before, after));
         }
 
-        budget.spend(self.mapping.workers.len())?;
-        jobs.iter().for_each(|job| self.migrate(job, sites));
-        self.shares = self.mapping.shares()?;
-        Ok(true)
+        let mut moved = false;
+        for job in if is_better { &balanced } else { &jobs } {
+            moved |= self.migrate(job, sites);
+        }
+        if moved {
+            self.shares = self.mapping.shares()?;
+            budget.spend(self.mapping.workers.len())?;
+        }
+        Ok(moved)
     }
 
     /// The applications of two groups, and the slots of those. Pins may fill more than its CPUs.
@@ -156,16 +173,18 @@ impl<'m, 'a> Groups<'m, 'a> {
         Ok((jobs, slots))
     }
 
-    /// Moves as few threads as will leave `job` with its new numbers.
-    fn migrate(&mut self, job: &Job, sites: Both<usize>) {
+    /// Moves as few threads as will leave `job` with its new numbers. Returns whether any.
+    fn migrate(&mut self, job: &Job, sites: Both<usize>) -> bool {
+        let mut moved = false;
         for (from, to) in [(Side::Local, Side::Remote), (Side::Remote, Side::Local)] {
             let there = self
                 .mapping
                 .team_mut(job.program)
                 .filter(|it| it.site == sites[from]);
-            there
-                .skip(job.threads[from] as usize)
-                .for_each(|it| it.site = sites[to]);
+            for worker in there.skip(job.threads[from] as usize) {
+                (worker.site, moved) = (sites[to], true);
+            }
         }
+        moved
     }
 }

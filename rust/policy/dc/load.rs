@@ -2,11 +2,13 @@
 
 //! The contention indicators of applications and groups, and when they call for balancing.
 
-use super::Parameters;
+use super::{balance::Both, Parameters};
 use crate::{learn::Program, Cache, Class, Fixed};
 
 /// The bandwidth of one socket of the thesis's machine, in MB/s.
 const DEFAULT_PEAK_MBPS: u32 = 76_000;
+/// The fall in imbalance that is worth a migration.
+const LEAST_GAIN: Fixed = Fixed::ratio(1, 100);
 
 /// Where the memory behind `cache` saturates, given the parameter `peak_mbps`.
 pub(crate) fn peak_mbps(cache: &Cache, parameter: u32) -> u32 {
@@ -95,7 +97,8 @@ impl Thresholds {
     }
 
     /// Whether the pressure on the cache or on memory is both high and uneven.
-    pub(super) fn are_exceeded(&self, one: Load, other: Load) -> bool {
+    pub(super) fn are_exceeded(&self, loads: Both<Load>) -> bool {
+        let (one, other) = (loads.local, loads.remote);
         let llc =
             one.llc.max(other.llc) > self.llc_ways && one.llc.abs_diff(other.llc) > self.llc_load;
         let bandwidth = one.bandwidth.max(other.bandwidth) > self.low_bandwidth
@@ -103,8 +106,18 @@ impl Thresholds {
         llc || bandwidth
     }
 
+    /// Whether the thresholds are exceeded `now`, and the loads would be more even `then`.
+    pub(super) fn call_for(&self, now: Both<Load>, then: Both<Load>) -> bool {
+        self.are_exceeded(now) && self.evens_out(now, then)
+    }
+
+    pub(super) fn evens_out(&self, now: Both<Load>, then: Both<Load>) -> bool {
+        self.imbalance(then) + LEAST_GAIN <= self.imbalance(now)
+    }
+
     /// The differences in both loads, each as a part of what a group has.
-    pub(super) fn imbalance(&self, one: Load, other: Load) -> Fixed {
+    fn imbalance(&self, loads: Both<Load>) -> Fixed {
+        let (one, other) = (loads.local, loads.remote);
         Fixed::ratio(one.llc.abs_diff(other.llc).into(), self.llc_ways.into())
             + (one.bandwidth - other.bandwidth).abs() / self.peak
     }
