@@ -12,8 +12,8 @@ mod tests {
         sync::{atomic::Relaxed, Arc},
     };
     use kernel_ext::{
-        doorbell::Doorbell,
         cpu::run_on,
+        doorbell::Doorbell,
         msr::{Msr, WritableMsr},
         new_raw_spinlock,
         percpu::PerCpu,
@@ -63,7 +63,10 @@ mod tests {
         assert_eq!(read(APIC_BASE, second)? & BOOT_PROCESSOR, 0);
         report(first, 0)?;
         report(second, u64::MAX)?;
-        assert_eq!((read(MC0_CTL, first)?, read(MC0_CTL, second)?), (0, u64::MAX));
+        assert_eq!(
+            (read(MC0_CTL, first)?, read(MC0_CTL, second)?),
+            (0, u64::MAX)
+        );
         report(first, u64::MAX)
     }
 

@@ -96,7 +96,9 @@ mod tests {
 
     #[test]
     fn misses_are_those_of_the_l3() {
-        let misses = |vendor, signature| match decode(vendor, &[((1, 0), [signature, 0, 0, 0])]).cache_events {
+        let misses = |vendor, signature| match decode(vendor, &[((1, 0), [signature, 0, 0, 0])])
+            .cache_events
+        {
             CacheEvents::Generic => Some(0),
             CacheEvents::Raw { misses, .. } => Some(misses),
             CacheEvents::Missing => None,
