@@ -5,7 +5,12 @@
 //! Loading this module runs them. `tests/vm/kunit.sh` checks the results and their number.
 
 mod abstractions;
+mod dc;
 mod elastic;
+mod fair;
+mod lfoc;
+#[path = "../../rust/policy/tests/mix/mod.rs"]
+mod mix;
 #[path = "../../rust/policy/tests/scene/mod.rs"]
 mod scene;
 mod tasks;
