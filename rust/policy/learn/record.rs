@@ -13,6 +13,8 @@ const WARM_UP_NS: u64 = 150_000_000;
 const FIRST_PAUSE_NS: u64 = 250_000_000;
 /// this many times at most.
 const MOST_DOUBLINGS: u32 = 7;
+/// Linux moves new threads about, so a newcomer may lose this many sweeps without a pause.
+const FREE_ATTEMPTS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Record {
@@ -86,7 +88,9 @@ impl Record {
     /// Leaves the queue. Sweeps disturb everybody, so no program may cause one after another.
     pub(super) fn start_over(&mut self, now_ns: u64) {
         let pause_ns = FIRST_PAUSE_NS << self.futile_sweeps.min(MOST_DOUBLINGS);
-        self.paused_until_ns = now_ns.saturating_add(pause_ns);
+        if self.profile.is_some() || self.futile_sweeps >= FREE_ATTEMPTS {
+            self.paused_until_ns = now_ns.saturating_add(pause_ns);
+        }
         self.futile_sweeps = self.futile_sweeps.saturating_add(1);
         self.queued_ns = None;
         self.history = History::default();

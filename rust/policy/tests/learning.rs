@@ -175,6 +175,23 @@ fn a_sweep_ends_when_its_subject_blocks_exits_or_moves() {
 }
 
 #[test]
+fn a_program_that_always_escapes_its_sweep_gets_ever_fewer() {
+    let (mut live, [.., hungry]) = one_of_each();
+    let mut flee_for = |ms: u64| {
+        for _ in 0..ms / 4 {
+            live.tick();
+            if live.is_sampled(hungry) && live.mix.mask(hungry).count() == 1 {
+                let cpu = &mut live.mix.app_mut(hungry).threads[0].cpu;
+                *cpu = Cpu::new(cpu.number() ^ 4).unwrap();
+            }
+        }
+        live.mix.statistic("aborted_samplings")
+    };
+    assert_eq!(flee_for(2000), 4);
+    assert_eq!(flee_for(20_000), 7);
+}
+
+#[test]
 fn without_a_count_of_misses_nothing_is_classified_or_divided() {
     let (mut live, _) = one_of_each();
     live.counts_misses = false;
