@@ -44,6 +44,8 @@ crate::parameters! {
         low_bandwidth_percent: u32 = 15, number(0, 100);
         /// The part of the peak by which the bandwidth loads of two groups must differ.
         bandwidth_load_percent: u32 = 35, number(0, 100);
+        /// Whether newcomers are placed at once and by the model. The thesis does neither.
+        first_placement: bool = true, flag();
     }
 }
 
@@ -102,7 +104,9 @@ impl Policy for DivideAndContent {
             let mut groups = Groups::new(&view.caches, &programs, &mut mapping, parameters)?;
             // What is left undone for lack of steps is still a valid mapping.
             if_affordable(budget.with_part(budget.left() / 2, |budget| {
-                groups.settle(&fresh, &stable, budget)?;
+                if parameters.first_placement {
+                    groups.settle(&fresh, &stable, budget)?;
+                }
                 match view.window_ends {
                     true => groups.divide_and_content(&stable, budget),
                     false => Ok(()),

@@ -4,7 +4,7 @@
 # guest: --machine quad
 . tests/vm/lib.sh
 
-KUNIT_CASES=49
+KUNIT_CASES=54
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

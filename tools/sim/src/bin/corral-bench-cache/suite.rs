@@ -93,6 +93,7 @@ pub fn all<'a>(data: &Path, profiles: &'a Profiles, random_mixes: usize) -> Resu
             Exact("dino"),
             Exact("lfoc"),
             Exact("dino+lfoc"),
+            Variant::ThesisDc,
             Exact("dc"),
             BestMapping,
             Exact("optimal"),

@@ -5,7 +5,7 @@
 use crate::suite::Suite;
 use anyhow::{Context, Result};
 use corral_sim::{
-    command::ONLINE_NOISE_PERCENT, policy::Profile, simulate, Choice, Mode, Outcome, Setup,
+    command::ONLINE_NOISE_PERCENT, policy::Profile, simulate, Catalog, Choice, Mode, Outcome, Setup,
 };
 use std::iter::zip;
 
@@ -22,6 +22,8 @@ pub enum Variant {
     Online(&'static str),
     /// LFOC+ on whichever mapping to two groups turns out least unfair.
     BestMapping,
+    /// Divide&Content without the first placement that Corral adds.
+    ThesisDc,
 }
 
 /// For each mix, the outcome of each draw of the noise.
@@ -34,6 +36,7 @@ impl Variant {
             Self::Noisy(policy) => format!("{policy}_noisy"),
             Self::Online(policy) => format!("{policy}_online"),
             Self::BestMapping => "best_mapping".into(),
+            Self::ThesisDc => "dc_thesis".into(),
         }
     }
 
@@ -49,8 +52,12 @@ impl Variant {
                 draws,
             ),
             Self::BestMapping => ("lfoc", Mode::Offline, 0.0, 1),
+            Self::ThesisDc => ("dc", Mode::Offline, 0.0, 1),
         };
-        let choice = suite.choose(policy)?;
+        let mut choice = suite.choose(policy)?;
+        if self == Self::ThesisDc {
+            Catalog::builtin().set(&mut choice, "first_placement=0")?;
+        }
         let mixes = suite.mixes.iter().map(|mix| {
             let outcomes = (0..draws).map(|draw| {
                 let setup = Setup {
