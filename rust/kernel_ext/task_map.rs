@@ -6,7 +6,7 @@
 //! address, read under RCU. It also has a lock-free queue of *flagged* entries, with which a hook
 //! hands work to a thread that may sleep.
 
-use crate::{bindings, new_raw_spinlock, raw_spinlock::RawSpinLock};
+use crate::{bindings, raw_spinlock::RawSpinLock};
 use core::{iter, ops::Deref, ptr};
 use kernel::{
     alloc::Flags,
@@ -15,7 +15,7 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed, Release},
-        rcu, Arc, ArcBorrow,
+        rcu, Arc, ArcBorrow, LockClassKey,
     },
     task::Task,
     types::Opaque,
@@ -90,6 +90,12 @@ unsafe impl<T: Send + Sync> Send for TaskMap<T> {}
 // SAFETY: As for `Send`.
 unsafe impl<T: Send + Sync> Sync for TaskMap<T> {}
 
+/// Not in the generic code, where each module would pair the one key with a name of its own.
+#[inline(never)]
+fn stripe_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
+    (c"TaskMap::stripe", kernel::static_lock_class!())
+}
+
 fn bucket_of(task: &Task) -> usize {
     const GOLDEN_RATIO: usize = 0x61c8_8646_80b5_83eb;
     task.as_ptr().addr().wrapping_mul(GOLDEN_RATIO) >> (usize::BITS - BUCKET_BITS)
@@ -137,9 +143,10 @@ impl<T> Stripe<T> {
 impl<T: Send + Sync + 'static> TaskMap<T> {
     /// Creates an empty map.
     pub fn new() -> Result<Self> {
+        let (name, key) = stripe_class();
         let stripe = |_| {
             try_pin_init!(Stripe {
-                lock <- new_raw_spinlock!((), c"TaskMap::stripe"),
+                lock <- RawSpinLock::new((), name, key),
                 occupied: Atomic::new(0),
                 buckets <- pin_init::init_array_from_fn(|_| Atomic::new(ptr::null_mut())),
             })
