@@ -6,6 +6,7 @@
 #include <linux/magic.h>
 #include <linux/module.h>
 #include <linux/perf_event.h>
+#include <linux/rcupdate.h>
 
 #include "shim.h"
 
@@ -136,4 +137,9 @@ void testbed_resctrl_unregister(void)
 {
 	unregister_filesystem(&resctrl_type);
 	sysfs_remove_mount_point(fs_kobj, "resctrl");
+}
+
+void testbed_quiesce(void)
+{
+	cond_resched_tasks_rcu_qs();
 }

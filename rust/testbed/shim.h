@@ -47,4 +47,6 @@ typedef void (*testbed_mount_fn)(const void *data, bool mounted);
 int testbed_resctrl_register(testbed_mount_fn changed, const void *data);
 void testbed_resctrl_unregister(void);
 
+void testbed_quiesce(void);
+
 #endif /* _CORRAL_TESTBED_SHIM_H */

@@ -2,7 +2,7 @@
 
 //! `/sys/kernel/corral_testbed`: what tests put into the model and read from it.
 
-use crate::{cache::Cache, machine::Machine, msr, program::Refusal};
+use crate::{bindings, cache::Cache, machine::Machine, msr, program::Refusal};
 use core::{arch::asm, fmt::Write};
 use kernel::{
     cpu::CpuId,
@@ -159,6 +159,9 @@ fn halt(_: &Files, _: &str) -> Result<(), Refusal> {
         // SAFETY: This touches no state, and a write to sysfs runs with interrupts on.
         unsafe { asm!("hlt", options(nomem, nostack, preserves_flags)) };
     }
+    // Every tick finds the caller here and not in user mode, and RCU-tasks would wait for ever.
+    // SAFETY: A write to sysfs may sleep, and runs in no trampoline.
+    unsafe { bindings::testbed_quiesce() };
     Ok(())
 }
 

@@ -86,7 +86,7 @@ test_profile_measures_each_size() {
 	local file=/tmp/profiles.csv ipc
 	rm -f "$file"
 	complains 'it needs counters' corralctl profile -o "$file" -- true
-	start_testbed noise=0
+	start_testbed seed=1
 	modprobe corral_lfoc
 	complains 'only root' as_nobody corralctl profile -- true
 	complains 'nothing was written' corralctl profile -o "$file" -- false
