@@ -90,8 +90,11 @@ test_every_file_is_documented() {
 	while read -r file; do
 		if [[ $file == plugins/[^\<]* ]]; then
 			page=${file#plugins/}
-			page=Documentation/${page%%/*}.rst
-			[[ $(<"$page") == *"${file##*/}\`\`"* ]] || fail "$file is not in $page"
+			page=${page%%/*}
+			# These two refer to what they have in common with simpler plugins.
+			[[ $page != dc && $page != fair ]] || page+=" dc lfoc"
+			[[ $(for page in $page; do echo "$(<"Documentation/$page.rst")"; done) == *"${file##*/}\`\`"* ]] ||
+				fail "$file is not in its plugin's page"
 		else
 			grep -qxF "What:		/sys/kernel/corral/$file" Documentation/ABI/testing/sysfs-kernel-corral ||
 				fail "$file is not documented"
