@@ -213,7 +213,9 @@ test_resctrl_has_the_registers_to_itself() {
 	eventually is 0 shown pristine
 	mount -t resctrl resctrl /sys/fs/resctrl
 	trap 'umount /sys/fs/resctrl' EXIT
-	eventually is 'lfoc: ejected: it needs cache_allocation, but resctrl is mounted' get last_exit
+	eventually is failed get state
+	# The plugin may be gone before the mount is visible, and the reason is worded accordingly.
+	[[ $(get last_exit) == 'lfoc: ejected: it needs cache_allocation, but resctrl '@(is|was)' mounted'* ]]
 	refused plugin lfoc 'No such device' 'resctrl is mounted'
 	is 'unavailable: resctrl is mounted' get features/cache_monitoring
 
