@@ -34,7 +34,8 @@ const LIFECYCLE: [Hook; 6] = [
 ];
 const RUNNABLE: Subscriptions = Subscriptions::ACTIVITY
     .and(Subscriptions::ACTIVE)
-    .and(Subscriptions::INACTIVE);
+    .and(Subscriptions::INACTIVE)
+    .and(Subscriptions::RUNNABLE);
 
 pub(crate) struct Control {
     loaded: KVec<Arc<Plugin>>,

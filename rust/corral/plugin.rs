@@ -2,6 +2,10 @@
 
 //! The plugin API: turns a [`Policy`] into a module.
 
+mod text;
+
+pub(crate) use text::{Edition, Text};
+
 use crate::{
     framework::Framework,
     sysfs,
@@ -11,7 +15,8 @@ use crate::{
 use corral_policy::{
     self as policy,
     parameters::{Field, Kind, Parameters},
-    Budget, Counting, Event, Facilities, Plan, Policy, Resources, Sample, Subscriptions, View,
+    Budget, Counting, Event, Facilities, Plan, Policy, Resources, Sample, Subscriptions, TextFile,
+    View,
 };
 use kernel::{
     prelude::*,
@@ -59,15 +64,20 @@ macro_rules! plugin {
 /// A [`Policy`] without its type.
 pub(crate) trait Instance {
     fn start(&mut self, view: &View) -> policy::Result;
+    fn on_file(&mut self, name: &str, text: Option<&str>) -> policy::Result;
     fn on_event(&mut self, event: &Event) -> policy::Result;
     fn on_events_dropped(&mut self, count: u64);
     fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> policy::Result;
-    fn publish(&self, statistics: &[(&'static str, Atomic<u64>)]);
+    fn publish(&self, plugin: &Plugin) -> Result;
 }
 
 impl<P: Policy> Instance for P {
     fn start(&mut self, view: &View) -> policy::Result {
         Policy::start(self, view)
+    }
+
+    fn on_file(&mut self, name: &str, text: Option<&str>) -> policy::Result {
+        Policy::on_file(self, name, text)
     }
 
     fn on_event(&mut self, event: &Event) -> policy::Result {
@@ -83,10 +93,14 @@ impl<P: Policy> Instance for P {
         Policy::decide(self, view, &parameters, plan, &mut Budget::default())
     }
 
-    fn publish(&self, statistics: &[(&'static str, Atomic<u64>)]) {
-        for ((_, read), (_, published)) in P::STATISTICS.iter().zip(statistics) {
+    fn publish(&self, plugin: &Plugin) -> Result {
+        for ((_, read), (_, published)) in P::STATISTICS.iter().zip(&plugin.statistics) {
             published.store(read(self), Relaxed);
         }
+        for ((_, write), (_, published)) in P::REPORTS.iter().zip(&plugin.reports) {
+            published.set(Edition::new(&|out| write(self, out))?);
+        }
+        Ok(())
     }
 }
 
@@ -102,6 +116,8 @@ pub(crate) struct Plugin {
     /// `period_ms`, then the policy's own.
     pub(crate) parameters: KVec<(Field, Atomic<u64>)>,
     pub(crate) statistics: KVec<(&'static str, Atomic<u64>)>,
+    pub(crate) files: KVec<(TextFile, Text)>,
+    pub(crate) reports: KVec<(&'static str, Text)>,
     pub(crate) decisions: Atomic<u64>,
 }
 
@@ -140,6 +156,14 @@ impl Plugin {
         for (name, _) in P::STATISTICS {
             statistics.push((*name, Atomic::new(0)), GFP_KERNEL)?;
         }
+        let mut files = KVec::new();
+        for file in P::FILES {
+            files.push((*file, Text::new()?), GFP_KERNEL)?;
+        }
+        let mut reports = KVec::new();
+        for (name, _) in P::REPORTS {
+            reports.push((*name, Text::new()?), GFP_KERNEL)?;
+        }
         Ok(Self {
             name,
             owns: P::OWNS,
@@ -149,6 +173,8 @@ impl Plugin {
             create: || Ok(KBox::new(P::default(), GFP_KERNEL)?),
             parameters,
             statistics,
+            files,
+            reports,
             decisions: Atomic::new(0),
         })
     }
@@ -176,6 +202,8 @@ impl Plugin {
         }
         let parameters = self.parameters.iter().map(|(field, _)| field.name);
         let statistics = self.statistics.iter().map(|(name, _)| *name);
+        let parameters = Iterator::chain(parameters, self.files.iter().map(|it| it.0.name));
+        let statistics = Iterator::chain(statistics, self.reports.iter().map(|it| it.0));
         usable([self.name, "none"].into_iter())
             && usable(Iterator::chain(parameters, ["stats"]))
             && usable(Iterator::chain(statistics, ["decisions"]))

@@ -5,7 +5,7 @@
 use crate::{
     counters::Counter,
     framework::Framework,
-    plugin::{Instance, Plugin},
+    plugin::{Edition, Instance, Plugin},
     refusal::{refusal, Outcome},
     tracker::{now_ns, tick_ns, Backlog, Seat, COUNTING, OWNS_MEMORY, STOP},
     world::{self, Tenure},
@@ -30,6 +30,10 @@ use kernel_ext::{
 pub(crate) const NICE: i8 = -20;
 /// A plugin is ejected after this many failed decisions in a row.
 const MOST_FAILURES: u32 = 3;
+/// After a decision, a change of runnable threads waits this long, and this many times as long
+/// as the decision took.
+const LEAST_CALM_NS: u64 = 10_000_000;
+const CALM_PER_WORK: u64 = 25;
 
 /// Sleeps for at least as long as the caller has run since `run_time_ns`, so that a storm of
 /// requests cannot take a whole CPU. Returns false if it was told to stop.
@@ -189,6 +193,7 @@ impl Run {
     fn decide_until_stopped(&self, instance: &mut dyn Instance) -> policy::Result {
         let counters = &self.framework.tracker.counters;
         let mut backlog = Backlog::default();
+        let mut editions = List::collect(self.plugin.files.iter().map(|_| Edition::default()))?;
         let mut failures = 0;
         // The first decision ends the window of the seat's previous plugin.
         let (mut window_start_ns, mut window_ends) = (now_ns(), true);
@@ -208,7 +213,8 @@ impl Run {
                     self.framework.world.lock().require(self.plugin.needs)?
                 }
                 Ok((values, dropped)) => {
-                    match self.decide(instance, &view, &values, &backlog, dropped) {
+                    let offered = self.offer_files(instance, &mut editions);
+                    match offered.and(self.decide(instance, &view, &values, &backlog, dropped)) {
                         Ok(()) => failures = 0,
                         Err(error) => {
                             counters.bump(Counter::FailedDecisions);
@@ -222,15 +228,45 @@ impl Run {
             }
             drop(view);
 
-            if !rest(self.doorbell(), run_time_ns) {
-                return Ok(());
-            }
-            let left_ns = (window_start_ns + self.plugin.period_ns()).saturating_sub(now_ns());
-            match self.doorbell().wait(u32::MAX, jiffies(left_ns)) {
+            match self.await_reasons(run_time_ns, window_start_ns) {
                 reasons if reasons & STOP != 0 => return Ok(()),
                 reasons => window_ends = reasons == 0,
             }
         }
+    }
+
+    /// Sleeps until the next decision is due, after one that began at `run_time_ns`. Returns what
+    /// rang the doorbell, which is nothing if the window has ended.
+    fn await_reasons(&self, run_time_ns: u64, window_start_ns: u64) -> u32 {
+        let worked_ns = current!().run_time_ns().saturating_sub(run_time_ns);
+        let calm_end_ns = now_ns() + (worked_ns * CALM_PER_WORK).max(LEAST_CALM_NS);
+        if !rest(self.doorbell(), run_time_ns) {
+            return STOP;
+        }
+        let end_ns = window_start_ns + self.plugin.period_ns();
+        let wait_until = |time_ns: u64, reasons| {
+            (self.doorbell()).wait(reasons, jiffies(time_ns.saturating_sub(now_ns())))
+        };
+        let runnable = Subscriptions::RUNNABLE.0;
+        let reasons = match wait_until(calm_end_ns.min(end_ns), !runnable) {
+            0 if calm_end_ns < end_ns => return wait_until(end_ns, u32::MAX),
+            reasons => reasons,
+        };
+        // The coming decision sees those changes too.
+        self.doorbell().wait(runnable, 0);
+        reasons
+    }
+
+    /// Passes on the text files that differ from the `editions` that the plugin has taken.
+    fn offer_files(&self, instance: &mut dyn Instance, editions: &mut [Edition]) -> policy::Result {
+        for ((file, text), taken) in self.plugin.files.iter().zip(editions) {
+            let latest = text.get();
+            if !latest.is(taken) {
+                instance.on_file(file.name, latest.text())?;
+                *taken = latest;
+            }
+        }
+        Ok(())
     }
 
     /// Gathers the input of a decision. Returns the parameters and the number of lost events.
@@ -274,8 +310,13 @@ impl Run {
         let mut plan = Plan::default();
         instance.decide(view, values, &mut plan)?;
         plan.check(view, self.plugin.owns)?;
+        if plan.wants_follow_up() {
+            self.doorbell().ring(Subscriptions::RUNNABLE.0);
+        }
         self.framework.world.lock().apply(self.seat(), plan);
-        instance.publish(&self.plugin.statistics);
+        if instance.publish(&self.plugin).is_err() {
+            (self.framework.tracker.counters).bump(Counter::FailedAllocations);
+        }
         self.plugin.decisions.add(1, Relaxed);
         Ok(())
     }

@@ -87,14 +87,26 @@ fn add_value(
 fn add_setting(
     directory: &mut Directory,
     framework: &Arc<Framework>,
-    (name, access): (&'static str, Access),
+    file: (&'static str, Access),
     show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
     store: impl Fn(&Arc<Framework>, &str) -> Outcome + Send + Sync + 'static,
 ) -> Result {
+    let store =
+        move |framework: &Arc<Framework>, bytes: &[u8]| store(framework, input::text(bytes)?);
+    add_raw_setting(directory, framework, file, show, store)
+}
+
+/// The same for a `store` that takes the bytes as they come.
+fn add_raw_setting(
+    directory: &mut Directory,
+    framework: &Arc<Framework>,
+    (name, access): (&'static str, Access),
+    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+    store: impl Fn(&Arc<Framework>, &[u8]) -> Outcome + Send + Sync + 'static,
+) -> Result {
     let (reader, writer) = (framework.clone(), framework.clone());
     let store = move |bytes: &[u8]| {
-        let stored = input::text(bytes).and_then(|text| store(&writer, text));
-        stored.map_err(|reason| {
+        store(&writer, bytes).map_err(|reason| {
             *writer.last_error.lock() = Some(refusal!(reason.errno, "{name}: {reason}"));
             reason.errno
         })

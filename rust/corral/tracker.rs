@@ -23,7 +23,7 @@ use crate::{
     counters::Counters,
     hardware::{meter::Meter, ports::Ports},
 };
-use corral_policy::{CoreType, CpuSet, EventKind, ThreadId};
+use corral_policy::{CoreType, CpuSet, EventKind, Subscriptions, ThreadId};
 use kernel::{
     alloc::Flags,
     cpu::CpuId,
@@ -128,6 +128,7 @@ impl Tracker {
         let last_thread = state.account.as_ref().is_some_and(|left| left.leave());
         if state.runnable {
             state.account.iter().for_each(|a| a.count_runnable(false));
+            self.subscribers.notify(Subscriptions::RUNNABLE);
         }
         self.emit(thread, &state, EventKind::Free { last_thread });
         let left = state.account.take();
@@ -157,6 +158,7 @@ impl Tracker {
             account.count_runnable(true);
         }
         state.account = Some(account);
+        self.subscribers.notify(Subscriptions::RUNNABLE);
         self.emit(thread, state, EventKind::Fork { new_application });
     }
 
@@ -167,6 +169,7 @@ impl Tracker {
         }
         if let Some(account) = &state.account {
             account.count_runnable(runnable);
+            self.subscribers.notify(Subscriptions::RUNNABLE);
         }
         let kind = match runnable {
             true => EventKind::Active,

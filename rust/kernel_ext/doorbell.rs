@@ -6,7 +6,10 @@ use crate::bindings;
 use kernel::{
     container_of,
     prelude::*,
-    sync::atomic::{Atomic, Full, Relaxed},
+    sync::{
+        atomic::{Atomic, Full, Relaxed},
+        barrier::smp_mb,
+    },
     time::Jiffies,
     types::Opaque,
 };
@@ -42,6 +45,11 @@ impl Doorbell {
 
     /// Sets `reasons`. What the caller wrote before is visible to whoever takes them.
     pub fn ring(&self, reasons: u32) {
+        // Pairs with the update in `wait`. Reading first keeps frequent ringers off the cache line.
+        smp_mb(Full);
+        if self.reasons.load(Relaxed) & reasons == reasons {
+            return;
+        }
         if self.update(|word| word | reasons) & reasons != reasons {
             // SAFETY: The work is initialised, and `drop` waits for it.
             unsafe { bindings::irq_work_queue(self.work.get()) };

@@ -19,6 +19,8 @@ impl Facilities {
     pub const BANDWIDTH_ALLOCATION: Self = Self(1 << 3);
     /// How much memory bandwidth an application uses.
     pub const BANDWIDTH_MONITORING: Self = Self(1 << 4);
+    /// Intel's classes of threads, and its score for each on each type of core.
+    pub const THREAD_DIRECTOR: Self = Self(1 << 5);
 
     /// Each facility and the name of its file.
     pub const NAMED: [(Self, &'static str); 5] = [

@@ -19,6 +19,7 @@
 #[cfg(not(MODULE))]
 extern crate alloc;
 
+pub mod aarr;
 mod activity;
 mod budget;
 mod cache;
@@ -35,6 +36,7 @@ mod facility;
 pub mod fair;
 mod fixed;
 mod hints;
+pub mod hsp;
 mod learn;
 mod lease;
 pub mod lfoc;
@@ -48,7 +50,9 @@ mod policy;
 mod profile;
 pub mod profiler;
 mod sample;
+mod seating;
 mod sites;
+pub mod speedup;
 mod table;
 pub mod topology;
 mod view;
@@ -66,20 +70,20 @@ pub use hints::{Beacon, Deadline, ProcessHints, ThreadHints};
 pub use list::List;
 pub use lookahead::lookahead;
 pub use partition::{Member, Partition};
-pub use plan::{Alarm, Grant, Plan};
-pub use policy::{Policy, Resources, Statistic};
+pub use plan::{Alarm, Grant, Plan, Sensors};
+pub use policy::{Flaw, Policy, Report, Resources, Statistic, TextFile};
 pub use profile::{Curve, Point, Profile};
 pub use sample::{Counting, Length, PerfEvent, Sample, Window};
 pub use table::{PerApplication, PerCache, PerGroup, PerThread, Table};
 pub use topology::{CoreType, Group, GroupId};
-pub use view::{Application, ApplicationId, Thread, ThreadId, View};
+pub use view::{Application, ApplicationId, ClassScores, Thread, ThreadId, View};
 
 /// All that a policy usually needs.
 pub mod prelude {
     pub use crate::{
         even_share, parameters, Alarm, Allotment, Application, Budget, Cache, Counting, Cpu,
         CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Length, List, PerApplication,
-        PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Resources, Result, Sample,
-        Statistic, Subscriptions, Thread, View, WayMask, Window,
+        PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Report, Resources, Result, Sample,
+        Statistic, Subscriptions, TextFile, Thread, View, WayMask, Window,
     };
 }

@@ -4,8 +4,8 @@
 
 use crate::table::{entry, find};
 use crate::{
-    Allotment, ApplicationId, CacheId, Cpu, CpuSet, Error, List, Resources, Result, ThreadId, View,
-    Window,
+    Allotment, ApplicationId, CacheId, Cpu, CpuSet, Error, List, PerfEvent, Resources, Result,
+    ThreadId, View, Window,
 };
 
 /// All that should hold until the next decision.
@@ -22,6 +22,17 @@ pub struct Plan {
     allotments: List<((ApplicationId, CacheId), Allotment)>,
     /// In order of application.
     windows: List<(ApplicationId, Option<Window>)>,
+    sensors: Sensors,
+    wants_follow_up: bool,
+}
+
+/// What a plan wants measured. The default is all the declared events, and no classes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sensors {
+    /// If set, the other declared events get no counter.
+    pub only_events: Option<&'static [PerfEvent]>,
+    /// Whether Thread Director is on.
+    pub thread_classes: bool,
 }
 
 /// What one application is given.
@@ -95,6 +106,32 @@ impl Plan {
         Ok(())
     }
 
+    /// Counts only `events` of those in [`crate::Policy::COUNTING`], which makes switches cheaper.
+    pub fn count_only(&mut self, events: &'static [PerfEvent]) {
+        self.sensors.only_events = Some(events);
+    }
+
+    /// Turns Thread Director on, if there is one, for [`crate::Sample::thread_class`] and
+    /// [`View::class_scores`].
+    pub fn classify_threads(&mut self) {
+        self.sensors.thread_classes = true;
+    }
+
+    /// What the plan wants measured.
+    pub fn sensors(&self) -> Sensors {
+        self.sensors
+    }
+
+    /// Asks for another decision, as soon as [`crate::Subscriptions::RUNNABLE`] would give one.
+    pub fn follow_up(&mut self) {
+        self.wants_follow_up = true;
+    }
+
+    /// Whether the plan asks for that.
+    pub fn wants_follow_up(&self) -> bool {
+        self.wants_follow_up
+    }
+
     /// What `application` may use of `cache`, if the plan limits that.
     pub fn allotment(&self, application: ApplicationId, cache: CacheId) -> Option<Allotment> {
         find(&self.allotments, (application, cache)).copied()
@@ -125,7 +162,7 @@ impl Plan {
 
     /// Checks that a policy which owns `owns` may ask for this plan when it sees `view`.
     pub fn check(&mut self, view: &View, owns: Resources) -> Result {
-        let known = |id| (view.applications.binary_search_by_key(&id, |it| it.id)).is_ok();
+        let known = |id| view.application(id).is_some();
         require(
             self.grants.iter().all(|(id, _)| known(*id))
                 && self.allotments().all(|(id, ..)| known(id))

@@ -5,6 +5,7 @@
 use crate::{
     parameters::Parameters, Budget, Counting, Event, Facilities, Plan, Result, Subscriptions, View,
 };
+use core::fmt;
 
 /// What a policy controls. Policies that own different resources run together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,39 @@ impl Resources {
 /// A figure that a policy `P` publishes: its name under `stats/`, and how to read it.
 pub type Statistic<P> = (&'static str, fn(&P) -> u64);
 
+/// Text that a policy `P` publishes: its name under `stats/`, and how to write it. It is cut
+/// after the last whole line that fits in [`TextFile::MOST_BYTES`].
+pub type Report<P> = (&'static str, fn(&P, &mut dyn fmt::Write) -> fmt::Result);
+
+/// A setting that is several lines of text, such as a model. Writing `none` empties it.
+#[derive(Clone, Copy, Debug)]
+pub struct TextFile {
+    /// Its file name.
+    pub name: &'static str,
+    /// Runs in the writer's thread. A flaw refuses the write, and the old text stays.
+    pub check: fn(&str) -> core::result::Result<(), Flaw>,
+}
+
+impl TextFile {
+    /// The most that one write to sysfs carries.
+    pub const MOST_BYTES: usize = 4095;
+}
+
+/// What is wrong with a text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    /// Counted from 1.
+    pub line: usize,
+    /// For `last_error`.
+    pub reason: &'static str,
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}", self.line, self.reason)
+    }
+}
+
 /// A scheduling policy.
 ///
 /// All methods run in the plugin's own thread, one at a time and with no lock held. A new value
@@ -47,11 +81,21 @@ pub trait Policy: Default + Send + 'static {
     const COUNTING: Counting = Counting::NONE;
     /// The figures it publishes after each decision.
     const STATISTICS: &'static [Statistic<Self>] = &[];
+    /// The texts it publishes then.
+    const REPORTS: &'static [Report<Self>] = &[];
+    /// Its settings that are texts; see [`Policy::on_file`].
+    const FILES: &'static [TextFile] = &[];
 
     /// Checks that the policy can work on this machine. An error refuses the activation.
     ///
     /// Threads that are managed already are in `view`; no fork event announces them.
     fn start(&mut self, _view: &View) -> Result {
+        Ok(())
+    }
+
+    /// Receives the checked text of one of [`Policy::FILES`] before the first decision that it
+    /// holds for, or `None` once it has been emptied. After an error it is offered again.
+    fn on_file(&mut self, _name: &str, _text: Option<&str>) -> Result {
         Ok(())
     }
 

@@ -82,7 +82,7 @@ impl Policy for Profiler {
         }
         self.cache_ways = view.caches.iter().map(|it| it.ways).min().unwrap_or(0);
         let id = ApplicationId(parameters.application);
-        let Some(measured) = view.applications.iter().find(|app| app.id == id) else {
+        let Some(measured) = view.application(id) else {
             return Ok(());
         };
 

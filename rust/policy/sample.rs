@@ -20,6 +20,12 @@ pub enum PerfEvent {
     Branches,
     /// Those that were mispredicted.
     BranchMisses,
+    /// Loads from the first-level data cache.
+    L1Loads,
+    /// Issue slots that the front end left empty; cycles, where the processor counts no slots.
+    FrontendStalls,
+    /// Issue slots or cycles in which the back end took nothing.
+    BackendStalls,
     /// An event of one processor model, as the number in `perf stat -e rNNN`.
     Raw(u64),
 }
@@ -110,6 +116,9 @@ pub struct Sample {
     pub tag: u32,
     /// The CPU time that it covers.
     pub run_time_ns: u64,
+    /// The class that Thread Director gave it at most ticks, if it gave a valid one. See
+    /// [`crate::Plan::classify_threads`].
+    pub thread_class: Option<u8>,
     /// What the policy declared for this type of core.
     pub events: &'static [PerfEvent],
     /// The count of each of `events`.
@@ -118,7 +127,7 @@ pub struct Sample {
 
 impl Sample {
     /// How many events a policy may declare for one type of core.
-    pub const MOST_EVENTS: usize = 8;
+    pub const MOST_EVENTS: usize = 10;
     /// The bytes that a miss brings from memory.
     pub const LINE_BYTES: u64 = 64;
 

@@ -3,7 +3,7 @@
 //! What a policy sees: a snapshot of the machine and its managed applications.
 
 use crate::{
-    Activity, Cache, Cpu, CpuSet, Facilities, Group, List, ProcessHints, Profile, Sample,
+    Activity, Cache, Cpu, CpuSet, Facilities, Fixed, Group, List, ProcessHints, Profile, Sample,
     ThreadHints,
 };
 
@@ -14,6 +14,15 @@ pub struct ApplicationId(pub u64);
 /// Names a thread. Unlike a tid, it survives `exec` and is never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadId(pub u64);
+
+/// How well Thread Director expects a class of threads to perform. 0 is no score.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClassScores {
+    /// On the best of the big cores.
+    pub big: u8,
+    /// On the best of the small ones.
+    pub small: u8,
+}
 
 /// The input of one decision.
 #[derive(Debug, Default)]
@@ -28,6 +37,12 @@ pub struct View {
     pub cpus: CpuSet,
     /// Those of them that are big.
     pub big_cpus: CpuSet,
+    /// Those that are slower even than the other small ones, such as cores outside the L3.
+    pub slow_cpus: CpuSet,
+    /// Those that share a core with a lower-numbered one of them.
+    pub sibling_cpus: CpuSet,
+    /// Thread Director's scores, by class. Empty unless [`crate::Plan::classify_threads`] is on.
+    pub class_scores: List<ClassScores>,
     /// The same CPUs, divided into groups.
     pub groups: List<Group>,
     /// The same CPUs by cache, in order of id. Empty without [`Facilities::CACHE_ALLOCATION`].
@@ -42,6 +57,12 @@ impl View {
     /// Every managed thread.
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
         self.applications.iter().flat_map(|app| &app.threads)
+    }
+
+    /// The application that `id` names.
+    pub fn application(&self, id: ApplicationId) -> Option<&Application> {
+        let index = self.applications.binary_search_by_key(&id, |it| it.id);
+        self.applications.get(index.ok()?)
     }
 
     /// The group that holds `cpu`. There is none if `cpu` is offline or not Corral's.
@@ -126,4 +147,6 @@ pub struct Thread {
     pub run_time_ns: u64,
     /// What it wrote to its slot in the page.
     pub hints: ThreadHints,
+    /// Its speedup factor, where an estimate comes from outside. Only a simulation has one.
+    pub speedup: Option<Fixed>,
 }

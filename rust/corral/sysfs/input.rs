@@ -13,14 +13,29 @@ use corral_policy::{
 use kernel::prelude::*;
 use kernel_ext::sysfs::MAX_BYTES;
 
-/// The value without the blanks around it. It is safe to print on a terminal.
-pub(super) fn text(bytes: &[u8]) -> Outcome<&str> {
+fn check_length(bytes: &[u8]) -> Outcome {
     if bytes.len() > MAX_BYTES {
         return Err(refusal!(
             E2BIG,
             "the value is longer than {MAX_BYTES} bytes"
         ));
     }
+    Ok(())
+}
+
+/// A value of several lines. It is safe to print on a terminal.
+pub(super) fn lines(bytes: &[u8]) -> Outcome<&str> {
+    check_length(bytes)?;
+    let is_printable = |line: &str| !line.contains(|it: char| it.is_control() && it != '\t');
+    match core::str::from_utf8(bytes) {
+        Ok(text) if text.lines().all(is_printable) => Ok(text),
+        _ => Err(refusal!(EINVAL, "the value is not lines of UTF-8 text")),
+    }
+}
+
+/// The value without the blanks around it. It is safe to print on a terminal.
+pub(super) fn text(bytes: &[u8]) -> Outcome<&str> {
+    check_length(bytes)?;
     match core::str::from_utf8(bytes.trim_ascii()) {
         Ok(text) if !text.contains(char::is_control) => Ok(text),
         _ => Err(refusal!(EINVAL, "the value is not one line of UTF-8 text")),

@@ -2,8 +2,12 @@
 
 //! `plugins/<name>/`: parameters and statistics.
 
-use super::{add_setting, input, settings::show_value};
-use crate::{framework::Framework, plugin::Plugin};
+use super::{add_raw_setting, add_setting, input, settings::show_value};
+use crate::{
+    framework::Framework,
+    plugin::{Edition, Plugin},
+    refusal::refusal,
+};
 use core::fmt::Write;
 use kernel::{
     prelude::*,
@@ -42,6 +46,10 @@ pub(crate) fn plugin_files(
         )?;
     }
 
+    for index in 0..plugin.files.len() {
+        add_text_file(&mut directory, framework, plugin, index)?;
+    }
+
     let mut stats = directory.child(c"stats", static_lock_class!())?;
     let reader = plugin.clone();
     stats.add_read_only("decisions", move |out| {
@@ -54,5 +62,45 @@ pub(crate) fn plugin_files(
             Ok(writeln!(out, "{}", value.load(Relaxed))?)
         })?;
     }
+    for (index, (name, _)) in plugin.reports.iter().enumerate() {
+        let reader = plugin.clone();
+        stats.add_read_only(name, move |out| {
+            let (_, report) = reader.reports.get(index).ok_or(ENOENT)?;
+            Ok(out.write_str(report.get().text().unwrap_or_default())?)
+        })?;
+    }
     Ok([stats, directory])
+}
+
+fn add_text_file(
+    directory: &mut Directory,
+    framework: &Arc<Framework>,
+    plugin: &Arc<Plugin>,
+    index: usize,
+) -> Result {
+    let (file, _) = *plugin.files.get(index).ok_or(ENOENT)?;
+    let (reader, writer) = (plugin.clone(), plugin.clone());
+    let show = move |_: &Framework, out: &mut dyn Write| {
+        let (_, text) = reader.files.get(index).ok_or(ENOENT)?;
+        Ok(out.write_str(text.get().text().unwrap_or("none\n"))?)
+    };
+    let store = move |framework: &Arc<Framework>, bytes: &[u8]| {
+        let (_, stored) = writer.files.get(index).ok_or(ENOENT)?;
+        let text = input::lines(bytes)?;
+        if text.trim_ascii() == "none" {
+            stored.set(Edition::default());
+        } else {
+            (file.check)(text).map_err(|flaw| refusal!(EINVAL, "{flaw}"))?;
+            stored.set(Edition::new(&|out| out.write_str(text))?);
+        }
+        framework.tracker.subscribers.notify_reconfigured();
+        Ok(())
+    };
+    add_raw_setting(
+        directory,
+        framework,
+        (file.name, Access::ReadWrite),
+        show,
+        store,
+    )
 }

@@ -71,6 +71,7 @@ impl Windows {
             core_type: meter.core_type,
             tag: sampling.window.tag,
             run_time_ns: open.run_time_ns,
+            thread_class: None,
             events: &[],
             counts: open.totals.map(|total| scaled(total, open.run_time_ns)),
         };

@@ -34,6 +34,7 @@ fn describe(thread: &ThreadEntry, usable: &CpuSet) -> Option<(ApplicationId, pol
         runnable: task.is_runnable() || task.is_unborn(),
         run_time_ns: task.run_time_ns(),
         hints: state.slot.as_ref().map(|it| it.hints()).unwrap_or_default(),
+        speedup: None,
     };
     Some((application, described))
 }

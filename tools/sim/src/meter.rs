@@ -83,6 +83,7 @@ impl Meter {
             thread: self.thread,
             core_type: CoreType::Big,
             tag: self.window.tag,
+            thread_class: None,
             run_time_ns: counts.run_time_ns as u64,
             events: self.events,
             counts: std::array::from_fn(|it| Some(count(self.events.get(it)?)?.round() as u64)),

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Text that passes between a plugin's thread and sysfs.
+
+use core::fmt;
+use corral_policy::TextFile;
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+
+/// One version of a text. No plugin code runs under the lock, so a reader takes a reference.
+#[derive(Clone, Default)]
+pub(crate) struct Edition(Option<Arc<KVec<u8>>>);
+
+impl Edition {
+    /// What `write` writes, up to the last whole line that fits in a file.
+    pub(crate) fn new(write: &dyn Fn(&mut dyn fmt::Write) -> fmt::Result) -> Result<Self> {
+        let mut page = Page(KVec::with_capacity(TextFile::MOST_BYTES, GFP_KERNEL)?);
+        if write(&mut page).is_err() {
+            let last_break = page.0.iter().rposition(|&byte| byte == b'\n');
+            page.0.truncate(last_break.map_or(0, |at| at + 1));
+        }
+        Ok(Self(Some(Arc::new(page.0, GFP_KERNEL)?)))
+    }
+
+    pub(crate) fn text(&self) -> Option<&str> {
+        core::str::from_utf8(self.0.as_ref()?).ok()
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+}
+
+struct Page(KVec<u8>);
+
+impl fmt::Write for Page {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > TextFile::MOST_BYTES {
+            return Err(fmt::Error);
+        }
+        (self.0.extend_from_slice(text.as_bytes(), GFP_KERNEL)).map_err(|_| fmt::Error)
+    }
+}
+
+/// The latest edition of a text.
+pub(crate) struct Text(Pin<KBox<Mutex<Edition>>>);
+
+impl Text {
+    // Not inlined, so that the lock's class stays in this module.
+    #[inline(never)]
+    pub(super) fn new() -> Result<Self> {
+        KBox::pin_init(new_mutex!(Edition::default()), GFP_KERNEL).map(Self)
+    }
+
+    pub(crate) fn get(&self) -> Edition {
+        self.0.lock().clone()
+    }
+
+    pub(crate) fn set(&self, edition: Edition) {
+        *self.0.lock() = edition;
+    }
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Which threads sit on which kind of core: the part that `hsp` and `aarr` have in common.
+//!
+//! A decision takes the [`Contender`]s from [`Seating::gather`], ranks them, has [`arrange`] seat
+//! them, and hands them back to [`Seating::commit`]. A thread is confined to all the CPUs of its
+//! tier, among which Linux balances.
+
+mod arrange;
+mod tiers;
+
+pub(crate) use arrange::arrange;
+pub(crate) use tiers::Tier;
+
+use crate::{prelude::*, ApplicationId};
+use tiers::Reach;
+
+/// A thread that ran for less than this part of the last window is a light one.
+const BUSY_SHARE: Fixed = Fixed::ratio(1, 4);
+
+/// A thread that wants a core now.
+pub(crate) struct Contender<'a> {
+    pub(crate) thread: &'a Thread,
+    pub(crate) application: ApplicationId,
+    pub(crate) tier: Tier,
+    pub(crate) reach: Reach,
+    /// The policy's order: the highest sit on the fastest cores.
+    pub(crate) rank: (Fixed, u8),
+    /// The policy keeps it out of swaps.
+    pub(crate) is_held: bool,
+    /// It has done more than wake for a moment, and so may take another's seat.
+    pub(crate) is_steady: bool,
+    /// Its CPU time since the last decision.
+    pub(crate) ran_ns: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Seating {
+    places: PerThread<Place>,
+    /// How often a thread that wanted a core has changed its tier.
+    pub(crate) moves: u64,
+}
+
+#[derive(Default)]
+struct Place {
+    /// Where the last plan seated it.
+    tier: Option<Tier>,
+    /// Its CPU time at the last decision, and at the start of the window.
+    run_time_ns: Option<u64>,
+    window_start_ns: u64,
+    /// What part of the last whole window it ran for.
+    share: Option<Fixed>,
+    was_runnable: bool,
+}
+
+impl Place {
+    /// Returns the thread's CPU time since the last decision.
+    fn follow(&mut self, thread: &Thread, view: &View) -> u64 {
+        let now_ns = thread.run_time_ns;
+        let Some(before_ns) = self.run_time_ns.replace(now_ns) else {
+            self.window_start_ns = now_ns;
+            return 0;
+        };
+        if view.window_ends {
+            let start_ns = core::mem::replace(&mut self.window_start_ns, now_ns);
+            let ran_ns = now_ns.saturating_sub(start_ns);
+            self.share = Some(Fixed::ratio(ran_ns, view.window_ns));
+        }
+        now_ns.saturating_sub(before_ns)
+    }
+}
+
+impl Seating {
+    /// The threads that want a core, by application. There are none with one kind of core.
+    pub(crate) fn gather<'a>(
+        &mut self,
+        view: &'a View,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result<List<Contender<'a>>> {
+        let mut contenders = List::new();
+        if view.big_cpus.is_empty() || view.big_cpus == view.cpus {
+            self.places = PerThread::default();
+            return Ok(contenders);
+        }
+        self.places.refresh(view)?;
+        for app in &view.applications {
+            budget.spend(app.threads.len())?;
+            for thread in &app.threads {
+                let place = self.places.entry(thread.id)?;
+                let ran_ns = place.follow(thread, view);
+                let seated = place.tier.take();
+                let was_runnable = core::mem::replace(&mut place.was_runnable, thread.runnable);
+                let is_busy = place.share.is_none_or(|share| share >= BUSY_SHARE);
+                // It may be at a barrier, and back before another thread could have moved in.
+                let pauses = !thread.runnable && seated.is_some() && is_busy && ran_ns > 0;
+                if !(thread.runnable || pauses) || thread.allowed.is_empty() {
+                    continue;
+                }
+                let is_steady = is_busy || was_runnable;
+                if pauses || !is_steady {
+                    plan.follow_up();
+                }
+                let own = match thread.movable {
+                    true => thread.allowed,
+                    false => CpuSet::from_iter([thread.cpu]),
+                };
+                let reach = Tier::within(&own, view);
+                let usual = [seated, Some(Tier::of(thread.cpu, view))];
+                let mut choices = Iterator::chain(usual.into_iter().flatten(), Tier::ALL);
+                let Some(tier) = choices.find(|&tier| reach.has(tier)) else {
+                    continue;
+                };
+                place.tier = Some(tier);
+                contenders.push(Contender {
+                    thread,
+                    application: app.id,
+                    tier,
+                    reach,
+                    rank: Default::default(),
+                    is_held: false,
+                    is_steady,
+                    ran_ns,
+                })?;
+            }
+        }
+        Ok(contenders)
+    }
+
+    /// Confines each contender to its tier.
+    ///
+    /// While the big cores are full, a thread that ran lately but sleeps now is kept off them, so
+    /// that it does not wake beside another. The rest are left to Linux.
+    pub(crate) fn commit(
+        &mut self,
+        view: &View,
+        contenders: &[Contender<'_>],
+        plan: &mut Plan,
+    ) -> Result {
+        for contender in contenders {
+            let place = self.places.entry(contender.thread.id)?;
+            let has_moved = place.tier.replace(contender.tier) != Some(contender.tier);
+            self.moves = self.moves.saturating_add(has_moved.into());
+            plan.confine_thread(contender.thread.id, contender.tier.cpus(view))?;
+        }
+        let on_big = contenders.iter().filter(|it| it.tier == Tier::Big).count();
+        if contenders.is_empty() || on_big < big_cores(view) as usize {
+            return Ok(());
+        }
+        let not_big = view.cpus.without(view.big_cpus);
+        for thread in view.threads().filter(|it| it.allowed.overlaps(&not_big)) {
+            let place = self.places.entry(thread.id)?;
+            let ran_lately =
+                place.share > Some(Fixed::ZERO) || thread.run_time_ns > place.window_start_ns;
+            if place.tier.is_none() && ran_lately {
+                plan.confine_thread(thread.id, not_big)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The number of big cores, not counting siblings.
+pub(crate) fn big_cores(view: &View) -> u32 {
+    view.big_cpus.without(view.sibling_cpus).count()
+}
