@@ -122,13 +122,13 @@ impl Arguments {
         let setup = self.setup();
         let blame = |workload, error| anyhow!("{}: {error}", self.place_of(workload));
         for workload in workloads {
-            let checked = setup.check(choice, &workload.profiles);
+            let checked = setup.check(choice, &workload.programs);
             checked.map_err(|error| blame(workload, error))?;
         }
         let mut seeds = fastrand::Rng::with_seed(setup.seed);
         let runs = workloads.iter().map(|workload| {
             let seed = seeds.u64(..);
-            let outcome = simulate(choice, &Setup { seed, ..setup }, &workload.profiles);
+            let outcome = simulate(choice, &Setup { seed, ..setup }, &workload.programs);
             Ok((workload, outcome.map_err(|error| blame(workload, error))?))
         });
         Ok(Report {

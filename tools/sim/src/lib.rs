@@ -21,6 +21,7 @@
 mod baselines;
 mod catalog;
 pub mod command;
+mod library;
 mod machine;
 mod meter;
 pub mod metrics;
@@ -32,12 +33,14 @@ mod seat;
 mod sheet;
 mod simulation;
 pub mod synthetic;
+pub mod traces;
 mod untrusted;
 pub mod workloads;
 mod world;
 
 pub use catalog::{Catalog, Choice};
 pub use corral_policy as policy;
+pub use library::Library;
 pub use seat::Record;
 pub use simulation::{simulate, Mode, Outcome, Program, Setup};
 

@@ -7,44 +7,29 @@ mod writer;
 
 pub use writer::{write, Measurement};
 
-use crate::{
-    sheet::{number, Row, Sheet, DELIMITERS},
-    untrusted::quoted,
-};
-use anyhow::{anyhow, Result};
+use crate::{sheet::Sheet, untrusted::quoted, Library};
+use anyhow::Result;
 use columns::{Columns, Entry};
 use corral_policy::Profile;
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, ops::Deref, path::Path};
 
 /// The programs of one file, by name. There is at least one, and all have the same ways.
 #[derive(Debug)]
 pub struct Profiles {
-    by_name: BTreeMap<String, Profile>,
+    library: Library<Profile>,
     ways: u32,
     bandwidth_is_estimated: bool,
 }
 
+impl Deref for Profiles {
+    type Target = Library<Profile>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.library
+    }
+}
+
 impl Profiles {
-    /// The profile of the program `name`.
-    pub fn get(&self, name: &str) -> Result<&Profile> {
-        self.by_name.get(name).ok_or_else(|| {
-            let mut names = self.by_name.keys();
-            let similar = names.find(|it| it.eq_ignore_ascii_case(name));
-            let hint = similar.map_or(String::new(), |it| format!(", but {} has", quoted(it)));
-            anyhow!("{} has no profile{hint}", quoted(name))
-        })
-    }
-
-    /// Whether there is a program `name`.
-    pub fn contains(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
-    }
-
-    /// Every program, in order of name.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Profile)> + Clone {
-        self.by_name.iter().map(|(name, it)| (name.as_str(), it))
-    }
-
     /// The ways of the cache on which they were measured.
     pub fn ways(&self) -> u32 {
         self.ways
@@ -90,39 +75,20 @@ pub fn read(path: impl AsRef<Path>) -> Result<Profiles> {
         let profile = profile.map_err(|error| sheet.fault_at(line, error))?;
         by_name.insert(name.clone(), profile);
     }
+    let noun = "profile";
     Ok(Profiles {
-        by_name,
+        library: Library { by_name, noun },
         ways,
         bandwidth_is_estimated: all_rows().any(|(_, it)| it.bandwidth_is_estimated),
     })
 }
 
 fn entries(sheet: &Sheet) -> Result<Vec<(usize, Entry)>> {
-    let has_header = |&delimiter: &u8| sheet.rows(delimiter).any(|it| Columns::is_header(&it));
-    let Some(delimiter) = DELIMITERS.into_iter().find(has_header) else {
-        return Err(match sheet.rows(b',').next() {
-            Some(row) => sheet.fault_at(row.line, "no header with BENCH and NR_WAYS was found"),
-            None => sheet.fault("it is empty"),
-        });
-    };
-
-    // Whatever is above the first header is a title. A later header is that of a joined file.
-    let mut tables = Vec::<(Columns, Vec<Row>)>::new();
-    for row in sheet.rows(delimiter) {
-        sheet.check_quotes(&row)?;
-        if Columns::is_header(&row) {
-            let columns = Columns::of(&row).map_err(|cause| sheet.fault_at(row.line, cause))?;
-            tables.push((columns, Vec::new()));
-        } else if let Some((columns, rows)) = tables.last_mut() {
-            rows.extend((!columns.is_comment(&row)).then_some(row));
-        }
-    }
-
     let mut entries = Vec::new();
-    for (columns, rows) in &tables {
-        let mark = number::decimal_mark(rows.iter().map(|row| columns.ipc(row)));
-        for row in rows {
-            let entry = columns.entry(row, mark);
+    for table in sheet.tables([columns::NAME, columns::WAYS, columns::IPC])? {
+        let columns = Columns::of(&table).map_err(|it| sheet.fault_at(table.header.line, it))?;
+        for row in &table.rows {
+            let entry = table.check_width(row).and_then(|()| columns.entry(row));
             entries.push((row.line, entry.map_err(|it| sheet.fault_at(row.line, it))?));
         }
     }

@@ -3,7 +3,10 @@
 //! CSV files as editors and spreadsheets save them.
 
 mod encoding;
-pub(crate) mod number;
+mod number;
+mod table;
+
+pub(crate) use table::{Column, Table};
 
 use crate::untrusted::{printable, quoted};
 use anyhow::{anyhow, Error, Result};

@@ -76,7 +76,7 @@ fn random_follows_its_seed() {
             seed,
             ..Setup::default()
         };
-        run("random", setup, &mix.profiles).programs
+        run("random", setup, &mix.programs).programs
     };
     assert_eq!(mapping(1), mapping(1));
     assert_ne!(mapping(1), mapping(2));

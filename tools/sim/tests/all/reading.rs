@@ -5,7 +5,9 @@
 use crate::{assert_near, synthetic, SYNTHETIC};
 use corral_sim::{
     profiles::{self, Measurement},
-    synthetic, workloads,
+    synthetic,
+    traces::{self, Estimates},
+    workloads,
 };
 use std::{fs, path::Path, process, thread};
 
@@ -179,4 +181,56 @@ fn broken_workloads_get_a_line_and_a_cause() {
         let error = read_mixes(text).unwrap_err();
         assert!(error.starts_with(expected), "{error}");
     }
+}
+
+/// The factor and the estimate of each window of the program `a`.
+fn read_trace(text: &str, estimates: Estimates) -> Result<Vec<(f64, f64)>, String> {
+    let traces = read(text, |path| traces::read(path, estimates))?;
+    let windows = traces.get("a").unwrap().iter();
+    Ok(windows.map(|it| (it.factor, it.estimate)).collect())
+}
+
+#[test]
+fn traces_are_read_in_any_order_and_need_only_the_chosen_estimates() {
+    for text in [
+        "bench,window,sf_observed,sf_big_model\na,0,1.5,2\na,1,1.125,3\nb,0,1,1",
+        "SF big model;Window;sf_thread_director;sf_observed;BENCH\n3;2;?;1,125;a\n2;1;;1,5;a",
+        "Title\nbench,window,sf_observed,sf_big_model\na,1,1.125,3\n# remark\n\
+         window,bench,sf_big_model,sf_observed\n0,a,2,1.5",
+    ] {
+        let trace = read_trace(text, Estimates::Model);
+        assert_eq!(trace, Ok(vec![(1.5, 2.0), (1.125, 3.0)]), "{text}");
+    }
+    let trace = read_trace("bench,window,sf_observed\na,0,2", Estimates::Observed);
+    assert_eq!(trace, Ok(vec![(2.0, 2.0)]));
+}
+
+#[test]
+fn a_broken_trace_is_refused_with_its_line_and_cause() {
+    for (rows, expected) in [
+        ("", ": it has a header but no rows"),
+        (
+            "a,0,1\na,2,1",
+            "3: \"a\" has window 2, but is missing window 1",
+        ),
+        (
+            "a,0,1\nb,1,1",
+            "3: \"b\" has window 1, but is missing window 0",
+        ),
+        ("a,5,1", "2: \"a\" has window 5, but is missing window 1"),
+        (
+            "a,0,1\na,0,2",
+            "3: \"a\" with window 0 is a duplicate of line 2",
+        ),
+        ("a,0.5,1", "2: window 0.5 is not a whole number"),
+        ("a,0,0", "2: sf_observed \"0\" is not from 0.01 to 100"),
+        ("a,0,NaN", "2: sf_observed has no value"),
+        ("a,0,1,5", "2: the header has 3 cells, but this row has 4"),
+    ] {
+        let text = format!("bench,window,sf_observed\n{rows}");
+        let error = read_trace(&text, Estimates::Observed).unwrap_err();
+        assert_eq!(error.trim_start_matches(", line "), expected);
+    }
+    let error = read_trace("bench,window,sf_observed\na,0,1", Estimates::Td).unwrap_err();
+    assert_eq!(error, ", line 1: the column sf_thread_director is missing");
 }

@@ -118,11 +118,11 @@ fn draw(profiles: &Profiles, count: usize) -> Result<Vec<Workload<'_>>> {
     let mixes = (1..=count).map(|line| {
         rng.shuffle(&mut programs);
         let chosen = programs[..MIX_SIZE].iter();
-        let (names, profiles) = chosen.map(|&(name, it)| (name.to_owned(), it)).unzip();
+        let (names, programs) = chosen.map(|&(name, it)| (name.to_owned(), it)).unzip();
         Workload {
             line,
             names,
-            profiles,
+            programs,
         }
     });
     Ok(mixes.collect())

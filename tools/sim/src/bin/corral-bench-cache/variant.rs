@@ -67,8 +67,8 @@ impl Variant {
                     ..suite.setup
                 };
                 match self {
-                    Self::BestMapping => best_mapping(&choice, &setup, &mix.profiles),
-                    _ => simulate(&choice, &setup, &mix.profiles),
+                    Self::BestMapping => best_mapping(&choice, &setup, &mix.programs),
+                    _ => simulate(&choice, &setup, &mix.programs),
                 }
             });
             let outcomes: Result<_> = outcomes.collect();

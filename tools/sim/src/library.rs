@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The programs that a file describes.
+
+use crate::untrusted::quoted;
+use anyhow::{anyhow, Result};
+use std::collections::BTreeMap;
+
+/// A description `T` of each program, by name. There is at least one.
+#[derive(Debug)]
+pub struct Library<T> {
+    pub(crate) by_name: BTreeMap<String, T>,
+    /// What a `T` is called in an error.
+    pub(crate) noun: &'static str,
+}
+
+impl<T> Library<T> {
+    /// The description of the program `name`.
+    pub fn get(&self, name: &str) -> Result<&T> {
+        self.by_name.get(name).ok_or_else(|| {
+            let mut names = self.by_name.keys();
+            let similar = names.find(|it| it.eq_ignore_ascii_case(name));
+            let hint = similar.map_or(String::new(), |it| format!(", but {} has", quoted(it)));
+            anyhow!("{} has no {}{hint}", quoted(name), self.noun)
+        })
+    }
+
+    /// Whether there is a program `name`.
+    pub fn contains(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// Every program, in order of name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &T)> + Clone {
+        self.by_name.iter().map(|(name, it)| (name.as_str(), it))
+    }
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Rows under a header, whose columns are found by their titles.
+
+use super::{number, Row, Sheet, DELIMITERS};
+use crate::untrusted::quoted;
+use anyhow::{anyhow, bail, ensure, Result};
+use std::ops::RangeInclusive;
+
+const LONGEST_NAME: usize = 255;
+
+/// A header, and the rows down to the next.
+pub(crate) struct Table {
+    pub(crate) header: Row,
+    pub(crate) rows: Vec<Row>,
+}
+
+/// A column of a [`Table`].
+#[derive(Clone, Copy)]
+pub(crate) struct Column {
+    title: &'static str,
+    index: usize,
+}
+
+impl Sheet {
+    /// Its tables: several, if files were joined. Whatever is above the first is a title.
+    ///
+    /// `keys` are the titles of a program's name, of a whole number, and of a value. Two of them
+    /// make a header, so that an error can name the third.
+    pub(crate) fn tables(&self, keys: [&'static str; 3]) -> Result<Vec<Table>> {
+        let is_header = |row: &Row| {
+            let has = |title| row.cells.iter().any(|cell| is_title(cell, title));
+            keys.into_iter().filter(|&it| has(it)).count() >= 2
+        };
+        let has_header = |&delimiter: &u8| self.rows(delimiter).any(|it| is_header(&it));
+        let [name, number, _] = keys;
+        let Some(delimiter) = DELIMITERS.into_iter().find(has_header) else {
+            let cause = format!("no header with {name} and {number} was found");
+            return Err(match self.rows(b',').next() {
+                Some(row) => self.fault_at(row.line, cause),
+                None => self.fault("it is empty"),
+            });
+        };
+
+        let (mut tables, mut numbers) = (Vec::<Table>::new(), None);
+        for row in self.rows(delimiter) {
+            self.check_quotes(&row)?;
+            if is_header(&row) {
+                let (header, rows) = (row, Vec::new());
+                let table = Table { header, rows };
+                numbers = table.optional(number).ok().flatten();
+                tables.push(table);
+            } else if let Some(table) = tables.last_mut() {
+                let has_number = numbers.is_some_and(|it| it.cell(&row).parse::<u32>().is_ok());
+                let is_comment = row.starts_with_hash() && !has_number;
+                table.rows.extend((!is_comment).then_some(row));
+            }
+        }
+        Ok(tables)
+    }
+}
+
+impl Table {
+    pub(crate) fn optional(&self, title: &'static str) -> Result<Option<Column>> {
+        let cells = &self.header.cells;
+        let mut found = (0..cells.len()).filter(|&it| is_title(&cells[it], title));
+        let first = found.next();
+        ensure!(found.next().is_none(), "the column {title} appears twice");
+        Ok(first.map(|index| Column { title, index }))
+    }
+
+    pub(crate) fn required(&self, title: &'static str) -> Result<Column> {
+        let column = self.optional(title)?;
+        column.ok_or_else(|| anyhow!("the column {title} is missing"))
+    }
+
+    /// Refuses a row whose cells may have slipped into other columns.
+    pub(crate) fn check_width(&self, row: &Row) -> Result<()> {
+        let (titles, cells) = (&self.header.cells, &row.cells);
+        let count = titles.len() - titles.iter().rev().take_while(|it| it.is_empty()).count();
+        ensure!(
+            cells.len() >= count && cells[count..].iter().all(String::is_empty),
+            "the header has {count} cells, but this row has {}",
+            cells.len()
+        );
+        Ok(())
+    }
+
+    /// The decimal mark of `columns`, whose numbers must be below 1,000.
+    pub(crate) fn decimal_mark(&self, columns: &[Column]) -> char {
+        let cells = |column: Column| self.rows.iter().map(move |row| column.cell(row));
+        number::decimal_mark(columns.iter().copied().flat_map(cells))
+    }
+}
+
+impl Column {
+    fn cell(self, row: &Row) -> &str {
+        row.cells.get(self.index).map_or("", String::as_str)
+    }
+
+    /// The name of a program.
+    pub(crate) fn name(self, row: &Row) -> Result<String> {
+        let (title, name) = (self.title, self.cell(row));
+        ensure!(!name.is_empty(), "{title} has no value");
+        ensure!(
+            name.len() <= LONGEST_NAME,
+            "{title} is longer than {LONGEST_NAME} bytes"
+        );
+        Ok(name.into())
+    }
+
+    /// A number, unless the cell says that there is none. `mark` is the table's decimal mark.
+    pub(crate) fn optional_number(
+        self,
+        row: &Row,
+        range: RangeInclusive<f64>,
+        mark: char,
+    ) -> Result<Option<f64>> {
+        let (title, cell) = (self.title, self.cell(row));
+        if number::is_unknown(cell) {
+            return Ok(None);
+        }
+        let (least, most) = (range.start(), range.end());
+        match number::parse(cell, mark) {
+            Ok(value) if range.contains(&value) => Ok(Some(value)),
+            Ok(_) => bail!("{title} {} is not from {least} to {most}", quoted(cell)),
+            Err(cause) => bail!("{title} {} {cause}", quoted(cell)),
+        }
+    }
+
+    pub(crate) fn number(self, row: &Row, range: RangeInclusive<f64>, mark: char) -> Result<f64> {
+        let number = self.optional_number(row, range, mark)?;
+        number.ok_or_else(|| anyhow!("{} has no value", self.title))
+    }
+
+    pub(crate) fn whole(self, row: &Row, range: RangeInclusive<u32>, mark: char) -> Result<u32> {
+        let (title, (least, most)) = (self.title, range.into_inner());
+        let number = self.number(row, least.into()..=most.into(), mark)?;
+        ensure!(
+            number.fract() == 0.0,
+            "{title} {number} is not a whole number"
+        );
+        Ok(number as u32)
+    }
+}
+
+/// Ignores case, spaces and punctuation.
+fn is_title(cell: &str, title: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = char> + '_ {
+        let letters = text.chars().filter(|it| it.is_alphanumeric());
+        letters.map(|it| it.to_ascii_lowercase())
+    }
+    letters(cell).eq(letters(title))
+}
