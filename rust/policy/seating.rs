@@ -17,6 +17,13 @@ use tiers::Reach;
 
 /// A thread that ran for less than this part of the last window is a light one.
 const BUSY_SHARE: Fixed = Fixed::ratio(1, 4);
+/// A program sizes its pools by its affinity as it starts, so it is not confined before it has
+/// run for this long.
+const START_UP_NS: u64 = 100_000_000;
+
+fn is_starting(thread: &Thread) -> bool {
+    thread.is_main && thread.run_time_ns < START_UP_NS
+}
 
 /// A thread that wants a core now.
 pub(crate) struct Contender<'a> {
@@ -141,7 +148,10 @@ impl Seating {
             let place = self.places.entry(contender.thread.id)?;
             let has_moved = place.tier.replace(contender.tier) != Some(contender.tier);
             self.moves = self.moves.saturating_add(has_moved.into());
-            plan.confine_thread(contender.thread.id, contender.tier.cpus(view))?;
+            match is_starting(contender.thread) {
+                true => plan.follow_up(),
+                false => plan.confine_thread(contender.thread.id, contender.tier.cpus(view))?,
+            }
         }
         let on_big = contenders.iter().filter(|it| it.tier == Tier::Big).count();
         if contenders.is_empty() || on_big < big_cores(view) as usize {
@@ -152,7 +162,7 @@ impl Seating {
             let place = self.places.entry(thread.id)?;
             let ran_lately =
                 place.share > Some(Fixed::ZERO) || thread.run_time_ns > place.window_start_ns;
-            if place.tier.is_none() && ran_lately {
+            if place.tier.is_none() && ran_lately && !is_starting(thread) {
                 plan.confine_thread(thread.id, not_big)?;
             }
         }

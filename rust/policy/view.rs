@@ -135,6 +135,8 @@ pub struct Thread {
     pub id: ThreadId,
     /// Its process id in the initial namespace.
     pub pid: u32,
+    /// Whether it is the first thread of that process.
+    pub is_main: bool,
     /// Where it runs, or last ran.
     pub cpu: Cpu,
     /// The CPUs of [`View::cpus`] that its own affinity and cpuset allow.

@@ -9,11 +9,15 @@ mod capabilities;
 mod dc;
 mod elastic;
 mod fair;
+mod hsp;
+#[path = "../../rust/policy/tests/hybrid/mod.rs"]
+mod hybrid;
 mod lfoc;
 #[path = "../../rust/policy/tests/mix/mod.rs"]
 mod mix;
 #[path = "../../rust/policy/tests/scene/mod.rs"]
 mod scene;
+mod speedup;
 mod tasks;
 mod values;
 

@@ -28,6 +28,7 @@ fn describe(thread: &ThreadEntry, usable: &CpuSet) -> Option<(ApplicationId, pol
     let described = policy::Thread {
         id: thread.id,
         pid: task.tgid() as u32,
+        is_main: task.pid() == task.tgid(),
         cpu: Cpu::new(task.cpu())?,
         allowed: *state.affinity.own() & *usable,
         movable: task.is_movable(),

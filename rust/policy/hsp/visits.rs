@@ -15,6 +15,8 @@ const LONGEST_VISIT_NS: u64 = 500_000_000;
 const ROUTINE_INTERVALS: u64 = 4;
 /// One big core in this many may have a visitor at a time.
 const CORES_PER_VISIT: u32 = 4;
+/// What choosing one pair costs.
+const STEPS_PER_CONTENDER: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Visitor {
@@ -54,7 +56,13 @@ impl Hsp {
         };
         let under_way = held(true).max(held(false));
         for _ in under_way..big_cores(view).div_ceil(CORES_PER_VISIT) {
-            budget.spend(contenders.len().saturating_mul(4))?;
+            // Visits can wait, so on a crowded machine fewer begin.
+            if budget
+                .spend(contenders.len().saturating_mul(STEPS_PER_CONTENDER))
+                .is_err()
+            {
+                break;
+            }
             let Some(pair) = self.choose_pair(contenders, view.now_ns, visit_ms) else {
                 break;
             };

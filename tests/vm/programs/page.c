@@ -163,6 +163,29 @@ static void use_slots(const char *unused)
 	}
 }
 
+static void *spin_with_priority(void *priority)
+{
+	int slot = ioctl(device, CORRAL_IOC_CLAIM_SLOT);
+
+	EXPECT(slot >= 0);
+	slots[slot].big_core_priority = (long)priority;
+	EXPECT(!ioctl(device, CORRAL_IOC_NOTIFY));
+	for (;;)
+		asm volatile("");
+	return NULL;
+}
+
+/* Four busy threads, whose priorities rise in the order of their creation. */
+static void spin_ranked(const char *unused)
+{
+	pthread_t thread;
+
+	attach_malleable(NULL);
+	for (long priority = 1; priority < 4; priority++)
+		EXPECT(!pthread_create(&thread, NULL, spin_with_priority, (void *)priority));
+	spin_with_priority(NULL);
+}
+
 /* Expects to be confined to CPU 0 of 4. */
 static void own_affinity(const char *unused)
 {
@@ -217,6 +240,7 @@ int main(int argc, char **argv)
 		{ "count", count_applications },
 		{ "misuse", misuse },
 		{ "slots", use_slots },
+		{ "ranked", spin_ranked },
 		{ "own-affinity", own_affinity },
 		{ "exaggerate", exaggerate },
 		{ "scribble", scribble },

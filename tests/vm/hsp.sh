@@ -1,0 +1,77 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# corral_hsp and corral_aarr with real threads, on two big and two small cores with no counters.
+# guest: --machine quad
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+. tests/vm/lib.sh
+
+start() {
+	put big_cpus 0-1
+	modprobe "corral_$1"
+}
+
+# The CPU list of each thread of a process, in the order of their creation.
+seats_of() {
+	local task tasks=("/proc/$1"/task/*)
+	for task in $(printf '%s\n' "${tasks[@]##*/}" | sort -n); do cpus_of "$task"; done | paste -sd ' '
+}
+sorted_seats_of() { seats_of "$1" | tr ' ' '\n' | sort | paste -sd ' '; }
+
+test_a_sequential_program_goes_first_and_its_core_is_refilled_without_a_period() {
+	start hsp
+	# Twice the patience of `eventually`, so no period ends during this test.
+	put plugins/hsp/period_ms 60000
+	spawn_attached parallel test-tasks spinners 3
+	eventually is '0-1 0-1 2-3' sorted_seats_of "$parallel"
+	spawn_attached sequential test-tasks spinners 1
+	eventually is 0-1 cpus_of "$sequential"
+	eventually is '0-1 2-3 2-3' sorted_seats_of "$parallel"
+	is 'none: there are no counters' get plugins/hsp/stats/estimator
+	eventually grep -qx "$sequential big 1.50 1.50" "$SYS/plugins/hsp/stats/threads"
+
+	kill -STOP "$sequential"
+	eventually is '0-1 0-1 2-3' sorted_seats_of "$parallel"
+	kill -CONT "$sequential"
+	eventually is '0-1 2-3 2-3' sorted_seats_of "$parallel"
+	kill "$sequential"
+	eventually is '0-1 0-1 2-3' sorted_seats_of "$parallel"
+	rmmod corral_hsp
+	is 0-3 cpus_of_all "$parallel"
+}
+
+test_priorities_decide_within_an_application() {
+	start hsp
+	spawn ranked test-page ranked
+	eventually is '2-3 2-3 0-1 0-1' seats_of "$ranked"
+	put big_cpus 3
+	eventually is '0-2 0-2 0-2 3' seats_of "$ranked"
+	put big_cpus auto
+	eventually is 0-3 cpus_of_all "$ranked"
+	eventually is 'none: every core is big' get plugins/hsp/stats/estimator
+}
+
+test_aarr_takes_turns() {
+	start aarr
+	spawn_attached busy test-tasks spinners 4
+	for seat in 2-3 0-1 2-3; do
+		eventually is "$seat" cpus_of "$busy"
+	done
+}
+
+test_a_damaged_model_is_refused_and_the_old_one_stays() {
+	local model=$'corral-speedup-model 1\nbig 1.5\nipc 2 0.5\nsmall 1.5\nchecksum none'
+	start hsp
+	is none get plugins/hsp/model
+	cat <<<"$model" >"$SYS/plugins/hsp/model"
+	refused plugins/hsp/model "${model/none/7}" Invalid 'line 5: the checksum does not match'
+	refused plugins/hsp/model "${model%checksum*}" Invalid 'line 4: the model ends before'
+	refused plugins/hsp/model "${model/model 1/model 2}" Invalid 'only version 1'
+	refused plugins/hsp/model "${model/ipc/$'\e[2J'}" Invalid 'not lines of UTF-8 text'
+	refused plugins/hsp/model "$(printf '%5000s' '')$model" 'too long' 'longer than 4095'
+	is "$model" get plugins/hsp/model
+	await_decision hsp
+	put plugins/hsp/model none
+	is none get plugins/hsp/model
+}
+
+run_tests
