@@ -67,17 +67,8 @@ impl Policy for DivideAndContent {
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS;
     const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
     const COUNTING: Counting = learn::COUNTING;
-    const STATISTICS: &'static [Statistic<Self>] = &[
-        ("migrations", |this| this.homes.migrations),
-        ("samplings", |this| this.learner.figures.samplings),
-        ("aborted_samplings", |this| {
-            this.learner.figures.aborted_samplings
-        }),
-        ("light", |this| this.learner.figures.light),
-        ("streaming", |this| this.learner.figures.streaming),
-        ("sensitive", |this| this.learner.figures.sensitive),
-        ("unclassified", |this| this.learner.figures.unclassified),
-    ];
+    const STATISTICS: &'static [Statistic<Self>] =
+        learn::statistics![("migrations", |this| this.homes.migrations),];
 
     fn decide(
         &mut self,

@@ -81,7 +81,7 @@ impl Policy for Fair {
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS;
     const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
     const COUNTING: Counting = learn::COUNTING;
-    const STATISTICS: &'static [Statistic<Self>] = &[
+    const STATISTICS: &'static [Statistic<Self>] = learn::statistics![
         ("migrations", |this| this.homes.migrations),
         ("searches", |this| this.searches),
         ("changes", |this| this.changes),
@@ -89,14 +89,6 @@ impl Policy for Fair {
         ("predicted_unfairness_permille", |this| {
             this.standing.unfairness.of(1000)
         }),
-        ("samplings", |this| this.learner.figures.samplings),
-        ("aborted_samplings", |this| {
-            this.learner.figures.aborted_samplings
-        }),
-        ("light", |this| this.learner.figures.light),
-        ("streaming", |this| this.learner.figures.streaming),
-        ("sensitive", |this| this.learner.figures.sensitive),
-        ("unclassified", |this| this.learner.figures.unclassified),
     ];
 
     fn decide(

@@ -79,6 +79,22 @@ pub(crate) struct Figures {
     pub(crate) unclassified: u64,
 }
 
+/// The statistics of a policy with a field `learner`: its own, and then the [`Figures`].
+macro_rules! statistics {
+    ($($own:expr),* $(,)?) => {
+        &[
+            $($own,)*
+            ("samplings", |this| this.learner.figures.samplings),
+            ("aborted_samplings", |this| this.learner.figures.aborted_samplings),
+            ("light", |this| this.learner.figures.light),
+            ("streaming", |this| this.learner.figures.streaming),
+            ("sensitive", |this| this.learner.figures.sensitive),
+            ("unclassified", |this| this.learner.figures.unclassified),
+        ]
+    };
+}
+pub(crate) use statistics;
+
 #[derive(Default)]
 pub(crate) struct Learner {
     records: PerApplication<Record>,
