@@ -9,6 +9,7 @@ mod demo;
 mod elastic;
 mod inputs;
 mod job;
+mod loads;
 mod mix;
 mod outputs;
 mod plugin;

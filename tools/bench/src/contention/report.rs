@@ -175,13 +175,14 @@ pub(super) fn raw_runs(results: &Results) -> Value {
             .iter()
             .zip(&trial.outcome.programs)
             .map(|(name, it)| {
+                let place = trial.outcome.places.get(&it.pid);
                 json!({
                     "name": name,
                     "runs_s": it.seconds,
                     "cpu_share": it.cpu_share,
                     "waiting": it.waiting,
-                    "last_cache": it.place.map(|(cache, _)| cache),
-                    "last_mask": it.place.map(|(_, mask)| format!("{mask:x}")),
+                    "last_cache": place.map(|(cache, _)| cache),
+                    "last_mask": place.map(|(_, mask)| format!("{mask:x}")),
                 })
             });
         json!({
@@ -217,6 +218,7 @@ mod tests {
                 programs: Vec::new(),
                 seconds: 10.0,
                 migrations: 5,
+                places: BTreeMap::new(),
             },
         };
         let trials = [

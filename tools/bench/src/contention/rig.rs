@@ -4,47 +4,21 @@
 
 use super::mixes::Suite;
 use super::variant::{Variant, PEAK_MBPS, TOLD_THE_PEAK};
-use crate::cgroup::Cgroup;
-use crate::job::{self, Job, Program, Running};
-use crate::mix::{FULL_RUNS, PATIENCE};
+use crate::job;
+use crate::loads::{read, Load, Loads, Runs};
 use crate::plugin::{self, Echo, Plugin};
-use crate::stats::mean;
 use anyhow::{ensure, Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-const TESTBED: &str = "/sys/kernel/corral_testbed";
 pub const CACHES: usize = 2;
 const CPUS_PER_CACHE: usize = 4;
 const CPUS: usize = CACHES * CPUS_PER_CACHE;
-/// Each look at the programs takes a CPU from one of them.
-const POLL: Duration = Duration::from_millis(250);
 
 pub struct Rig<'a> {
     suite: &'a Suite,
     echo: Echo,
-    /// One for each program. They are removed before their parent.
-    cgroups: Vec<Cgroup>,
-    parent: Cgroup,
+    loads: Loads,
     plugins: Vec<Plugin>,
-}
-
-/// What one program did in a mix.
-pub struct Runs {
-    pub seconds: Vec<f64>,
-    /// Its CPU time and its time on a run queue, over the length of the mix.
-    pub cpu_share: f64,
-    pub waiting: f64,
-    /// Its cache and its mask at the end, if it was seen on a CPU.
-    pub place: Option<(u32, u32)>,
-}
-
-impl Runs {
-    pub fn mean_seconds(&self) -> f64 {
-        mean(&self.seconds)
-    }
 }
 
 pub struct Outcome {
@@ -52,13 +26,13 @@ pub struct Outcome {
     pub seconds: f64,
     /// From one cache to another, whoever made them.
     pub migrations: u64,
+    /// By pid, the cache and the mask at the end of each program that was seen on a CPU.
+    pub places: BTreeMap<u32, (u32, u32)>,
 }
 
 impl<'a> Rig<'a> {
     /// Loads the testbed with the suite's profiles, and moves into a scratch folder.
     pub fn new(suite: &'a Suite, echo: Echo) -> Result<Self> {
-        let cpus = thread::available_parallelism()?.get();
-        ensure!(cpus == CPUS, "this needs {CPUS} CPUs, and has {cpus}");
         plugin::ensure_absent()?;
         let ways = format!("ways={}", suite.profiles.ways());
         let peak = format!("peak_mbps={PEAK_MBPS}");
@@ -69,14 +43,10 @@ impl<'a> Rig<'a> {
             "this needs {CACHES} caches, and has {caches}"
         );
         echo.run(&["corral-testbed", "profiles", suite.source.file()])?;
-        crate::inputs::enter_scratch_folder()?;
-        let parent = Cgroup::new("mix")?;
-        let cgroups = (0..CPUS).map(|index| Cgroup::new(&format!("mix/{index}")));
         Ok(Self {
             suite,
             echo,
-            cgroups: cgroups.collect::<Result<_>>()?,
-            parent,
+            loads: Loads::new(CPUS)?,
             plugins: Vec::new(),
         })
     }
@@ -93,8 +63,7 @@ impl<'a> Rig<'a> {
                 plugin.set("peak_mbps", &PEAK_MBPS.to_string())?;
             }
             if self.plugins.is_empty() {
-                self.echo
-                    .write("attach", &format!("{}/*", self.parent.path()))?;
+                self.echo.write("attach", &self.loads.rule())?;
             }
             self.plugins.push(plugin);
         }
@@ -110,10 +79,9 @@ impl<'a> Rig<'a> {
         plugin.with_context(|| format!("none of the variants has the plugin {name}"))
     }
 
-    fn program(&self, name: &str, options: &str) -> Result<Program> {
-        let instructions = self.suite.instructions(name)?;
-        let command = format!("corral-testbed run {name} -i {instructions} {options}");
-        Ok(Program::new("corral-testbed", &command))
+    fn loads<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<Vec<Load<'n>>> {
+        let load = |name: &'n String| Ok(Load(name, self.suite.instructions(name)?));
+        names.into_iter().map(load).collect()
     }
 
     /// The seconds of a run of each program, with a cache and its memory to itself.
@@ -121,107 +89,36 @@ impl<'a> Rig<'a> {
         &self,
         names: impl Iterator<Item = &'n String>,
     ) -> Result<BTreeMap<String, f64>> {
-        let mut seconds = BTreeMap::new();
-        for names in Vec::from_iter(BTreeSet::from_iter(names)).chunks(CACHES) {
-            let programs = names.iter().map(|name| self.program(name, "--runs 1"));
-            let programs = programs.collect::<Result<Vec<_>>>()?;
-            let mut jobs = self.jobs(&programs);
-            for (cache, job) in jobs.iter_mut().enumerate() {
-                job.cpus = Some(cache * CPUS_PER_CACHE..(cache + 1) * CPUS_PER_CACHE);
-            }
-            for (index, running) in start(&jobs)?.into_iter().enumerate() {
-                running.finish()?;
-                seconds.insert(names[index].clone(), mean(&finished_runs(index)?));
-            }
-        }
-        Ok(seconds)
-    }
-
-    fn jobs<'j>(&'j self, programs: &'j [Program]) -> Vec<Job<'j>> {
-        let pairs = programs.iter().zip(&self.cgroups);
-        pairs.map(|(it, cgroup)| Job::new(it, cgroup)).collect()
+        let loads = self.loads(BTreeSet::from_iter(names))?;
+        let caches = (0..CACHES).map(|it| it * CPUS_PER_CACHE..(it + 1) * CPUS_PER_CACHE);
+        let seconds = self.loads.alone(&loads, &Vec::from_iter(caches))?;
+        Ok(loads.iter().map(|it| it.0.into()).zip(seconds).collect())
     }
 
     /// Runs the programs `names` together, under plugins that know nothing of them yet.
     pub fn run(&self, variant: Variant, names: &[String]) -> Result<Outcome> {
-        let programs = names.iter().map(|name| self.program(name, "--repeat"));
-        let programs = programs.collect::<Result<Vec<_>>>()?;
-        for program in &programs {
-            self.echo
-                .show(&format!("guest# {} &", program.command.join(" ")));
+        let loads = self.loads(names)?;
+        for load in &loads {
+            let command = load.program("--repeat").command.join(" ");
+            self.echo.show(&format!("guest# {command} &"));
         }
         ensure!(read("pristine")? == "1", "a register was left changed");
         if variant != Variant::Stock {
             Echo::Off.write("plugin", &variant.plugins().join(" "))?;
         }
-        let outcome = watch(&self.jobs(&programs))?;
+        let migrations = || anyhow::Ok(read("migrations")?.parse::<u64>()?);
+        let before = migrations()?;
+        let at_the_end = |seconds| Ok((seconds, migrations()? - before, places()?));
+        let (programs, (seconds, migrations, places)) = self.loads.together(&loads, at_the_end)?;
         (variant.plugins().iter()).try_for_each(|name| self.plugin(name)?.ensure_running())?;
         Echo::Off.write("plugin", "none")?;
-        Ok(outcome)
+        Ok(Outcome {
+            programs,
+            seconds,
+            migrations,
+            places,
+        })
     }
-}
-
-fn read(file: &str) -> Result<String> {
-    let path = format!("{TESTBED}/{file}");
-    let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-    Ok(text.trim().into())
-}
-
-fn output(index: usize) -> PathBuf {
-    format!("runs{index}").into()
-}
-
-fn finished_runs(index: usize) -> Result<Vec<f64>> {
-    let text = fs::read_to_string(output(index))?;
-    let lines = text.split_inclusive('\n').filter(|it| it.ends_with('\n'));
-    lines.map(|line| Ok(line.trim().parse()?)).collect()
-}
-
-fn start<'j>(jobs: &'j [Job<'j>]) -> Result<Vec<Running<'j>>> {
-    let numbered = jobs.iter().enumerate();
-    numbered
-        .map(|(index, job)| job.start(&output(index)))
-        .collect()
-}
-
-/// Every run that counts has ended before any program is stopped, so all had their neighbours.
-fn watch(jobs: &[Job<'_>]) -> Result<Outcome> {
-    let migrations = || anyhow::Ok(read("migrations")?.parse::<u64>()?);
-    let (begin, migrations_before) = (Instant::now(), migrations()?);
-    let mut running = start(jobs)?;
-    for (index, program) in running.iter_mut().enumerate() {
-        while finished_runs(index)?.len() < FULL_RUNS {
-            ensure!(
-                begin.elapsed() < PATIENCE,
-                "the mix had not ended after {PATIENCE:?}"
-            );
-            program.ensure_alive()?;
-            thread::sleep(POLL);
-        }
-    }
-
-    let (seconds, migrations) = (
-        begin.elapsed().as_secs_f64(),
-        migrations()? - migrations_before,
-    );
-    let places = places()?;
-    let mut programs = Vec::new();
-    for (index, program) in running.iter_mut().enumerate() {
-        program.ensure_alive()?;
-        let so_far = program.so_far()?;
-        programs.push(Runs {
-            seconds: finished_runs(index)?,
-            cpu_share: so_far.cpu / so_far.wall,
-            waiting: so_far.waiting / so_far.wall,
-            place: places.get(&program.pid()).copied(),
-        });
-    }
-    running.into_iter().try_for_each(Running::kill)?;
-    Ok(Outcome {
-        programs,
-        seconds,
-        migrations,
-    })
 }
 
 /// The cache and the mask of each running thread. The reader takes one's CPU, so it looks twice.

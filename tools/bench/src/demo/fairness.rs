@@ -3,8 +3,9 @@
 //! The demo's second scene: eight programs on two modelled caches, without and with `fair`.
 
 use crate::contention::mixes::{Source, Suite, ALONE_SECONDS};
-use crate::contention::rig::{Outcome, Rig, Runs};
+use crate::contention::rig::{Outcome, Rig};
 use crate::contention::variant::Variant;
+use crate::loads::Runs;
 use crate::plugin::Echo;
 use anyhow::Result;
 use corral_sim::metrics::Metrics;
@@ -35,7 +36,7 @@ pub fn run() -> Result<()> {
     println!("  {:16}{:11}{columns:33}{columns}", "program", "class");
     for (index, name) in names.iter().enumerate() {
         let class = format!("{:?}", suite.class(name)?).to_lowercase();
-        let [without, with] = [&without, &with].map(|it| cells(&it.programs[index], ways));
+        let [without, with] = [&without, &with].map(|it| cells(it, index, ways));
         println!("  {name:16}{class:11}{without:33}{with}");
     }
     let [without, with] = [&without, &with].map(metrics);
@@ -60,11 +61,15 @@ fn metrics(outcome: &Outcome) -> Metrics {
     Metrics::of(&Vec::from_iter(outcome.programs.iter().map(slowdown)))
 }
 
-fn cells(runs: &Runs, ways: u32) -> String {
-    let place = runs.place.map_or("not on a CPU".into(), |(cache, mask)| {
-        let way = |way| if (mask >> way) & 1 == 1 { '#' } else { '.' };
-        format!("{cache:5}  {}", String::from_iter((0..ways).map(way)))
-    });
+fn cells(outcome: &Outcome, index: usize, ways: u32) -> String {
+    let runs = &outcome.programs[index];
+    let place = outcome
+        .places
+        .get(&runs.pid)
+        .map_or("not on a CPU".into(), |(cache, mask)| {
+            let way = |way| if (mask >> way) & 1 == 1 { '#' } else { '.' };
+            format!("{cache:5}  {}", String::from_iter((0..ways).map(way)))
+        });
     format!("{:8.2}  {place}", slowdown(runs))
 }
 
