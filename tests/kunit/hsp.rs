@@ -14,6 +14,7 @@ mod tests {
             ApplicationId, Facilities, Fixed, Policy, ProcessHints,
         },
     };
+    use kernel::alloc::{flags::GFP_KERNEL, KBox};
 
     fn machine<P: Policy>(big: u32, small: u32) -> KBox<Hybrid<P>> {
         KBox::new(Hybrid::new(big, small), GFP_KERNEL).unwrap()
