@@ -27,7 +27,7 @@ only_the_seed_changes_a_run() {
 # says STATUS MESSAGE OPTION...
 says() {
 	local output
-	output=$(sim "${@:3}" 2>&1)
+	output=$("${command:-sim}" "${@:3}" 2>&1)
 	[[ $? == "$1" && $output == *"$2"* ]] || { echo "${*:3}: $output" && false; }
 }
 
@@ -41,6 +41,27 @@ mistakes_are_named() {
 		says 1 "cannot write $work/a/b.svg" --policy none --plot "$work/a/b.svg" &&
 		says 2 'from 0 to 90' --policy none --noise NaN &&
 		says 2 --groups --policy none --groups 0
+}
+
+replay() { corralctl sim --sf-traces samples/traces/synthetic.csv --workloads samples/traces/mixes.csv "$@"; }
+
+better_estimates_give_more() {
+	local options=(--big 2 --small 2 --json)
+	{
+		replay "${options[@]}" --policy aarr && replay "${options[@]}" --policy hsp --estimates td &&
+			replay "${options[@]}" --policy hsp
+	} | jq -es '.[2].mean.asp > 1.2 * ([.[0, 1].mean.asp] | max) and all(.[].workloads[];
+		(.asp - ([.apps[].speedup - 1] | add) | fabs) < 1e-9
+		and (.antt - ([.apps[].slowdown] | add / 4) | fabs) < 1e-9)'
+}
+
+traces_and_profiles_do_not_mix() {
+	says 1 'hsp needs --sf-traces' --policy hsp &&
+		says 2 "cannot be used with '--big" --policy none --big 1 &&
+		command=replay says 2 '--small <N>' --policy hsp --big 1 &&
+		command=replay says 2 "cannot be used with '--online" --policy hsp --big 1 --small 1 --online &&
+		command=replay says 1 'lfoc needs --profiles' --policy lfoc --big 1 --small 1 &&
+		command=replay says 0 'estimator=td has no effect' --policy hsp --big 1 --small 1 --set estimator=td
 }
 
 names_and_inputs_are_safe() {
@@ -68,6 +89,8 @@ matches() {
 check "sim: the JSON has its keys" json_has_its_keys
 check "sim: only the seed changes an online run" only_the_seed_changes_a_run
 check "sim: mistakes are named" mistakes_are_named
+check "sim: on traces, better estimates give more" better_estimates_give_more
+check "sim: traces and profiles do not mix" traces_and_profiles_do_not_mix
 check "sim: names are escaped, and no input is overwritten" names_and_inputs_are_safe
 for case in small-streaming1{,-10000mbps}:{none,equal,ucp,lfoc} large-streaming2-76000mbps:{none,lfoc}; do
 	name="sim: ${case#*:} matches PBBCache's ${case%:*}"

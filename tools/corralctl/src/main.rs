@@ -23,7 +23,7 @@ enum Command {
     Run(run::Arguments),
     /// Show the plugin, the core groups and what each application was given
     Status(status::Arguments),
-    /// Predict how a policy shares cache and memory between profiled programs
+    /// Predict how a policy shares cache and memory, or big and small cores
     Sim(sim::Arguments),
     /// Measure a command with each number of cache ways, for `sim`
     Profile(profile::Arguments),

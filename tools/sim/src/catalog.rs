@@ -10,14 +10,23 @@ use crate::{
 };
 use anyhow::{anyhow, bail, ensure, Result};
 use corral_policy::{
+    aarr::Aarr,
     dc::DivideAndContent,
     dino::Dino,
     fair::Fair,
+    hsp::Hsp,
     lfoc::Lfoc,
     parameters::{Field, Kind, Parameters},
     Counting, Policy, Resources, Subscriptions,
 };
 use std::collections::BTreeSet;
+
+/// What describes the programs of a simulation.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Input {
+    Profiles,
+    Traces,
+}
 
 /// A policy without its type, and a value for each of its parameters.
 #[derive(Clone)]
@@ -28,6 +37,8 @@ pub(crate) struct Plugin {
     pub(crate) counting: Counting,
     /// `period_ms`, then the policy's own.
     pub(crate) parameters: Vec<(Field, u64)>,
+    /// The only input on which it has anything to decide, if that is known.
+    pub(crate) input: Option<Input>,
     /// Takes a seed.
     pub(crate) create: fn(u64) -> Box<dyn Instance>,
     /// It cannot learn, so it is told the curves even online.
@@ -50,10 +61,19 @@ impl Plugin {
             subscriptions: P::SUBSCRIPTIONS,
             counting: P::COUNTING,
             parameters: fields.map(|field| (*field, field.default)).collect(),
+            input: Some(Input::Profiles),
             create: |_| Box::new(P::default()),
             is_oracle: false,
             admits: |_, _| Ok(()),
         }
+    }
+
+    fn on(self, input: Option<Input>) -> Self {
+        Self { input, ..self }
+    }
+
+    pub(crate) fn period_ns(&self) -> u64 {
+        self.parameters[0].1 * 1_000_000
     }
 }
 
@@ -64,8 +84,16 @@ pub struct Catalog(Vec<Plugin>);
 #[derive(Clone)]
 pub struct Choice(pub(crate) Vec<Plugin>);
 
+impl Choice {
+    /// The shortest time between its periodic decisions, or a second if it makes none.
+    pub(crate) fn step_ns(&self) -> u64 {
+        let periods = self.0.iter().map(Plugin::period_ns);
+        periods.min().unwrap_or(1_000_000_000)
+    }
+}
+
 impl Catalog {
-    /// The baselines, and Corral's own policies for caches and memory.
+    /// The baselines, and Corral's own policies for caches, memory and types of core.
     pub fn builtin() -> Self {
         Self(vec![
             Plugin::new::<Equal>("equal"),
@@ -86,13 +114,15 @@ impl Catalog {
             Plugin::new::<DivideAndContent>("dc"),
             Plugin::new::<Dino>("dino"),
             Plugin::new::<Fair>("fair"),
+            Plugin::new::<Aarr>("aarr").on(Some(Input::Traces)),
+            Plugin::new::<Hsp>("hsp").on(Some(Input::Traces)),
         ])
     }
 
     /// Adds `P`, in place of any policy that has its `name`.
     pub fn with<P: Policy>(mut self, name: &'static str) -> Self {
         self.0.retain(|plugin| plugin.name != name);
-        self.0.push(Plugin::new::<P>(name));
+        self.0.push(Plugin::new::<P>(name).on(None));
         self
     }
 

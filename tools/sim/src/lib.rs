@@ -3,7 +3,7 @@
 //! Runs Corral's policies on profiles of programs. `Documentation/simulator.rst` is its manual.
 //!
 //! A policy gets real views and its plans are checked, as in the kernel. What the programs then
-//! do is predicted by [`corral_policy::contention`].
+//! do is predicted by [`corral_policy::contention`], or replayed from traces by [`hybrid`].
 //!
 //! ```
 //! use corral_sim::{profiles, simulate, Catalog, Setup};
@@ -19,8 +19,10 @@
 #![forbid(unsafe_code)]
 
 mod baselines;
+pub mod bench;
 mod catalog;
 pub mod command;
+pub mod hybrid;
 mod library;
 mod machine;
 mod meter;
@@ -34,7 +36,7 @@ mod sheet;
 mod simulation;
 pub mod synthetic;
 pub mod traces;
-mod untrusted;
+pub mod untrusted;
 pub mod workloads;
 mod world;
 

@@ -2,11 +2,12 @@
 
 //! The results of a file of workloads, for people and for programs.
 
+pub(crate) mod hybrid;
 pub(crate) mod json;
 pub(crate) mod plot;
 pub(crate) mod text;
 
-use crate::{metrics::Metrics, workloads::Workload, Mode, Outcome, Setup};
+use crate::{metrics::Metrics, workloads::Workload, Mode, Outcome, Record, Setup};
 
 pub(crate) struct Report<'a> {
     pub(crate) policy: &'a str,
@@ -24,9 +25,9 @@ struct Times {
 }
 
 impl Times {
-    fn of<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
+    fn of<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let (mut decisions, mut total_ns, mut longest_ns) = (0, 0, 0);
-        for record in outcomes.into_iter().flat_map(|it| &it.records) {
+        for record in records {
             decisions += record.decisions;
             total_ns += record.total_ns;
             longest_ns = longest_ns.max(record.longest_ns);
@@ -41,6 +42,10 @@ impl Times {
 impl Report<'_> {
     fn outcomes(&self) -> impl ExactSizeIterator<Item = &Outcome> + Clone {
         self.runs.iter().map(|(_, outcome)| outcome)
+    }
+
+    fn times(&self) -> Times {
+        Times::of(self.outcomes().flat_map(|it| &it.records))
     }
 
     fn mean(&self) -> Metrics {

@@ -5,11 +5,13 @@
 use crate::{catalog::Plugin, meter::Meter};
 use anyhow::{anyhow, ensure};
 use corral_policy::{
-    parameters::Parameters, Activity, ApplicationId, Budget, Event, EventKind, List, Plan, Policy,
-    Result, Subscriptions, ThreadId, View,
+    parameters::Parameters, Activity, Application, ApplicationId, Budget, Cpu, CpuSet, Event,
+    EventKind, List, Plan, Policy, Result, Subscriptions, Thread, ThreadId, View,
 };
 use std::{mem, time::Instant};
 
+/// A machine has been up for a while before a plugin is loaded.
+pub(crate) const START_NS: u64 = 3_600_000_000_000;
 /// A plugin is ejected after this many failed decisions in a row.
 const MOST_FAILURES: u32 = 3;
 /// This many events for each thread bring an early decision, as a half-full queue does.
@@ -63,6 +65,32 @@ pub struct Record {
 /// The ids of program number `index` and of its one thread.
 pub(crate) fn ids(index: usize) -> (ApplicationId, ThreadId) {
     (ApplicationId(index as u64 + 1), ThreadId(index as u64 + 1))
+}
+
+/// Program number `index` as a policy sees it: one thread that always runs, now on `cpu`.
+pub(crate) fn lone_thread(
+    index: usize,
+    cpu: Cpu,
+    allowed: CpuSet,
+    run_time_ns: u64,
+) -> Result<Application> {
+    let (id, thread) = ids(index);
+    let thread = Thread {
+        id: thread,
+        pid: thread.0 as u32,
+        cpu,
+        allowed,
+        movable: true,
+        runnable: true,
+        run_time_ns,
+        ..Thread::default()
+    };
+    Ok(Application {
+        id,
+        threads: List::collect([thread])?,
+        allowed,
+        ..Application::default()
+    })
 }
 
 pub(crate) struct Seat<'a> {
@@ -121,8 +149,7 @@ impl<'a> Seat<'a> {
     }
 
     fn window_ends(&self, now_ns: u64) -> bool {
-        let (_, period_ms) = self.plugin.parameters[0];
-        self.record.decisions == 0 || now_ns - self.window_start_ns >= period_ms * 1_000_000
+        self.record.decisions == 0 || now_ns - self.window_start_ns >= self.plugin.period_ns()
     }
 
     /// Adds its own window and samples to `view`, and lets it decide. Fails if it is ejected.

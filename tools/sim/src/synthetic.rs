@@ -5,6 +5,10 @@
 //! With `w` ways, a program has `always + reuse / (1 + (w / knee)^steepness)` misses per 1,000
 //! instructions, and each miss adds `stall` cycles to its `cpi`.
 
+mod traces;
+
+pub use traces::traces;
+
 use crate::{machine::WAY_BYTES, profiles::Measurement, CYCLES_PER_NS};
 use corral_policy::Sample;
 

@@ -3,13 +3,26 @@
 //! Shows text from a file without letting it control a terminal or a browser.
 
 /// `text` with each unprintable character as an escape.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
+    escaped(text.as_bytes(), &['"', '\'', '\\'])
+}
+
+/// The same for a `name` that any user can choose, and which need not be UTF-8. A backslash is
+/// doubled, so that no name passes for another.
+pub fn printable_name(name: &[u8]) -> String {
+    escaped(name, &['"', '\''])
+}
+
+fn escaped(bytes: &[u8], kept: &[char]) -> String {
     let mut shown = String::new();
-    for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match kept.contains(&character) {
+                true => shown.push(character),
+                false => shown.extend(character.escape_debug()),
+            }
         }
+        shown.extend(chunk.invalid().escape_ascii().map(char::from));
     }
     shown
 }
@@ -24,7 +37,7 @@ pub(crate) fn shortened(text: &str, length: usize) -> String {
 }
 
 /// `text` for an error message.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     format!("\"{}\"", shortened(text, 60))
 }
 

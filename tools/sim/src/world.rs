@@ -7,13 +7,10 @@ use crate::{
     machine::{Behaviour, Machine, Place, WAY_BYTES},
     noise::Noise,
     scheduler,
-    seat::{ids, Seat},
+    seat::{ids, lone_thread, Seat, START_NS},
 };
 use anyhow::{anyhow, Result};
-use corral_policy::{Application, CacheId, CpuSet, EventKind, List, Profile, Thread, View};
-
-/// A machine has been up for a while before a plugin is loaded.
-const START_NS: u64 = 3_600_000_000_000;
+use corral_policy::{Application, CacheId, CpuSet, EventKind, Profile, View};
 
 /// Programs on a machine, and the policies that manage them.
 pub(crate) struct World<'a> {
@@ -91,27 +88,14 @@ impl<'a> World<'a> {
         let mut view = self.machine.view(tells_curves)?;
         view.now_ns = self.now_ns;
         for (index, behaviour) in self.behaviours.iter().enumerate() {
-            let (id, thread) = ids(index);
-            let thread = Thread {
-                id: thread,
-                pid: thread.0 as u32,
-                cpu: self.places[index].cpu,
-                allowed: view.cpus,
-                movable: true,
-                runnable: true,
-                run_time_ns: self.run_times_ns[index],
-                ..Thread::default()
-            };
+            let (cpu, run_time_ns) = (self.places[index].cpu, self.run_times_ns[index]);
             let occupancy = self.noise.blur(behaviour.occupied_ways * WAY_BYTES as f64);
             let profile = tells_curves.then(|| self.programs[index].try_clone());
             view.applications.push(Application {
-                id,
-                threads: List::collect([thread])?,
-                allowed: view.cpus,
                 occupancy_bytes: Some(occupancy as u64),
                 bandwidth_mbps: Some(self.noise.blur(behaviour.bandwidth_mbps).round() as u32),
                 profile: profile.transpose()?,
-                ..Application::default()
+                ..lone_thread(index, cpu, view.cpus, run_time_ns)?
             })?;
         }
         Ok(view)

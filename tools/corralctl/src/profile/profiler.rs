@@ -4,7 +4,7 @@
 
 use crate::{failure::warn, sysfs};
 use anyhow::{bail, ensure, Context, Result};
-use corral_sim::profiles::Measurement;
+use corral_sim::{policy::Sample, profiles::Measurement};
 use std::{
     os::unix::fs::MetadataExt,
     path::Path,
@@ -14,7 +14,6 @@ use std::{
 };
 
 const MODULE: &str = "corral_profiler";
-const LINE_BYTES: f64 = 64.0;
 
 /// Dropping it puts the plugins back as they were.
 pub(super) struct Profiler {
@@ -109,7 +108,7 @@ impl Profiler {
             references_per_kiloinstruction: stated("references")?.map(|it| 1e3 * it / instructions),
             misses_per_kiloinstruction: 1e3 * misses / instructions,
             occupancy_kb: stated("occupancy_bytes")?.map(|bytes| bytes / 1024.0),
-            bandwidth_mbps: Some(1e3 * misses * LINE_BYTES / total("run_time_ns")?),
+            bandwidth_mbps: Some(1e3 * misses * Sample::LINE_BYTES as f64 / total("run_time_ns")?),
         })
     }
 

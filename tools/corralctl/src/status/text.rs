@@ -8,6 +8,7 @@ use crate::{
     sysfs::{Group, ROOT},
 };
 use corral::Application;
+use corral_sim::untrusted::printable_name;
 use std::{array, os::unix::ffi::OsStrExt};
 
 pub(super) fn render(status: &Status) -> String {
@@ -30,7 +31,7 @@ fn summary(status: &Status) -> String {
         plugins => plugins.join(" "),
     };
     let state = match status.state.as_str() {
-        "failed" => format!("failed ({})", escape(status.last_exit.as_bytes())),
+        "failed" => format!("failed ({})", printable_name(status.last_exit.as_bytes())),
         state => state.into(),
     };
     let Status { scope, cpus, .. } = status;
@@ -77,7 +78,7 @@ fn application(application: &Application) -> [String; 7] {
     };
     [
         or_dash(application.pid),
-        escape(application.name.as_bytes()),
+        printable_name(application.name.as_bytes()),
         application.threads.to_string(),
         application.runnable.to_string(),
         or_dash(application.thread_target),
@@ -90,7 +91,7 @@ fn allotment(application: &Application) -> Option<[String; 6]> {
     let allotment = application.allotment?;
     Some([
         or_dash(application.pid),
-        escape(application.name.as_bytes()),
+        printable_name(application.name.as_bytes()),
         allotment.cache.to_string(),
         allotment.mask.count_ones().to_string(),
         format!("{:x}", allotment.mask),
@@ -100,21 +101,6 @@ fn allotment(application: &Application) -> Option<[String; 6]> {
 
 fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), |value| value.to_string())
-}
-
-/// Any user can name a process, and must not thereby control root's terminal.
-fn escape(name: &[u8]) -> String {
-    let mut escaped = String::new();
-    for chunk in name.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character {
-                '"' | '\'' => escaped.push(character),
-                _ => escaped.extend(character.escape_debug()),
-            }
-        }
-        escaped.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    escaped
 }
 
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

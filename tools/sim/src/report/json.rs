@@ -6,11 +6,13 @@ use super::{Report, Times};
 use crate::{metrics::Metrics, workloads::Workload, Mode, Outcome, Record};
 use serde_json::{json, Value};
 
+pub(super) const VERSION: u32 = 1;
+
 pub(crate) fn render(report: &Report) -> Value {
     let (setup, runs) = (&report.setup, report.runs.iter());
     let workloads = runs.map(|(it, outcome)| workload(it, outcome, report.shows_times));
     let mut object = json!({
-        "version": 1,
+        "version": VERSION,
         "evidence": "simulated",
         "policy": report.policy,
         "groups": setup.groups,
@@ -26,7 +28,7 @@ pub(crate) fn render(report: &Report) -> Value {
         "workloads": Vec::from_iter(workloads),
     });
     if report.shows_times {
-        object["decision_ns"] = times(Times::of(report.outcomes()));
+        object["decision_ns"] = times(report.times());
     }
     object
 }
@@ -49,12 +51,12 @@ fn workload(workload: &Workload, outcome: &Outcome, shows_times: bool) -> Value 
     object["settled"] = outcome.settled.into();
     object["policies"] = outcome.records.iter().map(policy).collect();
     if shows_times {
-        object["decision_ns"] = times(Times::of([outcome]));
+        object["decision_ns"] = times(Times::of(&outcome.records));
     }
     object
 }
 
-fn policy(record: &Record) -> Value {
+pub(super) fn policy(record: &Record) -> Value {
     json!({
         "name": record.name,
         "decisions": record.decisions,
@@ -63,7 +65,7 @@ fn policy(record: &Record) -> Value {
     })
 }
 
-fn metrics(metrics: &Metrics) -> Value {
+pub(super) fn metrics(metrics: &Metrics) -> Value {
     json!({
         "unfairness": metrics.unfairness,
         "stp": metrics.stp,
@@ -73,6 +75,6 @@ fn metrics(metrics: &Metrics) -> Value {
     })
 }
 
-fn times(times: Times) -> Value {
+pub(super) fn times(times: Times) -> Value {
     json!({"mean": times.mean_ns, "max": times.longest_ns})
 }

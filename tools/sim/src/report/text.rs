@@ -20,14 +20,15 @@ pub(crate) fn render(report: &Report) -> String {
         let (count, mean) = (report.runs.len(), figures(&report.mean()));
         paragraphs.push(format!("Mean of {count}: {mean}"));
     }
-    if report.shows_times {
-        let times = Times::of(report.outcomes());
-        paragraphs.push(format!(
-            "A decision took {} ns on average, and {} ns at most.",
-            times.mean_ns, times.longest_ns
-        ));
-    }
+    paragraphs.extend(report.shows_times.then(|| times(report.times())));
     paragraphs.join("\n\n")
+}
+
+pub(super) fn times(times: Times) -> String {
+    format!(
+        "A decision took {} ns on average, and {} ns at most.",
+        times.mean_ns, times.longest_ns
+    )
 }
 
 /// The name goes last, since its width on a terminal is not known.
@@ -51,7 +52,7 @@ fn table<'a>(workload: &'a Workload, outcome: &'a Outcome) -> impl Iterator<Item
     [titles].into_iter().chain(cells).map(row)
 }
 
-fn statistics(record: &Record) -> Option<String> {
+pub(super) fn statistics(record: &Record) -> Option<String> {
     let failures = Some(("failed decisions", record.failed_decisions)).filter(|it| it.1 > 0);
     let figures = record.statistics.iter().copied().chain(failures);
     let figures = Vec::from_iter(figures.map(|(name, value)| format!("{name} {value}")));

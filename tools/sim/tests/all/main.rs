@@ -4,6 +4,7 @@
 
 mod baselines;
 mod driving;
+mod hybrid;
 mod reading;
 
 use corral_sim::profiles::{self, Profiles};

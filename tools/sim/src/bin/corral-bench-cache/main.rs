@@ -4,16 +4,14 @@
 
 #![forbid(unsafe_code)]
 
-mod estimate;
-mod results;
 mod suite;
+mod table;
 mod variant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use corral_sim::profiles;
-use results::Results;
-use std::{fs, path::PathBuf};
+use corral_sim::{bench::Results, profiles};
+use std::path::PathBuf;
 
 /// Compares the policies for caches and memory on measured profiles, by simulation.
 #[derive(Parser)]
@@ -36,10 +34,8 @@ fn main() -> Result<()> {
     let mut results = Results::default();
     for suite in suite::all(&arguments.data, &profiles, random_mixes)? {
         let runs = suite.variants.iter().map(|it| it.run(&suite, draws));
-        println!(
-            "{}",
-            results.add(&suite, &runs.collect::<Result<Vec<_>>>()?)
-        );
+        let runs = runs.collect::<Result<Vec<_>>>()?;
+        println!("{}", table::add(&mut results, &suite, &runs));
     }
     println!(
         "Simulated. Means over the mixes, with 95% intervals. fair is scored by the model that it\n\
@@ -48,12 +44,5 @@ fn main() -> Result<()> {
         variant::NOISE_PERCENT
     );
 
-    if let Some(folder) = arguments.results {
-        fs::create_dir_all(&folder).with_context(|| format!("cannot make {folder:?}"))?;
-        for (name, text) in results.files() {
-            let path = folder.join(name);
-            fs::write(&path, text).with_context(|| format!("cannot write {path:?}"))?;
-        }
-    }
-    Ok(())
+    (arguments.results).map_or(Ok(()), |folder| results.write(&folder, "cache"))
 }

@@ -2,20 +2,20 @@
 
 //! A mean over mixes, and how far other mixes of the kind might move it.
 
-use corral_sim::metrics::mean;
+use crate::metrics::mean;
 use std::fmt;
 
 const RESAMPLES: usize = 10_000;
 
-pub struct Estimate {
-    pub mean: f64,
-    pub low: f64,
-    pub high: f64,
+pub(super) struct Estimate {
+    pub(super) mean: f64,
+    pub(super) low: f64,
+    pub(super) high: f64,
 }
 
 impl Estimate {
-    /// A 95% percentile bootstrap, since unfairness is far from normally distributed.
-    pub fn of(values: &[f64]) -> Self {
+    /// A 95% percentile bootstrap, since the figures are far from normally distributed.
+    pub(super) fn of(values: &[f64]) -> Self {
         let mut rng = fastrand::Rng::with_seed(0);
         let resample = |_| mean(values.iter().map(|_| values[rng.usize(..values.len())]));
         let mut means = Vec::from_iter((0..RESAMPLES).map(resample));

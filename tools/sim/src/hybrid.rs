@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Replays traces of speedup factors on big and small cores, under a policy, and scores the run.
+
+mod replay;
+mod world;
+
+use crate::{
+    catalog::Choice,
+    metrics::{mean, Metrics},
+    traces::Trace,
+    Record,
+};
+use anyhow::{ensure, Result};
+use corral_policy::Cpu;
+use world::World;
+
+/// Programs start again until each has run this often.
+const RUNS: u64 = 3;
+/// The most programs times decisions in one workload, which take about half a minute.
+const MOST_STEPS: f64 = 2e7;
+/// Replaying this many windows takes about as long as one such step.
+const WINDOWS_PER_STEP: f64 = 50.0;
+
+/// The machine, and what a trace does not say.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// How many big cores there are.
+    pub big: u32,
+    /// How many small ones.
+    pub small: u32,
+    /// How long a window of any program takes on a small core.
+    pub window_ms: u32,
+    /// The CPU time that a program loses when it changes its type of core.
+    pub migration_us: u32,
+}
+
+impl Setup {
+    /// 500 million instructions, at 5 a nanosecond.
+    pub const WINDOW_MS: u32 = 100;
+    /// Refilling a second-level cache of 1.25 MiB, at 25 ns for each line.
+    pub const MIGRATION_US: u32 = 500;
+
+    /// A machine with the default times.
+    pub fn new(big: u32, small: u32) -> Self {
+        Self {
+            big,
+            small,
+            window_ms: Self::WINDOW_MS,
+            migration_us: Self::MIGRATION_US,
+        }
+    }
+
+    /// Refuses a machine that cannot be.
+    pub fn check_machine(&self) -> Result<()> {
+        let (cores, most) = (self.big.saturating_add(self.small), Cpu::LIMIT);
+        ensure!(
+            (1..=most).contains(&cores),
+            "big and small cores must add up to between 1 and {most}, not {cores}"
+        );
+        ensure!(self.window_ms > 0, "a window must take some time");
+        Ok(())
+    }
+
+    /// Refuses at once what [`simulate`] would refuse for its size.
+    pub fn check(&self, choice: &Choice, programs: &[&Trace]) -> Result<()> {
+        self.check_machine()?;
+        ensure!(
+            !programs.is_empty() && programs.iter().all(|it| !it.is_empty()),
+            "a workload needs a program, and a program a window"
+        );
+        let (ns, period_ns) = (self.expected_ns(programs), choice.step_ns() as f64);
+        let windows = programs.iter().map(|trace| {
+            let fastest_run_ns = self.run_ns(trace, |factor| factor.max(1.0));
+            (ns + period_ns) / fastest_run_ns * trace.len() as f64
+        });
+        let steps = programs.len() as f64 * ns / period_ns;
+        let steps = steps + windows.sum::<f64>() / WINDOWS_PER_STEP;
+        ensure!(
+            steps <= MOST_STEPS,
+            "it would take {steps:.0} steps, and the limit is {MOST_STEPS}; use fewer programs, \
+             shorter traces or windows, or a longer period_ms"
+        );
+        Ok(())
+    }
+
+    /// How long the workload lasts at most, if the cores are shared evenly and moves are free.
+    fn expected_ns(&self, programs: &[&Trace]) -> f64 {
+        let sharers = programs.len().div_ceil((self.big + self.small) as usize);
+        let slowest_run_ns = |trace: &&Trace| self.run_ns(trace, |factor| factor.min(1.0));
+        let longest_ns = programs.iter().map(slowest_run_ns).fold(0.0, f64::max);
+        longest_ns * (RUNS * sharers as u64) as f64
+    }
+
+    /// The time of one run, given the speed in a window of each factor. That of a small core is 1.
+    fn run_ns(&self, trace: &Trace, speed: fn(f64) -> f64) -> f64 {
+        let times = trace.iter().map(|it| self.window_ns() / speed(it.factor));
+        times.sum()
+    }
+
+    fn window_ns(&self) -> f64 {
+        f64::from(self.window_ms) * 1e6
+    }
+}
+
+/// How one program fared.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Program {
+    /// How many runs it finished.
+    pub runs: u64,
+    /// The time of a run alone on a small core, over their mean time.
+    pub speedup: f64,
+    /// Their mean time over that of a run alone on a big core.
+    pub slowdown: f64,
+    /// The part of the whole workload's time for which it had a big core.
+    pub big_share: f64,
+    /// How often it changed its type of core.
+    pub migrations: u64,
+}
+
+/// How a workload fared.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// In the workload's order.
+    pub programs: Vec<Program>,
+    /// Aggregate speedup: the sum of what their speedups exceed 1 by.
+    pub asp: f64,
+    /// The figures for their slowdowns.
+    pub metrics: Metrics,
+    /// Its simulated length.
+    pub seconds: f64,
+    /// One for each policy.
+    pub records: Vec<Record>,
+}
+
+impl Outcome {
+    /// How often a program changed its type of core. A swap counts twice.
+    pub fn migrations(&self) -> u64 {
+        self.programs.iter().map(|it| it.migrations).sum()
+    }
+
+    /// The mean of the aggregate speedup and of the other figures over several workloads.
+    pub fn mean<'a>(all: impl ExactSizeIterator<Item = &'a Self> + Clone) -> (f64, Metrics) {
+        let asp = mean(all.clone().map(|it| it.asp));
+        (asp, Metrics::mean(all.map(|it| it.metrics)))
+    }
+}
+
+/// Runs `programs`, one thread each, under `choice`.
+pub fn simulate(choice: &Choice, setup: &Setup, programs: &[&Trace]) -> Result<Outcome> {
+    setup.check(choice, programs)?;
+    let step_ns = choice.step_ns();
+    let most_steps = 2.0 * MOST_STEPS / programs.len() as f64;
+    let deadline_ns = (100.0 * setup.expected_ns(programs)).min(most_steps * step_ns as f64);
+    let mut world = World::start(*setup, programs, choice)?;
+    while !world.step(step_ns)? {
+        ensure!(
+            (world.elapsed_ns as f64) < deadline_ns,
+            "a program had not run {RUNS} times after {} simulated seconds; the policy starves \
+             it, or migrations take all its time",
+            world.elapsed_ns / 1_000_000_000
+        );
+    }
+
+    let elapsed_ns = world.elapsed_ns as f64;
+    let programs = Vec::from_iter(world.replays.iter().map(|replay| {
+        let run_ns = replay.last_finish_ns as f64 / replay.runs as f64;
+        Program {
+            runs: replay.runs,
+            speedup: setup.run_ns(replay.trace, |_| 1.0) / run_ns,
+            slowdown: run_ns / setup.run_ns(replay.trace, |factor| factor),
+            big_share: replay.big_time_ns / elapsed_ns,
+            migrations: replay.migrations,
+        }
+    }));
+    Ok(Outcome {
+        asp: programs.iter().map(|it| it.speedup - 1.0).sum(),
+        metrics: Metrics::of(&Vec::from_iter(programs.iter().map(|it| it.slowdown))),
+        programs,
+        seconds: elapsed_ns / 1e9,
+        records: world.seats.into_iter().map(|it| it.finish()).collect(),
+    })
+}
