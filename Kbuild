@@ -12,7 +12,7 @@ dependents := $(plugins:%=rust/plugins/%.o) $(corral_partition-y)
 
 # Modules that only guests load.
 ifdef CORRAL_TESTS
-test_plugins := chaos events meter
+test_plugins := chaos events meter sensors
 obj-m += $(test_plugins:%=corral_test_%.o)
 $(foreach name,$(test_plugins),$(eval corral_test_$(name)-y := tests/vm/plugins/$(name).o))
 dependents += $(test_plugins:%=tests/vm/plugins/%.o)

@@ -9,6 +9,7 @@
 mod applications;
 mod classes;
 mod clients;
+mod directing;
 mod enforce;
 mod facilities;
 mod machine;
@@ -82,7 +83,7 @@ impl World {
     /// Tries again whatever was left undone.
     pub(crate) fn retry(&mut self) {
         self.unfinished = false;
-        if self.machine.rebuild(&self.tracker).is_err() {
+        if self.rebuild_machine().is_err() {
             self.out_of_memory();
         }
         self.follow_hardware();

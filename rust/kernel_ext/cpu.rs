@@ -49,6 +49,13 @@ pub fn is_isolated(cpu: CpuId) -> bool {
     unsafe { bindings::shim_cpu_isolated(cpu.as_u32()) }
 }
 
+/// The online CPUs that share the core of `cpu`, itself among them.
+pub fn siblings(cpu: CpuId) -> CpuBits {
+    // SAFETY: A possible CPU has a mask, which is never freed.
+    let read = || unsafe { read_mask(bindings::shim_cpu_sibling_mask(cpu.as_u32())) };
+    is_possible(cpu).then(read).unwrap_or_default()
+}
+
 /// Where a CPU is. This is known only once the CPU has been online.
 pub struct Topology {
     /// The id of its last-level cache, if the processor says.
@@ -57,8 +64,8 @@ pub struct Topology {
     pub node: Option<u32>,
     /// Its package.
     pub socket: u32,
-    /// Whether the processor calls it an efficiency or low-power core.
-    pub efficient: bool,
+    /// Its speed as the scheduler sees it; the fastest CPU has 1,024.
+    pub capacity: u32,
 }
 
 /// Looks up where `cpu` is.
@@ -71,7 +78,7 @@ pub fn topology(cpu: CpuId) -> Option<Topology> {
         cache: (raw.llc_id != BAD_APICID).then_some(raw.llc_id),
         node: raw.node.try_into().ok(),
         socket: raw.package_id,
-        efficient: raw.efficient,
+        capacity: raw.capacity,
     })
 }
 

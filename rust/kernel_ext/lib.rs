@@ -15,6 +15,7 @@ pub mod kthread;
 pub mod msr;
 pub mod percpu;
 pub mod perf;
+pub mod physical;
 pub mod raw_spinlock;
 pub mod sched_hooks;
 pub mod shared_memory;

@@ -11,6 +11,8 @@ use kernel::{cpu::CpuId, error::from_err_ptr, prelude::*};
 pub enum Event {
     /// A `PERF_COUNT_HW_*` number.
     Generic(u64),
+    /// A `PERF_COUNT_HW_CACHE_*` cache, operation and result, a byte each.
+    Cache(u64),
     /// A number that the CPU's own PMU understands.
     Raw(u64),
 }
@@ -43,12 +45,14 @@ unsafe impl Send for Counter {}
 
 impl Counter {
     const TYPE_HARDWARE: u32 = 0;
+    const TYPE_HW_CACHE: u32 = 3;
     const CYCLES: u64 = 0;
 
     /// Starts to count `event` on `cpu`.
     pub fn open(cpu: CpuId, event: Event) -> Result<Self> {
         match event {
             Event::Generic(number) => Self::create(cpu, Self::TYPE_HARDWARE, number, true),
+            Event::Cache(number) => Self::create(cpu, Self::TYPE_HW_CACHE, number, true),
             Event::Raw(number) => Self::create(cpu, Self::pmu_of(cpu)?, number, true),
         }
     }

@@ -23,12 +23,13 @@ impl Facilities {
     pub const THREAD_DIRECTOR: Self = Self(1 << 5);
 
     /// Each facility and the name of its file.
-    pub const NAMED: [(Self, &'static str); 5] = [
+    pub const NAMED: [(Self, &'static str); 6] = [
         (Self::COUNTERS, "counters"),
         (Self::CACHE_ALLOCATION, "cache_allocation"),
         (Self::CACHE_MONITORING, "cache_monitoring"),
         (Self::BANDWIDTH_ALLOCATION, "bandwidth_allocation"),
         (Self::BANDWIDTH_MONITORING, "bandwidth_monitoring"),
+        (Self::THREAD_DIRECTOR, "thread_director"),
     ];
 
     /// Both `self` and `other`.

@@ -4,6 +4,7 @@
 #include <linux/cpumask.h>
 #include <linux/percpu.h>
 #include <linux/sched/isolation.h>
+#include <linux/sched/topology.h>
 #include <linux/smp.h>
 #include <linux/topology.h>
 
@@ -24,6 +25,11 @@ const struct cpumask *shim_cpu_possible_mask(void)
 	return cpu_possible_mask;
 }
 
+const struct cpumask *shim_cpu_sibling_mask(unsigned int cpu)
+{
+	return topology_sibling_cpumask(cpu);
+}
+
 bool shim_cpu_isolated(unsigned int cpu)
 {
 	return !housekeeping_test_cpu(cpu, HK_TYPE_DOMAIN) ||
@@ -38,8 +44,7 @@ struct shim_cpu_topology shim_cpu_topology(unsigned int cpu)
 		.llc_id = topology->llc_id,
 		.package_id = topology->pkg_id,
 		.node = cpu_to_node(cpu),
-		.efficient = topology->cpu_type == TOPO_CPU_TYPE_EFFICIENCY ||
-			     topology->cpu_type == TOPO_CPU_TYPE_LOW_POWER,
+		.capacity = arch_scale_cpu_capacity(cpu),
 	};
 }
 

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Wrappers for the macros and structures of perf, CPUID and MSRs. */
+/* Wrappers for the macros and structures of perf, CPUID, MSRs and physical memory. */
 
+#include <linux/mm.h>
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
+#include <linux/uaccess.h>
 #include <asm/cpuid/api.h>
 
 #include "shim.h"
@@ -66,4 +68,11 @@ int shim_rdmsr(u32 msr, u64 *value)
 int shim_wrmsr(u32 msr, u64 value)
 {
 	return wrmsrq_safe(msr, value);
+}
+
+int shim_read_physical(u64 address, u64 *word)
+{
+	if (!page_is_ram(PHYS_PFN(address)))
+		return -EFAULT;
+	return copy_from_kernel_nofault(word, __va(address), sizeof(*word));
 }

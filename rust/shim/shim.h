@@ -61,12 +61,13 @@ struct shim_cpu_topology {
 	u32 llc_id;
 	u32 package_id;
 	int node;
-	bool efficient;
+	u32 capacity;
 };
 
 void shim_cpumask_read(const struct cpumask *mask, unsigned long *bits, unsigned int limit);
 const struct cpumask *shim_cpu_active_mask(void);
 const struct cpumask *shim_cpu_possible_mask(void);
+const struct cpumask *shim_cpu_sibling_mask(unsigned int cpu);
 bool shim_cpu_isolated(unsigned int cpu);
 struct shim_cpu_topology shim_cpu_topology(unsigned int cpu);
 int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
@@ -88,6 +89,7 @@ u64 shim_local_clock(void);
 void shim_cpuid(u32 leaf, u32 subleaf, u32 *words);
 int shim_rdmsr(u32 msr, u64 *value);
 int shim_wrmsr(u32 msr, u64 value);
+int shim_read_physical(u64 address, u64 *word);
 
 /* helpers.c */
 typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char *);

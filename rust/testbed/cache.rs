@@ -7,6 +7,7 @@
 
 use crate::{
     cpu::{Core, Occupant},
+    director::Package,
     monitor::Monitor,
     registers::{Controls, Limit},
     spec::Spec,
@@ -29,6 +30,7 @@ pub(crate) struct Cache {
     /// The time up to which everything has been counted.
     pub(crate) now_ns: u64,
     pub(crate) controls: Controls,
+    pub(crate) package: Package,
     pub(crate) monitors: KVVec<Monitor>,
     /// Like `tenants`, it has room for every CPU, and so never allocates.
     pub(crate) cores: KVVec<Core>,
@@ -44,6 +46,7 @@ impl Cache {
             id,
             now_ns,
             controls: Controls::new(spec),
+            package: Package::new(spec, id),
             monitors: KVVec::from_elem(Monitor::default(), spec.rmids as usize, GFP_KERNEL)?,
             cores: KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?,
             tenants: KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?,
@@ -123,7 +126,7 @@ impl Cache {
     /// The threads of a process that have one profile and one class are one tenant.
     fn gather_tenants(&mut self) {
         let identity = |core: &Core| {
-            let profile = Arc::as_ptr(&core.phase()?.profile);
+            let profile = Arc::as_ptr(&core.cached()?.profile);
             Some((core.progress()?.process, profile, core.class))
         };
         self.tenants.clear();
@@ -132,7 +135,7 @@ impl Cache {
             let sibling = earlier.iter().find(|it| identity(it) == identity(core));
             let tenant = sibling.and_then(|it| it.tenant).or_else(|| {
                 let ways = self.controls.mask(core.class);
-                let tenant = Tenant::new(core.phase()?.profile.clone(), 0, ways.into());
+                let tenant = Tenant::new(core.cached()?.profile.clone(), 0, ways.into());
                 self.tenants.push_within_capacity(tenant).ok()?;
                 Some(self.tenants.len() - 1)
             });
@@ -173,15 +176,19 @@ impl Cache {
         self.predict();
     }
 
-    /// Whether every register that affects a program has its reset value.
+    /// Whether every control register is as it was at load.
     pub(crate) fn is_pristine(&self) -> bool {
         self.controls == Controls::new(&self.spec)
-            && self.cores.iter().all(|it| it.class == 0 && it.rmid == 0)
+            && self.package.is_pristine(&self.spec, self.id)
+            && self
+                .cores
+                .iter()
+                .all(|it| it.class == 0 && it.rmid == 0 && !it.classifies)
     }
 }
 
 /// The SplitMix64 generator.
-fn split_mix(state: &mut u64) -> u64 {
+pub(crate) fn split_mix(state: &mut u64) -> u64 {
     *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
     let bits = (*state ^ (*state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -3,8 +3,9 @@
 //! One modelled core: who runs on it, how fast, and what it has counted.
 
 use crate::{
-    program::{Phase, Progress},
-    spec::Spec,
+    program::{Cached, Progress, Work},
+    spec::{Kind, Spec},
+    trace::Window,
 };
 use corral::policy::{contention::Tenant, Fixed, Profile, Sample};
 use kernel::sync::Arc;
@@ -36,6 +37,28 @@ pub(crate) struct Events<T> {
     pub(crate) cycles: T,
     pub(crate) references: T,
     pub(crate) misses: T,
+    pub(crate) loads: T,
+    pub(crate) branches: T,
+    pub(crate) branch_misses: T,
+    pub(crate) frontend_stalls: T,
+    pub(crate) backend_stalls: T,
+}
+
+impl Events<Fixed> {
+    /// Those of a program that follows no trace.
+    fn ordinary(instructions: Fixed, cycles: Fixed, references: Fixed, misses: Fixed) -> Self {
+        Self {
+            instructions,
+            cycles,
+            references,
+            misses,
+            loads: instructions / Fixed::whole(4),
+            branches: instructions / Fixed::whole(5),
+            branch_misses: instructions / Fixed::whole(250),
+            frontend_stalls: cycles / Fixed::whole(10),
+            backend_stalls: cycles / Fixed::whole(2),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -48,7 +71,10 @@ pub(crate) enum Occupant {
 
 #[derive(Default)]
 pub(crate) struct Core {
+    pub(crate) kind: Kind,
     pub(crate) online: bool,
+    /// Whether Thread Director is on for it.
+    pub(crate) classifies: bool,
     pub(crate) occupant: Occupant,
     /// The two halves of `PQR_ASSOC`.
     pub(crate) class: u32,
@@ -67,6 +93,13 @@ pub(crate) struct Core {
 }
 
 impl Core {
+    pub(crate) fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn progress(&self) -> Option<&Progress> {
         match &self.occupant {
             Occupant::Bound(progress) => Some(progress),
@@ -74,8 +107,19 @@ impl Core {
         }
     }
 
-    pub(crate) fn phase(&self) -> Option<&Phase> {
-        self.progress()?.phase()
+    /// The profile by which its occupant shares the L3.
+    pub(crate) fn cached(&self) -> Option<&Cached> {
+        match &self.progress()?.phase()?.work {
+            Work::Cached(cached) if self.kind != Kind::Slow => Some(cached),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn window(&self) -> Option<&Window> {
+        match &self.progress()?.phase()?.work {
+            Work::Cached(_) => None,
+            Work::Traced(window) => Some(window),
+        }
     }
 
     /// Sets the rates of an occupant that is no tenant.
@@ -84,11 +128,14 @@ impl Core {
             Occupant::Idle => Fixed::ZERO,
             _ => Fixed::ratio(spec.mhz.into(), 1000),
         };
-        self.per_ns = Events {
-            instructions: cycles * UNBOUND_IPC,
-            cycles,
-            references: cycles * UNBOUND_REFERENCES_PER_CYCLE,
-            misses: cycles * UNBOUND_MISSES_PER_CYCLE,
+        self.per_ns = match self.window() {
+            Some(window) => window.counts(self.kind, cycles),
+            None => Events::ordinary(
+                cycles * UNBOUND_IPC,
+                cycles,
+                cycles * UNBOUND_REFERENCES_PER_CYCLE,
+                cycles * UNBOUND_MISSES_PER_CYCLE,
+            ),
         };
         self.bytes_per_ns = self.per_ns.misses * Fixed::ratio(Sample::LINE_BYTES, 1);
         self.occupancy_bytes = 0;
@@ -96,7 +143,7 @@ impl Core {
 
     /// Sets the rates of one thread of `tenant`.
     pub(crate) fn set_rates(&mut self, spec: &Spec, tenant: &Tenant<Arc<Profile>>) {
-        let Some(phase) = self.phase() else { return };
+        let Some(phase) = self.cached() else { return };
         let (profile, ways) = (&tenant.profile, tenant.occupied_ways);
         let (thousand, threads) = (Fixed::whole(1000), Fixed::whole(tenant.threads));
         let cycles = Fixed::ratio(spec.mhz.into(), 1000);
@@ -104,12 +151,8 @@ impl Core {
         // A thread that waits for bandwidth misses as often for each instruction as before.
         let pace = profile.slowdown.between(ways) / tenant.slowdown;
         let misses = cycles * pace * profile.misses_per_kilocycle.between(ways) / thousand;
-        self.per_ns = Events {
-            instructions,
-            cycles,
-            references: (instructions * phase.references_per_instruction).max(misses),
-            misses,
-        };
+        let references = (instructions * phase.references_per_instruction).max(misses);
+        self.per_ns = Events::ordinary(instructions, cycles, references, misses);
         self.bytes_per_ns = tenant.bandwidth_mbps / threads / thousand;
         self.occupancy_bytes = (ways / threads).of(spec.way_bytes);
     }
@@ -143,6 +186,11 @@ impl Core {
         totals.cycles.add(per_ns.cycles, ns);
         totals.references.add(per_ns.references * misses, ns);
         totals.misses.add(per_ns.misses * misses, ns);
+        totals.loads.add(per_ns.loads * speed, ns);
+        totals.branches.add(per_ns.branches * speed, ns);
+        totals.branch_misses.add(per_ns.branch_misses * speed, ns);
+        totals.frontend_stalls.add(per_ns.frontend_stalls, ns);
+        totals.backend_stalls.add(per_ns.backend_stalls, ns);
         if let Occupant::Bound(progress) = &mut self.occupant {
             let retired = totals.instructions.count().wrapping_sub(before);
             progress.retired = progress.retired.saturating_add(retired);

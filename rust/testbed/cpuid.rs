@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The CPUID leaves that tell of caches, RDT and PQoS. All others read as zero.
+//! The CPUID leaves that tell of cores, caches, RDT and PQoS. All others read as zero.
 
 use crate::{
+    director,
     registers::{AMD_LIMIT_BITS, INTEL_MOST_DELAY},
     spec::{
-        Spec,
+        Kind, Spec,
         Vendor::{Amd, Intel},
     },
 };
@@ -14,21 +15,38 @@ use corral::policy::Sample;
 const DATA: u32 = 1;
 const CODE: u32 = 2;
 const UNIFIED: u32 = 3;
+const GOLDEN_COVE: u32 = 0x4000_0001;
+const GRACEMONT: u32 = 0x2000_0001;
+const PERFORMANCE_AND_EFFICIENCY: u32 = 3;
 
 fn bit(number: u32, set: bool) -> u32 {
     u32::from(set) << number
 }
 
-/// EAX, EBX, ECX and EDX.
-pub(crate) fn answer(spec: &Spec, leaf: u32, subleaf: u32) -> [u32; 4] {
+/// EAX, EBX, ECX and EDX on `cpu`.
+pub(crate) fn answer(spec: &Spec, cpu: u32, leaf: u32, subleaf: u32) -> [u32; 4] {
     let (monitors, masks, throttles) = (spec.rmids > 0, spec.masks > 0, spec.throttles > 0);
+    let (is_hybrid, kind) = (spec.big > 0, spec.kind(cpu));
     let word = |text: &[u8; 4]| u32::from_le_bytes(*text);
     match (spec.vendor, leaf, subleaf) {
-        (Intel, 0, _) => [0x16, word(b"Genu"), word(b"ntel"), word(b"ineI")],
+        (Intel, 0, _) => [0x20, word(b"Genu"), word(b"ntel"), word(b"ineI")],
         (Amd, 0, _) => [0x10, word(b"Auth"), word(b"cAMD"), word(b"enti")],
         // Zen 4.
         (Amd, 1, _) => [0x00a1_0f11, 0, 0, 0],
-        (Intel, 4, _) | (Amd, 0x8000_001d, _) => cache(spec, subleaf),
+        (Intel, 4, _) | (Amd, 0x8000_001d, _) => cache(spec, kind, subleaf),
+        (Intel, 6, _) if spec.thread_classes > 0 => {
+            let (pages, row) = (director::TABLE_PAGES - 1, director::row_of(spec, cpu));
+            let table = row << 16 | pages << 8 | PERFORMANCE_AND_EFFICIENCY;
+            [
+                bit(19, true) | bit(23, true),
+                0,
+                spec.thread_classes << 8,
+                table,
+            ]
+        }
+        (Intel, 0x1a, 0) if is_hybrid && kind == Kind::Big => [GOLDEN_COVE, 0, 0, 0],
+        (Intel, 0x1a, 0) if is_hybrid => [GRACEMONT, 0, 0, 0],
+        (Amd, 0x8000_0026, 0) if is_hybrid => [bit(30, true), (kind as u32) << 28, 0, 0],
         (_, 7, 0) => [0, bit(12, monitors) | bit(15, masks || throttles), 0, 0],
         (_, 0xf, 0) if monitors => [0, spec.rmids - 1, 0, bit(1, true)],
         (_, 0xf, 1) if monitors => {
@@ -47,7 +65,7 @@ pub(crate) fn answer(spec: &Spec, leaf: u32, subleaf: u32) -> [u32; 4] {
             [INTEL_MOST_DELAY - 1, 0, linear, spec.throttles - 1]
         }
         (Intel, 0x8000_0000, _) => [0x8000_0008, 0, 0, 0],
-        (Amd, 0x8000_0000, _) => [0x8000_0020, word(b"Auth"), word(b"cAMD"), word(b"enti")],
+        (Amd, 0x8000_0000, _) => [0x8000_0026, word(b"Auth"), word(b"cAMD"), word(b"enti")],
         (Amd, 0x8000_0008, _) => [0, bit(6, throttles), 0, 0],
         (Amd, 0x8000_0020, 0) => [0, bit(1, throttles), 0, 0],
         (Amd, 0x8000_0020, 1) if throttles => [AMD_LIMIT_BITS, 0, 0, spec.throttles - 1],
@@ -56,12 +74,12 @@ pub(crate) fn answer(spec: &Spec, leaf: u32, subleaf: u32) -> [u32; 4] {
 }
 
 /// The cache with that `index`, in the layout that both vendors use.
-fn cache(spec: &Spec, index: u32) -> [u32; 4] {
+fn cache(spec: &Spec, core: Kind, index: u32) -> [u32; 4] {
     let (kind, level, ways, sets) = match index {
         0 => (DATA, 1, 8, 64),
         1 => (CODE, 1, 8, 64),
         2 => (UNIFIED, 2, 16, 1024),
-        3 => (UNIFIED, 3, spec.ways, spec.way_bytes / Sample::LINE_BYTES),
+        3 if core != Kind::Slow => (UNIFIED, 3, spec.ways, spec.way_bytes / Sample::LINE_BYTES),
         _ => return [0; 4],
     };
     let shape = (ways - 1) << 22 | (Sample::LINE_BYTES as u32 - 1);

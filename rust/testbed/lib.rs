@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Modelled counters, RDT and PQoS for guests that have none; see `Documentation/testbed.rst`.
+//! Modelled counters, RDT, PQoS and hybrid cores for guests; see `Documentation/testbed.rst`.
 //!
 //! A `machine` has caches, and a `cache` has cores. What they count follows from the `program` of
 //! each running thread, from the `registers` and from the contention model of the policy crate.
@@ -13,6 +13,9 @@ mod bindings;
 mod cache;
 mod cpu;
 mod cpuid;
+mod director;
+mod events;
+mod library;
 mod machine;
 mod monitor;
 mod msr;
@@ -22,6 +25,7 @@ mod registers;
 mod resctrl;
 mod spec;
 mod sysfs;
+mod trace;
 
 use corral::hardware::StandIn;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
@@ -41,6 +45,11 @@ module! {
         amd: bool { default: false, description: "Have AMD's PQoS in place of Intel's RDT", },
         mhz: u32 { default: 2000, description: "Clock rate", },
         counters: u32 { default: 8, description: "Counters of each CPU; 0 for no PMU", },
+        big: u32 { default: 0, description: "How many of the first CPUs are big; 0 for all", },
+        slow: u32 { default: 0, description: "How many of the last CPUs are outside the L3", },
+        thread_classes: u32 { default: 4, description: "Thread Director's classes; 0 for none", },
+        hfi: u32 { default: 2, description: "Its table is 0 absent, 1 stopped or 2 running", },
+        zero_scores: bool { default: false, description: "Small cores score 0 in that table", },
         ways: u32 { default: 11, description: "Ways of each cache", },
         way_kb: u32 { default: 2560, description: "Size of a way in KiB", },
         classes: u32 { default: 16, description: "Classes of service", },

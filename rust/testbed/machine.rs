@@ -5,8 +5,10 @@
 use crate::{
     cache::Cache,
     cpu::{Core, Occupant},
-    cpuid, msr,
-    program::{Library, Progress, Refusal},
+    cpuid,
+    library::Library,
+    msr,
+    program::{Progress, Refusal},
     spec::Spec,
 };
 use corral::hardware::Processor;
@@ -134,7 +136,7 @@ impl Machine {
         };
         let core = {
             let cores = &mut cache.lock().cores;
-            cores.push_within_capacity(Core::default())?;
+            cores.push_within_capacity(Core::new(self.spec.kind(cpu.as_u32())))?;
             cores.len() - 1
         };
         let seat = self.seats.get(cpu).ok_or(ENODEV)?;
@@ -145,10 +147,11 @@ impl Machine {
     fn access<R>(
         &self,
         count: &Atomic<u64>,
+        register: u32,
         work: impl FnOnce(&mut Cache, usize) -> Result<R>,
     ) -> Result<R> {
         count.add(1, Relaxed);
-        if self.resctrl_mounted.load(Relaxed) {
+        if self.resctrl_mounted.load(Relaxed) && !msr::is_directors(&self.spec, register) {
             self.msr_while_mounted.add(1, Relaxed);
         }
         let outcome = self.local().ok_or(EIO).and_then(|seat| seat.with(work));
@@ -158,19 +161,25 @@ impl Machine {
 
 impl Processor for Machine {
     fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
-        cpuid::answer(&self.spec, leaf, subleaf)
+        cpuid::answer(&self.spec, CpuId::current().as_u32(), leaf, subleaf)
     }
 
     fn read_msr(&self, register: u32) -> Result<u64> {
-        self.access(&self.msr_reads, |cache, core| {
+        self.access(&self.msr_reads, register, |cache, core| {
             msr::read(cache, core, register)
         })
     }
 
     fn write_msr(&self, register: u32, value: u64) -> Result {
-        self.access(&self.msr_writes, |cache, core| {
+        self.access(&self.msr_writes, register, |cache, core| {
             msr::write(cache, core, register, value)
         })
+    }
+
+    fn read_memory(&self, address: u64) -> Result<u64> {
+        let read = |seat: &Seat| seat.with(|it, _| it.package.read_table(&self.spec, address));
+        let word = self.caches().find_map(read).ok_or(EFAULT);
+        word.inspect_err(|_| self.msr_refused.add(1, Relaxed))
     }
 }
 

@@ -4,8 +4,8 @@
 
 use crate::{
     cache::Cache,
-    monitor,
-    spec::{Spec, Vendor},
+    director, monitor,
+    spec::{Kind, Spec, Vendor},
 };
 use kernel::prelude::*;
 
@@ -27,26 +27,34 @@ enum Register {
     Throttle(u32),
 }
 
-fn decode(spec: &Spec, number: u32) -> Result<Register> {
+fn decode(spec: &Spec, kind: Kind, number: u32) -> Result<Register> {
     let first_throttle = match spec.vendor {
         Vendor::Intel => FIRST_INTEL_THROTTLE,
         Vendor::Amd => FIRST_AMD_THROTTLE,
     };
     let class = |first, count| number.checked_sub(first).filter(|&class| class < count);
     match number {
+        PQR_ASSOC if spec.rmids > 0 || spec.classes() > 0 => Ok(Register::Association),
+        _ if kind == Kind::Slow => Err(EIO),
         QM_EVTSEL if spec.rmids > 0 => Ok(Register::EventSelect),
         QM_CTR if spec.rmids > 0 => Ok(Register::Counter),
-        PQR_ASSOC if spec.rmids > 0 || spec.classes() > 0 => Ok(Register::Association),
         _ => (class(FIRST_MASK, spec.masks).map(Register::Mask))
             .or(class(first_throttle, spec.throttles).map(Register::Throttle))
             .ok_or(EIO),
     }
 }
 
+pub(crate) fn is_directors(spec: &Spec, number: u32) -> bool {
+    spec.thread_classes > 0 && director::REGISTERS.contains(&number)
+}
+
 /// `rdmsr` on one `core` of `cache`.
 pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
+    if is_directors(&cache.spec, number) {
+        return director::read(cache, core, number);
+    }
     let core = cache.cores.get(core).ok_or(EIO)?;
-    Ok(match decode(&cache.spec, number)? {
+    Ok(match decode(&cache.spec, core.kind, number)? {
         Register::EventSelect => core.event_select,
         Register::Counter => {
             let (rmid, event) = (core.event_select >> 32, core.event_select as u8);
@@ -63,8 +71,11 @@ pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
 
 /// `wrmsr` on one `core` of `cache`.
 pub(crate) fn write(cache: &mut Cache, core: usize, number: u32, value: u64) -> Result {
+    if is_directors(&cache.spec, number) {
+        return director::write(cache, core, number, value);
+    }
     let (spec, core) = (&cache.spec, cache.cores.get_mut(core).ok_or(EIO)?);
-    match decode(spec, number)? {
+    match decode(spec, core.kind, number)? {
         Register::EventSelect if value & !EVTSEL_FIELDS == 0 => {
             core.event_select = value;
             return Ok(());

@@ -1,61 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A perf PMU over the totals of the modelled cores. It counts, and never interrupts.
+//! Perf PMUs over the totals of the modelled cores. They count, and never interrupt.
 
 use crate::{
-    bindings::{self, perf_event, testbed_counter, testbed_request},
+    bindings::{self, perf_event, testbed_counter},
     cpu::Core,
+    events,
     machine::Machine,
-    spec::Vendor,
+    spec::{Kind, Spec},
 };
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
-// Events go by their numbers in `enum perf_hw_id`.
-const CYCLES: u32 = 0;
-const INSTRUCTIONS: u32 = 1;
-const REFERENCES: u32 = 2;
-const MISSES: u32 = 3;
-const BRANCHES: u32 = 4;
-
-/// The raw codes of the same events, in that order, and then of mispredicted branches.
-const INTEL_CODES: [u64; 6] = [0x003c, 0x00c0, 0x4f2e, 0x412e, 0x00c4, 0x00c5];
-const AMD_CODES: [u64; 6] = [0x0076, 0x00c0, 0x5e44, 0x4844, 0x00c2, 0x00c3];
-
-const INSTRUCTIONS_PER_BRANCH: u64 = 5;
-const INSTRUCTIONS_PER_MISPREDICTION: u64 = 250;
-
-fn total(core: &Core, kind: u32) -> u64 {
-    let instructions = core.totals.instructions.count();
-    match kind {
-        CYCLES => core.totals.cycles.count(),
-        INSTRUCTIONS => instructions,
-        REFERENCES => core.totals.references.count(),
-        MISSES => core.totals.misses.count(),
-        BRANCHES => instructions / INSTRUCTIONS_PER_BRANCH,
-        _ => instructions / INSTRUCTIONS_PER_MISPREDICTION,
-    }
+/// Whether the PMU for `small` cores, or else the first one, counts on `cpu`.
+fn serves(spec: &Spec, small: bool, cpu: u32) -> bool {
+    !spec.has_two_pmus() || small == (spec.kind(cpu) != Kind::Big)
 }
 
-/// The event that `request` asks for. `ENOENT` lets perf try its other PMUs.
-fn kind(vendor: Vendor, request: &testbed_request) -> Result<u32> {
-    let codes = match vendor {
-        Vendor::Intel => &INTEL_CODES,
-        Vendor::Amd => &AMD_CODES,
-    };
-    let is_asked_for = |&(kind, &code): &(u32, &u64)| {
-        (request.generic && request.config == kind.into())
-            || (request.raw && request.config == code)
-    };
-    let (kind, _) = (0..).zip(codes).find(is_asked_for).ok_or(ENOENT)?;
-    if vendor == Vendor::Amd && request.generic && kind == MISSES {
-        // These are the L2's misses.
-        return Ok(REFERENCES);
-    }
-    // The model knows no privilege levels, and counts everything as the user's.
-    match request.sampling || request.exclude_user {
-        true => Err(EOPNOTSUPP),
-        false => Ok(kind),
-    }
+/// # Safety
+///
+/// Only the shim may call this, for a registered PMU.
+unsafe extern "C" fn serves_cpu(small: bool, cpu: u32) -> bool {
+    // SAFETY: The PMU's data is the machine that its `Registration` keeps.
+    let machine = unsafe { &*bindings::testbed_pmu_data().cast::<Machine>() };
+    serves(&machine.spec, small, cpu)
 }
 
 /// An event, during a call of one of the PMU's methods.
@@ -72,9 +39,13 @@ impl Event<'_> {
     fn init(&self) -> Result {
         // SAFETY: The event is valid.
         let request = unsafe { bindings::testbed_event_request(self.raw) };
+        let (spec, cpu) = (&self.machine.spec, u32::try_from(request.cpu));
+        if cpu.is_ok_and(|cpu| !serves(spec, request.small, cpu)) {
+            return Err(ENOENT);
+        }
         let counter = testbed_counter {
             previous: 0,
-            kind: kind(self.machine.spec.vendor, &request)?,
+            kind: events::kind(spec, &request)?,
             running: false,
         };
         // SAFETY: The event is valid, and ours to change.
@@ -85,7 +56,7 @@ impl Event<'_> {
     /// Takes a counter. When there is none, perf rotates the events.
     fn add(&self, start: bool) -> Result {
         self.with_core(|core| {
-            if core.counters_in_use >= self.machine.spec.counters {
+            if core.counters_in_use >= self.machine.spec.counters_of(core.kind) {
                 return Err(EAGAIN);
             }
             core.counters_in_use += 1;
@@ -110,7 +81,7 @@ impl Event<'_> {
     fn update(&self, core: &Core, then_run: Option<bool>) {
         // SAFETY: The event is valid.
         let mut counter = unsafe { bindings::testbed_event_counter(self.raw) };
-        let now = total(core, counter.kind);
+        let now = events::total(core, counter.kind);
         let gain = now.wrapping_sub(counter.previous) * u64::from(counter.running);
         counter.previous = now;
         counter.running = then_run.unwrap_or(counter.running);
@@ -130,6 +101,7 @@ macro_rules! methods {
     ($(fn $name:ident($event:ident $(, $flags:tt)?) $(-> $result:ty)? $body:block)*) => {
         const OPS: bindings::testbed_pmu_ops = bindings::testbed_pmu_ops {
             $($name: Some($name),)*
+            serves: Some(serves_cpu),
         };
         $(
         /// # Safety
@@ -169,25 +141,26 @@ methods! {
     }
 }
 
-/// Keeps the PMU registered. Each of its events pins the module.
+/// Keeps the PMUs registered. Each of their events pins the module.
 pub(crate) struct Registration {
     _machine: Arc<Machine>,
 }
 
 impl Registration {
-    /// Registers the PMU as the one that gets the generic hardware events.
+    /// Registers them. The first is the one that gets the generic hardware events.
     ///
     /// # Safety
     ///
-    /// There must be no other `Registration`, since the shim has one `struct pmu`.
+    /// There must be no other `Registration`, since the shim has one pair of `struct pmu`.
     pub(crate) unsafe fn new(machine: &Arc<Machine>) -> Result<Self> {
         // SAFETY: It needs only a context that may sleep.
         if to_result(unsafe { bindings::testbed_try_raw_event() }) != Err(ENOENT) {
             pr_err!("this machine has a PMU; hide it from the guest, or pass counters=0\n");
             return Err(EBUSY);
         }
-        // SAFETY: The PMU is free by the caller's promise, and the machine is kept until `drop`.
-        to_result(unsafe { bindings::testbed_pmu_register(&OPS, Arc::as_ptr(machine).cast()) })?;
+        let (data, hybrid) = (Arc::as_ptr(machine).cast(), machine.spec.has_two_pmus());
+        // SAFETY: The PMUs are free by the caller's promise, and the machine is kept until `drop`.
+        to_result(unsafe { bindings::testbed_pmu_register(&OPS, data, hybrid) })?;
         Ok(Self {
             _machine: machine.clone(),
         })

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A struct pmu and a struct file_system_type, whose behaviour is in pmu.rs and resctrl.rs. */
+/* Two struct pmu and a struct file_system_type, whose behaviour is in pmu.rs and resctrl.rs. */
 
 #include <linux/fs.h>
 #include <linux/fs_context.h>
@@ -10,7 +10,9 @@
 
 #include "shim.h"
 
-static struct pmu pmu;
+static struct pmu pmu, small_pmu;
+static bool (*pmu_serves)(bool small, u32 cpu);
+static bool pmu_hybrid;
 static const void *pmu_data;
 
 int testbed_try_raw_event(void)
@@ -21,9 +23,18 @@ int testbed_try_raw_event(void)
 	return IS_ERR(event) ? PTR_ERR(event) : perf_event_release_kernel(event);
 }
 
-int testbed_pmu_register(const struct testbed_pmu_ops *ops, const void *data)
+static bool testbed_pmu_filter(struct pmu *which, int cpu)
 {
+	return !pmu_serves(which == &small_pmu, cpu);
+}
+
+int testbed_pmu_register(const struct testbed_pmu_ops *ops, const void *data, bool hybrid)
+{
+	int error;
+
 	pmu_data = data;
+	pmu_serves = ops->serves;
+	pmu_hybrid = hybrid;
 	pmu = (struct pmu) {
 		.module = THIS_MODULE,
 		.capabilities = PERF_PMU_CAP_NO_INTERRUPT,
@@ -34,12 +45,26 @@ int testbed_pmu_register(const struct testbed_pmu_ops *ops, const void *data)
 		.start = ops->start,
 		.stop = ops->stop,
 		.read = ops->read,
+		.filter = testbed_pmu_filter,
 	};
-	return perf_pmu_register(&pmu, "cpu", PERF_TYPE_RAW);
+	if (!hybrid)
+		return perf_pmu_register(&pmu, "cpu", PERF_TYPE_RAW);
+
+	pmu.capabilities |= PERF_PMU_CAP_EXTENDED_HW_TYPE;
+	small_pmu = pmu;
+	error = perf_pmu_register(&pmu, "cpu_core", PERF_TYPE_RAW);
+	if (error)
+		return error;
+	error = perf_pmu_register(&small_pmu, "cpu_atom", -1);
+	if (error)
+		perf_pmu_unregister(&pmu);
+	return error;
 }
 
 void testbed_pmu_unregister(void)
 {
+	if (pmu_hybrid)
+		perf_pmu_unregister(&small_pmu);
 	perf_pmu_unregister(&pmu);
 }
 
@@ -57,8 +82,11 @@ struct testbed_request testbed_event_request(struct perf_event *event)
 {
 	return (struct testbed_request) {
 		.config = event->attr.config,
+		.cpu = event->cpu,
+		.small = event->pmu == &small_pmu,
 		.generic = event->attr.type == PERF_TYPE_HARDWARE,
-		.raw = event->attr.type == PERF_TYPE_RAW,
+		.cache = event->attr.type == PERF_TYPE_HW_CACHE,
+		.raw = event->attr.type == event->pmu->type,
 		.sampling = is_sampling_event(event),
 		.exclude_user = event->attr.exclude_user,
 	};

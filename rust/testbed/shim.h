@@ -15,12 +15,17 @@ struct testbed_pmu_ops {
 	void (*start)(struct perf_event *event, int flags);
 	void (*stop)(struct perf_event *event, int flags);
 	void (*read)(struct perf_event *event);
+	bool (*serves)(bool small, u32 cpu);
 };
 
 /* What an event's attributes ask for. */
 struct testbed_request {
 	u64 config;
+	int cpu;
+	/* It is offered to the PMU of the small cores. */
+	bool small;
 	bool generic;
+	bool cache;
 	bool raw;
 	bool sampling;
 	bool exclude_user;
@@ -34,7 +39,7 @@ struct testbed_counter {
 };
 
 int testbed_try_raw_event(void);
-int testbed_pmu_register(const struct testbed_pmu_ops *ops, const void *data);
+int testbed_pmu_register(const struct testbed_pmu_ops *ops, const void *data, bool hybrid);
 void testbed_pmu_unregister(void);
 const void *testbed_pmu_data(void);
 bool testbed_flags_start(int flags);

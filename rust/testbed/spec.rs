@@ -5,7 +5,7 @@
 use crate::module_parameters as parameters;
 use core::ops::RangeInclusive;
 use corral::policy::WayMask;
-use kernel::prelude::*;
+use kernel::{cpu::nr_cpu_ids, prelude::*};
 
 /// As many registers as lie between the first throttle and the next range.
 pub(crate) const MOST_CLASSES: usize = 64;
@@ -16,12 +16,35 @@ pub(crate) enum Vendor {
     Amd,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Kind {
+    #[default]
+    Big,
+    Small,
+    /// A small core outside the L3.
+    Slow,
+}
+
+/// What the kernel's `intel_hfi` has done with Thread Director's table.
+#[derive(Clone, Copy)]
+pub(crate) enum Hfi {
+    Unused,
+    Stopped,
+    Running,
+}
+
 /// A facility that is switched off has no registers: its number here is 0.
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
     pub(crate) vendor: Vendor,
     pub(crate) mhz: u32,
     pub(crate) counters: u32,
+    /// The number of big CPUs, which come first; 0 if the processor is not hybrid.
+    pub(crate) big: u32,
+    first_slow: u32,
+    pub(crate) thread_classes: u32,
+    pub(crate) hfi: Hfi,
+    pub(crate) zero_scores: bool,
     pub(crate) ways: u32,
     pub(crate) way_bytes: u64,
     pub(crate) masks: u32,
@@ -65,6 +88,9 @@ impl Spec {
         let rmids = checked!(rmids, 1..=1024);
         let counts_occupancy = parameters::cache_monitoring.value();
         let counts_traffic = parameters::bandwidth_monitoring.value();
+        let big = checked!(big, 0..=nr_cpu_ids());
+        let not_big = if big == 0 { 0 } else { nr_cpu_ids() - big };
+        let has_director = big > 0 && !parameters::amd.value();
         Ok(Self {
             vendor: match parameters::amd.value() {
                 true => Vendor::Amd,
@@ -72,6 +98,15 @@ impl Spec {
             },
             mhz: checked!(mhz, 100..=10_000),
             counters: checked!(counters, 0..=64),
+            big,
+            first_slow: nr_cpu_ids() - checked!(slow, 0..=not_big),
+            thread_classes: checked!(thread_classes, 0..=8) * u32::from(has_director),
+            hfi: match checked!(hfi, 0..=2) {
+                0 => Hfi::Unused,
+                1 => Hfi::Stopped,
+                _ => Hfi::Running,
+            },
+            zero_scores: parameters::zero_scores.value(),
             ways,
             way_bytes: u64::from(checked!(way_kb, 64..=1 << 16)) << 10,
             masks: classes * u32::from(parameters::cache_allocation.value()),
@@ -87,6 +122,23 @@ impl Spec {
             noise_percent: checked!(noise, 0..=10),
             seed: parameters::seed.value(),
         })
+    }
+
+    pub(crate) fn kind(&self, cpu: u32) -> Kind {
+        match cpu {
+            _ if self.big == 0 || cpu < self.big => Kind::Big,
+            _ if cpu < self.first_slow => Kind::Small,
+            _ => Kind::Slow,
+        }
+    }
+
+    /// AMD's kinds of core have one PMU.
+    pub(crate) fn has_two_pmus(&self) -> bool {
+        self.big > 0 && self.vendor == Vendor::Intel
+    }
+
+    pub(crate) fn counters_of(&self, kind: Kind) -> u32 {
+        self.counters + 2 * u32::from(self.has_two_pmus() && kind == Kind::Big)
     }
 
     pub(crate) fn all_ways(&self) -> WayMask {

@@ -64,11 +64,12 @@ const READABLE: [(&str, Show); 12] = [
     }),
 ];
 
-const WRITABLE: [(&str, Store); 4] = [
+const WRITABLE: [(&str, Store); 5] = [
     ("bind", |files, text| files.machine.bind_caller(text)),
     ("halt", halt),
     ("msr", access_msr),
     ("profile", |it, text| it.machine.library.lock().define(text)),
+    ("trace", |it, text| it.machine.library.lock().trace(text)),
 ];
 
 pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {

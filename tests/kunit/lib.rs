@@ -6,6 +6,7 @@
 
 mod abstractions;
 mod capabilities;
+mod cores;
 mod dc;
 mod elastic;
 mod fair;

@@ -146,6 +146,7 @@ restore_defaults() {
 	put self_attach 0
 	put cpus auto
 	put big_cpus auto
+	put slow_cpus auto
 	put group_by auto
 	[[ ! -d $CGROUPS/test ]] || find "$CGROUPS/test" -depth -type d -delete
 }

@@ -6,19 +6,6 @@
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
 
-# rejects FILE VALUE REASON
-rejects() {
-	! tell "$1" "$2" 2>/dev/null || fail "$1 took '$2'"
-	[[ $(<$BED/last_error) == "$1: "*"$3"* ]] || fail "'$2' gave '$(<$BED/last_error)'"
-}
-
-# run_takes MILLISECONDS CPUS ARGUMENT...
-run_takes() {
-	local seconds
-	seconds=$(taskset -c "$2" corral-testbed run "${@:3}")
-	near "$1" $((10#${seconds/./} / 1000))
-}
-
 # counts_at RATES COMMAND...: test-pmu counts that many of each event in 100 us of counting.
 counts_at() {
 	local wanted count enabled running output

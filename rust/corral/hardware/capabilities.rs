@@ -2,14 +2,13 @@
 
 //! What CPUID says about Intel RDT and AMD PQoS.
 
+use super::leaves::{bit, Leaves, Vendor, EXTENDED};
 use corral_policy::WayMask;
 
 /// The size of the smallest block of per-class registers.
 pub(super) const MOST_CLASSES: u32 = 64;
 /// What fits in the RMID field of every processor so far.
 const MOST_MONITORS: u32 = 4096;
-
-const EXTENDED: u32 = 0x8000_0000;
 
 /// What a processor can do for its L3 caches. Each error says why a part is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,22 +86,6 @@ pub struct Monitoring {
     pub traffic_bits: Option<u32>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Vendor {
-    Intel,
-    Amd,
-    Hygon,
-}
-
-struct Leaves<'a> {
-    cpuid: &'a dyn Fn(u32, u32) -> [u32; 4],
-    vendor: Vendor,
-}
-
-fn bit(word: u32, number: u32) -> bool {
-    word >> number & 1 != 0
-}
-
 fn classes(highest: u32) -> u32 {
     (highest & 0xffff).min(MOST_CLASSES - 1) + 1
 }
@@ -110,12 +93,7 @@ fn classes(highest: u32) -> u32 {
 impl Capabilities {
     /// Asks `cpuid`, which takes a leaf and a subleaf.
     pub fn decode(cpuid: &dyn Fn(u32, u32) -> [u32; 4]) -> Self {
-        let vendor = match &cpuid(0, 0)[1].to_le_bytes() {
-            b"Auth" => Vendor::Amd,
-            b"Hygo" => Vendor::Hygon,
-            _ => Vendor::Intel,
-        };
-        let leaves = Leaves { cpuid, vendor };
+        let leaves = Leaves::new(cpuid);
         let allocation = leaves.allocation();
         let throttling = leaves.throttling().and_then(|throttling| match allocation {
             Ok(_) => Ok(throttling),
@@ -131,14 +109,6 @@ impl Capabilities {
 }
 
 impl Leaves<'_> {
-    /// Beyond its last leaf, a processor may answer with another's words.
-    fn get(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
-        match leaf <= (self.cpuid)(leaf & EXTENDED, 0)[0] {
-            true => (self.cpuid)(leaf, subleaf),
-            false => [0; 4],
-        }
-    }
-
     fn allocates(&self, resource: u32) -> bool {
         bit(self.get(7, 0)[1], 15) && bit(self.get(0x10, 0)[1], resource)
     }
@@ -155,20 +125,6 @@ impl Leaves<'_> {
             shareable: WayMask(ebx & WayMask::span(0, ways).0),
             sparse_masks: self.vendor != Vendor::Intel || bit(ecx, 3),
             way_bytes: self.l3_bytes().map(|bytes| bytes / u64::from(ways)),
-        })
-    }
-
-    fn l3_bytes(&self) -> Option<u64> {
-        let leaf = match self.vendor {
-            Vendor::Intel => 4,
-            _ => EXTENDED + 0x1d,
-        };
-        let caches = (0..8).map(|index| self.get(leaf, index));
-        let mut caches = caches.take_while(|[eax, ..]| eax & 0x1f != 0);
-        let [_, ebx, sets, _] = caches.find(|[eax, ..]| eax >> 5 & 7 == 3)?;
-        let factors = [ebx >> 22, ebx >> 12 & 0x3ff, ebx & 0xfff, sets];
-        (factors.iter()).try_fold(1u64, |size, &less_one| {
-            size.checked_mul(u64::from(less_one) + 1)
         })
     }
 

@@ -4,26 +4,47 @@
 //!
 //! Events for each task would cost kilobytes, and perf would swap them at every switch.
 
-use super::CacheEvents;
+use super::{director::Classifier, CacheEvents, Chip};
 use crate::tracker::Seat;
-use corral_policy::{CoreType, PerfEvent, Sample, ThreadId};
+use corral_policy::{CoreType, Cpu, PerfEvent, Sample, Sensors, ThreadId};
 use kernel::{cpu::CpuId, prelude::*};
 use kernel_ext::perf::{self, Counter, Event, Reading};
 
-/// The events of each seat, for one type of core.
-pub(crate) type Declared<'a> = [&'a [PerfEvent]; Seat::ALL.len()];
+/// What one seat wants measured on one type of core.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Order {
+    pub(crate) declared: &'static [PerfEvent],
+    pub(crate) sensors: Sensors,
+}
+
+impl Order {
+    fn wants(&self, event: &PerfEvent) -> bool {
+        (self.sensors.only_events).is_none_or(|only| only.contains(event))
+    }
+
+    /// Whether a sample would have nothing in it.
+    pub(crate) fn is_empty(&self) -> bool {
+        !(self.declared.iter()).any(|event| self.sensors.thread_classes || self.wants(event))
+    }
+}
+
+pub(crate) type Orders = [Order; Seat::ALL.len()];
 
 pub(crate) struct Meter {
     pub(crate) core_type: CoreType,
-    /// One for each event that some seat declares.
+    orders: Orders,
+    /// One for each event that some seat wants.
     channels: KVec<Channel>,
-    /// For each seat, the channel of each of its events.
-    routes: [KVec<usize>; Seat::ALL.len()],
+    /// For each seat, the channel of each declared event that it wants.
+    routes: [KVec<Option<usize>>; Seat::ALL.len()],
+    classifier: Option<Classifier>,
     /// The thread that has run since the last reading.
     runner: Option<ThreadId>,
     read_ns: u64,
     /// How long the last lap took.
     pub(crate) lap_ns: u64,
+    /// The class that was read at its end.
+    lap_class: Option<u8>,
 }
 
 struct Channel {
@@ -34,70 +55,88 @@ struct Channel {
     lap: Reading,
 }
 
-fn open(cpu: CpuId, event: PerfEvent, cache: CacheEvents) -> Result<Option<Counter>> {
-    let event = match (event, cache) {
-        (PerfEvent::Cycles, _) => Event::Generic(0),
-        (PerfEvent::Instructions, _) => Event::Generic(1),
-        (PerfEvent::CacheReferences, CacheEvents::Generic) => Event::Generic(2),
-        (PerfEvent::CacheMisses, CacheEvents::Generic) => Event::Generic(3),
-        (PerfEvent::Branches, _) => Event::Generic(4),
-        (PerfEvent::BranchMisses, _) => Event::Generic(5),
-        (
-            PerfEvent::CacheReferences,
-            CacheEvents::Raw {
-                references: number, ..
-            },
-        )
-        | (PerfEvent::CacheMisses, CacheEvents::Raw { misses: number, .. })
-        | (PerfEvent::Raw(number), _) => Event::Raw(number),
-        _ => return Ok(None),
+/// What the PMU of `cpu` calls `event`. That depends on what the core is, not on `big_cpus`.
+fn translate(event: PerfEvent, chip: &Chip, cpu: Cpu) -> Option<Event> {
+    let cache = match chip.registers.capabilities.cache_events {
+        CacheEvents::Generic => Some((Event::Generic(2), Event::Generic(3))),
+        CacheEvents::Raw { references, misses } => {
+            Some((Event::Raw(references), Event::Raw(misses)))
+        }
+        CacheEvents::Missing => None,
     };
-    match Counter::open(cpu, event) {
-        Err(error) if error == ENOMEM => Err(error),
-        counter => Ok(counter.ok()),
+    let (frontend, backend) = match chip.core(cpu).stall_events {
+        Some(raw) => (Event::Raw(raw.frontend), Event::Raw(raw.backend)),
+        None => (Event::Generic(7), Event::Generic(8)),
+    };
+    Some(match event {
+        PerfEvent::Cycles => Event::Generic(0),
+        PerfEvent::Instructions => Event::Generic(1),
+        PerfEvent::CacheReferences => cache?.0,
+        PerfEvent::CacheMisses => cache?.1,
+        PerfEvent::Branches => Event::Generic(4),
+        PerfEvent::BranchMisses => Event::Generic(5),
+        // The L1's reads. Perf knows their code on each type of core.
+        PerfEvent::L1Loads => Event::Cache(0),
+        PerfEvent::FrontendStalls => frontend,
+        PerfEvent::BackendStalls => backend,
+        PerfEvent::Raw(number) => Event::Raw(number),
+        _ => return None,
+    })
+}
+
+impl Channel {
+    fn open(event: PerfEvent, chip: &Chip, cpu: Cpu, id: CpuId) -> Result<Self> {
+        let counter = match translate(event, chip, cpu).map(|it| Counter::open(id, it)) {
+            Some(Err(error)) if error == ENOMEM => return Err(error),
+            counter => counter.and_then(Result::ok),
+        };
+        Ok(Self {
+            event,
+            counter,
+            total: Reading::default(),
+            lap: Reading::default(),
+        })
     }
 }
 
 impl Meter {
     /// Starts to count on `cpu`. Dropping the meter sleeps.
-    pub(crate) fn new(
-        cpu: CpuId,
-        core_type: CoreType,
-        declared: Declared<'_>,
-        cache: CacheEvents,
-    ) -> Result<Self> {
+    pub(crate) fn new(chip: &Chip, cpu: Cpu, core_type: CoreType, orders: Orders) -> Result<Self> {
+        let id = CpuId::from_u32(cpu.number()).ok_or(ENODEV)?;
         let mut channels = KVec::<Channel>::new();
         let mut routes = Seat::ALL.map(|_| KVec::new());
-        for (route, events) in routes.iter_mut().zip(declared) {
-            for &event in events.iter().take(Sample::MOST_EVENTS) {
-                let shared = channels.iter().position(|it| it.event == event);
-                route.push(shared.unwrap_or(channels.len()), GFP_KERNEL)?;
-                if shared.is_none() {
-                    let channel = Channel {
-                        event,
-                        counter: open(cpu, event, cache)?,
-                        total: Reading::default(),
-                        lap: Reading::default(),
-                    };
-                    channels.push(channel, GFP_KERNEL)?;
+        for (route, order) in routes.iter_mut().zip(&orders).filter(|it| !it.1.is_empty()) {
+            for event in order.declared.iter().take(Sample::MOST_EVENTS) {
+                let is_wanted = order.wants(event);
+                if is_wanted && !channels.iter().any(|it| it.event == *event) {
+                    channels.push(Channel::open(*event, chip, cpu, id)?, GFP_KERNEL)?;
                 }
+                let channel = channels.iter().position(|it| it.event == *event);
+                route.push(channel.filter(|_| is_wanted), GFP_KERNEL)?;
             }
         }
+        let classifies = orders.iter().any(|it| it.sensors.thread_classes);
         Ok(Self {
             core_type,
+            orders,
             channels,
             routes,
+            classifier: classifies.then(|| Classifier::new(chip.processor.clone(), id)),
             runner: None,
             read_ns: 0,
             lap_ns: 0,
+            lap_class: None,
         })
     }
 
     /// Whether [`Meter::new`] would make the same of these arguments.
-    pub(crate) fn serves(&self, core_type: CoreType, declared: Declared<'_>) -> bool {
-        let routed = |seat| self.channels_of(seat).map(|channel| &channel.event);
-        self.core_type == core_type
-            && (Seat::ALL.into_iter().zip(declared)).all(|(seat, events)| routed(seat).eq(events))
+    pub(crate) fn serves(&self, core_type: CoreType, orders: &Orders) -> bool {
+        self.core_type == core_type && self.orders == *orders
+    }
+
+    /// Whether it measures anything for `seat`.
+    pub(crate) fn works_for(&self, seat: Seat) -> bool {
+        !self.routes[seat as usize].is_empty()
     }
 
     /// How many of its events the PMU refused.
@@ -112,6 +151,7 @@ impl Meter {
     pub(crate) fn lap(&mut self, previous: Option<ThreadId>, next: Option<ThreadId>) -> bool {
         let now_ns = perf::clock_ns();
         self.lap_ns = now_ns.saturating_sub(core::mem::replace(&mut self.read_ns, now_ns));
+        self.lap_class = None;
         for channel in &mut self.channels {
             let total = channel.counter.as_ref().map(|it| it.read(now_ns));
             let before = core::mem::replace(&mut channel.total, total.unwrap_or_default());
@@ -123,20 +163,35 @@ impl Meter {
         core::mem::replace(&mut self.runner, next) == previous && previous.is_some()
     }
 
-    /// What the last lap added to each event of `seat`.
+    /// Asks Thread Director, if it is on, about the thread whose lap a tick has just ended.
+    pub(crate) fn classify(&mut self) -> Result {
+        self.lap_class = self
+            .classifier
+            .as_mut()
+            .map_or(Ok(None), Classifier::read)?;
+        Ok(())
+    }
+
+    /// The class at the end of the last lap, if it was valid and `seat` wants it.
+    pub(crate) fn class_for(&self, seat: Seat) -> Option<u8> {
+        (self.lap_class).filter(|_| self.orders[seat as usize].sensors.thread_classes)
+    }
+
+    /// What the last lap added to each event that `seat` has declared.
     pub(crate) fn lap_of(&self, seat: Seat) -> impl Iterator<Item = (PerfEvent, Reading)> + '_ {
-        self.channels_of(seat).map(|it| (it.event, it.lap))
+        let lap = |channel: &Option<usize>| Some(self.channels.get((*channel)?)?.lap);
+        let laps = (self.routes[seat as usize].iter()).map(move |it| lap(it).unwrap_or_default());
+        self.orders[seat as usize]
+            .declared
+            .iter()
+            .copied()
+            .zip(laps)
     }
 
     /// What the last lap added to `event`, if that is being counted.
     pub(crate) fn lap_for(&self, event: PerfEvent) -> Option<Reading> {
         let channel = self.channels.iter().find(|it| it.event == event)?;
         channel.counter.as_ref().map(|_| channel.lap)
-    }
-
-    fn channels_of(&self, seat: Seat) -> impl Iterator<Item = &Channel> {
-        let route = self.routes[seat as usize].iter();
-        route.filter_map(|&index| self.channels.get(index))
     }
 }
 

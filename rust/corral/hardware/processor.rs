@@ -2,17 +2,18 @@
 
 //! The processor's CPUID and registers, or a model of them.
 
-use super::registers;
+use super::{director, registers};
 use crate::{framework::Framework, FRAMEWORK};
 use kernel::{prelude::*, sync::Arc};
 use kernel_ext::{
     cpu,
     msr::{Msr, WritableMsr},
+    physical,
 };
 
 /// What the drivers ask of a processor.
 ///
-/// Registers are those of the current CPU. They are accessed with interrupts off, perhaps under a
+/// CPUID and registers are those of the current CPU. They are accessed with interrupts off, perhaps under a
 /// run-queue lock, and give `EIO` where the processor would fault.
 pub trait Processor: Send + Sync + 'static {
     /// EAX, EBX, ECX and EDX.
@@ -21,6 +22,8 @@ pub trait Processor: Send + Sync + 'static {
     fn read_msr(&self, register: u32) -> Result<u64>;
     /// Writes one.
     fn write_msr(&self, register: u32, value: u64) -> Result;
+    /// Reads the aligned word at a physical address that a register names. The caller may sleep.
+    fn read_memory(&self, address: u64) -> Result<u64>;
 }
 
 pub(crate) struct Native;
@@ -35,11 +38,21 @@ impl Processor for Native {
     }
 
     fn write_msr(&self, register: u32, value: u64) -> Result {
-        if !registers::is_writable(register) {
+        let enables_feedback = matches!(
+            register,
+            director::FEEDBACK_CONFIG | director::THREAD_CONFIG
+        );
+        if !registers::is_writable(register) && !enables_feedback {
             return Err(EPERM);
         }
-        // SAFETY: These registers only select monitors, cache ways and bandwidth limits.
+        // SAFETY: These registers only select monitors, cache ways and bandwidth limits, or turn
+        // feedback on. That goes to the table of `intel_hfi`, which is never freed: `Director`
+        // turns it on only for a table that it has seen in use, and the address is not writable.
         unsafe { WritableMsr::new(Msr(register)) }.write(value)
+    }
+
+    fn read_memory(&self, address: u64) -> Result<u64> {
+        physical::read_word(address)
     }
 }
 

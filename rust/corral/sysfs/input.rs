@@ -54,6 +54,18 @@ pub(super) fn value(text: &str, kind: Kind) -> Outcome<u64> {
 
 /// A CPU list, or `None` for `auto`.
 pub(super) fn cpus(text: &str) -> Outcome<Option<CpuSet>> {
+    cpu_list(text, "auto")
+}
+
+/// The same, or the empty set for `none`.
+pub(super) fn cpus_or_none(text: &str) -> Outcome<Option<CpuSet>> {
+    match text {
+        "none" => Ok(Some(CpuSet::EMPTY)),
+        _ => cpu_list(text, "auto, none"),
+    }
+}
+
+fn cpu_list(text: &str, words: &str) -> Outcome<Option<CpuSet>> {
     let quoted = Quoted(text);
     match CpuSet::parse(text) {
         _ if text == "auto" => Ok(None),
@@ -67,7 +79,7 @@ pub(super) fn cpus(text: &str) -> Outcome<Option<CpuSet>> {
         }
         _ => Err(refusal!(
             EINVAL,
-            "{quoted} is neither auto nor a CPU list such as 0-3,8"
+            "{quoted} is neither {words} nor a CPU list such as 0-3,8"
         )),
     }
 }

@@ -136,17 +136,23 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
 fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
     type Current = fn(&Machine) -> &CpuSet;
     type Chosen = fn(&mut Settings) -> &mut Option<CpuSet>;
-    let lists: [(&str, Current, Chosen); 2] = [
-        ("cpus", |it| &it.usable, |it| &mut it.cpus),
-        ("big_cpus", |it| &it.big, |it| &mut it.big_cpus),
+    type Parse = fn(&str) -> Outcome<Option<CpuSet>>;
+    let lists: [(&str, Current, Chosen, Parse); 3] = [
+        ("cpus", |it| &it.usable, |it| &mut it.cpus, input::cpus),
+        ("big_cpus", |it| &it.big, |it| &mut it.big_cpus, input::cpus),
+        (
+            "slow_cpus",
+            |it| &it.slow,
+            |it| &mut it.slow_cpus,
+            input::cpus_or_none,
+        ),
     ];
-    for (name, current, chosen) in lists {
+    for (name, current, chosen, parse) in lists {
         let show = move |framework: &Framework, out: &mut dyn Write| {
-            Ok(writeln!(
-                out,
-                "{}",
-                current(&framework.world.lock().machine)
-            )?)
+            Ok(match current(&framework.world.lock().machine).non_empty() {
+                None if name == "slow_cpus" => writeln!(out, "none"),
+                cpus => writeln!(out, "{}", cpus.unwrap_or_default()),
+            }?)
         };
         add_setting(
             root,
@@ -154,7 +160,7 @@ fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result
             (name, ReadWrite),
             show,
             move |framework, text| {
-                let cpus = input::cpus(text)?;
+                let cpus = parse(text)?;
                 let mut world = framework.world.lock();
                 cpus.iter().try_for_each(|cpus| world.check_cpus(cpus))?;
                 world.configure(|settings| *chosen(settings) = cpus)

@@ -49,6 +49,10 @@ impl Tracker {
             return;
         };
         let application = account.id;
+        let is_tick = next.is_some_and(|next| next.id == thread.id);
+        if is_tick && meter.classify().is_err() {
+            self.counters.bump(Counter::RefusedRegisters);
+        }
         let misses = meter.lap_for(PerfEvent::CacheMisses);
         if let Some(misses) = misses.filter(|_| self.subscribers.any(OWNS_MEMORY)) {
             account.ticket.misses.add(misses.count, Relaxed);

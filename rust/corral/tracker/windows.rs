@@ -3,7 +3,10 @@
 //! The samples that one thread has begun.
 
 use super::Seat;
-use crate::hardware::meter::{scaled, Meter};
+use crate::hardware::{
+    meter::{scaled, Meter},
+    MOST_THREAD_CLASSES,
+};
 use corral_policy::{Length, PerfEvent, Sample, ThreadId, Window};
 use kernel_ext::perf::Reading;
 
@@ -22,6 +25,15 @@ struct Sampling {
 struct Open {
     run_time_ns: u64,
     totals: [Reading; Sample::MOST_EVENTS],
+    /// The ticks at which each class was read.
+    ticks: [u32; MOST_THREAD_CLASSES],
+}
+
+impl Open {
+    fn commonest_class(&self) -> Option<u8> {
+        let seen = self.ticks.iter().zip(0..).filter(|(&ticks, _)| ticks > 0);
+        seen.max().map(|(_, class)| class)
+    }
 }
 
 impl Windows {
@@ -45,12 +57,18 @@ impl Windows {
         thread: ThreadId,
         meter: &Meter,
     ) -> Option<(Sample, bool)> {
-        let sampling = self.0[seat as usize].as_mut()?;
+        let sampling = self.0[seat as usize]
+            .as_mut()
+            .filter(|_| meter.works_for(seat))?;
         if !core::mem::replace(&mut sampling.is_settled, true) {
             return None;
         }
         let open = &mut sampling.open[meter.core_type as usize];
         open.run_time_ns = open.run_time_ns.saturating_add(meter.lap_ns);
+        let class = meter.class_for(seat).map(usize::from);
+        if let Some(ticks) = class.and_then(|class| open.ticks.get_mut(class)) {
+            *ticks = ticks.saturating_add(1);
+        }
         let mut instructions = None;
         for (total, (event, lap)) in open.totals.iter_mut().zip(meter.lap_of(seat)) {
             total.count = total.count.saturating_add(lap.count);
@@ -71,7 +89,7 @@ impl Windows {
             core_type: meter.core_type,
             tag: sampling.window.tag,
             run_time_ns: open.run_time_ns,
-            thread_class: None,
+            thread_class: open.commonest_class(),
             events: &[],
             counts: open.totals.map(|total| scaled(total, open.run_time_ns)),
         };

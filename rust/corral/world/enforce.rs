@@ -15,8 +15,8 @@ use kernel_ext::{affinity, cpu, kthread::cond_resched, task::TaskExt};
 const ATTEMPTS: usize = 4;
 
 impl World {
-    /// Replaces the plan of `seat` with the checked `plan`. The empty plan undoes everything.
-    pub(crate) fn apply(&mut self, seat: Seat, plan: Plan) {
+    /// Puts `plan` in force for `seat`. The empty plan undoes everything.
+    pub(super) fn enforce_plan(&mut self, seat: Seat, plan: Plan) {
         self.tenures.0[seat as usize].plan = plan;
         // Before the windows, so that a sample with a new tag has only the new masks in it.
         if self.tenures.0[seat as usize].owns_memory {

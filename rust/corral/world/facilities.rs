@@ -3,7 +3,7 @@
 //! Which hardware works at the moment, and if not, why.
 
 use super::World;
-use crate::hardware::{Native, Processor, Registers};
+use crate::hardware::{Chip, Native, Processor, Registers};
 use corral_policy::{self as policy, Facilities};
 use kernel::{
     cpu::CpuId,
@@ -19,8 +19,8 @@ pub(crate) const RESCTRL: &CStr = c"resctrl";
 
 /// The processor in use, and what was found out about it.
 pub(crate) struct Platform {
-    native: Registers,
-    model: Option<Registers>,
+    native: Chip,
+    model: Option<Chip>,
     /// Looking for a filesystem that the kernel lacks runs `modprobe`, so that is done once.
     has_resctrl: bool,
     has_counters: bool,
@@ -30,9 +30,9 @@ pub(crate) struct Platform {
 
 impl Platform {
     pub(super) fn new() -> Result<Self> {
-        let native = Registers::new(Arc::new(Native, GFP_KERNEL)?);
+        let native = Chip::new(Arc::new(Native, GFP_KERNEL)?)?;
         Ok(Self {
-            has_resctrl: native.exist() && filesystem::is_mounted(RESCTRL).is_some(),
+            has_resctrl: native.registers.exist() && filesystem::is_mounted(RESCTRL).is_some(),
             native,
             model: None,
             has_counters: false,
@@ -44,13 +44,26 @@ impl Platform {
         self.model.is_some()
     }
 
-    pub(super) fn registers(&self) -> &Registers {
+    pub(super) fn chip(&self) -> &Chip {
         self.model.as_ref().unwrap_or(&self.native)
+    }
+
+    pub(super) fn chip_mut(&mut self) -> &mut Chip {
+        self.model.as_mut().unwrap_or(&mut self.native)
+    }
+
+    pub(super) fn registers(&self) -> &Registers {
+        &self.chip().registers
     }
 
     fn is_resctrl_mounted(&self) -> bool {
         (self.has_resctrl || self.is_modelled()) && filesystem::is_mounted(RESCTRL) == Some(true)
     }
+}
+
+/// Whether `facility` has its registers among those that resctrl manages.
+fn is_of_the_caches(facility: Facilities) -> bool {
+    !matches!(facility, Facilities::COUNTERS | Facilities::THREAD_DIRECTOR)
 }
 
 impl World {
@@ -59,16 +72,21 @@ impl World {
         if model.is_some() && self.platform.is_modelled() {
             return Err(EBUSY);
         }
+        let model = model.map(Chip::new).transpose()?;
         self.release_caches();
         self.drop_meters();
-        self.platform.model = model.map(Registers::new);
+        self.platform.chip_mut().director.turn_off();
+        self.platform.model = model;
+        // For the probes. A failure is dealt with below, where this is done again.
+        let _ = self.rebuild_machine();
         self.probe_counters();
         self.platform.conflict = None;
         if self.tenures.memory().is_some() {
             self.probe_registers();
         }
-        self.follow_hardware();
-        self.tracker.subscribers.notify_reconfigured();
+        if self.machine_changed().is_err() {
+            self.out_of_memory();
+        }
         Ok(())
     }
 
@@ -135,10 +153,8 @@ impl World {
 
     /// Why `facility` cannot be used, if it cannot.
     pub(crate) fn obstacle(&self, facility: Facilities) -> Option<&'static str> {
-        self.lack(facility).or_else(|| match facility {
-            Facilities::COUNTERS => None,
-            _ => self.rival(),
-        })
+        let rival = || is_of_the_caches(facility).then(|| self.rival()).flatten();
+        self.lack(facility).or_else(rival)
     }
 
     fn lack(&self, facility: Facilities) -> Option<&'static str> {
@@ -152,6 +168,7 @@ impl World {
                 self.platform.has_counters,
                 "perf has no hardware counters here",
             ),
+            Facilities::THREAD_DIRECTOR => self.platform.chip().director.obstacle(),
             Facilities::CACHE_ALLOCATION => capabilities.allocation.err(),
             Facilities::BANDWIDTH_ALLOCATION => capabilities.throttling.err(),
             Facilities::CACHE_MONITORING => monitors(
@@ -168,7 +185,7 @@ impl World {
     pub(super) fn facilities(&self) -> Facilities {
         let is_free = self.platform.registers().exist() && self.rival().is_none();
         let works =
-            |it: &Facilities| self.lack(*it).is_none() && (is_free || *it == Facilities::COUNTERS);
+            |it: &Facilities| self.lack(*it).is_none() && (is_free || !is_of_the_caches(*it));
         let all = Facilities::NAMED.into_iter().map(|(facility, _)| facility);
         all.filter(works).fold(Facilities::NONE, Facilities::and)
     }

@@ -4,6 +4,7 @@
 
 use super::World;
 use crate::{
+    hardware::{later_siblings, Chip, Kinds, Traits},
     refusal::{refusal, Outcome},
     sysfs::GroupFiles,
     tracker::Tracker,
@@ -20,6 +21,7 @@ use kernel_ext::cpu::{self, Topology};
 pub(crate) struct Settings {
     pub(crate) cpus: Option<CpuSet>,
     pub(crate) big_cpus: Option<CpuSet>,
+    pub(crate) slow_cpus: Option<CpuSet>,
     pub(crate) group_by: GroupBy,
 }
 
@@ -31,10 +33,19 @@ pub(crate) struct Machine {
     pub(crate) usable: CpuSet,
     /// The online CPUs that are big.
     pub(crate) big: CpuSet,
+    /// Those of the others that are slow.
+    pub(crate) slow: CpuSet,
+    /// The kinds of the online CPUs, whatever the operator says.
+    pub(crate) detected: Kinds,
+    /// The usable CPUs that share a core with a lower-numbered usable one.
+    pub(super) siblings: CpuSet,
     /// Divides `usable`. Empty while memory is too short to rebuild it.
     pub(crate) groups: List<Group>,
-    /// Divides it by last-level cache, whatever the operator groups by.
+    /// Divides it by last-level cache, whatever the operator groups by, without the cores outside
+    /// the L3.
     pub(super) caches: List<Group>,
+    /// Divides it by socket.
+    pub(super) packages: List<Group>,
     /// `None` until the CPUs that were online at load are all known, and again at unload.
     pub(crate) files: Option<GroupFiles>,
 }
@@ -52,11 +63,6 @@ impl Machine {
         })
     }
 
-    fn online_where(&self, wanted: impl Fn(CpuId, &Topology) -> bool) -> CpuSet {
-        let matching = self.topologies().filter(|(_, id, it)| wanted(*id, it));
-        matching.map(|(cpu, ..)| cpu).collect()
-    }
-
     pub(super) fn core_type(&self, cpu: Cpu) -> CoreType {
         match self.big.contains(cpu) {
             true => CoreType::Big,
@@ -64,26 +70,53 @@ impl Machine {
         }
     }
 
-    pub(super) fn rebuild(&mut self, tracker: &Tracker) -> Result {
+    fn find_usable(&mut self) {
         self.usable = match self.settings.cpus {
             Some(chosen) => chosen & self.online,
-            None => self.online_where(|id, _| !cpu::is_isolated(id)),
+            None => {
+                let shared = self.topologies().filter(|it| !cpu::is_isolated(it.1));
+                shared.map(|(cpu, ..)| cpu).collect()
+            }
         };
-        let big = match self.settings.big_cpus {
-            Some(chosen) => chosen & self.online,
-            None => self.online_where(|_, topology| !topology.efficient),
-        };
+        self.siblings = later_siblings(&self.usable, |cpu| {
+            CpuSet(
+                CpuId::from_u32(cpu.number())
+                    .map(cpu::siblings)
+                    .unwrap_or_default(),
+            )
+        });
+    }
+
+    fn find_kinds(&mut self, chip: &Chip) -> Result {
+        let traits = List::collect(self.topologies().map(|(cpu, _, topology)| Traits {
+            cpu,
+            core: chip.core(cpu),
+            capacity: topology.capacity,
+        }))?;
+        self.detected = Kinds::of(&traits);
+        let big = self.settings.big_cpus.unwrap_or(self.detected.big) & self.online;
         self.big = big.non_empty().unwrap_or(self.online);
+        let slow = self.settings.slow_cpus.unwrap_or(self.detected.slow) & self.online;
+        self.slow = slow.without(self.big);
+        Ok(())
+    }
+
+    fn rebuild(&mut self, tracker: &Tracker, chip: &Chip) -> Result {
+        self.groups.clear();
+        self.caches.clear();
+        self.packages.clear();
+        self.find_usable();
+        self.find_kinds(chip)?;
         for (cpu, id, _) in self.topologies() {
             tracker.set_core_type(id, self.core_type(cpu));
         }
 
-        self.groups.clear();
-        self.caches.clear();
+        let is_inside_l3 = |cpu| !self.detected.outside_l3.contains(cpu);
         let usable = self.topologies().filter(|it| self.usable.contains(it.0));
         let located = usable.map(|(cpu, _, topology)| {
             let location = Location {
-                cache: topology.cache,
+                // Outside the L3 this is the id of an L2, which an L3 may have too.
+                cache: topology.cache.filter(|_| is_inside_l3(cpu)),
                 node: topology.node,
                 socket: Some(topology.socket),
                 core_type: Some(self.core_type(cpu)),
@@ -92,7 +125,9 @@ impl Machine {
         });
         let located = List::collect(located)?;
         self.groups = topology::group(located.iter().copied(), self.settings.group_by)?;
-        self.caches = topology::group(located.iter().copied(), GroupBy::Llc)?;
+        let cached = located.iter().copied().filter(|it| is_inside_l3(it.0));
+        self.caches = topology::group(cached, GroupBy::Llc)?;
+        self.packages = topology::group(located.iter().copied(), GroupBy::Socket)?;
         let files = self.files.as_mut();
         files.map_or(Ok(()), |files| files.show(&self.groups))
     }
@@ -106,6 +141,8 @@ impl World {
             true => self.machine.online | cpu,
             false => self.machine.online.without(cpu),
         };
+        // This runs on that CPU, so asking it now takes no interrupt.
+        self.platform.chip_mut().identify(&self.machine.online);
         if self.machine.files.is_none() {
             return;
         }
@@ -137,15 +174,20 @@ impl World {
                 ERANGE,
                 "this machine has only the CPUs {possible}"
             ))
-        } else if !cpus.overlaps(&self.machine.online) {
+        } else if !cpus.is_empty() && !cpus.overlaps(&self.machine.online) {
             Err(refusal!(EINVAL, "none of these CPUs is online"))
         } else {
             Ok(())
         }
     }
 
+    pub(super) fn rebuild_machine(&mut self) -> Result {
+        self.platform.chip_mut().identify(&self.machine.online);
+        self.machine.rebuild(&self.tracker, self.platform.chip())
+    }
+
     pub(crate) fn machine_changed(&mut self) -> Result {
-        let rebuilt = self.machine.rebuild(&self.tracker);
+        let rebuilt = self.rebuild_machine();
         self.follow_hardware();
         self.review_all();
         self.tracker.subscribers.notify_reconfigured();

@@ -3,7 +3,10 @@
 //! Turns the plan's allotments into classes of service, on each cache.
 
 use super::{classes::Classes, monitors::Monitors, World};
-use crate::{counters::Counter, hardware::ports::Domain};
+use crate::{
+    counters::Counter,
+    hardware::{cpu_ids, ports::Domain},
+};
 use corral_policy::{Cache, CacheId, CpuSet, Group, List};
 use kernel::{
     cpu::CpuId,
@@ -31,12 +34,8 @@ fn cache_id(cache: &Group) -> CacheId {
     CacheId(cache.location.cache.unwrap_or(u32::MAX))
 }
 
-fn ids(cpus: &CpuSet) -> impl Iterator<Item = CpuId> + '_ {
-    cpus.iter().filter_map(|cpu| CpuId::from_u32(cpu.number()))
-}
-
 pub(super) fn first_cpu(cache: &Group) -> Option<CpuId> {
-    ids(&cache.cpus).next()
+    cpu_ids(&cache.cpus).next()
 }
 
 impl World {
@@ -64,7 +63,7 @@ impl World {
         let Some(partitions) = self.partitions.take() else {
             return;
         };
-        ids(&partitions.cpus).for_each(|cpu| _ = self.tracker.ports.remove(cpu));
+        cpu_ids(&partitions.cpus).for_each(|cpu| _ = self.tracker.ports.remove(cpu));
         for application in self.applications.by_id.values_mut() {
             let ticket = &application.account.ticket;
             ticket.monitor.store(0, Relaxed);
@@ -82,7 +81,7 @@ impl World {
             return Ok(());
         }
         let (partitions, ports) = (self.partitions.get_or_insert_default(), &self.tracker.ports);
-        for cpu in ids(&partitions.cpus.without(self.machine.usable)) {
+        for cpu in cpu_ids(&partitions.cpus.without(self.machine.usable)) {
             let reset = ports.remove(cpu);
             if let Some(cache) = reset.and_then(|it| partitions.caches.get_mut(it.index)) {
                 cache.classes.forget_writes();
@@ -106,7 +105,7 @@ impl World {
             let mut caches = partitions.caches.iter_mut();
             let Programmed { domain, classes } =
                 caches.find(|it| it.domain.id == id).ok_or(ENODEV)?;
-            for cpu in ids(&cache.cpus.without(partitions.cpus)) {
+            for cpu in cpu_ids(&cache.cpus.without(partitions.cpus)) {
                 ports.open(cpu, registers, domain);
                 // After a suspend, this is the only sign that the registers have lost power.
                 classes.forget_writes();

@@ -46,12 +46,15 @@ impl World {
         self.review_flagged();
         self.read_pages();
         self.measure(view.now_ns)?;
+        view.class_scores = self.class_scores()?;
         view.facilities = self.facilities();
         if view.facilities.contains(Facilities::CACHE_ALLOCATION) {
             view.caches = self.describe_caches()?;
         }
         view.cpus = self.machine.usable;
         view.big_cpus = self.machine.big & view.cpus;
+        view.slow_cpus = self.machine.slow & view.cpus;
+        view.sibling_cpus = self.machine.siblings;
         view.groups = List::collect(self.machine.groups.iter().copied())?;
 
         for (&id, Application { account, usage, .. }) in &self.applications.by_id {

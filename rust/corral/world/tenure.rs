@@ -5,10 +5,10 @@
 use super::World;
 use crate::{
     counters::Counter,
-    hardware::meter::Meter,
+    hardware::meter::{Meter, Order},
     tracker::{Seat, ThreadEntry},
 };
-use corral_policy::{Counting, Cpu, Plan, Resources};
+use corral_policy::{Counting, Cpu, Plan, Resources, Sensors};
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
     prelude::*,
@@ -19,6 +19,8 @@ pub(crate) struct Tenure {
     pub(super) owns_memory: bool,
     pub(super) counting: Counting,
     pub(super) plan: Plan,
+    /// Nothing is measured until the first plan has said what is wanted.
+    sensors: Option<Sensors>,
 }
 
 impl Tenure {
@@ -27,6 +29,7 @@ impl Tenure {
             owns_memory: owns.overlaps(Resources::MEMORY),
             counting,
             plan: Plan::default(),
+            sensors: None,
         }
     }
 }
@@ -50,6 +53,11 @@ impl Tenures {
         owner.map(|tenure| &tenure.plan)
     }
 
+    pub(super) fn want_thread_classes(&self) -> bool {
+        let mut sensors = self.0.iter().filter_map(|tenure| tenure.sensors);
+        sensors.any(|it| it.thread_classes)
+    }
+
     fn count_anything(&self) -> bool {
         self.0.iter().any(|tenure| !tenure.counting.is_none())
     }
@@ -64,13 +72,29 @@ impl World {
             self.restart_measuring();
         }
         self.follow_hardware();
-        self.apply(seat, Plan::default());
+        self.enforce_plan(seat, Plan::default());
     }
 
-    /// Gives each CPU the counters and the port that the plugins need now, and no more.
+    /// Replaces the plan of `seat` with the checked `plan`.
+    pub(crate) fn apply(&mut self, seat: Seat, plan: Plan) {
+        let sensors = Some(plan.sensors());
+        if core::mem::replace(&mut self.tenures.0[seat as usize].sensors, sensors) != sensors {
+            self.follow_sensors();
+        }
+        self.enforce_plan(seat, plan);
+    }
+
+    /// Gives each CPU the sensors and the port that the plugins need now, and no more.
     pub(super) fn follow_hardware(&mut self) {
-        let mut outcome = self.follow_caches();
+        if self.follow_caches().is_err() {
+            self.out_of_memory();
+        }
         self.partition();
+        self.follow_sensors();
+    }
+
+    pub(super) fn follow_sensors(&mut self) {
+        let mut outcome = self.follow_director();
         for id in (0..nr_cpu_ids()).filter_map(CpuId::from_u32) {
             outcome = outcome.and(self.follow_counters(id));
         }
@@ -83,24 +107,22 @@ impl World {
         let (Some(cpu), Some(slot)) = (Cpu::new(id.as_u32()), self.tracker.meters.get(id)) else {
             return Ok(());
         };
-        let core_type = self.machine.core_type(cpu);
-        let declared = self
-            .tenures
-            .0
-            .each_ref()
-            .map(|it| it.counting.on(core_type));
-        let wanted = self.machine.usable.contains(cpu) && declared.iter().any(|it| !it.is_empty());
-        if wanted && (slot.lock().as_ref()).is_some_and(|meter| meter.serves(core_type, declared)) {
+        let (chip, core_type) = (self.platform.chip(), self.machine.core_type(cpu));
+        let orders = self.tenures.0.each_ref().map(|tenure| {
+            tenure.sensors.map_or_else(Order::default, |mut sensors| {
+                sensors.thread_classes &= chip.director.is_on();
+                let declared = tenure.counting.on(core_type);
+                Order { declared, sensors }
+            })
+        });
+        let wanted = self.machine.usable.contains(cpu) && orders.iter().any(|it| !it.is_empty());
+        if wanted && (slot.lock().as_ref()).is_some_and(|meter| meter.serves(core_type, &orders)) {
             return Ok(());
         }
         let outdated = slot.lock().take();
         drop(outdated);
         if wanted {
-            let cache_events = self.platform.registers().capabilities.cache_events;
-            let meter = KBox::new(
-                Meter::new(id, core_type, declared, cache_events)?,
-                GFP_KERNEL,
-            )?;
+            let meter = KBox::new(Meter::new(chip, cpu, core_type, orders)?, GFP_KERNEL)?;
             let missing = meter.missing_events() as u64;
             self.tracker
                 .counters

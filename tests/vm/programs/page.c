@@ -163,6 +163,23 @@ static void use_slots(const char *unused)
 	}
 }
 
+/* Prints the core type in its slot, and again at each change. */
+static void watch_core_type(const char *unused)
+{
+	unsigned int shown = CORRAL_CORE_UNKNOWN;
+
+	attach_malleable(NULL);
+	EXPECT(ioctl(device, CORRAL_IOC_CLAIM_SLOT) == 0);
+	for (;; usleep(20000)) {
+		unsigned int type = LOAD(slots[0].core_type);
+
+		if (type != shown)
+			dprintf(STDOUT_FILENO, "%s\n", type == CORRAL_CORE_BIG ? "big" :
+				type == CORRAL_CORE_SMALL ? "small" : "unknown");
+		shown = type;
+	}
+}
+
 static void *spin_with_priority(void *priority)
 {
 	int slot = ioctl(device, CORRAL_IOC_CLAIM_SLOT);
@@ -240,6 +257,7 @@ int main(int argc, char **argv)
 		{ "count", count_applications },
 		{ "misuse", misuse },
 		{ "slots", use_slots },
+		{ "core-type", watch_core_type },
 		{ "ranked", spin_ranked },
 		{ "own-affinity", own_affinity },
 		{ "exaggerate", exaggerate },

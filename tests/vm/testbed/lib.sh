@@ -35,3 +35,16 @@ standing() {
 
 # start_load VARIABLE CPUS ARGUMENT...
 start_load() { spawn "$1" taskset -c "$2" corral-testbed run --repeat "${@:3}" >/dev/null; }
+
+# rejects FILE VALUE REASON
+rejects() {
+	! tell "$1" "$2" 2>/dev/null || fail "$1 took '$2'"
+	[[ $(<$BED/last_error) == "$1: "*"$3"* ]] || fail "'$2' gave '$(<$BED/last_error)'"
+}
+
+# run_takes MILLISECONDS CPUS ARGUMENT...
+run_takes() {
+	local seconds
+	seconds=$(taskset -c "$2" corral-testbed run "${@:3}")
+	near "$1" $((10#${seconds/./} / 1000))
+}

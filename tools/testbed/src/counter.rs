@@ -3,7 +3,7 @@
 //! The calling thread's count of instructions, and the time at which it passed a number.
 
 use anyhow::{Context, Result};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::FromRawFd;
 use std::time::{Duration, Instant};
@@ -30,7 +30,8 @@ const INSTRUCTIONS: u64 = 1;
 const PINNED: u64 = 1 << 2;
 const CLOSE_ON_EXEC: libc::c_ulong = 1 << 3;
 
-pub struct Counter(File);
+/// An event on each PMU, since each counts on its own type of core only.
+pub struct Counter(Vec<File>);
 
 #[derive(Clone, Copy)]
 pub struct Reading {
@@ -38,13 +39,32 @@ pub struct Reading {
     pub instructions: u64,
 }
 
+/// The numbers of the PMUs of a hybrid processor, or else 0, which stands for the only one.
+fn pmus() -> Vec<u64> {
+    let number = |name| {
+        let text = fs::read_to_string(format!("/sys/bus/event_source/devices/{name}/type"));
+        text.ok()?.trim().parse().ok()
+    };
+    let hybrid = Vec::from_iter(["cpu_core", "cpu_atom"].into_iter().filter_map(number));
+    if hybrid.is_empty() {
+        vec![0]
+    } else {
+        hybrid
+    }
+}
+
 impl Counter {
-    /// The event is pinned, since a count that is scaled up would only be an estimate.
     pub fn open() -> Result<Self> {
+        let events = pmus().into_iter().map(Self::open_on);
+        Ok(Self(events.collect::<Result<_>>()?))
+    }
+
+    /// The event is pinned, since a count that is scaled up would only be an estimate.
+    fn open_on(pmu: u64) -> Result<File> {
         let attributes = Attributes {
             kind: TYPE_HARDWARE,
             size: size_of::<Attributes>() as u32,
-            config: INSTRUCTIONS,
+            config: pmu << 32 | INSTRUCTIONS,
             flags: PINNED,
             ..Default::default()
         };
@@ -66,17 +86,20 @@ impl Counter {
             return Err(io::Error::last_os_error()).context(hint);
         }
         // SAFETY: The descriptor is new, and nothing else owns it.
-        Ok(Self(unsafe { File::from_raw_fd(fd as i32) }))
+        Ok(unsafe { File::from_raw_fd(fd as i32) })
     }
 
     pub fn read(&mut self) -> Result<Reading> {
         let mut attempts = 0;
         loop {
-            let (time, mut bytes) = (Instant::now(), [0; 8]);
-            (self.0.read_exact(&mut bytes)).context("other pinned events took every counter")?;
+            let (time, mut instructions) = (Instant::now(), 0);
+            for event in &mut self.0 {
+                let mut bytes = [0; 8];
+                (event.read_exact(&mut bytes)).context("other pinned events took every counter")?;
+                instructions += u64::from_ne_bytes(bytes);
+            }
             attempts += 1;
             if time.elapsed() <= LONGEST_READING || attempts == ATTEMPTS {
-                let instructions = u64::from_ne_bytes(bytes);
                 return Ok(Reading { time, instructions });
             }
         }

@@ -17,7 +17,7 @@ use std::{process, thread};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A profile, or several as NAME:INSTRUCTIONS, which follow each other in a cycle.
+    /// A profile or trace, or several as NAME:INSTRUCTIONS, which follow each other in a cycle.
     #[arg(required = true)]
     phases: Vec<String>,
     /// What each thread retires in one run.

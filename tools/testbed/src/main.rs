@@ -5,6 +5,7 @@
 mod counter;
 mod load;
 mod sysfs;
+mod traces;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -13,17 +14,19 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
 
-/// Loads profiles into corral_testbed.ko, and runs programs that follow them.
+/// Loads profiles and traces into corral_testbed.ko, and runs programs that follow them.
 #[derive(Parser)]
 #[command(name = "corral-testbed", version)]
 enum Command {
     /// Gives the module every profile of a file in PBBCache's format.
     Profiles { file: PathBuf },
-    /// Retires instructions as a profile says, and prints the seconds that each run takes.
+    /// Gives the module every trace of a file of speedup factors.
+    Traces(traces::Options),
+    /// Retires instructions as a profile or trace says, and prints the seconds that each run takes.
     Run(load::Options),
-    /// Runs a command whose threads and children all follow a profile.
+    /// Runs a command whose threads and children all follow a profile or trace.
     Exec {
-        /// A profile, or several as NAME:INSTRUCTIONS, which follow each other in a cycle.
+        /// A profile or trace, or several as NAME:INSTRUCTIONS, which follow each other in a cycle.
         #[arg(required = true)]
         phases: Vec<String>,
         #[arg(required = true, last = true)]
@@ -53,6 +56,7 @@ fn exec(phases: &[String], command: &[String]) -> Result<()> {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Profiles { file } => define_profiles(&file),
+        Command::Traces(options) => traces::define(&options),
         Command::Run(options) => load::run(&options),
         Command::Exec { phases, command } => exec(&phases, &command),
     };

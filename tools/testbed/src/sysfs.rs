@@ -41,6 +41,24 @@ pub fn define(name: &str, profile: &Profile) -> Result<()> {
     write("profile", &format!("{name}{}", String::from_iter(points)))
 }
 
+/// Defines a trace of `windows`, each a factor and a class, in as many writes as that takes.
+pub fn define_trace(name: &str, instructions: u64, windows: &[(f64, usize)]) -> Result<()> {
+    /// So many words of at most 11 bytes fit in one write beside the longest name.
+    const WINDOWS_PER_WRITE: usize = 300;
+
+    ensure!(!name.contains(char::is_whitespace), "a name has no spaces");
+    let mut length = instructions.to_string();
+    for chunk in windows.chunks(WINDOWS_PER_WRITE) {
+        let words = (chunk.iter()).map(|(factor, class)| format!(" {factor:.4},{class}"));
+        write(
+            "trace",
+            &format!("{name} {length}{}", String::from_iter(words)),
+        )?;
+        length = "+".into();
+    }
+    Ok(())
+}
+
 /// Binds the calling thread, and so all that it starts from now on.
 pub fn bind(phases: &[String]) -> Result<()> {
     let program = phases.join(" ");

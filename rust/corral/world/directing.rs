@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Has Thread Director on while a plan asks for it.
+
+use super::World;
+use corral_policy::{ClassScores, List};
+use kernel::prelude::*;
+
+impl World {
+    /// The meters must follow, since they have each CPU classify.
+    pub(super) fn follow_director(&mut self) -> Result {
+        let wanted = self.tenures.want_thread_classes();
+        let director = &mut self.platform.chip_mut().director;
+        director.follow(&self.machine.packages, wanted)
+    }
+
+    /// Catches up with `intel_hfi`, which starts and stops its table without a word.
+    pub(crate) fn probe_director(&mut self) {
+        let was_on = self.platform.chip().director.is_on();
+        if self.follow_director().is_err() {
+            self.out_of_memory();
+        }
+        if self.platform.chip().director.is_on() != was_on {
+            self.follow_sensors();
+        }
+    }
+
+    /// Empty unless Thread Director is on.
+    pub(super) fn class_scores(&mut self) -> Result<List<ClassScores>> {
+        // A table that is there and unused can wait, which spares other packages an interrupt.
+        let director = &self.platform.chip().director;
+        if director.is_on() || director.obstacle().is_some() {
+            self.probe_director();
+        }
+        (self.platform.chip_mut()).class_scores(&self.machine.packages, &self.machine.big)
+    }
+}

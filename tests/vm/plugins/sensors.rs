@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A plugin for tests: it turns on the sensors that its parameters say, and publishes what they and
+//! the view tell of a hybrid processor.
+
+#![forbid(unsafe_code)]
+
+use corral::{
+    policy::{speedup, ClassScores, CoreType},
+    prelude::*,
+};
+
+plugin! {
+    policy: Sensors,
+    name: "corral_test_sensors",
+    description: "Corral plugin for tests that reads core types, counters and Thread Director",
+}
+
+parameters! {
+    struct Settings {
+        events: usize = 0, choice(&["none", "loads", "all"]);
+        classes: bool = false, flag();
+        tag: u32 = 0, number(0, 1000);
+    }
+}
+
+#[derive(Default)]
+struct Sensors {
+    /// The oldest application's.
+    last: Sample,
+    /// For each class, the samples that have had it.
+    classified: [u64; 4],
+    scores: List<ClassScores>,
+    /// The highest score in any view so far.
+    top_score: u8,
+    slow_cpus: CpuSet,
+    sibling_cpus: CpuSet,
+    cached_cpus: CpuSet,
+}
+
+impl Sensors {
+    /// How often `event` happened in 1,000 cycles; 0 if it was not counted.
+    fn rate(&self, event: PerfEvent) -> u64 {
+        let rate = self.last.per_thousand(event, PerfEvent::Cycles);
+        rate.map_or(0, |rate| rate.round().into())
+    }
+}
+
+impl Policy for Sensors {
+    type Parameters = Settings;
+
+    const COUNTING: Counting = speedup::COUNTING;
+    const STATISTICS: &'static [Statistic<Self>] = &[
+        ("tag", |it| it.last.tag.into()),
+        ("small", |it| (it.last.core_type == CoreType::Small).into()),
+        ("instructions", |it| it.rate(PerfEvent::Instructions)),
+        ("loads", |it| it.rate(PerfEvent::L1Loads)),
+        ("frontend_stalls", |it| it.rate(PerfEvent::FrontendStalls)),
+        ("backend_stalls", |it| it.rate(PerfEvent::BackendStalls)),
+        ("top_score", |it| it.top_score.into()),
+    ];
+    const REPORTS: &'static [Report<Self>] = &[
+        ("counted", |it, out| {
+            let mut counts = it.last.counts.iter().take(it.last.events.len());
+            counts.try_for_each(|count| write!(out, "{}", u8::from(count.is_some())))
+        }),
+        ("class", |it, out| write!(out, "{:?}", it.last.thread_class)),
+        ("classes_seen", |it, out| {
+            let mut seen = (0..).zip(it.classified).filter(|(_, samples)| *samples > 0);
+            seen.try_for_each(|(class, _)| write!(out, "{class}"))
+        }),
+        ("scores", |it, out| {
+            (it.scores.iter()).try_for_each(|it| write!(out, "{}/{};", it.big, it.small))
+        }),
+        ("slow_cpus", |it, out| write!(out, "{}", it.slow_cpus)),
+        ("sibling_cpus", |it, out| write!(out, "{}", it.sibling_cpus)),
+        ("cached_cpus", |it, out| write!(out, "{}", it.cached_cpus)),
+    ];
+
+    fn decide(&mut self, view: &View, asked: &Settings, plan: &mut Plan, _: &mut Budget) -> Result {
+        for sample in view.applications.iter().take(1).flat_map(|it| &it.samples) {
+            self.last = *sample;
+            let class = sample.thread_class.map(usize::from);
+            if let Some(samples) = class.and_then(|it| self.classified.get_mut(it)) {
+                *samples += 1;
+            }
+        }
+        self.scores = List::collect(view.class_scores.iter().copied())?;
+        let scores = self.scores.iter().map(|it| it.big.max(it.small));
+        self.top_score = scores.fold(self.top_score, u8::max);
+        (self.slow_cpus, self.sibling_cpus) = (view.slow_cpus, view.sibling_cpus);
+        self.cached_cpus = view.caches.iter().flat_map(|it| it.cpus.iter()).collect();
+
+        match asked.events {
+            0 => plan.count_only(&[]),
+            1 => plan.count_only(&[PerfEvent::Cycles, PerfEvent::L1Loads]),
+            _ => {}
+        }
+        if asked.classes {
+            plan.classify_threads();
+        }
+        for app in &view.applications {
+            let mut window = Self::COUNTING.window;
+            window.tag = asked.tag;
+            plan.set_window(app.id, window)?;
+        }
+        Ok(())
+    }
+}
