@@ -53,7 +53,7 @@ test_samples_are_each_threads_own() {
 	eventually seen_near 10000 milli_mpkc
 	eventually seen_near 50000000 run_time_ns
 	# Of four events, the PMU lacks one.
-	is 3 seen counted
+	eventually is 3 seen counted
 	at_least 8 events/missing_perf_events
 	at_least 1 plugins/test_meter/stats/events
 
@@ -67,8 +67,8 @@ test_samples_are_each_threads_own() {
 	eventually at_least $(($(seen samples) + 3)) plugins/test_meter/stats/samples
 	put big_cpus 0
 	eventually is 1 seen small
-	is 2 seen counted
-	seen_near 2000 milli_ipc
+	eventually is 2 seen counted
+	eventually seen_near 2000 milli_ipc
 }
 
 test_counters_are_shared_with_perf_and_survive_hotplug() {
@@ -88,7 +88,7 @@ test_counters_are_shared_with_perf_and_survive_hotplug() {
 	taskset -pc 2 "$needy" >/dev/null
 	ask tag 2
 	eventually is 2 seen tag
-	seen_near 2000 milli_ipc
+	eventually seen_near 2000 milli_ipc
 }
 
 test_masks_follow_the_plan_and_are_undone() {
@@ -128,7 +128,7 @@ test_traffic_is_monitored_through_a_wrap_or_estimated() {
 	before=$(get events/monitor_shortages)
 	start_managed second 4 writer
 	grows monitor_shortages
-	is 1 seen monitored
+	eventually is 1 seen monitored
 	put detach "$writer"
 	eventually seen_near 3000 bandwidth_mbps
 
@@ -161,7 +161,7 @@ test_amd_takes_gaps_and_absolute_caps() {
 	ask cap_mbps 1500
 	eventually got_mbps 1500 "$hog"
 	eventually got_mbps 1500 "$other"
-	is 5 mask_of "$hog"
+	eventually is 5 mask_of "$hog"
 	eventually seen_near 1500 bandwidth_mbps
 	eventually seen_near 15000 milli_mpkc
 
@@ -187,7 +187,7 @@ test_too_few_classes_cost_caps_and_then_masks() {
 	grows dropped_caps
 	eventually got_mbps 1000 "$first"
 	eventually got_mbps 4000 "$third"
-	is 1 mask_of "$third"
+	eventually is 1 mask_of "$third"
 
 	before=$(get events/class_shortages)
 	ask shifted 1

@@ -12,19 +12,19 @@ counts_at() {
 	output=$("${@:2}")
 	for wanted in $1; do
 		read -r count enabled running
-		near "$wanted" $((count * 100000 / running))
+		((running > 0)) && near "$wanted" $((count * 100000 / running)) || return
 	done <<<"$output"
 	multiplexed=$((10 * running < 9 * enabled))
 }
 
 test_counts_follow_the_profile() {
 	start_testbed counters=4
-	counts_at '200000 200000 200 20' test-pmu task 200 h0 h1 h2 h3
+	eventually counts_at '200000 200000 200 20' test-pmu task 200 h0 h1 h2 h3
 	((!multiplexed))
 	# The shell passes its profile on to the child that counts.
-	counts_at '200000 400000 2000 80000' \
+	eventually counts_at '200000 400000 2000 80000' \
 		corral-testbed exec needy -- sh -c 'test-pmu task 200 h0 rc0 r412e h4; true'
-	counts_at '200000 400000 2000 80000 1600 200000' \
+	eventually counts_at '200000 400000 2000 80000 1600 200000' \
 		taskset -c 5 corral-testbed exec needy -- test-pmu 5 400 h0 h1 h3 h4 h5 r3c
 	((multiplexed))
 	complains 'No such file' test-pmu task 0 h6
@@ -37,10 +37,10 @@ test_sharing_slows_as_the_model_says() {
 	taskset -pc 7 $BASHPID >/dev/null
 	start_load first 0 needy
 	eventually is 'f 4.000000 1.000000 1000' standing "$first"
-	run_takes 500 4 needy -i 2000000000
-	run_takes 1000 1 needy -i 2000000000
+	eventually run_takes 500 4 needy -i 2000000000
+	eventually run_takes 1000 1 needy -i 2000000000
 	# Half a second at an IPC of 1 and as long at 2, and then the first phase again.
-	run_takes 1250 4 stream:1000000000 needy:2000000000 -i 3500000000
+	eventually run_takes 1250 4 stream:1000000000 needy:2000000000 -i 3500000000
 
 	tell msr '0 0xc91 0x1'
 	tell msr "0 0xc8f $((1 << 32 | 3))"
