@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# corral_hsp and corral_aarr with real threads, on two big and two small cores with no counters.
+# corral_hsp and corral_aarr with real threads, on two big and two small cores.
 # guest: --machine quad
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
+. tests/vm/testbed/lib.sh
 
 start() {
 	put big_cpus 0-1
@@ -48,6 +49,58 @@ test_priorities_decide_within_an_application() {
 	put big_cpus auto
 	eventually is 0-3 cpus_of_all "$ranked"
 	eventually is 'none: every core is big' get plugins/hsp/stats/estimator
+}
+
+# rates PID FACTOR KIND: hsp has about that factor, in hundredths, and has seated it there.
+rates() {
+	local kind factor
+	read -r _ kind factor _ < <(grep "^$1 " "$SYS/plugins/hsp/stats/threads")
+	[[ $kind == "$3" ]] && near "$2" "$((10#${factor/./}))"
+}
+
+test_each_estimator_ranks_programs_by_their_counters() {
+	start_testbed big=2 counters=9
+	modprobe corral_hsp
+	local class pids=() pid factors=(1.67 1.97 2.62 1.31) kinds=(small big big small)
+	# The worst come first, and so get the big cores.
+	for class in 3 0 1 2; do
+		tell trace "class$class 1000000000000 ${factors[class]},$class"
+		start_load pid 0-3 "class$class"
+		put attach "$pid"
+		pids[class]=$pid
+	done
+	all_are_ranked() {
+		for class in 0 1 2 3; do
+			rates "${pids[class]}" "${factors[class]/./}" "${kinds[class]}" || return
+		done
+	}
+	eventually all_are_ranked
+	eventually is 0-1 cpus_of "${pids[2]}"
+	eventually is 2-3 cpus_of "${pids[3]}"
+
+	put plugins/hsp/estimator td
+	eventually is td get plugins/hsp/stats/estimator
+	eventually all_are_ranked
+
+	put plugins/hsp/estimator model-big
+	eventually is 'sample: no model is loaded' get plugins/hsp/stats/estimator
+	# On the testbed's big cores, the IPC is the factor.
+	cat >"$SYS/plugins/hsp/model" <<-END
+		corral-speedup-model 1
+		big 1.31
+		ipc 1.5 0.36
+		ipc 1.8 0.3
+		ipc 2.3 0.65
+		small 1.1
+		checksum none
+	END
+	eventually is model-big get plugins/hsp/stats/estimator
+	eventually all_are_ranked
+	put plugins/hsp/estimator model
+	eventually grep -q ' small 1.10 ' "$SYS/plugins/hsp/stats/threads"
+	rmmod corral_hsp
+	is 1 shown pristine
+	is 0-3 cpus_of_all "${pids[@]}"
 }
 
 test_aarr_takes_turns() {
