@@ -21,6 +21,7 @@ extern crate alloc;
 
 pub mod aarr;
 mod activity;
+pub mod aid;
 mod budget;
 mod cache;
 mod census;

@@ -5,6 +5,7 @@
 //! Loading this module runs them. `tests/vm/kunit.sh` checks the results and their number.
 
 mod abstractions;
+mod aid;
 mod capabilities;
 mod cores;
 mod dc;
