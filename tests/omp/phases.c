@@ -7,6 +7,7 @@
  *	static		run one region that cannot
  *	dynamic...	as above, until killed
  *	static...	stay in one such region until killed
+ *	spin...		the same, with every thread busy
  */
 #include "check.h"
 
@@ -30,6 +31,10 @@ int main(int argc, char **argv)
 			do {
 				threads_in_a_loop();
 			} while (forever);
+		} else if (!strcmp(argv[i], "spin...")) {
+#pragma omp parallel num_threads(TEAM)
+			for (;;)
+				omp_get_wtime();
 		} else {
 			CHECK(!strncmp(argv[i], "static", strlen("static")));
 			region(forever);

@@ -6,7 +6,7 @@ use crate::{
     failure::{warn, Failure, LOAD_A_PLUGIN},
     preload, sysfs,
 };
-use corral::Device;
+use corral::{aid, Device};
 use std::{
     convert::Infallible, env, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
 };
@@ -22,6 +22,10 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
     threads: Option<i32>,
 
+    /// Size the chunks of OpenMP loops for big and small cores: static, hybrid, dynamic or guided
+    #[arg(long, value_name = "METHOD[,CHUNK]")]
+    aid: Option<aid::Setting>,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -34,6 +38,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
     prepare(&mut command).map_err(|error| Failure::new(OWN_FAILURE, error))?;
     if let Some(threads) = arguments.threads {
         command.env("OMP_NUM_THREADS", threads.to_string());
+    }
+    if let Some(setting) = arguments.aid {
+        command.env(aid::VARIABLE, setting.to_string());
     }
 
     let error = command.exec();

@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 
+pub mod aid;
 mod application;
 mod capi;
 mod cpu_set;

@@ -6,15 +6,19 @@
 //! cannot tell from their being slow. `Documentation/openmp.rst` is the manual.
 //!
 //! - [`parking`] decides who runs. It knows neither libgomp nor the kernel.
-//! - [`gomp`] turns libgomp's entry points into calls of it.
-//! - [`process`], with [`link`] and [`watcher`], connects it to the page.
+//! - [`aid`] sizes chunks for big and small cores, if [`setting`] says so. Nor does it know them.
+//! - [`gomp`] turns libgomp's entry points into calls of both.
+//! - [`process`], with [`link`], [`slot`] and [`watcher`], connects them to the page.
 //! - [`affinity`] hides the mask that Corral imposes.
 
 mod affinity;
+mod aid;
 mod claim;
 mod gomp;
 mod link;
 mod parking;
 mod process;
+mod setting;
+mod slot;
 mod unnoticed;
 mod watcher;

@@ -3,7 +3,7 @@
 //! The page, held on behalf of a program that does not know of its descriptor.
 
 use crate::{parking::Host, unnoticed::unnoticed};
-use corral::{Device, Page};
+use corral::{Device, Page, Slot};
 use std::{
     io,
     mem::MaybeUninit,
@@ -36,8 +36,8 @@ fn identify(device: &Device) -> Option<(libc::dev_t, libc::ino_t)> {
 }
 
 impl Link {
-    pub(crate) fn open() -> io::Result<Self> {
-        let mut device = Device::open()?;
+    /// Maps a page with slots for at least `threads` threads.
+    pub(crate) fn new(mut device: Device, threads: u32) -> io::Result<Self> {
         let low = device.as_fd().as_raw_fd();
         // SAFETY: This only duplicates a descriptor.
         let high = unsafe { libc::fcntl(low, libc::F_DUPFD_CLOEXEC, OUT_OF_THE_WAY) };
@@ -47,7 +47,7 @@ impl Link {
         }
         Ok(Self {
             identity: identify(&device),
-            page: Page::map(device, 0)?,
+            page: Page::map(device, threads)?,
         })
     }
 
@@ -57,6 +57,11 @@ impl Link {
 
     pub(crate) fn is_inherited(&self) -> bool {
         self.page.is_inherited()
+    }
+
+    /// The calling thread's slot, unless none is free or the descriptor is lost.
+    pub(crate) fn claim_slot(&self) -> Option<Slot<'_>> {
+        self.is_intact().then(|| self.page.claim_slot().ok())?
     }
 
     /// States that the process can adapt up to `threads` threads, or with 0 that it cannot.
@@ -120,6 +125,11 @@ fn read_clock(clock: libc::clockid_t) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+/// The monotonic clock.
+pub(crate) fn now() -> Duration {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
 impl Host for Link {
     #[inline]
     fn target(&self) -> u32 {
@@ -127,7 +137,7 @@ impl Host for Link {
     }
 
     fn now(&self) -> Duration {
-        read_clock(libc::CLOCK_MONOTONIC)
+        now()
     }
 
     fn cpu_time(&self) -> Duration {

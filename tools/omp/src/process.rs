@@ -2,7 +2,8 @@
 
 //! The state of a process that has run OpenMP code with the module loaded.
 
-use crate::{link::Link, parking::Gate, unnoticed::unnoticed, watcher::Watcher};
+use crate::{link::Link, parking::Gate, setting::Aid, unnoticed::unnoticed, watcher::Watcher};
+use corral::Device;
 use std::{
     ptr,
     sync::atomic::{fence, AtomicBool, AtomicPtr, AtomicU32, Ordering::SeqCst},
@@ -13,7 +14,11 @@ static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static UNAVAILABLE: AtomicBool = AtomicBool::new(false);
 static FORK_HANDLER_SET: AtomicBool = AtomicBool::new(false);
 
+/// With AID each thread has a slot. Without it only masters do, and the smallest page serves.
+const AID_SLOTS: u32 = 2048;
+
 pub(crate) struct Process {
+    pub(crate) aid: Option<&'static Aid>,
     pub(crate) gate: Gate<Link>,
     pub(crate) watcher: Watcher,
     /// The threads in teams of more than one.
@@ -37,7 +42,8 @@ impl Process {
 
     #[cold]
     fn connect() -> Option<&'static Self> {
-        let Ok(link) = Link::open() else {
+        let map = |device| Link::new(device, Aid::get().map_or(0, |_| AID_SLOTS));
+        let Ok(link) = Device::open().and_then(map) else {
             UNAVAILABLE.store(true, SeqCst);
             return None;
         };
@@ -46,6 +52,7 @@ impl Process {
             unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
         }
         let new = Box::into_raw(Box::new(Self {
+            aid: Aid::get(),
             gate: Gate::new(link),
             watcher: Watcher::default(),
             threads: AtomicU32::new(0),

@@ -7,8 +7,11 @@
 //! Each has libgomp's signature, and must be called as libgomp's would be.
 
 use super::{
-    loops::{self, Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
+    dealer::Reply,
+    entry::{define, entry_points, real},
+    loops,
     region::{self, Body, Request},
+    shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
 };
 use std::{
     ffi::{c_long, c_uint, c_void},
@@ -19,62 +22,6 @@ use std::{
 /// A pointer that is only passed on.
 type Opaque = *mut c_void;
 
-/// Calls libgomp's own function of a name.
-macro_rules! real {
-    ($runtime:ident.$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?) => {{
-        type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
-        let address = $runtime.entry_point(Symbol::$name);
-        // SAFETY: The table below has the function's signature. The arguments are the program's,
-        // but for a region's body and data, which are replaced together.
-        unsafe { mem::transmute::<NonNull<c_void>, Function>(address)($($argument),*) }
-    }};
-}
-
-/// Defines one entry point, which leaves its work to a function of `loops` or `region`.
-macro_rules! define {
-    ($name:ident ($($argument:ident: $type:ty),*) {
-        $(-> $result:ty:)? $module:ident::$handler:ident($($shape:expr)?)
-    }) => {
-        #[no_mangle]
-        unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
-            $module::$handler($($shape,)? |runtime| {
-                real!(runtime.$name($($argument: $type),*) $(-> $result)?)
-            })
-        }
-    };
-    ($name:ident ($body:ident, $data:ident, $($argument:ident: $type:ty),*) {
-        $(-> $result:ty:)? region::$handler:ident($request:expr)
-    }) => {
-        #[no_mangle]
-        unsafe extern "C" fn $name(
-            $body: Body, $data: Opaque, $($argument: $type),*
-        ) $(-> $result)? {
-            region::$handler($request, |runtime, body, data| {
-                real!(runtime.$name(body: Body, data: Opaque, $($argument: $type),*) $(-> $result)?)
-            })
-        }
-    };
-}
-
-/// Takes rows of `names (parameters) { -> result: handler }`.
-macro_rules! entry_points {
-    ($($($name:ident)|+ ($($parameters:tt)*) $handler:tt)+) => {
-        entry_points!(@rows $($($name)+; ($($parameters)*) $handler)+);
-    };
-    (@rows $($($name:ident)+; $parameters:tt $handler:tt)+) => {
-        /// An index into [`NAMES`].
-        #[allow(non_camel_case_types)]
-        #[derive(Clone, Copy)]
-        pub(super) enum Symbol { $($($name,)+)+ }
-
-        /// The names of the entry points, each with its NUL.
-        pub(super) const NAMES: [&str; [$($(Symbol::$name,)+)+].len()] =
-            [$($(concat!(stringify!($name), "\0"),)+)+];
-
-        $($(define!($name $parameters $handler);)+)+
-    };
-}
-
 fn plain(body: Body, data: Opaque) -> Request {
     Request {
         body,
@@ -84,9 +31,9 @@ fn plain(body: Body, data: Opaque) -> Request {
     }
 }
 
-fn combined(body: Body, data: Opaque, schedule: c_long, range: u64) -> Request {
+fn combined(body: Body, data: Opaque, shape: Shape) -> Request {
     Request {
-        combined: Some(Shape::new(schedule, range)),
+        combined: Some(shape),
         ..plain(body, data)
     }
 }
@@ -119,22 +66,22 @@ entry_points! {
     GOMP_parallel_loop_static
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, STATIC, end.abs_diff(start))) }
+        { region::run(combined(body, data, Shape::long(STATIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_dynamic
     | GOMP_parallel_loop_nonmonotonic_dynamic
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, DYNAMIC, end.abs_diff(start))) }
+        { region::run(combined(body, data, Shape::long(DYNAMIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_guided
     | GOMP_parallel_loop_nonmonotonic_guided
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, GUIDED, end.abs_diff(start))) }
+        { region::run(combined(body, data, Shape::long(GUIDED, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime
     | GOMP_parallel_loop_nonmonotonic_runtime
     | GOMP_parallel_loop_maybe_nonmonotonic_runtime
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, flags: c_uint)
-        { region::run(combined(body, data, RUNTIME, end.abs_diff(start))) }
+        { region::run(combined(body, data, Shape::long(RUNTIME, [start, end, step], 0))) }
 
     // Regions from GCC before 4.9.
     GOMP_parallel_start
@@ -145,16 +92,16 @@ entry_points! {
         { region::start(plain(body, data)) }
     GOMP_parallel_loop_static_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, STATIC, end.abs_diff(start))) }
+        { region::start(combined(body, data, Shape::long(STATIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_dynamic_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, DYNAMIC, end.abs_diff(start))) }
+        { region::start(combined(body, data, Shape::long(DYNAMIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_guided_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, GUIDED, end.abs_diff(start))) }
+        { region::start(combined(body, data, Shape::long(GUIDED, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long)
-        { region::start(combined(body, data, RUNTIME, end.abs_diff(start))) }
+        { region::start(combined(body, data, Shape::long(RUNTIME, [start, end, step], 0))) }
     GOMP_parallel_end
         ()
         { region::end() }
@@ -163,99 +110,99 @@ entry_points! {
     GOMP_loop_dynamic_start
     | GOMP_loop_nonmonotonic_dynamic_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(DYNAMIC, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::long(DYNAMIC, [start, end, step], chunk)) }
     GOMP_loop_guided_start
     | GOMP_loop_nonmonotonic_guided_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::long(GUIDED, [start, end, step], chunk)) }
     GOMP_loop_runtime_start
     | GOMP_loop_nonmonotonic_runtime_start
     | GOMP_loop_maybe_nonmonotonic_runtime_start
         (start: c_long, end: c_long, step: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(RUNTIME, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::long(RUNTIME, [start, end, step], 0)) }
     GOMP_loop_start
         (start: c_long, end: c_long, step: c_long, schedule: c_long, chunk: c_long, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { -> bool: loops::start(Shape::new(schedule, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::long(schedule, [start, end, step], chunk)) }
 
     // Ordered loops over `long`.
     GOMP_loop_ordered_dynamic_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::ordered(DYNAMIC, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(DYNAMIC, end.abs_diff(start))) }
     GOMP_loop_ordered_guided_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::ordered(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(GUIDED, end.abs_diff(start))) }
     GOMP_loop_ordered_runtime_start
         (start: c_long, end: c_long, step: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::ordered(RUNTIME, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(RUNTIME, end.abs_diff(start))) }
     GOMP_loop_ordered_start
         (start: c_long, end: c_long, step: c_long, schedule: c_long, chunk: c_long, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { -> bool: loops::start(Shape::ordered(schedule, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(schedule, end.abs_diff(start))) }
 
     // Doacross loops over `long`. They wait only for chunks that are already handed out.
     GOMP_loop_doacross_dynamic_start
         (depth: c_uint, counts: Opaque, chunk: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(DYNAMIC, 0)) }
+        { first, last = loops::start(Shape::doacross(DYNAMIC)) }
     GOMP_loop_doacross_guided_start
         (depth: c_uint, counts: Opaque, chunk: c_long, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(GUIDED, 0)) }
+        { first, last = loops::start(Shape::doacross(GUIDED)) }
     GOMP_loop_doacross_runtime_start
         (depth: c_uint, counts: Opaque, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(RUNTIME, 0)) }
+        { first, last = loops::start(Shape::doacross(RUNTIME)) }
     GOMP_loop_doacross_start
         (depth: c_uint, counts: Opaque, schedule: c_long, chunk: c_long, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { -> bool: loops::start(Shape::new(schedule, 0)) }
+        { first, last = loops::start(Shape::doacross(schedule)) }
 
     // Loops over `unsigned long long`.
     GOMP_loop_ull_dynamic_start
     | GOMP_loop_ull_nonmonotonic_dynamic_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(DYNAMIC, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ull(DYNAMIC, up, [start, end, step], chunk)) }
     GOMP_loop_ull_guided_start
     | GOMP_loop_ull_nonmonotonic_guided_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ull(GUIDED, up, [start, end, step], chunk)) }
     GOMP_loop_ull_runtime_start
     | GOMP_loop_ull_nonmonotonic_runtime_start
     | GOMP_loop_ull_maybe_nonmonotonic_runtime_start
         (up: bool, start: u64, end: u64, step: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(RUNTIME, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ull(RUNTIME, up, [start, end, step], 0)) }
     GOMP_loop_ull_start
         (up: bool, start: u64, end: u64, step: u64, schedule: c_long, chunk: u64, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { -> bool: loops::start(Shape::new(schedule, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ull(schedule, up, [start, end, step], chunk)) }
 
     // Ordered loops over `unsigned long long`.
     GOMP_loop_ull_ordered_dynamic_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::ordered(DYNAMIC, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(DYNAMIC, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_guided_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::ordered(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(GUIDED, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_runtime_start
         (up: bool, start: u64, end: u64, step: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::ordered(RUNTIME, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(RUNTIME, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_start
         (up: bool, start: u64, end: u64, step: u64, schedule: c_long, chunk: u64, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { -> bool: loops::start(Shape::ordered(schedule, end.abs_diff(start))) }
+        { first, last = loops::start(Shape::ordered(schedule, end.abs_diff(start))) }
 
     // Doacross loops over `unsigned long long`.
     GOMP_loop_ull_doacross_dynamic_start
         (depth: c_uint, counts: Opaque, chunk: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(DYNAMIC, 0)) }
+        { first, last = loops::start(Shape::doacross(DYNAMIC)) }
     GOMP_loop_ull_doacross_guided_start
         (depth: c_uint, counts: Opaque, chunk: u64, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(GUIDED, 0)) }
+        { first, last = loops::start(Shape::doacross(GUIDED)) }
     GOMP_loop_ull_doacross_runtime_start
         (depth: c_uint, counts: Opaque, first: Opaque, last: Opaque)
-        { -> bool: loops::start(Shape::new(RUNTIME, 0)) }
+        { first, last = loops::start(Shape::doacross(RUNTIME)) }
     GOMP_loop_ull_doacross_start
         (depth: c_uint, counts: Opaque, schedule: c_long, chunk: u64, first: Opaque, last: Opaque,
          reductions: Opaque, memory: Opaque)
-        { -> bool: loops::start(Shape::new(schedule, 0)) }
+        { first, last = loops::start(Shape::doacross(schedule)) }
 
     // Further chunks, and the end of a loop.
     GOMP_loop_dynamic_next
@@ -279,7 +226,7 @@ entry_points! {
     | GOMP_loop_ull_maybe_nonmonotonic_runtime_next
     | GOMP_loop_ull_ordered_runtime_next
         (first: Opaque, last: Opaque)
-        { -> bool: loops::next() }
+        { first, last = loops::next() }
     GOMP_loop_end
     | GOMP_loop_end_nowait
         ()

@@ -2,7 +2,7 @@
 
 //! Which region the calling thread is in.
 
-use super::{region::Member, runtime::Runtime};
+use super::{member::Member, runtime::Runtime};
 use std::{cell::Cell, ptr};
 
 thread_local! {

@@ -2,77 +2,46 @@
 
 //! Work-sharing loops: `*_start` hands out a thread's first chunk, and `*_next` the others.
 
-use super::{context::Context, region::Member, runtime::Runtime};
+use super::{
+    context::Context,
+    dealer::{Dealer, Reply},
+    runtime::Runtime,
+    shape::Shape,
+};
 use crate::process::Process;
-use std::ffi::c_long;
-
-/// libgomp's numbers for schedules. Those from 1 up are also the standard's.
-pub(super) const RUNTIME: c_long = 0;
-pub(super) const STATIC: c_long = 1;
-pub(super) const DYNAMIC: c_long = 2;
-pub(super) const GUIDED: c_long = 3;
-/// As an argument this is `nonmonotonic: runtime`. As the run-time setting it is static.
-const AUTO: c_long = 4;
-const MONOTONIC: c_long = 0x8000_0000;
-
-/// What a loop's entry point says about it.
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    schedule: c_long,
-    /// The distance between the bounds, or 0 if they are not passed directly.
-    pub(super) range: u64,
-    pub(super) ordered: bool,
-}
-
-impl Shape {
-    pub(super) fn new(schedule: c_long, range: u64) -> Self {
-        Self {
-            schedule,
-            range,
-            ordered: false,
-        }
-    }
-
-    pub(super) fn ordered(schedule: c_long, range: u64) -> Self {
-        Self {
-            ordered: true,
-            ..Self::new(schedule, range)
-        }
-    }
-
-    /// A static schedule gives each thread iterations that no other can run.
-    pub(super) fn can_adapt(&self, runtime: &Runtime) -> bool {
-        let schedule = match self.schedule & !MONOTONIC {
-            RUNTIME | AUTO => c_long::from(runtime.schedule()) & !MONOTONIC,
-            schedule => schedule,
-        };
-        matches!(schedule, DYNAMIC | GUIDED)
-    }
-}
 
 #[inline]
-pub(super) fn start(shape: Shape, real: impl FnOnce(&Runtime) -> bool) -> bool {
+pub(super) fn start(shape: Shape, reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
     match Context::current().member() {
-        Some(member) if member.is_innermost() => member.begin(shape),
+        Some(member) if member.is_innermost() => member.begin(&shape),
         Some(_) => {}
         // The page tells `corralctl status` that there is a runtime, even with no team.
         None => _ = Process::get(),
     }
-    next(real)
+    ask(|runtime, dealer| {
+        let more = real(runtime);
+        dealer.map_or(more, |dealer| dealer.deal(&reply))
+    })
 }
 
 #[inline]
-pub(super) fn next(real: impl FnOnce(&Runtime) -> bool) -> bool {
+pub(super) fn next(reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
+    ask(|runtime, dealer| dealer.map_or_else(|| real(runtime), |dealer| dealer.deal(&reply)))
+}
+
+/// Has `take` get a chunk once it is the thread's turn: from the dealer, if the loop has one.
+#[inline]
+fn ask(take: impl FnOnce(&Runtime, Option<&Dealer<'_>>) -> bool) -> bool {
     let context = Context::current();
     let Some(member) = context.member() else {
-        return real(context.runtime());
+        return take(context.runtime(), None);
     };
     if !member.seat.may_go_on() {
-        await_turn(member);
+        member.await_turn();
     }
-    let more = real(context.runtime());
+    let more = take(context.runtime(), member.dealer());
     if !more {
-        finish(member);
+        member.finish();
     }
     more
 }
@@ -81,21 +50,7 @@ pub(super) fn next(real: impl FnOnce(&Runtime) -> bool) -> bool {
 pub(super) fn end<T>(real: impl FnOnce(&Runtime) -> T) -> T {
     let context = Context::current();
     if let Some(member) = context.member() {
-        finish(member);
+        member.finish();
     }
     real(context.runtime())
-}
-
-#[inline(never)]
-fn await_turn(member: &Member<'_>) {
-    if member.is_innermost() {
-        member.seat.await_turn();
-    }
-}
-
-#[inline(never)]
-fn finish(member: &Member<'_>) {
-    if member.is_innermost() {
-        member.seat.finish();
-    }
 }

@@ -2,11 +2,12 @@
 
 //! Parallel regions. Wrapping their body gives a team shared state without knowing libgomp's.
 
-use super::{context::Context, loops::Shape, runtime::Runtime};
+use super::{context::Context, dealer::Dealer, member::Member, runtime::Runtime, shape::Shape};
 use crate::{
-    link::Link,
-    parking::{Loop, Seat, Site, Team},
+    aid,
+    parking::{Seat, Team},
     process::Process,
+    slot::OwnSlot,
 };
 use std::{
     cell::Cell,
@@ -36,36 +37,33 @@ struct Region {
     data: *mut c_void,
     runtime: &'static Runtime,
     process: Option<&'static Process>,
-    combined: Option<Loop>,
+    combined: Option<Shape>,
     team: Team,
+    aid_team: aid::Team,
     /// The master is in an outer team, and whether it counts as running there.
     outer: Option<bool>,
     /// What the team added to the threads of the process.
     added_threads: AtomicU32,
 }
 
-/// A thread of a team of more than one, in a process that has a page.
-pub(super) struct Member<'a> {
-    pub(super) seat: Seat<'a, Link>,
-    region: &'a Region,
-    process: &'static Process,
-    team_size: u32,
-    level: c_int,
-}
-
 impl Region {
     fn new(request: Request) -> Self {
         let runtime = Runtime::of(request.body as usize);
-        let code = request.body as usize;
+        let process = Process::get().filter(|_| runtime.is_gnu);
+        let outer = (Context::current().member()).map(|outer| outer.seat.is_counted());
+        if let Some(process) = process.filter(|_| outer.is_none() && runtime.level() == 0) {
+            OwnSlot::get(&process.gate.host).favour();
+        }
         Self {
             reductions: request.reductions,
             body: request.body,
             data: request.data,
             runtime,
-            process: Process::get().filter(|_| runtime.is_gnu),
-            combined: (request.combined).and_then(|shape| adaptable(shape, code, runtime)),
+            process,
+            combined: request.combined,
             team: Team::default(),
-            outer: (Context::current().member()).map(|outer| outer.seat.is_counted()),
+            aid_team: aid::Team::default(),
+            outer,
             added_threads: AtomicU32::new(0),
         }
     }
@@ -89,13 +87,18 @@ impl Region {
         let covered = is_master && self.outer == Some(true);
         let member = Member {
             seat: Seat::new(&process.gate, &self.team, covered),
-            region: self,
+            dealer: (process.aid)
+                .map(|aid| Dealer::new(aid, &process.gate.host, &self.aid_team, team_size)),
             process,
+            runtime: self.runtime,
+            code: self.body as usize,
             team_size,
             level: self.runtime.level(),
         };
         // This must not wait yet: the body may have a barrier before it asks for a chunk.
-        member.enter_loop(self.combined);
+        if let Some(shape) = &self.combined {
+            member.begin(shape);
+        }
         Some(member)
     }
 }
@@ -104,34 +107,6 @@ impl Drop for Region {
     fn drop(&mut self) {
         if let Some(process) = self.process {
             process.remove_threads(*self.added_threads.get_mut());
-        }
-    }
-}
-
-fn adaptable(shape: Shape, code: usize, runtime: &Runtime) -> Option<Loop> {
-    shape.can_adapt(runtime).then(|| Loop {
-        site: Site::new(code, shape.range),
-        ordered: shape.ordered,
-    })
-}
-
-impl Member<'_> {
-    /// False within a `target` region that runs on the host, whose loops are not the team's.
-    pub(super) fn is_innermost(&self) -> bool {
-        self.region.runtime.level() == self.level
-    }
-
-    pub(super) fn begin(&self, shape: Shape) {
-        let Region { body, runtime, .. } = self.region;
-        self.enter_loop(adaptable(shape, *body as usize, runtime));
-    }
-
-    fn enter_loop(&self, next: Option<Loop>) {
-        self.seat.begin(next);
-        match next {
-            // It cannot shrink once under way, which is too little to call the process malleable.
-            Some(Loop { ordered: true, .. }) | None => {}
-            Some(_) => self.process.raise_claim(self.team_size),
         }
     }
 }

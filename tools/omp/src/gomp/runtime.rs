@@ -146,10 +146,10 @@ impl Runtime {
         (self.get_num_threads)() as u32
     }
 
-    /// The `omp_sched_t` that `schedule(runtime)` stands for.
-    pub(super) fn schedule(&self) -> c_uint {
+    /// The `omp_sched_t` and the chunk size that `schedule(runtime)` stands for.
+    pub(super) fn schedule(&self) -> (c_uint, c_int) {
         let (mut kind, mut chunk) = (0, 0);
         (self.get_schedule)(&mut kind, &mut chunk);
-        kind
+        (kind, chunk)
     }
 }

@@ -88,17 +88,17 @@ impl<'a, H: Host> Seat<'a, H> {
         }
     }
 
-    /// Returns when the thread should ask for a chunk.
-    pub(crate) fn await_turn(&self) {
+    /// Returns when the thread should ask for a chunk. It calls `on_park` before it sleeps.
+    pub(crate) fn await_turn(&self, on_park: &dyn Fn()) {
         if self.is_counted() {
             self.team.answer();
         }
         self.role.set(match self.role.get() {
-            Role::Arriving => self.arrive(),
+            Role::Arriving => self.arrive(on_park),
             _ if self.current.get().ordered => return,
-            Role::Holder if self.gate.try_shed() => self.park(),
-            Role::Hurried { until, chunks } => self.hurry(until, chunks + 1),
-            Role::StandIn { pulse } if self.team.ask() != pulse => self.park(),
+            Role::Holder if self.gate.try_shed() => self.park(on_park),
+            Role::Hurried { until, chunks } => self.hurry(until, chunks + 1, on_park),
+            Role::StandIn { pulse } if self.team.ask() != pulse => self.park(on_park),
             _ => return,
         });
     }
@@ -122,7 +122,7 @@ impl<'a, H: Host> Seat<'a, H> {
         self.gate.bell.ring();
     }
 
-    fn arrive(&self) -> Role {
+    fn arrive(&self, on_park: &dyn Fn()) -> Role {
         let (gate, number) = (self.gate, self.number.get());
         if self.covered {
             self.team.elect_keeper(number);
@@ -148,14 +148,14 @@ impl<'a, H: Host> Seat<'a, H> {
             let until = gate.host.now() + SHORT;
             return Role::Hurried { until, chunks: 0 };
         }
-        self.park()
+        self.park(on_park)
     }
 
-    fn hurry(&self, until: Duration, chunks: u32) -> Role {
+    fn hurry(&self, until: Duration, chunks: u32, on_park: &dyn Fn()) -> Role {
         // The clock may cost more than a chunk, so it is read ever more rarely.
         let look = chunks.is_power_of_two() || chunks % 64 == 0;
         if look && self.gate.host.now() >= until {
-            return self.park();
+            return self.park(on_park);
         }
         Role::Hurried { until, chunks }
     }
@@ -168,7 +168,8 @@ impl<'a, H: Host> Seat<'a, H> {
     }
 
     #[cold]
-    fn park(&self) -> Role {
+    fn park(&self, on_park: &dyn Fn()) -> Role {
+        on_park();
         let Gate { host, bell, .. } = self.gate;
         let mut stall = Stall::new(host, self.team.ask());
         loop {

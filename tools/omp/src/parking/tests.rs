@@ -76,7 +76,7 @@ fn until(condition: impl Fn() -> bool) {
 
 fn turn(seat: &Seat<'_, Fake>) {
     if !seat.may_go_on() {
-        seat.await_turn();
+        seat.await_turn(&|| ());
     }
 }
 

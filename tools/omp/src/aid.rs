@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Flexible AID: sizes the chunks of a loop by the kind of core that each thread is on.
+//!
+//! Every method takes its chunks from the front of one [`pool`], so a thread's share is a quota
+//! and not a range. That has three consequences:
+//!
+//! 1. Each iteration is handed out once and in order, whatever sizes the [`rule`] asks for. The
+//!    sizes decide only how fast the loop is.
+//! 2. A thread between chunks holds nothing, and may park.
+//! 3. What a slow thread has not begun is there for the others to take.
+//!
+//! This module knows neither libgomp nor the kernel. `Documentation/aid.rst` is the manual.
+
+mod hand;
+mod pace;
+mod pool;
+mod rule;
+mod space;
+mod team;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use hand::Hand;
+pub(crate) use pool::Pool;
+pub(crate) use rule::Rule;
+pub(crate) use space::Space;
+pub(crate) use team::Team;

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the threads of one loop share.
+
+use super::{
+    pace::{Pace, Total},
+    Rule, Space,
+};
+use corral_policy::{CoreType, Fixed};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+};
+
+/// The iterations of a loop, and what is known of their speed.
+pub(crate) struct Pool {
+    pub(super) rule: Rule,
+    pub(super) count: u64,
+    space: Space,
+    /// The first iteration that no thread has taken. It never passes `count`.
+    front: AtomicU64,
+    big: Total,
+    small: Total,
+    /// The threads that have run for long enough to be timed.
+    pub(super) sampled: AtomicU32,
+}
+
+impl Pool {
+    pub(crate) fn new(space: Space, rule: Rule) -> Self {
+        Self {
+            rule,
+            count: space.count(),
+            space,
+            front: AtomicU64::new(0),
+            big: Total::default(),
+            small: Total::default(),
+            sampled: AtomicU32::new(0),
+        }
+    }
+
+    /// Takes what `wanted` makes of the number of iterations left, in whole chunks.
+    pub(super) fn take(&self, wanted: impl Fn(u64) -> u64) -> Option<Range<u64>> {
+        let chunk = self.rule.chunk.get();
+        let mut taken = None;
+        let advance = |front| {
+            let left = self.count - front;
+            let size = (wanted(left) / chunk).max(1) * chunk;
+            let end = front + size.min(left);
+            taken = (left != 0).then_some(front..end);
+            (left != 0).then_some(end)
+        };
+        self.front.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        taken
+    }
+
+    pub(super) fn values(&self, iterations: Range<u64>) -> [u64; 2] {
+        let is_last = iterations.end == self.count;
+        self.space.values(iterations, is_last)
+    }
+
+    pub(super) fn record(&self, core: CoreType, pace: Pace) {
+        match core {
+            CoreType::Big => self.big.add(pace),
+            CoreType::Small => self.small.add(pace),
+        }
+    }
+
+    /// The loop's speedup factor so far: 1 until both kinds of core have been timed.
+    pub(super) fn factor(&self) -> Fixed {
+        let both = (self.small.ns_per_iteration()).zip(self.big.ns_per_iteration());
+        both.map_or(Fixed::ONE, |(small, big)| small / big)
+    }
+}

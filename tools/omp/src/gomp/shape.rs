@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What an entry point says about its loop, and what may be done with such a loop.
+
+use super::runtime::Runtime;
+use crate::{
+    aid::{Pool, Rule, Space},
+    setting::Aid,
+};
+use corral::aid::Method;
+use std::{ffi::c_long, num::NonZeroU64};
+
+/// libgomp's numbers for schedules. Those from 1 up are also the standard's.
+pub(super) const RUNTIME: c_long = 0;
+pub(super) const STATIC: c_long = 1;
+pub(super) const DYNAMIC: c_long = 2;
+pub(super) const GUIDED: c_long = 3;
+/// As an argument this is `nonmonotonic: runtime`. As the run-time setting it is static.
+const AUTO: c_long = 4;
+const MONOTONIC: c_long = 0x8000_0000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    schedule: c_long,
+    /// The distance between the bounds, or 0 if they are not passed directly.
+    pub(super) range: u64,
+    pub(super) ordered: bool,
+    /// The iterations, unless libgomp must know who runs which.
+    space: Option<Space>,
+    chunk: u64,
+}
+
+impl Shape {
+    /// A loop over `long`.
+    pub(super) fn long(schedule: c_long, [start, end, step]: [c_long; 3], chunk: c_long) -> Self {
+        Self {
+            range: end.abs_diff(start),
+            space: Space::signed(start, end, step),
+            chunk: chunk.try_into().unwrap_or(0),
+            ..Self::doacross(schedule)
+        }
+    }
+
+    /// A loop over `unsigned long long`.
+    pub(super) fn ull(
+        schedule: c_long,
+        up: bool,
+        [start, end, step]: [u64; 3],
+        chunk: u64,
+    ) -> Self {
+        Self {
+            range: end.abs_diff(start),
+            space: Space::unsigned(up, start, end, step),
+            chunk,
+            ..Self::doacross(schedule)
+        }
+    }
+
+    pub(super) fn ordered(schedule: c_long, range: u64) -> Self {
+        Self {
+            range,
+            ordered: true,
+            ..Self::doacross(schedule)
+        }
+    }
+
+    pub(super) fn doacross(schedule: c_long) -> Self {
+        Self {
+            schedule: schedule & !MONOTONIC,
+            range: 0,
+            ordered: false,
+            space: None,
+            chunk: 0,
+        }
+    }
+
+    /// A static schedule gives each thread iterations that no other can run.
+    pub(super) fn can_adapt(&self, runtime: &Runtime) -> bool {
+        let schedule = match self.schedule {
+            RUNTIME | AUTO => runtime_schedule(runtime).0,
+            schedule => schedule,
+        };
+        matches!(schedule, DYNAMIC | GUIDED)
+    }
+
+    /// The loop as AID would run it, if it may.
+    pub(super) fn pool(&self, aid: &Aid, runtime: &Runtime) -> Option<Pool> {
+        let space = self.space?;
+        let (method, chunk) = match self.schedule {
+            DYNAMIC => (Method::Dynamic, self.chunk),
+            GUIDED => (Method::Guided, self.chunk),
+            RUNTIME | AUTO => match runtime_schedule(runtime) {
+                // The program has asked for it, and may rely on which thread runs what.
+                (STATIC, _) if !aid.static_is_the_default => return None,
+                (_, chunk) => (
+                    aid.setting.method,
+                    aid.setting.chunk.map_or(chunk, u64::from),
+                ),
+            },
+            _ => return None,
+        };
+        let chunk = NonZeroU64::new(chunk).unwrap_or(NonZeroU64::MIN);
+        Some(Pool::new(space, Rule { method, chunk }))
+    }
+}
+
+/// The schedule and chunk size that `schedule(runtime)` stands for.
+fn runtime_schedule(runtime: &Runtime) -> (c_long, u64) {
+    let (kind, chunk) = runtime.schedule();
+    match c_long::from(kind) & !MONOTONIC {
+        AUTO => (AUTO, 0),
+        kind => (kind, chunk.try_into().unwrap_or(0)),
+    }
+}
