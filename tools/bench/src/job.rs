@@ -42,6 +42,7 @@ pub struct Job<'a> {
     pub cgroup: &'a Cgroup,
     /// Goes before the command, as `corralctl run --` does.
     pub launcher: &'static [&'static str],
+    pub environment: &'static [(&'static str, &'static str)],
     pub omp_threads: Option<usize>,
     pub cpus: Option<Range<usize>>,
     pub idle_policy: bool,
@@ -65,6 +66,12 @@ pub struct Run {
     pub output: PathBuf,
 }
 
+impl From<&Run> for serde_json::Value {
+    fn from(run: &Run) -> Self {
+        serde_json::json!({ "wall_s": run.wall, "cpu_s": run.cpu, "waiting_s": run.waiting })
+    }
+}
+
 impl<'a> Job<'a> {
     /// The program as it is, on every CPU.
     pub fn new(program: &'a Program, cgroup: &'a Cgroup) -> Self {
@@ -72,6 +79,7 @@ impl<'a> Job<'a> {
             program,
             cgroup,
             launcher: &[],
+            environment: &[],
             omp_threads: None,
             cpus: None,
             idle_policy: false,
@@ -99,6 +107,7 @@ impl<'a> Job<'a> {
         let mut words = self.launcher.iter().copied().chain(arguments);
         let mut command = Command::new(words.next().context("the command is empty")?);
         command.args(words).stdin(Stdio::null()).env("LC_ALL", "C");
+        command.envs(self.environment.iter().copied());
         if let Some(threads) = self.omp_threads {
             command.env("OMP_NUM_THREADS", threads.to_string());
         }

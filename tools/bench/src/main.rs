@@ -3,6 +3,7 @@
 //! Corral's benchmarks and demo. They load modules and make cgroups, so they
 //! belong in a guest: `tools/bench/run` and `tools/demo/run` start them there.
 
+mod aid;
 mod cgroup;
 mod contention;
 mod demo;
@@ -24,6 +25,8 @@ use std::process::ExitCode;
 enum Command {
     /// Compares corral_elastic with what an operator can do without it.
     Elastic(elastic::Options),
+    /// Compares AID and corral_hsp with the standard schedules and stock Linux.
+    Aid(aid::Options),
     /// Runs one pair of programs without and with corral_elastic.
     Demo(demo::Options),
     /// Compares the plugins for caches and memory with stock Linux, on the testbed.
@@ -37,6 +40,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Elastic(options) => elastic::run(&options),
+        Command::Aid(options) => aid::run(&options),
         Command::Demo(options) => demo::run(&options),
         Command::Contention(options) => contention::run(&options),
         Command::Decisions(options) => contention::decisions::run(&options),

@@ -99,3 +99,13 @@ impl Echo {
         }
     }
 }
+
+/// Reads the value of `--set`.
+pub fn parse_setting(setting: &str) -> Result<(String, String), &'static str> {
+    match setting.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !name.contains('/') => {
+            Ok((name.into(), value.into()))
+        }
+        _ => Err("write it as in period_ms=20"),
+    }
+}

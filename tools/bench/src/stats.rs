@@ -2,6 +2,7 @@
 
 //! Means and confidence intervals.
 
+use serde_json::{json, Map, Value};
 use std::fmt;
 
 /// Student's t for a two-sided 95% interval, from one degree of freedom up.
@@ -55,6 +56,14 @@ impl Ratio {
         Self { value, interval }
     }
 
+    /// One minus the ratio.
+    pub fn cut(self) -> Self {
+        Self {
+            value: 1.0 - self.value,
+            interval: self.interval.map(|(low, high)| (1.0 - high, 1.0 - low)),
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.interval {
             Some((low, _)) if low > 1.0 => Verdict::Above,
@@ -72,6 +81,20 @@ impl fmt::Display for Ratio {
         }
         formatter.pad(&text)
     }
+}
+
+/// Each figure by its name, with the ends of its interval as `NAME_low` and `NAME_high`.
+pub fn flat_object(figures: impl IntoIterator<Item = (String, Ratio)>) -> Value {
+    let rounded = |value: f64| json!((value * 1e4).round() / 1e4);
+    let mut object = Map::new();
+    for (name, ratio) in figures {
+        if let Some((low, high)) = ratio.interval {
+            object.insert(format!("{name}_low"), rounded(low));
+            object.insert(format!("{name}_high"), rounded(high));
+        }
+        object.insert(name, rounded(ratio.value));
+    }
+    object.into()
 }
 
 #[cfg(test)]

@@ -47,14 +47,6 @@ impl Results {
     }
 }
 
-/// What a ratio takes away.
-fn cut(ratio: Ratio) -> Ratio {
-    Ratio {
-        value: 1.0 - ratio.value,
-        interval: ratio.interval.map(|(low, high)| (1.0 - high, 1.0 - low)),
-    }
-}
-
 /// The means of some trials.
 struct Summary {
     unfairness: f64,
@@ -119,7 +111,7 @@ pub(super) fn print(results: &Results) {
         };
         line(
             "unfairness_cut",
-            cut(unfairness),
+            unfairness.cut(),
             unfairness.verdict(),
             Verdict::Below,
         );
@@ -153,7 +145,7 @@ pub(super) fn figures(results: &Results) -> Map<String, Value> {
             };
             let name = mix.map_or(name.clone(), |mix| format!("mix{}_{name}", mix + 1));
             for (figure, ratio) in [
-                ("unfairness_cut", cut(it.unfairness)),
+                ("unfairness_cut", it.unfairness.cut()),
                 ("stp_vs_stock", it.stp),
             ] {
                 add(format!("{name}_{figure}"), ratio.value);

@@ -6,6 +6,7 @@
 use super::pairs::{self, Pair};
 use super::variant::Variant;
 use crate::mix::FULL_RUNS;
+use crate::plugin::parse_setting;
 use std::path::PathBuf;
 
 const FULL_REPEATS: usize = 5;
@@ -74,14 +75,5 @@ fn parse_pair(name: &str) -> Result<String, String> {
         Ok(name.into())
     } else {
         Err(format!("choose from {}", names.join(", ")))
-    }
-}
-
-fn parse_setting(setting: &str) -> Result<(String, String), &'static str> {
-    match setting.split_once('=') {
-        Some((name, value)) if !name.is_empty() && !name.contains('/') => {
-            Ok((name.into(), value.into()))
-        }
-        _ => Err("write it as in period_ms=20"),
     }
 }

@@ -52,12 +52,19 @@ pub fn backup(file: &str, threads: usize) -> Program {
     Program::script("backup", &format!("{script} && cksum backup.gz"))
 }
 
-pub fn all() -> Vec<Pair> {
-    let bzip2 = Program::new("bzip2", "bzip2 -c 300k.txt");
+pub fn bzip2() -> Program {
+    Program::new("bzip2", "bzip2 -c 300k.txt")
+}
+
+pub fn sqlite() -> Program {
     let mut sqlite = Program::new("sqlite", "sqlite3 :memory:");
     sqlite.command.push(
         "SELECT value % 97, sum(value * value) FROM generate_series(1, 40000) GROUP BY 1".into(),
     );
+    sqlite
+}
+
+pub fn all() -> Vec<Pair> {
     let archive = "sort 1000k.txt && pigz -c -n -p 4 2400k.txt";
     let archive = Program::script("archive", archive);
     let pigz = Program::new("pigz", "pigz -c -n -p 4 6000k.txt");
@@ -70,8 +77,8 @@ pub fn all() -> Vec<Pair> {
     let stencil = Program::new("stencil", "bench-stencil 88");
 
     [
-        (Class::Serial, bzip2, &primecount),
-        (Class::Serial, sqlite, &stencil),
+        (Class::Serial, bzip2(), &primecount),
+        (Class::Serial, sqlite(), &stencil),
         (Class::Phased, backup("2400k.txt", 4), &gm),
         (Class::Phased, archive, &magick),
         (Class::Busy, pigz, &stencil),

@@ -5,11 +5,10 @@
 use super::pairs::Pair;
 use super::results::{Results, OPENMP, RIGID};
 use super::variant::Variant;
-use crate::job::Run;
 use crate::mix::Summary;
 use crate::outputs::Outputs;
-use crate::stats::{mean, Ratio, Verdict};
-use serde_json::{json, Map, Value};
+use crate::stats::{flat_object, mean, Ratio, Verdict};
+use serde_json::{json, Value};
 
 const BASELINES: [Variant; 3] = [Variant::Static, Variant::Oversubscribed, Variant::SchedIdle];
 
@@ -89,28 +88,18 @@ fn pair_figures(results: &Results, pairs: &[Pair]) -> Vec<(String, Ratio)> {
 pub fn figures(results: &Results, pairs: &[Pair]) -> Value {
     let headlines = results.headlines(pairs).into_iter();
     let headlines = headlines.map(|(name, ratio)| (name.to_string(), ratio));
-    let rounded = |value: f64| json!((value * 1e4).round() / 1e4);
-    let mut object = Map::new();
-    for (name, ratio) in headlines.chain(pair_figures(results, pairs)) {
-        if let Some((low, high)) = ratio.interval {
-            object.insert(format!("{name}_low"), rounded(low));
-            object.insert(format!("{name}_high"), rounded(high));
-        }
-        object.insert(name, rounded(ratio.value));
-    }
-    object.into()
+    flat_object(headlines.chain(pair_figures(results, pairs)))
 }
 
 /// Every run that counted.
 pub fn raw_runs(results: &Results, outputs: &Outputs) -> Value {
-    let run = |run: &Run| json!({ "wall_s": run.wall, "cpu_s": run.cpu, "waiting_s": run.waiting });
     let mixes = results.mixes.iter().map(|mix| {
         json!({
             "pair": mix.pair,
             "variant": mix.variant.name(),
             "repeat": mix.repeat,
-            "rigid": Value::from_iter(mix.runs[RIGID].iter().map(run)),
-            "openmp": Value::from_iter(mix.runs[OPENMP].iter().map(run)),
+            "rigid": Value::from_iter(mix.runs[RIGID].iter().map(Value::from)),
+            "openmp": Value::from_iter(mix.runs[OPENMP].iter().map(Value::from)),
         })
     });
     let hashes = outputs.hashes().iter();
