@@ -27,7 +27,7 @@ use kernel::{
     sync::{atomic::AtomicFlag, Arc, Mutex},
     time::{delay::fsleep, Delta},
 };
-use kernel_ext::hotplug;
+use kernel_ext::{hotplug, reboot};
 
 #[pin_data]
 pub(crate) struct Framework {
@@ -86,5 +86,11 @@ impl hotplug::Handler for Framework {
 
     fn offline(&self, cpu: CpuId) {
         self.world.lock().set_online(cpu, false);
+    }
+}
+
+impl reboot::Handler for Framework {
+    fn going_down(&self) {
+        self.world.lock().retire_director();
     }
 }

@@ -35,7 +35,7 @@ use corral_policy::Cpu;
 use framework::Framework;
 use housekeeper::Housekeeper;
 use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
-use kernel_ext::{chardev, hotplug};
+use kernel_ext::{chardev, hotplug, reboot};
 
 module! {
     type: Corral,
@@ -57,6 +57,7 @@ struct Corral {
     _shutdown: Shutdown,
     _housekeeper: Housekeeper,
     _hotplug: hotplug::Registration<Framework>,
+    _reboot: reboot::Registration<Framework>,
 }
 
 struct Shutdown(Arc<Framework>);
@@ -79,6 +80,7 @@ impl kernel::Module for Corral {
         }
 
         let framework = Framework::new()?;
+        let reboot = reboot::Registration::new(framework.clone())?;
         let hotplug = hotplug::Registration::new(c"corral:online", framework.clone())?;
         let housekeeper = Housekeeper::spawn(framework.clone())?;
         let shutdown = Shutdown(framework.clone());
@@ -92,6 +94,7 @@ impl kernel::Module for Corral {
             _shutdown: shutdown,
             _housekeeper: housekeeper,
             _hotplug: hotplug,
+            _reboot: reboot,
         })
     }
 }

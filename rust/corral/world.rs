@@ -52,6 +52,8 @@ pub(crate) struct World {
     unfinished: bool,
     /// Some flagged threads should be reviewed a tick from now.
     pub(crate) review_soon: bool,
+    /// The kernel is about to halt or restart.
+    is_going_down: bool,
 }
 
 impl World {
@@ -68,6 +70,7 @@ impl World {
             measured_ns: 0,
             unfinished: false,
             review_soon: false,
+            is_going_down: false,
         })
     }
 

@@ -17,6 +17,7 @@ pub mod percpu;
 pub mod perf;
 pub mod physical;
 pub mod raw_spinlock;
+pub mod reboot;
 pub mod sched_hooks;
 pub mod shared_memory;
 pub mod sysfs;

@@ -11,6 +11,7 @@
 #include <linux/irq_work.h>
 #include <linux/kobject.h>
 #include <linux/kthread.h>
+#include <linux/reboot.h>
 #include <linux/sched.h>
 #include <linux/swait.h>
 #include <linux/tracepoint.h>

@@ -16,12 +16,13 @@ start_hybrid() {
 	tell trace 'keen 1000000000000 2.5,2'
 }
 
+# start_sensors CPU [TRACE]
 start_sensors() {
 	modprobe corral_test_sensors
 	ask period_ms 20
-	start_load keen "$1" keen
-	eventually is_counting "$keen"
-	put attach "$keen"
+	start_load load "$1" "${2:-keen}"
+	eventually is_counting "$load"
+	put attach "$load"
 }
 
 # The load program is bound, and has opened an event on each PMU.
@@ -30,7 +31,7 @@ ask() { put "plugins/test_sensors/$1" "$2"; }
 seen() { get "plugins/test_sensors/stats/$1"; }
 seen_near() { near "$1" "$(seen "$2")"; }
 seen_between() { (($1 <= $(seen "$3") && $(seen "$3") <= $2)); }
-run_on() { taskset -pc "$1" "$keen" >/dev/null; }
+run_on() { taskset -pc "$1" "$load" >/dev/null; }
 
 test_kinds_come_from_cpuid_or_the_operator() {
 	is none get slow_cpus
@@ -41,7 +42,7 @@ test_kinds_come_from_cpuid_or_the_operator() {
 	is 3 get groups/1/cpus
 	modprobe corral_test_sensors
 	eventually is 3 seen slow_cpus
-	is 0-2 seen cached_cpus
+	eventually is 0-2 seen cached_cpus
 
 	put slow_cpus 1-2
 	is 2 get slow_cpus
@@ -86,7 +87,8 @@ test_each_type_of_core_counts_with_its_own_pmu() {
 	complains 'No such file' test-pmu 0 0 r71
 	complains 'No such file' test-pmu 0 0 h7
 
-	local missing loads
+	# The model gives this program so many loads in 1,000 instructions, on any core.
+	local missing loads=323
 	missing=$(get events/missing_perf_events)
 	start_sensors 0
 	ask events all
@@ -94,13 +96,12 @@ test_each_type_of_core_counts_with_its_own_pmu() {
 	eventually seen_near 2500 instructions
 	eventually seen_between 450 750 frontend_stalls
 	eventually seen_between 950 1600 backend_stalls
-	eventually seen_between 740 1130 loads
-	loads=$(seen loads)
+	eventually seen_near $((loads * 5 / 2)) loads
 
 	run_on 2
 	eventually is 11111111 seen counted
 	eventually seen_near 1000 instructions
-	eventually seen_near $((loads * 2 / 5)) loads
+	eventually seen_near "$loads" loads
 	run_on 3
 	eventually seen_near 700 instructions
 	# The codes are still those of a small core.
@@ -215,12 +216,17 @@ test_a_trace_sets_the_speed_of_big_cores() {
 	start_hybrid
 	{
 		echo bench,window,sf_observed,sf_thread_director
-		for window in {0..599}; do echo "long,$window,$((window < 500 ? 1 : 4)),1.97"; done
+		printf 'long,%d,2,1.7\n' {0..299}
+		printf 'long,%d,3,2.5\n' {300..599}
 	} >/tmp/traces.csv
-	is 'loaded 1 traces' corral-testbed traces /tmp/traces.csv --window 2000000
-	# At 2 GHz, 500 ms for the first 500 windows, 25 for the rest, and 100 for the first again.
-	run_takes 625 0 long -i 1400000000
-	run_takes 700 2 long -i 1400000000
+	is 'loaded 1 traces' corral-testbed traces /tmp/traces.csv --window 10000000
+	start_sensors 1 long
+	ask events all
+	ask classes 1
+	eventually seen_near 3000 instructions
+	eventually is 'Some(2)' seen class
+	eventually seen_near 2000 instructions
+	eventually is 'Some(0)' seen class
 
 	# This takes 16 s on a big core, and 1 s on a small one, where the other PMU counts.
 	tell trace 'stuck 1000000000000 0.0625'

@@ -6,6 +6,13 @@
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
 
+# run_takes MILLISECONDS CPUS ARGUMENT...
+run_takes() {
+	local seconds
+	seconds=$(taskset -c "$2" corral-testbed run "${@:3}")
+	near "$1" $((10#${seconds/./} / 1000))
+}
+
 # counts_at RATES COMMAND...: test-pmu counts that many of each event in 100 us of counting.
 counts_at() {
 	local wanted count enabled running output

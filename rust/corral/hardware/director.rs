@@ -45,9 +45,11 @@ impl Borrowed {
     }
 
     fn give_back(&mut self, processor: &dyn Processor, cpu: CpuId, register: u32) {
-        let bits = core::mem::take(&mut self.0);
+        let bits = self.0;
         let clear = || processor.write_msr(register, processor.read_msr(register)? & !bits);
-        if bits != 0 && cpu::run_on(cpu, clear) != Ok(Ok(())) {
+        if bits == 0 || cpu::run_on(cpu, clear) == Ok(Ok(())) {
+            self.0 = 0;
+        } else {
             kernel::pr_warn_once!("cannot turn Thread Director off again\n");
         }
     }

@@ -9,7 +9,7 @@ use kernel::prelude::*;
 impl World {
     /// The meters must follow, since they have each CPU classify.
     pub(super) fn follow_director(&mut self) -> Result {
-        let wanted = self.tenures.want_thread_classes();
+        let wanted = self.tenures.want_thread_classes() && !self.is_going_down;
         let director = &mut self.platform.chip_mut().director;
         director.follow(&self.machine.packages, wanted)
     }
@@ -22,6 +22,15 @@ impl World {
         }
         if self.platform.chip().director.is_on() != was_on {
             self.follow_sensors();
+        }
+    }
+
+    /// Left on across a kexec, it would write its table into the next kernel's memory.
+    pub(crate) fn retire_director(&mut self) {
+        self.is_going_down = true;
+        if self.platform.chip().director.is_on() {
+            self.follow_sensors();
+            pr_info!("turned Thread Director off\n");
         }
     }
 

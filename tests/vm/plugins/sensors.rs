@@ -20,7 +20,6 @@ parameters! {
     struct Settings {
         events: usize = 0, choice(&["none", "loads", "all"]);
         classes: bool = false, flag();
-        tag: u32 = 0, number(0, 1000);
     }
 }
 
@@ -51,7 +50,6 @@ impl Policy for Sensors {
 
     const COUNTING: Counting = speedup::COUNTING;
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("tag", |it| it.last.tag.into()),
         ("small", |it| (it.last.core_type == CoreType::Small).into()),
         ("instructions", |it| it.rate(PerfEvent::Instructions)),
         ("loads", |it| it.rate(PerfEvent::L1Loads)),
@@ -98,11 +96,6 @@ impl Policy for Sensors {
         }
         if asked.classes {
             plan.classify_threads();
-        }
-        for app in &view.applications {
-            let mut window = Self::COUNTING.window;
-            window.tag = asked.tag;
-            plan.set_window(app.id, window)?;
         }
         Ok(())
     }

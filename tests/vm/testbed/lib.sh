@@ -41,10 +41,3 @@ rejects() {
 	! tell "$1" "$2" 2>/dev/null || fail "$1 took '$2'"
 	[[ $(<$BED/last_error) == "$1: "*"$3"* ]] || fail "'$2' gave '$(<$BED/last_error)'"
 }
-
-# run_takes MILLISECONDS CPUS ARGUMENT...
-run_takes() {
-	local seconds
-	seconds=$(taskset -c "$2" corral-testbed run "${@:3}")
-	near "$1" $((10#${seconds/./} / 1000))
-}
