@@ -30,10 +30,11 @@ use kernel_ext::{
 pub(crate) const NICE: i8 = -20;
 /// A plugin is ejected after this many failed decisions in a row.
 const MOST_FAILURES: u32 = 3;
-/// After a decision, a change of runnable threads waits this long, and this many times as long
-/// as the decision took.
-const LEAST_CALM_NS: u64 = 10_000_000;
+/// After a decision, a change of runnable threads waits this many times as long as that took,
+/// within these bounds.
 const CALM_PER_WORK: u64 = 25;
+const LEAST_CALM_NS: u64 = 10_000_000;
+const MOST_CALM_NS: u64 = 100_000_000;
 
 /// Sleeps for at least as long as the caller has run since `run_time_ns`, so that a storm of
 /// requests cannot take a whole CPU. Returns false if it was told to stop.
@@ -239,7 +240,7 @@ impl Run {
     /// rang the doorbell, which is nothing if the window has ended.
     fn await_reasons(&self, run_time_ns: u64, window_start_ns: u64) -> u32 {
         let worked_ns = current!().run_time_ns().saturating_sub(run_time_ns);
-        let calm_end_ns = now_ns() + (worked_ns * CALM_PER_WORK).max(LEAST_CALM_NS);
+        let calm_end_ns = now_ns() + (worked_ns * CALM_PER_WORK).clamp(LEAST_CALM_NS, MOST_CALM_NS);
         if !rest(self.doorbell(), run_time_ns) {
             return STOP;
         }

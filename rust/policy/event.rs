@@ -103,8 +103,8 @@ impl Subscriptions {
     pub const APPLICATIONS: Self = Self(1 << 17);
     /// Decide at once when a runtime has new hints.
     pub const HINTS: Self = Self(1 << 18);
-    /// Decide soon when a thread blocks, wakes, joins or leaves. Such decisions are spaced so that they
-    /// take at most 4% of a CPU.
+    /// Decide soon when a thread blocks, wakes, joins or leaves. That waits for 10 to 100 ms after
+    /// the last decision, by how long that took.
     pub const RUNNABLE: Self = Self(1 << 19);
 
     /// Both `self` and `other`.
