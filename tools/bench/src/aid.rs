@@ -4,12 +4,11 @@
 //!
 //! `Documentation/benchmark-aid.rst` gives the method.
 
-mod options;
 mod report;
 mod results;
 mod workload;
 
-pub use options::Options;
+pub type Options = crate::options::Options<Workload, Variant>;
 
 use crate::job::{Job, Program};
 use crate::mix::{self, Summary};

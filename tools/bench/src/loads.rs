@@ -41,6 +41,16 @@ impl Runs {
     pub fn mean_seconds(&self) -> f64 {
         mean(&self.seconds)
     }
+
+    /// For the raw runs of the program `name`.
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::json!({
+            "name": name,
+            "runs_s": self.seconds,
+            "cpu_share": self.cpu_share,
+            "waiting": self.waiting,
+        })
+    }
 }
 
 /// A cgroup for each program of a mix.

@@ -4,6 +4,7 @@
 //! belong in a guest: `tools/bench/run` and `tools/demo/run` start them there.
 
 mod aid;
+mod asymmetry;
 mod cgroup;
 mod contention;
 mod demo;
@@ -12,6 +13,7 @@ mod inputs;
 mod job;
 mod loads;
 mod mix;
+mod options;
 mod outputs;
 mod plugin;
 mod schedule;
@@ -27,6 +29,8 @@ enum Command {
     Elastic(elastic::Options),
     /// Compares AID and corral_hsp with the standard schedules and stock Linux.
     Aid(aid::Options),
+    /// Compares corral_hsp's estimators with corral_aarr, on the testbed.
+    Asymmetry(asymmetry::Options),
     /// Runs one pair of programs without and with corral_elastic.
     Demo(demo::Options),
     /// Compares the plugins for caches and memory with stock Linux, on the testbed.
@@ -41,6 +45,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Elastic(options) => elastic::run(&options),
         Command::Aid(options) => aid::run(&options),
+        Command::Asymmetry(options) => asymmetry::run(&options),
         Command::Demo(options) => demo::run(&options),
         Command::Contention(options) => contention::run(&options),
         Command::Decisions(options) => contention::decisions::run(&options),

@@ -47,6 +47,11 @@ impl Plugin {
         self.echo.write(&file, value)
     }
 
+    pub fn statistic(&self, name: &str) -> Result<String> {
+        self.echo
+            .read(&format!("plugins/{}/stats/{name}", self.name))
+    }
+
     /// A time taken after the plugin was ejected would not be the plugin's.
     pub fn ensure_running(&self) -> Result<()> {
         let (echo, name) = (self.echo, self.name);

@@ -84,7 +84,7 @@ impl fmt::Display for Ratio {
 }
 
 /// Each figure by its name, with the ends of its interval as `NAME_low` and `NAME_high`.
-pub fn flat_object(figures: impl IntoIterator<Item = (String, Ratio)>) -> Value {
+pub fn flat_object(figures: impl IntoIterator<Item = (String, Ratio)>) -> Map<String, Value> {
     let rounded = |value: f64| json!((value * 1e4).round() / 1e4);
     let mut object = Map::new();
     for (name, ratio) in figures {
@@ -94,7 +94,7 @@ pub fn flat_object(figures: impl IntoIterator<Item = (String, Ratio)>) -> Value 
         }
         object.insert(name, rounded(ratio.value));
     }
-    object.into()
+    object
 }
 
 #[cfg(test)]

@@ -63,7 +63,7 @@ fn print_table<const COLUMNS: usize>(heading: [&str; COLUMNS], rows: &[[String; 
 }
 
 pub fn figures(results: &Results) -> Value {
-    flat_object(results.figures())
+    flat_object(results.figures()).into()
 }
 
 /// Every run that counted.

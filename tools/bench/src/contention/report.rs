@@ -168,14 +168,10 @@ pub(super) fn raw_runs(results: &Results) -> Value {
             .zip(&trial.outcome.programs)
             .map(|(name, it)| {
                 let place = trial.outcome.places.get(&it.pid);
-                json!({
-                    "name": name,
-                    "runs_s": it.seconds,
-                    "cpu_share": it.cpu_share,
-                    "waiting": it.waiting,
-                    "last_cache": place.map(|(cache, _)| cache),
-                    "last_mask": place.map(|(_, mask)| format!("{mask:x}")),
-                })
+                let mut object = it.json(name);
+                object["last_cache"] = json!(place.map(|(cache, _)| cache));
+                object["last_mask"] = json!(place.map(|(_, mask)| format!("{mask:x}")));
+                object
             });
         json!({
             "mix": trial.mix + 1,

@@ -88,7 +88,7 @@ fn pair_figures(results: &Results, pairs: &[Pair]) -> Vec<(String, Ratio)> {
 pub fn figures(results: &Results, pairs: &[Pair]) -> Value {
     let headlines = results.headlines(pairs).into_iter();
     let headlines = headlines.map(|(name, ratio)| (name.to_string(), ratio));
-    flat_object(headlines.chain(pair_figures(results, pairs)))
+    flat_object(headlines.chain(pair_figures(results, pairs))).into()
 }
 
 /// Every run that counted.

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command line. Only a quick run can be narrowed or tuned, so that a file of
+//! The command line of a benchmark of workloads `W` and variants `V`.
+//!
+//! Only a quick run can be narrowed or tuned, so that a file of
 //! figures always comes from the whole benchmark with default parameters.
 
-use super::workload::{Variant, Workload};
 use crate::mix::FULL_RUNS;
 use crate::plugin::parse_setting;
 use clap::ValueEnum;
@@ -12,9 +13,12 @@ use std::path::PathBuf;
 const FULL_REPEATS: usize = 5;
 const QUICK_RUNS: usize = 2;
 
+pub trait Choice: ValueEnum + PartialEq + Send + Sync + 'static {}
+impl<T: ValueEnum + PartialEq + Send + Sync + 'static> Choice for T {}
+
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Options {
+pub struct Options<W: Choice, V: Choice> {
     /// Run the whole benchmark, and write its figures and runs into this folder.
     #[arg(long, value_name = "FOLDER", required_unless_present = "quick")]
     #[arg(conflicts_with_all = ["quick", "mixes", "variants", "repeats", "settings"])]
@@ -24,10 +28,10 @@ pub struct Options {
     quick: bool,
     /// Run only these workloads.
     #[arg(long, value_delimiter = ',')]
-    mixes: Vec<Workload>,
+    mixes: Vec<W>,
     /// Run only these variants.
     #[arg(long, value_delimiter = ',')]
-    variants: Vec<Variant>,
+    variants: Vec<V>,
     /// Repeat a quick run, which gives it intervals.
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     repeats: Option<u8>,
@@ -36,18 +40,18 @@ pub struct Options {
     pub settings: Vec<(String, String)>,
 }
 
-fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {
+fn chosen<T: Choice>(named: &[T]) -> Vec<T> {
     let mut all = T::value_variants().to_vec();
     all.retain(|it| named.is_empty() || named.contains(it));
     all
 }
 
-impl Options {
-    pub fn workloads(&self) -> Vec<Workload> {
+impl<W: Choice, V: Choice> Options<W, V> {
+    pub fn workloads(&self) -> Vec<W> {
         chosen(&self.mixes)
     }
 
-    pub fn variants(&self) -> Vec<Variant> {
+    pub fn variants(&self) -> Vec<V> {
         chosen(&self.variants)
     }
 
