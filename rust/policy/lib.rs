@@ -50,6 +50,7 @@ mod plan;
 mod policy;
 mod profile;
 pub mod profiler;
+pub mod recorder;
 mod sample;
 mod seating;
 mod sites;

@@ -4,13 +4,16 @@
 
 #![forbid(unsafe_code)]
 
+mod destination;
 mod failure;
+mod instrument;
 mod preload;
 mod profile;
 mod run;
 mod sim;
 mod status;
 mod sysfs;
+mod train;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -27,6 +30,8 @@ enum Command {
     Sim(sim::Arguments),
     /// Measure a command with each number of cache ways, for `sim`
     Profile(profile::Arguments),
+    /// Fit hsp's speedup model to programs, by running them on big and small cores
+    Train(train::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +40,7 @@ fn main() -> ExitCode {
         Command::Status(arguments) => status::show(&arguments),
         Command::Sim(arguments) => sim::run(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
+        Command::Train(arguments) => train::train(&arguments),
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }

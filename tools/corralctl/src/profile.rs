@@ -3,23 +3,18 @@
 //! `corralctl profile`: runs a command once with each number of cache ways.
 
 mod output;
-mod profiler;
 
-use crate::failure::{warn, Failure};
-use anyhow::{bail, ensure, Context, Result};
+use crate::{
+    failure::{warn, Failure},
+    instrument::Instrument,
+};
+use anyhow::{bail, Result};
+use corral_sim::{policy::Sample, profiles::Measurement};
 use output::Output;
-use profiler::Profiler;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::{
-        atomic::{AtomicBool, Ordering::Relaxed},
-        Arc,
-    },
-    thread,
-    time::Duration,
+    process::Command,
 };
 
 #[derive(clap::Args)]
@@ -46,19 +41,17 @@ fn measure(arguments: &Arguments) -> Result<()> {
     let default_name = program.file_name().unwrap_or_default().to_string_lossy();
     let name = arguments.name.as_deref().unwrap_or(&default_name);
 
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
-    let profiler = Profiler::activate()?;
-    let all_ways = profiler.cache_ways()?;
+    let profiler = Instrument::activate("profiler")?;
+    let all_ways = profiler.statistic("cache_ways")?;
     let output = Output::prepare(&arguments.output, name, all_ways)?;
 
     let mut measurements = Vec::new();
     for ways in 1..=all_ways {
-        profiler.begin(ways)?;
-        run(&arguments.command, &interrupted)?;
-        let measurement = profiler.end(name, ways)?;
+        profiler.set("ways", ways)?;
+        let mut command = Command::new(program);
+        command.args(&arguments.command[1..]);
+        profiler.run(&mut command, &format!("{program:?}"), || Ok(()))?;
+        let measurement = totals(&profiler, name, ways)?;
         warn(format_args!(
             "{ways:2} of {all_ways} ways: IPC {:.3}, {:.2} misses per 1,000 instructions",
             measurement.ipc, measurement.misses_per_kiloinstruction
@@ -74,27 +67,23 @@ fn measure(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn run(command: &[OsString], interrupted: &AtomicBool) -> Result<()> {
-    let program = &command[0];
-    // Each run must do the same work, and input could be read only once.
-    let child = Command::new(program)
-        .args(&command[1..])
-        .stdin(Stdio::null())
-        .spawn();
-    let mut child = child.with_context(|| format!("cannot run {program:?}"))?;
-    loop {
-        let status = child.try_wait()?;
-        if interrupted.load(Relaxed) {
-            child.kill()?;
-            child.wait()?;
-            bail!("interrupted; nothing was written");
-        } else if let Some(status) = status {
-            ensure!(
-                status.success(),
-                "{program:?} failed ({status}); nothing was written"
-            );
-            return Ok(());
-        }
-        thread::sleep(Duration::from_millis(100));
-    }
+fn totals(profiler: &Instrument, name: &str, ways: u32) -> Result<Measurement> {
+    let total = |name| profiler.statistic::<u64>(name).map(|count| count as f64);
+    let stated = |name| total(name).map(|count| Some(count).filter(|&it| it > 0.0));
+    let (Some(instructions), Some(cycles)) = (stated("instructions")?, stated("cycles")?) else {
+        bail!(
+            "nothing was counted: the command must run for at least 10 ms, and the processor \
+             count instructions, cycles and cache misses"
+        );
+    };
+    let misses = total("misses")?;
+    Ok(Measurement {
+        name: name.into(),
+        ways,
+        ipc: instructions / cycles,
+        references_per_kiloinstruction: stated("references")?.map(|it| 1e3 * it / instructions),
+        misses_per_kiloinstruction: 1e3 * misses / instructions,
+        occupancy_kb: stated("occupancy_bytes")?.map(|bytes| bytes / 1024.0),
+        bandwidth_mbps: Some(1e3 * misses * Sample::LINE_BYTES as f64 / total("run_time_ns")?),
+    })
 }

@@ -44,6 +44,7 @@ pub use catalog::{Catalog, Choice};
 pub use corral_policy as policy;
 pub use library::Library;
 pub use seat::Record;
+pub use sheet::read_text;
 pub use simulation::{simulate, Mode, Outcome, Program, Setup};
 
 /// The clock of every simulated core, and of the synthetic profiles.

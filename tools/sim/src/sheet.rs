@@ -117,6 +117,11 @@ impl Sheet {
     }
 }
 
+/// The text of a file that is not a table, within the same limits and with `\n` ending its lines.
+pub fn read_text(path: &Path) -> Result<String> {
+    Sheet::open(path).map(|sheet| sheet.text)
+}
+
 /// Files that were joined with `cat` have byte-order marks in the middle.
 fn trim(cell: &str) -> &str {
     cell.trim_matches(|it: char| it.is_whitespace() || matches!(it, '\u{feff}' | '\u{200b}'))

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A plugin that measures this process's children, in place of the plugins that were active.
+
+use crate::{failure::warn, sysfs};
+use anyhow::{bail, ensure, Context, Result};
+use rustix::process::{geteuid, kill_process_group, Pid, Signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use std::{
+    fmt::Display,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{self, Child, Command, ExitStatus, Stdio},
+    str::FromStr,
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc,
+    },
+    thread,
+    time::Duration,
+};
+
+/// Every plugin that is driven this way. One would spoil another's measurement.
+const INSTRUMENTS: [&str; 2] = ["profiler", "recorder"];
+
+/// Dropping it puts the plugins back as they were.
+pub(crate) struct Instrument {
+    name: &'static str,
+    /// What `plugin` said, if Corral was loaded.
+    previous: Option<String>,
+    was_loaded: bool,
+    interrupted: Arc<AtomicBool>,
+}
+
+fn module_tool(tool: &str, name: &str) -> Result<()> {
+    let status = Command::new(tool).arg(format!("corral_{name}")).status();
+    let status = status.with_context(|| format!("cannot run {tool}"))?;
+    ensure!(status.success(), "`{tool} corral_{name}` failed");
+    Ok(())
+}
+
+impl Instrument {
+    /// Activates the plugin `name`, attaches this process, and makes that its `application`.
+    pub(crate) fn activate(name: &'static str) -> Result<Self> {
+        ensure!(
+            geteuid().is_root(),
+            "this replaces the plugins for a while, which only root may do; use sudo"
+        );
+        let active = sysfs::plugins().unwrap_or_default();
+        if let Some(busy) = active.iter().find(|it| INSTRUMENTS.contains(&it.as_str())) {
+            bail!("the {busy} is in use; if nothing is being measured, run `rmmod corral_{busy}`");
+        }
+        let interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
+            signal_hook::flag::register(signal, interrupted.clone())?;
+        }
+        let previous = sysfs::read::<String>("plugin").ok();
+        let was_loaded = Path::new(sysfs::ROOT).join("plugins").join(name).exists();
+        if !was_loaded {
+            module_tool("modprobe", name)?;
+        }
+        let this = Self {
+            name,
+            previous,
+            was_loaded,
+            interrupted,
+        };
+        sysfs::write("plugin", name)?;
+
+        let device = sysfs::open_device()?.context("Corral is not loaded")?;
+        device.attach().context("cannot attach this process")?;
+        let mut applications = device.applications()?.into_iter();
+        let own = applications.find(|it| it.pid.is_some_and(|pid| pid.get() == process::id()));
+        let own = own.context("an exclusion covers this process; see `rules`")?;
+        this.set("application", own.id)?;
+        Ok(this)
+    }
+
+    /// Returns once the plugin has acted on the new `value`.
+    pub(crate) fn set(&self, parameter: &str, value: impl Display) -> Result<()> {
+        sysfs::write(&format!("plugins/{}/{parameter}", self.name), value)?;
+        self.await_decision()
+    }
+
+    pub(crate) fn statistic<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        Ok(sysfs::read(&format!("plugins/{}/stats/{name}", self.name))?)
+    }
+
+    /// What kind of evidence the counts are.
+    pub(crate) fn evidence(&self) -> Result<&'static str> {
+        Ok(match sysfs::read::<String>("features/counters")?.as_str() {
+            "modelled" => "modelled",
+            _ => "measured",
+        })
+    }
+
+    /// Runs `command`, which errors call `shown`, and which must succeed. Calls `poll` now and
+    /// then, and last when the plugin has seen all of the run.
+    pub(crate) fn run(
+        &self,
+        command: &mut Command,
+        shown: &str,
+        mut poll: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        // Each run must do the same work, and input could be read only once.
+        let child = command.stdin(Stdio::null()).process_group(0).spawn();
+        let mut child = child.with_context(|| format!("cannot run {shown}"))?;
+        let status = self.watch(&mut child, &mut poll).or_else(|error| {
+            // Its id is not free until it has been waited for, so this reaches no stranger.
+            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            let _ = child.kill();
+            child.wait()?;
+            Err(error)
+        })?;
+        ensure!(
+            status.success(),
+            "{shown} failed ({status}); nothing was written"
+        );
+        self.await_decision()?;
+        poll()
+    }
+
+    fn watch(&self, child: &mut Child, poll: &mut dyn FnMut() -> Result<()>) -> Result<ExitStatus> {
+        loop {
+            self.check_signals()?;
+            poll()?;
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// Waits for a whole decision that began after this call.
+    fn await_decision(&self) -> Result<()> {
+        let awaited = self.statistic::<u64>("decisions")? + 2;
+        while self.statistic::<u64>("decisions")? < awaited {
+            self.check_signals()?;
+            ensure!(
+                sysfs::plugins()? == [self.name],
+                "the plugins changed meanwhile: {}",
+                sysfs::read::<String>("last_exit")?
+            );
+            thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    fn check_signals(&self) -> Result<()> {
+        ensure!(
+            !self.interrupted.load(Relaxed),
+            "interrupted; nothing was written"
+        );
+        Ok(())
+    }
+
+    fn restore(&self) -> Result<()> {
+        let switched = sysfs::write("plugin", self.previous.as_deref().unwrap_or("none"));
+        if !self.was_loaded {
+            module_tool("rmmod", self.name)?;
+        }
+        Ok(switched?)
+    }
+}
+
+impl Drop for Instrument {
+    fn drop(&mut self) {
+        if let Err(error) = self.restore() {
+            warn(format_args!("cannot put the plugins back: {error:#}"));
+        }
+    }
+}
