@@ -64,7 +64,7 @@ impl Counter {
         let attributes = Attributes {
             kind: TYPE_HARDWARE,
             size: size_of::<Attributes>() as u32,
-            config: pmu << 32 | INSTRUCTIONS,
+            config: (pmu << 32) | INSTRUCTIONS,
             flags: PINNED,
             ..Default::default()
         };
