@@ -113,7 +113,10 @@ impl Cast {
         let housed = |program: Program| Cgroup::new(program.name).map(|cgroup| (program, cgroup));
         let of_shape = |shape| Program::new(shape, &format!("bench-loops {shape}"));
         Ok(Self {
-            sequential: [housed(pairs::bzip2())?, housed(pairs::sqlite())?],
+            sequential: [
+                housed(pairs::bzip2("1000k.txt"))?,
+                housed(pairs::sqlite(120_000))?,
+            ],
             openmp: Cgroup::new("openmp")?,
             loops: Workload::LOOPS.map(Workload::name).map(of_shape),
         })

@@ -52,15 +52,16 @@ pub fn backup(file: &str, threads: usize) -> Program {
     Program::script("backup", &format!("{script} && cksum backup.gz"))
 }
 
-pub fn bzip2() -> Program {
-    Program::new("bzip2", "bzip2 -c 300k.txt")
+pub fn bzip2(file: &str) -> Program {
+    Program::new("bzip2", &format!("bzip2 -c {file}"))
 }
 
-pub fn sqlite() -> Program {
+/// Groups and sums a series of numbers.
+pub fn sqlite(rows: u32) -> Program {
+    let series = format!("generate_series(1, {rows})");
+    let query = format!("SELECT value % 97, sum(value * value) FROM {series} GROUP BY 1");
     let mut sqlite = Program::new("sqlite", "sqlite3 :memory:");
-    sqlite.command.push(
-        "SELECT value % 97, sum(value * value) FROM generate_series(1, 40000) GROUP BY 1".into(),
-    );
+    sqlite.command.push(query);
     sqlite
 }
 
@@ -77,8 +78,8 @@ pub fn all() -> Vec<Pair> {
     let stencil = Program::new("stencil", "bench-stencil 88");
 
     [
-        (Class::Serial, bzip2(), &primecount),
-        (Class::Serial, sqlite(), &stencil),
+        (Class::Serial, bzip2("300k.txt"), &primecount),
+        (Class::Serial, sqlite(40_000), &stencil),
         (Class::Phased, backup("2400k.txt", 4), &gm),
         (Class::Phased, archive, &magick),
         (Class::Busy, pigz, &stencil),
