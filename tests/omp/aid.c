@@ -37,16 +37,17 @@ static void ran_once(int count, const char *where)
 	}
 }
 
-/* The bounds are volatile, or GCC would choose the entry point by their values. */
+/* The bounds are atomic, or GCC would choose the entry point by their values. */
 #define LOOP(type, from, relation, to, sign, by, kind) do {			\
-	volatile type bounds[] = { from, to, by };				\
+	_Atomic type bounds[] = { from, to, by };				\
 	type start = bounds[0], end = bounds[1], step = bounds[2];		\
 	type last = 0, serial_last = 0;						\
 	int count = 0, sum = 0;							\
 										\
 	for (type i = start; i relation end; i = i sign step, count++)		\
 		serial_last = i;						\
-	PRAGMA(omp parallel for schedule(kind) lastprivate(last) reduction(+ : sum)) \
+	PRAGMA(omp parallel for schedule(kind) lastprivate(last)		\
+	       reduction(default, + : sum))					\
 	for (type i = start; i relation end; i = i sign step) {			\
 		note((0 sign((ull)i - start)) / step);				\
 		last = i;							\

@@ -29,7 +29,7 @@ static uint64_t loop(long count, long steps, long slope)
 {
 	uint64_t sum = 0;
 
-#pragma omp parallel for schedule(runtime) reduction(+ : sum)
+#pragma omp parallel for schedule(runtime) reduction(default, + : sum)
 	for (long i = 0; i < count; i++)
 		sum += churn(i, steps + i * slope);
 	return sum;
