@@ -44,6 +44,8 @@ pub struct Hsp {
     records: PerThread<Record>,
     model: Option<Model>,
     choice: Choice,
+    /// The estimator learns from a move to a small core too.
+    compares: bool,
     lines: List<Line>,
     visits: u64,
     unusable_samples: u64,
@@ -92,6 +94,7 @@ impl Hsp {
         }
 
         let estimator = estimator.unwrap_or(Estimator::Sample);
+        self.compares = matches!(estimator, Estimator::Sample);
         plan.count_only(estimator.events());
         for app in &view.applications {
             budget.spend(app.samples.len())?;

@@ -7,6 +7,7 @@
 //! tier, among which Linux balances.
 
 mod arrange;
+mod pins;
 mod tiers;
 
 pub(crate) use arrange::arrange;

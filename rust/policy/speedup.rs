@@ -148,7 +148,7 @@ impl Estimate {
             return false;
         };
         let speed = Fixed::ratio(instructions, sample.run_time_ns);
-        let was_outdated = self.comparison.need() == Need::Urgent;
+        let was_outdated = !self.comparison.is_current;
         if let Some(factor) = self.comparison.add(sample.core_type, speed) {
             if was_outdated {
                 self.factor.loosen();

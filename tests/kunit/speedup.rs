@@ -59,6 +59,17 @@ mod tests {
     }
 
     #[test]
+    fn the_first_comparison_of_a_new_phase_weighs_half() {
+        let mut estimate = Estimate::default();
+        for side in [Small, Big, Small, Big, Small, Big] {
+            stay(&mut estimate, Estimator::Sample, code(260, 0), side);
+        }
+        let factors =
+            [Big, Small].map(|it| stay(&mut estimate, Estimator::Sample, code(120, 0), it));
+        assert_eq!(factors, [260, 190]);
+    }
+
+    #[test]
     fn thread_director_gives_the_thesis_factors() {
         let factors = CLASSES.map(|code| stay(&mut Estimate::default(), DIRECTOR, code, Big));
         assert_eq!(factors, FACTORS);

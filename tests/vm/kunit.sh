@@ -4,7 +4,7 @@
 # guest: --machine quad
 . tests/vm/lib.sh
 
-KUNIT_CASES=82
+KUNIT_CASES=83
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

@@ -63,7 +63,7 @@ impl Hsp {
             {
                 break;
             }
-            let Some(pair) = self.choose_pair(contenders, view.now_ns, visit_ms) else {
+            let Some(pair) = self.choose_pair(contenders, view, visit_ms) else {
                 break;
             };
             for index in pair {
@@ -76,7 +76,8 @@ impl Hsp {
                 let record = self.records.entry(contender.thread.id)?;
                 record.visitor = Visitor {
                     began_ns: Some(view.now_ns),
-                    awaits: Some(record.estimate.readings()),
+                    awaits: Some(record.estimate.readings())
+                        .filter(|_| below.is_none() || self.compares),
                 };
             }
             self.visits = self.visits.saturating_add(1);
@@ -87,7 +88,7 @@ impl Hsp {
     fn choose_pair(
         &self,
         contenders: &[Contender<'_>],
-        now_ns: u64,
+        view: &View,
         visit_ms: u32,
     ) -> Option<[usize; 2]> {
         let interval_ns = u64::from(visit_ms).saturating_mul(1_000_000);
@@ -95,7 +96,7 @@ impl Hsp {
         let wait_ns = |contender: &Contender<'_>| {
             let record = self.records.get(contender.thread.id)?;
             let began_ns = record.visitor.began_ns;
-            let wait_ns = began_ns.map_or(u64::MAX, |it| now_ns.saturating_sub(it));
+            let wait_ns = began_ns.map_or(u64::MAX, |it| view.now_ns.saturating_sub(it));
             let least_ns = match record.estimate.need() {
                 Need::None => return None,
                 Need::Routine => interval_ns.saturating_mul(ROUTINE_INTERVALS),
@@ -104,7 +105,9 @@ impl Hsp {
             (wait_ns >= least_ns).then_some(wait_ns)
         };
         let is_free = |it: &Contender<'_>| {
-            !it.is_held && it.is_steady && it.thread.runnable && it.reach.straddles(Tier::Big)
+            let has_arrived = (it.tier == Tier::Big) == view.big_cpus.contains(it.thread.cpu);
+            let is_busy = it.is_steady && it.thread.runnable;
+            has_arrived && is_busy && !it.is_held && it.reach.straddles(Tier::Big)
         };
         let free = || contenders.iter().enumerate().filter(|(_, it)| is_free(it));
         // The one application that has all the free threads of a side, if there is such a one.

@@ -2,13 +2,11 @@
 
 //! Seats contenders by rank, and moves as few of them as it can.
 
-use super::{Contender, Tier};
+use super::{pins::Pins, Contender, Tier};
 use crate::prelude::*;
 
 /// How many of the best challengers, and of the worst holders, one decision considers for swaps.
 const SWAP_CANDIDATES: usize = 1024;
-/// How many different narrow affinities are told apart.
-const MOST_QUOTAS: usize = 64;
 
 /// Fills each tier, fastest first. Then a challenger swaps with a holder of lower rank wherever
 /// `beats(challenger, holder)`. Leaves the contenders in order of rising rank.
@@ -28,11 +26,12 @@ pub(crate) fn arrange(
     Ok(())
 }
 
-/// The seats that the threads of one affinity have left in a tier. Negative if they hold too many.
-struct Quota<'a> {
-    cpus: &'a CpuSet,
-    threads: u32,
-    room: i32,
+/// What counts before rank when a tier has too many threads or too few.
+#[derive(Clone, Copy)]
+enum Standing {
+    Passing,
+    Steady,
+    Held,
 }
 
 /// Divides the contenders that no faster tier holds between one tier and those below it.
@@ -41,69 +40,58 @@ struct Division<'a, 'b> {
     /// Those that could go either way, by rising rank, with the index of their quota.
     members: List<(&'b mut Contender<'a>, Option<usize>)>,
     room: i32,
-    /// Only for affinities that leave out some CPU.
-    quotas: List<Quota<'a>>,
+    /// The seats left to the members of each narrow affinity. Negative if they hold too many.
+    quotas: List<i32>,
 }
 
 impl<'a, 'b> Division<'a, 'b> {
     fn new(tier: Tier, contenders: &'b mut [Contender<'a>], view: &View) -> Result<Self> {
-        let mut this = Self {
-            tier,
-            members: List::new(),
-            room: 0,
-            quotas: List::new(),
-        };
-        let mut threads = 0u32;
+        let (mut members, mut narrow, mut stuck) = (List::new(), Pins::default(), Pins::default());
+        let (mut threads, mut inside) = (0u32, 0u32);
         for contender in contenders.iter_mut().filter(|it| it.tier >= tier) {
+            let (thread, is_inside) = (contender.thread, contender.tier == tier);
             threads = threads.saturating_add(1);
+            inside = inside.saturating_add(is_inside.into());
+            let is_narrow = thread.movable && thread.allowed != view.cpus;
             let is_member = contender.reach.straddles(tier);
-            let allowed = &contender.thread.allowed;
-            let quota = match is_member && *allowed != view.cpus {
-                true => this.join_quota(allowed)?,
+            let pins = if is_member { &mut narrow } else { &mut stuck };
+            let quota = match is_narrow {
+                true => pins.add(&thread.allowed, is_inside)?,
                 false => None,
             };
-            if contender.tier == tier {
-                this.add_room(quota, -1);
-            }
             if is_member {
-                this.members.push((contender, quota))?;
+                members.push((contender, quota))?;
             }
         }
-        let seats = |threads, cpus: &CpuSet| tier.seats(threads, cpus, view);
-        this.room = (this.room).saturating_add_unsigned(seats(threads, &view.cpus));
-        for quota in this.quotas.iter_mut() {
-            quota.room = (quota.room).saturating_add_unsigned(seats(quota.threads, quota.cpus));
-        }
-        Ok(this)
-    }
 
-    fn join_quota(&mut self, cpus: &'a CpuSet) -> Result<Option<usize>> {
-        let known = self.quotas.iter().position(|it| it.cpus == cpus);
-        let index = known.unwrap_or(self.quotas.len());
-        if known.is_none() && index < MOST_QUOTAS {
-            let (threads, room) = (0, 0);
-            self.quotas.push(Quota {
-                cpus,
-                threads,
-                room,
-            })?;
+        // Linux keeps other threads off CPUs that pinned ones crowd, so those count for nothing.
+        let mut cpus = tier.and_slower(view);
+        let usual_load = Fixed::ratio(threads.into(), cpus.count().into()).max(Fixed::ONE);
+        for pinned in &stuck.0 {
+            if Fixed::ratio(pinned.threads.into(), pinned.cpus.count().into()) > usual_load {
+                cpus = cpus.without(*pinned.cpus);
+                threads = threads.saturating_sub(pinned.threads);
+                inside = inside.saturating_sub(pinned.inside);
+            }
         }
-        Ok(self.quotas.get_mut(index).map(|quota| {
-            quota.threads = quota.threads.saturating_add(1);
-            index
-        }))
-    }
-
-    fn add_room(&mut self, quota: Option<usize>, seats: i32) {
-        self.room = self.room.saturating_add(seats);
-        if let Some(quota) = quota.and_then(|index| self.quotas.get_mut(index)) {
-            quota.room = quota.room.saturating_add(seats);
-        }
+        let room = |threads, inside, cpus: &CpuSet| {
+            (tier.seats(threads, cpus, view) as i32).saturating_sub_unsigned(inside)
+        };
+        let quotas = narrow
+            .0
+            .iter()
+            .map(|it| room(it.threads, it.inside, it.cpus));
+        Ok(Self {
+            tier,
+            members,
+            room: room(threads, inside, &cpus),
+            quotas: List::collect(quotas)?,
+        })
     }
 
     fn room_of(&self, quota: Option<usize>) -> i32 {
-        let quota = quota.and_then(|index| self.quotas.get(index));
-        quota.map_or(i32::MAX, |quota| quota.room)
+        let room = quota.and_then(|index| self.quotas.get(index));
+        room.copied().unwrap_or(i32::MAX)
     }
 
     fn quota_of(&self, member: usize) -> Option<usize> {
@@ -114,10 +102,24 @@ impl<'a, 'b> Division<'a, 'b> {
         (self.members.get(member)).is_some_and(|(it, _)| it.tier == self.tier)
     }
 
+    fn has(&self, member: usize, standing: Standing) -> bool {
+        self.members
+            .get(member)
+            .is_some_and(|(it, _)| match standing {
+                Standing::Passing => !it.is_held && !it.is_steady,
+                Standing::Steady => !it.is_held && it.is_steady,
+                Standing::Held => it.is_held,
+            })
+    }
+
     /// Takes `member` out if it is inside, and in if it is not.
     fn toggle(&mut self, member: usize) {
         let (tier, leaves) = (self.tier, self.is_inside(member));
-        self.add_room(self.quota_of(member), if leaves { 1 } else { -1 });
+        let freed = if leaves { 1 } else { -1 };
+        self.room = self.room.saturating_add(freed);
+        if let Some(room) = self.quota_of(member).and_then(|it| self.quotas.get_mut(it)) {
+            *room = room.saturating_add(freed);
+        }
         if let Some((contender, _)) = self.members.get_mut(member) {
             let below = contender.reach.below(tier).filter(|_| leaves);
             contender.tier = below.unwrap_or(tier);
@@ -127,19 +129,25 @@ impl<'a, 'b> Division<'a, 'b> {
     /// Sends the lowest away while there are too many, and fills idle seats with the highest.
     fn even_out(&mut self) {
         let members = 0..self.members.len();
-        for member in members.clone() {
-            if self.is_inside(member) && self.room_of(self.quota_of(member)) < 0 {
-                self.toggle(member);
+        for for_quota in [true, false] {
+            for standing in [Standing::Passing, Standing::Steady, Standing::Held] {
+                for member in members.clone() {
+                    let room = match for_quota {
+                        true => self.room_of(self.quota_of(member)),
+                        false => self.room,
+                    };
+                    if room < 0 && self.is_inside(member) && self.has(member, standing) {
+                        self.toggle(member);
+                    }
+                }
             }
         }
-        for member in members.clone() {
-            if self.is_inside(member) && self.room < 0 {
-                self.toggle(member);
-            }
-        }
-        for member in members.rev() {
-            if !self.is_inside(member) && self.room > 0 && self.room_of(self.quota_of(member)) > 0 {
-                self.toggle(member);
+        for standing in [Standing::Steady, Standing::Held, Standing::Passing] {
+            for member in members.clone().rev() {
+                let room = self.room.min(self.room_of(self.quota_of(member)));
+                if room > 0 && !self.is_inside(member) && self.has(member, standing) {
+                    self.toggle(member);
+                }
             }
         }
     }

@@ -40,6 +40,12 @@ impl Tier {
         }
     }
 
+    /// Its CPUs and those of the slower tiers.
+    pub(super) fn and_slower(self, view: &View) -> CpuSet {
+        let tiers = Self::ALL.into_iter().filter(|tier| *tier >= self);
+        tiers.fold(CpuSet::EMPTY, |all, tier| all | tier.cpus(view))
+    }
+
     /// The tiers that have some of `cpus`.
     pub(super) fn within(cpus: &CpuSet, view: &View) -> Reach {
         let tiers = Self::ALL.into_iter();
@@ -53,8 +59,7 @@ impl Tier {
     /// evenly, beginning with the slowest CPUs.
     pub(super) fn seats(self, threads: u32, cpus: &CpuSet, view: &View) -> u32 {
         let own = self.cpus(view) & *cpus;
-        let slower = Self::ALL.into_iter().filter(|tier| *tier > self);
-        let slower = slower.fold(CpuSet::EMPTY, |all, tier| all | tier.cpus(view)) & *cpus;
+        let slower = (self.and_slower(view) & *cpus).without(own);
         let all = (own | slower).count();
         let rounds = threads.checked_div(all).unwrap_or(0);
         if rounds > 0 {
@@ -62,8 +67,14 @@ impl Tier {
             let doubled = rest.saturating_sub(slower.count());
             return rounds.saturating_mul(own.count()).saturating_add(doubled);
         }
-        let cores = |cpus: CpuSet| cpus.without(view.sibling_cpus).count();
-        let on_siblings = threads.saturating_sub(cores(own | slower));
+        // An affinity may name only the second CPUs of its cores.
+        let cores = |cpus: CpuSet| {
+            cpus.without(view.sibling_cpus)
+                .non_empty()
+                .unwrap_or(cpus)
+                .count()
+        };
+        let on_siblings = threads.saturating_sub(cores(own).saturating_add(cores(slower)));
         let wanted = threads.min(cores(own)).saturating_add(on_siblings);
         wanted.min(own.count())
     }

@@ -22,7 +22,8 @@ pub(super) struct Comparison {
     speed_before: Option<Fixed>,
     /// Its speed at the last comparison, if that was on this side.
     compared_speed: Option<Fixed>,
-    is_current: bool,
+    /// The last comparison belongs to the phase that the thread is in.
+    pub(super) is_current: bool,
 }
 
 impl Comparison {

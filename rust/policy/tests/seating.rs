@@ -6,7 +6,7 @@ mod hybrid;
 
 use corral_policy as policy;
 use fastrand::Rng;
-use hybrid::{code, Hybrid, CLASSES};
+use hybrid::{code, cpus, Hybrid, CLASSES};
 use policy::{aarr::Aarr, hsp::Hsp, CpuSet, Facilities, Fixed, Policy};
 
 const SEEDS: u64 = 500;
@@ -101,6 +101,64 @@ fn hsp_comes_to_rest_with_priorities_in_order() {
             );
         }
     }
+}
+
+#[test]
+fn cpus_that_pinned_threads_crowd_are_not_counted() {
+    for (pinned, on, free, on_big) in [(4, "0", 2, 2), (12, "7", 8, 4), (12, "4-7", 8, 8)] {
+        let mut machine = Hybrid::<Hsp>::new(4, 4);
+        machine.start(pinned + free, CLASSES[0]);
+        (0..pinned).for_each(|id| machine.thread(id).allowed = cpus(on));
+        machine.run(2);
+        let seated = (pinned..pinned + free).filter(|&id| machine.is_big(id));
+        assert_eq!(seated.count(), on_big, "{pinned} on {on}");
+    }
+}
+
+#[test]
+fn a_sibling_is_a_core_to_a_thread_that_has_no_other() {
+    let mut machine = Hybrid::<Aarr>::new(2, 2);
+    machine.view.sibling_cpus = cpus("1");
+    let id = machine.start(1, CLASSES[0]);
+    machine.thread(id).allowed = cpus("1,3");
+    machine.run(1);
+    assert!(machine.is_big(id));
+}
+
+#[test]
+fn a_thread_that_wakes_on_a_full_big_core_for_a_moment_evicts_nobody() {
+    let mut machine = Hybrid::<Hsp>::new(1, 1);
+    let [busy, light] = [(); 2].map(|()| machine.start(1, CLASSES[0]));
+    machine.thread(busy).speedup = Some(Fixed::ONE);
+    machine.thread(light).runnable = false;
+    machine.run(3);
+    machine.thread(light).cpu = machine.thread(busy).cpu;
+    machine.thread(light).runnable = true;
+    machine.decide();
+    assert_eq!([busy, light].map(|id| machine.is_big(id)), [true, false]);
+}
+
+#[test]
+fn a_visit_does_not_undo_the_swap_of_the_same_decision() {
+    let mut machine = Hybrid::<Hsp>::new(1, 2);
+    machine.view.facilities = Facilities::COUNTERS;
+    machine.start(1, code(120, 0));
+    machine.start(1, code(130, 0));
+    machine.run(10);
+    let newcomer = machine.start(1, code(250, 0));
+    machine.run(1);
+    assert!(machine.is_big(newcomer));
+}
+
+#[test]
+fn the_thread_that_makes_way_for_a_visitor_is_not_held_where_it_learns_nothing() {
+    let mut machine = Hybrid::<Hsp>::new(1, 1);
+    machine.view.facilities = Facilities::COUNTERS.and(Facilities::THREAD_DIRECTOR);
+    machine.parameters.estimator = 1;
+    machine.start(1, CLASSES[3]);
+    machine.start(1, CLASSES[2]);
+    machine.decide();
+    assert_eq!(machine.big_periods(10), [1, 9]);
 }
 
 fn fits_the_budget<P: Policy>() {
