@@ -18,7 +18,7 @@ static FORK_HANDLER_SET: AtomicBool = AtomicBool::new(false);
 const AID_SLOTS: u32 = 2048;
 
 pub(crate) struct Process {
-    pub(crate) aid: Option<&'static Aid>,
+    pub(crate) aid: Option<Aid>,
     pub(crate) gate: Gate<Link>,
     pub(crate) watcher: Watcher,
     /// The threads in teams of more than one.
@@ -42,8 +42,12 @@ impl Process {
 
     #[cold]
     fn connect() -> Option<&'static Self> {
-        let map = |device| Link::new(device, Aid::get().map_or(0, |_| AID_SLOTS));
-        let Ok(link) = Device::open().and_then(map) else {
+        let map = |device| {
+            let aid = Aid::from_environment();
+            let slots = aid.as_ref().map_or(0, |_| AID_SLOTS);
+            Link::new(device, slots).map(|link| (link, aid))
+        };
+        let Ok((link, aid)) = Device::open().and_then(map) else {
             UNAVAILABLE.store(true, SeqCst);
             return None;
         };
@@ -52,7 +56,7 @@ impl Process {
             unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
         }
         let new = Box::into_raw(Box::new(Self {
-            aid: Aid::get(),
+            aid,
             gate: Gate::new(link),
             watcher: Watcher::default(),
             threads: AtomicU32::new(0),

@@ -7,7 +7,7 @@ use corral::aid::{Setting, VARIABLE};
 use std::{
     env,
     io::{self, Write},
-    sync::OnceLock,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -27,18 +27,16 @@ pub(crate) struct Aid {
 }
 
 impl Aid {
-    /// Reads the environment once, so a forked child does not complain again.
-    pub(crate) fn get() -> Option<&'static Self> {
-        static AID: OnceLock<Option<Aid>> = OnceLock::new();
-        AID.get_or_init(Self::from_environment).as_ref()
-    }
-
-    fn from_environment() -> Option<Self> {
+    /// What the environment asks for. Neither a second thread nor a forked child complains again.
+    pub(crate) fn from_environment() -> Option<Self> {
+        static HAS_COMPLAINED: AtomicBool = AtomicBool::new(false);
         let text = env::var_os(VARIABLE).filter(|text| !text.is_empty())?;
         let complain = |reason: &&str| {
             let line = format!("libcorral_omp.so: ignoring {VARIABLE}={text:?}: {reason}\n");
-            // The program may have closed its standard error.
-            let _ = io::stderr().write_all(line.as_bytes());
+            if !HAS_COMPLAINED.swap(true, Relaxed) {
+                // The program may have closed its standard error.
+                let _ = io::stderr().write_all(line.as_bytes());
+            }
         };
         let setting = text.to_string_lossy().parse().inspect_err(complain).ok()?;
         let schedule = env::var("OMP_SCHEDULE").unwrap_or_default();

@@ -9,6 +9,8 @@ use std::num::NonZeroU64;
 
 /// A slice is this many times the shortest worthwhile chunk, so asking for it costs nothing.
 const SLICE: u64 = 50;
+/// The fall-back takes at most this many times what the thread has had.
+const GROWTH: u64 = 8;
 
 /// A loop's schedule.
 #[derive(Clone, Copy, Debug)]
@@ -54,8 +56,11 @@ impl Rule {
 
         let mut size = match self.method {
             Method::Static => by_static(),
-            // In slices, since iterations that are very short now may not stay so.
-            _ if chunk < least => by_static().min(slice()),
+            // Warily, since iterations that are very short now may not stay so.
+            _ if chunk < least => {
+                let proven = now.taken.saturating_mul(GROWTH);
+                by_static().min(slice()).min(guided).min(proven)
+            }
             Method::Hybrid => of_own_share(now.count - now.count / 5).unwrap_or(chunk),
             Method::Dynamic => {
                 let chunks = now.crew.performance(now.core).round();

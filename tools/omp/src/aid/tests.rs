@@ -29,6 +29,8 @@ struct Scene {
     swap_ns: u64,
     /// When the first thread parks, and when it is woken.
     parked_ns: Range<u64>,
+    /// When all threads but the first arrive.
+    late_ns: u64,
 }
 
 struct Outcome {
@@ -47,6 +49,7 @@ impl Scene {
             cost_ns: |_| MILLISECOND,
             swap_ns: u64::MAX,
             parked_ns: 0..0,
+            late_ns: 0,
         }
     }
 
@@ -66,7 +69,8 @@ impl Scene {
             hand
         };
         let mut hands: Vec<Hand<'_>> = (0..threads).map(enter).collect();
-        let (mut clocks, mut chunks) = (vec![0; threads], vec![Vec::new(); threads]);
+        let (mut clocks, mut chunks) = (vec![self.late_ns; threads], vec![Vec::new(); threads]);
+        clocks[0] = 0;
         let mut end_ns = 0;
         loop {
             let thread = (0..threads).min_by_key(|&it| clocks[it]).unwrap();

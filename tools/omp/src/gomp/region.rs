@@ -87,7 +87,7 @@ impl Region {
         let covered = is_master && self.outer == Some(true);
         let member = Member {
             seat: Seat::new(&process.gate, &self.team, covered),
-            dealer: (process.aid)
+            dealer: (process.aid.as_ref())
                 .map(|aid| Dealer::new(aid, &process.gate.host, &self.aid_team, team_size)),
             process,
             runtime: self.runtime,

@@ -60,7 +60,7 @@ fn very_short_iterations_fall_back_to_static() {
         let mut scene = Scene::new(method, 600_000);
         scene.cost_ns = |_| 10;
         let outcome = scene.run();
-        assert!(outcome.calls() < 60, "{method:?}: {}", outcome.calls());
+        assert!(outcome.calls() < 100, "{method:?}: {}", outcome.calls());
         outcome.assert_ends_near(2 * MILLISECOND);
     }
 }
@@ -121,5 +121,20 @@ fn a_thread_that_is_woken_finds_work() {
         scene.cores = vec![Big, Big];
         scene.parked_ns = 0..1000 * MILLISECOND;
         scene.run().assert_ends_near(2000 * MILLISECOND);
+    }
+}
+
+#[test]
+fn a_few_skipped_iterations_do_not_leave_the_rest_to_one_thread() {
+    for count in [64, 1000] {
+        let mut scene = Scene::new(Method::Dynamic, count);
+        scene.cost_ns = |iteration| if iteration < 10 { 100 } else { MILLISECOND };
+        // The others are still waking when the first thread has run those.
+        scene.late_ns = 10_000;
+        let end_ns = scene.run().end_ns;
+        assert!(
+            end_ns <= count * MILLISECOND * 2 / 5,
+            "{end_ns} for {count}"
+        );
     }
 }
