@@ -76,7 +76,7 @@ fn measure(
         let title = format!("{} {}", workload.name(), variant.name());
         let jobs = cast.jobs(workload, variant);
         let runs = match (workload, variant) {
-            (Workload::Mix, Variant::Stock | Variant::Aid) => {
+            (Workload::Mix | Workload::Long, Variant::Stock | Variant::Aid) => {
                 mix::run(&jobs, options.runs(), outputs)
             }
             _ => (jobs.iter())
@@ -109,7 +109,7 @@ fn load_plugin(options: &Options, cast: &Cast) -> Result<Plugin> {
     for (parameter, value) in &options.settings {
         plugin.set(parameter, value)?;
     }
-    for (_, cgroup) in &cast.sequential {
+    for cgroup in &cast.sequential {
         plugin.echo.write("attach", &cgroup.path())?;
     }
     // The first attach has one-time costs.

@@ -65,9 +65,9 @@ impl Results {
         each.into_iter().min_by(|a, b| a.value.total_cmp(&b.value))
     }
 
-    /// The mix's average normalised turnaround time in each repeat.
-    fn antt(&self, variant: Variant) -> Vec<f64> {
-        let [alone, shared] = [Variant::Alone, variant].map(|it| self.repeats(Workload::Mix, it));
+    /// A mix's average normalised turnaround time in each repeat.
+    fn antt(&self, mix: Workload, variant: Variant) -> Vec<f64> {
+        let [alone, shared] = [Variant::Alone, variant].map(|it| self.repeats(mix, it));
         let of_repeat = |(alone, shared): (&Trial, &Trial)| {
             let pairs = shared.times().zip(alone.times());
             mean(&Vec::from_iter(pairs.map(|(shared, alone)| shared / alone)))
@@ -89,10 +89,14 @@ impl Results {
             let name = format!("{}_vs_best_standard", variant.name());
             add(&name, self.worst_against_best_standard(variant));
         }
-        let (hsp, stock) = (self.antt(Aid), self.antt(Stock));
-        add("hsp_antt_cut", ratio(&hsp, &stock).map(Ratio::cut));
-        for (name, antt) in [("hsp_antt", hsp), ("stock_antt", stock)] {
-            add(name, (!antt.is_empty()).then(|| Ratio::of(&antt)));
+        for (prefix, mix) in [("", Workload::Mix), ("long_", Workload::Long)] {
+            let (hsp, stock) = (self.antt(mix, Aid), self.antt(mix, Stock));
+            let cut = ratio(&hsp, &stock).map(Ratio::cut);
+            add(&format!("{prefix}hsp_antt_cut"), cut);
+            for (name, antt) in [("hsp", hsp), ("stock", stock)] {
+                let antt = (!antt.is_empty()).then(|| Ratio::of(&antt));
+                add(&format!("{prefix}{name}_antt"), antt);
+            }
         }
         let hsp_alone = self.speed(Workload::Even, HspStatic, Static);
         add("hsp_static_vs_static", hsp_alone);

@@ -24,6 +24,8 @@ pub enum Workload {
     Tiny,
     /// Two sequential programs beside the even loops.
     Mix,
+    /// The same, with three times the input for the sequential programs.
+    Long,
 }
 
 /// In the order in which they run. Those with the plugin are at one end, so that it is loaded once
@@ -54,6 +56,7 @@ impl Workload {
             Self::Uneven => "uneven",
             Self::Tiny => "tiny",
             Self::Mix => "mix",
+            Self::Long => "long",
         }
     }
 
@@ -63,7 +66,7 @@ impl Workload {
         match self {
             Self::Even => &[Static, Dynamic, Guided, Aid, HspStatic],
             Self::Uneven | Self::Tiny => &[Static, Dynamic, Guided, Aid],
-            Self::Mix => &[Alone, Stock, Aid],
+            Self::Mix | Self::Long => &[Alone, Stock, Aid],
         }
     }
 }
@@ -101,7 +104,9 @@ impl Variant {
 
 /// The programs and their cgroups.
 pub struct Cast {
-    pub sequential: [(Program, Cgroup); 2],
+    pub sequential: [Cgroup; 2],
+    short: [Program; 2],
+    long: [Program; 2],
     pub openmp: Cgroup,
     loops: [Program; 3],
 }
@@ -110,13 +115,11 @@ impl Cast {
     /// Also writes the inputs into the working directory.
     pub fn new() -> Result<Self> {
         pairs::make_inputs()?;
-        let housed = |program: Program| Cgroup::new(program.name).map(|cgroup| (program, cgroup));
         let of_shape = |shape| Program::new(shape, &format!("bench-loops {shape}"));
         Ok(Self {
-            sequential: [
-                housed(pairs::bzip2("1000k.txt"))?,
-                housed(pairs::sqlite(120_000))?,
-            ],
+            sequential: [Cgroup::new("first")?, Cgroup::new("second")?],
+            short: [pairs::bzip2("300k.txt"), pairs::sqlite(40_000)],
+            long: [pairs::bzip2("1000k.txt"), pairs::sqlite(120_000)],
             openmp: Cgroup::new("openmp")?,
             loops: Workload::LOOPS.map(Workload::name).map(of_shape),
         })
@@ -128,9 +131,11 @@ impl Cast {
             Workload::Even => (even, &[][..]),
             Workload::Uneven => (uneven, &[][..]),
             Workload::Tiny => (tiny, &[][..]),
-            Workload::Mix => (even, &self.sequential[..]),
+            Workload::Mix => (even, &self.short[..]),
+            Workload::Long => (even, &self.long[..]),
         };
-        let mut jobs = Vec::from_iter(neighbours.iter().map(|(program, cgroup)| Job {
+        let housed = neighbours.iter().zip(&self.sequential);
+        let mut jobs = Vec::from_iter(housed.map(|(program, cgroup)| Job {
             cpus: (variant == Variant::Alone).then_some(BIG_CPUS),
             ..Job::new(program, cgroup)
         }));
