@@ -172,9 +172,9 @@ test_thread_director_restores_what_it_found() {
 	run_on 1
 	eventually is 1 rdmsr 1 $THREAD_CONFIG
 
-	# As a suspend does, and intel_hfi when its last listener goes.
+	# As a suspend does.
 	tell msr "1 $THREAD_CONFIG 0"
-	tell msr "0 $FEEDBACK_CONFIG 2"
+	tell msr "0 $FEEDBACK_CONFIG 1"
 	eventually is 1 rdmsr 1 $THREAD_CONFIG
 	eventually is 3 rdmsr 0 $FEEDBACK_CONFIG
 	set_online 1 0
@@ -184,10 +184,30 @@ test_thread_director_restores_what_it_found() {
 	eventually is 1 rdmsr 1 $THREAD_CONFIG
 
 	put plugin none
-	is 0 rdmsr 0 $FEEDBACK_CONFIG
+	is 1 rdmsr 0 $FEEDBACK_CONFIG
 	is 1 rdmsr 0 $THREAD_CONFIG
 	is 0 rdmsr 1 $THREAD_CONFIG
 	is 0 shown msr_refused
+}
+
+test_thread_director_stops_and_starts_with_the_kernels_table() {
+	start_hybrid counters=0
+	modprobe corral_test_sensors
+	ask period_ms 20
+	ask classes 1
+	eventually is "$SCORES" seen scores
+
+	# intel_hfi clears its bit when the last listener goes, and sets it when one comes.
+	tell msr "0 $FEEDBACK_CONFIG 2"
+	eventually is '' seen scores
+	eventually is 0 rdmsr 0 $FEEDBACK_CONFIG
+	[[ $(get features/thread_director) == *'intel_hfi runs no table'* ]]
+	tell msr "0 $FEEDBACK_CONFIG 1"
+	eventually is "$SCORES" seen scores
+	is modelled get features/thread_director
+
+	put plugin none
+	is 1 rdmsr 0 $FEEDBACK_CONFIG
 }
 
 test_thread_director_says_why_it_is_unavailable() {

@@ -2,8 +2,8 @@
 
 //! Intel Thread Director, beside the kernel's `intel_hfi`.
 //!
-//! That driver owns the table, its address, and the status and interrupt bits. This one only sets
-//! the enable bits that it finds off, and later clears those.
+//! That driver owns the table, its address, and the bits for feedback, status and interrupts. This
+//! one only sets the bits for classes that it finds off, and later clears those.
 
 use super::{
     chip::cpu_ids,
@@ -60,7 +60,7 @@ struct Package {
     socket: Option<u32>,
     /// The one of its CPUs through which it was last reached.
     cpu: CpuId,
-    /// The address of the table that was last seen in use.
+    /// The address of its table, if that was running at the last look.
     table: Option<u64>,
     enabled: Borrowed,
 }
@@ -69,15 +69,15 @@ impl Package {
     /// Runs on one of its CPUs.
     fn follow(&mut self, processor: &dyn Processor, wanted: bool) -> Result<bool> {
         let pointer = processor.read_msr(FEEDBACK_PTR)?;
-        let address = (pointer & POINTER_VALID != 0).then_some(pointer & !POINTER_FLAGS);
-        // An idle table may be that of the kernel before a kexec, and its memory someone else's.
-        let is_ours =
-            address == self.table || processor.read_msr(FEEDBACK_CONFIG)? & FEEDBACK_ON != 0;
-        self.table = address.filter(|_| is_ours);
-        if wanted && self.table.is_some() {
-            (self.enabled).set(processor, FEEDBACK_CONFIG, FEEDBACK_ON | CLASSES_ON)?;
+        // A stopped table stays so. Had Corral started it, it could not tell whether `intel_hfi`
+        // has come to need it since, and so whether to stop it again.
+        let is_running =
+            pointer & POINTER_VALID != 0 && processor.read_msr(FEEDBACK_CONFIG)? & FEEDBACK_ON != 0;
+        self.table = is_running.then_some(pointer & !POINTER_FLAGS);
+        if wanted && is_running {
+            (self.enabled).set(processor, FEEDBACK_CONFIG, CLASSES_ON)?;
         }
-        Ok(self.table.is_some())
+        Ok(is_running)
     }
 }
 

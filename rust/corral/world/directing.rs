@@ -25,7 +25,7 @@ impl World {
         }
     }
 
-    /// Left on across a kexec, it would write its table into the next kernel's memory.
+    /// Left on across a kexec, it would give the next kernel a table of another layout.
     pub(crate) fn retire_director(&mut self) {
         self.is_going_down = true;
         if self.platform.chip().director.is_on() {
