@@ -46,8 +46,10 @@ impl Processor for Native {
             return Err(EPERM);
         }
         // SAFETY: These registers only select monitors, cache ways and bandwidth limits, or turn
-        // feedback on. That goes to the table of `intel_hfi`, which is never freed: `Director`
-        // turns it on only for a table that it has seen in use, and the address is not writable.
+        // classes on. Those go to a table that is running already, whose address is not writable
+        // here. It is assumed to be that of `intel_hfi`, which is never freed. Nothing tells it
+        // from one that the kernel before a kexec left running, but the processor then overwrites
+        // that memory with or without Corral.
         unsafe { WritableMsr::new(Msr(register)) }.write(value)
     }
 
