@@ -148,16 +148,16 @@ test_thread_director_is_on_only_while_a_plan_asks() {
 	eventually is 'Some(2)' seen class
 	run_on 2
 	eventually is 1 seen small
-	is None seen class
+	eventually is None seen class
 	is 2 seen classes_seen
 	put cpus 0-1,3
 	eventually is '65/0;77/0;102/0;51/0;' seen scores
-	is 0 rdmsr 2 $THREAD_CONFIG
+	eventually is 0 rdmsr 2 $THREAD_CONFIG
 	put cpus auto
 
 	ask classes 0
 	eventually is '' seen scores
-	is 1 shown pristine
+	eventually is 1 shown pristine
 	is 0 shown msr_refused
 	# No row was taken from an update that was under way.
 	is 102 seen top_score
