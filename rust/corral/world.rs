@@ -44,7 +44,7 @@ pub(crate) struct World {
     applications: Applications,
     clients: Clients,
     tenures: Tenures,
-    pub(crate) platform: Platform,
+    pub(crate) platform: KBox<Platform>,
     partitions: Option<Partitions>,
     /// When each application's bandwidth was last worked out.
     measured_ns: u64,
@@ -57,21 +57,23 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(tracker: Arc<Tracker>) -> Result<Self> {
-        Ok(Self {
+    /// It is too large for the stack, and so is built in place.
+    pub(crate) fn new(tracker: Arc<Tracker>) -> Result<impl Init<Self>> {
+        let (rules, platform) = (Rules::new()?, Platform::new()?);
+        Ok(init!(Self {
             tracker,
             machine: Machine::default(),
-            rules: Rules::new()?,
+            rules,
             applications: Applications::default(),
             clients: Clients::default(),
             tenures: Tenures::default(),
-            platform: Platform::new()?,
+            platform,
             partitions: None,
             measured_ns: 0,
             unfinished: false,
             review_soon: false,
             is_going_down: false,
-        })
+        }))
     }
 
     /// Whether there is nothing that the hooks would have to follow.

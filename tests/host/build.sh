@@ -26,6 +26,20 @@ installs() {
 		"$work/root/usr/local/bin/corralctl" --version
 }
 
+# No function of an installed module takes more than 0xa00 bytes, 2.5 KB, of the 16 KB stack. A
+# frame that is probed page by page shows as steps of 0x1000.
+frames_are_small() {
+	local modules
+	mapfile -t modules < <(find build/stock -maxdepth 1 -name '*.ko' ! -name 'corral_test*' ! -name '*kunit*')
+	objdump -dC --no-show-raw-insn "${modules[@]}" | awk -F '[ \t,]+' '
+		/^[0-9a-f]+ </ { name = $0 }
+		$3 == "sub" && $5 == "%rsp" && $4 ~ /^\$0x/ && $4 !~ /^\$0xffffffff/ {
+			frames++
+			if (sprintf("%8s", substr($4, 4)) > sprintf("%8s", "a00")) { print name, $4; large++ }
+		}
+		END { exit large || !frames }'
+}
+
 tutorial_shows_the_sample() {
 	sed -n '/^\.\. code-block:: rust/,/^[^ ]/{/^[^ ]/!p}' Documentation/writing-a-plugin.rst |
 		sed 's/^    //' | diff -B - samples/partition/partition.rs
@@ -64,6 +78,7 @@ check "build: kernel without Rust" stops_with '/^CONFIG_RUST=/d' 'without CONFIG
 check "build: other rustc" stops_with 's/"rustc 1\./"rustc 0./' "built by 'rustc 0.*install that"
 check "build: no Rust metadata" stops_with '' 'lacks the Rust metadata*install'
 check "build: make install" installs
+check "build: stack frames are small" frames_are_small
 check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
 check "build: a copy of the sample builds a module and a simulator" outside_simulator
 check "build: that module runs on Debian's kernel, and a stale one is refused" outside_plugins

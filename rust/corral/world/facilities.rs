@@ -29,15 +29,18 @@ pub(crate) struct Platform {
 }
 
 impl Platform {
-    pub(super) fn new() -> Result<Self> {
+    // Keeps its copies of the chips out of the caller's stack frame.
+    #[inline(never)]
+    pub(super) fn new() -> Result<KBox<Self>> {
         let native = Chip::new(Arc::new(Native, GFP_KERNEL)?)?;
-        Ok(Self {
+        let platform = Self {
             has_resctrl: native.registers.exist() && filesystem::is_mounted(RESCTRL).is_some(),
             native,
             model: None,
             has_counters: false,
             conflict: None,
-        })
+        };
+        Ok(KBox::new(platform, GFP_KERNEL)?)
     }
 
     pub(crate) fn is_modelled(&self) -> bool {
