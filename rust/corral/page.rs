@@ -5,8 +5,12 @@
 //! The process can write any byte of it at any time. So each hint is read once and clamped, and
 //! nothing that the kernel writes is ever read back.
 
+mod slot;
+
+pub(crate) use slot::{Slot, Slots};
+
 use core::mem::offset_of;
-use corral_policy::{Beacon, CoreType, Cpu, Deadline, ProcessHints, ThreadHints};
+use corral_policy::{Cpu, Deadline, ProcessHints};
 use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot as RawSlot};
 use kernel::{
     fs::File,
@@ -29,7 +33,6 @@ use kernel_ext::{
 
 /// No hinted time is longer than a day, so that policies can add them up.
 const LONGEST_NS: u64 = 86_400_000_000_000;
-const LARGEST_FOOTPRINT_BYTES: u64 = 1 << 48;
 
 /// One open file of `/dev/corral`.
 #[pin_data]
@@ -181,51 +184,5 @@ impl Area {
     fn wide(&self, offset: usize, max: u64) -> u64 {
         let word = self.0.u64_at(offset);
         word.map_or(0, |word| word.load(Relaxed).min(max))
-    }
-}
-
-/// One thread's part of a page. Its methods work in any context.
-pub(crate) struct Slot {
-    area: Arc<Area>,
-    start: usize,
-}
-
-impl Slot {
-    pub(crate) fn clear(&self) {
-        for offset in (0..size_of::<RawSlot>()).step_by(size_of::<u32>()) {
-            self.area.store(self.start + offset, 0);
-        }
-    }
-
-    pub(crate) fn set_core_type(&self, core_type: Option<CoreType>) {
-        let value = match core_type {
-            None => uapi::CORRAL_CORE_UNKNOWN,
-            Some(CoreType::Big) => uapi::CORRAL_CORE_BIG,
-            Some(CoreType::Small) => uapi::CORRAL_CORE_SMALL,
-        };
-        let offset = self.start + offset_of!(RawSlot, core_type);
-        self.area.store(offset, value);
-    }
-
-    pub(crate) fn hints(&self) -> ThreadHints {
-        let stated = |offset: usize, max| self.area.stated(self.start + offset, max);
-        let wide = |offset: usize, max| self.area.wide(self.start + offset, max);
-        let beacon = stated(offset_of!(RawSlot, beacon), u32::MAX)
-            .filter(|&kind| matches!(kind, uapi::CORRAL_BEACON_REUSE | uapi::CORRAL_BEACON_STREAM))
-            .map(|kind| Beacon {
-                reuses: kind == uapi::CORRAL_BEACON_REUSE,
-                footprint_bytes: wide(
-                    offset_of!(RawSlot, beacon_footprint_bytes),
-                    LARGEST_FOOTPRINT_BYTES,
-                ),
-                duration_ns: wide(offset_of!(RawSlot, beacon_duration_ns), LONGEST_NS),
-            });
-        let priority = stated(offset_of!(RawSlot, big_core_priority), u8::MAX.into());
-        ThreadHints {
-            big_core_priority: priority.unwrap_or(0) as u8,
-            cache_ways_limit: stated(offset_of!(RawSlot, cache_ways_limit), 32),
-            bandwidth_limit_mbps: stated(offset_of!(RawSlot, bandwidth_limit_mbps), u32::MAX),
-            beacon,
-        }
     }
 }

@@ -38,6 +38,16 @@ test_slots_follow_the_core_type_and_are_reused() {
 	test-page slots
 }
 
+test_a_thread_may_have_a_slot_in_each_page() {
+	put big_cpus 0
+	modprobe corral_test_events
+	spawn client test-page many-pages
+	eventually is 3 get plugins/test_events/stats/ways
+	eventually is 7 get plugins/test_events/stats/priority
+	resume "$client"
+	eventually is 9 get plugins/test_events/stats/priority
+}
+
 test_a_confined_thread_can_ask_for_its_own_affinity() {
 	confine_to 0x1
 	test-page own-affinity

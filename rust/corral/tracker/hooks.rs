@@ -99,7 +99,7 @@ impl Observer for Tracker {
         self.if_tracked(task, |thread| {
             let state = thread.state.lock();
             self.emit(&thread, &state, EventKind::Exec);
-            if took_leaders_pid || state.slot.is_some() {
+            if took_leaders_pid || !state.slots.is_empty() {
                 self.request_review(thread);
             }
         });
@@ -164,8 +164,8 @@ impl Observer for Tracker {
         self.if_tracked(task, |thread| {
             let mut state = thread.state.lock();
             state.destination = Some(cpu);
-            if let Some(slot) = &state.slot {
-                slot.set_core_type(self.core_type(cpu));
+            if !state.slots.is_empty() {
+                state.slots.set_core_type(self.core_type(cpu));
             }
             if let (Some(from), Some(to)) = (Cpu::new(task.cpu()), Cpu::new(cpu)) {
                 if from != to {

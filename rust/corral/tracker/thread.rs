@@ -3,7 +3,7 @@
 //! The record of one thread.
 
 use super::{account::Account, affinity::Affinity, now_ns, windows::Windows};
-use crate::page::Slot;
+use crate::page::Slots;
 use corral_policy::{ApplicationId, Event, EventKind, ThreadId};
 use kernel::{
     prelude::*,
@@ -36,7 +36,7 @@ pub(crate) struct ThreadState {
     /// Its application, if it is managed.
     pub(crate) account: Option<Arc<Account>>,
     pub(crate) marks: Marks,
-    pub(crate) slot: Option<Slot>,
+    pub(crate) slots: Slots,
     pub(crate) affinity: Affinity,
     /// While it is managed and some plugin counts.
     pub(crate) windows: Option<KBox<Windows>>,
@@ -94,7 +94,7 @@ impl ThreadState {
         Self {
             account: None,
             marks: Marks::default(),
-            slot: None,
+            slots: Slots::default(),
             affinity: Affinity::new(&kernel_ext::affinity::get(task)),
             windows: None,
             runnable: false,

@@ -4,7 +4,7 @@
 
 use super::World;
 use crate::{
-    page::{Page, Slot},
+    page::{Page, Slots},
     tracker::ThreadEntry,
 };
 use corral_policy::{even_share, ApplicationId, ProcessHints};
@@ -74,11 +74,12 @@ impl Clients {
         self.by_process.values().flatten()
     }
 
-    fn slot_of(&self, task: &Task) -> Option<Slot> {
-        let clients = self.by_process.get(&task.process())?.iter();
+    fn slots_of(&self, task: &Task) -> Slots {
+        let clients = self.by_process.get(&task.process()).into_iter().flatten();
         clients
             .filter(|client| client.page.belongs_to(task))
-            .find_map(|client| client.page.slot(client.slot_index(task)?))
+            .filter_map(|client| client.page.slot(client.slot_index(task)?))
+            .collect()
     }
 
     fn count(&mut self, user: u32, change: impl FnOnce(u32) -> Result<u32>) -> Result {
@@ -181,7 +182,7 @@ impl World {
 
     fn relink(&self, task: &Task) {
         if let Some(thread) = self.tracker.threads.find(task) {
-            self.link_slot(&thread);
+            self.link_slots(&thread);
         }
     }
 
@@ -189,22 +190,23 @@ impl World {
     pub(crate) fn refresh_slots(&self) {
         for thread in self.tracker.threads.iter() {
             thread.state.lock().destination = None;
-            self.link_slot(&thread);
+            self.link_slots(&thread);
         }
     }
 
-    /// Lets the hooks find the slot of `thread`, if it is managed and has one.
-    pub(super) fn link_slot(&self, thread: &ThreadEntry) {
+    /// Lets the hooks find the slots of `thread`, if it is managed.
+    pub(super) fn link_slots(&self, thread: &ThreadEntry) {
         let task = thread.task();
-        let slot = (thread.application()).and_then(|_| self.clients.slot_of(task));
+        let mut slots = match thread.application() {
+            Some(_) => self.clients.slots_of(task),
+            None => Slots::default(),
+        };
         let mut state = thread.state.lock();
         let cpu = state.destination.unwrap_or(task.cpu());
-        let previous = core::mem::replace(&mut state.slot, slot);
-        match (&state.slot, &previous) {
-            (Some(slot), _) => slot.set_core_type(self.tracker.core_type(cpu)),
-            (None, Some(slot)) => slot.set_core_type(None),
-            (None, None) => {}
-        }
+        state.slots.abandon_all_but(&slots);
+        slots.set_core_type(self.tracker.core_type(cpu));
+        core::mem::swap(&mut state.slots, &mut slots);
+        // The previous slots may be the last to hold their pages.
         drop(state);
     }
 

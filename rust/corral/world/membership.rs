@@ -249,7 +249,7 @@ impl World {
             self.set_marks(thread, marks);
         }
         self.set_account(thread, account);
-        self.link_slot(thread);
+        self.link_slots(thread);
         self.set_windows(thread);
         self.enforce(thread, &CpuSet(cpu::active()));
         if core::mem::take(&mut thread.state.lock().change_in_flight) {
@@ -303,7 +303,7 @@ impl World {
     fn forget(&mut self, thread: &ThreadEntry) {
         self.set_marks(thread, Marks::default());
         self.set_account(thread, None);
-        self.link_slot(thread);
+        self.link_slots(thread);
         thread.state.lock().forgotten = true;
         self.tracker.threads.remove(thread);
     }

@@ -34,7 +34,7 @@ fn describe(thread: &ThreadEntry, usable: &CpuSet) -> Option<(ApplicationId, pol
         movable: task.is_movable(),
         runnable: task.is_runnable() || task.is_unborn(),
         run_time_ns: task.run_time_ns(),
-        hints: state.slot.as_ref().map(|it| it.hints()).unwrap_or_default(),
+        hints: state.slots.hints(),
         speedup: None,
     };
     Some((application, described))

@@ -142,25 +142,61 @@ static void *claim_second_slot(void *unused)
 	return NULL;
 }
 
-/* Expects CPU 0 to be big and CPU 1 small. */
+/* Expects CPU 0 to be big and CPU 1 small. Moves to one, and returns its type. */
+static int move_to(int cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	EXPECT(!sched_setaffinity(0, sizeof(cpus), &cpus));
+	return cpu ? CORRAL_CORE_SMALL : CORRAL_CORE_BIG;
+}
+
 static void use_slots(const char *unused)
 {
 	pthread_t thread;
-	cpu_set_t cpus;
 
 	attach_malleable(NULL);
 	EXPECT(ioctl(device, CORRAL_IOC_CLAIM_SLOT) == 0);
 	EXPECT(ioctl(device, CORRAL_IOC_CLAIM_SLOT) == 0);
 	for (int round = 0; round < 4; round++) {
-		int type = round % 2 ? CORRAL_CORE_SMALL : CORRAL_CORE_BIG;
+		int type = move_to(round % 2);
 
-		CPU_ZERO(&cpus);
-		CPU_SET(round % 2, &cpus);
-		EXPECT(!sched_setaffinity(0, sizeof(cpus), &cpus));
 		EVENTUALLY(LOAD(slots[0].core_type) == type);
 		EXPECT(!pthread_create(&thread, NULL, claim_second_slot, NULL));
 		EXPECT(!pthread_join(thread, NULL));
 	}
+}
+
+/* Has a slot in as many pages as it may open, and closes the first once it is continued. */
+static void use_many_pages(const char *unused)
+{
+	struct corral_page_slot *own[CORRAL_MAX_OPEN_PAGES];
+	struct corral_page_header *first_header;
+	int first_device;
+
+	attach_malleable(NULL);
+	first_device = device;
+	first_header = header;
+	for (int page = 0; page < CORRAL_MAX_OPEN_PAGES; page++) {
+		if (page)
+			map_page();
+		EXPECT(ioctl(device, CORRAL_IOC_CLAIM_SLOT) == 0);
+		own[page] = slots;
+	}
+	for (int round = 0; round < 4; round++) {
+		int type = move_to(round % 2);
+
+		for (int page = 0; page < CORRAL_MAX_OPEN_PAGES; page++)
+			EVENTUALLY(LOAD(own[page]->core_type) == type);
+	}
+	own[0]->big_core_priority = 7;
+	own[1]->big_core_priority = 9;
+	own[CORRAL_MAX_OPEN_PAGES - 1]->cache_ways_limit = 3;
+	raise(SIGSTOP);
+	EXPECT(!munmap(first_header, PAGE_BYTES) && !close(first_device));
+	pause();
 }
 
 /* Prints the core type in its slot, and again at each change. */
@@ -257,6 +293,7 @@ int main(int argc, char **argv)
 		{ "count", count_applications },
 		{ "misuse", misuse },
 		{ "slots", use_slots },
+		{ "many-pages", use_many_pages },
 		{ "core-type", watch_core_type },
 		{ "ranked", spin_ranked },
 		{ "own-affinity", own_affinity },

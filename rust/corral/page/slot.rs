@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The parts of pages that belong to one thread.
+
+use super::{Area, LONGEST_NS};
+use core::mem::offset_of;
+use corral_policy::{Beacon, CoreType, ThreadHints};
+use corral_uapi::{self as uapi, corral_page_slot as RawSlot};
+use kernel::sync::Arc;
+
+const LARGEST_FOOTPRINT_BYTES: u64 = 1 << 48;
+
+/// A thread's slots, one at most in each page, in the order in which those were opened. Its
+/// methods work in any context.
+#[derive(Default)]
+pub(crate) struct Slots([Option<Slot>; uapi::CORRAL_MAX_OPEN_PAGES as usize]);
+
+impl FromIterator<Slot> for Slots {
+    fn from_iter<I: IntoIterator<Item = Slot>>(found: I) -> Self {
+        let mut slots = Self::default();
+        for (place, slot) in slots.0.iter_mut().zip(found) {
+            *place = Some(slot);
+        }
+        slots
+    }
+}
+
+impl Slots {
+    fn iter(&self) -> impl Iterator<Item = &Slot> {
+        self.0.iter().map_while(Option::as_ref)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
+    pub(crate) fn set_core_type(&self, core_type: Option<CoreType>) {
+        self.iter().for_each(|slot| slot.set_core_type(core_type));
+    }
+
+    /// Has those that are not `kept` say that their core type is unknown.
+    pub(crate) fn abandon_all_but(&self, kept: &Self) {
+        let abandoned = self
+            .iter()
+            .filter(|it| !kept.iter().any(|kept| kept.is(it)));
+        abandoned.for_each(|slot| slot.set_core_type(None));
+    }
+
+    /// Each hint is that of the first slot that states it.
+    pub(crate) fn hints(&self) -> ThreadHints {
+        let merged = self
+            .iter()
+            .map(Slot::hints)
+            .reduce(|first, next| ThreadHints {
+                big_core_priority: match first.big_core_priority {
+                    0 => next.big_core_priority,
+                    stated => stated,
+                },
+                cache_ways_limit: first.cache_ways_limit.or(next.cache_ways_limit),
+                bandwidth_limit_mbps: first.bandwidth_limit_mbps.or(next.bandwidth_limit_mbps),
+                beacon: first.beacon.or(next.beacon),
+            });
+        merged.unwrap_or_default()
+    }
+}
+
+/// One thread's part of a page. Its methods work in any context.
+pub(crate) struct Slot {
+    pub(super) area: Arc<Area>,
+    pub(super) start: usize,
+}
+
+impl Slot {
+    pub(crate) fn clear(&self) {
+        for offset in (0..size_of::<RawSlot>()).step_by(size_of::<u32>()) {
+            self.area.store(self.start + offset, 0);
+        }
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.area, &other.area) && self.start == other.start
+    }
+
+    fn set_core_type(&self, core_type: Option<CoreType>) {
+        let value = match core_type {
+            None => uapi::CORRAL_CORE_UNKNOWN,
+            Some(CoreType::Big) => uapi::CORRAL_CORE_BIG,
+            Some(CoreType::Small) => uapi::CORRAL_CORE_SMALL,
+        };
+        let offset = self.start + offset_of!(RawSlot, core_type);
+        self.area.store(offset, value);
+    }
+
+    fn hints(&self) -> ThreadHints {
+        let stated = |offset: usize, max| self.area.stated(self.start + offset, max);
+        let wide = |offset: usize, max| self.area.wide(self.start + offset, max);
+        let beacon = stated(offset_of!(RawSlot, beacon), u32::MAX)
+            .filter(|&kind| matches!(kind, uapi::CORRAL_BEACON_REUSE | uapi::CORRAL_BEACON_STREAM))
+            .map(|kind| Beacon {
+                reuses: kind == uapi::CORRAL_BEACON_REUSE,
+                footprint_bytes: wide(
+                    offset_of!(RawSlot, beacon_footprint_bytes),
+                    LARGEST_FOOTPRINT_BYTES,
+                ),
+                duration_ns: wide(offset_of!(RawSlot, beacon_duration_ns), LONGEST_NS),
+            });
+        let priority = stated(offset_of!(RawSlot, big_core_priority), u8::MAX.into());
+        ThreadHints {
+            big_core_priority: priority.unwrap_or(0) as u8,
+            cache_ways_limit: stated(offset_of!(RawSlot, cache_ways_limit), 32),
+            bandwidth_limit_mbps: stated(offset_of!(RawSlot, bandwidth_limit_mbps), u32::MAX),
+            beacon,
+        }
+    }
+}
