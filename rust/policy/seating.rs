@@ -9,12 +9,14 @@
 mod arrange;
 mod pins;
 mod tiers;
+mod vacancies;
 
 pub(crate) use arrange::arrange;
 pub(crate) use tiers::Tier;
 
 use crate::{prelude::*, ApplicationId};
 use tiers::Reach;
+use vacancies::Vacancies;
 
 /// A thread that ran for less than this part of the last window is a light one.
 const BUSY_SHARE: Fixed = Fixed::ratio(1, 4);
@@ -135,7 +137,7 @@ impl Seating {
         Ok(contenders)
     }
 
-    /// Confines each contender to its tier.
+    /// Confines each contender to its tier; one that moves goes to a free CPU of it first.
     ///
     /// While the big cores are full, a thread that ran lately but sleeps now is kept off them, so
     /// that it does not wake beside another. The rest are left to Linux.
@@ -145,13 +147,26 @@ impl Seating {
         contenders: &[Contender<'_>],
         plan: &mut Plan,
     ) -> Result {
+        let leaves = |it: &Contender<'_>| {
+            it.thread.runnable
+                && !is_starting(it.thread)
+                && Tier::of(it.thread.cpu, view) != it.tier
+        };
+        let running = contenders.iter().map(|it| (it.thread.cpu, leaves(it)));
+        let mut vacancies = Vacancies::new(view, running);
         for contender in contenders {
             let place = self.places.entry(contender.thread.id)?;
             let has_moved = place.tier.replace(contender.tier) != Some(contender.tier);
             self.moves = self.moves.saturating_add(has_moved.into());
-            match is_starting(contender.thread) {
-                true => plan.follow_up(),
-                false => plan.confine_thread(contender.thread.id, contender.tier.cpus(view))?,
+            let (thread, cpus) = (contender.thread, contender.tier.cpus(view));
+            let landing = leaves(contender)
+                .then(|| vacancies.take(cpus & thread.allowed))
+                .flatten();
+            if is_starting(thread) || landing.is_some() {
+                plan.follow_up();
+            }
+            if !is_starting(thread) {
+                plan.confine_thread(thread.id, landing.unwrap_or(cpus))?;
             }
         }
         let on_big = contenders.iter().filter(|it| it.tier == Tier::Big).count();

@@ -108,7 +108,9 @@ mod tests {
         machine.decide();
         assert!(!machine.is_big(other) && machine.plan.wants_follow_up());
         machine.decide();
-        assert!(machine.is_big(other) && !machine.plan.wants_follow_up());
+        assert!(machine.is_big(other));
+        machine.decide();
+        assert!(!machine.plan.wants_follow_up());
         machine.thread(best).runnable = true;
         machine.decide();
         assert_eq!([best, other].map(|it| machine.is_big(it)), [true, false]);

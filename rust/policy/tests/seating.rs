@@ -7,7 +7,9 @@ mod hybrid;
 use corral_policy as policy;
 use fastrand::Rng;
 use hybrid::{code, cpus, Hybrid, CLASSES};
-use policy::{aarr::Aarr, hsp::Hsp, CpuSet, Facilities, Fixed, Policy};
+use policy::{
+    aarr::Aarr, hsp::Hsp, ApplicationId, Cpu, CpuSet, Facilities, Fixed, Policy, ThreadId,
+};
 
 const SEEDS: u64 = 500;
 
@@ -112,6 +114,21 @@ fn cpus_that_pinned_threads_crowd_are_not_counted() {
         machine.run(2);
         let seated = (pinned..pinned + free).filter(|&id| machine.is_big(id));
         assert_eq!(seated.count(), on_big, "{pinned} on {on}");
+    }
+}
+
+#[test]
+fn swapped_threads_land_on_each_others_cpus_and_are_then_let_go() {
+    let mut machine = Hybrid::<Hsp>::new(3, 3);
+    for (cpu, factor) in (0..).zip([3, 1, 3, 1, 1, 2]) {
+        let id = machine.start(1, CLASSES[0]);
+        machine.thread(id).cpu = Cpu::new(cpu).unwrap();
+        machine.thread(id).speedup = Some(Fixed::whole(factor));
+    }
+    for expected in [["5", "1"], ["3-5", "0-2"]] {
+        machine.decide();
+        let placed = |id| *(machine.plan.placement(ApplicationId(id), ThreadId(id))).unwrap();
+        assert_eq!([1, 5].map(placed), expected.map(cpus));
     }
 }
 

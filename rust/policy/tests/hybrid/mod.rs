@@ -152,7 +152,9 @@ impl<P: Policy> Hybrid<P> {
         for app in view.applications.iter_mut() {
             app.samples.clear();
             for thread in app.threads.iter_mut().filter(|it| it.movable) {
-                if let Some(cpus) = plan.placement(app.id, thread.id) {
+                let cpus = plan.placement(app.id, thread.id);
+                let stays = |it: &CpuSet| (*it & thread.allowed).contains(thread.cpu);
+                if let Some(cpus) = cpus.filter(|it| !stays(it)) {
                     thread.cpu = (*cpus & thread.allowed).iter().next().unwrap();
                 }
             }
