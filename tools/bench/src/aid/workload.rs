@@ -115,11 +115,16 @@ impl Cast {
     /// Also writes the inputs into the working directory.
     pub fn new() -> Result<Self> {
         pairs::make_inputs()?;
+        // Outputs are compared by name.
+        let named = |name, program| Program { name, ..program };
         let of_shape = |shape| Program::new(shape, &format!("bench-loops {shape}"));
         Ok(Self {
             sequential: [Cgroup::new("first")?, Cgroup::new("second")?],
             short: [pairs::bzip2("300k.txt"), pairs::sqlite(40_000)],
-            long: [pairs::bzip2("1000k.txt"), pairs::sqlite(120_000)],
+            long: [
+                named("bzip2-long", pairs::bzip2("1000k.txt")),
+                named("sqlite3-long", pairs::sqlite(120_000)),
+            ],
             openmp: Cgroup::new("openmp")?,
             loops: Workload::LOOPS.map(Workload::name).map(of_shape),
         })
