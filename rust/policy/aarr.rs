@@ -14,6 +14,8 @@ crate::parameters! {
     pub struct Parameters {
         /// By how much big-core time a thread may lead another before they swap.
         lead_ms: u32 = 250, number(0, 60_000);
+        /// The CPU time for which a new process keeps its own affinity.
+        start_up_ms: u32 = 20, number(0, 60_000);
     }
 }
 
@@ -63,7 +65,9 @@ impl Policy for Aarr {
         budget: &mut Budget,
     ) -> Result {
         self.leads.refresh(view)?;
-        let mut contenders = self.seating.gather(view, plan, budget)?;
+        let mut contenders = self
+            .seating
+            .gather(view, parameters.start_up_ms, plan, budget)?;
         let tolerated = Fixed::whole(parameters.lead_ms);
         // More than taking turns leads to, but a thread that was pinned owes no more than this.
         let longest = Fixed::whole(2) * (tolerated + Fixed::ratio(view.window_ns, NS_PER_MS));

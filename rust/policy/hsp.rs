@@ -28,6 +28,8 @@ crate::parameters! {
         visit_ms: u32 = 1000, number(10, 3_600_000);
         /// Whether malleable applications are asked to fit in the CPUs that the others leave.
         park: bool = true, flag();
+        /// The CPU time for which a new process keeps its own affinity.
+        start_up_ms: u32 = 20, number(0, 60_000);
     }
 }
 
@@ -172,7 +174,9 @@ impl Policy for Hsp {
         budget: &mut Budget,
     ) -> Result {
         self.estimate(view, parameters.estimator, plan, budget)?;
-        let mut contenders = self.seating.gather(view, plan, budget)?;
+        let mut contenders = self
+            .seating
+            .gather(view, parameters.start_up_ms, plan, budget)?;
         self.rank(&mut contenders, big_cores(view));
         if parameters.park {
             parking::set_targets(&contenders, view, plan)?;

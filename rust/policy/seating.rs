@@ -20,13 +20,6 @@ use vacancies::Vacancies;
 
 /// A thread that ran for less than this part of the last window is a light one.
 const BUSY_SHARE: Fixed = Fixed::ratio(1, 4);
-/// A program sizes its pools by its affinity as it starts, so it is not confined before it has
-/// run for this long.
-const START_UP_NS: u64 = 100_000_000;
-
-fn is_starting(thread: &Thread) -> bool {
-    thread.is_main && thread.run_time_ns < START_UP_NS
-}
 
 /// A thread that wants a core now.
 pub(crate) struct Contender<'a> {
@@ -49,6 +42,7 @@ pub(crate) struct Seating {
     places: PerThread<Place>,
     /// How often a thread that wanted a core has changed its tier.
     pub(crate) moves: u64,
+    start_up_ns: u64,
 }
 
 #[derive(Default)]
@@ -81,13 +75,20 @@ impl Place {
 }
 
 impl Seating {
+    /// A program sizes its pools by its affinity as it starts, so it stays where Linux has put it.
+    fn is_starting(&self, thread: &Thread) -> bool {
+        thread.is_main && thread.run_time_ns < self.start_up_ns
+    }
+
     /// The threads that want a core, by application. There are none with one kind of core.
     pub(crate) fn gather<'a>(
         &mut self,
         view: &'a View,
+        start_up_ms: u32,
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result<List<Contender<'a>>> {
+        self.start_up_ns = u64::from(start_up_ms).saturating_mul(1_000_000);
         let mut contenders = List::new();
         if view.big_cpus.is_empty() || view.big_cpus == view.cpus {
             self.places = PerThread::default();
@@ -97,6 +98,7 @@ impl Seating {
         for app in &view.applications {
             budget.spend(app.threads.len())?;
             for thread in &app.threads {
+                let is_starting = self.is_starting(thread);
                 let place = self.places.entry(thread.id)?;
                 let ran_ns = place.follow(thread, view);
                 let seated = place.tier.take();
@@ -108,10 +110,10 @@ impl Seating {
                     continue;
                 }
                 let is_steady = is_busy || was_runnable;
-                if pauses || !is_steady {
+                if pauses || is_starting || !is_steady {
                     plan.follow_up();
                 }
-                let own = match thread.movable {
+                let own = match thread.movable && !is_starting {
                     true => thread.allowed,
                     false => CpuSet::from_iter([thread.cpu]),
                 };
@@ -147,11 +149,8 @@ impl Seating {
         contenders: &[Contender<'_>],
         plan: &mut Plan,
     ) -> Result {
-        let leaves = |it: &Contender<'_>| {
-            it.thread.runnable
-                && !is_starting(it.thread)
-                && Tier::of(it.thread.cpu, view) != it.tier
-        };
+        let leaves =
+            |it: &Contender<'_>| it.thread.runnable && Tier::of(it.thread.cpu, view) != it.tier;
         let running = contenders.iter().map(|it| (it.thread.cpu, leaves(it)));
         let mut vacancies = Vacancies::new(view, running);
         for contender in contenders {
@@ -162,10 +161,10 @@ impl Seating {
             let landing = leaves(contender)
                 .then(|| vacancies.take(cpus & thread.allowed))
                 .flatten();
-            if is_starting(thread) || landing.is_some() {
+            if landing.is_some() {
                 plan.follow_up();
             }
-            if !is_starting(thread) {
+            if !self.is_starting(thread) {
                 plan.confine_thread(thread.id, landing.unwrap_or(cpus))?;
             }
         }
@@ -178,7 +177,7 @@ impl Seating {
             let place = self.places.entry(thread.id)?;
             let ran_lately =
                 place.share > Some(Fixed::ZERO) || thread.run_time_ns > place.window_start_ns;
-            if place.tier.is_none() && ran_lately && !is_starting(thread) {
+            if place.tier.is_none() && ran_lately && !self.is_starting(thread) {
                 plan.confine_thread(thread.id, not_big)?;
             }
         }
