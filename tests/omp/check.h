@@ -12,7 +12,7 @@
 
 #define TEAM	4
 
-/* With a millisecond in each, a loop is too long for the preload to call short. */
+/* With a millisecond in each, one thread takes too long for the preload to call a loop short. */
 #define ITERATIONS	24
 
 static inline void check(bool holds, const char *where, const char *what)
@@ -51,13 +51,16 @@ static inline int settle_tally(struct tally *tally, const char *where)
 	return threads;
 }
 
+/* Even the whole team takes too long, so one run without a target does not mark it short. */
 static inline int threads_in_a_loop(void)
 {
 	struct tally tally = {};
 
 #pragma omp parallel for schedule(dynamic) num_threads(TEAM)
-	for (int i = 0; i < ITERATIONS; i++)
+	for (int i = 0; i < ITERATIONS; i++) {
 		visit(&tally, i);
+		usleep(1000 * (TEAM - 1));
+	}
 	return settle_tally(&tally, __func__);
 }
 

@@ -219,12 +219,15 @@ static void descriptors_are_taken_over(void)
 	char received[sizeof(message)];
 	int ends[2];
 
+	/* A short loop may share its entry in the preload's history with the one below. */
+	if (parked)
+		await_target_of_one();
 	closefrom(3);
 	CHECK(!pipe2(ends, O_NONBLOCK));
 	CHECK(write(ends[1], message, sizeof(message)) == sizeof(message));
 	for (int fd = ends[1] + 1; fd < 300; fd++)
 		CHECK(dup2(ends[0], fd) == fd);
-	for (int round = 0; round < 15; round++)
+	for (int round = 0; round < 5; round++)
 		CHECK(threads_in_a_loop() == 1 || !parked);
 	CHECK(read(ends[0], received, sizeof(received)) == sizeof(message));
 
