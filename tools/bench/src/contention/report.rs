@@ -5,7 +5,7 @@
 use super::mixes::Source;
 use super::variant::Variant;
 use super::{Results, Trial};
-use crate::stats::{mean, Ratio, Verdict};
+use crate::stats::{flat_object, mean, Ratio, Verdict};
 use serde_json::{json, Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -122,41 +122,33 @@ pub(super) fn print(results: &Results) {
 
 /// A flat object of names and numbers.
 pub(super) fn figures(results: &Results) -> Map<String, Value> {
-    let mut object = Map::new();
-    let mut add =
-        |name: String, value: f64| object.insert(name, json!((value * 1e4).round() / 1e4));
-    add(
-        "measured_profiles".into(),
-        u8::from(results.source == Source::Measured).into(),
-    );
+    let exact = |value| Ratio {
+        value,
+        interval: None,
+    };
+    let is_measured = u8::from(results.source == Source::Measured);
+    let mut figures = vec![("measured_profiles".into(), exact(is_measured.into()))];
     for variant in Variant::ALL {
         let name = variant.name();
         if let Some(it) = Summary::of(results.of(variant)) {
-            add(format!("{name}_unfairness"), it.unfairness);
-            add(format!("{name}_stp"), it.stp);
-            add(
-                format!("{name}_migrations_per_second"),
-                it.migrations_per_second,
-            );
+            for (figure, value) in [
+                ("unfairness", it.unfairness),
+                ("stp", it.stp),
+                ("migrations_per_second", it.migrations_per_second),
+            ] {
+                figures.push((format!("{name}_{figure}"), exact(value)));
+            }
         }
         for mix in results.mixes().into_iter().map(Some).chain([None]) {
             let Some(it) = results.compare(variant, mix) else {
                 continue;
             };
             let name = mix.map_or(name.clone(), |mix| format!("mix{}_{name}", mix + 1));
-            for (figure, ratio) in [
-                ("unfairness_cut", it.unfairness.cut()),
-                ("stp_vs_stock", it.stp),
-            ] {
-                add(format!("{name}_{figure}"), ratio.value);
-                if let Some((low, high)) = ratio.interval {
-                    add(format!("{name}_{figure}_low"), low);
-                    add(format!("{name}_{figure}_high"), high);
-                }
-            }
+            figures.push((format!("{name}_unfairness_cut"), it.unfairness.cut()));
+            figures.push((format!("{name}_stp_vs_stock"), it.stp));
         }
     }
-    object
+    flat_object(figures)
 }
 
 /// Every run that counted.
