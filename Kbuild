@@ -4,7 +4,7 @@ plugins := $(basename $(notdir $(wildcard $(src)/rust/plugins/*.rs)))
 obj-m := corral.o $(plugins:%=corral_%.o) corral_partition.o
 
 crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
-corral-y := $(crates) $(addprefix rust/shim/,cpu.o exports.o ftrace.o hardware.o helpers.o task.o)
+corral-y := $(crates) $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/rust/shim/*.c)))
 
 $(foreach name,$(plugins),$(eval corral_$(name)-y := rust/plugins/$(name).o))
 corral_partition-y := samples/partition/partition.o
@@ -12,7 +12,7 @@ dependents := $(plugins:%=rust/plugins/%.o) $(corral_partition-y)
 
 # Modules that only guests load.
 ifdef CORRAL_TESTS
-test_plugins := chaos events meter sensors
+test_plugins := $(basename $(notdir $(wildcard $(src)/tests/vm/plugins/*.rs)))
 obj-m += $(test_plugins:%=corral_test_%.o)
 $(foreach name,$(test_plugins),$(eval corral_test_$(name)-y := tests/vm/plugins/$(name).o))
 dependents += $(test_plugins:%=tests/vm/plugins/%.o)

@@ -8,8 +8,11 @@ KERNEL ?= stock
 
 MAKEFLAGS += --no-print-directory
 jobs := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+# A module must be built by the kind of compiler that built its kernel.
+configured = $(shell grep -sx 'CONFIG_$(1)=y' $(KDIR)/.config)
+compiler = $(if $(call configured,CC_IS_CLANG),$(if $(call configured,LD_IS_LLD),LLVM=1,CC=clang))
 # Without a vmlinux there is no BTF to make, and no need to say so for each module.
-kbuild = $(MAKE) $(jobs) -C $(KDIR) M=$(CURDIR) MO=$(abspath $(OUT)) \
+kbuild = $(MAKE) $(jobs) -C $(KDIR) M=$(CURDIR) MO=$(abspath $(OUT)) $(compiler) \
 	$(if $(wildcard $(KDIR)/vmlinux),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 cargo = cargo $(1) --release --locked --manifest-path tools/Cargo.toml
 built := build/cargo/release
