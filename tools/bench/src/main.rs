@@ -15,6 +15,7 @@ mod loads;
 mod mix;
 mod options;
 mod outputs;
+mod overhead;
 mod plugin;
 mod schedule;
 mod stats;
@@ -39,6 +40,8 @@ enum Command {
     Decisions(contention::decisions::Options),
     /// Runs one mix on the testbed without and with corral_fair.
     DemoFairness,
+    /// Runs one part of the benchmark of Corral's own cost.
+    Overhead(overhead::Options),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Contention(options) => contention::run(&options),
         Command::Decisions(options) => contention::decisions::run(&options),
         Command::DemoFairness => demo::fairness::run(),
+        Command::Overhead(options) => overhead::run(&options),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The overhead benchmark: what Corral costs a task, and how that grows with the machine.
+//!
+//! `Documentation/benchmark-overhead.rst` gives the method.
+
+mod scale;
+
+use crate::schedule::save;
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+const FILE: &str = "overhead.json";
+
+type Figures = Map<String, Value>;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// Decisions and memory at 10,000 threads, in a guest that was started with --icount.
+    Scale,
+    /// The policies at 1,024 CPUs. This loads no module, and runs on the host.
+    Policies,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    part: Part,
+    /// Run the whole part, and add its figures to those in this folder.
+    #[arg(long, value_name = "FOLDER", required_unless_present = "quick")]
+    #[arg(conflicts_with = "quick")]
+    results: Option<PathBuf>,
+    /// Run everything once, and write no file.
+    #[arg(long)]
+    quick: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let folder = options.results.as_ref().map(path::absolute).transpose()?;
+    let folder = folder.as_deref();
+    let figures = match options.part {
+        Part::Scale => scale::in_guest(folder)?,
+        Part::Policies => scale::on_host(folder)?,
+    };
+    folder.map_or(Ok(()), |folder| add(folder, figures))
+}
+
+/// Adds `figures` to those of the parts that have run before.
+fn add(folder: &Path, mut figures: Figures) -> Result<()> {
+    let path = folder.join(FILE);
+    if path.exists() {
+        let read = || anyhow::Ok(serde_json::from_slice::<Figures>(&fs::read(&path)?)?);
+        let mut earlier = read().with_context(|| format!("cannot read {}", path.display()))?;
+        earlier.append(&mut figures);
+        figures = earlier;
+    }
+    save(folder, FILE, &figures.into())
+}
