@@ -8,6 +8,7 @@ use crate::{
     refusal::{refusal, Outcome, Quoted},
     runner::Runner,
     tracker::{Seat, Tracker, COUNTING, OWNS_MEMORY},
+    watchdog::Cause,
 };
 use core::fmt;
 use corral_policy::{CpuSet, Subscriptions};
@@ -42,6 +43,9 @@ pub(crate) struct Control {
     /// Indexed by seat.
     active: [Option<Runner>; 2],
     hooks: Hooks<Tracker>,
+    /// Some of [`LIFECYCLE`] may be installed.
+    has_lifecycle_hooks: bool,
+    /// All of them are, and they work.
     following_tasks: bool,
     following_migrations: bool,
     /// A kernel thread of our own, on which to try the affinity hook.
@@ -59,6 +63,7 @@ impl Control {
             loaded: KVec::new(),
             active: [None, None],
             hooks: Hooks::new(tracker),
+            has_lifecycle_hooks: false,
             following_tasks: false,
             following_migrations: false,
             test_subject: None,
@@ -89,7 +94,7 @@ impl Control {
     }
 
     pub(crate) fn remove(&mut self, framework: &Framework, plugin: &Arc<Plugin>) {
-        self.stop(|it| Arc::ptr_eq(it, plugin), "unloaded");
+        self.stop(|it| Arc::ptr_eq(it.plugin(), plugin), "unloaded");
         self.loaded.retain(|other| !Arc::ptr_eq(other, plugin));
         framework.tracker.wake_housekeeper();
     }
@@ -115,7 +120,7 @@ impl Control {
         framework: &Arc<Framework>,
         plugin: &Arc<Plugin>,
     ) -> Outcome {
-        self.reap();
+        self.stop(Runner::is_dismissed, "");
         let mut wanted = KVec::new();
         for plugin in Iterator::chain(self.active(), [plugin]) {
             wanted.push(plugin.clone(), GFP_KERNEL)?;
@@ -134,7 +139,7 @@ impl Control {
                 ));
             }
         }
-        self.reap();
+        self.stop(Runner::is_dismissed, "");
         // Hooks that end up unused, after a failure too, are the housekeeper's to remove.
         framework.tracker.wake_housekeeper();
 
@@ -147,7 +152,7 @@ impl Control {
                 ready.push(Runner::prepare(framework, plugin)?, GFP_KERNEL)?;
             }
         }
-        let unwanted = |it: &Arc<Plugin>| !wanted.iter().any(|plugin| Arc::ptr_eq(plugin, it));
+        let unwanted = |it: &Runner| !wanted.iter().any(|plugin| Arc::ptr_eq(plugin, it.plugin()));
         self.stop(unwanted, "switched off");
         self.failed = false;
         framework.tracker.recount_runnable();
@@ -161,42 +166,39 @@ impl Control {
 
     /// Clears away the plugins that have been ejected.
     pub(crate) fn reap(&mut self) {
-        self.stop(|_| false, "");
+        self.stop(Runner::is_over, "");
     }
 
-    /// Stops the plugins that `doomed` picks, for `reason`, and those that have failed.
-    fn stop(&mut self, doomed: impl Fn(&Arc<Plugin>) -> bool, reason: &str) {
+    /// Stops the plugins that `doomed` picks. `reason` is recorded for those that did no wrong.
+    fn stop(&mut self, doomed: impl Fn(&Runner) -> bool, reason: &str) {
         for seat in &mut self.active {
-            let Some(runner) = seat.take_if(|it| it.failure().is_some() || doomed(it.plugin()))
-            else {
+            let Some(runner) = seat.take_if(|it| doomed(it)) else {
                 continue;
             };
             let name = runner.plugin().name;
             let record = |text: fmt::Arguments<'_>| CString::try_from_fmt(text).ok();
-            self.last_exit = match runner.failure() {
+            self.last_exit = match runner.stop() {
                 None => record(format_args!("{name}: {reason}")),
-                Some(error) => {
+                Some(cause @ Cause::SysRq) => record(format_args!("{name}: {cause}")),
+                Some(cause) => {
                     self.failed = true;
-                    pr_warn!("{name} was ejected: {}\n", format_args!("{error}"));
-                    record(format_args!("{name}: ejected: {error}"))
+                    pr_warn!("{name} was ejected: {}\n", format_args!("{cause}"));
+                    record(format_args!("{name}: ejected: {cause}"))
                 }
             };
         }
     }
 
-    /// Installs the hooks that any managed task needs.
+    /// Installs the hooks that any managed task needs. The housekeeper removes them, also after a
+    /// failure.
     pub(crate) fn follow_tasks(&mut self, framework: &Framework) -> Outcome {
-        if self.following_tasks {
-            return Ok(());
+        if !self.following_tasks {
+            self.has_lifecycle_hooks = true;
+            LIFECYCLE.iter().try_for_each(|&hook| self.enable(hook))?;
+            self.test_affinity_hook(framework)?;
+            self.following_tasks = true;
         }
-        let followed = (LIFECYCLE.iter())
-            .try_for_each(|&hook| self.enable(hook))
-            .and_then(|()| self.test_affinity_hook(framework));
-        self.following_tasks = followed.is_ok();
-        if followed.is_err() {
-            self.stop_following_tasks(framework);
-        }
-        followed
+        Ok(())
     }
 
     /// The hook depends on a function that may be inlined and on a private structure. Without it
@@ -215,7 +217,7 @@ impl Control {
     }
 
     fn stop_following_tasks(&mut self, framework: &Framework) {
-        self.following_tasks = false;
+        (self.has_lifecycle_hooks, self.following_tasks) = (false, false);
         LIFECYCLE.iter().for_each(|&hook| self.disable(hook));
         self.hooks.synchronize();
         framework.world.lock().discard_stragglers();
@@ -233,7 +235,10 @@ impl Control {
             (world.is_idle(), world.machine.is_hybrid())
         };
         let idle = idle && self.active().next().is_none();
-        if idle && self.following_tasks {
+        // Removing a function hook waits until every kernel thread has slept. A plugin that spins
+        // would make that hang for good, with a lock that the loading of any module needs.
+        let is_calm = framework.watchdog.is_idle();
+        if idle && is_calm && self.has_lifecycle_hooks {
             self.stop_following_tasks(framework);
         }
         // On a hybrid machine, slots follow their threads' core type.
@@ -243,7 +248,9 @@ impl Control {
         };
         let needed = (self.active()).fold(for_slots, |all, it| all.and(it.subscriptions));
         for (hook, _) in Self::optional_hooks(needed).filter(|(_, wanted)| !wanted) {
-            self.disable(hook);
+            if is_calm || !Hooks::<Tracker>::is_on_function(hook) {
+                self.disable(hook);
+            }
         }
         self.enable_hooks_for(needed)?;
         let migrations = needed.overlaps(Subscriptions::MIGRATE);

@@ -19,13 +19,17 @@ pub(crate) enum Counter {
     HotplugRescues,
     MissingPerfEvents,
     MonitorShortages,
+    PanickedCalls,
     RacedPlacements,
     RefusedRegisters,
+    StalledCalls,
+    StarvedCalls,
+    Suspends,
     UntrackedForks,
 }
 
 impl Counter {
-    pub(crate) const ALL: [(Self, &'static str); 15] = [
+    pub(crate) const ALL: [(Self, &'static str); 19] = [
         (Self::AlteredMasks, "altered_masks"),
         (Self::ClassShortages, "class_shortages"),
         (Self::DroppedCaps, "dropped_caps"),
@@ -38,8 +42,12 @@ impl Counter {
         (Self::HotplugRescues, "hotplug_rescues"),
         (Self::MissingPerfEvents, "missing_perf_events"),
         (Self::MonitorShortages, "monitor_shortages"),
+        (Self::PanickedCalls, "panicked_calls"),
         (Self::RacedPlacements, "raced_placements"),
         (Self::RefusedRegisters, "refused_registers"),
+        (Self::StalledCalls, "stalled_calls"),
+        (Self::StarvedCalls, "starved_calls"),
+        (Self::Suspends, "suspends"),
         (Self::UntrackedForks, "untracked_forks"),
     ];
 }

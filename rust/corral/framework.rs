@@ -5,7 +5,7 @@
 //! Lock order, outermost first:
 //!
 //! 1. `Framework::control`. Plugin threads never take it, because its holder joins them.
-//! 2. The CPU hotplug lock, which switching a hook takes.
+//! 2. The CPU hotplug lock, which switching a hook takes, or `Watchdog::vigils`.
 //! 3. `Framework::world`. Never held while user memory is touched, nor taken in `mmap`. perf's
 //!    mutexes are taken under it.
 //! 4. `Page::changes` and `Framework::last_error`.
@@ -18,6 +18,7 @@ use crate::{
     control::Control,
     refusal::{Outcome, Refusal},
     tracker::{now_ns, Tracker, LONGEST_FORK_NS},
+    watchdog::Watchdog,
     world::World,
 };
 use kernel::{
@@ -27,7 +28,7 @@ use kernel::{
     sync::{atomic::AtomicFlag, Arc, Mutex},
     time::{delay::fsleep, Delta},
 };
-use kernel_ext::{hotplug, reboot};
+use kernel_ext::{hotplug, power};
 
 #[pin_data]
 pub(crate) struct Framework {
@@ -38,6 +39,7 @@ pub(crate) struct Framework {
     #[pin]
     pub(crate) last_error: Mutex<Option<Refusal>>,
     pub(crate) self_attach: AtomicFlag,
+    pub(crate) watchdog: Arc<Watchdog>,
     pub(crate) tracker: Arc<Tracker>,
 }
 
@@ -45,11 +47,13 @@ impl Framework {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let tracker = Tracker::new()?;
         let world = World::new(tracker.clone())?;
+        let watchdog = Watchdog::new(tracker.clone())?;
         let framework = pin_init!(Self {
             control <- new_mutex!(Control::new(tracker.clone())),
             world <- new_mutex!(world),
             last_error <- new_mutex!(None),
             self_attach: AtomicFlag::new(false),
+            watchdog,
             tracker,
         });
         Arc::pin_init(framework, GFP_KERNEL)
@@ -89,8 +93,12 @@ impl hotplug::Handler for Framework {
     }
 }
 
-impl reboot::Handler for Framework {
+impl power::Handler for Framework {
     fn going_down(&self) {
         self.world.lock().retire_director();
+    }
+
+    fn set_asleep(&self, asleep: bool) {
+        self.world.lock().set_asleep(asleep);
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! A plugin is a [`Policy`](policy::Policy) and one use of [`plugin!`]; see
 //! `Documentation/writing-a-plugin.rst`. The rest of this crate is the loop around it:
-//! `tracker` observes, `runner` lets the plugin decide, and `world` enforces.
+//! `tracker` observes, `runner` lets the plugin decide, `world` enforces, and `watchdog` contains.
 
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
@@ -20,6 +20,7 @@ mod refusal;
 mod runner;
 mod sysfs;
 mod tracker;
+mod watchdog;
 mod world;
 
 pub use corral_policy as policy;
@@ -35,7 +36,8 @@ use corral_policy::Cpu;
 use framework::Framework;
 use housekeeper::Housekeeper;
 use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
-use kernel_ext::{chardev, hotplug, reboot};
+use kernel_ext::{chardev, hotplug, power};
+use watchdog::Patrol;
 
 module! {
     type: Corral,
@@ -56,8 +58,9 @@ struct Corral {
     _files: sysfs::Files,
     _shutdown: Shutdown,
     _housekeeper: Housekeeper,
+    _patrol: Patrol,
     _hotplug: hotplug::Registration<Framework>,
-    _reboot: reboot::Registration<Framework>,
+    _power: power::Registration<Framework>,
 }
 
 struct Shutdown(Arc<Framework>);
@@ -80,8 +83,9 @@ impl kernel::Module for Corral {
         }
 
         let framework = Framework::new()?;
-        let reboot = reboot::Registration::new(framework.clone())?;
+        let power = power::Registration::new(framework.clone())?;
         let hotplug = hotplug::Registration::new(c"corral:online", framework.clone())?;
+        let patrol = Patrol::start(&framework.watchdog)?;
         let housekeeper = Housekeeper::spawn(framework.clone())?;
         let shutdown = Shutdown(framework.clone());
         let files = sysfs::Files::new(&framework)?;
@@ -93,8 +97,9 @@ impl kernel::Module for Corral {
             _files: files,
             _shutdown: shutdown,
             _housekeeper: housekeeper,
+            _patrol: patrol,
             _hotplug: hotplug,
-            _reboot: reboot,
+            _power: power,
         })
     }
 }

@@ -53,8 +53,8 @@ macro_rules! plugin {
         }
 
         impl ::kernel::Module for PluginModule {
-            fn init(_: &'static ::kernel::ThisModule) -> ::kernel::error::Result<Self> {
-                let _registration = $crate::Registration::new::<$policy>($name)?;
+            fn init(module: &'static ::kernel::ThisModule) -> ::kernel::error::Result<Self> {
+                let _registration = $crate::Registration::new::<$policy>(module, $name)?;
                 Ok(Self { _registration })
             }
         }
@@ -107,6 +107,7 @@ impl<P: Policy> Instance for P {
 /// A loaded plugin. It points into the plugin's module, so every reference to it is gone by the
 /// time its [`Registration`] has been dropped.
 pub(crate) struct Plugin {
+    pub(crate) module: &'static ThisModule,
     pub(crate) name: &'static str,
     pub(crate) owns: Resources,
     pub(crate) subscriptions: Subscriptions,
@@ -122,7 +123,7 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
-    fn new<P: Policy>(name: &'static str) -> Result<Self> {
+    fn new<P: Policy>(module: &'static ThisModule, name: &'static str) -> Result<Self> {
         let period = const {
             let period = Field {
                 name: "period_ms",
@@ -165,6 +166,7 @@ impl Plugin {
             reports.push((*name, Text::new()?), GFP_KERNEL)?;
         }
         Ok(Self {
+            module,
             name,
             owns: P::OWNS,
             subscriptions,
@@ -221,9 +223,9 @@ impl Registration {
     /// Registers `P` as the plugin of the module `module_name`, and activates it if its resources
     /// are free.
     #[doc(hidden)]
-    pub fn new<P: Policy>(module_name: &'static str) -> Result<Self> {
+    pub fn new<P: Policy>(module: &'static ThisModule, module_name: &'static str) -> Result<Self> {
         let name = module_name.strip_prefix("corral_").unwrap_or(module_name);
-        Self::register(Plugin::new::<P>(name)?)
+        Self::register(Plugin::new::<P>(module, name)?)
     }
 
     fn register(plugin: Plugin) -> Result<Self> {
@@ -265,7 +267,7 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.files = None;
-        let mut control = self.framework.control.lock();
-        control.remove(&self.framework, &self.plugin);
+        (self.framework.control.lock()).remove(&self.framework, &self.plugin);
+        self.framework.watchdog.outwait_strays(&self.plugin);
     }
 }

@@ -18,6 +18,7 @@ mod monitors;
 mod partitions;
 mod path_rule;
 mod rules;
+mod sleep;
 mod snapshot;
 mod tenure;
 

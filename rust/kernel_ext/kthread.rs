@@ -50,6 +50,12 @@ impl<T: Body> KThread<T> {
         &self.task
     }
 
+    /// Leaves the thread only the CPU time that nothing else wants.
+    pub fn demote(&self) {
+        // SAFETY: The task is valid. Nothing is lost if the kernel refuses.
+        unsafe { bindings::shim_sched_set_idle(self.task.as_ptr()) };
+    }
+
     /// What the thread works on.
     pub fn body(&self) -> &T {
         &self.body

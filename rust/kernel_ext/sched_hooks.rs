@@ -132,6 +132,12 @@ impl<T: Observer> Hooks<T> {
         Ok(())
     }
 
+    /// Whether `hook` is on a function. Switching such a hook off waits until every kernel thread
+    /// that is runnable has slept.
+    pub fn is_on_function(hook: Hook) -> bool {
+        matches!(Self::source(hook), Source::Function(..))
+    }
+
     /// Waits for the late calls of hooks that were switched off.
     pub fn synchronize(&self) {
         tracepoint::synchronize();

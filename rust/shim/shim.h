@@ -13,7 +13,9 @@
 #include <linux/kthread.h>
 #include <linux/reboot.h>
 #include <linux/sched.h>
+#include <linux/suspend.h>
 #include <linux/swait.h>
+#include <linux/sysrq.h>
 #include <linux/tracepoint.h>
 #include <linux/vmalloc.h>
 #include <asm/msr.h>
@@ -91,6 +93,15 @@ void shim_cpuid(u32 leaf, u32 subleaf, u32 *words);
 int shim_rdmsr(u32 msr, u64 *value);
 int shim_wrmsr(u32 msr, u64 value);
 int shim_read_physical(u64 address, u64 *word);
+
+/* system.c */
+int shim_register_pm_notifier(struct notifier_block *block);
+int shim_unregister_pm_notifier(struct notifier_block *block);
+int shim_register_sysrq_key(u8 key, const struct sysrq_key_op *operation);
+void shim_unregister_sysrq_key(u8 key, const struct sysrq_key_op *operation);
+bool shim_try_module_get(struct module *module);
+void shim_module_put(struct module *module);
+int shim_sched_set_idle(struct task_struct *task);
 
 /* helpers.c */
 typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char *);

@@ -6,7 +6,6 @@ use super::{add_raw_setting, add_setting, input, settings::show_value};
 use crate::{
     framework::Framework,
     plugin::{Edition, Plugin},
-    refusal::refusal,
 };
 use core::fmt::Write;
 use kernel::{
@@ -90,8 +89,10 @@ fn add_text_file(
         if text.trim_ascii() == "none" {
             stored.set(Edition::default());
         } else {
-            (file.check)(text).map_err(|flaw| refusal!(EINVAL, "{flaw}"))?;
-            stored.set(Edition::new(&|out| out.write_str(text))?);
+            let edition = Edition::new(&|out| out.write_str(text))?;
+            let control = framework.control.lock();
+            (framework.watchdog).check_text(&control, &writer, file, edition.clone())?;
+            stored.set(edition);
         }
         framework.tracker.subscribers.notify_reconfigured();
         Ok(())

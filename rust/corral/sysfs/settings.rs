@@ -23,6 +23,7 @@ use kernel_ext::sysfs::{
 const SCOPES: [Scope; 2] = [Scope::Attached, Scope::All];
 const SCOPE: Kind = Kind::choice(&["attached", "all"]);
 const GROUP_BY: Kind = Kind::choice(&GroupBy::NAMES);
+const WATCHDOG_MS: Kind = Kind::number(500, 60_000);
 
 pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
     add_plugin_files(root, framework)?;
@@ -60,6 +61,19 @@ fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result 
         show,
         |framework, names| framework.control.lock().switch(framework, names),
     )?;
+    let show = |framework: &Framework, out: &mut dyn Write| {
+        show_value(
+            out,
+            WATCHDOG_MS,
+            framework.watchdog.patience_ms.load(Relaxed),
+        )
+    };
+    let file = ("watchdog_ms", ReadWrite);
+    add_setting(root, framework, file, show, |framework, text| {
+        let ms = input::value(text, WATCHDOG_MS)?;
+        framework.watchdog.patience_ms.store(ms, Relaxed);
+        Ok(())
+    })?;
     add_value(root, framework, "state", |framework, out| {
         Ok(writeln!(out, "{}", control(framework).state())?)
     })?;

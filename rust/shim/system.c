@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Wrappers for functions that some configurations make inline, and for sched_attr. */
+
+#include <linux/module.h>
+#include <uapi/linux/sched/types.h>
+
+#include "shim.h"
+
+int shim_register_pm_notifier(struct notifier_block *block)
+{
+	return register_pm_notifier(block);
+}
+
+int shim_unregister_pm_notifier(struct notifier_block *block)
+{
+	return unregister_pm_notifier(block);
+}
+
+int shim_register_sysrq_key(u8 key, const struct sysrq_key_op *operation)
+{
+	return register_sysrq_key(key, operation);
+}
+
+void shim_unregister_sysrq_key(u8 key, const struct sysrq_key_op *operation)
+{
+	unregister_sysrq_key(key, operation);
+}
+
+bool shim_try_module_get(struct module *module)
+{
+	return try_module_get(module);
+}
+
+void shim_module_put(struct module *module)
+{
+	module_put(module);
+}
+
+int shim_sched_set_idle(struct task_struct *task)
+{
+	struct sched_attr attr = { .sched_policy = SCHED_IDLE };
+
+	return sched_setattr_nocheck(task, &attr);
+}
