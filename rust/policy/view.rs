@@ -81,6 +81,9 @@ impl View {
 pub struct Application {
     /// Its name in events and plans.
     pub id: ApplicationId,
+    /// The unprivileged user who made it, by attaching themselves or under `scope=all`. They can
+    /// make many, so a policy should give those one share between them.
+    pub user: Option<u32>,
     /// In no particular order.
     pub threads: List<Thread>,
     /// The union of its threads' allowed CPUs.
