@@ -44,10 +44,12 @@ test_a_real_time_hog_is_not_blamed_on_the_plugin() {
 	start_rogue
 	put watchdog_ms 1500
 	taskset -pc 1 "$(rogue_thread)"
-	spawn hog chrt -f 50 taskset -c 1 test-tasks spinners 1
-	provoke decide spin 250
+	spawn hog taskset -c 1 chrt -f 50 bash -c ': >/tmp/hogging; while :; do :; done'
+	eventually rm /tmp/hogging
+	# Beside the hog, Linux leaves the plugin a twentieth of these 4 seconds.
+	provoke decide spin 4000
 	eventually at_least $((before + 1)) events/starved_calls
-	kill -KILL "$hog"
+	put plugins/test_rogue/site none
 	await_decision test_rogue
 	is running get state
 	is 3 cpus_of "$sleeper"

@@ -5,9 +5,9 @@
 use core::fmt;
 use corral_policy::TextFile;
 use kernel::{
-    new_mutex,
+    new_spinlock,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{Arc, SpinLock},
 };
 
 /// One version of a text. No plugin code runs under the lock, so a reader takes a reference.
@@ -45,14 +45,14 @@ impl fmt::Write for Page {
     }
 }
 
-/// The latest edition of a text.
-pub(crate) struct Text(Pin<KBox<Mutex<Edition>>>);
+/// The latest edition of a text. Under a mutex, a reader who was preempted would stall the plugin.
+pub(crate) struct Text(Pin<KBox<SpinLock<Edition>>>);
 
 impl Text {
     // Not inlined, so that the lock's class stays in this module.
     #[inline(never)]
     pub(super) fn new() -> Result<Self> {
-        KBox::pin_init(new_mutex!(Edition::default()), GFP_KERNEL).map(Self)
+        KBox::pin_init(new_spinlock!(Edition::default()), GFP_KERNEL).map(Self)
     }
 
     pub(crate) fn get(&self) -> Edition {
@@ -60,6 +60,7 @@ impl Text {
     }
 
     pub(crate) fn set(&self, edition: Edition) {
-        *self.0.lock() = edition;
+        let outdated = core::mem::replace(&mut *self.0.lock(), edition);
+        drop(outdated);
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A plugin for tests: it keeps everything on the last CPU, and panics or stalls on request.
+//! A plugin for tests: it keeps everything on the last CPU, and misbehaves on request.
 
 #![forbid(unsafe_code)]
 
@@ -15,7 +15,7 @@ plugin! {
 }
 
 const SITES: &[&str] = &["none", "start", "decide", "report", "check", "drop"];
-const FAULTS: &[&str] = &["panic", "spin", "sleep"];
+const FAULTS: &[&str] = &["panic", "spin", "sleep", "leak"];
 
 parameters! {
     struct Settings {
@@ -31,14 +31,9 @@ static SITE: AtomicUsize = AtomicUsize::new(0);
 static FAULT: AtomicUsize = AtomicUsize::new(0);
 static MS: AtomicU64 = AtomicU64::new(0);
 
-/// Uses about `ms` of CPU time: a jump of the clock is someone else's turn.
 fn spin(ms: u64) {
-    let (mut used_ns, mut last_ns) = (0, Monotonic::ktime_get());
-    while used_ns < ms * 1_000_000 {
-        let now_ns = Monotonic::ktime_get();
-        used_ns += (now_ns - last_ns).min(1_000_000) as u64;
-        last_ns = now_ns;
-    }
+    let end_ns = Monotonic::ktime_get() + ms as i64 * 1_000_000;
+    while Monotonic::ktime_get() < end_ns {}
 }
 
 fn misbehave_at(site: &str) {
@@ -50,6 +45,7 @@ fn misbehave_at(site: &str) {
     match FAULTS[FAULT.load(Relaxed)] {
         "spin" => spin(MS.load(Relaxed)),
         "sleep" => fsleep(Delta::from_millis(MS.load(Relaxed) as i64)),
+        "leak" => core::mem::forget(core::hint::black_box(List::collect(SITES))),
         _ => core::hint::black_box(SITES)[SITES.len()]
             .chars()
             .for_each(drop),
