@@ -9,6 +9,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 pub(crate) enum Counter {
     AlteredMasks,
     ClassShortages,
+    CpuChanges,
     DroppedCaps,
     DroppedEvents,
     DroppedSamples,
@@ -17,21 +18,26 @@ pub(crate) enum Counter {
     FailedDecisions,
     FailedPlacements,
     HotplugRescues,
+    LostRules,
     MissingPerfEvents,
     MonitorShortages,
     PanickedCalls,
     RacedPlacements,
     RefusedRegisters,
+    SkippedDecisions,
     StalledCalls,
     StarvedCalls,
+    StoppedRuntimes,
     Suspends,
     UntrackedForks,
+    YieldedRegisters,
 }
 
 impl Counter {
-    pub(crate) const ALL: [(Self, &'static str); 19] = [
+    pub(crate) const ALL: [(Self, &'static str); 24] = [
         (Self::AlteredMasks, "altered_masks"),
         (Self::ClassShortages, "class_shortages"),
+        (Self::CpuChanges, "cpu_changes"),
         (Self::DroppedCaps, "dropped_caps"),
         (Self::DroppedEvents, "dropped_events"),
         (Self::DroppedSamples, "dropped_samples"),
@@ -40,15 +46,19 @@ impl Counter {
         (Self::FailedDecisions, "failed_decisions"),
         (Self::FailedPlacements, "failed_placements"),
         (Self::HotplugRescues, "hotplug_rescues"),
+        (Self::LostRules, "lost_rules"),
         (Self::MissingPerfEvents, "missing_perf_events"),
         (Self::MonitorShortages, "monitor_shortages"),
         (Self::PanickedCalls, "panicked_calls"),
         (Self::RacedPlacements, "raced_placements"),
         (Self::RefusedRegisters, "refused_registers"),
+        (Self::SkippedDecisions, "skipped_decisions"),
         (Self::StalledCalls, "stalled_calls"),
         (Self::StarvedCalls, "starved_calls"),
+        (Self::StoppedRuntimes, "stopped_runtimes"),
         (Self::Suspends, "suspends"),
         (Self::UntrackedForks, "untracked_forks"),
+        (Self::YieldedRegisters, "yielded_registers"),
     ];
 }
 
