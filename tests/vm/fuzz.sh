@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# Seeded bad input for sysfs, the page and the ioctls. FUZZ_SEED and FUZZ_TIMES make other and
+# longer runs.
+# guest: --machine quad
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+. tests/vm/lib.sh
+. tests/vm/testbed/lib.sh
+
+fuzz() { test-fuzz $((${FUZZ_SEED:-1} + ${3:-0})) $(($2 * ${FUZZ_TIMES:-1})) "$1" alone; }
+
+test_every_plugin_survives_pages_ioctls_and_settings() {
+	local plugin plugins=(rust/plugins/*.rs) round=0 failed
+	plugins=("${plugins[@]##*/}")
+	plugins=("${plugins[@]%.rs}")
+	start_testbed big=2 counters=9
+	modprobe -a "${plugins[@]/#/corral_}"
+	failed=$(get events/failed_decisions)
+	for plugin in "${plugins[@]}"; do
+		put "plugins/$plugin/period_ms" 10
+		put plugin "$plugin"
+		fuzz page 80 $((round++))
+		await_decision "$plugin"
+		is "$plugin" get plugin
+	done
+	put plugin 'elastic lfoc'
+	fuzz ioctl 1000
+	is "$failed" get events/failed_decisions
+	fuzz sysfs 300
+	put plugin none
+	eventually is 0 get managed
+	is '' get rules
+	eventually is 1 shown pristine
+}
+
+run_tests
