@@ -4,6 +4,7 @@
 
 PERIOD_US=2000
 MEMORY_MB=2048
+pcie_ports=0
 
 machine_names() { sed -n 's/^\([a-z0-9]*\)\t.*/\1/p' "${checkout:?}/tools/vm/machines" | xargs; }
 
@@ -23,15 +24,39 @@ load_machine() {
 	fail "$RUNNER_FAILED" "there is no machine '$1'; choose from: $(machine_names)"
 }
 
-# Prints one option or value a line.
+# With a thread for each CPU, the emulator can abort while a suspend remaps PCI devices.
+emulator_threads() { if [[ ${machine:?} == odd ]]; then echo single; else echo multi; fi; }
+
+# The next three print one option or value a line.
+odd_options() {
+	local node size=$((cpus / sockets))
+	printf '%s\n' -machine q35
+	for node in 0 2; do
+		printf '%s\n' -object "memory-backend-ram,id=ram$node,size=$((MEMORY_MB / 2))M"
+	done
+	printf '%s\n' -numa "node,memdev=ram0,cpus=0-$((size - 1))" \
+		-numa "node,cpus=$size-$((cpus - 1))" -numa node,memdev=ram2
+}
+
 topology_options() {
 	local node size=$((cpus / sockets))
 	printf '%s\n' -m "$MEMORY_MB" -smp "$cpus,sockets=$sockets,cores=$cores,threads=$threads"
+	[[ ${machine:?} != odd ]] || { odd_options && return; }
 	((sockets > 1)) || return 0
 	for ((node = 0; node < sockets; node++)); do
 		printf '%s\n' -object "memory-backend-ram,id=ram$node,size=$((MEMORY_MB / sockets))M" \
 			-numa "node,memdev=ram$node,cpus=$((node * size))-$((node * size + size - 1))"
 	done
+}
+
+# share_options TAG FOLDER [OPTIONS]
+share_options() {
+	local folder="path=${2//,/,,},security_model=none,multidevs=remap${3:+,$3}"
+	[[ $machine == odd ]] || { printf '%s\n' -virtfs "local,mount_tag=$1,$folder" && return; }
+	# 9p does not survive the reset of its device, which only a PCIe one is spared in a suspend.
+	printf '%s\n' -fsdev "local,id=$1,$folder" \
+		-device "pcie-root-port,id=$1-port,chassis=$((++pcie_ports)),hotplug=off" \
+		-device "virtio-9p-pci,fsdev=$1,mount_tag=$1,bus=$1-port,x-pcie-pm-no-soft-reset=on"
 }
 
 # reserve MICROSECONDS CHRT_ARGUMENT...
