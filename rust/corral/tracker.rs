@@ -7,6 +7,7 @@
 
 mod account;
 mod affinity;
+mod foundlings;
 mod hooks;
 mod mailboxes;
 mod metering;
@@ -16,6 +17,7 @@ mod windows;
 
 pub(crate) use account::{tick_ns, Account};
 pub(crate) use affinity::Limits;
+pub(crate) use foundlings::Foundling;
 pub(crate) use subscribers::{Backlog, Seat, Subscribers, COUNTING, OWNS_MEMORY, STOP};
 pub(crate) use thread::{Marks, PidRule, RuleKind, ThreadEntry, LONGEST_FORK_NS};
 
@@ -24,6 +26,7 @@ use crate::{
     hardware::{meter::Meter, ports::Ports},
 };
 use corral_policy::{CoreType, CpuSet, EventKind, Subscriptions, ThreadId};
+use foundlings::Foundlings;
 use kernel::{
     alloc::Flags,
     cpu::CpuId,
@@ -53,6 +56,8 @@ pub(crate) struct Tracker {
     /// The threads that are managed, carry a pid rule, or are yet to get their affinity back.
     pub(crate) threads: TaskMap<Thread>,
     #[pin]
+    pub(crate) foundlings: Foundlings,
+    #[pin]
     pub(crate) subscribers: Subscribers,
     #[pin]
     pub(crate) housekeeper: Doorbell,
@@ -74,6 +79,7 @@ impl Tracker {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let tracker = try_pin_init!(Self {
             threads: TaskMap::new()?,
+            foundlings <- Foundlings::new(),
             subscribers <- Subscribers::new(),
             housekeeper <- Doorbell::new(),
             counters: Counters::new(),

@@ -7,6 +7,7 @@
 //! ask for a review, and a step that fails is simply tried again.
 
 mod applications;
+mod changes;
 mod classes;
 mod clients;
 mod directing;
@@ -32,6 +33,7 @@ pub(crate) use tenure::Tenure;
 use crate::{counters::Counter, tracker::Tracker};
 use applications::Applications;
 use clients::Clients;
+use corral_policy::CpuSet;
 use facilities::Platform;
 use kernel::{prelude::*, sync::Arc};
 use partitions::Partitions;
@@ -55,6 +57,8 @@ pub(crate) struct World {
     pub(crate) review_soon: bool,
     /// The kernel is about to halt or restart.
     is_going_down: bool,
+    /// During a suspend: the CPUs that are online, of which `machine` hears only afterwards.
+    online_asleep: Option<CpuSet>,
 }
 
 impl World {
@@ -74,6 +78,7 @@ impl World {
             unfinished: false,
             review_soon: false,
             is_going_down: false,
+            online_asleep: None,
         }))
     }
 
@@ -89,10 +94,15 @@ impl World {
     /// Tries again whatever was left undone.
     pub(crate) fn retry(&mut self) {
         self.unfinished = false;
-        if self.rebuild_machine().is_err() {
-            self.out_of_memory();
+        // First, so that a CPU which turns active during the scan is not missed.
+        self.await_active_cpus();
+        match self.machine.is_stale {
+            true => self.follow_machine(),
+            false => self.follow_hardware(),
         }
-        self.follow_hardware();
+        if self.platform.has_counters.is_none() {
+            self.probe_counters();
+        }
         self.scan();
     }
 

@@ -72,6 +72,8 @@ pub trait TaskExt {
     fn is_unborn(&self) -> bool;
     /// Whether it runs or waits for a CPU.
     fn is_runnable(&self) -> bool;
+    /// Whether a signal or its cgroup's freezer has stopped it.
+    fn is_stopped(&self) -> bool;
     /// Whether `sched_setaffinity` could narrow its mask. Deadline tasks refuse, for one.
     fn is_movable(&self) -> bool;
     /// The CPU it runs on, or last ran on.
@@ -120,6 +122,11 @@ impl TaskExt for Task {
 
     fn is_runnable(&self) -> bool {
         state(self) == bindings::TASK_RUNNING
+    }
+
+    fn is_stopped(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_stopped(self.as_ptr()) }
     }
 
     fn is_movable(&self) -> bool {

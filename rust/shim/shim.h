@@ -47,6 +47,7 @@ struct task_struct *shim_first_thread(struct task_struct *task);
 struct task_struct *shim_next_thread(struct task_struct *thread);
 unsigned int shim_task_flags(struct task_struct *task);
 unsigned int shim_task_state(struct task_struct *task);
+bool shim_task_stopped(struct task_struct *task);
 unsigned int shim_task_policy(struct task_struct *task);
 unsigned int shim_task_cpu(struct task_struct *task);
 u64 shim_task_run_time(struct task_struct *task);

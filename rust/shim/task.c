@@ -41,6 +41,11 @@ unsigned int shim_task_state(struct task_struct *task)
 	return READ_ONCE(task->__state);
 }
 
+bool shim_task_stopped(struct task_struct *task)
+{
+	return task_is_stopped(task) || data_race(cgroup_task_frozen(task));
+}
+
 unsigned int shim_task_policy(struct task_struct *task)
 {
 	return READ_ONCE(task->policy);

@@ -163,7 +163,9 @@ fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result
     ];
     for (name, current, chosen, parse) in lists {
         let show = move |framework: &Framework, out: &mut dyn Write| {
-            Ok(match current(&framework.world.lock().machine).non_empty() {
+            let mut world = framework.world.lock();
+            world.follow_isolation();
+            Ok(match current(&world.machine).non_empty() {
                 None if name == "slow_cpus" => writeln!(out, "none"),
                 cpus => writeln!(out, "{}", cpus.unwrap_or_default()),
             }?)

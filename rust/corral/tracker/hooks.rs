@@ -43,7 +43,9 @@ impl Tracker {
         };
         let mut state = child.state.lock();
         state.marks = marks;
-        state.affinity.inherit(&affinity);
+        if !parent.has_placed_child(clone_flags) {
+            state.affinity.inherit(&affinity);
+        }
         state.runnable = true;
         if let Some(account) = account {
             self.enter(child, &mut state, account, false);
@@ -54,11 +56,14 @@ impl Tracker {
     /// since the child is on no run queue.
     fn abandon(&self, parent: &ThreadEntry, child: &Task, clone_flags: u64) {
         self.counters.bump(Counter::UntrackedForks);
-        let inherited = parent.state.lock().affinity;
-        let has_new_cpuset = clone_flags & CLONE_INTO_CGROUP != 0
-            && affinity::get(child).allowed != affinity::get(parent.task()).allowed;
+        let state = parent.state.lock();
+        if state.marks.iter().any(Option::is_some) && !self.foundlings.leave(child, &state.marks) {
+            self.counters.bump(Counter::LostRules);
+        }
+        let inherited = state.affinity;
+        drop(state);
         if inherited.is_touched()
-            && !has_new_cpuset
+            && !parent.has_placed_child(clone_flags)
             && affinity::set(child, &inherited.own().0).is_err()
         {
             self.counters.bump(Counter::FailedPlacements);
@@ -133,6 +138,7 @@ impl Observer for Tracker {
                 });
             }
             // The fork hook is yet to run, and must not give this child its parent's mask.
+            self.if_tracked(current!(), |parent| parent.note_placed_child());
             if self.track(task, GFP_ATOMIC).is_err() {
                 self.counters.bump(Counter::FailedAllocations);
             }

@@ -15,7 +15,10 @@ use kernel::{
     },
     task::{Pid, Task},
 };
-use kernel_ext::{new_raw_spinlock, raw_spinlock::RawSpinLock, task::TaskExt, task_map::Entry};
+use kernel_ext::{
+    new_raw_spinlock, raw_spinlock::RawSpinLock, sched_hooks::CLONE_INTO_CGROUP, task::TaskExt,
+    task_map::Entry,
+};
 
 /// A fork that fails does not say so, so one that takes longer than this is taken for failed.
 pub(crate) const LONGEST_FORK_NS: u64 = 10_000_000_000;
@@ -27,6 +30,8 @@ pub(crate) struct Thread {
     pub(crate) id: ThreadId,
     /// When the fork that it is in began, or 0.
     forking_since_ns: Atomic<u64>,
+    /// Since that fork began, it has set the mask of an unborn task.
+    has_placed_child: AtomicFlag,
     #[pin]
     pub(crate) state: RawSpinLock<ThreadState>,
 }
@@ -58,6 +63,7 @@ impl Thread {
         pin_init!(Self {
             id,
             forking_since_ns: Atomic::new(0),
+            has_placed_child: AtomicFlag::new(false),
             state <- new_raw_spinlock!(ThreadState::new(task), c"corral::Thread::state"),
         })
     }
@@ -79,6 +85,17 @@ impl Thread {
         // mask, or the restorer sees the fork.
         let since_ns = if forking { now_ns().max(1) } else { 0 };
         self.forking_since_ns.xchg(since_ns, Full);
+        self.has_placed_child.store(false, Relaxed);
+    }
+
+    pub(super) fn note_placed_child(&self) {
+        self.has_placed_child.store(true, Relaxed);
+    }
+
+    /// Whether the child of its fork has the mask of another cpuset. This is kept here, since
+    /// there may be no memory for the child's record.
+    pub(super) fn has_placed_child(&self, clone_flags: u64) -> bool {
+        clone_flags & CLONE_INTO_CGROUP != 0 && self.has_placed_child.load(Relaxed)
     }
 
     /// Whether a child may be on its way with a copy of an earlier mask.

@@ -4,6 +4,7 @@
 
 use super::World;
 use crate::{
+    counters::Counter,
     page::{Page, Slots},
     tracker::ThreadEntry,
 };
@@ -217,10 +218,16 @@ impl World {
         }
         for client in self.clients.by_process.values_mut().flatten() {
             cond_resched();
-            client.hints = client.page.hints().and_then(|hints| {
+            client.hints = client.page.hints().and_then(|mut hints| {
                 let owner = client.page.live_owner()?;
                 let id = self.tracker.threads.find(&owner)?.application()?;
                 let application = self.applications.by_id.get_mut(&id)?;
+                // Otherwise it would keep its share of the cores from those who can use them.
+                let is_stopped = hints.malleable && owner.is_stopped();
+                hints.malleable &= !is_stopped;
+                if is_stopped && client.hints.is_some_and(|(_, last)| last.malleable) {
+                    self.tracker.counters.bump(Counter::StoppedRuntimes);
+                }
                 client.rank = application.malleable_pages;
                 application.pages += 1;
                 application.malleable_pages += u32::from(hints.malleable);

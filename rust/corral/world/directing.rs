@@ -9,6 +9,11 @@ use kernel::prelude::*;
 impl World {
     /// The meters must follow, since they have each CPU classify.
     pub(super) fn follow_director(&mut self) -> Result {
+        if self.is_asleep() {
+            // Other packages are out of reach, which must not pass for a fault of theirs.
+            self.platform.chip_mut().director.turn_off();
+            return Ok(());
+        }
         let wanted = self.tenures.want_thread_classes() && !self.is_going_down;
         let director = &mut self.platform.chip_mut().director;
         director.follow(&self.machine.packages, wanted)

@@ -3,17 +3,19 @@
 //! Which hardware works at the moment, and if not, why.
 
 use super::World;
-use crate::hardware::{Chip, Native, Processor, Registers};
+use crate::{
+    counters::Counter,
+    hardware::{cpu_ids, Chip, Native, Processor, Registers},
+};
 use corral_policy::{self as policy, Facilities};
 use kernel::{
-    cpu::CpuId,
     prelude::*,
     sync::{
         atomic::{Full, Relaxed},
         Arc,
     },
 };
-use kernel_ext::{filesystem, perf::Counter};
+use kernel_ext::{filesystem, perf};
 
 pub(crate) const RESCTRL: &CStr = c"resctrl";
 
@@ -23,7 +25,8 @@ pub(crate) struct Platform {
     model: Option<Chip>,
     /// Looking for a filesystem that the kernel lacks runs `modprobe`, so that is done once.
     has_resctrl: bool,
-    has_counters: bool,
+    /// `None` while memory is too short to ask perf.
+    pub(super) has_counters: Option<bool>,
     /// Why the registers are left alone, until a plugin is next activated.
     pub(super) conflict: Option<&'static str>,
 }
@@ -37,7 +40,7 @@ impl Platform {
             has_resctrl: native.registers.exist() && filesystem::is_mounted(RESCTRL).is_some(),
             native,
             model: None,
-            has_counters: false,
+            has_counters: None,
             conflict: None,
         };
         Ok(KBox::new(platform, GFP_KERNEL)?)
@@ -80,28 +83,41 @@ impl World {
         self.drop_meters();
         self.platform.chip_mut().director.turn_off();
         self.platform.model = model;
-        // For the probes. A failure is dealt with below, where this is done again.
-        let _ = self.rebuild_machine();
+        self.platform.has_counters = None;
+        if self.rebuild_machine().is_err() {
+            self.out_of_memory();
+        }
         self.probe_counters();
         self.platform.conflict = None;
         if self.tenures.memory().is_some() {
             self.probe_registers();
         }
-        if self.machine_changed().is_err() {
-            self.out_of_memory();
-        }
+        self.adapt_to_machine();
         Ok(())
     }
 
+    /// A lack of memory says nothing about the hardware, and leaves the last answer standing.
     pub(crate) fn probe_counters(&mut self) {
-        let mut cpus = self
-            .machine
-            .usable
-            .iter()
-            .filter_map(|cpu| CpuId::from_u32(cpu.number()));
-        let has_counters = cpus.next().is_some_and(|cpu| Counter::pmu_of(cpu).is_ok());
-        drop(cpus);
-        self.platform.has_counters = has_counters;
+        let cpus = self.machine.usable.non_empty();
+        let cpu = cpu_ids(&cpus.unwrap_or(self.machine.online)).next();
+        match cpu.ok_or(ENODEV).and_then(perf::Counter::pmu_of) {
+            Err(error) if error == ENOMEM => self.out_of_memory(),
+            pmu => self.platform.has_counters = Some(pmu.is_ok()),
+        }
+    }
+
+    /// Holds the cache registers while a plugin owns memory, unless they are about to lose power.
+    pub(super) fn follow_registers(&mut self) -> Result {
+        if self.is_asleep() {
+            self.release_caches();
+            return Ok(());
+        }
+        let were_ours = self.partitions.is_some();
+        let followed = self.follow_caches();
+        if were_ours && self.partitions.is_none() && self.tracker.ports.yielded.load(Relaxed) {
+            self.tracker.counters.bump(Counter::YieldedRegisters);
+        }
+        followed
     }
 
     /// Looks again whether someone else has the cache registers, unless they are ours already.
@@ -167,10 +183,10 @@ impl World {
             (capabilities.monitoring).map_or_else(Some, |it| unless(present(it), reason))
         };
         match facility {
-            Facilities::COUNTERS => unless(
-                self.platform.has_counters,
-                "perf has no hardware counters here",
-            ),
+            Facilities::COUNTERS => match self.platform.has_counters {
+                Some(present) => unless(present, "perf has no hardware counters here"),
+                None => Some("memory is too short to ask perf"),
+            },
             Facilities::THREAD_DIRECTOR => self.platform.chip().director.obstacle(),
             Facilities::CACHE_ALLOCATION => capabilities.allocation.err(),
             Facilities::BANDWIDTH_ALLOCATION => capabilities.throttling.err(),

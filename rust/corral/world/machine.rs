@@ -2,16 +2,14 @@
 
 //! The CPUs that Corral may use, and their groups.
 
-use super::World;
 use crate::{
     hardware::{later_siblings, Chip, Kinds, Traits},
-    refusal::{refusal, Outcome},
     sysfs::GroupFiles,
     tracker::Tracker,
 };
 use corral_policy::{
     topology::{self, GroupBy, Location},
-    CoreType, Cpu, CpuSet, Group, List,
+    CoreType, Cpu, CpuSet, Group, GroupId, List,
 };
 use kernel::{cpu::CpuId, prelude::*};
 use kernel_ext::cpu::{self, Topology};
@@ -39,7 +37,7 @@ pub(crate) struct Machine {
     pub(crate) detected: Kinds,
     /// The usable CPUs that share a core with a lower-numbered usable one.
     pub(super) siblings: CpuSet,
-    /// Divides `usable`. Empty while memory is too short to rebuild it.
+    /// Divides `usable`.
     pub(crate) groups: List<Group>,
     /// Divides it by last-level cache, whatever the operator groups by, without the cores outside
     /// the L3.
@@ -48,6 +46,19 @@ pub(crate) struct Machine {
     pub(super) packages: List<Group>,
     /// `None` until the CPUs that were online at load are all known, and again at unload.
     pub(crate) files: Option<GroupFiles>,
+    /// Memory was too short to rebuild this, so it has lost CPUs but gained none.
+    pub(super) is_stale: bool,
+}
+
+/// Takes all but `cpus` out of `groups`, without allocating.
+fn narrow(groups: &mut List<Group>, cpus: &CpuSet) {
+    groups.retain(|group| {
+        group.cpus = group.cpus & *cpus;
+        !group.cpus.is_empty()
+    });
+    for (number, group) in (0..).zip(groups.iter_mut()) {
+        group.id = GroupId(number);
+    }
 }
 
 impl Machine {
@@ -70,21 +81,14 @@ impl Machine {
         }
     }
 
-    fn find_usable(&mut self) {
-        self.usable = match self.settings.cpus {
+    /// What `usable` should be now.
+    pub(super) fn find_usable(&self) -> CpuSet {
+        let is_shared =
+            |cpu: &Cpu| CpuId::from_u32(cpu.number()).is_some_and(|id| !cpu::is_isolated(id));
+        match self.settings.cpus {
             Some(chosen) => chosen & self.online,
-            None => {
-                let shared = self.topologies().filter(|it| !cpu::is_isolated(it.1));
-                shared.map(|(cpu, ..)| cpu).collect()
-            }
-        };
-        self.siblings = later_siblings(&self.usable, |cpu| {
-            CpuSet(
-                CpuId::from_u32(cpu.number())
-                    .map(cpu::siblings)
-                    .unwrap_or_default(),
-            )
-        });
+            None => self.online.iter().filter(is_shared).collect(),
+        }
     }
 
     fn find_kinds(&mut self, chip: &Chip) -> Result {
@@ -101,18 +105,10 @@ impl Machine {
         Ok(())
     }
 
-    fn rebuild(&mut self, tracker: &Tracker, chip: &Chip) -> Result {
-        self.groups.clear();
-        self.caches.clear();
-        self.packages.clear();
-        self.find_usable();
-        self.find_kinds(chip)?;
-        for (cpu, id, _) in self.topologies() {
-            tracker.set_core_type(id, self.core_type(cpu));
-        }
-
+    /// Divides `usable` anew. A failure leaves the groups as they were.
+    fn find_groups(&mut self, usable: &CpuSet) -> Result {
         let is_inside_l3 = |cpu| !self.detected.outside_l3.contains(cpu);
-        let usable = self.topologies().filter(|it| self.usable.contains(it.0));
+        let usable = self.topologies().filter(|it| usable.contains(it.0));
         let located = usable.map(|(cpu, _, topology)| {
             let location = Location {
                 // Outside the L3 this is the id of an L2, which an L3 may have too.
@@ -124,74 +120,38 @@ impl Machine {
             (cpu, location)
         });
         let located = List::collect(located)?;
-        self.groups = topology::group(located.iter().copied(), self.settings.group_by)?;
         let cached = located.iter().copied().filter(|it| is_inside_l3(it.0));
-        self.caches = topology::group(cached, GroupBy::Llc)?;
-        self.packages = topology::group(located.iter().copied(), GroupBy::Socket)?;
-        let files = self.files.as_mut();
-        files.map_or(Ok(()), |files| files.show(&self.groups))
-    }
-}
-
-impl World {
-    /// Follows CPU hotplug. A CPU that goes is inactive by now, and no thread is left on it alone.
-    pub(crate) fn set_online(&mut self, cpu: CpuId, online: bool) {
-        let cpu: CpuSet = Cpu::new(cpu.as_u32()).into_iter().collect();
-        self.machine.online = match online {
-            true => self.machine.online | cpu,
-            false => self.machine.online.without(cpu),
-        };
-        // This runs on that CPU, so asking it now takes no interrupt.
-        self.platform.chip_mut().identify(&self.machine.online);
-        if self.machine.files.is_none() {
-            return;
-        }
-        if self.machine_changed().is_err() {
-            self.out_of_memory();
-        }
-        if online {
-            // Threads cannot be put on it until it is active, and nothing says when that is.
-            self.try_again_later();
-        }
+        (self.groups, self.caches, self.packages) = (
+            topology::group(located.iter().copied(), self.settings.group_by)?,
+            topology::group(cached, GroupBy::Llc)?,
+            topology::group(located.iter().copied(), GroupBy::Socket)?,
+        );
+        Ok(())
     }
 
-    pub(crate) fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Outcome {
-        let before = self.machine.settings;
-        change(&mut self.machine.settings);
-        let changed = self.machine_changed();
-        if changed.is_err() {
-            self.machine.settings = before;
-            self.out_of_memory();
-        }
-        Ok(changed?)
-    }
-
-    /// Checks a set for [`Settings`]. It may name CPUs that are offline for now.
-    pub(crate) fn check_cpus(&self, cpus: &CpuSet) -> Outcome {
-        let possible = CpuSet(cpu::possible());
-        if !cpus.is_within(&possible) {
-            Err(refusal!(
-                ERANGE,
-                "this machine has only the CPUs {possible}"
-            ))
-        } else if !cpus.is_empty() && !cpus.overlaps(&self.machine.online) {
-            Err(refusal!(EINVAL, "none of these CPUs is online"))
+    /// Follows `online` and the settings. Even after a failure, no CPU that has left is used.
+    pub(super) fn rebuild(&mut self, tracker: &Tracker, chip: &Chip) -> Result {
+        let usable = self.find_usable();
+        let found = self.find_kinds(chip);
+        let found = found.and_then(|()| self.find_groups(&usable));
+        if found.is_ok() {
+            self.usable = usable;
         } else {
-            Ok(())
+            self.usable = self.usable & usable;
+            for groups in [&mut self.groups, &mut self.caches, &mut self.packages] {
+                narrow(groups, &self.usable);
+            }
         }
-    }
-
-    pub(super) fn rebuild_machine(&mut self) -> Result {
-        self.platform.chip_mut().identify(&self.machine.online);
-        self.machine.rebuild(&self.tracker, self.platform.chip())
-    }
-
-    pub(crate) fn machine_changed(&mut self) -> Result {
-        let rebuilt = self.rebuild_machine();
-        self.follow_hardware();
-        self.review_all();
-        self.tracker.subscribers.notify_reconfigured();
-        self.tracker.wake_housekeeper();
+        self.siblings = later_siblings(&self.usable, |cpu| {
+            let siblings = CpuId::from_u32(cpu.number()).map(cpu::siblings);
+            CpuSet(siblings.unwrap_or_default())
+        });
+        for (cpu, id, _) in self.topologies() {
+            tracker.set_core_type(id, self.core_type(cpu));
+        }
+        let files = self.files.as_mut();
+        let rebuilt = found.and(files.map_or(Ok(()), |files| files.show(&self.groups)));
+        self.is_stale = rebuilt.is_err();
         rebuilt
     }
 }

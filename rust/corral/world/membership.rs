@@ -4,8 +4,9 @@
 
 use super::{Scope, Subject, World};
 use crate::{
+    counters::Counter,
     refusal::{refusal, Outcome},
-    tracker::{Account, Marks, RuleKind, ThreadEntry},
+    tracker::{Account, Foundling, Marks, RuleKind, ThreadEntry},
 };
 use corral_policy::{CpuSet, Subscriptions};
 use kernel::{
@@ -69,10 +70,12 @@ impl World {
 
     fn remove_process_rules(&mut self, pid: Pid) -> Outcome {
         let task = user_process(pid);
-        // The children of a dead process still carry its rule, which keeps its number.
+        // The children of a dead process still carry its rule, which keeps its number in the
+        // initial namespace. In any other, that number means something else.
+        let is_global = task::by_pid(1).is_some_and(|init| init.tgid() == 1);
         let found = self.rules.revoke_all(|rule| match &task {
             Ok(task) if rule.process.process() == task.process() => true,
-            _ => rule.pid == pid && rule.process.live_thread().is_none(),
+            _ => is_global && rule.pid == pid && rule.process.live_thread().is_none(),
         });
         if found {
             return Ok(());
@@ -89,13 +92,15 @@ impl World {
             ));
         }
         // A revoked rule of its own displaces the inherited one, which the relatives keep.
-        for rule in inherited.iter().flatten() {
-            let own = self.rules.add_process(rule.kind, &task)?;
-            own.revoked.store(true, Relaxed);
+        let own = inherited.map(|it| it.map(|rule| self.rules.add_process(rule.kind, &task)));
+        let made = || own.iter().flatten().flatten();
+        let is_complete = made().count() == own.iter().flatten().count();
+        if is_complete {
+            made().for_each(|rule| rule.revoked.store(true, Relaxed));
             self.scan_process(&task);
-            self.rules.revoke(&own);
         }
-        Ok(())
+        made().for_each(|rule| self.rules.revoke(rule));
+        Ok(is_complete.then_some(()).ok_or(ENOMEM)?)
     }
 
     pub(crate) fn set_scope(&mut self, scope: Scope) {
@@ -165,16 +170,37 @@ impl World {
     /// Checks every task on the machine.
     pub(super) fn scan(&mut self) {
         if self.rules.is_empty() {
-            return self.review_all();
+            self.review_all();
+        } else {
+            self.until_settled(|world| task::all().fold(true, |all, it| world.examine(&it) & all));
         }
-        self.until_settled(|world| task::all().fold(true, |all, it| world.examine(&it) & all));
+        self.release_foundlings();
+    }
+
+    /// Lets go of those whose threads all have their marks by now, or have no more use for them.
+    fn release_foundlings(&mut self) {
+        let (tracker, mut index) = (self.tracker.clone(), 0);
+        while let Some(Foundling { task, marks }) = tracker.foundlings.get(index) {
+            let is_untracked = |it: &Task| !it.is_exiting() && tracker.threads.find(it).is_none();
+            let is_waiting = marks.iter().flatten().any(|it| !it.revoked.load(Relaxed))
+                && (task.is_unborn() || task.threads(&rcu::read_lock()).any(is_untracked));
+            if is_waiting {
+                index += 1;
+                self.try_again_later();
+            } else if tracker.foundlings.remove(index).is_some() {
+                self.drop_marks(&marks);
+            }
+        }
     }
 
     fn scan_process(&mut self, task: &Task) {
         self.until_settled(|world| {
             let count = task.threads(&rcu::read_lock()).count();
             let Ok(mut threads) = KVVec::with_capacity(count, GFP_KERNEL) else {
-                return false;
+                // Slower, but it needs no memory, and the caller relies on every thread being seen.
+                world.tracker.counters.bump(Counter::FailedAllocations);
+                let threads = task::all().filter(|it| it.process() == task.process());
+                return threads.fold(true, |all, it| world.examine(&it) & all);
             };
             let complete = (task.threads(&rcu::read_lock()))
                 .all(|thread| threads.push_within_capacity(ARef::from(thread)).is_ok());
@@ -199,7 +225,8 @@ impl World {
         } else if task.is_kernel_thread() || task.is_exiting() {
             return true;
         }
-        let marks = self.rules.marks(task, &Marks::default());
+        let inherited = self.tracker.foundlings.marks_of(task);
+        let marks = self.rules.marks(task, &inherited);
         if marks.iter().all(Option::is_none) && self.rules.classify(task, &marks).is_none() {
             return true;
         } else if task.is_unborn() {
@@ -207,7 +234,12 @@ impl World {
             return false;
         }
         match self.tracker.track(task, GFP_KERNEL) {
-            Ok(thread) => _ = self.review(&thread),
+            Ok(thread) => {
+                if inherited.iter().any(Option::is_some) {
+                    self.set_marks(&thread, marks);
+                }
+                self.review(&thread);
+            }
             Err(_) => {
                 self.out_of_memory();
                 return true;
@@ -279,6 +311,10 @@ impl World {
             rule.carriers.add(1, Relaxed);
         }
         let dropped = core::mem::replace(&mut thread.state.lock().marks, marks);
+        self.drop_marks(&dropped);
+    }
+
+    fn drop_marks(&mut self, dropped: &Marks) {
         for rule in dropped.iter().flatten() {
             if rule.carriers.fetch_sub(1, Relaxed) == 1 {
                 self.rules.revoke(rule);

@@ -67,7 +67,7 @@ fn take_traffic(ticket: &Ticket) -> (Option<u64>, Option<u64>) {
 }
 
 impl World {
-    /// Forgets what was measured for the last owner of memory.
+    /// Forgets what was measured for the last owner of memory, or before a suspend.
     pub(super) fn restart_measuring(&mut self) {
         self.measured_ns = now_ns();
         for application in self.applications.by_id.values_mut() {
@@ -77,16 +77,16 @@ impl World {
     }
 
     /// Brings each application's [`Usage`] up to date, if a plugin owns memory and it is time.
+    /// The new delays are written with the plan that follows.
     pub(super) fn measure(&mut self, now_ns: u64) -> Result {
         let elapsed_ns = now_ns.saturating_sub(self.measured_ns);
-        if self.tenures.memory().is_none() || elapsed_ns < INTERVAL_NS {
+        if self.tenures.memory().is_none() || self.is_asleep() || elapsed_ns < INTERVAL_NS {
             return Ok(());
         }
+        self.follow_registers()?;
         self.measured_ns = now_ns;
-        self.follow_caches()?;
         self.read_tickets(now_ns, elapsed_ns);
         self.follow_caps();
-        self.partition();
         self.hand_out_monitors()
     }
 

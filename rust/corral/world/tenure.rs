@@ -77,6 +77,10 @@ impl World {
 
     /// Replaces the plan of `seat` with the checked `plan`.
     pub(crate) fn apply(&mut self, seat: Seat, plan: Plan) {
+        if self.is_asleep() {
+            return;
+        }
+        self.follow_isolation();
         let sensors = Some(plan.sensors());
         if core::mem::replace(&mut self.tenures.0[seat as usize].sensors, sensors) != sensors {
             self.follow_sensors();
@@ -84,9 +88,15 @@ impl World {
         self.enforce_plan(seat, plan);
     }
 
+    /// Puts `seat` back to before its first plan. The hardware is yet to follow.
+    pub(super) fn withdraw_plan(&mut self, seat: Seat) {
+        self.tenures.0[seat as usize].sensors = None;
+        self.enforce_plan(seat, Plan::default());
+    }
+
     /// Gives each CPU the sensors and the port that the plugins need now, and no more.
     pub(super) fn follow_hardware(&mut self) {
-        if self.follow_caches().is_err() {
+        if self.follow_registers().is_err() {
             self.out_of_memory();
         }
         self.partition();
@@ -142,9 +152,10 @@ impl World {
 
     /// Samples `thread` as each plan says.
     pub(super) fn set_windows(&mut self, thread: &ThreadEntry) {
+        let counts = self.tenures.count_anything() && !self.is_asleep();
         let mut state = thread.state.lock();
         let application = state.account.as_ref().map(|account| account.id);
-        let Some(application) = application.filter(|_| self.tenures.count_anything()) else {
+        let Some(application) = application.filter(|_| counts) else {
             let unused = state.windows.take();
             drop(state);
             return drop(unused);
