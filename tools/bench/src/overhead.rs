@@ -4,6 +4,7 @@
 //!
 //! `Documentation/benchmark-overhead.rst` gives the method.
 
+mod hooks;
 mod scale;
 
 use crate::schedule::save;
@@ -18,6 +19,8 @@ type Figures = Map<String, Value>;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
+    /// Context switches and forks, in a guest that was started with --icount.
+    Hooks,
     /// Decisions and memory at 10,000 threads, in a guest that was started with --icount.
     Scale,
     /// The policies at 1,024 CPUs. This loads no module, and runs on the host.
@@ -41,6 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = options.results.as_ref().map(path::absolute).transpose()?;
     let folder = folder.as_deref();
     let figures = match options.part {
+        Part::Hooks => hooks::run(folder)?,
         Part::Scale => scale::in_guest(folder)?,
         Part::Policies => scale::on_host(folder)?,
     };

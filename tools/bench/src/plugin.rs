@@ -82,7 +82,7 @@ impl Echo {
         Ok(())
     }
 
-    fn read(self, file: &str) -> Result<String> {
+    pub fn read(self, file: &str) -> Result<String> {
         let path = format!("{SYSFS}/{file}");
         let value = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
         self.show(&format!("guest# cat {path}\n{}", value.trim()));
