@@ -263,10 +263,9 @@ impl Control {
     fn optional_hooks(needed: Subscriptions) -> impl Iterator<Item = (Hook, bool)> {
         let metered = COUNTING.and(OWNS_MEMORY);
         let hooks = [
-            (Hook::Switching, metered),
+            (Hook::Switching, metered.and(RUNNABLE)),
             (Hook::Mounting, OWNS_MEMORY),
             (Hook::Woken, RUNNABLE),
-            (Hook::Blocked, RUNNABLE),
             (Hook::Migrating, Subscriptions::MIGRATE),
             (
                 Hook::Tick,

@@ -11,6 +11,8 @@ mod foundlings;
 mod hooks;
 mod mailboxes;
 mod metering;
+mod pace;
+mod runnable;
 mod subscribers;
 mod thread;
 mod windows;
@@ -33,13 +35,13 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        Arc, ArcBorrow,
+        rcu, Arc, ArcBorrow,
     },
     task::Task,
     time::{ClockSource, Monotonic},
 };
 use kernel_ext::{
-    doorbell::Doorbell, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock, task::TaskExt,
+    doorbell::Doorbell, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock,
     task_map::TaskMap,
 };
 use thread::{Thread, ThreadState};
@@ -65,6 +67,8 @@ pub(crate) struct Tracker {
     /// Take a meter out of here before dropping it.
     pub(crate) meters: PerCpu<RawSpinLock<Option<KBox<Meter>>>>,
     pub(crate) ports: Ports,
+    /// The group of the thread for which each CPU was last given a class and a monitor.
+    associated: PerCpu<Atomic<usize>>,
     /// A cgroup rule or `scope=all` may claim a task that no tracked thread has forked.
     pub(crate) claims_strangers: AtomicFlag,
     scan_wanted: AtomicFlag,
@@ -85,6 +89,7 @@ impl Tracker {
             counters: Counters::new(),
             meters: PerCpu::new(|_| new_raw_spinlock!(None, c"corral::Meter"))?,
             ports: Ports::new()?,
+            associated: PerCpu::new(|_| Atomic::new(0))?,
             claims_strangers: AtomicFlag::new(false),
             scan_wanted: AtomicFlag::new(false),
             is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
@@ -132,20 +137,17 @@ impl Tracker {
     ) -> Option<Arc<Account>> {
         let mut state = thread.state.lock();
         let last_thread = state.account.as_ref().is_some_and(|left| left.leave());
-        if state.runnable {
-            state.account.iter().for_each(|a| a.count_runnable(false));
+        if state.account.is_some() && thread.runnable.is_raised() {
             self.subscribers.notify(Subscriptions::RUNNABLE);
         }
         self.emit(thread, &state, EventKind::Free { last_thread });
+        // Kept until after the lock, and with it the tally.
         let left = state.account.take();
-        if let Some(windows) = &mut state.windows {
-            Seat::ALL
-                .into_iter()
-                .for_each(|seat| windows.set(seat, None));
-        }
+        thread.runnable.join(None);
+        state.windows.restart();
         if let Some(account) = account {
             let new_application = account.join();
-            state.runnable = thread.task().is_runnable() && !state.exited;
+            runnable::ask_the_scheduler(thread);
             self.enter(thread, &mut state, account, new_application);
         }
         drop(state);
@@ -160,42 +162,18 @@ impl Tracker {
         account: Arc<Account>,
         new_application: bool,
     ) {
-        if state.runnable {
-            account.count_runnable(true);
-        }
+        thread.runnable.join(Some(&account.runnable));
         state.account = Some(account);
         self.subscribers.notify(Subscriptions::RUNNABLE);
         self.emit(thread, state, EventKind::Fork { new_application });
     }
 
-    fn set_runnable(&self, thread: &Thread, state: &mut ThreadState, runnable: bool) {
-        let runnable = runnable && !state.exited;
-        if core::mem::replace(&mut state.runnable, runnable) == runnable {
-            return;
-        }
-        if let Some(account) = &state.account {
-            account.count_runnable(runnable);
-            self.subscribers.notify(Subscriptions::RUNNABLE);
-        }
-        let kind = match runnable {
-            true => EventKind::Active,
-            false => EventKind::Inactive,
-        };
-        self.emit(thread, state, kind);
-    }
-
-    /// Catches up with the wake-ups and blocks that passed while their hooks were off.
-    pub(crate) fn recount_runnable(&self) {
-        for thread in self.threads.iter() {
-            let mut state = thread.state.lock();
-            self.set_runnable(&thread, &mut state, thread.task().is_runnable());
-        }
-    }
-
     pub(crate) fn note_exit(&self, thread: &Thread) {
         let mut state = thread.state.lock();
         if !state.exited {
-            self.set_runnable(thread, &mut state, false);
+            if thread.runnable.seal((&rcu::read_lock()).into()) {
+                self.tell_of_runnable(thread, Some(&state), false);
+            }
             state.exited = true;
             self.emit(thread, &state, EventKind::Exit);
         }

@@ -60,9 +60,10 @@ impl<T> PerCpu<T> {
     }
 
     /// The value of the CPU that the caller is on, or was on a moment ago.
+    #[inline]
     pub fn local(&self) -> &T {
         // SAFETY: A CPU that runs code is possible, so its slot is initialised.
-        unsafe { &*self.slot(CpuId::current()) }
+        unsafe { &*bindings::shim_raw_cpu_ptr(self.base.as_ptr()).cast() }
     }
 
     /// The values of all possible CPUs.

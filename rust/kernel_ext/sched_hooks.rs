@@ -19,6 +19,7 @@ use crate::{
     affinity::Change,
     bindings::{self, task_struct},
     ftrace::{Callback, FunctionHook},
+    reader::Reader,
     task::from_raw,
     tracepoint::{self, Probe},
 };
@@ -47,11 +48,10 @@ pub trait Observer: Send + Sync + 'static {
     /// The affinity of `task` is about to change, unless the new mask has no active CPU.
     fn affinity_changing(&self, _task: &Task, _change: &Change<'_>) {}
     /// `task` is runnable, and perhaps was already. *Scheduler*.
-    fn woken(&self, _task: &Task) {}
-    /// `task` leaves its CPU and is no longer runnable. *Scheduler*.
-    fn blocked(&self, _task: &Task) {}
-    /// This CPU is about to run `next` in place of `previous`. *Scheduler*.
-    fn switching(&self, _previous: &Task, _next: &Task) {}
+    fn woken(&self, _task: &Task, _reader: Reader<'_>) {}
+    /// This CPU is about to run `next` in place of `previous`, which is no longer runnable if it
+    /// `blocks`. *Scheduler*.
+    fn switching(&self, _previous: &Task, _next: &Task, _blocks: bool, _reader: Reader<'_>) {}
     /// The current task is about to mount a filesystem of the type `name`. The mount may yet fail.
     fn mounting(&self, _name: &CStr) {}
     /// `task` is about to move to `cpu`. *Scheduler*.
@@ -71,7 +71,6 @@ pub enum Hook {
     CgroupChanged,
     AffinityChanging,
     Woken,
-    Blocked,
     Switching,
     Mounting,
     Migrating,
@@ -154,7 +153,6 @@ impl<T: Observer> Hooks<T> {
             Hook::CgroupChanged => Tracepoint(c"cgroup_attach_task", attached::<T> as *mut c_void),
             Hook::AffinityChanging => Function(c"__set_cpus_allowed_ptr", set_affinity::<T>),
             Hook::Woken => Tracepoint(c"sched_wakeup", woken::<T> as *mut c_void),
-            Hook::Blocked => Tracepoint(c"sched_switch", switched::<T> as *mut c_void),
             Hook::Switching => Tracepoint(c"sched_switch", switching::<T> as *mut c_void),
             Hook::Mounting => Function(c"vfs_get_tree", mounting::<T>),
             Hook::Migrating => Tracepoint(c"sched_migrate_task", migrating::<T> as *mut c_void),
@@ -179,7 +177,8 @@ macro_rules! entry_points {
         #[allow(unused_unsafe)]
         unsafe extern "C" fn $name<T: Observer>(data: *mut c_void $(, $argument: $type)*) {
             // SAFETY: The caller promises the observer. The kernel keeps the tasks and other
-            // arguments of an event valid until its hooks return.
+            // arguments of an event valid until its hooks return, and the scheduler runs its
+            // hooks with preemption off.
             unsafe {
                 let $observer = &*data.cast::<T>();
                 $body
@@ -211,15 +210,11 @@ entry_points! {
         }
     }
     fn woken(observer, task: *mut task_struct) {
-        observer.woken(from_raw(task))
+        observer.woken(from_raw(task), Reader::unpreempted())
     }
-    fn switched(observer, preempted: bool, task: *mut task_struct, _: *mut task_struct, state: c_uint) {
-        if !preempted && state != bindings::TASK_RUNNING {
-            observer.blocked(from_raw(task))
-        }
-    }
-    fn switching(observer, _: bool, previous: *mut task_struct, next: *mut task_struct, _: c_uint) {
-        observer.switching(from_raw(previous), from_raw(next))
+    fn switching(observer, preempted: bool, previous: *mut task_struct, next: *mut task_struct, state: c_uint) {
+        let blocks = !preempted && state != bindings::TASK_RUNNING;
+        observer.switching(from_raw(previous), from_raw(next), blocks, Reader::unpreempted())
     }
     fn mounting(observer, context: *mut c_void, _: *mut c_void) {
         observer.mounting(CStr::from_char_ptr(bindings::shim_fs_context_name(context)))

@@ -141,6 +141,7 @@ impl TaskExt for Task {
         unsafe { bindings::shim_task_cpu(self.as_ptr()) }
     }
 
+    #[inline]
     fn run_time_ns(&self) -> u64 {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_run_time(self.as_ptr()) }

@@ -6,7 +6,7 @@
 //! address, read under RCU. It also has a lock-free queue of *flagged* entries, with which a hook
 //! hands work to a thread that may sleep.
 
-use crate::{bindings, raw_spinlock::RawSpinLock};
+use crate::{bindings, once::Once, raw_spinlock::RawSpinLock, reader::Reader};
 use core::{iter, ops::Deref, ptr};
 use kernel::{
     alloc::Flags,
@@ -23,8 +23,9 @@ use kernel::{
 
 /// 16,384 buckets keep chains near three entries at 50,000 tasks.
 const BUCKET_BITS: u32 = 14;
+const BUCKETS: usize = 1 << BUCKET_BITS;
 const BUCKETS_PER_STRIPE: usize = u64::BITS as usize;
-const STRIPES: usize = (1 << BUCKET_BITS) / BUCKETS_PER_STRIPE;
+const STRIPES: usize = BUCKETS / BUCKETS_PER_STRIPE;
 
 /// Null, or a pointer from `Arc::into_raw` that owns its reference.
 type Link<T> = Atomic<*mut Entry<T>>;
@@ -63,14 +64,14 @@ impl<T> Deref for Entry<T> {
     }
 }
 
+/// What some neighbouring buckets share.
 #[pin_data]
-struct Stripe<T> {
+struct Stripe {
     /// Serialises the writers of these buckets.
     #[pin]
     lock: RawSpinLock<()>,
     /// A bit for each bucket that is not empty.
     occupied: Atomic<u64>,
-    buckets: [Link<T>; BUCKETS_PER_STRIPE],
 }
 
 /// Maps tasks to a `T`.
@@ -81,7 +82,8 @@ struct Stripe<T> {
 /// grace period after unlinking them. An entry is linked only once. The chain from `flagged` owns
 /// a reference to its entries too, and an entry is on it only while its `flagged` is set.
 pub struct TaskMap<T: Send + Sync + 'static> {
-    stripes: Pin<KVBox<[Stripe<T>]>>,
+    buckets: KVBox<[Link<T>; BUCKETS]>,
+    stripes: Pin<KVBox<[Stripe]>>,
     flagged: Link<T>,
 }
 
@@ -96,6 +98,7 @@ fn stripe_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
     (c"TaskMap::stripe", kernel::static_lock_class!())
 }
 
+#[inline]
 fn bucket_of(task: &Task) -> usize {
     const GOLDEN_RATIO: usize = 0x61c8_8646_80b5_83eb;
     task.as_ptr().addr().wrapping_mul(GOLDEN_RATIO) >> (usize::BITS - BUCKET_BITS)
@@ -115,14 +118,14 @@ unsafe fn chain<'a, T: 'a>(link: &'a Link<T>) -> impl Iterator<Item = ArcBorrow<
     iter::successors(follow(link), move |entry| follow(&entry.next))
 }
 
-impl<T> Stripe<T> {
+impl<T: Send + Sync + 'static> TaskMap<T> {
     /// The link at which the entry of `task` is or would be, and the entry that it points to.
     ///
     /// # Safety
     ///
-    /// The caller must hold `self.lock` for as long as it uses the result.
-    unsafe fn position(&self, index: usize, task: &Task) -> (&Link<T>, Option<&Entry<T>>) {
-        let mut link = &self.buckets[index];
+    /// The caller must hold the lock of `bucket`'s stripe for as long as it uses the result.
+    unsafe fn position(&self, bucket: usize, task: &Task) -> (&Link<T>, Option<&Entry<T>>) {
+        let mut link = &self.buckets[bucket];
         loop {
             // SAFETY: The lock keeps the entries linked, and so alive.
             match unsafe { link.load(Relaxed).as_ref() } {
@@ -132,15 +135,17 @@ impl<T> Stripe<T> {
         }
     }
 
-    fn note_occupancy(&self, index: usize) {
-        let others = self.occupied.load(Relaxed) & !(1 << index);
-        let occupied = !self.buckets[index].load(Relaxed).is_null();
-        self.occupied
-            .store(others | u64::from(occupied) << index, Release);
+    fn stripe(&self, bucket: usize) -> &Stripe {
+        &self.stripes[bucket / BUCKETS_PER_STRIPE]
     }
-}
 
-impl<T: Send + Sync + 'static> TaskMap<T> {
+    fn note_occupancy(&self, bucket: usize) {
+        let (word, index) = (&self.stripe(bucket).occupied, bucket % BUCKETS_PER_STRIPE);
+        let others = word.load(Relaxed) & !(1 << index);
+        let occupied = !self.buckets[bucket].load(Relaxed).is_null();
+        word.store(others | u64::from(occupied) << index, Release);
+    }
+
     /// Creates an empty map.
     pub fn new() -> Result<Self> {
         let (name, key) = stripe_class();
@@ -148,26 +153,36 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
             try_pin_init!(Stripe {
                 lock <- RawSpinLock::new((), name, key),
                 occupied: Atomic::new(0),
-                buckets <- pin_init::init_array_from_fn(|_| Atomic::new(ptr::null_mut())),
             })
         };
+        let buckets = pin_init::init_array_from_fn(|_| Atomic::new(ptr::null_mut()));
         Ok(Self {
+            buckets: KVBox::init(buckets, GFP_KERNEL)?,
             stripes: KVBox::pin_slice(stripe, STRIPES, GFP_KERNEL)?,
             flagged: Atomic::new(ptr::null_mut()),
         })
     }
 
-    fn locate(&self, bucket: usize) -> (&Stripe<T>, usize) {
-        let stripe = &self.stripes[bucket / BUCKETS_PER_STRIPE];
-        (stripe, bucket % BUCKETS_PER_STRIPE)
-    }
-
     /// Borrows the entry of `task`. This works in any context.
-    #[inline]
-    pub fn get<'a>(&'a self, task: &Task, _rcu: &'a rcu::Guard) -> Option<ArcBorrow<'a, Entry<T>>> {
-        let (stripe, index) = self.locate(bucket_of(task));
-        // SAFETY: RCU is held for `'a`.
-        unsafe { chain(&stripe.buckets[index]) }.find(|entry| *entry.task == *task)
+    #[inline(always)]
+    pub fn get<'a>(
+        &'a self,
+        task: &Task,
+        _reader: impl Into<Reader<'a>>,
+    ) -> Option<ArcBorrow<'a, Entry<T>>> {
+        let mut link = &self.buckets[bucket_of(task)];
+        // Not `chain`, which reads each link one entry ahead, and makes a call for that.
+        loop {
+            // As in `rcu_dereference`, the dependency pairs with the release that linked it.
+            let entry = link.read_once();
+            // SAFETY: RCU keeps the chain's references alive for `'a`.
+            let found = unsafe { entry.as_ref() }?;
+            if ptr::eq(found.task(), task) {
+                // SAFETY: Likewise.
+                return Some(unsafe { ArcBorrow::from_raw(entry) });
+            }
+            link = &found.next;
+        }
     }
 
     /// The entry of `task`.
@@ -192,11 +207,11 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
         });
         let new = Arc::pin_init(new, flags)?;
 
-        let (stripe, index) = self.locate(bucket_of(task));
+        let bucket = bucket_of(task);
         // Declared after `new`, so that an unused entry is freed outside the lock.
-        let _writer = stripe.lock.lock();
+        let _writer = self.stripe(bucket).lock.lock();
         // SAFETY: The lock is held.
-        let (link, successor) = unsafe { stripe.position(index, task) };
+        let (link, successor) = unsafe { self.position(bucket, task) };
         if successor.is_some_and(|entry| *entry.task == *task) {
             // SAFETY: The link holds a reference, and the lock keeps it.
             return Ok(unsafe { ArcBorrow::from_raw(link.load(Relaxed)) }.into());
@@ -204,7 +219,7 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
         new.next.store(link.load(Relaxed), Relaxed);
         // INVARIANT: The position keeps the order, and the chain gets a reference.
         link.store(Arc::into_raw(new.clone()).cast_mut(), Release);
-        stripe.note_occupancy(index);
+        self.note_occupancy(bucket);
         Ok(new)
     }
 
@@ -218,16 +233,16 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
             drop(unsafe { Arc::from_raw(container_of!(Opaque::cast_from(head), Entry<T>, rcu)) });
         }
 
-        let (stripe, index) = self.locate(bucket_of(&entry.task));
-        let writer = stripe.lock.lock();
+        let bucket = bucket_of(&entry.task);
+        let writer = self.stripe(bucket).lock.lock();
         // SAFETY: The lock is held.
-        let (link, found) = unsafe { stripe.position(index, &entry.task) };
+        let (link, found) = unsafe { self.position(bucket, &entry.task) };
         if !found.is_some_and(|found| ptr::eq(found, entry)) {
             return;
         }
         let owned = link.load(Relaxed);
         link.store(entry.next.load(Relaxed), Release);
-        stripe.note_occupancy(index);
+        self.note_occupancy(bucket);
         drop(writer);
         // SAFETY: An entry is unlinked only once, so its head is free. The callback takes over
         // the chain's reference, and `drop` waits for it.
@@ -249,10 +264,9 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
             if last.is_null() {
                 bucket = self.occupied_from(bucket)?;
             }
-            let (stripe, index) = self.locate(bucket);
             let _rcu = rcu::read_lock();
             // SAFETY: RCU is held until the borrow has become a reference of its own.
-            let mut entries = unsafe { chain(&stripe.buckets[index]) };
+            let mut entries = unsafe { chain(&self.buckets[bucket]) };
             if let Some(entry) = entries.find(|entry| entry.task.as_ptr() > last) {
                 last = entry.task.as_ptr();
                 return Some(entry.into());

@@ -79,6 +79,11 @@ void *shim_per_cpu_ptr(void *base, unsigned int cpu)
 	return per_cpu_ptr((void __percpu __force *)(unsigned long)base, cpu);
 }
 
+void *shim_raw_cpu_ptr(void *base)
+{
+	return raw_cpu_ptr((void __percpu __force *)(unsigned long)base);
+}
+
 void shim_free_percpu(void *base)
 {
 	free_percpu((void __percpu __force *)(unsigned long)base);

@@ -24,6 +24,7 @@ static void notrace shim_ftrace_entry(unsigned long ip, unsigned long parent_ip,
 struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, void *data)
 {
 	struct shim_ftrace_hook *hook = kzalloc_obj(*hook);
+	struct ftrace_hash *empty;
 	int error;
 
 	if (!hook)
@@ -33,7 +34,12 @@ struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, v
 	hook->ops.flags = FTRACE_OPS_FL_PERMANENT;
 	hook->fn = fn;
 	hook->data = data;
+	/* Short of memory, ftrace may report success and leave an empty filter, which hooks all. */
+	ftrace_free_filter(&hook->ops);
+	empty = hook->ops.func_hash->filter_hash;
 	error = ftrace_set_filter(&hook->ops, function, strlen(function), 1);
+	if (!error && hook->ops.func_hash->filter_hash == empty)
+		error = -ENOMEM;
 	if (error) {
 		shim_ftrace_free(hook);
 		return ERR_PTR(error);

@@ -81,6 +81,7 @@ void shim_cpuhp_remove_instance(int state, struct hlist_node *node);
 void shim_cpuhp_remove(int state);
 void *shim_alloc_percpu(size_t size, size_t align);
 void *shim_per_cpu_ptr(void *base, unsigned int cpu);
+void *shim_raw_cpu_ptr(void *base);
 void shim_free_percpu(void *base);
 int shim_call_on_cpu(unsigned int cpu, void (*fn)(void *), void *data);
 

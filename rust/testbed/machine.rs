@@ -27,6 +27,7 @@ use kernel_ext::{
     cpu, hotplug, new_raw_spinlock,
     percpu::PerCpu,
     raw_spinlock::RawSpinLock,
+    reader::Reader,
     sched_hooks::Observer,
     task_map::{Entry, TaskMap},
 };
@@ -184,7 +185,7 @@ impl Processor for Machine {
 }
 
 impl Observer for Machine {
-    fn switching(&self, previous: &Task, next: &Task) {
+    fn switching(&self, previous: &Task, next: &Task, _blocks: bool, _: Reader<'_>) {
         let Some(seat) = self.local() else { return };
         let rcu = rcu::read_lock();
         let thread = self.threads.get(next, &rcu);

@@ -11,6 +11,7 @@ mod cores;
 mod dc;
 mod elastic;
 mod fair;
+mod hooks;
 mod hsp;
 #[path = "../../rust/policy/tests/hybrid/mod.rs"]
 mod hybrid;

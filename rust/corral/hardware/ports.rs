@@ -129,8 +129,6 @@ impl Port {
 
 pub(crate) struct Ports {
     ports: PerCpu<RawSpinLock<Option<Port>>>,
-    /// Whether a CPU may have a class or monitor; if not, unmanaged tasks need no lock.
-    associated: PerCpu<AtomicFlag>,
     /// The registers are resctrl's, and no port opens.
     pub(crate) yielded: AtomicFlag,
 }
@@ -139,7 +137,6 @@ impl Ports {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             ports: PerCpu::new(|_| new_raw_spinlock!(None, c"corral::Port"))?,
-            associated: PerCpu::new(|_| AtomicFlag::new(false))?,
             yielded: AtomicFlag::new(false),
         })
     }
@@ -217,13 +214,7 @@ impl Ports {
     }
 
     /// Has this CPU run with `ticket`, or else with the defaults. Interrupts are off.
-    #[inline]
     pub(crate) fn associate(&self, ticket: Option<&Ticket>) -> Result {
-        let associated = self.associated.local();
-        if ticket.is_none() && !associated.load(Relaxed) {
-            return Ok(());
-        }
-        associated.store(ticket.is_some(), Relaxed);
         let written = self.if_open(|port| {
             let wanted = ticket.map_or((0, 0), |ticket| {
                 let share = ticket.shares.get(port.domain.index);

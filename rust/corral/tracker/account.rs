@@ -13,6 +13,7 @@ use kernel::{
         Arc,
     },
 };
+use kernel_ext::tally::Tally;
 
 const NO_ALARM: u32 = u32::MAX;
 
@@ -26,7 +27,7 @@ pub(crate) struct Account {
     pub(super) keeps_children: bool,
     /// Raised by the fork hook, under the lock of a member; lowered only by the world.
     threads: Atomic<u32>,
-    runnable: Atomic<u32>,
+    pub(super) runnable: Tally,
     sampled_tick: Atomic<u64>,
     /// An activity vector in ticks for each seat, because each plugin has its own window.
     ticks: [KVec<Atomic<u32>>; Seat::ALL.len()],
@@ -51,7 +52,7 @@ impl Account {
             id,
             keeps_children,
             threads: Atomic::new(0),
-            runnable: Atomic::new(0),
+            runnable: Tally::new(GFP_KERNEL)?,
             sampled_tick: Atomic::new(0),
             ticks: [empty_vector()?, empty_vector()?],
             peak: Atomic::new(0),
@@ -67,7 +68,7 @@ impl Account {
     }
 
     pub(crate) fn runnable(&self) -> u32 {
-        self.runnable.load(Relaxed)
+        self.runnable.count()
     }
 
     /// Counts a new member, and says whether it is the first.
@@ -78,13 +79,6 @@ impl Account {
     /// Says whether the member was the last.
     pub(super) fn leave(&self) -> bool {
         self.threads.fetch_sub(1, Relaxed) == 1
-    }
-
-    pub(super) fn count_runnable(&self, runnable: bool) {
-        match runnable {
-            true => self.runnable.fetch_add(1, Relaxed),
-            false => self.runnable.fetch_sub(1, Relaxed),
-        };
     }
 
     /// Charges the tick at `now_ns` to the current runnable count, once however many CPUs call.

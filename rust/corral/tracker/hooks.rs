@@ -2,7 +2,7 @@
 
 //! What each hook does. All of them leave after one hash lookup if the task is not tracked.
 
-use super::{now_ns, Seat, ThreadEntry, Tracker};
+use super::{now_ns, Seat, ThreadEntry, Tracker, COUNTING, OWNS_MEMORY};
 use crate::{counters::Counter, world::RESCTRL};
 use corral_policy::{Cpu, CpuSet, EventKind, Subscriptions};
 use kernel::{
@@ -13,6 +13,7 @@ use kernel::{
 use kernel_ext::{
     affinity::{self, Change},
     cpu,
+    reader::Reader,
     sched_hooks::{Observer, CLONE_INTO_CGROUP, CLONE_THREAD},
     task::TaskExt,
 };
@@ -24,6 +25,22 @@ impl Tracker {
         if let Some(thread) = self.threads.get(task, &rcu) {
             work(thread);
         }
+    }
+
+    #[inline]
+    fn block(&self, thread: Option<&ThreadEntry>, reader: Reader<'_>) {
+        if let Some(thread) = thread {
+            self.set_runnable::<false>(thread, reader);
+        }
+    }
+
+    /// Out of line, so that a switch without meters sets up no frame.
+    #[inline(never)]
+    fn switch_with_meters(&self, previous: &Task, next: &Task, blocks: bool, reader: Reader<'_>) {
+        let previous = self.threads.get(previous, reader);
+        let next = self.threads.get(next, reader);
+        self.block(previous.as_deref().filter(|_| blocks), reader);
+        self.meter_switch(previous.as_deref(), next.as_deref());
     }
 
     fn hand_down(&self, parent: &ThreadEntry, child: &ThreadEntry, clone_flags: u64) {
@@ -46,7 +63,7 @@ impl Tracker {
         if !parent.has_placed_child(clone_flags) {
             state.affinity.inherit(&affinity);
         }
-        state.runnable = true;
+        child.runnable.set(true, (&rcu::read_lock()).into());
         if let Some(account) = account {
             self.enter(child, &mut state, account, false);
         }
@@ -154,16 +171,11 @@ impl Observer for Tracker {
         });
     }
 
-    fn woken(&self, task: &Task) {
-        self.if_tracked(task, |thread| {
-            self.set_runnable(&thread, &mut thread.state.lock(), true);
-        });
-    }
-
-    fn blocked(&self, task: &Task) {
-        self.if_tracked(task, |thread| {
-            self.set_runnable(&thread, &mut thread.state.lock(), false);
-        });
+    #[inline]
+    fn woken(&self, task: &Task, reader: Reader<'_>) {
+        if let Some(thread) = self.threads.get(task, reader) {
+            self.set_runnable::<true>(&thread, reader);
+        }
     }
 
     fn migrating(&self, task: &Task, cpu: u32) {
@@ -181,13 +193,13 @@ impl Observer for Tracker {
         });
     }
 
-    fn switching(&self, previous: &Task, next: &Task) {
-        let rcu = rcu::read_lock();
-        let (previous, next) = (
-            self.threads.get(previous, &rcu),
-            self.threads.get(next, &rcu),
-        );
-        self.hand_over(previous.as_deref(), next.as_deref());
+    #[inline]
+    fn switching(&self, previous: &Task, next: &Task, blocks: bool, reader: Reader<'_>) {
+        match self.subscribers.any(COUNTING.and(OWNS_MEMORY)) {
+            true => self.switch_with_meters(previous, next, blocks, reader),
+            false if blocks => self.block(self.threads.get(previous, reader).as_deref(), reader),
+            false => {}
+        }
     }
 
     fn mounting(&self, name: &CStr) {
@@ -200,11 +212,11 @@ impl Observer for Tracker {
     fn tick(&self) {
         let rcu = rcu::read_lock();
         let thread = self.threads.get(current!(), &rcu);
-        self.hand_over(thread.as_deref(), thread.as_deref());
+        self.meter_tick(thread.as_deref());
         if let Some(thread) = thread {
-            let mut state = thread.state.lock();
             // A thread that was adopted on its way to sleep may have stayed awake after all.
-            self.set_runnable(&thread, &mut state, true);
+            self.set_runnable::<true>(&thread, Reader::from(&rcu));
+            let state = thread.state.lock();
             if let Some(cpu) = Cpu::new(thread.task().cpu()) {
                 self.emit(&thread, &state, EventKind::Tick { cpu });
             }

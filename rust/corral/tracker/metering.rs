@@ -1,28 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the switch and tick hooks do with counters, classes and monitors.
+//! What the switch and tick hooks do with counters, classes and monitors. Interrupts are off.
 
 use super::{
     now_ns,
     subscribers::{COUNTING, OWNS_MEMORY},
     tick_ns, ThreadEntry, Tracker,
 };
-use crate::counters::Counter;
+use crate::{
+    counters::Counter,
+    hardware::{
+        meter::{scaled, Meter},
+        ports::Ticket,
+    },
+};
 use corral_policy::{EventKind, PerfEvent};
 use kernel::sync::atomic::Relaxed;
+use kernel_ext::{once::Once, task::TaskExt};
 
 impl Tracker {
     /// This CPU has run `previous` and goes on with `next`; `None` is a task that is not tracked.
-    /// On a tick they are the same. Interrupts are off.
     #[inline]
-    pub(super) fn hand_over(&self, previous: Option<&ThreadEntry>, next: Option<&ThreadEntry>) {
-        let is_tick = previous.map(|it| it.id) == next.map(|it| it.id);
-        if (previous.is_some() || next.is_some()) && self.subscribers.any(COUNTING) {
-            self.count(previous, next);
+    pub(super) fn meter_switch(&self, previous: Option<&ThreadEntry>, next: Option<&ThreadEntry>) {
+        let wanted = self.subscribers.all();
+        let mut is_metered = false;
+        if wanted.overlaps(COUNTING) {
+            let ending = previous.filter(|it| it.pace.end_turn());
+            let beginning = next.filter(|it| it.pace.begin_turn(it.task().run_time_ns()));
+            is_metered = beginning.is_some();
+            if ending.is_some() || is_metered {
+                self.count(ending, beginning);
+            }
         }
-        let state = next
-            .filter(|_| self.subscribers.any(OWNS_MEMORY))
-            .map(|it| it.state.lock());
+        // A CPU that stays with one application takes up its new class at the next tick, or
+        // metered turn: a sample must not count what ran in the old one.
+        let group = next.map_or(0, |it| it.runnable.group());
+        if wanted.overlaps(OWNS_MEMORY)
+            && (is_metered || self.associated.local().read_once() != group)
+        {
+            self.associate(next, false);
+        }
+    }
+
+    /// The tick has interrupted `thread`, or a task that is not tracked.
+    pub(super) fn meter_tick(&self, thread: Option<&ThreadEntry>) {
+        if let Some(thread) = thread.filter(|_| self.subscribers.any(COUNTING)) {
+            thread.pace.meter_the_rest();
+            self.count(Some(thread), Some(thread));
+        }
+        let thread = thread.filter(|_| self.subscribers.any(OWNS_MEMORY));
+        if thread.is_some() || self.associated.local().read_once() != 0 {
+            self.associate(thread, true);
+        }
+    }
+
+    #[inline(never)]
+    fn associate(&self, thread: Option<&ThreadEntry>, is_tick: bool) {
+        let state = thread.map(|it| it.state.lock());
+        // A thread changes its group only under that lock, along with its account.
+        let group = thread.map_or(0, |it| it.runnable.group());
+        self.associated.local().write_once(group);
         let account = state.as_ref().and_then(|state| state.account.as_ref());
         let ticket = account.map(|account| &account.ticket);
         if self.ports.associate(ticket).is_err() {
@@ -34,6 +71,8 @@ impl Tracker {
         }
     }
 
+    /// Ends the lap of `previous` and starts that of `next`. On a tick they are the same.
+    #[inline(never)]
     fn count(&self, previous: Option<&ThreadEntry>, next: Option<&ThreadEntry>) {
         // Locked before the meter is read, so that no lap is charged across a change of plugin.
         let mut state = previous.map(|thread| thread.state.lock());
@@ -42,32 +81,45 @@ impl Tracker {
             return;
         };
         let is_whole = meter.lap(previous.map(|it| it.id), next.map(|it| it.id));
-        let (true, Some(thread), Some(state)) = (is_whole, previous, state.as_deref_mut()) else {
+        let (Some(thread), Some(state)) = (previous, state.as_deref_mut()) else {
             return;
         };
         let Some(account) = &state.account else {
             return;
         };
-        let application = account.id;
         let is_tick = next.is_some_and(|next| next.id == thread.id);
-        if is_tick && meter.classify().is_err() {
-            self.counters.bump(Counter::RefusedRegisters);
+        if is_tick {
+            match meter.classify() {
+                Ok(()) => state.windows.note_class(meter),
+                Err(_) => self.counters.bump(Counter::RefusedRegisters),
+            }
         }
-        let misses = meter.lap_for(PerfEvent::CacheMisses);
-        if let Some(misses) = misses.filter(|_| self.subscribers.any(OWNS_MEMORY)) {
-            account.ticket.misses.add(misses.count, Relaxed);
-            account.ticket.counted_ns.add(misses.running_ns, Relaxed);
-            account.ticket.run_time_ns.add(meter.lap_ns, Relaxed);
+        if !is_whole {
+            return;
+        }
+
+        let run_time_ns = (!is_tick).then(|| thread.task().run_time_ns());
+        let span_ns = thread.pace.cover(meter.lap_ns, run_time_ns);
+        if self.subscribers.any(OWNS_MEMORY) {
+            charge_misses(&account.ticket, meter, span_ns);
         }
         for seat in self.subscribers.seats(COUNTING) {
-            let windows = state.windows.as_mut();
-            if let Some((sample, urgent)) = windows.and_then(|it| it.charge(seat, thread.id, meter))
-            {
-                self.subscribers
-                    .queue_sample(seat, application, sample, urgent);
-                self.subscribers
-                    .queue_for(seat, thread.event(application, EventKind::Sample));
+            if let Some((sample, urgent)) = state.windows.charge(seat, thread.id, meter, span_ns) {
+                (self.subscribers).queue_sample(seat, account.id, sample, urgent);
+                (self.subscribers).queue_for(seat, thread.event(account.id, EventKind::Sample));
             }
         }
     }
+}
+
+/// Each lap is scaled by itself, or the threads that are metered most would stand for the others.
+fn charge_misses(ticket: &Ticket, meter: &Meter, span_ns: u64) {
+    let Some(lap) = meter.lap_for(PerfEvent::CacheMisses) else {
+        return;
+    };
+    if let Some(misses) = scaled(lap, span_ns) {
+        ticket.misses.add(misses, Relaxed);
+        ticket.counted_ns.add(span_ns, Relaxed);
+    }
+    ticket.run_time_ns.add(span_ns, Relaxed);
 }

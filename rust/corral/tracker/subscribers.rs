@@ -8,7 +8,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use kernel_ext::doorbell::Doorbell;
+use kernel_ext::{doorbell::Doorbell, once::Once};
 
 /// Subscriptions that follow from a plugin's other declarations.
 pub(crate) const COUNTING: Subscriptions = Subscriptions(1 << 28);
@@ -91,11 +91,19 @@ impl Subscribers {
     pub(crate) fn seats(&self, wanted: Subscriptions) -> impl Iterator<Item = Seat> + '_ {
         Seat::ALL
             .into_iter()
-            .filter(move |&seat| self.subscriptions[seat as usize].load(Relaxed) & wanted.0 != 0)
+            .filter(move |&seat| self.subscriptions[seat as usize].read_once() & wanted.0 != 0)
     }
 
+    /// What any seat subscribes to.
+    #[inline]
+    pub(super) fn all(&self) -> Subscriptions {
+        let [placement, memory] = &self.subscriptions;
+        Subscriptions(placement.read_once() | memory.read_once())
+    }
+
+    #[inline]
     pub(super) fn any(&self, wanted: Subscriptions) -> bool {
-        self.seats(wanted).next().is_some()
+        self.all().overlaps(wanted)
     }
 
     /// Asks the plugins that subscribe to `reason` for a decision.
@@ -139,7 +147,7 @@ impl Subscribers {
     /// Queues `event` if `seat` subscribes to it.
     pub(super) fn queue_for(&self, seat: Seat, event: Event) {
         let kind = event.kind.subscription();
-        if self.subscriptions[seat as usize].load(Relaxed) & kind.0 != 0
+        if self.subscriptions[seat as usize].read_once() & kind.0 != 0
             && self
                 .events
                 .post(seat, || (self.next_stamp.fetch_add(1, Relaxed), event))

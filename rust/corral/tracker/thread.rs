@@ -2,7 +2,7 @@
 
 //! The record of one thread.
 
-use super::{account::Account, affinity::Affinity, now_ns, windows::Windows};
+use super::{account::Account, affinity::Affinity, now_ns, pace::Pace, windows::Windows};
 use crate::page::Slots;
 use corral_policy::{ApplicationId, Event, EventKind, ThreadId};
 use kernel::{
@@ -16,8 +16,8 @@ use kernel::{
     task::{Pid, Task},
 };
 use kernel_ext::{
-    new_raw_spinlock, raw_spinlock::RawSpinLock, sched_hooks::CLONE_INTO_CGROUP, task::TaskExt,
-    task_map::Entry,
+    new_raw_spinlock, raw_spinlock::RawSpinLock, sched_hooks::CLONE_INTO_CGROUP, tally::Flag,
+    task::TaskExt, task_map::Entry,
 };
 
 /// A fork that fails does not say so, so one that takes longer than this is taken for failed.
@@ -32,6 +32,9 @@ pub(crate) struct Thread {
     forking_since_ns: Atomic<u64>,
     /// Since that fork began, it has set the mask of an unborn task.
     has_placed_child: AtomicFlag,
+    /// In the tally of its account, which it changes only under the lock.
+    pub(super) runnable: Flag,
+    pub(super) pace: Pace,
     #[pin]
     pub(crate) state: RawSpinLock<ThreadState>,
 }
@@ -43,10 +46,7 @@ pub(crate) struct ThreadState {
     pub(crate) marks: Marks,
     pub(crate) slots: Slots,
     pub(crate) affinity: Affinity,
-    /// While it is managed and some plugin counts.
-    pub(crate) windows: Option<KBox<Windows>>,
-    /// Whether `account` counts it as runnable.
-    pub(super) runnable: bool,
+    pub(super) windows: Windows,
     pub(super) exited: bool,
     /// The fork hook is done with it.
     pub(super) announced: bool,
@@ -64,6 +64,8 @@ impl Thread {
             id,
             forking_since_ns: Atomic::new(0),
             has_placed_child: AtomicFlag::new(false),
+            runnable: Flag::default(),
+            pace: Pace::new(),
             state <- new_raw_spinlock!(ThreadState::new(task), c"corral::Thread::state"),
         })
     }
@@ -113,8 +115,7 @@ impl ThreadState {
             marks: Marks::default(),
             slots: Slots::default(),
             affinity: Affinity::new(&kernel_ext::affinity::get(task)),
-            windows: None,
-            runnable: false,
+            windows: Windows::default(),
             exited: false,
             announced: false,
             change_in_flight: false,

@@ -57,10 +57,6 @@ impl Tenures {
         let mut sensors = self.0.iter().filter_map(|tenure| tenure.sensors);
         sensors.any(|it| it.thread_classes)
     }
-
-    fn count_anything(&self) -> bool {
-        self.0.iter().any(|tenure| !tenure.counting.is_none())
-    }
 }
 
 impl World {
@@ -152,26 +148,15 @@ impl World {
 
     /// Samples `thread` as each plan says.
     pub(super) fn set_windows(&mut self, thread: &ThreadEntry) {
-        let counts = self.tenures.count_anything() && !self.is_asleep();
-        let mut state = thread.state.lock();
-        let application = state.account.as_ref().map(|account| account.id);
-        let Some(application) = application.filter(|_| counts) else {
-            let unused = state.windows.take();
-            drop(state);
-            return drop(unused);
-        };
-        if state.windows.is_none() {
-            drop(state);
-            let Ok(windows) = KBox::new(Default::default(), GFP_KERNEL) else {
-                return self.out_of_memory();
-            };
-            state = thread.state.lock();
-            state.windows = Some(windows);
-        }
+        let application = thread.application().filter(|_| !self.is_asleep());
+        let mut outcome = Ok(());
         for (seat, Tenure { counting, plan, .. }) in Seat::ALL.into_iter().zip(&self.tenures.0) {
-            let window = plan.window(application).unwrap_or(counting.window);
-            let window = Some(window).filter(|_| !counting.is_none());
-            state.windows.iter_mut().for_each(|it| it.set(seat, window));
+            let counted = application.filter(|_| !counting.is_none());
+            let wanted = counted.map(|it| (counting, plan.window(it).unwrap_or(counting.window)));
+            outcome = outcome.and(thread.set_window(seat, wanted));
+        }
+        if outcome.is_err() {
+            self.out_of_memory();
         }
     }
 }

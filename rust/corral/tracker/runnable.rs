@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps each application's count of runnable threads.
+//!
+//! This runs at every wake-up and block, so it takes no lock unless a plugin wants the events,
+//! whose order the thread's lock gives.
+
+use super::{thread::ThreadState, Thread, ThreadEntry, Tracker};
+use corral_policy::{EventKind, Subscriptions};
+use kernel::sync::rcu;
+use kernel_ext::{reader::Reader, task::TaskExt};
+
+const EVENTS: Subscriptions = Subscriptions::ACTIVE.and(Subscriptions::INACTIVE);
+
+impl Tracker {
+    /// Out of line, so that a hook sets up no frame for a task that is not tracked.
+    #[inline(never)]
+    pub(super) fn set_runnable<const RUNNABLE: bool>(&self, thread: &Thread, reader: Reader<'_>) {
+        match self.subscribers.any(EVENTS.and(Subscriptions::RUNNABLE)) {
+            true => self.set_runnable_and_tell(thread, RUNNABLE, reader),
+            false => _ = thread.runnable.set(RUNNABLE, reader),
+        }
+    }
+
+    #[inline(never)]
+    fn set_runnable_and_tell(&self, thread: &Thread, runnable: bool, reader: Reader<'_>) {
+        let state = self.subscribers.any(EVENTS).then(|| thread.state.lock());
+        if thread.runnable.set(runnable, reader) {
+            self.tell_of_runnable(thread, state.as_deref(), runnable);
+        }
+    }
+
+    pub(super) fn tell_of_runnable(&self, thread: &Thread, state: Option<&ThreadState>, is: bool) {
+        if thread.runnable.group() != 0 {
+            self.subscribers.notify(Subscriptions::RUNNABLE);
+        }
+        let kind = match is {
+            true => EventKind::Active,
+            false => EventKind::Inactive,
+        };
+        state.inspect(|state| self.emit(thread, state, kind));
+    }
+
+    /// Catches up with the wake-ups and blocks that passed while their hooks were off.
+    pub(crate) fn recount_runnable(&self) {
+        for thread in self.threads.iter() {
+            let state = thread.state.lock();
+            let was_runnable = thread.runnable.is_raised();
+            if ask_the_scheduler(&thread) != was_runnable {
+                self.tell_of_runnable(&thread, Some(&state), !was_runnable);
+            }
+        }
+    }
+}
+
+/// Sets the flag of `thread` from the state of its task, and returns it.
+///
+/// The flag is raised before the state is read, and the scheduler writes the state before its hook
+/// reads the flag, with a full barrier on both sides. So a block is never missed, which would
+/// count a sleeper for as long as it sleeps. A missed wake-up lasts only until the thread's tick.
+pub(super) fn ask_the_scheduler(thread: &ThreadEntry) -> bool {
+    let rcu = rcu::read_lock();
+    thread.runnable.set(true, Reader::from(&rcu));
+    if !(thread.task().is_unborn() || thread.task().is_runnable()) {
+        thread.runnable.set(false, Reader::from(&rcu));
+    }
+    thread.runnable.is_raised()
+}
