@@ -19,12 +19,14 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        rcu, Arc, Mutex, SetOnce,
+        Arc, Mutex, SetOnce,
     },
     task::Task,
 };
 use kernel_ext::{
-    cpu, hotplug, new_raw_spinlock,
+    cpu, hotplug,
+    inline::Once,
+    new_raw_spinlock,
     percpu::PerCpu,
     raw_spinlock::RawSpinLock,
     reader::Reader,
@@ -37,6 +39,8 @@ pub(crate) struct Seat {
     cache: Arc<RawSpinLock<Cache>>,
     id: u32,
     pub(crate) core: usize,
+    /// Whether its occupant is unbound. Only its own CPU uses this, with interrupts off.
+    is_unbound: Atomic<bool>,
 }
 
 impl Seat {
@@ -116,6 +120,7 @@ impl Machine {
         let _pinned = thread.lock();
         let seat = self.local().ok_or(ENODEV)?;
         progress.cache = Some(seat.id);
+        seat.is_unbound.write_once(false);
         seat.with(|cache, core| cache.replace(core, Occupant::Bound(progress)));
         Ok(())
     }
@@ -141,7 +146,12 @@ impl Machine {
             cores.len() - 1
         };
         let seat = self.seats.get(cpu).ok_or(ENODEV)?;
-        seat.populate(Seat { cache, id, core });
+        seat.populate(Seat {
+            cache,
+            id,
+            core,
+            is_unbound: Atomic::new(false),
+        });
         Ok(())
     }
 
@@ -185,10 +195,9 @@ impl Processor for Machine {
 }
 
 impl Observer for Machine {
-    fn switching(&self, previous: &Task, next: &Task, _blocks: bool, _: Reader<'_>) {
+    fn switching(&self, previous: &Task, next: &Task, _blocks: bool, reader: Reader<'_>) {
         let Some(seat) = self.local() else { return };
-        let rcu = rcu::read_lock();
-        let thread = self.threads.get(next, &rcu);
+        let thread = self.threads.get(next, reader);
         let occupant = match thread.and_then(|thread| thread.lock().take()) {
             Some(mut progress) => {
                 let last = progress.cache.replace(seat.id);
@@ -200,9 +209,15 @@ impl Observer for Machine {
             None if next.pid() == 0 => Occupant::Idle,
             None => Occupant::Unbound,
         };
+        // All unbound tasks have the same rates, so there is nothing to bring up to date.
+        let is_unbound = matches!(occupant, Occupant::Unbound);
+        if is_unbound && seat.is_unbound.read_once() {
+            return;
+        }
+        seat.is_unbound.write_once(is_unbound);
         let leaving = seat.with(|cache, core| cache.replace(core, occupant));
         if let (Occupant::Bound(progress), Some(thread)) =
-            (leaving, self.threads.get(previous, &rcu))
+            (leaving, self.threads.get(previous, reader))
         {
             *thread.lock() = Some(progress);
         }
