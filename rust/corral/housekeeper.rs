@@ -5,10 +5,11 @@
 use crate::{
     framework::Framework,
     runner::{jiffies, rest, NICE},
-    tracker::{now_ns, STOP, WORK},
+    tracker::{now_ns, tick_ns, CHORES, STOP, WORK},
 };
 use kernel::{prelude::*, sync::Arc, time::Jiffies};
 use kernel_ext::{
+    doorbell::Doorbell,
     kthread::{Body, KThread},
     task::TaskExt,
 };
@@ -31,12 +32,27 @@ impl Drop for Housekeeper {
     }
 }
 
+/// Sleeps until the next round is due. Returns false if it was told to stop.
+///
+/// In a storm of forks and exits, one round serves those of a whole tick.
+fn await_work(doorbell: &Doorbell, timeout: Jiffies, last_round_ns: u64) -> bool {
+    let mut reasons = doorbell.wait(WORK | CHORES | STOP, timeout);
+    if reasons == CHORES && now_ns().saturating_sub(last_round_ns) < tick_ns() {
+        reasons = doorbell.wait(WORK | STOP, 1);
+        // Taken before the round, so that no chore goes unnoticed.
+        doorbell.wait(CHORES, 0);
+    }
+    reasons & STOP == 0
+}
+
 impl Body for Framework {
     fn run(&self) {
         let doorbell = &self.tracker.housekeeper;
         let mut timeout = Jiffies::MAX;
         let mut retry_at_ns = None;
-        while doorbell.wait(WORK | STOP, timeout) & STOP == 0 {
+        let mut last_round_ns = 0;
+        while await_work(doorbell, timeout, last_round_ns) {
+            last_round_ns = now_ns();
             let run_time_ns = current!().run_time_ns();
             let (scanned, unfinished, soon) = {
                 let mut world = self.world.lock();

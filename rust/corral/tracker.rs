@@ -46,8 +46,9 @@ use kernel_ext::{
 };
 use thread::{Thread, ThreadState};
 
-/// The reason that wakes the housekeeper.
+/// The reasons that wake the housekeeper. Chores follow a fork or an exit, and can wait a tick.
 pub(crate) const WORK: u32 = 1;
+pub(crate) const CHORES: u32 = 2;
 
 pub(crate) fn now_ns() -> u64 {
     Monotonic::ktime_get() as u64
@@ -119,6 +120,11 @@ impl Tracker {
         self.wake_housekeeper();
     }
 
+    fn request_chore(&self, thread: ArcBorrow<'_, ThreadEntry>) {
+        self.threads.flag(thread);
+        self.housekeeper.ring(CHORES);
+    }
+
     /// The record of `task`, which is made if there is none.
     pub(crate) fn track(&self, task: &Task, flags: Flags) -> Result<Arc<ThreadEntry>> {
         if let Some(thread) = self.threads.find(task) {
@@ -126,7 +132,7 @@ impl Tracker {
         }
         let id = ThreadId(self.next_thread_id.fetch_add(1, Relaxed));
         self.threads
-            .get_or_insert(task, Thread::new(id, task), flags)
+            .get_or_insert(task, Thread::new(id, task, flags)?, flags)
     }
 
     /// Moves `thread` to `account`. Returns the account it left if that is empty now.

@@ -6,7 +6,11 @@
 //! seen which tally to correct, and by how much. So the corrections may come in any order, and
 //! still add up.
 
-use crate::{bindings, once::Once, reader::Reader};
+use crate::{
+    bindings,
+    inline::{self, Once},
+    reader::Reader,
+};
 use core::ptr::{self, NonNull};
 use kernel::{
     alloc::Flags,
@@ -105,14 +109,14 @@ impl Flag {
             if word.addr() & (RAISED | SEALED) != usize::from(!raised) {
                 return false;
             }
-            match (self.0).cmpxchg(word, word.map_addr(|bits| bits ^ RAISED), Full) {
-                Ok(_) => break,
-                Err(current) => word = current,
+            let found = inline::cmpxchg(&self.0, word, word.map_addr(|bits| bits ^ RAISED));
+            if core::mem::replace(&mut word, found) == found {
+                break;
             }
         }
         // SAFETY: The word owned a reference during this read-side critical section.
         if let Some(shared) = unsafe { tally_in(word).as_ref() } {
-            shared.raised.add(if raised { 1 } else { -1 }, Relaxed);
+            inline::add(&shared.raised, if raised { 1 } else { -1 });
         }
         true
     }

@@ -6,7 +6,7 @@
 //! address, read under RCU. It also has a lock-free queue of *flagged* entries, with which a hook
 //! hands work to a thread that may sleep.
 
-use crate::{bindings, once::Once, raw_spinlock::RawSpinLock, reader::Reader};
+use crate::{bindings, inline::Once, raw_spinlock::RawSpinLock, reader::Reader};
 use core::{iter, ops::Deref, ptr};
 use kernel::{
     alloc::Flags,

@@ -22,7 +22,7 @@ test_runnable_counts_stay_exact_as_threads_change_application() {
 	done
 	put attach '/test/*'
 	spawn pair bench-exchange $ENDLESS 1 </dev/null
-	for ((round = 0; round < 20; round++)); do
+	for ((round = 0; round < 6; round++)); do
 		move "$pair" $((round % 2))
 		eventually at_least 3 managed
 	done

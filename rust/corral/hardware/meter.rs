@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One CPU's counters, read at each switch and tick so that the difference can go to a thread.
+//! One CPU's counters, read at switches and ticks so that the difference can go to a thread.
 //!
 //! Events for each task would cost kilobytes, and perf would swap them at every switch.
 

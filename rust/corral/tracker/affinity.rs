@@ -6,6 +6,10 @@
 //! anyone else sets. That hook runs before the kernel takes its lock, so a change can race with
 //! ours; `changes` shows it, and the enforcer tries again.
 
+mod packed;
+
+pub(super) use packed::Packed;
+
 use corral_policy::CpuSet;
 use kernel_ext::affinity::{Change, Masks};
 
@@ -56,14 +60,6 @@ impl Affinity {
 
     pub(crate) fn own(&self) -> &CpuSet {
         &self.own
-    }
-
-    pub(crate) fn requested(&self) -> Option<CpuSet> {
-        self.requested
-    }
-
-    pub(crate) fn is_imposed(&self) -> bool {
-        self.imposed.is_some()
     }
 
     pub(crate) fn is_touched(&self) -> bool {

@@ -27,22 +27,6 @@ impl Tracker {
         }
     }
 
-    #[inline]
-    fn block(&self, thread: Option<&ThreadEntry>, reader: Reader<'_>) {
-        if let Some(thread) = thread {
-            self.set_runnable::<false>(thread, reader);
-        }
-    }
-
-    /// Out of line, so that a switch without meters sets up no frame.
-    #[inline(never)]
-    fn switch_with_meters(&self, previous: &Task, next: &Task, blocks: bool, reader: Reader<'_>) {
-        let previous = self.threads.get(previous, reader);
-        let next = self.threads.get(next, reader);
-        self.block(previous.as_deref().filter(|_| blocks), reader);
-        self.meter_switch(previous.as_deref(), next.as_deref());
-    }
-
     fn hand_down(&self, parent: &ThreadEntry, child: &ThreadEntry, clone_flags: u64) {
         let (account, marks, affinity) = {
             let state = parent.state.lock();
@@ -56,12 +40,12 @@ impl Tracker {
             for rule in state.marks.iter().flatten() {
                 rule.carriers.add(1, Relaxed);
             }
-            (account.cloned(), state.marks.clone(), state.affinity)
+            (account.cloned(), state.marks.clone(), state.affinity.get())
         };
         let mut state = child.state.lock();
         state.marks = marks;
         if !parent.has_placed_child(clone_flags) {
-            state.affinity.inherit(&affinity);
+            state.affinity.update(|it| it.inherit(&affinity));
         }
         child.runnable.set(true, (&rcu::read_lock()).into());
         if let Some(account) = account {
@@ -77,7 +61,7 @@ impl Tracker {
         if state.marks.iter().any(Option::is_some) && !self.foundlings.leave(child, &state.marks) {
             self.counters.bump(Counter::LostRules);
         }
-        let inherited = state.affinity;
+        let inherited = state.affinity.get();
         drop(state);
         if inherited.is_touched()
             && !parent.has_placed_child(clone_flags)
@@ -109,7 +93,7 @@ impl Observer for Tracker {
         }
         self.if_tracked(child, |child| {
             child.state.lock().announced = true;
-            self.request_review(child);
+            self.request_chore(child);
         });
     }
 
@@ -130,7 +114,7 @@ impl Observer for Tracker {
     fn exiting(&self, task: &Task) {
         self.if_tracked(task, |thread| {
             self.note_exit(&thread);
-            self.request_review(thread);
+            self.request_chore(thread);
         });
     }
 
@@ -150,7 +134,7 @@ impl Observer for Tracker {
                 return self.if_tracked(task, |child| {
                     let mut state = child.state.lock();
                     if !state.announced {
-                        state.affinity.recopy(change);
+                        state.affinity.update(|it| it.recopy(change));
                     }
                 });
             }
@@ -163,7 +147,7 @@ impl Observer for Tracker {
         self.if_tracked(task, |thread| {
             let active = CpuSet(cpu::active());
             let mut state = thread.state.lock();
-            state.affinity.record(change, &active);
+            state.affinity.update(|it| it.record(change, &active));
             if state.affinity.is_imposed() {
                 state.change_in_flight = true;
                 self.request_review(thread);
@@ -174,7 +158,7 @@ impl Observer for Tracker {
     #[inline]
     fn woken(&self, task: &Task, reader: Reader<'_>) {
         if let Some(thread) = self.threads.get(task, reader) {
-            self.set_runnable::<true>(&thread, reader);
+            self.set_runnable(&thread, true, reader);
         }
     }
 
@@ -195,10 +179,15 @@ impl Observer for Tracker {
 
     #[inline]
     fn switching(&self, previous: &Task, next: &Task, blocks: bool, reader: Reader<'_>) {
-        match self.subscribers.any(COUNTING.and(OWNS_MEMORY)) {
-            true => self.switch_with_meters(previous, next, blocks, reader),
-            false if blocks => self.block(self.threads.get(previous, reader).as_deref(), reader),
-            false => {}
+        let previous = self.threads.get(previous, reader);
+        if self.subscribers.any(COUNTING.and(OWNS_MEMORY)) {
+            let next = self.threads.get(next, reader);
+            match (previous.as_deref(), next.as_deref()) {
+                (None, None) => self.dissociate(),
+                (previous, next) => self.switch_with_meters(previous, next, blocks, reader),
+            }
+        } else if let Some(previous) = previous.filter(|_| blocks) {
+            self.set_runnable(&previous, false, reader);
         }
     }
 
@@ -215,7 +204,7 @@ impl Observer for Tracker {
         self.meter_tick(thread.as_deref());
         if let Some(thread) = thread {
             // A thread that was adopted on its way to sleep may have stayed awake after all.
-            self.set_runnable::<true>(&thread, Reader::from(&rcu));
+            self.set_runnable(&thread, true, Reader::from(&rcu));
             let state = thread.state.lock();
             if let Some(cpu) = Cpu::new(thread.task().cpu()) {
                 self.emit(&thread, &state, EventKind::Tick { cpu });

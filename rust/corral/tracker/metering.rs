@@ -16,12 +16,22 @@ use crate::{
 };
 use corral_policy::{EventKind, PerfEvent};
 use kernel::sync::atomic::Relaxed;
-use kernel_ext::{once::Once, task::TaskExt};
+use kernel_ext::{inline::Once, reader::Reader, task::TaskExt};
 
 impl Tracker {
     /// This CPU has run `previous` and goes on with `next`; `None` is a task that is not tracked.
-    #[inline]
-    pub(super) fn meter_switch(&self, previous: Option<&ThreadEntry>, next: Option<&ThreadEntry>) {
+    /// Out of line, so that other switches need no stack frame.
+    #[inline(never)]
+    pub(super) fn switch_with_meters(
+        &self,
+        previous: Option<&ThreadEntry>,
+        next: Option<&ThreadEntry>,
+        blocks: bool,
+        reader: Reader<'_>,
+    ) {
+        if let Some(previous) = previous.filter(|_| blocks) {
+            self.set_runnable(previous, false, reader);
+        }
         let wanted = self.subscribers.all();
         let mut is_metered = false;
         if wanted.overlaps(COUNTING) {
@@ -48,9 +58,17 @@ impl Tracker {
             thread.pace.meter_the_rest();
             self.count(Some(thread), Some(thread));
         }
-        let thread = thread.filter(|_| self.subscribers.any(OWNS_MEMORY));
-        if thread.is_some() || self.associated.local().read_once() != 0 {
-            self.associate(thread, true);
+        match thread.filter(|_| self.subscribers.any(OWNS_MEMORY)) {
+            Some(thread) => self.associate(Some(thread), true),
+            None => self.dissociate(),
+        }
+    }
+
+    /// Gives this CPU the default class. Its last thread may have been released while it ran.
+    #[inline(never)]
+    pub(super) fn dissociate(&self) {
+        if self.associated.local().read_once() != 0 {
+            self.associate(None, false);
         }
     }
 

@@ -9,7 +9,7 @@
 
 use super::tick_ns;
 use kernel::sync::atomic::Atomic;
-use kernel_ext::once::Once;
+use kernel_ext::inline::Once;
 
 const PRICE_NS: u64 = 1_000_000;
 /// What a thread can save up, so that a burst of short turns among long ones is metered too.

@@ -13,15 +13,15 @@ use kernel_ext::{reader::Reader, task::TaskExt};
 const EVENTS: Subscriptions = Subscriptions::ACTIVE.and(Subscriptions::INACTIVE);
 
 impl Tracker {
-    /// Out of line, so that a hook sets up no frame for a task that is not tracked.
-    #[inline(never)]
-    pub(super) fn set_runnable<const RUNNABLE: bool>(&self, thread: &Thread, reader: Reader<'_>) {
+    #[inline(always)]
+    pub(super) fn set_runnable(&self, thread: &Thread, runnable: bool, reader: Reader<'_>) {
         match self.subscribers.any(EVENTS.and(Subscriptions::RUNNABLE)) {
-            true => self.set_runnable_and_tell(thread, RUNNABLE, reader),
-            false => _ = thread.runnable.set(RUNNABLE, reader),
+            true => self.set_runnable_and_tell(thread, runnable, reader),
+            false => _ = thread.runnable.set(runnable, reader),
         }
     }
 
+    /// Out of line, so that the hooks need no stack frame.
     #[inline(never)]
     fn set_runnable_and_tell(&self, thread: &Thread, runnable: bool, reader: Reader<'_>) {
         let state = self.subscribers.any(EVENTS).then(|| thread.state.lock());

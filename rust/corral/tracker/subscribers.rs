@@ -8,7 +8,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use kernel_ext::{doorbell::Doorbell, once::Once};
+use kernel_ext::{doorbell::Doorbell, inline::Once};
 
 /// Subscriptions that follow from a plugin's other declarations.
 pub(crate) const COUNTING: Subscriptions = Subscriptions(1 << 28);

@@ -2,10 +2,17 @@
 
 //! The record of one thread.
 
-use super::{account::Account, affinity::Affinity, now_ns, pace::Pace, windows::Windows};
+use super::{
+    account::Account,
+    affinity::{Affinity, Packed},
+    now_ns,
+    pace::Pace,
+    windows::Windows,
+};
 use crate::page::Slots;
 use corral_policy::{ApplicationId, Event, EventKind, ThreadId};
 use kernel::{
+    alloc::Flags,
     prelude::*,
     sync::{
         aref::ARef,
@@ -25,16 +32,18 @@ pub(crate) const LONGEST_FORK_NS: u64 = 10_000_000_000;
 
 pub(crate) type ThreadEntry = Entry<Thread>;
 
+/// What a context switch reads comes first, near the entry's key.
 #[pin_data]
+#[repr(C)]
 pub(crate) struct Thread {
+    /// In the tally of its account, which it changes only under the lock.
+    pub(super) runnable: Flag,
+    pub(super) pace: Pace,
     pub(crate) id: ThreadId,
     /// When the fork that it is in began, or 0.
     forking_since_ns: Atomic<u64>,
     /// Since that fork began, it has set the mask of an unborn task.
     has_placed_child: AtomicFlag,
-    /// In the tally of its account, which it changes only under the lock.
-    pub(super) runnable: Flag,
-    pub(super) pace: Pace,
     #[pin]
     pub(crate) state: RawSpinLock<ThreadState>,
 }
@@ -45,7 +54,7 @@ pub(crate) struct ThreadState {
     pub(crate) account: Option<Arc<Account>>,
     pub(crate) marks: Marks,
     pub(crate) slots: Slots,
-    pub(crate) affinity: Affinity,
+    pub(crate) affinity: Packed,
     pub(super) windows: Windows,
     pub(super) exited: bool,
     /// The fork hook is done with it.
@@ -59,15 +68,16 @@ pub(crate) struct ThreadState {
 }
 
 impl Thread {
-    pub(super) fn new(id: ThreadId, task: &Task) -> impl PinInit<Self> + '_ {
-        pin_init!(Self {
+    pub(super) fn new(id: ThreadId, task: &Task, flags: Flags) -> Result<impl PinInit<Self>> {
+        let state = ThreadState::new(task, flags)?;
+        Ok(pin_init!(Self {
             id,
             forking_since_ns: Atomic::new(0),
             has_placed_child: AtomicFlag::new(false),
             runnable: Flag::default(),
             pace: Pace::new(),
-            state <- new_raw_spinlock!(ThreadState::new(task), c"corral::Thread::state"),
-        })
+            state <- new_raw_spinlock!(state, c"corral::Thread::state"),
+        }))
     }
 
     pub(crate) fn application(&self) -> Option<ApplicationId> {
@@ -109,19 +119,19 @@ impl Thread {
 }
 
 impl ThreadState {
-    fn new(task: &Task) -> Self {
-        Self {
+    fn new(task: &Task, flags: Flags) -> Result<Self> {
+        Ok(Self {
             account: None,
             marks: Marks::default(),
             slots: Slots::default(),
-            affinity: Affinity::new(&kernel_ext::affinity::get(task)),
+            affinity: Packed::new(&Affinity::new(&kernel_ext::affinity::get(task)), flags)?,
             windows: Windows::default(),
             exited: false,
             announced: false,
             change_in_flight: false,
             destination: None,
             forgotten: false,
-        }
+        })
     }
 
     /// Whether the fork hook has yet to fill in this record of `task`.

@@ -46,7 +46,7 @@ impl World {
     pub(crate) fn own_affinity(&self, task: &Task) -> CpuSet {
         let recorded = self.tracker.threads.find(task).and_then(|thread| {
             let state = thread.state.lock();
-            state.affinity.is_imposed().then(|| *state.affinity.own())
+            state.affinity.is_imposed().then(|| state.affinity.own())
         });
         recorded.unwrap_or_else(|| CpuSet(affinity::get(task).allowed)) & CpuSet(cpu::active())
     }
@@ -87,7 +87,7 @@ impl World {
 
         let masks = affinity::get(task);
         let limits = self.limits();
-        let step = (thread.state.lock().affinity).begin(&masks, placement, &limits);
+        let step = (thread.state.lock().affinity).update(|it| it.begin(&masks, placement, &limits));
         if step.missed {
             counters.bump(Counter::EmptyPlacements);
         }
@@ -100,7 +100,8 @@ impl World {
         }
         let succeeded =
             (step.write.as_ref()).is_none_or(|it| self.tracker.impose(task, it).is_ok());
-        let undisturbed = (thread.state.lock().affinity).finish(&step, &masks, succeeded);
+        let undisturbed =
+            (thread.state.lock().affinity).update(|it| it.finish(&step, &masks, succeeded));
         succeeded.then_some(undisturbed)
     }
 }

@@ -289,8 +289,11 @@ impl World {
         }
 
         if !wanted {
-            let affinity = thread.state.lock().affinity;
-            match affinity.is_imposed() || (affinity.is_touched() && thread.may_be_forking()) {
+            let (is_imposed, is_touched) = {
+                let affinity = &thread.state.lock().affinity;
+                (affinity.is_imposed(), affinity.is_touched())
+            };
+            match is_imposed || (is_touched && thread.may_be_forking()) {
                 true => self.try_again_later(),
                 false => self.forget(thread),
             }

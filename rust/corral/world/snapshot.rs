@@ -30,7 +30,7 @@ fn describe(thread: &ThreadEntry, usable: &CpuSet) -> Option<(ApplicationId, pol
         pid: task.tgid() as u32,
         is_main: task.pid() == task.tgid(),
         cpu: Cpu::new(task.cpu())?,
-        allowed: *state.affinity.own() & *usable,
+        allowed: state.affinity.own() & *usable,
         movable: task.is_movable(),
         runnable: task.is_runnable() || task.is_unborn(),
         run_time_ns: task.run_time_ns(),
