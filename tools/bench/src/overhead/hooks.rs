@@ -25,6 +25,8 @@ pub(super) fn run(folder: Option<&Path>) -> Result<Figures> {
     let count = folder.map_or(1, |_| FULL_REPEATS);
     let mut repeats = vec![Repeat::default(); count];
     let mut runs = Vec::new();
+    // Where the mappings fall decides how many page tables a fork copies.
+    std::fs::write("/proc/sys/kernel/randomize_va_space", "0")?;
     sleep(AFTER_BOOT);
     for (repeat, _, variant) in schedule(count, 1, &Variant::ALL) {
         let name = variant.name();

@@ -9,10 +9,10 @@ use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-/// A third of a second: 80 ticks, and 6 periods of `elastic`.
-const ROUND_TRIPS: u32 = 20_000;
+/// A fifth of a second: 50 ticks, and 4 periods of `elastic`.
+const ROUND_TRIPS: u32 = 12_500;
 /// A whole period of `dc`, in which it also samples the pair.
-const ROUND_TRIPS_UNDER_DC: u32 = 64_000;
+const ROUND_TRIPS_UNDER_DC: u32 = 55_000;
 const FORKS: u32 = 200;
 /// For the work that loading and unloading defer. An idle guest skips this time.
 const SETTLING: Duration = Duration::from_secs(3);
