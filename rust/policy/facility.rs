@@ -4,7 +4,7 @@
 
 /// A set of hardware facilities. Each has a file under `features/` in sysfs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Facilities(u8);
+pub struct Facilities(pub(crate) u8);
 
 impl Facilities {
     /// None of them.

@@ -51,6 +51,7 @@ mod policy;
 mod profile;
 pub mod profiler;
 pub mod recorder;
+pub mod recording;
 mod sample;
 mod seating;
 mod sites;

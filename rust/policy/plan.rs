@@ -15,15 +15,15 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Plan {
     /// In order of application.
-    grants: List<(ApplicationId, Grant)>,
+    pub(crate) grants: List<(ApplicationId, Grant)>,
     /// In order of thread, once checked.
-    threads: List<(ThreadId, CpuSet)>,
+    pub(crate) threads: List<(ThreadId, CpuSet)>,
     /// In order of application, then cache.
-    allotments: List<((ApplicationId, CacheId), Allotment)>,
+    pub(crate) allotments: List<((ApplicationId, CacheId), Allotment)>,
     /// In order of application.
-    windows: List<(ApplicationId, Option<Window>)>,
-    sensors: Sensors,
-    wants_follow_up: bool,
+    pub(crate) windows: List<(ApplicationId, Option<Window>)>,
+    pub(crate) sensors: Sensors,
+    pub(crate) wants_follow_up: bool,
 }
 
 /// What a plan wants measured. The default is all the declared events, and no classes.
@@ -152,6 +152,21 @@ impl Plan {
         find(&self.grants, application)
     }
 
+    /// Every grant, in order of application.
+    pub fn grants(&self) -> &[(ApplicationId, Grant)] {
+        &self.grants
+    }
+
+    /// The threads that have CPUs of their own; in order, once the plan is checked.
+    pub fn placements(&self) -> &[(ThreadId, CpuSet)] {
+        &self.threads
+    }
+
+    /// Every window that the plan sets, in order of application.
+    pub fn windows(&self) -> impl Iterator<Item = (ApplicationId, Window)> + '_ {
+        (self.windows.iter()).filter_map(|&(id, window)| Some((id, window?)))
+    }
+
     /// The CPUs that a checked plan keeps `thread` of `application` on.
     pub fn placement(&self, application: ApplicationId, thread: ThreadId) -> Option<&CpuSet> {
         find(&self.threads, thread).or_else(|| {
@@ -220,6 +235,25 @@ impl Plan {
 
     fn grant_mut(&mut self, application: ApplicationId) -> Result<&mut Grant> {
         entry(&mut self.grants, application)
+    }
+}
+
+/// Two checked plans are equal if they ask for the same.
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        let Self {
+            grants,
+            threads,
+            allotments,
+            windows,
+            sensors,
+            wants_follow_up,
+        } = self;
+        **grants == *other.grants
+            && **threads == *other.threads
+            && **allotments == *other.allotments
+            && **windows == *other.windows
+            && (*sensors, *wants_follow_up) == (other.sensors, other.wants_follow_up)
     }
 }
 

@@ -37,7 +37,8 @@ pub type Report<P> = (&'static str, fn(&P, &mut dyn fmt::Write) -> fmt::Result);
 pub struct TextFile {
     /// Its file name.
     pub name: &'static str,
-    /// Runs in the writer's thread. A flaw refuses the write, and the old text stays.
+    /// Runs in a thread of its own, beside the decisions. A flaw refuses the write, and the old
+    /// text stays.
     pub check: fn(&str) -> core::result::Result<(), Flaw>,
 }
 
@@ -107,7 +108,8 @@ pub trait Policy: Default + Send + 'static {
     /// Says that `count` events did not fit in the queue. The next view is still complete.
     fn on_events_dropped(&mut self, _count: u64) {}
 
-    /// Fills the empty `plan`. After an error, the previous plan stays in force.
+    /// Fills the empty `plan`. After an error, the previous plan stays in force. It is not called
+    /// while [`View::cpus`] is empty.
     fn decide(
         &mut self,
         view: &View,

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the documentation of [`View`] and [`Plan`] promises, and a file may not keep.
+
+use super::{
+    decode::{require, Damage},
+    Outcome, Owned, Record,
+};
+use crate::{Cpu, Plan, View, WayMask};
+
+impl Owned {
+    pub(super) fn check(&self) -> Result<(), Damage> {
+        match self {
+            Record::Start { plugin, view, .. } => check_name(plugin).and(check_view(view)),
+            Record::Setting { name, .. }
+            | Record::File { name, .. }
+            | Record::Gap { plugin: name, .. } => check_name(name),
+            Record::Question { view, .. } => check_view(view),
+            Record::Answer {
+                outcome: Outcome::Planned(plan),
+                ..
+            } => check_plan(plan),
+            Record::Answer { .. } | Record::Stop { .. } | Record::End => Ok(()),
+        }
+    }
+}
+
+fn ascends<T, K: Ord>(items: &[T], key: impl Fn(&T) -> K) -> bool {
+    items.is_sorted_by(|one, next| key(one) < key(next))
+}
+
+fn check_name(name: &str) -> Result<(), Damage> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    require(
+        (1..=64).contains(&name.len()) && name.bytes().all(is_plain),
+        "has a name that is not 1 to 64 letters, digits and underscores",
+    )
+}
+
+fn check_view(view: &View) -> Result<(), Damage> {
+    require(
+        ascends(&view.applications, |it| it.id)
+            && ascends(&view.groups, |it| it.id)
+            && ascends(&view.caches, |it| it.id),
+        "has a view whose ids are out of order",
+    )?;
+    require(
+        view.groups.len().max(view.caches.len()) <= Cpu::LIMIT as usize
+            && view.groups.iter().all(|it| !it.cpus.is_empty())
+            && view.caches.iter().all(|it| !it.cpus.is_empty()),
+        "has a group or a cache without CPUs of its own",
+    )?;
+    require(
+        (view.caches.iter()).all(|it| (1..=WayMask::LIMIT).contains(&it.ways)),
+        "has a cache without 1 to 32 ways",
+    )?;
+    let hints = view.applications.iter().flat_map(|it| &it.hints);
+    require(
+        (hints.filter_map(|it| it.deadline)).all(|it| it.period_ns > 0 && it.span_ns <= it.work_ns),
+        "has an impossible deadline",
+    )
+}
+
+fn check_plan(plan: &Plan) -> Result<(), Damage> {
+    require(
+        ascends(&plan.grants, |it| it.0)
+            && ascends(&plan.threads, |it| it.0)
+            && ascends(&plan.allotments, |it| it.0)
+            && ascends(&plan.windows, |it| it.0),
+        "has a plan whose ids are out of order",
+    )
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The order of every field and the number of every variant.
+//!
+//! The patterns are exhaustive, so a field or variant that is missing here does not compile.
+//! Any change here makes a new [`super::VERSION`], beside which the old ones must still be read.
+
+#[cfg(not(MODULE))]
+use super::decode::{Damage, Decode, Reader};
+use super::{
+    encode::{Encode, Writer},
+    Outcome, Record,
+};
+use crate::{topology::Location, *};
+
+macro_rules! structs {
+    ($($name:ident $({ $($field:ident),* })? $(($item:ident))?;)*) => {$(
+        impl Encode for $name {
+            fn encode(&self, out: &mut Writer<'_>) {
+                let Self $({ $($field),* })? $(($item))? = self;
+                $($($field.encode(out);)*)?
+                $($item.encode(out);)?
+            }
+        }
+
+        #[cfg(not(MODULE))]
+        impl Decode for $name {
+            fn decode(from: &mut Reader<'_>) -> core::result::Result<Self, Damage> {
+                $($(let $field = from.read()?;)*)?
+                $(let $item = from.read()?;)?
+                Ok(Self $({ $($field),* })? $(($item))?)
+            }
+        }
+    )*};
+}
+
+macro_rules! enums {
+    ($($name:ident $(<$($generic:ident),*>)? {
+        $($tag:literal $variant:ident $({ $($field:ident),* })? $(($item:ident))?,)*
+    })*) => {$(
+        impl $(<$($generic: Encode),*>)? Encode for $name $(<$($generic),*>)? {
+            fn encode(&self, out: &mut Writer<'_>) {
+                match self {$(
+                    Self::$variant $({ $($field),* })? $(($item))? => {
+                        out.number($tag);
+                        $($($field.encode(out);)*)?
+                        $($item.encode(out);)?
+                    }
+                )*}
+            }
+        }
+
+        #[cfg(not(MODULE))]
+        impl $(<$($generic: Decode),*>)? Decode for $name $(<$($generic),*>)? {
+            fn decode(from: &mut Reader<'_>) -> core::result::Result<Self, Damage> {
+                match from.read::<u64>()? {
+                    $($tag => {
+                        $($(let $field = from.read()?;)*)?
+                        $(let $item = from.read()?;)?
+                        Ok(Self::$variant $({ $($field),* })? $(($item))?)
+                    })*
+                    _ => Err(Damage(concat!("has an unknown kind of ", stringify!($name)))),
+                }
+            }
+        }
+    )*};
+}
+
+enums! {
+    Record<Text, V, Events, P> {
+        0 Start { plugin, subscriptions, counting, missed, view },
+        1 Setting { name, value },
+        2 File { name, text },
+        3 Question { dropped, events, view },
+        4 Answer { duration_ns, outcome },
+        5 Gap { plugin, reason },
+        6 Stop { reason },
+        7 End,
+    }
+    Outcome<Text, P> { 0 Planned(plan), 1 Failed(error), 2 OutOfMemory, }
+    EventKind {
+        0 Fork { new_application }, 1 Exec, 2 Active, 3 Inactive, 4 Migrate { from, to },
+        5 Tick { cpu }, 6 Exit, 7 Free { last_thread }, 8 Sample,
+    }
+    PerfEvent {
+        0 Instructions, 1 Cycles, 2 CacheReferences, 3 CacheMisses, 4 Branches, 5 BranchMisses,
+        6 L1Loads, 7 FrontendStalls, 8 BackendStalls, 9 Raw(config),
+    }
+    Length { 0 RunTimeNs(ns), 1 Instructions(count), }
+    CoreType { 0 Big, 1 Small, }
+}
+
+structs! {
+    View {
+        now_ns, window_ns, window_ends, cpus, big_cpus, slow_cpus, sibling_cpus, class_scores,
+        groups, caches, facilities, applications
+    };
+    ClassScores { big, small };
+    Group { id, cpus, location };
+    Location { cache, node, socket, core_type };
+    Cache { id, cpus, ways, way_bytes, shareable, sparse_masks, classes, peak_mbps };
+    Application {
+        id, user, threads, allowed, activity, hints, samples, occupancy_bytes, bandwidth_mbps,
+        profile
+    };
+    Thread { id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup };
+    ThreadHints { big_core_priority, cache_ways_limit, bandwidth_limit_mbps, beacon };
+    Beacon { reuses, footprint_bytes, duration_ns };
+    ProcessHints { pid, malleable, max_threads, desire, efficiency, deadline };
+    Deadline { work_ns, span_ns, period_ns };
+    Sample { thread, core_type, tag, run_time_ns, thread_class, events, counts };
+    Point { ipc, misses_per_kilocycle, bandwidth_mbps };
+    Event { thread, application, kind };
+    Counting { big, small, window };
+    Window { length, tag, urgent };
+
+    Plan { grants, threads, allotments, windows, sensors, wants_follow_up };
+    Grant { cpus, confined, thread_target, alarm };
+    Alarm { threads, usage_ns };
+    Allotment { ways, cap_mbps };
+    Sensors { only_events, thread_classes };
+
+    Activity(times_ns);
+    ApplicationId(number);
+    CacheId(number);
+    Facilities(bits);
+    GroupId(number);
+    Subscriptions(bits);
+    ThreadId(number);
+    WayMask(bits);
+}
+
+/// As its points, from which the curves follow.
+impl Encode for Profile {
+    fn encode(&self, out: &mut Writer<'_>) {
+        let Self {
+            ipc: _,
+            slowdown: _,
+            misses_per_kilocycle: _,
+            bandwidth_mbps: _,
+        } = self;
+        self.ways().encode(out);
+        self.points().for_each(|point| point.encode(out));
+    }
+}
