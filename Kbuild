@@ -5,6 +5,8 @@ obj-m := corral.o $(plugins:%=corral_%.o) corral_partition.o
 
 crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
 corral-y := $(crates) $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/rust/shim/*.c)))
+corral-y += rust/corral/trace/events.o
+CFLAGS_rust/corral/trace/events.o := -I$(src)
 
 $(foreach name,$(plugins),$(eval corral_$(name)-y := rust/plugins/$(name).o))
 corral_partition-y := samples/partition/partition.o
@@ -62,6 +64,9 @@ $(obj)/uapi_generated.rs: $(src)/rust/uapi/corral_uapi.h $(src)/rust/uapi/bindge
 	$(call if_changed,corral_bindgen)
 $(obj)/testbed_generated.rs: $(src)/rust/testbed/shim.h $(src)/rust/testbed/bindgen_parameters FORCE
 	$(call if_changed,corral_bindgen)
+$(obj)/trace_generated.rs: $(addprefix $(src)/rust/corral/trace/,events.h bindgen_parameters) FORCE
+	$(call if_changed,corral_bindgen)
+$(obj)/rust/corral/lib.o: $(obj)/trace_generated.rs
 $(obj)/rust/kernel_ext/lib.o: $(obj)/shim_generated.rs
 $(obj)/rust/testbed/lib.o: $(obj)/testbed_generated.rs
 $(obj)/rust/uapi/lib.o: $(obj)/uapi_generated.rs
@@ -77,5 +82,5 @@ $(obj)/exports_generated.h: $(addprefix $(obj)/,$(filter-out %/exports.o,$(corra
 $(obj)/rust/shim/exports.o: $(obj)/exports_generated.h
 CFLAGS_rust/shim/exports.o := -I$(out)
 
-targets += shim_generated.rs testbed_generated.rs uapi_generated.rs exports_generated.h
+targets += $(addsuffix _generated.rs,shim testbed trace uapi) exports_generated.h
 clean-files += *.rmeta

@@ -13,9 +13,12 @@
 //! 6. `Thread::state`, one at a time.
 //! 7. A CPU's meter or its port, and under the port a monitor.
 //! 8. A CPU's queues.
+//!
+//! None of them is taken under `Recorder::queue`, or under a recording's cursor.
 
 use crate::{
     control::Control,
+    recording::Recorder,
     refusal::{Outcome, Refusal},
     tracker::{now_ns, Tracker, LONGEST_FORK_NS},
     watchdog::Watchdog,
@@ -39,6 +42,7 @@ pub(crate) struct Framework {
     #[pin]
     pub(crate) last_error: Mutex<Option<Refusal>>,
     pub(crate) self_attach: AtomicFlag,
+    pub(crate) recorder: Arc<Recorder>,
     pub(crate) watchdog: Arc<Watchdog>,
     pub(crate) tracker: Arc<Tracker>,
 }
@@ -48,11 +52,13 @@ impl Framework {
         let tracker = Tracker::new()?;
         let world = World::new(tracker.clone())?;
         let watchdog = Watchdog::new(tracker.clone())?;
+        let recorder = Recorder::new(tracker.clone())?;
         let framework = pin_init!(Self {
             control <- new_mutex!(Control::new(tracker.clone())),
             world <- new_mutex!(world),
             last_error <- new_mutex!(None),
             self_attach: AtomicFlag::new(false),
+            recorder,
             watchdog,
             tracker,
         });

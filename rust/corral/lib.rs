@@ -16,9 +16,11 @@ pub mod hardware;
 mod housekeeper;
 mod page;
 mod plugin;
+mod recording;
 mod refusal;
 mod runner;
 mod sysfs;
+mod trace;
 mod tracker;
 mod watchdog;
 mod world;
@@ -37,6 +39,7 @@ use framework::Framework;
 use housekeeper::Housekeeper;
 use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
 use kernel_ext::{chardev, hotplug, power};
+use recording::Recorder;
 use watchdog::Patrol;
 
 module! {
@@ -55,6 +58,7 @@ kernel::sync::global_lock! {
 /// The fields are dropped in this order: first the ways in, then every effect, then the rest.
 struct Corral {
     _device: chardev::Registration<Framework>,
+    _record_device: Option<chardev::Registration<Recorder>>,
     _files: sysfs::Files,
     _shutdown: Shutdown,
     _housekeeper: Housekeeper,
@@ -91,9 +95,15 @@ impl kernel::Module for Corral {
         let files = sysfs::Files::new(&framework)?;
         // SAFETY: Nothing can fail after this, so it is dropped only when the module is unloaded.
         let device = unsafe { chardev::Registration::new(c"corral", module, framework.clone()) }?;
+        let recorder = framework.recorder.clone();
+        // SAFETY: As above. For the sake of that, the module loads without it if this fails.
+        let record_device =
+            unsafe { chardev::Registration::new(c"corral-record", module, recorder) }
+                .inspect_err(|error| pr_warn!("there is no /dev/corral-record: {error:?}\n"));
         *FRAMEWORK.lock() = Some(framework);
         Ok(Self {
             _device: device,
+            _record_device: record_device.ok(),
             _files: files,
             _shutdown: shutdown,
             _housekeeper: housekeeper,

@@ -2,6 +2,7 @@
 
 //! Decides: the thread in which an active plugin runs, from its start to its end.
 
+mod consultation;
 mod decisions;
 
 use crate::{
@@ -16,7 +17,7 @@ use corral_policy::{self as policy, Subscriptions, View};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         Arc, Completion,
     },
     time::Jiffies,
@@ -56,6 +57,8 @@ struct Run {
     /// These two change only under the world's lock.
     is_seated: AtomicFlag,
     is_cancelled: AtomicFlag,
+    /// Its number in a recording, or 0.
+    recorded_as: Atomic<u64>,
 }
 
 impl Runner {
@@ -70,6 +73,7 @@ impl Runner {
             verdict <- Completion::new(),
             is_seated: AtomicFlag::new(false),
             is_cancelled: AtomicFlag::new(false),
+            recorded_as: Atomic::new(0),
         });
         let run = Arc::pin_init(run, GFP_KERNEL)?;
         let ward = framework.watchdog.spawn(plugin, run.clone())?;
@@ -127,6 +131,15 @@ impl Drop for Runner {
     fn drop(&mut self) {
         self.run.cancel();
         self.run.framework.watchdog.release(&self.ward);
+        let (recorder, run) = (
+            &self.run.framework.recorder,
+            self.run.recorded_as.load(Relaxed),
+        );
+        match self.ward.cause() {
+            None => recorder.stopped(run, format_args!("switched off or unloaded")),
+            Some(cause @ Cause::SysRq) => recorder.stopped(run, format_args!("{cause}")),
+            Some(cause) => recorder.stopped(run, format_args!("ejected: {cause}")),
+        }
     }
 }
 
@@ -171,7 +184,8 @@ impl Run {
 
     /// The instance is left in `slot`, since dropping it is a call into the plugin too.
     fn serve(&self, ward: &Ward, slot: &mut Option<KBox<dyn Instance>>) -> policy::Result {
-        let instance = self.start(ward, slot)?;
+        self.probe_hardware();
+        let instance = self.start(ward, &mut View::default(), slot)?;
         self.ready.complete_all();
         self.verdict.wait_for_completion();
         match self.is_seated.load(Relaxed) {
@@ -180,31 +194,34 @@ impl Run {
         }
     }
 
+    fn probe_hardware(&self) {
+        let mut world = self.framework.world.lock();
+        if self.plugin.subscriptions.overlaps(COUNTING) {
+            world.probe_counters();
+        }
+        if self.plugin.subscriptions.overlaps(OWNS_MEMORY) {
+            world.probe_registers();
+        }
+    }
+
+    /// Makes an instance in `slot`, and starts it with the empty `view`, once that is filled.
     fn start<'a>(
         &self,
         ward: &Ward,
+        view: &mut View,
         slot: &'a mut Option<KBox<dyn Instance>>,
-    ) -> policy::Result<&'a mut dyn Instance> {
+    ) -> policy::Result<&'a mut KBox<dyn Instance>> {
         let out_of_memory = |_| policy::Error::OutOfMemory;
-        let mut view = View {
-            now_ns: now_ns(),
-            ..View::default()
-        };
+        view.now_ns = now_ns();
         {
             let mut world = self.framework.world.lock();
-            if self.plugin.subscriptions.overlaps(COUNTING) {
-                world.probe_counters();
-            }
-            if self.plugin.subscriptions.overlaps(OWNS_MEMORY) {
-                world.probe_registers();
-            }
             world.require(self.plugin.needs)?;
-            world.fill_view(&mut view, None).map_err(out_of_memory)?;
+            world.fill_view(view, None).map_err(out_of_memory)?;
         }
         ward.call(Call::Starting, || {
             let instance = slot.insert((self.plugin.create)().map_err(out_of_memory)?);
-            instance.start(&view)?;
-            Ok(&mut **instance as &mut dyn Instance)
+            instance.start(view)?;
+            Ok(instance)
         })
     }
 }

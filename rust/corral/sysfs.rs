@@ -6,6 +6,7 @@ mod features;
 mod groups;
 mod input;
 mod plugins;
+mod recording;
 mod settings;
 
 pub(crate) use groups::GroupFiles;
@@ -63,6 +64,7 @@ impl Files {
         }
         let features = features::directory(&root, framework)?;
         settings::add_files(&mut root, framework)?;
+        recording::add_files(&mut root, framework)?;
         Ok(Self {
             _lent: lent,
             _events: events,

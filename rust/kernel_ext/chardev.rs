@@ -20,6 +20,9 @@ pub trait Device: Send + Sync + 'static {
     /// What each open file keeps.
     type Open: Send + Sync;
 
+    /// The permissions of its node.
+    const MODE: u16 = 0o666;
+
     /// Opens the device.
     fn open(&self) -> Result<Arc<Self::Open>>;
     /// Ends an open file, once it is closed and unmapped everywhere.
@@ -59,7 +62,7 @@ unsafe impl<T: Device> Send for Registration<T> {}
 unsafe impl<T: Device> Sync for Registration<T> {}
 
 impl<T: Device> Registration<T> {
-    /// Registers `device` with the mode 0666.
+    /// Registers `device` with [`Device::MODE`].
     ///
     /// # Safety
     ///
@@ -91,7 +94,7 @@ impl<T: Device> Registration<T> {
                 minor: bindings::MISC_DYNAMIC_MINOR as c_int,
                 name: name.as_char_ptr(),
                 fops: &inner.operations,
-                mode: 0o666,
+                mode: T::MODE,
                 ..no_misc
             });
             bindings::misc_register(inner.misc.get())

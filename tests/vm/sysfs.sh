@@ -96,7 +96,7 @@ test_every_file_is_documented() {
 			[[ $(for page in $page; do echo "$(<"Documentation/$page.rst")"; done) == *"${file##*/}\`\`"* ]] ||
 				fail "$file is not in its plugin's page"
 		else
-			grep -qxF "What:		/sys/kernel/corral/$file" Documentation/ABI/testing/sysfs-kernel-corral ||
+			grep -qxF "What:		/sys/kernel/corral/$file" Documentation/ABI/testing/* ||
 				fail "$file is not documented"
 		fi
 	done < <(find "$SYS" -type f -printf '%P\n' | sed -E 's|^groups/[0-9]+|groups/<n>|

@@ -2,10 +2,13 @@
 
 //! The loop of a running plugin: observe, decide, enforce, wait.
 
-use super::{jiffies, rest, Run};
+use super::{
+    consultation::{Consultant, Question},
+    jiffies, rest, Run,
+};
 use crate::{
     counters::Counter,
-    plugin::{Edition, Instance},
+    plugin::Instance,
     tracker::{now_ns, Backlog, COUNTING, STOP},
     watchdog::{Call, Ward},
     world,
@@ -26,16 +29,23 @@ impl Run {
     pub(super) fn decide_until_stopped(
         &self,
         ward: &Ward,
-        instance: &mut dyn Instance,
+        instance: &mut KBox<dyn Instance>,
     ) -> policy::Result {
         let counters = &self.framework.tracker.counters;
         let mut backlog = Backlog::default();
-        let mut editions = List::collect(self.plugin.files.iter().map(|_| Edition::default()))?;
+        let mut consultant = Consultant::new(self, ward, instance)?;
         let mut failures = 0;
         // The first decision ends the window of the seat's previous plugin.
         let (mut window_start_ns, mut window_ends) = (now_ns(), true);
         loop {
             let run_time_ns = current!().run_time_ns();
+            let is_renewed = consultant.renew_for_recording();
+            if ward.is_abandoned() {
+                return Ok(());
+            } else if is_renewed {
+                self.discard_news(&mut backlog);
+                window_ends = true;
+            }
             let mut view = View::default();
             view.now_ns = now_ns();
             view.window_ns = view.now_ns - window_start_ns;
@@ -50,12 +60,15 @@ impl Run {
                     self.framework.world.lock().require(self.plugin.needs)?
                 }
                 Ok((values, dropped)) => {
-                    let mut offered = Ok(());
-                    let plan = ward.call(Call::Deciding, || {
-                        offered = self.offer_files(instance, &mut editions);
-                        Self::decide(instance, &view, &values, &backlog, dropped)
+                    let offered = consultant.offer_files();
+                    let plan = consultant.ask(&Question {
+                        view: &view,
+                        values: &values,
+                        backlog: &backlog,
+                        dropped,
                     });
-                    let enforced = plan.and_then(|plan| self.enforce(ward, instance, &view, plan));
+                    let enforced =
+                        plan.and_then(|it| self.enforce(ward, consultant.instance(), &view, it));
                     match offered.and(enforced) {
                         // The seat may have another holder by now.
                         _ if ward.is_abandoned() => return Ok(()),
@@ -101,16 +114,19 @@ impl Run {
         reasons
     }
 
-    /// Passes on the text files that differ from the `editions` that the plugin has taken.
-    fn offer_files(&self, instance: &mut dyn Instance, editions: &mut [Edition]) -> policy::Result {
-        for ((file, text), taken) in self.plugin.files.iter().zip(editions) {
-            let latest = text.get();
-            if !latest.is(taken) {
-                instance.on_file(file.name, latest.text())?;
-                *taken = latest;
-            }
+    /// Drops the events and samples from before the start of a fresh instance, which has seen what
+    /// came of them. Short of memory it gets them after all, which is recorded like the rest.
+    fn discard_news(&self, backlog: &mut Backlog) {
+        let (subscribers, wanted) = (
+            &self.framework.tracker.subscribers,
+            self.plugin.subscriptions,
+        );
+        if wanted.overlaps(COUNTING) {
+            let _ = subscribers.collect_samples(self.seat(), backlog, |_, _| Ok(()));
         }
-        Ok(())
+        if wanted.overlaps(Subscriptions::EVENTS) {
+            let _ = subscribers.collect(self.seat(), backlog);
+        }
     }
 
     /// Gathers the input of a decision. Returns the parameters and the number of lost events.
@@ -136,33 +152,13 @@ impl Run {
         Ok((values, dropped))
     }
 
-    fn decide(
-        instance: &mut dyn Instance,
-        view: &View,
-        values: &[u64],
-        backlog: &Backlog,
-        dropped: u64,
-    ) -> policy::Result<Plan> {
-        if dropped > 0 {
-            instance.on_events_dropped(dropped);
-        }
-        // An error does not cost the plugin the later events.
-        let heard = backlog.due().map(|event| instance.on_event(event));
-        heard.fold(Ok(()), Result::and)?;
-
-        let mut plan = Plan::default();
-        instance.decide(view, values, &mut plan)?;
-        Ok(plan)
-    }
-
     fn enforce(
         &self,
         ward: &Ward,
         instance: &dyn Instance,
         view: &View,
-        mut plan: Plan,
+        plan: Plan,
     ) -> policy::Result {
-        plan.check(view, self.plugin.owns)?;
         if plan.wants_follow_up() {
             self.doorbell().ring(Subscriptions::RUNNABLE.0);
         }
@@ -179,7 +175,10 @@ impl Run {
         {
             (self.framework.tracker.counters).bump(Counter::FailedAllocations);
         }
-        self.plugin.decisions.add(1, Relaxed);
+        match view.cpus.is_empty() {
+            true => (self.framework.tracker.counters).bump(Counter::SkippedDecisions),
+            false => self.plugin.decisions.add(1, Relaxed),
+        }
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use super::applications::Applications;
 use crate::{
     counters::{Counter, Counters},
     hardware::{Class, Registers, Throttling},
+    trace,
 };
 use corral_policy::{ApplicationId, CacheId, List, Plan, WayMask};
 use kernel::prelude::*;
@@ -26,10 +27,20 @@ pub(super) struct Classes(KVec<Slot>);
 #[derive(Clone, Default)]
 struct Slot {
     holder: Option<Key>,
-    throttle: Option<u32>,
+    cap: Option<Cap>,
     /// The last plan used it, so it is the last choice for another holder.
     was_held: bool,
-    written: Option<Class>,
+    /// What its registers are known to hold, and for which cap.
+    written: Option<(Class, Option<Cap>)>,
+    /// Its registers may differ from the default.
+    is_dirty: bool,
+}
+
+/// A cap on bandwidth, and the register's value for it.
+#[derive(Clone, Copy, PartialEq)]
+struct Cap {
+    mbps: u32,
+    throttle: Option<u32>,
 }
 
 fn throttle(throttling: Throttling, cap_mbps: u32, delay_percent: u32) -> Option<u32> {
@@ -52,13 +63,33 @@ impl Classes {
         self.0.iter_mut().for_each(|slot| slot.written = None);
     }
 
-    /// Calls `program` for each class whose registers are out of date. It says whether it wrote.
-    pub(super) fn write(&mut self, program: impl Fn(u32, Class) -> Result<bool>) -> Result {
+    /// The registers of `cache` have been reset.
+    pub(super) fn note_reset(&mut self, cache: CacheId, registers: &Registers) {
+        self.forget_writes();
         for (number, slot) in (1..).zip(self.0.iter_mut()) {
-            let throttle = slot.throttle;
-            let wanted = slot.holder.map(|(ways, _)| Class { ways, throttle });
-            if let Some(wanted) = wanted.filter(|_| wanted != slot.written) {
-                slot.written = program(number, wanted)?.then_some(wanted);
+            if core::mem::take(&mut slot.is_dirty) {
+                trace::partition(cache, number, registers.default_class(), None);
+            }
+        }
+    }
+
+    /// Calls `program` for each class of `cache` that is out of date. If that wrote, it returns
+    /// what the registers then hold.
+    pub(super) fn write(
+        &mut self,
+        cache: CacheId,
+        program: impl Fn(u32, Class) -> Result<Option<Class>>,
+    ) -> Result {
+        for (number, slot) in (1..).zip(self.0.iter_mut()) {
+            let (cap, throttle) = (slot.cap, slot.cap.and_then(|it| it.throttle));
+            let wanted = slot.holder.map(|(ways, _)| (Class { ways, throttle }, cap));
+            if let Some((class, _)) = wanted.filter(|_| wanted != slot.written) {
+                let held = program(number, class)?;
+                slot.written = held.and(wanted);
+                if let Some(held) = held {
+                    slot.is_dirty = true;
+                    trace::partition(cache, number, held, cap.map(|it| it.mbps));
+                }
             }
         }
         Ok(())
@@ -83,7 +114,7 @@ impl Classes {
     ) -> Result<Members> {
         let (room, all_ways) = (self.0.len(), registers.default_class().ways);
         let (mut members, mut capped) = (Members::new(), List::new());
-        let mut wanted = List::<(Key, Option<u32>)>::new();
+        let mut wanted = List::<(Key, Option<Cap>)>::new();
         for (id, _, allotment) in plan.allotments().filter(|(_, on, _)| *on == cache) {
             let Some(application) = applications.by_id.get(&id) else {
                 continue;
@@ -107,15 +138,15 @@ impl Classes {
             .map_or(0, |it| it.classes() as usize - 1)
             .min(room);
         let mut dropped = capped.len() as u64;
-        for &(index, cap_mbps, delay_percent) in capped.iter().take(throttles) {
+        for &(index, mbps, delay_percent) in capped.iter().take(throttles) {
             let &(id, shared) = members.get(index).ok_or(EINVAL)?;
             if members.iter().filter(|it| it.1 == shared).nth(1).is_none() {
                 wanted.retain(|(key, _)| *key != shared);
             }
             if wanted.len() < room {
                 let own = (shared.0, Some(id));
-                let throttle = throttling.and_then(|it| throttle(it, cap_mbps, delay_percent));
-                wanted.insert(0, (own, throttle))?;
+                let throttle = throttling.and_then(|it| throttle(it, mbps, delay_percent));
+                wanted.insert(0, (own, Some(Cap { mbps, throttle })))?;
                 *members.get_mut(index).ok_or(EINVAL)? = (id, own);
                 dropped -= 1;
             }
@@ -127,14 +158,14 @@ impl Classes {
 
     /// Finds a slot for each of `wanted`. Those with an owner come first, and need one of the
     /// first `throttles`.
-    fn number(&mut self, wanted: &[(Key, Option<u32>)], throttles: usize) {
+    fn number(&mut self, wanted: &[(Key, Option<Cap>)], throttles: usize) {
         for slot in &mut self.0 {
             slot.was_held = slot.holder.is_some();
             slot.holder = slot
                 .holder
                 .filter(|&key| wanted.iter().any(|it| it.0 == key));
         }
-        for &(key, throttle) in wanted {
+        for &(key, cap) in wanted {
             let has_owner = key.1.is_some();
             let slots = self
                 .0
@@ -148,7 +179,7 @@ impl Classes {
                 Some(_) => 4,
             });
             if let Some(slot) = best {
-                (slot.holder, slot.throttle) = (Some(key), throttle);
+                (slot.holder, slot.cap) = (Some(key), cap);
             }
         }
     }

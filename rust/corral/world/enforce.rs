@@ -5,6 +5,7 @@
 use super::World;
 use crate::{
     counters::Counter,
+    trace,
     tracker::{Limits, Seat, ThreadEntry},
 };
 use corral_policy::{CpuSet, Plan};
@@ -102,6 +103,9 @@ impl World {
             (step.write.as_ref()).is_none_or(|it| self.tracker.impose(task, it).is_ok());
         let undisturbed =
             (thread.state.lock().affinity).update(|it| it.finish(&step, &masks, succeeded));
+        if let Some(to) = step.write.as_ref().filter(|_| succeeded) {
+            trace::placement(thread, &masks.allowed, to);
+        }
         succeeded.then_some(undisturbed)
     }
 }

@@ -5,9 +5,13 @@
 use super::{classes::Classes, monitors::Monitors, World};
 use crate::{
     counters::Counter,
-    hardware::{cpu_ids, ports::Domain},
+    hardware::{
+        cpu_ids,
+        ports::{Domain, Ticket},
+    },
+    trace,
 };
-use corral_policy::{Cache, CacheId, CpuSet, Group, List};
+use corral_policy::{ApplicationId, Cache, CacheId, CpuSet, Group, List};
 use kernel::{
     cpu::CpuId,
     prelude::*,
@@ -38,6 +42,15 @@ pub(super) fn first_cpu(cache: &Group) -> Option<CpuId> {
     cpu_ids(&cache.cpus).next()
 }
 
+/// Puts `application`, which has `ticket`, into the class `number` of `domain`.
+fn enrol(application: ApplicationId, ticket: &Ticket, domain: &Domain, number: u32) {
+    let share = ticket.shares.get(domain.index);
+    if let Some(share) = share.filter(|it| it.class.load(Relaxed) != number) {
+        share.class.store(number, Relaxed);
+        trace::class(application, domain.id, number);
+    }
+}
+
 impl World {
     /// The caches that a plan can partition.
     pub(super) fn describe_caches(&self) -> Result<List<Cache>> {
@@ -60,15 +73,17 @@ impl World {
 
     /// Resets every register, and forgets who had which class and monitor.
     pub(super) fn release_caches(&mut self) {
-        let Some(partitions) = self.partitions.take() else {
+        let Some(mut partitions) = self.partitions.take() else {
             return;
         };
         cpu_ids(&partitions.cpus).for_each(|cpu| _ = self.tracker.ports.remove(cpu));
-        for application in self.applications.by_id.values_mut() {
+        for Programmed { domain, classes } in &mut partitions.caches {
+            classes.note_reset(domain.id, self.platform.registers());
+        }
+        for (&id, application) in self.applications.by_id.iter_mut() {
             let ticket = &application.account.ticket;
             ticket.monitor.store(0, Relaxed);
-            let shares = ticket.shares.iter().take(partitions.caches.len());
-            shares.for_each(|share| share.class.store(0, Relaxed));
+            (partitions.caches.iter()).for_each(|cache| enrol(id, ticket, &cache.domain, 0));
             application.usage = Default::default();
         }
     }
@@ -84,7 +99,7 @@ impl World {
         for cpu in cpu_ids(&partitions.cpus.without(self.machine.usable)) {
             let reset = ports.remove(cpu);
             if let Some(cache) = reset.and_then(|it| partitions.caches.get_mut(it.index)) {
-                cache.classes.forget_writes();
+                cache.classes.note_reset(cache.domain.id, registers);
             }
         }
         partitions.cpus = partitions.cpus & self.machine.usable;
@@ -147,17 +162,16 @@ impl World {
                 continue;
             };
             let members = classes.seat(plan, domain.id, &self.applications, registers, counters)?;
-            classes.write(|number, wanted| {
+            classes.write(domain.id, |number, wanted| {
                 let held = self.tracker.ports.program(cpu, number, wanted)?;
                 if held.is_some_and(|held| held.ways != wanted.ways) {
                     counters.bump(Counter::AlteredMasks);
                 }
-                Ok(held.is_some())
+                Ok(held)
             })?;
             for (&id, application) in &self.applications.by_id {
-                if let Some(share) = application.account.ticket.shares.get(domain.index) {
-                    share.class.store(classes.number_of(&members, id), Relaxed);
-                }
+                let number = classes.number_of(&members, id);
+                enrol(id, &application.account.ticket, domain, number);
             }
         }
         Ok(())
