@@ -34,7 +34,13 @@ impl Destination {
 
     /// A file beside it that holds `content`, with its owner and permissions.
     pub(crate) fn draft(&self, content: &[u8]) -> Result<NamedTempFile> {
-        let draft = self.try_draft(content);
+        let draft = self.try_draft(content, false);
+        draft.with_context(|| format!("cannot write {:?}", self.0))
+    }
+
+    /// The same, but only this user can read it.
+    pub(crate) fn private_draft(&self, content: &[u8]) -> Result<NamedTempFile> {
+        let draft = self.try_draft(content, true);
         draft.with_context(|| format!("cannot write {:?}", self.0))
     }
 
@@ -43,12 +49,13 @@ impl Destination {
         replaced.with_context(|| format!("cannot write {:?}", self.0))
     }
 
-    fn try_draft(&self, content: &[u8]) -> io::Result<NamedTempFile> {
+    fn try_draft(&self, content: &[u8], is_private: bool) -> io::Result<NamedTempFile> {
         let folder = self.0.parent().filter(|it| *it != Path::new(""));
+        let mode = if is_private { 0o600 } else { 0o666 };
         let mut draft = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
+            .permissions(fs::Permissions::from_mode(mode))
             .tempfile_in(folder.unwrap_or(Path::new(".")))?;
-        if let Ok(file) = fs::metadata(&self.0) {
+        if let (Ok(file), false) = (fs::metadata(&self.0), is_private) {
             chown(draft.path(), Some(file.uid()), Some(file.gid()))?;
             fs::set_permissions(draft.path(), file.permissions())?;
         }

@@ -9,6 +9,7 @@ mod failure;
 mod instrument;
 mod preload;
 mod profile;
+mod record;
 mod run;
 mod sim;
 mod status;
@@ -16,6 +17,7 @@ mod sysfs;
 mod train;
 
 use clap::Parser;
+use corral_sim::{replay, Catalog};
 use std::process::ExitCode;
 
 /// Runs programs under Corral and shows what they were given.
@@ -32,6 +34,10 @@ enum Command {
     Profile(profile::Arguments),
     /// Fit hsp's speedup model to programs, by running them on big and small cores
     Train(train::Arguments),
+    /// Save what the active plugins see and plan, for `replay`
+    Record(record::Arguments),
+    /// Feed a recording to a policy, and show how its plans differ from the recorded ones
+    Replay(replay::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +47,12 @@ fn main() -> ExitCode {
         Command::Sim(arguments) => sim::run(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
         Command::Train(arguments) => train::train(&arguments),
+        Command::Record(arguments) => {
+            return record::record(&arguments).unwrap_or_else(|failure| failure.report())
+        }
+        Command::Replay(arguments) => {
+            return arguments.run(&Catalog::replayable(), |message| failure::warn(message))
+        }
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }

@@ -13,11 +13,14 @@ use corral_policy::{
     aarr::Aarr,
     dc::DivideAndContent,
     dino::Dino,
+    elastic::Elastic,
     fair::Fair,
     hsp::Hsp,
     lfoc::Lfoc,
     parameters::{Field, Kind, Parameters},
-    Counting, Policy, Resources, Subscriptions,
+    profiler::Profiler,
+    recorder::Recorder,
+    Budget, Counting, Facilities, Plan, Policy, Resources, Subscriptions, TextFile, View,
 };
 use std::collections::BTreeSet;
 
@@ -35,6 +38,8 @@ pub(crate) struct Plugin {
     pub(crate) owns: Resources,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) counting: Counting,
+    pub(crate) needs: Facilities,
+    pub(crate) files: &'static [TextFile],
     /// `period_ms`, then the policy's own.
     pub(crate) parameters: Vec<(Field, u64)>,
     /// The only input on which it has anything to decide, if that is known.
@@ -60,6 +65,8 @@ impl Plugin {
             owns: P::OWNS,
             subscriptions: P::SUBSCRIPTIONS,
             counting: P::COUNTING,
+            needs: P::NEEDS,
+            files: P::FILES,
             parameters: fields.map(|field| (*field, field.default)).collect(),
             input: Some(Input::Profiles),
             create: |_| Box::new(P::default()),
@@ -74,6 +81,23 @@ impl Plugin {
 
     pub(crate) fn period_ns(&self) -> u64 {
         self.parameters[0].1 * 1_000_000
+    }
+
+    /// Sets `PARAMETER` or `POLICY.PARAMETER`. Returns whether it has that.
+    pub(crate) fn set(&mut self, key: &str, text: &str) -> Result<bool> {
+        set(std::slice::from_mut(self), key, text)
+    }
+}
+
+/// Leaves everything to Linux.
+#[derive(Default)]
+struct Idle;
+
+impl Policy for Idle {
+    type Parameters = ();
+
+    fn decide(&mut self, _: &View, (): &(), _: &mut Plan, _: &mut Budget) -> corral_policy::Result {
+        Ok(())
     }
 }
 
@@ -119,6 +143,15 @@ impl Catalog {
         ])
     }
 
+    /// Every plugin of Corral's, and the baselines that need no profiles.
+    pub fn replayable() -> Self {
+        let mut catalog = Self::builtin();
+        catalog.0.retain(|plugin| !plugin.is_oracle);
+        (catalog.with::<Elastic>("elastic"))
+            .with::<Profiler>("profiler")
+            .with::<Recorder>("recorder")
+    }
+
     /// Adds `P`, in place of any policy that has its `name`.
     pub fn with<P: Policy>(mut self, name: &'static str) -> Self {
         self.0.retain(|plugin| plugin.name != name);
@@ -132,18 +165,27 @@ impl Catalog {
         ["none"].into_iter().chain(names).collect()
     }
 
+    /// The policy `name`, with default settings.
+    pub(crate) fn find(&self, name: &str) -> Result<Plugin> {
+        match self.0.iter().find(|plugin| plugin.name == name) {
+            Some(plugin) => Ok(plugin.clone()),
+            None if name == "none" => Ok(Plugin::new::<Idle>("none")),
+            None => {
+                let known = self.names().join(", ");
+                bail!("there is no policy {}; choose from: {known}", quoted(name))
+            }
+        }
+    }
+
     /// The policy `names`, or two such as `dino+lfoc`, with default settings.
     pub fn choose(&self, names: &str) -> Result<Choice> {
         let mut chosen = Vec::<Plugin>::new();
         for name in names.split('+').filter(|&name| name != "none") {
-            let Some(plugin) = self.0.iter().find(|plugin| plugin.name == name) else {
-                let known = self.names().join(", ");
-                bail!("there is no policy {}; choose from: {known}", quoted(name));
-            };
+            let plugin = self.find(name)?;
             if let Some(other) = chosen.iter().find(|it| it.owns.overlaps(plugin.owns)) {
                 bail!("{} and {name} own the same resource", other.name);
             }
-            chosen.push(plugin.clone());
+            chosen.push(plugin);
         }
         // Placement goes first, so that memory is shared out between the final neighbours.
         chosen.sort_by_key(|plugin| !plugin.owns.overlaps(Resources::PLACEMENT));

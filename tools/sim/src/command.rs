@@ -5,7 +5,7 @@
 mod cache;
 mod hybrid;
 
-use crate::{catalog::Input, untrusted::printable, workloads::Workload, Catalog};
+use crate::{catalog::Input, replay, untrusted::printable, workloads::Workload, Catalog};
 use anyhow::{anyhow, bail, Result};
 use clap::{ArgGroup, Args, FromArgMatches};
 use corral_policy::Policy;
@@ -94,7 +94,7 @@ impl Arguments {
     }
 }
 
-fn shown(path: &Path) -> String {
+pub(crate) fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }
 
@@ -112,14 +112,27 @@ pub fn print(output: &str) -> Result<()> {
 #[doc(hidden)]
 pub fn main_with<P: Policy>(module_name: &'static str, description: &'static str) -> ExitCode {
     let name = module_name.strip_prefix("corral_").unwrap_or(module_name);
+    let replay = replay::Arguments::augment_args(clap::Command::new("replay"))
+        .about(format!("Feeds a file from `corralctl record` to {name}"))
+        .mut_arg("policy", |it| {
+            it.help("The policy to feed").default_value(name)
+        });
     let command = Arguments::augment_args(clap::Command::new("sim"))
         .about(format!("Simulates {name}: {description}"))
-        .mut_arg("policy", |it| it.required(false).default_value(name));
-    let arguments = Arguments::from_arg_matches(&command.get_matches());
-    let arguments = arguments.unwrap_or_else(|error| error.exit());
+        .mut_arg("policy", |it| it.required(false).default_value(name))
+        .subcommand(replay)
+        .subcommand_negates_reqs(true)
+        .args_conflicts_with_subcommands(true);
+    let matches = command.get_matches();
 
     // There is nowhere left to report that standard error is closed.
     let warn = |message: &str| drop(writeln!(io::stderr(), "sim: {message}"));
+    if let Some((_, matches)) = matches.subcommand() {
+        let arguments = replay::Arguments::from_arg_matches(matches);
+        let arguments = arguments.unwrap_or_else(|error| error.exit());
+        return arguments.run(&Catalog::replayable().with::<P>(name), warn);
+    }
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match arguments.run(&Catalog::builtin().with::<P>(name), warn) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -29,6 +29,7 @@ mod meter;
 pub mod metrics;
 mod noise;
 pub mod profiles;
+pub mod replay;
 mod report;
 mod scheduler;
 mod seat;

@@ -20,7 +20,9 @@ const EVENTS_BEFORE_DECISION: usize = 256;
 /// A [`Policy`] without its type.
 pub(crate) trait Instance {
     fn start(&mut self, view: &View) -> Result;
+    fn on_file(&mut self, name: &str, text: Option<&str>) -> Result;
     fn on_event(&mut self, event: &Event) -> Result;
+    fn on_events_dropped(&mut self, count: u64);
     fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> Result;
     fn statistics(&self) -> Vec<(&'static str, u64)>;
 }
@@ -30,8 +32,16 @@ impl<P: Policy> Instance for P {
         Policy::start(self, view)
     }
 
+    fn on_file(&mut self, name: &str, text: Option<&str>) -> Result {
+        Policy::on_file(self, name, text)
+    }
+
     fn on_event(&mut self, event: &Event) -> Result {
         Policy::on_event(self, event)
+    }
+
+    fn on_events_dropped(&mut self, count: u64) {
+        Policy::on_events_dropped(self, count);
     }
 
     fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> Result {

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command around which a recording is made.
+
+use crate::preload;
+use anyhow::{ensure, Context, Result};
+use rustix::process::{kill_process, Pid, Signal};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    path::PathBuf,
+    process::{self, Command},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
+
+pub(super) struct Child(process::Child);
+
+impl Child {
+    /// `corralctl run` with `words`, if there are any. The recorder itself stays unattached.
+    pub(super) fn prepare(words: &[OsString]) -> Result<Option<Command>> {
+        let Some(program) = words.first() else {
+            return Ok(None);
+        };
+        // By the time that `run` says so, an old recording may have been replaced.
+        ensure!(
+            is_executable(program),
+            "cannot run {program:?}: there is no such program"
+        );
+        preload::find()?;
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["run", "--"]).args(words);
+        Ok(Some(command))
+    }
+
+    pub(super) fn spawn(mut command: Command) -> Result<Self> {
+        command.spawn().map(Self).context("cannot run the command")
+    }
+
+    pub(super) fn has_ended(&mut self) -> bool {
+        !matches!(self.0.try_wait(), Ok(None))
+    }
+
+    /// Passes on each `signal` until it ends. Returns its status as a shell gives it.
+    pub(super) fn wait(mut self, signal: &AtomicUsize) -> Result<u8> {
+        loop {
+            if let Some(status) = self.0.try_wait()? {
+                let killed = status.signal().map(|it| 128 + it);
+                return Ok(status.code().or(killed).unwrap_or(1) as u8);
+            }
+            if let Some(signal) = Signal::from_named_raw(signal.swap(0, Relaxed) as i32) {
+                // Its id is not free until it has been waited for, so this reaches no stranger.
+                kill_process(Pid::from_child(&self.0), signal)?;
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+fn is_executable(program: &OsStr) -> bool {
+    let folders = match program.as_encoded_bytes().contains(&b'/') {
+        true => vec![PathBuf::new()],
+        false => env::split_paths(&env::var_os("PATH").unwrap_or("/bin:/usr/bin".into())).collect(),
+    };
+    let mut files = (folders.iter()).filter_map(|it| fs::metadata(it.join(program)).ok());
+    files.any(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
