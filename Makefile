@@ -5,6 +5,8 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 OUT ?= build/modules
 PREFIX ?= /usr/local
 KERNEL ?= stock
+MINUTES ?= 30
+CYCLES ?= 1000
 
 MAKEFLAGS += --no-print-directory
 jobs := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -17,7 +19,7 @@ kbuild = $(MAKE) $(jobs) -C $(KDIR) M=$(CURDIR) MO=$(abspath $(OUT)) $(compiler)
 cargo = cargo $(1) --release --locked --manifest-path tools/Cargo.toml
 built := build/cargo/release
 
-.PHONY: all modules tools install clean demo test bench guest guest-tools
+.PHONY: all modules tools install clean demo test soak bench guest guest-tools
 
 all: modules
 	@$(MAKE) tools
@@ -50,6 +52,9 @@ demo:
 test:
 	@tools/env/run tests/run $(T)
 
+soak:
+	@tests/soak "$(MINUTES)" "$(CYCLES)"
+
 bench:
 	@QUICK=$(QUICK) tools/bench/run $(B)
 
@@ -72,7 +77,7 @@ build/bin/omp-%: tests/omp/%.c $(wildcard tests/omp/*.h)
 	$(call compile,-fopenmp)
 build/bin/bench-%: tools/bench/workloads/%.c
 	$(call compile,-fopenmp)
-build/bin/test-%: tests/vm/programs/%.c tests/vm/programs/expect.h rust/uapi/corral_uapi.h
+build/bin/test-%: tests/vm/programs/%.c $(wildcard tests/vm/programs/*.h tests/vm/programs/*/*.h) rust/uapi/corral_uapi.h
 	$(call compile,-D_GNU_SOURCE -pthread -Irust/uapi)
 build/bin/corral-sample-malleable: samples/malleable/malleable.c $(built)/libcorral.a
 	$(call compile,-pthread -Itools/libcorral/include $(built)/libcorral.a)

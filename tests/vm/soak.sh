@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# Everything at once, for a long time. usage: soak.sh [MINUTES [CYCLES]]; see `make soak`.
+# guest: --machine dual
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+minutes=${1:-1} cycles=${2:-3}
+set --
+. tests/vm/lib.sh
+. tests/vm/testbed/lib.sh
+. tests/vm/soak/tasks.sh
+. tests/vm/soak/operators.sh
+
+PATIENCE_S=180
+LONGEST_LAP_S=450
+FULL_CYCLE=20
+mapfile -t PLUGINS < <(basename -s .rs rust/plugins/*.rs)
+# Each lap has the next of these processors.
+PROCESSORS=('big=2 counters=9' 'amd=1' 'classes=3 rmids=4 counters=2' 'big=2 slow=1 hfi=1')
+
+exec {progress}>&1
+report() { echo "# $((SECONDS / 60)) min: $*" >&"$progress"; }
+
+# Grace periods are most of the time that loading and unloading take.
+echo 1 >/sys/kernel/rcu_expedited
+
+# turn PLUGIN SECONDS
+turn() {
+	local plugin=$1 name
+	modprobe -a "corral_$plugin" corral_test_chaos
+	put plugin "$plugin"
+	put attach '/test/*'
+	await_decision "$plugin"
+	operate_for "$2"
+	rmmod "corral_$plugin" corral_test_chaos
+	eventually all_have_their_own_affinity
+	is 1 shown pristine
+	for name in failed_decisions panicked_calls stalled_calls; do
+		[[ $(get "events/$name") == 0 ]] || fail "events/$name is not 0; $(get last_exit)"
+	done
+}
+
+# lap PROCESSOR SECONDS
+lap() {
+	local plugin end=$((SECONDS + $2)) left=${#PLUGINS[@]} parameters
+	read -ra parameters <<<"$1"
+	modprobe corral_testbed "${parameters[@]}"
+	# The emulator is slow enough here to make a stall of an honest decision.
+	put watchdog_ms 60000
+	[[ $1 == *big=* ]] || put big_cpus 0-1
+	start_modelled_programs
+	for plugin in "${PLUGINS[@]}"; do
+		turn "$plugin" $(((end - SECONDS) / left))
+		left=$((left - 1))
+		report "$plugin over $1: $(operations)"
+	done
+	stop_modelled_programs
+	rmmod corral_testbed corral
+	all_have_their_own_affinity
+}
+
+test_1_every_plugin_under_stress() {
+	local number seconds=$((minutes * 60))
+	local laps=$(((seconds + LONGEST_LAP_S - 1) / LONGEST_LAP_S))
+	rmmod corral
+	start_witnesses
+	start_stress
+	for ((number = 0; number < laps; number++)); do
+		lap "${PROCESSORS[number % ${#PROCESSORS[@]}]}" $((seconds / laps))
+	done
+	stop_stress
+	witnesses_are_alive
+}
+
+# Each cycle loads a plugin, lets it manage tasks and unloads it. Only some take corral.ko along,
+# because finding its ftrace hooks takes the emulator ten times as long as all the rest.
+test_2_load_and_unload_cycles() {
+	local cycle plugin plugins=(test_chaos elastic aarr)
+	rmmod corral
+	start_witnesses
+	for ((cycle = 1; cycle <= cycles; cycle++)); do
+		plugin=${plugins[cycle % ${#plugins[@]}]}
+		modprobe "corral_$plugin"
+		put attach '/test/*'
+		eventually at_least 1 "plugins/$plugin/stats/decisions"
+		rmmod "corral_$plugin"
+		if ((cycle % FULL_CYCLE == 1 || cycle == cycles)); then
+			rmmod corral
+			all_have_their_own_affinity
+		fi
+		((cycle % 100 && cycle < cycles)) || report "$cycle cycles"
+	done
+	witnesses_are_alive
+}
+
+# An object must be unreferenced and unchanged in two scans, and five seconds old.
+leaks() {
+	nap 6
+	echo scan >/sys/kernel/debug/kmemleak
+	echo scan >/sys/kernel/debug/kmemleak
+	cat /sys/kernel/debug/kmemleak
+}
+
+if [[ -e /sys/kernel/debug/kmemleak ]]; then
+	test_3_nothing_has_leaked() {
+		rmmod corral
+		is '' leaks
+		# That would have seen a leak.
+		modprobe corral_test_rogue
+		put plugins/test_rogue/fault leak
+		put plugins/test_rogue/site decide
+		await_decision test_rogue
+		await_decision test_rogue
+		put plugin none
+		[[ $(leaks) == *'comm "corral/test_rog'* ]]
+	}
+fi
+
+run_tests

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The tasks of the soak, on four CPUs, and the affinity that each must end with.
+# shellcheck disable=SC2154 # spawn sets variables by name.
+
+# All have CPU 0, which stays online, so Linux itself never has a reason to change them.
+PINS=('0-1' '0,2' '0,2-3')
+
+# start_in VARIABLE CGROUP COMMAND...
+start_in() {
+	cgroup "$2"
+	# shellcheck disable=SC2016 # For the inner shell.
+	spawn "$1" bash -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$CGROUPS/test/$2" "${@:3}"
+}
+
+# The cgroup of a witness names its own affinity. One of them keeps forking.
+start_witnesses() {
+	local pin witness
+	for pin in "${PINS[@]}"; do
+		start_in witness "pin-$pin" taskset -c "$pin" test-tasks sleepers 3
+		witnesses+=("$witness")
+	done
+	start_in witness "pin-$pin" taskset -c "$pin" bash -c 'while :; do sleep 3 & sleep 1; done'
+	witnesses+=("$witness")
+	eventually is 3 threads_of "${witnesses[2]}"
+	eventually all_have_their_own_affinity
+}
+
+witnesses_are_alive() { kill -0 "${witnesses[@]}"; }
+
+# stress-ng refuses to exec as root. The affinity stressor is apart, since its masks are its own.
+start_stress() {
+	local stress=(setpriv --reuid=65534 --regid=65534 --clear-groups nice stress-ng
+		--temp-path /tmp --timeout 0 --metrics-brief)
+	start_in stressor stress "${stress[@]}" --fork 1 --clone 1 --clone-max 8 --exec 1 \
+		--exec-max 2 --futex 1 --switch 1 &>/tmp/stress.log
+	start_in repinner restless "${stress[@]}" --affinity 1 &>/tmp/restless.log
+}
+
+# Every stressor was still running, and has done some work.
+stop_stress() {
+	local name
+	kill -INT "$stressor" "$repinner"
+	wait "$stressor" "$repinner" || true
+	cat /tmp/{stress,restless}.log
+	for name in fork clone exec affinity futex switch; do
+		grep -qE "\] $name +[1-9]" /tmp/{stress,restless}.log || fail "$name did no work"
+	done
+}
+
+start_modelled_programs() {
+	corral-testbed profiles samples/profiles/synthetic.csv
+	start_in needy needy corral-testbed run --repeat cache_cliff >/dev/null
+	start_in stream stream corral-testbed run --repeat stream_copy >/dev/null
+}
+
+stop_modelled_programs() {
+	kill "$needy" "$stream"
+	wait "$needy" "$stream" || true
+}
+
+# Of every user thread on the machine, whether or not it was ever attached.
+all_have_their_own_affinity() {
+	local found
+	found=$(grep -sHE '^(0::|Kthread:|Cpus_allowed_list:)' /proc/[0-9]*/task/*/{cgroup,status}) || true
+	awk -F '[/:\t]+' '
+		/cgroup:0::/ { group[$5] = $NF }
+		/Kthread:/ { is_kernel[$5] = $NF }
+		/Cpus_allowed_list:/ && $5 in group && !is_kernel[$5] && group[$5] != "restless" {
+			own = group[$5] ~ /^pin-/ ? substr(group[$5], 5) : "0-3"
+			pinned += own != "0-3"
+			if ($NF != own && ++stranded)
+				print "thread " $5 " of /" group[$5] " has " $NF ", not " own
+		}
+		END { exit stranded || pinned < 10 }
+	' <<<"$found" >&2
+}
