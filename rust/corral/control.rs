@@ -237,7 +237,7 @@ impl Control {
         let idle = idle && self.active().next().is_none();
         // Removing a function hook waits until every kernel thread has slept. A plugin that spins
         // would make that hang for good, with a lock that the loading of any module needs.
-        let is_calm = framework.watchdog.is_idle();
+        let is_calm = framework.watchdog.is_calm();
         if idle && is_calm && self.has_lifecycle_hooks {
             self.stop_following_tasks(framework);
         }

@@ -16,7 +16,7 @@ use crate::{
     plugin::Plugin,
     refusal::{refusal, Outcome},
     runner::{jiffies, NICE},
-    tracker::{Tracker, STOP},
+    tracker::{now_ns, Tracker, STOP},
 };
 use kernel::{
     new_mutex,
@@ -36,6 +36,8 @@ use kernel_ext::{
 use vigil::Vigil;
 
 const PATROL_NS: u64 = 250_000_000;
+/// Removing hooks can take seconds, which an operator who is only reloading should not wait for.
+const CALM_NS: u64 = 2_000_000_000;
 const DEFAULT_PATIENCE_MS: u64 = 5000;
 
 /// Reasons to wake the watchdog, beside `STOP`.
@@ -49,6 +51,7 @@ pub(crate) struct Watchdog {
     vigils: Mutex<KVec<Vigil>>,
     #[pin]
     doorbell: Doorbell,
+    last_release_ns: Atomic<u64>,
     /// How long one call into a plugin may take.
     pub(crate) patience_ms: Atomic<u64>,
 }
@@ -59,6 +62,7 @@ impl Watchdog {
             tracker,
             vigils <- new_mutex!(KVec::new()),
             doorbell <- Doorbell::new(),
+            last_release_ns: Atomic::new(0),
             patience_ms: Atomic::new(DEFAULT_PATIENCE_MS),
         });
         Arc::pin_init(watchdog, GFP_KERNEL)
@@ -89,13 +93,16 @@ impl Watchdog {
         let mut vigils = self.vigils.lock();
         let index = (vigils.iter()).position(|it| it.watches(ward) && !it.is_stray());
         let finished = index.map(|index| vigils.remove(index));
+        self.last_release_ns.store(now_ns(), Relaxed);
         drop(vigils);
         drop(finished);
     }
 
-    /// Whether no plugin's code can run until the next [`Watchdog::spawn`].
-    pub(crate) fn is_idle(&self) -> bool {
-        self.vigils.lock().is_empty()
+    /// Whether no plugin's code has run for a while, or can until the next [`Watchdog::spawn`].
+    /// The housekeeper is woken when this becomes true.
+    pub(crate) fn is_calm(&self) -> bool {
+        let vigils = self.vigils.lock();
+        vigils.is_empty() && now_ns() >= self.last_release_ns.load(Relaxed) + CALM_NS
     }
 
     /// Holds up the unloading of a module that was too far gone to be pinned for its stray.
@@ -109,8 +116,7 @@ impl Watchdog {
         }
     }
 
-    /// Returns whether there is still something to watch.
-    fn patrol(&self, is_sysrq: bool) -> bool {
+    fn patrol(&self, is_sysrq: bool) {
         let patience_ms = self.patience_ms.load(Relaxed);
         let mut vigils = self.vigils.lock();
         let before = vigils.len();
@@ -123,7 +129,6 @@ impl Watchdog {
         if vigils.len() < before {
             self.tracker.wake_housekeeper();
         }
-        !vigils.is_empty()
     }
 }
 
@@ -135,10 +140,12 @@ impl Body for Watchdog {
             if reasons & STOP != 0 {
                 return;
             }
-            timeout = match self.patrol(reasons & SYSRQ != 0) {
-                true => jiffies(PATROL_NS),
-                false => Jiffies::MAX,
-            };
+            self.patrol(reasons & SYSRQ != 0);
+            timeout = jiffies(PATROL_NS);
+            if self.is_calm() {
+                self.tracker.wake_housekeeper();
+                timeout = Jiffies::MAX;
+            }
         }
     }
 }

@@ -64,6 +64,7 @@ test_1_every_plugin_under_stress() {
 	rmmod corral
 	start_witnesses
 	start_stress
+	keep_pausing &
 	for ((number = 0; number < laps; number++)); do
 		lap "${PROCESSORS[number % ${#PROCESSORS[@]}]}" $((seconds / laps))
 	done

@@ -18,6 +18,7 @@ test_the_machine_goes_on_beside_an_endless_loop() {
 	# Removing the hooks that are unused now would hang, and with it the next modprobe.
 	put detach "$sleeper"
 	is 0 get managed
+	nap 3
 	put plugin elastic
 	await_decision elastic
 	rmmod corral_elastic

@@ -30,11 +30,22 @@ witnesses_are_alive() { kill -0 "${witnesses[@]}"; }
 
 # stress-ng refuses to exec as root. The affinity stressor is apart, since its masks are its own.
 start_stress() {
-	local stress=(setpriv --reuid=65534 --regid=65534 --clear-groups nice stress-ng
-		--temp-path /tmp --timeout 0 --metrics-brief)
+	local stress=(setpriv --reuid=65534 --regid=65534 --clear-groups nice -n 19
+		stress-ng --temp-path /tmp --timeout 0 --metrics-brief)
 	start_in stressor stress "${stress[@]}" --fork 1 --clone 1 --clone-max 8 --exec 1 \
 		--exec-max 2 --futex 1 --switch 1 &>/tmp/stress.log
-	start_in repinner restless "${stress[@]}" --affinity 1 &>/tmp/restless.log
+	start_in repinner restless "${stress[@]}" --affinity 1 --affinity-sleep 200000000 &>/tmp/restless.log
+}
+
+# Emulated, a task that loops over a system call is next to never seen in user mode. That holds up
+# the grace period for which ftrace waits, so every task is made to sleep now and then.
+keep_pausing() {
+	while :; do
+		echo 1 >"$CGROUPS/test/cgroup.freeze"
+		nap 0.5
+		echo 0 >"$CGROUPS/test/cgroup.freeze"
+		nap 1.5
+	done
 }
 
 # Every stressor was still running, and has done some work.
