@@ -112,6 +112,7 @@ impl Control {
             };
             wanted.push(plugin.clone(), GFP_KERNEL)?;
         }
+        self.stop(Runner::is_dismissed, "");
         self.activate(framework, &wanted)
     }
 
@@ -139,7 +140,6 @@ impl Control {
                 ));
             }
         }
-        self.stop(Runner::is_dismissed, "");
         // Hooks that end up unused, after a failure too, are the housekeeper's to remove.
         framework.tracker.wake_housekeeper();
 
@@ -149,7 +149,7 @@ impl Control {
             if !self.active().any(|active| Arc::ptr_eq(active, plugin)) {
                 self.follow_tasks(framework)?;
                 self.enable_hooks_for(plugin.subscriptions)?;
-                ready.push(Runner::prepare(framework, plugin)?, GFP_KERNEL)?;
+                ready.push(self.prepare(framework, plugin)?, GFP_KERNEL)?;
             }
         }
         let unwanted = |it: &Runner| !wanted.iter().any(|plugin| Arc::ptr_eq(plugin, it.plugin()));
@@ -164,29 +164,57 @@ impl Control {
         Ok(())
     }
 
+    /// Lets `plugin` check that it can start. It changes nothing yet.
+    fn prepare(&mut self, framework: &Arc<Framework>, plugin: &Arc<Plugin>) -> Outcome<Runner> {
+        let (runner, name) = (Runner::spawn(framework, plugin)?, plugin.name);
+        let Some(cause) = runner.await_start() else {
+            return Ok(runner);
+        };
+        if cause.is_crash() {
+            self.record_exit(format_args!("{name}: ejected: {cause}"));
+        }
+        Err(refusal!(cause.errno(), "{name} cannot start: {cause}"))
+    }
+
+    /// Ejects `plugin`, if it is active, for what its code did in another thread.
+    pub(crate) fn eject(&mut self, plugin: &Arc<Plugin>, cause: Cause) {
+        let runners = self.active.iter().flatten();
+        for runner in runners.filter(|it| Arc::ptr_eq(it.plugin(), plugin)) {
+            runner.dismiss(cause);
+        }
+    }
+
     /// Clears away the plugins that have been ejected.
     pub(crate) fn reap(&mut self) {
         self.stop(Runner::is_over, "");
     }
 
-    /// Stops the plugins that `doomed` picks. `reason` is recorded for those that did no wrong.
+    /// Stops the plugins that `doomed` picks. `reason` is recorded if none of them did wrong.
     fn stop(&mut self, doomed: impl Fn(&Runner) -> bool, reason: &str) {
-        for seat in &mut self.active {
-            let Some(runner) = seat.take_if(|it| doomed(it)) else {
-                continue;
-            };
+        let runners = self
+            .active
+            .each_mut()
+            .map(|seat| seat.take_if(|it| doomed(it)));
+        // Every plan is undone before any thread is waited for.
+        runners.iter().flatten().for_each(Runner::cancel);
+        let mut has_ejected = false;
+        for runner in runners.into_iter().flatten() {
             let name = runner.plugin().name;
-            let record = |text: fmt::Arguments<'_>| CString::try_from_fmt(text).ok();
-            self.last_exit = match runner.stop() {
-                None => record(format_args!("{name}: {reason}")),
-                Some(cause @ Cause::SysRq) => record(format_args!("{name}: {cause}")),
+            match runner.stop() {
+                None | Some(Cause::SysRq) if has_ejected => {}
+                None => self.record_exit(format_args!("{name}: {reason}")),
+                Some(cause @ Cause::SysRq) => self.record_exit(format_args!("{name}: {cause}")),
                 Some(cause) => {
-                    self.failed = true;
+                    (self.failed, has_ejected) = (true, true);
                     pr_warn!("{name} was ejected: {}\n", format_args!("{cause}"));
-                    record(format_args!("{name}: ejected: {cause}"))
+                    self.record_exit(format_args!("{name}: ejected: {cause}"));
                 }
-            };
+            }
         }
+    }
+
+    fn record_exit(&mut self, text: fmt::Arguments<'_>) {
+        self.last_exit = CString::try_from_fmt(text).ok();
     }
 
     /// Installs the hooks that any managed task needs. The housekeeper removes them, also after a

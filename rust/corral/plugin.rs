@@ -21,7 +21,7 @@ use corral_policy::{
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed, Release},
         Arc,
     },
 };
@@ -120,6 +120,7 @@ pub(crate) struct Plugin {
     pub(crate) files: KVec<(TextFile, Text)>,
     pub(crate) reports: KVec<(&'static str, Text)>,
     pub(crate) decisions: Atomic<u64>,
+    pub(crate) has_all_files: AtomicFlag,
 }
 
 impl Plugin {
@@ -178,6 +179,7 @@ impl Plugin {
             files,
             reports,
             decisions: Atomic::new(0),
+            has_all_files: AtomicFlag::new(false),
         })
     }
 
@@ -248,6 +250,7 @@ impl Registration {
         let mut control = this.framework.control.lock();
         let parent = control.plugin_files.as_ref().ok_or(ENODEV)?;
         this.files = Some(sysfs::plugin_files(parent, &this.framework, &this.plugin)?);
+        this.plugin.has_all_files.store(true, Release);
         match control.activate_beside_others(&this.framework, &this.plugin) {
             Ok(()) => pr_info!(
                 "{name} is active; next, start a program with `corralctl run -- CMD` or write a \

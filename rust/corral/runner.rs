@@ -8,7 +8,7 @@ mod decisions;
 use crate::{
     framework::Framework,
     plugin::{Instance, Plugin},
-    refusal::{refusal, Outcome},
+    refusal::Outcome,
     tracker::{now_ns, tick_ns, Seat, COUNTING, OWNS_MEMORY, STOP},
     watchdog::{Call, Cause, Job, Ward},
     world::Tenure,
@@ -62,8 +62,7 @@ struct Run {
 }
 
 impl Runner {
-    /// Lets `plugin` check that it can start. It changes nothing yet.
-    pub(crate) fn prepare(framework: &Arc<Framework>, plugin: &Arc<Plugin>) -> Outcome<Self> {
+    pub(crate) fn spawn(framework: &Arc<Framework>, plugin: &Arc<Plugin>) -> Outcome<Self> {
         let subscribers = &framework.tracker.subscribers;
         subscribers.allocate_queues(Seat::of(plugin.owns), plugin.subscriptions)?;
         let run = pin_init!(Run {
@@ -77,16 +76,13 @@ impl Runner {
         });
         let run = Arc::pin_init(run, GFP_KERNEL)?;
         let ward = framework.watchdog.spawn(plugin, run.clone())?;
-        let runner = Self { run, ward };
-        runner.run.ready.wait_for_completion();
-        match runner.ward.cause() {
-            Some(cause) => Err(refusal!(
-                cause.errno(),
-                "{} cannot start: {cause}",
-                plugin.name
-            )),
-            None => Ok(runner),
-        }
+        Ok(Self { run, ward })
+    }
+
+    /// Returns why the plugin cannot start, if it cannot.
+    pub(crate) fn await_start(&self) -> Option<Cause> {
+        self.run.ready.wait_for_completion();
+        self.ward.cause()
     }
 
     /// Starts the decisions. The plugin's seat must be free.
@@ -117,6 +113,16 @@ impl Runner {
     /// Whether it has been ejected, and [`Runner::stop`] would wait for none of its code.
     pub(crate) fn is_over(&self) -> bool {
         self.ward.is_over()
+    }
+
+    /// Undoes its plan and tells it to end.
+    pub(crate) fn cancel(&self) {
+        self.run.cancel();
+    }
+
+    /// The same, as an ejection.
+    pub(crate) fn dismiss(&self, cause: Cause) {
+        self.ward.dismiss(cause);
     }
 
     /// Returns what went wrong with the plugin, up to and including its end.

@@ -10,6 +10,7 @@ mod errand;
 mod vigil;
 mod ward;
 
+pub(crate) use errand::check_text;
 pub(crate) use ward::{Call, Cause, Job, Ward};
 
 use crate::{
@@ -41,7 +42,7 @@ const CALM_NS: u64 = 2_000_000_000;
 const DEFAULT_PATIENCE_MS: u64 = 5000;
 
 /// Reasons to wake the watchdog, beside `STOP`.
-const NEW_WARD: u32 = 1;
+const CHANGED: u32 = 1;
 const SYSRQ: u32 = 2;
 
 #[pin_data]
@@ -83,7 +84,7 @@ impl Watchdog {
         let vigil = Vigil::new(KThread::spawn(&name, NICE, ward.clone())?);
         // There is room, so this cannot fail.
         vigils.push(vigil, GFP_KERNEL)?;
-        self.doorbell.ring(NEW_WARD);
+        self.doorbell.ring(CHANGED);
         Ok(ward)
     }
 
@@ -95,6 +96,7 @@ impl Watchdog {
         let finished = index.map(|index| vigils.remove(index));
         self.last_release_ns.store(now_ns(), Relaxed);
         drop(vigils);
+        self.doorbell.ring(CHANGED);
         drop(finished);
     }
 
@@ -136,7 +138,7 @@ impl Body for Watchdog {
     fn run(&self) {
         let mut timeout = Jiffies::MAX;
         loop {
-            let reasons = self.doorbell.wait(NEW_WARD | SYSRQ | STOP, timeout);
+            let reasons = self.doorbell.wait(CHANGED | SYSRQ | STOP, timeout);
             if reasons & STOP != 0 {
                 return;
             }

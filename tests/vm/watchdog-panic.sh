@@ -14,17 +14,23 @@ test_a_panic_is_contained_wherever_it_happens() {
 	start_rogue
 	provoke report panic
 	ejected_because 'it panicked while reporting'
+	put detach "$sleeper"
+	eventually is '' cat /sys/kernel/tracing/enabled_functions
+	put attach "$sleeper"
 
 	start_rogue
 	provoke start panic
 	put plugin none
 	refused plugin test_rogue 'Input/output error' 'cannot start: it panicked while starting'
+	is 'test_rogue: ejected: it panicked while starting' get last_exit
 
 	start_rogue
 	provoke check panic
 	refused plugins/test_rogue/text words 'Input/output error' 'panicked while checking a text'
 	is none get plugins/test_rogue/text
+	ejected_because 'it panicked while checking a text'
 
+	start_rogue
 	provoke drop panic
 	rmmod corral_test_rogue
 	ejected_because 'it panicked while stopping'

@@ -38,6 +38,16 @@ test_unloading_outwaits_a_stall_but_undoes_at_once() {
 	is '' eval 'rogue_thread || true'
 }
 
+test_an_ejection_is_not_hidden_by_another_plugins_end() {
+	start_rogue
+	modprobe corral_test_meter
+	provoke drop sleep 2000
+	put watchdog_ms 500
+	put plugin none
+	is 'test_rogue: ejected: it stalled for 500 ms while stopping' get last_exit
+	eventually rmmod corral_test_rogue
+}
+
 test_a_real_time_hog_is_not_blamed_on_the_plugin() {
 	local before
 	before=$(get events/starved_calls)

@@ -90,8 +90,7 @@ fn add_text_file(
             stored.set(Edition::default());
         } else {
             let edition = Edition::new(&|out| out.write_str(text))?;
-            let control = framework.control.lock();
-            (framework.watchdog).check_text(&control, &writer, file, edition.clone())?;
+            crate::watchdog::check_text(framework, &writer, file, edition.clone())?;
             stored.set(edition);
         }
         framework.tracker.subscribers.notify_reconfigured();

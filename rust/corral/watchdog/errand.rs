@@ -3,16 +3,16 @@
 //! Has a plugin check a text in a watched thread. In the writer's own, a panic or a stall would
 //! keep the file busy, and so the module loaded, for good.
 
-use super::{Call, Job, Ward, Watchdog};
+use super::{Call, Job, Ward};
 use crate::{
-    control::Control,
+    framework::Framework,
     plugin::{Edition, Plugin},
     refusal::{refusal, Outcome},
 };
 use corral_policy::{Flaw, TextFile};
 use kernel::{
     prelude::*,
-    sync::{Arc, SetOnce},
+    sync::{atomic::Acquire, Arc, SetOnce},
 };
 
 struct Check {
@@ -30,27 +30,32 @@ impl Job for Check {
     }
 }
 
-impl Watchdog {
-    /// Whether `plugin` takes `text` for its `file`.
-    pub(crate) fn check_text(
-        &self,
-        _locked: &Control,
-        plugin: &Arc<Plugin>,
-        file: TextFile,
-        text: Edition,
-    ) -> Outcome {
-        let check = Check {
-            file,
-            text,
-            verdict: SetOnce::new(),
-        };
-        let check = Arc::new(check, GFP_KERNEL)?;
-        let ward = self.spawn(plugin, check.clone())?;
-        self.release(&ward);
-        match (check.verdict.copy(), ward.cause()) {
-            (Some(verdict), _) => verdict.map_err(|flaw| refusal!(EINVAL, "{flaw}")),
-            (None, Some(cause)) => Err(refusal!(cause.errno(), "{}: {cause}", plugin.name)),
-            (None, None) => Err(EIO.into()),
+/// Whether `plugin` takes `text` for its `file`.
+pub(crate) fn check_text(
+    framework: &Framework,
+    plugin: &Arc<Plugin>,
+    file: TextFile,
+    text: Edition,
+) -> Outcome {
+    // Until then, a failure removes the file, and so waits for this writer, with `control` held.
+    if !plugin.has_all_files.load(Acquire) {
+        return Err(refusal!(EAGAIN, "{} is still being loaded", plugin.name));
+    }
+    let check = Check {
+        file,
+        text,
+        verdict: SetOnce::new(),
+    };
+    let check = Arc::new(check, GFP_KERNEL)?;
+    let mut control = framework.control.lock();
+    let ward = framework.watchdog.spawn(plugin, check.clone())?;
+    framework.watchdog.release(&ward);
+    match (check.verdict.copy(), ward.cause()) {
+        (Some(verdict), _) => verdict.map_err(|flaw| refusal!(EINVAL, "{flaw}")),
+        (None, Some(cause)) => {
+            control.eject(plugin, cause);
+            Err(refusal!(cause.errno(), "{}: {cause}", plugin.name))
         }
+        (None, None) => Err(EIO.into()),
     }
 }

@@ -76,6 +76,10 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
+    pub(crate) fn is_crash(self) -> bool {
+        matches!(self, Self::Panicked { .. } | Self::Stalled { .. })
+    }
+
     pub(crate) fn errno(self) -> Error {
         match self {
             Self::Failed(error) => error.into(),

@@ -70,18 +70,20 @@ stop_modelled_programs() {
 	wait "$needy" "$stream" || true
 }
 
-# Of every user thread on the machine, whether or not it was ever attached.
+# Of every live user thread on the machine, whether or not it was ever attached.
 all_have_their_own_affinity() {
 	local found
-	found=$(grep -sHE '^(0::|Kthread:|Cpus_allowed_list:)' /proc/[0-9]*/task/*/{cgroup,status}) || true
+	found=$(grep -sHE '^(0:|Name|State|Kthread|Cpus_allowed_list):' \
+		/proc/[0-9]*/task/*/{cgroup,status}) || true
 	awk -F '[/:\t]+' '
 		/cgroup:0::/ { group[$5] = $NF }
-		/Kthread:/ { is_kernel[$5] = $NF }
-		/Cpus_allowed_list:/ && $5 in group && !is_kernel[$5] && group[$5] != "restless" {
+		/Name:/ { name[$5] = $NF }
+		/State:\t[XZ]/ || /Kthread:\t1/ { exempt[$5] }
+		/Cpus_allowed_list:/ && $5 in group && !($5 in exempt) && group[$5] != "restless" {
 			own = group[$5] ~ /^pin-/ ? substr(group[$5], 5) : "0-3"
 			pinned += own != "0-3"
 			if ($NF != own && ++stranded)
-				print "thread " $5 " of /" group[$5] " has " $NF ", not " own
+				print name[$5] " " $5 " of /" group[$5] " has " $NF ", not " own
 		}
 		END { exit stranded || pinned < 10 }
 	' <<<"$found" >&2
