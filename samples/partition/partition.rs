@@ -3,6 +3,9 @@
 //! Gives each application CPUs of its own, and fences those that flood the cache into two ways.
 
 #![forbid(unsafe_code)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
 use corral::prelude::*;
 
@@ -59,9 +62,9 @@ impl Policy for Partition {
 
         // A machine that cannot partition its caches shows none.
         let floods = |app: &Application| app.bandwidth_mbps >= Some(settings.flood_mbps);
-        for cache in view.caches.iter().filter(|cache| cache.ways > 2) {
-            budget.spend(view.applications.len())?;
-            for app in view.applications.iter().filter(|app| floods(app)) {
+        for app in view.applications.iter().filter(|app| floods(app)) {
+            budget.spend(view.caches.len())?;
+            for cache in view.caches.iter().filter(|cache| cache.ways > 2) {
                 plan.allot(app.id, cache.id, WayMask::span(0, 2))?;
             }
         }
