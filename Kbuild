@@ -42,8 +42,9 @@ crate = --crate-name $(1) -Cmetadata=$(source_hash) --emit=metadata=$(out)/lib$(
 	-Zshare-generics=n -L $(out) $(addprefix --extern ,$(2))
 RUSTFLAGS_rust/kernel_ext/lib.o := $(call crate,kernel_ext)
 RUSTFLAGS_rust/uapi/lib.o := $(call crate,corral_uapi)
-RUSTFLAGS_rust/policy/lib.o := $(call crate,corral_policy)
+RUSTFLAGS_rust/policy/lib.o := $(call crate,corral_policy,kernel_ext)
 RUSTFLAGS_rust/corral/lib.o := $(call crate,corral,corral_policy corral_uapi kernel_ext)
+$(obj)/rust/policy/lib.o: $(obj)/rust/kernel_ext/lib.o
 $(obj)/rust/corral/lib.o: $(addprefix $(obj)/,$(filter-out rust/corral/%,$(crates)))
 
 $(foreach object,$(dependents),$(eval RUSTFLAGS_$(object) := -L $(out) --extern corral))

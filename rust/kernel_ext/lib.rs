@@ -10,6 +10,7 @@ pub mod cpu;
 pub mod doorbell;
 pub mod filesystem;
 mod ftrace;
+pub mod gfp;
 pub mod hotplug;
 pub mod inline;
 pub mod kthread;

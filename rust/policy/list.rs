@@ -3,19 +3,25 @@
 //! A vector that reports failed allocations, over the storage of its host.
 
 use crate::{Error, Result};
-use core::ops::{Deref, DerefMut};
+use core::{
+    mem,
+    ops::{Deref, DerefMut},
+};
 
 #[cfg(MODULE)]
-use kernel::alloc::{flags::GFP_KERNEL, KVVec as Storage};
+use kernel::alloc::{flags, Flags, KVVec as Storage};
 
 #[cfg(not(MODULE))]
 use alloc::vec::Vec as Storage;
 
-/// A growable array. It dereferences to a slice.
+/// A growable array of at most [`List::MOST_BYTES`]. It dereferences to a slice.
 #[derive(Debug)]
 pub struct List<T>(Storage<T>);
 
 impl<T> List<T> {
+    /// The size of all its items together. Beyond that, it is out of memory.
+    pub const MOST_BYTES: usize = 64 << 20;
+
     /// An empty list, which allocates nothing.
     pub const fn new() -> Self {
         Self(Storage::new())
@@ -35,8 +41,16 @@ impl<T> List<T> {
 
     /// Makes room for `additional` more items.
     pub fn reserve(&mut self, additional: usize) -> Result {
+        let length = self.len().saturating_add(additional);
+        let bytes = length.saturating_mul(size_of::<T>().max(1));
+        if bytes > Self::MOST_BYTES {
+            return Err(Error::OutOfMemory);
+        }
+        if length <= self.0.capacity() {
+            return Ok(());
+        }
         #[cfg(MODULE)]
-        let reserved = self.0.reserve(additional, GFP_KERNEL);
+        let reserved = self.0.reserve(additional, flags_for(bytes));
         #[cfg(not(MODULE))]
         let reserved = self.0.try_reserve(additional);
         reserved.map_err(|_| Error::OutOfMemory)
@@ -44,7 +58,14 @@ impl<T> List<T> {
 
     /// Appends `item`.
     pub fn push(&mut self, item: T) -> Result {
-        self.insert(self.len(), item)
+        self.reserve(1)?;
+        #[cfg(MODULE)]
+        self.0
+            .push_within_capacity(item)
+            .map_err(|_| Error::OutOfMemory)?;
+        #[cfg(not(MODULE))]
+        self.0.push(item);
+        Ok(())
     }
 
     /// Inserts `item` before `index`, or at the end if there is no such item.
@@ -65,6 +86,15 @@ impl<T> List<T> {
         self.0.pop()
     }
 
+    /// Takes the item at `index`, if there is one, and closes the gap.
+    pub fn remove(&mut self, index: usize) -> Option<T> {
+        #[cfg(MODULE)]
+        let removed = self.0.remove(index).ok();
+        #[cfg(not(MODULE))]
+        let removed = (index < self.len()).then(|| self.0.remove(index));
+        removed
+    }
+
     /// Drops the items that `keep` rejects.
     pub fn retain(&mut self, keep: impl FnMut(&mut T) -> bool) {
         #[cfg(MODULE)]
@@ -80,32 +110,51 @@ impl<T> List<T> {
 
     /// Sorts by `key`; equal items may swap. A heapsort, because the slice's own sort recurses.
     pub fn sort_by_key<K: Ord>(&mut self, key: impl Fn(&T) -> K) {
+        if self.is_sorted_by_key(&key) {
+            return;
+        }
         for root in (0..self.len() / 2).rev() {
             sift_down(self, root, &key);
         }
         for end in (1..self.len()).rev() {
-            self.swap(0, end);
+            swap(self, 0, end);
             sift_down(self.get_mut(..end).unwrap_or_default(), 0, &key);
         }
     }
 }
 
+/// No program is killed for the sake of a large list, which may be that of a runaway plugin.
+#[cfg(MODULE)]
+fn flags_for(bytes: usize) -> Flags {
+    const LARGE_BYTES: usize = 1 << 20;
+    match bytes < LARGE_BYTES {
+        true => flags::GFP_KERNEL,
+        false => flags::GFP_KERNEL | flags::__GFP_NOWARN | kernel_ext::gfp::__GFP_NORETRY,
+    }
+}
+
 fn sift_down<T, K: Ord>(heap: &mut [T], mut parent: usize, key: &impl Fn(&T) -> K) {
+    // A missing child is `None`, which is less than any key.
+    let sinking = heap.get(parent).map(key);
     loop {
-        // A missing child is `None`, which is less than any key.
-        let key_at = |index: usize| heap.get(index).map(key);
         let left = parent.saturating_mul(2).saturating_add(1);
         let right = left.saturating_add(1);
-        let child = if key_at(right) > key_at(left) {
-            right
-        } else {
-            left
+        let (of_left, of_right) = (heap.get(left).map(key), heap.get(right).map(key));
+        let (child, largest) = match of_right > of_left {
+            true => (right, of_right),
+            false => (left, of_left),
         };
-        if key_at(child) <= key_at(parent) {
+        if largest <= sinking {
             return;
         }
-        heap.swap(parent, child);
+        swap(heap, parent, child);
         parent = child;
+    }
+}
+
+fn swap<T>(items: &mut [T], earlier: usize, later: usize) {
+    if let Some([one, .., other]) = items.get_mut(earlier..=later) {
+        mem::swap(one, other);
     }
 }
 

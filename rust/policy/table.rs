@@ -3,6 +3,7 @@
 //! State that a policy keeps for each thread, application, group or cache.
 
 use crate::{ApplicationId, CacheId, Error, GroupId, List, Result, ThreadId, View};
+use core::iter;
 
 /// A `V` for each id. Values start as `V::default()` and are dropped by `refresh` once their
 /// subject has left the view.
@@ -46,14 +47,32 @@ impl<K: Ord + Copy, V: Default> Table<K, V> {
         self.entries.iter()
     }
 
+    /// The `ids` are distinct and in any order. Only those that are new get sorted.
     fn match_ids(&mut self, ids: impl Iterator<Item = K>) -> Result {
-        let mut ids = List::collect(ids)?;
-        if !ids.is_sorted() {
-            ids.sort_by_key(|id| *id);
+        let mut stays = List::collect(iter::repeat_n(false, self.entries.len()))?;
+        let mut new = List::new();
+        for id in ids {
+            let index = self.entries.binary_search_by_key(&id, |(key, _)| *key);
+            match index.ok().and_then(|index| stays.get_mut(index)) {
+                Some(stays) => *stays = true,
+                None => new.push(id)?,
+            }
         }
-        self.entries.retain(|(id, _)| ids.binary_search(id).is_ok());
-        // Ids grow, so these insertions are near the end.
-        ids.iter().try_for_each(|&id| self.entry(id).map(|_| ()))
+        if stays.contains(&false) {
+            let mut stays = stays.iter();
+            self.entries.retain(|_| stays.next() == Some(&true));
+        }
+        if new.is_empty() {
+            return Ok(());
+        }
+        new.sort_by_key(|id| *id);
+        self.entries.reserve(new.len())?;
+        for &id in &new {
+            self.entries.push((id, V::default()))?;
+        }
+        // Ids grow, so this seldom has anything to do.
+        self.entries.sort_by_key(|(id, _)| *id);
+        Ok(())
     }
 }
 

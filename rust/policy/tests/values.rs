@@ -2,9 +2,11 @@
 
 //! Lists and CPU sets against the standard library, on seeded random input.
 
-use corral_policy::{Cpu, CpuSet, List};
+use corral_policy::{
+    Application, Cpu, CpuSet, Error, List, PerThread, Plan, Thread, ThreadId, View,
+};
 use fastrand::Rng;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[test]
 fn lists_sort_like_slices() {
@@ -15,6 +17,39 @@ fn lists_sort_like_slices() {
         list.sort_by_key(|&item| item);
         expected.sort();
         assert_eq!(*list, *expected);
+    }
+}
+
+#[test]
+fn lists_and_plans_stop_growing_at_the_limit() {
+    let (mut pages, mut plan) = (List::new(), Plan::default());
+    let refusal = (0..).find_map(|_: u64| pages.push([0u8; 4096]).err());
+    assert_eq!(refusal, Some(Error::OutOfMemory));
+    assert_eq!(size_of_val(&*pages), List::<u8>::MOST_BYTES);
+    let refusal = (0..).find_map(|id| plan.confine_thread(ThreadId(id), CpuSet::ALL).err());
+    assert_eq!(refusal, Some(Error::OutOfMemory));
+    assert!(List::collect(std::iter::repeat(())).is_err());
+}
+
+#[test]
+fn tables_follow_threads_that_come_and_go_in_any_order() {
+    let (mut rng, mut table) = (Rng::with_seed(3), PerThread::<u32>::default());
+    let mut ages = BTreeMap::new();
+    for _ in 0..200 {
+        let mut ids = Vec::from_iter((0..40).map(ThreadId).filter(|_| rng.u8(..4) != 0));
+        ages = BTreeMap::from_iter(ids.iter().map(|id| (*id, ages.get(id).unwrap_or(&0) + 1)));
+        rng.shuffle(&mut ids);
+        let (mut view, mut app) = (View::default(), Application::default());
+        let threads = ids.iter().map(|&id| Thread {
+            id,
+            ..Thread::default()
+        });
+        app.threads = List::collect(threads).unwrap();
+        view.applications.push(app).unwrap();
+
+        table.refresh(&view).unwrap();
+        ids.iter().for_each(|&id| *table.get_mut(id).unwrap() += 1);
+        assert!(table.iter().copied().eq(ages.clone()));
     }
 }
 
