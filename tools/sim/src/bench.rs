@@ -7,7 +7,11 @@ mod estimate;
 use anyhow::{Context, Result};
 use estimate::Estimate;
 use serde_json::{json, Map, Value};
-use std::{fs, path::Path};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 /// The figures of a benchmark, and the raw runs behind them.
 #[derive(Default)]
@@ -45,6 +49,14 @@ impl Results {
             fs::write(&path, text).with_context(|| format!("cannot write {path:?}"))?;
         }
         Ok(())
+    }
+}
+
+/// Prints `text` and a newline. A reader that has gone is no error: the files are still wanted.
+pub fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot print"),
     }
 }
 

@@ -8,7 +8,7 @@
 use anyhow::{Context, Result};
 use clap::Parser;
 use corral_sim::{
-    bench::{row, Results},
+    bench::{print, row, Results},
     hybrid::{simulate, Outcome, Setup},
     traces::{self, Estimates},
     workloads, Catalog,
@@ -149,13 +149,13 @@ fn main() -> Result<()> {
         data: arguments.data,
         results: Results::default(),
     };
-    println!("{}", bench.comparison()?);
+    print(&bench.comparison()?)?;
     if !arguments.quick {
-        println!("{}", bench.sensitivity()?);
+        print(&bench.sensitivity()?)?;
     }
-    println!(
+    print(
         "Simulated. Means over the mixes, with 95% intervals. hsp is told the previous window's\n\
-         measured factor, the counter model's estimate or Thread Director's, on either type of core."
-    );
+         measured factor, the counter model's estimate or Thread Director's, on either type of core.",
+    )?;
     (arguments.results).map_or(Ok(()), |folder| bench.results.write(&folder, "asymmetry"))
 }

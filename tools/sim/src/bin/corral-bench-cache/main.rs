@@ -10,7 +10,10 @@ mod variant;
 
 use anyhow::Result;
 use clap::Parser;
-use corral_sim::{bench::Results, profiles};
+use corral_sim::{
+    bench::{print, Results},
+    profiles,
+};
 use std::path::PathBuf;
 
 /// Compares the policies for caches and memory on measured profiles, by simulation.
@@ -35,14 +38,14 @@ fn main() -> Result<()> {
     for suite in suite::all(&arguments.data, &profiles, random_mixes)? {
         let runs = suite.variants.iter().map(|it| it.run(&suite, draws));
         let runs = runs.collect::<Result<Vec<_>>>()?;
-        println!("{}", table::add(&mut results, &suite, &runs));
+        print(&table::add(&mut results, &suite, &runs))?;
     }
-    println!(
+    print(&format!(
         "Simulated. Means over the mixes, with 95% intervals. fair is scored by the model that it\n\
          searches; a noisy row sees each point of its curves off by up to {}%, and an online row\n\
          sees no curves and learns from modelled counters.",
         variant::NOISE_PERCENT
-    );
+    ))?;
 
     (arguments.results).map_or(Ok(()), |folder| results.write(&folder, "cache"))
 }
