@@ -25,7 +25,7 @@ impl Crew {
     /// How many times faster than a small core this kind of core runs the loop.
     pub fn performance(&self, core: CoreType) -> Fixed {
         match core {
-            CoreType::Big => self.factor.clamp(Fixed::ONE, LARGEST_FACTOR),
+            CoreType::Big => self.factor.max(Fixed::ONE).min(LARGEST_FACTOR),
             CoreType::Small => Fixed::ONE,
         }
     }

@@ -15,7 +15,6 @@ pub(crate) use {groups::Groups, load::peak_mbps};
 
 use crate::{
     budget::if_affordable,
-    census::Census,
     learn::{self, Learner},
     lease,
     lfoc::cluster,
@@ -52,7 +51,6 @@ crate::parameters! {
 /// The policy of `corral_dc`.
 #[derive(Default)]
 pub struct DivideAndContent {
-    census: Census,
     learner: Learner,
     homes: Homes,
     /// Whether each application has had its first placement.
@@ -82,8 +80,7 @@ impl Policy for DivideAndContent {
             sampling_windows: parameters.sampling_windows,
             full_curves: false,
         };
-        let (sites, busy) = (Sites::caches(view)?, self.census.take(view)?);
-        self.learner.observe(view, &sites, &busy, &settings)?;
+        let (sites, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
         let known = programs.iter().map(|it| it.busy);
         let mut mapping =

@@ -99,8 +99,8 @@ impl Dino {
         self.rates.refresh(view)?;
         for Busy { app, threads, .. } in busy {
             for sample in &app.samples {
-                if let Some(misses) = sample.misses_per_kiloinstruction() {
-                    let rate = self.rates.entry(sample.thread)?;
+                let rate = self.rates.get_mut(sample.thread);
+                if let Some((rate, misses)) = rate.zip(sample.misses_per_kiloinstruction()) {
                     rate.sum += misses;
                     rate.samples = rate.samples.saturating_add(1);
                 }

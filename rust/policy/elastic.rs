@@ -70,8 +70,11 @@ impl Policy for Elastic {
         let usage_ns = parameters.usage_us.saturating_mul(1000);
         self.holdings.refresh(view)?;
 
+        // Whoever has the least choice chooses first.
+        let mut apps = List::collect(view.applications.iter().map(|it| (it.allowed.count(), it)))?;
+        apps.sort_by_key(|&(choices, app)| (choices, app.id));
         let (mut rigid, mut malleable) = (List::new(), List::new());
-        for app in view.applications.iter() {
+        for &(_, app) in &apps {
             let before = *self.holdings.entry(app.id)?;
             if app.is_malleable() {
                 let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
@@ -88,9 +91,6 @@ impl Policy for Elastic {
                 ))?;
             }
         }
-        // Whoever has the least choice chooses first.
-        rigid.sort_by_key(Claim::freedom);
-        malleable.sort_by_key(Claim::freedom);
 
         let mut free = view.cpus;
         let pinned = reserve::reserve(view, &mut rigid, &mut free, budget)?;
@@ -98,22 +98,26 @@ impl Policy for Elastic {
             free = free.iter().skip(parameters.idle_reserve as usize).collect();
         }
         lend::lend(view, &mut malleable, free, parameters.span_groups, budget)?;
-        lend::share(&mut malleable, &pinned, parameters.min_threads, budget)?;
+        lend::share(&mut malleable, &pinned, parameters.min_threads, budget);
 
-        for claim in &rigid {
-            plan.reserve(claim.app.id, claim.cpus)?;
-            if !malleable.is_empty() && claim.wanted < claim.app.allowed.count() {
-                let threads = claim.wanted;
-                plan.set_alarm(claim.app.id, Alarm { threads, usage_ns })?;
+        // A plan is quick to fill only in order of id.
+        let mut claims = List::collect(Iterator::chain(rigid.iter(), &malleable))?;
+        claims.sort_by_key(|claim| claim.app.id);
+        for &&Claim {
+            app, wanted, cpus, ..
+        } in &claims
+        {
+            if !app.is_malleable() {
+                plan.reserve(app.id, cpus)?;
+                if !malleable.is_empty() && wanted < app.allowed.count() {
+                    let threads = wanted;
+                    plan.set_alarm(app.id, Alarm { threads, usage_ns })?;
+                }
+            } else if !cpus.is_empty() {
+                plan.confine(app.id, cpus)?;
+                let left = cpus.count().saturating_sub(app.runnable_rigid());
+                plan.set_thread_target(app.id, left.max(1))?;
             }
-        }
-        for claim in malleable.iter().filter(|claim| !claim.cpus.is_empty()) {
-            plan.confine(claim.app.id, claim.cpus)?;
-            let left = claim
-                .cpus
-                .count()
-                .saturating_sub(claim.app.runnable_rigid());
-            plan.set_thread_target(claim.app.id, left.max(1))?;
         }
         self.remember(&rigid, &malleable)
     }

@@ -15,12 +15,10 @@ mod problem;
 mod search;
 
 use crate::{
-    census::Census,
     dc,
     learn::{self, Learner},
     lease::{self, Lease},
     placement::{Homes, Mapping},
-    sites::Sites,
     Budget, Cache, Counting, Facilities, Fixed, List, Plan, Policy, Resources, Result, Statistic,
     Subscriptions, View,
 };
@@ -53,7 +51,6 @@ crate::parameters! {
 /// The policy of `corral_fair`.
 #[derive(Default)]
 pub struct Fair {
-    census: Census,
     learner: Learner,
     homes: Homes,
     standing: Standing,
@@ -103,8 +100,7 @@ impl Policy for Fair {
             sampling_windows: parameters.sampling_windows,
             full_curves: true,
         };
-        let (sites, busy) = (Sites::caches(view)?, self.census.take(view)?);
-        self.learner.observe(view, &sites, &busy, &settings)?;
+        let (sites, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
         let known = programs.iter().map(|it| it.busy);
         let mapping =

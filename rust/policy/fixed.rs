@@ -62,7 +62,7 @@ impl Fixed {
 
     /// The largest whole number that is not above it, within the range of the type.
     pub fn floor(self) -> u32 {
-        (self.0 >> FRACTION_BITS).clamp(0, u32::MAX.into()) as u32
+        u32::try_from((self.0 >> FRACTION_BITS).max(0)).unwrap_or(u32::MAX)
     }
 
     /// The nearest whole number, within the range of the type.
@@ -109,7 +109,8 @@ impl ops::Mul for Fixed {
     fn mul(self, other: Self) -> Self {
         let product = i128::from(self.0).wrapping_mul(other.0.into());
         let product = product.wrapping_shr(FRACTION_BITS);
-        Self(product.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        let limit = if product < 0 { i64::MIN } else { i64::MAX };
+        Self(product.try_into().unwrap_or(limit))
     }
 }
 

@@ -14,8 +14,10 @@ mod sweep;
 mod tally;
 
 use crate::{
-    census::Busy, sites::Sites, Class, Counting, Length, List, Member, PerApplication, PerCache,
-    PerfEvent, Profile, Result, View, Window,
+    census::{Busy, Census},
+    sites::Sites,
+    Class, Counting, Length, List, Member, PerApplication, PerCache, PerfEvent, Profile, Result,
+    View, Window,
 };
 use record::Record;
 use sweep::{Progress, Sweep};
@@ -97,6 +99,7 @@ pub(crate) use statistics;
 
 #[derive(Default)]
 pub(crate) struct Learner {
+    census: Census,
     records: PerApplication<Record>,
     sweeps: PerCache<Option<Sweep>>,
     /// Since when some busy application has been waiting for its curves.
@@ -105,24 +108,24 @@ pub(crate) struct Learner {
 }
 
 impl Learner {
-    /// Takes in the samples of `view`, and advances, ends and starts sweeps.
-    pub(crate) fn observe(
+    /// Takes in the samples of `view`, and advances, ends and starts sweeps. Returns the caches
+    /// and the busy applications.
+    pub(crate) fn observe<'a>(
         &mut self,
-        view: &View,
-        sites: &Sites,
-        busy: &[Busy<'_>],
+        view: &'a View,
         settings: &Settings,
-    ) -> Result {
+    ) -> Result<(Sites, List<Busy<'a>>)> {
+        let (sites, busy) = (Sites::caches(view)?, self.census.take(view)?);
         self.records.refresh(view)?;
         self.sweeps.refresh(view)?;
         for busy in busy.iter().filter(|it| it.app.profile.is_none()) {
             let record = self.records.entry(busy.app.id)?;
-            record.observe(view, sites, busy, settings)?;
+            record.observe(view, &sites, busy, settings)?;
         }
-        self.advance_sweeps(view, busy, settings)?;
-        self.start_sweeps(view, sites, busy)?;
-        self.count_classes(view, busy, settings);
-        Ok(())
+        self.advance_sweeps(view, &busy, settings)?;
+        self.start_sweeps(view, &sites, &busy)?;
+        self.count_classes(view, &busy, settings);
+        Ok((sites, busy))
     }
 
     fn advance_sweeps(&mut self, view: &View, busy: &[Busy<'_>], settings: &Settings) -> Result {

@@ -13,7 +13,6 @@ mod tiers;
 pub use cluster::cluster;
 
 use crate::{
-    census::Census,
     learn::{self, Learner, Program},
     lease,
     placement::{Hold, Mapping, Worker},
@@ -37,7 +36,6 @@ crate::parameters! {
 /// The policy of `corral_lfoc`.
 #[derive(Default)]
 pub struct Lfoc {
-    census: Census,
     learner: Learner,
 }
 
@@ -63,8 +61,7 @@ impl Policy for Lfoc {
             sampling_windows: parameters.sampling_windows,
             full_curves: false,
         };
-        let (sites, busy) = (Sites::caches(view)?, self.census.take(view)?);
-        self.learner.observe(view, &sites, &busy, &settings)?;
+        let (sites, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
 
         let mapping = as_found(&programs, &sites)?;

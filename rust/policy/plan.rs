@@ -142,6 +142,17 @@ impl Plan {
         (self.allotments.iter()).map(|&((app, cache), allotment)| (app, cache, allotment))
     }
 
+    /// The allotments of `application`, in order of cache.
+    pub fn allotments_of(
+        &self,
+        application: ApplicationId,
+    ) -> impl Iterator<Item = (CacheId, Allotment)> + '_ {
+        let first = (self.allotments).partition_point(|((app, _), _)| *app < application);
+        (self.allotments.iter().skip(first)).map_while(move |&((app, cache), allotment)| {
+            (app == application).then_some((cache, allotment))
+        })
+    }
+
     /// The window that the plan sets for `application`.
     pub fn window(&self, application: ApplicationId) -> Option<Window> {
         *find(&self.windows, application)?

@@ -2,7 +2,7 @@
 
 //! The kernel's half of `corralctl profile`: gives one application some ways and counts for it.
 
-use crate::{prelude::*, ApplicationId};
+use crate::{prelude::*, sites::Sites, ApplicationId};
 
 const EVENTS: [PerfEvent; 4] = [
     PerfEvent::Instructions,
@@ -12,6 +12,8 @@ const EVENTS: [PerfEvent; 4] = [
 ];
 /// Short, because what a thread does after its last whole window is not counted.
 const WINDOW: Window = Window::of(Length::RunTimeNs(4_000_000));
+/// With more pairs of an application and a cache, the others are kept away only where they run.
+const MOST_ALLOTMENTS: usize = 1 << 16;
 
 crate::parameters! {
     /// The settings of [`Profiler`]. A change starts its totals from zero.
@@ -93,19 +95,38 @@ impl Policy for Profiler {
             let most = &mut self.totals.most_occupancy_bytes;
             *most = measured.occupancy_bytes.unwrap_or(0).max(*most);
         }
-        for cache in &view.caches {
-            budget.spend(view.applications.len())?;
-            // From the bottom, because devices fill the top ways.
-            let own = WayMask::span(0, parameters.ways.min(cache.ways));
-            let rest = WayMask(cache.all_ways().0 & !own.0);
-            for app in &view.applications {
-                match app.id == id {
-                    true => plan.allot(id, cache.id, own)?,
-                    false if cache.accepts(rest) => plan.allot(app.id, cache.id, rest)?,
-                    false => {}
-                }
-            }
-        }
-        Ok(())
+        divide(view, id, parameters.ways, plan, budget)
     }
+}
+
+/// Gives `subject` that many `ways` of each cache, and the other applications the rest.
+fn divide(
+    view: &View,
+    subject: ApplicationId,
+    ways: u32,
+    plan: &mut Plan,
+    budget: &mut Budget,
+) -> Result {
+    let sites = Sites::caches(view)?;
+    let is_crowded = view.applications.len().saturating_mul(view.caches.len()) > MOST_ALLOTMENTS;
+    for app in &view.applications {
+        let mut allot = |cache: &Cache| {
+            budget.spend(1)?;
+            // From the bottom, because devices fill the top ways.
+            let own = WayMask::span(0, ways.min(cache.ways));
+            let rest = WayMask(cache.all_ways().0 & !own.0);
+            match app.id == subject {
+                true => plan.allot(subject, cache.id, own),
+                false if cache.accepts(rest) => plan.allot(app.id, cache.id, rest),
+                false => Ok(()),
+            }
+        };
+        if is_crowded && app.id != subject {
+            let cache_of = |thread| view.caches.get(sites.of(thread)?);
+            (app.threads.iter().filter_map(cache_of)).try_for_each(&mut allot)?;
+        } else {
+            view.caches.iter().try_for_each(&mut allot)?;
+        }
+    }
+    Ok(())
 }

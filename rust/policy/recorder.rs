@@ -3,7 +3,7 @@
 //! The kernel's half of `corralctl train`: keeps one application on one type of core, and
 //! publishes the samples that an estimator would get.
 
-use crate::{prelude::*, speedup, ApplicationId, ThreadId};
+use crate::{prelude::*, seating::Tier, speedup, ApplicationId, ThreadId};
 use core::fmt;
 
 /// The name of each [`crate::CoreType`].
@@ -57,10 +57,8 @@ impl fmt::Display for Entry {
 }
 
 impl Recorder {
-    fn add(&mut self, sample: &Sample) -> Result {
-        if self.entries.len() == MOST_ENTRIES {
-            self.entries.pop();
-        }
+    /// Counts `sample`, and keeps it unless so many `later` ones will push it out.
+    fn add(&mut self, sample: &Sample, later: usize) -> Result {
         let at = self.next;
         let instructions = sample.count(PerfEvent::Instructions).unwrap_or(0);
         self.next = Position {
@@ -68,20 +66,23 @@ impl Recorder {
             instructions: at.instructions.saturating_add(instructions),
             run_time_ns: at.run_time_ns.saturating_add(sample.run_time_ns),
         };
+        if later >= MOST_ENTRIES {
+            return Ok(());
+        }
+        if self.entries.len() == MOST_ENTRIES {
+            self.entries.pop();
+        }
         self.entries.insert(0, Entry(at, *sample))
     }
 }
 
 /// The big CPUs and the small ones, without any that are slower still.
 fn cpus_by_type(view: &View) -> Result<[CpuSet; 2]> {
-    let not_big = view.cpus.without(view.big_cpus);
-    if view.big_cpus.is_empty() || not_big.is_empty() {
-        return Err(Error::Other(
-            "it needs big and small cores, but there is one type; see `big_cpus` and `cpus`",
-        ));
-    }
-    let small = Some(not_big.without(view.slow_cpus)).filter(|it| !it.is_empty());
-    Ok([view.big_cpus, small.unwrap_or(not_big)])
+    let small = (Tier::Small.cpus(view).non_empty()).or(Tier::Slow.cpus(view).non_empty());
+    let both = Tier::Big.cpus(view).non_empty().zip(small);
+    both.map(Into::into).ok_or(Error::Other(
+        "it needs big and small cores, but there is one type; see `big_cpus` and `cpus`",
+    ))
 }
 
 impl Policy for Recorder {
@@ -128,11 +129,11 @@ impl Policy for Recorder {
         let mut window = Self::COUNTING.window;
         window.tag = self.tag;
         plan.set_window(app.id, window)?;
-        for sample in &app.samples {
-            if sample.tag == self.tag && Some(sample.thread) > self.last_bystander {
-                budget.spend(1)?;
-                self.add(sample)?;
-            }
+        budget.spend(app.samples.len())?;
+        let is_wanted = |it: &&Sample| it.tag == self.tag && Some(it.thread) > self.last_bystander;
+        let samples = List::collect(app.samples.iter().filter(is_wanted))?;
+        for (sample, later) in samples.iter().zip((0..samples.len()).rev()) {
+            self.add(sample, later)?;
         }
         Ok(())
     }

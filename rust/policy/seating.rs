@@ -15,6 +15,7 @@ pub(crate) use arrange::arrange;
 pub(crate) use tiers::Tier;
 
 use crate::{prelude::*, ApplicationId};
+use core::mem;
 use tiers::Reach;
 use vacancies::Vacancies;
 
@@ -49,26 +50,40 @@ pub(crate) struct Seating {
 struct Place {
     /// Where the last plan seated it.
     tier: Option<Tier>,
+    /// Whether the times are set.
+    is_known: bool,
     /// Its CPU time at the last decision, and at the start of the window.
-    run_time_ns: Option<u64>,
+    run_time_ns: u64,
     window_start_ns: u64,
-    /// What part of the last whole window it ran for.
-    share: Option<Fixed>,
+    /// How much of the last whole window it ran for.
+    duty: Option<Duty>,
     was_runnable: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Duty {
+    Asleep,
+    Light,
+    Busy,
 }
 
 impl Place {
     /// Returns the thread's CPU time since the last decision.
     fn follow(&mut self, thread: &Thread, view: &View) -> u64 {
         let now_ns = thread.run_time_ns;
-        let Some(before_ns) = self.run_time_ns.replace(now_ns) else {
+        let before_ns = mem::replace(&mut self.run_time_ns, now_ns);
+        if !mem::replace(&mut self.is_known, true) {
             self.window_start_ns = now_ns;
             return 0;
-        };
+        }
         if view.window_ends {
-            let start_ns = core::mem::replace(&mut self.window_start_ns, now_ns);
-            let ran_ns = now_ns.saturating_sub(start_ns);
-            self.share = Some(Fixed::ratio(ran_ns, view.window_ns));
+            let start_ns = mem::replace(&mut self.window_start_ns, now_ns);
+            let share = Fixed::ratio(now_ns.saturating_sub(start_ns), view.window_ns);
+            self.duty = Some(match share {
+                Fixed::ZERO => Duty::Asleep,
+                _ if share < BUSY_SHARE => Duty::Light,
+                _ => Duty::Busy,
+            });
         }
         now_ns.saturating_sub(before_ns)
     }
@@ -102,8 +117,8 @@ impl Seating {
                 let place = self.places.entry(thread.id)?;
                 let ran_ns = place.follow(thread, view);
                 let seated = place.tier.take();
-                let was_runnable = core::mem::replace(&mut place.was_runnable, thread.runnable);
-                let is_busy = place.share.is_none_or(|share| share >= BUSY_SHARE);
+                let was_runnable = mem::replace(&mut place.was_runnable, thread.runnable);
+                let is_busy = place.duty.is_none_or(|duty| duty == Duty::Busy);
                 // It may be at a barrier, and back before another thread could have moved in.
                 let pauses = !thread.runnable && seated.is_some() && is_busy && ran_ns > 0;
                 if !(thread.runnable || pauses) || thread.allowed.is_empty() {
@@ -176,7 +191,7 @@ impl Seating {
         for thread in view.threads().filter(|it| it.allowed.overlaps(&not_big)) {
             let place = self.places.entry(thread.id)?;
             let ran_lately =
-                place.share > Some(Fixed::ZERO) || thread.run_time_ns > place.window_start_ns;
+                place.duty > Some(Duty::Asleep) || thread.run_time_ns > place.window_start_ns;
             if place.tier.is_none() && ran_lately && !self.is_starting(thread) {
                 plan.confine_thread(thread.id, not_big)?;
             }

@@ -22,7 +22,10 @@ const WIDEST_FACTOR: u32 = 16;
 /// Every event that some estimator reads. Small cores have one counter too few for the misses.
 pub const COUNTING: Counting = Counting {
     big: &EVENTS,
-    small: EVENTS.split_at(EVENTS.len() - 1).0,
+    small: {
+        let [without_misses @ .., _] = &EVENTS;
+        without_misses
+    },
     window: Window::of(Length::RunTimeNs(20_000_000)),
 };
 const EVENTS: [PerfEvent; 9] = [

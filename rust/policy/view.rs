@@ -90,7 +90,7 @@ pub struct Application {
     pub allowed: CpuSet,
     /// Empty unless the policy subscribes to [`crate::Subscriptions::ACTIVITY`].
     pub activity: Activity,
-    /// One entry for each page that its processes have mapped.
+    /// One entry for each page that its processes have mapped, in order of pid.
     pub hints: List<ProcessHints>,
     /// The samples that its threads have finished since the last decision, oldest first.
     pub samples: List<Sample>,
@@ -116,7 +116,11 @@ impl Application {
 
     /// How many runnable threads belong to processes that follow no thread target.
     pub fn runnable_rigid(&self) -> u32 {
-        let follows = |pid| self.hints.iter().any(|it| it.malleable && it.pid == pid);
+        let follows = |pid| {
+            let first = self.hints.partition_point(|it| it.pid < pid);
+            let mut pages = self.hints.iter().skip(first).take_while(|it| it.pid == pid);
+            pages.any(|it| it.malleable)
+        };
         let rigid = self
             .threads
             .iter()

@@ -84,6 +84,9 @@ impl World {
                 application.hints.push(hints)?;
             }
         }
+        for application in view.applications.iter_mut() {
+            application.hints.sort_by_key(|hints| hints.pid);
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 
 use super::{
     balance::{balance_groups, loads, Both, Job, Side},
-    load::{Demand, Thresholds},
+    load::{Demand, Load, Thresholds},
     review::Review,
     Parameters,
 };
@@ -28,7 +28,9 @@ pub(crate) struct Groups<'m, 'a> {
     /// For each program.
     demands: List<Demand>,
     mapping: &'m mut Mapping<'a>,
+    /// For each group.
     shares: List<List<Share<'a>>>,
+    loads: List<Load>,
 }
 
 impl<'m, 'a> Groups<'m, 'a> {
@@ -41,14 +43,31 @@ impl<'m, 'a> Groups<'m, 'a> {
         let demands = programs
             .iter()
             .map(|it| Demand::of(it, parameters.streaming_ways));
-        Ok(Self {
+        let mut groups = Self {
             caches,
             programs,
             parameters,
             demands: List::collect(demands)?,
-            shares: mapping.shares()?,
             mapping,
-        })
+            shares: List::new(),
+            loads: List::new(),
+        };
+        groups.survey().map(|()| groups)
+    }
+
+    /// Brings the shares and the loads up to date with the mapping.
+    fn survey(&mut self) -> Result {
+        let add = |load: Load, share: &Share<'_>| {
+            let demand = self.demands.get(share.worker.program);
+            demand.map_or(load, |it| load.with(it, share.threads))
+        };
+        self.shares = self.mapping.shares()?;
+        let loads = self
+            .shares
+            .iter()
+            .map(|it| it.iter().fold(Load::default(), add));
+        self.loads = List::collect(loads)?;
+        Ok(())
     }
 
     /// Algorithm 2: balances each of the `stable` groups with the first other one that is clearly
@@ -108,13 +127,17 @@ impl<'m, 'a> Groups<'m, 'a> {
             return Ok(false);
         };
         let thresholds = Thresholds::new(local, remote, self.parameters);
-        let (mut jobs, slots) = self.jobs(sites)?;
-        budget.spend(jobs.len().saturating_add(1).saturating_mul(STEPS_PER_JOB))?;
-        let before = loads(&jobs);
+        let load = |side| self.loads.get(sites[side]).copied().unwrap_or_default();
+        let before = Both {
+            local: load(Side::Local),
+            remote: load(Side::Remote),
+        };
         if reviews.is_none() && !thresholds.are_exceeded(before) {
-            return Ok(false);
+            return budget.spend(1).map(|()| false);
         }
 
+        let (mut jobs, slots) = self.jobs(sites)?;
+        budget.spend(jobs.len().saturating_add(1).saturating_mul(STEPS_PER_JOB))?;
         let mut balanced = List::collect(jobs.iter().copied())?;
         balance_groups(&mut balanced, slots, thresholds.bandwidth_load, budget)?;
         let after = loads(&balanced);
@@ -136,7 +159,7 @@ impl<'m, 'a> Groups<'m, 'a> {
             moved |= self.migrate(job, sites);
         }
         if moved {
-            self.shares = self.mapping.shares()?;
+            self.survey()?;
             budget.spend(self.mapping.workers.len())?;
         }
         Ok(moved)
@@ -173,10 +196,20 @@ impl<'m, 'a> Groups<'m, 'a> {
         Ok((jobs, slots))
     }
 
+    fn threads(&self, program: usize, site: usize) -> Option<u32> {
+        let shares = self.shares.get(site)?;
+        let index = shares.binary_search_by_key(&program, |it| it.worker.program);
+        Some(shares.get(index.ok()?)?.threads)
+    }
+
     /// Moves as few threads as will leave `job` with its new numbers. Returns whether any.
     fn migrate(&mut self, job: &Job, sites: Both<usize>) -> bool {
         let mut moved = false;
         for (from, to) in [(Side::Local, Side::Remote), (Side::Remote, Side::Local)] {
+            // The whole team may be far larger than the two groups.
+            if self.threads(job.program, sites[from]) <= Some(job.threads[from]) {
+                continue;
+            }
             let there = self
                 .mapping
                 .team_mut(job.program)

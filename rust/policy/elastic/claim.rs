@@ -2,7 +2,7 @@
 
 //! One application's share of the cores, while a decision works it out.
 
-use crate::{Application, ApplicationId, CpuSet, Group, GroupId};
+use crate::{Application, CpuSet, Group, GroupId};
 
 /// What the previous decision gave an application.
 #[derive(Clone, Copy, Default)]
@@ -36,11 +36,6 @@ impl<'a> Claim<'a> {
             home: None,
             reach: CpuSet::EMPTY,
         }
-    }
-
-    /// Orders claims by how many CPUs they can choose from, then by age.
-    pub(super) fn freedom(&self) -> (u32, ApplicationId) {
-        (self.app.allowed.count(), self.app.id)
     }
 
     pub(super) fn missing(&self) -> u32 {

@@ -3,8 +3,11 @@
 //! Step 2: divides the idle cores between the malleable applications.
 
 use super::claim::Claim;
-use crate::{Budget, CpuSet, Group, List, Result, View};
+use crate::{budget::if_affordable, Budget, CpuSet, Group, List, Result, View};
 use core::cmp::Reverse;
+
+/// What it costs to choose a CPU to share.
+const STEPS_PER_SHARED_CPU: usize = 32;
 
 /// Gives each claim a home group and splits each group evenly between its residents. With
 /// `span_groups`, what is left then goes to the claims that have least.
@@ -15,7 +18,10 @@ pub(super) fn lend(
     span_groups: bool,
     budget: &mut Budget,
 ) -> Result {
-    choose_homes(view, claims, &free, budget)?;
+    // Who is left without a home for lack of steps can still enter a group, or share a core.
+    if_affordable(budget.with_part(budget.left() / 2, |budget| {
+        choose_homes(view, claims, &free, budget)
+    }))?;
     deal(claims, &mut free, &[], budget)?;
     if span_groups {
         deal(claims, &mut free, &view.groups, budget)?;
@@ -96,18 +102,20 @@ fn deal(
 }
 
 /// Brings each claim up to `min_threads` with cores that others use too, spread over as many
-/// cores as possible and away from `pinned` ones.
+/// cores as possible and away from `pinned` ones. Short of steps, it brings them up to one.
 pub(super) fn share(
     claims: &mut [Claim<'_>],
     pinned: &CpuSet,
     min_threads: u32,
     budget: &mut Budget,
-) -> Result {
+) {
     let unpinned = CpuSet::ALL.without(*pinned);
     let mut unshared = CpuSet::ALL;
     for claim in claims {
         while claim.cpus.count() < min_threads.min(claim.wanted) {
-            budget.spend(1)?;
+            if !claim.cpus.is_empty() && budget.spend(STEPS_PER_SHARED_CPU).is_err() {
+                break;
+            }
             let candidates = claim.app.allowed.without(claim.cpus);
             if !unshared.overlaps(&candidates) {
                 unshared |= candidates;
@@ -116,5 +124,4 @@ pub(super) fn share(
             claim.take(&mut unshared, &candidates, &[&unpinned, &reach, &before]);
         }
     }
-    Ok(())
 }

@@ -56,7 +56,7 @@ fn reserve_in_few_groups(
     free: &mut CpuSet,
     budget: &mut Budget,
 ) -> Result {
-    if missing == 0 || free.is_empty() {
+    if missing == 0 || !free.overlaps(&claim.app.allowed) {
         return Ok(());
     }
     let runnable = claim.app.threads.iter().filter(|thread| thread.runnable);

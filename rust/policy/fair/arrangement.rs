@@ -126,7 +126,7 @@ impl<'a> Arrangement<'a> {
     }
 
     pub(super) fn threads(&self) -> u32 {
-        self.tenants.iter().map(|it| it.threads).sum()
+        (self.tenants.iter().map(|it| it.threads)).fold(0, u32::saturating_add)
     }
 
     /// The steps that a prediction costs.

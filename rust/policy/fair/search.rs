@@ -80,7 +80,7 @@ impl Layout<'_> {
             .0
             .iter()
             .map(|it| it.steps().saturating_mul(it.tenants.len()));
-        let can_anneal = sweep_steps.sum::<usize>() <= steps / TRIALS_TO_ANNEAL;
+        let can_anneal = sweep_steps.fold(0, usize::saturating_add) <= steps / TRIALS_TO_ANNEAL;
         let heat = if can_anneal {
             HEAT * self.forecast().outcome.unfairness()
         } else {

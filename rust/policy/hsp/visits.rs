@@ -55,7 +55,8 @@ impl Hsp {
             held.filter(|it| (it.tier == Tier::Big) == on_big).count() as u32
         };
         let under_way = held(true).max(held(false));
-        for _ in under_way..big_cores(view).div_ceil(CORES_PER_VISIT) {
+        let most = big_cores(view).saturating_add(CORES_PER_VISIT - 1) / CORES_PER_VISIT;
+        for _ in under_way..most {
             // Visits can wait, so on a crowded machine fewer begin.
             if budget
                 .spend(contenders.len().saturating_mul(STEPS_PER_CONTENDER))

@@ -21,8 +21,7 @@ pub(super) struct History(List<(Tally, Option<Fixed>)>);
 impl History {
     pub(super) fn add(&mut self, tally: Tally, ways: Option<Fixed>) -> Result {
         if self.0.len() == LENGTH {
-            self.0.rotate_left(1);
-            self.0.pop();
+            self.0.remove(0);
         }
         self.0.push((tally, ways))
     }

@@ -57,8 +57,7 @@ pub fn cluster(
 fn reservation(streaming: u32, size: u32) -> u32 {
     match streaming {
         0 => 0,
-        _ => streaming
-            .div_ceil(MAX_STREAMING)
+        _ => (streaming.saturating_add(MAX_STREAMING - 1) / MAX_STREAMING)
             .saturating_mul(size)
             .min(size.max(2)),
     }

@@ -84,7 +84,7 @@ pub(super) fn pair_clustering(
         budget.spend(count.saturating_mul(count.saturating_add(ways as usize)))?;
         // A merge stays even if it is less fair, since a later one may build on it.
         if solution.merge_for(index).is_some() && solution.outcome().beats(&best.outcome()) {
-            best.0.copy_from_slice(&solution.0);
+            best.apply(&solution.0);
         }
     }
     best.partition()

@@ -35,7 +35,9 @@ pub(super) fn two_tiers(
     };
     let (mut fairest, mut best) = (judge(count, ways)?, None);
     // One application more matters less to a large tier.
-    let cuts = iter::successors(Some(1usize), |cut| cut.checked_add(cut.div_ceil(4)));
+    let cuts = iter::successors(Some(1usize), |cut| {
+        cut.checked_add(cut.saturating_add(3) / 4)
+    });
     for cut in cuts.take_while(|&cut| cut < count) {
         for upper_ways in 1..ways {
             let outcome = judge(cut, upper_ways)?;

@@ -31,7 +31,7 @@ impl Tier {
         }
     }
 
-    pub(super) fn cpus(self, view: &View) -> CpuSet {
+    pub(crate) fn cpus(self, view: &View) -> CpuSet {
         let not_big = view.cpus.without(view.big_cpus);
         match self {
             Self::Big => view.big_cpus,

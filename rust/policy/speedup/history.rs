@@ -66,10 +66,9 @@ impl History {
         if distance > CLOSE_ENOUGH {
             return None;
         }
-        for index in (0..nearest).rev() {
-            self.0.swap(index, index.saturating_add(1));
-        }
-        self.0.first()?.1.get()
+        let entry = self.0.remove(nearest)?;
+        self.0.insert(0, entry).ok()?;
+        entry.1.get()
     }
 
     /// The mean over its phases.

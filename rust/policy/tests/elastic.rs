@@ -2,6 +2,8 @@
 
 //! Properties of the elastic policy on seeded random machines.
 
+#![allow(clippy::disallowed_methods, reason = "a test may panic")]
+
 mod scene;
 
 use corral_policy as policy;

@@ -2,6 +2,8 @@
 
 //! Properties of `hsp` and `aarr` on seeded random machines.
 
+#![allow(clippy::disallowed_methods, reason = "a test may panic")]
+
 mod hybrid;
 
 use corral_policy as policy;

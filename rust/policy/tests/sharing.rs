@@ -2,6 +2,8 @@
 
 //! Properties of lfoc, dc, dino and fair on seeded random machines.
 
+#![allow(clippy::disallowed_methods, reason = "a test may panic")]
+
 mod live;
 mod mix;
 
