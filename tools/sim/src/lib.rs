@@ -31,6 +31,7 @@ mod noise;
 pub mod profiles;
 pub mod replay;
 mod report;
+pub mod scale;
 mod scheduler;
 mod seat;
 mod sheet;

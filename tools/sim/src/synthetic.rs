@@ -12,7 +12,7 @@ pub use traces::traces;
 use crate::{machine::WAY_BYTES, profiles::Measurement, CYCLES_PER_NS};
 use corral_policy::Sample;
 
-const WAYS: u32 = 11;
+pub(crate) const WAYS: u32 = 11;
 
 /// Name, `cpi`, accesses, `always`, `reuse`, `knee`, `steepness`, `stall`, write-backs per miss.
 type Shape = (&'static str, f64, f64, f64, f64, f64, i32, f64, f64);

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The applications of a scene, which follow each plan.
+
+use super::{samples::Program, Scene};
+use crate::{machine::Machine, seat::START_NS, synthetic};
+use corral_policy::{
+    Activity, Application, ApplicationId, CacheId, CoreType, Counting, Cpu, CpuSet, List, Plan,
+    ProcessHints, Result, Thread, ThreadId, View,
+};
+use fastrand::Rng;
+
+const MACHINE: Machine = Machine {
+    groups: 64,
+    cores: 16,
+    ways: synthetic::WAYS,
+    peak_mbps: None,
+};
+/// Beside that of all ways, as on a Xeon.
+const CLASSES: u32 = 15;
+const MALLEABLE_ONE_IN: u64 = 8;
+/// These are kept to one group by their users.
+const PINNED_ONE_IN: u64 = 16;
+const THREADS_PER_PROCESS: usize = 10;
+/// As many as a sweep takes at each size.
+const SAMPLES_PER_PERIOD: usize = 2;
+
+pub(super) struct Crowd {
+    pub(super) view: View,
+    scene: Scene,
+    programs: Vec<Program>,
+    rng: Rng,
+    /// How many there have been.
+    applications: u64,
+    threads: usize,
+}
+
+impl Crowd {
+    pub(super) fn new(scene: Scene, seed: u64) -> Result<Self> {
+        let mut view = MACHINE.view(false)?;
+        view.big_cpus = MACHINE.cpus().step_by(2).collect();
+        view.caches.iter_mut().for_each(|it| it.classes = CLASSES);
+        (view.now_ns, view.window_ends) = (START_NS, true);
+        let mut rng = Rng::with_seed(seed);
+        let mut crowd = Self {
+            view,
+            scene,
+            programs: Program::all(&mut rng)?,
+            rng,
+            applications: 0,
+            threads: 0,
+        };
+        for _ in 0..scene.applications {
+            crowd.start_application(scene.is_known)?;
+        }
+        Ok(crowd)
+    }
+
+    pub(super) fn next_application(&self) -> ApplicationId {
+        ApplicationId(self.applications + 1)
+    }
+
+    /// Starts one whose curves are unknown. Any other but the oldest and the first newcomer ends.
+    pub(super) fn replace_an_application(&mut self) -> Result {
+        let first_newcomer = ApplicationId(self.scene.applications as u64 + 1);
+        let others = self.view.applications.iter().skip(1).map(|it| it.id);
+        let others = Vec::from_iter(others.filter(|&id| id != first_newcomer));
+        let Some(leaver) = self.rng.choice(others) else {
+            return Ok(());
+        };
+        self.view.applications.retain(|it| it.id != leaver);
+        self.start_application(false)
+    }
+
+    fn start_application(&mut self, is_known: bool) -> Result {
+        let id = self.next_application();
+        let mut app = Application {
+            id,
+            allowed: match id.0 % PINNED_ONE_IN {
+                0 => self.view.groups[self.rng.usize(..self.view.groups.len())].cpus,
+                _ => self.view.cpus,
+            },
+            ..Application::default()
+        };
+        if is_known {
+            app.profile = Some(Program::of(id, &self.programs).profile.try_clone()?);
+        }
+        let is_newcomer = self.applications >= self.scene.applications as u64;
+        for index in 0..self.scene.threads {
+            let number = self.threads + index;
+            let thread = Thread {
+                id: ThreadId(number as u64 + 1),
+                pid: (number - index % THREADS_PER_PROCESS) as u32 + 1,
+                is_main: index % THREADS_PER_PROCESS == 0,
+                cpu: any_of(&app.allowed, &mut self.rng),
+                allowed: app.allowed,
+                movable: true,
+                runnable: number % self.scene.runnable_one_in == 0 || (is_newcomer && index == 0),
+                run_time_ns: START_NS / 1000,
+                ..Thread::default()
+            };
+            if thread.is_main && id.0 % MALLEABLE_ONE_IN == 1 {
+                app.hints.push(ProcessHints {
+                    pid: thread.pid,
+                    malleable: true,
+                    ..ProcessHints::default()
+                })?;
+            }
+            app.threads.push(thread)?;
+        }
+        // The kernel finds them in a hash table.
+        self.rng.shuffle(&mut app.threads);
+        (self.applications, self.threads) = (id.0, self.threads + self.scene.threads);
+        self.view.applications.push(app)
+    }
+
+    /// Lets the runnable threads run for `ns` under `plan`.
+    pub(super) fn live(&mut self, ns: u64, plan: &Plan, counting: &Counting) -> Result {
+        let runnable = self.view.threads().filter(|it| it.runnable).count() as u64;
+        let ran_ns = ns.min(ns * u64::from(Cpu::LIMIT) / runnable);
+        (self.view.now_ns, self.view.window_ns) = (self.view.now_ns + ns, ns);
+
+        for app in self.view.applications.iter_mut() {
+            let program = Program::of(app.id, &self.programs);
+            let tag = plan.window(app.id).unwrap_or(counting.window).tag;
+            let widest = app.runnable().min(Cpu::LIMIT);
+            let times = (0..=widest).map(|count| if count == widest { ns } else { 0 });
+            app.activity = Activity(List::collect(times)?);
+            app.samples.clear();
+            for thread in app.threads.iter_mut().filter(|it| it.runnable) {
+                let placed = plan.placement(app.id, thread.id);
+                let placed = placed.and_then(|&cpus| (cpus & thread.allowed).non_empty());
+                if let Some(cpus) = placed.filter(|it| !it.contains(thread.cpu)) {
+                    thread.cpu = any_of(&cpus, &mut self.rng);
+                }
+                thread.run_time_ns += ran_ns;
+                if counting.is_none() {
+                    continue;
+                }
+
+                let allotment = plan.allotment(app.id, CacheId(MACHINE.group_of(thread.cpu)));
+                let ways = allotment.unwrap_or(MACHINE.whole_cache()).ways.count();
+                let core_type = match self.view.big_cpus.contains(thread.cpu) {
+                    true => CoreType::Big,
+                    false => CoreType::Small,
+                };
+                let mut sample = program.sample(counting.on(core_type), core_type, ways);
+                (sample.thread, sample.tag) = (thread.id, tag);
+                (0..SAMPLES_PER_PERIOD).try_for_each(|_| app.samples.push(sample))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn any_of(cpus: &CpuSet, rng: &mut Rng) -> Cpu {
+    let mut draws = std::iter::repeat_with(|| Cpu::new(rng.u32(..Cpu::LIMIT))).flatten();
+    draws.find(|&cpu| cpus.contains(cpu)).unwrap_or_default()
+}
