@@ -176,14 +176,17 @@ fn plausible(factor: Fixed) -> Fixed {
 }
 
 /// The mean of the first few values, and then a moving average with the same weight.
+///
+/// It is packed, because every thread has five.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed)]
 struct Average {
     value: Fixed,
-    count: u32,
+    count: u8,
 }
 
 impl Average {
-    const MEMORY: u32 = 4;
+    const MEMORY: u8 = 4;
 
     fn get(&self) -> Option<Fixed> {
         (self.count > 0).then_some(self.value)
@@ -191,7 +194,8 @@ impl Average {
 
     fn add(&mut self, value: Fixed) {
         self.count = self.count.saturating_add(1).min(Self::MEMORY);
-        self.value += (value - self.value) / Fixed::whole(self.count);
+        let old = self.value;
+        self.value = old + (value - old) / Fixed::whole(self.count.into());
     }
 
     /// Lets the next value weigh as much as all before it.

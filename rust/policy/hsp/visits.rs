@@ -8,6 +8,7 @@ use crate::{
     seating::{big_cores, Contender, Tier},
     speedup::Need,
 };
+use core::num::NonZeroU64;
 
 /// A visit that has given no reading by then is given up.
 const LONGEST_VISIT_NS: u64 = 500_000_000;
@@ -21,7 +22,7 @@ const STEPS_PER_CONTENDER: usize = 32;
 #[derive(Default)]
 pub(super) struct Visitor {
     /// When its last visit began.
-    began_ns: Option<u64>,
+    began_ns: Option<NonZeroU64>,
     /// During a visit, the estimate's count of readings before it.
     awaits: Option<u32>,
 }
@@ -32,7 +33,7 @@ impl Hsp {
         for contender in contenders {
             if let Some(record) = self.records.get_mut(contender.thread.id) {
                 let visitor = &mut record.visitor;
-                let lasted_ns = now_ns.saturating_sub(visitor.began_ns.unwrap_or(0));
+                let lasted_ns = now_ns.saturating_sub(visitor.began_ns.map_or(0, u64::from));
                 let readings = record.estimate.readings();
                 (visitor.awaits).take_if(|it| *it != readings || lasted_ns >= LONGEST_VISIT_NS);
                 contender.is_held = visitor.awaits.is_some();
@@ -76,7 +77,7 @@ impl Hsp {
                 (contender.tier, contender.is_held) = (below.unwrap_or(Tier::Big), true);
                 let record = self.records.entry(contender.thread.id)?;
                 record.visitor = Visitor {
-                    began_ns: Some(view.now_ns),
+                    began_ns: NonZeroU64::new(view.now_ns.max(1)),
                     awaits: Some(record.estimate.readings())
                         .filter(|_| below.is_none() || self.compares),
                 };
@@ -96,7 +97,7 @@ impl Hsp {
         // How long it has waited, if it is due.
         let wait_ns = |contender: &Contender<'_>| {
             let record = self.records.get(contender.thread.id)?;
-            let began_ns = record.visitor.began_ns;
+            let began_ns = record.visitor.began_ns.map(u64::from);
             let wait_ns = began_ns.map_or(u64::MAX, |it| view.now_ns.saturating_sub(it));
             let least_ns = match record.estimate.need() {
                 Need::None => return None,

@@ -6,9 +6,10 @@
 
 use super::{relative_gap, Average, Need};
 use crate::{CoreType, Fixed};
+use core::mem;
 
 /// The samples that are compared on the new core.
-const COMPARED: u32 = 2;
+const COMPARED: u8 = 2;
 /// A change of speed by this share, on one type of core, is a new phase.
 const NEW_PHASE: Fixed = Fixed::ratio(1, 4);
 
@@ -19,9 +20,9 @@ pub(super) struct Comparison {
     /// Its recent speed there.
     speed: Average,
     /// Its last speed on the other side, until that has been compared.
-    speed_before: Option<Fixed>,
+    speed_before: Average,
     /// Its speed at the last comparison, if that was on this side.
-    compared_speed: Option<Fixed>,
+    compared_speed: Average,
     /// The last comparison belongs to the phase that the thread is in.
     pub(super) is_current: bool,
 }
@@ -31,19 +32,20 @@ impl Comparison {
     pub(super) fn add(&mut self, side: CoreType, speed: Fixed) -> Option<Fixed> {
         if self.side.replace(side).is_some_and(|last| last != side) {
             // This sample has cold caches in it, and perhaps the end of an earlier stay.
-            self.speed_before = core::mem::take(&mut self.speed).get();
-            self.compared_speed = None;
+            self.speed_before = mem::take(&mut self.speed);
+            self.compared_speed = Average::default();
             return None;
         }
         self.speed.add(speed);
         let speed = self.speed.value;
-        if (self.compared_speed).is_some_and(|compared| relative_gap(compared, speed) > NEW_PHASE) {
+        if (self.compared_speed.get()).is_some_and(|it| relative_gap(it, speed) > NEW_PHASE) {
             self.is_current = false;
         }
-        let before = self
-            .speed_before
-            .take_if(|_| self.speed.count >= COMPARED)?;
-        (self.compared_speed, self.is_current) = (Some(speed), true);
+        if self.speed.count < COMPARED {
+            return None;
+        }
+        let before = mem::take(&mut self.speed_before).get()?;
+        (self.compared_speed, self.is_current) = (self.speed, true);
         Some(match side {
             CoreType::Big => speed / before,
             CoreType::Small => before / speed,
