@@ -12,8 +12,8 @@ use std::path::Path;
 
 const FEW: usize = 1_000;
 const MANY: usize = 10_000;
-const DECISIONS: u64 = 16;
-const QUICK_DECISIONS: u64 = 4;
+const DECISIONS: u64 = 8;
+const QUICK_DECISIONS: u64 = 2;
 
 pub fn run(folder: Option<&Path>) -> Result<Figures> {
     let decisions = folder.map_or(QUICK_DECISIONS, |_| DECISIONS);

@@ -20,7 +20,7 @@ const CPUS: usize = 8;
 /// The same for all, since idle periods take time to emulate too.
 const PERIOD_MS: &str = "100";
 /// The first decisions allocate the policy's state.
-const WARM_UP_DECISIONS: u64 = 4;
+const WARM_UP_DECISIONS: u64 = 2;
 
 /// What the tasks of a crowd are.
 #[derive(Clone, Copy, PartialEq)]
