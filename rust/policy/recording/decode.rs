@@ -88,7 +88,7 @@ pub(super) trait Decode: Sized {
 impl Decode for u64 {
     fn decode(from: &mut Reader<'_>) -> Result<Self, Damage> {
         let mut number = 0;
-        for shift in (0..Self::BITS).step_by(7) {
+        for shift in [0, 7, 14, 21, 28, 35, 42, 49, 56, 63] {
             let (byte, rest) = from.rest.split_first().ok_or(SHORT)?;
             from.rest = rest;
             let bits = Self::from(byte & 0x7f);

@@ -38,8 +38,9 @@ impl Prefix {
         let length = body.len() as u32;
         let words = [length, crc32(&length.to_le_bytes()), crc32(body)];
         let mut prefix = Self::default();
-        for (place, word) in prefix.0.chunks_exact_mut(4).zip(words) {
-            place.copy_from_slice(&word.to_le_bytes());
+        let bytes = words.into_iter().flat_map(u32::to_le_bytes);
+        for (place, byte) in prefix.0.iter_mut().zip(bytes) {
+            *place = byte;
         }
         prefix
     }
