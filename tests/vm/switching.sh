@@ -37,7 +37,7 @@ sample_is_needys() {
 }
 
 test_samples_of_short_turns_are_their_threads_own() {
-	start_testbed
+	start_testbed mhz=2000
 	modprobe corral_test_meter
 	start_load other 1 stream
 	cgroup pair
