@@ -74,6 +74,11 @@ impl Cache {
         }
     }
 
+    /// From when on `advance` draws new noise.
+    pub(crate) fn next_draw_ns(&self) -> u64 {
+        self.noise_drawn_ns + NOISE_NS
+    }
+
     fn run(&mut self, ns: u64) {
         for (index, core) in self.cores.iter().enumerate() {
             let Some(monitor) = self.monitors.get_mut(core.rmid as usize) else {

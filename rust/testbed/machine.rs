@@ -39,8 +39,8 @@ pub(crate) struct Seat {
     cache: Arc<RawSpinLock<Cache>>,
     id: u32,
     pub(crate) core: usize,
-    /// Whether its occupant is unbound. Only its own CPU uses this, with interrupts off.
-    is_unbound: Atomic<bool>,
+    /// If its occupant is unbound, when the noise is next drawn; else 0. Only its own CPU uses this.
+    steady_until_ns: Atomic<u64>,
 }
 
 impl Seat {
@@ -67,6 +67,8 @@ pub(crate) struct Machine {
     /// Set once the CPU has been online, since only then is its cache known.
     seats: PerCpu<SetOnce<Seat>>,
     threads: TaskMap<Parked>,
+    /// Whether any thread has ever been bound.
+    has_bound: Atomic<bool>,
     #[pin]
     pub(crate) library: Mutex<Library>,
     pub(crate) resctrl_mounted: Atomic<bool>,
@@ -83,6 +85,7 @@ impl Machine {
             spec,
             seats: PerCpu::new(|_| SetOnce::new())?,
             threads: TaskMap::new()?,
+            has_bound: Atomic::new(false),
             library <- new_mutex!(Library::default()),
             resctrl_mounted: Atomic::new(false),
             msr_reads: Atomic::new(0),
@@ -120,7 +123,7 @@ impl Machine {
         let _pinned = thread.lock();
         let seat = self.local().ok_or(ENODEV)?;
         progress.cache = Some(seat.id);
-        seat.is_unbound.write_once(false);
+        self.has_bound.write_once(true);
         seat.with(|cache, core| cache.replace(core, Occupant::Bound(progress)));
         Ok(())
     }
@@ -150,7 +153,7 @@ impl Machine {
             cache,
             id,
             core,
-            is_unbound: Atomic::new(false),
+            steady_until_ns: Atomic::new(0),
         });
         Ok(())
     }
@@ -197,6 +200,12 @@ impl Processor for Machine {
 impl Observer for Machine {
     fn switching(&self, previous: &Task, next: &Task, _blocks: bool, reader: Reader<'_>) {
         let Some(seat) = self.local() else { return };
+        // While all tasks are unbound, rates change only with idling and noise. Until then one long
+        // step of the model counts what many short ones would.
+        let is_plain = !self.has_bound.read_once() && next.pid() != 0;
+        if is_plain && now_ns() < seat.steady_until_ns.read_once() {
+            return;
+        }
         let thread = self.threads.get(next, reader);
         let occupant = match thread.and_then(|thread| thread.lock().take()) {
             Some(mut progress) => {
@@ -209,13 +218,10 @@ impl Observer for Machine {
             None if next.pid() == 0 => Occupant::Idle,
             None => Occupant::Unbound,
         };
-        // All unbound tasks have the same rates, so there is nothing to bring up to date.
-        let is_unbound = matches!(occupant, Occupant::Unbound);
-        if is_unbound && seat.is_unbound.read_once() {
-            return;
-        }
-        seat.is_unbound.write_once(is_unbound);
-        let leaving = seat.with(|cache, core| cache.replace(core, occupant));
+        let leaving = seat.with(|cache, core| {
+            (seat.steady_until_ns).write_once(if is_plain { cache.next_draw_ns() } else { 0 });
+            cache.replace(core, occupant)
+        });
         if let (Occupant::Bound(progress), Some(thread)) =
             (leaving, self.threads.get(previous, reader))
         {
