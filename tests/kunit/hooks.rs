@@ -19,25 +19,33 @@ fn set(flag: &Flag, raised: bool) -> bool {
     flag.set(raised, (&rcu::read_lock()).into())
 }
 
-/// Runs a thread for a second, in `turns_ns` over and over. Returns how many turns were skipped
-/// and metered, and the run time that the metered ones stand for.
-fn run(turns_ns: &[u64]) -> (u64, u64, u64) {
+#[derive(Default)]
+struct Outcome {
+    skipped: u64,
+    /// For each place in the cycle.
+    metered: [u64; 4],
+    /// The run time that the metered turns stand for.
+    covered_ns: u64,
+}
+
+/// Runs a thread for a second, in `turns_ns` over and over.
+fn run(turns_ns: &[u64]) -> Outcome {
     let pace = Pace::new();
-    let (mut run_time_ns, mut skipped, mut metered, mut covered_ns) = (0, 0, 0, 0);
-    for &turn_ns in turns_ns.iter().cycle() {
+    let (mut run_time_ns, mut outcome) = (0, Outcome::default());
+    for (place, &turn_ns) in turns_ns.iter().enumerate().cycle() {
         if run_time_ns >= SECOND_NS {
             break;
         }
         pace.begin_turn(run_time_ns);
         run_time_ns += turn_ns;
         if pace.end_turn() {
-            metered += 1;
-            covered_ns += pace.cover(turn_ns, Some(run_time_ns));
+            outcome.metered[place] += 1;
+            outcome.covered_ns += pace.cover(turn_ns, Some(run_time_ns));
         } else {
-            skipped += 1;
+            outcome.skipped += 1;
         }
     }
-    (skipped, metered, covered_ns)
+    outcome
 }
 
 #[kunit_tests(corral_hooks)]
@@ -77,24 +85,25 @@ mod tests {
 
     #[test]
     fn long_turns_and_short_ones_among_them_are_all_metered() {
-        assert_eq!(run(&[1_000_000]), (0, 1000, SECOND_NS));
-        assert_eq!(
-            run(&[10_000, 10_000, 10_000, 4_970_000]),
-            (0, 800, SECOND_NS)
-        );
+        for turns_ns in [&[1_000_000][..], &[10_000, 10_000, 10_000, 4_970_000]] {
+            let outcome = run(turns_ns);
+            assert_eq!((outcome.skipped, outcome.covered_ns), (0, SECOND_NS));
+        }
     }
 
     #[test]
-    fn short_turns_are_sampled_and_stand_for_the_rest() {
-        let (skipped, metered, covered_ns) = run(&[10_000]);
-        assert_eq!((skipped + metered, metered), (100_000, 1016));
-        assert!((SECOND_NS - 1_000_000..=SECOND_NS).contains(&covered_ns));
+    fn short_turns_are_sampled_evenly_and_stand_for_the_rest() {
+        let outcome = run(&[10_000]);
+        assert!((1000..1100).contains(&outcome.metered[0]));
+        assert!((SECOND_NS - 10_000_000..=SECOND_NS).contains(&outcome.covered_ns));
+        let outcome = run(&[900_000, 10_000, 10_000, 10_000]);
+        assert!(outcome.metered.iter().all(|it| (200..320).contains(it)));
     }
 
     #[test]
     fn a_gap_is_made_up_once_and_not_at_a_tick() {
         let pace = Pace::new();
-        while pace.begin_turn(0) {
+        while pace.begin_turn(1) {
             pace.end_turn();
         }
         pace.meter_the_rest();

@@ -63,11 +63,12 @@ impl Tracker {
         }
         let inherited = state.affinity.get();
         drop(state);
-        if inherited.is_touched()
-            && !parent.has_placed_child(clone_flags)
-            && affinity::set(child, &inherited.own().0).is_err()
-        {
-            self.counters.bump(Counter::FailedPlacements);
+        if inherited.is_touched() && !parent.has_placed_child(clone_flags) {
+            let (from, own) = (affinity::get(child).allowed, inherited.own());
+            match affinity::set(child, &own.0) {
+                Ok(()) => crate::trace::migration(child, None, &from, own, true),
+                Err(_) => self.counters.bump(Counter::FailedPlacements),
+            }
         }
         self.request_scan();
     }

@@ -9,14 +9,14 @@ use super::{
 };
 use crate::{
     counters::Counter,
-    hardware::{
-        meter::{scaled, Meter},
-        ports::Ticket,
-    },
+    hardware::{meter::Meter, ports::Ticket},
 };
-use corral_policy::{EventKind, PerfEvent};
+use corral_policy::{EventKind, Fixed, PerfEvent};
 use kernel::sync::atomic::Relaxed;
-use kernel_ext::{inline::Once, reader::Reader, task::TaskExt};
+use kernel_ext::{inline::Once, perf::Reading, reader::Reader, task::TaskExt};
+
+/// About how many laps a thread's recent rate of misses covers.
+const RECENT_LAPS: u64 = 32;
 
 impl Tracker {
     /// This CPU has run `previous` and goes on with `next`; `None` is a task that is not tracked.
@@ -119,7 +119,7 @@ impl Tracker {
         let run_time_ns = (!is_tick).then(|| thread.task().run_time_ns());
         let span_ns = thread.pace.cover(meter.lap_ns, run_time_ns);
         if self.subscribers.any(OWNS_MEMORY) {
-            charge_misses(&account.ticket, meter, span_ns);
+            charge_misses(&account.ticket, meter, span_ns, &mut state.recent_misses);
         }
         for seat in self.subscribers.seats(COUNTING) {
             if let Some((sample, urgent)) = state.windows.charge(seat, thread.id, meter, span_ns) {
@@ -130,14 +130,23 @@ impl Tracker {
     }
 }
 
-/// Each lap is scaled by itself, or the threads that are metered most would stand for the others.
-fn charge_misses(ticket: &Ticket, meter: &Meter, span_ns: u64) {
+/// Charges the misses of the last lap, and for the rest of `span_ns` the thread's `recent` rate.
+///
+/// One lap may be too short to stand for the rest, and sums over the application would have the
+/// threads that are metered most stand for the others.
+fn charge_misses(ticket: &Ticket, meter: &Meter, span_ns: u64, recent: &mut Reading) {
     let Some(lap) = meter.lap_for(PerfEvent::CacheMisses) else {
         return;
     };
-    if let Some(misses) = scaled(lap, span_ns) {
-        ticket.misses.add(misses, Relaxed);
-        ticket.counted_ns.add(span_ns, Relaxed);
-    }
+    let fade = |sum: u64, part: u64| (sum - sum / RECENT_LAPS).saturating_add(part);
+    recent.count = fade(recent.count, lap.count);
+    recent.running_ns = fade(recent.running_ns, lap.running_ns);
+    let gap_ns = match recent.running_ns {
+        0 => 0,
+        _ => span_ns.saturating_sub(meter.lap_ns),
+    };
+    let in_gap = Fixed::ratio(gap_ns, recent.running_ns.max(1)).of(recent.count);
+    ticket.misses.add(lap.count.saturating_add(in_gap), Relaxed);
+    (ticket.counted_ns).add(lap.running_ns.saturating_add(gap_ns), Relaxed);
     ticket.run_time_ns.add(span_ns, Relaxed);
 }

@@ -2,25 +2,41 @@
 
 //! Which of a thread's turns on a CPU are worth two readings of the counters.
 //!
-//! A thread earns one metered turn with each [`PRICE_NS`] that it runs. So one with longer turns is
+//! Each metered turn puts a thread [`PRICE_NS`] of run time in debt. So one with longer turns is
 //! metered exactly, one with shorter turns is sampled, and the readings cost a bounded part of the
-//! CPU time however many threads switch however often. A tick starts the meter for free, which
-//! catches a long turn among short ones.
+//! CPU time however many threads switch however often. A tick starts the meter for free.
+//!
+//! The turns are drawn at random, with a chance that falls slowly with the debt. Taking the first
+//! one that is affordable would mostly take the one after a long turn, and never the long one.
 
 use super::tick_ns;
 use kernel::sync::atomic::Atomic;
 use kernel_ext::inline::Once;
 
 const PRICE_NS: u64 = 1_000_000;
-/// What a thread can save up, so that a burst of short turns among long ones is metered too.
-const SAVINGS_NS: u64 = 16 * PRICE_NS;
-/// A thread runs no longer than this between two metered turns, on CPUs that have meters.
-const LONGEST_GAP_NS: u64 = PRICE_NS + tick_ns();
+/// Up to this debt every turn is metered, so that a burst of short turns among long ones is too.
+const CREDIT_NS: u64 = 16 * PRICE_NS;
+/// Each further debt of this much halves the chance.
+const HALVING_NS: u64 = 1 << 23;
+/// A longer gap between metered turns was spent on a CPU without a meter, or before there was one.
+const LONGEST_GAP_NS: u64 = CREDIT_NS + tick_ns();
+
+/// Whether to meter a turn. The low bits of its `run_time_ns` are the source of chance.
+#[inline]
+fn draw(debt_ns: u64, run_time_ns: u64) -> bool {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let random = run_time_ns.wrapping_mul(GOLDEN_RATIO);
+    let random = (random ^ random >> 32).wrapping_mul(GOLDEN_RATIO);
+    // Rounded at random too, so that the chance has no steps.
+    let excess_ns = debt_ns.saturating_sub(CREDIT_NS);
+    let halvings = excess_ns.saturating_add(random % HALVING_NS) / HALVING_NS;
+    u64::from(random.leading_zeros()) >= halvings
+}
 
 /// Only the CPU that runs the thread uses this, with interrupts off. The run-queue locks order
 /// one such CPU after another.
 pub(super) struct Pace {
-    /// The run time from which it can afford a turn.
+    /// The run time at which it is out of debt.
     due_ns: Atomic<u64>,
     /// The run time that its laps account for.
     covered_ns: Atomic<u64>,
@@ -42,7 +58,7 @@ impl Pace {
     #[inline]
     pub(super) fn begin_turn(&self, run_time_ns: u64) -> bool {
         let due_ns = self.due_ns.read_once();
-        if run_time_ns.saturating_add(SAVINGS_NS) < due_ns {
+        if !draw(due_ns.saturating_sub(run_time_ns), run_time_ns) {
             self.has_gap.write_once(true);
             return false;
         }

@@ -11,6 +11,8 @@ use kernel::sync::rcu;
 use kernel_ext::{reader::Reader, task::TaskExt};
 
 const EVENTS: Subscriptions = Subscriptions::ACTIVE.and(Subscriptions::INACTIVE);
+/// Each further attempt takes a block and a wake-up within nanoseconds.
+const ATTEMPTS: usize = 3;
 
 impl Tracker {
     #[inline(always)]
@@ -55,14 +57,20 @@ impl Tracker {
 
 /// Sets the flag of `thread` from the state of its task, and returns it.
 ///
-/// The flag is raised before the state is read, and the scheduler writes the state before its hook
-/// reads the flag, with a full barrier on both sides. So a block is never missed, which would
-/// count a sleeper for as long as it sleeps. A missed wake-up lasts only until the thread's tick.
+/// The flag is written before the state is read, and the scheduler writes the state before its hook
+/// reads the flag. A block has a full barrier there, so it is never missed, which would count a
+/// sleeper for as long as it sleeps. A wake-up has none; one that is missed by nanoseconds is made
+/// good at the thread's next tick or wake-up.
 pub(super) fn ask_the_scheduler(thread: &ThreadEntry) -> bool {
-    let rcu = rcu::read_lock();
-    thread.runnable.set(true, Reader::from(&rcu));
-    if !(thread.task().is_unborn() || thread.task().is_runnable()) {
-        thread.runnable.set(false, Reader::from(&rcu));
+    let (rcu, task) = (rcu::read_lock(), thread.task());
+    let agrees_after = |raised| {
+        thread.runnable.set(raised, Reader::from(&rcu));
+        raised == (task.is_unborn() || task.is_runnable())
+    };
+    for _ in 0..ATTEMPTS {
+        if agrees_after(true) || agrees_after(false) {
+            break;
+        }
     }
     thread.runnable.is_raised()
 }

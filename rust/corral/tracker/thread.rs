@@ -23,8 +23,8 @@ use kernel::{
     task::{Pid, Task},
 };
 use kernel_ext::{
-    new_raw_spinlock, raw_spinlock::RawSpinLock, sched_hooks::CLONE_INTO_CGROUP, tally::Flag,
-    task::TaskExt, task_map::Entry,
+    new_raw_spinlock, perf::Reading, raw_spinlock::RawSpinLock, sched_hooks::CLONE_INTO_CGROUP,
+    tally::Flag, task::TaskExt, task_map::Entry,
 };
 
 /// A fork that fails does not say so, so one that takes longer than this is taken for failed.
@@ -56,6 +56,8 @@ pub(crate) struct ThreadState {
     pub(crate) slots: Slots,
     pub(crate) affinity: Packed,
     pub(super) windows: Windows,
+    /// Fading sums of its metered laps.
+    pub(super) recent_misses: Reading,
     pub(super) exited: bool,
     /// The fork hook is done with it.
     pub(super) announced: bool,
@@ -126,6 +128,7 @@ impl ThreadState {
             slots: Slots::default(),
             affinity: Packed::new(&Affinity::new(&kernel_ext::affinity::get(task)), flags)?,
             windows: Windows::default(),
+            recent_misses: Reading::default(),
             exited: false,
             announced: false,
             change_in_flight: false,
