@@ -43,6 +43,7 @@ unsigned int shim_task_state(struct task_struct *task)
 
 bool shim_task_stopped(struct task_struct *task)
 {
+	/* The flag is a bit field, and the answer may be stale in any case. */
 	return task_is_stopped(task) || data_race(cgroup_task_frozen(task));
 }
 

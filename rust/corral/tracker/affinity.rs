@@ -43,6 +43,8 @@ pub(crate) struct Step {
     pub(crate) stranded: bool,
     /// The placement had no CPU that the thread may use.
     pub(crate) missed: bool,
+    /// The enforcer could not do all of it, so the thread must not pass for restored.
+    pub(crate) is_partial: bool,
     was_imposed: bool,
     changes: u64,
 }
@@ -154,6 +156,7 @@ impl Affinity {
             write: (ours && wanted != actual).then_some(wanted),
             stranded,
             missed: placed == Some(None),
+            is_partial: false,
             was_imposed,
             changes: self.changes,
         }
@@ -164,7 +167,7 @@ impl Affinity {
         let undisturbed = self.changes == step.changes;
         if !succeeded {
             self.imposed = step.was_imposed.then_some(CpuSet(masks.allowed));
-        } else if undisturbed && self.imposed == Some(self.own) {
+        } else if undisturbed && !step.is_partial && self.imposed == Some(self.own) {
             self.imposed = None;
         }
         undisturbed

@@ -80,6 +80,10 @@ impl Observer for Tracker {
     }
 
     fn forked(&self, child: &Task, clone_flags: u64) {
+        if let Some(had_room) = self.foundlings.leave_child_of(current!(), child) {
+            self.counters.add(Counter::LostRules, u64::from(!had_room));
+            self.request_scan();
+        }
         if let Some(parent) = self.threads.find(current!()) {
             match self.track(child, GFP_ATOMIC) {
                 Ok(child) => self.hand_down(&parent, &child, clone_flags),

@@ -88,7 +88,8 @@ impl World {
 
         let masks = affinity::get(task);
         let limits = self.limits();
-        let step = (thread.state.lock().affinity).update(|it| it.begin(&masks, placement, &limits));
+        let mut step =
+            (thread.state.lock().affinity).update(|it| it.begin(&masks, placement, &limits));
         if step.missed {
             counters.bump(Counter::EmptyPlacements);
         }
@@ -97,6 +98,7 @@ impl World {
             let requested = thread.state.lock().affinity.requested();
             if requested.is_some_and(|it| affinity::reinstate_requested(task, &it.0).is_err()) {
                 counters.bump(Counter::FailedAllocations);
+                step.is_partial = true;
             }
         }
         let succeeded =
@@ -106,6 +108,6 @@ impl World {
         if let Some(to) = step.write.as_ref().filter(|_| succeeded) {
             trace::placement(thread, &masks.allowed, to);
         }
-        succeeded.then_some(undisturbed)
+        (succeeded && !step.is_partial).then_some(undisturbed)
     }
 }

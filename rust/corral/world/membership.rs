@@ -181,9 +181,13 @@ impl World {
     fn release_foundlings(&mut self) {
         let (tracker, mut index) = (self.tracker.clone(), 0);
         while let Some(Foundling { task, marks }) = tracker.foundlings.get(index) {
-            let is_untracked = |it: &Task| !it.is_exiting() && tracker.threads.find(it).is_none();
+            let is_unmarked = |task: &Task| {
+                let thread = tracker.threads.find(task);
+                !task.is_exiting()
+                    && thread.is_none_or(|it| it.state.lock().marks.iter().all(Option::is_none))
+            };
             let is_waiting = marks.iter().flatten().any(|it| !it.revoked.load(Relaxed))
-                && (task.is_unborn() || task.threads(&rcu::read_lock()).any(is_untracked));
+                && (task.is_unborn() || task.threads(&rcu::read_lock()).any(is_unmarked));
             if is_waiting {
                 index += 1;
                 self.try_again_later();
@@ -225,7 +229,7 @@ impl World {
         } else if task.is_kernel_thread() || task.is_exiting() {
             return true;
         }
-        let inherited = self.tracker.foundlings.marks_of(task);
+        let inherited = self.tracker.foundlings.complete(task, &Marks::default());
         let marks = self.rules.marks(task, &inherited);
         if marks.iter().all(Option::is_none) && self.rules.classify(task, &marks).is_none() {
             return true;
@@ -234,12 +238,7 @@ impl World {
             return false;
         }
         match self.tracker.track(task, GFP_KERNEL) {
-            Ok(thread) => {
-                if inherited.iter().any(Option::is_some) {
-                    self.set_marks(&thread, marks);
-                }
-                self.review(&thread);
-            }
+            Ok(thread) => _ = self.review(&thread),
             Err(_) => {
                 self.out_of_memory();
                 return true;
@@ -267,7 +266,8 @@ impl World {
             return true;
         }
 
-        let marks = self.rules.marks(task, &inherited);
+        let marks = self.tracker.foundlings.complete(task, &inherited);
+        let marks = self.rules.marks(task, &marks);
         let origin = self.rules.classify(task, &marks);
         let account = origin.map(|origin| self.applications.account(origin));
         let account = account.transpose().unwrap_or_else(|_| {
