@@ -38,6 +38,24 @@ test_exec_from_another_thread() {
 	is 0-3 cpus_of "$process"
 }
 
+test_exec_from_another_thread_keeps_that_threads_affinity() {
+	cgroup job
+	confine_to 0x6
+	local rule
+	for rule in attach:/test/job scope:all; do
+		spawn process taskset -c 0-1 test-tasks exec-in-pinned-thread
+		eventually has_state T "$process"
+		move "$process" job
+		put "${rule%:*}" "${rule#*:}"
+		eventually is 1 cpus_of_all "$process"
+		resume "$process"
+		eventually is sleep cat "/proc/$process/comm"
+		eventually is 2 cpus_of_all "$process"
+		if [[ $rule == attach:* ]]; then put detach /test/job; else put scope attached; fi
+		is 2-3 cpus_of_all "$process"
+	done
+}
+
 test_io_uring_threads_are_followed() {
 	spawn_attached process test-tasks io-uring
 	confine_to 0x2
@@ -119,6 +137,41 @@ test_users_attach_themselves_only_if_allowed() {
 test_a_pid_is_read_in_the_writers_namespace() {
 	is 1 unshare --pid --fork bash -c "echo 1 >$SYS/attach; echo \"\$(<$SYS/rules)\" | wc -l"
 	eventually is 0 get managed
+}
+
+test_a_pid_namespace_is_managed_from_inside_and_seen_from_both_sides() {
+	pids() { "$@" corralctl status --json | jq -c '[.applications[].pid]'; }
+	spawn_attached outsider sleep 1000
+	spawn wrapper unshare --pid --fork --mount-proc --kill-child bash -c 'sleep 1000 & wait'
+	eventually pgrep -P "$wrapper"
+	init=$(pgrep -P "$wrapper")
+	eventually pgrep -P "$init"
+	insider=$(pgrep -P "$init")
+	local inside=(nsenter --target "$init" --pid --mount)
+	"${inside[@]}" bash -c "echo 2 >$SYS/attach"
+	confine_to 0x4
+	is 2 cpus_of "$insider"
+	is 0-3 cpus_of "$init"
+	"${inside[@]}" grep -qx "attach $insider" "$SYS/rules"
+	is "[$outsider,$insider]" pids env
+	is '[null,2]' pids "${inside[@]}"
+	"${inside[@]}" bash -c "echo 2 >$SYS/detach"
+	is 0-3 cpus_of "$insider"
+
+	put attach "$insider"
+	kill -KILL "$init"
+	eventually is "attach $outsider" get rules
+}
+
+test_a_pid_namespace_cannot_name_the_rule_of_a_dead_outsider() {
+	spawn parent bash -c 'kill -STOP $$; sleep 1000 &'
+	eventually has_state T "$parent"
+	put attach "$parent"
+	resume "$parent"
+	wait "$parent"
+	eventually is 1 get managed
+	unshare --pid --fork bash -c "echo $parent >$SYS/detach" && fail "it was detached from inside"
+	is "attach $parent" get rules
 }
 
 run_tests

@@ -15,11 +15,6 @@ start_meter() {
 ask() { put "plugins/test_meter/$1" "$2"; }
 seen() { get "plugins/test_meter/stats/$1"; }
 seen_near() { near "$1" "$(seen "$2")"; }
-mask_of() {
-	local mask
-	read -r mask _ <<<"$(standing "$1")"
-	echo "$mask"
-}
 got_mbps() {
 	local mbps
 	read -r _ _ _ mbps <<<"$(standing "$2")"
@@ -211,9 +206,11 @@ test_resctrl_has_the_registers_to_itself() {
 	start_managed hog 1 stream
 	modprobe corral_lfoc
 	eventually is 0 shown pristine
+	before=$(get events/yielded_registers)
 	mount -t resctrl resctrl /sys/fs/resctrl
 	trap 'umount /sys/fs/resctrl' EXIT
 	eventually is failed get state
+	grows yielded_registers
 	# The plugin may be gone before the mount is visible, and the reason is worded accordingly.
 	[[ $(get last_exit) == 'lfoc: ejected: it needs cache_allocation, but resctrl '@(is|was)' mounted'* ]]
 	refused plugin lfoc 'No such device' 'resctrl is mounted'

@@ -3,7 +3,10 @@
 # Promise 2: the user's limits hold.
 # guest: --machine quad
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+# shellcheck disable=SC2119 # The testbed has its default parameters.
 . tests/vm/lib.sh
+. tests/vm/testbed/lib.sh
+. tests/vm/changing/lib.sh
 
 test_a_plan_is_narrowed_to_the_own_affinity() {
 	spawn sleeper taskset -c 1,2 sleep 1000
@@ -90,6 +93,44 @@ test_changes_that_race_with_plans_win() {
 	is 1-2 cpus_of_all "${racers[@]}"
 }
 
+# As in a container that is resized and handed from one cgroup to the next.
+test_moves_and_cpuset_edits_that_race_with_plans_win() {
+	cgroup low 0-1
+	cgroup high 2-3
+	cgroup changing 0-3
+	spawn process taskset -c 1-3 test-tasks sleepers 4
+	eventually is 4 threads_of "$process"
+	put attach '/test/*'
+	modprobe corral_test_chaos
+	put plugins/test_chaos/mode threads
+	put plugins/test_chaos/period_ms 1
+	for _ in 1 2 3; do
+		move "$process" low
+		eventually is 1 cpus_of_all "$process"
+		move "$process" high
+		eventually keeps_to 0xc "$process"
+		move "$process" changing
+		echo 0-2 >"$CGROUPS/test/changing/cpuset.cpus"
+		eventually keeps_to 0x6 "$process"
+		echo 0-3 >"$CGROUPS/test/changing/cpuset.cpus"
+	done
+	eventually is 4 get managed
+	put detach '/test/*'
+	is 1-3 cpus_of_all "$process"
+}
+
+test_programs_that_keep_changing_their_affinity_finish() {
+	modprobe corral_test_chaos
+	put plugins/test_chaos/period_ms 1
+	spawn_pinned bystander 1-3 sleepers 2
+	timeout --foreground 120 corralctl run -- env -u LD_PRELOAD \
+		stress-ng --quiet --temp-path /tmp --affinity 2 --affinity-rand --affinity-ops 400
+	is running get state
+	eventually is 2 get managed
+	put plugin none
+	is 1-3 cpus_of_all "$bystander"
+}
+
 test_threads_are_placed_one_by_one() {
 	spawn sleeper taskset -c 0-2 test-tasks sleepers 8
 	eventually is 8 threads_of "$sleeper"
@@ -154,6 +195,39 @@ test_hotplug_under_changing_plans() {
 	done
 	put detach "$spinner"
 	is 1-3 cpus_of_all "$spinner"
+}
+
+test_a_hotplug_storm_under_load_loses_no_task() {
+	local cpu state=(1 1 1 1) changes=8
+	start_testbed
+	start_masked load 0-1
+	cgroup set 0,3
+	spawn_pinned pinned 0,2 spinners 1
+	spawn_pinned boxed 0-3 sleepers 3
+	move "$boxed" set
+	spawn_attached forker bash -c 'while :; do (:); read -rt 0.02 <> <(:); done'
+	modprobe corral_test_chaos
+	put plugins/test_chaos/mode threads
+	note cpu_changes
+	RANDOM=5
+	for _ in $(seq "$changes"); do
+		cpu=$((RANDOM % 3 + 1))
+		set_online "$cpu" $((state[cpu] ^= 1))
+		eventually keeps_to 0x5 "$pinned"
+		eventually keeps_to 0x9 "$boxed"
+	done
+	for cpu in 1 2 3; do set_online "$cpu" 1; done
+	has_risen cpu_changes "$changes"
+	is 'test_chaos test_meter' get plugin
+	eventually is 3 mask_of "$load"
+	await_samples
+	kill -STOP "$forker"
+	put plugin none
+	is 0,2 cpus_of_all "$pinned"
+	is 0,3 cpus_of_all "$boxed"
+	is 0-3 cpus_of_all "$forker"
+	is 1 shown pristine
+	is 0 shown msr_refused
 }
 
 test_deadline_tasks_and_kernel_threads_are_left_alone() {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The OpenMP preload and libcorral, against the real module.
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
 PRELOAD=$PWD/build/bin/libcorral_omp.so
@@ -58,6 +59,47 @@ test_detaching_frees_parked_threads() {
 test_unloading_frees_parked_threads() {
 	cap_at_one_thread
 	run omp-release "rmmod corral_elastic"
+}
+
+test_a_runtime_killed_while_parked_leaves_nothing_behind() {
+	cap_at_one_thread
+	spawn pid corralctl run -- omp-phases dynamic...
+	eventually is '[true,1]' application '[.malleable, .thread_target]'
+	kill -KILL "$pid"
+	eventually is 0 get managed
+	is '' get rules
+	eventually is 0 get plugins/elastic/stats/lent_cpus
+	rmmod corral_elastic
+	eventually rmmod corral
+}
+
+test_a_runtime_stopped_while_parked_gives_up_its_cores_and_goes_on_later() {
+	local stop before
+	modprobe corral_elastic
+	spawn pid corralctl run -- omp-phases dynamic...
+	eventually is true application .malleable
+	spawn neighbour test-page follow >/tmp/targets
+	cgroup job
+	move "$pid" job
+	signal() { if (($1)); then kill -STOP "$pid"; else kill -CONT "$pid"; fi; }
+	freezer() { echo "$1" >"$CGROUPS/test/job/cgroup.freeze"; }
+	for stop in signal freezer; do
+		eventually is 1 tail -n 1 /tmp/targets
+		eventually is 1 application .thread_target
+		before=$(get events/stopped_runtimes)
+		"$stop" 1
+		eventually is 2 tail -n 1 /tmp/targets
+		at_least $((before + 1)) events/stopped_runtimes
+		"$stop" 0
+	done
+	eventually is 1 tail -n 1 /tmp/targets
+}
+
+test_a_runtime_that_is_stopped_all_the_time_runs_each_iteration_once() {
+	cap_at_one_thread
+	spawn pid corralctl run -- omp-loops
+	while kill -STOP "$pid" && nap 0.05 && kill -CONT "$pid"; do nap 0.1; done 2>/dev/null
+	wait "$pid"
 }
 
 test_a_program_that_stops_adapting_gets_its_cpus_back() {

@@ -75,6 +75,26 @@ static void exec_in_thread(const char *unused)
 	sleep_forever(NULL);
 }
 
+static void *pin_and_exec_sleep(void *unused)
+{
+	cpu_set_t own;
+
+	CPU_ZERO(&own);
+	CPU_SET(2, &own);
+	CPU_SET(3, &own);
+	EXPECT(!sched_setaffinity(0, sizeof(own), &own));
+	return exec_sleep(NULL);
+}
+
+/* The thread that takes over the leader's pid has an affinity of its own, CPUs 2 and 3. */
+static void exec_in_pinned_thread(const char *unused)
+{
+	start_thread(sleep_forever);
+	await_test();
+	start_thread(pin_and_exec_sleep);
+	sleep_forever(NULL);
+}
+
 static void leaderless(const char *unused)
 {
 	start_thread(sleep_forever);
@@ -153,6 +173,7 @@ int main(int argc, char **argv)
 		{ "spinners", spinners },
 		{ "late-spinners", late_spinners },
 		{ "exec-in-thread", exec_in_thread },
+		{ "exec-in-pinned-thread", exec_in_pinned_thread },
 		{ "leaderless", leaderless },
 		{ "io-uring", io_uring_thread },
 		{ "clone-into", clone_into },

@@ -33,6 +33,12 @@ standing() {
 	done <<<"$(<$BED/running)"
 }
 
+mask_of() {
+	local mask
+	read -r mask _ <<<"$(standing "$1")"
+	echo "$mask"
+}
+
 # start_load VARIABLE CPUS ARGUMENT...
 start_load() { spawn "$1" taskset -c "$2" corral-testbed run --repeat "${@:3}" >/dev/null; }
 
