@@ -14,6 +14,7 @@
 mod claim;
 mod lend;
 mod reserve;
+mod users;
 
 use crate::{
     Alarm, Application, Budget, CpuSet, List, PerApplication, Plan, Policy, Result, Statistic,
@@ -97,7 +98,7 @@ impl Policy for Elastic {
         if rigid.iter().any(|claim| claim.wanted == 0) {
             free = free.iter().skip(parameters.idle_reserve as usize).collect();
         }
-        lend::lend(view, &mut malleable, free, parameters.span_groups, budget)?;
+        users::lend(view, &mut malleable, free, parameters, budget)?;
         lend::share(&mut malleable, &pinned, parameters.min_threads, budget);
 
         // A plan is quick to fill only in order of id.

@@ -123,13 +123,16 @@ impl Hsp {
         for peers in contenders.chunk_by_mut(|one, other| one.application == other.application) {
             let threads = peers.len() as u32;
             let (mut best_below, mut best, mut level) = (Fixed::ZERO, Fixed::ZERO, 0);
+            // Counted down from the highest, so that stating one gains nothing over a neighbour.
+            let top = peers.last().map(|it| it.thread.hints.big_core_priority);
+            let lift = u8::MAX.saturating_sub(top.unwrap_or(0));
             for contender in peers {
                 let priority = contender.thread.hints.big_core_priority;
                 if core::mem::replace(&mut level, priority) != priority {
                     best_below = best;
                 }
                 let own = utility(self.factor(contender.thread), threads, big_cores);
-                contender.rank = (own.max(best_below), priority);
+                contender.rank = (own.max(best_below), priority.saturating_add(lift));
                 best = best.max(own);
             }
         }

@@ -36,7 +36,7 @@ fn choose_homes(
     budget: &mut Budget,
 ) -> Result {
     let mut groups = List::collect(view.groups.iter().map(|group| (group, 0u32)))?;
-    for claim in claims {
+    for claim in (claims.iter_mut()).filter(|it| it.home.is_none() && it.wanted > 0) {
         budget.spend(groups.len())?;
         let usable = *free & claim.app.allowed;
         let candidates = groups.iter_mut().filter(|(g, _)| g.cpus.overlaps(&usable));

@@ -5,9 +5,10 @@
 use crate::{prelude::*, seating::Contender};
 
 /// Splits the CPUs that rigid applications leave among the malleable ones that are running. Each
-/// keeps at least an even share of the machine. `contenders` are in order of application.
+/// keeps at least an even share of the machine. All that one user has made count as one, and
+/// split its part. `contenders` are in order of application.
 pub(super) fn set_targets(contenders: &[Contender<'_>], view: &View, plan: &mut Plan) -> Result {
-    let (mut malleable, mut rigid_threads, mut running) = (List::new(), 0u32, 0u32);
+    let (mut running, mut rigid_threads) = (List::new(), 0u32);
     for peers in contenders.chunk_by(|one, other| one.application == other.application) {
         let steady = peers.iter().filter(|it| it.is_steady).count() as u32;
         let Some(app) = peers
@@ -17,22 +18,31 @@ pub(super) fn set_targets(contenders: &[Contender<'_>], view: &View, plan: &mut 
             continue;
         };
         if app.is_malleable() {
-            malleable.push(app.id)?;
-        } else if steady == 0 {
-            continue;
-        } else {
+            running.push(app)?;
+        } else if steady > 0 {
+            running.push(app)?;
             rigid_threads = rigid_threads.saturating_add(steady);
         }
-        running = running.saturating_add(1);
     }
-    if running < 2 {
+    if running.len() < 2 {
         return Ok(());
     }
-    let (cpus, takers) = (view.cpus.count(), malleable.len() as u32);
-    let least = even_share(cpus, running, running);
-    for (index, &id) in (0..).zip(&malleable) {
-        let share = even_share(cpus.saturating_sub(rigid_threads), takers, index);
-        plan.set_thread_target(id, share.max(least))?;
+
+    running.sort_by_key(|app| (app.user, app.id));
+    let parties = || running.chunk_by(|one, other| one.user.is_some() && one.user == other.user);
+    let takers = || parties().filter(|apps| apps.iter().any(|app| app.is_malleable()));
+    let (cpus, all, taking) = (view.cpus.count(), parties().count(), takers().count());
+    let least = |total, takers: usize| even_share(total, takers as u32, u32::MAX);
+    let mut targets = List::new();
+    for (index, apps) in (0..).zip(takers()) {
+        let share = even_share(cpus.saturating_sub(rigid_threads), taking as u32, index);
+        let malleable = || apps.iter().filter(|app| app.is_malleable());
+        let (count, least) = (malleable().count(), least(least(cpus, all), apps.len()));
+        for (index, app) in (0..).zip(malleable()) {
+            targets.push((app.id, even_share(share, count as u32, index).max(least)))?;
+        }
     }
-    Ok(())
+    // A plan is quick to fill only in order of id.
+    targets.sort_by_key(|&(id, _)| id);
+    (targets.iter()).try_for_each(|&(id, threads)| plan.set_thread_target(id, threads))
 }
