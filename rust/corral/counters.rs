@@ -22,6 +22,7 @@ pub(crate) enum Counter {
     MissingPerfEvents,
     MonitorShortages,
     PanickedCalls,
+    QuotaRefusals,
     RacedPlacements,
     RefusedRegisters,
     SkippedDecisions,
@@ -34,7 +35,7 @@ pub(crate) enum Counter {
 }
 
 impl Counter {
-    pub(crate) const ALL: [(Self, &'static str); 24] = [
+    pub(crate) const ALL: [(Self, &'static str); 25] = [
         (Self::AlteredMasks, "altered_masks"),
         (Self::ClassShortages, "class_shortages"),
         (Self::CpuChanges, "cpu_changes"),
@@ -50,6 +51,7 @@ impl Counter {
         (Self::MissingPerfEvents, "missing_perf_events"),
         (Self::MonitorShortages, "monitor_shortages"),
         (Self::PanickedCalls, "panicked_calls"),
+        (Self::QuotaRefusals, "quota_refusals"),
         (Self::RacedPlacements, "raced_placements"),
         (Self::RefusedRegisters, "refused_registers"),
         (Self::SkippedDecisions, "skipped_decisions"),

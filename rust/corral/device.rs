@@ -2,21 +2,23 @@
 
 //! `/dev/corral`: the page and the ioctls of `corral_uapi.h`.
 
-use crate::{framework::Framework, page::Page, tracker::RuleKind};
+use crate::{
+    counters::Counter, framework::Framework, page::Page, tracker::RuleKind, users::Caller,
+};
 use corral_policy::Subscriptions;
 use corral_uapi::{self as uapi, corral_application, corral_own_affinity};
 use kernel::{
     fs::File,
     mm::virt::VmaNew,
     prelude::*,
-    sync::{aref::ARef, atomic::Relaxed, poll::PollTable, Arc},
-    task::Task,
+    sync::{atomic::Relaxed, poll::PollTable, Arc},
     transmute::{AsBytes, FromBytes},
     uaccess::{UserSlice, UserSliceWriter},
 };
 use kernel_ext::{
     chardev::Device,
     task::{self, caller_is_root, TaskExt},
+    worker,
 };
 
 #[repr(transparent)]
@@ -47,23 +49,48 @@ fn require_owner(page: &Page) -> Result {
 }
 
 impl Framework {
-    fn attach_caller(&self) -> Result {
-        if !caller_is_root() && !self.self_attach.load(Relaxed) {
-            return Err(EPERM);
+    /// Counts a refusal that is due to a limit.
+    fn note(&self, error: &Error) {
+        if [EDQUOT, EMFILE, ENFILE].contains(error) {
+            self.tracker.counters.bump(Counter::QuotaRefusals);
         }
-        self.manage(|world| Ok(world.add_process_rule(RuleKind::Attach, current!())?))
-            .map_err(|refusal| refusal.errno)
     }
 
-    fn own_affinity(&self, request: &mut corral_own_affinity) -> Result {
-        let caller: &Task = current!();
+    fn attach(&self, caller: &Caller) -> Result {
+        if !caller.is_root() && !self.self_attach.load(Relaxed) {
+            return Err(EPERM);
+        }
+        caller.serve(|| {
+            let attached = self.manage(|world| {
+                world.rules.add_caller(caller)?;
+                Ok(world.add_process_rule(RuleKind::Attach, &caller.task)?)
+            });
+            attached.map_err(|refusal| refusal.errno)
+        })
+    }
+
+    /// An ordinary user's hints wait for the calm after the last decision, which bounds the time
+    /// that a flood of them takes.
+    fn announce_hints(&self, is_privileged: bool) {
+        let subscribers = &self.tracker.subscribers;
+        let reason = match is_privileged {
+            true => Subscriptions::HINTS,
+            false => Subscriptions::RUNNABLE,
+        };
+        for seat in subscribers.seats(Subscriptions::HINTS) {
+            subscribers.doorbell(seat).ring(reason.0);
+        }
+    }
+
+    fn own_affinity(&self, caller: &Caller, request: &mut corral_own_affinity) -> Result {
         let thread = match request.tid {
             _ if request.reserved != 0 => return Err(EINVAL),
-            0 => Some(ARef::from(caller)),
+            0 => Some(caller.task.clone()),
             tid => tid.try_into().ok().and_then(task::by_pid),
         };
-        let thread = thread.filter(|thread| thread.process() == caller.process());
-        request.cpus.words = self.world.lock().own_affinity(&*thread.ok_or(ESRCH)?).0;
+        let thread = thread.filter(|thread| thread.process() == caller.task.process());
+        let thread = thread.ok_or(ESRCH)?;
+        request.cpus.words = caller.serve(|| Ok(self.world.lock().own_affinity(&thread).0))?;
         Ok(())
     }
 }
@@ -72,23 +99,32 @@ impl Device for Framework {
     type Open = Page;
 
     fn open(&self) -> Result<Arc<Page>> {
-        let page = Page::new(current!())?;
-        self.world.lock().add_page(page.clone())?;
+        let caller = self.users.caller()?;
+        let page = Page::new(&caller).inspect_err(|error| self.note(error))?;
+        let add = || self.world.lock().add_page(page.clone(), &caller.task);
+        // Opens come one at a time, under the lock of all misc devices, so none may wait its turn.
+        let added = match caller.is_root() {
+            true => add(),
+            false => worker::run(add),
+        };
+        added.inspect_err(|error| self.note(error))?;
         Ok(page)
     }
 
     fn release(&self, page: &Page) {
-        if self.world.lock().remove_page(page) {
-            self.tracker.subscribers.notify(Subscriptions::HINTS);
+        // Whoever closes it last may be anyone.
+        if worker::run(|| Ok(self.world.lock().remove_page(page))) == Ok(true) {
+            self.announce_hints(page.is_privileged());
         }
     }
 
     fn mmap(&self, page: &Page, vma: &VmaNew) -> Result {
         require_owner(page)?;
-        page.map(vma)
+        page.map(vma).inspect_err(|error| self.note(error))
     }
 
     fn read(&self, page: &Page, mut out: UserSliceWriter, may_block: bool) -> Result<usize> {
+        require_owner(page)?;
         if out.len() < size_of::<u64>() {
             return Err(EINVAL);
         }
@@ -97,26 +133,35 @@ impl Device for Framework {
     }
 
     fn poll(&self, page: &Page, file: &File, table: &PollTable<'_>) -> bool {
-        page.poll(file, table)
+        page.belongs_to(current!()) && page.poll(file, table)
     }
 
     fn ioctl(&self, page: &Page, command: u32, argument: UserPtr) -> Result<isize> {
+        let caller = || self.users.caller();
         match command {
-            uapi::CORRAL_IOC_ATTACH => self.attach_caller()?,
+            uapi::CORRAL_IOC_ATTACH => {
+                (self.attach(&caller()?)).inspect_err(|error| self.note(error))?
+            }
             uapi::CORRAL_IOC_NOTIFY => {
                 // An observer must not be able to keep the plugins busy.
                 let caller = self.tracker.threads.find(current!());
                 if caller.is_some_and(|thread| thread.application().is_some()) {
-                    self.tracker.subscribers.notify(Subscriptions::HINTS);
+                    self.announce_hints(caller_is_root());
                 }
             }
             uapi::CORRAL_IOC_CLAIM_SLOT => {
                 require_owner(page)?;
-                return Ok(self.world.lock().claim_slot(page, current!())? as isize);
+                let caller = caller()?;
+                return Ok(
+                    caller.serve(|| self.world.lock().claim_slot(page, &caller.task))? as isize,
+                );
             }
-            uapi::CORRAL_IOC_OWN_AFFINITY => exchange(argument, |it| self.own_affinity(it))?,
+            uapi::CORRAL_IOC_OWN_AFFINITY => {
+                exchange(argument, |request| self.own_affinity(&caller()?, request))?
+            }
             uapi::CORRAL_IOC_NEXT_APPLICATION => exchange(argument, |report| {
-                self.world.lock().next_application(report)
+                let caller = caller()?;
+                caller.serve(|| self.world.lock().next_application(&caller, report))
             })?,
             _ => return Err(ENOTTY),
         }

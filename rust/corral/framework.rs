@@ -2,13 +2,13 @@
 
 //! The state that all parts share.
 //!
-//! Lock order, outermost first:
+//! Lock order, outermost first, after a user's turn (see `users/caller.rs`):
 //!
 //! 1. `Framework::control`. Plugin threads never take it, because its holder joins them.
 //! 2. The CPU hotplug lock, which switching a hook takes, or `Watchdog::vigils`.
 //! 3. `Framework::world`. Never held while user memory is touched, nor taken in `mmap`. perf's
 //!    mutexes are taken under it.
-//! 4. `Page::changes` and `Framework::last_error`.
+//! 4. `Page::changes`, `Users::table` and `Framework::last_error`.
 //! 5. The scheduler's `pi_lock` and run-queue locks.
 //! 6. `Thread::state`, one at a time.
 //! 7. A CPU's meter or its port, and under the port a monitor.
@@ -21,6 +21,7 @@ use crate::{
     recording::Recorder,
     refusal::{Outcome, Refusal},
     tracker::{now_ns, Tracker, LONGEST_FORK_NS},
+    users::Users,
     watchdog::Watchdog,
     world::World,
 };
@@ -41,6 +42,8 @@ pub(crate) struct Framework {
     pub(crate) world: Mutex<World>,
     #[pin]
     pub(crate) last_error: Mutex<Option<Refusal>>,
+    #[pin]
+    pub(crate) users: Users,
     pub(crate) self_attach: AtomicFlag,
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) watchdog: Arc<Watchdog>,
@@ -57,6 +60,7 @@ impl Framework {
             control <- new_mutex!(Control::new(tracker.clone())),
             world <- new_mutex!(world),
             last_error <- new_mutex!(None),
+            users <- Users::new(),
             self_attach: AtomicFlag::new(false),
             recorder,
             watchdog,

@@ -22,6 +22,7 @@ mod runner;
 mod sysfs;
 mod trace;
 mod tracker;
+mod users;
 mod watchdog;
 mod world;
 

@@ -9,20 +9,21 @@ mod slot;
 
 pub(crate) use slot::{Slot, Slots};
 
+use crate::users::{Caller, Holding, Resource};
 use core::mem::offset_of;
 use corral_policy::{Cpu, Deadline, ProcessHints};
 use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot as RawSlot};
 use kernel::{
     fs::File,
     mm::virt::VmaNew,
-    new_mutex,
+    new_spinlock,
     page::PAGE_SIZE,
     prelude::*,
     sync::{
         aref::ARef,
         atomic::{Relaxed, Release},
         poll::{PollCondVarBox, PollTable},
-        Arc, Mutex, SetOnce,
+        Arc, SetOnce, SpinLock,
     },
     task::Task,
 };
@@ -41,9 +42,12 @@ pub(crate) struct Page {
     opener: ARef<Task>,
     exec_id: u64,
     pid: u32,
+    /// `None` if root opened it.
+    holding: Option<Holding>,
     area: SetOnce<Arc<Area>>,
+    /// Not a mutex, which a reader could hold while preempted, with the world waiting.
     #[pin]
-    changes: Mutex<Changes>,
+    changes: SpinLock<Changes>,
     changed: PollCondVarBox,
 }
 
@@ -55,16 +59,23 @@ struct Changes {
 }
 
 impl Page {
-    pub(crate) fn new(opener: &Task) -> Result<Arc<Self>> {
-        let page = try_pin_init!(Self {
-                    opener: opener.into(),
-                    exec_id: opener.exec_id(),
-        pid: opener.tgid() as u32,
-                    area: SetOnce::new(),
-                    changes <- new_mutex!(Changes::default()),
-                    changed: PollCondVarBox::new(c"corral::Page::changed", kernel::static_lock_class!())?,
-                });
+    pub(crate) fn new(opener: &Caller) -> Result<Arc<Self>> {
+        let (task, holding) = (&opener.task, opener.take(Resource::Pages)?);
+        let changed = PollCondVarBox::new(c"corral::Page::changed", kernel::static_lock_class!())?;
+        let page = pin_init!(Self {
+            opener: task.clone(),
+            exec_id: task.exec_id(),
+            pid: task.tgid() as u32,
+            holding,
+            area: SetOnce::new(),
+            changes <- new_spinlock!(Changes::default()),
+            changed,
+        });
         Arc::pin_init(page, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(crate) fn is_privileged(&self) -> bool {
+        self.holding.is_none()
     }
 
     /// Whether `task` is of the process that opened this, and runs the same program still.
@@ -89,15 +100,24 @@ impl Page {
         } else if size > uapi::CORRAL_MAX_PAGE_BYTES as usize {
             return Err(EINVAL);
         }
-        let area = Area(SharedMemory::new(size / PAGE_SIZE)?);
+        let holding = (self.holding.as_ref()).map(|it| it.also(Resource::MappedBytes, size as u32));
+        let area = Area {
+            _holding: holding.transpose()?,
+            memory: SharedMemory::new(size / PAGE_SIZE)?,
+        };
         area.store(offset_of!(Header, magic), uapi::CORRAL_PAGE_MAGIC);
         area.store(offset_of!(Header, version), uapi::CORRAL_ABI_VERSION);
         area.store(offset_of!(Header, slots), area.slots() as u32);
-        area.0.map(vma)?;
+        area.memory.map(vma)?;
         match self.area.populate(Arc::new(area, GFP_KERNEL_ACCOUNT)?) {
             true => Ok(()),
             false => Err(EBUSY),
         }
+    }
+
+    /// How many slots the mapping has.
+    pub(crate) fn slots(&self) -> usize {
+        self.area.as_ref().map_or(0, |area| area.slots())
     }
 
     /// The slot `index`, if the mapping has one.
@@ -162,27 +182,30 @@ impl Page {
     }
 }
 
-struct Area(SharedMemory);
+struct Area {
+    memory: SharedMemory,
+    _holding: Option<Holding>,
+}
 
 impl Area {
     fn slots(&self) -> usize {
-        (self.0.size() - size_of::<Header>()) / size_of::<RawSlot>()
+        (self.memory.size() - size_of::<Header>()) / size_of::<RawSlot>()
     }
 
     fn store(&self, offset: usize, value: u32) {
-        if let Some(word) = self.0.u32_at(offset) {
+        if let Some(word) = self.memory.u32_at(offset) {
             word.store(value, Release);
         }
     }
 
     /// A hint of at most `max`, where zero means that it is not stated.
     fn stated(&self, offset: usize, max: u32) -> Option<u32> {
-        let value = self.0.u32_at(offset)?.load(Relaxed);
+        let value = self.memory.u32_at(offset)?.load(Relaxed);
         (value != 0).then_some(value.min(max))
     }
 
     fn wide(&self, offset: usize, max: u64) -> u64 {
-        let word = self.0.u64_at(offset);
+        let word = self.memory.u64_at(offset);
         word.map_or(0, |word| word.load(Relaxed).min(max))
     }
 }

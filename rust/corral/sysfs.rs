@@ -54,12 +54,9 @@ impl Files {
 
         let mut events = root.child(c"events", static_lock_class!())?;
         for (counter, name) in Counter::ALL {
-            add_value(&mut events, framework, name, move |framework, out| {
-                Ok(writeln!(
-                    out,
-                    "{}",
-                    framework.tracker.counters.read(counter)
-                )?)
+            let tracker = framework.tracker.clone();
+            events.add_read_only(name, move |out| {
+                Ok(writeln!(out, "{}", tracker.counters.read(counter))?)
             })?;
         }
         let features = features::directory(&root, framework)?;
@@ -74,14 +71,38 @@ impl Files {
     }
 }
 
+/// Lets `show` take any lock, whoever reads the file.
+fn served(
+    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync,
+) -> impl Fn(&Framework, &mut (dyn Write + Send)) -> Result + Send + Sync {
+    move |framework, out| framework.users.caller()?.serve(|| show(framework, out))
+}
+
+/// Adds a file that anyone can read.
 fn add_value(
     directory: &mut Directory,
     framework: &Arc<Framework>,
     name: &str,
     show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
 ) -> Result {
-    let framework = framework.clone();
+    let (framework, show) = (framework.clone(), served(show));
     directory.add_read_only(name, move |out| show(&framework, out))
+}
+
+/// Adds a file that only root can read, because it may tell of anyone's processes.
+fn add_private(
+    directory: &mut Directory,
+    framework: &Arc<Framework>,
+    name: &str,
+    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+) -> Result {
+    let (framework, show) = (framework.clone(), served(show));
+    directory.add(
+        name,
+        Access::Private,
+        move |out| show(&framework, out),
+        |_| Err(EPERM),
+    )
 }
 
 /// Adds a file that root can write. `store` gets trimmed, printable text, and its reason for a
@@ -95,15 +116,15 @@ fn add_setting(
 ) -> Result {
     let store =
         move |framework: &Arc<Framework>, bytes: &[u8]| store(framework, input::text(bytes)?);
-    add_raw_setting(directory, framework, file, show, store)
+    add_raw_setting(directory, framework, file, served(show), store)
 }
 
-/// The same for a `store` that takes the bytes as they come.
+/// The same for a `store` that takes the bytes as they come, and a `show` that takes no mutex.
 fn add_raw_setting(
     directory: &mut Directory,
     framework: &Arc<Framework>,
     (name, access): (&'static str, Access),
-    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+    show: impl Fn(&Framework, &mut (dyn Write + Send)) -> Result + Send + Sync + 'static,
     store: impl Fn(&Arc<Framework>, &[u8]) -> Outcome + Send + Sync + 'static,
 ) -> Result {
     let (reader, writer) = (framework.clone(), framework.clone());

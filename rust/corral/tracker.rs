@@ -30,7 +30,6 @@ use crate::{
 use corral_policy::{CoreType, CpuSet, EventKind, Subscriptions, ThreadId};
 use foundlings::Foundlings;
 use kernel::{
-    alloc::Flags,
     cpu::CpuId,
     prelude::*,
     sync::{
@@ -41,7 +40,7 @@ use kernel::{
     time::{ClockSource, Monotonic},
 };
 use kernel_ext::{
-    doorbell::Doorbell, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock,
+    doorbell::Doorbell, memcg, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock,
     task_map::TaskMap,
 };
 use thread::{Thread, ThreadState};
@@ -125,14 +124,15 @@ impl Tracker {
         self.housekeeper.ring(CHORES);
     }
 
-    /// The record of `task`, which is made if there is none.
-    pub(crate) fn track(&self, task: &Task, flags: Flags) -> Result<Arc<ThreadEntry>> {
+    /// The record of `task`, which is made at the cost of its cgroup if there is none.
+    pub(crate) fn track(&self, task: &Task) -> Result<Arc<ThreadEntry>> {
         if let Some(thread) = self.threads.find(task) {
             return Ok(thread);
         }
         let id = ThreadId(self.next_thread_id.fetch_add(1, Relaxed));
-        self.threads
-            .get_or_insert(task, Thread::new(id, task, flags)?, flags)
+        memcg::charge(task, |flags| {
+            (self.threads).get_or_insert(task, Thread::new(id, task, flags)?, flags)
+        })
     }
 
     /// Moves `thread` to `account`. Returns the account it left if that is empty now.

@@ -27,6 +27,8 @@ pub const MAX_BYTES: usize = PAGE_SIZE - 1;
 pub enum Access {
     /// Anyone reads.
     Read = 0o444,
+    /// Root reads.
+    Private = 0o400,
     /// Root writes.
     Write = 0o200,
     /// Anyone reads, and root writes.
@@ -96,7 +98,7 @@ impl Directory {
     /// Adds a file. `show` writes its text, and `store` gets the bytes of one `write`.
     pub fn add<S, W>(&mut self, name: &str, access: Access, show: S, store: W) -> Result
     where
-        S: Fn(&mut dyn Write) -> Result + Send + Sync + 'static,
+        S: Fn(&mut (dyn Write + Send)) -> Result + Send + Sync + 'static,
         W: Fn(&[u8]) -> Result + Send + Sync + 'static,
     {
         let file = File {
@@ -130,7 +132,7 @@ impl Directory {
     /// Adds a file that can only be read.
     pub fn add_read_only<S>(&mut self, name: &str, show: S) -> Result
     where
-        S: Fn(&mut dyn Write) -> Result + Send + Sync + 'static,
+        S: Fn(&mut (dyn Write + Send)) -> Result + Send + Sync + 'static,
     {
         self.add(name, Access::Read, show, |_| Err(EPERM))
     }
@@ -146,7 +148,7 @@ impl Drop for Directory {
     }
 }
 
-impl<S: Fn(&mut dyn Write) -> Result, W: Fn(&[u8]) -> Result> File<S, W> {
+impl<S: Fn(&mut (dyn Write + Send)) -> Result, W: Fn(&[u8]) -> Result> File<S, W> {
     /// # Safety
     ///
     /// `attribute` must be that of a live `Self`, and `page` a zeroed, writable page.

@@ -105,6 +105,12 @@ bool shim_try_module_get(struct module *module);
 void shim_module_put(struct module *module);
 int shim_sched_set_idle(struct task_struct *task);
 
+/* user.c */
+u32 shim_task_user_ns_owner(struct task_struct *task, int level);
+bool shim_task_in_init_pid_ns(struct task_struct *task);
+void shim_with_memcg_of(struct task_struct *task, void (*fn)(void *), void *data);
+void shim_call_in_worker(void (*fn)(void *), void *data);
+
 /* helpers.c */
 typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char *);
 typedef ssize_t (*shim_store_fn)(struct kobject *, struct kobj_attribute *, const char *, size_t);

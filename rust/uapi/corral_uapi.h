@@ -19,6 +19,11 @@
 #define CORRAL_MAX_OPEN_PAGES	16 /* for each process */
 #define CORRAL_NAME_BYTES	256
 
+/* What each user but root may have at once. */
+#define CORRAL_MAX_USER_PAGES		4096
+#define CORRAL_MAX_USER_BYTES		134217728 /* in all their mappings */
+#define CORRAL_MAX_USER_APPLICATIONS	256 /* from CORRAL_IOC_ATTACH */
+
 /* Fractions count in units of 1 / CORRAL_FRACTION_ONE. */
 #define CORRAL_FRACTION_ONE	65536
 
@@ -106,7 +111,7 @@ struct corral_own_affinity {
 enum corral_ioctl {
 	/* Attaches the calling process. EPERM unless root or self_attach is 1. */
 	CORRAL_IOC_ATTACH = _IO(0xC7, 1),
-	/* Has the plugin look at the hints now, not at its next period. */
+	/* Has the plugin look at the hints before its next period. */
 	CORRAL_IOC_NOTIFY = _IO(0xC7, 2),
 	/* Returns the index of the calling thread's slot. ENOSPC if none is free. */
 	CORRAL_IOC_CLAIM_SLOT = _IO(0xC7, 3),

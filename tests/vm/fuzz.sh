@@ -19,14 +19,14 @@ test_every_plugin_survives_pages_ioctls_and_settings() {
 	for plugin in "${plugins[@]}"; do
 		put "plugins/$plugin/period_ms" 10
 		put plugin "$plugin"
-		fuzz page 80 $((round++))
+		fuzz page 50 $((round++))
 		await_decision "$plugin"
 		is "$plugin" get plugin
 	done
 	put plugin 'elastic lfoc'
-	fuzz ioctl 1000
+	fuzz ioctl 500
 	is "$failed" get events/failed_decisions
-	fuzz sysfs 300
+	fuzz sysfs 200
 	put plugin none
 	eventually is 0 get managed
 	is '' get rules

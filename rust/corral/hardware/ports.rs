@@ -15,7 +15,7 @@ use kernel::{
         Arc,
     },
 };
-use kernel_ext::{cpu, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock};
+use kernel_ext::{cpu, memcg, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock};
 
 /// One L3 cache.
 pub(crate) struct Domain {
@@ -82,10 +82,10 @@ pub(crate) struct Share {
 
 impl Ticket {
     pub(crate) fn new() -> Result<Self> {
-        let mut shares = KVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?;
+        let mut shares = KVec::with_capacity(nr_cpu_ids() as usize, memcg::flags())?;
         for _ in 0..nr_cpu_ids() {
             let (class, ran) = (Atomic::new(0), AtomicFlag::new(false));
-            shares.push(Share { class, ran }, GFP_KERNEL)?;
+            shares.push(Share { class, ran }, memcg::flags())?;
         }
         Ok(Self {
             shares,

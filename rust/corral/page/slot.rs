@@ -6,32 +6,33 @@ use super::{Area, LONGEST_NS};
 use core::mem::offset_of;
 use corral_policy::{Beacon, CoreType, ThreadHints};
 use corral_uapi::{self as uapi, corral_page_slot as RawSlot};
-use kernel::sync::Arc;
+use kernel::{prelude::*, sync::Arc, task::Task};
+use kernel_ext::memcg;
 
 const LARGEST_FOOTPRINT_BYTES: u64 = 1 << 48;
 
 /// A thread's slots, one at most in each page, in the order in which those were opened. Its
 /// methods work in any context.
 #[derive(Default)]
-pub(crate) struct Slots([Option<Slot>; uapi::CORRAL_MAX_OPEN_PAGES as usize]);
-
-impl FromIterator<Slot> for Slots {
-    fn from_iter<I: IntoIterator<Item = Slot>>(found: I) -> Self {
-        let mut slots = Self::default();
-        for (place, slot) in slots.0.iter_mut().zip(found) {
-            *place = Some(slot);
-        }
-        slots
-    }
-}
+pub(crate) struct Slots(Option<KBox<[Option<Slot>; uapi::CORRAL_MAX_OPEN_PAGES as usize]>>);
 
 impl Slots {
+    /// Allocates, at the cost of `task`, only if any were `found`.
+    pub(crate) fn new(task: &Task, found: impl Iterator<Item = Slot>) -> Result<Self> {
+        let mut found = found.peekable();
+        if found.peek().is_none() {
+            return Ok(Self::default());
+        }
+        let slots = core::array::from_fn(|_| found.next());
+        memcg::charge(task, |flags| KBox::new(slots, flags)).map(|it| Self(Some(it)))
+    }
+
     fn iter(&self) -> impl Iterator<Item = &Slot> {
-        self.0.iter().map_while(Option::as_ref)
+        (self.0.iter().flat_map(|slots| slots.iter())).map_while(Option::as_ref)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.iter().next().is_none()
+        self.0.is_none()
     }
 
     pub(crate) fn set_core_type(&self, core_type: Option<CoreType>) {

@@ -2,7 +2,7 @@
 
 //! `plugins/<name>/`: parameters and statistics.
 
-use super::{add_raw_setting, add_setting, input, settings::show_value};
+use super::{add_raw_setting, input, settings::show_value};
 use crate::{
     framework::Framework,
     plugin::{Edition, Plugin},
@@ -26,19 +26,19 @@ pub(crate) fn plugin_files(
     let mut directory = parent.child(&name, static_lock_class!())?;
     for (index, &(field, _)) in plugin.parameters.iter().enumerate() {
         let (reader, writer) = (plugin.clone(), plugin.clone());
-        let show = move |_: &Framework, out: &mut dyn Write| {
+        let show = move |_: &Framework, out: &mut (dyn Write + Send)| {
             let (_, value) = reader.parameters.get(index).ok_or(ENOENT)?;
             show_value(out, field.kind, value.load(Relaxed))
         };
         let file = (field.name, Access::ReadWrite);
-        add_setting(
+        add_raw_setting(
             &mut directory,
             framework,
             file,
             show,
-            move |framework, text| {
+            move |framework, bytes| {
                 let (_, value) = writer.parameters.get(index).ok_or(ENOENT)?;
-                value.store(input::value(text, field.kind)?, Relaxed);
+                value.store(input::value(input::text(bytes)?, field.kind)?, Relaxed);
                 framework.tracker.subscribers.notify_reconfigured();
                 Ok(())
             },
@@ -63,10 +63,12 @@ pub(crate) fn plugin_files(
     }
     for (index, (name, _)) in plugin.reports.iter().enumerate() {
         let reader = plugin.clone();
-        stats.add_read_only(name, move |out| {
+        let show = move |out: &mut (dyn Write + Send)| {
             let (_, report) = reader.reports.get(index).ok_or(ENOENT)?;
             Ok(out.write_str(report.get().text().unwrap_or_default())?)
-        })?;
+        };
+        // A report may tell of anyone's processes.
+        stats.add(name, Access::Private, show, |_| Err(EPERM))?;
     }
     Ok([stats, directory])
 }
@@ -79,7 +81,7 @@ fn add_text_file(
 ) -> Result {
     let (file, _) = *plugin.files.get(index).ok_or(ENOENT)?;
     let (reader, writer) = (plugin.clone(), plugin.clone());
-    let show = move |_: &Framework, out: &mut dyn Write| {
+    let show = move |_: &Framework, out: &mut (dyn Write + Send)| {
         let (_, text) = reader.files.get(index).ok_or(ENOENT)?;
         Ok(out.write_str(text.get().text().unwrap_or("none\n"))?)
     };

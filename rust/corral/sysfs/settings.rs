@@ -2,7 +2,7 @@
 
 //! The files at the top of the tree.
 
-use super::{add_setting, add_value, input};
+use super::{add_private, add_setting, add_value, input};
 use crate::{
     framework::Framework,
     refusal::Outcome,
@@ -29,7 +29,7 @@ pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Res
     add_plugin_files(root, framework)?;
     add_rule_files(root, framework)?;
     add_machine_files(root, framework)?;
-    add_value(
+    add_private(
         root,
         framework,
         "last_error",
@@ -103,11 +103,18 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
             framework.manage(|world| world.remove_rules(subject))
         },
     )?;
-    add_value(root, framework, "rules", show_rules)?;
-    add_value(root, framework, "managed", |framework, out| {
-        let mut world = framework.world.lock();
-        world.catch_up_for_reader();
-        Ok(writeln!(out, "{}", world.managed_threads())?)
+    add_private(root, framework, "rules", show_rules)?;
+    let reader = framework.clone();
+    root.add_read_only("managed", move |out| {
+        let caller = reader.users.caller()?;
+        let threads = caller.serve(|| {
+            let mut world = reader.world.lock();
+            if caller.is_root() {
+                world.catch_up_for_reader();
+            }
+            Ok(world.managed_threads())
+        })?;
+        Ok(writeln!(out, "{threads}")?)
     })?;
 
     let show = |framework: &Framework, out: &mut dyn Write| {

@@ -13,7 +13,7 @@ use kernel::{
         Arc,
     },
 };
-use kernel_ext::tally::Tally;
+use kernel_ext::{memcg, tally::Tally};
 
 const NO_ALARM: u32 = u32::MAX;
 
@@ -39,9 +39,9 @@ pub(crate) struct Account {
 }
 
 fn empty_vector() -> Result<KVec<Atomic<u32>>> {
-    let mut vector = KVec::with_capacity(nr_cpu_ids() as usize + 1, GFP_KERNEL)?;
+    let mut vector = KVec::with_capacity(nr_cpu_ids() as usize + 1, memcg::flags())?;
     for _ in 0..=nr_cpu_ids() {
-        vector.push(Atomic::new(0), GFP_KERNEL)?;
+        vector.push(Atomic::new(0), memcg::flags())?;
     }
     Ok(vector)
 }
@@ -52,7 +52,7 @@ impl Account {
             id,
             keeps_children,
             threads: Atomic::new(0),
-            runnable: Tally::new(GFP_KERNEL)?,
+            runnable: Tally::new(memcg::flags())?,
             sampled_tick: Atomic::new(0),
             ticks: [empty_vector()?, empty_vector()?],
             peak: Atomic::new(0),
@@ -60,7 +60,7 @@ impl Account {
             alarm_ticks: Atomic::new(0),
             ticket: Ticket::new()?,
         };
-        Ok(Arc::new(account, GFP_KERNEL)?)
+        Ok(Arc::new(account, memcg::flags())?)
     }
 
     pub(crate) fn threads(&self) -> u32 {

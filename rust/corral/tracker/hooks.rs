@@ -85,7 +85,7 @@ impl Observer for Tracker {
             self.request_scan();
         }
         if let Some(parent) = self.threads.find(current!()) {
-            match self.track(child, GFP_ATOMIC) {
+            match self.track(child) {
                 Ok(child) => self.hand_down(&parent, &child, clone_flags),
                 Err(_) => self.abandon(&parent, child, clone_flags),
             }
@@ -145,7 +145,7 @@ impl Observer for Tracker {
             }
             // The fork hook is yet to run, and must not give this child its parent's mask.
             self.if_tracked(current!(), |parent| parent.note_placed_child());
-            if self.track(task, GFP_ATOMIC).is_err() {
+            if self.track(task).is_err() {
                 self.counters.bump(Counter::FailedAllocations);
             }
         }

@@ -10,8 +10,8 @@ use crate::hardware::{
 };
 use core::mem;
 use corral_policy::{CoreType, Counting, Length, PerfEvent, Sample, ThreadId, Window};
-use kernel::{alloc::Flags, prelude::*};
-use kernel_ext::perf::Reading;
+use kernel::{alloc::Flags, prelude::*, task::Task};
+use kernel_ext::{memcg, perf::Reading};
 
 #[derive(Default)]
 pub(super) struct Windows([Option<KBox<Sampling>>; Seat::ALL.len()]);
@@ -79,8 +79,13 @@ impl Sampling {
 
 impl Thread {
     /// Sets what `seat` counts, and in which window. A change discards what was counted for it.
-    /// The caller holds the world's lock.
-    pub(crate) fn set_window(&self, seat: Seat, wanted: Option<(&Counting, Window)>) -> Result {
+    /// The caller holds the world's lock. The cgroup of `task` pays for the memory.
+    pub(crate) fn set_window(
+        &self,
+        task: &Task,
+        seat: Seat,
+        wanted: Option<(&Counting, Window)>,
+    ) -> Result {
         let mut state = self.state.lock();
         match (&mut state.windows.0[seat as usize], wanted) {
             (None, None) => return Ok(()),
@@ -96,7 +101,7 @@ impl Thread {
         drop(state);
         drop(outdated);
         if let Some((counting, window)) = wanted {
-            let sampling = Sampling::new(counting, window, GFP_KERNEL)?;
+            let sampling = memcg::charge(task, |flags| Sampling::new(counting, window, flags))?;
             self.state.lock().windows.0[seat as usize] = Some(sampling);
         }
         Ok(())

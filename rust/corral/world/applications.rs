@@ -2,21 +2,36 @@
 
 //! The applications that have threads, and what made each.
 
+mod listing;
+
 use super::monitors::Usage;
 use crate::tracker::{Account, PidRule};
 use corral_policy::ApplicationId;
 use kernel::{
+    alloc::Flags,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{aref::ARef, Arc},
     task::Task,
 };
-use kernel_ext::task::{ProcessKey, TaskExt};
+use kernel_ext::{
+    memcg,
+    task::{ProcessKey, TaskExt},
+    user,
+};
 
-/// Why a thread is managed.
+/// Why a thread, `task`, is managed.
 pub(super) enum Origin<'a> {
-    Pid(&'a PidRule),
-    Cgroup { id: u64, path: &'a [u8] },
+    Pid {
+        rule: &'a PidRule,
+        user: Option<u32>,
+        task: &'a Task,
+    },
+    Cgroup {
+        id: u64,
+        path: &'a [u8],
+        task: &'a Task,
+    },
     Scope(&'a Task),
 }
 
@@ -34,10 +49,23 @@ pub(super) struct Application {
     /// A task of the process that it is named after, or else the path of its cgroup.
     pub(super) process: Option<ARef<Task>>,
     pub(super) path: KVec<u8>,
+    /// The unprivileged user who attached it.
+    attached_by: Option<u32>,
     /// As of the last look at the pages.
     pub(super) pages: u32,
     pub(super) malleable_pages: u32,
     pub(super) usage: Usage,
+}
+
+impl Application {
+    /// The unprivileged user who made it, and can make more of its kind.
+    pub(super) fn user(&self) -> Option<u32> {
+        match (self.key, &self.process) {
+            // It is made at the fork, which comes before a change of uid.
+            (Key::Scope(_), Some(task)) => Some(user::answerable_for(task)).filter(|&uid| uid != 0),
+            _ => self.attached_by,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -50,31 +78,40 @@ pub(super) struct Applications {
 impl Applications {
     /// The account of the application that `origin` describes, which is made if there is none.
     pub(super) fn account(&mut self, origin: Origin<'_>) -> Result<Arc<Account>> {
-        let (key, process, name) = match origin {
-            Origin::Pid(rule) => (Key::Pid(rule.id), Some(&*rule.process), &[][..]),
-            Origin::Cgroup { id, path } => (Key::Cgroup(id), None, path),
-            Origin::Scope(task) => (Key::Scope(task.process()), Some(task), &[][..]),
+        let (key, task) = match origin {
+            Origin::Pid { rule, task, .. } => (Key::Pid(rule.id), task),
+            Origin::Cgroup { id, task, .. } => (Key::Cgroup(id), task),
+            Origin::Scope(task) => (Key::Scope(task.process()), task),
         };
-        if let Some(account) = self.by_key.get(&key) {
-            return Ok(account.clone());
+        match self.by_key.get(&key) {
+            Some(account) => Ok(account.clone()),
+            None => memcg::charge(task, |flags| self.add(key, origin, flags)),
         }
+    }
 
+    fn add(&mut self, key: Key, origin: Origin<'_>, flags: Flags) -> Result<Arc<Account>> {
+        let (process, name, attached_by) = match origin {
+            Origin::Pid { rule, user, .. } => (Some(&*rule.process), &[][..], user),
+            Origin::Cgroup { path, .. } => (None, path, None),
+            Origin::Scope(task) => (Some(task), &[][..], None),
+        };
         self.last_id += 1;
         let id = ApplicationId(self.last_id);
         let account = Account::new(id, !matches!(key, Key::Scope(_)))?;
         let mut path = KVec::new();
-        path.extend_from_slice(name, GFP_KERNEL)?;
+        path.extend_from_slice(name, flags)?;
         let application = Application {
             account: account.clone(),
             key,
             process: process.map(ARef::from),
             path,
+            attached_by,
             pages: 0,
             malleable_pages: 0,
             usage: Usage::default(),
         };
-        let by_id = RBTreeNode::new(id, application, GFP_KERNEL)?;
-        let by_key = RBTreeNode::new(key, account.clone(), GFP_KERNEL)?;
+        let by_id = RBTreeNode::new(id, application, flags)?;
+        let by_key = RBTreeNode::new(key, account.clone(), flags)?;
         self.by_id.insert(by_id);
         self.by_key.insert(by_key);
         Ok(account)

@@ -2,6 +2,8 @@
 
 //! The open pages, and how they connect to threads and applications.
 
+mod owners;
+
 use super::World;
 use crate::{
     counters::Counter,
@@ -10,59 +12,27 @@ use crate::{
 };
 use corral_policy::{even_share, ApplicationId, ProcessHints};
 use corral_uapi::CORRAL_MAX_OPEN_PAGES;
-use kernel::{
-    prelude::*,
-    rbtree::RBTree,
-    sync::{aref::ARef, Arc},
-    task::{Kuid, Task},
-};
+use kernel::{prelude::*, rbtree::RBTree, sync::Arc, task::Task};
 use kernel_ext::{
     kthread::cond_resched,
+    memcg,
     task::{ProcessKey, TaskExt},
+    weak_task::WeakTask,
 };
-
-/// Each decision looks at every page, so a user must not be able to open any number of them.
-const MOST_PAGES_PER_USER: u32 = 4096;
+use owners::Owners;
 
 #[derive(Default)]
 pub(super) struct Clients {
     by_process: RBTree<ProcessKey, KVec<Client>>,
-    pages_per_user: RBTree<u32, u32>,
 }
 
 struct Client {
     page: Arc<Page>,
-    user: u32,
-    /// The thread of each slot that has been claimed.
-    owners: KVVec<ARef<Task>>,
+    owners: Owners,
     /// As of the last look, if the page is mapped and its process is managed.
     hints: Option<(ApplicationId, ProcessHints)>,
     /// Its number among the malleable pages of its application.
     rank: u32,
-}
-
-impl Client {
-    fn slot_index(&self, task: &Task) -> Option<usize> {
-        self.owners.iter().position(|owner| **owner == *task)
-    }
-}
-
-/// Runs `change` on the value for `key`, which is in `tree` only while it is not `is_void`.
-fn update<K: Ord + Copy, V: Default, R>(
-    tree: &mut RBTree<K, V>,
-    key: K,
-    is_void: impl Fn(&V) -> bool,
-    change: impl FnOnce(&mut V) -> Result<R>,
-) -> Result<R> {
-    if tree.get(&key).is_none() {
-        tree.try_create_and_insert(key, V::default(), GFP_KERNEL_ACCOUNT)?;
-    }
-    let value = tree.get_mut(&key).ok_or(ENOENT)?;
-    let result = change(value);
-    if is_void(value) {
-        tree.remove(&key);
-    }
-    result
 }
 
 impl Clients {
@@ -75,133 +45,106 @@ impl Clients {
         self.by_process.values().flatten()
     }
 
-    fn slots_of(&self, task: &Task) -> Slots {
+    fn slots_of(&self, task: &Task) -> Result<Slots> {
         let clients = self.by_process.get(&task.process()).into_iter().flatten();
-        clients
+        let found = clients
             .filter(|client| client.page.belongs_to(task))
-            .filter_map(|client| client.page.slot(client.slot_index(task)?))
-            .collect()
+            .filter_map(|client| client.page.slot(client.owners.slot_of(task)?));
+        Slots::new(task, found)
     }
 
-    fn count(&mut self, user: u32, change: impl FnOnce(u32) -> Result<u32>) -> Result {
-        update(
-            &mut self.pages_per_user,
-            user,
-            |&pages| pages == 0,
-            |pages| {
-                *pages = change(*pages)?;
-                Ok(())
-            },
-        )
+    /// The pages of the process that opened `page`, and its place among them.
+    fn find(&mut self, page: &Page) -> Option<(&mut KVec<Client>, usize)> {
+        let clients = self.by_process.get_mut(&page.process())?;
+        let index = (clients.iter()).position(|it| core::ptr::eq(&*it.page, page))?;
+        Some((clients, index))
     }
 
-    fn edit<R>(
-        &mut self,
-        page: &Page,
-        change: impl FnOnce(&mut KVec<Client>) -> Result<R>,
-    ) -> Result<R> {
-        update(
-            &mut self.by_process,
-            page.process(),
-            |it| it.is_empty(),
-            change,
-        )
+    fn remove(&mut self, page: &Page) -> Option<Client> {
+        let (clients, index) = self.find(page)?;
+        let client = clients.remove(index).ok();
+        if clients.is_empty() {
+            self.by_process.remove(&page.process());
+        }
+        client
     }
-}
-
-fn position(clients: &[Client], page: &Page) -> Result<usize> {
-    let found = clients.iter().position(|it| core::ptr::eq(&*it.page, page));
-    found.ok_or(EINVAL)
 }
 
 impl World {
-    /// Lists a page that the calling task has just opened.
-    pub(crate) fn add_page(&mut self, page: Arc<Page>) -> Result {
-        let user = Kuid::current_euid().into_raw().val;
-        self.clients.count(user, |pages| {
-            match pages < MOST_PAGES_PER_USER || user == 0 {
-                true => Ok(pages + 1),
-                false => Err(ENFILE),
-            }
-        })?;
+    /// Lists a page that `task` has just opened.
+    pub(crate) fn add_page(&mut self, page: Arc<Page>, task: &Task) -> Result {
+        let (process, by_process) = (page.process(), &mut self.clients.by_process);
         let client = Client {
-            page: page.clone(),
-            user,
-            owners: KVVec::new(),
+            page,
+            owners: Owners::default(),
             hints: None,
             rank: 0,
         };
-        let added = self.clients.edit(&page, |clients| {
-            if clients.len() >= CORRAL_MAX_OPEN_PAGES as usize {
-                return Err(EMFILE);
+        memcg::charge(task, |flags| match by_process.get_mut(&process) {
+            Some(clients) if clients.len() >= CORRAL_MAX_OPEN_PAGES as usize => Err(EMFILE),
+            Some(clients) => Ok(clients.push(client, flags)?),
+            None => {
+                let mut clients = KVec::new();
+                clients.push(client, flags)?;
+                (by_process.try_create_and_insert(process, clients, flags)).map(drop)
             }
-            Ok(clients.push(client, GFP_KERNEL_ACCOUNT)?)
-        });
-        if added.is_err() {
-            self.clients.count(user, |pages| Ok(pages - 1))?;
-        }
-        added
+        })
     }
 
     /// Says whether a plugin may have seen the hints of `page`.
     pub(crate) fn remove_page(&mut self, page: &Page) -> bool {
-        let removed = self
-            .clients
-            .edit(page, |it| Ok(it.remove(position(it, page)?)?));
-        let Ok(client) = removed else {
+        let Some(client) = self.clients.remove(page) else {
             return false;
         };
-        // The user is listed, so this allocates nothing and cannot fail.
-        let _ = self.clients.count(client.user, |pages| Ok(pages - 1));
-        client.owners.iter().for_each(|owner| self.relink(owner));
+        for owner in client.owners.iter().filter_map(WeakTask::upgrade) {
+            self.relink(&owner);
+            cond_resched();
+        }
         client.hints.is_some()
     }
 
     /// Gives `task` a slot of `page`, or finds the one it has, and returns the index.
     pub(crate) fn claim_slot(&mut self, page: &Page, task: &Task) -> Result<usize> {
-        let clients = self.clients.by_process.get_mut(&page.process());
-        let clients = clients.ok_or(EINVAL)?;
-        let index = position(clients, page)?;
-        let client = clients.get_mut(index).ok_or(EINVAL)?;
-        if let Some(index) = client.slot_index(task) {
+        let (clients, index) = self.clients.find(page).ok_or(EINVAL)?;
+        let owners = &mut clients.get_mut(index).ok_or(EINVAL)?.owners;
+        if let Some(index) = owners.slot_of(task) {
             return Ok(index);
         }
-        let vacated = client.owners.iter().position(|owner| owner.is_exiting());
-        let index = vacated.unwrap_or(client.owners.len());
-        let slot = page.slot(index).ok_or(ENOSPC)?;
-        match client.owners.get_mut(index) {
-            Some(owner) => {
-                let previous = core::mem::replace(owner, task.into());
-                self.relink(&previous);
-            }
-            None => client.owners.push(task.into(), GFP_KERNEL_ACCOUNT)?,
+        let (index, previous) = owners.add(task, page.slots())?;
+        // The record of the previous owner must let go of the slot first.
+        match previous.map(WeakTask::upgrade) {
+            Some(Some(exiting)) => self.relink(&exiting),
+            Some(None) => self.review_flagged(),
+            None => {}
         }
-        slot.clear();
+        page.slot(index).ok_or(ENOSPC)?.clear();
         self.relink(task);
         Ok(index)
     }
 
-    fn relink(&self, task: &Task) {
+    fn relink(&mut self, task: &Task) {
         if let Some(thread) = self.tracker.threads.find(task) {
             self.link_slots(&thread);
         }
     }
 
     /// Catches up with the migrations that passed while their hook was off.
-    pub(crate) fn refresh_slots(&self) {
-        for thread in self.tracker.threads.iter() {
+    pub(crate) fn refresh_slots(&mut self) {
+        let tracker = self.tracker.clone();
+        for thread in tracker.threads.iter() {
             thread.state.lock().destination = None;
             self.link_slots(&thread);
         }
     }
 
     /// Lets the hooks find the slots of `thread`, if it is managed.
-    pub(super) fn link_slots(&self, thread: &ThreadEntry) {
+    pub(super) fn link_slots(&mut self, thread: &ThreadEntry) {
         let task = thread.task();
-        let mut slots = match thread.application() {
-            Some(_) => self.clients.slots_of(task),
-            None => Slots::default(),
-        };
+        let slots = thread.application().map(|_| self.clients.slots_of(task));
+        if matches!(slots, Some(Err(_))) {
+            self.out_of_memory();
+        }
+        let mut slots = slots.and_then(Result::ok).unwrap_or_default();
         let mut state = thread.state.lock();
         let cpu = state.destination.unwrap_or(task.cpu());
         state.slots.abandon_all_but(&slots);

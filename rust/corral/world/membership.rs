@@ -237,7 +237,7 @@ impl World {
             // Its mask may be an imposed one, which only the fork hook can tell.
             return false;
         }
-        match self.tracker.track(task, GFP_KERNEL) {
+        match self.tracker.track(task) {
             Ok(thread) => _ = self.review(&thread),
             Err(_) => {
                 self.out_of_memory();

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     refusal::{refusal, Outcome},
     tracker::{Marks, PidRule, RuleKind},
+    users::{Caller, Holding, Resource},
 };
 use core::fmt;
 use kernel::{
@@ -22,6 +23,7 @@ use kernel::{
 };
 use kernel_ext::{
     cgroup::Cgroup,
+    memcg,
     task::{ProcessKey, TaskExt},
 };
 
@@ -41,9 +43,12 @@ pub(crate) enum Subject {
     Path(PathRule),
 }
 
+/// A pid rule, and what it takes of a user's allowance if they made it themselves.
+type Listed = (Arc<PidRule>, Option<Holding>);
+
 pub(crate) struct Rules {
     pub(crate) scope: Scope,
-    pids: RBTree<(ProcessKey, RuleKind), Arc<PidRule>>,
+    pids: RBTree<(ProcessKey, RuleKind), Listed>,
     paths: KVec<(RuleKind, PathRule)>,
     last_id: u64,
     path_buffer: KVec<u8>,
@@ -74,7 +79,7 @@ impl Rules {
         for (kind, path) in &self.paths {
             line(format_args!("{} {path}", kind.name()));
         }
-        for rule in self.pids.values() {
+        for (rule, _) in self.pids.values() {
             line(format_args!("{} {}", rule.kind.name(), rule.pid));
         }
     }
@@ -103,10 +108,27 @@ impl Rules {
 
     /// The rule of `kind` for the process of `task`, which is made if there is none.
     pub(super) fn add_process(&mut self, kind: RuleKind, task: &Task) -> Result<Arc<PidRule>> {
-        let key = (task.process(), kind);
-        if let Some(rule) = self.pids.get(&key) {
-            return Ok(rule.clone());
+        match self.pids.get(&(task.process(), kind)) {
+            Some((rule, _)) => Ok(rule.clone()),
+            None => self.insert(kind, task, None),
         }
+    }
+
+    /// Makes a rule that attaches the process of `caller`, within their allowance, if it has none.
+    pub(crate) fn add_caller(&mut self, caller: &Caller) -> Result {
+        let (kind, task) = (RuleKind::Attach, &caller.task);
+        if self.pids.get(&(task.process(), kind)).is_none() {
+            self.insert(kind, task, caller.take(Resource::Applications)?)?;
+        }
+        Ok(())
+    }
+
+    fn insert(
+        &mut self,
+        kind: RuleKind,
+        task: &Task,
+        holding: Option<Holding>,
+    ) -> Result<Arc<PidRule>> {
         self.last_id += 1;
         let rule = PidRule {
             id: self.last_id,
@@ -116,17 +138,19 @@ impl Rules {
             revoked: AtomicFlag::new(false),
             carriers: Atomic::new(0),
         };
-        let rule = Arc::new(rule, GFP_KERNEL)?;
-        self.pids
-            .try_create_and_insert(key, rule.clone(), GFP_KERNEL)?;
-        Ok(rule)
+        memcg::charge(task, |flags| -> Result<_> {
+            let rule = Arc::new(rule, flags)?;
+            let listed = (rule.clone(), holding);
+            (self.pids).try_create_and_insert((task.process(), kind), listed, flags)?;
+            Ok(rule)
+        })
     }
 
     /// Ends `rule`, for the children that carry it too.
     pub(super) fn revoke(&mut self, rule: &Arc<PidRule>) {
         rule.revoked.store(true, Relaxed);
         let key = (rule.process.process(), rule.kind);
-        if self.pids.get(&key).is_some_and(|it| Arc::ptr_eq(it, rule)) {
+        if (self.pids.get(&key)).is_some_and(|(it, _)| Arc::ptr_eq(it, rule)) {
             self.pids.remove(&key);
         }
     }
@@ -136,7 +160,7 @@ impl Rules {
         let mut any = false;
         let mut cursor = self.pids.cursor_front_mut();
         while let Some(at) = cursor {
-            let (_, rule) = at.current();
+            let (_, (rule, _)) = at.current();
             cursor = if doomed(rule) {
                 rule.revoked.store(true, Relaxed);
                 any = true;
@@ -157,7 +181,7 @@ impl Rules {
     /// The pid rules that `task` should carry: those of its process, or else the `inherited`.
     pub(super) fn marks(&self, task: &Task, inherited: &Marks) -> Marks {
         RuleKind::ALL.map(|kind| {
-            let own = self.pids.get(&(task.process(), kind));
+            let own = self.pids.get(&(task.process(), kind)).map(|(rule, _)| rule);
             let rule = own.or(inherited[kind as usize].as_ref());
             rule.filter(|rule| !rule.revoked.load(Relaxed)).cloned()
         })
@@ -187,10 +211,14 @@ impl Rules {
             }
             deepest = depth.and_then(|depth| {
                 let (id, path) = (cgroup.ancestor_id(depth)?, ancestor(path, depth));
-                Some(Origin::Cgroup { id, path })
+                Some(Origin::Cgroup { id, path, task })
             });
         }
-        let by_pid = attached.as_deref().map(Origin::Pid);
+        let by_pid = attached.as_deref().map(|rule| {
+            let listed = self.pids.get(&(rule.process.process(), rule.kind));
+            let user = listed.and_then(|(_, holding)| holding.as_ref().map(Holding::uid));
+            Origin::Pid { rule, user, task }
+        });
         let by_scope = (self.scope == Scope::All).then_some(Origin::Scope(task));
         by_pid.or(deepest).or(by_scope)
     }

@@ -153,7 +153,7 @@ impl World {
         for (seat, Tenure { counting, plan, .. }) in Seat::ALL.into_iter().zip(&self.tenures.0) {
             let counted = application.filter(|_| !counting.is_none());
             let wanted = counted.map(|it| (counting, plan.window(it).unwrap_or(counting.window)));
-            outcome = outcome.and(thread.set_window(seat, wanted));
+            outcome = outcome.and(thread.set_window(thread.task(), seat, wanted));
         }
         if outcome.is_err() {
             self.out_of_memory();

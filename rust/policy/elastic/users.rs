@@ -59,7 +59,10 @@ struct Made {
 fn ration(claims: &mut [Claim<'_>], own: &[Made], mut allowance: u32) {
     for (made, takers) in own.iter().zip((1..=own.len() as u32).rev()) {
         if let Some(claim) = claims.get_mut(made.index) {
-            claim.wanted = made.wanted.min(even_share(allowance, takers, 0)).min(allowance);
+            claim.wanted = made
+                .wanted
+                .min(even_share(allowance, takers, 0))
+                .min(allowance);
             allowance = allowance.saturating_sub(claim.wanted);
         }
     }

@@ -88,10 +88,10 @@ fn attach(device: &Device) -> io::Result<()> {
                     "only root may attach a program; to let every user attach their own: \
                  echo 1 | sudo tee {root}/self_attach"
                 )
+            } else if error.kind() == io::ErrorKind::QuotaExceeded {
+                "cannot attach the command: you have as many attached as a user may".into()
             } else {
-                format!(
-                    "cannot attach the command: {error}; see {root}/rules and {root}/last_error"
-                )
+                format!("cannot attach the command: {error}")
             },
         )
     })

@@ -186,6 +186,7 @@ static void sysfs_step(void)
 {
 	struct text value, before, *subject = &subjects[below(COUNT(subjects))];
 	enum grammar grammar;
+	const struct file *file;
 	const char *name;
 	int error;
 
@@ -197,7 +198,8 @@ static void sysfs_step(void)
 		CHECK(file_count || !alone);
 		return;
 	}
-	name = files[below(below(2) ? top_file_count : file_count)].name;
+	file = &files[below(below(2) ? top_file_count : file_count)];
+	name = file->name;
 	grammar = make_value(name, &value);
 	if (!strcmp(name, "detach") && below(2))
 		value = *subject;
@@ -225,6 +227,9 @@ static void sysfs_step(void)
 		put("detach", subject);
 		*subject = value;
 	}
+	/* A slow machine must not look like a stalled plugin. */
+	if (!strcmp(name, "watchdog_ms"))
+		put(name, &file->original);
 	if (alone)
 		has_failed();
 }

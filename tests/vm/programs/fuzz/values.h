@@ -85,7 +85,7 @@ static enum grammar make_parameter(const char *name, struct text *value)
 	}
 	found = strstr(reason.bytes, "one of: ");
 	if (found) {
-		for (found += 8; count < COUNT(words) && (words[count] = strtok(found, " \n"));) {
+		for (found += 8; count < COUNT(words) && (words[count] = strtok(found, "\n "));) {
 			found = NULL;
 			count++;
 		}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Serves the requests of unprivileged users without letting them hold a lock that others need.
+//!
+//! A user can starve their own thread at will, with `SCHED_IDLE` beside a few spinning ones. If it
+//! held the world's lock then, every plugin would stop. So a worker takes the lock for them.
+
+use super::{Holding, Resource, Users};
+use crate::tracker::now_ns;
+use kernel::{
+    prelude::*,
+    sync::aref::ARef,
+    task::{Kuid, Task},
+    time::{delay::fsleep, Delta},
+};
+use kernel_ext::{task::caller_is_root, user, worker};
+
+/// A request that takes longer than this is followed by a rest of its own length, up to a limit.
+const BRIEF_NS: u64 = 100_000;
+const LONGEST_REST_NS: u64 = 100_000_000;
+
+/// The task that makes a system call. In a worker, `current` is someone else.
+pub(crate) struct Caller {
+    pub(crate) task: ARef<Task>,
+    pub(crate) euid: Kuid,
+    /// `None` for root.
+    call: Option<Holding>,
+}
+
+impl Users {
+    pub(crate) fn caller(&self) -> Result<Caller> {
+        let task: &Task = current!();
+        let call = (!caller_is_root()).then(|| self.enter(user::answerable_for(task)));
+        Ok(Caller {
+            task: task.into(),
+            euid: Kuid::current_euid(),
+            call: call.transpose()?,
+        })
+    }
+}
+
+impl Caller {
+    pub(crate) fn is_root(&self) -> bool {
+        self.call.is_none()
+    }
+
+    /// Takes one of `resource` from the caller's allowance, if there is one.
+    pub(crate) fn take(&self, resource: Resource) -> Result<Option<Holding>> {
+        (self.call.as_ref().map(|call| call.also(resource, 1))).transpose()
+    }
+
+    /// Runs `request`, which may take any lock. However many threads a user has, others wait for
+    /// only one request of theirs.
+    pub(crate) fn serve<R: Send>(&self, request: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+        let Some(call) = &self.call else {
+            return request();
+        };
+        let _turn = call.user.turn.lock();
+        let mut took_ns = 0;
+        let result = worker::run(|| {
+            let start_ns = now_ns();
+            let result = request();
+            took_ns = now_ns() - start_ns;
+            result
+        });
+        if took_ns > BRIEF_NS {
+            fsleep(Delta::from_nanos(took_ns.min(LONGEST_REST_NS) as i64));
+        }
+        result
+    }
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Describes applications to those who may see them, as for `corralctl status`.
+
+use super::{Application, Key};
+use crate::{users::Caller, world::World};
+use corral_policy::{ApplicationId, Subscriptions};
+use corral_uapi::{self as uapi, corral_application};
+use kernel::{prelude::*, task::Pid};
+use kernel_ext::{kthread::cond_resched, task::TaskExt, user};
+
+impl World {
+    /// Describes the first application after `report.id` that `caller` may see: the one that it
+    /// is in, and within its pid namespace those of its user, or any for root.
+    pub(crate) fn next_application(
+        &mut self,
+        caller: &Caller,
+        report: &mut corral_application,
+    ) -> Result {
+        if report.id == 0 && caller.is_root() {
+            self.catch_up_for_reader();
+        }
+        let member_of = self.tracker.threads.find(&caller.task);
+        let member_of = member_of.and_then(|thread| thread.application());
+        let namespace = caller.task.get_pid_ns().ok_or(ESRCH)?;
+        let sees_every_pid = user::is_in_initial_pid_namespace(&caller.task);
+        let mut last = report.id;
+        loop {
+            let next = ApplicationId(last.checked_add(1).ok_or(ENOENT)?);
+            let cursor = self.applications.by_id.cursor_lower_bound(&next);
+            let cursor = cursor.ok_or(ENOENT)?;
+            let (&id, application) = cursor.current();
+            let process = application.process.as_ref();
+            let pid = process.map_or(0, |task| task.tgid_nr_ns(Some(&namespace)));
+            let is_theirs = caller.is_root() || process.is_some_and(|it| it.uid() == caller.euid);
+            if member_of == Some(id) || (is_theirs && (sees_every_pid || pid != 0)) {
+                self.report(application, pid, report);
+                return Ok(());
+            }
+            last = id.0;
+            cond_resched();
+        }
+    }
+
+    fn report(&self, application: &Application, pid: Pid, report: &mut corral_application) {
+        let account = &application.account;
+        let grant = self
+            .tenures
+            .placement()
+            .grant(account.id)
+            .copied()
+            .unwrap_or_default();
+        let flag = |set: bool, flag: u32| if set { flag } else { 0 };
+        let mut counting = self.tracker.subscribers.seats(Subscriptions::ACTIVITY);
+        *report = corral_application::default();
+        report.id = account.id.0;
+        report.origin = match application.key {
+            Key::Pid(_) => uapi::CORRAL_ORIGIN_PID,
+            Key::Cgroup(_) => uapi::CORRAL_ORIGIN_CGROUP,
+            Key::Scope(_) => uapi::CORRAL_ORIGIN_SCOPE,
+        };
+        report.flags = flag(application.pages > 0, uapi::CORRAL_APP_HAS_RUNTIME)
+            | flag(application.malleable_pages > 0, uapi::CORRAL_APP_MALLEABLE)
+            | flag(grant.confined, uapi::CORRAL_APP_CONFINED);
+        report.threads = account.threads();
+        report.runnable = counting.next().map_or(0, |_| account.runnable());
+        report.thread_target = grant.thread_target.unwrap_or(0);
+        report.cpus.words = grant.cpus.0;
+        let plan = self.tenures.memory().filter(|_| self.partitions.is_some());
+        if let Some((cache, allotment)) = plan.and_then(|it| it.allotments_of(account.id).next()) {
+            (report.cache, report.cache_mask) = (cache.0, allotment.ways.0);
+            report.cap_mbps = allotment.cap_mbps.unwrap_or(0);
+        }
+
+        report.pid = pid as u32;
+        let process = application.process.as_ref();
+        let command = process.map(|task| task.live_thread().as_ref().unwrap_or(task).name());
+        let name = command.as_ref().map_or(&application.path[..], |it| &it[..]);
+        let room = report
+            .name
+            .iter_mut()
+            .take(uapi::CORRAL_NAME_BYTES as usize - 1);
+        room.zip(name).for_each(|(to, from)| *to = *from);
+    }
+}
