@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail, Result};
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, BufReader, BufWriter},
+    io::{self, BufReader, BufWriter, Write},
     path::PathBuf,
     process::ExitCode,
 };
@@ -64,15 +64,21 @@ pub(super) trait Report {
 impl Arguments {
     /// Replays, and prints the report. `warn` gets what went wrong.
     pub fn run(&self, catalog: &Catalog, warn: impl Fn(&str)) -> ExitCode {
-        let status = self.replay(catalog, &warn).unwrap_or_else(|error| {
-            warn(&error.to_string());
-            TROUBLE
-        });
-        status.into()
+        let out = BufWriter::new(io::stdout());
+        self.run_into(out, catalog, warn).into()
     }
 
-    fn replay(&self, catalog: &Catalog, warn: &dyn Fn(&str)) -> Result<u8> {
-        let (mut report, mut written) = (self.report(), Ok(()));
+    /// The same, but the report goes to `out`.
+    pub fn run_into(&self, mut out: impl Write, catalog: &Catalog, warn: impl Fn(&str)) -> u8 {
+        self.replay(&mut out, catalog, &warn)
+            .unwrap_or_else(|error| {
+                warn(&error.to_string());
+                TROUBLE
+            })
+    }
+
+    fn replay(&self, out: &mut dyn Write, catalog: &Catalog, warn: &dyn Fn(&str)) -> Result<u8> {
+        let (mut report, mut written) = (self.report(out), Ok(()));
         let mut observer = |plugin: &str, time_ns, step: Step<'_>| {
             if written.is_ok() {
                 written = report.step(plugin, time_ns, &step);
@@ -108,13 +114,12 @@ impl Arguments {
         }
     }
 
-    fn report(&self) -> Box<dyn Report> {
+    fn report<'a>(&self, out: &'a mut dyn Write) -> Box<dyn Report + 'a> {
         let detail = match (self.plans, self.summary) {
             (true, _) => Detail::Plans,
             (_, true) => Detail::Summary,
             _ => Detail::Differences,
         };
-        let out = BufWriter::new(io::stdout());
         match self.json {
             true => Box::new(Json::new(out, detail)),
             false => Box::new(Text(out, detail)),

@@ -93,7 +93,7 @@ fn describe(item: &Item<'_>, pids: &Pids) -> String {
         Item::Allotment(id, cache, it) => {
             let cap = it.cap_mbps.map(|cap| format!(", at most {cap} MB/s"));
             let (who, cap) = (application(id.0), cap.unwrap_or_default());
-            format!("{who}: ways {} of cache {}{cap}", it.ways, cache.0)
+            format!("{who}: mask {} on cache {}{cap}", it.ways, cache.0)
         }
         Item::Window(id, it) => format!("{}: {}", application(id.0), window(it)),
         Item::Sensors(it) => sensors(it),

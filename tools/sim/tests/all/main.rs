@@ -6,6 +6,7 @@ mod baselines;
 mod driving;
 mod hybrid;
 mod reading;
+mod replaying;
 mod scale;
 
 use corral_sim::profiles::{self, Profiles};

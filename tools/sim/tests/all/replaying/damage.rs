@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Files that are cut, corrupt, foreign or made to do harm.
+
+use super::{replay, Tape, VERSION_1};
+use corral_sim::{
+    policy::recording::frame::{Prefix, HEADER, MOST_BODY_BYTES},
+    replay::Reader,
+    Catalog,
+};
+
+fn framed(body: &[u8]) -> Vec<u8> {
+    [&Prefix::of(body).0, body].concat()
+}
+
+#[track_caller]
+fn assert_refused(bytes: &[u8], message: &str) {
+    let error = replay(bytes, None, &[]).unwrap_err().to_string();
+    assert!(error.contains(message), "{error}");
+}
+
+#[test]
+fn a_cut_or_a_flipped_bit_anywhere_is_found_and_spares_the_decisions_before_it() {
+    let mut tape = Tape::new();
+    tape.start(1, "adder");
+    let ends = Vec::from_iter((1..=3).map(|target| tape.decide(1, target).0.len()));
+    let whole = tape.end();
+    for at in HEADER.len()..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 1 << (at % 8);
+        let before = ends.iter().filter(|&&end| end <= at).count() as u64;
+        for (bytes, message) in [(&whole[..at], "cut short"), (&flipped, "is damaged")] {
+            match replay(bytes, None, &[]) {
+                Ok(it) => {
+                    assert_eq!(it.counts(), [(before, 0)]);
+                    assert!(it.flaw.unwrap().contains(message));
+                }
+                Err(error) => assert!(before == 0 && error.to_string().contains(message)),
+            }
+        }
+    }
+    let twice = replay(&whole.repeat(2), None, &[]).unwrap();
+    assert!(twice.flaw.unwrap().contains("goes on after its end"));
+}
+
+#[test]
+fn foreign_and_newer_files_are_named() {
+    assert_refused(b"", "empty");
+    assert_refused(&HEADER[..14], "cut short in its header");
+    assert_refused(b"BENCH,NR_WAYS,ipc\n", "not a recording");
+    assert_refused(String::from_utf8_lossy(VERSION_1).as_bytes(), "as binary");
+    assert_refused(&[&HEADER[..8], &VERSION_1[9..]].concat(), "as binary");
+    assert_refused(&[&HEADER[..12], &[2, 0, 0, 0]].concat(), "has version 2");
+    assert_refused(&Tape::new().end(), "holds no decision");
+    assert_refused(&Tape::new().start(1, "\x1b[2J").end(), "has a name that");
+}
+
+#[test]
+fn sizes_are_limited() {
+    let refuses =
+        |body: &[u8], message| assert_refused(&[&HEADER, &*framed(body)].concat(), message);
+    refuses(&vec![0; MOST_BODY_BYTES + 1], "longer than the limit");
+    // A question that claims 2^62 events, and one with the bytes for 2^23 applications.
+    refuses(
+        &[&[1, 3, 0][..], &[0x80; 8], &[0x40]].concat(),
+        "ends in the middle",
+    );
+    let applications = [&[1, 3][..], &[0; 13], &[0x80, 0x80, 0x80, 4], &[0; 1 << 23]];
+    refuses(&applications.concat(), "too much memory");
+
+    let mut tape = Tape::new();
+    (1..100).for_each(|run| _ = tape.start(run, "adder"));
+    assert_refused(&tape.end(), "more than 64 plugins at once");
+}
+
+/// The checksums are made right again, so that the damage reaches the decoder and the policies.
+#[test]
+fn no_mutation_makes_the_reader_or_a_policy_panic() {
+    const ODD_NUMBERS: [&[u8]; 4] = [
+        &[0],
+        &[0xff, 0x07],
+        &[0xff, 0xff, 0xff, 0xff, 0x0f],
+        &[0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1],
+    ];
+    let (mut reader, mut bodies) = (Reader::new(VERSION_1).unwrap(), Vec::new());
+    while reader.read().unwrap().is_some() {
+        bodies.push(reader.latest_bytes()[Prefix::BYTES..].to_vec());
+    }
+    let (policies, mut whole, mut refused) = (Catalog::replayable().names(), 0, 0);
+    for seed in 0..3000 {
+        let (mut random, mut bodies) = (fastrand::Rng::with_seed(seed), bodies.clone());
+        for _ in 0..random.usize(1..4) {
+            let (one, other) = (random.usize(..bodies.len()), random.usize(..bodies.len()));
+            let at = random.usize(..bodies[one].len());
+            match random.u8(..8) {
+                0 => bodies.swap(one, other),
+                1 => bodies[one].insert(at, random.u8(..)),
+                2 | 3 => bodies[one][at] ^= 1 << random.u8(..8),
+                _ => drop(bodies[one].splice(at..=at, ODD_NUMBERS[random.usize(..4)].to_vec())),
+            }
+        }
+        let frames = bodies.iter().flat_map(|body| framed(body));
+        let bytes = Vec::from_iter(HEADER.into_iter().chain(frames));
+        match replay(&bytes, random.choice(&policies).copied(), &[]) {
+            Ok(it) if it.flaw.is_none() => whole += 1,
+            _ => refused += 1,
+        }
+    }
+    assert!(whole > 300 && refused > 300, "{whole} and {refused}");
+}

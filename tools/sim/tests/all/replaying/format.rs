@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The format keeps every field, and stays what it was.
+
+use super::VERSION_1;
+use corral_sim::{
+    policy::{
+        recording::{frame::Prefix, Decoder, Entry, Outcome, Record},
+        topology::Location,
+        *,
+    },
+    replay::Reader,
+};
+
+const EVENTS: &[PerfEvent] = &[
+    PerfEvent::Instructions,
+    PerfEvent::Cycles,
+    PerfEvent::CacheReferences,
+    PerfEvent::CacheMisses,
+    PerfEvent::Branches,
+    PerfEvent::BranchMisses,
+    PerfEvent::L1Loads,
+    PerfEvent::FrontendStalls,
+    PerfEvent::BackendStalls,
+    PerfEvent::Raw(u64::MAX),
+];
+
+fn cpus(list: &str) -> CpuSet {
+    CpuSet::parse(list).unwrap()
+}
+
+fn one<T>(item: T) -> List<T> {
+    List::collect([item]).unwrap()
+}
+
+/// Neighbouring fields differ, so that swapping two changes the bytes.
+fn full_view() -> View {
+    let group = Group {
+        id: GroupId(5),
+        cpus: cpus("0-1023"),
+        location: Location {
+            cache: Some(6),
+            node: Some(7),
+            socket: Some(8),
+            core_type: Some(CoreType::Small),
+        },
+    };
+    let cache = Cache {
+        id: CacheId(u32::MAX),
+        cpus: cpus("0-1023"),
+        ways: 32,
+        way_bytes: Some(9),
+        shareable: WayMask(10),
+        sparse_masks: true,
+        classes: 11,
+        peak_mbps: Some(12),
+    };
+    View {
+        now_ns: u64::MAX,
+        window_ns: 2,
+        window_ends: true,
+        cpus: cpus("0,2,64,1023"),
+        big_cpus: cpus("2"),
+        slow_cpus: CpuSet::EMPTY,
+        sibling_cpus: cpus("64"),
+        class_scores: one(ClassScores { big: 255, small: 4 }),
+        groups: one(group),
+        caches: one(cache),
+        facilities: Facilities::COUNTERS.and(Facilities::THREAD_DIRECTOR),
+        applications: one(full_application()),
+    }
+}
+
+fn full_application() -> Application {
+    let thread = Thread {
+        id: ThreadId(13),
+        pid: 14,
+        is_main: true,
+        cpu: Cpu::new(1023).unwrap(),
+        allowed: cpus("3"),
+        movable: false,
+        runnable: true,
+        run_time_ns: 15,
+        hints: ThreadHints {
+            big_core_priority: 16,
+            cache_ways_limit: Some(17),
+            bandwidth_limit_mbps: Some(18),
+            beacon: Some(Beacon {
+                reuses: true,
+                footprint_bytes: 19,
+                duration_ns: 20,
+            }),
+        },
+        speedup: Some(Fixed::from_bits(-21)),
+    };
+    let hints = ProcessHints {
+        pid: 22,
+        malleable: true,
+        max_threads: Some(23),
+        desire: Some(24),
+        efficiency: Some(25),
+        deadline: Some(Deadline {
+            work_ns: 27,
+            span_ns: 26,
+            period_ns: 28,
+        }),
+    };
+    let sample = Sample {
+        thread: ThreadId(29),
+        core_type: CoreType::Big,
+        tag: 30,
+        run_time_ns: 31,
+        thread_class: Some(32),
+        events: EVENTS,
+        counts: std::array::from_fn(|it| (it % 3 == 1).then_some(it as u64)),
+    };
+    let point = Point {
+        ipc: Fixed::whole(33),
+        misses_per_kilocycle: Fixed::whole(34),
+        bandwidth_mbps: Fixed::whole(35),
+    };
+    Application {
+        id: ApplicationId(36),
+        user: Some(37),
+        threads: List::collect([thread, Thread::default()]).unwrap(),
+        allowed: cpus("4"),
+        activity: Activity(one(38)),
+        hints: one(hints),
+        samples: one(sample),
+        occupancy_bytes: Some(39),
+        bandwidth_mbps: Some(40),
+        profile: Some(Profile::new([point].into_iter()).unwrap()),
+    }
+}
+
+fn full_plan() -> Result<Plan> {
+    let (mut plan, id) = (Plan::default(), ApplicationId(41));
+    let (threads, usage_ns, ways, cap_mbps) = (42, 43, WayMask(44), Some(45));
+    let (length, tag, urgent) = (Length::Instructions(46), 47, true);
+    plan.confine(id, cpus("5"))?;
+    plan.set_thread_target(id, 48)?;
+    plan.set_alarm(id, Alarm { threads, usage_ns })?;
+    plan.confine_thread(ThreadId(49), cpus("6"))?;
+    plan.allot(id, CacheId(50), Allotment { ways, cap_mbps })?;
+    plan.set_window(
+        id,
+        Window {
+            length,
+            tag,
+            urgent,
+        },
+    )?;
+    plan.count_only(&EVENTS[1..]);
+    plan.follow_up();
+    Ok(plan)
+}
+
+#[test]
+fn every_field_comes_back_and_keeps_its_place() {
+    let (view, plan) = (&full_view(), &full_plan().unwrap());
+    let (from, to) = (Cpu::new(51).unwrap(), Cpu::new(52).unwrap());
+    let (new_application, last_thread) = (true, false);
+    let kinds = [
+        EventKind::Fork { new_application },
+        EventKind::Exec,
+        EventKind::Active,
+        EventKind::Inactive,
+        EventKind::Migrate { from, to },
+        EventKind::Tick { cpu: to },
+        EventKind::Sample,
+        EventKind::Exit,
+        EventKind::Free { last_thread },
+    ];
+    let events = &kinds.map(|kind| Event {
+        thread: ThreadId(53),
+        application: ApplicationId(54),
+        kind,
+    });
+    let answer = |outcome| Entry::Answer {
+        duration_ns: 55,
+        outcome,
+    };
+    let (plugin, name, value, reason, text) = ("a", "b", "c", "d", Some("é\n"));
+    let (big, dropped) = (EVENTS, 56);
+    let entries = [
+        Entry::Start {
+            plugin,
+            subscriptions: Subscriptions(57),
+            counting: Counting {
+                big,
+                ..Counting::NONE
+            },
+            missed: 58,
+            view,
+        },
+        Entry::Setting { name, value },
+        Entry::File { name, text },
+        Entry::Question {
+            dropped,
+            events,
+            view,
+        },
+        answer(Outcome::Planned(plan)),
+        answer(Outcome::Failed(reason)),
+        answer(Outcome::OutOfMemory),
+        Entry::Gap { plugin, reason },
+        Entry::Stop { reason },
+        Entry::End,
+    ];
+
+    let (mut decoder, mut bodies) = (Decoder::default(), Vec::new());
+    for entry in entries {
+        let body = &entry.to_frame(59).unwrap()[Prefix::BYTES..];
+        let (run, record) = decoder.decode(body).unwrap();
+        // A list prints with its name, and a slice without.
+        let plain = |text: String| text.replace("List(", "").replace("])", "]");
+        assert_eq!(run, 59);
+        assert_eq!(plain(format!("{record:?}")), plain(format!("{entry:?}")));
+        bodies.extend(body);
+    }
+    // If this fails, files that exist have become unreadable: make a new version of the format.
+    assert_eq!((bodies.len(), checksum(&bodies)), (894, 168_674_834));
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    u32::from_le_bytes(*Prefix::of(bytes).0.last_chunk().unwrap())
+}
+
+#[test]
+fn the_checksum_is_zlibs() {
+    assert_eq!(checksum(b"123456789"), 0xcbf4_3926);
+}
+
+#[test]
+fn a_recording_of_version_1_opens_whole() {
+    let mut reader = Reader::new(VERSION_1).unwrap();
+    // The sums are of events, threads, samples and CPUs.
+    let (mut plugins, mut kinds, mut sums) = (Vec::new(), [0; 8], [0; 4]);
+    while let Some((_, record)) = reader.read().unwrap() {
+        let kind = match record {
+            Record::Start { plugin, .. } => {
+                plugins.push(plugin);
+                0
+            }
+            Record::Setting { .. } => 1,
+            Record::File { .. } => 2,
+            Record::Question { events, view, .. } => {
+                sums[0] += events.len();
+                sums[1] += view.threads().count();
+                sums[2] += view.applications.iter().flat_map(|it| &it.samples).count();
+                sums[3] += view.cpus.count() as usize;
+                3
+            }
+            Record::Answer { .. } => 4,
+            Record::Gap { .. } => 5,
+            Record::Stop { .. } => 6,
+            Record::End => 7,
+        };
+        kinds[kind] += 1;
+    }
+    assert_eq!(plugins.join(" "), "lfoc hsp lfoc hsp test_events elastic");
+    assert_eq!(
+        (kinds, sums),
+        ([6, 21, 2, 49, 49, 2, 4, 1], [282, 98, 242, 392])
+    );
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a replay prints, and its exit statuses.
+
+use super::Tape;
+use clap::{Args, Command, FromArgMatches};
+use corral_sim::{
+    policy::{
+        recording::{Entry, Outcome},
+        ApplicationId, CpuSet, Plan,
+    },
+    replay::Arguments,
+    Catalog,
+};
+use serde_json::{json, Value};
+use std::{cell::RefCell, fs, thread};
+
+/// One decision of the policy `none`, which is said to have had `outcome`.
+fn recording(outcome: Outcome<&str, &Plan>, reason: &str) -> Vec<u8> {
+    let mut tape = Tape::new();
+    tape.start(1, "none").ask(1, 0, &[]).answer(1, outcome);
+    tape.put(1, Entry::Stop { reason }).end()
+}
+
+/// The status, the report and the warnings.
+fn replay(bytes: &[u8], options: &[&str]) -> (u8, String, String) {
+    let file = format!(
+        "{}/{:?}.rec",
+        env!("CARGO_TARGET_TMPDIR"),
+        thread::current().id()
+    );
+    fs::write(&file, bytes).unwrap();
+    let words = [&["replay", &file], options].concat();
+    let matches = Arguments::augment_args(Command::new("replay")).get_matches_from(words);
+    let arguments = Arguments::from_arg_matches(&matches).unwrap();
+    let (mut out, warnings) = (Vec::new(), RefCell::new(String::new()));
+    let warn = |message: &str| warnings.borrow_mut().push_str(message);
+    let status = arguments.run_into(&mut out, &Catalog::replayable(), warn);
+    (status, String::from_utf8(out).unwrap(), warnings.take())
+}
+
+#[test]
+fn the_status_says_how_it_went_and_the_json_is_whole() {
+    let same = recording(Outcome::Planned(&Plan::default()), "");
+    let different = recording(Outcome::Failed("no"), "");
+    for (bytes, status, has_error) in [
+        (&same[..], 0, false),
+        (&different, 1, false),
+        (&different[..different.len() - 1], 1, true),
+        (&same[..20], 2, true),
+        (&same[..same.len() - 1], 3, true),
+    ] {
+        let (found, out, errors) = replay(bytes, &["--json"]);
+        let report: Value = serde_json::from_str(&out).unwrap();
+        let errors = (report["error"].is_string(), !errors.is_empty());
+        assert_eq!((found, errors), (status, (has_error, has_error)));
+    }
+}
+
+#[test]
+fn a_difference_is_shown_with_its_process() {
+    let (mut plan, cpus) = (Plan::default(), CpuSet::parse("1-2").unwrap());
+    plan.confine(ApplicationId(1), cpus).unwrap();
+    let bytes = recording(Outcome::Planned(&plan), "unloaded");
+    let expected = [
+        "    0.000 s  none: start",
+        "    0.000 s  none: decision 1 differs",
+        "           - application 1 (pid 412): on CPUs 1-2",
+        "    0.000 s  none: stop: unloaded",
+        "none, replayed into none: 1 of 1 decisions differ",
+    ];
+    assert!(replay(&bytes, &[]).1.lines().eq(expected));
+
+    let report: Value = serde_json::from_str(&replay(&bytes, &["--json"]).1).unwrap();
+    let grant = json!({
+        "kind": "grant", "application": 1, "pid": 412, "cpus": [1, 2], "confined": true,
+        "thread_target": null, "alarm": null,
+    });
+    assert_eq!(report["steps"][1]["recorded"], json!([grant]));
+    assert_eq!(report["steps"][1]["replayed"], json!([]));
+}
+
+#[test]
+fn no_control_character_reaches_the_terminal() {
+    let text = "\x1b[2J\u{9b}\r\x7f";
+    let bytes = recording(Outcome::Failed(text), text);
+    for option in ["--plans", "--json"] {
+        let (_, out, _) = replay(&bytes, &[option]);
+        assert_eq!(out.matches("[2J").count(), 2);
+        assert!(!out.contains(|it: char| it.is_control() && it != '\n'));
+    }
+}
+
+#[test]
+fn a_view_that_was_never_answered_is_replayed_only_on_request() {
+    let (mut tape, reason) = (Tape::new(), "ejected");
+    tape.start(1, "none").ask(1, 0, &[]);
+    let bytes = tape.put(1, Entry::Stop { reason }).end();
+    assert_eq!(replay(&bytes, &[]).0, 2);
+    let (status, out, _) = replay(&bytes, &["--unanswered"]);
+    assert!(status == 1 && out.contains("- error: it never answered"));
+}
