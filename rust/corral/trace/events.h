@@ -20,10 +20,6 @@ struct corral_decision_sizes {
 	u32 allotments;
 };
 
-/* __get_cpumask() has one buffer for all the masks of an event, and prints no list. */
-#define CORRAL_CPU_LIST(field) \
-	(int)(__get_dynamic_array_len(field) * 8), __get_dynamic_array(field)
-
 #endif /* _CORRAL_TRACE_TYPES */
 
 #if !defined(_CORRAL_TRACE_H) || defined(TRACE_HEADER_MULTI_READ)
@@ -60,6 +56,7 @@ TRACE_EVENT(corral_decision,
 		      __entry->threads, __entry->samples, __entry->events, __entry->grants,
 		      __entry->placements, __entry->allotments, __get_str(outcome)));
 
+/* Not printed with __get_cpumask(), which has one buffer for all the masks of an event. */
 TRACE_EVENT(corral_migration,
 	    TP_PROTO(struct task_struct *task, u64 application, const struct cpumask *from,
 		     const struct cpumask *to, bool restored),
@@ -78,7 +75,9 @@ TRACE_EVENT(corral_migration,
 			   __entry->restored = restored;),
 	    TP_printk("comm=%s pid=%d application=%llu from=%*pbl to=%*pbl restored=%d",
 		      __entry->comm, __entry->pid, __entry->application,
-		      CORRAL_CPU_LIST(from), CORRAL_CPU_LIST(to), __entry->restored));
+		      (int)(__get_dynamic_array_len(from) * 8), __get_dynamic_array(from),
+		      (int)(__get_dynamic_array_len(to) * 8), __get_dynamic_array(to),
+		      __entry->restored));
 
 TRACE_EVENT(corral_partition,
 	    TP_PROTO(u32 cache, u32 class, u32 mask, u32 cap_mbps, u32 throttle),
