@@ -75,6 +75,7 @@ impl Policy for Elastic {
         let mut apps = List::collect(view.applications.iter().map(|it| (it.allowed.count(), it)))?;
         apps.sort_by_key(|&(choices, app)| (choices, app.id));
         let (mut rigid, mut malleable) = (List::new(), List::new());
+        rigid.reserve(apps.len())?;
         for &(_, app) in &apps {
             let before = *self.holdings.entry(app.id)?;
             if app.is_malleable() {

@@ -48,6 +48,8 @@ impl World {
         view.sibling_cpus = self.machine.siblings;
         view.groups = List::collect(self.machine.groups.iter().copied())?;
 
+        view.applications
+            .reserve(self.applications.by_id.keys().count())?;
         for (&id, known @ Application { account, usage, .. }) in &self.applications.by_id {
             let mut application = policy::Application {
                 id,
