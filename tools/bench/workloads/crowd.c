@@ -73,7 +73,7 @@ static int sleep_forever(void *unused)
 /* Bare clones, because every instruction is emulated. */
 static void start_sleepers(int flags)
 {
-	static char stacks[TASKS][4 * PAGE_BYTES] __attribute__((aligned(16)));
+	static _Alignas(16) char stacks[TASKS][4 * PAGE_BYTES];
 
 	for (int task = 1; task < TASKS; task++)
 		if (clone(sleep_forever, stacks[task], flags | CLONE_VM | CLONE_FS | CLONE_FILES,

@@ -13,12 +13,16 @@ use std::path::Path;
 const FEW: usize = 1_000;
 const MANY: usize = 10_000;
 const DECISIONS: u64 = 8;
-const QUICK_DECISIONS: u64 = 2;
+const FEWER_DECISIONS: u64 = 2;
 
 pub fn run(folder: Option<&Path>) -> Result<Figures> {
-    let decisions = folder.map_or(QUICK_DECISIONS, |_| DECISIONS);
     let (mut rig, mut figures, mut raw) = (Rig::new()?, Figures::new(), Vec::new());
     for (shape, suffix) in [(Shape::Threads, ""), (Shape::Processes, "_processes")] {
+        // With processes a decision takes far longer to emulate.
+        let decisions = match (folder, shape) {
+            (Some(_), Shape::Threads) => DECISIONS,
+            _ => FEWER_DECISIONS,
+        };
         let mut measure = |tasks| {
             rig.populate(shape, tasks)?;
             let costs = rig.measure(decisions)?;
