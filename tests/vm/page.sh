@@ -58,7 +58,8 @@ test_exec_ends_the_page() {
 	put plugins/elastic/max_threads 1
 	spawn client test-page exec
 	eventually is 1 get plugins/elastic/stats/lent_cpus
-	resume "$client"
+	kill -USR1 "$client"
+	eventually is sleep cat "/proc/$client/comm"
 	eventually is 0-3 cpus_of "$client"
 }
 

@@ -61,16 +61,17 @@ test_a_mapping_is_charged() {
 
 test_records_are_charged_to_a_full_cgroup_without_waiting_for_it() {
 	local before
-	spawn_in_job sleepers test-tasks sleepers 100
-	eventually is 100 threads_of "$sleepers"
+	spawn_in_job sleepers test-tasks sleepers 200
+	eventually is 200 threads_of "$sleepers"
 	echo 1 >"$CGROUPS/test/job/cgroup.freeze"
 	eventually grep -qx 'frozen 1' "$CGROUPS/test/job/cgroup.events"
 	# Without blocking, this reclaims nothing and kills nobody.
 	echo 4096 | dd of="$CGROUPS/test/job/memory.max" oflag=nonblock status=none
 	before=$(job_figure stat slab_unreclaimable)
 	put attach /test/job
-	is 100 get managed
-	eventually job_has stat slab_unreclaimable $((before + 100 * 128))
+	is 200 get managed
+	# Well under a record's size, because each CPU keeps up to a page out of the figure.
+	eventually job_has stat slab_unreclaimable $((before + 200 * 100))
 	is 0 job_figure events oom
 	echo max >"$CGROUPS/test/job/memory.max"
 }

@@ -278,8 +278,14 @@ static void scribble(const char *rounds)
 /* Leaves the device open across exec, which must end the page all the same. */
 static void exec_with_page(const char *unused)
 {
+	sigset_t go;
+
+	/* It must not stop to wait, since a stopped process does not count as malleable. */
+	sigemptyset(&go);
+	sigaddset(&go, SIGUSR1);
+	EXPECT(!sigprocmask(SIG_BLOCK, &go, NULL));
 	attach_malleable(NULL);
-	raise(SIGSTOP);
+	EXPECT(sigwaitinfo(&go, NULL) == SIGUSR1);
 	execlp("sleep", "sleep", "1000", NULL);
 }
 
