@@ -98,13 +98,14 @@ impl kernel::Module for Corral {
         let device = unsafe { chardev::Registration::new(c"corral", module, framework.clone()) }?;
         let recorder = framework.recorder.clone();
         // SAFETY: As above. For the sake of that, the module loads without it if this fails.
-        let record_device =
-            unsafe { chardev::Registration::new(c"corral-record", module, recorder) }
-                .inspect_err(|error| pr_warn!("there is no /dev/corral-record: {error:?}\n"));
+        let recording = unsafe { chardev::Registration::new(c"corral-record", module, recorder) };
+        if let Err(error) = &recording {
+            pr_warn!("there is no /dev/corral-record: {error:?}\n");
+        }
         *FRAMEWORK.lock() = Some(framework);
         Ok(Self {
             _device: device,
-            _record_device: record_device.ok(),
+            _record_device: recording.ok(),
             _files: files,
             _shutdown: shutdown,
             _housekeeper: housekeeper,
