@@ -82,21 +82,24 @@ test_rules_are_bounded_and_say_what_does_not_fit() {
 }
 
 test_every_file_is_documented() {
-	local file page
+	local file page abi
+	local -A pages
+	abi=$(cat Documentation/ABI/testing/*)
 	for file in rust/plugins/*.rs; do
 		file=${file##*/}
 		modprobe "corral_${file%.rs}"
+		pages[${file%.rs}]=$(<"Documentation/${file%.rs}.rst")
 	done
+	# These two refer to what they have in common with simpler plugins.
+	pages[dc]+=${pages[lfoc]}
+	pages[fair]+=${pages[dc]}
 	while read -r file; do
 		if [[ $file == plugins/[^\<]* ]]; then
 			page=${file#plugins/}
-			page=${page%%/*}
-			# These two refer to what they have in common with simpler plugins.
-			[[ $page != dc && $page != fair ]] || page+=" dc lfoc"
-			[[ $(for page in $page; do echo "$(<"Documentation/$page.rst")"; done) == *"${file##*/}\`\`"* ]] ||
+			[[ ${pages[${page%%/*}]} == *"${file##*/}\`\`"* ]] ||
 				fail "$file is not in its plugin's page"
 		else
-			grep -qxF "What:		/sys/kernel/corral/$file" Documentation/ABI/testing/* ||
+			[[ $abi == *"What:		/sys/kernel/corral/$file"$'\n'* ]] ||
 				fail "$file is not documented"
 		fi
 	done < <(find "$SYS" -type f -printf '%P\n' | sed -E 's|^groups/[0-9]+|groups/<n>|
