@@ -53,10 +53,14 @@ impl Foundlings {
         self.add(&mut self.waiting.lock(), child, marks.clone())
     }
 
-    /// If `parent` is waiting, `child` has to wait too. Says whether there was room then.
     #[inline]
+    pub(super) fn any(&self) -> bool {
+        self.any.load(Relaxed)
+    }
+
+    /// If `parent` is waiting, `child` has to wait too. Says whether there was room then.
     pub(super) fn leave_child_of(&self, parent: &Task, child: &Task) -> Option<bool> {
-        let mut waiting = self.any.load(Relaxed).then(|| self.waiting.lock())?;
+        let mut waiting = self.waiting.lock();
         let marks = marks_of(&waiting, parent)?.clone();
         Some(self.add(&mut waiting, child, marks))
     }
@@ -78,7 +82,7 @@ impl Foundlings {
 
     /// `carried`, with its gaps filled by what the process of `task` has inherited here.
     pub(crate) fn complete(&self, task: &Task, carried: &Marks) -> Marks {
-        let waiting = self.any.load(Relaxed).then(|| self.waiting.lock());
+        let waiting = self.any().then(|| self.waiting.lock());
         let inherited = waiting.as_ref().and_then(|it| marks_of(it, task));
         RuleKind::ALL.map(|kind| {
             let inherited = inherited.and_then(|marks| marks[kind as usize].as_ref());
@@ -90,9 +94,11 @@ impl Foundlings {
         self.waiting.lock().get(index).cloned()
     }
 
-    /// The caller takes it off the carriers of its marks.
-    pub(crate) fn remove(&self, index: usize) -> Option<Foundling> {
+    /// Removes the process of `task`. The caller takes it off the carriers of its marks.
+    pub(crate) fn remove(&self, task: &Task) -> Option<Foundling> {
         let mut waiting = self.waiting.lock();
+        let process = task.process();
+        let index = waiting.iter().position(|it| it.task.process() == process)?;
         let removed = waiting.remove(index).ok();
         self.any.store(!waiting.is_empty(), Relaxed);
         removed

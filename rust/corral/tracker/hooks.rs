@@ -27,6 +27,12 @@ impl Tracker {
         }
     }
 
+    /// Whether `task` has a record that carries a pid rule.
+    pub(crate) fn is_marked(&self, task: &Task) -> bool {
+        let thread = self.threads.find(task);
+        thread.is_some_and(|it| it.state.lock().marks.iter().any(Option::is_some))
+    }
+
     fn hand_down(&self, parent: &ThreadEntry, child: &ThreadEntry, clone_flags: u64) {
         let (account, marks, affinity) = {
             let state = parent.state.lock();
@@ -80,9 +86,11 @@ impl Observer for Tracker {
     }
 
     fn forked(&self, child: &Task, clone_flags: u64) {
-        if let Some(had_room) = self.foundlings.leave_child_of(current!(), child) {
-            self.counters.add(Counter::LostRules, u64::from(!had_room));
-            self.request_scan();
+        if self.foundlings.any() && !self.is_marked(current!()) {
+            if let Some(had_room) = self.foundlings.leave_child_of(current!(), child) {
+                self.counters.add(Counter::LostRules, u64::from(!had_room));
+                self.request_scan();
+            }
         }
         if let Some(parent) = self.threads.find(current!()) {
             match self.track(child) {

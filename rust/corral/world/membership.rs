@@ -84,7 +84,9 @@ impl World {
         let task = task?;
         let thread = self.tracker.threads.find(&task);
         let marks = thread.map(|thread| thread.state.lock().marks.clone());
-        let inherited = self.rules.marks(&task, &marks.unwrap_or_default());
+        let marks = marks.unwrap_or_default();
+        let marks = self.tracker.foundlings.complete(&task, &marks);
+        let inherited = self.rules.marks(&task, &marks);
         if inherited.iter().all(Option::is_none) {
             return Err(refusal!(
                 ENOENT,
@@ -96,6 +98,7 @@ impl World {
         let made = || own.iter().flatten().flatten();
         let is_complete = made().count() == own.iter().flatten().count();
         if is_complete {
+            self.release_foundling(&task);
             made().for_each(|rule| rule.revoked.store(true, Relaxed));
             self.scan_process(&task);
         }
@@ -181,19 +184,21 @@ impl World {
     fn release_foundlings(&mut self) {
         let (tracker, mut index) = (self.tracker.clone(), 0);
         while let Some(Foundling { task, marks }) = tracker.foundlings.get(index) {
-            let is_unmarked = |task: &Task| {
-                let thread = tracker.threads.find(task);
-                !task.is_exiting()
-                    && thread.is_none_or(|it| it.state.lock().marks.iter().all(Option::is_none))
-            };
+            let is_unmarked = |it: &Task| !it.is_exiting() && !tracker.is_marked(it);
             let is_waiting = marks.iter().flatten().any(|it| !it.revoked.load(Relaxed))
                 && (task.is_unborn() || task.threads(&rcu::read_lock()).any(is_unmarked));
             if is_waiting {
                 index += 1;
                 self.try_again_later();
-            } else if tracker.foundlings.remove(index).is_some() {
-                self.drop_marks(&marks);
+            } else {
+                self.release_foundling(&task);
             }
+        }
+    }
+
+    fn release_foundling(&mut self, task: &Task) {
+        if let Some(foundling) = self.tracker.foundlings.remove(task) {
+            self.drop_marks(&foundling.marks);
         }
     }
 
