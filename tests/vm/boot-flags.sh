@@ -39,6 +39,7 @@ test_isolated_late_and_missing_cpus() {
 	rmmod corral_partition
 	is 0-7 cpus_of "$sleeper"
 
+	put detach "$sleeper"
 	start_testbed
 	start_masked load 0
 	echo 'COMM ~ "corral/*"' >"$TRACING/events/csd/csd_queue_cpu/filter"
