@@ -327,19 +327,23 @@ test_the_plugins_thread() {
 }
 
 test_a_spell_of_random_failures() {
-	local round
+	local round thread threads
 	start_testbed
 	start_masked load 0
 	cgroup job
 	start_victim
 	move "$victim" job
-	spawn_attached forker taskset -c 1-3 bash -c 'while :; do sleep 1000 & read -rt 0.3 <> <(:); done'
-	eventually is bash name_of "$forker"
+	spawn forker taskset -c 1-3 bash -c 'kill -STOP $$; exec test-tasks forker 20'
+	eventually has_state T "$forker"
+	put attach "$forker"
 	confine_to 0x4
 	note failed_allocations
 	prepare_faults
-	set_faults task-filter N
+	# Later plugins' threads inherit this from kthreadd.
+	mapfile -t threads < <(pgrep '^(kthreadd|corral$|corral/|cpuhp/)')
+	for thread in "$BASHPID" "$forker" "${threads[@]}"; do nth=0 lasting=1 arm "$thread"; done
 	set_faults probability 10
+	resume "$forker"
 	for round in 1 2; do
 		put attach /test/job || true
 		put plugin 'test_chaos test_meter' || true
@@ -349,14 +353,15 @@ test_a_spell_of_random_failures() {
 		put detach /test/job || true
 		put group_by auto || true
 	done
+	eventually has_state T "$forker"
 	eventually has_risen failed_allocations
 	set_faults probability 0
-	kill -STOP "$forker"
+	for thread in /proc/[0-9]*; do disarm "${thread##*/}" 2>/dev/null || true; done
 
 	put attach /test/job
 	put plugin 'test_chaos test_meter'
 	eventually is '0-1@0 2-3@1' groups
-	mapfile -t children < <(pgrep -x -P "$forker" sleep)
+	mapfile -t children < <(pgrep -P "$forker")
 	eventually is 2 cpus_of_all "$victim" "$forker" "${children[@]}"
 	eventually is 3 mask_of "$load"
 	await_samples

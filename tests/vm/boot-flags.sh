@@ -10,8 +10,12 @@
 
 TRACING=/sys/kernel/tracing
 
-# The CPUs that Corral's threads have asked to run a function.
-interrupted() { grep -oP 'csd_queue_cpu: cpu=\K\d+' "$TRACING/trace" | sort -u | paste -sd ' '; }
+# The CPUs that Corral's threads have asked to run a function of Rust or of perf. The others are
+# the scheduler's, as for a wake-up.
+interrupted() {
+	grep -oP 'csd_queue_cpu: cpu=\K\d+(?= .* func=(_R|remote_function))' "$TRACING/trace" |
+		sort -u | paste -sd ' '
+}
 
 # One test, since each is followed by bringing all CPUs online.
 test_isolated_late_and_missing_cpus() {
