@@ -67,6 +67,7 @@ impl<'a> Consultant<'a> {
                 self.editions.fill(Edition::default());
                 self.track.started(&view);
             }
+            Err(_) if self.ward.is_abandoned() => {}
             Err(error) => (self.track).interrupt(format_args!("it cannot start afresh: {error}")),
         }
         // This fails only if the thread has been abandoned, which the caller looks for.

@@ -61,6 +61,9 @@ impl Run {
                 }
                 Ok((values, dropped)) => {
                     let offered = consultant.offer_files();
+                    if ward.is_abandoned() {
+                        return Ok(());
+                    }
                     let plan = consultant.ask(&Question {
                         view: &view,
                         values: &values,
