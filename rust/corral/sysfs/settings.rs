@@ -103,7 +103,12 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
             framework.manage(|world| world.remove_rules(subject))
         },
     )?;
-    add_private(root, framework, "rules", show_rules)?;
+    let reader = framework.clone();
+    let show = move |out: &mut (dyn Write + Send)| {
+        let caller = reader.users.caller()?;
+        caller.serve(|| show_rules(&reader, caller.is_root(), out))
+    };
+    root.add("rules", Access::Private, show, |_| Err(EPERM))?;
     let reader = framework.clone();
     root.add_read_only("managed", move |out| {
         let caller = reader.users.caller()?;
@@ -219,7 +224,7 @@ pub(super) fn show_value(out: &mut dyn Write, kind: Kind, value: u64) -> Result 
 }
 
 /// Lists as many rules as fit in a page, and counts the rest.
-fn show_rules(framework: &Framework, out: &mut dyn Write) -> Result {
+fn show_rules(framework: &Framework, is_for_root: bool, out: &mut dyn Write) -> Result {
     struct Length(usize);
     impl Write for Length {
         fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -230,7 +235,9 @@ fn show_rules(framework: &Framework, out: &mut dyn Write) -> Result {
     const ROOM: usize = MAX_BYTES - "# 4294967295 more\n".len();
 
     let mut world = framework.world.lock();
-    world.catch_up_for_reader();
+    if is_for_root {
+        world.catch_up_for_reader();
+    }
     let (mut length, mut omitted) = (Length(0), 0u32);
     world.rules.list(|line| {
         let fits = writeln!(length, "{line}").is_ok() && length.0 <= ROOM;

@@ -146,10 +146,8 @@ impl World {
 
     /// Lets root read the state as it is now. Other readers must not hold the lock for so long.
     pub(crate) fn catch_up_for_reader(&mut self) {
-        if task::caller_is_root() {
-            self.catch_up();
-            self.read_pages();
-        }
+        self.catch_up();
+        self.read_pages();
     }
 
     pub(super) fn review_flagged(&mut self) {
