@@ -20,7 +20,7 @@ impl Policy for Hoarder {
 
     const PERIOD_MS: u32 = 10;
 
-    fn decide(&mut self, view: &View, _: &(), plan: &mut Plan, _: &mut Budget) -> Result {
+    fn decide(&mut self, view: &View, (): &(), plan: &mut Plan, _: &mut Budget) -> Result {
         if view.applications.is_empty() {
             return Ok(());
         }
