@@ -70,16 +70,17 @@ stop_modelled_programs() {
 	wait "$needy" "$stream" || true
 }
 
-# Of every live user thread on the machine, whether or not it was ever attached.
+# Of every live user thread on the machine, whether or not it was ever attached. Kernel threads
+# and those that have exited have no memory.
 all_have_their_own_affinity() {
 	local found
-	found=$(grep -sHE '^(0:|Name|State|Kthread|Cpus_allowed_list):' \
+	found=$(grep -sHE '^(0:|Name|VmSize|Cpus_allowed_list):' \
 		/proc/[0-9]*/task/*/{cgroup,status}) || true
 	awk -F '[/:\t]+' '
 		/cgroup:0::/ { group[$5] = $NF }
 		/Name:/ { name[$5] = $NF }
-		/State:\t[XZ]/ || /Kthread:\t1/ { exempt[$5] }
-		/Cpus_allowed_list:/ && $5 in group && !($5 in exempt) && group[$5] != "restless" {
+		/VmSize:/ { is_live[$5] }
+		/Cpus_allowed_list:/ && $5 in group && $5 in is_live && group[$5] != "restless" {
 			own = group[$5] ~ /^pin-/ ? substr(group[$5], 5) : "0-3"
 			pinned += own != "0-3"
 			if ($NF != own && ++stranded)
