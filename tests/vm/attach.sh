@@ -154,7 +154,7 @@ test_a_pid_namespace_is_managed_from_inside_and_seen_from_both_sides() {
 	is 0-3 cpus_of "$init"
 	"${inside[@]}" grep -qx "attach $insider" "$SYS/rules"
 	is "[$outsider,$insider]" pids env
-	is '[null,2]' pids "${inside[@]}"
+	is '[2]' pids "${inside[@]}"
 	"${inside[@]}" bash -c "echo 2 >$SYS/detach"
 	is 0-3 cpus_of "$insider"
 
