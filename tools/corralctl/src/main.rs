@@ -4,9 +4,11 @@
 
 #![forbid(unsafe_code)]
 
+mod compare;
 mod destination;
 mod failure;
 mod instrument;
+mod metrics;
 mod preload;
 mod profile;
 mod record;
@@ -14,6 +16,7 @@ mod run;
 mod sim;
 mod status;
 mod sysfs;
+mod top;
 mod train;
 
 use clap::Parser;
@@ -28,6 +31,12 @@ enum Command {
     Run(run::Arguments),
     /// Show the plugin, the core groups and what each application was given
     Status(status::Arguments),
+    /// Watch cores, cache ways and applications live
+    Top(top::Arguments),
+    /// Print Corral's state as Prometheus text
+    Metrics(metrics::Arguments),
+    /// Run a workload under stock Linux and under plugins, and report which is better
+    Compare(compare::Arguments),
     /// Predict how a policy shares cache and memory, or big and small cores
     Sim(sim::Arguments),
     /// Measure a command with each number of cache ways, for `sim`
@@ -44,6 +53,9 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(arguments) => run::run(&arguments).map(|never| match never {}),
         Command::Status(arguments) => status::show(&arguments),
+        Command::Top(arguments) => top::run(&arguments),
+        Command::Metrics(arguments) => metrics::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::Sim(arguments) => sim::run(&arguments),
         Command::Profile(arguments) => profile::profile(&arguments),
         Command::Train(arguments) => train::train(&arguments),
