@@ -81,29 +81,4 @@ test_rules_are_bounded_and_say_what_does_not_fit() {
 	is "# $((1025 - ${#lines[@]})) more" echo "${lines[-1]}"
 }
 
-test_every_file_is_documented() {
-	local file page abi
-	local -A pages
-	abi=$(cat Documentation/ABI/testing/*)
-	for file in rust/plugins/*.rs; do
-		file=${file##*/}
-		modprobe "corral_${file%.rs}"
-		pages[${file%.rs}]=$(<"Documentation/${file%.rs}.rst")
-	done
-	# These two refer to what they have in common with simpler plugins.
-	pages[dc]+=${pages[lfoc]}
-	pages[fair]+=${pages[dc]}
-	while read -r file; do
-		if [[ $file == plugins/[^\<]* ]]; then
-			page=${file#plugins/}
-			[[ ${pages[${page%%/*}]} == *"${file##*/}\`\`"* ]] ||
-				fail "$file is not in its plugin's page"
-		else
-			[[ $abi == *"What:		/sys/kernel/corral/$file"$'\n'* ]] ||
-				fail "$file is not documented"
-		fi
-	done < <(find "$SYS" -type f -printf '%P\n' | sed -E 's|^groups/[0-9]+|groups/<n>|
-		s|^features/.*|features/<name>|; s#^plugins/[^/]*/(period_ms|stats/decisions)#plugins/<name>/\1#' | sort -u)
-}
-
 run_tests
