@@ -27,5 +27,6 @@ check "lint: clippy, cargo" \
 check "lint: checkpatch" "$kernel/build/source/scripts/checkpatch.pl" \
 	--no-tree --terse --show-types --ignore NEW_TYPEDEFS -f "${c[@]}"
 check "lint: shellcheck" shellcheck -x "${shell[@]}"
+check "lint: the manual" tools/manual
 check "lint: licence lines" unlicensed
 finish
