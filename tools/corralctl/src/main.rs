@@ -15,11 +15,11 @@ mod record;
 mod run;
 mod sim;
 mod status;
-mod sysfs;
 mod top;
 mod train;
 
 use clap::Parser;
+use corral_control::sysfs;
 use corral_sim::{replay, Catalog};
 use std::process::ExitCode;
 

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Loads, switches and configures Corral's plugins, and takes it all back.
+//!
+//! ```no_run
+//! use corral_control::{Interruption, Selection, Transaction};
+//!
+//! let interruption = Interruption::catch()?;
+//! let mut transaction = Transaction::default();
+//! transaction.switch(&[Selection::new("elastic")?.with("period_ms", "20")?])?;
+//! // Measure something, and call this now and then:
+//! interruption.check()?;
+//! transaction.roll_back()?;
+//! # anyhow::Ok(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod interruption;
+pub mod module;
+pub mod rules;
+mod selection;
+pub mod shipped;
+pub mod sysfs;
+pub mod toml;
+mod transaction;
+
+pub use interruption::Interruption;
+pub use selection::Selection;
+pub use transaction::{Transaction, CPU_LISTS};
