@@ -17,37 +17,54 @@ pub struct Rule {
     pub subject: String,
 }
 
-/// The rules that name cgroups.
-#[derive(Debug, PartialEq)]
-pub struct PathRules {
-    pub listed: Vec<Rule>,
-    /// False if there may be more than the kernel had room to list.
-    pub is_complete: bool,
+impl Rule {
+    pub fn is_path(&self) -> bool {
+        self.subject.starts_with('/')
+    }
 }
 
-impl PathRules {
+/// As many rules as the kernel has room to list, the paths first.
+#[derive(Debug)]
+pub struct Listing {
+    pub rules: Vec<Rule>,
+    is_cut: bool,
+}
+
+impl Listing {
     /// Only root may.
     pub fn read() -> io::Result<Self> {
         Ok(Self::parse(&sysfs::read_verbatim("rules")?))
     }
 
     fn parse(text: &str) -> Self {
-        let (mut listed, mut is_complete) = (Vec::new(), true);
-        for (word, subject) in text.lines().filter_map(|line| line.split_once(' ')) {
-            match KINDS.into_iter().find(|&kind| kind == word) {
-                // The pids come after all paths.
-                Some(_) if !subject.starts_with('/') => break,
-                Some(kind) => listed.push(Rule {
-                    kind,
-                    subject: subject.into(),
-                }),
-                None => is_complete = false,
-            }
-        }
+        let rules = text.lines().filter_map(|line| {
+            let (word, subject) = line.split_once(' ')?;
+            Some(Rule {
+                kind: KINDS.into_iter().find(|&kind| kind == word)?,
+                subject: subject.into(),
+            })
+        });
         Self {
-            listed,
-            is_complete,
+            rules: rules.collect(),
+            is_cut: text.lines().any(|line| line.starts_with('#')),
         }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        !self.is_cut
+    }
+
+    pub fn has_all_paths(&self) -> bool {
+        !self.is_cut || !self.rules.iter().all(Rule::is_path)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.is_path())
+    }
+
+    /// The rules that name `subject`.
+    pub fn of<'a>(&'a self, subject: &'a str) -> impl Iterator<Item = &'a Rule> {
+        self.rules.iter().filter(move |it| it.subject == subject)
     }
 }
 
@@ -56,11 +73,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_omitted_paths_make_the_list_incomplete() {
-        let cut_in_pids = PathRules::parse("exclude /a b\nattach 7\n# 3 more\n");
-        assert_eq!(cut_in_pids.listed.len(), 1);
-        assert_eq!(cut_in_pids.listed[0].subject, "/a b");
-        assert!(cut_in_pids.is_complete);
-        assert!(!PathRules::parse("attach /a\n# 3 more\n").is_complete);
+    fn a_list_that_is_cut_among_the_pids_has_all_paths() {
+        let listing = Listing::parse("exclude /a b\nattach 7\n# 3 more\n");
+        assert_eq!(
+            Vec::from_iter(listing.paths().map(|it| &it.subject)),
+            ["/a b"]
+        );
+        assert!(listing.has_all_paths() && !listing.is_whole());
+        assert!(!Listing::parse("attach /a\n# 3 more\n").has_all_paths());
     }
 }

@@ -2,7 +2,7 @@
 
 //! A plugin and values for some of its parameters, checked as far as can be without the kernel.
 
-use crate::{module, shipped, sysfs};
+use crate::{module, shipped, sysfs, toml::Entry};
 use anyhow::{anyhow, bail, ensure, Result};
 use corral_sim::{policy::TextFile, untrusted::quoted};
 
@@ -61,6 +61,19 @@ impl Selection {
             None => ensure!(is_name(parameter), "{shown} is not a parameter's name"),
         }
         self.parameters.push((parameter.into(), value.into()));
+        Ok(self)
+    }
+
+    /// Adds each entry of a TOML table as a parameter.
+    pub fn with_table(mut self, table: &Entry) -> Result<Self> {
+        let fields = shipped::find(&self.name).map_or(Vec::new(), |it| it.fields);
+        for entry in table.table()? {
+            let value = match fields.iter().find(|it| it.name == entry.key) {
+                Some(field) => entry.of_kind(field.kind)?,
+                None => entry.sysfs_text()?,
+            };
+            self = entry.place.blame(self.with(&entry.key, &value))?;
+        }
         Ok(self)
     }
 

@@ -41,7 +41,17 @@ pub fn is_present() -> bool {
 }
 
 fn explain(file: &str, kind: io::ErrorKind, reason: impl Display) -> io::Error {
-    io::Error::new(kind, format!("cannot read {ROOT}/{file}: {reason}"))
+    io::Error::new(
+        kind,
+        format!("cannot read {ROOT}/{file}: {reason}{}", cure(kind)),
+    )
+}
+
+fn cure(kind: io::ErrorKind) -> &'static str {
+    match kind {
+        io::ErrorKind::PermissionDenied => "; only root may, so use sudo",
+        _ => "",
+    }
 }
 
 /// The content of `file`, blanks included.
@@ -63,10 +73,7 @@ pub fn write(file: &str, value: impl Display) -> io::Result<()> {
         .write(true)
         .open(path)
         .map_err(|it| {
-            let cure = match it.kind() {
-                io::ErrorKind::PermissionDenied => "; only root may, so use sudo",
-                _ => "",
-            };
+            let cure = cure(it.kind());
             io::Error::new(it.kind(), format!("cannot write {ROOT}/{file}: {it}{cure}"))
         })?;
     // A write of no bytes would succeed without reaching Corral.

@@ -4,12 +4,13 @@
 
 use crate::{
     module,
-    rules::{PathRules, Rule},
+    rules::{Listing, Rule},
     sysfs, Selection,
 };
 use anyhow::{bail, ensure, Result};
 use corral_sim::untrusted::quoted;
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     mem,
 };
@@ -110,41 +111,47 @@ impl Transaction {
         self.activate(&Vec::from_iter(selections.iter().map(Selection::name)))
     }
 
-    /// Makes `wanted` the only rules that name cgroups. Those that name pids stay.
-    pub fn replace_path_rules(&mut self, wanted: &[Rule]) -> Result<()> {
-        let kept = loop {
-            let PathRules {
-                listed,
-                is_complete,
-            } = PathRules::read()?;
-            // The rules beyond the kernel's page show only once others have made room.
-            let unwanted = listed.iter().filter(|it| !wanted.contains(it));
-            let mut doomed = Vec::from_iter(unwanted.map(|it| it.subject.as_str()));
-            if doomed.is_empty() && !is_complete {
-                doomed.extend(listed.iter().map(|it| it.subject.as_str()));
-            }
-            if doomed.is_empty() {
-                break listed;
-            }
-            doomed.sort_unstable();
-            doomed.dedup();
-            for subject in doomed {
-                sysfs::write("detach", subject)?;
-                let removed = listed.iter().filter(|it| it.subject == subject);
-                (self.undo).extend(removed.map(|it| (it.kind.into(), subject.into())));
-            }
-        };
-        // Exclusions go first, so that what they cover is not managed even for a moment.
-        let mut added = Vec::from_iter(wanted.iter().filter(|it| !kept.contains(it)));
-        added.sort_by_key(|it| it.kind != "exclude");
-        for Rule { kind, subject } in added {
-            sysfs::write(kind, subject)?;
+    /// Adds a rule. Rolling back removes it, unless `before` has it.
+    pub fn add_rule(&mut self, rule: &Rule, before: &Listing) -> Result<()> {
+        sysfs::write(rule.kind, &rule.subject)?;
+        if !before.rules.contains(rule) {
             // Detaching removes the subject's rule of the other kind too.
-            let others = kept.iter().filter(|it| it.subject == *subject);
-            (self.undo).extend(others.map(|it| (it.kind.into(), subject.clone())));
-            self.undo.push(("detach".into(), subject.clone()));
+            self.save_rules(&rule.subject, before);
+            self.undo.push(("detach".into(), rule.subject.clone()));
         }
         Ok(())
+    }
+
+    /// Removes the rules that name `subject`. Rolling back adds those that `before` has.
+    pub fn remove_rules(&mut self, subject: &str, before: &Listing) -> Result<()> {
+        sysfs::write("detach", subject)?;
+        self.save_rules(subject, before);
+        Ok(())
+    }
+
+    fn save_rules(&mut self, subject: &str, listing: &Listing) {
+        let rules = listing.of(subject);
+        (self.undo).extend(rules.map(|it| (it.kind.into(), subject.into())));
+    }
+
+    /// Removes all rules that name cgroups, but for `wanted`. Returns the rules that are left,
+    /// from which some of `wanted` may be missing if the kernel could not list them all.
+    pub fn prune_path_rules(&mut self, wanted: &[Rule]) -> Result<Listing> {
+        loop {
+            let listing = Listing::read()?;
+            let unwanted = listing.paths().filter(|it| !wanted.contains(it));
+            let mut doomed = BTreeSet::from_iter(unwanted.map(|it| &it.subject));
+            // The rules beyond the kernel's page show only once others have made room.
+            if doomed.is_empty() && !listing.has_all_paths() {
+                doomed.extend(listing.paths().map(|it| &it.subject));
+            }
+            if doomed.is_empty() {
+                return Ok(listing);
+            }
+            for subject in doomed {
+                self.remove_rules(subject, &listing)?;
+            }
+        }
     }
 
     /// Keeps the changes.

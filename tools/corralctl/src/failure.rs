@@ -2,6 +2,7 @@
 
 //! Messages for the user, and the exit statuses that go with them.
 
+use rustix::process::geteuid;
 use std::{
     fmt::Display,
     io::{self, Write},
@@ -32,7 +33,19 @@ impl Failure {
     }
 }
 
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(1, format!("{error:#}"))
+    }
+}
+
 pub(crate) fn warn(message: impl Display) {
     // There is nowhere left to report that standard error is closed.
     let _ = writeln!(io::stderr(), "corralctl: {message}");
+}
+
+/// Refuses anyone else, who is told that only root may do `what`.
+pub(crate) fn require_root(what: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(geteuid().is_root(), "only root may {what}; use sudo");
+    Ok(())
 }

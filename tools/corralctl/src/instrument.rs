@@ -2,70 +2,49 @@
 
 //! A plugin that measures this process's children, in place of the plugins that were active.
 
-use crate::{failure::warn, sysfs};
+use crate::{failure::require_root, sysfs};
 use anyhow::{bail, ensure, Context, Result};
-use rustix::process::{geteuid, kill_process_group, Pid, Signal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use corral_control::{shipped::INSTRUMENTS, Interruption, Transaction};
+use rustix::process::{kill_process_group, Pid, Signal};
 use std::{
     fmt::Display,
     os::unix::process::CommandExt,
-    path::Path,
     process::{self, Child, Command, ExitStatus, Stdio},
     str::FromStr,
-    sync::{
-        atomic::{AtomicBool, Ordering::Relaxed},
-        Arc,
-    },
     thread,
     time::Duration,
 };
 
-/// Every plugin that is driven this way. One would spoil another's measurement.
-const INSTRUMENTS: [&str; 2] = ["profiler", "recorder"];
-
 /// Dropping it puts the plugins back as they were.
 pub(crate) struct Instrument {
     name: &'static str,
-    /// What `plugin` said, if Corral was loaded.
-    previous: Option<String>,
-    was_loaded: bool,
-    interrupted: Arc<AtomicBool>,
+    interruption: Interruption,
+    _changes: Transaction,
 }
 
-fn module_tool(tool: &str, name: &str) -> Result<()> {
-    let status = Command::new(tool).arg(format!("corral_{name}")).status();
-    let status = status.with_context(|| format!("cannot run {tool}"))?;
-    ensure!(status.success(), "`{tool} corral_{name}` failed");
+/// Refuses to spoil a measurement, which would also undo at its end what was changed meanwhile.
+pub(crate) fn require_none_in_use() -> Result<()> {
+    let active = sysfs::plugins().unwrap_or_default();
+    if let Some(busy) = active.iter().find(|it| INSTRUMENTS.contains(&it.as_str())) {
+        bail!("the {busy} is in use; if nothing is being measured, run `rmmod corral_{busy}`");
+    }
     Ok(())
 }
 
 impl Instrument {
     /// Activates the plugin `name`, attaches this process, and makes that its `application`.
     pub(crate) fn activate(name: &'static str) -> Result<Self> {
-        ensure!(
-            geteuid().is_root(),
-            "this replaces the plugins for a while, which only root may do; use sudo"
-        );
-        let active = sysfs::plugins().unwrap_or_default();
-        if let Some(busy) = active.iter().find(|it| INSTRUMENTS.contains(&it.as_str())) {
-            bail!("the {busy} is in use; if nothing is being measured, run `rmmod corral_{busy}`");
-        }
-        let interrupted = Arc::new(AtomicBool::new(false));
-        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
-            signal_hook::flag::register(signal, interrupted.clone())?;
-        }
-        let previous = sysfs::read::<String>("plugin").ok();
-        let was_loaded = Path::new(sysfs::ROOT).join("plugins").join(name).exists();
-        if !was_loaded {
-            module_tool("modprobe", name)?;
-        }
+        require_root("replace the plugins, as this does for a while")?;
+        require_none_in_use()?;
+        let interruption = Interruption::catch()?;
+        let mut changes = Transaction::default();
+        changes.load(name)?;
+        changes.activate(&[name])?;
         let this = Self {
             name,
-            previous,
-            was_loaded,
-            interrupted,
+            interruption,
+            _changes: changes,
         };
-        sysfs::write("plugin", name)?;
 
         let device = sysfs::open_device()?.context("Corral is not loaded")?;
         device.attach().context("cannot attach this process")?;
@@ -132,7 +111,7 @@ impl Instrument {
     }
 
     /// Waits for a whole decision that began after this call.
-    fn await_decision(&self) -> Result<()> {
+    pub(crate) fn await_decision(&self) -> Result<()> {
         let awaited = self.statistic::<u64>("decisions")? + 2;
         while self.statistic::<u64>("decisions")? < awaited {
             self.check_signals()?;
@@ -148,25 +127,9 @@ impl Instrument {
 
     fn check_signals(&self) -> Result<()> {
         ensure!(
-            !self.interrupted.load(Relaxed),
+            !self.interruption.has_come(),
             "interrupted; nothing was written"
         );
         Ok(())
-    }
-
-    fn restore(&self) -> Result<()> {
-        let switched = sysfs::write("plugin", self.previous.as_deref().unwrap_or("none"));
-        if !self.was_loaded {
-            module_tool("rmmod", self.name)?;
-        }
-        Ok(switched?)
-    }
-}
-
-impl Drop for Instrument {
-    fn drop(&mut self) {
-        if let Err(error) = self.restore() {
-            warn(format_args!("cannot put the plugins back: {error:#}"));
-        }
     }
 }

@@ -4,9 +4,14 @@
 
 #![forbid(unsafe_code)]
 
+mod attach;
 mod compare;
+mod config;
 mod destination;
+mod examples;
 mod failure;
+mod format;
+mod generate;
 mod instrument;
 mod metrics;
 mod preload;
@@ -15,21 +20,67 @@ mod record;
 mod run;
 mod sim;
 mod status;
+mod subject;
+mod switch;
 mod top;
 mod train;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use corral_control::sysfs;
 use corral_sim::{replay, Catalog};
+use failure::Failure;
 use std::process::ExitCode;
 
-/// Runs programs under Corral and shows what they were given.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, about = ABOUT, after_help = examples::OVERVIEW)]
+enum Invocation {
+    #[command(flatten)]
+    Public(Box<Command>),
+    /// Write the man pages and the shells' completions
+    #[command(hide = true)]
+    Generate(generate::Arguments),
+}
+
+const ABOUT: &str = "Chooses how Corral shares this machine, and shows what each program is given";
+
+// Apart from the hidden one, which completions would offer.
+#[derive(Parser)]
+#[command(version, about = ABOUT, after_help = examples::OVERVIEW)]
 enum Command {
+    /// Load a plugin, set its parameters and make it active
+    ///
+    /// It replaces the plugins that own the same resource, placement or memory, and runs beside
+    /// one that does not. If anything is refused, the machine stays as it was.
+    #[command(after_help = examples::USE)]
+    Use(switch::Use),
+    /// Stop the plugins, which gives every program back what it had
+    ///
+    /// The rules and settings stay, for the next plugin. Without the module this does nothing.
+    #[command(after_help = examples::OFF)]
+    Off(switch::Off),
+    /// Have processes, cgroups or systemd units managed
+    #[command(after_help = examples::ATTACH)]
+    Attach(attach::Arguments),
+    /// Keep processes, cgroups or systemd units from being managed, whatever else covers them
+    #[command(after_help = examples::EXCLUDE)]
+    Exclude(attach::Arguments),
+    /// Take back an attach or an exclude
+    #[command(after_help = examples::DETACH)]
+    Detach(attach::Arguments),
     /// Attach a command and let its OpenMP loops follow the cores it is given
+    #[command(after_help = examples::RUN)]
     Run(run::Arguments),
+    /// Make the plugins, rules and settings those of a file
+    ///
+    /// It loads the modules, and gives all that the file leaves out its default. If anything is
+    /// refused, the machine stays as it was. A file that sets nothing does nothing.
+    #[command(after_help = examples::APPLY)]
+    Apply(config::Apply),
+    /// Print the plugins, rules and settings in force, as a file for `apply`
+    #[command(after_help = examples::CONFIG)]
+    Config(config::Show),
     /// Show the plugin, the core groups and what each application was given
+    #[command(after_help = examples::STATUS)]
     Status(status::Arguments),
     /// Watch cores, cache ways and applications live
     Top(top::Arguments),
@@ -38,33 +89,54 @@ enum Command {
     /// Run a workload under stock Linux and under plugins, and report which is better
     Compare(compare::Arguments),
     /// Predict how a policy shares cache and memory, or big and small cores
+    #[command(after_help = examples::SIM)]
     Sim(sim::Arguments),
     /// Measure a command with each number of cache ways, for `sim`
+    #[command(after_help = examples::PROFILE)]
     Profile(profile::Arguments),
     /// Fit hsp's speedup model to programs, by running them on big and small cores
+    #[command(after_help = examples::TRAIN)]
     Train(train::Arguments),
     /// Save what the active plugins see and plan, for `replay`
+    #[command(after_help = examples::RECORD)]
     Record(record::Arguments),
     /// Feed a recording to a policy, and show how its plans differ from the recorded ones
+    #[command(after_help = examples::REPLAY)]
     Replay(replay::Arguments),
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Run(arguments) => run::run(&arguments).map(|never| match never {}),
-        Command::Status(arguments) => status::show(&arguments),
-        Command::Top(arguments) => top::run(&arguments),
-        Command::Metrics(arguments) => metrics::run(&arguments),
-        Command::Compare(arguments) => compare::run(&arguments),
-        Command::Sim(arguments) => sim::run(&arguments),
-        Command::Profile(arguments) => profile::profile(&arguments),
-        Command::Train(arguments) => train::train(&arguments),
-        Command::Record(arguments) => {
-            return record::record(&arguments).unwrap_or_else(|failure| failure.report())
-        }
-        Command::Replay(arguments) => {
-            return arguments.run(&Catalog::replayable(), |message| failure::warn(message))
+    dispatch(Invocation::parse()).unwrap_or_else(|failure| failure.report())
+}
+
+fn dispatch(invocation: Invocation) -> Result<ExitCode, Failure> {
+    let command = match invocation {
+        Invocation::Public(command) => *command,
+        Invocation::Generate(arguments) => {
+            generate::run(&arguments, Command::command())?;
+            return Ok(ExitCode::SUCCESS);
         }
     };
-    result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+    match command {
+        Command::Use(arguments) => switch::run_use(&arguments)?,
+        Command::Off(arguments) => switch::run_off(&arguments)?,
+        Command::Attach(arguments) => attach::add("attach", &arguments)?,
+        Command::Exclude(arguments) => attach::add("exclude", &arguments)?,
+        Command::Detach(arguments) => attach::detach(&arguments)?,
+        Command::Run(arguments) => match run::run(&arguments)? {},
+        Command::Apply(arguments) => config::apply(&arguments)?,
+        Command::Config(arguments) => config::show(&arguments)?,
+        Command::Status(arguments) => status::show(&arguments)?,
+        Command::Top(arguments) => top::run(&arguments)?,
+        Command::Metrics(arguments) => metrics::run(&arguments)?,
+        Command::Compare(arguments) => compare::run(&arguments)?,
+        Command::Sim(arguments) => sim::run(&arguments)?,
+        Command::Profile(arguments) => profile::profile(&arguments)?,
+        Command::Train(arguments) => train::train(&arguments)?,
+        Command::Record(arguments) => return record::record(&arguments),
+        Command::Replay(arguments) => {
+            return Ok(arguments.run(&Catalog::replayable(), |message| failure::warn(message)))
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

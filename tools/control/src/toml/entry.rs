@@ -3,7 +3,10 @@
 //! A value of a TOML file, with its key and its line.
 
 use anyhow::{anyhow, Error, Result};
-use corral_sim::untrusted::{printable, quoted};
+use corral_sim::{
+    policy::parameters::Kind,
+    untrusted::{printable, quoted},
+};
 use std::{
     fmt::{self, Display},
     sync::Arc,
@@ -106,6 +109,29 @@ impl Entry {
             Value::Integer(number) => Ok(number.to_string()),
             Value::Flag(flag) => Ok(u8::from(*flag).to_string()),
             _ => Err(self.mistyped("a whole number, a string, true or false")),
+        }
+    }
+
+    /// The same, if it is a value of `kind`.
+    pub fn of_kind(&self, kind: Kind) -> Result<String> {
+        let wanted = match kind {
+            Kind::Flag => "true or false".into(),
+            _ => kind.to_string(),
+        };
+        let text = match (&self.value, kind) {
+            (Value::Text(_) | Value::Integer(_), _) | (Value::Flag(_), Kind::Flag) => {
+                self.sysfs_text()?
+            }
+            _ => return Err(self.mistyped(&wanted)),
+        };
+        match kind.parse(&text) {
+            Ok(_) => Ok(text),
+            Err(_) => {
+                let (key, text) = (printable(&self.key), quoted(&text));
+                Err(self
+                    .place
+                    .error(format!("{key} must be {wanted}, not {text}")))
+            }
         }
     }
 

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `corralctl attach`, `exclude` and `detach`.
+
+use crate::{
+    failure::{require_root, warn},
+    format::Format,
+    subject::{self, Subject},
+    sysfs,
+};
+use anyhow::{ensure, Result};
+use corral_control::{
+    rules::{Listing, Rule},
+    Interruption, Transaction,
+};
+use corral_sim::untrusted::printable;
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A pid, a cgroup's path or a systemd unit. With /* at its end, each child of that cgroup
+    #[arg(required = true, value_name = "PID|CGROUP|UNIT")]
+    subjects: Vec<String>,
+
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Arguments {
+    /// Makes the change for each subject, or else for none.
+    fn change(
+        &self,
+        action: &str,
+        resolve: impl Fn(&Subject, &Listing) -> Result<String>,
+        step: impl Fn(&mut Transaction, &str, &Listing) -> Result<()>,
+    ) -> Result<()> {
+        let subjects = self.subjects.iter().map(|it| Subject::parse(it));
+        let subjects = subjects.collect::<Result<Vec<_>>>()?;
+        ensure!(
+            sysfs::is_present(),
+            "Corral is not loaded; to load it: sudo corralctl use elastic"
+        );
+        require_root("change the rules")?;
+        let before = Listing::read()?;
+        let mut resolved = Vec::new();
+        for subject in &subjects {
+            let text = resolve(subject, &before)?;
+            if !resolved.contains(&text) {
+                resolved.push(text);
+            }
+        }
+
+        let interruption = Interruption::catch()?;
+        let mut changes = Transaction::default();
+        (resolved.iter()).try_for_each(|subject| step(&mut changes, subject, &before))?;
+        interruption.check()?;
+        changes.commit();
+
+        let lines = resolved
+            .iter()
+            .map(|it| format!("{action} {}", printable(it)));
+        let text = Vec::from_iter(lines).join("\n");
+        (self.format).print(&text, json!({"action": action, "subjects": resolved}))
+    }
+}
+
+/// Adds rules of `kind`.
+pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
+    let resolve = |subject: &Subject, _: &Listing| {
+        let text = subject.resolve()?;
+        if subject::is_absent_cgroup(&text) {
+            let path = printable(&text);
+            warn(format!(
+                "{path} does not exist yet; the rule holds once it does"
+            ));
+        }
+        Ok(text)
+    };
+    arguments.change(kind, resolve, |changes, subject, before| {
+        let subject = subject.into();
+        changes.add_rule(&Rule { kind, subject }, before)
+    })?;
+    if kind == "attach" && sysfs::plugins()?.is_empty() {
+        warn("no plugin is active, so nothing changes until one is; next: corralctl use PLUGIN");
+    }
+    Ok(())
+}
+
+pub(crate) fn detach(arguments: &Arguments) -> Result<()> {
+    // A unit may have ended, or moved to another slice, since its rule was made.
+    let resolve = |subject: &Subject, listing: &Listing| {
+        let ruled = listing.paths().filter(|it| subject.may_be(&it.subject));
+        let mut paths = Vec::from_iter(ruled.map(|it| &it.subject));
+        paths.dedup();
+        match paths[..] {
+            [path] => Ok(path.clone()),
+            _ => subject.resolve(),
+        }
+    };
+    arguments.change("detach", resolve, Transaction::remove_rules)
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `corralctl generate`: writes the man pages and the shells' completions, for packages.
+
+mod configuration;
+
+use anyhow::{Context, Result};
+use clap::Command;
+use clap_complete::Shell;
+use clap_mangen::{
+    roff::{roman, Roff},
+    Man,
+};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+const NAME: &str = "corralctl";
+const SOURCE: &str = concat!("Corral ", env!("CARGO_PKG_VERSION"));
+const MANUAL: &str = "Corral Manual";
+/// Of the last change to the pages. That of the build would make a package irreproducible.
+const DATE: &str = "2026-12-26";
+const COMPLETIONS: [(Shell, &str); 3] = [
+    (Shell::Bash, "corralctl.bash"),
+    (Shell::Zsh, "_corralctl"),
+    (Shell::Fish, "corralctl.fish"),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Where to make man/ and completions/
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+/// `command` has only the subcommands that users should see.
+pub(crate) fn run(arguments: &Arguments, command: Command) -> Result<()> {
+    let (man, completions) = (
+        arguments.folder.join("man"),
+        arguments.folder.join("completions"),
+    );
+    for (shell, name) in COMPLETIONS {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut command.clone(), NAME, &mut script);
+        save(&completions, name, &script)?;
+    }
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
+    for command in [&command].into_iter().chain(command.get_subcommands()) {
+        let name = command.get_display_name().unwrap_or(NAME);
+        save(&man, &format!("{name}.1"), &page(command)?)?;
+    }
+    save(
+        &man,
+        "corral.toml.5",
+        configuration::page().render().as_bytes(),
+    )
+}
+
+fn save(folder: &Path, name: &str, content: &[u8]) -> Result<()> {
+    let path = folder.join(name);
+    let saved = fs::create_dir_all(folder).and_then(|()| fs::write(&path, content));
+    saved.with_context(|| format!("cannot write {path:?}"))
+}
+
+fn page(command: &Command) -> Result<Vec<u8>> {
+    let title = command.get_display_name().unwrap_or(NAME).to_uppercase();
+    // clap_mangen would fill the examples like prose.
+    let man = Man::new(
+        command
+            .clone()
+            .after_help(None)
+            .after_long_help(None)
+            .version(None),
+    );
+    let mut page = Vec::new();
+    let man = man.title(title).date(DATE).source(SOURCE).manual(MANUAL);
+    man.render(&mut page)?;
+
+    let mut rest = Roff::new();
+    if let Some(text) = command.get_after_long_help().or(command.get_after_help()) {
+        let text = text.to_string();
+        rest.control("SH", ["EXAMPLES"]);
+        verbatim(&mut rest, text.trim_start_matches("Examples:\n"));
+    }
+    rest.control("SH", ["SEE ALSO"]);
+    rest.text([roman(match command.has_subcommands() {
+        true => "corral.toml(5)",
+        false => "corralctl(1), corral.toml(5)",
+    })]);
+    page.extend(rest.render().bytes());
+    Ok(page)
+}
+
+fn verbatim(page: &mut Roff, text: &str) {
+    page.control("nf", []);
+    for line in text.lines() {
+        page.text([roman(line)]);
+    }
+    page.control("fi", []);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use super::{
+    systemd::{Description, Manager},
+    *,
+};
+
+struct Fake;
+
+impl Manager for Fake {
+    fn describe(&self, unit: &str) -> Option<Description> {
+        let loaded = |id, slice, cgroup| {
+            format!("Slice={slice}\nControlGroup={cgroup}\nId={id}\nLoadState=loaded\n")
+        };
+        Description::parse(&match unit {
+            "db.service" => loaded(unit, "system.slice", "/moved/db.service"),
+            "sshd.service" => loaded("ssh.service", "system.slice", ""),
+            "job.service" => loaded(unit, "batch-low.slice", ""),
+            "top.service" => loaded(unit, "-.slice", ""),
+            "getty@0.service" => loaded(unit, "system-getty.slice", ""),
+            "user@0.service" => loaded(unit, "user-0.slice", ""),
+            _ => format!("Slice=\nControlGroup=\nId={unit}\nLoadState=not-found\n"),
+        })
+    }
+
+    fn find_cgroups(&self, name: &str) -> Vec<String> {
+        match name {
+            "app.scope" => vec!["/user.slice/app.scope".into()],
+            "bus.service" => vec!["/a/bus.service".into(), "/b/bus.service".into()],
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn cgroup_of(name: &str) -> Result<String> {
+    Unit::parse(name)?.cgroup(&Fake)
+}
+
+#[test]
+fn units_have_the_cgroups_that_systemd_gives_them() {
+    for (unit, cgroup) in [
+        ("db.service", "/moved/db.service"),
+        ("db", "/moved/db.service"),
+        ("sshd.service", "/system.slice/ssh.service"),
+        ("job.service", "/batch.slice/batch-low.slice/job.service"),
+        ("top.service", "/top.service"),
+        ("later.service", "/system.slice/later.service"),
+        ("cpu.service", "/system.slice/_cpu.service"),
+        (
+            "a-b@c.service",
+            "/system.slice/system-a\\x2db.slice/a-b@c.service",
+        ),
+        ("getty@.service", "/system.slice/system-getty.slice/*"),
+        ("user-1000.slice", "/user.slice/user-1000.slice"),
+        ("-.slice", "/"),
+        ("app.scope", "/user.slice/app.scope"),
+    ] {
+        assert_eq!(cgroup_of(unit).unwrap(), cgroup);
+    }
+}
+
+#[test]
+fn what_would_be_a_guess_is_refused() {
+    for (unit, reason) in [
+        ("later", "write later.service"),
+        ("bus.service", "/a/bus.service /b/bus.service"),
+        ("user@.service", "no slice to themselves"),
+        ("daily.timer", "no processes"),
+        ("a--b.slice", "is not a pid"),
+        ("\u{1b}.service", "\"\\u{1b}.service\" is not a pid"),
+    ] {
+        let error = cgroup_of(unit).unwrap_err().to_string();
+        assert!(error.contains(reason), "{unit}: {error}");
+    }
+}
+
+#[test]
+fn subjects_are_spelled_as_the_kernel_lists_them() {
+    for (text, resolved) in [
+        (" 007 ", "7"),
+        ("//a//b c/", "/a/b c"),
+        ("/", "/"),
+        ("/sys/fs/cgroup", "/"),
+        ("/sys/fs/cgroup/a/*/", "/a/*"),
+        ("machine.slice/*", "/machine.slice/*"),
+        ("-.slice/*", "/*"),
+    ] {
+        assert_eq!(Subject::parse(text).unwrap().resolve().unwrap(), resolved);
+    }
+    let long = "/a".repeat(512);
+    for text in [
+        "",
+        "0",
+        "4294967297",
+        "/a/../b",
+        "/a*",
+        "/*/a",
+        "/a\nb",
+        &long,
+    ] {
+        assert!(Subject::parse(text).is_err(), "{text}");
+    }
+}
