@@ -12,7 +12,7 @@ use crate::loads::Runs;
 use crate::schedule::{save, schedule};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use corral_sim::{traces, workloads};
+use corral_sim::{metrics::aggregate_speedup, traces, workloads};
 use rig::Rig;
 use std::{fs, path};
 
@@ -98,10 +98,8 @@ pub fn run(options: &Options) -> Result<()> {
         // The first to start get the big cores, so each repeat has its own order.
         Random((ORDER_SEED << 32) | ((mix as u64) << 16) | repeat as u64).shuffle(&mut names);
         let (runs, moves_per_second) = rig.run(variant, &names).context(title.clone())?;
-        let gains = runs
-            .iter()
-            .map(|it| small_seconds / it.mean_seconds() - 1.0);
-        let (asp, number, total) = (gains.sum(), trials.len() + 1, schedule.len());
+        let asp = aggregate_speedup(runs.iter().map(|it| small_seconds / it.mean_seconds()));
+        let (number, total) = (trials.len() + 1, schedule.len());
         println!("{number:3}/{total} {title:24}ASP {asp:.3}  {moves_per_second:.1} moves a second");
         trials.push(Trial {
             repeat,

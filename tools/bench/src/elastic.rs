@@ -80,8 +80,9 @@ fn warm_up(pairs: &[Pair], outputs: &mut Outputs) -> Result<()> {
     for (index, job) in jobs.iter().enumerate() {
         started.push(job.start(&outputs.file(index, 0))?);
     }
-    for (job, running) in jobs.iter().zip(started) {
-        outputs.check(job.program.name, &running.finish()?.output)?;
+    for (index, (job, running)) in jobs.iter().zip(started).enumerate() {
+        running.finish()?;
+        outputs.check(job.program.name, &outputs.file(index, 0))?;
     }
     Ok(())
 }

@@ -5,7 +5,6 @@
 
 mod aid;
 mod asymmetry;
-mod cgroup;
 mod contention;
 mod demo;
 mod elastic;
@@ -17,10 +16,9 @@ mod options;
 mod outputs;
 mod overhead;
 mod plugin;
-mod schedule;
-mod stats;
 
 use clap::Parser;
+use corral_harness::{cgroup, schedule, stats};
 use std::process::ExitCode;
 
 /// Corral's benchmarks and demo; run them through `make bench` and `make demo`.

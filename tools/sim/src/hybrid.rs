@@ -7,7 +7,7 @@ mod world;
 
 use crate::{
     catalog::Choice,
-    metrics::{mean, Metrics},
+    metrics::{aggregate_speedup, mean, Metrics},
     traces::Trace,
     Record,
 };
@@ -174,7 +174,7 @@ pub fn simulate(choice: &Choice, setup: &Setup, programs: &[&Trace]) -> Result<O
         }
     }));
     Ok(Outcome {
-        asp: programs.iter().map(|it| it.speedup - 1.0).sum(),
+        asp: aggregate_speedup(programs.iter().map(|it| it.speedup)),
         metrics: Metrics::of(&Vec::from_iter(programs.iter().map(|it| it.slowdown))),
         programs,
         seconds: elapsed_ns / 1e9,

@@ -21,6 +21,7 @@
 mod baselines;
 pub mod bench;
 mod catalog;
+pub mod chart;
 pub mod command;
 pub mod hybrid;
 mod library;

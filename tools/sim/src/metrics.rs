@@ -45,6 +45,11 @@ impl Metrics {
     }
 }
 
+/// The aggregate speedup, ASP, from each program's speed over its speed alone on small cores.
+pub fn aggregate_speedup(speedups: impl Iterator<Item = f64>) -> f64 {
+    speedups.map(|it| it - 1.0).sum()
+}
+
 /// The arithmetic mean.
 pub fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = values.len() as f64;

@@ -28,7 +28,7 @@ fn escaped(bytes: &[u8], kept: &[char]) -> String {
 }
 
 /// At most `length` printable characters of `text`.
-pub(crate) fn shortened(text: &str, length: usize) -> String {
+pub fn shortened(text: &str, length: usize) -> String {
     let shown = printable(text);
     match shown.chars().nth(length) {
         Some(_) => shown.chars().take(length - 1).chain(['…']).collect(),
@@ -42,7 +42,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Printable `text` as the content of an XML element.
-pub(crate) fn xml(text: &str) -> String {
+pub fn xml(text: &str) -> String {
     let text = text.replace('&', "&amp;");
     text.replace('<', "&lt;").replace('>', "&gt;")
 }

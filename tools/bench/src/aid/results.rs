@@ -120,7 +120,6 @@ mod tests {
             wall,
             cpu: 0.0,
             waiting: 0.0,
-            output: Default::default(),
         };
         let trials = rows.iter().map(|&(workload, variant, times)| Trial {
             workload,

@@ -4,10 +4,10 @@
 
 use super::mixes::Suite;
 use super::variant::{Variant, PEAK_MBPS, TOLD_THE_PEAK};
-use crate::job;
 use crate::loads::{read, Load, Loads, Runs};
 use crate::plugin::{self, Echo, Plugin};
 use anyhow::{ensure, Context, Result};
+use corral_harness::launch::set_affinity;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const CACHES: usize = 2;
@@ -125,7 +125,7 @@ impl<'a> Rig<'a> {
 fn places() -> Result<BTreeMap<u32, (u32, u32)>> {
     let mut places = BTreeMap::new();
     for cpu in [0, CPUS - 1] {
-        job::set_affinity(cpu..cpu + 1)?;
+        set_affinity(cpu..cpu + 1)?;
         for line in read("running")?.lines() {
             if let [thread, _, cache, mask, ..] = line.split(' ').collect::<Vec<_>>()[..] {
                 let place = (cache.parse()?, u32::from_str_radix(mask, 16)?);
@@ -133,6 +133,6 @@ fn places() -> Result<BTreeMap<u32, (u32, u32)>> {
             }
         }
     }
-    job::set_affinity(0..CPUS)?;
+    set_affinity(0..CPUS)?;
     Ok(places)
 }

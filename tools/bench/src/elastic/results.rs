@@ -113,7 +113,6 @@ mod tests {
             wall,
             cpu: 1.0,
             waiting: 0.0,
-            output: Default::default(),
         };
         Mix {
             pair: pair.name(),

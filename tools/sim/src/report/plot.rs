@@ -4,6 +4,7 @@
 
 use super::{count, figures, Report};
 use crate::{
+    chart::{decimals, round_step, COLOURS},
     untrusted::{shortened, xml},
     workloads::Workload,
     Outcome, Program,
@@ -18,8 +19,6 @@ const WAYS_X: f64 = 240.0;
 const WAYS_WIDTH: f64 = 180.0;
 const BARS_X: f64 = 450.0;
 const BARS_WIDTH: f64 = 250.0;
-/// One for each group in turn. Colour-blind readers can tell them apart.
-const COLOURS: [&str; 4] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"];
 const FAINT: &str = "#e4e4e4";
 const CAPTION: &str = r##" fill="#555""##;
 const BOLD: &str = r#" font-weight="bold""#;
@@ -68,9 +67,7 @@ impl Axis {
     /// At most five round steps.
     fn up_to(slowdown: f64) -> Self {
         let span = (slowdown - 1.0).max(0.05);
-        let power = 10f64.powf((span / 5.0).log10().floor());
-        let mut steps = [1.0, 2.0, 5.0].into_iter().map(|it| it * power);
-        let step = steps.find(|it| span <= 5.0 * it).unwrap_or(10.0 * power);
+        let step = round_step(span);
         let steps = (span / step).ceil() as u32;
         Self { step, steps }
     }
@@ -111,7 +108,7 @@ impl Plot {
         self.text(GROUP_X, "group", CAPTION);
         self.text(WAYS_X, "cache ways it may fill", CAPTION);
         self.text(BARS_X + BARS_WIDTH + 24.0, "slowdown", CAPTION);
-        let decimals = (-self.axis.step.log10().floor()).max(0.0) as usize;
+        let decimals = decimals(self.axis.step);
         for step in 0..=self.axis.steps {
             let slowdown = 1.0 + f64::from(step) * self.axis.step;
             let x = BARS_X + self.axis.length(slowdown);

@@ -6,29 +6,41 @@
 
 use anyhow::{Context, Result};
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const MOUNT_POINT: &str = "/sys/fs/cgroup";
+/// The second is where systemd puts version 2 beside version 1.
+const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 
 /// A cgroup, named by its path from the root, emptied and removed on drop.
 pub struct Cgroup {
     name: String,
+    folder: PathBuf,
 }
 
 /// What a cgroup's tasks have had so far.
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub cpu: Duration,
-    /// Time with a task waiting on a run queue, averaged over the CPUs in use.
-    pub waiting: Duration,
+    /// Time with a task waiting on a run queue, averaged over the CPUs in use. Only a
+    /// kernel with pressure stall information knows it.
+    pub waiting: Option<Duration>,
 }
 
 impl Cgroup {
     pub fn new(name: &str) -> Result<Self> {
-        fs::create_dir(format!("{MOUNT_POINT}/{name}"))
-            .with_context(|| format!("cannot create the cgroup /{name}"))?;
-        Ok(Self { name: name.into() })
+        let folder = mount_point()?.join(name);
+        fs::create_dir(&folder).with_context(|| format!("cannot create the cgroup /{name}"))?;
+        let name = name.into();
+        Ok(Self { name, folder })
+    }
+
+    /// Empties and removes what a process that was killed has left of the cgroup `name`.
+    pub fn remove_leftover(name: &str) -> Result<()> {
+        let (folder, name) = (mount_point()?.join(name), name.into());
+        drop(Self { name, folder });
+        Ok(())
     }
 
     /// The path as `/sys/kernel/corral/attach` takes it.
@@ -46,7 +58,7 @@ impl Cgroup {
     pub fn usage(&self) -> Result<Usage> {
         Ok(Usage {
             cpu: self.microseconds("cpu.stat", "usage_usec ")?,
-            waiting: self.microseconds("cpu.pressure", "total=")?,
+            waiting: self.microseconds("cpu.pressure", "total=").ok(),
         })
     }
 
@@ -66,7 +78,7 @@ impl Cgroup {
     }
 
     fn file(&self, file: &str) -> PathBuf {
-        [MOUNT_POINT, &self.name, file].iter().collect()
+        self.folder.join(file)
     }
 
     fn read(&self, file: &str) -> Result<String> {
@@ -88,6 +100,22 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         // A leftover is reported by the next attempt to create it.
         let _ = self.kill();
-        let _ = fs::remove_dir(self.file(""));
+        let _ = remove_tree(&self.folder);
     }
+}
+
+fn mount_point() -> Result<&'static Path> {
+    let mut folders = MOUNT_POINTS.into_iter().map(Path::new);
+    let found = folders.find(|it| it.join("cgroup.controllers").exists());
+    found.context("cgroup v2 is not mounted; run: mount -t cgroup2 none /sys/fs/cgroup")
+}
+
+/// A program may have made cgroups of its own.
+fn remove_tree(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)?.flatten() {
+        if entry.file_type()?.is_dir() {
+            remove_tree(&entry.path())?;
+        }
+    }
+    fs::remove_dir(folder)
 }

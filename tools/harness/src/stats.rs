@@ -33,7 +33,7 @@ pub struct Ratio {
     pub interval: Option<(f64, f64)>,
 }
 
-/// How a ratio compares with 1.
+/// How a ratio compares with 1, or with another level.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Above,
@@ -42,17 +42,25 @@ pub enum Verdict {
 }
 
 impl Ratio {
+    /// The geometric mean.
     pub fn of(samples: &[f64]) -> Self {
-        let logs = logarithms(samples);
-        let centre = mean(&logs);
-        let interval = (logs.len() > 1).then(|| {
-            let freedom = logs.len() - 1;
-            let squares: f64 = logs.iter().map(|log| (log - centre).powi(2)).sum();
-            let standard_error = (squares / (freedom * logs.len()) as f64).sqrt();
+        let Self { value, interval } = Self::arithmetic(&logarithms(samples));
+        Self {
+            value: value.exp(),
+            interval: interval.map(|(low, high)| (low.exp(), high.exp())),
+        }
+    }
+
+    /// The arithmetic mean, for a figure that can be zero or negative.
+    pub fn arithmetic(samples: &[f64]) -> Self {
+        let value = mean(samples);
+        let interval = (samples.len() > 1).then(|| {
+            let freedom = samples.len() - 1;
+            let squares: f64 = samples.iter().map(|it| (it - value).powi(2)).sum();
+            let standard_error = (squares / (freedom * samples.len()) as f64).sqrt();
             let margin = STUDENT_T[freedom.min(STUDENT_T.len()) - 1] * standard_error;
-            ((centre - margin).exp(), (centre + margin).exp())
+            (value - margin, value + margin)
         });
-        let value = centre.exp();
         Self { value, interval }
     }
 
@@ -65,9 +73,13 @@ impl Ratio {
     }
 
     pub fn verdict(&self) -> Verdict {
+        self.against(1.0)
+    }
+
+    pub fn against(&self, level: f64) -> Verdict {
         match self.interval {
-            Some((low, _)) if low > 1.0 => Verdict::Above,
-            Some((_, high)) if high < 1.0 => Verdict::Below,
+            Some((low, _)) if low > level => Verdict::Above,
+            Some((_, high)) if high < level => Verdict::Below,
             _ => Verdict::Undecided,
         }
     }
@@ -125,6 +137,14 @@ mod tests {
         assert_eq!(Ratio::of(&[1.3, 0.9, 1.2]).verdict(), Verdict::Undecided);
         assert_eq!(Ratio::of(&[1.3, 1.25, 1.2]).verdict(), Verdict::Above);
         assert_eq!(Ratio::of(&[0.8, 0.82, 0.81]).verdict(), Verdict::Below);
+    }
+
+    #[test]
+    fn a_difference_may_be_negative() {
+        let difference = Ratio::arithmetic(&[-1.0, -2.0, -3.0, -4.0, -5.0]);
+        assert_near(difference.interval.unwrap().1, -1.037);
+        assert_eq!(difference.against(0.0), Verdict::Below);
+        assert_eq!(difference.against(-2.0), Verdict::Undecided);
     }
 
     #[test]

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starts one program in its cgroup, and measures the run.
+
+use crate::cgroup::{Cgroup, Usage};
+use anyhow::{bail, ensure, Context, Result};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::time::Instant;
+
+/// What `taskset`, `chrt -i 0` and `setpriv` do, without charging the program for one
+/// more `exec`.
+#[derive(Default)]
+pub struct Placement {
+    pub cpus: Option<Vec<usize>>,
+    pub idle_policy: bool,
+    pub user: Option<Credentials>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Credentials {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// A program that has been started.
+pub struct Running<'a> {
+    name: &'a str,
+    cgroup: &'a Cgroup,
+    child: Child,
+    start: Instant,
+    before: Usage,
+}
+
+/// A completed run. Times are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub wall: f64,
+    pub cpu: f64,
+    /// Not a number, and null in JSON, if the kernel does not account for it.
+    pub waiting: f64,
+}
+
+impl From<&Run> for serde_json::Value {
+    fn from(run: &Run) -> Self {
+        serde_json::json!({ "wall_s": run.wall, "cpu_s": run.cpu, "waiting_s": run.waiting })
+    }
+}
+
+/// Returns once the program, which errors call `name`, is in its cgroup.
+pub fn start<'a>(
+    name: &'a str,
+    mut command: Command,
+    cgroup: &'a Cgroup,
+    placement: Placement,
+) -> Result<Running<'a>> {
+    placement.impose(&mut command, Some(cgroup))?;
+    let before = cgroup.usage()?;
+    let start = Instant::now();
+    let child = command.spawn();
+    Ok(Running {
+        name,
+        cgroup,
+        child: child.with_context(|| format!("cannot start {:?}", command.get_program()))?,
+        start,
+        before,
+    })
+}
+
+impl Placement {
+    /// Has `command` place itself between `fork` and `exec`.
+    pub(crate) fn impose(self, command: &mut Command, cgroup: Option<&Cgroup>) -> Result<()> {
+        let mut entrance = cgroup.map(Cgroup::entrance).transpose()?;
+        let place = move || {
+            if let Some(cpus) = &self.cpus {
+                set_affinity(cpus.iter().copied())?;
+            }
+            if let Some(entrance) = &mut entrance {
+                entrance.write_all(b"0")?;
+            }
+            if self.idle_policy {
+                set_idle_policy()?;
+            }
+            self.user.as_ref().map_or(Ok(()), become_user)
+        };
+        // SAFETY: `place` only makes system calls. It neither allocates nor takes a lock.
+        unsafe { command.pre_exec(place) };
+        Ok(())
+    }
+}
+
+impl Running<'_> {
+    /// Waits for the program, and fails if it does.
+    pub fn finish(mut self) -> Result<Run> {
+        let status = self.child.wait()?;
+        ensure!(status.success(), "{} failed ({status})", self.name);
+        self.so_far()
+    }
+
+    /// What the program has had up to now.
+    pub fn so_far(&self) -> Result<Run> {
+        let wall = self.start.elapsed().as_secs_f64();
+        let (before, after) = (self.before, self.cgroup.usage()?);
+        let waiting = after.waiting.zip(before.waiting);
+        Ok(Run {
+            wall,
+            cpu: (after.cpu - before.cpu).as_secs_f64(),
+            waiting: waiting.map_or(f64::NAN, |(after, before)| (after - before).as_secs_f64()),
+        })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Fails if a program that is to run until it is killed has ended.
+    pub fn ensure_alive(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("{} has ended: {status}", self.name),
+            None => Ok(()),
+        }
+    }
+
+    pub fn kill(mut self) -> Result<()> {
+        self.child.kill()?;
+        self.child.wait()?;
+        Ok(())
+    }
+}
+
+/// Confines the calling thread.
+pub fn set_affinity(cpus: impl Iterator<Item = usize>) -> io::Result<()> {
+    // SAFETY: A `cpu_set_t` is an array of integers, and all zeroes is the empty set.
+    let mut set: libc::cpu_set_t = unsafe { std::mem::zeroed() };
+    for cpu in cpus.take_while(|&cpu| cpu < libc::CPU_SETSIZE as usize) {
+        // SAFETY: `cpu` is within the set.
+        unsafe { libc::CPU_SET(cpu, &mut set) };
+    }
+    // SAFETY: The pointer and the size describe `set`.
+    check(unsafe { libc::sched_setaffinity(0, size_of_val(&set), &set) })
+}
+
+fn set_idle_policy() -> io::Result<()> {
+    let parameters = libc::sched_param { sched_priority: 0 };
+    // SAFETY: `parameters` outlives the call.
+    check(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &parameters) })
+}
+
+/// `Command::uid` would come before the move into the cgroup, and drop the user's groups.
+fn become_user(user: &Credentials) -> io::Result<()> {
+    // SAFETY: The pointer and the length describe `groups`.
+    check(unsafe { libc::setgroups(user.groups.len(), user.groups.as_ptr()) })?;
+    // SAFETY: The call takes no pointer.
+    check(unsafe { libc::setgid(user.gid) })?;
+    // SAFETY: The call takes no pointer.
+    check(unsafe { libc::setuid(user.uid) })
+}
+
+fn check(result: libc::c_int) -> io::Result<()> {
+    match result {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
