@@ -9,6 +9,11 @@ pub(crate) const OVERVIEW: &str = "Examples:
   sudo corralctl top                  # watch
   sudo corralctl off                  # undo it all";
 
+pub(crate) const DOCTOR: &str = "Examples:
+  corralctl doctor
+  corralctl doctor --json | jq -r .recommended.plugin
+  sudo corralctl doctor --selftest";
+
 pub(crate) const USE: &str = "Examples:
   sudo corralctl use elastic max_threads=6
   sudo corralctl use lfoc                   # elastic runs on beside it

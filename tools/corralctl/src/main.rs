@@ -8,6 +8,7 @@ mod attach;
 mod compare;
 mod config;
 mod destination;
+mod doctor;
 mod examples;
 mod failure;
 mod format;
@@ -47,6 +48,12 @@ const ABOUT: &str = "Chooses how Corral shares this machine, and shows what each
 #[derive(Parser)]
 #[command(version, about = ABOUT, after_help = examples::OVERVIEW)]
 enum Command {
+    /// Say what this machine supports, which plugin suits it, and how to get what is missing
+    ///
+    /// It changes nothing, and needs neither root nor the module. The exit status is 1 if
+    /// something keeps Corral from working, or a self-test fails.
+    #[command(after_help = examples::DOCTOR)]
+    Doctor(doctor::Arguments),
     /// Load a plugin, set its parameters and make it active
     ///
     /// It replaces the plugins that own the same resource, placement or memory, and runs beside
@@ -118,6 +125,7 @@ fn dispatch(invocation: Invocation) -> Result<ExitCode, Failure> {
         }
     };
     match command {
+        Command::Doctor(arguments) => return Ok(doctor::run(&arguments)?),
         Command::Use(arguments) => switch::run_use(&arguments)?,
         Command::Off(arguments) => switch::run_off(&arguments)?,
         Command::Attach(arguments) => attach::add("attach", &arguments)?,

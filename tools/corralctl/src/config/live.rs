@@ -72,7 +72,11 @@ impl Item {
             }
             value => value.to_string(),
         };
-        format!("{} = {value}\n", self.key)
+        let remark = match self.key.as_str() {
+            "big_cpus" | "slow_cpus" => " # if it is only as detected, remove it",
+            _ => "",
+        };
+        format!("{} = {value}{remark}\n", self.key)
     }
 }
 
