@@ -42,6 +42,7 @@ start_slurm() {
 }
 
 # The job writes its pid to a file, and then waits.
+# shellcheck disable=SC2016 # For the job.
 submit() { sbatch --parsable --wrap 'echo $$ >job-$SLURM_JOB_ID; exec sleep 1000'; }
 job_state() { squeue --noheader --states=all --jobs="$1" --format=%T; }
 applications() { corralctl status --json | jq -r '[.applications[].name] | sort | join(" ")'; }
