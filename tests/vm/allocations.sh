@@ -216,6 +216,32 @@ test_an_exclusion_outlasts_two_generations_without_memory() {
 	eventually is 1 get managed
 }
 
+test_a_child_that_waits_for_memory_can_be_detached() {
+	local nth=1 lasting=1
+	confine_to 0x4
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	spawn_attached parent bash -c 'kill -STOP $$; sleep 1000 & echo $! >/tmp/child; wait'
+	eventually is 2 cpus_of "$parent"
+	rm -f /tmp/child
+	housekeeper=$(pgrep -x corral)
+	note untracked_forks
+	prepare_faults
+	set_faults probability 100
+	arm "$parent"
+	arm "$housekeeper"
+	resume "$parent"
+	eventually test -s /tmp/child
+	has_risen untracked_forks
+	disarm "$(</tmp/child)"
+	put detach "$(</tmp/child)"
+	set_faults probability 0
+	disarm "$housekeeper"
+	await_decision test_chaos
+	is 1 get managed
+	is 0-3 cpus_of "$(</tmp/child)"
+	is 2 cpus_of "$parent"
+}
+
 test_the_housekeeper() {
 	arrive() {
 		note failed_allocations
