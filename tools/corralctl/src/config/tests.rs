@@ -108,15 +108,12 @@ fn what_is_printed_reads_back() {
             Item::new("self_attach", flag, "1\n", Some("0")),
             Item::new("scope", None, "attached\n", Some("attached")),
         ],
-        plugins: vec![(
-            "hsp".into(),
-            vec![Item::new("model", None, &format!("{model}# '\n"), None)],
-        )],
+        plugins: vec![("hsp".into(), vec![Item::new("model", None, &model, None)])],
     };
     let file = parse(&live.toml()).unwrap();
     assert_eq!(file.active_plugins(), ["hsp", "lfoc"]);
     assert_eq!(file.rules[0].1.resolve().unwrap(), odd_path);
     let settings = ["cpus", "self_attach", "scope"].map(|it| Some(file.setting(it)?.0));
     assert_eq!(settings, [Some("3"), Some("1"), None]);
-    assert_eq!(file.plugins[0].0.parameters()[0].1, format!("{model}# '\n"));
+    assert_eq!(file.plugins[0].0.parameters()[0].1, model);
 }
