@@ -1,12 +1,130 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `corralctl compare`.
+//! `corralctl compare`. The work is `corral_harness`'s.
 
-use crate::failure::Failure;
+mod output;
+
+use crate::{
+    failure::{warn, Failure},
+    preload,
+};
+use anyhow::Result;
+use corral_harness::{
+    comparison::{is_root, Cast, Comparison, Preload},
+    report,
+    results::{Ending, Results},
+    workload::{Workload, MOST_REPEATS},
+};
+use corral_sim::command::print;
+use output::Outputs;
+use std::{path::PathBuf, process::Command};
+
+/// What a shell reports after Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+const FORMAT: &str = r#"A workload:
+  version = 1
+  repeats = 5                      # also: runs, warm_up
+
+  [[program]]                      # also: name, copies, env, dir, cpus, user, preload, timeout_s
+  command = ["primecount", "--legendre", "1e14"]
+
+  [[program]]
+  command = "xz -c data | cksum"   # a string goes to the shell
+
+  [[variant]]                      # also: name, env; with no variant, each plugin is tried
+  plugins = ["elastic"]
+  parameters = { period_ms = 20 }
+
+The programs run as the user who ran sudo. Ctrl-C ends them, puts the machine back and reports
+the finished runs."#;
 
 #[derive(clap::Args)]
-pub(crate) struct Arguments {}
+#[command(after_help = FORMAT)]
+pub(crate) struct Arguments {
+    /// The programs to run together, and the plugins to try
+    #[arg(value_name = "WORKLOAD.toml")]
+    workload: PathBuf,
 
-pub(crate) fn run(_: &Arguments) -> Result<(), Failure> {
-    Err(Failure::new(1, "compare is not built yet"))
+    /// The HTML report [default: WORKLOAD.html in this directory]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Print the figures and every run as JSON, in place of the tables
+    #[arg(long)]
+    json: bool,
+
+    /// Save that JSON to a file
+    #[arg(long, value_name = "FILE")]
+    save_json: Option<PathBuf>,
+
+    /// Repeat everything this often, whatever the workload says
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MOST_REPEATS as i64))]
+    repeats: Option<u8>,
+
+    /// Check everything and run no program; as root, also start each plugin for a moment
+    #[arg(long, conflicts_with = "json")]
+    check: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    match compare(arguments)? {
+        Ending::Complete => Ok(()),
+        Ending::Interrupted => Err(Failure::new(INTERRUPTED, "interrupted")),
+        Ending::Failed(reason) => Err(Failure::new(1, reason)),
+    }
+}
+
+fn compare(arguments: &Arguments) -> Result<Ending> {
+    let mut workload = Workload::read(&arguments.workload)?;
+    workload.repeats = arguments.repeats.map_or(workload.repeats, usize::from);
+    let cast = Cast::new(&workload, find_preload)?;
+    let outputs = Outputs::prepare(arguments)?;
+    if arguments.check && !is_root() {
+        print("The workload is valid. To try its plugins and users too, use sudo.")?;
+        return Ok(Ending::Complete);
+    }
+    let comparison = Comparison::prepare(workload, cast)?;
+    let plan = comparison.plan();
+    if arguments.check {
+        comparison.abandon()?;
+        print(&format!("The workload can run.\n{}", plan.join("\n")))?;
+        return Ok(Ending::Complete);
+    }
+    plan.iter().for_each(warn);
+
+    // Each step is taken whatever became of the others. The files go before the terminal,
+    // which may have gone or be stopped.
+    let (results, restored) = comparison.run();
+    let saved = outputs.save(&results);
+    let steps = [restored, show(&results, arguments.json)];
+    let mut errors = Vec::from_iter(steps.into_iter().filter_map(Result::err));
+    for outcome in saved {
+        outcome.map_or_else(|error| errors.push(error), warn);
+    }
+    errors.iter().for_each(|error| warn(format!("{error:#}")));
+    Ok(match results.ending {
+        Ending::Complete if !errors.is_empty() => {
+            Ending::Failed("all trials ran, but see above".into())
+        }
+        ending => ending,
+    })
+}
+
+/// What `corralctl run` would add to the environment.
+fn find_preload() -> Result<Preload> {
+    let mut command = Command::new("");
+    preload::add(&mut command, &preload::find()?)?;
+    let variables = command.get_envs();
+    Ok(Vec::from_iter(variables.filter_map(|(name, value)| {
+        Some((name.into(), value?.into()))
+    })))
+}
+
+fn show(results: &Results, as_json: bool) -> Result<()> {
+    match as_json {
+        true => print(&report::json(results).to_string()),
+        false if results.has_runs() => print(&report::text(results)),
+        false => Ok(()),
+    }
 }

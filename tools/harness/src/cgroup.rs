@@ -67,11 +67,15 @@ impl Cgroup {
         list.lines().map(|tid| Ok(tid.parse()?)).collect()
     }
 
+    pub fn is_populated(&self) -> Result<bool> {
+        Ok(self.read("cgroup.events")?.contains("populated 1"))
+    }
+
     /// Kills every task, and returns when they have gone.
     pub fn kill(&self) -> Result<()> {
         fs::write(self.file("cgroup.kill"), "1")
             .with_context(|| format!("cannot empty the cgroup {}", self.path()))?;
-        while self.read("cgroup.events")?.contains("populated 1") {
+        while self.is_populated()? {
             std::thread::sleep(Duration::from_millis(10));
         }
         Ok(())

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Checks a workload, runs its trials, and puts the machine back.
+
+mod cast;
+mod checks;
+mod machine;
+mod progress;
+mod signals;
+mod stderr;
+mod trial;
+
+pub use cast::{Cast, Preload};
+
+use crate::results::{Ending, Results, Step, Trial};
+use crate::schedule::schedule;
+use crate::workload::Workload;
+use anyhow::{ensure, Context, Result};
+use corral_control::Interruption;
+use corral_sim::untrusted::printable;
+use machine::Machine;
+use progress::Progress;
+use trial::Runner;
+
+/// A workload that is ready to run. Dropping it puts the machine back.
+pub struct Comparison {
+    cast: Cast,
+    machine: Machine,
+    results: Results,
+    interruption: Interruption,
+}
+
+impl Comparison {
+    /// Takes over the machine, and tries each variant's plugins and parameters.
+    pub fn prepare(mut workload: Workload, cast: Cast) -> Result<Self> {
+        ensure!(
+            is_root(),
+            "this switches plugins and makes cgroups, which only root may do; use sudo"
+        );
+        let interruption = signals::catch()?;
+        let mut machine = Machine::take_over(workload.members().len())?;
+        let (mut notes, mut parameters) = (Vec::from_iter(machine.bystanders()?), Vec::new());
+        for variant in std::mem::take(&mut workload.variants) {
+            interruption.check()?;
+            match machine.rehearse(&variant) {
+                Ok(values) => {
+                    parameters.push(values);
+                    workload.variants.push(variant);
+                }
+                Err(error) if variant.is_optional => {
+                    notes.push(printable(&format!(
+                        "{} is left out: {error:#}",
+                        variant.name
+                    )));
+                }
+                Err(error) => return Err(variant.place.error(error)),
+            }
+        }
+        let reasons = notes.join("\n");
+        ensure!(workload.variants.len() > 1, "no plugin can run:\n{reasons}");
+        let results = Results {
+            workload,
+            facts: machine.facts()?,
+            parameters,
+            notes,
+            trials: Vec::new(),
+            ending: Ending::Complete,
+        };
+        Ok(Self {
+            cast,
+            machine,
+            results,
+            interruption,
+        })
+    }
+
+    /// What will run, in a line, and the notes.
+    pub fn plan(&self) -> Vec<String> {
+        let Results {
+            workload, notes, ..
+        } = &self.results;
+        let names = Vec::from_iter(workload.variants.iter().map(|it| printable(&it.name)));
+        let (trials, names) = (self.steps().len(), names.join(", "));
+        let plan = format!("{}: {trials} trials, of {names}", workload.title);
+        [&[plan], &notes[..]].concat()
+    }
+
+    /// Only puts the machine back.
+    pub fn abandon(self) -> Result<()> {
+        self.machine.restore()
+    }
+
+    /// However it ends, the results hold the finished runs. The second value tells whether
+    /// the machine is as it was.
+    pub fn run(mut self) -> (Results, Result<()>) {
+        if let Err(error) = self.run_trials() {
+            self.results.ending = match self.interruption.has_come() {
+                true => Ending::Interrupted,
+                false => Ending::Failed(format!("{error:#}")),
+            };
+        }
+        (self.results, self.machine.restore())
+    }
+
+    fn steps(&self) -> Vec<(usize, Step)> {
+        steps(
+            &self.results.workload,
+            !self.results.facts.small_cpus.is_empty(),
+        )
+    }
+
+    fn run_trials(&mut self) -> Result<()> {
+        let steps = self.steps();
+        let Results {
+            workload,
+            facts,
+            trials,
+            ..
+        } = &mut self.results;
+        let mut progress = Progress::new(steps.len());
+        let runner = Runner {
+            workload,
+            facts,
+            cast: &self.cast,
+            machine: &self.machine,
+            interruption: &self.interruption,
+        };
+        for (repeat, step) in steps {
+            self.interruption.check()?;
+            let title = step.title(workload);
+            progress.begin(match step {
+                Step::WarmUp(_) => title.clone(),
+                _ => format!("repeat {} of {}: {title}", repeat + 1, workload.repeats),
+            });
+            let (runs, outcome) = runner.run(step, &mut progress);
+            trials.push(Trial {
+                repeat,
+                step,
+                is_complete: outcome.is_ok(),
+                runs,
+            });
+            outcome.context(title)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Each trial and its repeat. The runs alone open a repeat, so that every mix that finishes
+/// has its slowdowns.
+fn steps(workload: &Workload, is_hybrid: bool) -> Vec<(usize, Step)> {
+    let programs = || 0..workload.programs.len();
+    let warm_ups = programs().filter(|_| workload.warm_up);
+    let mut steps = Vec::from_iter(warm_ups.map(|it| (0, Step::WarmUp(it))));
+    let variants = Vec::from_iter(0..workload.variants.len());
+    let mixes = schedule(workload.repeats, 1, &variants);
+    for (repeat, mixes) in mixes.chunks(variants.len()).enumerate() {
+        let alone = programs().map(Step::Alone);
+        let small = programs().filter(|_| is_hybrid).map(Step::Small);
+        let mixes = mixes.iter().map(|&(_, _, variant)| Step::Mix(variant));
+        steps.extend(alone.chain(small).chain(mixes).map(|step| (repeat, step)));
+    }
+    steps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Step::*;
+
+    #[test]
+    fn the_variants_change_places_behind_the_runs_alone() {
+        let mut workload = crate::figures::tests::example().workload;
+        workload.programs.truncate(1);
+        let steps = |is_hybrid| super::steps(&workload, is_hybrid);
+        let first = [WarmUp(0), Alone(0), Mix(0), Mix(1)].map(|it| (0, it));
+        let second = [Alone(0), Mix(1), Mix(0)].map(|it| (1, it));
+        assert_eq!(steps(false)[..7], [&first[..], &second].concat());
+        assert_eq!((steps(true).len(), steps(true)[2]), (13, (0, Small(0))));
+    }
+}

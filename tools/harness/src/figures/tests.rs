@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use super::*;
+use crate::results::{Ending, Facts};
+use crate::workload::Workload;
+use corral_control::toml;
+
+pub(crate) const HOSTILE: &str = "<script>\u{1b}[2J\n&";
+
+fn trial(repeat: usize, step: Step, walls: &[&[f64]], scale: f64) -> Trial {
+    let run = |wall: &f64| Run {
+        wall: wall * scale,
+        cpu: wall * scale / 2.0,
+        waiting: f64::NAN,
+    };
+    let runs = walls.iter().map(|it| it.iter().map(run).collect());
+    Trial {
+        repeat,
+        step,
+        is_complete: true,
+        runs: runs.collect(),
+    }
+}
+
+/// Stock Linux slows two programs by 2 and 6. The plugin slows the first by about 3, and
+/// the second by 3. The machine becomes slower with each repeat.
+pub(crate) fn example() -> Results {
+    let name = serde_json::to_string(HOSTILE).unwrap();
+    let text = format!(
+        "version = 1\nrepeats = 3\n[[program]]\ncommand = 'a'\n\
+         [[program]]\nname = {name}\ncommand = {name}\n\
+         [[variant]]\nname = {name}\nplugins = 'hsp'\nenv.A = {name}"
+    );
+    let mut trials = Vec::new();
+    for (repeat, noise) in [1.0, 1.05, 1.0 / 1.05].into_iter().enumerate() {
+        let trial = |step, walls: &[&[f64]]| trial(repeat, step, walls, 1.0 + repeat as f64);
+        trials.extend([
+            trial(Step::Alone(0), &[&[1.0]]),
+            trial(Step::Alone(1), &[&[2.0]]),
+            trial(Step::Small(0), &[&[4.0]]),
+            trial(Step::Small(1), &[&[6.0]]),
+            trial(Step::Mix(0), &[&[1.0, 4.0], &[12.0]]),
+            trial(Step::Mix(1), &[&[3.0 * noise], &[6.0]]),
+        ]);
+    }
+    Results {
+        workload: Workload::from_toml("w".into(), &toml::parse("w", &text).unwrap()).unwrap(),
+        facts: Facts::default(),
+        parameters: vec![Vec::new(), vec![("hsp.model".into(), HOSTILE.into())]],
+        notes: Vec::new(),
+        trials,
+        ending: Ending::Complete,
+    }
+}
+
+fn value(results: &Results, variant: usize, metric: Metric) -> String {
+    results
+        .figure(variant, metric)
+        .unwrap()
+        .estimate
+        .to_string()
+}
+
+fn judgement(results: &Results, metric: Metric) -> Judgement {
+    results.figure(1, metric).unwrap().against_stock.unwrap().1
+}
+
+#[test]
+fn the_metrics_are_the_thesiss_and_drift_cancels() {
+    let results = example();
+    for (metric, expected) in [
+        (Metric::Slowdown(0), "2.000"),
+        (Metric::Slowdown(1), "6.000"),
+        (Metric::Unfairness, "3.000"),
+        (Metric::Stp, "0.667"),
+        (Metric::Antt, "4.000"),
+        (Metric::Asp, "-1.333"),
+    ] {
+        let exact = format!("{expected} [{expected}, {expected}]");
+        assert_eq!(value(&results, STOCK, metric), exact);
+    }
+}
+
+#[test]
+fn the_aggregate_speedup_is_over_small_cores() {
+    let mut results = example();
+    results.facts.small_cpus = "1".parse().unwrap();
+    assert!(value(&results, STOCK, Metric::Asp).starts_with("0.500 "));
+    assert!(value(&results, STOCK, Metric::Stp).starts_with("0.667 "));
+    assert_eq!(judgement(&results, Metric::Asp), Judgement::Worse);
+}
+
+#[test]
+fn each_copy_is_an_application() {
+    let mut results = example();
+    results.workload.programs[0].copies = 2;
+    results.trials.truncate(2);
+    let mix = trial(0, Step::Mix(0), &[&[1.0], &[4.0], &[4.0]], 1.0);
+    results.trials.push(mix);
+    assert_eq!(value(&results, STOCK, Metric::Unfairness), "4.000");
+    assert_eq!(value(&results, STOCK, Metric::Stp), "1.750");
+    assert_eq!(value(&results, STOCK, Metric::Slowdown(0)), "2.000");
+}
+
+#[test]
+fn only_a_difference_beyond_the_noise_is_judged() {
+    let results = example();
+    assert_eq!(judgement(&results, Metric::Unfairness), Judgement::Better);
+    assert_eq!(judgement(&results, Metric::Slowdown(0)), Judgement::Worse);
+    assert_eq!(judgement(&results, Metric::Stp), Judgement::Undecided);
+}
+
+#[test]
+fn an_incomplete_mix_does_not_count() {
+    let mut results = example();
+    results.trials.truncate(6);
+    assert_eq!(judgement(&results, Metric::Antt), Judgement::Undecided);
+    results.trials[5].is_complete = false;
+    assert!(results.figure(1, Metric::Antt).is_none());
+    assert!(results.times(Step::Mix(1), 0).is_none());
+    assert_eq!(value(&results, STOCK, Metric::Antt), "4.000");
+}

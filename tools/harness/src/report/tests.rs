@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use super::*;
+use crate::figures::tests::{example, HOSTILE};
+use crate::results::Ending;
+
+fn words(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+#[test]
+fn the_text_has_the_figures_and_the_verdicts() {
+    let text = words(&text(&example()));
+    for expected in [
+        "w: measured on",
+        "a stock 2.000 [2.000, 2.000] 3.634 0.50 -",
+        "ANTT stock 4.000 [4.000, 4.000]",
+        "against stock: better in unfairness, ANTT; undecided in STP, aggregate speedup.",
+    ] {
+        assert!(text.contains(expected), "{expected} is not in {text}");
+    }
+}
+
+#[test]
+fn names_stay_text() {
+    let results = example();
+    let (text, page) = (text(&results), html(&results));
+    assert!(text.contains("<script>\\u{1b}[2J\\n&") && !text.contains('\x1b'));
+    assert!(page.contains("&lt;script&gt;\\u{1b}[2J\\n&amp;"));
+    for forbidden in ["<script", "\x1b", "http:", "https:", "href", "src=", "NaN"] {
+        assert!(!page.contains(forbidden), "{forbidden}");
+    }
+    assert_eq!(page.matches("<svg").count(), 4 + 2);
+    assert_eq!(json(&results)["programs"][1]["name"], HOSTILE);
+}
+
+#[test]
+fn json_has_every_run() {
+    let report = json(&example());
+    assert_eq!(report["version"], 1);
+    assert_eq!(report["variants"][1]["antt"]["verdict"], "better");
+    assert_eq!(report["trials"].as_array().unwrap().len(), 18);
+    let run = serde_json::json!({ "wall_s": 4.0, "cpu_s": 2.0, "waiting_s": null });
+    assert_eq!(report["trials"][4]["programs"][0]["runs"][1], run);
+}
+
+#[test]
+fn a_comparison_can_be_reported_wherever_it_stops() {
+    for finished in 0..18 {
+        let mut results = example();
+        results.facts.small_cpus = "1".parse().unwrap();
+        results.ending = Ending::Failed("<b>".into());
+        results.trials.truncate(finished + 1);
+        results.trials[finished].is_complete = false;
+        results.trials[finished].runs[0].clear();
+        let mixes = finished / 6 * 2 + usize::from(finished % 6 == 5);
+        for report in [text(&results), html(&results)] {
+            assert!(report.contains(&format!("failure after {mixes} of 6 mixes")));
+            assert!(!report.contains("NaN"), "{report}");
+        }
+        assert!(html(&results).contains("<pre>&lt;b&gt;</pre>"));
+        assert_eq!(json(&results)["status"], "failed");
+    }
+}
