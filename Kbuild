@@ -40,7 +40,7 @@ source_hash := $(shell cd $(src)/rust && cat $(sources) | sha256sum | cut -c1-16
 # Shared generics would be exported, under names that are too long for modpost.
 crate = --crate-name $(1) -Cmetadata=$(source_hash) --emit=metadata=$(out)/lib$(1).rmeta \
 	-Zshare-generics=n -L $(out) $(addprefix --extern ,$(2))
-RUSTFLAGS_rust/kernel_ext/lib.o := $(call crate,kernel_ext)
+RUSTFLAGS_rust/kernel_ext/lib.o := $(call crate,kernel_ext) --cfg linux_$(VERSION)_$(PATCHLEVEL)
 RUSTFLAGS_rust/uapi/lib.o := $(call crate,corral_uapi)
 RUSTFLAGS_rust/policy/lib.o := $(call crate,corral_policy,kernel_ext)
 RUSTFLAGS_rust/corral/lib.o := $(call crate,corral,corral_policy corral_uapi kernel_ext)

@@ -20,6 +20,7 @@ use kernel::{
 };
 use kernel_ext::{
     affinity,
+    compat::EOPNOTSUPP,
     sched_hooks::{Hook, Hooks},
     sysfs::Directory,
 };

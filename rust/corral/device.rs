@@ -17,6 +17,7 @@ use kernel::{
 };
 use kernel_ext::{
     chardev::Device,
+    compat::EDQUOT,
     task::{self, caller_is_root, TaskExt},
     worker,
 };

@@ -22,12 +22,13 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Relaxed, Release},
-        poll::{PollCondVarBox, PollTable},
+        poll::PollTable,
         Arc, SetOnce, SpinLock,
     },
     task::Task,
 };
 use kernel_ext::{
+    compat::PollCondVarBox,
     shared_memory::SharedMemory,
     task::{ProcessKey, TaskExt},
 };
@@ -65,7 +66,7 @@ impl Page {
         let page = pin_init!(Self {
             opener: task.clone(),
             exec_id: task.exec_id(),
-            pid: task.tgid() as u32,
+            pid: task.process_id() as u32,
             holding,
             area: SetOnce::new(),
             changes <- new_spinlock!(Changes::default()),

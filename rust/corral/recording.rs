@@ -106,7 +106,7 @@ impl Recorder {
     /// Queues `entry`, unless the recording of `run` has ended.
     fn write(&self, run: u64, entry: &Entry<'_>) -> Result {
         let bytes = entry.frame_bytes(run).ok_or(EFBIG)?;
-        let mut frame = Frame::zeroed(bytes, GFP_KERNEL | __GFP_NOWARN)?;
+        let mut frame = Frame::from_elem(0, bytes, GFP_KERNEL | __GFP_NOWARN)?;
         entry.write_frame(run, &mut frame);
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
 

@@ -16,6 +16,7 @@ use kernel::{
         Arc, Mutex, SpinLock,
     },
 };
+use kernel_ext::compat::EDQUOT;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {

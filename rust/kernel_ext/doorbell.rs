@@ -2,14 +2,11 @@
 
 //! Wakes a thread from any context, even from under a run-queue lock.
 
-use crate::bindings;
+use crate::{bindings, compat::smp_mb};
 use kernel::{
     container_of,
     prelude::*,
-    sync::{
-        atomic::{Atomic, Full, Relaxed},
-        barrier::smp_mb,
-    },
+    sync::atomic::{Atomic, Full, Relaxed},
     time::Jiffies,
     types::Opaque,
 };
@@ -46,7 +43,7 @@ impl Doorbell {
     /// Sets `reasons`. What the caller wrote before is visible to whoever takes them.
     pub fn ring(&self, reasons: u32) {
         // Pairs with the update in `wait`. Reading first keeps frequent ringers off the cache line.
-        smp_mb(Full);
+        smp_mb();
         if self.reasons.load(Relaxed) & reasons == reasons {
             return;
         }

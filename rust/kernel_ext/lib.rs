@@ -6,6 +6,7 @@ pub mod affinity;
 mod bindings;
 pub mod cgroup;
 pub mod chardev;
+pub mod compat;
 pub mod cpu;
 pub mod doorbell;
 pub mod filesystem;

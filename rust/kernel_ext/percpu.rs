@@ -2,7 +2,7 @@
 
 //! One value for each CPU, in the kernel's per-CPU area.
 
-use crate::{bindings, cpu::is_possible};
+use crate::{bindings, compat, cpu::is_possible};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
@@ -43,7 +43,7 @@ impl<T> PerCpu<T> {
             // SAFETY: `cpu` is possible, so its slot exists. The slot is unused and never moves.
             let Ok(()) = unsafe {
                 let slot = bindings::shim_per_cpu_ptr(base.as_ptr(), cpu.as_u32());
-                pin_init::raw_try_init(slot.cast(), init(cpu))
+                compat::raw_try_init(slot.cast(), init(cpu))
             };
         }
         // INVARIANT: The loop initialised every slot.

@@ -7,7 +7,7 @@
 //! still add up.
 
 use crate::{
-    bindings,
+    bindings, compat,
     inline::{self, Once},
     reader::Reader,
 };
@@ -29,7 +29,7 @@ const SEALED: usize = 2;
 struct Shared {
     raised: Atomic<i32>,
     references: Refcount,
-    rcu: Opaque<bindings::kvfree_rcu_head>,
+    rcu: Opaque<compat::kvfree_rcu_head>,
 }
 
 /// Counts those of its flags that are raised.

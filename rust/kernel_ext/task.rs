@@ -84,6 +84,8 @@ pub trait TaskExt {
     fn exec_id(&self) -> u64;
     /// Its command name, padded with NULs.
     fn name(&self) -> [u8; 16];
+    /// The pid of its process, in the first namespace.
+    fn process_id(&self) -> Pid;
     /// Its process.
     fn process(&self) -> ProcessKey;
     /// The threads of its process, oldest first.
@@ -157,6 +159,11 @@ impl TaskExt for Task {
         // SAFETY: The task is valid, and `name` holds `TASK_COMM_LEN` bytes.
         unsafe { bindings::shim_task_comm(self.as_ptr(), name.as_mut_ptr()) };
         name
+    }
+
+    fn process_id(&self) -> Pid {
+        // SAFETY: The task is valid, and its `tgid` does not change once it has been made.
+        unsafe { (*self.as_ptr()).tgid }
     }
 
     fn process(&self) -> ProcessKey {

@@ -6,7 +6,7 @@
 //! address, read under RCU. It also has a lock-free queue of *flagged* entries, with which a hook
 //! hands work to a thread that may sleep.
 
-use crate::{bindings, inline::Once, raw_spinlock::RawSpinLock, reader::Reader};
+use crate::{bindings, compat, inline::Once, raw_spinlock::RawSpinLock, reader::Reader};
 use core::{iter, ops::Deref, ptr};
 use kernel::{
     alloc::Flags,
@@ -324,6 +324,6 @@ impl<T: Send + Sync + 'static> Drop for TaskMap<T> {
         self.drain_flagged(drop);
         self.iter().for_each(|entry| self.remove(&entry));
         // The callbacks are code of the calling module.
-        rcu::rcu_barrier();
+        compat::rcu_barrier();
     }
 }

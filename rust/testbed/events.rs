@@ -8,6 +8,7 @@ use crate::{
     spec::{Spec, Vendor},
 };
 use kernel::prelude::*;
+use kernel_ext::compat::EOPNOTSUPP;
 
 // Events go by their numbers in `enum perf_hw_id`.
 const CYCLES: u32 = 0;

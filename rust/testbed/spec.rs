@@ -6,6 +6,7 @@ use crate::module_parameters as parameters;
 use core::ops::RangeInclusive;
 use corral::policy::WayMask;
 use kernel::{cpu::nr_cpu_ids, prelude::*};
+use kernel_ext::compat::parameter;
 
 /// As many registers as lie between the first throttle and the next range.
 pub(crate) const MOST_CLASSES: usize = 64;
@@ -72,7 +73,13 @@ fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32> {
 
 macro_rules! checked {
     ($name:ident, $range:expr) => {
-        within(stringify!($name), parameters::$name.value(), $range)?
+        within(stringify!($name), parameter(&parameters::$name), $range)?
+    };
+}
+
+macro_rules! flag {
+    ($name:ident) => {
+        checked!($name, 0..=1) == 1
     };
 }
 
@@ -86,13 +93,13 @@ impl Spec {
             some => some,
         };
         let rmids = checked!(rmids, 1..=1024);
-        let counts_occupancy = parameters::cache_monitoring.value();
-        let counts_traffic = parameters::bandwidth_monitoring.value();
+        let counts_occupancy = flag!(cache_monitoring);
+        let counts_traffic = flag!(bandwidth_monitoring);
         let big = checked!(big, 0..=nr_cpu_ids());
         let not_big = if big == 0 { 0 } else { nr_cpu_ids() - big };
-        let has_director = big > 0 && !parameters::amd.value();
+        let has_director = big > 0 && !flag!(amd);
         Ok(Self {
-            vendor: match parameters::amd.value() {
+            vendor: match flag!(amd) {
                 true => Vendor::Amd,
                 false => Vendor::Intel,
             },
@@ -106,21 +113,21 @@ impl Spec {
                 1 => Hfi::Stopped,
                 _ => Hfi::Running,
             },
-            zero_scores: parameters::zero_scores.value(),
+            zero_scores: flag!(zero_scores),
             ways,
             way_bytes: u64::from(checked!(way_kb, 64..=1 << 16)) << 10,
-            masks: classes * u32::from(parameters::cache_allocation.value()),
-            throttles: throttles * u32::from(parameters::bandwidth_allocation.value()),
+            masks: classes * checked!(cache_allocation, 0..=1),
+            throttles: throttles * checked!(bandwidth_allocation, 0..=1),
             rmids: rmids * u32::from(counts_occupancy || counts_traffic),
             shareable: WayMask(checked!(shareable, 0..=WayMask::span(0, ways).0)),
-            widen: parameters::widen.value(),
+            widen: flag!(widen),
             counts_occupancy,
             counts_traffic,
             peak_mbps: checked!(peak_mbps, 100..=10_000_000),
             core_mbps: checked!(core_mbps, 100..=1_000_000),
-            near_wrap: parameters::near_wrap.value(),
+            near_wrap: flag!(near_wrap),
             noise_percent: checked!(noise, 0..=10),
-            seed: parameters::seed.value(),
+            seed: parameter(&parameters::seed),
         })
     }
 

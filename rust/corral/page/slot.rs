@@ -41,10 +41,11 @@ impl Slots {
 
     /// Has those that are not `kept` say that their core type is unknown.
     pub(crate) fn abandon_all_but(&self, kept: &Self) {
-        let abandoned = self
-            .iter()
-            .filter(|it| !kept.iter().any(|kept| kept.is(it)));
-        abandoned.for_each(|slot| slot.set_core_type(None));
+        for slot in self.iter() {
+            if !kept.iter().any(|kept| kept.is(slot)) {
+                slot.set_core_type(None);
+            }
+        }
     }
 
     /// Each hint is that of the first slot that states it.

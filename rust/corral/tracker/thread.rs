@@ -17,14 +17,13 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        barrier::smp_mb,
         Arc,
     },
     task::{Pid, Task},
 };
 use kernel_ext::{
-    new_raw_spinlock, perf::Reading, raw_spinlock::RawSpinLock, sched_hooks::CLONE_INTO_CGROUP,
-    tally::Flag, task::TaskExt, task_map::Entry,
+    compat::smp_mb, new_raw_spinlock, perf::Reading, raw_spinlock::RawSpinLock,
+    sched_hooks::CLONE_INTO_CGROUP, tally::Flag, task::TaskExt, task_map::Entry,
 };
 
 /// A fork that fails does not say so, so one that takes longer than this is taken for failed.
@@ -114,7 +113,7 @@ impl Thread {
 
     /// Whether a child may be on its way with a copy of an earlier mask.
     pub(crate) fn may_be_forking(&self) -> bool {
-        smp_mb(Full);
+        smp_mb();
         let since_ns = self.forking_since_ns.load(Relaxed);
         since_ns != 0 && now_ns().saturating_sub(since_ns) < LONGEST_FORK_NS
     }

@@ -11,12 +11,8 @@ use crate::{
     plugin::Plugin,
     tracker::{now_ns, Tracker},
 };
-use kernel::{
-    prelude::*,
-    sync::{atomic::Full, barrier::smp_mb, Arc},
-    task::Task,
-};
-use kernel_ext::{kthread::KThread, module_ref::ModuleRef, task::TaskExt};
+use kernel::{prelude::*, sync::Arc, task::Task};
+use kernel_ext::{compat::smp_mb, kthread::KThread, module_ref::ModuleRef, task::TaskExt};
 
 pub(super) struct Vigil {
     thread: KThread<Ward>,
@@ -92,7 +88,7 @@ impl Vigil {
         let (ward, task) = (self.thread.body(), self.thread.task());
         // In this order, so that a thread that has just finished is not taken for dead.
         let is_dead = task.is_exiting();
-        smp_mb(Full);
+        smp_mb();
         let position = ward.position();
         let activity = position.activity();
         if is_dead {

@@ -38,7 +38,7 @@ struct Client {
 impl Clients {
     /// The hints of managed processes, as of the last [`World::read_pages`].
     pub(super) fn hints(&self) -> impl Iterator<Item = (ApplicationId, ProcessHints)> + '_ {
-        self.all().filter_map(|client| client.hints)
+        self.all().flat_map(|client| client.hints)
     }
 
     fn all(&self) -> impl Iterator<Item = &Client> {

@@ -72,7 +72,7 @@ impl World {
         let task = user_process(pid);
         // The children of a dead process still carry its rule, which keeps its number in the
         // initial namespace. In any other, that number means something else.
-        let is_global = task::by_pid(1).is_some_and(|init| init.tgid() == 1);
+        let is_global = task::by_pid(1).is_some_and(|init| init.process_id() == 1);
         let found = self.rules.revoke_all(|rule| match &task {
             Ok(task) if rule.process.process() == task.process() => true,
             _ => is_global && rule.pid == pid && rule.process.live_thread().is_none(),

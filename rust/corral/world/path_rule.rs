@@ -5,6 +5,7 @@
 use crate::refusal::{refusal, Outcome, Quoted};
 use core::fmt;
 use kernel::prelude::*;
+use kernel_ext::compat::ENAMETOOLONG;
 
 const LONGEST_PATH: usize = 1023;
 const MOUNT_POINT: &str = "/sys/fs/cgroup";

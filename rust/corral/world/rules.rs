@@ -134,7 +134,7 @@ impl Rules {
             id: self.last_id,
             kind,
             process: task.into(),
-            pid: task.tgid(),
+            pid: task.process_id(),
             revoked: AtomicFlag::new(false),
             carriers: Atomic::new(0),
         };

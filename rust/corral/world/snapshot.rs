@@ -18,8 +18,8 @@ fn describe(thread: &ThreadEntry, usable: &CpuSet) -> Option<(ApplicationId, pol
     let application = state.account.as_ref().filter(|_| !task.is_exiting())?.id;
     let described = policy::Thread {
         id: thread.id,
-        pid: task.tgid() as u32,
-        is_main: task.pid() == task.tgid(),
+        pid: task.process_id() as u32,
+        is_main: task.pid() == task.process_id(),
         cpu: Cpu::new(task.cpu())?,
         allowed: state.affinity.own() & *usable,
         movable: task.is_movable(),
