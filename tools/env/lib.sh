@@ -6,6 +6,16 @@
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 cache=${CORRAL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/corral}
 
+# The series of Linux that Corral builds for. The last is the guests', unless SERIES names another.
+ALL_SERIES=(7.2 7.3)
+series=${SERIES:-${ALL_SERIES[-1]}}
+is_series() { [[ " ${ALL_SERIES[*]} " == *" $1 "* && $1 != *' '* ]]; }
+
+# modules_folder KERNEL: where the modules for a guest kernel of that series are built.
+modules_folder() {
+	if [[ $series == "${ALL_SERIES[-1]}" ]]; then echo "build/$1"; else echo "build/$1-$series"; fi
+}
+
 say() { printf 'corral: %s\n' "$*" >&2; }
 die() { say "$@"; exit 1; }
 
