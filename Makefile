@@ -11,37 +11,38 @@ CYCLES ?= 1000
 MAKEFLAGS += --no-print-directory
 jobs := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 # A module must be built by the kind of compiler that built its kernel.
-configured = $(shell grep -sx 'CONFIG_$(1)=y' $(KDIR)/.config)
+configured = $(shell grep -sx 'CONFIG_$(1)=y' $(OUT)/kernel/.config)
 compiler = $(if $(call configured,CC_IS_CLANG),$(if $(call configured,LD_IS_LLD),LLVM=1,CC=clang))
 # Without a vmlinux there is no BTF to make, and no need to say so for each module.
-kbuild = $(MAKE) $(jobs) -C $(KDIR) M=$(CURDIR) MO=$(abspath $(OUT)) $(compiler) \
-	$(if $(wildcard $(KDIR)/vmlinux),,CONFIG_DEBUG_INFO_BTF_MODULES=)
+kbuild = $(MAKE) $(jobs) -C $(OUT)/kernel M=$(CURDIR) MO=$(abspath $(OUT)) $(compiler) \
+	$(shell test -e $(OUT)/kernel/vmlinux || echo CONFIG_DEBUG_INFO_BTF_MODULES=)
 cargo = cargo $(1) --release --locked --manifest-path tools/Cargo.toml
 built := build/cargo/release
 
-.PHONY: all modules tools install clean demo test soak bench guest guest-tools
+.PHONY: all kernel modules tools install uninstall deb clean demo test test-install soak bench \
+	guest guest-tools
 
 all: modules
 	@$(MAKE) tools
 
-modules:
-	@tools/check-kernel $(KDIR)
-	@mkdir -p $(OUT)
-	@ln -sfn $(abspath $(KDIR)) $(OUT)/kernel
+# $(OUT)/kernel is KDIR, or a tree that adds the Rust metadata to it.
+kernel:
+	@kdir=$$(tools/kbuild/kdir $(KDIR)) && mkdir -p $(OUT) && ln -sfn "$$kdir" $(OUT)/kernel
+
+modules: kernel
 	@+$(kbuild) modules
 
 tools:
+	@command -v cargo >/dev/null || { echo 'corral: cargo is missing; install the cargo package' >&2; exit 1; }
 	@$(call cargo,build) $(CARGOFLAGS)
 	@mkdir -p build/bin
 	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) build/bin/
 
-install:
-	@test -e $(OUT)/corral.ko -a -e build/bin/corralctl || { echo 'corral: run make first' >&2; exit 1; }
-	@+$(kbuild) INSTALL_MOD_PATH=$(DESTDIR) modules_install
-	install -Dt $(DESTDIR)$(PREFIX)/bin build/bin/corralctl
-	install -Dt $(DESTDIR)$(PREFIX)/lib/corral -m 644 build/bin/libcorral_omp.so
-	install -Dt $(DESTDIR)$(PREFIX)/lib -m 644 $(built)/libcorral.so $(built)/libcorral.a
-	install -Dt $(DESTDIR)$(PREFIX)/include -m 644 tools/libcorral/include/corral.h
+install uninstall:
+	@OUT='$(OUT)' PREFIX='$(PREFIX)' packaging/install $@
+
+deb:
+	@tools/env/run packaging/deb
 
 clean:
 	rm -rf build
@@ -52,6 +53,9 @@ demo:
 test:
 	@tools/env/run tests/run $(T)
 
+test-install:
+	@tests/install/run $(if $(filter 1,$(QUICK)),--quick) $(STEPS)
+
 soak:
 	@tests/soak "$(MINUTES)" "$(CYCLES)"
 
@@ -61,8 +65,9 @@ bench:
 # All that a guest needs; tools/vm/run makes this inside the toolchain root.
 guest:
 	@mkdir -p build
-	@kernel=$$(tools/env/kernel $(KERNEL)) && \
-		flock build/$(KERNEL).lock $(MAKE) -s modules KDIR=$$kernel/build OUT=build/$(KERNEL) CORRAL_TESTS=1
+	@out=$$(bash -c '. tools/env/lib.sh; modules_folder $(KERNEL)') && \
+		kernel=$$(tools/env/kernel $(KERNEL)) && \
+		flock $$out.lock $(MAKE) -s modules KDIR=$$kernel/build OUT=$$out CORRAL_TESTS=1
 	@flock build/tools.lock $(MAKE) -s guest-tools
 
 programs = $(patsubst $(1)/%.c,build/bin/$(2)-%,$(wildcard $(1)/*.c))

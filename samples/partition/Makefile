@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 # Builds partition.rs twice, into build/: as a kernel module, and as the simulator build/sim.
-# CORRAL is the folder that holds corral.ko, and CORRAL_SOURCE the checkout.
+# CORRAL is the folder that holds corral.ko, and CORRAL_SOURCE the checkout. Away from a checkout
+# the default is what the package corral-dkms has built for the kernel KVER, which has no simulator.
 
-CORRAL ?= ../../build/modules
+KVER ?= $(shell uname -r)
+packaged := /var/lib/dkms/corral/kernel-$(KVER)-x86_64/interface
+CORRAL ?= $(if $(wildcard ../../tools/check-kernel),../../build/modules,$(packaged))
 CORRAL_SOURCE ?= $(CORRAL)/../..
 RUSTC ?= rustc
 corral := $(abspath $(CORRAL))
@@ -11,11 +14,11 @@ libraries := $(source)/build/cargo/release
 
 .PHONY: all modules sim clean
 
-all: modules sim
+all: modules $(if $(filter /var/lib/dkms/%,$(corral)),,sim)
 
 modules:
 	@test -e $(corral)/libcorral.rmeta || \
-		{ echo 'no build of Corral in $(corral); set CORRAL to the folder with corral.ko' >&2; exit 1; }
+		{ echo 'no build of Corral in $(corral); install corral-dkms, or set CORRAL to the folder with corral.ko' >&2; exit 1; }
 	$(MAKE) -C $(corral)/kernel M=$(CURDIR) MO=$(CURDIR)/build \
 		CORRAL=$(corral) KBUILD_EXTRA_SYMBOLS=$(corral)/Module.symvers modules
 

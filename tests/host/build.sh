@@ -2,8 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 # Building: wrong kernels, installing, and plugins outside the tree.
 . tests/host/lib.sh
+. tools/env/lib.sh
 
 kernel=$(tools/env/kernel stock) || exit
+modules=$(modules_folder stock)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -19,19 +21,59 @@ stops_with() {
 	[[ $output == "corral: "*$2* && $output != *$'\n'* ]]
 }
 
+# Debian's headers, of a revision whose source is not installed.
+names_the_source() {
+	mkdir -p "$work/kernel/include/generated" && touch "$work"/kernel/{.kernelvariables,Module.symvers} &&
+		echo '#define LINUX_PACKAGE_ID " Debian 7.3.1-2"' >"$work/kernel/include/generated/package.h" &&
+		echo '#define UTS_RELEASE "7.3.1+deb13-amd64"' >"$work/kernel/include/generated/utsrelease.h" &&
+		stops_with '' 'run: sudo apt-get install linux-source-7.3=7.3.1-2'
+}
+
+refuses_other_source() {
+	local part
+	mkdir -p "$work"/{common/include/linux,headers,tree/scripts}
+	echo "include /usr/src/common/Makefile" >"$work/headers/Makefile"
+	printf '%s\n' 'VERSION = 7' 'PATCHLEVEL = 3' 'SUBLEVEL = 1' >"$work/common/Makefile"
+	sed 's/= 1/= 2/' "$work/common/Makefile" >"$work/tree/Makefile"
+	for part in rust drivers/{base,android} scripts/{generate_rust_target.rs,rust_is_available_bindgen_libclang.h}; do
+		mkdir -p "$work/tree/$part"
+	done
+	tar -cf "$work/tree.tar" -C "$work" tree
+	[[ $(tools/kbuild/make-metadata "$work"/{headers,tree.tar,metadata} 2>&1) == *'is Linux 7.3.2, but the headers are 7.3.1' ]]
+}
+
+staged() { make -s "$1" OUT="$modules" DESTDIR="$work/root"; }
+
 installs() {
-	make -s guest KERNEL=stock &&
-		make -s install KDIR="$kernel/build" OUT=build/stock DESTDIR="$work/root" CONFIG_MODULE_SIG_ALL= &&
-		ls "$work"/root/lib/modules/*/updates/corral{,_elastic}.ko* "$work"/root/usr/local/lib/corral/*.so &&
-		"$work/root/usr/local/bin/corralctl" --version
+	local prefix=$work/root/usr/local
+	make -s guest KERNEL=stock && staged install &&
+		ls "$work"/root/lib/modules/*/updates/corral{,_elastic}.ko* "$prefix"/lib/corral/*.so &&
+		"$prefix/bin/corralctl" apply --check "$work/root/etc/corral.toml" &&
+		grep -x 'ExecStart=/usr/local/bin/corralctl apply' "$prefix/lib/systemd/system/corral.service"
+}
+
+uninstalls() {
+	staged uninstall && ! find "$work/root" -type f -o -name '*corral*' | grep .
+}
+
+keeps_settings() {
+	echo 'scope = "all"' >"$work/root/etc/corral.toml" && staged install && staged uninstall &&
+		grep -x 'scope = "all"' "$work/root/etc/corral.toml"
+}
+
+packages_build() {
+	local files
+	make -s deb && files=$(for package in build/deb/*.deb; do dpkg-deb --contents "$package"; done) &&
+		grep -q '/usr/src/corral-.*/dkms.conf$' <<<"$files" && grep -q '/usr/bin/corralctl$' <<<"$files" &&
+		! grep testbed <<<"$files"
 }
 
 # No function of an installed module takes more than 0xa00 bytes, 2.5 KB, of the 16 KB stack. A
 # frame that is probed page by page shows as steps of 0x1000.
 frames_are_small() {
-	local modules
-	mapfile -t modules < <(find build/stock -maxdepth 1 -name '*.ko' ! -name 'corral_test*' ! -name '*kunit*')
-	objdump -dC --no-show-raw-insn "${modules[@]}" | awk -F '[ \t,]+' '
+	local installed
+	mapfile -t installed < <(find "$modules" -maxdepth 1 -name '*.ko' ! -name 'corral_test*' ! -name '*kunit*')
+	objdump -dC --no-show-raw-insn "${installed[@]}" | awk -F '[ \t,]+' '
 		/^[0-9a-f]+ </ { name = $0 }
 		$3 == "sub" && $5 == "%rsp" && $4 ~ /^\$0x/ && $4 !~ /^\$0xffffffff/ {
 			frames++
@@ -56,7 +98,7 @@ build_sample() {
 outside_simulator() {
 	local sim=("$work/outside/build/sim" --json
 		--profiles samples/profiles/synthetic.csv --workloads samples/profiles/mixes.csv)
-	build_sample outside "$PWD/build/stock" &&
+	build_sample outside "$PWD/$modules" &&
 		{ "${sim[@]}" && "${sim[@]}" --set flood_mbps=1000000 && "${sim[@]}" --policy none; } |
 		jq -es '.[0].workloads[0].policies[0].stats.partitions == 8 and .[0].policy == "outside"
 			and .[0].mean.unfairness < .[2].mean.unfairness and .[1].mean == .[2].mean'
@@ -73,11 +115,16 @@ outside_plugins() {
 }
 
 check "build: no kernel" stops_with d 'not a configured kernel; install'
-check "build: old kernel" stops_with 's/x86 7\.3/x86 6.12/' 'is Linux 6.12*needs 7.3'
+check "build: old kernel" stops_with 's/x86 7\.[0-9]*/x86 6.12/' 'is Linux 6.12*needs one of 7.2 7.3'
 check "build: kernel without Rust" stops_with '/^CONFIG_RUST=/d' 'without CONFIG_RUST; use'
 check "build: other rustc" stops_with 's/"rustc 1\./"rustc 0./' "built by 'rustc 0.*install that"
 check "build: no Rust metadata" stops_with '' 'lacks the Rust metadata*install'
+check "build: no source for the metadata" names_the_source
+check "build: another version's source" refuses_other_source
 check "build: make install" installs
+check "build: make uninstall" uninstalls
+check "build: both keep the operator's settings" keeps_settings
+check "build: make deb" packages_build
 check "build: stack frames are small" frames_are_small
 check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
 check "build: a copy of the sample builds a module and a simulator" outside_simulator
