@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034,SC2154 # The scenarios read the list, and set `prefix`.
+# The checks that hold however Corral was installed.
+
+USE=(the_plugin_loads_and_sysfs_configures_it it_speeds_up_primecount
+	the_lender_gets_its_core_back the_configuration_is_saved)
+
+PATIENCE_S=120
+LENDER=/system.slice/lender.service
+# Over a static split, with the other half idle. Two would be ideal.
+LEAST_SPEEDUP_PERCENT=120
+
+apt_install() { apt-get install --yes --no-install-recommends "$@"; }
+as_builder() { runuser --login builder --command "$1"; }
+failed_units() { systemctl list-units --failed --plain --no-legend | cut -d ' ' -f 1; }
+nothing_is_loaded() { is '' find /sys/module -maxdepth 1 -name 'corral*'; }
+
+the_boot_completes() {
+	is "$stock" uname -r
+	systemctl is-system-running --wait || fail "failed: $(failed_units)"
+}
+
+the_extras_are_installed() {
+	corralctl apply --check
+	systemd-analyze verify --man=no corral.service
+	udevadm verify "$prefix/lib/udev/rules.d/60-corral.rules"
+	bash -n "$prefix/share/bash-completion/completions/corralctl"
+	ls "$prefix"/share/{man/man1/corralctl.1*,man/man5/corral.toml.5*,corral/slurm/{pro,epi}log} \
+		"$prefix"/share/{zsh/*/_corralctl,fish/vendor_completions.d/corralctl.fish}
+	echo '#include <corral.h>
+		int main(void) { return 0; }' | gcc -x c -o /tmp/client - -Wl,--no-as-needed -lcorral
+	/tmp/client
+}
+
+# A service that compresses what it is sent, and is idle otherwise.
+start_lender() {
+	mkfifo /var/lib/lender
+	cat >/etc/systemd/system/lender.service <<-'END'
+		[Service]
+		ExecStart=sh -c 'while :; do gzip </var/lib/lender >/dev/null; done'
+		[Install]
+		WantedBy=multi-user.target
+	END
+	systemctl enable --now lender.service
+}
+
+the_plugin_loads_and_sysfs_configures_it() {
+	start_lender
+	modprobe corral_elastic
+	put attach "$LENDER"
+	put self_attach 1
+	put plugins/elastic/period_ms 40
+	the_configuration_is_back
+}
+
+the_configuration_is_back() {
+	is elastic get plugin
+	is running get state
+	is 1 get self_attach
+	is 40 get plugins/elastic/period_ms
+	grep -F "$LENDER" "$SYS/rules"
+	eventually at_least 1 managed
+	is 666 stat -c %a /dev/corral
+}
+
+# timed VARIABLE COMMAND...: adds its milliseconds to the variable, and its output to /tmp/counts.
+timed() {
+	local start=${EPOCHREALTIME/./}
+	as_nobody "${@:2}" >>/tmp/counts
+	printf -v "$1" %d $((${!1} + (${EPOCHREALTIME/./} - start) / 1000))
+}
+
+# The baseline is the demo's: a static split, in which primecount has half of the CPUs.
+it_speeds_up_primecount() {
+	local half=$(($(nproc) / 2)) limit=100000000000 without=0 with=0
+	local split=(env "OMP_NUM_THREADS=$half" taskset -c "0-$((half - 1))")
+	# Enough work for a few seconds, emulated or not.
+	while ((without < 3000)); do
+		limit=$((limit * 2)) without=0
+		timed without "${split[@]}" primecount --legendre "$limit"
+	done
+	rm /tmp/counts
+	without=0
+	for _ in 1 2 3 4 5; do
+		timed without "${split[@]}" primecount --legendre "$limit"
+		timed with corralctl run -- primecount --legendre "$limit"
+	done
+	echo "# measured: five runs of primecount took $without ms on a static split, $with ms with Corral" >&3
+	[[ $(sort -u /tmp/counts) =~ ^[0-9]+$ ]] || fail "the counts differ: $(</tmp/counts)"
+	((without * 100 >= with * LEAST_SPEEDUP_PERCENT))
+}
+
+has_target() { [[ $(corralctl status --json) =~ \"thread_target\":\ ?$1[,}] ]]; }
+
+# Which tells lending from merely starting more threads.
+the_lender_gets_its_core_back() {
+	local borrower feeder
+	spawn borrower corralctl run -- primecount --legendre 1e17 &>/dev/null
+	# shellcheck disable=SC2064 # The variables are gone by then.
+	trap "kill $borrower" EXIT
+	eventually has_target "$(nproc)"
+	spawn feeder timeout "$PATIENCE_S" dd if=/dev/urandom of=/var/lib/lender bs=1M &>/dev/null
+	eventually has_target "$(($(nproc) - 1))"
+	kill "$feeder"
+	eventually has_target "$(nproc)"
+}
+
+the_configuration_is_saved() {
+	corralctl config >/tmp/corral.toml
+	cp /tmp/corral.toml /etc/corral.toml
+	systemctl is-enabled corral.service
+}
+
+nothing_is_left() {
+	nothing_is_loaded
+	is '' find / -xdev -iname '*corral*'
+	! grep -l corral /lib/modules/*/modules.dep /etc/ld.so.cache || fail "these still list it"
+	is '' systemctl list-units --all --no-legend 'corral*'
+}
