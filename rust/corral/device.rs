@@ -6,7 +6,9 @@ use crate::{
     counters::Counter, framework::Framework, page::Page, tracker::RuleKind, users::Caller,
 };
 use corral_policy::Subscriptions;
-use corral_uapi::{self as uapi, corral_application, corral_own_affinity};
+use corral_uapi::{
+    self as uapi, corral_application, corral_cache, corral_details, corral_own_affinity,
+};
 use kernel::{
     fs::File,
     mm::virt::VmaNew,
@@ -33,8 +35,18 @@ unsafe impl AsBytes for Argument<corral_application> {}
 unsafe impl FromBytes for Argument<corral_own_affinity> {}
 // SAFETY: As above.
 unsafe impl AsBytes for Argument<corral_own_affinity> {}
+// SAFETY: As above.
+unsafe impl FromBytes for Argument<corral_details> {}
+// SAFETY: As above.
+unsafe impl AsBytes for Argument<corral_details> {}
+// SAFETY: As above.
+unsafe impl FromBytes for Argument<corral_cache> {}
+// SAFETY: As above.
+unsafe impl AsBytes for Argument<corral_cache> {}
 
 /// Lets `change` work on a copy of the structure at `pointer`, and copies that back.
+// Keeps the copies of all requests from adding up in one stack frame.
+#[inline(never)]
 fn exchange<T>(pointer: UserPtr, change: impl FnOnce(&mut T) -> Result) -> Result
 where
     Argument<T>: FromBytes + AsBytes,
@@ -163,6 +175,13 @@ impl Device for Framework {
             uapi::CORRAL_IOC_NEXT_APPLICATION => exchange(argument, |report| {
                 let caller = caller()?;
                 caller.serve(|| self.world.lock().next_application(&caller, report))
+            })?,
+            uapi::CORRAL_IOC_DETAILS => exchange(argument, |report| {
+                let caller = caller()?;
+                caller.serve(|| self.world.lock().details(&caller, report))
+            })?,
+            uapi::CORRAL_IOC_NEXT_CACHE => exchange(argument, |report| {
+                caller()?.serve(|| self.world.lock().next_cache(report))
             })?,
             _ => return Err(ENOTTY),
         }

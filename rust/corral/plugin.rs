@@ -15,8 +15,8 @@ use crate::{
 use corral_policy::{
     self as policy,
     parameters::{Field, Kind, Parameters},
-    Budget, Counting, Event, Facilities, Plan, Policy, Resources, Sample, Subscriptions, TextFile,
-    View,
+    Budget, Counting, Event, Facilities, Plan, Policy, Resources, Sample, Subscriptions, Survey,
+    TextFile, View,
 };
 use kernel::{
     prelude::*,
@@ -68,6 +68,7 @@ pub(crate) trait Instance {
     fn on_event(&mut self, event: &Event) -> policy::Result;
     fn on_events_dropped(&mut self, count: u64);
     fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> policy::Result;
+    fn survey(&self, view: &View, values: &[u64], plan: &Plan) -> policy::Result<Survey>;
     fn publish(&self, plugin: &Plugin) -> Result;
 }
 
@@ -91,6 +92,11 @@ impl<P: Policy> Instance for P {
     fn decide(&mut self, view: &View, values: &[u64], plan: &mut Plan) -> policy::Result {
         let parameters = P::Parameters::from_values(values);
         Policy::decide(self, view, &parameters, plan, &mut Budget::default())
+    }
+
+    fn survey(&self, view: &View, values: &[u64], plan: &Plan) -> policy::Result<Survey> {
+        let parameters = P::Parameters::from_values(values);
+        Survey::take(view, plan, &|app| Policy::assess(self, app, &parameters))
     }
 
     fn publish(&self, plugin: &Plugin) -> Result {

@@ -39,6 +39,15 @@ impl Class {
             Self::Light
         }
     }
+
+    /// Its name in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Light => "light",
+            Self::Streaming => "streaming",
+            Self::Sensitive => "sensitive",
+        }
+    }
 }
 
 impl Profile {

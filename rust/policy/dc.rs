@@ -20,8 +20,8 @@ use crate::{
     lfoc::cluster,
     placement::{Homes, Mapping},
     sites::Sites,
-    Budget, Cache, Counting, Facilities, List, Member, Partition, PerApplication, Plan, Policy,
-    Resources, Result, Statistic, Subscriptions, View,
+    Application, Assessment, Budget, Cache, Counting, Facilities, List, Member, Partition,
+    PerApplication, Plan, Policy, Resources, Result, Statistic, Subscriptions, View,
 };
 
 crate::parameters! {
@@ -107,6 +107,10 @@ impl Policy for DivideAndContent {
             partition(members, cache, parameters.streaming_ways, budget)
         })?;
         self.learner.publish(view, &sites, &busy, leases, plan)
+    }
+
+    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
+        self.learner.assess(app, parameters.streaming_threshold)
     }
 }
 

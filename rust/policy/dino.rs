@@ -14,8 +14,8 @@ use crate::{
     census::{Busy, Census},
     placement::Homes,
     sites::Sites,
-    Budget, Counting, Facilities, Fixed, Length, List, PerThread, PerfEvent, Plan, Policy, Result,
-    Statistic, View, Window,
+    Application, Assessment, Budget, Counting, Facilities, Fixed, Length, List, PerThread,
+    PerfEvent, Plan, Policy, Result, Statistic, View, Window,
 };
 use spread::{spread, Animal};
 
@@ -91,6 +91,11 @@ impl Policy for Dino {
         [self.turtles, self.devils, self.superdevils] =
             Animal::ALL.map(|animal| threads.iter().filter(|it| it.0 == animal).count() as u64);
         self.homes.commit(view, &sites, &mapping, plan)
+    }
+
+    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
+        let rate = (app.busiest_thread()).and_then(|it| self.rates.get(it.id)?.last);
+        Assessment::of_class(rate.map(|rate| Animal::of(rate, parameters).name()))
     }
 }
 

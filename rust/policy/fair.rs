@@ -19,8 +19,8 @@ use crate::{
     learn::{self, Learner},
     lease::{self, Lease},
     placement::{Homes, Mapping},
-    Budget, Cache, Counting, Facilities, Fixed, List, Plan, Policy, Resources, Result, Statistic,
-    Subscriptions, View,
+    Application, Assessment, Budget, Cache, Counting, Facilities, Fixed, List, Plan, Policy,
+    Resources, Result, Statistic, Subscriptions, View,
 };
 use {arrangement::Room, choose::Choice, premises::Premises, problem::Problem};
 
@@ -144,6 +144,10 @@ impl Policy for Fair {
         self.homes.commit(view, &sites, &choice.mapping, plan)?;
         self.learner
             .publish(view, &sites, &busy, choice.leases, plan)
+    }
+
+    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
+        self.learner.assess(app, parameters.streaming_threshold)
     }
 }
 

@@ -16,8 +16,8 @@ mod tally;
 use crate::{
     census::{Busy, Census},
     sites::Sites,
-    Class, Counting, Length, List, Member, PerApplication, PerCache, PerfEvent, Profile, Result,
-    View, Window,
+    Application, Assessment, Class, Counting, Length, List, Member, PerApplication, PerCache,
+    PerfEvent, Profile, Result, View, Window,
 };
 use record::Record;
 use sweep::{Progress, Sweep};
@@ -227,6 +227,16 @@ impl Learner {
 
     fn record(&self, busy: &Busy<'_>) -> Option<&Record> {
         self.records.get(busy.app.id)
+    }
+
+    /// The class of `app`, or that it is waiting for its first sweep to end.
+    pub(crate) fn assess(&self, app: &Application, streaming_threshold: u32) -> Assessment {
+        let record = self.records.get(app.id);
+        let profile = app.profile.as_ref().or_else(|| record?.profile.as_ref());
+        Assessment::of_class(match profile {
+            Some(profile) => Some(Class::of(profile, streaming_threshold).name()),
+            None => record.and_then(|it| it.queued_ns).map(|_| "learning"),
+        })
     }
 
     /// Whether some busy application is waiting for its curves.

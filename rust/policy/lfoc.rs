@@ -17,8 +17,8 @@ use crate::{
     lease,
     placement::{Hold, Mapping, Worker},
     sites::Sites,
-    Budget, Counting, Facilities, List, Plan, Policy, Resources, Result, Statistic, Subscriptions,
-    View,
+    Application, Assessment, Budget, Counting, Facilities, List, Plan, Policy, Resources, Result,
+    Statistic, Subscriptions, View,
 };
 
 crate::parameters! {
@@ -69,6 +69,10 @@ impl Policy for Lfoc {
             cluster(members, cache, parameters.streaming_ways, budget)
         })?;
         self.learner.publish(view, &sites, &busy, leases, plan)
+    }
+
+    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
+        self.learner.assess(app, parameters.streaming_threshold)
     }
 }
 

@@ -59,6 +59,7 @@ mod sample;
 mod seating;
 mod sites;
 pub mod speedup;
+mod survey;
 mod table;
 pub mod topology;
 mod view;
@@ -80,6 +81,7 @@ pub use plan::{Alarm, Grant, Plan, Sensors};
 pub use policy::{Flaw, Policy, Report, Resources, Statistic, TextFile};
 pub use profile::{Curve, Point, Profile};
 pub use sample::{Counting, Length, PerfEvent, Sample, Window};
+pub use survey::{Assessment, Finding, Label, Survey};
 pub use table::{PerApplication, PerCache, PerGroup, PerThread, Table};
 pub use topology::{CoreType, Group, GroupId};
 pub use view::{Application, ApplicationId, ClassScores, Thread, ThreadId, View};
@@ -87,9 +89,9 @@ pub use view::{Application, ApplicationId, ClassScores, Thread, ThreadId, View};
 /// All that a policy usually needs.
 pub mod prelude {
     pub use crate::{
-        even_share, parameters, Alarm, Allotment, Application, Budget, Cache, Counting, Cpu,
-        CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Length, List, PerApplication,
-        PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Report, Resources, Result, Sample,
-        Statistic, Subscriptions, TextFile, Thread, View, WayMask, Window,
+        even_share, parameters, Alarm, Allotment, Application, Assessment, Budget, Cache, Counting,
+        Cpu, CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Length, List,
+        PerApplication, PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Report, Resources,
+        Result, Sample, Statistic, Subscriptions, TextFile, Thread, View, WayMask, Window,
     };
 }

@@ -3,7 +3,8 @@
 //! The trait that every plugin implements.
 
 use crate::{
-    parameters::Parameters, Budget, Counting, Event, Facilities, Plan, Result, Subscriptions, View,
+    parameters::Parameters, Application, Assessment, Budget, Counting, Event, Facilities, Plan,
+    Result, Subscriptions, View,
 };
 use core::fmt;
 
@@ -117,4 +118,10 @@ pub trait Policy: Default + Send + 'static {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result;
+
+    /// Says what it thinks of `app`, for `corralctl top`; the application's user sees that too. It
+    /// is called for every application after each decision, so it should only look things up.
+    fn assess(&self, _app: &Application, _parameters: &Self::Parameters) -> Assessment {
+        Assessment::default()
+    }
 }

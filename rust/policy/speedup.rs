@@ -98,7 +98,12 @@ pub struct Estimate {
 impl Estimate {
     /// The factor, or [`DEFAULT_FACTOR`] for want of one.
     pub fn factor(&self) -> Fixed {
-        self.factor.get().unwrap_or(DEFAULT_FACTOR)
+        self.known_factor().unwrap_or(DEFAULT_FACTOR)
+    }
+
+    /// The factor, once there is an estimate of it.
+    pub fn known_factor(&self) -> Option<Fixed> {
+        self.factor.get()
     }
 
     /// A number that changes with each first-hand estimate, such as a visit is made for.

@@ -109,6 +109,11 @@ impl Application {
         self.threads.iter().filter(|thread| thread.runnable).count() as u32
     }
 
+    /// The thread that has had the most CPU time, of the runnable ones if there are any.
+    pub fn busiest_thread(&self) -> Option<&Thread> {
+        (self.threads.iter()).max_by_key(|thread| (thread.runnable, thread.run_time_ns))
+    }
+
     /// Whether some process of it follows a thread target.
     pub fn is_malleable(&self) -> bool {
         self.hints.iter().any(|hints| hints.malleable)

@@ -101,6 +101,48 @@ struct corral_application {
 	__u32 reserved[5];
 };
 
+/* What an application may use of one cache, and of the memory behind it. */
+struct corral_allotment {
+	__u32 cache;
+	__u32 mask;		/* its ways; 0 in an unused entry */
+	__u32 cap_mbps;		/* 0 is no cap */
+	__u32 reserved;
+};
+
+#define CORRAL_CLASS_BYTES	16
+#define CORRAL_ALLOTMENTS	8
+
+#define CORRAL_DETAILS_MORE		1 /* it has allotments on further caches */
+#define CORRAL_DETAILS_OCCUPANCY	2 /* occupancy_bytes is known */
+#define CORRAL_DETAILS_BANDWIDTH	4 /* bandwidth_mbps is known */
+
+/* What the plugins think of an application, and what they have done to it. */
+struct corral_details {
+	__u64 id;		/* in */
+	__u32 first_cache;	/* in: allotments on lower cache ids are left out */
+	__u32 flags;		/* CORRAL_DETAILS_* */
+	__u8 class_name[CORRAL_CLASS_BYTES];	/* ends with NUL */
+	__u32 speedup;		/* big core over small, as a fraction */
+	__u32 bandwidth_mbps;
+	__u64 occupancy_bytes;
+	__u64 moves;		/* runnable threads that Corral took off their CPU */
+	__u64 last_move_age_ns;	/* if there were any: how long ago the last one, */
+	__u32 last_move_from;	/* and between which CPUs */
+	__u32 last_move_to;
+	__u32 reserved[14];
+	struct corral_cpus thread_cpus;		/* where the plan keeps single threads */
+	struct corral_cpus running_cpus;	/* of its runnable threads, at the last decision */
+	struct corral_allotment allotments[CORRAL_ALLOTMENTS];	/* in order of cache */
+};
+
+struct corral_cache {
+	__u32 id;		/* in: the lowest id wanted; out: the cache's */
+	__u32 ways;
+	__u64 way_bytes;
+	__u32 reserved[4];
+	struct corral_cpus cpus;
+};
+
 struct corral_own_affinity {
 	__u32 tid;		/* in: a thread of the caller, or 0 for itself */
 	__u32 reserved;		/* in: 0 */
@@ -119,6 +161,10 @@ enum corral_ioctl {
 	CORRAL_IOC_OWN_AFFINITY = _IOWR(0xC7, 4, struct corral_own_affinity),
 	/* Lists applications: all for root, else the caller's. ENOENT at the end. */
 	CORRAL_IOC_NEXT_APPLICATION = _IOWR(0xC7, 5, struct corral_application),
+	/* Tells more of an application. ENOENT unless the caller can list it. */
+	CORRAL_IOC_DETAILS = _IOWR(0xC7, 6, struct corral_details),
+	/* Lists the caches that Corral is partitioning. ENOENT at the end. */
+	CORRAL_IOC_NEXT_CACHE = _IOWR(0xC7, 7, struct corral_cache),
 };
 
 #endif /* _CORRAL_UAPI_H */

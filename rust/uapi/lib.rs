@@ -24,4 +24,6 @@ const _: () = {
     assert!(size_of::<corral_page_slot>() == 64);
     assert!(size_of::<corral_application>() == 448);
     assert!(size_of::<corral_own_affinity>() == 136);
+    assert!(size_of::<corral_details>() == 512);
+    assert!(size_of::<corral_cache>() == 160);
 };

@@ -13,7 +13,7 @@ use crate::{
     watchdog::{Call, Ward},
     world,
 };
-use corral_policy::{self as policy, List, Plan, Sample, Subscriptions, View};
+use corral_policy::{self as policy, List, Plan, Sample, Subscriptions, Survey, View};
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use kernel_ext::task::TaskExt;
 
@@ -70,8 +70,9 @@ impl Run {
                         backlog: &backlog,
                         dropped,
                     });
+                    let instance = consultant.instance();
                     let enforced =
-                        plan.and_then(|it| self.enforce(ward, consultant.instance(), &view, it));
+                        plan.and_then(|it| self.enforce(ward, instance, &view, &values, it));
                     match offered.and(enforced) {
                         // The seat may have another holder by now.
                         _ if ward.is_abandoned() => return Ok(()),
@@ -160,8 +161,15 @@ impl Run {
         ward: &Ward,
         instance: &dyn Instance,
         view: &View,
+        values: &[u64],
         plan: Plan,
     ) -> policy::Result {
+        let survey = ward.call(Call::Reporting, || Ok(instance.survey(view, values, &plan)))?;
+        // A plan is not lost for want of memory to describe it.
+        let survey = survey.unwrap_or_else(|_| {
+            (self.framework.tracker.counters).bump(Counter::FailedAllocations);
+            Survey::default()
+        });
         if plan.wants_follow_up() {
             self.doorbell().ring(Subscriptions::RUNNABLE.0);
         }
@@ -170,7 +178,7 @@ impl Run {
             if !self.is_seated.load(Relaxed) {
                 return Ok(());
             }
-            world.apply(self.seat(), plan);
+            world.apply(self.seat(), plan, survey);
         }
         if ward
             .call(Call::Reporting, || Ok(instance.publish(&self.plugin)))?

@@ -2,11 +2,14 @@
 
 //! The applications that have threads, and what made each.
 
+mod details;
 mod listing;
+mod viewer;
 
 use super::monitors::Usage;
 use crate::tracker::{Account, PidRule};
 use corral_policy::ApplicationId;
+use details::Moves;
 use kernel::{
     alloc::Flags,
     prelude::*,
@@ -55,6 +58,7 @@ pub(super) struct Application {
     pub(super) pages: u32,
     pub(super) malleable_pages: u32,
     pub(super) usage: Usage,
+    pub(super) moves: Moves,
 }
 
 impl Application {
@@ -109,6 +113,7 @@ impl Applications {
             pages: 0,
             malleable_pages: 0,
             usage: Usage::default(),
+            moves: Moves::default(),
         };
         let by_id = RBTreeNode::new(id, application, flags)?;
         let by_key = RBTreeNode::new(key, account.clone(), flags)?;

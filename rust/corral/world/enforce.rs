@@ -8,7 +8,7 @@ use crate::{
     trace,
     tracker::{Limits, Seat, ThreadEntry},
 };
-use corral_policy::{CpuSet, Plan};
+use corral_policy::{Cpu, CpuSet, Plan};
 use kernel::task::Task;
 use kernel_ext::{affinity, cpu, kthread::cond_resched, task::TaskExt};
 
@@ -72,7 +72,7 @@ impl World {
     }
 
     /// Returns whether nobody else changed the mask meanwhile, or `None` if the kernel refused.
-    fn place(&self, thread: &ThreadEntry, active: &CpuSet) -> Option<bool> {
+    fn place(&mut self, thread: &ThreadEntry, active: &CpuSet) -> Option<bool> {
         let (task, counters) = (thread.task(), &self.tracker.counters);
         let placement = {
             let state = thread.state.lock();
@@ -101,13 +101,24 @@ impl World {
                 step.is_partial = true;
             }
         }
+        let busy_on = Cpu::new(task.cpu()).filter(|_| task.is_runnable());
         let succeeded =
             (step.write.as_ref()).is_none_or(|it| self.tracker.impose(task, it).is_ok());
         let undisturbed =
             (thread.state.lock().affinity).update(|it| it.finish(&step, &masks, succeeded));
         if let Some(to) = step.write.as_ref().filter(|_| succeeded) {
             trace::placement(thread, &masks.allowed, to);
+            if let Some(from) = busy_on.filter(|&cpu| !to.contains(cpu)) {
+                self.count_move(thread, from);
+            }
         }
         (succeeded && !step.is_partial).then_some(undisturbed)
+    }
+
+    fn count_move(&mut self, thread: &ThreadEntry, from: Cpu) {
+        let id = thread.application();
+        if let Some(application) = id.and_then(|id| self.applications.by_id.get_mut(&id)) {
+            application.moves.add(from.number(), thread.task().cpu());
+        }
     }
 }

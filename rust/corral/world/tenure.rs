@@ -8,7 +8,7 @@ use crate::{
     hardware::meter::{Meter, Order},
     tracker::{Seat, ThreadEntry},
 };
-use corral_policy::{Counting, Cpu, Plan, Resources, Sensors};
+use corral_policy::{Counting, Cpu, Plan, Resources, Sensors, Survey};
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
     prelude::*,
@@ -19,6 +19,8 @@ pub(crate) struct Tenure {
     pub(super) owns_memory: bool,
     pub(super) counting: Counting,
     pub(super) plan: Plan,
+    /// Of the decision that made the plan.
+    pub(super) survey: Survey,
     /// Nothing is measured until the first plan has said what is wanted.
     sensors: Option<Sensors>,
 }
@@ -29,6 +31,7 @@ impl Tenure {
             owns_memory: owns.overlaps(Resources::MEMORY),
             counting,
             plan: Plan::default(),
+            survey: Survey::default(),
             sensors: None,
         }
     }
@@ -72,7 +75,7 @@ impl World {
     }
 
     /// Replaces the plan of `seat` with the checked `plan`.
-    pub(crate) fn apply(&mut self, seat: Seat, plan: Plan) {
+    pub(crate) fn apply(&mut self, seat: Seat, plan: Plan, survey: Survey) {
         if self.is_asleep() {
             return;
         }
@@ -81,12 +84,14 @@ impl World {
         if core::mem::replace(&mut self.tenures.0[seat as usize].sensors, sensors) != sensors {
             self.follow_sensors();
         }
+        self.tenures.0[seat as usize].survey = survey;
         self.enforce_plan(seat, plan);
     }
 
     /// Puts `seat` back to before its first plan. The hardware is yet to follow.
     pub(super) fn withdraw_plan(&mut self, seat: Seat) {
-        self.tenures.0[seat as usize].sensors = None;
+        let tenure = &mut self.tenures.0[seat as usize];
+        (tenure.sensors, tenure.survey) = (None, Survey::default());
         self.enforce_plan(seat, Plan::default());
     }
 

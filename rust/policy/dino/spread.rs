@@ -33,6 +33,14 @@ impl Animal {
             _ => Self::Turtle,
         }
     }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Turtle => "turtle",
+            Self::Devil => "devil",
+            Self::Superdevil => "superdevil",
+        }
+    }
 }
 
 /// The threads of one class that may leave a group, or its free slots. The last goes first.

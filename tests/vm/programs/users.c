@@ -149,6 +149,7 @@ static void fill_slots(const char *unused)
 static void hand_down(const char *unused)
 {
 	struct corral_application application = {};
+	struct corral_details parents_details = {};
 	struct pollfd changed = { .events = POLLIN };
 	struct corral_page_header *header;
 	__u64 changes;
@@ -158,6 +159,11 @@ static void hand_down(const char *unused)
 	header = map(device, PAGE_BYTES);
 	header->malleable = 1;
 	EXPECT(take_application() && poll(&changed, 1, PATIENCE_MS) == 1);
+	while (application.pid != getpid())
+		EXPECT(!ioctl(device, CORRAL_IOC_NEXT_APPLICATION, &application));
+	parents_details.id = application.id;
+	EXPECT(!ioctl(device, CORRAL_IOC_DETAILS, &parents_details));
+	application.id = 0;
 	if (!fork()) {
 		struct corral_own_affinity parents = { .tid = getppid() };
 
@@ -167,6 +173,9 @@ static void hand_down(const char *unused)
 		REFUSED(ioctl(device, CORRAL_IOC_OWN_AFFINITY, &parents), ESRCH);
 		while (!ioctl(device, CORRAL_IOC_NEXT_APPLICATION, &application))
 			EXPECT(application.pid == getpid());
+		EXPECT(!ioctl(device, CORRAL_IOC_DETAILS,
+			      &(struct corral_details){ .id = application.id }));
+		REFUSED(ioctl(device, CORRAL_IOC_DETAILS, &parents_details), ENOENT);
 		exit(0);
 	}
 	EXPECT(wait(&status) > 0 && !status);

@@ -3,7 +3,7 @@
 //! Sets of CPUs, and the kernel's list format for them.
 
 use corral_uapi::{corral_cpus, CORRAL_MAX_CPUS};
-use std::{fmt, io, str::FromStr};
+use std::{array, fmt, io, str::FromStr};
 
 const WORDS: usize = CORRAL_MAX_CPUS as usize / 64;
 
@@ -14,7 +14,23 @@ pub struct CpuSet([u64; WORDS]);
 impl CpuSet {
     /// The CPUs in rising order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
-        (0..CORRAL_MAX_CPUS).filter(|&cpu| self.0[cpu as usize / 64] & (1 << (cpu % 64)) != 0)
+        let used = (0..WORDS as u32).filter(|&word| self.0[word as usize] != 0);
+        (used.flat_map(|word| word * 64..(word + 1) * 64)).filter(|&cpu| self.contains(cpu))
+    }
+
+    /// Whether `cpu` is in the set.
+    pub fn contains(&self, cpu: u32) -> bool {
+        (self.0.get(cpu as usize / 64)).is_some_and(|word| word & (1 << (cpu % 64)) != 0)
+    }
+
+    /// The CPUs that are in either set.
+    pub fn union(&self, other: &Self) -> Self {
+        Self(array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
+    /// The CPUs that are in both sets.
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self(array::from_fn(|word| self.0[word] & other.0[word]))
     }
 
     /// The number of CPUs.
@@ -39,6 +55,17 @@ impl From<corral_cpus> for CpuSet {
     }
 }
 
+/// Numbers from `CORRAL_MAX_CPUS` up are left out.
+impl FromIterator<u32> for CpuSet {
+    fn from_iter<I: IntoIterator<Item = u32>>(cpus: I) -> Self {
+        let mut set = Self::default();
+        for cpu in cpus.into_iter().filter(|&cpu| cpu < CORRAL_MAX_CPUS) {
+            set.0[cpu as usize / 64] |= 1 << (cpu % 64);
+        }
+        set
+    }
+}
+
 impl FromStr for CpuSet {
     type Err = io::Error;
 
@@ -55,9 +82,7 @@ impl FromStr for CpuSet {
             if first > last || last >= CORRAL_MAX_CPUS {
                 return Err(invalid());
             }
-            for cpu in first..=last {
-                set.0[cpu as usize / 64] |= 1 << (cpu % 64);
-            }
+            set = set.union(&(first..=last).collect());
         }
         Ok(set)
     }

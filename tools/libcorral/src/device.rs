@@ -2,8 +2,11 @@
 
 //! An open `/dev/corral` and its ioctls.
 
-use crate::{check, Application, CpuSet};
-use corral_uapi::{self as uapi, corral_application, corral_ioctl, corral_own_affinity};
+use crate::{check, Application, Cache, CpuSet, Details};
+use corral_uapi::{
+    self as uapi, corral_application, corral_cache, corral_details, corral_ioctl,
+    corral_own_affinity,
+};
 use std::{
     ffi::c_void,
     io,
@@ -64,6 +67,39 @@ impl Device {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// More about the application `id`. Fails with [`io::ErrorKind::NotFound`] if it has ended or
+    /// is not the caller's, and with `ENOTTY` if the module is too old to tell.
+    pub fn details(&self, id: u64) -> io::Result<Details> {
+        Details::gather(|first_cache| {
+            let mut query = corral_details {
+                id,
+                first_cache,
+                ..Default::default()
+            };
+            // SAFETY: This request reads and writes a `corral_details`.
+            unsafe { self.ioctl(uapi::CORRAL_IOC_DETAILS, (&raw mut query).cast()) }?;
+            Ok(query)
+        })
+    }
+
+    /// The caches that Corral is partitioning, in order of id. `ENOTTY` as above.
+    pub fn caches(&self) -> io::Result<Vec<Cache>> {
+        let mut found: Vec<Cache> = Vec::new();
+        while let Some(id) = found.last().map_or(Some(0), |it| it.id.checked_add(1)) {
+            let mut query = corral_cache {
+                id,
+                ..Default::default()
+            };
+            // SAFETY: This request reads and writes a `corral_cache`.
+            match unsafe { self.ioctl(uapi::CORRAL_IOC_NEXT_CACHE, (&raw mut query).cast()) } {
+                Ok(_) => found.push(Cache::from(&query)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(found)
     }
 
     pub(crate) fn claim_slot(&self) -> io::Result<u32> {

@@ -26,6 +26,7 @@ pub mod aid;
 mod application;
 mod capi;
 mod cpu_set;
+mod details;
 mod device;
 mod mapping;
 mod page;
@@ -33,6 +34,7 @@ mod slot;
 
 pub use application::{Allotment, Application, Origin};
 pub use cpu_set::CpuSet;
+pub use details::{Cache, Details, Move};
 pub use device::Device;
 pub use page::{Deadline, Page};
 pub use slot::{Beacon, CoreType, Reuse, Slot};

@@ -7,11 +7,10 @@ use crate::{users::Caller, world::World};
 use corral_policy::{ApplicationId, Subscriptions};
 use corral_uapi::{self as uapi, corral_application};
 use kernel::{prelude::*, task::Pid};
-use kernel_ext::{kthread::cond_resched, task::TaskExt, user};
+use kernel_ext::{kthread::cond_resched, task::TaskExt};
 
 impl World {
-    /// Describes the first application after `report.id` that `caller` may see: the one that it
-    /// is in, and within its pid namespace those of its user, or any for root.
+    /// Describes the first application after `report.id` that `caller` may see.
     pub(crate) fn next_application(
         &mut self,
         caller: &Caller,
@@ -20,20 +19,14 @@ impl World {
         if report.id == 0 && caller.is_root() {
             self.catch_up_for_reader();
         }
-        let member_of = self.tracker.threads.find(&caller.task);
-        let member_of = member_of.and_then(|thread| thread.application());
-        let namespace = caller.task.get_pid_ns().ok_or(ESRCH)?;
-        let sees_every_pid = user::is_in_initial_pid_namespace(&caller.task);
+        let viewer = self.viewer(caller)?;
         let mut last = report.id;
         loop {
             let next = ApplicationId(last.checked_add(1).ok_or(ENOENT)?);
             let cursor = self.applications.by_id.cursor_lower_bound(&next);
             let cursor = cursor.ok_or(ENOENT)?;
             let (&id, application) = cursor.current();
-            let process = application.process.as_ref();
-            let pid = process.map_or(0, |task| task.tgid_nr_ns(Some(&namespace)));
-            let is_theirs = caller.is_root() || process.is_some_and(|it| it.uid() == caller.euid);
-            if member_of == Some(id) || (is_theirs && (sees_every_pid || pid != 0)) {
+            if let Some(pid) = viewer.pid_of(application) {
                 self.report(application, pid, report);
                 return Ok(());
             }

@@ -8,7 +8,9 @@
 union argument {
 	struct corral_application application;
 	struct corral_own_affinity affinity;
-	__u64 words[64];
+	struct corral_details details;
+	struct corral_cache cache;
+	__u64 words[72];
 };
 
 static bool is_zero(const void *start, size_t length)
@@ -26,6 +28,7 @@ static unsigned int make_command(void)
 		CORRAL_IOC_ATTACH, CORRAL_IOC_NOTIFY, CORRAL_IOC_CLAIM_SLOT,
 		CORRAL_IOC_OWN_AFFINITY, CORRAL_IOC_OWN_AFFINITY,
 		CORRAL_IOC_NEXT_APPLICATION, CORRAL_IOC_NEXT_APPLICATION,
+		CORRAL_IOC_DETAILS, CORRAL_IOC_DETAILS, CORRAL_IOC_NEXT_CACHE,
 	};
 	unsigned int damage = below(2) ? 1U << below(32) : roll();
 
@@ -78,6 +81,53 @@ static void ask_for_application(int device, struct corral_application *report)
 	CHECK(is_zero(report->reserved, sizeof(report->reserved)));
 }
 
+static void ask_for_details(int device, struct corral_details *report)
+{
+	struct corral_application listed = {};
+	__u32 first_cache = below(2) ? 0 : edgy_number();
+	__u64 id, lowest = first_cache;
+	size_t length;
+
+	/* Ids count up, so those next to its own are often the bystander's. */
+	ioctl(device, CORRAL_IOC_NEXT_APPLICATION, &listed);
+	id = below(4) ? listed.id + below(5) - 2 : edgy_number();
+	report->id = id;
+	report->first_cache = first_cache;
+	if (ioctl(device, CORRAL_IOC_DETAILS, report)) {
+		CHECK(errno == ENOENT || is_interference(errno));
+		return;
+	}
+	/* One that the caller cannot list must have ended meanwhile. */
+	listed.id = id - 1;
+	if (alone && (ioctl(device, CORRAL_IOC_NEXT_APPLICATION, &listed) || listed.id != id))
+		GIVES(ioctl(device, CORRAL_IOC_DETAILS, report), ENOENT);
+	CHECK(report->id == id && report->first_cache == first_cache);
+	length = strnlen((char *)report->class_name, sizeof(report->class_name) - 1);
+	CHECK(is_zero(report->class_name + length, sizeof(report->class_name) - length));
+	CHECK(is_zero(report->reserved, sizeof(report->reserved)));
+	CHECK(report->moves || !report->last_move_age_ns);
+	for (int index = 0; index < CORRAL_ALLOTMENTS; index++) {
+		struct corral_allotment *entry = &report->allotments[index];
+
+		CHECK(entry->mask ? entry->cache >= lowest : is_zero(entry, sizeof(*entry)));
+		lowest = entry->mask ? entry->cache + 1ULL : -1ULL;
+	}
+}
+
+static void ask_for_cache(int device, struct corral_cache *report)
+{
+	__u32 lowest = below(2) ? 0 : edgy_number();
+
+	report->id = lowest;
+	if (ioctl(device, CORRAL_IOC_NEXT_CACHE, report)) {
+		CHECK(errno == ENOENT || is_interference(errno));
+		return;
+	}
+	CHECK(report->id >= lowest && report->ways >= 1 && report->ways <= 32);
+	CHECK(!is_zero(&report->cpus, sizeof(report->cpus)));
+	CHECK(is_zero(report->reserved, sizeof(report->reserved)));
+}
+
 static void ioctl_step(void)
 {
 	struct handle *handle = &handles[below(3)];
@@ -105,10 +155,16 @@ static void ioctl_step(void)
 		return;
 	case CORRAL_IOC_OWN_AFFINITY:
 	case CORRAL_IOC_NEXT_APPLICATION:
+	case CORRAL_IOC_DETAILS:
+	case CORRAL_IOC_NEXT_CACHE:
 		if (!below(4))
 			GIVES(ioctl(handle->device, command, bad_pointer(size)), EFAULT);
 		else if (command == CORRAL_IOC_OWN_AFFINITY)
 			ask_own_affinity(handle->device, &argument.affinity);
+		else if (command == CORRAL_IOC_DETAILS)
+			ask_for_details(handle->device, &argument.details);
+		else if (command == CORRAL_IOC_NEXT_CACHE)
+			ask_for_cache(handle->device, &argument.cache);
 		else
 			ask_for_application(handle->device, &argument.application);
 		break;
