@@ -28,7 +28,8 @@ impl Slots {
     }
 
     fn iter(&self) -> impl Iterator<Item = &Slot> {
-        (self.0.iter().flat_map(|slots| slots.iter())).map_while(Option::as_ref)
+        let slots = self.0.as_deref().map_or(&[][..], |slots| slots);
+        slots.iter().map_while(Option::as_ref)
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -38,7 +38,13 @@ struct Client {
 impl Clients {
     /// The hints of managed processes, as of the last [`World::read_pages`].
     pub(super) fn hints(&self) -> impl Iterator<Item = (ApplicationId, ProcessHints)> + '_ {
-        self.all().flat_map(|client| client.hints)
+        let mut all = self.all();
+        // Not `filter_map`, whose symbols grow too long for objtool.
+        core::iter::from_fn(move || loop {
+            if let Some(hints) = all.next()?.hints {
+                return Some(hints);
+            }
+        })
     }
 
     fn all(&self) -> impl Iterator<Item = &Client> {
