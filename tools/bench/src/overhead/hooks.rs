@@ -28,7 +28,10 @@ pub(super) fn run(folder: Option<&Path>) -> Result<Figures> {
     // Where the mappings fall decides how many page tables a fork copies.
     std::fs::write("/proc/sys/kernel/randomize_va_space", "0")?;
     sleep(AFTER_BOOT);
-    for (repeat, _, variant) in schedule(count, 1, &Variant::ALL) {
+    let mut order = schedule(count, 1, &Variant::ALL);
+    // Once sched_ext has run, every switch costs more until the next boot.
+    order.sort_by_key(|&(_, _, variant)| variant == Variant::ScxSimple);
+    for (repeat, _, variant) in order {
         let name = variant.name();
         let cost = variant.measure().context(name)?;
         let (round_trip, fork_exit) = (cost.round_trip, cost.fork_exit);
