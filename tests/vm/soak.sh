@@ -75,29 +75,30 @@ test_1_every_plugin_under_stress() {
 # Each cycle loads a plugin, lets it manage tasks and unloads it. Only some take corral.ko along,
 # because finding its ftrace hooks takes the emulator ten times as long as all the rest.
 test_2_load_and_unload_cycles() {
-	local cycle plugin plugins=(test_chaos elastic aarr)
+	local cycle batch=() plugins=(test_chaos elastic aarr)
 	rmmod corral
 	start_witnesses
+	# The modules are read from memory, not from the host each time.
+	cp "/lib/modules/$(uname -r)"/updates/corral_{test_chaos,elastic,aarr}.ko /tmp
 	for ((cycle = 1; cycle <= cycles; cycle++)); do
-		plugin=${plugins[cycle % ${#plugins[@]}]}
-		modprobe "corral_$plugin"
+		batch+=("${plugins[cycle % ${#plugins[@]}]}")
+		((cycle % FULL_CYCLE == 0 || cycle == cycles)) || continue
+		modprobe corral
 		put attach '/test/*'
-		eventually at_least 1 "plugins/$plugin/stats/decisions"
-		rmmod "corral_$plugin"
-		if ((cycle % FULL_CYCLE == 1 || cycle == cycles)); then
-			rmmod corral
-			all_have_their_own_affinity
-		fi
+		test-cycle /tmp "${batch[@]}"
+		batch=()
+		rmmod corral
+		all_have_their_own_affinity
 		((cycle % 100 && cycle < cycles)) || report "$cycle cycles"
 	done
 	witnesses_are_alive
 }
 
-# An object must be unreferenced and unchanged in two scans, and five seconds old.
+# An object must be five seconds old, and unreferenced and unchanged in two scans. A stale pointer
+# to it hides it for a while, so there are more.
 leaks() {
 	nap 6
-	echo scan >/sys/kernel/debug/kmemleak
-	echo scan >/sys/kernel/debug/kmemleak
+	for _ in {1..4}; do echo scan >/sys/kernel/debug/kmemleak || fail "kmemleak is off"; done
 	cat /sys/kernel/debug/kmemleak
 }
 
@@ -109,8 +110,7 @@ if [[ -e /sys/kernel/debug/kmemleak ]]; then
 		modprobe corral_test_rogue
 		put plugins/test_rogue/fault leak
 		put plugins/test_rogue/site decide
-		await_decision test_rogue
-		await_decision test_rogue
+		eventually at_least $(($(get plugins/test_rogue/stats/decisions) + 50)) plugins/test_rogue/stats/decisions
 		put plugin none
 		[[ $(leaks) == *'comm "corral/test_rog'* ]]
 	}
