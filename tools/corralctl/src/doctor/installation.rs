@@ -9,7 +9,7 @@ use super::{
 use corral_control::{module, shipped};
 use std::process::Command;
 
-/// These two are as `tools/check-kernel` has them.
+/// A test keeps these two as the build has them.
 pub(super) const SERIES: [&str; 2] = ["7.2", "7.3"];
 pub(super) const OPTIONS: [&str; 8] = [
     "RUST",

@@ -190,6 +190,8 @@ fn the_advice_follows_the_hardware() {
 
 #[test]
 fn the_build_checks_the_same_kernels() {
+    let series = format!("ALL_SERIES=({})", installation::SERIES.join(" "));
+    assert!(include_str!("../../../env/lib.sh").contains(&series));
     let script = include_str!("../../../check-kernel");
     assert!(script.contains(&format!(
         "OPTIONS=({})",
