@@ -20,6 +20,7 @@ mod profile;
 mod record;
 mod run;
 mod sim;
+mod snapshot;
 mod status;
 mod subject;
 mod switch;

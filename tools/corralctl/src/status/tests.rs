@@ -1,58 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::*;
-use corral::{Allotment, Origin};
-use serde_json::json;
-use std::{ffi::OsString, num::NonZeroU32, os::unix::ffi::OsStringExt};
+use crate::snapshot::{
+    samples::{self, allotment, cpus, machine, HOSTILE},
+    Application,
+};
+use serde_json::{json, Value};
+use std::num::NonZeroU32;
 
 fn application(name: &[u8]) -> Application {
     Application {
-        id: 7,
-        name: OsString::from_vec(name.into()),
-        origin: Origin::Pid,
-        pid: NonZeroU32::new(412),
         threads: 9,
         runnable: 3,
         has_runtime: true,
         malleable: true,
         confined: true,
-        cpus: "1-3".parse().unwrap(),
+        cpus: cpus("1-3"),
         thread_target: NonZeroU32::new(3),
-        allotment: None,
+        ..samples::application(12, name)
     }
 }
 
 fn rigid_cgroup() -> Application {
     Application {
-        origin: Origin::Cgroup,
+        origin: "cgroup".into(),
         pid: None,
         malleable: false,
         confined: false,
-        cpus: "0".parse().unwrap(),
+        cpus: cpus("0"),
         thread_target: None,
         ..application(b"/db.service")
     }
 }
 
-fn status(applications: Vec<Application>) -> Status {
-    let cpus = "0-3".parse().unwrap();
-    Status {
+fn status(applications: Vec<Application>) -> Snapshot {
+    let mut status = Snapshot {
         plugins: vec!["elastic".into()],
-        state: "running".into(),
         last_exit: "elastic stalled".into(),
-        scope: "attached".into(),
-        cpus,
-        managed: 0,
-        groups: vec![Group {
-            id: 0,
-            cpus,
-            core_type: "big".into(),
-            node: Some(0),
-            socket: Some(1),
-            cache: None,
-        }],
         applications,
-    }
+        ..machine(1, 4)
+    };
+    (status.groups[0].socket, status.groups[0].cache) = (Some(1), None);
+    status
+}
+
+fn json_of(status: &Snapshot) -> Value {
+    serde_json::from_str(&status.to_json()).unwrap()
 }
 
 #[test]
@@ -94,37 +87,49 @@ fn names_cannot_control_the_terminal() {
 fn json_keeps_its_shape() {
     let expected = json!({
         "version": 1, "plugins": ["elastic"], "state": "running", "scope": "attached",
-        "cpus": [0, 1, 2, 3],
+        "cpus": [0, 1, 2, 3], "big_cpus": [0, 1, 2, 3], "slow_cpus": [], "managed": 0,
+        "last_exit": "elastic stalled", "features": {}, "events": {}, "statistics": {},
         "groups": [{
             "id": 0, "cpus": [0, 1, 2, 3], "core_type": "big",
             "node": 0, "socket": 1, "cache": null,
         }],
+        "caches": [{"id": 0, "cpus": [0, 1, 2, 3], "ways": 11, "way_bytes": 2097152}],
         "applications": [{
-            "id": 7, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
+            "id": 12, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
             "runnable": 3, "malleable": false, "has_runtime": true, "confined": false, "cpus": [0],
-            "thread_target": null, "allotment": null,
+            "thread_target": null, "allotment": null, "allotments": [], "class": null,
+            "speedup_factor": null, "moves": 0, "last_move": null, "thread_cpus": [],
+            "running_cpus": [], "occupancy_bytes": null, "bandwidth_mbps": null,
         }],
     });
-    assert_eq!(json::render(&status(vec![rigid_cgroup()])), expected);
+    assert_eq!(json_of(&status(vec![rigid_cgroup()])), expected);
+}
+
+#[test]
+fn json_keeps_a_name_whole_and_harmless() {
+    let name = format!("{HOSTILE}\x7f🐎");
+    let status = status(vec![application(name.as_bytes())]);
+    assert!(status
+        .to_json()
+        .bytes()
+        .all(|it| (b' '..=b'~').contains(&it)));
+    assert_eq!(json_of(&status)["applications"][0]["name"], name);
 }
 
 #[test]
 fn allotments_are_shown_where_there_are_any() {
     let mut limited = application(b"solver");
-    limited.allotment = Some(Allotment {
-        cache: 16,
-        mask: 0x1c,
-        cap_mbps: NonZeroU32::new(2000),
-    });
+    limited.allotments = vec![allotment(16, 0x1c, 2000), allotment(17, 0x3, 0)];
     let status = status(vec![limited, rigid_cgroup()]);
     let expected = "
 
 PID  NAME    CACHE  WAYS  MASK  CAP MB/S
-412  solver  16     3     1c    2000";
+412  solver  16     3     1c    2000
+412  solver  17     2     3     -";
     assert!(text::render(&status).ends_with(expected));
     let expected = json!({"cache": 16, "mask": "1c", "cap_mbps": 2000});
     assert_eq!(
-        json::render(&status)["applications"][0]["allotment"],
+        json_of(&status)["applications"][0]["allotments"][0],
         expected
     );
 }

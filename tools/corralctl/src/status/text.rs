@@ -2,22 +2,21 @@
 
 //! The status for people.
 
-use super::Status;
 use crate::{
     failure::LOAD_A_PLUGIN,
-    sysfs::{Group, ROOT},
+    snapshot::{Application, Group, Snapshot},
+    sysfs::ROOT,
 };
-use corral::Application;
 use corral_sim::untrusted::printable_name;
-use std::{array, os::unix::ffi::OsStrExt};
+use std::array;
 
-pub(super) fn render(status: &Status) -> String {
+pub(super) fn render(status: &Snapshot) -> String {
     let groups = table(
         ["GROUP", "CPUS", "CORES", "NODE", "SOCKET", "CACHE"],
         status.groups.iter().map(group),
     );
     let mut parts = vec![summary(status), groups, applications(status)];
-    let mut allotments = status.applications.iter().filter_map(allotment).peekable();
+    let mut allotments = status.applications.iter().flat_map(allotments).peekable();
     if allotments.peek().is_some() {
         let titles = ["PID", "NAME", "CACHE", "WAYS", "MASK", "CAP MB/S"];
         parts.push(table(titles, allotments));
@@ -25,7 +24,7 @@ pub(super) fn render(status: &Status) -> String {
     parts.join("\n\n")
 }
 
-fn summary(status: &Status) -> String {
+fn summary(status: &Snapshot) -> String {
     let plugin = match status.plugins.as_slice() {
         [] => format!("none (to load one: {LOAD_A_PLUGIN})"),
         plugins => plugins.join(" "),
@@ -34,7 +33,7 @@ fn summary(status: &Status) -> String {
         "failed" => format!("failed ({})", printable_name(status.last_exit.as_bytes())),
         state => state.into(),
     };
-    let Status { scope, cpus, .. } = status;
+    let Snapshot { scope, cpus, .. } = status;
     format!("plugin: {plugin}\nstate:  {state}\nscope:  {scope}\ncpus:   {cpus}")
 }
 
@@ -49,7 +48,7 @@ fn group(group: &Group) -> [String; 6] {
     ]
 }
 
-fn applications(status: &Status) -> String {
+fn applications(status: &Snapshot) -> String {
     match (status.applications.as_slice(), status.managed) {
         ([], 0) => format!(
             "Nothing is attached. Start a program with \"corralctl run -- COMMAND\",\n\
@@ -67,6 +66,9 @@ fn applications(status: &Status) -> String {
 
 fn application(application: &Application) -> [String; 7] {
     let cpus = match &application.cpus {
+        _ if !application.thread_cpus.is_empty() => {
+            format!("{} by thread", application.given_cpus())
+        }
         cpus if application.confined => cpus.to_string(),
         cpus if cpus.is_empty() => "any".into(),
         cpus => format!("any, {cpus} reserved"),
@@ -78,7 +80,7 @@ fn application(application: &Application) -> [String; 7] {
     };
     [
         or_dash(application.pid),
-        printable_name(application.name.as_bytes()),
+        application.name.to_string(),
         application.threads.to_string(),
         application.runnable.to_string(),
         or_dash(application.thread_target),
@@ -87,16 +89,17 @@ fn application(application: &Application) -> [String; 7] {
     ]
 }
 
-fn allotment(application: &Application) -> Option<[String; 6]> {
-    let allotment = application.allotment?;
-    Some([
-        or_dash(application.pid),
-        printable_name(application.name.as_bytes()),
-        allotment.cache.to_string(),
-        allotment.mask.count_ones().to_string(),
-        format!("{:x}", allotment.mask),
-        or_dash(allotment.cap_mbps),
-    ])
+fn allotments(application: &Application) -> impl Iterator<Item = [String; 6]> + '_ {
+    application.allotments.iter().map(|allotment| {
+        [
+            or_dash(application.pid),
+            application.name.to_string(),
+            allotment.cache.to_string(),
+            allotment.mask.count_ones().to_string(),
+            format!("{:x}", allotment.mask),
+            or_dash(allotment.cap_mbps),
+        ]
+    })
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the keys do, and the help that says so.
+
+use super::watch::{Page, Watch};
+use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
+
+/// Keys and what they do, in the order in which a narrow screen keeps them.
+pub(super) const HINTS: [(&str, &str); 6] = [
+    ("q", "quit"),
+    ("?", "help"),
+    ("↑↓", "select"),
+    ("s", "sort"),
+    ("c", "cores"),
+    ("w", "ways"),
+];
+
+pub(super) const HELP: &str = "\
+Cores
+  A       given to application A alone
+  a       A runs there, and has it not to itself
+  # *     the same for one without a letter
+  +       several run there
+  =       given to several, and none runs there
+  ·       given to nobody that you can see
+
+Cache ways, in the short form
+  A━━     a cluster of A alone, 3 ways wide
+  2━━     a cluster of two; + is ten or more
+          where they overlap, the narrowest shows
+
+Keys
+  ↑ ↓ j k PgUp PgDn Home End   select, or scroll
+  s       sort by activity, name, factor or moves
+  c w     all cores, or all cache ways
+  Esc     back, or select nothing
+  q       quit";
+
+/// What is left for the caller to do.
+#[derive(Debug, PartialEq)]
+pub(super) enum Request {
+    Nothing,
+    Quit,
+    Suspend,
+    Repaint,
+}
+
+pub(super) fn obey(event: &Event, watch: &mut Watch) -> Request {
+    let Event::Key(key) = event else {
+        return Request::Nothing;
+    };
+    if key.modifiers.contains(KeyModifiers::CONTROL) {
+        return match key.code {
+            KeyCode::Char('c') => Request::Quit,
+            KeyCode::Char('z') => Request::Suspend,
+            KeyCode::Char('l') => Request::Repaint,
+            _ => Request::Nothing,
+        };
+    }
+    let page = watch.visible_rows.max(1) as isize;
+    match key.code {
+        KeyCode::Char('q' | 'Q') => return Request::Quit,
+        KeyCode::Up | KeyCode::Char('k') => watch.step(-1),
+        KeyCode::Down | KeyCode::Char('j') => watch.step(1),
+        KeyCode::PageUp => watch.step(-page),
+        KeyCode::PageDown => watch.step(page),
+        KeyCode::Home => watch.step(isize::MIN),
+        KeyCode::End => watch.step(isize::MAX),
+        KeyCode::Char('s') => watch.next_order(),
+        KeyCode::Char('c') => watch.toggle(Page::Cores),
+        KeyCode::Char('w') => watch.toggle(Page::Caches),
+        KeyCode::Char('?' | 'h') | KeyCode::F(1) => watch.toggle(Page::Help),
+        KeyCode::Esc if watch.page == Page::Overview => watch.selected = None,
+        KeyCode::Esc => watch.page = Page::Overview,
+        _ => {}
+    }
+    Request::Nothing
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The loop that keeps the screen up to date.
+//!
+//! Keys and snapshots are read by threads of their own, so that neither half an escape sequence
+//! nor a slow reading keeps a signal or a `q` waiting.
+
+use super::{
+    frame,
+    keys::{self, Request},
+    screen::Screen,
+    watch::Watch,
+};
+use crate::snapshot::{Extent, Snapshot};
+use anyhow::{Context, Result};
+use corral_control::Interruption;
+use ratatui::crossterm::event::{self, Event};
+use std::{
+    io, iter,
+    sync::mpsc::{self, SyncSender},
+    thread,
+    time::{Duration, Instant},
+};
+
+/// How long a signal may go unnoticed.
+const TICK: Duration = Duration::from_millis(100);
+/// A terminal that has hung up without a signal shows only by refusing a write.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+/// The most messages that wait, or that are taken in between two frames.
+const BACKLOG: usize = 16;
+
+pub(super) enum Source {
+    /// This machine, at that interval.
+    Machine(Duration),
+    Saved(Box<Snapshot>),
+}
+
+impl Source {
+    pub(super) fn saved(snapshot: Snapshot) -> Self {
+        Self::Saved(snapshot.into())
+    }
+}
+
+enum Message {
+    Reading(Box<io::Result<Option<Snapshot>>>),
+    Input(io::Result<Event>),
+}
+
+pub(super) fn run(mut watch: Watch, source: Source) -> Result<()> {
+    let interruption = Interruption::catch()?;
+    let mut screen = Screen::open().context("cannot use the terminal; try --once")?;
+    let (sender, inbox) = mpsc::sync_channel(BACKLOG);
+    match source {
+        Source::Saved(snapshot) => watch.update(Ok(Some(*snapshot))),
+        Source::Machine(interval) => {
+            let sender = sender.clone();
+            thread::Builder::new().spawn(move || keep_reading(interval, &sender))?;
+        }
+    }
+    let listen = move || while sender.send(Message::Input(event::read())).is_ok() {};
+    thread::Builder::new().spawn(listen)?;
+
+    let mut drawn_at = None::<Instant>;
+    while !interruption.has_come() {
+        if drawn_at.is_none_or(|it| it.elapsed() >= LONGEST_SILENCE) {
+            let drawn = screen.draw(|width, height| frame::lines(&mut watch, width, height));
+            drawn.context("cannot write to the terminal")?;
+            drawn_at = Some(Instant::now());
+        }
+        let Ok(first) = inbox.recv_timeout(TICK) else {
+            continue;
+        };
+        drawn_at = None;
+        for message in iter::once(first).chain(inbox.try_iter().take(BACKLOG)) {
+            match message {
+                Message::Reading(reading) => watch.update(*reading),
+                Message::Input(event) => {
+                    let event = event.context("cannot read the terminal; try --once")?;
+                    match keys::obey(&event, &mut watch) {
+                        Request::Quit => return Ok(()),
+                        Request::Suspend => screen.suspend()?,
+                        Request::Repaint => screen.clear()?,
+                        Request::Nothing => {}
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn keep_reading(interval: Duration, sender: &SyncSender<Message>) {
+    loop {
+        let start = Instant::now();
+        let reading = Snapshot::read(Extent::Quiet);
+        let took = start.elapsed();
+        if sender.send(Message::Reading(reading.into())).is_err() {
+            return;
+        }
+        // However many applications there are, looking takes at most half of the time.
+        thread::sleep(interval.saturating_sub(took).max(took));
+    }
+}
