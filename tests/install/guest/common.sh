@@ -95,7 +95,7 @@ has_target() { [[ $(corralctl status --json) =~ \"thread_target\":\ ?$1[,}] ]]; 
 # Which tells lending from merely starting more threads.
 the_lender_gets_its_core_back() {
 	local borrower feeder
-	spawn borrower corralctl run -- primecount --legendre 1e17 &>/dev/null
+	spawn borrower corralctl run -- primecount --legendre 1e15 &>/dev/null
 	# shellcheck disable=SC2064 # The variables are gone by then.
 	trap "kill $borrower" EXIT
 	eventually has_target "$(nproc)"
