@@ -17,7 +17,7 @@ use corral_harness::{
 };
 use corral_sim::command::print;
 use output::Outputs;
-use std::{path::PathBuf, process::Command};
+use std::{env, path::PathBuf, process::Command};
 
 /// What a shell reports after Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -78,7 +78,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 fn compare(arguments: &Arguments) -> Result<Ending> {
     let mut workload = Workload::read(&arguments.workload)?;
     workload.repeats = arguments.repeats.map_or(workload.repeats, usize::from);
-    let cast = Cast::new(&workload, find_preload)?;
+    let sudo_user = env::var("SUDO_USER").ok().filter(|it| !it.is_empty());
+    let cast = Cast::new(&workload, sudo_user.as_deref(), find_preload)?;
     let outputs = Outputs::prepare(arguments)?;
     if arguments.check && !is_root() {
         print("The workload is valid. To try its plugins and users too, use sudo.")?;

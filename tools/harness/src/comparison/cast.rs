@@ -27,18 +27,23 @@ pub struct Cast {
 }
 
 impl Cast {
-    /// Checks that each program can start, and runs none. `preload` is called only if a
-    /// program needs it.
-    pub fn new(workload: &Workload, preload: impl FnOnce() -> Result<Preload>) -> Result<Self> {
+    /// Checks that each program can start, and runs none. `sudo_user` is the user of those that
+    /// name none. `preload` is called only if a program needs it.
+    pub fn new(
+        workload: &Workload,
+        sudo_user: Option<&str>,
+        preload: impl FnOnce() -> Result<Preload>,
+    ) -> Result<Self> {
         let mut accounts = BTreeMap::new();
         for program in &workload.programs {
             let key = program.user.as_ref().map(|it| it.0.clone());
             if accounts.contains_key(&key) {
                 continue;
             }
-            let account = match (&program.user, env::var("SUDO_USER")) {
+            let account = match (&program.user, sudo_user) {
                 (Some((user, place)), _) => place.blame(Account::find(user))?,
-                (None, Ok(user)) if is_root() => Account::find(&user).context("SUDO_USER")?,
+                (None, Some(user)) if is_root() => Account::find(user)
+                    .context("cannot run as the user who ran sudo; set user in the workload")?,
                 (None, _) => continue,
             };
             accounts.insert(key, account);

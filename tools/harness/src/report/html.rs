@@ -45,7 +45,8 @@ program gains over running alone on small cores. <b>CPUs</b> is the mean number 
 <b>waiting</b> the share of the time with a thread on a run queue.</p>
 <p>In a mix, a program that finishes starts again, which keeps the load constant. Brackets and
 whiskers are 95% intervals over the repeats. A variant is compared with stock Linux within each
-repeat, and a difference within the noise is <b>undecided</b>.</p>
+repeat, so it can be better or worse where the whiskers overlap. A difference within the noise
+is <b>undecided</b>.</p>
 ";
 
 pub fn html(results: &Results) -> String {

@@ -11,7 +11,7 @@ const WIDTH: f64 = 480.0;
 const ROW: f64 = 24.0;
 const NAME_LENGTH: usize = 16;
 const BARS_X: f64 = 130.0;
-const BARS_WIDTH: f64 = 220.0;
+const BARS_WIDTH: f64 = 205.0;
 const GREY: &str = "#999";
 const PALE: &str = "#b9cfe0";
 
