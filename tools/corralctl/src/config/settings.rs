@@ -33,17 +33,18 @@ pub(crate) const ALL: [Setting; 8] = [
         default: "auto",
         meaning: "The CPUs that plugins may hand out; auto is all that are not isolated.",
     },
-    Setting {
-        name: "big_cpus",
-        values: Values::Cpus(&["auto"]),
-        default: "auto",
-        meaning: "The big cores, for a processor that does not say.",
-    },
+    // It reads without the big cores, so it is saved before they change, and put back after.
     Setting {
         name: "slow_cpus",
         values: Values::Cpus(&["auto", "none"]),
         default: "auto",
         meaning: "The cores of the third and slowest kind.",
+    },
+    Setting {
+        name: "big_cpus",
+        values: Values::Cpus(&["auto"]),
+        default: "auto",
+        meaning: "The big cores, for a processor that does not say.",
     },
     Setting {
         name: "group_by",
