@@ -51,6 +51,32 @@ test_rules_change_for_all_subjects_or_for_none() {
 	is '' get rules
 }
 
+test_a_refusal_leaves_a_pid_rule_its_children() {
+	local child
+	mkfifo /tmp/fork
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	spawn parent sh -c 'read -r _ </tmp/fork; sleep 100 & echo $! >/tmp/child; wait'
+	corralctl attach "$parent"
+	echo >/tmp/fork
+	eventually test -s /tmp/child
+	child=$(</tmp/child)
+	complains 'no rule names' corralctl detach "$parent" /typo
+	complains 'no rule names' corralctl detach "$parent" 4194304
+	complains 'no live process' corralctl exclude "$parent" 4194304
+	complains 'kernel thread' corralctl exclude "$parent" 2
+	is "attach $parent" get rules
+	eventually is 2 get managed
+	kill "$child"
+}
+
+test_a_refused_apply_keeps_the_slow_cores() {
+	put big_cpus 0-1
+	put slow_cpus 3
+	complains 'lfoc cannot start' apply 'plugin = ["elastic", "lfoc"]'
+	is 0-1 get big_cpus
+	is 3 get slow_cpus
+}
+
 test_apply_loads_the_modules_and_unloads_them_after_a_refusal() {
 	corralctl off --unload
 	is "samples/corral.toml sets nothing" corralctl apply samples/corral.toml
@@ -100,7 +126,8 @@ test_apply_replaces_more_rules_than_the_kernel_lists() {
 	apply "attach = [$rules]"
 	complains 'more cgroup rules than' corralctl config
 	complains 'this machine has only' apply 'cpus = "99"'
-	put detach "/$long/7"
+	complains 'one at a time' corralctl attach "/$long/7" /b
+	corralctl detach "/$long/7"
 	apply 'attach = "/a"'
 	is 'attach /a' get rules
 }

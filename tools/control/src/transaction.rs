@@ -111,7 +111,8 @@ impl Transaction {
         self.activate(&Vec::from_iter(selections.iter().map(Selection::name)))
     }
 
-    /// Adds a rule. Rolling back removes it, unless `before` has it.
+    /// Adds a rule for a cgroup. Rolling back removes it, unless `before` has it, which must
+    /// therefore have all paths. A pid's rule could not be put back with its children.
     pub fn add_rule(&mut self, rule: &Rule, before: &Listing) -> Result<()> {
         sysfs::write(rule.kind, &rule.subject)?;
         if !before.rules.contains(rule) {
@@ -122,7 +123,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// Removes the rules that name `subject`. Rolling back adds those that `before` has.
+    /// Removes the rules of the cgroup `subject`. Rolling back adds those that `before` has.
     pub fn remove_rules(&mut self, subject: &str, before: &Listing) -> Result<()> {
         sysfs::write("detach", subject)?;
         self.save_rules(subject, before);

@@ -2,17 +2,17 @@
 
 //! `corralctl attach`, `exclude` and `detach`.
 
+mod batch;
+
 use crate::{
     failure::{require_root, warn},
     format::Format,
+    instrument,
     subject::{self, Subject},
     sysfs,
 };
 use anyhow::{ensure, Result};
-use corral_control::{
-    rules::{Listing, Rule},
-    Interruption, Transaction,
-};
+use corral_control::rules::Listing;
 use corral_sim::untrusted::printable;
 use serde_json::json;
 
@@ -30,9 +30,8 @@ impl Arguments {
     /// Makes the change for each subject, or else for none.
     fn change(
         &self,
-        action: &str,
+        action: &'static str,
         resolve: impl Fn(&Subject, &Listing) -> Result<String>,
-        step: impl Fn(&mut Transaction, &str, &Listing) -> Result<()>,
     ) -> Result<()> {
         let subjects = self.subjects.iter().map(|it| Subject::parse(it));
         let subjects = subjects.collect::<Result<Vec<_>>>()?;
@@ -41,6 +40,7 @@ impl Arguments {
             "Corral is not loaded; to load it: sudo corralctl use elastic"
         );
         require_root("change the rules")?;
+        instrument::require_no_comparison()?;
         let before = Listing::read()?;
         let mut resolved = Vec::new();
         for subject in &subjects {
@@ -50,11 +50,11 @@ impl Arguments {
             }
         }
 
-        let interruption = Interruption::catch()?;
-        let mut changes = Transaction::default();
-        (resolved.iter()).try_for_each(|subject| step(&mut changes, subject, &before))?;
-        interruption.check()?;
-        changes.commit();
+        match &resolved[..] {
+            // The kernel takes one write whole or not at all.
+            [subject] => sysfs::write(action, subject)?,
+            several => batch::change(action, several, &before)?,
+        }
 
         let lines = resolved
             .iter()
@@ -76,10 +76,7 @@ pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
         }
         Ok(text)
     };
-    arguments.change(kind, resolve, |changes, subject, before| {
-        let subject = subject.into();
-        changes.add_rule(&Rule { kind, subject }, before)
-    })?;
+    arguments.change(kind, resolve)?;
     if kind == "attach" && sysfs::plugins()?.is_empty() {
         warn("no plugin is active, so nothing changes until one is; next: corralctl use PLUGIN");
     }
@@ -97,5 +94,5 @@ pub(crate) fn detach(arguments: &Arguments) -> Result<()> {
             _ => subject.resolve(),
         }
     };
-    arguments.change("detach", resolve, Transaction::remove_rules)
+    arguments.change("detach", resolve)
 }

@@ -5,15 +5,24 @@
 use crate::{failure::require_root, sysfs};
 use anyhow::{bail, ensure, Context, Result};
 use corral_control::{shipped::INSTRUMENTS, Interruption, Transaction};
-use rustix::process::{kill_process_group, Pid, Signal};
+use rustix::{
+    fs::{flock, FlockOperation},
+    io::Errno,
+    process::{kill_process_group, Pid, Signal},
+};
 use std::{
     fmt::Display,
+    fs::File,
     os::unix::process::CommandExt,
+    path::Path,
     process::{self, Child, Command, ExitStatus, Stdio},
     str::FromStr,
     thread,
     time::Duration,
 };
+
+/// `corralctl compare` holds it for as long as it runs.
+const COMPARISON_LOCK: &str = "/run/corral-compare.lock";
 
 /// Dropping it puts the plugins back as they were.
 pub(crate) struct Instrument {
@@ -24,11 +33,26 @@ pub(crate) struct Instrument {
 
 /// Refuses to spoil a measurement, which would also undo at its end what was changed meanwhile.
 pub(crate) fn require_none_in_use() -> Result<()> {
+    require_no_comparison()?;
     let active = sysfs::plugins().unwrap_or_default();
     if let Some(busy) = active.iter().find(|it| INSTRUMENTS.contains(&it.as_str())) {
         bail!("the {busy} is in use; if nothing is being measured, run `rmmod corral_{busy}`");
     }
     Ok(())
+}
+
+pub(crate) fn require_no_comparison() -> Result<()> {
+    ensure!(
+        !is_locked(Path::new(COMPARISON_LOCK)),
+        "`corralctl compare` is running, and has changed the plugins and rules for its trials; \
+         wait for it, or end it"
+    );
+    Ok(())
+}
+
+fn is_locked(path: &Path) -> bool {
+    let probe = |file| flock(file, FlockOperation::NonBlockingLockShared);
+    File::open(path).is_ok_and(|file| probe(file) == Err(Errno::WOULDBLOCK))
 }
 
 impl Instrument {
@@ -131,5 +155,20 @@ impl Instrument {
             "interrupted; nothing was written"
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_file_counts_only_while_it_is_held() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        flock(file.as_file(), FlockOperation::LockExclusive).unwrap();
+        assert!(is_locked(file.path()));
+        flock(file.as_file(), FlockOperation::Unlock).unwrap();
+        assert!(!is_locked(file.path()));
+        assert!(!is_locked(&file.path().with_extension("missing")));
     }
 }
