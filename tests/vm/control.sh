@@ -52,21 +52,16 @@ test_rules_change_for_all_subjects_or_for_none() {
 }
 
 test_a_refusal_leaves_a_pid_rule_its_children() {
-	local child
-	mkfifo /tmp/fork
-	# shellcheck disable=SC2016 # The inner shell expands it.
-	spawn parent sh -c 'read -r _ </tmp/fork; sleep 100 & echo $! >/tmp/child; wait'
+	spawn parent bash -c 'kill -STOP $$; sleep 100 & wait'
 	corralctl attach "$parent"
-	echo >/tmp/fork
-	eventually test -s /tmp/child
-	child=$(</tmp/child)
+	resume "$parent"
+	eventually is 2 get managed
 	complains 'no rule names' corralctl detach "$parent" /typo
 	complains 'no rule names' corralctl detach "$parent" 4194304
 	complains 'no live process' corralctl exclude "$parent" 4194304
 	complains 'kernel thread' corralctl exclude "$parent" 2
 	is "attach $parent" get rules
 	eventually is 2 get managed
-	kill "$child"
 }
 
 test_a_refused_apply_keeps_the_slow_cores() {
