@@ -12,6 +12,13 @@ FAULT+="|(rcu: )?INFO: rcu.* stall)"
 has_fault() { grep -aqE "$FAULT" "$1"; }
 has_oops() { grep -aqE "$OOPS" "$1"; }
 
+# Whether the first fault is a breakpoint that memory no longer holds. The kernel puts one in while
+# it patches an instruction, and an emulated CPU can keep its translation of that.
+has_stale_breakpoint() {
+	grep -aE -m 1 "$FAULT" "$1" | grep -aq 'Oops: int3' &&
+		[[ $(grep -aE -m 1 "${LINE_START}Code: " "$1") =~ ([0-9a-f]{2})\ \< && ${BASH_REMATCH[1]} != cc ]]
+}
+
 # Shows the first fault, as later ones tend to follow from it, or else the last lines.
 show_console() {
 	local first

@@ -24,8 +24,9 @@ load_machine() {
 	fail "$RUNNER_FAILED" "there is no machine '$1'; choose from: $(machine_names)"
 }
 
-# With a thread for each CPU, the emulator can abort while a suspend remaps PCI devices.
-emulator_threads() { if [[ ${machine:?} == odd ]]; then echo single; else echo multi; fi; }
+# With a thread for each CPU, the emulator can abort while a suspend remaps PCI devices. It can also
+# miss a change to code that another CPU is running, which a soak patches often enough to hit.
+emulator_threads() { if [[ ${machine:?} == odd || ${kernel:-} == kasan ]]; then echo single; else echo multi; fi; }
 
 # The next three print one option or value a line.
 odd_options() {
