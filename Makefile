@@ -20,7 +20,7 @@ cargo = cargo $(1) --release --locked --manifest-path tools/Cargo.toml
 built := build/cargo/release
 
 .PHONY: all kernel modules tools install uninstall deb clean demo test test-install soak bench \
-	guest guest-tools
+	manual guest guest-tools
 
 all: modules
 	@$(MAKE) tools
@@ -52,6 +52,9 @@ demo:
 
 test:
 	@tools/env/run tests/run $(T)
+
+manual:
+	@tools/manual
 
 test-install:
 	@tests/install/run $(if $(filter 1,$(QUICK)),--quick) $(STEPS)

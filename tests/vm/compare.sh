@@ -31,7 +31,8 @@ test_each_variant_runs_as_described_and_is_undone() {
 		name = "<i>\u001b"
 		cpus = "1-2"
 		command = '''cd /sys/kernel/corral; read p <plugin; read t <plugins/elastic/period_ms
-			read m <managed; [ "$m" = 0 ] || m=managed
+			read m <managed; while [ $p != none -a $m = 0 ]; do read m <managed; done
+			[ "$m" = 0 ] || m=managed
 			echo $p $t $m $USER ${LD_PRELOAD##*/} $OMP_NUM_THREADS $WORD >>"$OLDPWD/seen"'''
 		[[program]]
 		command = ["true"]
@@ -62,7 +63,9 @@ test_a_signal_ends_the_programs_and_keeps_the_finished_runs() {
 	workload <<-'EOF'
 		runs = 1
 		[[program]]
-		command = '[ -z "$HANG" ] || { setsid sleep 1000 & echo $! >child; wait; }'
+		# Its child leaves the session, and then the program leaves the cgroup.
+		command = '''[ -z "$HANG" ] && exit; setsid sleep 1000 &
+			echo $$ >/sys/fs/cgroup/cgroup.procs; echo $! >child; exec sleep 1000'''
 		[[variant]]
 		plugins = "elastic"
 		env.HANG = 1

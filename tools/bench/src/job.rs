@@ -3,7 +3,7 @@
 //! The programs of the benchmarks, and how a variant starts them.
 
 use crate::cgroup::Cgroup;
-use anyhow::{Context, Result};
+use anyhow::{ensure, Context, Result};
 use corral_harness::launch::{self, Placement};
 use std::fs::File;
 use std::ops::Range;
@@ -64,6 +64,8 @@ impl<'a> Job<'a> {
 
     /// Returns once the program is in its cgroup.
     pub fn start(&self, output: &Path) -> Result<Running<'a>> {
+        let is_accounted = self.cgroup.usage()?.waiting.is_some();
+        ensure!(is_accounted, "run-queue waits need a kernel with PSI");
         let arguments = self.program.command.iter().map(String::as_str);
         let mut words = self.launcher.iter().copied().chain(arguments);
         let mut command = Command::new(words.next().context("the command is empty")?);

@@ -65,16 +65,18 @@ impl Selection {
     }
 
     /// Adds each entry of a TOML table as a parameter.
-    pub fn with_table(mut self, table: &Entry) -> Result<Self> {
+    pub fn with_table(self, table: &Entry) -> Result<Self> {
+        table.table()?.iter().try_fold(self, Self::with_entry)
+    }
+
+    /// Adds one such entry.
+    pub fn with_entry(self, entry: &Entry) -> Result<Self> {
         let fields = shipped::find(&self.name).map_or(Vec::new(), |it| it.fields);
-        for entry in table.table()? {
-            let value = match fields.iter().find(|it| it.name == entry.key) {
-                Some(field) => entry.of_kind(field.kind)?,
-                None => entry.sysfs_text()?,
-            };
-            self = entry.place.blame(self.with(&entry.key, &value))?;
-        }
-        Ok(self)
+        let value = match fields.iter().find(|it| it.name == entry.key) {
+            Some(field) => entry.of_kind(field.kind)?,
+            None => entry.sysfs_text()?,
+        };
+        entry.place.blame(self.with(&entry.key, &value))
     }
 
     /// Adds the default of each other parameter, if the plugin is one of Corral's own.

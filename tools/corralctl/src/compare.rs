@@ -85,7 +85,9 @@ fn compare(arguments: &Arguments) -> Result<Ending> {
         print("The workload is valid. To try its plugins and users too, use sudo.")?;
         return Ok(Ending::Complete);
     }
-    let comparison = Comparison::prepare(workload, cast)?;
+    let Some(comparison) = Comparison::prepare(workload, cast)? else {
+        return Ok(Ending::Interrupted);
+    };
     let plan = comparison.plan();
     if arguments.check {
         comparison.abandon()?;

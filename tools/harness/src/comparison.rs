@@ -31,8 +31,9 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Takes over the machine, and tries each variant's plugins and parameters.
-    pub fn prepare(mut workload: Workload, cast: Cast) -> Result<Self> {
+    /// Takes over the machine, and tries each variant's plugins and parameters. Returns `None`
+    /// if it is interrupted.
+    pub fn prepare(mut workload: Workload, cast: Cast) -> Result<Option<Self>> {
         ensure!(
             is_root(),
             "this switches plugins and makes cgroups, which only root may do; use sudo"
@@ -41,8 +42,8 @@ impl Comparison {
         let mut machine = Machine::take_over(workload.members().len())?;
         let (mut notes, mut parameters) = (Vec::from_iter(machine.bystanders()?), Vec::new());
         for variant in std::mem::take(&mut workload.variants) {
-            interruption.check()?;
             match machine.rehearse(&variant) {
+                _ if interruption.has_come() => return machine.restore().map(|()| None),
                 Ok(values) => {
                     parameters.push(values);
                     workload.variants.push(variant);
@@ -66,12 +67,12 @@ impl Comparison {
             trials: Vec::new(),
             ending: Ending::Complete,
         };
-        Ok(Self {
+        Ok(Some(Self {
             cast,
             machine,
             results,
             interruption,
-        })
+        }))
     }
 
     /// What will run, in a line, and the notes.

@@ -4,6 +4,7 @@
 
 use crate::cgroup::{Cgroup, Usage};
 use anyhow::{bail, ensure, Context, Result};
+use rustix::process::{waitid, Pid, WaitId, WaitIdOptions};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -74,11 +75,12 @@ impl Placement {
     pub(crate) fn impose(self, command: &mut Command, cgroup: Option<&Cgroup>) -> Result<()> {
         let mut entrance = cgroup.map(Cgroup::entrance).transpose()?;
         let place = move || {
-            if let Some(cpus) = &self.cpus {
-                set_affinity(cpus.iter().copied())?;
-            }
+            // First, since the cpuset that it leaves may lack the CPUs.
             if let Some(entrance) = &mut entrance {
                 entrance.write_all(b"0")?;
+            }
+            if let Some(cpus) = &self.cpus {
+                set_affinity(cpus.iter().copied())?;
             }
             if self.idle_policy {
                 set_idle_policy()?;
@@ -97,6 +99,14 @@ impl Running<'_> {
         let status = self.child.wait()?;
         ensure!(status.success(), "{} failed ({status})", self.name);
         self.so_far()
+    }
+
+    /// Waits for the program, but keeps its pid from being reused.
+    pub(crate) fn await_exit(&self) -> io::Result<()> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let id = || WaitId::Pid(Pid::from_child(&self.child));
+        rustix::io::retry_on_intr(|| waitid(id(), options))?;
+        Ok(())
     }
 
     /// What the program has had up to now.

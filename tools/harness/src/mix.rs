@@ -9,8 +9,10 @@
 use crate::cgroup::Cgroup;
 use crate::launch::{Run, Running};
 use anyhow::{Context, Result};
+use rustix::process::{kill_process, Pid, Signal};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -19,6 +21,26 @@ pub const FULL_RUNS: usize = 3;
 
 /// Which job has finished, and how.
 type Report = (usize, Result<Run>);
+
+/// The process of a job's current run, which may have left its cgroup.
+#[derive(Default)]
+struct Leader(Mutex<Option<Pid>>);
+
+impl Leader {
+    fn set(&self, running: Option<&Running<'_>>) {
+        let pid = running.and_then(|it| Pid::from_raw(it.pid() as i32));
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = pid;
+    }
+
+    /// Kills it, and all that is in `cgroup`.
+    fn kill(&self, cgroup: &Cgroup) -> Result<()> {
+        let emptied = cgroup.kill();
+        if let Some(pid) = *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            kill_process(pid, Signal::KILL)?;
+        }
+        emptied
+    }
+}
 
 /// The restart rule: which runs count, and when a mix is over.
 pub struct Tally<T = Run> {
@@ -69,16 +91,20 @@ pub fn run<'a>(
 ) -> Result<()> {
     let (over, start) = (&AtomicBool::new(false), &start);
     let (sender, receiver) = mpsc::channel();
+    let jobs = Vec::from_iter(cgroups.iter().map(|&cgroup| (cgroup, Leader::default())));
     thread::scope(|scope| {
-        let started = cgroups.iter().enumerate().try_for_each(|(job, cgroup)| {
-            let sender = sender.clone();
-            let work = move || keep_running(job, cgroup, start, over, &sender);
-            thread::Builder::new().spawn_scoped(scope, work).map(drop)
-        });
+        let started = jobs
+            .iter()
+            .enumerate()
+            .try_for_each(|(job, (cgroup, leader))| {
+                let sender = sender.clone();
+                let work = move || keep_running(job, cgroup, leader, start, over, &sender);
+                thread::Builder::new().spawn_scoped(scope, work).map(drop)
+            });
         let started = started.context("cannot start a thread for each program");
         let outcome = started.and_then(|()| collect(&receiver, tally, watch));
         over.store(true, Ordering::SeqCst);
-        let killed = cgroups.iter().map(|cgroup| cgroup.kill());
+        let killed = jobs.iter().map(|(cgroup, leader)| leader.kill(cgroup));
         killed.fold(outcome, Result::and)
     })
 }
@@ -100,16 +126,21 @@ fn collect(
 fn keep_running<'a>(
     job: usize,
     cgroup: &Cgroup,
+    leader: &Leader,
     start: impl Fn(usize, usize) -> Result<Running<'a>>,
     over: &AtomicBool,
     reports: &Sender<Report>,
 ) {
     for attempt in 0.. {
         let run = start(job, attempt).and_then(|running| {
+            leader.set(Some(&running));
             // The mix may have ended just before the program entered its cgroup.
             if over.load(Ordering::SeqCst) {
-                cgroup.kill()?;
+                leader.kill(cgroup)?;
             }
+            let exited = running.await_exit();
+            leader.set(None);
+            exited?;
             running.finish()
         });
         let failed = run.is_err();

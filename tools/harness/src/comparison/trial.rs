@@ -111,12 +111,13 @@ impl Runner<'_> {
         if seat.cgroup.is_populated()? {
             seat.cgroup.kill()?;
         }
-        let cpus = seat.cpus.unwrap_or(self.facts.cpus).len();
-        let mut command = self.cast.command(seat.program, variant, cpus);
+        let cpus = seat.cpus.unwrap_or(self.facts.cpus);
+        let mut command = self.cast.command(seat.program, variant, cpus.len());
         command.env("CORRAL_COPY", seat.copy.to_string());
         command.stderr(seat.stderr.afresh()?);
         seat.started_ms.store(seat.now_ms(), Relaxed);
-        let placement = self.cast.placement(seat.program, seat.cpus);
+        // Always set, because the program leaves our cpuset for its cgroup.
+        let placement = self.cast.placement(seat.program, Some(cpus));
         launch::start(&seat.name, command, seat.cgroup, placement)
     }
 }

@@ -89,8 +89,7 @@ fn set_parameters(plugins: &mut [Selection], entry: &Entry) -> Result<()> {
         }
     };
     for parameter in parameters {
-        let changed = (plugin.clone()).with(&parameter.key, &parameter.sysfs_text()?);
-        *plugin = parameter.place.blame(changed)?;
+        *plugin = plugin.clone().with_entry(parameter)?;
     }
     Ok(())
 }
