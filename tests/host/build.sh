@@ -82,6 +82,9 @@ frames_are_small() {
 		END { exit large || !frames }'
 }
 
+# objtool warns of a function that has no room for a prefix within its 512 bytes.
+symbols_are_short() { nm "$modules"/*.ko | awk 'length($NF) > 511 { print; long++ } END { exit long || !NR }'; }
+
 tutorial_shows_the_sample() {
 	sed -n '/^\.\. code-block:: rust/,/^[^ ]/{/^[^ ]/!p}' Documentation/writing-a-plugin.rst |
 		sed 's/^    //' | diff -B - samples/partition/partition.rs
@@ -126,6 +129,7 @@ check "build: make uninstall" uninstalls
 check "build: both keep the operator's settings" keeps_settings
 check "build: make deb" packages_build
 check "build: stack frames are small" frames_are_small
+check "build: symbols are short" symbols_are_short
 check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
 check "build: a copy of the sample builds a module and a simulator" outside_simulator
 check "build: that module runs on Debian's kernel, and a stale one is refused" outside_plugins
