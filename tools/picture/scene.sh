@@ -12,15 +12,16 @@ start() {
 modprobe corral_testbed
 corral-testbed profiles samples/profiles/synthetic.csv >&2
 modprobe -a corral_elastic corral_lfoc
-tmux -u new-session -d -x 104 -y 23 corralctl top
+tmux -u new-session -d -x 112 -y 21 corralctl top
 
 start 0 cache_cliff
 start 1 stream_copy
+corralctl run -- primecount --legendre 1e16 >/dev/null &
+sleep 10
+# Latecomers, for which the borrower has to make room.
 start 4 cache_chase
 start 5 stream_scan
-corralctl run -- primecount --legendre 1e16 >/dev/null &
-sleep 25
-# A latecomer, for which the borrower has to make room.
+sleep 15
 start 6 light_compute
 sleep 6
 tmux -u capture-pane -p -e -N
