@@ -130,10 +130,7 @@ fn a_wrong_variant_is_refused_with_its_line() {
             "'hsp'\nparameters.period = 1",
             "w:6: hsp has no parameter \"period\"",
         ),
-        (
-            "'hsp'\nparameters.period_ms = true",
-            "w:6: period_ms",
-        ),
+        ("'hsp'\nparameters.period_ms = true", "w:6: period_ms"),
         (
             "'hsp'\nparameters.hsp.period_ms = 0",
             "w:6: period_ms is a number from 1",
