@@ -106,13 +106,16 @@ if [[ -e /sys/kernel/debug/kmemleak ]]; then
 	test_3_nothing_has_leaked() {
 		rmmod corral
 		is '' leaks
-		# That would have seen a leak.
+		# That would have seen a leak. The allocator's own lists point to the latest objects.
 		modprobe corral_test_rogue
+		put plugins/test_rogue/period_ms 1
 		put plugins/test_rogue/fault leak
 		put plugins/test_rogue/site decide
-		eventually at_least $(($(get plugins/test_rogue/stats/decisions) + 50)) plugins/test_rogue/stats/decisions
+		eventually at_least $(($(get plugins/test_rogue/stats/decisions) + 1000)) plugins/test_rogue/stats/decisions
 		put plugin none
-		[[ $(leaks) == *'comm "corral/test_rog'* ]]
+		leaks >/tmp/leaks
+		report "kmemleak found $(grep -c 'comm "corral/test_rog' /tmp/leaks) of over 1000 planted leaks"
+		grep -q 'comm "corral/test_rog' /tmp/leaks || fail "$(head -n 40 /tmp/leaks)"
 	}
 fi
 
