@@ -133,7 +133,7 @@ fn a_wrong_variant_is_refused_with_its_line() {
         ("'hsp'\nparameters.period_ms = true", "w:6: period_ms"),
         (
             "'hsp'\nparameters.hsp.period_ms = 0",
-            "w:6: period_ms is a number from 1",
+            "w:6: period_ms must be a number from 1",
         ),
         (
             "'hsp'\nparameters.dc.period_ms = 1",
