@@ -11,10 +11,12 @@ SCOPE=/system.slice/node_slurmstepd.scope
 export SLURM_CONF=$SLURM/slurm.conf
 
 start_slurm() {
-	mkdir -p "$SLURM" "$CGROUPS/system.slice"
+	mkdir -p "$SLURM"/{spool,state} "$CGROUPS/system.slice"
 	cp packaging/slurm/{prolog,epilog} "$SLURM"
 	cd "$SLURM"
 	busybox ip link set lo up
+	# With 127.0.0.1 alone, getaddrinfo says that there is no IPv4.
+	busybox ip address add 127.0.0.2/8 dev lo
 	busybox hostname node
 	printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes >cgroup.conf
 	cat >"$SLURM_CONF" <<-END
