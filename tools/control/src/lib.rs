@@ -28,3 +28,6 @@ mod transaction;
 pub use interruption::Interruption;
 pub use selection::Selection;
 pub use transaction::{Transaction, CPU_LISTS};
+
+/// `corralctl compare` locks this file for as long as it runs.
+pub const COMPARISON_LOCK: &str = "/run/corral-compare.lock";

@@ -4,7 +4,7 @@
 
 use crate::{failure::require_root, sysfs};
 use anyhow::{bail, ensure, Context, Result};
-use corral_control::{shipped::INSTRUMENTS, Interruption, Transaction};
+use corral_control::{shipped::INSTRUMENTS, Interruption, Transaction, COMPARISON_LOCK};
 use rustix::{
     fs::{flock, FlockOperation},
     io::Errno,
@@ -20,9 +20,6 @@ use std::{
     thread,
     time::Duration,
 };
-
-/// `corralctl compare` holds it for as long as it runs.
-const COMPARISON_LOCK: &str = "/run/corral-compare.lock";
 
 /// Dropping it puts the plugins back as they were.
 pub(crate) struct Instrument {

@@ -9,7 +9,7 @@ use crate::results::Facts;
 use crate::workload::Variant;
 use anyhow::{bail, ensure, Context, Result};
 use corral::{CpuSet, Device};
-use corral_control::{shipped::INSTRUMENTS, sysfs, Selection, Transaction};
+use corral_control::{shipped::INSTRUMENTS, sysfs, Selection, Transaction, COMPARISON_LOCK};
 use corral_sim::untrusted::printable;
 use rustix::fs::{flock, FlockOperation};
 use rustix::process::{getrlimit, setrlimit, Resource};
@@ -18,7 +18,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Command, Stdio};
 use std::{thread, time::Duration};
 
-const LOCK: &str = "/run/corral-compare.lock";
 const CGROUP: &str = "corral-compare";
 /// Makes each member of a mix an application.
 const RULE: &str = "/corral-compare/*";
@@ -195,8 +194,8 @@ fn lock() -> Result<File> {
         .create(true)
         .append(true)
         .mode(0o600)
-        .open(LOCK);
-    let file = file.with_context(|| format!("cannot open {LOCK}"))?;
+        .open(COMPARISON_LOCK);
+    let file = file.with_context(|| format!("cannot open {COMPARISON_LOCK}"))?;
     let locked = flock(&file, FlockOperation::NonBlockingLockExclusive).ok();
     locked.context("another comparison is running; each would spoil the other's times")?;
     Ok(file)
