@@ -7,8 +7,9 @@ use crate::{
     preload, sysfs,
 };
 use corral::{aid, Device};
+use corral_harness::comparison::set_openmp_defaults;
 use std::{
-    convert::Infallible, env, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
+    convert::Infallible, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
 };
 
 /// The statuses of `env` and the shell, which commands leave free.
@@ -70,11 +71,7 @@ fn prepare(command: &mut Command) -> io::Result<()> {
         ));
     }
 
-    // A spinning thread looks busy, and takes a core from one that has work.
-    set_default(command, "OMP_WAIT_POLICY", "passive");
-    // Parking can only shrink a team, so it starts as large as it could ever be.
-    let cpus = device.own_affinity(0)?.len();
-    set_default(command, "OMP_NUM_THREADS", &cpus.to_string());
+    set_openmp_defaults(command, device.own_affinity(0)?.len());
     Ok(())
 }
 
@@ -95,10 +92,4 @@ fn attach(device: &Device) -> io::Result<()> {
             },
         )
     })
-}
-
-fn set_default(command: &mut Command, variable: &str, value: &str) {
-    if env::var_os(variable).is_none_or(|set| set.is_empty()) {
-        command.env(variable, value);
-    }
 }

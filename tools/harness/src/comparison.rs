@@ -10,7 +10,7 @@ mod signals;
 mod stderr;
 mod trial;
 
-pub use cast::{Cast, Preload};
+pub use cast::{set_openmp_defaults, Cast, Preload};
 
 use crate::results::{Ending, Results, Step, Trial};
 use crate::schedule::schedule;

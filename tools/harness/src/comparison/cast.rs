@@ -96,9 +96,7 @@ impl Cast {
         (command.args(arguments)).envs(variant.environment.iter().cloned());
         if program.preload && !variant.plugins.is_empty() {
             self.add_preload(&mut command);
-            // As `corralctl run` does: no thread spins, and a team starts at its largest.
-            set_default(&mut command, "OMP_WAIT_POLICY", "passive");
-            set_default(&mut command, "OMP_NUM_THREADS", &cpus.to_string());
+            set_openmp_defaults(&mut command, cpus);
         }
         command
     }
@@ -111,6 +109,14 @@ impl Cast {
             command.env(variable, joined);
         }
     }
+}
+
+/// Sets what a preloaded program with `cpus` CPUs needs, unless its user has.
+pub fn set_openmp_defaults(command: &mut Command, cpus: usize) {
+    // A spinning thread looks busy, and takes a core from one that has work.
+    set_default(command, "OMP_WAIT_POLICY", "passive");
+    // Parking can only shrink a team, so it starts as large as it could ever be.
+    set_default(command, "OMP_NUM_THREADS", &cpus.to_string());
 }
 
 fn given<'a>(command: &'a Command, variable: &OsStr) -> Option<&'a OsStr> {
