@@ -41,7 +41,9 @@ turn() {
 
 # lap PROCESSOR SECONDS
 lap() {
-	local plugin end=$((SECONDS + $2)) left=${#PLUGINS[@]} parameters
+	local plugin end=$((SECONDS + $2)) left=${#PLUGINS[@]} parameters share
+	# Turns overrun, and must not leave the last plugins without time.
+	local least=$(($2 / left / 2))
 	read -ra parameters <<<"$1"
 	modprobe corral_testbed "${parameters[@]}"
 	# The emulator is slow enough here to make a stall of an honest decision.
@@ -49,7 +51,8 @@ lap() {
 	[[ $1 == *big=* ]] || put big_cpus 0-1
 	start_modelled_programs
 	for plugin in "${PLUGINS[@]}"; do
-		turn "$plugin" $(((end - SECONDS) / left))
+		share=$(((end - SECONDS) / left))
+		turn "$plugin" $((share > least ? share : least))
 		left=$((left - 1))
 		report "$plugin over $1: $(operations)"
 	done
