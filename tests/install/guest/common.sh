@@ -3,7 +3,7 @@
 # The checks that hold however Corral was installed.
 
 USE=(the_plugin_loads_and_sysfs_configures_it it_speeds_up_primecount
-	the_lender_gets_its_core_back the_configuration_is_saved)
+	the_lender_gets_its_core_back a_unit_is_attached_before_it_starts the_configuration_is_saved)
 
 PATIENCE_S=120
 LENDER=/system.slice/lender.service
@@ -103,6 +103,20 @@ the_lender_gets_its_core_back() {
 	eventually has_target "$(($(nproc) - 1))"
 	kill "$feeder"
 	eventually has_target "$(nproc)"
+}
+
+is_listed() { [[ $(corralctl status --json) == *"$1"* ]]; }
+
+a_unit_is_attached_before_it_starts() {
+	printf '%s\n' '[Service]' 'Slice=batch-night.slice' 'ExecStart=sleep infinity' \
+		>/etc/systemd/system/late.service
+	systemctl daemon-reload
+	corralctl attach late.service
+	grep -F /batch.slice/batch-night.slice/late.service "$SYS/rules"
+	systemctl start late.service
+	eventually is_listed late.service
+	corralctl detach late
+	! is_listed late.service || fail "it is still attached"
 }
 
 the_configuration_is_saved() {

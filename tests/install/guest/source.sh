@@ -8,8 +8,8 @@ FIRST_BOOT=(the_boot_completes nothing_is_loaded the_service_can_be_enabled "${U
 LAST_BOOT=(the_boot_completes the_configuration_is_back it_uninstalls_cleanly)
 
 prefix=/usr/local
-# A chroot runs on its host's kernel, and is meant to be quick.
-make="make ${CHROOTED:+KDIR=/lib/modules/$stock/build CARGO_PROFILE_RELEASE_OPT_LEVEL=0}"
+# A chroot runs on its host's kernel. Optimising the tools would take an emulated guest an hour.
+make="make CARGO_PROFILE_RELEASE_OPT_LEVEL=0 ${CHROOTED:+KDIR=/lib/modules/$stock/build}"
 
 # There is no network, so the crates come from the host.
 provide_crates() {
