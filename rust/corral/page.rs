@@ -146,7 +146,16 @@ impl Page {
             desire: area.stated(offset_of!(Header, desire), Cpu::LIMIT),
             efficiency: area.stated(offset_of!(Header, efficiency), uapi::CORRAL_FRACTION_ONE),
             deadline: Some(deadline).filter(|it| it.work_ns != 0 && it.period_ns != 0),
+            efficiency_threads: area.stated(offset_of!(Header, efficiency_threads), Cpu::LIMIT),
+            heartbeat: area.stated(offset_of!(Header, heartbeat), u32::MAX),
         })
+    }
+
+    pub(crate) fn request_efficiency(&self, is_wanted: bool) {
+        if let Some(area) = self.area.as_ref() {
+            let requests = u32::from(is_wanted) * uapi::CORRAL_REQUEST_EFFICIENCY;
+            area.store(offset_of!(Header, requests), requests);
+        }
     }
 
     pub(crate) fn set_thread_target(&self, threads: Option<u32>) {

@@ -15,6 +15,7 @@ mod pace;
 mod runnable;
 mod subscribers;
 mod thread;
+mod unmanaged;
 mod windows;
 
 pub(crate) use account::{tick_ns, Account};
@@ -44,6 +45,7 @@ use kernel_ext::{
     task_map::TaskMap,
 };
 use thread::{Thread, ThreadState};
+use unmanaged::Unmanaged;
 
 /// The reasons that wake the housekeeper. Chores follow a fork or an exit, and can wait a tick.
 pub(crate) const WORK: u32 = 1;
@@ -67,6 +69,7 @@ pub(crate) struct Tracker {
     /// Take a meter out of here before dropping it.
     pub(crate) meters: PerCpu<RawSpinLock<Option<KBox<Meter>>>>,
     pub(crate) ports: Ports,
+    pub(crate) unmanaged: Unmanaged,
     /// The group of the thread for which each CPU was last given a class and a monitor.
     associated: PerCpu<Atomic<usize>>,
     /// A cgroup rule or `scope=all` may claim a task that no tracked thread has forked.
@@ -89,6 +92,7 @@ impl Tracker {
             counters: Counters::new(),
             meters: PerCpu::new(|_| new_raw_spinlock!(None, c"corral::Meter"))?,
             ports: Ports::new()?,
+            unmanaged: Unmanaged::new()?,
             associated: PerCpu::new(|_| Atomic::new(0))?,
             claims_strangers: AtomicFlag::new(false),
             scan_wanted: AtomicFlag::new(false),

@@ -76,6 +76,8 @@ pub trait TaskExt {
     fn is_stopped(&self) -> bool;
     /// Whether `sched_setaffinity` could narrow its mask. Deadline tasks refuse, for one.
     fn is_movable(&self) -> bool;
+    /// Whether it gives way to ordinary tasks: it is niced, `SCHED_IDLE`, or the idle task.
+    fn yields(&self) -> bool;
     /// The CPU it runs on, or last ran on.
     fn cpu(&self) -> u32;
     /// Its CPU time in nanoseconds, as of the last tick or switch.
@@ -129,6 +131,11 @@ impl TaskExt for Task {
     fn is_stopped(&self) -> bool {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_stopped(self.as_ptr()) }
+    }
+
+    fn yields(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_yields(self.as_ptr()) }
     }
 
     fn is_movable(&self) -> bool {

@@ -10,17 +10,30 @@
 //!
 //! Beyond the thesis, both steps respect pinned threads and cache groups, and an alarm takes
 //! cores back as soon as a rigid application outgrows its reservation.
+//!
+//! With `split=scaf`, step 2 follows [`crate::scaf`], and step 1 also covers silent clients and
+//! the load of tasks that are not managed.
 
 mod claim;
+mod clients;
 mod lend;
 mod reserve;
+mod split;
+mod unmanaged;
 mod users;
 
 use crate::{
-    Alarm, Application, Budget, CpuSet, List, PerApplication, Plan, Policy, Result, Statistic,
-    Subscriptions, View,
+    Alarm, Application, Assessment, Budget, CpuSet, List, PerApplication, Plan, Policy, Result,
+    Statistic, Subscriptions, View,
 };
 use claim::{Claim, Holding};
+use clients::Client;
+use unmanaged::Unmanaged;
+
+/// The value of [`Parameters::split`] that gives all borrowers the same.
+pub const EQUAL: usize = 0;
+/// The value that gives more to those who scale better.
+pub const SCAF: usize = 1;
 
 crate::parameters! {
     /// The settings of [`Elastic`].
@@ -36,6 +49,10 @@ crate::parameters! {
         idle_reserve: u32 = 0, number(0, 1024);
         /// Whether cores that nobody else can use are lent across groups.
         span_groups: bool = true, flag();
+        /// How the lent cores are divided: [`EQUAL`] or [`SCAF`].
+        split: usize = EQUAL, choice(&["equal", "scaf"]);
+        /// Under [`SCAF`], how long a malleable application may be silent before it counts as rigid.
+        silence_ms: u64 = 2_000, number(100, 600_000);
     }
 }
 
@@ -43,6 +60,9 @@ crate::parameters! {
 #[derive(Default)]
 pub struct Elastic {
     holdings: PerApplication<Holding>,
+    /// Empty unless the split is SCAF's.
+    clients: PerApplication<Client>,
+    unmanaged: Unmanaged,
     reserved: u32,
     lent: u32,
     reclaims: u64,
@@ -59,6 +79,7 @@ impl Policy for Elastic {
         ("reserved_cpus", |this| this.reserved.into()),
         ("lent_cpus", |this| this.lent.into()),
         ("reclaims", |this| this.reclaims),
+        ("unmanaged_cpus", |this| this.unmanaged.held().into()),
     ];
 
     fn decide(
@@ -70,6 +91,7 @@ impl Policy for Elastic {
     ) -> Result {
         let usage_ns = parameters.usage_us.saturating_mul(1000);
         self.holdings.refresh(view)?;
+        self.observe(view, parameters)?;
 
         // Whoever has the least choice chooses first.
         let mut apps = List::collect(view.applications.iter().map(|it| (it.allowed.count(), it)))?;
@@ -78,24 +100,20 @@ impl Policy for Elastic {
         rigid.reserve(apps.len())?;
         for &(_, app) in &apps {
             let before = *self.holdings.entry(app.id)?;
-            if app.is_malleable() {
-                let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
-                let usable = app
-                    .max_threads()
-                    .map(|it| it.saturating_add(app.runnable_rigid()));
-                let wanted = [limit, usable].into_iter().flatten().min();
-                malleable.push(Claim::new(app, wanted.unwrap_or(u32::MAX), before))?;
+            let client = self.clients.get(app.id).copied().unwrap_or_default();
+            if app.is_malleable() && !client.is_silent {
+                let mut claim = Claim::borrower(app, appetite(app, parameters), before);
+                claim.scaling = client.scaling;
+                malleable.push(claim)?;
             } else {
-                rigid.push(Claim::new(
-                    app,
-                    demand(view, app, &before, usage_ns),
-                    before,
-                ))?;
+                let wanted = demand(view, app, &before, usage_ns);
+                rigid.push(Claim::rigid(app, wanted, before))?;
             }
         }
 
         let mut free = view.cpus;
         let pinned = reserve::reserve(view, &mut rigid, &mut free, budget)?;
+        self.unmanaged.reserve(&mut free);
         if rigid.iter().any(|claim| claim.wanted == 0) {
             free = free.iter().skip(parameters.idle_reserve as usize).collect();
         }
@@ -106,10 +124,14 @@ impl Policy for Elastic {
         let mut claims = List::collect(Iterator::chain(rigid.iter(), &malleable))?;
         claims.sort_by_key(|claim| claim.app.id);
         for &&Claim {
-            app, wanted, cpus, ..
+            app,
+            borrows,
+            wanted,
+            cpus,
+            ..
         } in &claims
         {
-            if !app.is_malleable() {
+            if !borrows {
                 plan.reserve(app.id, cpus)?;
                 if !malleable.is_empty() && wanted < app.allowed.count() {
                     let threads = wanted;
@@ -119,13 +141,39 @@ impl Policy for Elastic {
                 plan.confine(app.id, cpus)?;
                 let left = cpus.count().saturating_sub(app.runnable_rigid());
                 plan.set_thread_target(app.id, left.max(1))?;
+                // A lone borrower gets all there is, whatever it would report.
+                if parameters.split == SCAF && malleable.len() > 1 {
+                    plan.ask_for_efficiency(app.id)?;
+                }
             }
         }
         self.remember(&rigid, &malleable)
     }
+
+    fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
+        let client = self.clients.get(app.id);
+        client.map(Client::assess).unwrap_or_default()
+    }
 }
 
 impl Elastic {
+    /// Gathers what only SCAF goes by.
+    fn observe(&mut self, view: &View, parameters: &Parameters) -> Result {
+        if parameters.split != SCAF {
+            (self.clients, self.unmanaged) = Default::default();
+            return Ok(());
+        }
+        self.unmanaged.observe(view);
+        self.clients.refresh(view)?;
+        let silence_ns = parameters.silence_ms.saturating_mul(1_000_000);
+        for app in &view.applications {
+            let held = self.holdings.entry(app.id)?.cpus.count();
+            let client = self.clients.entry(app.id)?;
+            client.listen(app, held, view.now_ns, silence_ns);
+        }
+        Ok(())
+    }
+
     fn remember(&mut self, rigid: &[Claim<'_>], malleable: &[Claim<'_>]) -> Result {
         let held = |claims: &[Claim<'_>]| {
             let all = claims.iter().fold(CpuSet::EMPTY, |all, c| all | c.cpus);
@@ -141,6 +189,13 @@ impl Elastic {
         }
         Ok(())
     }
+}
+
+/// The most cores that a malleable application should get.
+fn appetite(app: &Application, parameters: &Parameters) -> u32 {
+    let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
+    let usable = (app.max_threads()).map(|it| it.saturating_add(app.runnable_rigid()));
+    limit.unwrap_or(u32::MAX).min(usable.unwrap_or(u32::MAX))
 }
 
 /// The cores that a rigid application needs. This may rise at any time, but falls only when a

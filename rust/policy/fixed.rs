@@ -80,6 +80,26 @@ impl Fixed {
         Self(self.0.saturating_abs())
     }
 
+    /// The natural logarithm of a number of at least 1. A smaller one gives 0.
+    pub fn ln(self) -> Self {
+        const LN_2: Fixed = Fixed(11_629_080);
+        let Some(doublings) = self.0.checked_ilog2() else {
+            return Self::ZERO;
+        };
+        let Some(doublings) = doublings.checked_sub(FRACTION_BITS) else {
+            return Self::ZERO;
+        };
+        // Squaring what is left, from 1 to 2, doubles its logarithm and so brings out one bit.
+        let (mut rest, mut log2) = (Self(self.0 >> doublings), Self::whole(doublings));
+        for bit in (0..FRACTION_BITS).rev() {
+            rest = rest * rest;
+            if rest >= Self::whole(2) {
+                (rest, log2) = (Self(rest.0 >> 1), log2.plus(1 << bit));
+            }
+        }
+        log2 * LN_2
+    }
+
     /// That many times `count`, rounded down. A negative number gives 0.
     pub fn of(self, count: u64) -> u64 {
         let product = u128::from(self.0.max(0) as u64).wrapping_mul(count.into());

@@ -17,6 +17,10 @@ pub struct ProcessHints {
     pub efficiency: Option<u32>,
     /// Its periodic demand.
     pub deadline: Option<Deadline>,
+    /// The threads on which `efficiency` was measured. Without it, those that it was last given.
+    pub efficiency_threads: Option<u32>,
+    /// A number that keeps changing while its runtime attends to the target.
+    pub heartbeat: Option<u32>,
 }
 
 /// The demand of a parallel real-time task.

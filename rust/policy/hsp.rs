@@ -205,8 +205,8 @@ impl Policy for Hsp {
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
         let own = |thread: &Thread| self.records.get(thread.id)?.estimate.known_factor();
         Assessment {
-            class: None,
             speedup: app.busiest_thread().and_then(|it| it.speedup.or(own(it))),
+            ..Assessment::default()
         }
     }
 }

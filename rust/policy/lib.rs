@@ -56,6 +56,7 @@ pub mod profiler;
 pub mod recorder;
 pub mod recording;
 mod sample;
+pub mod scaf;
 mod seating;
 mod sites;
 pub mod speedup;

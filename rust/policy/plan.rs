@@ -46,6 +46,8 @@ pub struct Grant {
     pub thread_target: Option<u32>,
     /// When to decide again before the period is over.
     pub alarm: Option<Alarm>,
+    /// Whether its malleable processes are asked to measure their efficiency.
+    pub wants_efficiency: bool,
 }
 
 /// Goes off once an application has had more than `threads` runnable for `usage_ns` of a window.
@@ -80,6 +82,13 @@ impl Plan {
     /// Asks the malleable processes of `application` to run `threads` threads between them.
     pub fn set_thread_target(&mut self, application: ApplicationId, threads: u32) -> Result {
         self.grant_mut(application)?.thread_target = Some(threads);
+        Ok(())
+    }
+
+    /// Asks the malleable processes of `application` for [`crate::ProcessHints::efficiency`].
+    /// Measuring that costs them a little speed.
+    pub fn ask_for_efficiency(&mut self, application: ApplicationId) -> Result {
+        self.grant_mut(application)?.wants_efficiency = true;
         Ok(())
     }
 

@@ -13,6 +13,8 @@ pub struct Assessment {
     pub class: Option<Label>,
     /// Its estimated speed on a big core over that on a small one.
     pub speedup: Option<Fixed>,
+    /// Its speedup over one thread, divided by its threads.
+    pub efficiency: Option<Fixed>,
 }
 
 impl Assessment {
@@ -20,7 +22,7 @@ impl Assessment {
     pub fn of_class(class: Option<&str>) -> Self {
         Self {
             class: class.map(Label::new),
-            speedup: None,
+            ..Self::default()
         }
     }
 }

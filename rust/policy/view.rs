@@ -51,6 +51,9 @@ pub struct View {
     pub facilities: Facilities,
     /// In order of id.
     pub applications: List<Application>,
+    /// The time that other tasks have had in this window, for each of `cpus` on which they ran.
+    /// Niced and `SCHED_IDLE` ones do not count. It needs [`crate::Subscriptions::ACTIVITY`].
+    pub unmanaged_ns: List<(Cpu, u64)>,
 }
 
 impl View {

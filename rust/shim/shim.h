@@ -49,6 +49,7 @@ unsigned int shim_task_flags(struct task_struct *task);
 unsigned int shim_task_state(struct task_struct *task);
 bool shim_task_stopped(struct task_struct *task);
 unsigned int shim_task_policy(struct task_struct *task);
+bool shim_task_yields(struct task_struct *task);
 unsigned int shim_task_cpu(struct task_struct *task);
 u64 shim_task_run_time(struct task_struct *task);
 u64 shim_task_exec_id(struct task_struct *task);

@@ -52,6 +52,11 @@ unsigned int shim_task_policy(struct task_struct *task)
 	return READ_ONCE(task->policy);
 }
 
+bool shim_task_yields(struct task_struct *task)
+{
+	return is_idle_task(task) || READ_ONCE(task->policy) == SCHED_IDLE || task_nice(task) > 0;
+}
+
 unsigned int shim_task_cpu(struct task_struct *task)
 {
 	return task_cpu(task);

@@ -35,6 +35,8 @@
 #define CORRAL_BEACON_REUSE	1
 #define CORRAL_BEACON_STREAM	2
 
+#define CORRAL_REQUEST_EFFICIENCY	1 /* the plugin would act on it */
+
 /* The start of the mapping. The slots follow it. */
 struct corral_page_header {
 	/* Written by the kernel. */
@@ -42,7 +44,8 @@ struct corral_page_header {
 	__u32 version;
 	__u32 slots;
 	__u32 thread_target;	/* threads that should run; 0 is no limit */
-	__u32 reserved_kernel[12];
+	__u32 requests;		/* CORRAL_REQUEST_* */
+	__u32 reserved_kernel[11];
 
 	/* Written by the runtime. */
 	__u32 malleable;	/* not 0: the process follows thread_target */
@@ -52,7 +55,9 @@ struct corral_page_header {
 	__u64 work_ns;		/* deadline demand: work in each period, */
 	__u64 span_ns;		/* its critical path */
 	__u64 period_ns;	/* and the period */
-	__u32 reserved_runtime[38];
+	__u32 efficiency_threads;	/* the threads that efficiency was measured on */
+	__u32 heartbeat;	/* keeps changing while the runtime attends to the target */
+	__u32 reserved_runtime[36];
 };
 
 /* One thread's part of the mapping, from CORRAL_IOC_CLAIM_SLOT. */
@@ -129,7 +134,8 @@ struct corral_details {
 	__u64 last_move_age_ns;	/* if there were any: how long ago the last one, */
 	__u32 last_move_from;	/* and between which CPUs */
 	__u32 last_move_to;
-	__u32 reserved[14];
+	__u32 efficiency;	/* as a fraction, if the plugin goes by one */
+	__u32 reserved[13];
 	struct corral_cpus thread_cpus;		/* where the plan keeps single threads */
 	struct corral_cpus running_cpus;	/* of its runnable threads, at the last decision */
 	struct corral_allotment allotments[CORRAL_ALLOTMENTS];	/* in order of cache */

@@ -18,6 +18,7 @@ mod hybrid;
 mod lfoc;
 #[path = "../../rust/policy/tests/mix/mod.rs"]
 mod mix;
+mod scaf;
 #[path = "../../rust/policy/tests/scene/mod.rs"]
 mod scene;
 mod speedup;

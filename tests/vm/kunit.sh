@@ -4,7 +4,7 @@
 # guest: --machine quad
 . tests/vm/lib.sh
 
-KUNIT_CASES=88
+KUNIT_CASES=93
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

@@ -215,18 +215,22 @@ impl Observer for Tracker {
         let rcu = rcu::read_lock();
         let thread = self.threads.get(current!(), &rcu);
         self.meter_tick(thread.as_deref());
-        if let Some(thread) = thread {
-            // A thread that was adopted on its way to sleep may have stayed awake after all.
-            self.set_runnable(&thread, true, Reader::from(&rcu));
-            let state = thread.state.lock();
-            if let Some(cpu) = Cpu::new(thread.task().cpu()) {
-                self.emit(&thread, &state, EventKind::Tick { cpu });
-            }
-            let seats = self.subscribers.seats(Subscriptions::ACTIVITY);
-            if (state.account.as_ref()).is_some_and(|account| account.sample(now_ns(), seats)) {
-                let doorbell = self.subscribers.doorbell(Seat::Placement);
-                doorbell.ring(Subscriptions::ACTIVITY.0);
-            }
+        let seats = self.subscribers.seats(Subscriptions::ACTIVITY);
+        let Some(thread) = thread else {
+            return self.unmanaged.sample(current!(), seats);
+        };
+        // A thread that was adopted on its way to sleep may have stayed awake after all.
+        self.set_runnable(&thread, true, Reader::from(&rcu));
+        let state = thread.state.lock();
+        if let Some(cpu) = Cpu::new(thread.task().cpu()) {
+            self.emit(&thread, &state, EventKind::Tick { cpu });
+        }
+        let Some(account) = &state.account else {
+            return self.unmanaged.sample(current!(), seats);
+        };
+        if account.sample(now_ns(), seats) {
+            let doorbell = self.subscribers.doorbell(Seat::Placement);
+            doorbell.ring(Subscriptions::ACTIVITY.0);
         }
     }
 }

@@ -190,8 +190,11 @@ impl World {
         self.read_pages();
         for client in self.clients.all() {
             let malleable = client.hints.filter(|(_, hints)| hints.malleable);
-            let target = malleable.and_then(|(id, _)| {
-                let total = self.tenures.placement().grant(id)?.thread_target?;
+            let granted =
+                malleable.and_then(|(id, _)| Some((id, self.tenures.placement().grant(id)?)));
+            (client.page).request_efficiency(granted.is_some_and(|(_, it)| it.wants_efficiency));
+            let target = granted.and_then(|(id, grant)| {
+                let total = grant.thread_target?;
                 let takers = self.applications.by_id.get(&id)?.malleable_pages;
                 Some(even_share(total, takers, client.rank))
             });

@@ -47,6 +47,10 @@ impl World {
         view.slow_cpus = self.machine.slow & view.cpus;
         view.sibling_cpus = self.machine.siblings;
         view.groups = List::collect(self.machine.groups.iter().copied())?;
+        if let Some(seat) = seat {
+            view.unmanaged_ns =
+                (self.tracker.unmanaged).times(seat, &view.cpus, view.window_ends)?;
+        }
 
         view.applications
             .reserve(self.applications.by_id.keys().count())?;

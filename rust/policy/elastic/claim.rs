@@ -2,7 +2,7 @@
 
 //! One application's share of the cores, while a decision works it out.
 
-use crate::{Application, CpuSet, Group, GroupId};
+use crate::{scaf::Scaling, Application, CpuSet, Group, GroupId};
 
 /// What the previous decision gave an application.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +15,10 @@ pub(super) struct Holding {
 
 pub(super) struct Claim<'a> {
     pub(super) app: &'a Application,
+    /// Whether it gets a thread target.
+    pub(super) borrows: bool,
+    /// How it gains from cores, if that is known and counts.
+    pub(super) scaling: Option<Scaling>,
     /// The most cores it should get.
     pub(super) wanted: u32,
     pub(super) before: Holding,
@@ -27,9 +31,18 @@ pub(super) struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    pub(super) fn new(app: &'a Application, wanted: u32, before: Holding) -> Self {
+    pub(super) fn borrower(app: &'a Application, wanted: u32, before: Holding) -> Self {
+        Self {
+            borrows: true,
+            ..Self::rigid(app, wanted, before)
+        }
+    }
+
+    pub(super) fn rigid(app: &'a Application, wanted: u32, before: Holding) -> Self {
         Self {
             app,
+            borrows: false,
+            scaling: None,
             wanted: wanted.min(app.allowed.count()),
             before,
             cpus: CpuSet::EMPTY,
@@ -71,7 +84,7 @@ impl<'a> Claim<'a> {
 
     pub(super) fn holding(&self) -> Holding {
         Holding {
-            demand: (!self.app.is_malleable()).then_some(self.wanted),
+            demand: (!self.borrows).then_some(self.wanted),
             cpus: self.cpus,
             home: self.home,
         }

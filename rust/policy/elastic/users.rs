@@ -2,7 +2,7 @@
 
 //! Keeps a user from gaining cores by making many applications: they count as one borrower.
 
-use super::{claim::Claim, lend, Parameters};
+use super::{claim::Claim, lend, split, Parameters};
 use crate::{even_share, Budget, CpuSet, List, Result, View};
 
 /// Lends `free` so that no user has more than an even share of it while others want more.
@@ -27,13 +27,13 @@ pub(super) fn lend(
     let by_user = || made.chunk_by(|one, other| one.user == other.user);
     let borrowers = (claims.len().saturating_sub(made.len())).saturating_add(by_user().count());
     if borrowers == claims.len() || borrowers == 1 {
-        return lend::lend(view, claims, free, span_groups, budget);
+        return split::lend(view, claims, free, span_groups, budget);
     }
 
     let allowance = free.count().checked_div(borrowers as u32).unwrap_or(0);
     let with_many = || by_user().filter(|own| own.len() > 1);
     with_many().for_each(|own| ration(claims, own, allowance.max(1)));
-    lend::lend(view, claims, free, span_groups, budget)?;
+    split::lend(view, claims, free, span_groups, budget)?;
 
     for &Made { wanted, index, .. } in &made {
         if let Some(claim) = claims.get_mut(index) {

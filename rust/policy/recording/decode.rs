@@ -32,13 +32,21 @@ pub(super) fn require(holds: bool, fault: &'static str) -> Result<(), Damage> {
 }
 
 /// Reads the records of one recording.
-#[derive(Default)]
 pub struct Decoder {
+    version: u32,
     /// Samples and plans point to static lists, so each different one is leaked once.
     event_lists: Vec<&'static [PerfEvent]>,
 }
 
 impl Decoder {
+    /// For a recording whose header names `version`.
+    pub fn new(version: u32) -> Self {
+        Self {
+            version,
+            event_lists: Vec::new(),
+        }
+    }
+
     /// The run and the record in the `body` of a frame.
     pub fn decode(&mut self, body: &[u8]) -> Result<(u64, Owned), Damage> {
         let mut reader = Reader {
@@ -64,6 +72,13 @@ pub(super) struct Reader<'a> {
 impl Reader<'_> {
     pub(super) fn read<T: Decode>(&mut self) -> Result<T, Damage> {
         T::decode(self)
+    }
+
+    pub(super) fn read_since<T: Decode + Default>(&mut self, version: u32) -> Result<T, Damage> {
+        match self.decoder.version >= version {
+            true => self.read(),
+            false => Ok(T::default()),
+        }
     }
 
     /// The length of something whose items take at least a byte each.

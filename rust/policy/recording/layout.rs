@@ -4,6 +4,7 @@
 //!
 //! The patterns are exhaustive, so a field or variant that is missing here does not compile.
 //! Any change here makes a new [`super::VERSION`], beside which the old ones must still be read.
+//! A field marked `since` a version has its default in older ones.
 
 #[cfg(not(MODULE))]
 use super::decode::{Damage, Decode, Reader};
@@ -13,8 +14,20 @@ use super::{
 };
 use crate::{topology::Location, *};
 
+#[cfg(not(MODULE))]
+macro_rules! read_field {
+    ($from:ident) => {
+        $from.read()?
+    };
+    ($from:ident, $version:literal) => {
+        $from.read_since($version)?
+    };
+}
+
 macro_rules! structs {
-    ($($name:ident $({ $($field:ident),* })? $(($item:ident))?;)*) => {$(
+    ($(
+        $name:ident $({ $($field:ident $(since $version:literal)?),* })? $(($item:ident))?;
+    )*) => {$(
         impl Encode for $name {
             fn encode(&self, out: &mut Writer<'_>) {
                 let Self $({ $($field),* })? $(($item))? = self;
@@ -26,7 +39,7 @@ macro_rules! structs {
         #[cfg(not(MODULE))]
         impl Decode for $name {
             fn decode(from: &mut Reader<'_>) -> core::result::Result<Self, Damage> {
-                $($(let $field = from.read()?;)*)?
+                $($(let $field = read_field!(from $(, $version)?);)*)?
                 $(let $item = from.read()?;)?
                 Ok(Self $({ $($field),* })? $(($item))?)
             }
@@ -93,7 +106,7 @@ enums! {
 structs! {
     View {
         now_ns, window_ns, window_ends, cpus, big_cpus, slow_cpus, sibling_cpus, class_scores,
-        groups, caches, facilities, applications
+        groups, caches, facilities, applications, unmanaged_ns since 2
     };
     ClassScores { big, small };
     Group { id, cpus, location };
@@ -106,7 +119,10 @@ structs! {
     Thread { id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup };
     ThreadHints { big_core_priority, cache_ways_limit, bandwidth_limit_mbps, beacon };
     Beacon { reuses, footprint_bytes, duration_ns };
-    ProcessHints { pid, malleable, max_threads, desire, efficiency, deadline };
+    ProcessHints {
+        pid, malleable, max_threads, desire, efficiency, deadline, efficiency_threads since 2,
+        heartbeat since 2
+    };
     Deadline { work_ns, span_ns, period_ns };
     Sample { thread, core_type, tag, run_time_ns, thread_class, events, counts };
     Point { ipc, misses_per_kilocycle, bandwidth_mbps };
@@ -115,7 +131,7 @@ structs! {
     Window { length, tag, urgent };
 
     Plan { grants, threads, allotments, windows, sensors, wants_follow_up };
-    Grant { cpus, confined, thread_target, alarm };
+    Grant { cpus, confined, thread_target, alarm, wants_efficiency since 2 };
     Alarm { threads, usage_ns };
     Allotment { ways, cap_mbps };
     Sensors { only_events, thread_classes };

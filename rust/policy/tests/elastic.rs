@@ -8,7 +8,7 @@ mod scene;
 
 use corral_policy as policy;
 use fastrand::Rng;
-use policy::{Application, Cpu, CpuSet};
+use policy::{elastic::SCAF, Application, Cpu, CpuSet};
 use scene::Scene;
 
 const SEEDS: u64 = 3000;
@@ -17,7 +17,7 @@ fn some_of(rng: &mut Rng, cpus: &CpuSet) -> CpuSet {
     cpus.iter().filter(|_| rng.bool()).collect()
 }
 
-/// Up to 6 groups of sparse, interleaved CPUs, and up to 9 applications.
+/// Up to 6 groups of sparse, interleaved CPUs, and up to 9 applications, under either split.
 fn random_scene(rng: &mut Rng, pins: bool) -> Scene {
     let mut groups = vec![CpuSet::EMPTY; rng.usize(1..=6)];
     let stride = rng.u32(1..=32);
@@ -42,6 +42,15 @@ fn random_scene(rng: &mut Rng, pins: bool) -> Scene {
         }
     }
     scene.parameters.max_threads = if rng.bool() { 0 } else { rng.u32(1..8) };
+    if rng.bool() {
+        scene.parameters.split = SCAF;
+        let borrowers = Vec::from_iter(applications(&scene, true).map(|app| app.id));
+        for id in borrowers {
+            if rng.u8(..4) != 0 {
+                scene.report(id, rng.u32(1..=100), 100, rng.u32(1..=32));
+            }
+        }
+    }
     scene
 }
 

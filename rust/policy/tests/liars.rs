@@ -10,7 +10,7 @@ mod scene;
 use corral_policy as policy;
 use fastrand::Rng;
 use hybrid::{code, Hybrid};
-use policy::{hsp::Hsp, ApplicationId, Cpu, CpuSet, Deadline, ProcessHints};
+use policy::{elastic::SCAF, hsp::Hsp, ApplicationId, Cpu, CpuSet, Deadline, ProcessHints};
 use scene::Scene;
 
 const SEEDS: u64 = 500;
@@ -28,6 +28,8 @@ fn lies(rng: &mut Rng) -> ProcessHints {
             span_ns: 1,
             period_ns: rng.u64(1..1 << 40),
         }),
+        efficiency_threads: rng.bool().then(|| rng.u32(1..=Cpu::LIMIT)),
+        heartbeat: rng.bool().then(|| rng.u32(1..)),
     }
 }
 
@@ -63,6 +65,30 @@ fn elastic_gives_a_neighbour_half_to_itself_and_leaves_nothing_idle() {
             assert_eq!(own | theirs, scene.view.cpus, "seed {seed}");
             assert!(liars.iter().all(|&it| scene.grant(it).confined));
         }
+    }
+}
+
+/// The neighbour scales perfectly, so nobody can claim more than it does on all the cores.
+#[test]
+fn scaf_leaves_a_neighbour_cores_of_its_own() {
+    for seed in 0..SEEDS {
+        let mut rng = Rng::with_seed(seed);
+        let cores = rng.u32(4..=64);
+        let mut scene = Scene::new([range(0..cores)]);
+        scene.parameters.split = SCAF;
+        let neighbour = scene.malleable(CpuSet::ALL, None);
+        scene.report(neighbour, 1, 1, cores);
+        let liars = Vec::from_iter((0..rng.usize(1..30)).map(|_| {
+            let liar = scene.malleable(CpuSet::ALL, None);
+            scene.app(liar).user = LIAR;
+            scene.app(liar).hints[0] = lies(&mut rng);
+            liar
+        }));
+        scene.decide();
+        let own = scene.held(neighbour);
+        assert!(own.count() >= cores / 2, "seed {seed}");
+        let is_apart = |&liar| !scene.held(liar).overlaps(&own);
+        assert!(liars.iter().all(is_apart), "seed {seed}");
     }
 }
 

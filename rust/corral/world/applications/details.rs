@@ -54,8 +54,10 @@ impl World {
                 report.class_name = class.bytes();
             }
             if let Some(speedup) = finding.assessment.speedup {
-                let fraction = speedup.of(uapi::CORRAL_FRACTION_ONE.into());
-                report.speedup = fraction.try_into().unwrap_or(u32::MAX);
+                report.speedup = as_fraction(speedup);
+            }
+            if let Some(efficiency) = finding.assessment.efficiency {
+                report.efficiency = as_fraction(efficiency);
             }
         }
         if let Some(finding) = findings.next() {
@@ -114,4 +116,9 @@ fn report_accounts(Application { moves, usage, .. }: &Application, report: &mut 
         report.flags |= uapi::CORRAL_DETAILS_BANDWIDTH;
         report.bandwidth_mbps = mbps;
     }
+}
+
+fn as_fraction(number: corral_policy::Fixed) -> u32 {
+    let fraction = number.of(uapi::CORRAL_FRACTION_ONE.into());
+    fraction.try_into().unwrap_or(u32::MAX)
 }

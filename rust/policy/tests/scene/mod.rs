@@ -93,6 +93,13 @@ impl Scene {
         id
     }
 
+    /// Has a malleable application state an efficiency of `above / below` on `threads`.
+    pub(crate) fn report(&mut self, id: ApplicationId, above: u32, below: u32, threads: u32) {
+        let hints = &mut self.app(id).hints[0];
+        hints.efficiency = Some(65_536 * above / below);
+        hints.efficiency_threads = Some(threads);
+    }
+
     pub(crate) fn keep_busy(&mut self, id: ApplicationId, threads: usize) {
         self.record(id, threads, &[(threads, WINDOW_NS)]);
     }

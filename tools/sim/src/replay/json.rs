@@ -103,6 +103,7 @@ fn item(item: &Item<'_>, pids: &Pids) -> Value {
             "cpus": numbers(&it.cpus),
             "confined": it.confined,
             "thread_target": it.thread_target,
+            "wants_efficiency": it.wants_efficiency,
             "alarm": it.alarm.map(|it| json!({"threads": it.threads, "usage_ns": it.usage_ns})),
         }),
         Item::Placement(id, cpus) => json!({

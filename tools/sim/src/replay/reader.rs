@@ -25,14 +25,14 @@ impl<R: Read> Reader<R> {
     pub fn new(input: R) -> Result<Self> {
         let mut this = Self {
             input,
-            decoder: Decoder::default(),
+            decoder: Decoder::new(VERSION),
             latest: Vec::new(),
             offset: 0,
             records: 0,
             has_ended: false,
         };
         this.append(HEADER.len())?;
-        check_header(&this.latest)?;
+        this.decoder = Decoder::new(version_in(&this.latest)?);
         Ok(this)
     }
 
@@ -96,7 +96,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-fn check_header(header: &[u8]) -> Result<()> {
+fn version_in(header: &[u8]) -> Result<u32> {
     ensure!(!header.is_empty(), "it is empty");
     let Some(version) = header.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk) else {
         if header.len() < HEADER.len() && HEADER.starts_with(header) {
@@ -108,7 +108,7 @@ fn check_header(header: &[u8]) -> Result<()> {
     };
     match u32::from_le_bytes(*version) {
         0 => bail!("it is damaged: there is no version 0"),
-        1..=VERSION => Ok(()),
+        known @ 1..=VERSION => Ok(known),
         newer => bail!(
             "it has version {newer} of the format, and this release reads up to version \
              {VERSION}; use a newer one"

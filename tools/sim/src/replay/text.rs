@@ -108,6 +108,11 @@ fn grant(grant: &Grant) -> String {
         (false, true) => "anywhere".into(),
     };
     text.extend(grant.thread_target.map(|it| format!(", target {it}")));
+    text.extend(
+        grant
+            .wants_efficiency
+            .then_some(", asked for its efficiency"),
+    );
     text.extend(grant.alarm.map(|it| {
         let ms = it.usage_ns as f64 / 1e6;
         format!(", alarm above {} runnable for {ms} ms", it.threads)

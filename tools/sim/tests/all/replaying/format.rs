@@ -5,7 +5,7 @@
 use super::VERSION_1;
 use corral_sim::{
     policy::{
-        recording::{frame::Prefix, Decoder, Entry, Outcome, Record},
+        recording::{frame::Prefix, Decoder, Entry, Outcome, Record, VERSION},
         topology::Location,
         *,
     },
@@ -68,6 +68,7 @@ fn full_view() -> View {
         caches: one(cache),
         facilities: Facilities::COUNTERS.and(Facilities::THREAD_DIRECTOR),
         applications: one(full_application()),
+        unmanaged_ns: one((Cpu::new(60).unwrap(), 61)),
     }
 }
 
@@ -104,6 +105,8 @@ fn full_application() -> Application {
             span_ns: 26,
             period_ns: 28,
         }),
+        efficiency_threads: Some(62),
+        heartbeat: Some(63),
     };
     let sample = Sample {
         thread: ThreadId(29),
@@ -140,6 +143,7 @@ fn full_plan() -> Result<Plan> {
     plan.confine(id, cpus("5"))?;
     plan.set_thread_target(id, 48)?;
     plan.set_alarm(id, Alarm { threads, usage_ns })?;
+    plan.ask_for_efficiency(id)?;
     plan.confine_thread(ThreadId(49), cpus("6"))?;
     plan.allot(id, CacheId(50), Allotment { ways, cap_mbps })?;
     plan.set_window(
@@ -208,7 +212,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         Entry::End,
     ];
 
-    let (mut decoder, mut bodies) = (Decoder::default(), Vec::new());
+    let (mut decoder, mut bodies) = (Decoder::new(VERSION), Vec::new());
     for entry in entries {
         let body = &entry.to_frame(59).unwrap()[Prefix::BYTES..];
         let (run, record) = decoder.decode(body).unwrap();
@@ -219,7 +223,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (894, 168_674_834));
+    assert_eq!((bodies.len(), checksum(&bodies)), (909, 3_232_507_978));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -263,4 +267,21 @@ fn a_recording_of_version_1_opens_whole() {
         (kinds, sums),
         ([6, 21, 2, 49, 49, 2, 4, 1], [282, 98, 242, 392])
     );
+}
+
+/// From a guest: elastic with SCAF's split, two OpenMP programs and an unmanaged one.
+#[test]
+fn a_recording_of_version_2_opens_whole() {
+    let bytes: &[u8] = include_bytes!("../../recordings/version-2.rec");
+    let (mut reader, mut has_new_fields) = (Reader::new(bytes).unwrap(), false);
+    let mut last = None;
+    while let Some((_, record)) = reader.read().unwrap() {
+        if let Record::Question { view, .. } = &record {
+            let mut hints = view.applications.iter().flat_map(|it| &it.hints);
+            has_new_fields |= !view.unmanaged_ns.is_empty()
+                && hints.any(|it| it.heartbeat.and(it.efficiency_threads).is_some());
+        }
+        last = Some(record);
+    }
+    assert!(has_new_fields && matches!(last, Some(Record::End)));
 }
