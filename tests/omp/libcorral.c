@@ -22,6 +22,9 @@ static void set_all_hints(struct corral *corral, int slot)
 	CALL(set_max_threads, corral, 8);
 	CALL(set_desire, corral, 5);
 	CALL(set_efficiency, corral, 0.25);
+	CALL(set_efficiency_threads, corral, 6);
+	CALL(heartbeat, corral);
+	CHECK(!CALL(wants_efficiency, corral));
 	CALL(set_deadline, corral, 30, 20, 40);
 	CALL(set_big_core_priority, corral, slot, 200);
 	CALL(set_cache_ways_limit, corral, slot, 2);
@@ -72,6 +75,7 @@ static void hints_reach_the_page(struct corral *corral)
 	set_all_hints(corral, index);
 	CHECK(header->malleable && header->max_threads == 8 && header->desire == 5);
 	CHECK(header->efficiency == CORRAL_FRACTION_ONE / 4);
+	CHECK(header->efficiency_threads == 6 && header->heartbeat == 1);
 	CHECK(header->work_ns == 30 && header->span_ns == 20 && header->period_ns == 40);
 	CHECK(slot->big_core_priority == 200 && slot->cache_ways_limit == 2);
 	CHECK(slot->bandwidth_limit_mbps == 900 && slot->beacon == CORRAL_BEACON_STREAM);

@@ -6,7 +6,7 @@ use crate::{
     failure::{warn, Failure, LOAD_A_PLUGIN},
     preload, sysfs,
 };
-use corral::{aid, Device};
+use corral::{aid, omp, Device};
 use corral_harness::comparison::set_openmp_defaults;
 use std::{
     convert::Infallible, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
@@ -27,6 +27,14 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "METHOD[,CHUNK]")]
     aid: Option<aid::Setting>,
 
+    /// Let OpenMP teams start smaller, so that static loops adapt. Not safe for every program
+    #[arg(long)]
+    shrink: bool,
+
+    /// Always measure the efficiency, this way: experiment or progress
+    #[arg(long, value_name = "METHOD")]
+    estimator: Option<omp::Estimator>,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -42,6 +50,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
     }
     if let Some(setting) = arguments.aid {
         command.env(aid::VARIABLE, setting.to_string());
+    }
+    if arguments.shrink {
+        command.env(omp::SHRINK, "1");
+    }
+    if let Some(estimator) = arguments.estimator {
+        command.env(omp::ESTIMATOR, estimator.to_string());
     }
 
     let error = command.exec();

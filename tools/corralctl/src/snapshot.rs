@@ -94,6 +94,7 @@ pub(crate) struct Application {
     pub(crate) thread_target: Option<NonZeroU32>,
     pub(crate) class: Option<String>,
     pub(crate) speedup_factor: Option<f64>,
+    pub(crate) efficiency: Option<f64>,
     #[serde(default)]
     pub(crate) moves: u64,
     pub(crate) last_move: Option<Move>,

@@ -72,8 +72,15 @@ void corral_set_malleable(struct corral *corral, bool malleable);
 void corral_set_max_threads(struct corral *corral, unsigned int threads);
 void corral_set_desire(struct corral *corral, unsigned int threads);
 void corral_set_efficiency(struct corral *corral, double from_0_to_1);
+void corral_set_efficiency_threads(struct corral *corral, unsigned int threads);
 void corral_set_deadline(struct corral *corral, uint64_t work_ns,
 			 uint64_t span_ns, uint64_t period_ns);
+
+/* Whether the plugin would act on an efficiency, so that it is worth measuring. */
+bool corral_wants_efficiency(const struct corral *corral);
+
+/* Shows that the process still attends to its target. Once begun, call it twice a second. */
+void corral_heartbeat(struct corral *corral);
 
 /*
  * Returns the calling thread's slot, which is its own until it exits, or

@@ -122,6 +122,25 @@ extern "C" fn corral_set_efficiency(page: Option<&Page>, efficiency: f64) {
 }
 
 #[no_mangle]
+extern "C" fn corral_set_efficiency_threads(page: Option<&Page>, threads: c_uint) {
+    if let Some(page) = page {
+        page.set_efficiency_threads(threads);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_wants_efficiency(page: Option<&Page>) -> bool {
+    page.is_some_and(Page::wants_efficiency)
+}
+
+#[no_mangle]
+extern "C" fn corral_heartbeat(page: Option<&Page>) {
+    if let Some(page) = page {
+        page.heartbeat();
+    }
+}
+
+#[no_mangle]
 extern "C" fn corral_set_deadline(page: Option<&Page>, work_ns: u64, span_ns: u64, period_ns: u64) {
     if let Some(page) = page {
         page.set_deadline(Deadline {

@@ -13,6 +13,8 @@ pub struct Details {
     pub class: Option<String>,
     /// Its estimated speed on a big core over that on a small one.
     pub speedup: Option<f64>,
+    /// Its speedup over one thread divided by its threads, if the plugin goes by that.
+    pub efficiency: Option<f64>,
     /// How often Corral has taken a runnable thread of it off its CPU.
     pub moves: u64,
     /// The last of those times.
@@ -86,11 +88,12 @@ impl Details {
 
     fn without_allotments(raw: &corral_details) -> Self {
         let class = raw.class_name.split(|&byte| byte == 0).next();
+        let fraction = |it| (it != 0).then(|| f64::from(it) / f64::from(uapi::CORRAL_FRACTION_ONE));
         let has = |flag| raw.flags & flag != 0;
         Self {
             class: (class.filter(|it| !it.is_empty())).map(|it| String::from_utf8_lossy(it).into()),
-            speedup: (raw.speedup != 0)
-                .then(|| f64::from(raw.speedup) / f64::from(uapi::CORRAL_FRACTION_ONE)),
+            speedup: fraction(raw.speedup),
+            efficiency: fraction(raw.efficiency),
             moves: raw.moves,
             last_move: (raw.moves != 0).then_some(Move {
                 age: Duration::from_nanos(raw.last_move_age_ns),

@@ -128,6 +128,12 @@ impl AsFd for Device {
     }
 }
 
+impl From<Device> for OwnedFd {
+    fn from(device: Device) -> Self {
+        device.0
+    }
+}
+
 /// Adopts a descriptor of the device, which should be non-blocking.
 impl From<OwnedFd> for Device {
     fn from(fd: OwnedFd) -> Self {

@@ -29,6 +29,7 @@ mod cpu_set;
 mod details;
 mod device;
 mod mapping;
+pub mod omp;
 mod page;
 mod slot;
 

@@ -151,6 +151,22 @@ impl Page {
         self.store(offset_of!(Header, efficiency), fraction);
     }
 
+    /// States on how many threads the efficiency was measured. 0 stands for the thread target.
+    pub fn set_efficiency_threads(&self, threads: u32) {
+        self.store(offset_of!(Header, efficiency_threads), threads);
+    }
+
+    /// Whether the plugin would act on an efficiency, so that it is worth measuring.
+    pub fn wants_efficiency(&self) -> bool {
+        self.load(offset_of!(Header, requests)) & uapi::CORRAL_REQUEST_EFFICIENCY != 0
+    }
+
+    /// Shows that the process still attends to its target. Once begun, do this twice a second.
+    pub fn heartbeat(&self) {
+        let field = offset_of!(Header, heartbeat);
+        self.store(field, self.load(field).wrapping_add(1).max(1));
+    }
+
     /// States a deadline demand. The default value withdraws it.
     pub fn set_deadline(&self, deadline: Deadline) {
         self.store_wide(offset_of!(Header, work_ns), nanoseconds(deadline.work));

@@ -95,7 +95,7 @@ fn topology(metrics: &mut Metrics, snapshot: &Snapshot) {
 /// A gauge's name, its help, and its value if that is known.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<Number>);
 
-const APPLICATION_GAUGES: [Gauge<Application>; 9] = [
+const APPLICATION_GAUGES: [Gauge<Application>; 10] = [
     ("threads", "Its threads.", |it| Some(it.threads.into())),
     (
         "running_cpus",
@@ -120,6 +120,11 @@ const APPLICATION_GAUGES: [Gauge<Application>; 9] = [
         "speedup_ratio",
         "Its estimated speed on a big core over that on a small one.",
         |it| Number::from_f64(it.speedup_factor?),
+    ),
+    (
+        "efficiency_ratio",
+        "Its speedup over one thread, divided by its threads.",
+        |it| Number::from_f64(it.efficiency?),
     ),
     (
         "cache_occupancy_bytes",

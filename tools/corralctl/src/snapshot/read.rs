@@ -169,7 +169,8 @@ impl Application {
             running_cpus: details.running_cpus,
             thread_target: listed.thread_target,
             class: details.class,
-            speedup_factor: details.speedup.map(|it| (it * 1000.0).round() / 1000.0),
+            speedup_factor: details.speedup.map(to_thousandths),
+            efficiency: details.efficiency.map(to_thousandths),
             moves: details.moves,
             last_move: details.last_move.map(|it| Move {
                 age_ms: it.age.as_millis() as u64,
@@ -206,4 +207,8 @@ impl From<corral::Cache> for Cache {
             way_bytes: cache.way_bytes,
         }
     }
+}
+
+fn to_thousandths(number: f64) -> f64 {
+    (number * 1000.0).round() / 1000.0
 }

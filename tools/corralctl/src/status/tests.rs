@@ -98,7 +98,8 @@ fn json_keeps_its_shape() {
             "id": 12, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
             "runnable": 3, "malleable": false, "has_runtime": true, "confined": false, "cpus": [0],
             "thread_target": null, "allotment": null, "allotments": [], "class": null,
-            "speedup_factor": null, "moves": 0, "last_move": null, "thread_cpus": [],
+            "speedup_factor": null, "efficiency": null,
+            "moves": 0, "last_move": null, "thread_cpus": [],
             "running_cpus": [], "occupancy_bytes": null, "bandwidth_mbps": null,
         }],
     });

@@ -48,12 +48,16 @@ impl Column {
 }
 
 /// Those after the letter and the name.
-pub(super) const COLUMNS: [Column; 12] = [
+pub(super) const COLUMNS: [Column; 13] = [
     Column::number("PID", 6, |row| Some(row.application.pid?.to_string())),
     Column::text("CLASS", 0, class),
     Column::number("FACTOR", 1, |row| {
         Some(format!("{:.2}", row.application.speedup_factor?))
     }),
+    Column::number("EFF", 1, |row| {
+        Some(format!("{:.0}%", row.application.efficiency? * 100.0))
+    })
+    .optional(),
     Column::number("THREADS", 8, |row| {
         Some(row.application.threads.to_string())
     }),
