@@ -5,30 +5,43 @@
 //! Programs size their pools by their mask, and one that sets it back would keep it for good.
 //! Allocators ask while they start up, so nothing here may allocate or call `dlsym`.
 
+mod syscall;
+
 use crate::unnoticed::unnoticed;
 use corral::Device;
 use libc::{c_int, cpu_set_t, pid_t, pthread_t};
 use std::{io, ptr};
 
+/// Returns how many bytes it has written, as the system call does.
+///
 /// # Safety
 ///
 /// `mask` must be valid for writes of `size` bytes, unless the kernel refuses it.
-unsafe fn own_affinity(tid: pid_t, size: usize, mask: *mut u8) -> Result<(), c_int> {
+unsafe fn own_words(tid: pid_t, size: usize, mask: *mut u8) -> Result<usize, c_int> {
     // The kernel checks the arguments, and its answer stands if Corral has none.
-    let limit = size.min(c_int::MAX as usize);
+    let arguments = [tid as usize, size, mask as usize, 0, 0, 0];
     // SAFETY: The kernel writes at most `size` bytes.
-    let written = unsafe { libc::syscall(libc::SYS_sched_getaffinity, tid, limit, mask) };
+    let written = unsafe { syscall::plain(libc::SYS_sched_getaffinity, arguments) };
     let Ok(written) = usize::try_from(written) else {
         let error = io::Error::last_os_error();
         return Err(error.raw_os_error().unwrap_or(libc::EINVAL));
     };
-    // SAFETY: These are the rest of the `size` bytes.
-    unsafe { mask.add(written).write_bytes(0, size - written) };
-
     if let Ok(own) = unnoticed(|| Device::open()?.own_affinity(tid as u32)) {
         let len = written.min(size_of_val(own.words()));
         // SAFETY: Both are at least `len` bytes long, and `own` is a local.
         unsafe { ptr::copy_nonoverlapping(own.words().as_ptr().cast(), mask, len) };
+    }
+    Ok(written)
+}
+
+/// # Safety
+///
+/// As for [`own_words`].
+unsafe fn own_affinity(tid: pid_t, size: usize, mask: *mut u8) -> Result<(), c_int> {
+    // SAFETY: The caller vouches for `size` bytes, of which the rest are cleared.
+    unsafe {
+        let written = own_words(tid, size.min(c_int::MAX as usize), mask)?;
+        mask.add(written).write_bytes(0, size - written);
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 
 use crate::{parking::Host, unnoticed::unnoticed};
 use corral::{Device, Page, Slot};
+use corral_policy::scaf::Efficiency;
 use std::{
     io,
     mem::MaybeUninit,
@@ -12,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-/// The descriptor moves up here, so that the program's own files get their usual numbers.
+/// A descriptor moves up here, so that the program's own files get their usual numbers.
 const OUT_OF_THE_WAY: RawFd = 255;
 
 /// How often the target is read once the descriptor is lost.
@@ -35,16 +36,20 @@ fn identify(device: &Device) -> Option<(libc::dev_t, libc::ino_t)> {
     Some((status.st_dev, status.st_ino))
 }
 
+/// Gives a descriptor a high number if one is free.
+pub(crate) fn out_of_the_way(low: OwnedFd) -> OwnedFd {
+    // SAFETY: This only duplicates a descriptor.
+    match unsafe { libc::fcntl(low.as_raw_fd(), libc::F_DUPFD_CLOEXEC, OUT_OF_THE_WAY) } {
+        // SAFETY: The descriptor is new, so nothing else owns it.
+        high @ 0.. => unsafe { OwnedFd::from_raw_fd(high) },
+        _ => low,
+    }
+}
+
 impl Link {
     /// Maps a page with slots for at least `threads` threads.
-    pub(crate) fn new(mut device: Device, threads: u32) -> io::Result<Self> {
-        let low = device.as_fd().as_raw_fd();
-        // SAFETY: This only duplicates a descriptor.
-        let high = unsafe { libc::fcntl(low, libc::F_DUPFD_CLOEXEC, OUT_OF_THE_WAY) };
-        if high >= 0 {
-            // SAFETY: The descriptor is new, so nothing else owns it.
-            device = unsafe { OwnedFd::from_raw_fd(high) }.into();
-        }
+    pub(crate) fn new(device: Device, threads: u32) -> io::Result<Self> {
+        let device = out_of_the_way(device.into()).into();
         Ok(Self {
             identity: identify(&device),
             page: Page::map(device, threads)?,
@@ -68,6 +73,22 @@ impl Link {
     pub(crate) fn set_hints(&self, threads: u32) {
         self.page.set_max_threads(threads);
         self.page.set_malleable(threads != 0);
+    }
+
+    #[inline]
+    pub(crate) fn wants_efficiency(&self) -> bool {
+        self.page.wants_efficiency()
+    }
+
+    pub(crate) fn set_efficiency(&self, efficiency: Option<Efficiency>) {
+        let (millionths, threads) =
+            efficiency.map_or((0, 0), |it| (it.value.of(1_000_000), it.threads));
+        self.page.set_efficiency_threads(threads);
+        self.page.set_efficiency(millionths as f64 / 1e6);
+    }
+
+    pub(crate) fn heartbeat(&self) {
+        self.page.heartbeat();
     }
 
     pub(crate) fn notify(&self) {
@@ -128,6 +149,11 @@ fn read_clock(clock: libc::clockid_t) -> Duration {
 /// The monotonic clock.
 pub(crate) fn now() -> Duration {
     read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// The same as of the last tick, which takes no system call on any machine.
+pub(crate) fn last_tick() -> Duration {
+    read_clock(libc::CLOCK_MONOTONIC_COARSE)
 }
 
 impl Host for Link {

@@ -2,7 +2,16 @@
 
 //! The state of a process that has run OpenMP code with the module loaded.
 
-use crate::{link::Link, parking::Gate, setting::Aid, unnoticed::unnoticed, watcher::Watcher};
+use crate::{
+    efficiency::Estimator,
+    ledger::Ledger,
+    link::Link,
+    parking::{Gate, Host},
+    setting::{self, Aid},
+    shrinking::Shrinker,
+    unnoticed::unnoticed,
+    watcher::Watcher,
+};
 use corral::Device;
 use std::{
     ptr,
@@ -19,6 +28,10 @@ const AID_SLOTS: u32 = 2048;
 
 pub(crate) struct Process {
     pub(crate) aid: Option<Aid>,
+    /// There is one if the user lets teams shrink.
+    pub(crate) shrinker: Option<Shrinker>,
+    pub(crate) ledger: Ledger,
+    pub(crate) estimator: Estimator,
     pub(crate) gate: Gate<Link>,
     pub(crate) watcher: Watcher,
     /// The threads in teams of more than one.
@@ -57,6 +70,9 @@ impl Process {
         }
         let new = Box::into_raw(Box::new(Self {
             aid,
+            shrinker: setting::may_shrink().then(Shrinker::default),
+            ledger: Ledger::new(),
+            estimator: Estimator::new(setting::estimator()),
             gate: Gate::new(link),
             watcher: Watcher::default(),
             threads: AtomicU32::new(0),
@@ -69,6 +85,17 @@ impl Process {
             drop(unsafe { Box::from_raw(new) });
         }
         Self::get()
+    }
+
+    /// Leaves the copy of a serial experiment without a page, for good.
+    pub(crate) fn disown() {
+        UNAVAILABLE.store(true, SeqCst);
+        CURRENT.store(ptr::null_mut(), SeqCst);
+    }
+
+    /// The threads that the process should run and can use; 0 while it is rigid.
+    pub(crate) fn allocation(&self) -> u32 {
+        self.claim.load(SeqCst).min(self.gate.host.target())
     }
 
     pub(crate) fn threads(&self) -> u32 {
@@ -88,7 +115,7 @@ impl Process {
         self.threads.fetch_sub(threads, SeqCst);
     }
 
-    /// Notes that a team is at a loop that can shrink and grow at any chunk.
+    /// Notes that a team is at a loop or a region that follows the target.
     pub(crate) fn raise_claim(&'static self, team_size: u32) {
         if !self.adapted.load(SeqCst) {
             self.adapted.store(true, SeqCst);
@@ -106,9 +133,10 @@ impl Process {
         }
     }
 
-    /// Whether a loop that can adapt has run since the last call.
+    /// Whether a loop or a region that can adapt has run since the last call.
     pub(crate) fn take_adapted(&self) -> bool {
-        self.adapted.swap(false, SeqCst) || self.gate.permits() != 0
+        let is_sized = self.shrinker.as_ref().is_some_and(Shrinker::look);
+        self.adapted.swap(false, SeqCst) || self.gate.permits() != 0 || is_sized
     }
 
     #[cold]

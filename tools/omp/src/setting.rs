@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Whether the user has asked for AID.
+//! What the user has asked for in the environment.
 
 use crate::link;
-use corral::aid::{Setting, VARIABLE};
+use corral::{aid, omp};
 use std::{
     env,
     io::{self, Write},
@@ -17,32 +17,61 @@ const SHORT: Duration = Duration::from_micros(20);
 /// Each request reads the clock, which on some machines costs far more than the rest of it.
 const SHORT_IN_CLOCK_READS: u32 = 30;
 
+const VARIABLES: [&str; 3] = [aid::VARIABLE, omp::SHRINK, omp::ESTIMATOR];
+
+/// Says why one of [`VARIABLES`] has no effect. Neither a thread nor a forked child says it again.
+pub(crate) fn complain(variable: &str, reason: &str) {
+    static SAID: [AtomicBool; VARIABLES.len()] = [const { AtomicBool::new(false) }; 3];
+    let said = VARIABLES.iter().zip(&SAID).find(|it| *it.0 == variable);
+    if said.is_none_or(|(_, said)| !said.swap(true, Relaxed)) {
+        let text = env::var_os(variable).unwrap_or_default();
+        let line = format!("libcorral_omp.so: ignoring {variable}={text:?}: {reason}\n");
+        // The program may have closed its standard error.
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
+fn read<T>(variable: &str, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Option<T> {
+    let text = env::var_os(variable).filter(|text| !text.is_empty())?;
+    let parsed = parse(&text.to_string_lossy());
+    parsed.inspect_err(|reason| complain(variable, reason)).ok()
+}
+
+fn lower_case(variable: &str) -> String {
+    let text = env::var(variable).unwrap_or_default();
+    text.trim().to_ascii_lowercase()
+}
+
+pub(crate) fn estimator() -> Option<omp::Estimator> {
+    read(omp::ESTIMATOR, str::parse)
+}
+
+pub(crate) fn may_shrink() -> bool {
+    let is_asked_for = read(omp::SHRINK, |text| match text {
+        "0" => Ok(false),
+        "1" if lower_case("OMP_DYNAMIC") == "false" => Err("OMP_DYNAMIC is false"),
+        "1" => Ok(true),
+        _ => Err("it must be 0 or 1"),
+    });
+    is_asked_for == Some(true)
+}
+
 /// How AID runs in this process.
 pub(crate) struct Aid {
-    pub(crate) setting: Setting,
-    /// `OMP_SCHEDULE` names the static schedule, so the program has not chosen it.
-    pub(crate) static_is_the_default: bool,
+    pub(crate) setting: aid::Setting,
+    /// Whether `OMP_SCHEDULE` names the static schedule, if it is set.
+    pub(crate) static_is_the_default: Option<bool>,
     /// A chunk that takes less is not worth the call.
     pub(crate) short_ns: u64,
 }
 
 impl Aid {
-    /// What the environment asks for. Neither a second thread nor a forked child complains again.
     pub(crate) fn from_environment() -> Option<Self> {
-        static HAS_COMPLAINED: AtomicBool = AtomicBool::new(false);
-        let text = env::var_os(VARIABLE).filter(|text| !text.is_empty())?;
-        let complain = |reason: &&str| {
-            let line = format!("libcorral_omp.so: ignoring {VARIABLE}={text:?}: {reason}\n");
-            if !HAS_COMPLAINED.swap(true, Relaxed) {
-                // The program may have closed its standard error.
-                let _ = io::stderr().write_all(line.as_bytes());
-            }
-        };
-        let setting = text.to_string_lossy().parse().inspect_err(complain).ok()?;
-        let schedule = env::var("OMP_SCHEDULE").unwrap_or_default();
+        let setting = read(aid::VARIABLE, str::parse)?;
+        let schedule = Some(lower_case("OMP_SCHEDULE")).filter(|text| !text.is_empty());
         Some(Self {
             setting,
-            static_is_the_default: schedule.to_ascii_lowercase().contains("static"),
+            static_is_the_default: schedule.map(|text| text.contains("static")),
             short_ns: SHORT.max(clock_cost() * SHORT_IN_CLOCK_READS).as_nanos() as u64,
         })
     }

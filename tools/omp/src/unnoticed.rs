@@ -2,7 +2,7 @@
 
 //! Keeps the preload's own system calls from showing in the program.
 
-use std::ffi::c_int;
+use std::{ffi::c_int, mem::MaybeUninit, ptr};
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
@@ -24,5 +24,19 @@ pub(crate) fn unnoticed<T>(work: impl FnOnce() -> T) -> T {
         *libc::__errno_location() = errno;
         pthread_setcancelstate(cancel_state, &mut cancel_state);
     }
+    result
+}
+
+/// Runs `work` with all signals blocked. What it starts never takes one meant for the program.
+pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `all` is filled before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
+    }
+    let result = work();
+    // SAFETY: `previous` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), ptr::null_mut()) };
     result
 }

@@ -5,10 +5,15 @@
 //! A parked thread cannot wait for both its team and the device, short of a second descriptor
 //! that the program could close. So it sleeps on a futex, and this thread polls.
 
-use crate::{claim::Evidence, parking::Host, process::Process, unnoticed::unnoticed};
+use crate::{
+    claim::Evidence,
+    efficiency::Reporter,
+    parking::Host,
+    process::Process,
+    unnoticed::{unnoticed, without_signals},
+};
 use std::{
     ffi::c_void,
-    mem::MaybeUninit,
     ptr,
     sync::atomic::{AtomicBool, Ordering::SeqCst},
     time::Duration,
@@ -58,30 +63,32 @@ fn spawn(process: &'static Process) {
         return;
     }
     let argument = ptr::from_ref(process).cast_mut().cast();
-    let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let mut thread = 0;
-    // SAFETY: Each set is filled before it is read, and only a new thread is detached.
-    unsafe {
-        // The thread inherits this mask, so it never takes a signal meant for the program.
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
+    // SAFETY: `start` gets what it expects, and only a new thread is detached.
+    without_signals(|| unsafe {
         if libc::pthread_create(&mut thread, ptr::null(), start, argument) == 0 {
             libc::pthread_detach(thread);
         }
-        libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), ptr::null_mut());
-    }
+    });
 }
 
 fn watch(process: &Process) {
     let link = &process.gate.host;
     let mut evidence = Evidence::default();
+    let mut reporter = Reporter::new(process);
     let mut idle_samples = 0;
+    // After a long serial phase, the plugin may have taken the process for silent.
+    link.heartbeat();
+    link.notify();
     while idle_samples < IDLE_SAMPLES || !process.watcher.retire(process) {
         let next_sample = link.now() + SAMPLE_PERIOD;
         while let Some(left) = next_sample.checked_sub(link.now()) {
             link.wait(left);
             process.gate.review();
+            reporter.review();
         }
+        link.heartbeat();
+        reporter.report();
         let (threads, adapted) = (process.threads(), process.take_adapted());
         if let Some(claim) = evidence.sample(threads, adapted) {
             process.lower_claim(claim);

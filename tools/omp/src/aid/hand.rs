@@ -6,7 +6,7 @@ use super::{
     pace::Pace,
     rule::Situation,
     team::{Presence, AT_FIRST},
-    Pool, Team,
+    Chunk, Pool, Team,
 };
 use corral_policy::{aid::Crew, CoreType};
 use std::sync::{atomic::Ordering::Relaxed, Arc};
@@ -62,8 +62,8 @@ impl<'a> Hand<'a> {
         self.stint.is_some()
     }
 
-    /// The first value and the bound of the thread's next chunk.
-    pub(crate) fn next(&mut self, core: CoreType, now_ns: u64) -> Option<[u64; 2]> {
+    /// The thread's next chunk.
+    pub(crate) fn next(&mut self, core: CoreType, now_ns: u64) -> Option<Chunk> {
         self.time_chunk(core, now_ns);
         self.move_to(Some(core));
         let stint = self.stint.as_mut()?;

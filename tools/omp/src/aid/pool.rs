@@ -4,7 +4,7 @@
 
 use super::{
     pace::{Pace, Total},
-    Rule, Space,
+    Chunk, Rule, Space,
 };
 use corral_policy::{CoreType, Fixed};
 use std::{
@@ -53,7 +53,7 @@ impl Pool {
         taken
     }
 
-    pub(super) fn values(&self, iterations: Range<u64>) -> [u64; 2] {
+    pub(super) fn values(&self, iterations: Range<u64>) -> Chunk {
         let is_last = iterations.end == self.count;
         self.space.values(iterations, is_last)
     }

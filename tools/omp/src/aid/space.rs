@@ -13,6 +13,16 @@ pub(crate) struct Space {
     step: u64,
 }
 
+/// Some iterations, as values of the loop's variable.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Chunk {
+    pub(crate) first: u64,
+    /// The value at which they stop.
+    pub(crate) bound: u64,
+    pub(crate) step: u64,
+    pub(crate) is_last: bool,
+}
+
 impl Space {
     /// A loop over `long`. There is none with a step of 0.
     pub(crate) fn signed(start: i64, end: i64, step: i64) -> Option<Self> {
@@ -25,6 +35,17 @@ impl Space {
     pub(crate) fn unsigned(up: bool, start: u64, end: u64, step: u64) -> Option<Self> {
         let end = if up { end.max(start) } else { end.min(start) };
         Self::new(up, start, end, step)
+    }
+
+    /// A loop that runs up to and with `last`. There is none that spans all 64 bits.
+    pub(crate) fn inclusive(first: i128, last: i128, step: i128) -> Option<Self> {
+        let count = match (last - first).signum() == -step.signum() {
+            true => 0,
+            false => (last - first).checked_div(step)? + 1,
+        };
+        let span = u64::try_from(count * step.abs()).ok()?;
+        let end = first + i128::from(span) * step.signum();
+        Self::new(step > 0, first as u64, end as u64, step as u64)
     }
 
     fn new(up: bool, start: u64, end: u64, step: u64) -> Option<Self> {
@@ -41,15 +62,36 @@ impl Space {
         magnitude(self.end.wrapping_sub(self.start)).div_ceil(magnitude(self.step))
     }
 
-    /// The first value of `iterations`, and the bound at which they stop.
-    ///
     /// The last chunk stops at the loop's own bound, since the value after it may not exist.
-    pub(super) fn values(&self, iterations: Range<u64>, is_last: bool) -> [u64; 2] {
+    pub(super) fn values(&self, iterations: Range<u64>, is_last: bool) -> Chunk {
         let value = |index: u64| self.start.wrapping_add(index.wrapping_mul(self.step));
         let bound = match is_last {
             true => self.end,
             false => value(iterations.end),
         };
-        [value(iterations.start), bound]
+        Chunk {
+            first: value(iterations.start),
+            bound,
+            step: self.step,
+            is_last,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inclusive_loop_has_its_last_value() {
+        let count = |first, last, step| Some(Space::inclusive(first, last, step)?.count());
+        assert_eq!(count(0, 9, 1), Some(10));
+        assert_eq!(count(0, 9, 4), Some(3));
+        assert_eq!(count(5, 5, -3), Some(1));
+        assert_eq!(count(9, -9, -9), Some(3));
+        assert_eq!(count(1, 0, 7), Some(0));
+        assert_eq!(count(1, u64::MAX.into(), 1), Some(u64::MAX));
+        assert_eq!(count(0, u64::MAX.into(), 1), None);
+        assert_eq!(count(0, 9, 0), None);
     }
 }

@@ -5,7 +5,7 @@
 mod balance;
 mod coverage;
 
-use super::{Hand, Pool, Rule, Space, Team};
+use super::{Chunk, Hand, Pool, Rule, Space, Team};
 use corral::aid::Method;
 use corral_policy::CoreType::{self, Big, Small};
 use std::ops::Range;
@@ -80,7 +80,8 @@ impl Scene {
                 *now_ns = self.parked_ns.end;
                 continue;
             }
-            let Some([first, bound]) = hand.next(self.core(thread, *now_ns), *now_ns) else {
+            let Some(Chunk { first, bound, .. }) = hand.next(self.core(thread, *now_ns), *now_ns)
+            else {
                 return Outcome { chunks, end_ns };
             };
             chunks[thread].push(bound - first);

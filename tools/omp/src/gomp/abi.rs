@@ -7,10 +7,12 @@
 //! Each has libgomp's signature, and must be called as libgomp's would be.
 
 use super::{
-    dealer::Reply,
-    entry::{define, entry_points, real},
-    loops,
+    entry::{define, entry_points},
+    loops::{self, Reply},
     region::{self, Body, Request},
+};
+use crate::openmp::{
+    real,
     shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
 };
 use std::{

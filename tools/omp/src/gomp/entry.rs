@@ -2,17 +2,6 @@
 
 //! The macros that turn the table in `abi` into functions. They use the names that it imports.
 
-/// Calls libgomp's own function of a name.
-macro_rules! real {
-    ($runtime:ident.$name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?) => {{
-        type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
-        let address = $runtime.entry_point(Symbol::$name);
-        // SAFETY: The table in `abi` has the function's signature. The arguments are the program's,
-        // but for a region's body and data, which are replaced together.
-        unsafe { mem::transmute::<NonNull<c_void>, Function>(address)($($argument),*) }
-    }};
-}
-
 /// Defines one entry point, which leaves its work to a function of `loops` or `region`.
 macro_rules! define {
     ($name:ident ($($argument:ident: $type:ty),*) {
@@ -37,15 +26,17 @@ macro_rules! define {
             })
         }
     };
-    ($name:ident ($body:ident, $data:ident, $($argument:ident: $type:ty),*) {
+    ($name:ident ($body:ident, $data:ident, $threads:ident: c_uint $(, $argument:ident: $type:ty)*) {
         $(-> $result:ty:)? region::$handler:ident($request:expr)
     }) => {
         #[no_mangle]
         unsafe extern "C" fn $name(
-            $body: Body, $data: Opaque, $($argument: $type),*
+            $body: Body, $data: Opaque, $threads: c_uint, $($argument: $type),*
         ) $(-> $result)? {
-            region::$handler($request, |runtime, body, data| {
-                real!(runtime.$name(body: Body, data: Opaque, $($argument: $type),*) $(-> $result)?)
+            region::$handler($request, $threads, |runtime, body, data, threads| {
+                real!(runtime.$name(
+                    body: Body, data: Opaque, threads: c_uint $(, $argument: $type)*
+                ) $(-> $result)?)
             })
         }
     };
@@ -71,4 +62,4 @@ macro_rules! entry_points {
     };
 }
 
-pub(super) use {define, entry_points, real};
+pub(super) use {define, entry_points};

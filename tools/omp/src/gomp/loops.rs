@@ -2,55 +2,68 @@
 
 //! Work-sharing loops: `*_start` hands out a thread's first chunk, and `*_next` the others.
 
-use super::{
-    context::Context,
-    dealer::{Dealer, Reply},
-    runtime::Runtime,
-    shape::Shape,
+use super::FAMILY;
+use crate::{
+    aid::Chunk,
+    openmp::{self, loops::Caller, shape::Shape, Runtime},
 };
-use crate::process::Process;
+use std::ffi::c_void;
+
+/// Where the program expects the first value and the bound of its chunk.
+pub(super) struct Reply([*mut u64; 2]);
+
+impl Reply {
+    /// # Safety
+    ///
+    /// Each pointer must be null, or valid for 8 bytes while the reply exists.
+    pub(super) unsafe fn new(first: *mut c_void, last: *mut c_void) -> Self {
+        Self([first.cast(), last.cast()])
+    }
+}
+
+impl openmp::Reply for Reply {
+    fn put(&self, chunk: Chunk) {
+        for (place, value) in self.0.into_iter().zip([chunk.first, chunk.bound]) {
+            if !place.is_null() {
+                // SAFETY: `Reply::new` demands that it be valid for this.
+                unsafe { place.write(value) };
+            }
+        }
+    }
+
+    fn extent(&self) -> u64 {
+        // SAFETY: `Reply::new` demands that each be null or valid.
+        let [first, bound] = self.0.map(|place| unsafe { place.as_ref() }.copied());
+        let distance = bound.unwrap_or(0).wrapping_sub(first.unwrap_or(0));
+        (distance as i64).unsigned_abs()
+    }
+}
 
 #[inline]
+fn caller() -> Caller {
+    Caller::new(&FAMILY, None)
+}
+
+/// libgomp starts and ends a loop of AID's too, and so does its barrier, reductions and
+/// cancellation. It does not mind that its own chunks go unused.
+#[inline]
 pub(super) fn start(shape: Shape, reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
-    match Context::current().member() {
-        Some(member) if member.is_innermost() => member.begin(&shape),
-        Some(_) => {}
-        // The page tells `corralctl status` that there is a runtime, even with no team.
-        None => _ = Process::get(),
-    }
-    ask(|runtime, dealer| {
+    let caller = caller();
+    caller.begin(&shape);
+    caller.ask(&reply, |runtime, dealt| {
         let more = real(runtime);
-        dealer.map_or(more, |dealer| dealer.deal(&reply))
+        dealt().unwrap_or(more)
     })
 }
 
 #[inline]
 pub(super) fn next(reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
-    ask(|runtime, dealer| dealer.map_or_else(|| real(runtime), |dealer| dealer.deal(&reply)))
-}
-
-/// Has `take` get a chunk once it is the thread's turn: from the dealer, if the loop has one.
-#[inline]
-fn ask(take: impl FnOnce(&Runtime, Option<&Dealer<'_>>) -> bool) -> bool {
-    let context = Context::current();
-    let Some(member) = context.member() else {
-        return take(context.runtime(), None);
-    };
-    if !member.seat.may_go_on() {
-        member.await_turn();
-    }
-    let more = take(context.runtime(), member.dealer());
-    if !more {
-        member.finish();
-    }
-    more
+    caller().next(&reply, real)
 }
 
 /// A thread that cancels a loop comes here without having seen it run out.
 pub(super) fn end<T>(real: impl FnOnce(&Runtime) -> T) -> T {
-    let context = Context::current();
-    if let Some(member) = context.member() {
-        member.finish();
-    }
-    real(context.runtime())
+    let caller = caller();
+    caller.leave();
+    real(caller.runtime())
 }

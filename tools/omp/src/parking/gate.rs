@@ -4,7 +4,7 @@
 
 use super::{bell::Bell, history::History};
 use std::{
-    sync::atomic::{AtomicU32, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
     time::Duration,
 };
 
@@ -22,6 +22,7 @@ pub(crate) trait Host {
 pub(crate) struct Gate<H> {
     pub(crate) host: H,
     permits: AtomicU32,
+    is_capped: AtomicBool,
     pub(super) bell: Bell,
     pub(super) history: History,
 }
@@ -31,9 +32,30 @@ impl<H: Host> Gate<H> {
         Self {
             host,
             permits: AtomicU32::new(0),
+            is_capped: AtomicBool::new(false),
             bell: Bell::default(),
             history: History::new(),
         }
+    }
+
+    /// The host's target, or 1 under a cap. Without a target a cap is void.
+    #[inline]
+    pub(crate) fn target(&self) -> u32 {
+        match self.host.target() {
+            target if self.is_capped() && target != u32::MAX => 1,
+            target => target,
+        }
+    }
+
+    /// Holds the process to one thread, even in short loops, or lets go of it.
+    pub(crate) fn cap(&self, is_capped: bool) {
+        self.is_capped.store(is_capped, SeqCst);
+        self.review();
+    }
+
+    #[inline]
+    pub(crate) fn is_capped(&self) -> bool {
+        self.is_capped.load(SeqCst)
     }
 
     /// The permits in use.
@@ -43,14 +65,14 @@ impl<H: Host> Gate<H> {
 
     /// Wakes the parked threads if there is room for one. Call it when the target has changed.
     pub(crate) fn review(&self) {
-        if self.permits() < self.host.target() {
+        if self.permits() < self.target() {
             self.bell.ring();
         }
     }
 
     #[inline]
-    pub(super) fn is_crowded(&self) -> bool {
-        self.permits() > self.host.target()
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.permits() > self.target()
     }
 
     /// Takes a permit even if that exceeds the target.
@@ -59,13 +81,13 @@ impl<H: Host> Gate<H> {
     }
 
     pub(super) fn try_take(&self) -> bool {
-        let take = |permits| (permits < self.host.target()).then(|| permits + 1);
+        let take = |permits| (permits < self.target()).then(|| permits + 1);
         self.permits.fetch_update(SeqCst, SeqCst, take).is_ok()
     }
 
     /// Gives up a permit only if enough stay in use, so that no parked thread need replace it.
     pub(super) fn try_shed(&self) -> bool {
-        let shed = |permits| (permits > self.host.target()).then(|| permits - 1);
+        let shed = |permits| (permits > self.target()).then(|| permits - 1);
         self.permits.fetch_update(SeqCst, SeqCst, shed).is_ok()
     }
 

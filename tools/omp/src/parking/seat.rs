@@ -144,7 +144,7 @@ impl<'a, H: Host> Seat<'a, H> {
         }
         let Loop { site, ordered } = self.current.get();
         // A thread that joined an ordered loop could not park if the guess were wrong.
-        if !ordered && gate.history.was_short(site) {
+        if !ordered && gate.history.was_short(site) && !gate.is_capped() {
             let until = gate.host.now() + SHORT;
             return Role::Hurried { until, chunks: 0 };
         }

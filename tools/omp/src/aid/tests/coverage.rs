@@ -97,7 +97,8 @@ fn chunks_tile_any_loop_under_migrations_parking_and_wild_timings() {
                 hand.park(any_core(rng), *now_ns);
                 continue;
             }
-            let values = hand.next(any_core(rng), *now_ns).unwrap();
+            let dealt = hand.next(any_core(rng), *now_ns).unwrap();
+            let values = [dealt.first, dealt.bound];
             let [first, bound] = values.map(|bits| widen(bounds.signed, bits));
             let context = || format!("seed {seed}: {bounds:?} {rule:?} {first}..{bound}");
             assert_eq!(first, expected, "{}", context());
@@ -112,7 +113,7 @@ fn chunks_tile_any_loop_under_migrations_parking_and_wild_timings() {
             if !hand.is_in_loop() {
                 hand.begin(|| Some(Pool::new(bounds.space(), rule)));
             }
-            assert_eq!(hand.next(Big, *now_ns), None, "seed {seed}: {bounds:?}");
+            assert!(hand.next(Big, *now_ns).is_none(), "seed {seed}: {bounds:?}");
         }
         long_loops += u32::from(calls > 100);
     }
@@ -130,7 +131,7 @@ fn real_threads_share_a_chain_of_loops_with_no_barrier() {
             let space = Space::unsigned(true, number * 100, (number + 1) * 100, 1);
             let rule = rule(Method::ALL[number as usize % 4], 1 + number % 3);
             hand.begin(|| Some(Pool::new(space?, rule)));
-            while let Some([first, bound]) = hand.next(any_core(rng), now_ns) {
+            while let Some(Chunk { first, bound, .. }) = hand.next(any_core(rng), now_ns) {
                 had.extend(first..bound);
                 now_ns += rng.u64(..MILLISECOND);
             }

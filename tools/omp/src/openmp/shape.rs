@@ -11,38 +11,43 @@ use corral::aid::Method;
 use std::{ffi::c_long, num::NonZeroU64};
 
 /// libgomp's numbers for schedules. Those from 1 up are also the standard's.
-pub(super) const RUNTIME: c_long = 0;
-pub(super) const STATIC: c_long = 1;
-pub(super) const DYNAMIC: c_long = 2;
-pub(super) const GUIDED: c_long = 3;
+pub(crate) const RUNTIME: c_long = 0;
+pub(crate) const STATIC: c_long = 1;
+pub(crate) const DYNAMIC: c_long = 2;
+pub(crate) const GUIDED: c_long = 3;
 /// As an argument this is `nonmonotonic: runtime`. As the run-time setting it is static.
 const AUTO: c_long = 4;
 const MONOTONIC: c_long = 0x8000_0000;
 
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     schedule: c_long,
     /// The distance between the bounds, or 0 if they are not passed directly.
     pub(super) range: u64,
     pub(super) ordered: bool,
-    /// The iterations, unless libgomp must know who runs which.
+    /// The iterations, unless the library must know who runs which.
     space: Option<Space>,
     chunk: u64,
 }
 
 impl Shape {
-    /// A loop over `long`.
-    pub(super) fn long(schedule: c_long, [start, end, step]: [c_long; 3], chunk: c_long) -> Self {
+    pub(crate) fn new(schedule: c_long, range: u64, space: Option<Space>, chunk: i64) -> Self {
         Self {
-            range: end.abs_diff(start),
-            space: Space::signed(start, end, step),
+            range,
+            space,
             chunk: chunk.try_into().unwrap_or(0),
             ..Self::doacross(schedule)
         }
     }
 
+    /// A loop over `long`.
+    pub(crate) fn long(schedule: c_long, [start, end, step]: [c_long; 3], chunk: c_long) -> Self {
+        let space = Space::signed(start, end, step);
+        Self::new(schedule, end.abs_diff(start), space, chunk)
+    }
+
     /// A loop over `unsigned long long`.
-    pub(super) fn ull(
+    pub(crate) fn ull(
         schedule: c_long,
         up: bool,
         [start, end, step]: [u64; 3],
@@ -56,7 +61,7 @@ impl Shape {
         }
     }
 
-    pub(super) fn ordered(schedule: c_long, range: u64) -> Self {
+    pub(crate) fn ordered(schedule: c_long, range: u64) -> Self {
         Self {
             range,
             ordered: true,
@@ -64,7 +69,7 @@ impl Shape {
         }
     }
 
-    pub(super) fn doacross(schedule: c_long) -> Self {
+    pub(crate) fn doacross(schedule: c_long) -> Self {
         Self {
             schedule: schedule & !MONOTONIC,
             range: 0,
@@ -80,18 +85,31 @@ impl Shape {
             RUNTIME | AUTO => runtime_schedule(runtime).0,
             schedule => schedule,
         };
-        matches!(schedule, DYNAMIC | GUIDED)
+        schedule == GUIDED || (schedule == DYNAMIC && !runtime.keeps_dynamic_loops())
+    }
+
+    /// The chunk size, if the schedule is dynamic, and the loop can park and is not ordered.
+    pub(super) fn dynamic_chunk(&self, runtime: &Runtime) -> Option<u64> {
+        let (schedule, chunk) = match self.schedule {
+            RUNTIME => runtime_schedule(runtime),
+            schedule => (schedule, self.chunk),
+        };
+        (schedule == DYNAMIC && !self.ordered && !runtime.keeps_dynamic_loops())
+            .then_some(chunk.max(1))
     }
 
     /// The loop as AID would run it, if it may.
     pub(super) fn pool(&self, aid: &Aid, runtime: &Runtime) -> Option<Pool> {
         let space = self.space?;
+        // Without `OMP_SCHEDULE`, libomp's schedule is static with no chunk size.
+        let is_default =
+            |chunk| (aid.static_is_the_default).unwrap_or(runtime.family.is_llvm && chunk == 0);
         let (method, chunk) = match self.schedule {
             DYNAMIC => (Method::Dynamic, self.chunk),
             GUIDED => (Method::Guided, self.chunk),
             RUNTIME | AUTO => match runtime_schedule(runtime) {
                 // The program has asked for it, and may rely on which thread runs what.
-                (STATIC, _) if !aid.static_is_the_default => return None,
+                (STATIC, chunk) if !is_default(chunk) => return None,
                 (_, chunk) => (
                     aid.setting.method,
                     aid.setting.chunk.map_or(chunk, u64::from),

@@ -4,13 +4,14 @@
 
 use super::{dealer::Dealer, runtime::Runtime, shape::Shape};
 use crate::{
+    ledger,
     link::Link,
     parking::{Loop, Seat, Site},
     process::Process,
 };
 use std::ffi::c_int;
 
-pub(super) struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub(super) seat: Seat<'a, Link>,
     /// There is one if the user has asked for AID.
     pub(super) dealer: Option<Dealer<'a>>,
@@ -18,6 +19,9 @@ pub(super) struct Member<'a> {
     pub(super) runtime: &'static Runtime,
     /// The address of the region's body.
     pub(super) code: usize,
+    /// There is one in an outermost region.
+    pub(super) site: Option<&'static ledger::Site>,
+    pub(super) number: u32,
     pub(super) team_size: u32,
     pub(super) level: c_int,
 }
@@ -28,8 +32,8 @@ impl<'a> Member<'a> {
         self.runtime.level() == self.level
     }
 
-    /// Enters the team's next loop. This never parks.
-    pub(super) fn begin(&self, shape: &Shape) {
+    /// Enters the team's next loop, and returns whether it is AID's. This never parks.
+    pub(super) fn begin(&self, shape: &Shape) -> bool {
         let is_dealt = (self.dealer.as_ref()).is_some_and(|it| it.begin(shape, self.runtime));
         let can_adapt = is_dealt || shape.can_adapt(self.runtime);
         self.seat.begin(can_adapt.then(|| Loop {
@@ -39,7 +43,20 @@ impl<'a> Member<'a> {
         // An ordered loop cannot shrink once under way, which is too little to be called malleable.
         if can_adapt && !shape.ordered {
             self.process.raise_claim(self.team_size);
+            self.site.inspect(|site| site.note_parking());
         }
+        is_dealt
+    }
+
+    /// Whether its chunks should be counted.
+    #[inline]
+    pub(super) fn is_probed(&self) -> bool {
+        (self.site).is_some_and(|site| self.process.estimator.progress.watches(site))
+    }
+
+    #[inline(never)]
+    pub(super) fn count(&self, extent: u64) {
+        self.process.estimator.progress.add(self.number, extent);
     }
 
     /// The dealer, if the caller's loop is AID's.

@@ -1,30 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Hands a thread AID's chunks in place of libgomp's.
-//!
-//! libgomp still starts and ends each loop, and so does its barrier, reductions and cancellation.
-//! It does not mind that its own chunks go unused.
+//! Hands a thread AID's chunks in place of the library's.
 
 use super::{runtime::Runtime, shape::Shape};
 use crate::{
-    aid::{Hand, Team},
+    aid::{Chunk, Hand, Team},
     link::{self, Link},
     setting::Aid,
     slot::OwnSlot,
     unnoticed::unnoticed,
 };
-use std::{cell::RefCell, ffi::c_void};
+use std::cell::RefCell;
 
-/// Where the program expects the first value and the bound of its chunk.
-pub(super) struct Reply([*mut u64; 2]);
-
-impl Reply {
-    /// # Safety
-    ///
-    /// Each pointer must be null, or valid for writes of 8 bytes while the reply exists.
-    pub(super) unsafe fn new(first: *mut c_void, last: *mut c_void) -> Self {
-        Self([first.cast(), last.cast()])
-    }
+/// Where the program expects its chunk.
+pub(crate) trait Reply {
+    fn put(&self, chunk: Chunk);
+    /// The distance between the bounds of the chunk that is there.
+    fn extent(&self) -> u64;
 }
 
 /// A thread of a team, in a process that runs AID.
@@ -59,17 +51,9 @@ impl<'a> Dealer<'a> {
     }
 
     /// Returns whether there was another chunk.
-    pub(super) fn deal(&self, reply: &Reply) -> bool {
-        let Some(values) = self.hand.borrow_mut().next(self.slot.core_type(), now_ns()) else {
-            return false;
-        };
-        for (place, value) in reply.0.into_iter().zip(values) {
-            if !place.is_null() {
-                // SAFETY: `Reply::new` demands that it be valid for this.
-                unsafe { place.write(value) };
-            }
-        }
-        true
+    pub(super) fn deal(&self, reply: &impl Reply) -> bool {
+        let chunk = self.hand.borrow_mut().next(self.slot.core_type(), now_ns());
+        chunk.map(|chunk| reply.put(chunk)).is_some()
     }
 
     pub(super) fn park(&self) {

@@ -2,27 +2,27 @@
 
 //! Which region the calling thread is in.
 
-use super::{member::Member, runtime::Runtime};
+use super::{Family, Member, Runtime};
 use std::{cell::Cell, ptr};
 
 thread_local! {
-    static CURRENT: Cell<Context> = const {
-        Cell::new(Context {
-            runtime: None,
-            member: ptr::null(),
-        })
-    };
+    static CURRENT: Cell<Context> = const { Cell::new(Context::OUTSIDE) };
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Context {
+pub(crate) struct Context {
     runtime: Option<&'static Runtime>,
     member: *const Member<'static>,
 }
 
 impl Context {
+    const OUTSIDE: Self = Self {
+        runtime: None,
+        member: ptr::null(),
+    };
+
     #[inline]
-    pub(super) fn current() -> Self {
+    pub(crate) fn current() -> Self {
         CURRENT.get()
     }
 
@@ -32,20 +32,29 @@ impl Context {
     ///
     /// `member` must stay in place until the result has been restored, and contexts must be
     /// restored in the reverse order of their entry.
-    pub(super) unsafe fn enter(runtime: &'static Runtime, member: Option<&Member<'_>>) -> Self {
+    pub(crate) unsafe fn enter(runtime: &'static Runtime, member: Option<&Member<'_>>) -> Self {
         CURRENT.replace(Self {
             runtime: Some(runtime),
             member: member.map_or(ptr::null(), |member| ptr::from_ref(member).cast()),
         })
     }
 
-    pub(super) fn restore(self) {
+    pub(crate) fn restore(self) {
         CURRENT.set(self);
     }
 
+    /// What there is of it for an entry point of `family`.
     #[inline]
-    pub(super) fn runtime(&self) -> &'static Runtime {
-        self.runtime.unwrap_or_else(Runtime::first)
+    pub(super) fn within(self, family: &Family) -> Self {
+        match self.runtime {
+            Some(runtime) if ptr::eq(runtime.family, family) => self,
+            _ => Self::OUTSIDE,
+        }
+    }
+
+    #[inline]
+    pub(super) fn runtime(&self) -> Option<&'static Runtime> {
+        self.runtime
     }
 
     /// The thread's membership of the innermost team, if that team can park.

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The serial experiment: a copy of the process runs a region on one thread, beside the real team.
+//!
+//! The copy is a child that `wait` does not see and whose end sends no signal. Before it runs any
+//! of the program's code, [`seal`] cuts it off from everything outside itself.
+
+mod filter;
+mod mappings;
+mod room;
+mod seal;
+
+use super::counters::Counts;
+use crate::{link, process::Process, unnoticed::without_signals};
+use std::{
+    io, mem,
+    ptr::{self, NonNull},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    thread,
+    time::Duration,
+};
+
+const LOOK: Duration = Duration::from_micros(200);
+/// How long the copy gets to seal itself, and to count something after the team has ended.
+const START: Duration = Duration::from_millis(500);
+const GRACE: Duration = Duration::from_millis(10);
+
+/// The only memory that the copy shares.
+struct Report {
+    is_sealed: AtomicBool,
+    instructions: AtomicU64,
+    cycles: AtomicU64,
+}
+
+/// # Invariants
+///
+/// `report` is a shared mapping of this value's own.
+pub(super) struct Experiment {
+    report: NonNull<Report>,
+    /// 0 until there is a copy.
+    pid: libc::pid_t,
+}
+
+impl Experiment {
+    /// Returns once the copy holds none of the program's files.
+    pub(super) fn start(serially: &dyn Fn()) -> Option<Self> {
+        let mut this = room::is_enough().then(Self::without_copy)??;
+        // SAFETY: `getpid` has no requirements.
+        let parent = unsafe { libc::getpid() };
+        this.pid = without_signals(|| {
+            // With no flags there is no signal at its end. `fork` would also run the program's
+            // handlers, so the C library's locks may be held in the copy, which then just ends.
+            // SAFETY: The copy has its own memory, and never returns from here.
+            let pid = unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0, 0, 0) };
+            if pid == 0 {
+                Process::disown();
+                // SAFETY: This is the copy, in which the mapping lasts until the end.
+                unsafe { seal::run(parent, this.report.as_ref(), serially) }
+            }
+            pid as libc::pid_t
+        });
+        let is_sealed = |this: &Self| this.report().is_sealed.load(SeqCst);
+        (this.pid > 0 && this.wait_until(is_sealed, START)).then_some(this)
+    }
+
+    fn without_copy() -> Option<Self> {
+        let (access, kind) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_SHARED | libc::MAP_ANONYMOUS,
+        );
+        // SAFETY: The kernel chooses the address, so nothing is replaced.
+        let page = unsafe { libc::mmap(ptr::null_mut(), size_of::<Report>(), access, kind, -1, 0) };
+        let report = NonNull::new(page.cast()).filter(|_| page != libc::MAP_FAILED)?;
+        // INVARIANT: It has just been mapped, and zeroes are a valid report.
+        Some(Self { report, pid: 0 })
+    }
+
+    fn report(&self) -> &Report {
+        // SAFETY: The invariant says so.
+        unsafe { self.report.as_ref() }
+    }
+
+    /// Whether the copy has ended; `None` if it is not a child of the caller, whose program may
+    /// have forked or reaped it. The id may then be another process's.
+    fn has_ended(&self) -> Option<bool> {
+        let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WCLONE;
+        // SAFETY: All zeroes are a valid `siginfo_t`, which `waitid` may fill.
+        unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            let found = libc::waitid(libc::P_PID, self.pid as u32, &mut info, flags) == 0;
+            found.then(|| info.si_pid() != 0)
+        }
+    }
+
+    fn wait_until(&self, holds: impl Fn(&Self) -> bool, patience: Duration) -> bool {
+        let deadline = link::now() + patience;
+        while !holds(self) && self.has_ended() == Some(false) && link::now() < deadline {
+            thread::sleep(LOOK);
+        }
+        holds(self)
+    }
+
+    fn counts(&self) -> Counts {
+        Counts {
+            instructions: self.report().instructions.load(SeqCst),
+            cycles: self.report().cycles.load(SeqCst),
+        }
+    }
+
+    /// Ends the copy, and returns what it has counted.
+    pub(super) fn finish(mut self) -> Option<Counts> {
+        let has_counted = self.wait_until(|this| this.counts().cycles != 0, GRACE);
+        self.end_copy();
+        has_counted.then(|| self.counts())
+    }
+
+    fn end_copy(&mut self) {
+        if self.pid > 0 && self.has_ended().is_some() {
+            // SAFETY: The id is that of a child that has not been reaped.
+            unsafe {
+                libc::kill(self.pid, libc::SIGKILL);
+                while libc::waitpid(self.pid, ptr::null_mut(), libc::__WCLONE) < 0
+                    && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+                {
+                }
+            }
+        }
+        self.pid = 0;
+    }
+}
+
+impl Drop for Experiment {
+    fn drop(&mut self) {
+        self.end_copy();
+        // SAFETY: The mapping is this value's own.
+        unsafe { libc::munmap(self.report.as_ptr().cast(), size_of::<Report>()) };
+    }
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Stands between a program built with clang and LLVM's libomp.
+//!
+//! # Safety
+//!
+//! Each entry point has libomp's signature, and must be called as libomp's would be.
+
+mod dispatch;
+mod fork;
+
+use crate::openmp::{loops::Caller, Family};
+use std::ffi::c_void;
+
+/// The libraries that have these entry points.
+static FAMILY: Family = Family::llvm(&NAMES);
+
+/// A description of the call's place in the source. It lies in the calling program or library.
+type Location = *const c_void;
+
+#[inline]
+fn caller(location: Location) -> Caller {
+    Caller::new(&FAMILY, Some(location as usize))
+}
+
+macro_rules! symbols {
+    ($($name:ident)+) => {
+        /// An index into [`NAMES`].
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy)]
+        enum Symbol { $($name,)+ }
+
+        const NAMES: [&str; [$(Symbol::$name,)+].len()] = [$(concat!(stringify!($name), "\0"),)+];
+    };
+}
+
+symbols! {
+    __kmpc_fork_call __kmpc_serialized_parallel __kmpc_global_thread_num
+    __kmpc_push_num_threads __kmpc_push_num_threads_strict
+    __kmpc_push_num_threads_list __kmpc_push_num_threads_list_strict
+    __kmpc_dispatch_init_4 __kmpc_dispatch_init_4u __kmpc_dispatch_init_8 __kmpc_dispatch_init_8u
+    __kmpc_dispatch_next_4 __kmpc_dispatch_next_4u __kmpc_dispatch_next_8 __kmpc_dispatch_next_8u
+    __kmpc_doacross_init __kmpc_doacross_fini __kmpc_cancel __kmpc_cancellationpoint
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where a process spends its time: in which outermost region, or in serial code.
+//!
+//! Of regions that different threads run side by side, only the first is timed. It is the *lead*.
+
+use crate::{efficiency::Findings, link};
+use std::{
+    ptr,
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
+
+const SITES: usize = 128;
+/// How many places a site can have in the table.
+const PLACES: usize = 8;
+
+/// A region is brief if it has run this often, and never for this long.
+const BRIEF_RUNS: u64 = 8;
+const BRIEF_NS: u64 = 50_000_000;
+
+/// One parallel construct of the program.
+#[derive(Default)]
+pub(crate) struct Site {
+    /// The address of its body; 0 in an unused site, and in the one for those that found no place.
+    code: AtomicUsize,
+    runs: AtomicU64,
+    /// The time of the runs that have ended.
+    ns: AtomicU64,
+    was_long: AtomicBool,
+    parks: AtomicBool,
+    shrinks: AtomicBool,
+    pub(crate) findings: Findings,
+}
+
+/// Not writing keeps the cache line shared.
+fn raise(flag: &AtomicBool) {
+    if !flag.load(Relaxed) {
+        flag.store(true, Relaxed);
+    }
+}
+
+impl Site {
+    /// False if it stands for many constructs.
+    pub(crate) fn is_single(&self) -> bool {
+        self.code.load(Relaxed) != 0
+    }
+
+    pub(crate) fn runs(&self) -> u64 {
+        self.runs.load(Relaxed)
+    }
+
+    pub(crate) fn is_brief(&self) -> bool {
+        self.runs() >= BRIEF_RUNS && !self.was_long.load(Relaxed)
+    }
+
+    /// Whether it has had a loop in which threads can park.
+    pub(crate) fn parks(&self) -> bool {
+        self.parks.load(Relaxed)
+    }
+
+    pub(crate) fn note_parking(&self) {
+        raise(&self.parks);
+    }
+
+    /// Whether its team has been sized by the target.
+    pub(crate) fn shrinks(&self) -> bool {
+        self.shrinks.load(Relaxed)
+    }
+
+    pub(crate) fn note_shrinking(&self) {
+        raise(&self.shrinks);
+    }
+}
+
+pub(crate) struct Ledger {
+    /// The last is for those that found no place.
+    sites: Box<[Site]>,
+    /// The address of the lead's site, or 0.
+    lead: AtomicUsize,
+    /// Twice the parallel time so far. While there is a lead, 1 is added and twice its start is
+    /// taken off, so that one load tells the time.
+    stopwatch: AtomicU64,
+}
+
+/// Times a region until it is dropped.
+pub(crate) struct Lead {
+    ledger: &'static Ledger,
+    pub(crate) site: &'static Site,
+    since_ns: u64,
+    is_exact: bool,
+}
+
+fn now_ns(is_exact: bool) -> u64 {
+    let now = if is_exact { link::now } else { link::last_tick };
+    now().as_nanos() as u64
+}
+
+impl Ledger {
+    pub(crate) fn new() -> Self {
+        Self {
+            sites: (0..=SITES).map(|_| Site::default()).collect(),
+            lead: AtomicUsize::new(0),
+            stopwatch: AtomicU64::new(0),
+        }
+    }
+
+    /// The site of the region whose body is at `code`.
+    pub(crate) fn site(&self, code: usize) -> &Site {
+        let home = code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let mut places = (home..home + PLACES).map(|index| &self.sites[index % SITES]);
+        let is_own = |site: &&Site| match site.code.load(Relaxed) {
+            0 => (site.code.compare_exchange(0, code, Relaxed, Relaxed))
+                .map_or_else(|taken| taken == code, |_| true),
+            taken => taken == code,
+        };
+        places.find(is_own).unwrap_or(&self.sites[SITES])
+    }
+
+    /// Starts to time a run of `site`, unless there is a lead. An exact clock can be dear.
+    pub(crate) fn lead(&'static self, site: &'static Site, is_exact: bool) -> Option<Lead> {
+        let address = ptr::from_ref(site) as usize;
+        (self.lead.compare_exchange(0, address, Relaxed, Relaxed)).ok()?;
+        let since_ns = now_ns(is_exact);
+        (self.stopwatch).fetch_add(1u64.wrapping_sub(2 * since_ns), Relaxed);
+        Some(Lead {
+            ledger: self,
+            site,
+            since_ns,
+            is_exact,
+        })
+    }
+
+    /// The time in leads until `now_ns`.
+    pub(crate) fn parallel_ns(&self, now_ns: u64) -> u64 {
+        let reading = self.stopwatch.load(Relaxed);
+        (reading.wrapping_add((reading & 1) * 2 * now_ns) as i64 >> 1).max(0) as u64
+    }
+
+    /// Each site that has run since the last call, with its time. The lead gets the rest of
+    /// `parallel_ns`.
+    pub(crate) fn take_times(&self, parallel_ns: u64) -> Vec<(&Site, u64)> {
+        let lead = self.lead.load(Relaxed);
+        let taken = self.sites.iter().map(|it| (it, it.ns.swap(0, Relaxed)));
+        let mut times = Vec::from_iter(taken);
+        let rest = parallel_ns.saturating_sub(times.iter().map(|it| it.1).sum());
+        times.retain_mut(|(site, ns)| {
+            *ns += rest * u64::from(ptr::from_ref(*site) as usize == lead);
+            *ns != 0
+        });
+        times
+    }
+}
+
+impl Drop for Lead {
+    fn drop(&mut self) {
+        let now_ns = now_ns(self.is_exact).max(self.since_ns);
+        let ns = now_ns - self.since_ns;
+        (self.ledger.stopwatch).fetch_add((2 * now_ns).wrapping_sub(1), Relaxed);
+        self.site.runs.fetch_add(1, Relaxed);
+        self.site.ns.fetch_add(ns, Relaxed);
+        if ns >= BRIEF_NS {
+            raise(&self.site.was_long);
+        }
+        self.ledger.lead.store(0, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_construct_keeps_its_site_until_the_table_is_full() {
+        let ledger = Ledger::new();
+        let find_all = || Vec::from_iter((1..=4 * SITES).map(|index| ledger.site(index * 48)));
+        let (first, again) = (find_all(), find_all());
+        assert!(first.iter().zip(again).all(|(a, b)| ptr::eq(*a, b)));
+        assert!(first[..PLACES].iter().all(|site| site.is_single()));
+        assert!(first.iter().filter(|site| site.is_single()).count() <= SITES);
+    }
+
+    #[test]
+    fn only_the_lead_is_timed() {
+        let ledger: &Ledger = Box::leak(Box::new(Ledger::new()));
+        let (site, other) = (ledger.site(16), ledger.site(32));
+        let lead = ledger.lead(site, true).unwrap();
+        assert!(ledger.lead(other, true).is_none());
+        assert_eq!(ledger.parallel_ns(lead.since_ns + 700), 700);
+        let times = ledger.take_times(700);
+        assert!(matches!(times[..], [(found, 700)] if ptr::eq(found, site)));
+
+        drop(lead);
+        assert_eq!(ledger.parallel_ns(1 << 60), site.ns.load(Relaxed));
+        assert!(ledger.lead(other, true).is_some());
+    }
+}

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Regions and loops, whichever library runs them.
+//!
+//! By default, every call reaches the library with its own arguments and returns the library's own
+//! result. The only changes are a delay before some requests for a chunk, and a wrapper around
+//! each region's body. With AID, the [`dealer`] answers those requests.
+
+mod context;
+mod dealer;
+mod imports;
+pub(crate) mod loops;
+mod member;
+mod region;
+mod runtime;
+mod scope;
+mod setters;
+pub(crate) mod shape;
+
+pub(crate) use context::Context;
+pub(crate) use dealer::Reply;
+pub(crate) use member::Member;
+pub(crate) use region::{Region, Request};
+pub(crate) use runtime::{real, Family, Runtime};
+pub(crate) use scope::Object;

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A thread's calls about a work-sharing loop.
+
+use super::{shape::Shape, Context, Family, Member, Reply, Runtime};
+use crate::process::Process;
+
+/// A thread that has called an entry point of one family.
+pub(crate) struct Caller {
+    runtime: &'static Runtime,
+    /// Nothing, if the thread's region went through the other family. libomp calls its own entry
+    /// points from those that it has for GCC.
+    context: Context,
+}
+
+impl Caller {
+    /// `code` is an address in the calling program or library, if the call shows one.
+    #[inline]
+    pub(crate) fn new(family: &'static Family, code: Option<usize>) -> Self {
+        let context = Context::current().within(family);
+        let find = || code.map_or_else(|| family.first(), |code| family.of(code));
+        let runtime = context.runtime().unwrap_or_else(find);
+        Self { runtime, context }
+    }
+
+    #[inline]
+    pub(crate) fn runtime(&self) -> &'static Runtime {
+        self.runtime
+    }
+
+    /// Enters a loop, and returns whether it is AID's. This never parks.
+    #[inline]
+    pub(crate) fn begin(&self, shape: &Shape) -> bool {
+        let Some(member) = self.context.member() else {
+            // The page tells `corralctl status` that there is a runtime, even with no team.
+            Process::get();
+            return false;
+        };
+        member.is_innermost() && member.begin(shape)
+    }
+
+    /// The chunk size of a dynamic loop in which threads may park.
+    pub(crate) fn dynamic_chunk(&self, shape: &Shape) -> Option<u64> {
+        self.context.member().and(shape.dynamic_chunk(self.runtime))
+    }
+
+    /// Returns whether there is another chunk, from AID or else from `real`.
+    #[inline]
+    pub(crate) fn next(&self, reply: &impl Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
+        self.ask(reply, |runtime, dealt| {
+            dealt().unwrap_or_else(|| real(runtime))
+        })
+    }
+
+    /// Has `take` get a chunk once it is the thread's turn. Its second argument gets AID's, if the
+    /// loop is AID's.
+    #[inline]
+    pub(crate) fn ask(
+        &self,
+        reply: &impl Reply,
+        take: impl FnOnce(&Runtime, &dyn Fn() -> Option<bool>) -> bool,
+    ) -> bool {
+        let Some(member) = self.context.member() else {
+            return take(self.runtime, &|| None);
+        };
+        if !member.seat.may_go_on() {
+            member.await_turn();
+        }
+        let more = take(self.runtime, &|| Some(member.dealer()?.deal(reply)));
+        if !more {
+            member.finish();
+        } else if member.is_probed() {
+            member.count(reply.extent());
+        }
+        more
+    }
+
+    /// Leaves the loop, whether or not it has run out.
+    pub(crate) fn leave(&self) {
+        self.context.member().map(Member::finish);
+    }
+}

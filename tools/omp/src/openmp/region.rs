@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Parallel regions. Wrapping their body gives a team shared state without knowing the library's.
+
+use super::{dealer::Dealer, shape::Shape, Context, Member, Runtime};
+use crate::{
+    aid,
+    ledger::{Lead, Site},
+    parking::{Seat, Team},
+    process::Process,
+    shrinking::Sized,
+    slot::OwnSlot,
+};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// What the program asked for.
+pub(crate) struct Request {
+    pub(crate) runtime: &'static Runtime,
+    /// The address of the region's body.
+    pub(crate) code: usize,
+    /// The team's size, if a clause names it.
+    pub(crate) threads: Option<u32>,
+    /// A loop that the body is in from the start.
+    pub(crate) combined: Option<Shape>,
+}
+
+/// One run of a region.
+pub(crate) struct Region {
+    pub(crate) runtime: &'static Runtime,
+    code: usize,
+    combined: Option<Shape>,
+    process: Option<&'static Process>,
+    team: Team,
+    aid_team: aid::Team,
+    /// The master is in an outer team, and whether it counts as running there.
+    outer: Option<bool>,
+    /// What the team added to the threads of the process.
+    added_threads: AtomicU32,
+    /// Only an outermost region has any of these.
+    site: Option<&'static Site>,
+    lead: Option<Lead>,
+    sized: Option<Sized>,
+}
+
+impl Region {
+    pub(crate) fn open(request: Request) -> Self {
+        let runtime = request.runtime;
+        let mut region = Self {
+            runtime,
+            code: request.code,
+            combined: request.combined,
+            process: Process::get().filter(|_| runtime.is_native),
+            team: Team::default(),
+            aid_team: aid::Team::default(),
+            outer: (Context::current().member()).map(|outer| outer.seat.is_counted()),
+            added_threads: AtomicU32::new(0),
+            site: None,
+            lead: None,
+            sized: None,
+        };
+        if let Some(process) = region.process {
+            if region.outer.is_none() && runtime.level() == 0 {
+                region.open_outermost(process, request.threads);
+            }
+        }
+        region
+    }
+
+    fn open_outermost(&mut self, process: &'static Process, threads: Option<u32>) {
+        OwnSlot::get(&process.gate.host).favour();
+        if threads == Some(1) {
+            return;
+        }
+        let site = *self.site.insert(process.ledger.site(self.code));
+        let is_exact = process.estimator.is_on(&process.gate.host);
+        self.lead = process.ledger.lead(site, is_exact);
+        if let (Some(shrinker), None) = (&process.shrinker, threads) {
+            let parks = (self.combined).is_some_and(|shape| shape.can_adapt(self.runtime));
+            if parks {
+                site.note_parking();
+            }
+            self.sized = shrinker.size(process, site, self.code, self.runtime.max_threads());
+        }
+    }
+
+    /// The size that the team should have, unless that is left to the library.
+    pub(crate) fn size(&self) -> Option<u32> {
+        self.sized.as_ref()?.threads
+    }
+
+    /// Has `start` run the region with a team of the given size, whose threads call [`Self::work`].
+    pub(crate) fn run<T>(&self, start: impl Fn(Option<u32>) -> T) -> T {
+        // A library may call its own entry points, which must come back to the same copy.
+        // SAFETY: There is no member, and the context is restored below.
+        let outer = unsafe { Context::enter(self.runtime, None) };
+        let trial = (self.process.zip(self.lead.as_ref())).and_then(|(process, lead)| {
+            (process.estimator).try_out(process, lead.site, &|| drop(start(Some(1))))
+        });
+        let result = start(self.size());
+        drop(trial);
+        outer.restore();
+        result
+    }
+
+    /// Runs one thread's part of the region.
+    #[inline]
+    pub(crate) fn work(&self, body: impl FnOnce()) {
+        let member = self.join();
+        // SAFETY: `member` stays in place until the context is restored below.
+        let outer = unsafe { Context::enter(self.runtime, member.as_ref()) };
+        body();
+        outer.restore();
+    }
+
+    /// The calling thread's membership of the team, if that can park.
+    pub(crate) fn join(&self) -> Option<Member<'_>> {
+        let process = self.process?;
+        let team_size = self.runtime.team_size();
+        if team_size == 1 {
+            return None;
+        }
+        let number = self.runtime.thread_number();
+        // A team that can shrink has been counted at its full size.
+        if number == 0 && self.sized.is_none() {
+            let added = team_size - u32::from(self.outer.is_some());
+            self.added_threads.store(added, Relaxed);
+            process.add_threads(added);
+        }
+        if let (0, Some(shrinker), Some(_)) = (number, &process.shrinker, self.site) {
+            shrinker.note_team(team_size);
+        }
+        let covered = number == 0 && self.outer == Some(true);
+        let member = Member {
+            seat: Seat::new(&process.gate, &self.team, covered),
+            dealer: (process.aid.as_ref())
+                .map(|aid| Dealer::new(aid, &process.gate.host, &self.aid_team, team_size)),
+            process,
+            runtime: self.runtime,
+            code: self.code,
+            site: self.site,
+            number,
+            team_size,
+            level: self.runtime.level(),
+        };
+        // This must not wait yet: the body may have a barrier before it asks for a chunk.
+        if let Some(shape) = &self.combined {
+            member.begin(shape);
+        }
+        Some(member)
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        if let Some(process) = self.process {
+            process.remove_threads(*self.added_threads.get_mut());
+        }
+    }
+}
