@@ -19,7 +19,7 @@ kbuild = $(MAKE) $(jobs) -C $(OUT)/kernel M=$(CURDIR) MO=$(abspath $(OUT)) $(com
 cargo = cargo $(1) --release --locked --manifest-path tools/Cargo.toml
 built := build/cargo/release
 
-.PHONY: all kernel modules tools install uninstall deb clean demo test test-install soak bench \
+.PHONY: all kernel modules tools install uninstall deb clean demo test test-install test-openmp soak bench \
 	manual guest guest-tools
 
 all: modules
@@ -59,6 +59,9 @@ manual:
 test-install:
 	@tests/install/run $(if $(filter 1,$(QUICK)),--quick) $(STEPS)
 
+test-openmp:
+	@tools/env/run tests/host/openmp.sh all
+
 soak:
 	@tests/soak "$(MINUTES)" "$(CYCLES)"
 
@@ -74,16 +77,21 @@ guest:
 	@flock build/tools.lock $(MAKE) -s guest-tools
 
 programs = $(patsubst $(1)/%.c,build/bin/$(2)-%,$(wildcard $(1)/*.c))
+llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases shrink)
 compile = $(CC) -O2 -Wall -Werror -o $@ $< $(1)
 
 guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
 guest-tools: tools
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
-		$(call programs,tools/bench/workloads,bench) build/bin/corral-sample-malleable
+		$(call programs,tools/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable
 
+build/bin/omp-fftw: LDLIBS := -lfftw3_omp -lfftw3
 build/bin/omp-%: tests/omp/%.c $(wildcard tests/omp/*.h)
+	$(call compile,-fopenmp $(LDLIBS))
+build/bin/llvm-%: override CC := clang
+build/bin/llvm-%: tests/omp/%.c $(wildcard tests/omp/*.h)
 	$(call compile,-fopenmp)
-build/bin/bench-%: tools/bench/workloads/%.c
+build/bin/bench-%: tools/bench/workloads/%.c $(wildcard tools/bench/workloads/*.h)
 	$(call compile,-fopenmp)
 build/bin/test-%: tests/vm/programs/%.c $(wildcard tests/vm/programs/*.h tests/vm/programs/*/*.h) rust/uapi/corral_uapi.h
 	$(call compile,-D_GNU_SOURCE -pthread -Irust/uapi)

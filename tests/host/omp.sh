@@ -1,23 +1,21 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# AID in compiled loops on the real libgomp, over a mock of /dev/corral.
+# The preload over the real libgomp and libomp, and a mock of /dev/corral.
 . tests/host/lib.sh
+. tests/omp/mock/lib.sh
 
-PRELOAD=$PWD/build/bin/libcorral_omp.so
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-unset "${!OMP_@}" "${!GOMP_@}" CORRAL_AID
-export OMP_CANCELLATION=true OMP_WAIT_POLICY=passive
+export OMP_CANCELLATION=true
+# By default libomp lets a thread get only 7 loops ahead.
+export KMP_DISP_NUM_BUFFERS=64
 
 build() {
-	local compile=(gcc -O2 -Wall -Werror -Irust/uapi)
-	make -s guest-tools &&
-		"${compile[@]}" -shared -fPIC tests/omp/mock/device.c -o "$work/device.so" &&
-		"${compile[@]}" -fopenmp tests/omp/mock/shares.c "$work/device.so" -o "$work/shares"
+	build_mock && "${COMPILE[@]}" -fopenmp tests/omp/mock/shares.c "$work/libcorral_mock.so" -o "$work/shares" &&
+		"${COMPILE[@]}" -fopenmp -shared -fPIC -DLIBRARY tests/omp/shrink.c -o "$work/private.so"
 }
 
-# with SETTING COMMAND...: a hang is among the faults that these tests look for.
-with() { timeout 300 env CORRAL_AID="$1" LD_PRELOAD="$PRELOAD:$work/device.so" "${@:2}"; }
+# with SETTING COMMAND...
+with() { mocked CORRAL_AID="$1" "${@:2}"; }
+shrinking() { mocked CORRAL_SHRINK=1 MOCK_TARGET=2 OMP_NUM_THREADS=4 "$@"; }
 
 prints() { diff <(echo "$1") <("${@:2}" 2>&1); }
 
@@ -26,7 +24,18 @@ under_chaos() {
 	for seed in 1 2 3; do
 		MOCK_SEED=$seed with "$1" omp-aid 1 2 3 8 70 || return
 	done
-	MOCK_SEED=4 with "$1" omp-loops
+	MOCK_SEED=4 with "$1" omp-loops && MOCK_SEED=5 with "$1" llvm-aid 1 2 3 8
+}
+
+# sizes PROGRAM: each case prints the size of a team, before and after what it is named for.
+sizes() {
+	prints '4 4' shrinking CORRAL_SHRINK=0 "$1" nothing &&
+		prints '2 2' shrinking "$1" nothing &&
+		prints '2 2' shrinking "$1" clause &&
+		prints '2 2' shrinking "$1" features &&
+		prints '2 4' shrinking "$1" set_dynamic_0 &&
+		prints '2 3' shrinking "$1" set_num_threads &&
+		prints '2 3' shrinking "$1" set_through_dlsym
 }
 
 check "omp: build" build
@@ -42,6 +51,20 @@ check "omp: no AID unless asked" prints libgomp with '' omp-aid chunks
 check "omp: a bad setting gets one message" prints \
 	'libcorral_omp.so: ignoring CORRAL_AID="fast\u{1b}": the method must be static, hybrid, dynamic or guided
 libgomp' with $'fast\e' omp-aid chunks
+check "omp: teams shrink only where that is safe" sizes omp-shrink
+check "omp: nor once there is threadprivate data" prints '2 4' shrinking omp-shrink "$work/private.so"
+check "omp: nor with OMP_DYNAMIC=false" prints \
+	$'libcorral_omp.so: ignoring CORRAL_SHRINK="1": OMP_DYNAMIC is false\n4 4' \
+	shrinking OMP_DYNAMIC=false omp-shrink nothing
+check "omp: libomp's teams shrink too" sizes llvm-shrink
+check "omp: libomp's dynamic loops do not park if they can be cancelled" \
+	mocked MOCK_TARGET=1 llvm-phases unparked
+check "omp: no AID over libomp unless asked" prints libomp with '' llvm-aid chunks
+check "omp: awkward programs survive AID over libomp" with dynamic MOCK_SEED=5 llvm-edges
+unset OMP_CANCELLATION
+check "omp: libomp's loops park" mocked MOCK_TARGET=1 llvm-loops parked
+check "omp: libomp's loops do not park without a target" mocked llvm-loops unparked
+check "omp: awkward programs survive parking over libomp" mocked MOCK_TARGET=1 llvm-edges parked
 if [[ -e /dev/corral ]]; then
 	echo "ok - omp: without the module # SKIP this machine has it loaded"
 else

@@ -12,6 +12,12 @@
 
 #define TEAM	4
 
+#ifdef __clang__
+#define IS_LLVM	true
+#else
+#define IS_LLVM	false
+#endif
+
 /* With a millisecond in each, one thread takes too long for the preload to call a loop short. */
 #define ITERATIONS	24
 

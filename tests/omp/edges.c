@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Programs that parking could hang or harm. Needs OMP_CANCELLATION=true.
- * With the argument "parked", they start once the target is 1.
+ * Programs that parking could hang or harm. On libgomp it needs
+ * OMP_CANCELLATION=true.
+ * With the argument "parked", they start once the target is 1. Those that
+ * libomp fails even without the preload are left out there.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -49,6 +51,7 @@ static void cancelled_loop(void)
 		for (long i = 0; i < 1L << 60; i++) {
 			usleep(1000);
 #pragma omp cancel for if (i == ITERATIONS)
+#pragma omp cancellation point for
 		}
 #pragma omp for schedule(dynamic)
 		for (int i = 0; i < ITERATIONS; i++)
@@ -80,6 +83,21 @@ static void barrier_before_the_first_chunk(void)
 		last = i;
 	}
 	settle_tally(&tally, __func__);
+	CHECK(last == ITERATIONS - 1);
+}
+
+/* The thread that comes first starts with the end of the loop, if the library steals work. */
+static void lastprivate_with_latecomers(void)
+{
+	int last = -1;
+
+#pragma omp parallel
+	{
+		usleep(omp_get_thread_num() == TEAM - 1 ? 0 : 50000);
+#pragma omp for schedule(dynamic) lastprivate(last)
+		for (int i = 0; i < ITERATIONS; i++)
+			last = i;
+	}
 	CHECK(last == ITERATIONS - 1);
 }
 
@@ -249,18 +267,24 @@ int main(int argc, char **argv)
 
 	nested_regions();
 	teams_side_by_side();
-	cancelled_loop();
 	barrier_before_the_first_chunk();
+	lastprivate_with_latecomers();
 	parked_thread_holds_a_lock();
 	errno_survives();
-	target_region_on_the_host();
 	child_runs_its_own_team();
-	fork_within_a_loop(fork);
+	if (!IS_LLVM) {
+		cancelled_loop();
+		target_region_on_the_host();
+		fork_within_a_loop(fork);
+	}
 	fork_within_a_loop(_Fork);
 	descriptors_are_taken_over();
-	cancelled_region();
+	if (omp_get_cancellation())
+		cancelled_region();
 	many_short_loops();
 
 	/* The process ends only if no thread of the preload stays behind. */
-	pthread_exit(NULL);
+	if (!IS_LLVM)
+		pthread_exit(NULL);
+	return 0;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Runs a loop through each of libgomp's entry points, and checks that every
+ * Runs a loop through each of the library's entry points, and checks that every
  * iteration runs once in a team of the size asked for.
  *
  *	omp-loops		nothing more
@@ -24,6 +24,7 @@ static void judge(const char *name, bool can_adapt)
 {
 	int threads = settle_tally(&tally, name);
 
+	can_adapt &= !(IS_LLVM && strstr(name, "ordered(1)"));
 	turn = 0;
 	if (!strcmp(mode, "parked") && can_adapt)
 		check(threads == 1, name, "one thread to run the loop");
@@ -99,6 +100,14 @@ static void fixed_forms(bool can_adapt)
 	BOTH_WIDTHS(schedule(dynamic) ordered(1) reduction(task, + : sum), DOACROSS);
 }
 
+static void orphaned_loop(void *data)
+{
+#pragma omp for schedule(dynamic)
+	for (long i = 0; i < ITERATIONS; i++)
+		visit(data, i);
+}
+
+#ifndef __clang__
 static void take_chunks(void *data)
 {
 	long first, last;
@@ -115,13 +124,6 @@ static void take_sections(void *data)
 	for (unsigned int section; (section = GOMP_sections_next());)
 		visit(data, section - 1);
 	GOMP_loop_end_nowait();
-}
-
-static void orphaned_loop(void *data)
-{
-#pragma omp for schedule(dynamic)
-	for (long i = 0; i < ITERATIONS; i++)
-		visit(data, i);
 }
 
 static void finish_split(body_fn *body, const char *name, bool can_adapt)
@@ -149,6 +151,7 @@ static void old_forms(void)
 	GOMP_parallel_loop_static(take_chunks, &tally, 0, 0, ITERATIONS, 1, 1, 0);
 	judge("combined static", false);
 }
+#endif
 
 static void other_regions(void)
 {
@@ -182,7 +185,9 @@ int main(int argc, char **argv)
 	runtime_forms(omp_sched_static, false);
 	runtime_forms(omp_sched_guided | omp_sched_monotonic, true);
 	runtime_forms(omp_sched_auto, false);
+#ifndef __clang__
 	old_forms();
+#endif
 	other_regions();
 	return 0;
 }

@@ -4,6 +4,7 @@
  *
  *	size		print the size of a default team
  *	dynamic		run one loop that can adapt
+ *	unparked	the same, which several threads must run
  *	static		run one region that cannot
  *	dynamic...	as above, until killed
  *	static...	stay in one such region until killed
@@ -31,6 +32,8 @@ int main(int argc, char **argv)
 			do {
 				threads_in_a_loop();
 			} while (forever);
+		} else if (!strcmp(argv[i], "unparked")) {
+			CHECK(threads_in_a_loop() > 1);
 		} else if (!strcmp(argv[i], "spin...")) {
 #pragma omp parallel num_threads(TEAM)
 			for (;;)

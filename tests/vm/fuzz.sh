@@ -24,6 +24,8 @@ test_every_plugin_survives_pages_ioctls_and_settings() {
 		is "$plugin" get plugin
 	done
 	put plugin 'elastic lfoc'
+	put plugins/elastic/split scaf
+	fuzz page 50 "$round"
 	fuzz ioctl 500
 	is "$failed" get events/failed_decisions
 	fuzz sysfs 200

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Preloaded, this stands in for /dev/corral, so that libcorral_omp.so runs with
- * no module. With MOCK_SEED set, a look at the clock may move the thread to the
- * other kind of core, or change the thread target.
+ * no module. Its settings are in the environment:
+ *
+ *	MOCK_SEED	a look at the clock may move the thread to the other
+ *			kind of core, or change the thread target
+ *	MOCK_TARGET	the thread target at the start
+ *	MOCK_CHURN	every 2 ms the target is drawn anew, from 1 up to this
  */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <stdarg.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -16,9 +21,14 @@
 #include <time.h>
 #include <unistd.h>
 
+/* The C library declares that poll() only writes its array. */
+#include <linux/poll.h>
+
 #include "device.h"
 
 #define SLOTS	60
+/* These tell the mock's descriptors from the program's. */
+#define SEALS	(F_SEAL_GROW | F_SEAL_SHRINK)
 
 struct page {
 	struct corral_page_header header;
@@ -41,38 +51,83 @@ void mock_set_clock(long milliseconds)
 	stopped_ms = milliseconds;
 }
 
-/* No program that runs over the mock creates a file. */
-int open(const char *path, int flags, ...)
+static int setting(const char *name)
+{
+	return getenv(name) ? atoi(getenv(name)) : 0;
+}
+
+static bool is_mock(int fd)
+{
+	int saved = errno, seals = fcntl(fd, F_GET_SEALS);
+
+	errno = saved;
+	return seals == SEALS;
+}
+
+static struct page *map(int fd)
+{
+	return mmap(NULL, sizeof(struct page), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
+static int open_mock(void)
 {
 	struct page empty = { .header = { CORRAL_PAGE_MAGIC, CORRAL_ABI_VERSION, SLOTS } };
-	int fd;
+	int fd = memfd_create("corral", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (strcmp(path, "/dev/corral"))
-		return openat(AT_FDCWD, path, flags);
-	fd = memfd_create("corral", MFD_CLOEXEC);
-	if (write(fd, &empty, sizeof(empty)) != sizeof(empty))
+	empty.header.thread_target = setting("MOCK_TARGET");
+	if (write(fd, &empty, sizeof(empty)) != sizeof(empty) || fcntl(fd, F_ADD_SEALS, SEALS))
 		abort();
 	return fd;
 }
 
+/* Like the kernel, these two take their last argument whether or not it was passed. */
+int open(const char *path, int flags, ...)
+{
+	va_list rest;
+	int mode;
+
+	va_start(rest, flags);
+	mode = va_arg(rest, int);
+	va_end(rest);
+	return strcmp(path, "/dev/corral") ? openat(AT_FDCWD, path, flags, mode) : open_mock();
+}
+
 int ioctl(int fd, unsigned long request, ...)
 {
-	int index = request == CORRAL_IOC_CLAIM_SLOT ? claims++ : SLOTS;
+	void *argument;
+	va_list rest;
+	int index;
 
+	va_start(rest, request);
+	argument = va_arg(rest, void *);
+	va_end(rest);
+	if (!is_mock(fd))
+		return syscall(SYS_ioctl, fd, request, argument);
+
+	index = request == CORRAL_IOC_CLAIM_SLOT ? claims++ : SLOTS;
 	if (index >= SLOTS) {
 		errno = request == CORRAL_IOC_CLAIM_SLOT ? ENOSPC : ENOTTY;
 		return -1;
 	}
-	page = mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	page = map(fd);
 	slot = &page->slots[index];
-	seed = getenv("MOCK_SEED") ? atoi(getenv("MOCK_SEED")) * SLOTS + index : 0;
+	seed = setting("MOCK_SEED") ? setting("MOCK_SEED") * SLOTS + index : 0;
 	return index;
 }
 
 /* Each return has the preload look at the target. */
-int poll(struct pollfd *fds, nfds_t count, int timeout)
+int poll(struct pollfd *fds, unsigned long count, int timeout)
 {
+	static __thread unsigned int draws;
+	int most;
+
+	if (count != 1 || !is_mock(fds->fd))
+		return syscall(SYS_poll, fds, count, timeout);
 	usleep(2000);
+	most = setting("MOCK_CHURN");
+	page = most && !page ? map(fds->fd) : page;
+	if (most && page != MAP_FAILED)
+		page->header.thread_target = 1 + rand_r(&draws) % most;
 	return 0;
 }
 

@@ -12,17 +12,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "churn.h"
+
 #define PASSES		4
 #define ROWS		2400L
 #define ROW_STEPS	160000L
 #define TINY_STEPS	16L
-
-static uint64_t churn(uint64_t state, long steps)
-{
-	while (steps--)
-		state = (state ^ state >> 29) * 0xbf58476d1ce4e5b9 + 1;
-	return state;
-}
 
 /* Iteration i takes steps + i * slope steps. */
 static uint64_t loop(long count, long steps, long slope)

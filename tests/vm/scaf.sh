@@ -1,0 +1,97 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# SCAF from end to end. Debian's kernel has what the estimators need: seccomp and CPU clocks.
+# guest: --kernel stock --machine quad
+# shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
+. tests/vm/observing/lib.sh
+
+PATIENCE_S=90
+export OMP_CANCELLATION=true
+
+# A hang is among the faults that these tests look for.
+run() { timeout --foreground 200 corralctl run "$@"; }
+
+# Unless it is niced, the test's own polling is load for which a core is left.
+use_scaf() {
+	renice --priority 1 --pid "$BASHPID" >/dev/null
+	modprobe corral_elastic
+	put plugins/elastic/split scaf
+}
+
+# applications FILTER: of each, in the order of their arrival.
+applications() { corralctl status --json | jq -c "[.applications | sort_by(.id)[] | $1]"; }
+
+# The first computes, and the second spends its loop asleep.
+start_rivals() {
+	spawn busy corralctl run --shrink "$@" -- bench-scaling grid 1000000000
+	eventually is '[true]' applications .malleable
+	spawn sleepy corralctl run "$@" -- omp-phases dynamic...
+}
+
+test_cores_go_to_the_program_that_uses_them_and_that_replays() {
+	use_scaf
+	record
+	start_rivals
+	eventually is '[3,1]' applications .thread_target
+	eventually is '[true,true]' applications '.efficiency > 0'
+	put plugins/elastic/split equal
+	eventually is '[2,2]' applications .thread_target
+	finish_recording
+	replays 0 '.plugins[0] | .with_effect > 0 and .gaps == 0'
+	replays 1 '.plugins[0].different > 0' --set split=equal
+}
+
+test_the_same_with_serial_experiments() {
+	start_testbed counters=4
+	use_scaf
+	start_rivals --estimator experiment
+	eventually is '[3,1]' applications .thread_target
+}
+
+test_an_experiment_has_no_effect() {
+	start_testbed counters=4
+	is 'no effect' run --estimator experiment -- omp-experiment
+	is 'no effect' run --estimator experiment -- llvm-experiment
+}
+
+test_awkward_programs_survive_experiments() {
+	start_testbed counters=4
+	use_scaf
+	run --estimator experiment -- omp-edges
+	OMP_CANCELLATION=false run --estimator experiment -- llvm-edges
+}
+
+test_without_counters_an_experiment_is_refused_once() {
+	local output
+	use_scaf
+	output=$(run --estimator experiment -- omp-phases dynamic static 2>&1)
+	[[ $output == 'libcorral_omp.so: ignoring CORRAL_ESTIMATOR="experiment": cannot count'* ]] ||
+		fail "it said '$output'"
+	is 1 wc -l <<<"$output"
+}
+
+test_unmanaged_load_is_left_its_core() {
+	use_scaf
+	spawn _ corralctl run -- omp-phases dynamic...
+	eventually is '[4]' applications .thread_target
+	spawn hog nice -n -1 taskset -c 2 bash -c 'while :; do :; done'
+	eventually is '[false]' applications '.cpus | any(. == 2)'
+	eventually at_least 1 plugins/elastic/stats/unmanaged_cpus
+	kill "$hog"
+	eventually is '[4]' applications .thread_target
+}
+
+test_a_silent_client_is_treated_as_rigid() {
+	use_scaf
+	put plugins/elastic/silence_ms 500
+	spawn _ corralctl run -- test-page follow >/dev/null
+	eventually is '[["silent",null]]' applications '[.class, .thread_target]'
+}
+
+test_libomp_parks_and_sees_its_own_affinity() {
+	modprobe corral_elastic
+	put plugins/elastic/max_threads 1
+	OMP_CANCELLATION=false run -- llvm-edges parked
+}
+
+run_tests

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Programs of many short regions, which scale in known ways:
+ *
+ *	grid	a static loop and nothing else
+ *	amdahl	the same, with a third of the work in serial code
+ *	locked	a dynamic loop with half of each iteration in a critical section
+ *
+ * Integers keep the result the same with any team.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "churn.h"
+
+/* Every team of up to 8 divides it. */
+#define ROWS		840L
+#define ROW_STEPS	6000L
+
+static uint64_t static_loop(long rows)
+{
+	uint64_t sum = 0;
+
+#pragma omp parallel for schedule(static) reduction(default, + : sum)
+	for (long i = 0; i < rows; i++)
+		sum += churn(i, ROW_STEPS);
+	return sum;
+}
+
+static uint64_t locked_loop(void)
+{
+	uint64_t sum = 0;
+
+#pragma omp parallel for schedule(dynamic)
+	for (long i = 0; i < ROWS / 20; i++) {
+		uint64_t state = churn(i, 10 * ROW_STEPS);
+
+		/* Or the compiler could move that into the critical section. */
+		asm volatile("" : "+r"(state));
+#pragma omp critical
+		sum += churn(state, 10 * ROW_STEPS);
+	}
+	return sum;
+}
+
+int main(int argc, char **argv)
+{
+	const char *shape = argc == 3 ? argv[1] : "";
+	long regions = argc == 3 ? atol(argv[2]) : 0;
+	uint64_t checksum = 0;
+
+	do {
+		if (!strcmp(shape, "grid")) {
+			checksum += static_loop(ROWS);
+		} else if (!strcmp(shape, "amdahl")) {
+			checksum = churn(checksum + static_loop(ROWS), ROWS * ROW_STEPS / 2);
+		} else if (!strcmp(shape, "locked")) {
+			checksum += locked_loop();
+		} else {
+			fprintf(stderr, "usage: %s grid|amdahl|locked REGIONS\n", argv[0]);
+			return 2;
+		}
+	} while (--regions > 0);
+	printf("%016" PRIx64 "\n", checksum);
+	return 0;
+}
