@@ -75,7 +75,7 @@ static void hints_reach_the_page(struct corral *corral)
 	set_all_hints(corral, index);
 	CHECK(header->malleable && header->max_threads == 8 && header->desire == 5);
 	CHECK(header->efficiency == CORRAL_FRACTION_ONE / 4);
-	CHECK(header->efficiency_threads == 6 && header->heartbeat == 1);
+	CHECK(header->efficiency_threads == 6 && header->heartbeat == 3);
 	CHECK(header->work_ns == 30 && header->span_ns == 20 && header->period_ns == 40);
 	CHECK(slot->big_core_priority == 200 && slot->cache_ways_limit == 2);
 	CHECK(slot->bandwidth_limit_mbps == 900 && slot->beacon == CORRAL_BEACON_STREAM);
