@@ -57,6 +57,22 @@ pub fn image(width: usize, height: usize) -> Vec<u8> {
     image
 }
 
+/// Related strands of DNA in FASTA format: each is an earlier one with a tenth of its bases redrawn.
+pub fn strands(count: usize, length: usize) -> Vec<u8> {
+    let mut random = Random(3);
+    let base = |random: &mut Random| b"ACGT"[random.below(4)];
+    let mut strands = vec![Vec::from_iter((0..length).map(|_| base(&mut random)))];
+    while strands.len() < count {
+        let mut child = strands[random.below(strands.len())].clone();
+        for _ in 0..length / 10 {
+            child[random.below(length)] = base(&mut random);
+        }
+        strands.push(child);
+    }
+    let record = |(index, strand)| [format!(">s{index}\n").into(), strand, "\n".into()].concat();
+    strands.into_iter().enumerate().flat_map(record).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

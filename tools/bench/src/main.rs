@@ -16,6 +16,7 @@ mod options;
 mod outputs;
 mod overhead;
 mod plugin;
+mod scaf;
 
 use clap::Parser;
 use corral_harness::{cgroup, schedule, stats};
@@ -38,6 +39,10 @@ enum Command {
     Decisions(contention::decisions::Options),
     /// Runs one mix on the testbed without and with corral_fair.
     DemoFairness,
+    /// Compares the splits of corral_elastic with each other and with stock Linux.
+    Scaf(scaf::Options),
+    /// Counts the instructions that the preload adds, in a guest that was started with --icount.
+    Preload(scaf::preload::Options),
     /// Runs one part of the benchmark of Corral's own cost.
     Overhead(overhead::Options),
 }
@@ -51,6 +56,8 @@ fn main() -> ExitCode {
         Command::Contention(options) => contention::run(&options),
         Command::Decisions(options) => contention::decisions::run(&options),
         Command::DemoFairness => demo::fairness::run(),
+        Command::Scaf(options) => scaf::run(&options),
+        Command::Preload(options) => scaf::preload::run(&options),
         Command::Overhead(options) => overhead::run(&options),
     };
     match result {
