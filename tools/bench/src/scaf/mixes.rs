@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The programs, sized to take 3 to 5 s on four CPUs of `even8`, and the ways to run them.
+//! The programs, sized to take 5 to 8 s in a mix on `even8`, and the ways to run them.
 
 use crate::cgroup::Cgroup;
 use crate::elastic::pairs;
@@ -39,7 +39,7 @@ pub enum Variant {
 /// Debian's programs: the first two scale well, and the others have much serial code.
 pub fn real_programs() -> [Program; 5] {
     [
-        pairs::primecount(3_000_000_000_000),
+        pairs::primecount(1_500_000_000_000),
         Program::new("paint", "gm convert wide.ppm -paint 10 ppm:-"),
         Program::new("png", "gm convert large.ppm -paint 1 -quality 95 png:-"),
         Program::new("clustalo", "clustalo -i few.fasta --seqtype=DNA"),
@@ -53,9 +53,9 @@ pub fn real_programs() -> [Program; 5] {
 /// Writes the files that the programs read into the working directory.
 pub fn make_inputs() -> Result<()> {
     fs::write("wide.ppm", inputs::image(512, 512))?;
-    fs::write("large.ppm", inputs::image(600, 600))?;
-    fs::write("few.fasta", inputs::strands(20, 200))?;
-    fs::write("many.fasta", inputs::strands(60, 200))?;
+    fs::write("large.ppm", inputs::image(440, 440))?;
+    fs::write("few.fasta", inputs::strands(10, 200))?;
+    fs::write("many.fasta", inputs::strands(30, 200))?;
     Ok(())
 }
 
@@ -63,9 +63,9 @@ impl Mix {
     pub fn programs(self) -> Vec<Program> {
         let [primecount, paint, png, clustalo, fasttree] = real_programs();
         let stencil = Program::new("stencil", "bench-stencil 80");
-        let grid = Program::new("grid", "bench-scaling grid 140");
+        let grid = Program::new("grid", "bench-scaling grid 120");
         let amdahl = Program::new("amdahl", "bench-scaling amdahl 50");
-        let locked = Program::new("locked", "bench-scaling locked 60");
+        let locked = Program::new("locked", "bench-scaling locked 50");
         match self {
             Self::PrimecountFasttree => vec![primecount, fasttree],
             Self::StencilClustalo => vec![stencil, clustalo],
