@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The programs, sized to take 5 to 8 s in a mix on `even8`, and the ways to run them.
+//! The programs, sized to take 5 to 13 s in a mix on `even8`, and the ways to run them.
 
 use crate::cgroup::Cgroup;
 use crate::elastic::pairs;
