@@ -19,6 +19,13 @@ has_stale_breakpoint() {
 		[[ $(grep -aE -m 1 "${LINE_START}Code: " "$1") =~ ([0-9a-f]{2})\ \< && ${BASH_REMATCH[1]} != cc ]]
 }
 
+# Whether the first fault is an RCU stall from before any module of Corral's, which would taint the
+# kernel. On a busy host, an emulated CPU can lose its timer while the guest boots.
+has_untainted_stall() {
+	grep -aE -m 1 "$FAULT" "$1" | grep -aq 'INFO: rcu.* stall' &&
+		grep -aE -m 1 "${LINE_START}CPU: .* Comm: " "$1" | grep -aq ' Not tainted '
+}
+
 # Shows the first fault, as later ones tend to follow from it, or else the last lines.
 show_console() {
 	local first
