@@ -34,6 +34,12 @@ impl WayMask {
         self.0 & other.0 != 0
     }
 
+    /// Its lowest `count` ways.
+    pub fn lowest(self, count: u32) -> Self {
+        let rest = (0..count.min(Self::LIMIT)).fold(self.0, |rest, _| rest & rest.wrapping_sub(1));
+        Self(self.0 & !rest)
+    }
+
     /// Whether there is no gap between its ways.
     pub fn is_contiguous(self) -> bool {
         self == Self::span(self.0.trailing_zeros(), self.count())

@@ -12,28 +12,38 @@
 //! cores back as soon as a rigid application outgrows its reservation.
 //!
 //! With `split=scaf`, step 2 follows [`crate::scaf`], and step 1 also covers silent clients and
-//! the load of tasks that are not managed.
+//! the load of tasks that are not managed. The other splits come from [`crate::allocators`].
 
 mod claim;
 mod clients;
+mod deadlines;
 mod lend;
+mod lottery;
 mod reserve;
 mod split;
 mod unmanaged;
 mod users;
 
 use crate::{
-    Alarm, Application, Assessment, Budget, CpuSet, List, PerApplication, Plan, Policy, Result,
-    Statistic, Subscriptions, View,
+    allocators::Drep, Alarm, Application, Assessment, Budget, CpuSet, List, PerApplication, Plan,
+    Policy, Result, Statistic, Subscriptions, View,
 };
 use claim::{Claim, Holding};
 use clients::Client;
+use deadlines::{Deadlines, Standing};
+use split::Split;
 use unmanaged::Unmanaged;
 
 /// The value of [`Parameters::split`] that gives all borrowers the same.
 pub const EQUAL: usize = 0;
 /// The value that gives more to those who scale better.
 pub const SCAF: usize = 1;
+/// The value that gives none more than it desires, and the others the same.
+pub const DEQ: usize = 2;
+/// The value that lets each core choose at random.
+pub const DREP: usize = 3;
+/// The value that serves deadline demands first.
+pub const DEADLINE: usize = 4;
 
 crate::parameters! {
     /// The settings of [`Elastic`].
@@ -49,8 +59,8 @@ crate::parameters! {
         idle_reserve: u32 = 0, number(0, 1024);
         /// Whether cores that nobody else can use are lent across groups.
         span_groups: bool = true, flag();
-        /// How the lent cores are divided: [`EQUAL`] or [`SCAF`].
-        split: usize = EQUAL, choice(&["equal", "scaf"]);
+        /// How the lent cores are divided: [`EQUAL`], [`SCAF`], [`DEQ`], [`DREP`] or [`DEADLINE`].
+        split: usize = EQUAL, choice(&["equal", "scaf", "deq", "drep", "deadline"]);
         /// Under [`SCAF`], how long a malleable application may be silent before it counts as rigid.
         silence_ms: u64 = 2_000, number(100, 600_000);
     }
@@ -63,6 +73,8 @@ pub struct Elastic {
     /// Empty unless the split is SCAF's.
     clients: PerApplication<Client>,
     unmanaged: Unmanaged,
+    deadlines: Deadlines,
+    dice: Drep,
     reserved: u32,
     lent: u32,
     reclaims: u64,
@@ -117,8 +129,7 @@ impl Policy for Elastic {
         if rigid.iter().any(|claim| claim.wanted == 0) {
             free = free.iter().skip(parameters.idle_reserve as usize).collect();
         }
-        users::lend(view, &mut malleable, free, parameters, budget)?;
-        lend::share(&mut malleable, &pinned, parameters.min_threads, budget);
+        self.lend(view, &mut malleable, free, pinned, parameters, budget)?;
 
         // A plan is quick to fill only in order of id.
         let mut claims = List::collect(Iterator::chain(rigid.iter(), &malleable))?;
@@ -145,18 +156,60 @@ impl Policy for Elastic {
                 if parameters.split == SCAF && malleable.len() > 1 {
                     plan.ask_for_efficiency(app.id)?;
                 }
+                if let Some(answer) = self.standing(app).and_then(|it| it.answer) {
+                    plan.answer(app.id, answer)?;
+                }
             }
         }
         self.remember(&rigid, &malleable)
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
-        let client = self.clients.get(app.id);
-        client.map(Client::assess).unwrap_or_default()
+        match self.clients.get(app.id) {
+            Some(client) => client.assess(),
+            None => Assessment::of_class(self.standing(app).and_then(Standing::class)),
+        }
     }
 }
 
 impl Elastic {
+    fn standing(&self, app: &Application) -> Option<&Standing> {
+        self.deadlines.standings.get(app.id)
+    }
+
+    /// Step 2. A claim that has to share a core avoids the `pinned` ones.
+    // Keeps its sets of CPUs out of the stack frame of `decide`.
+    #[inline(never)]
+    fn lend(
+        &mut self,
+        view: &View,
+        claims: &mut List<Claim<'_>>,
+        mut free: CpuSet,
+        pinned: CpuSet,
+        parameters: &Parameters,
+        budget: &mut Budget,
+    ) -> Result {
+        let (mut served, lendable) = (0, free);
+        if parameters.split == DEADLINE {
+            served = self.deadlines.serve(view, claims, &mut free, budget)?;
+        } else {
+            self.deadlines = Deadlines::default();
+        }
+        let (others, dice) = (claims.get_mut(served..).unwrap_or_default(), &mut self.dice);
+        users::lend(view, others, free, Split { parameters, dice }, budget)?;
+        lend::share(
+            claims,
+            &pinned,
+            &lendable.without(free),
+            parameters.min_threads,
+            budget,
+        );
+        match parameters.split {
+            DEADLINE => self.deadlines.answer(claims),
+            _ => Ok(()),
+        }
+    }
+
     /// Gathers what only SCAF goes by.
     fn observe(&mut self, view: &View, parameters: &Parameters) -> Result {
         if parameters.split != SCAF {
@@ -194,7 +247,9 @@ impl Elastic {
 /// The most cores that a malleable application should get.
 fn appetite(app: &Application, parameters: &Parameters) -> u32 {
     let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
-    let usable = (app.max_threads()).map(|it| it.saturating_add(app.runnable_rigid()));
+    let desire = app.desire().filter(|_| parameters.split == DEQ);
+    let threads = [desire, app.max_threads()].into_iter().flatten().min();
+    let usable = threads.map(|it| it.saturating_add(app.runnable_rigid()));
     limit.unwrap_or(u32::MAX).min(usable.unwrap_or(u32::MAX))
 }
 

@@ -21,6 +21,15 @@ pub struct ProcessHints {
     pub efficiency_threads: Option<u32>,
     /// A number that keeps changing while its runtime attends to the target.
     pub heartbeat: Option<u32>,
+    /// The number of `deadline`, for [`crate::Answer::serial`].
+    pub demand_serial: u32,
+}
+
+impl ProcessHints {
+    /// Whether `deadline` was caught half written, and means nothing.
+    pub fn is_changing_demand(&self) -> bool {
+        self.demand_serial & 1 != 0
+    }
 }
 
 /// The demand of a parallel real-time task.
@@ -32,6 +41,10 @@ pub struct Deadline {
     pub span_ns: u64,
     /// The period; never 0.
     pub period_ns: u64,
+    /// If this is longer, the task is flexible: its period may be stretched that far.
+    pub longest_period_ns: u64,
+    /// How readily it is stretched, relative to others. 0 counts as 1.
+    pub elasticity: u32,
 }
 
 /// The claims of one thread.

@@ -48,6 +48,17 @@ pub struct Grant {
     pub alarm: Option<Alarm>,
     /// Whether its malleable processes are asked to measure their efficiency.
     pub wants_efficiency: bool,
+    /// What has become of its deadline demand.
+    pub answer: Option<Answer>,
+}
+
+/// The answer to a [`crate::Deadline`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Answer {
+    /// The [`crate::ProcessHints::demand_serial`] that it is for.
+    pub serial: u32,
+    /// The period that the task can keep on its cores, or `None` if the demand is refused.
+    pub period_ns: Option<u64>,
 }
 
 /// Goes off once an application has had more than `threads` runnable for `usage_ns` of a window.
@@ -89,6 +100,12 @@ impl Plan {
     /// Measuring that costs them a little speed.
     pub fn ask_for_efficiency(&mut self, application: ApplicationId) -> Result {
         self.grant_mut(application)?.wants_efficiency = true;
+        Ok(())
+    }
+
+    /// Answers the deadline demand of `application`.
+    pub fn answer(&mut self, application: ApplicationId, answer: Answer) -> Result {
+        self.grant_mut(application)?.answer = Some(answer);
         Ok(())
     }
 

@@ -138,8 +138,17 @@ impl Application {
 
     /// The most threads its malleable processes can use together, if they all say.
     pub fn max_threads(&self) -> Option<u32> {
+        self.malleable_sum(|hints| hints.max_threads)
+    }
+
+    /// The threads that they could use right now. One that states no desire counts with its most.
+    pub fn desire(&self) -> Option<u32> {
+        self.malleable_sum(|hints| hints.desire.or(hints.max_threads))
+    }
+
+    fn malleable_sum(&self, threads: fn(&ProcessHints) -> Option<u32>) -> Option<u32> {
         let mut malleable = self.hints.iter().filter(|hints| hints.malleable);
-        malleable.try_fold(0u32, |sum, hints| sum.checked_add(hints.max_threads?))
+        malleable.try_fold(0u32, |sum, hints| sum.checked_add(threads(hints)?))
     }
 }
 

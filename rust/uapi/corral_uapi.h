@@ -45,7 +45,9 @@ struct corral_page_header {
 	__u32 slots;
 	__u32 thread_target;	/* threads that should run; 0 is no limit */
 	__u32 requests;		/* CORRAL_REQUEST_* */
-	__u32 reserved_kernel[11];
+	__u32 answered_serial;	/* the demand_serial that granted_period_ns is for */
+	__u64 granted_period_ns;	/* the period that can be kept; 0 is a refusal */
+	__u32 reserved_kernel[8];
 
 	/* Written by the runtime. */
 	__u32 malleable;	/* not 0: the process follows thread_target */
@@ -57,7 +59,10 @@ struct corral_page_header {
 	__u64 period_ns;	/* and the period */
 	__u32 efficiency_threads;	/* the threads that efficiency was measured on */
 	__u32 heartbeat;	/* keeps changing while the runtime attends to the target */
-	__u32 reserved_runtime[36];
+	__u64 longest_period_ns;	/* how far period_ns may be stretched, */
+	__u32 elasticity;	/* and how readily */
+	__u32 demand_serial;	/* odd while the demand is written, then a new even number */
+	__u32 reserved_runtime[32];
 };
 
 /* One thread's part of the mapping, from CORRAL_IOC_CLAIM_SLOT. */
@@ -73,7 +78,8 @@ struct corral_page_slot {
 	__u32 beacon;			/* CORRAL_BEACON_* */
 	__u64 beacon_footprint_bytes;
 	__u64 beacon_duration_ns;
-	__u32 reserved_runtime[4];
+	__u32 limit_group;	/* threads with the same group and limits share them */
+	__u32 reserved_runtime[3];
 };
 
 /* CPU n is bit n % 64 of word n / 64. */

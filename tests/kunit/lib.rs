@@ -6,6 +6,7 @@
 
 mod abstractions;
 mod aid;
+mod allocators;
 mod capabilities;
 mod cores;
 mod dc;

@@ -4,7 +4,7 @@
 # guest: --machine quad
 . tests/vm/lib.sh
 
-KUNIT_CASES=93
+KUNIT_CASES=98
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

@@ -11,6 +11,7 @@ pub(super) struct Holding {
     pub(super) demand: Option<u32>,
     pub(super) cpus: CpuSet,
     pub(super) home: Option<GroupId>,
+    pub(super) drawn: Option<u32>,
 }
 
 pub(super) struct Claim<'a> {
@@ -19,6 +20,8 @@ pub(super) struct Claim<'a> {
     pub(super) borrows: bool,
     /// How it gains from cores, if that is known and counts.
     pub(super) scaling: Option<Scaling>,
+    /// How many cores have chosen it, under `split=drep`.
+    pub(super) drawn: Option<u32>,
     /// The most cores it should get.
     pub(super) wanted: u32,
     pub(super) before: Holding,
@@ -43,6 +46,7 @@ impl<'a> Claim<'a> {
             app,
             borrows: false,
             scaling: None,
+            drawn: None,
             wanted: wanted.min(app.allowed.count()),
             before,
             cpus: CpuSet::EMPTY,
@@ -87,6 +91,7 @@ impl<'a> Claim<'a> {
             demand: (!self.borrows).then_some(self.wanted),
             cpus: self.cpus,
             home: self.home,
+            drawn: self.drawn,
         }
     }
 }

@@ -102,10 +102,12 @@ fn deal(
 }
 
 /// Brings each claim up to `min_threads` with cores that others use too, spread over as many
-/// cores as possible and away from `pinned` ones. Short of steps, it brings them up to one.
+/// cores as possible and away from `pinned` ones. `promised` ones are the last resort. Short of
+/// steps, it brings them up to one.
 pub(super) fn share(
     claims: &mut [Claim<'_>],
     pinned: &CpuSet,
+    promised: &CpuSet,
     min_threads: u32,
     budget: &mut Budget,
 ) {
@@ -117,6 +119,10 @@ pub(super) fn share(
                 break;
             }
             let candidates = claim.app.allowed.without(claim.cpus);
+            let candidates = candidates
+                .without(*promised)
+                .non_empty()
+                .unwrap_or(candidates);
             if !unshared.overlaps(&candidates) {
                 unshared |= candidates;
             }

@@ -2,7 +2,7 @@
 
 //! Keeps a user from gaining cores by making many applications: they count as one borrower.
 
-use super::{claim::Claim, lend, split, Parameters};
+use super::{claim::Claim, lend, split::Split};
 use crate::{even_share, Budget, CpuSet, List, Result, View};
 
 /// Lends `free` so that no user has more than an even share of it while others want more.
@@ -10,10 +10,10 @@ pub(super) fn lend(
     view: &View,
     claims: &mut [Claim<'_>],
     free: CpuSet,
-    parameters: &Parameters,
+    mut split: Split<'_>,
     budget: &mut Budget,
 ) -> Result {
-    let span_groups = parameters.span_groups;
+    let parameters = split.parameters;
     let made = claims.iter().enumerate();
     let mut made = List::collect(made.filter_map(|(index, claim)| {
         let (user, wanted) = (claim.app.user?, claim.wanted);
@@ -27,13 +27,13 @@ pub(super) fn lend(
     let by_user = || made.chunk_by(|one, other| one.user == other.user);
     let borrowers = (claims.len().saturating_sub(made.len())).saturating_add(by_user().count());
     if borrowers == claims.len() || borrowers == 1 {
-        return split::lend(view, claims, free, span_groups, budget);
+        return split.lend(view, claims, free, budget);
     }
 
     let allowance = free.count().checked_div(borrowers as u32).unwrap_or(0);
     let with_many = || by_user().filter(|own| own.len() > 1);
     with_many().for_each(|own| ration(claims, own, allowance.max(1)));
-    split::lend(view, claims, free, span_groups, budget)?;
+    split.lend(view, claims, free, budget)?;
 
     for &Made { wanted, index, .. } in &made {
         if let Some(claim) = claims.get_mut(index) {
@@ -42,7 +42,7 @@ pub(super) fn lend(
     }
     let left = claims.iter().fold(free, |left, it| left.without(it.cpus));
     if !left.is_empty() {
-        lend::lend(view, claims, left, span_groups, budget)?;
+        lend::lend(view, claims, left, parameters.span_groups, budget)?;
     }
     with_many().for_each(|own| double_up(claims, own, parameters.min_threads));
     Ok(())

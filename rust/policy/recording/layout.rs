@@ -121,9 +121,9 @@ structs! {
     Beacon { reuses, footprint_bytes, duration_ns };
     ProcessHints {
         pid, malleable, max_threads, desire, efficiency, deadline, efficiency_threads since 2,
-        heartbeat since 2
+        heartbeat since 2, demand_serial since 3
     };
-    Deadline { work_ns, span_ns, period_ns };
+    Deadline { work_ns, span_ns, period_ns, longest_period_ns since 3, elasticity since 3 };
     Sample { thread, core_type, tag, run_time_ns, thread_class, events, counts };
     Point { ipc, misses_per_kilocycle, bandwidth_mbps };
     Event { thread, application, kind };
@@ -131,7 +131,8 @@ structs! {
     Window { length, tag, urgent };
 
     Plan { grants, threads, allotments, windows, sensors, wants_follow_up };
-    Grant { cpus, confined, thread_target, alarm, wants_efficiency since 2 };
+    Grant { cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3 };
+    Answer { serial, period_ns };
     Alarm { threads, usage_ns };
     Allotment { ways, cap_mbps };
     Sensors { only_events, thread_classes };

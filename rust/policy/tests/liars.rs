@@ -27,9 +27,12 @@ fn lies(rng: &mut Rng) -> ProcessHints {
             work_ns: rng.u64(1..1 << 40),
             span_ns: 1,
             period_ns: rng.u64(1..1 << 40),
+            longest_period_ns: rng.u64(..1 << 40),
+            elasticity: rng.u32(..9),
         }),
         efficiency_threads: rng.bool().then(|| rng.u32(1..=Cpu::LIMIT)),
         heartbeat: rng.bool().then(|| rng.u32(1..)),
+        demand_serial: rng.u32(..),
     }
 }
 

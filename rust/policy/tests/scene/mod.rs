@@ -6,8 +6,8 @@
 
 use crate::policy::{
     elastic::{Elastic, Parameters},
-    Activity, Application, ApplicationId, Budget, Cpu, CpuSet, Grant, Group, GroupId, List, Plan,
-    Policy, ProcessHints, Thread, ThreadId, View,
+    Activity, Application, ApplicationId, Budget, Cpu, CpuSet, Deadline, Grant, Group, GroupId,
+    List, Plan, Policy, ProcessHints, Thread, ThreadId, View,
 };
 
 pub(crate) const MS: u64 = 1_000_000;
@@ -98,6 +98,25 @@ impl Scene {
         let hints = &mut self.app(id).hints[0];
         hints.efficiency = Some(65_536 * above / below);
         hints.efficiency_threads = Some(threads);
+    }
+
+    /// Has a malleable application state a new demand. The times are in ms.
+    pub(crate) fn demand(&mut self, id: ApplicationId, [work, span, period, longest]: [u64; 4]) {
+        let hints = &mut self.app(id).hints[0];
+        hints.demand_serial = (hints.demand_serial | 1) + 1;
+        hints.deadline = Some(Deadline {
+            work_ns: work * MS,
+            span_ns: span * MS,
+            period_ns: period * MS,
+            longest_period_ns: longest * MS,
+            elasticity: 0,
+        });
+    }
+
+    /// Its cores, and the period in ms that it is granted unless it is refused.
+    pub(crate) fn standing(&self, id: ApplicationId) -> (u32, Option<u64>) {
+        let answer = self.grant(id).answer.unwrap();
+        (self.held(id).count(), answer.period_ns.map(|it| it / MS))
     }
 
     pub(crate) fn keep_busy(&mut self, id: ApplicationId, threads: usize) {

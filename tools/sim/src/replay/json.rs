@@ -104,6 +104,7 @@ fn item(item: &Item<'_>, pids: &Pids) -> Value {
             "confined": it.confined,
             "thread_target": it.thread_target,
             "wants_efficiency": it.wants_efficiency,
+            "answer": it.answer.map(|it| json!({"serial": it.serial, "period_ns": it.period_ns})),
             "alarm": it.alarm.map(|it| json!({"threads": it.threads, "usage_ns": it.usage_ns})),
         }),
         Item::Placement(id, cpus) => json!({

@@ -113,6 +113,10 @@ fn grant(grant: &Grant) -> String {
             .wants_efficiency
             .then_some(", asked for its efficiency"),
     );
+    text.extend(grant.answer.map(|it| match it.period_ns {
+        Some(ns) => format!(", demand {} granted at {} ms", it.serial, ns as f64 / 1e6),
+        None => format!(", demand {} refused", it.serial),
+    }));
     text.extend(grant.alarm.map(|it| {
         let ms = it.usage_ns as f64 / 1e6;
         format!(", alarm above {} runnable for {ms} ms", it.threads)

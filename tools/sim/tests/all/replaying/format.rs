@@ -5,7 +5,7 @@
 use super::VERSION_1;
 use corral_sim::{
     policy::{
-        recording::{frame::Prefix, Decoder, Entry, Outcome, Record, VERSION},
+        recording::{frame::Prefix, Decoder, Entry, Outcome, Owned, Record, VERSION},
         topology::Location,
         *,
     },
@@ -104,9 +104,12 @@ fn full_application() -> Application {
             work_ns: 27,
             span_ns: 26,
             period_ns: 28,
+            longest_period_ns: 64,
+            elasticity: 65,
         }),
         efficiency_threads: Some(62),
         heartbeat: Some(63),
+        demand_serial: 66,
     };
     let sample = Sample {
         thread: ThreadId(29),
@@ -144,6 +147,8 @@ fn full_plan() -> Result<Plan> {
     plan.set_thread_target(id, 48)?;
     plan.set_alarm(id, Alarm { threads, usage_ns })?;
     plan.ask_for_efficiency(id)?;
+    let (serial, period_ns) = (67, Some(68));
+    plan.answer(id, corral_policy::Answer { serial, period_ns })?;
     plan.confine_thread(ThreadId(49), cpus("6"))?;
     plan.allot(id, CacheId(50), Allotment { ways, cap_mbps })?;
     plan.set_window(
@@ -223,7 +228,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (909, 3_232_507_978));
+    assert_eq!((bodies.len(), checksum(&bodies)), (919, 2_242_718_931));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -269,19 +274,46 @@ fn a_recording_of_version_1_opens_whole() {
     );
 }
 
+/// The records of a file that ends as it should.
+fn whole(bytes: &[u8]) -> Vec<Owned> {
+    let mut reader = Reader::new(bytes).unwrap();
+    let records: Vec<_> = std::iter::from_fn(|| Some(reader.read().unwrap()?.1)).collect();
+    assert!(matches!(records.last(), Some(Record::End)));
+    records
+}
+
+fn views(records: &[Owned]) -> impl Iterator<Item = &View> {
+    records.iter().filter_map(|record| match record {
+        Record::Question { view, .. } => Some(view),
+        _ => None,
+    })
+}
+
+fn hints(view: &View) -> impl Iterator<Item = &ProcessHints> {
+    view.applications.iter().flat_map(|it| &it.hints)
+}
+
 /// From a guest: elastic with SCAF's split, two OpenMP programs and an unmanaged one.
 #[test]
 fn a_recording_of_version_2_opens_whole() {
-    let bytes: &[u8] = include_bytes!("../../recordings/version-2.rec");
-    let (mut reader, mut has_new_fields) = (Reader::new(bytes).unwrap(), false);
-    let mut last = None;
-    while let Some((_, record)) = reader.read().unwrap() {
-        if let Record::Question { view, .. } = &record {
-            let mut hints = view.applications.iter().flat_map(|it| &it.hints);
-            has_new_fields |= !view.unmanaged_ns.is_empty()
-                && hints.any(|it| it.heartbeat.and(it.efficiency_threads).is_some());
-        }
-        last = Some(record);
-    }
-    assert!(has_new_fields && matches!(last, Some(Record::End)));
+    let records = whole(include_bytes!("../../recordings/version-2.rec"));
+    assert!(views(&records).any(|view| !view.unmanaged_ns.is_empty()
+        && hints(view).any(|it| it.heartbeat.and(it.efficiency_threads).is_some())));
+}
+
+/// From a guest: elastic's deadline split, with a flexible task that a rigid one compresses.
+#[test]
+fn a_recording_of_version_3_opens_whole() {
+    let records = whole(include_bytes!("../../recordings/version-3.rec"));
+    let mut deadlines = views(&records).flat_map(hints).filter_map(|it| it.deadline);
+    assert!(deadlines.any(|it| it.longest_period_ns == 400_000_000));
+    let grants = records.iter().flat_map(|record| match record {
+        Record::Answer {
+            outcome: Outcome::Planned(plan),
+            ..
+        } => plan.grants(),
+        _ => &[],
+    });
+    let mut periods = grants.filter_map(|(_, grant)| grant.answer?.period_ns);
+    assert!(periods.any(|it| it == 150_000_000));
 }
