@@ -259,9 +259,13 @@ impl Control {
 
     /// Removes the hooks that nothing needs any more, and follows the machine's core types.
     pub(crate) fn update_hooks(&mut self, framework: &Framework) -> Outcome {
-        let (idle, hybrid) = {
+        let (idle, hybrid, has_limits) = {
             let world = framework.world.lock();
-            (world.is_idle(), world.machine.is_hybrid())
+            (
+                world.is_idle(),
+                world.machine.is_hybrid(),
+                world.has_limits(),
+            )
         };
         let idle = idle && self.active().next().is_none();
         // Removing a function hook waits until every kernel thread has slept. A plugin that spins
@@ -275,6 +279,10 @@ impl Control {
             true => Subscriptions::MIGRATE,
             false => Subscriptions::NONE,
         };
+        let for_slots = match has_limits {
+            true => for_slots.and(OWNS_MEMORY),
+            false => for_slots,
+        };
         let needed = (self.active()).fold(for_slots, |all, it| all.and(it.subscriptions));
         for (hook, _) in Self::optional_hooks(needed).filter(|(_, wanted)| !wanted) {
             if is_calm || !Hooks::<Tracker>::is_on_function(hook) {
@@ -282,6 +290,9 @@ impl Control {
             }
         }
         self.enable_hooks_for(needed)?;
+        if has_limits {
+            framework.world.lock().host_enclaves();
+        }
         let migrations = needed.overlaps(Subscriptions::MIGRATE);
         if !core::mem::replace(&mut self.following_migrations, migrations) && migrations {
             framework.world.lock().refresh_slots();

@@ -18,6 +18,7 @@ pub(crate) enum Counter {
     FailedDecisions,
     FailedPlacements,
     HotplugRescues,
+    IgnoredLimits,
     LostRules,
     MissingPerfEvents,
     MonitorShortages,
@@ -35,7 +36,7 @@ pub(crate) enum Counter {
 }
 
 impl Counter {
-    pub(crate) const ALL: [(Self, &'static str); 25] = [
+    pub(crate) const ALL: [(Self, &'static str); 26] = [
         (Self::AlteredMasks, "altered_masks"),
         (Self::ClassShortages, "class_shortages"),
         (Self::CpuChanges, "cpu_changes"),
@@ -47,6 +48,7 @@ impl Counter {
         (Self::FailedDecisions, "failed_decisions"),
         (Self::FailedPlacements, "failed_placements"),
         (Self::HotplugRescues, "hotplug_rescues"),
+        (Self::IgnoredLimits, "ignored_limits"),
         (Self::LostRules, "lost_rules"),
         (Self::MissingPerfEvents, "missing_perf_events"),
         (Self::MonitorShortages, "monitor_shortages"),

@@ -7,11 +7,11 @@
 
 mod slot;
 
-pub(crate) use slot::{Slot, Slots};
+pub(crate) use slot::{MemoryLimits, Slot, Slots};
 
 use crate::users::{Caller, Holding, Resource};
 use core::mem::offset_of;
-use corral_policy::{Cpu, Deadline, ProcessHints};
+use corral_policy::{Answer, Cpu, Deadline, ProcessHints};
 use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot as RawSlot};
 use kernel::{
     fs::File,
@@ -21,14 +21,14 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{Relaxed, Release},
+        atomic::{Acquire, Relaxed, Release},
         poll::PollTable,
         Arc, SetOnce, SpinLock,
     },
     task::Task,
 };
 use kernel_ext::{
-    compat::PollCondVarBox,
+    compat::{smp_mb, PollCondVarBox},
     shared_memory::SharedMemory,
     task::{ProcessKey, TaskExt},
 };
@@ -55,6 +55,7 @@ pub(crate) struct Page {
 #[derive(Default)]
 struct Changes {
     thread_target: u32,
+    answer: Option<Answer>,
     made: u64,
     read: u64,
 }
@@ -133,21 +134,17 @@ impl Page {
     /// What the process says now, if it has mapped the page.
     pub(crate) fn hints(&self) -> Option<ProcessHints> {
         let area = self.area.as_ref()?;
-        let work_ns = area.wide(offset_of!(Header, work_ns), LONGEST_NS);
-        let deadline = Deadline {
-            work_ns,
-            span_ns: area.wide(offset_of!(Header, span_ns), work_ns),
-            period_ns: area.wide(offset_of!(Header, period_ns), LONGEST_NS),
-        };
+        let (deadline, demand_serial) = area.demand();
         Some(ProcessHints {
             pid: self.pid,
             malleable: area.stated(offset_of!(Header, malleable), 1).is_some(),
             max_threads: area.stated(offset_of!(Header, max_threads), Cpu::LIMIT),
             desire: area.stated(offset_of!(Header, desire), Cpu::LIMIT),
             efficiency: area.stated(offset_of!(Header, efficiency), uapi::CORRAL_FRACTION_ONE),
-            deadline: Some(deadline).filter(|it| it.work_ns != 0 && it.period_ns != 0),
+            deadline,
             efficiency_threads: area.stated(offset_of!(Header, efficiency_threads), Cpu::LIMIT),
             heartbeat: area.stated(offset_of!(Header, heartbeat), u32::MAX),
+            demand_serial,
         })
     }
 
@@ -158,14 +155,28 @@ impl Page {
         }
     }
 
-    pub(crate) fn set_thread_target(&self, threads: Option<u32>) {
+    /// Does nothing unless the target is more than `threads`.
+    pub(crate) fn lower_target(&self, threads: u32) {
+        let changes = self.changes.lock();
+        let (target, answer) = (changes.thread_target, changes.answer);
+        drop(changes);
+        if threads < target {
+            self.publish(Some(threads), answer);
+        }
+    }
+
+    pub(crate) fn publish(&self, threads: Option<u32>, answer: Option<Answer>) {
         let Some(area) = self.area.as_ref() else {
             return;
         };
         let threads = threads.unwrap_or(0);
         let mut changes = self.changes.lock();
         area.store(offset_of!(Header, thread_target), threads);
-        if core::mem::replace(&mut changes.thread_target, threads) != threads {
+        if changes.answer != answer {
+            area.answer(answer);
+        }
+        if (changes.thread_target, changes.answer) != (threads, answer) {
+            (changes.thread_target, changes.answer) = (threads, answer);
             changes.made += 1;
             self.changed.notify_all();
         }
@@ -200,6 +211,35 @@ struct Area {
 impl Area {
     fn slots(&self) -> usize {
         (self.memory.size() - size_of::<Header>()) / size_of::<RawSlot>()
+    }
+
+    /// The deadline demand and its serial number, which is odd if it changed meanwhile.
+    fn demand(&self) -> (Option<Deadline>, u32) {
+        let serial = self.memory.u32_at(offset_of!(Header, demand_serial));
+        let serial = || serial.map_or(0, |word| word.load(Acquire));
+        let before = serial();
+        let work_ns = self.wide(offset_of!(Header, work_ns), LONGEST_NS);
+        let elasticity = self.stated(offset_of!(Header, elasticity), u16::MAX.into());
+        let deadline = Deadline {
+            work_ns,
+            span_ns: self.wide(offset_of!(Header, span_ns), work_ns),
+            period_ns: self.wide(offset_of!(Header, period_ns), LONGEST_NS),
+            longest_period_ns: self.wide(offset_of!(Header, longest_period_ns), LONGEST_NS),
+            elasticity: elasticity.unwrap_or(0),
+        };
+        smp_mb();
+        let deadline = Some(deadline).filter(|it| it.work_ns != 0 && it.period_ns != 0);
+        (deadline, before | u32::from(serial() != before))
+    }
+
+    /// A reader that finds its serial number before and after the period has the right one.
+    fn answer(&self, answer: Option<Answer>) {
+        let serial = offset_of!(Header, answered_serial);
+        self.store(serial, 0);
+        if let Some(word) = self.memory.u64_at(offset_of!(Header, granted_period_ns)) {
+            word.store(answer.and_then(|it| it.period_ns).unwrap_or(0), Release);
+        }
+        self.store(serial, answer.map_or(0, |it| it.serial));
     }
 
     fn store(&self, offset: usize, value: u32) {

@@ -153,6 +153,7 @@ impl Tracker {
         self.emit(thread, &state, EventKind::Free { last_thread });
         // Kept until after the lock, and with it the tally.
         let left = state.account.take();
+        let _enclave = state.enclave.take();
         thread.runnable.join(None);
         state.windows.restart();
         if let Some(account) = account {

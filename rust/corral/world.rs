@@ -11,6 +11,7 @@ mod changes;
 mod classes;
 mod clients;
 mod directing;
+mod enclaves;
 mod enforce;
 mod facilities;
 mod machine;
@@ -34,6 +35,7 @@ use crate::{counters::Counter, tracker::Tracker};
 use applications::Applications;
 use clients::Clients;
 use corral_policy::CpuSet;
+use enclaves::Enclaves;
 use facilities::Platform;
 use kernel::{prelude::*, sync::Arc};
 use partitions::Partitions;
@@ -47,6 +49,7 @@ pub(crate) struct World {
     applications: Applications,
     clients: Clients,
     tenures: Tenures,
+    enclaves: Enclaves,
     pub(crate) platform: KBox<Platform>,
     partitions: Option<Partitions>,
     /// When each application's bandwidth was last worked out.
@@ -72,6 +75,7 @@ impl World {
             applications: Applications::default(),
             clients: Clients::default(),
             tenures: Tenures::default(),
+            enclaves: Enclaves::default(),
             platform,
             partitions: None,
             measured_ns: 0,

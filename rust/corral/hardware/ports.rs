@@ -213,14 +213,15 @@ impl Ports {
         (*port).as_mut().filter(|port| port.is_open).map(work)
     }
 
-    /// Has this CPU run with `ticket`, or else with the defaults. Interrupts are off.
-    pub(crate) fn associate(&self, ticket: Option<&Ticket>) -> Result {
+    /// Has this CPU run with the class of the first ticket and the monitor of the second, or else
+    /// with the defaults. Interrupts are off.
+    pub(crate) fn associate(&self, tickets: Option<(&Ticket, &Ticket)>) -> Result {
         let written = self.if_open(|port| {
-            let wanted = ticket.map_or((0, 0), |ticket| {
+            let wanted = tickets.map_or((0, 0), |(ticket, monitored)| {
                 let share = ticket.shares.get(port.domain.index);
                 (
                     share.map_or(0, |it| it.class.load(Relaxed)),
-                    ticket.monitor.load(Relaxed),
+                    monitored.monitor.load(Relaxed),
                 )
             });
             match core::mem::replace(&mut port.association, wanted) == wanted {

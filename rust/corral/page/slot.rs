@@ -11,6 +11,14 @@ use kernel_ext::memcg;
 
 const LARGEST_FOOTPRINT_BYTES: u64 = 1 << 48;
 
+/// What a thread has asked to be held to. Threads of an application with the same share it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct MemoryLimits {
+    pub(crate) ways: Option<u32>,
+    pub(crate) mbps: Option<u32>,
+    group: Option<u32>,
+}
+
 /// A thread's slots, one at most in each page, in the order in which those were opened. Its
 /// methods work in any context.
 #[derive(Default)]
@@ -47,6 +55,14 @@ impl Slots {
                 slot.set_core_type(None);
             }
         }
+    }
+
+    pub(crate) fn memory_limits(&self) -> Option<MemoryLimits> {
+        let hints = self.hints();
+        let (ways, mbps) = (hints.cache_ways_limit, hints.bandwidth_limit_mbps);
+        ways.or(mbps)?;
+        let group = self.iter().find_map(Slot::limit_group);
+        Some(MemoryLimits { ways, mbps, group })
     }
 
     /// Each hint is that of the first slot that states it.
@@ -92,6 +108,10 @@ impl Slot {
         };
         let offset = self.start + offset_of!(RawSlot, core_type);
         self.area.store(offset, value);
+    }
+
+    fn limit_group(&self) -> Option<u32> {
+        (self.area).stated(self.start + offset_of!(RawSlot, limit_group), u32::MAX)
     }
 
     fn hints(&self) -> ThreadHints {

@@ -4,7 +4,7 @@
 
 use super::{
     now_ns,
-    subscribers::{COUNTING, OWNS_MEMORY},
+    subscribers::{COUNTING, HAS_ENCLAVES, OWNS_MEMORY},
     tick_ns, ThreadEntry, Tracker,
 };
 use crate::{
@@ -45,8 +45,9 @@ impl Tracker {
         // A CPU that stays with one application takes up its new class at the next tick, or
         // metered turn: a sample must not count what ran in the old one.
         let group = next.map_or(0, |it| it.runnable.group());
+        let may_differ = is_metered || wanted.overlaps(HAS_ENCLAVES);
         if wanted.overlaps(OWNS_MEMORY)
-            && (is_metered || self.associated.local().read_once() != group)
+            && (may_differ || self.associated.local().read_once() != group)
         {
             self.associate(next, false);
         }
@@ -78,11 +79,22 @@ impl Tracker {
         // A thread changes its group only under that lock, along with its account.
         let group = thread.map_or(0, |it| it.runnable.group());
         self.associated.local().write_once(group);
-        let account = state.as_ref().and_then(|state| state.account.as_ref());
-        let ticket = account.map(|account| &account.ticket);
-        if self.ports.associate(ticket).is_err() {
+        let tickets = state.as_ref().and_then(|state| {
+            let whole = &state.account.as_ref()?.ticket;
+            let Some(own) = state.enclave.as_deref() else {
+                return Some((whole, whole));
+            };
+            if own.monitor.load(Relaxed) != 0 {
+                return Some((own, own));
+            }
+            // Until an enclave has a monitor, its traffic must count against its application.
+            own.ran.store(true, Relaxed);
+            Some((own, whole))
+        });
+        if self.ports.associate(tickets).is_err() {
             self.counters.bump(Counter::RefusedRegisters);
         }
+        let ticket = tickets.map(|(_, monitored)| monitored);
         // An application that sleeps through every tick is still read once in each interval.
         if let Some(ticket) = ticket.filter(|it| is_tick || !it.ran.load(Relaxed)) {
             self.ports.monitor(ticket, now_ns(), tick_ns() / 2);

@@ -14,6 +14,9 @@ use kernel_ext::{doorbell::Doorbell, inline::Once};
 pub(crate) const COUNTING: Subscriptions = Subscriptions(1 << 28);
 pub(crate) const OWNS_MEMORY: Subscriptions = Subscriptions(1 << 29);
 
+/// The framework's own: threads of one application may run in different classes.
+pub(super) const HAS_ENCLAVES: Subscriptions = Subscriptions(1 << 27);
+
 /// Reasons to wake a plugin, beside the bits of its subscriptions.
 const RECONFIGURED: u32 = 1 << 30;
 pub(crate) const STOP: u32 = 1 << 31;
@@ -47,6 +50,8 @@ type StampedSample = (u64, ApplicationId, Sample);
 #[pin_data]
 pub(crate) struct Subscribers {
     subscriptions: [Atomic<u32>; Seat::ALL.len()],
+    /// What the framework needs of the hooks for itself.
+    own: Atomic<u32>,
     #[pin]
     doorbells: [Doorbell; Seat::ALL.len()],
     events: Mailboxes<Stamped, QUEUED_EVENTS>,
@@ -76,6 +81,7 @@ impl Subscribers {
     pub(super) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             subscriptions: Seat::ALL.map(|_| Atomic::new(0)),
+            own: Atomic::new(0),
             doorbells <- pin_init::pin_init_array_from_fn(|_| Doorbell::new()),
             events: Mailboxes::new()?,
             samples: Mailboxes::new()?,
@@ -98,7 +104,13 @@ impl Subscribers {
     #[inline]
     pub(super) fn all(&self) -> Subscriptions {
         let [placement, memory] = &self.subscriptions;
-        Subscriptions(placement.read_once() | memory.read_once())
+        Subscriptions(placement.read_once() | memory.read_once() | self.own.read_once())
+    }
+
+    /// Has the hooks give each thread the class of its enclave, or stop that.
+    pub(crate) fn follow_enclaves(&self, follows: bool) {
+        let bits = u32::from(follows) * HAS_ENCLAVES.and(OWNS_MEMORY).0;
+        self.own.store(bits, Relaxed);
     }
 
     #[inline]

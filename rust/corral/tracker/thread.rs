@@ -9,7 +9,7 @@ use super::{
     pace::Pace,
     windows::Windows,
 };
-use crate::page::Slots;
+use crate::{hardware::ports::Ticket, page::Slots};
 use corral_policy::{ApplicationId, Event, EventKind, ThreadId};
 use kernel::{
     alloc::Flags,
@@ -53,6 +53,8 @@ pub(crate) struct ThreadState {
     pub(crate) account: Option<Arc<Account>>,
     pub(crate) marks: Marks,
     pub(crate) slots: Slots,
+    /// What it runs with in place of its application's ticket, for the limits in its slots.
+    pub(crate) enclave: Option<Arc<Ticket>>,
     pub(crate) affinity: Packed,
     pub(super) windows: Windows,
     /// Fading sums of its metered laps.
@@ -125,6 +127,7 @@ impl ThreadState {
             account: None,
             marks: Marks::default(),
             slots: Slots::default(),
+            enclave: None,
             affinity: Packed::new(&Affinity::new(&kernel_ext::affinity::get(task)), flags)?,
             windows: Windows::default(),
             recent_misses: Reading::default(),

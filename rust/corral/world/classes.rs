@@ -2,7 +2,7 @@
 
 //! Fits the allotments on one cache into the classes of service that it has.
 
-use super::applications::Applications;
+use super::{applications::Applications, enclaves::Enclave};
 use crate::{
     counters::{Counter, Counters},
     hardware::{Class, Registers, Throttling},
@@ -14,10 +14,29 @@ use kernel::prelude::*;
 /// The unit of [`Throttling::Absolute`].
 const LIMIT_UNIT_MBPS: u32 = 125;
 
-/// A mask, and the application that has it to itself for the sake of its cap.
-type Key = (WayMask, Option<ApplicationId>);
-/// The class of each application that needs one, in order of application.
-pub(super) type Members = List<(ApplicationId, Key)>;
+/// An application, or the enclave of it that has a number.
+pub(super) type Tenant = (ApplicationId, Option<u64>);
+/// A mask, and who has it to itself for the sake of its cap.
+type Key = (WayMask, Option<Tenant>);
+/// The class of each tenant that needs one, in order of tenant.
+pub(super) type Members = List<(Tenant, Key)>;
+type Wanted = List<(Key, Option<Cap>)>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Tenants<'a> {
+    pub(super) applications: &'a Applications,
+    pub(super) enclaves: &'a [Enclave],
+}
+
+impl Tenants<'_> {
+    /// Where each class has a limit of its own, an application's cap is divided between it and its
+    /// enclaves. This is the most that `enclave` gets of `cap_mbps`.
+    fn part(&self, enclave: &Enclave, cap_mbps: u32) -> u32 {
+        let is_sibling = |it: &&Enclave| it.application == enclave.application;
+        let siblings = self.enclaves.iter().filter(is_sibling).count() as u32;
+        (cap_mbps / (siblings + 1)).min(enclave.limits.mbps.unwrap_or(u32::MAX))
+    }
+}
 
 /// The classes of one cache, from 1 up. Class 0, with all ways and no limit, takes everyone else.
 ///
@@ -50,6 +69,19 @@ fn throttle(throttling: Throttling, cap_mbps: u32, delay_percent: u32) -> Option
         }
         Throttling::Delay { .. } => Some(delay_percent).filter(|&delay| delay != 0),
     }
+}
+
+/// Takes an enclave's `cap` out of the absolute limit of its application, if that leaves any.
+fn carve(wanted: &mut Wanted, application: ApplicationId, cap: Option<Cap>) -> bool {
+    let whole = wanted
+        .iter_mut()
+        .find(|(key, _)| key.1 == Some((application, None)));
+    let Some(limit) = whole.and_then(|(_, cap)| cap.as_mut()?.throttle.as_mut()) else {
+        return true;
+    };
+    let part = cap.and_then(|it| it.throttle).filter(|part| *part < *limit);
+    *limit -= part.unwrap_or(0);
+    part.is_some()
 }
 
 impl Classes {
@@ -95,28 +127,27 @@ impl Classes {
         Ok(())
     }
 
-    pub(super) fn number_of(&self, members: &Members, application: ApplicationId) -> u32 {
-        let member = members.binary_search_by_key(&application, |(id, _)| *id);
-        let member = member.ok().and_then(|index| members.get(index));
-        let index =
-            member.and_then(|(_, key)| self.0.iter().position(|it| it.holder == Some(*key)));
-        index.map_or(0, |index| index as u32 + 1)
+    pub(super) fn number_of(&self, members: &Members, tenant: Tenant) -> Option<u32> {
+        let (_, key) = members.get(members.binary_search_by_key(&tenant, |it| it.0).ok()?)?;
+        let index = self.0.iter().position(|it| it.holder == Some(*key));
+        index.map(|index| index as u32 + 1)
     }
 
     /// Gives each mask a class first, because a cap matters less, and then each cap one of its own.
+    /// Enclaves get what is left.
     pub(super) fn seat(
         &mut self,
         plan: &Plan,
         cache: CacheId,
-        applications: &Applications,
+        tenants: Tenants<'_>,
         registers: &Registers,
         counters: &Counters,
     ) -> Result<Members> {
         let (room, all_ways) = (self.0.len(), registers.default_class().ways);
         let (mut members, mut capped) = (Members::new(), List::new());
-        let mut wanted = List::<(Key, Option<Cap>)>::new();
+        let mut wanted = Wanted::new();
         for (id, _, allotment) in plan.allotments().filter(|(_, on, _)| *on == cache) {
-            let Some(application) = applications.by_id.get(&id) else {
+            let Some(application) = tenants.applications.by_id.get(&id) else {
                 continue;
             };
             let key = (allotment.ways, None);
@@ -130,7 +161,7 @@ impl Classes {
             if let Some(cap_mbps) = allotment.cap_mbps {
                 capped.push((members.len(), cap_mbps, application.usage.delay_percent))?;
             }
-            members.push((id, key))?;
+            members.push(((id, None), key))?;
         }
 
         let throttling = registers.capabilities.throttling.ok();
@@ -152,6 +183,45 @@ impl Classes {
             }
         }
         counters.add(Counter::DroppedCaps, dropped);
+
+        for enclave in tenants.enclaves {
+            let tenant = (enclave.application, Some(enclave.number));
+            let allotment = plan.allotment(enclave.application, cache);
+            let ways = allotment.map_or(all_ways, |it| it.ways);
+            let ways = ways.lowest(enclave.limits.ways.unwrap_or(WayMask::LIMIT));
+            let imposed = allotment.and_then(|it| it.cap_mbps);
+            let mbps = imposed.map(|it| tenants.part(enclave, it));
+            let mut cap = mbps.or(enclave.limits.mbps).map(|mbps| {
+                let application = tenants.applications.by_id.get(&enclave.application);
+                let delay = application.map_or(0, |it| it.usage.delay_percent);
+                let delay = delay.max(enclave.usage.delay_percent);
+                let throttle = throttling.and_then(|it| throttle(it, mbps, delay));
+                Cap { mbps, throttle }
+            });
+            if cap.is_some() && wanted.iter().filter(|it| it.1.is_some()).count() >= throttles {
+                counters.bump(Counter::DroppedCaps);
+                // A class without a cap would be a way out of its application's.
+                if imposed.is_some() {
+                    continue;
+                }
+                cap = None;
+            }
+            let key = (ways, cap.and(Some(tenant)));
+            if key != (all_ways, None) && !wanted.iter().any(|it| it.0 == key) {
+                if wanted.len() >= room {
+                    counters.bump(Counter::ClassShortages);
+                    continue;
+                }
+                let is_absolute = matches!(throttling, Some(Throttling::Absolute { .. }));
+                if is_absolute && !carve(&mut wanted, enclave.application, cap) {
+                    counters.bump(Counter::DroppedCaps);
+                    continue;
+                }
+                wanted.insert(if cap.is_some() { 0 } else { room }, (key, cap))?;
+            }
+            members.push((tenant, key))?;
+        }
+        members.sort_by_key(|it| it.0);
         self.number(&wanted, throttles);
         Ok(members)
     }

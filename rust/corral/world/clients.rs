@@ -10,7 +10,7 @@ use crate::{
     page::{Page, Slots},
     tracker::ThreadEntry,
 };
-use corral_policy::{even_share, ApplicationId, ProcessHints};
+use corral_policy::{even_share, ApplicationId, Grant, ProcessHints};
 use corral_uapi::CORRAL_MAX_OPEN_PAGES;
 use kernel::{prelude::*, rbtree::RBTree, sync::Arc, task::Task};
 use kernel_ext::{
@@ -45,6 +45,11 @@ impl Clients {
                 return Some(hints);
             }
         })
+    }
+
+    /// Whether any thread has ever claimed a slot of a page that is still open.
+    pub(super) fn have_slots(&self) -> bool {
+        self.all().any(|it| it.owners.iter().next().is_some())
     }
 
     fn all(&self) -> impl Iterator<Item = &Client> {
@@ -185,20 +190,35 @@ impl World {
         }
     }
 
-    /// Splits each application's thread target evenly between its malleable pages.
+    /// The grant that `client` follows, and its even part of that grant's thread target.
+    fn share_of(&self, client: &Client) -> Option<(&Grant, Option<u32>)> {
+        let (id, _) = client.hints.filter(|(_, hints)| hints.malleable)?;
+        let grant = self.tenures.placement().grant(id)?;
+        let takers = self.applications.by_id.get(&id)?.malleable_pages;
+        let share = |total| even_share(total, takers, client.rank);
+        Some((grant, grant.thread_target.map(share)))
+    }
+
+    /// Publishes only the targets that fall.
+    pub(super) fn lower_targets(&self) {
+        for client in self.clients.all() {
+            if let Some((_, Some(target))) = self.share_of(client) {
+                client.page.lower_target(target);
+            }
+        }
+    }
+
     pub(super) fn publish_targets(&mut self) {
         self.read_pages();
         for client in self.clients.all() {
-            let malleable = client.hints.filter(|(_, hints)| hints.malleable);
-            let granted =
-                malleable.and_then(|(id, _)| Some((id, self.tenures.placement().grant(id)?)));
-            (client.page).request_efficiency(granted.is_some_and(|(_, it)| it.wants_efficiency));
-            let target = granted.and_then(|(id, grant)| {
-                let total = grant.thread_target?;
-                let takers = self.applications.by_id.get(&id)?.malleable_pages;
-                Some(even_share(total, takers, client.rank))
-            });
-            client.page.set_thread_target(target);
+            let share = self.share_of(client);
+            (client.page).request_efficiency(share.is_some_and(|(it, _)| it.wants_efficiency));
+            let target = share.and_then(|(_, target)| target);
+            // The page that states a demand need not be the one that follows the target.
+            let asking =
+                (client.hints).filter(|it| it.1.deadline.is_some() || it.1.is_changing_demand());
+            let answer = asking.and_then(|(id, _)| self.tenures.placement().grant(id)?.answer);
+            client.page.publish(target, answer);
         }
     }
 }

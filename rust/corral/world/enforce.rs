@@ -20,13 +20,17 @@ impl World {
     pub(super) fn enforce_plan(&mut self, seat: Seat, plan: Plan) {
         self.tenures.0[seat as usize].plan = plan;
         // Before the windows, so that a sample with a new tag has only the new masks in it.
-        if self.tenures.0[seat as usize].owns_memory {
+        if self.tenures.0[seat as usize].owns_memory || self.enclaves.are_wanted() {
             self.partition();
         }
         let places = seat == Seat::Placement;
         for (&id, application) in self.applications.by_id.iter().filter(|_| places) {
             let grant = self.tenures.placement().grant(id);
             (application.account).set_alarm(grant.and_then(|grant| grant.alarm));
+        }
+        // Workers can then stop meanwhile. One that sleeps is quick to move, and crowds nobody.
+        if places {
+            self.lower_targets();
         }
         let (tracker, active) = (self.tracker.clone(), CpuSet(cpu::active()));
         for thread in tracker.threads.iter() {

@@ -2,9 +2,9 @@
 
 //! Each application's cache occupancy and bandwidth, and the feedback that holds it to its cap.
 
-use super::World;
+use super::{partitions::Programmed, World};
 use crate::{
-    counters::Counter,
+    counters::{Counter, Counters},
     hardware::{
         meter::scaled,
         ports::{Reading, Ticket},
@@ -38,6 +38,58 @@ pub(super) struct Usage {
     /// What [`Throttling::Delay`] is set to for it.
     pub(super) delay_percent: u32,
     is_active: bool,
+    /// The bandwidth is from a monitor, which does not see the application's enclaves.
+    is_monitored: bool,
+}
+
+/// What the monitors have seen in one interval.
+struct Interval<'a> {
+    caches: &'a [Programmed],
+    monitors_traffic: bool,
+    now_ns: u64,
+    elapsed_ns: u64,
+}
+
+impl Usage {
+    fn read(&mut self, ticket: &Ticket, interval: &Interval<'_>) {
+        let number = ticket.monitor.load(Relaxed) as usize;
+        let (traffic_bytes, miss_bytes) = take_traffic(ticket);
+        let traffic_bytes = traffic_bytes.filter(|_| interval.monitors_traffic && number != 0);
+        let mbps = |bytes: u64| Fixed::ratio(bytes.saturating_mul(1000), interval.elapsed_ns);
+        self.bandwidth_mbps = traffic_bytes.or(miss_bytes).map(|it| mbps(it).round());
+        self.is_monitored = traffic_bytes.is_some();
+        self.is_active = ticket.ran.xchg(false, Relaxed);
+
+        let monitors = (interval.caches.iter()).filter_map(|it| it.domain.monitors.get(number));
+        let held = monitors.filter_map(|monitor| {
+            let monitor = monitor.reading.lock();
+            let is_fresh = interval.now_ns.saturating_sub(monitor.read_ns) < STALE_NS;
+            monitor.occupancy_bytes.filter(|_| is_fresh)
+        });
+        self.occupancy_bytes = held.reduce(u64::saturating_add);
+    }
+
+    /// Counts what an enclave has used as its application's too.
+    fn include(&mut self, enclave: &Self) {
+        self.is_active |= enclave.is_active;
+        if let Some(bytes) = enclave.occupancy_bytes {
+            self.occupancy_bytes = Some(bytes.saturating_add(self.occupancy_bytes.unwrap_or(0)));
+        }
+        if let Some(total) = self.bandwidth_mbps.as_mut().filter(|_| self.is_monitored) {
+            *total = total.saturating_add(enclave.bandwidth_mbps.unwrap_or(0));
+        }
+    }
+
+    fn follow_cap(&mut self, cap_mbps: Option<u32>, step_percent: u32, counters: &Counters) {
+        self.delay_percent = match (cap_mbps, self.bandwidth_mbps) {
+            (Some(cap), Some(mbps)) => next_delay(self.delay_percent, mbps, cap, step_percent),
+            (Some(_), None) => {
+                counters.bump(Counter::DroppedCaps);
+                0
+            }
+            (None, _) => 0,
+        };
+    }
 }
 
 /// The delay that brings `measured_mbps` under `cap_mbps`, if bandwidth follows the share of its
@@ -74,6 +126,10 @@ impl World {
             take_traffic(&application.account.ticket);
             application.usage = Usage::default();
         }
+        for enclave in &mut self.enclaves.list {
+            take_traffic(&enclave.ticket);
+            enclave.usage = Usage::default();
+        }
     }
 
     /// Brings each application's [`Usage`] up to date, if a plugin owns memory and it is time.
@@ -82,6 +138,10 @@ impl World {
         let elapsed_ns = now_ns.saturating_sub(self.measured_ns);
         if self.tenures.memory().is_none() || self.is_asleep() || elapsed_ns < INTERVAL_NS {
             return Ok(());
+        }
+        // No plugin has to be started again when a rival has let go of them.
+        if self.partitions.is_none() && self.tenures.0.iter().all(|it| !it.owns_memory) {
+            self.probe_registers();
         }
         self.follow_registers()?;
         self.measured_ns = now_ns;
@@ -97,26 +157,22 @@ impl World {
             .partitions
             .as_ref()
             .map_or(&[][..], |it| &it.caches[..]);
-
+        let interval = Interval {
+            caches,
+            monitors_traffic,
+            now_ns,
+            elapsed_ns,
+        };
         for application in self.applications.by_id.values_mut() {
-            let (ticket, usage) = (&application.account.ticket, &mut application.usage);
-            let number = ticket.monitor.load(Relaxed) as usize;
-            let (traffic_bytes, miss_bytes) = take_traffic(ticket);
-            let traffic_bytes = traffic_bytes.filter(|_| monitors_traffic && number != 0);
-            let bytes = traffic_bytes.or(miss_bytes);
-            let mbps = |bytes: u64| Fixed::ratio(bytes.saturating_mul(1000), elapsed_ns).round();
-            usage.bandwidth_mbps = bytes.map(mbps);
-            usage.is_active = ticket.ran.xchg(false, Relaxed);
-
-            let monitors = caches
-                .iter()
-                .filter_map(|it| it.domain.monitors.get(number));
-            let held = monitors.filter_map(|monitor| {
-                let monitor = monitor.reading.lock();
-                let is_fresh = now_ns.saturating_sub(monitor.read_ns) < STALE_NS;
-                monitor.occupancy_bytes.filter(|_| is_fresh)
-            });
-            usage.occupancy_bytes = held.reduce(u64::saturating_add);
+            (application.usage).read(&application.account.ticket, &interval);
+        }
+        for enclave in &mut self.enclaves.list {
+            enclave.usage.read(&enclave.ticket, &interval);
+            let Some(application) = self.applications.by_id.get_mut(&enclave.application) else {
+                continue;
+            };
+            application.usage.include(&enclave.usage);
+            enclave.note_caches_in(&application.account.ticket);
         }
     }
 
@@ -144,33 +200,36 @@ impl World {
             let cap = caps
                 .reduce(|sum, cap| Some(sum?.saturating_add(cap?)))
                 .flatten();
-            usage.delay_percent = match (cap, usage.bandwidth_mbps) {
-                (Some(cap), Some(mbps)) => next_delay(usage.delay_percent, mbps, cap, step_percent),
-                (Some(_), None) => {
-                    self.tracker.counters.bump(Counter::DroppedCaps);
-                    0
-                }
-                (None, _) => 0,
-            };
+            usage.follow_cap(cap, step_percent, &self.tracker.counters);
+        }
+        for enclave in (self.enclaves.list.iter_mut()).filter(|it| it.usage.is_active) {
+            (enclave.usage).follow_cap(enclave.limits.mbps, step_percent, &self.tracker.counters);
         }
     }
 
-    /// Gives each application that runs an RMID; if need be, that of one which does not.
+    /// Gives each application and enclave that runs an RMID; if need be, that of one which does not.
     fn hand_out_monitors(&mut self) -> Result {
         let monitoring = self.platform.registers().capabilities.monitoring;
         let (Ok(monitoring), Some(partitions)) = (monitoring, &mut self.partitions) else {
             return Ok(());
         };
+        let mut users = List::new();
+        for it in self.applications.by_id.values() {
+            users.push((it.usage.is_active, &it.account.ticket.monitor))?;
+        }
+        for it in &self.enclaves.list {
+            users.push((it.usage.is_active, &it.ticket.monitor))?;
+        }
         let with = |is_active| {
-            let applications = self.applications.by_id.values();
-            let chosen = applications.filter(move |it| it.usage.is_active == is_active);
-            chosen.map(|it| &it.account.ticket.monitor)
+            users
+                .iter()
+                .filter(move |it| it.0 == is_active)
+                .map(|it| it.1)
         };
         if with(true).all(|monitor| monitor.load(Relaxed) != 0) {
             return Ok(());
         }
-        let mut taken =
-            List::collect(Iterator::chain(with(true), with(false)).map(|it| it.load(Relaxed)))?;
+        let mut taken = List::collect(users.iter().map(|it| it.1.load(Relaxed)))?;
         taken.sort_by_key(|number| *number);
         let last = partitions.monitors.last_given;
         let unused = Iterator::chain(last + 1..monitoring.monitors, 1..=last)

@@ -2,7 +2,12 @@
 
 //! Turns the plan's allotments into classes of service, on each cache.
 
-use super::{classes::Classes, monitors::Monitors, World};
+use super::{
+    classes::{Classes, Tenants},
+    enclaves::Enclave,
+    monitors::Monitors,
+    World,
+};
 use crate::{
     counters::Counter,
     hardware::{
@@ -86,6 +91,7 @@ impl World {
             (partitions.caches.iter()).for_each(|cache| enrol(id, ticket, &cache.domain, 0));
             application.usage = Default::default();
         }
+        self.enclaves.list.iter_mut().for_each(Enclave::reset);
     }
 
     /// Opens a port on each usable CPU while a plugin owns memory, and on no other.
@@ -161,7 +167,12 @@ impl World {
             else {
                 continue;
             };
-            let members = classes.seat(plan, domain.id, &self.applications, registers, counters)?;
+            let (applications, enclaves) = (&self.applications, &self.enclaves.list[..]);
+            let tenants = Tenants {
+                applications,
+                enclaves,
+            };
+            let members = classes.seat(plan, domain.id, tenants, registers, counters)?;
             classes.write(domain.id, |number, wanted| {
                 let held = self.tracker.ports.program(cpu, number, wanted)?;
                 if held.is_some_and(|held| held.ways != wanted.ways) {
@@ -170,8 +181,13 @@ impl World {
                 Ok(held)
             })?;
             for (&id, application) in &self.applications.by_id {
-                let number = classes.number_of(&members, id);
+                let number = classes.number_of(&members, (id, None)).unwrap_or(0);
                 enrol(id, &application.account.ticket, domain, number);
+            }
+            for enclave in enclaves {
+                let (id, own) = (enclave.application, Some(enclave.number));
+                let number = [own, None].map(|it| classes.number_of(&members, (id, it)));
+                enclave.enrol(domain, number[0].or(number[1]).unwrap_or(0));
             }
         }
         Ok(())

@@ -17,6 +17,8 @@ use kernel::{
 /// The part of the world that belongs to one seat. The default is that of an empty seat.
 pub(crate) struct Tenure {
     pub(super) owns_memory: bool,
+    /// The framework holds the cache registers meanwhile, for the limits that threads state.
+    pub(super) hosts_enclaves: bool,
     pub(super) counting: Counting,
     pub(super) plan: Plan,
     /// Of the decision that made the plan.
@@ -29,6 +31,7 @@ impl Tenure {
     pub(crate) fn new(owns: Resources, counting: Counting) -> Self {
         Self {
             owns_memory: owns.overlaps(Resources::MEMORY),
+            hosts_enclaves: false,
             counting,
             plan: Plan::default(),
             survey: Survey::default(),
@@ -53,7 +56,8 @@ impl Tenures {
 
     pub(super) fn memory(&self) -> Option<&Plan> {
         let owner = self.0.iter().find(|tenure| tenure.owns_memory);
-        owner.map(|tenure| &tenure.plan)
+        let host = || self.0.iter().find(|tenure| tenure.hosts_enclaves);
+        owner.or_else(host).map(|tenure| &tenure.plan)
     }
 
     pub(super) fn want_thread_classes(&self) -> bool {
@@ -67,6 +71,7 @@ impl World {
     pub(crate) fn set_tenure(&mut self, seat: Seat, tenure: Tenure) {
         let takes_memory = tenure.owns_memory;
         let left = core::mem::replace(&mut self.tenures.0[seat as usize], tenure);
+        self.dissolve_enclaves();
         if takes_memory || left.owns_memory {
             self.restart_measuring();
         }
@@ -85,6 +90,7 @@ impl World {
             self.follow_sensors();
         }
         self.tenures.0[seat as usize].survey = survey;
+        self.follow_limits();
         self.enforce_plan(seat, plan);
     }
 

@@ -75,6 +75,15 @@ void corral_set_efficiency(struct corral *corral, double from_0_to_1);
 void corral_set_efficiency_threads(struct corral *corral, unsigned int threads);
 void corral_set_deadline(struct corral *corral, uint64_t work_ns,
 			 uint64_t span_ns, uint64_t period_ns);
+void corral_set_flexible_deadline(struct corral *corral, uint64_t work_ns, uint64_t span_ns,
+				  uint64_t period_ns, uint64_t longest_period_ns,
+				  uint16_t elasticity);
+
+/*
+ * The period in ns that the last deadline is granted, or 0 until a plugin has
+ * answered, or -EBUSY if it is refused. corral_wait() returns when this changes.
+ */
+int64_t corral_deadline_answer(const struct corral *corral);
 
 /* Whether the plugin would act on an efficiency, so that it is worth measuring. */
 bool corral_wants_efficiency(const struct corral *corral);
@@ -94,6 +103,7 @@ enum corral_core corral_core_type(const struct corral *corral, int slot);
 void corral_set_big_core_priority(struct corral *corral, int slot, uint8_t priority);
 void corral_set_cache_ways_limit(struct corral *corral, int slot, unsigned int ways);
 void corral_set_bandwidth_limit(struct corral *corral, int slot, unsigned int mbps);
+void corral_set_limit_group(struct corral *corral, int slot, unsigned int group);
 void corral_set_beacon(struct corral *corral, int slot, enum corral_phase phase,
 		       uint64_t footprint_bytes, uint64_t duration_ns);
 

@@ -4,7 +4,7 @@
 //!
 //! A `struct corral *` is an `Option<&Page>`: null is what a program has without the module.
 
-use crate::{Beacon, Deadline, Device, Page, Reuse, Slot};
+use crate::{Answer, Beacon, Deadline, Device, Page, Reuse, Slot};
 use corral_uapi as uapi;
 use std::{
     ffi::{c_int, c_uint},
@@ -142,11 +142,35 @@ extern "C" fn corral_heartbeat(page: Option<&Page>) {
 
 #[no_mangle]
 extern "C" fn corral_set_deadline(page: Option<&Page>, work_ns: u64, span_ns: u64, period_ns: u64) {
+    corral_set_flexible_deadline(page, work_ns, span_ns, period_ns, 0, 0);
+}
+
+#[no_mangle]
+extern "C" fn corral_deadline_answer(page: Option<&Page>) -> i64 {
+    match page.map(Page::deadline_answer) {
+        None => (-libc::ENODEV).into(),
+        Some(None) => 0,
+        Some(Some(Answer::Refused)) => (-libc::EBUSY).into(),
+        Some(Some(Answer::Granted(period))) => period.as_nanos().try_into().unwrap_or(i64::MAX),
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_flexible_deadline(
+    page: Option<&Page>,
+    work_ns: u64,
+    span_ns: u64,
+    period_ns: u64,
+    longest_period_ns: u64,
+    elasticity: u16,
+) {
     if let Some(page) = page {
         page.set_deadline(Deadline {
             work: Duration::from_nanos(work_ns),
             span: Duration::from_nanos(span_ns),
             period: Duration::from_nanos(period_ns),
+            longest_period: Duration::from_nanos(longest_period_ns),
+            elasticity,
         });
     }
 }
@@ -180,6 +204,13 @@ extern "C" fn corral_set_cache_ways_limit(page: Option<&Page>, index: c_int, way
 extern "C" fn corral_set_bandwidth_limit(page: Option<&Page>, index: c_int, mbps: c_uint) {
     if let Some(slot) = slot(page, index) {
         slot.set_bandwidth_limit_mbps(mbps);
+    }
+}
+
+#[no_mangle]
+extern "C" fn corral_set_limit_group(page: Option<&Page>, index: c_int, group: c_uint) {
+    if let Some(slot) = slot(page, index) {
+        slot.set_limit_group(group);
     }
 }
 

@@ -26,6 +26,7 @@ pub mod aid;
 mod application;
 mod capi;
 mod cpu_set;
+mod demand;
 mod details;
 mod device;
 mod mapping;
@@ -35,9 +36,10 @@ mod slot;
 
 pub use application::{Allotment, Application, Origin};
 pub use cpu_set::CpuSet;
+pub use demand::{Answer, Deadline};
 pub use details::{Cache, Details, Move};
 pub use device::Device;
-pub use page::{Deadline, Page};
+pub use page::Page;
 pub use slot::{Beacon, CoreType, Reuse, Slot};
 
 use std::{io, time::Duration};

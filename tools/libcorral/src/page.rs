@@ -2,7 +2,7 @@
 
 //! The page: the thread target, and the hints of a whole process.
 
-use crate::{check, mapping::Mapping, nanoseconds, Device, Slot};
+use crate::{check, mapping::Mapping, Device, Slot};
 use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot};
 use std::{
     io,
@@ -12,17 +12,6 @@ use std::{
     sync::atomic::{AtomicU32, AtomicU64, Ordering},
     time::Duration,
 };
-
-/// Work that must be done again and again, each time within a period.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Deadline {
-    /// The CPU time needed in each period.
-    pub work: Duration,
-    /// The critical path of that work.
-    pub span: Duration,
-    /// The period.
-    pub period: Duration,
-}
 
 /// The memory that a process shares with Corral.
 ///
@@ -96,7 +85,8 @@ impl Page {
         NonZeroU32::new(self.load(offset_of!(Header, thread_target)))
     }
 
-    /// Waits for a change of the thread target, and returns whether there was one.
+    /// Waits for a change of the thread target or of [`Page::deadline_answer`], and returns whether
+    /// there was one.
     ///
     /// A change since the last call counts. A signal gives [`io::ErrorKind::Interrupted`].
     pub fn wait(&self, timeout: Option<Duration>) -> io::Result<bool> {
@@ -167,20 +157,14 @@ impl Page {
         self.store(field, self.load(field).wrapping_add(1).max(1));
     }
 
-    /// States a deadline demand. The default value withdraws it.
-    pub fn set_deadline(&self, deadline: Deadline) {
-        self.store_wide(offset_of!(Header, work_ns), nanoseconds(deadline.work));
-        self.store_wide(offset_of!(Header, span_ns), nanoseconds(deadline.span));
-        self.store_wide(offset_of!(Header, period_ns), nanoseconds(deadline.period));
-    }
-
     /// The calling thread's slot, the same at every call. `ENOSPC` if none is free.
     pub fn claim_slot(&self) -> io::Result<Slot<'_>> {
         self.slot(self.device.claim_slot()?)
             .ok_or_else(|| io::Error::from_raw_os_error(libc::EPROTO))
     }
 
-    pub(crate) fn slot(&self, index: u32) -> Option<Slot<'_>> {
+    /// The slot that some thread of this process has claimed, to state hints for it.
+    pub fn slot(&self, index: u32) -> Option<Slot<'_>> {
         (index < self.slots).then(|| Slot::new(self, index))
     }
 
@@ -196,6 +180,21 @@ impl Page {
         self.field(offset).map_or(0, |field| {
             // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
             unsafe { AtomicU32::from_ptr(field) }.load(Ordering::Acquire)
+        })
+    }
+
+    pub(crate) fn load_wide(&self, offset: usize) -> u64 {
+        self.field(offset).map_or(0, |field| {
+            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
+            unsafe { AtomicU64::from_ptr(field) }.load(Ordering::Acquire)
+        })
+    }
+
+    /// Sets the lowest bit, and returns the value before.
+    pub(crate) fn make_odd(&self, offset: usize) -> u32 {
+        self.field(offset).map_or(0, |field| {
+            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
+            unsafe { AtomicU32::from_ptr(field) }.fetch_or(1, Ordering::Acquire)
         })
     }
 

@@ -88,6 +88,12 @@ impl<'a> Slot<'a> {
         self.page.store(field, mbps);
     }
 
+    /// Threads share their limits only if they also state the same group.
+    pub fn set_limit_group(&self, group: u32) {
+        self.page
+            .store(self.at(offset_of!(Raw, limit_group)), group);
+    }
+
     /// Announces a phase, or with `None` its end.
     pub fn set_beacon(&self, beacon: Option<Beacon>) {
         if let Some(beacon) = beacon {

@@ -3,7 +3,7 @@
 //! A memory file stands in for the device. Offsets are spelled out, since they are ABI.
 
 use super::*;
-use crate::{Beacon, CoreType, Reuse};
+use crate::{Answer, Beacon, CoreType, Deadline, Reuse};
 use std::{
     fs::File,
     os::{
@@ -57,8 +57,30 @@ fn hints_land_in_their_fields() {
         work: Duration::from_nanos(70),
         span: Duration::from_nanos(20),
         period: Duration::MAX,
+        longest_period: Duration::from_nanos(90),
+        elasticity: 3,
     });
     assert_eq!(words(&file, 64), [1, 8, 5, 32768, 70, 0, 20, 0, !0, !0]);
+    assert_eq!(words(&file, 112), [90, 0, 3, 2]);
+}
+
+#[test]
+fn only_an_answer_to_the_last_demand_counts() {
+    let (page, file) = page_with_target(0);
+    let answer = |words: [u32; 3]| {
+        let bytes = words.map(u32::to_ne_bytes);
+        file.write_all_at(bytes.as_flattened(), 20).unwrap();
+        page.deadline_answer()
+    };
+    assert_eq!(answer([0, 0, 0]), None);
+    page.set_deadline(Deadline::default());
+    assert_eq!(answer([2, 0, 0]), Some(Answer::Refused));
+    page.set_deadline(Deadline::default());
+    assert_eq!(answer([2, 7, 0]), None);
+    assert_eq!(
+        answer([4, 7, 0]),
+        Some(Answer::Granted(Duration::from_nanos(7)))
+    );
 }
 
 #[test]
@@ -86,6 +108,8 @@ fn slots_land_in_their_fields() {
         duration: Duration::from_nanos(77),
     }));
     assert_eq!(words(&file, start + 16), [200, 3, 900, 2, 4096, 0, 77, 0]);
+    slot.set_limit_group(6);
+    assert_eq!(words(&file, start + 48), [6]);
     slot.set_beacon(None);
     assert_eq!(words(&file, start + 28), [0]);
 }
