@@ -16,8 +16,9 @@ compiler = $(if $(call configured,CC_IS_CLANG),$(if $(call configured,LD_IS_LLD)
 # Without a vmlinux there is no BTF to make, and no need to say so for each module.
 kbuild = $(MAKE) $(jobs) -C $(OUT)/kernel M=$(CURDIR) MO=$(abspath $(OUT)) $(compiler) \
 	$(shell test -e $(OUT)/kernel/vmlinux || echo CONFIG_DEBUG_INFO_BTF_MODULES=)
-cargo = cargo $(1) --release --locked --manifest-path tools/Cargo.toml
+cargo = cargo build --locked --manifest-path tools/Cargo.toml $(CARGOFLAGS)
 built := build/cargo/release
+unwinding := build/cargo/unwinding
 
 .PHONY: all kernel modules tools install uninstall deb clean demo test test-install test-openmp soak bench \
 	manual guest guest-tools
@@ -34,9 +35,11 @@ modules: kernel
 
 tools:
 	@command -v cargo >/dev/null || { echo 'corral: cargo is missing; install the cargo package' >&2; exit 1; }
-	@$(call cargo,build) $(CARGOFLAGS)
+	@$(cargo) --release --workspace --exclude corral-jobs
+	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --lib --bins --examples
 	@mkdir -p build/bin
-	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) build/bin/
+	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
+		$(unwinding)/corral-jobs build/bin/
 
 install uninstall:
 	@OUT='$(OUT)' PREFIX='$(PREFIX)' packaging/install $@
@@ -83,7 +86,8 @@ compile = $(CC) -O2 -Wall -Werror -o $@ $< $(1)
 guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
 guest-tools: tools
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
-		$(call programs,tools/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable
+		$(call programs,tools/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
+		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks)
 
 build/bin/omp-fftw: LDLIBS := -lfftw3_omp -lfftw3
 build/bin/omp-%: tests/omp/%.c $(wildcard tests/omp/*.h)
@@ -97,3 +101,13 @@ build/bin/test-%: tests/vm/programs/%.c $(wildcard tests/vm/programs/*.h tests/v
 	$(call compile,-D_GNU_SOURCE -pthread -Irust/uapi)
 build/bin/corral-sample-malleable: samples/malleable/malleable.c $(built)/libcorral.a
 	$(call compile,-pthread -Itools/libcorral/include $(built)/libcorral.a)
+
+steal = -Itools/steal/include -L$(unwinding) -Wl,-rpath,$(abspath $(unwinding)) -lcorral_steal
+build/bin/job-fib.so: samples/jobs/fib.c tools/steal/include/corral_steal.h
+	$(call compile,-shared -fPIC $(steal))
+build/bin/job-hold.so: tests/steal/hold.c tools/steal/include/corral_steal.h
+	$(call compile,-shared -fPIC $(steal))
+build/bin/job-primes.so: $(unwinding)/examples/libprimes.so
+	cp $< $@
+build/bin/steal-forks: tests/steal/forks.c tests/vm/programs/expect.h $(unwinding)/libcorral_steal.a
+	$(call compile,-Itools/steal/include -Itools/libcorral/include $(unwinding)/libcorral_steal.a)

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where the workers' time goes, and the desire that follows from it.
+
+use corral_policy::{
+    desire::{Feedback, Quantum},
+    Fixed,
+};
+use std::{
+    ops::{Add, Sub},
+    time::{Duration, Instant},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum State {
+    Working,
+    Stealing,
+    /// Handing its core to a suspended worker, which counts as work.
+    Mugging,
+    Asleep,
+}
+
+/// Totals since the workers were made.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    pub(crate) working: Duration,
+    pub(crate) stealing: Duration,
+    pub(crate) attempts: u64,
+    /// The sum of the lengths of the victims' deques.
+    pub(crate) seen: u64,
+}
+
+impl Add for Totals {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            working: self.working + other.working,
+            stealing: self.stealing + other.stealing,
+            attempts: self.attempts.wrapping_add(other.attempts),
+            seen: self.seen.wrapping_add(other.seen),
+        }
+    }
+}
+
+impl Sub for Totals {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            working: self.working.saturating_sub(earlier.working),
+            stealing: self.stealing.saturating_sub(earlier.stealing),
+            attempts: self.attempts.wrapping_sub(earlier.attempts),
+            seen: self.seen.wrapping_sub(earlier.seen),
+        }
+    }
+}
+
+/// One worker's. It changes only when the worker's deque runs dry, or its core is taken.
+pub(crate) struct Account {
+    pub(crate) state: State,
+    since: Instant,
+    totals: Totals,
+}
+
+impl Account {
+    pub(crate) fn new() -> Self {
+        Self {
+            state: State::Asleep,
+            since: Instant::now(),
+            totals: Totals::default(),
+        }
+    }
+
+    /// `counted` is what the worker has counted since its last change.
+    pub(crate) fn enter(&mut self, state: State, counted: Totals) {
+        let now = Instant::now();
+        (self.totals, self.state, self.since) = (self.totals(now) + counted, state, now);
+    }
+
+    pub(crate) fn totals(&self, now: Instant) -> Totals {
+        let (mut totals, open) = (self.totals, now.saturating_duration_since(self.since));
+        match self.state {
+            State::Working | State::Mugging => totals.working += open,
+            State::Stealing => totals.stealing += open,
+            State::Asleep => {}
+        }
+        totals
+    }
+}
+
+/// A team at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) at: Instant,
+    pub(crate) totals: Totals,
+    pub(crate) deques: usize,
+    /// Queued tasks and suspended workers.
+    pub(crate) ready: usize,
+}
+
+/// Follows one job from quantum to quantum.
+pub(crate) struct Gauge {
+    pub(crate) desire: usize,
+    pub(crate) last: Reading,
+}
+
+impl Gauge {
+    pub(crate) fn new(last: Reading) -> Self {
+        Self { desire: 1, last }
+    }
+
+    /// Ends a quantum in which the job had `allotted` cores. Says whether it did anything.
+    pub(crate) fn update(
+        &mut self,
+        now: Reading,
+        feedback: Feedback,
+        allotted: usize,
+        most: usize,
+    ) -> bool {
+        let (spent, length) = (now.totals - self.last.totals, now.at - self.last.at);
+        let per_quantum =
+            |it: Duration| Fixed::ratio(it.as_nanos() as u64, length.as_nanos() as u64);
+        let quantum = Quantum {
+            allotted: allotted as u32,
+            busy: per_quantum(spent.working),
+            stealing: per_quantum(spent.stealing) / Fixed::whole(allotted as u32),
+            attempts: spent.attempts,
+            seen: spent.seen,
+            deques: now.deques as u32,
+            ready: now.ready.try_into().unwrap_or(u32::MAX),
+        };
+        self.desire = feedback.next(self.desire as u32, &quantum, most as u32) as usize;
+        self.last = now;
+        !spent.working.is_zero() || now.ready > 0
+    }
+}

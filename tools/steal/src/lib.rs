@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Fork-join parallelism that holds only the cores it can use.
+//!
+//! ```
+//! use corral_steal::{join, prelude::*};
+//!
+//! fn fib(n: u64) -> u64 {
+//!     if n < 2 {
+//!         return n;
+//!     }
+//!     let (a, b) = join(|| fib(n - 1), || fib(n - 2));
+//!     a + b
+//! }
+//!
+//! let sum: u64 = (0..20).into_par_iter().map(|n| fib(n as u64)).sum();
+//! assert_eq!(sum, 10_945);
+//! ```
+//!
+//! Under `corral_elastic` a [`Pool`] tells the kernel how many cores it desires, and follows the
+//! thread target. Without the module it is a pool of fixed size. A [`server::Server`] runs many
+//! jobs in one runtime. `Documentation/stealing.rst` is the manual.
+
+#![warn(missing_docs)]
+
+mod account;
+mod capi;
+mod group;
+mod host;
+pub mod iter;
+mod join;
+mod latch;
+mod overseer;
+mod pool;
+mod roster;
+mod runtime;
+mod scope;
+pub mod server;
+mod settings;
+mod task;
+mod worker;
+
+pub use corral::{Answer, Deadline};
+pub use corral_policy::desire::Feedback;
+pub use join::{boundary, join};
+pub use pool::{current_num_threads, Pool};
+pub use scope::{scope, Scope};
+pub use settings::{Preemption, Settings};
+
+/// The traits of the parallel loops.
+pub mod prelude {
+    pub use crate::iter::{IntoParallelIterator, ParallelSlice};
+}
+
+/// What `roster` is built on. `tests/loom.rs` puts loom's versions in their place.
+mod sync {
+    pub(crate) use std::sync::{atomic, Condvar, Mutex, MutexGuard};
+}
+
+/// No code of a user's panics under a lock, so a poisoned one is as good as any.
+fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

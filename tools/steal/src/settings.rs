@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What a pool and a server have in common.
+
+use crate::Feedback;
+use std::{io, time::Duration};
+
+/// When a worker gives up a core that its job has lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Preemption {
+    /// As soon as it spawns or finishes a task.
+    #[default]
+    TaskBoundary,
+    /// Only once its deque is empty, which can take as long as the job. It is for comparisons.
+    StealBoundary,
+}
+
+/// How a runtime is made. Start from the default, and change what you need.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The most cores to use, up to 1,024. 0, the default, is all that the caller may run on.
+    pub threads: usize,
+    /// How the desire is worked out.
+    pub feedback: Feedback,
+    /// How often, from 0.1 ms to 0.5 s. The default is 10 ms.
+    pub quantum: Duration,
+    /// When cores are given up.
+    pub preemption: Preemption,
+    /// Each worker's stack. The default is 8 MiB.
+    pub stack_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: 0,
+            feedback: Feedback::default(),
+            quantum: Duration::from_millis(10),
+            preemption: Preemption::default(),
+            stack_bytes: 8 << 20,
+        }
+    }
+}
+
+const MOST_THREADS: usize = corral_policy::Cpu::LIMIT as usize;
+
+pub(crate) fn require(holds: bool, fault: &'static str) -> io::Result<()> {
+    let error = || io::Error::new(io::ErrorKind::InvalidInput, fault);
+    holds.then_some(()).ok_or_else(error)
+}
+
+impl Settings {
+    /// The default, with at most `threads` cores.
+    pub fn with_threads(threads: usize) -> Self {
+        Self {
+            threads,
+            ..Self::default()
+        }
+    }
+
+    /// Checks the ranges, and fills in the threads.
+    pub(crate) fn resolved(mut self) -> io::Result<Self> {
+        let quanta = Duration::from_micros(100)..=Duration::from_millis(500);
+        require(
+            self.threads <= MOST_THREADS,
+            "a runtime has at most 1,024 threads",
+        )?;
+        require(
+            quanta.contains(&self.quantum),
+            "the quantum must be from 0.1 ms to 0.5 s",
+        )?;
+        if self.threads == 0 {
+            self.threads = own_cpus().min(MOST_THREADS);
+        }
+        Ok(self)
+    }
+}
+
+/// A plugin may have confined the caller to fewer CPUs than it will get later.
+fn own_cpus() -> usize {
+    let current = std::thread::available_parallelism().map_or(1, usize::from);
+    let own = corral::Device::open().and_then(|device| device.own_affinity(0));
+    own.map_or(current, |cpus| cpus.len().max(1))
+}

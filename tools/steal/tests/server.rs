@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The job server as a library.
+
+use corral_steal::{boundary, join, server::*, Deadline, Settings};
+use std::{
+    sync::{mpsc, Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+fn server(threads: usize, containers: usize, policy: impl Policy) -> Server {
+    Server::new(Settings::with_threads(threads), containers, policy).unwrap()
+}
+
+fn fib(n: u64) -> u64 {
+    if n < 2 {
+        return n;
+    }
+    let (a, b) = join(|| fib(n - 1), || fib(n - 2));
+    a + b
+}
+
+/// A job that runs until this is dropped.
+struct Held(#[expect(dead_code)] mpsc::Sender<()>);
+
+fn hold(server: &Server, needs: Needs) -> Result<(Held, Handle<()>), Refusal> {
+    let (sender, receiver) = mpsc::channel();
+    let job = server.submit(needs, move || {
+        while receiver.recv_timeout(Duration::from_millis(1))
+            == Err(mpsc::RecvTimeoutError::Timeout)
+        {
+            boundary();
+        }
+    });
+    Ok((Held(sender), job?))
+}
+
+fn cores(server: &Server) -> Vec<usize> {
+    server.snapshot().jobs.iter().map(|it| it.cores).collect()
+}
+
+fn eventually(holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 120, "it never came to that");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[test]
+fn every_policy_finishes_every_job_while_limits_change_and_snapshots_add_up() {
+    let servers = [
+        server(4, 5, Drep::default()),
+        server(4, 5, Deq),
+        server(4, 5, Equal),
+        server(4, 5, Deadlines),
+    ];
+    for server in servers {
+        let (mut rng, mut jobs) = (fastrand::Rng::with_seed(7), Vec::new());
+        for index in 0..300 {
+            let work = move || join(|| fib(17), || assert!(index % 10 != 0, "job {index}")).0;
+            jobs.push(server.submit(Needs::default(), work).unwrap());
+            server.limit(|it| it.cores = Some(rng.usize(0..6)));
+            let now = server.snapshot();
+            assert_eq!(
+                now.taken,
+                now.completed + now.panicked + (now.jobs.len() + now.queued) as u64
+            );
+            assert!(now.jobs.iter().map(|it| it.cores).sum::<usize>() <= now.cores);
+        }
+        for (index, job) in jobs.into_iter().enumerate() {
+            let panic = Failure::Panicked(format!("job {index}"));
+            assert_eq!(
+                job.wait().result,
+                if index % 10 == 0 {
+                    Err(panic)
+                } else {
+                    Ok(1597)
+                }
+            );
+        }
+        let end = server.snapshot();
+        assert_eq!((end.completed, end.panicked), (270, 30));
+        assert!(end.working > Duration::ZERO && end.flows.is_some());
+    }
+}
+
+#[test]
+fn a_new_job_runs_on_a_core_that_a_busy_one_gives_up() {
+    struct Newest;
+    impl Policy for Newest {
+        fn on_request(&mut self, board: &mut Board<'_>) {
+            let last = board.jobs.last().map(|it| it.id);
+            board
+                .jobs
+                .iter_mut()
+                .for_each(|it| it.cores = usize::from(Some(it.id) == last));
+        }
+    }
+    let server = server(1, 2, Newest);
+    let (held, old) = hold(&server, Needs::default()).unwrap();
+    eventually(|| server.snapshot().working > Duration::ZERO);
+    assert_eq!(
+        server
+            .submit(Needs::default(), || fib(10))
+            .unwrap()
+            .wait()
+            .result,
+        Ok(55)
+    );
+    drop(held);
+    assert_eq!(old.wait().result, Ok(()));
+}
+
+#[test]
+fn a_full_queue_refuses_and_a_queued_job_can_be_cancelled() {
+    let server = server(2, 1, Equal);
+    server.limit(|it| it.queue = 2);
+    let (held, first) = hold(&server, Needs::default()).unwrap();
+    let [second, third] = [2, 3].map(|it| server.submit(Needs::default(), move || it).unwrap());
+    assert_eq!(
+        server.submit(Needs::default(), || 4).err(),
+        Some(Refusal::QueueFull(2))
+    );
+    assert!(server.cancel(second.id()) && !server.cancel(first.id()));
+    drop(held);
+    assert_eq!(
+        (second.wait().result, third.wait().result),
+        (Err(Failure::Cancelled), Ok(3))
+    );
+    let end = server.snapshot();
+    assert_eq!(
+        (end.taken, end.completed, end.cancelled, end.refused),
+        (3, 2, 1, 1)
+    );
+}
+
+#[test]
+fn dropping_the_server_finishes_what_runs_and_cancels_what_waits() {
+    let server = server(2, 1, Equal);
+    let mut snapshots = server.subscribe(Duration::from_millis(1));
+    let (held, running) = hold(&server, Needs::default()).unwrap();
+    let waiting = server.submit(Needs::default(), move || drop(held)).unwrap();
+    assert_eq!(snapshots.next().unwrap().queued, 1);
+    drop(server);
+    assert_eq!(
+        (running.wait().result, waiting.wait().result),
+        (Ok(()), Err(Failure::Cancelled))
+    );
+    assert!(snapshots.next().is_none());
+}
+
+#[test]
+fn a_policy_hears_all_four_events_and_is_replaced_if_it_panics() {
+    struct Listener(Arc<Mutex<Vec<&'static str>>>);
+    impl Listener {
+        fn hear(&self, event: &'static str) {
+            let mut heard = self.0.lock().unwrap();
+            if !heard.contains(&event) {
+                heard.push(event);
+            }
+        }
+    }
+    impl Policy for Listener {
+        fn on_request(&mut self, _: &mut Board<'_>) {
+            self.hear("request");
+        }
+        fn on_start(&mut self, _: &mut Board<'_>) {
+            self.hear("start");
+        }
+        fn on_timer(&mut self, _: &mut Board<'_>) {
+            self.hear("timer");
+        }
+        fn on_exit(&mut self, _: &mut Board<'_>, _: &Job) {
+            self.hear("exit");
+            panic!("a bad policy");
+        }
+    }
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let server = server(4, 2, Listener(Arc::clone(&heard)));
+    server.limit(|_| {});
+    let [(held, first), _second] = [(); 2].map(|()| hold(&server, Needs::default()).unwrap());
+    assert_eq!(cores(&server), [1, 1]);
+    eventually(|| heard.lock().unwrap().len() == 3);
+    drop(held);
+    assert_eq!(first.wait().result, Ok(()));
+    assert_eq!(
+        *heard.lock().unwrap(),
+        ["request", "start", "timer", "exit"]
+    );
+    assert_eq!(cores(&server), [4]);
+}
+
+#[test]
+fn a_deadline_gets_its_cores_or_is_refused() {
+    let needs = |work, span, period| {
+        let [work, span, period] = [work, span, period].map(Duration::from_millis);
+        let deadline = Some(Deadline {
+            work,
+            span,
+            period,
+            ..Deadline::default()
+        });
+        Needs {
+            deadline,
+            ..Needs::default()
+        }
+    };
+    let server = server(8, 4, Deadlines);
+    let _best_effort = hold(&server, Needs::default()).unwrap();
+    let _urgent = hold(&server, needs(100, 10, 28)).unwrap();
+    assert_eq!(cores(&server), [3, 5]);
+    let refusal = |needs| hold(&server, needs).err().unwrap().to_string();
+    assert_eq!(
+        refusal(needs(40, 0, 10)),
+        "the deadline takes 4 cores, and 3 are left"
+    );
+    assert_eq!(
+        refusal(needs(40, 10, 10)),
+        "8 cores cannot meet the deadline"
+    );
+}
+
+#[test]
+fn what_follows_a_job_may_fork() {
+    let (server, (sender, receiver)) = (server(2, 1, Equal), mpsc::channel());
+    let done = move |_| sender.send(fib(10)).unwrap();
+    server.submit_with(Needs::default(), || (), done).unwrap();
+    assert_eq!(receiver.recv_timeout(Duration::from_secs(120)), Ok(55));
+}
+
+#[test]
+fn under_drep_no_job_waits_beside_an_idle_core() {
+    let server = server(2, 2, Drep::default());
+    let _serial = hold(&server, Needs::default()).unwrap();
+    // One in four of them draws no core.
+    for _ in 0..30 {
+        let job = server.submit(Needs::default(), || ()).unwrap();
+        eventually(|| server.snapshot().jobs.len() == 1);
+        job.wait().result.unwrap();
+    }
+}
