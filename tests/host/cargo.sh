@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The unit and property tests of the Cargo workspace.
 set -o pipefail
-cargo test --release --locked --no-fail-fast --manifest-path tools/Cargo.toml 2>&1 | sed -uE '
+cargo test --profile testing --locked --no-fail-fast --manifest-path tools/Cargo.toml 2>&1 | sed -uE '
 	s/^test (.*) \.\.\. ok$/ok - cargo: \1/;t
 	s/^test (.*) \.\.\. ignored(.*)/ok - cargo: \1 # SKIP\2/;t
 	s/^test (.*) \.\.\. FAILED$/not ok - cargo: \1/;t

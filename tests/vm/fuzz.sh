@@ -10,7 +10,7 @@
 fuzz() { test-fuzz $((${FUZZ_SEED:-1} + ${3:-0})) $(($2 * ${FUZZ_TIMES:-1})) "$1" alone; }
 
 test_every_plugin_survives_pages_ioctls_and_settings() {
-	local plugin plugins=(rust/plugins/*.rs) round=0 failed
+	local plugin plugins=(rust/plugins/*.rs) round=0 failed split
 	plugins=("${plugins[@]##*/}")
 	plugins=("${plugins[@]%.rs}")
 	start_testbed big=2 counters=9
@@ -24,8 +24,10 @@ test_every_plugin_survives_pages_ioctls_and_settings() {
 		is "$plugin" get plugin
 	done
 	put plugin 'elastic lfoc'
-	put plugins/elastic/split scaf
-	fuzz page 50 "$round"
+	for split in scaf deq drep deadline; do
+		put plugins/elastic/split "$split"
+		fuzz page 30 $((round++))
+	done
 	fuzz ioctl 500
 	is "$failed" get events/failed_decisions
 	fuzz sysfs 200

@@ -15,7 +15,7 @@ step_switch() {
 	try_to_put plugin "$pick"
 	one_of random threads
 	put plugins/test_chaos/mode "$pick"
-	one_of equal scaf scaf
+	one_of equal scaf deq drep deadline
 	[[ $plugin != elastic ]] || try_to_put plugins/elastic/split "$pick"
 	nap "0.$((RANDOM % 10))"
 }

@@ -63,11 +63,13 @@ start_modelled_programs() {
 	corral-testbed profiles samples/profiles/synthetic.csv
 	start_in needy needy corral-testbed run --repeat cache_cliff >/dev/null
 	start_in stream stream corral-testbed run --repeat stream_copy >/dev/null
+	start_in stealer stealer nice -n 19 steal-forks restless
 }
 
 stop_modelled_programs() {
-	kill "$needy" "$stream"
-	wait "$needy" "$stream" || true
+	kill -0 "$stealer" || fail "the work-stealing program has failed"
+	kill "$needy" "$stream" "$stealer"
+	wait "$needy" "$stream" "$stealer" || true
 }
 
 # Of every live user thread on the machine, whether or not it was ever attached. Kernel threads

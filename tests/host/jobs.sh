@@ -1,0 +1,154 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# corral-jobs and the C API of the work-stealing runtime, with no module.
+# shellcheck disable=SC2317 # Helpers take functions by name.
+# shellcheck disable=SC2030,SC2031 # Each test runs in the subshell that starts its server.
+# shellcheck disable=SC2016 # The quoted programs are Perl.
+set -o pipefail
+. tests/host/lib.sh
+
+make -s guest-tools || exit
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+socket=$work/socket
+
+eventually() {
+	local deadline=$((SECONDS + 60))
+	until "$@" &>/dev/null; do
+		((SECONDS < deadline)) || { "$@" || ! echo "never true: $*"; } || return
+		sleep 0.02
+	done
+}
+
+is() {
+	local found
+	found=$("${@:2}") && [[ $found == "$1" ]] || ! echo "'${*:2}' printed '$found', not '$1'"
+}
+
+complains() {
+	local output
+	! output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] || ! echo "'${*:2}' said '$output', not '$1'"
+}
+
+ask() { timeout 60 corral-jobs "$1" "$socket" "${@:2}"; }
+seen() { ask watch --count 1 | jq -c "$1"; }
+
+# Sends its input as it is, and prints the answers.
+talk() {
+	timeout 60 perl -MIO::Socket::UNIX -e '
+		my $server = IO::Socket::UNIX->new($ARGV[0]) or die $!;
+		print $server $_ while <STDIN>;
+		$server->shutdown(1);
+		print while <$server>' "$socket"
+}
+
+# serving TEST [OPTION...]: runs TEST beside a server.
+serving() (
+	corral-jobs serve "$socket" --threads 3 "${@:2}" \
+		fib=build/bin/job-fib.so hold=build/bin/job-hold.so primes=build/bin/job-primes.so &
+	server=$!
+	trap 'rm -f "$work/held"; kill "$server" 2>/dev/null; wait' EXIT
+	eventually ask limit && "$1"
+)
+
+hold() {
+	touch "$work/held"
+	corral-jobs submit "$socket" hold "$work/held" >"$work/holder" &
+	holder=$!
+	eventually is 1 seen '.running | length'
+}
+
+jobs_run_on_the_servers_workers() {
+	is 832040 ask submit fib 30 && is 9592 ask submit primes 1..100000 && hold &&
+		eventually is 3 grep -c . "$work/held" && is 1 grep -cx steal-overseer <(cat /proc/"$server"/task/*/comm) &&
+		is 3 grep -c '^steal-0' <(sed "s|.*|/proc/$server/task/&/comm|" "$work/held" | xargs cat)
+}
+
+failures_are_named_and_harm_nobody() {
+	hold && complains 'status 1: the input must be a number' ask submit fib ten &&
+		complains 'panicked: 0 is neither prime nor composite' ask submit primes 0..100000 &&
+		complains 'no program is called \u{1b}[2J' ask submit $'\e[2J' &&
+		rm "$work/held" && wait "$holder" && is released cat "$work/holder" &&
+		is '[2,1]' seen '[.completed, .panicked]'
+}
+
+malformed_requests_are_answered_one_by_one() {
+	{
+		printf '%s\n' 'fib 10' '' '[]' '{"op":"dance","tag":4}' '{"op":"submit","program":"fib","inptu":"9"}' \
+			'{"op":"limit","cores":-1}' '{"op":"subscribe","period_ms":0}' $'{"op":"\xff"}' \
+			'{"op":"submit","program":"fib","input":"\u0000"}'
+		printf '{"op":"hello","tag":"%0255d"}\n' 0
+		head -c 200000 /dev/zero | tr '\0' '['
+		printf '\n%s\n%s' '{"op":"hello"}' '{"op":"submit","program":"fib","input":"10","tag":["x"]}'
+	} | talk >"$work/answers" &&
+		is 11 grep -c '"error":"malformed"' "$work/answers" &&
+		is '[4,"unknown variant"]' jq -sc '.[3] | [.tag, .message[:15]]' "$work/answers" &&
+		is '[1,["x"],"55"]' jq -sc '[.[11].version, .[12].tag, .[12].output]' "$work/answers"
+}
+
+many_requests_can_be_under_way() {
+	seq -f '{"op":"submit","program":"fib","input":"17","tag":%g}' 500 | talk >"$work/answers" &&
+		is '[500,["1597"]]' jq -sc '[(map(.tag) | unique | length), (map(.output) | unique)]' "$work/answers" &&
+		is true seen '.flow_us | .min <= .p50 and .p50 <= .p99 and .p99 <= .max'
+}
+
+a_full_queue_refuses_and_a_vanished_client_leaves_it() {
+	hold || return
+	corral-jobs submit "$socket" fib 93 &
+	local waiter=$!
+	eventually is 1 seen .queued && complains 'the queue is full: its limit is 1' ask submit fib 1 &&
+		kill "$waiter" "$holder" && eventually is '[0,1]' seen '[.queued, .cancelled]' &&
+		rm "$work/held" && is 55 ask submit fib 10
+}
+
+an_outside_scheduler_caps_the_cores() {
+	hold && is '{"bandwidth_mbps":null,"cache_ways":2,"cores":1,"queue":1024}' ask limit --cores 1 --cache-ways 2 &&
+		is '[1,1]' seen '[.cores, .running[0].cores]' && ask limit --cores 0 &&
+		is '[3,2]' seen '[.running[0].cores, .limits.cache_ways]' &&
+		ask watch --period-ms 5 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'
+}
+
+an_infeasible_deadline_is_refused() {
+	printf '{"op":"submit","program":"fib","input":"9","deadline":{"work_us":%d,"span_us":0,"within_us":9}}\n' 28 27 |
+		talk | is '["refused","34"]' jq -sc 'map(.error // .output)'
+}
+
+the_socket_is_its_owners_alone() {
+	is 600 stat -c %a "$socket" && complains 'another server listens there' ask serve fib=build/bin/job-fib.so &&
+		chmod 777 "$work" "$socket" &&
+		is forbidden jq -r .error <(setpriv --reuid 65534 perl -MIO::Socket::UNIX -e \
+			'print readline IO::Socket::UNIX->new($ARGV[0])' "$socket")
+}
+
+a_signal_lets_running_jobs_finish() {
+	hold || return
+	complains 'cancelled before it began' ask submit fib 93 &
+	local waiter=$!
+	eventually is 1 seen .queued && kill "$server" && wait "$waiter" && [[ ! -e $socket ]] &&
+		rm "$work/held" && wait "$holder" && wait "$server" && is released cat "$work/holder"
+}
+
+a_stale_socket_is_replaced() { kill -KILL "$server" && ! wait "$server" && [[ -S $socket ]] && serving true; }
+
+bad_arguments_are_named() {
+	echo keep >"$work/file"
+	complains 'is not a socket' corral-jobs serve "$work/file" fib=build/bin/job-fib.so && is keep cat "$work/file" &&
+		complains 'cannot load fib: ' ask serve "fib=$work/file" &&
+		complains 'undefined symbol: corral_job' ask serve fib=build/cargo/release/libcorral.so &&
+		complains 'two programs are called a' ask serve a=build/bin/job-{fib,hold}.so &&
+		[[ ! -e $socket ]] && complains 'cannot connect to' ask limit
+}
+
+check "steal: the C API" is 3 env CORRAL_THREADS=3 timeout 60 steal-forks
+check "steal: the C API on one thread" is 1 env CORRAL_THREADS=1 timeout 60 steal-forks
+for name in jobs_run_on_the_servers_workers failures_are_named_and_harm_nobody \
+	malformed_requests_are_answered_one_by_one many_requests_can_be_under_way \
+	an_outside_scheduler_caps_the_cores the_socket_is_its_owners_alone a_stale_socket_is_replaced; do
+	check "jobs: $name" serving "$name" --policy equal
+done
+for name in a_full_queue_refuses_and_a_vanished_client_leaves_it a_signal_lets_running_jobs_finish; do
+	check "jobs: $name" serving "$name" --containers 1 --queue 1
+done
+check "jobs: an_infeasible_deadline_is_refused" serving an_infeasible_deadline_is_refused --policy deadline
+check "jobs: bad_arguments_are_named" bad_arguments_are_named
+finish
