@@ -17,6 +17,7 @@ mod outputs;
 mod overhead;
 mod plugin;
 mod scaf;
+mod steal;
 
 use clap::Parser;
 use corral_harness::{cgroup, schedule, stats};
@@ -43,6 +44,12 @@ enum Command {
     Scaf(scaf::Options),
     /// Counts the instructions that the preload adds, in a guest that was started with --icount.
     Preload(scaf::preload::Options),
+    /// Compares ways to move cores between work-stealing jobs.
+    Steal(steal::Options),
+    /// Compares the work-stealing runtime with rayon. It needs no guest.
+    StealNative(steal::native::Options),
+    #[command(hide = true)]
+    StealRole(steal::Role),
     /// Runs one part of the benchmark of Corral's own cost.
     Overhead(overhead::Options),
 }
@@ -58,6 +65,9 @@ fn main() -> ExitCode {
         Command::DemoFairness => demo::fairness::run(),
         Command::Scaf(options) => scaf::run(&options),
         Command::Preload(options) => scaf::preload::run(&options),
+        Command::Steal(options) => steal::run(&options),
+        Command::StealNative(options) => steal::native::run(&options),
+        Command::StealRole(role) => role.play(),
         Command::Overhead(options) => overhead::run(&options),
     };
     match result {

@@ -16,7 +16,7 @@ use crate::job::{Job, Program};
 use crate::mix::{self, Summary};
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
-use crate::schedule::{save, schedule};
+use crate::schedule::{load_figures, save, schedule};
 use anyhow::{ensure, Context, Result};
 use mixes::{Mix, Variant, CPUS, LAUNCHER};
 use results::{Results, Trial};
@@ -50,7 +50,7 @@ pub fn run(options: &Options) -> Result<()> {
     report::print(&results);
     if let Some(folder) = &folder {
         let mut figures = crate::stats::flat_object(results.figures());
-        figures.extend(preload::saved_figures(folder)?);
+        figures.extend(load_figures(folder, preload::FILE)?);
         save(folder, "scaf.json", &figures.into())?;
     }
     Ok(())

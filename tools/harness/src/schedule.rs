@@ -33,6 +33,16 @@ pub fn save(folder: &Path, name: &str, value: &serde_json::Value) -> Result<()> 
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// The figures that an earlier part of a benchmark has saved.
+pub fn load_figures(
+    folder: &Path,
+    name: &str,
+) -> Result<serde_json::Map<String, serde_json::Value>> {
+    let path = folder.join(name);
+    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,12 +10,11 @@ use crate::outputs::Outputs;
 use crate::plugin;
 use crate::schedule::save;
 use crate::stats::{flat_object, Ratio};
-use anyhow::{Context, Result};
-use serde_json::{Map, Value};
-use std::path::{self, Path, PathBuf};
-use std::{fs, thread};
+use anyhow::Result;
+use std::path::{self, PathBuf};
+use std::thread;
 
-const FILE: &str = "scaf-preload.json";
+pub const FILE: &str = "scaf-preload.json";
 const REPEATS: usize = 3;
 
 #[derive(clap::Args)]
@@ -65,11 +64,4 @@ pub fn run(options: &Options) -> Result<()> {
         println!("{name:32}{ratio}");
     }
     folder.map_or(Ok(()), |it| save(&it, FILE, &flat_object(figures).into()))
-}
-
-/// What [`run`] has left in `folder`.
-pub fn saved_figures(folder: &Path) -> Result<Map<String, Value>> {
-    let path = folder.join(FILE);
-    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
-    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The benchmark of the work-stealing runtime. `Documentation/benchmark-steal.rst` gives the method.
+
+mod child;
+mod deadlines;
+mod flows;
+mod handover;
+mod kernels;
+pub mod native;
+mod phases;
+mod work;
+
+pub use child::Role;
+pub type Options = crate::options::Options<Part, phases::Variant>;
+
+use crate::plugin::{self, Echo, Plugin};
+use crate::schedule::{load_figures, save};
+use crate::stats::{flat_object, Ratio};
+use anyhow::{ensure, Result};
+use serde_json::{Map, Value};
+use std::thread;
+use work::Speed;
+
+const CPUS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    /// How soon a core of one process runs a task of another.
+    Handover,
+    /// Feedback against an equal split, for jobs whose parallelism changes.
+    Phases,
+    /// DREP in the server, with either kind of preemption.
+    Flows,
+    /// A real-time task that demands more now and then, beside a flexible one.
+    Deadlines,
+}
+
+/// What the parts have found.
+#[derive(Default)]
+struct Findings {
+    figures: Vec<(String, Ratio)>,
+    runs: Map<String, Value>,
+}
+
+impl Findings {
+    fn add(&mut self, name: impl Into<String>, figure: Ratio) {
+        let name = name.into();
+        println!("{name:36}{figure}");
+        self.figures.push((name, figure));
+    }
+}
+
+fn median(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let cpus = thread::available_parallelism()?.get();
+    ensure!(cpus == CPUS, "this needs {CPUS} CPUs, and has {cpus}");
+    plugin::ensure_absent()?;
+    let plugin = Plugin::load("elastic", Echo::Off)?;
+    for (parameter, value) in &options.settings {
+        plugin.set(parameter, value)?;
+    }
+    let (speed, mut findings) = (Speed::measure(CPUS), Findings::default());
+    println!("All figures are measured, with 95% intervals.");
+    // The flows attach this process, which stays so. That is why they come last.
+    for part in [Part::Handover, Part::Phases, Part::Deadlines, Part::Flows] {
+        match part {
+            _ if !options.workloads().contains(&part) => {}
+            Part::Handover => handover::run(options, &plugin, speed, &mut findings)?,
+            Part::Phases => phases::run(options, &plugin, speed, &mut findings)?,
+            Part::Deadlines => deadlines::run(options, &plugin, speed, &mut findings)?,
+            Part::Flows => flows::run(options, &plugin, speed, &mut findings)?,
+        }
+        plugin.ensure_running()?;
+    }
+    if let Some(folder) = &options.results {
+        save(folder, "steal-runs.json", &findings.runs.into())?;
+        let mut figures = flat_object(findings.figures);
+        figures.extend(load_figures(folder, native::FILE)?);
+        save(folder, "steal.json", &figures.into())?;
+    }
+    Ok(())
+}

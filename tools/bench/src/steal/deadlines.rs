@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! AMCilk's elastic scenario: one task's period falls to a third now and then, and a flexible task
+//! is compressed meanwhile.
+
+use super::{
+    child::{Child, Kind},
+    Findings, Options, Plugin, Ratio, Speed,
+};
+use anyhow::{bail, Result};
+use corral_steal::{Answer, Deadline, Pool};
+use fastrand::Rng;
+use serde_json::{json, Value};
+use std::{
+    io, thread,
+    time::{Duration, Instant},
+};
+
+const JOBS: usize = 40;
+const EPISODES: usize = 3;
+/// A task states this much more work than it has, as a worst case.
+const MARGIN: f64 = 1.25;
+/// A CPU of this machine can stop for 27 ms, before a job and within it.
+const SPAN: Duration = Duration::from_millis(60);
+
+/// The work and the period, in ms. They take 2 cores, or 5 at a third of the period; and 6.
+const DEMANDING: (f64, u64) = (600.0, 600);
+const FLEXIBLE: (f64, u64) = (1500.0, 400);
+
+fn demand(work_ms: f64, period_ms: u64) -> Deadline {
+    Deadline {
+        work: Duration::from_secs_f64(work_ms * MARGIN / 1e3),
+        span: SPAN,
+        period: Duration::from_millis(period_ms),
+        ..Deadline::default()
+    }
+}
+
+fn granted(pool: &Pool) -> Result<Duration> {
+    match pool.answer(Duration::from_secs(10)) {
+        Some(Answer::Granted(period)) => Ok(period),
+        answer => bail!("a demand got {answer:?}"),
+    }
+}
+
+/// Runs a job that was released at `release`, and sleeps until the next. Returns its response
+/// time over its period.
+fn job(release: &mut Instant, work: impl FnOnce() -> Result<Duration>) -> Result<f64> {
+    let period = work()?;
+    let response = release.elapsed();
+    thread::sleep(period.saturating_sub(response));
+    *release += period.max(response);
+    Ok(response.div_duration_f64(period))
+}
+
+pub fn demanding(pool: &Pool, speed: Speed, seed: u64) -> Result<Value> {
+    let ((work_ms, period_ms), mut rng) = (DEMANDING, Rng::with_seed(seed));
+    let mut periods = [period_ms; JOBS];
+    for _ in 0..EPISODES {
+        let episode = periods
+            .iter_mut()
+            .skip(rng.usize(1..JOBS))
+            .take(rng.usize(1..=10));
+        episode.for_each(|period| *period = period_ms / 3);
+    }
+    pool.demand(demand(work_ms, period_ms));
+    granted(pool)?;
+    let (mut release, mut stated) = (Instant::now(), period_ms);
+    // The demand rises with the release of the job that needs it, and nothing waits for the answer.
+    let next = |period_ms| {
+        job(&mut release, || {
+            if std::mem::replace(&mut stated, period_ms) != period_ms {
+                pool.demand(demand(work_ms, period_ms));
+            }
+            pool.install(|| speed.parallel(work_ms));
+            granted(pool)
+        })
+    };
+    periods.into_iter().map(next).collect()
+}
+
+/// Until it is sent a line.
+pub fn flexible(pool: &Pool, speed: Speed) -> Result<Value> {
+    let mut wish = demand(FLEXIBLE.0, FLEXIBLE.1);
+    wish.longest_period = 3 * wish.period;
+    pool.demand(wish);
+    granted(pool)?;
+    let stop = thread::spawn(|| io::stdin().read_line(&mut String::new()));
+    let (mut release, mut responses) = (Instant::now(), Vec::new());
+    while !stop.is_finished() {
+        responses.push(job(&mut release, || {
+            let before = granted(pool)?;
+            pool.install(|| speed.parallel(FLEXIBLE.0));
+            Ok(before.max(granted(pool)?))
+        })?);
+    }
+    Ok(responses.into())
+}
+
+pub fn run(
+    options: &Options,
+    plugin: &Plugin,
+    speed: Speed,
+    findings: &mut Findings,
+) -> Result<()> {
+    plugin.set("split", "deadline")?;
+    let mut responses = [Vec::new(), Vec::new()];
+    for repeat in 0..options.repeats() {
+        let mut flexible = Child::start(Kind::Flexible, speed, 0, false)?;
+        let mut demanding = Child::start(Kind::Demanding, speed, repeat as u64, false)?;
+        flexible.signal()?;
+        demanding.signal()?;
+        responses[0].extend(serde_json::from_value::<Vec<f64>>(demanding.report()?)?);
+        flexible.signal()?;
+        responses[1].extend(serde_json::from_value::<Vec<f64>>(flexible.report()?)?);
+    }
+    for (name, responses) in ["deadline", "flexible"].into_iter().zip(responses) {
+        let count = |count: usize| Ratio::arithmetic(&[count as f64]);
+        findings.add(
+            format!("{name}_misses"),
+            count(responses.iter().filter(|&&it| it > 1.0).count()),
+        );
+        findings.add(format!("{name}_jobs"), count(responses.len()));
+        findings
+            .runs
+            .insert(format!("{name}_response_over_period"), json!(responses));
+    }
+    Ok(())
+}
