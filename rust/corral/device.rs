@@ -95,6 +95,18 @@ impl Framework {
         }
     }
 
+    /// Like an arrival, a beacon brings a decision at once, since a core idles until then.
+    fn await_admission(&self, page: &Page) -> Result {
+        let Some(thread) = self.tracker.threads.find(current!()) else {
+            return Ok(());
+        };
+        let is_held = || thread.state.lock().is_held();
+        if is_held() {
+            self.tracker.subscribers.notify(Subscriptions::HINTS);
+        }
+        page.hold_while(is_held)
+    }
+
     fn own_affinity(&self, caller: &Caller, request: &mut corral_own_affinity) -> Result {
         let thread = match request.tid {
             _ if request.reserved != 0 => return Err(EINVAL),
@@ -183,6 +195,10 @@ impl Device for Framework {
             uapi::CORRAL_IOC_NEXT_CACHE => exchange(argument, |report| {
                 caller()?.serve(|| self.world.lock().next_cache(report))
             })?,
+            uapi::CORRAL_IOC_AWAIT_ADMISSION => {
+                require_owner(page)?;
+                self.await_admission(page)?
+            }
             _ => return Err(ENOTTY),
         }
         Ok(0)

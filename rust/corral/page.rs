@@ -16,14 +16,14 @@ use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot a
 use kernel::{
     fs::File,
     mm::virt::VmaNew,
-    new_spinlock,
+    new_condvar, new_spinlock,
     page::PAGE_SIZE,
     prelude::*,
     sync::{
         aref::ARef,
         atomic::{Acquire, Relaxed, Release},
         poll::PollTable,
-        Arc, SetOnce, SpinLock,
+        Arc, CondVar, SetOnce, SpinLock,
     },
     task::Task,
 };
@@ -50,12 +50,16 @@ pub(crate) struct Page {
     #[pin]
     changes: SpinLock<Changes>,
     changed: PollCondVarBox,
+    /// For the threads that wait in a beacon. It goes with the lock of `changes`.
+    #[pin]
+    admitted: CondVar,
 }
 
 #[derive(Default)]
 struct Changes {
     thread_target: u32,
     answer: Option<Answer>,
+    held: u32,
     made: u64,
     read: u64,
 }
@@ -72,6 +76,7 @@ impl Page {
             area: SetOnce::new(),
             changes <- new_spinlock!(Changes::default()),
             changed,
+            admitted <- new_condvar!(),
         });
         Arc::pin_init(page, GFP_KERNEL_ACCOUNT)
     }
@@ -158,25 +163,26 @@ impl Page {
     /// Does nothing unless the target is more than `threads`.
     pub(crate) fn lower_target(&self, threads: u32) {
         let changes = self.changes.lock();
-        let (target, answer) = (changes.thread_target, changes.answer);
+        let (target, answer, held) = (changes.thread_target, changes.answer, changes.held);
         drop(changes);
         if threads < target {
-            self.publish(Some(threads), answer);
+            self.publish(Some(threads), answer, held);
         }
     }
 
-    pub(crate) fn publish(&self, threads: Option<u32>, answer: Option<Answer>) {
+    pub(crate) fn publish(&self, threads: Option<u32>, answer: Option<Answer>, held: u32) {
         let Some(area) = self.area.as_ref() else {
             return;
         };
         let threads = threads.unwrap_or(0);
         let mut changes = self.changes.lock();
         area.store(offset_of!(Header, thread_target), threads);
+        area.store(offset_of!(Header, held), held);
         if changes.answer != answer {
             area.answer(answer);
         }
-        if (changes.thread_target, changes.answer) != (threads, answer) {
-            (changes.thread_target, changes.answer) = (threads, answer);
+        if (changes.thread_target, changes.answer, changes.held) != (threads, answer, held) {
+            (changes.thread_target, changes.answer, changes.held) = (threads, answer, held);
             changes.made += 1;
             self.changed.notify_all();
         }
@@ -194,6 +200,22 @@ impl Page {
         }
         changes.read = changes.made;
         Ok(changes.made)
+    }
+
+    /// Sleeps while `is_held`, which is asked again after each [`Page::wake_held`].
+    pub(crate) fn hold_while(&self, is_held: impl Fn() -> bool) -> Result {
+        let mut changes = self.changes.lock();
+        while is_held() {
+            if self.admitted.wait_interruptible_freezable(&mut changes) {
+                return Err(ERESTARTSYS);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn wake_held(&self) {
+        let _changes = self.changes.lock();
+        self.admitted.notify_all();
     }
 
     pub(crate) fn poll(&self, file: &File, table: &PollTable<'_>) -> bool {

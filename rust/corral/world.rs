@@ -50,6 +50,8 @@ pub(crate) struct World {
     clients: Clients,
     tenures: Tenures,
     enclaves: Enclaves,
+    /// Threads may be held in their beacons.
+    has_gates: bool,
     pub(crate) platform: KBox<Platform>,
     partitions: Option<Partitions>,
     /// When each application's bandwidth was last worked out.
@@ -76,6 +78,7 @@ impl World {
             clients: Clients::default(),
             tenures: Tenures::default(),
             enclaves: Enclaves::default(),
+            has_gates: false,
             platform,
             partitions: None,
             measured_ns: 0,

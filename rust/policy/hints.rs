@@ -69,4 +69,10 @@ pub struct Beacon {
     pub footprint_bytes: u64,
     /// How long it is expected to take.
     pub duration_ns: u64,
+    /// The figures are what is usual for the loop, and do not follow from its bounds.
+    pub is_expected: bool,
+    /// The thread does not begin until [`crate::Plan::admit`] lets it.
+    pub waits: bool,
+    /// Tells it from the thread's earlier ones.
+    pub serial: u32,
 }

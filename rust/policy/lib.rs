@@ -26,6 +26,7 @@ pub mod aarr;
 mod activity;
 pub mod aid;
 pub mod allocators;
+pub mod beacon;
 mod budget;
 mod cache;
 mod census;

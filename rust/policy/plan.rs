@@ -24,6 +24,9 @@ pub struct Plan {
     pub(crate) windows: List<(ApplicationId, Option<Window>)>,
     pub(crate) sensors: Sensors,
     pub(crate) wants_follow_up: bool,
+    pub(crate) gates_beacons: bool,
+    /// In order of thread, once checked.
+    pub(crate) admissions: List<(ThreadId, u32)>,
 }
 
 /// What a plan wants measured. The default is all the declared events, and no classes.
@@ -50,6 +53,8 @@ pub struct Grant {
     pub wants_efficiency: bool,
     /// What has become of its deadline demand.
     pub answer: Option<Answer>,
+    /// How many of its threads are kept waiting in a beacon.
+    pub held: u32,
 }
 
 /// The answer to a [`crate::Deadline`].
@@ -107,6 +112,37 @@ impl Plan {
     pub fn answer(&mut self, application: ApplicationId, answer: Answer) -> Result {
         self.grant_mut(application)?.answer = Some(answer);
         Ok(())
+    }
+
+    /// Keeps each thread that [`crate::Beacon::waits`] there, until a plan admits it or has no gate.
+    pub fn gate_beacons(&mut self) {
+        self.gates_beacons = true;
+    }
+
+    /// Lets `thread` through the gate, with the beacon that has `serial`.
+    pub fn admit(&mut self, thread: ThreadId, serial: u32) -> Result {
+        self.admissions.push((thread, serial))
+    }
+
+    /// Tells `application` how many of its threads wait at the gate, so that it can start others.
+    pub fn report_held(&mut self, application: ApplicationId, threads: u32) -> Result {
+        self.grant_mut(application)?.held = threads;
+        Ok(())
+    }
+
+    /// Whether the plan has a gate.
+    pub fn gates_beacons(&self) -> bool {
+        self.gates_beacons
+    }
+
+    /// The serial of the beacon with which a checked plan admits `thread`.
+    pub fn admission(&self, thread: ThreadId) -> Option<u32> {
+        find(&self.admissions, thread).copied()
+    }
+
+    /// Every admission; in order, once the plan is checked.
+    pub fn admissions(&self) -> &[(ThreadId, u32)] {
+        &self.admissions
     }
 
     /// Asks for an early decision. Needs [`crate::Subscriptions::ACTIVITY`].
@@ -231,7 +267,7 @@ impl Plan {
             require(cpus.is_within(&view.cpus), "uses a CPU outside `cpus`")
         };
 
-        let places = !self.grants.is_empty() || !self.threads.is_empty();
+        let places = !self.grants.is_empty() || !self.threads.is_empty() || self.gates_beacons;
         require(
             !places || owns.overlaps(Resources::PLACEMENT),
             "places threads, but the plugin does not own placement",
@@ -244,6 +280,9 @@ impl Plan {
                 "has a thread target out of range",
             )?;
         }
+        self.admissions.sort_by_key(|(id, _)| *id);
+        let is_unique = self.admissions.is_sorted_by(|one, next| one.0 < next.0);
+        require(is_unique, "admits a thread twice")?;
         self.threads.sort_by_key(|(id, _)| *id);
         let mut previous = None;
         for (id, cpus) in &self.threads {
@@ -285,10 +324,13 @@ impl PartialEq for Plan {
             windows,
             sensors,
             wants_follow_up,
+            gates_beacons,
+            admissions,
         } = self;
         **grants == *other.grants
             && **threads == *other.threads
             && **allotments == *other.allotments
+            && (*gates_beacons, &**admissions) == (other.gates_beacons, &*other.admissions)
             && **windows == *other.windows
             && (*sensors, *wants_follow_up) == (other.sensors, other.wants_follow_up)
     }

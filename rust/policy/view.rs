@@ -54,6 +54,8 @@ pub struct View {
     /// The time that other tasks have had in this window, for each of `cpus` on which they ran.
     /// Niced and `SCHED_IDLE` ones do not count. It needs [`crate::Subscriptions::ACTIVITY`].
     pub unmanaged_ns: List<(Cpu, u64)>,
+    /// The size of a last-level cache, if the processor says.
+    pub cache_bytes: Option<u64>,
 }
 
 impl View {

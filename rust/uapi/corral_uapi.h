@@ -35,6 +35,9 @@
 #define CORRAL_BEACON_REUSE	1
 #define CORRAL_BEACON_STREAM	2
 
+#define CORRAL_BEACON_EXPECTED	1 /* its figures are usual ones, not exact */
+#define CORRAL_BEACON_WAITS	2 /* the thread has yet to be admitted */
+
 #define CORRAL_REQUEST_EFFICIENCY	1 /* the plugin would act on it */
 
 /* The start of the mapping. The slots follow it. */
@@ -47,7 +50,8 @@ struct corral_page_header {
 	__u32 requests;		/* CORRAL_REQUEST_* */
 	__u32 answered_serial;	/* the demand_serial that granted_period_ns is for */
 	__u64 granted_period_ns;	/* the period that can be kept; 0 is a refusal */
-	__u32 reserved_kernel[8];
+	__u32 held;		/* threads of the application that wait in a beacon */
+	__u32 reserved_kernel[7];
 
 	/* Written by the runtime. */
 	__u32 malleable;	/* not 0: the process follows thread_target */
@@ -79,7 +83,9 @@ struct corral_page_slot {
 	__u64 beacon_footprint_bytes;
 	__u64 beacon_duration_ns;
 	__u32 limit_group;	/* threads with the same group and limits share them */
-	__u32 reserved_runtime[3];
+	__u32 beacon_flags;	/* CORRAL_BEACON_EXPECTED, CORRAL_BEACON_WAITS */
+	__u32 beacon_serial;	/* differs from that of the beacon before */
+	__u32 reserved_runtime;
 };
 
 /* CPU n is bit n % 64 of word n / 64. */
@@ -177,6 +183,8 @@ enum corral_ioctl {
 	CORRAL_IOC_DETAILS = _IOWR(0xC7, 6, struct corral_details),
 	/* Lists the caches that Corral is partitioning. ENOENT at the end. */
 	CORRAL_IOC_NEXT_CACHE = _IOWR(0xC7, 7, struct corral_cache),
+	/* Blocks until the plugin admits the beacon in the calling thread's slot. */
+	CORRAL_IOC_AWAIT_ADMISSION = _IO(0xC7, 8),
 };
 
 #endif /* _CORRAL_UAPI_H */

@@ -7,6 +7,7 @@
 mod abstractions;
 mod aid;
 mod allocators;
+mod beacon;
 mod capabilities;
 mod cores;
 mod dc;
@@ -23,6 +24,8 @@ mod scaf;
 #[path = "../../rust/policy/tests/scene/mod.rs"]
 mod scene;
 mod speedup;
+#[path = "../../rust/policy/tests/stage/mod.rs"]
+mod stage;
 mod tasks;
 mod values;
 

@@ -4,7 +4,7 @@
 # guest: --machine quad
 . tests/vm/lib.sh
 
-KUNIT_CASES=98
+KUNIT_CASES=102
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

@@ -2,7 +2,7 @@
 
 //! A processor, real or modelled, with what its CPUID has said.
 
-use super::{director::Director, Core, Processor, Registers};
+use super::{director::Director, leaves::Leaves, Core, Processor, Registers};
 use corral_policy::{ClassScores, Cpu, CpuSet, Group, List};
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
@@ -15,6 +15,8 @@ pub(crate) struct Chip {
     pub(crate) processor: Arc<dyn Processor>,
     pub(crate) registers: Registers,
     pub(crate) director: Director,
+    /// The size of the boot CPU's L3.
+    pub(crate) cache_bytes: Option<u64>,
     /// Indexed by CPU. Only the CPU itself can tell, so it is asked once.
     cores: KVec<Option<Core>>,
 }
@@ -23,14 +25,20 @@ impl Chip {
     pub(crate) fn new(processor: Arc<dyn Processor>) -> Result<Self> {
         // The caller may be on a core that knows nothing of the L3. Linux asks the boot CPU too.
         let boot_cpu = CpuId::from_u32(0).ok_or(ENODEV)?;
-        let (registers, director) = cpu::run_on(boot_cpu, || {
+        let (registers, director, cache_bytes) = cpu::run_on(boot_cpu, || {
             let registers = Registers::new(processor.clone());
-            (registers, Director::new(processor.clone()))
+            let cpuid = |leaf, subleaf| processor.cpuid(leaf, subleaf);
+            (
+                registers,
+                Director::new(processor.clone()),
+                Leaves::new(&cpuid).l3_bytes(),
+            )
         })?;
         Ok(Self {
             processor,
             registers,
             director,
+            cache_bytes,
             cores: KVec::from_elem(None, nr_cpu_ids() as usize, GFP_KERNEL)?,
         })
     }

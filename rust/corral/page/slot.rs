@@ -119,13 +119,23 @@ impl Slot {
         let wide = |offset: usize, max| self.area.wide(self.start + offset, max);
         let beacon = stated(offset_of!(RawSlot, beacon), u32::MAX)
             .filter(|&kind| matches!(kind, uapi::CORRAL_BEACON_REUSE | uapi::CORRAL_BEACON_STREAM))
-            .map(|kind| Beacon {
+            // After the kind, which is written last.
+            .map(|kind| {
+                (
+                    kind,
+                    stated(offset_of!(RawSlot, beacon_flags), u32::MAX).unwrap_or(0),
+                )
+            })
+            .map(|(kind, flags)| Beacon {
                 reuses: kind == uapi::CORRAL_BEACON_REUSE,
                 footprint_bytes: wide(
                     offset_of!(RawSlot, beacon_footprint_bytes),
                     LARGEST_FOOTPRINT_BYTES,
                 ),
                 duration_ns: wide(offset_of!(RawSlot, beacon_duration_ns), LONGEST_NS),
+                is_expected: flags & uapi::CORRAL_BEACON_EXPECTED != 0,
+                waits: flags & uapi::CORRAL_BEACON_WAITS != 0,
+                serial: stated(offset_of!(RawSlot, beacon_serial), u32::MAX).unwrap_or(0),
             });
         let priority = stated(offset_of!(RawSlot, big_core_priority), u8::MAX.into());
         ThreadHints {

@@ -55,6 +55,8 @@ pub(crate) struct ThreadState {
     pub(crate) slots: Slots,
     /// What it runs with in place of its application's ticket, for the limits in its slots.
     pub(crate) enclave: Option<Arc<Ticket>>,
+    /// While a plan gates its beacons: the serial of the one that is admitted, if any is.
+    pub(crate) gate: Option<Option<u32>>,
     pub(crate) affinity: Packed,
     pub(super) windows: Windows,
     /// Fading sums of its metered laps.
@@ -122,12 +124,19 @@ impl Thread {
 }
 
 impl ThreadState {
+    /// Whether it must go on waiting in its beacon.
+    pub(crate) fn is_held(&self) -> bool {
+        let waiting = self.slots.hints().beacon.filter(|it| it.waits);
+        (self.gate.zip(waiting)).is_some_and(|(admitted, beacon)| admitted != Some(beacon.serial))
+    }
+
     fn new(task: &Task, flags: Flags) -> Result<Self> {
         Ok(Self {
             account: None,
             marks: Marks::default(),
             slots: Slots::default(),
             enclave: None,
+            gate: None,
             affinity: Packed::new(&Affinity::new(&kernel_ext::affinity::get(task)), flags)?,
             windows: Windows::default(),
             recent_misses: Reading::default(),

@@ -163,6 +163,21 @@ impl World {
         core::mem::swap(&mut state.slots, &mut slots);
         // The previous slots may be the last to hold their pages.
         drop(state);
+        self.set_gate(thread);
+    }
+
+    /// Holds `thread` at its beacons as the plan says, and wakes it if it may go on.
+    pub(super) fn set_gate(&self, thread: &ThreadEntry) {
+        let plan = self.tenures.placement();
+        let mut state = thread.state.lock();
+        let is_gated = plan.gates_beacons() && !state.slots.is_empty();
+        let gate = is_gated.then(|| plan.admission(thread.id));
+        let before = core::mem::replace(&mut state.gate, gate);
+        drop(state);
+        if before.is_some() && before != gate {
+            let clients = self.clients.by_process.get(&thread.task().process());
+            (clients.into_iter().flatten()).for_each(|it| it.page.wake_held());
+        }
     }
 
     /// Reads the hints of every page, and finds the application that each belongs to.
@@ -218,7 +233,9 @@ impl World {
             let asking =
                 (client.hints).filter(|it| it.1.deadline.is_some() || it.1.is_changing_demand());
             let answer = asking.and_then(|(id, _)| self.tenures.placement().grant(id)?.answer);
-            client.page.publish(target, answer);
+            let held =
+                (client.hints).and_then(|(id, _)| Some(self.tenures.placement().grant(id)?.held));
+            client.page.publish(target, answer, held.unwrap_or(0));
         }
     }
 }

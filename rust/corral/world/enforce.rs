@@ -18,6 +18,10 @@ const ATTEMPTS: usize = 4;
 impl World {
     /// Puts `plan` in force for `seat`. The empty plan undoes everything.
     pub(super) fn enforce_plan(&mut self, seat: Seat, plan: Plan) {
+        let has_gates = plan.gates_beacons() || self.has_gates;
+        if seat == Seat::Placement {
+            self.has_gates = plan.gates_beacons();
+        }
         self.tenures.0[seat as usize].plan = plan;
         // Before the windows, so that a sample with a new tag has only the new masks in it.
         if self.tenures.0[seat as usize].owns_memory || self.enclaves.are_wanted() {
@@ -37,6 +41,9 @@ impl World {
             if !thread.state.lock().is_premature(thread.task()) {
                 if places {
                     self.enforce(&thread, &active);
+                    if has_gates {
+                        self.set_gate(&thread);
+                    }
                 }
                 self.set_windows(&thread);
             }

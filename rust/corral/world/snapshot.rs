@@ -42,6 +42,7 @@ impl World {
         if view.facilities.contains(Facilities::CACHE_ALLOCATION) {
             view.caches = self.describe_caches()?;
         }
+        view.cache_bytes = self.platform.chip().cache_bytes;
         view.cpus = self.machine.usable;
         view.big_cpus = self.machine.big & view.cpus;
         view.slow_cpus = self.machine.slow & view.cpus;

@@ -65,6 +65,7 @@ fn check_plan(plan: &Plan) -> Result<(), Damage> {
     require(
         ascends(&plan.grants, |it| it.0)
             && ascends(&plan.threads, |it| it.0)
+            && ascends(&plan.admissions, |it| it.0)
             && ascends(&plan.allotments, |it| it.0)
             && ascends(&plan.windows, |it| it.0),
         "has a plan whose ids are out of order",

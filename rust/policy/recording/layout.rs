@@ -106,7 +106,7 @@ enums! {
 structs! {
     View {
         now_ns, window_ns, window_ends, cpus, big_cpus, slow_cpus, sibling_cpus, class_scores,
-        groups, caches, facilities, applications, unmanaged_ns since 2
+        groups, caches, facilities, applications, unmanaged_ns since 2, cache_bytes since 4
     };
     ClassScores { big, small };
     Group { id, cpus, location };
@@ -118,7 +118,7 @@ structs! {
     };
     Thread { id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup };
     ThreadHints { big_core_priority, cache_ways_limit, bandwidth_limit_mbps, beacon };
-    Beacon { reuses, footprint_bytes, duration_ns };
+    Beacon { reuses, footprint_bytes, duration_ns, is_expected since 4, waits since 4, serial since 4 };
     ProcessHints {
         pid, malleable, max_threads, desire, efficiency, deadline, efficiency_threads since 2,
         heartbeat since 2, demand_serial since 3
@@ -130,8 +130,13 @@ structs! {
     Counting { big, small, window };
     Window { length, tag, urgent };
 
-    Plan { grants, threads, allotments, windows, sensors, wants_follow_up };
-    Grant { cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3 };
+    Plan {
+        grants, threads, allotments, windows, sensors, wants_follow_up, gates_beacons since 4,
+        admissions since 4
+    };
+    Grant {
+        cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3, held since 4
+    };
     Answer { serial, period_ns };
     Alarm { threads, usage_ns };
     Allotment { ways, cap_mbps };

@@ -4,6 +4,7 @@
 
 use corral_sim::policy::{
     aarr::Aarr,
+    beacon::Beacons,
     dc::DivideAndContent,
     dino::Dino,
     elastic::Elastic,
@@ -69,6 +70,7 @@ pub fn all() -> Vec<Plugin> {
         Plugin::new::<Dino>("dino"),
         Plugin::new::<DivideAndContent>("dc"),
         Plugin::new::<Fair>("fair"),
+        Plugin::new::<Beacons>("beacon"),
     ]
 }
 

@@ -148,6 +148,7 @@ impl Catalog {
         let mut catalog = Self::builtin();
         catalog.0.retain(|plugin| !plugin.is_oracle);
         (catalog.with::<Elastic>("elastic"))
+            .with::<corral_policy::beacon::Beacons>("beacon")
             .with::<Profiler>("profiler")
             .with::<Recorder>("recorder")
     }

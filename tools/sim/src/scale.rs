@@ -9,9 +9,9 @@ mod crowd;
 mod samples;
 
 use corral_policy::{
-    aarr::Aarr, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair, hsp::Hsp,
-    lfoc::Lfoc, parameters::Parameters, profiler::Profiler, recorder::Recorder, Budget, Plan,
-    Policy, Result, View,
+    aarr::Aarr, beacon::Beacons, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair,
+    hsp::Hsp, lfoc::Lfoc, parameters::Parameters, profiler::Profiler, recorder::Recorder, Budget,
+    Plan, Policy, Result, View,
 };
 use crowd::Crowd;
 
@@ -89,8 +89,9 @@ pub struct Decision {
 pub type Runner = fn(&Trial<'_>) -> Result<Vec<Decision>>;
 
 /// The policy of each file in `rust/plugins`.
-pub const POLICIES: [(&str, Runner); 9] = [
+pub const POLICIES: [(&str, Runner); 10] = [
     ("aarr", run::<Aarr>),
+    ("beacon", run::<Beacons>),
     ("dc", run::<DivideAndContent>),
     ("dino", run::<Dino>),
     ("elastic", run::<Elastic>),

@@ -17,6 +17,8 @@ pub(super) enum Item<'a> {
     Window(ApplicationId, Window),
     Sensors(Sensors),
     FollowUp,
+    Gate,
+    Admission(ThreadId, u32),
 }
 
 impl Item<'_> {
@@ -30,6 +32,8 @@ impl Item<'_> {
             Self::Window(id, _) => (4, id.0, 0),
             Self::Sensors(_) => (5, 0, 0),
             Self::FollowUp => (6, 0, 0),
+            Self::Gate => (7, 0, 0),
+            Self::Admission(id, _) => (8, id.0, 0),
         }
     }
 }
@@ -51,6 +55,12 @@ fn items_of_plan(plan: &Plan) -> impl Iterator<Item = Item<'_>> {
         .chain(plan.windows().map(|(id, it)| Item::Window(id, it)))
         .chain(sensors.map(Item::Sensors))
         .chain(plan.wants_follow_up().then_some(Item::FollowUp))
+        .chain(plan.gates_beacons().then_some(Item::Gate))
+        .chain(
+            plan.admissions()
+                .iter()
+                .map(|&(id, serial)| Item::Admission(id, serial)),
+        )
 }
 
 /// What each of two outcomes says about each subject.

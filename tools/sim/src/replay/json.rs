@@ -103,6 +103,7 @@ fn item(item: &Item<'_>, pids: &Pids) -> Value {
             "cpus": numbers(&it.cpus),
             "confined": it.confined,
             "thread_target": it.thread_target,
+            "held": it.held,
             "wants_efficiency": it.wants_efficiency,
             "answer": it.answer.map(|it| json!({"serial": it.serial, "period_ns": it.period_ns})),
             "alarm": it.alarm.map(|it| json!({"threads": it.threads, "usage_ns": it.usage_ns})),
@@ -131,6 +132,13 @@ fn item(item: &Item<'_>, pids: &Pids) -> Value {
             "only_events": (it.only_events)
                 .map(|events| Value::from_iter(events.iter().map(|it| format!("{it:?}")))),
             "thread_classes": it.thread_classes,
+        }),
+        Item::Gate => json!({"kind": "gate"}),
+        Item::Admission(id, serial) => json!({
+            "kind": "admission",
+            "thread": id.0,
+            "pid": pids.threads.get(&id.0),
+            "serial": serial,
         }),
         Item::FollowUp => json!({"kind": "follow_up"}),
     };

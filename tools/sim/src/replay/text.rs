@@ -97,6 +97,11 @@ fn describe(item: &Item<'_>, pids: &Pids) -> String {
         }
         Item::Window(id, it) => format!("{}: {}", application(id.0), window(it)),
         Item::Sensors(it) => sensors(it),
+        Item::Gate => "beacons wait to be admitted".into(),
+        Item::Admission(id, serial) => {
+            let thread = named("thread", id.0, pids.threads.get(&id.0));
+            format!("{thread}: beacon {serial} admitted")
+        }
         Item::FollowUp => "decide again soon".into(),
     }
 }
@@ -113,6 +118,7 @@ fn grant(grant: &Grant) -> String {
             .wants_efficiency
             .then_some(", asked for its efficiency"),
     );
+    text.extend((grant.held > 0).then(|| format!(", {} held in beacons", grant.held)));
     text.extend(grant.answer.map(|it| match it.period_ns {
         Some(ns) => format!(", demand {} granted at {} ms", it.serial, ns as f64 / 1e6),
         None => format!(", demand {} refused", it.serial),

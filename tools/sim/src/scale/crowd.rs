@@ -5,8 +5,8 @@
 use super::{samples::Program, Scene};
 use crate::{machine::Machine, seat::START_NS, synthetic};
 use corral_policy::{
-    Activity, Application, ApplicationId, CacheId, CoreType, Counting, Cpu, CpuSet, List, Plan,
-    ProcessHints, Result, Thread, ThreadId, View,
+    Activity, Application, ApplicationId, Beacon, CacheId, CoreType, Counting, Cpu, CpuSet, List,
+    Plan, ProcessHints, Result, Thread, ThreadHints, ThreadId, View,
 };
 use fastrand::Rng;
 
@@ -97,6 +97,10 @@ impl Crowd {
                 movable: true,
                 runnable: number % self.scene.runnable_one_in == 0 || (is_newcomer && index == 0),
                 run_time_ns: START_NS / 1000,
+                hints: ThreadHints {
+                    beacon: Some(beacon(number as u64)),
+                    ..ThreadHints::default()
+                },
                 ..Thread::default()
             };
             if thread.is_main && id.0 % MALLEABLE_ONE_IN == 1 {
@@ -156,4 +160,16 @@ impl Crowd {
 fn any_of(cpus: &CpuSet, rng: &mut Rng) -> Cpu {
     let mut draws = std::iter::repeat_with(|| Cpu::new(rng.u32(..Cpu::LIMIT))).flatten();
     draws.find(|&cpu| cpus.contains(cpu)).unwrap_or_default()
+}
+
+/// Every thread is in one, and half of them wait.
+fn beacon(number: u64) -> Beacon {
+    Beacon {
+        reuses: number % 3 != 0,
+        footprint_bytes: (1 + number % 8) << 20,
+        duration_ns: (1 + number % 7) * 100_000_000,
+        is_expected: number % 5 == 0,
+        waits: number % 2 == 0,
+        serial: 1,
+    }
 }

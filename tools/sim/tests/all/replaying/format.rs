@@ -69,6 +69,7 @@ fn full_view() -> View {
         facilities: Facilities::COUNTERS.and(Facilities::THREAD_DIRECTOR),
         applications: one(full_application()),
         unmanaged_ns: one((Cpu::new(60).unwrap(), 61)),
+        cache_bytes: Some(70),
     }
 }
 
@@ -90,6 +91,9 @@ fn full_application() -> Application {
                 reuses: true,
                 footprint_bytes: 19,
                 duration_ns: 20,
+                is_expected: true,
+                waits: true,
+                serial: 69,
             }),
         },
         speedup: Some(Fixed::from_bits(-21)),
@@ -149,6 +153,9 @@ fn full_plan() -> Result<Plan> {
     plan.ask_for_efficiency(id)?;
     let (serial, period_ns) = (67, Some(68));
     plan.answer(id, corral_policy::Answer { serial, period_ns })?;
+    plan.gate_beacons();
+    plan.admit(ThreadId(71), 72)?;
+    plan.report_held(id, 73)?;
     plan.confine_thread(ThreadId(49), cpus("6"))?;
     plan.allot(id, CacheId(50), Allotment { ways, cap_mbps })?;
     plan.set_window(
@@ -228,7 +235,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (919, 2_242_718_931));
+    assert_eq!((bodies.len(), checksum(&bodies)), (934, 2_942_433_000));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -289,6 +296,16 @@ fn views(records: &[Owned]) -> impl Iterator<Item = &View> {
     })
 }
 
+fn plans(records: &[Owned]) -> impl Iterator<Item = &Plan> {
+    records.iter().filter_map(|record| match record {
+        Record::Answer {
+            outcome: Outcome::Planned(plan),
+            ..
+        } => Some(plan),
+        _ => None,
+    })
+}
+
 fn hints(view: &View) -> impl Iterator<Item = &ProcessHints> {
     view.applications.iter().flat_map(|it| &it.hints)
 }
@@ -307,13 +324,19 @@ fn a_recording_of_version_3_opens_whole() {
     let records = whole(include_bytes!("../../recordings/version-3.rec"));
     let mut deadlines = views(&records).flat_map(hints).filter_map(|it| it.deadline);
     assert!(deadlines.any(|it| it.longest_period_ns == 400_000_000));
-    let grants = records.iter().flat_map(|record| match record {
-        Record::Answer {
-            outcome: Outcome::Planned(plan),
-            ..
-        } => plan.grants(),
-        _ => &[],
-    });
+    let grants = plans(&records).flat_map(Plan::grants);
     let mut periods = grants.filter_map(|(_, grant)| grant.answer?.period_ns);
     assert!(periods.any(|it| it == 150_000_000));
+}
+
+/// From a guest: one loop waits in its beacon until another has completed.
+#[test]
+fn a_recording_of_version_4_opens_whole() {
+    let records = whole(include_bytes!("../../recordings/version-4.rec"));
+    let threads = views(&records).flat_map(View::threads);
+    let mut beacons = threads.filter_map(|it| it.hints.beacon);
+    assert!(beacons.any(|it| it.waits && it.serial == 1));
+    assert!(plans(&records).any(|plan| plan.gates_beacons()
+        && plan.admissions().len() == 1
+        && plan.grants().iter().any(|(_, grant)| grant.held == 1)));
 }

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The promises of the beacon policy.
+
+mod scene;
+mod stage;
+
+use corral_policy::{
+    self as policy, beacon::FOLLOW_UP_NS, ApplicationId, Cpu, CpuSet, PerfEvent, Sample,
+};
+use fastrand::Rng;
+use scene::{cpus, MS};
+use stage::Stage;
+
+#[test]
+fn no_job_waits_past_the_bound() {
+    let mut longest_ns = 0;
+    for seed in 0..100 {
+        let mut rng = Rng::with_seed(seed);
+        let mut stage = Stage::new([cpus("0-2"), cpus("3")]);
+        stage.parameters.max_wait_ms = rng.u64(..3000);
+        let mut jobs: Vec<(ApplicationId, u64)> = Vec::new();
+        for _ in 0..150 {
+            let pause_ms = rng.u64(..=FOLLOW_UP_NS / MS);
+            let now_ns = stage.scene.view.now_ns + pause_ms * MS;
+            for _ in 0..rng.u8(..3) {
+                let id = stage.announce(rng.bool(), rng.u64(..20), rng.u64(..5000));
+                stage.thread(id).allowed = [cpus("0-3"), cpus("3"), CpuSet::EMPTY][rng.usize(..3)];
+                jobs.push((id, now_ns));
+            }
+            for &(id, since_ns) in &jobs {
+                if !stage.runs(id) {
+                    assert!(
+                        now_ns - since_ns <= stage.parameters.max_wait_ms * MS,
+                        "seed {seed}"
+                    );
+                    longest_ns = longest_ns.max(now_ns - since_ns);
+                }
+            }
+            stage.decide(pause_ms);
+            assert!(stage.plan.wants_follow_up() || jobs.iter().all(|it| stage.runs(it.0)));
+            jobs.retain(|&(id, _)| {
+                let stays = rng.u8(..20) > 0;
+                if !stays {
+                    stage.scene.remove(id);
+                }
+                stays
+            });
+        }
+    }
+    assert!(longest_ns > 2500 * MS);
+}
+
+#[test]
+fn a_core_idles_no_longer_than_it_may() {
+    let mut stage = Stage::new([cpus("0-1")]);
+    stage.parameters.idle_ms = 20;
+    let jobs = [(); 3].map(|()| stage.announce(true, 10, 9000));
+    for pause_ms in [0, 1, 18] {
+        stage.decide(pause_ms);
+        assert_eq!(jobs.map(|it| stage.runs(it)), [true, false, false]);
+    }
+    stage.decide(1);
+    stage.thread(jobs[1]).cpu = Cpu::new(1).unwrap();
+    (0..3).for_each(|_| stage.decide(100));
+    assert_eq!(jobs.map(|it| stage.runs(it)), [true, true, false]);
+    assert_eq!(stage.plan.grant(jobs[2]).unwrap().held, 1);
+}
+
+#[test]
+fn a_loop_goes_to_the_cache_that_has_room() {
+    let mut stage = Stage::new([cpus("0-1"), cpus("2-3")]);
+    let jobs = [(); 3].map(|()| stage.announce(true, 6, 9000));
+    stage.decide(0);
+    let places = jobs.map(|id| {
+        let thread = stage.thread(id).id;
+        stage.plan.placement(id, thread).copied()
+    });
+    assert_eq!(places, [Some(cpus("0-1")), Some(cpus("2-3")), None]);
+}
+
+fn sample(stage: &mut Stage, id: ApplicationId, instructions: u64, misses: u64) {
+    let mut sample = Sample {
+        thread: stage.thread(id).id,
+        run_time_ns: MS,
+        events: &[
+            PerfEvent::Instructions,
+            PerfEvent::Cycles,
+            PerfEvent::CacheMisses,
+        ],
+        ..Sample::default()
+    };
+    [sample.counts[0], sample.counts[1], sample.counts[2]] = [instructions, 1000, misses].map(Some);
+    stage.scene.app(id).samples.push(sample).unwrap();
+    stage.decide(1);
+}
+
+#[test]
+fn counters_correct_an_expected_beacon() {
+    for (reuses, is_expected) in [(true, true), (false, true), (true, false), (false, false)] {
+        let mut stage = Stage::new([cpus("0-3")]);
+        let modest = stage.announce(reuses, 1, 9000);
+        stage
+            .thread(modest)
+            .hints
+            .beacon
+            .as_mut()
+            .unwrap()
+            .is_expected = is_expected;
+        stage.decide(0);
+        sample(&mut stage, modest, 2000, 0);
+        sample(&mut stage, modest, 1000, 20_000);
+        let next = stage.announce(reuses, 9, 9000);
+        stage.decide(1);
+        assert_eq!(stage.runs(next), !is_expected, "{reuses}");
+    }
+}
+
+#[test]
+fn a_fresh_instance_does_not_begin_a_wait_anew() {
+    let mut stage = Stage::new([cpus("0-3")]);
+    let jobs = [(); 2].map(|()| stage.announce(true, 10, 9000));
+    stage.decide(0);
+    stage.policy = Default::default();
+    stage.decide(1);
+    assert!(stage.runs(jobs[1]));
+}
+
+#[test]
+fn brief_loops_that_keep_coming_leave_no_other_core_idle() {
+    let mut stage = Stage::new([cpus("0-3")]);
+    stage.parameters.idle_ms = 20;
+    let (brief, stream) = (stage.announce(true, 1, 12), stage.announce(false, 1, 9000));
+    for serial in 1..4 {
+        let beacon = stage.thread(brief).hints.beacon.as_mut().unwrap();
+        (beacon.serial, beacon.waits) = (serial, true);
+        stage.decide(12);
+    }
+    assert!(stage.runs(stream));
+}
