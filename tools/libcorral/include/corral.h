@@ -107,6 +107,16 @@ void corral_set_limit_group(struct corral *corral, int slot, unsigned int group)
 void corral_set_beacon(struct corral *corral, int slot, enum corral_phase phase,
 		       uint64_t footprint_bytes, uint64_t duration_ns);
 
+/*
+ * Announces a loop of the calling thread, and waits until the plugin lets it
+ * begin. Set @expected if the figures are only usual ones. It needs no handle,
+ * and does nothing without the module or within another beacon. Returns 0, after
+ * which corral_beacon_end() must follow, or -EINVAL for CORRAL_PHASE_NONE.
+ */
+int corral_beacon_begin(enum corral_phase phase, uint64_t footprint_bytes,
+			uint64_t duration_ns, bool expected);
+void corral_beacon_end(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -222,16 +222,37 @@ extern "C" fn corral_set_beacon(
     footprint_bytes: u64,
     duration_ns: u64,
 ) {
-    let reuse = match phase {
-        uapi::CORRAL_BEACON_REUSE => Some(Reuse::Reuse),
-        uapi::CORRAL_BEACON_STREAM => Some(Reuse::Stream),
-        _ => None,
-    };
     if let Some(slot) = slot(page, index) {
-        slot.set_beacon(reuse.map(|reuse| Beacon {
-            reuse,
-            footprint_bytes,
-            duration: Duration::from_nanos(duration_ns),
-        }));
+        slot.set_beacon(beacon(phase, footprint_bytes, duration_ns));
     }
+}
+
+fn beacon(phase: c_uint, footprint_bytes: u64, duration_ns: u64) -> Option<Beacon> {
+    let reuse = match phase {
+        uapi::CORRAL_BEACON_REUSE => Reuse::Reuse,
+        uapi::CORRAL_BEACON_STREAM => Reuse::Stream,
+        _ => return None,
+    };
+    Some(Beacon {
+        reuse,
+        footprint_bytes,
+        duration: Duration::from_nanos(duration_ns),
+    })
+}
+
+#[no_mangle]
+extern "C" fn corral_beacon_begin(
+    phase: c_uint,
+    footprint_bytes: u64,
+    duration_ns: u64,
+    is_expected: bool,
+) -> c_int {
+    let begun = beacon(phase, footprint_bytes, duration_ns)
+        .map(|it| crate::announce::begin(it, is_expected));
+    begun.map_or(-libc::EINVAL, |()| 0)
+}
+
+#[no_mangle]
+extern "C" fn corral_beacon_end() {
+    crate::announce::end();
 }

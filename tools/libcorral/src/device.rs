@@ -106,6 +106,10 @@ impl Device {
         self.command(uapi::CORRAL_IOC_CLAIM_SLOT)
     }
 
+    pub(crate) fn await_admission(&self) -> io::Result<()> {
+        self.command(uapi::CORRAL_IOC_AWAIT_ADMISSION).map(drop)
+    }
+
     fn command(&self, request: corral_ioctl) -> io::Result<u32> {
         // SAFETY: A null argument gives the kernel no memory to touch.
         unsafe { self.ioctl(request, ptr::null_mut()) }

@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 pub mod aid;
+mod announce;
 mod application;
 mod capi;
 mod cpu_set;
@@ -30,10 +31,12 @@ mod demand;
 mod details;
 mod device;
 mod mapping;
+mod nest;
 pub mod omp;
 mod page;
 mod slot;
 
+pub use announce::Announcement;
 pub use application::{Allotment, Application, Origin};
 pub use cpu_set::CpuSet;
 pub use demand::{Answer, Deadline};

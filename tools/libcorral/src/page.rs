@@ -85,8 +85,13 @@ impl Page {
         NonZeroU32::new(self.load(offset_of!(Header, thread_target)))
     }
 
-    /// Waits for a change of the thread target or of [`Page::deadline_answer`], and returns whether
-    /// there was one.
+    /// How many threads of the process's application a plugin keeps waiting in a beacon.
+    pub fn held_threads(&self) -> u32 {
+        self.load(offset_of!(Header, held))
+    }
+
+    /// Waits for a change of the thread target, [`Page::held_threads`] or
+    /// [`Page::deadline_answer`], and returns whether there was one.
     ///
     /// A change since the last call counts. A signal gives [`io::ErrorKind::Interrupted`].
     pub fn wait(&self, timeout: Option<Duration>) -> io::Result<bool> {

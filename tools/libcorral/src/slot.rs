@@ -94,7 +94,7 @@ impl<'a> Slot<'a> {
             .store(self.at(offset_of!(Raw, limit_group)), group);
     }
 
-    /// Announces a phase, or with `None` its end.
+    /// States a phase, or with `None` its end. Unlike [`Beacon::announce`], this does not wait.
     pub fn set_beacon(&self, beacon: Option<Beacon>) {
         if let Some(beacon) = beacon {
             let footprint = self.at(offset_of!(Raw, beacon_footprint_bytes));
@@ -105,6 +105,18 @@ impl<'a> Slot<'a> {
         // Last, so that a reader that sees the kind also sees its figures.
         let kind = beacon.map_or(uapi::CORRAL_BEACON_NONE, |beacon| beacon.reuse as u32);
         self.page.store(self.at(offset_of!(Raw, beacon)), kind);
+    }
+
+    /// Call this before [`Slot::set_beacon`].
+    pub(crate) fn set_beacon_state(&self, serial: u32, flags: u32) {
+        self.page
+            .store(self.at(offset_of!(Raw, beacon_serial)), serial);
+        self.page
+            .store(self.at(offset_of!(Raw, beacon_flags)), flags);
+    }
+
+    pub(crate) fn page(&self) -> &'a Page {
+        self.page
     }
 
     fn at(&self, field: usize) -> usize {

@@ -7,7 +7,8 @@
 
 use crate::counter::{Counter, Reading};
 use crate::sysfs;
-use anyhow::{Context, Result};
+use anyhow::{bail, Context, Result};
+use corral::{Beacon, Reuse};
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
@@ -33,6 +34,22 @@ pub struct Options {
     /// Run again and again, until killed.
     #[arg(long, conflicts_with = "runs")]
     repeat: bool,
+    /// Announce this before the first run, and wait to be admitted.
+    #[arg(long, value_name = "reuse|stream,BYTES,MS", value_parser = parse_beacon)]
+    beacon: Option<Beacon>,
+}
+
+fn parse_beacon(text: &str) -> Result<Beacon> {
+    let (reuse, bytes, ms) = match Vec::from_iter(text.split(','))[..] {
+        ["reuse", bytes, ms] => (Reuse::Reuse, bytes, ms),
+        ["stream", bytes, ms] => (Reuse::Stream, bytes, ms),
+        _ => bail!("write it as in reuse,1048576,500"),
+    };
+    Ok(Beacon {
+        reuse,
+        footprint_bytes: bytes.parse()?,
+        duration: Duration::from_millis(ms.parse()?),
+    })
 }
 
 /// The runs that some threads have finished and others have not.
@@ -72,6 +89,7 @@ impl Finishes {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let _announcement = options.beacon.map(Beacon::announce);
     sysfs::bind(&options.phases)?;
     let leader = Worker::new()?;
     let finishes = Mutex::new(Finishes::new(options.threads, leader.start.time));

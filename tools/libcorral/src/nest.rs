@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the code from `corral-cc` calls around a loop nest.
+//!
+//! The compiler leaves a constant [`Site`] for each nest, and works out its *values* each time the
+//! nest is about to run. `tools/beacon/Emit.cpp` writes both. Programs keep calling these functions,
+//! so another layout needs other names.
+
+mod footprint;
+mod log;
+mod space;
+
+use crate::{announce, Beacon, Reuse};
+use space::{Access, Affine, Loop, Nest};
+use std::{
+    cell::Cell,
+    mem::MaybeUninit,
+    slice,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+/// The paper's thresholds: less fits in a core's own cache, or is over before a decision pays.
+const LEAST_BYTES: f64 = 32_768.0;
+const LEAST_NS: f64 = 10e6;
+
+const REUSES: u32 = 1;
+const IS_EXPECTED: u32 = 2;
+const IS_TRAINING: u32 = 4;
+
+#[repr(C)]
+struct Site {
+    id: u64,
+    shape: u64,
+    function: *const std::ffi::c_char,
+    flags: u32,
+    loop_count: u16,
+    access_count: u16,
+    fixed_ns: f64,
+    /// Each comes after its parent.
+    loops: *const LoopSite,
+    accesses: *const AccessSite,
+}
+
+#[repr(C)]
+struct LoopSite {
+    iteration_ns: f64,
+    /// In a training build, if the trip count is unknown: its entries and its iterations so far.
+    counters: *const [AtomicU64; 2],
+    /// The root is its own.
+    parent: u32,
+    depth: u32,
+}
+
+#[repr(C)]
+struct AccessSite {
+    within: u32,
+    bytes: u32,
+}
+
+/// On the stack of the nest's function. The values follow it: for each loop its trip count, and for
+/// each access its address, as a constant and a coefficient for each enclosing loop.
+#[repr(C)]
+struct Frame {
+    /// 0 unless the run is to be logged.
+    began_ns: u64,
+    footprint_bytes: u64,
+    predicted_ns: u64,
+}
+
+thread_local! {
+    /// The address of the frame whose beacon the thread is in, or 0.
+    static ANNOUNCED: Cell<usize> = const { Cell::new(0) };
+}
+
+impl Site {
+    fn loops(&self) -> &[LoopSite] {
+        // SAFETY: The compiler has made that many.
+        unsafe { slice::from_raw_parts(self.loops, self.loop_count.into()) }
+    }
+
+    /// # Safety
+    ///
+    /// `frame` must be followed by the values of this site.
+    unsafe fn read<R>(
+        &self,
+        frame: *mut Frame,
+        work: impl FnOnce(&mut [Loop], &[Access]) -> R,
+    ) -> R {
+        let mut next = frame.wrapping_add(1).cast::<i64>();
+        let mut affine = |variables: u32| {
+            // SAFETY: The caller says that they are there.
+            let values = unsafe { slice::from_raw_parts(next, variables as usize + 1) };
+            next = next.wrapping_add(values.len());
+            Affine::new(values)
+        };
+        // Not on the heap: the nest may be part of an allocator, or of a signal handler.
+        let mut loops = [MaybeUninit::uninit(); space::MOST_LOOPS];
+        let loops = fill(
+            &mut loops,
+            self.loops().iter().map(|it| Loop {
+                parent: it.parent as usize,
+                depth: it.depth as usize,
+                trips: affine(it.depth),
+            }),
+        );
+        // SAFETY: The compiler has made that many.
+        let sites = unsafe { slice::from_raw_parts(self.accesses, self.access_count.into()) };
+        let mut accesses = [MaybeUninit::uninit(); space::MOST_ACCESSES];
+        let accesses = fill(
+            &mut accesses,
+            sites.iter().map(|it| Access {
+                within: it.within as usize,
+                bytes: it.bytes.into(),
+                address: affine(self.loops()[it.within as usize].depth + 1),
+            }),
+        );
+        work(loops, accesses)
+    }
+
+    fn predict_ns(&self, nest: &Nest<'_>) -> f64 {
+        let times = self.loops().iter().enumerate();
+        self.fixed_ns
+            + times
+                .map(|(index, it)| it.iteration_ns * nest.iterations(index))
+                .sum::<f64>()
+    }
+}
+
+fn fill<T>(room: &mut [MaybeUninit<T>], items: impl Iterator<Item = T>) -> &mut [T] {
+    let count = room
+        .iter_mut()
+        .zip(items)
+        .map(|(place, item)| _ = place.write(item))
+        .count();
+    // SAFETY: That many have just been written.
+    unsafe { slice::from_raw_parts_mut(room.as_mut_ptr().cast(), count) }
+}
+
+/// # Safety
+///
+/// Both must be as the compiler makes them, and the frame must stay until [`corral_nest_end`].
+#[no_mangle]
+unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
+    let mut state = Frame {
+        began_ns: 0,
+        footprint_bytes: 0,
+        predicted_ns: 0,
+    };
+    let is_training = site.flags & IS_TRAINING != 0;
+    // A frame that is no longer above this one has been left by `longjmp`.
+    if (1..=frame as usize).contains(&ANNOUNCED.get()) {
+        ANNOUNCED.set(0);
+        announce::end();
+    }
+    let forecast = |loops: &mut [Loop], accesses: &[Access]| {
+        let nest = Nest { loops, accesses };
+        let ns = site.predict_ns(&nest);
+        (
+            ns,
+            if ns >= LEAST_NS || is_training {
+                footprint::bytes(&nest)
+            } else {
+                0.0
+            },
+        )
+    };
+    if is_training || ANNOUNCED.get() == 0 {
+        // SAFETY: The caller vouches for the values.
+        let (ns, bytes) = unsafe { site.read(frame, forecast) };
+        (state.predicted_ns, state.footprint_bytes) = (ns as u64, bytes as u64);
+        let fires = !is_training && ns >= LEAST_NS && bytes >= LEAST_BYTES;
+        if fires {
+            ANNOUNCED.set(frame as usize);
+            let beacon = Beacon {
+                reuse: if site.flags & REUSES != 0 {
+                    Reuse::Reuse
+                } else {
+                    Reuse::Stream
+                },
+                footprint_bytes: state.footprint_bytes,
+                duration: Duration::from_nanos(state.predicted_ns),
+            };
+            announce::begin(beacon, site.flags & IS_EXPECTED != 0);
+        }
+        if (fires || is_training) && log::is_wanted() {
+            // SAFETY: The values are there, and the frame's function does not read them again.
+            unsafe { note_counters(site, frame) };
+            state.began_ns = log::now_ns();
+        }
+    }
+    // SAFETY: The caller vouches for the frame.
+    unsafe { frame.write(state) };
+}
+
+/// Replaces each unknown trip count with the loop's iterations so far.
+///
+/// # Safety
+///
+/// `frame` must be followed by the values of `site`.
+unsafe fn note_counters(site: &Site, frame: *mut Frame) {
+    let mut value = frame.wrapping_add(1).cast::<u64>();
+    for it in site.loops() {
+        // SAFETY: Counters are static, and the caller vouches for the value.
+        unsafe {
+            if let Some([_, iterations]) = it.counters.as_ref() {
+                value.write(iterations.load(Relaxed));
+            }
+        }
+        value = value.wrapping_add(it.depth as usize + 1);
+    }
+}
+
+/// # Safety
+///
+/// Both must be those of a call of [`corral_nest_begin`] on this thread.
+#[no_mangle]
+unsafe extern "C" fn corral_nest_end(site: &Site, frame: *mut Frame) {
+    // SAFETY: That call has written it.
+    let state = unsafe { frame.read() };
+    let took_ns = (state.began_ns != 0).then(|| log::now_ns() - state.began_ns);
+    if ANNOUNCED.get() == frame as usize {
+        ANNOUNCED.set(0);
+        announce::end();
+    }
+    if let Some(took_ns) = took_ns {
+        // SAFETY: The values are still there.
+        unsafe { site.read(frame, |loops, _| log::write(site, &state, took_ns, loops)) };
+    }
+}
