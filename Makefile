@@ -39,7 +39,18 @@ tools:
 	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --lib --bins --examples
 	@mkdir -p build/bin
 	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
-		$(unwinding)/corral-jobs build/bin/
+		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/beacon/corral-cc build/bin/
+	@ln -sf corral-cc build/bin/corral-c++
+	@if [ -e "$$(llvm-config-19 --includedir 2>/dev/null)/llvm" ]; then $(MAKE) -s $(jobs) build/bin/corral-beacon.so; \
+	else echo 'corral: llvm-19-dev is missing, so corral-cc is left out' >&2; fi
+
+# It takes LLVM's symbols from the clang that loads it.
+build/bin/corral-beacon.so: $(patsubst tools/beacon/%.cpp,build/beacon/%.o,$(wildcard tools/beacon/*.cpp))
+	clang++-19 -shared -s -o $@ $^
+build/beacon/%.o: tools/beacon/%.cpp $(wildcard tools/beacon/*.h)
+	@mkdir -p $(@D)
+	clang++-19 $(patsubst -I%,-isystem %,$(shell llvm-config-19 --cxxflags)) -O1 -fPIC -DNDEBUG \
+		-fvisibility-inlines-hidden -Wall -Wextra -Werror -c -o $@ $<
 
 install uninstall:
 	@OUT='$(OUT)' PREFIX='$(PREFIX)' packaging/install $@
@@ -87,7 +98,7 @@ guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
 guest-tools: tools
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
 		$(call programs,tools/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
-		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks)
+		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels)
 
 build/bin/omp-fftw: LDLIBS := -lfftw3_omp -lfftw3
 build/bin/omp-%: tests/omp/%.c $(wildcard tests/omp/*.h)
@@ -111,3 +122,9 @@ build/bin/job-primes.so: $(unwinding)/examples/libprimes.so
 	cp $< $@
 build/bin/steal-forks: tests/steal/forks.c tests/vm/programs/expect.h $(unwinding)/libcorral_steal.a
 	$(call compile,-Itools/steal/include -Itools/libcorral/include $(unwinding)/libcorral_steal.a)
+
+build/bin/beacon-caller: tests/beacon/caller.c tests/vm/programs/expect.h $(built)/libcorral.a
+	$(call compile,-Itools/libcorral/include $(built)/libcorral.a)
+build/bin/beacon-kernels: override CC := build/bin/corral-cc
+build/bin/beacon-kernels: tests/beacon/kernels.c tests/beacon/listings.h build/bin/corral-beacon.so
+	$(call compile,-lm)

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0
+
+// Writes the calls of libcorral around a nest. Its nest.rs describes the site and the frame.
+
+#include "Nest.h"
+#include "llvm/Analysis/DomTreeUpdater.h"
+#include "llvm/Analysis/ScalarEvolutionExpressions.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/EscapeEnumerator.h"
+#include "llvm/Transforms/Utils/LoopUtils.h"
+#include "llvm/Transforms/Utils/ScalarEvolutionExpander.h"
+
+namespace corral {
+namespace {
+
+constexpr double LeastNs = 10e6, LeastTrainingNs = 50e3, LeastBytes = 32768;
+constexpr unsigned FrameWords = 3;
+enum Flags { Reuses = 1, IsExpected = 2, IsTraining = 4 };
+
+using Expand = function_ref<Value *(const SCEV *)>;
+
+/// False only for a nest below the thresholds, so that a short one pays for no call.
+Value *mayBeLarge(const Nest &Nest, bool Trains, IRBuilder<> &Builder, Expand Expand) {
+  auto Real = [&](double Number) { return ConstantFP::get(Builder.getDoubleTy(), Number); };
+  auto Positive = [&](const SCEV *Term) {
+    Value *Number = Expand(Term), *Zero = Builder.getInt64(0);
+    return Builder.CreateSIToFP(
+        Builder.CreateSelect(Builder.CreateICmpSGT(Number, Zero), Number, Zero),
+        Builder.getDoubleTy());
+  };
+  if (Trains && !all_of(Nest.Levels, [](const Level &Each) { return Each.IsCounted; }))
+    return Builder.getTrue();
+  SmallVector<Value *> Trips, Iterations;
+  Value *Ns = Real(Nest.FixedNs), *Bytes = Real(0);
+  for (const Level &Each : Nest.Levels) {
+    Value *Most = Positive(Each.Trips.Constant);
+    for (unsigned Outer = Each.Parent, Depth = Each.Depth; Depth--;
+         Outer = Nest.Levels[Outer].Parent)
+      if (!Each.Trips.Steps[Depth]->isZero())
+        Most = Builder.CreateFAdd(
+            Most, Builder.CreateFMul(Positive(Each.Trips.Steps[Depth]), Trips[Outer]));
+    Trips.push_back(Most);
+    Iterations.push_back(Each.Depth ? Builder.CreateFMul(Iterations[Each.Parent], Most) : Most);
+    Ns = Builder.CreateFAdd(Ns, Builder.CreateFMul(Iterations.back(), Real(Each.IterationNs)));
+  }
+  for (const Access &Each : Nest.Accesses)
+    Bytes =
+        Builder.CreateFAdd(Bytes, Builder.CreateFMul(Iterations[Each.Within], Real(Each.Bytes)));
+  Value *IsLong = Builder.CreateFCmpOGE(Ns, Real(Trains ? LeastTrainingNs : LeastNs));
+  // At run time, the library checks the footprint.
+  return isa<Constant>(Bytes)
+             ? Builder.CreateAnd(IsLong, Builder.CreateFCmpOGE(Bytes, Real(LeastBytes)))
+             : IsLong;
+}
+
+class Emitter {
+public:
+  Emitter(bool Trains, FunctionAnalysisManager &Analyses, Module &Unit)
+      : Trains(Trains), Analyses(Analyses), Unit(Unit), Builder(Unit.getContext()) {}
+
+  /// Before any block is split, while the loops of all functions are as they were analysed.
+  void count(const Nest &Nest) {
+    for (const Level &Each : Nest.Levels) {
+      if (Each.IsCounted || Counters.contains(Each.Source))
+        continue;
+      auto *Pair = ArrayType::get(Builder.getInt64Ty(), 2);
+      auto *Counter = Counters[Each.Source] =
+          new GlobalVariable(Unit, Pair, false, GlobalValue::PrivateLinkage,
+                             Constant::getNullValue(Pair), "beacon.counters");
+      BasicBlock *Header = Each.Source->getHeader();
+      Builder.SetInsertPoint(Header, Header->begin());
+      PHINode *IsFirst = Builder.CreatePHI(Builder.getInt64Ty(), 2);
+      for (BasicBlock *From : predecessors(Header))
+        IsFirst->addIncoming(Builder.getInt64(!Each.Source->contains(From)), From);
+      Builder.SetInsertPoint(Header, Header->getFirstInsertionPt());
+      add(Counter, IsFirst);
+      add(Builder.CreateConstGEP2_32(Pair, Counter, 0, 1), Builder.getInt64(1));
+      Changed.insert(Header->getParent());
+    }
+  }
+
+  /// The nests of one function.
+  void surround(ArrayRef<const Nest *> Nests) {
+    Function &Code = Nests.front()->function();
+    auto &Dominators = Analyses.getResult<DominatorTreeAnalysis>(Code);
+    auto &Loops = Analyses.getResult<LoopAnalysis>(Code);
+    for (const Nest *Each : Nests)
+      if (!Each->Root->getLoopPreheader())
+        InsertPreheaderForLoop(Each->Root, &Dominators, &Loops, nullptr, false);
+    SmallVector<Open> Opened;
+    for (const Nest *Each : Nests)
+      if (Each->Root->getLoopPreheader())
+        Opened.push_back(begin(*Each, Dominators, Loops));
+
+    // A call that throws leaves the loop by no edge, unless it is given one.
+    SmallVector<Instruction *> Resumes;
+    if (any_of(Opened, [](const Open &Each) { return Each.MayThrow; })) {
+      EscapeEnumerator Escapes(Code, "beacon.unwind");
+      while (IRBuilder<> *Escape = Escapes.Next())
+        if (isa<ResumeInst>(*Escape->GetInsertPoint()))
+          Resumes.push_back(&*Escape->GetInsertPoint());
+    }
+    for (const Open &Each : Opened) {
+      for (BasicBlock *Exit : Each.Exits) {
+        // Otherwise an exception that it does not catch would pass it by.
+        if (LandingPadInst *Pad = Exit->getLandingPadInst())
+          Pad->setCleanup(true);
+        end(Each, &*Exit->getFirstNonPHIOrDbgOrAlloca());
+      }
+      for (Instruction *Resume : Resumes)
+        end(Each, Resume);
+    }
+    Changed.insert(&Code);
+  }
+
+  /// What was inferred of a function and its callers holds no more.
+  void forgetEffects() {
+    for (unsigned Next = 0; Next < Changed.size(); Next++) {
+      Function *Code = Changed[Next];
+      for (auto Kind :
+           {Attribute::Memory, Attribute::NoSync, Attribute::NoFree, Attribute::Speculatable})
+        Code->removeFnAttr(Kind);
+      for (User *Use : Code->users())
+        if (auto *Call = dyn_cast<CallBase>(Use))
+          Changed.insert(Call->getFunction());
+    }
+  }
+
+private:
+  struct Open {
+    Constant *Site;
+    Value *Frame, *HasBegun;
+    SmallVector<BasicBlock *> Exits;
+    DebugLoc Place;
+    bool MayThrow;
+  };
+
+  bool Trains;
+  FunctionAnalysisManager &Analyses;
+  Module &Unit;
+  IRBuilder<> Builder;
+  DenseMap<Loop *, GlobalVariable *> Counters;
+  SetVector<Function *> Changed;
+
+  /// Threads may lose each other's counts, which is cheaper than a locked instruction.
+  void add(Value *Counter, Value *Amount) {
+    LoadInst *Old = Builder.CreateAlignedLoad(Builder.getInt64Ty(), Counter, Align(8));
+    Old->setAtomic(AtomicOrdering::Monotonic);
+    Builder.CreateAlignedStore(Builder.CreateAdd(Old, Amount), Counter, Align(8))
+        ->setAtomic(AtomicOrdering::Monotonic);
+  }
+
+  Constant *global(Constant *Content) {
+    return new GlobalVariable(Unit, Content->getType(), true, GlobalValue::PrivateLinkage, Content,
+                              "beacon.site");
+  }
+
+  Constant *table(ArrayRef<Constant *> Rows) {
+    return global(ConstantArray::get(ArrayType::get(Rows.front()->getType(), Rows.size()), Rows));
+  }
+
+  Constant *site(const Nest &Nest) {
+    auto Real = [&](double Number) { return ConstantFP::get(Builder.getDoubleTy(), Number); };
+    SmallVector<Constant *> Levels, Accesses;
+    for (const Level &Each : Nest.Levels) {
+      Constant *Counter = Each.IsCounted ? nullptr : Counters.lookup(Each.Source);
+      Levels.push_back(ConstantStruct::getAnon(
+          {Real(Each.IterationNs), Counter ? Counter : Constant::getNullValue(Builder.getPtrTy()),
+           Builder.getInt32(Each.Parent), Builder.getInt32(Each.Depth)}));
+    }
+    for (const Access &Each : Nest.Accesses)
+      Accesses.push_back(
+          ConstantStruct::getAnon({Builder.getInt32(Each.Within), Builder.getInt32(Each.Bytes)}));
+    unsigned Bits = Nest.Reuses * Reuses | !Nest.Doubt.empty() * IsExpected | Trains * IsTraining;
+    return global(ConstantStruct::getAnon(
+        {Builder.getInt64(Nest.Id), Builder.getInt64(Nest.Shape),
+         global(ConstantDataArray::getString(Unit.getContext(), Nest.function().getName())),
+         Builder.getInt32(Bits), Builder.getInt16(Levels.size()), Builder.getInt16(Accesses.size()),
+         Real(Nest.FixedNs), table(Levels), table(Accesses)}));
+  }
+
+  void call(StringRef Name, const Open &Nest) {
+    FunctionCallee Callee =
+        Unit.getOrInsertFunction(Name, Builder.getVoidTy(), Builder.getPtrTy(), Builder.getPtrTy());
+    Builder.SetCurrentDebugLocation(Nest.Place);
+    Builder.CreateCall(Callee, {Nest.Site, Nest.Frame})->setDoesNotThrow();
+  }
+
+  Open begin(const Nest &Nest, DominatorTree &Dominators, LoopInfo &Loops) {
+    SmallVector<const SCEV *> Values;
+    auto Append = [&](const Affine &Form, unsigned Variables) {
+      Values.push_back(Form.Constant);
+      Values.append(Form.Steps.begin(), Form.Steps.begin() + Variables);
+    };
+    for (const Level &Each : Nest.Levels)
+      Append(Each.Trips, Each.Depth);
+    for (const Access &Each : Nest.Accesses)
+      Append(Each.Address, Nest.Levels[Each.Within].Depth + 1);
+
+    Function &Code = Nest.function();
+    Builder.SetInsertPoint(&Code.getEntryBlock(), Code.getEntryBlock().begin());
+    Open Result{
+        site(Nest),
+        Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), FrameWords + Values.size())),
+        Builder.CreateAlloca(Builder.getInt1Ty()),
+        {},
+        Nest.Root->getStartLoc(),
+        false};
+    Builder.SetInsertPointPastAllocas(&Code);
+    Builder.CreateStore(Builder.getFalse(), Result.HasBegun);
+    Nest.Root->getUniqueExitBlocks(Result.Exits);
+    for (BasicBlock *Block : Nest.Root->blocks())
+      Result.MayThrow |=
+          any_of(*Block, [](Instruction &Each) { return isa<CallInst>(Each) && Each.mayThrow(); });
+
+    SCEVExpander Expander(Analyses.getResult<ScalarEvolutionAnalysis>(Code), Unit.getDataLayout(),
+                          "beacon", false);
+    auto Expand = [&](const SCEV *Term) {
+      // The program itself may never work it out, so it could be poison.
+      Value *Number =
+          Expander.expandCodeFor(Term, Builder.getInt64Ty(), &*Builder.GetInsertPoint());
+      return isa<ConstantInt>(Number) ? Number : Builder.CreateFreeze(Number);
+    };
+    Instruction *Entry = Nest.Root->getLoopPreheader()->getTerminator();
+    Builder.SetInsertPoint(Entry);
+    DomTreeUpdater Updater(Dominators, DomTreeUpdater::UpdateStrategy::Eager);
+    Builder.SetInsertPoint(SplitBlockAndInsertIfThen(mayBeLarge(Nest, Trains, Builder, Expand),
+                                                     Entry, false, nullptr, &Updater, &Loops));
+    for (auto [Index, Term] : enumerate(Values))
+      Builder.CreateStore(
+          Expand(Term),
+          Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Result.Frame, FrameWords + Index));
+    Builder.CreateStore(Builder.getTrue(), Result.HasBegun);
+    call("corral_nest_begin", Result);
+    return Result;
+  }
+
+  void end(const Open &Nest, Instruction *Before) {
+    Builder.SetInsertPoint(Before);
+    Value *HasBegun = Builder.CreateLoad(Builder.getInt1Ty(), Nest.HasBegun);
+    Builder.SetInsertPoint(SplitBlockAndInsertIfThen(HasBegun, Before, false));
+    Builder.CreateStore(Builder.getFalse(), Nest.HasBegun);
+    call("corral_nest_end", Nest);
+  }
+};
+
+} // namespace
+
+bool isAlwaysSmall(const Nest &Nest, bool Trains) {
+  auto IsFixed = [](const Level &Each) {
+    return isa<SCEVConstant>(Each.Trips.Constant) &&
+           all_of(Each.Trips.Steps, IsaPred<SCEVConstant>);
+  };
+  if (!all_of(Nest.Levels, IsFixed))
+    return false;
+  // With constants alone it folds everything, and needs no place to write to.
+  IRBuilder<> Builder(Nest.function().getContext());
+  auto Expand = [](const SCEV *Term) -> Value * { return cast<SCEVConstant>(Term)->getValue(); };
+  return mayBeLarge(Nest, Trains, Builder, Expand) == Builder.getFalse();
+}
+
+void emit(ArrayRef<const Nest *> Nests, bool Trains, FunctionAnalysisManager &Analyses) {
+  Emitter Writer(Trains, Analyses, *Nests.front()->function().getParent());
+  for (const Nest *Each : Nests)
+    if (Trains)
+      Writer.count(*Each);
+  while (!Nests.empty()) {
+    auto Own = Nests.take_while(
+        [&](const Nest *Each) { return &Each->function() == &Nests.front()->function(); });
+    Writer.surround(Own);
+    Nests = Nests.drop_front(Own.size());
+  }
+  Writer.forgetEffects();
+}
+
+} // namespace corral

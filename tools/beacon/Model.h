@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+// The loops' times, from the file that `corralctl fit` writes.
+
+#ifndef CORRAL_BEACON_MODEL_H
+#define CORRAL_BEACON_MODEL_H
+
+#include "Nest.h"
+#include <map>
+
+namespace corral {
+
+class Model {
+public:
+  /// Is empty without a `Path`. A file that is not whole is named, and nothing of it is used.
+  explicit Model(const char *Path);
+
+  /// Gives `Nest` its times and unknown trip counts, or else estimates from its instructions.
+  void apply(Nest &Nest, ScalarEvolution &Evolution) const;
+
+private:
+  struct Entry {
+    double FixedNs;
+    SmallVector<double> IterationNs;
+    SmallVector<uint64_t> Trips;
+  };
+
+  std::string Path;
+  /// By id and shape: programs with a file and a function of the same names can share a model.
+  std::map<std::pair<uint64_t, uint64_t>, Entry> Entries;
+
+  /// Returns what is wrong, or nothing.
+  std::string read();
+  bool readLine(StringRef Line);
+  void warn(const Twine &Text) const;
+};
+
+} // namespace corral
+
+#endif

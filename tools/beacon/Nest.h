@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+// What the pass knows of one outermost loop, with the loops of the functions that it calls.
+
+#ifndef CORRAL_BEACON_NEST_H
+#define CORRAL_BEACON_NEST_H
+
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/ScalarEvolution.h"
+#include "llvm/IR/PassManager.h"
+
+namespace corral {
+using namespace llvm;
+
+// libcorral's nest/space.rs has the same limits.
+constexpr unsigned MostDepth = 6, MostLevels = 32, MostAccesses = 64;
+
+/// A constant plus a step for each iteration of the enclosing loop at each depth. All are 64-bit
+/// integers that can be worked out before the nest begins.
+struct Affine {
+  const SCEV *Constant = nullptr;
+  std::array<const SCEV *, MostDepth> Steps;
+  /// Of an address: the pointer that it is derived from.
+  const SCEV *Array = nullptr;
+  /// The array is one of pointers to rows, which are given made-up addresses.
+  bool IsOfRows = false;
+
+  bool varies() const {
+    return any_of(Steps, [](const SCEV *Step) { return !Step->isZero(); });
+  }
+};
+
+struct Level {
+  /// Null for the bytes of a memset or memcpy.
+  Loop *Source;
+  unsigned Parent, Depth;
+  Affine Trips;
+  /// Otherwise `Trips` is its mean in training, or else 1.
+  bool IsCounted;
+  unsigned Instructions = 0;
+  double IterationNs = 0;
+};
+
+struct Access {
+  unsigned Within, Bytes;
+  Affine Address;
+};
+
+struct Nest {
+  Loop *Root;
+  /// Each comes after its parent.
+  SmallVector<Level> Levels;
+  SmallVector<Access> Accesses;
+  /// The calls whose functions are part of it.
+  SmallVector<CallBase *> Calls;
+  /// Why its figures are only expected ones, or why it has none.
+  StringRef Doubt, Obstacle;
+  /// Names it from build to build, and changes with its code.
+  uint64_t Id = 0, Shape = 0;
+  double FixedNs = 0;
+  bool Reuses = false, IsTrained = false;
+
+  Function &function() const { return *Root->getHeader()->getParent(); }
+};
+
+/// Changes no code.
+Nest analyse(Loop &Root, FunctionAnalysisManager &Analyses);
+
+/// Whether some reuse distance depends on the trip count of a loop.
+bool reuses(const Nest &Nest, ScalarEvolution &Evolution);
+
+/// Whether its trip counts are constants that keep it below the thresholds.
+bool isAlwaysSmall(const Nest &Nest, bool IsTraining);
+
+/// Puts a beacon before each of `Nests`, and a completion on each way out.
+void emit(ArrayRef<const Nest *> Nests, bool IsTraining, FunctionAnalysisManager &Analyses);
+
+} // namespace corral
+
+#endif
