@@ -51,6 +51,15 @@ pub(crate) const RUN: &str = "Examples:
   sudo corralctl run -- primecount 1e15
   sudo corralctl run --threads 8 --aid dynamic -- ./solver input.dat";
 
+pub(crate) const BATCH: &str = "Examples:
+  sudo corralctl batch jobs.txt --status statuses.json
+  seq -f './solver %g' 1000 | sudo corralctl batch --quiet -";
+
+pub(crate) const FIT: &str = "Examples:
+  corral-cc --corral-train -O2 -o solver solver.c
+  for size in 100 200 400; do CORRAL_BEACON_LOG=times ./solver $size; done
+  corralctl fit times --output solver.model";
+
 pub(crate) const STATUS: &str = "Examples:
   corralctl status
   sudo corralctl status --json | jq '.applications[].name'";

@@ -5,12 +5,14 @@
 #![forbid(unsafe_code)]
 
 mod attach;
+mod batch;
 mod compare;
 mod config;
 mod destination;
 mod doctor;
 mod examples;
 mod failure;
+mod fit;
 mod format;
 mod generate;
 mod instrument;
@@ -78,6 +80,15 @@ enum Command {
     /// Attach a command and let its OpenMP loops follow the cores it is given
     #[command(after_help = examples::RUN)]
     Run(run::Arguments),
+    /// Run a list of commands, starting another whenever a core is free
+    ///
+    /// Under the plugin beacon, a job that waits for its turn leaves its core to the next. The exit
+    /// status is 1 if a job has failed.
+    #[command(after_help = examples::BATCH)]
+    Batch(batch::Arguments),
+    /// Fit the times of a program's loops, for corral-cc to put into its beacons
+    #[command(after_help = examples::FIT)]
+    Fit(fit::Arguments),
     /// Make the plugins, rules and settings those of a file
     ///
     /// It loads the modules, and gives all that the file leaves out its default. If anything is
@@ -133,6 +144,8 @@ fn dispatch(invocation: Invocation) -> Result<ExitCode, Failure> {
         Command::Exclude(arguments) => attach::add("exclude", &arguments)?,
         Command::Detach(arguments) => attach::detach(&arguments)?,
         Command::Run(arguments) => match run::run(&arguments)? {},
+        Command::Batch(arguments) => return Ok(batch::run(&arguments)?),
+        Command::Fit(arguments) => fit::run(&arguments)?,
         Command::Apply(arguments) => config::apply(&arguments)?,
         Command::Config(arguments) => config::show(&arguments)?,
         Command::Status(arguments) => status::show(&arguments)?,

@@ -89,7 +89,7 @@ fn prepare(command: &mut Command) -> io::Result<()> {
     Ok(())
 }
 
-fn attach(device: &Device) -> io::Result<()> {
+pub(crate) fn attach(device: &Device) -> io::Result<()> {
     device.attach().map_err(|error| {
         let root = sysfs::ROOT;
         let closed = sysfs::read::<u8>("self_attach").ok() != Some(1);
