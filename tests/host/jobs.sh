@@ -12,24 +12,6 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 socket=$work/socket
 
-eventually() {
-	local deadline=$((SECONDS + 60))
-	until "$@" &>/dev/null; do
-		((SECONDS < deadline)) || { "$@" || ! echo "never true: $*"; } || return
-		sleep 0.02
-	done
-}
-
-is() {
-	local found
-	found=$("${@:2}") && [[ $found == "$1" ]] || ! echo "'${*:2}' printed '$found', not '$1'"
-}
-
-complains() {
-	local output
-	! output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] || ! echo "'${*:2}' said '$output', not '$1'"
-}
-
 ask() { timeout 60 corral-jobs "$1" "$socket" "${@:2}"; }
 seen() { ask watch --count 1 | jq -c "$1"; }
 

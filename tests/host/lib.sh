@@ -16,4 +16,22 @@ check() {
 	fi
 }
 
+eventually() {
+	local deadline=$((SECONDS + 60))
+	until "$@" &>/dev/null; do
+		((SECONDS < deadline)) || { "$@" || ! echo "never true: $*"; } || return
+		sleep 0.02
+	done
+}
+
+is() {
+	local found
+	found=$("${@:2}") && [[ $found == "$1" ]] || ! echo "'${*:2}' printed '$found', not '$1'"
+}
+
+complains() {
+	local output
+	! output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] || ! echo "'${*:2}' said '$output', not '$1'"
+}
+
 finish() { ((failures == 0)); }

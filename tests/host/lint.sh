@@ -7,7 +7,7 @@ sources() { find . \( -name .git -o -name build \) -prune -o -type f \( "$@" \) 
 kernel=$(tools/env/kernel debug) || exit
 
 mapfile -t rust < <(sources -name '*.rs')
-mapfile -t c < <(sources -name '*.[ch]')
+mapfile -t c < <(sources -name '*.[ch]' ! -path './tools/beacon/*')
 mapfile -t shell < <(sources -name '*.sh' -o -perm -u+x | xargs grep -lE '^(#!.*sh$|# shellcheck shell=)')
 
 unlicensed() { ! grep -L SPDX-License-Identifier "${rust[@]}" "${c[@]}" "${shell[@]}" | grep .; }
@@ -26,6 +26,7 @@ check "lint: clippy, cargo" \
 	cargo clippy --release --locked --manifest-path tools/Cargo.toml --all-targets -- -D warnings
 check "lint: checkpatch" "$kernel/build/source/scripts/checkpatch.pl" \
 	--no-tree --terse --show-types --ignore NEW_TYPEDEFS -f "${c[@]}"
+check "lint: clang-format" clang-format --dry-run -Werror tools/beacon/*.{cpp,h} tests/beacon/*.cpp
 check "lint: shellcheck" shellcheck -x "${shell[@]}"
 check "lint: the manual" tools/manual
 check "lint: licence lines" unlicensed

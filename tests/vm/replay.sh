@@ -10,8 +10,10 @@ MODEL=$'corral-speedup-model 1\nbig 1.2\nipc 1.5 1\nsmall 1.1\nchecksum none'
 # The plugin becomes the active one, and gets to limit something.
 exercise() {
 	put plugin "$1"
+	[[ $1 != beacon ]] || spawn_attached _caller beacon-caller reuse 600 600000 /tmp/replayed-loop
 	eventually traced "plugin=$1 .*(grants|placements|allotments)=[1-9]"
 	await_decisions 8 "$1"
+	rm -f /tmp/replayed-loop
 }
 
 test_every_plugin_replays_exactly() {

@@ -64,12 +64,13 @@ start_modelled_programs() {
 	start_in needy needy corral-testbed run --repeat cache_cliff >/dev/null
 	start_in stream stream corral-testbed run --repeat stream_copy >/dev/null
 	start_in stealer stealer nice -n 19 steal-forks restless
+	start_in announcer announcer nice -n 19 beacon-kernels gemm 400 1000000
 }
 
 stop_modelled_programs() {
 	kill -0 "$stealer" || fail "the work-stealing program has failed"
-	kill "$needy" "$stream" "$stealer"
-	wait "$needy" "$stream" "$stealer" || true
+	kill "$needy" "$stream" "$stealer" "$announcer"
+	wait "$needy" "$stream" "$stealer" "$announcer" || true
 }
 
 # Of every live user thread on the machine, whether or not it was ever attached. Kernel threads

@@ -29,6 +29,7 @@ static unsigned int make_command(void)
 		CORRAL_IOC_OWN_AFFINITY, CORRAL_IOC_OWN_AFFINITY,
 		CORRAL_IOC_NEXT_APPLICATION, CORRAL_IOC_NEXT_APPLICATION,
 		CORRAL_IOC_DETAILS, CORRAL_IOC_DETAILS, CORRAL_IOC_NEXT_CACHE,
+		CORRAL_IOC_AWAIT_ADMISSION,
 	};
 	unsigned int damage = below(2) ? 1U << below(32) : roll();
 
@@ -150,6 +151,9 @@ static void ioctl_step(void)
 		return attach(handle);
 	case CORRAL_IOC_CLAIM_SLOT:
 		return claim_slot(handle);
+	case CORRAL_IOC_AWAIT_ADMISSION:
+		CHECK(!ioctl(handle->device, command, edgy_number()) || errno == EPERM);
+		return;
 	case CORRAL_IOC_NOTIFY:
 		GIVES(ioctl(handle->device, command, edgy_number()), 0);
 		return;

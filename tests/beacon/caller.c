@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Beacons by hand. usage: caller reuse|stream KB MS FILE
+ * It makes FILE once it is admitted, and spins until that is gone. Then it
+ * completes the beacon, and stays until it is killed if FILE.stay exists.
+ */
+#define _GNU_SOURCE
+#include <corral.h>
+#include <fcntl.h>
+#include <signal.h>
+
+#include "../vm/programs/expect.h"
+
+static void ignore(int number)
+{
+}
+
+int main(int argc, char **argv)
+{
+	struct sigaction action = { .sa_handler = ignore };
+	enum corral_phase phase;
+	char *stay;
+
+	EXPECT(argc == 5 && asprintf(&stay, "%s.stay", argv[4]) > 0);
+	EXPECT(!sigaction(SIGUSR1, &action, NULL));
+	phase = strcmp(argv[1], "reuse") ? CORRAL_PHASE_STREAM : CORRAL_PHASE_REUSE;
+	EXPECT(corral_beacon_begin(CORRAL_PHASE_NONE, 0, 0, false) == -EINVAL);
+	errno = EDOM;
+	EXPECT(!corral_beacon_begin(phase, atol(argv[2]) << 10, atol(argv[3]) * 1000000, false));
+	/* One within another neither waits nor ends that. */
+	EXPECT(!corral_beacon_begin(CORRAL_PHASE_REUSE, -1, 0, true));
+	corral_beacon_end();
+	EXPECT(errno == EDOM && creat(argv[4], 0644) >= 0);
+	while (!access(argv[4], F_OK))
+		;
+	corral_beacon_end();
+	while (!access(stay, F_OK))
+		;
+	return 0;
+}

@@ -1,0 +1,141 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# corral-cc, corralctl fit and corralctl batch, with no module.
+# shellcheck disable=SC2317 # Helpers take functions by name.
+set -o pipefail
+. tests/host/lib.sh
+
+make -s guest-tools || exit
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+sources=$PWD/tests/beacon
+bzip2=$(tools/env/bzip2-source) || exit
+cd "$work" || exit
+
+SIZE=700
+declare -A CLASSES=([listing3]=stream [listing4_outer]=reuse [listing4_inner]=stream [gemm]=reuse
+	[syrk]=reuse [trmm]=reuse [lu]=reuse [cholesky]=reuse [trisolv]=reuse [atax]=reuse [jacobi]=reuse
+	[floyd]=reuse [fir]=reuse [transpose]=stream [triad]=stream [rows]=reuse [hoisted]=stream)
+declare -A SIZES=([gemm]=150 [syrk]=150 [trmm]=150 [lu]=200 [cholesky]=200 [jacobi]=150 [floyd]=150
+	[fir]=300 [listing4_outer]=300)
+
+# build NAME OPTION...: what the compiler says goes to NAME.said.
+build() { corral-cc -O2 -Wall -Werror "${@:2}" -o "$1" "$sources/kernels.c" -lm 2>"$1.said" || ! cat "$1.said"; }
+
+build_all() {
+	build training --corral-train && build untrained -Rpass=corral-beacon -Rpass-missed=corral-beacon &&
+		clang -O2 -o plain "$sources/kernels.c" -lm &&
+		clang -O1 -fno-builtin -DCOUNT_BYTES -fsanitize-coverage=func,trace-loads,trace-stores -c "$sources/kernels.c" &&
+		clang -o counting kernels.o -lm
+}
+
+# logged FUNCTION LOG FIELDS: of its last run.
+logged() { grep " $1 " "$2" | tail -n 1 | cut -d ' ' -f "$3"; }
+is_near() { (($1 * 10 >= $2 * 9 && $1 * 10 <= $2 * 11)) || ! echo "$1 is not within 10% of $2"; }
+
+forecast_is_right() {
+	local size=${SIZES[$1]:-$SIZE} output
+	output=$(./plain "$1" "$size") && is "$output" ./untrained "$1" "$size" &&
+		CORRAL_BEACON_LOG=timed is "$output" ./training "$1" "$size" &&
+		is "${CLASSES[$1]} precise" logged "$1" timed 6,7 &&
+		is_near "$(logged "$1" timed 8)" "$(./counting "$1" "$size")"
+}
+
+remarks_name_each_decision() {
+	is 3 grep -c 'listings.h.*no beacon: it has no access to an array' untrained.said &&
+		grep -q 'kernels.c.*no beacon: it is hoisted into' untrained.said &&
+		grep -q 'listings.h.*no beacon: its trip count is unknown until it is trained' untrained.said &&
+		grep -q 'precise reuse beacon; loops: 3, accesses: 3, not trained' untrained.said
+}
+
+# A model made of exact times keeps this from depending on the speed of the machine.
+a_model_is_embedded_and_thresholds_hold() {
+	CORRAL_BEACON_LOG=few ./training search 400 && CORRAL_BEACON_LOG=few ./training gemm 100 &&
+		awk '$5 == "search" { $10 = 16000000; print } $5 == "gemm" { $10 = 1000 * $NF; print }' few >exact &&
+		corralctl fit exact -o model && build trained --corral-model=model && [[ ! -s trained.said ]] || return
+	export CORRAL_BEACON_LOG=fired
+	is "$(./plain search 500)" ./trained search 500 && is 'stream expected' logged search fired 6,7 &&
+		is_near "$(logged search fired 8)" 1280000 && is_near "$(logged search fired 9)" 16000000 &&
+		./trained gemm 40 && is_near "$(logged gemm fired 9)" 64000000 &&
+		rm fired && ./trained gemm 36 && ./trained syrk 100 && [[ ! -e fired ]]
+}
+
+# refused_model TEXT: the file `bad` is named with TEXT, and the program is as without a model.
+refused_model() {
+	build suspicious --corral-model=bad && grep -q "the model bad $1" suspicious.said && build bare && cmp bare suspicious
+}
+
+bad_models_are_named_and_not_used() {
+	sed '2s/e/e1/3' model >bad && refused_model 'is not used' &&
+		head -n 2 model >bad && refused_model 'is not used: it is cut short' &&
+		sed '1s/1/2/' model >bad && refused_model 'is not used: it has a version other than 1' &&
+		rm bad && refused_model 'is not used: No such file' &&
+		awk '{ $4 = 1; print }' exact | corralctl fit /dev/stdin -o bad && refused_model 'is stale for a loop in gemm'
+}
+
+bad_logs_are_named() {
+	complains 'line 1 is not of a log' corralctl fit model && complains 'no loop was timed' corralctl fit /dev/null &&
+		complains 'line 2 is cut short' corralctl fit <(head -c -3 exact) &&
+		complains '"exact" is not a model' corralctl fit exact -o exact && [[ ! -e beacons.model ]]
+}
+
+every_exit_completes() {
+	corral-c++ -O2 -o exits "$sources/exits.cpp" && CORRAL_BEACON_LOG=ways is 10t0t1t0 ./exits rbtetrpe 1000 &&
+		is 8 grep -c sweep ways
+}
+
+other_code_is_unchanged() {
+	echo 'struct node { struct node *next; }; int length(struct node *at) { int n = 0; for (; at; at = at->next) n++; return n; }' >list.c
+	corral-cc -O2 -c list.c -o with.o && clang -O2 -c list.c && cmp with.o list.o &&
+		corral-cc -c "$sources/kernels.c" -o with.o && clang -c "$sources/kernels.c" && cmp with.o kernels.o
+}
+
+bzip2_passes_its_tests() {
+	cp -r "$bzip2" bzip2 && make -sC bzip2 -j2 CC='corral-cc --corral-train' libbz2.a bzip2 &&
+		CORRAL_BEACON_LOG=$PWD/bzip2.log make -sC bzip2 test && corralctl fit bzip2.log -o bzip2.model &&
+		make -sC bzip2 clean && make -sC bzip2 -j2 CC="corral-cc --corral-model=$PWD/bzip2.model" libbz2.a bzip2 test &&
+		nm -u bzip2/bzip2 | grep corral_nest_begin
+}
+
+cmake_takes_the_wrapper() {
+	mkdir project && cat >project/CMakeLists.txt <<-END
+		cmake_minimum_required(VERSION 3.20)
+		project(beacons C CXX)
+		add_executable(exits $sources/exits.cpp)
+	END
+	CC=corral-cc CXX=corral-c++ cmake -DCMAKE_BUILD_TYPE=Release -S project -B project/out && cmake --build project/out &&
+		CORRAL_BEACON_LOG=cmake.log is t project/out/exits t 2000 && is 1 grep -c sweep cmake.log
+}
+
+a_batch_reports_each_job() {
+	printf '\xef\xbb\xbfecho one\r\n# no job\n\nexit 3\nkill -9 $$ # \e[2J\ncat; echo two' >list
+	corralctl batch list -j 1 --status statuses >printed 2>said
+	is 1 echo $? && is $'one\ntwo' cat printed && grep -q '^2 ok, 2 failed, 0 not run' said && ! grep $'\e' said &&
+		is '[[1,0,null],[4,3,null],[5,null,9],[6,0,null]]' jq -sc 'map([.line, .status, .signal])' statuses &&
+		complains 'File exists' corralctl batch list --status statuses &&
+		printf 'touch ran\n\0' | complains 'line 2 has a NUL' corralctl batch - && [[ ! -e ran ]]
+}
+
+a_batch_keeps_its_cores_busy_and_passes_signals_on() {
+	seq -f 'touch began%g; sleep 600; true' 5 >list
+	corralctl batch list -j 3 2>said &
+	eventually test -e began1 -a -e began2 -a -e began3 && kill $!
+	wait $!
+	is 143 echo $? && [[ ! -e began4 ]] && grep -q '^0 ok, 3 failed, 2 not run' said
+}
+
+# Mapped files are left out, since how much of them is resident varies by chance.
+# shellcheck disable=SC2016 # For the last job.
+own_kb() { { yes : | head -n "$1"; echo 'awk "/RssAnon/ { print \$2 }" /proc/$PPID/status'; } | corralctl batch -q -j 4 - 2>/dev/null; }
+a_batchs_memory_is_flat() { (($(own_kb "${BATCH_JOBS:-10000}") <= $(own_kb 100) + 200)); }
+
+check "beacons: the kernels build" build_all
+for kernel in "${!CLASSES[@]}"; do
+	check "beacons: the footprint, class and output of $kernel" forecast_is_right "$kernel"
+done
+for name in remarks_name_each_decision a_model_is_embedded_and_thresholds_hold bad_models_are_named_and_not_used \
+	bad_logs_are_named every_exit_completes other_code_is_unchanged bzip2_passes_its_tests cmake_takes_the_wrapper \
+	a_batch_reports_each_job a_batch_keeps_its_cores_busy_and_passes_signals_on a_batchs_memory_is_flat; do
+	check "beacons: $name" "$name"
+done
+finish
