@@ -5,6 +5,7 @@
 
 mod aid;
 mod asymmetry;
+mod beacon;
 mod contention;
 mod demo;
 mod elastic;
@@ -50,6 +51,12 @@ enum Command {
     StealNative(steal::native::Options),
     #[command(hide = true)]
     StealRole(steal::Role),
+    /// Compares corral_beacon with one job on each core, on the testbed.
+    Beacon(beacon::Options),
+    /// Trains the kernels' beacons and tests their times. It needs no guest.
+    BeaconTiming(beacon::Part),
+    /// Counts the instructions that beacons add, in a guest that was started with --icount.
+    BeaconOverhead(beacon::Part),
     /// Runs one part of the benchmark of Corral's own cost.
     Overhead(overhead::Options),
 }
@@ -68,6 +75,9 @@ fn main() -> ExitCode {
         Command::Steal(options) => steal::run(&options),
         Command::StealNative(options) => steal::native::run(&options),
         Command::StealRole(role) => role.play(),
+        Command::Beacon(options) => beacon::run(&options),
+        Command::BeaconTiming(part) => beacon::timing::run(&part),
+        Command::BeaconOverhead(part) => beacon::overhead::run(&part),
         Command::Overhead(options) => overhead::run(&options),
     };
     match result {

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Builds the dense kernels, runs them, and reads what their beacons have logged.
+
+use anyhow::{ensure, Context, Result};
+use std::{fs, process::Command};
+
+/// A kernel and the size of its input.
+pub type Input = (&'static str, u32);
+
+pub const FOLDER: &str = "build/bench/beacon";
+
+pub fn path(name: &str) -> String {
+    format!("{FOLDER}/{name}")
+}
+
+pub fn succeed(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(output.stdout)
+}
+
+pub fn build(name: &str, compiler: &[&str]) -> Result<()> {
+    let mut command = Command::new(compiler[0]);
+    command
+        .args(&compiler[1..])
+        .args(["-O2", "tests/beacon/kernels.c", "-lm", "-o", &path(name)]);
+    succeed(&mut command).map(drop)
+}
+
+/// One run of a kernel's nest.
+pub struct Logged {
+    pub line: String,
+    pub class: String,
+    pub footprint_bytes: u64,
+    pub predicted_ns: f64,
+    pub actual_ns: f64,
+}
+
+/// Runs it `times` times in the program `name`. There are no entries if no beacon has fired.
+pub fn run(name: &str, (kernel, size): Input, times: u32) -> Result<Vec<Logged>> {
+    let log = path("log");
+    fs::write(&log, "")?;
+    let arguments = [kernel, &size.to_string(), &times.to_string()];
+    succeed(
+        Command::new(path(name))
+            .args(arguments)
+            .env("CORRAL_BEACON_LOG", &log),
+    )?;
+    let mut entries = Vec::new();
+    for line in fs::read_to_string(log)?.lines() {
+        if let [_, _, _, _, function, class, _, bytes, predicted, actual, ..] =
+            Vec::from_iter(line.split(' '))[..]
+        {
+            if function == kernel {
+                entries.push(Logged {
+                    line: format!("{line}\n"),
+                    class: class.into(),
+                    footprint_bytes: bytes.parse()?,
+                    predicted_ns: predicted.parse()?,
+                    actual_ns: actual.parse()?,
+                });
+            }
+        }
+    }
+    Ok(entries)
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The jobs of the modelled machine. How each fares with part of the cache comes from cachegrind,
+//! and what it announces from its beacon.
+
+use super::kernels::{self, path, Input};
+use anyhow::{ensure, Context, Result};
+use std::{collections::BTreeMap, fmt::Write, fs, process::Command};
+
+pub const WAYS: u32 = 8;
+pub const WAY_KB: u32 = 512;
+pub const PEAK_MBPS: u32 = 40_000;
+/// The testbed's clock.
+const MHZ: f64 = 2000.0;
+/// Two instructions a cycle, and five misses of 100 ns in flight.
+const INSTRUCTION_CYCLES: f64 = 0.5;
+const MISS_CYCLES: f64 = 40.0;
+/// A job repeats its kernel for this long, if it has the cache to itself.
+const JOB_SECONDS: f64 = 2.0;
+
+pub const CURVES: &str = "build/bench/beacon/profiles.csv";
+const JOBS: &str = "build/bench/beacon/jobs.json";
+pub const LARGE: [Input; 4] = [
+    ("gemm", 240),
+    ("jacobi", 280),
+    ("floyd", 380),
+    ("triad", 1500),
+];
+pub const SMALL: [Input; 3] = [("gemm", 80), ("jacobi", 90), ("floyd", 120)];
+
+pub fn name((kernel, size): Input) -> String {
+    format!("{kernel}{size}")
+}
+
+/// Its instructions, and its beacon as `corral-testbed` takes it.
+pub struct Job(u64, String);
+
+impl Job {
+    pub fn command(&self, name: &str) -> String {
+        format!(
+            "exec corral-testbed run {name} -i {} --beacon {}",
+            self.0, self.1
+        )
+    }
+}
+
+pub fn load() -> Result<BTreeMap<String, Job>> {
+    let jobs: BTreeMap<String, (u64, String)> = serde_json::from_slice(&fs::read(JOBS)?)?;
+    Ok(jobs
+        .into_iter()
+        .map(|(name, it)| (name, Job(it.0, it.1)))
+        .collect())
+}
+
+/// The kernel's instructions and its misses in the last cache, in `times` runs.
+fn simulate((kernel, size): Input, ways: u32, times: u32) -> Result<(f64, f64)> {
+    let mut valgrind = Command::new("valgrind");
+    valgrind.args([
+        "--tool=cachegrind",
+        "--cache-sim=yes",
+        "--I1=32768,8,64",
+        "--D1=32768,8,64",
+    ]);
+    valgrind.arg(format!("--LL={},{ways},64", ways * WAY_KB * 1024));
+    valgrind.arg(format!("--cachegrind-out-file={}", path("cachegrind")));
+    kernels::succeed(valgrind.args([
+        &path("plain"),
+        kernel,
+        &size.to_string(),
+        &times.to_string(),
+    ]))?;
+    let (mut is_inside, mut instructions, mut misses) = (false, 0.0, 0.0);
+    for line in fs::read_to_string(path("cachegrind"))?.lines() {
+        let counts = line
+            .split(' ')
+            .map(str::parse)
+            .collect::<Result<Vec<f64>, _>>();
+        if let Some(function) = line.strip_prefix("fn=") {
+            is_inside = function == kernel;
+        } else if let (true, Ok(&[_, all, _, _, _, _, reads, _, _, writes])) =
+            (is_inside, counts.as_deref())
+        {
+            (instructions, misses) = (instructions + all, misses + reads + writes);
+        }
+    }
+    ensure!(instructions > 0.0, "cachegrind has not seen {kernel}");
+    Ok((instructions, misses))
+}
+
+pub fn make() -> Result<()> {
+    println!("\nsimulating the jobs' caches");
+    let (mut curves, mut jobs) = (
+        String::from("BENCH,NR_WAYS,ipc,llcmpki,llcmpkc,bandwidth_mbps\n"),
+        BTreeMap::new(),
+    );
+    for input in LARGE.into_iter().chain(SMALL) {
+        let (mut ipc, mut instructions) = (0.0, 0.0);
+        for ways in 1..=WAYS {
+            let misses;
+            (instructions, misses) = simulate(input, ways, 1)?;
+            let cycles = instructions * INSTRUCTION_CYCLES + misses * MISS_CYCLES;
+            ipc = instructions / cycles;
+            let (per_kilo, per_cycle) = (1e3 * misses / instructions, misses / cycles);
+            writeln!(
+                curves,
+                "{},{ways},{ipc:.6},{per_kilo:.6},{:.6},{:.6}",
+                name(input),
+                1e3 * per_cycle,
+                per_cycle * 64.0 * MHZ
+            )?;
+        }
+        let logged = kernels::run("training", input, 1)?
+            .pop()
+            .context("a kernel has no beacon")?;
+        let total = JOB_SECONDS * MHZ * 1e6 * ipc;
+        // A stream goes on to new data, where the others come back to theirs.
+        let passes = if logged.class == "stream" {
+            total / instructions
+        } else {
+            1.0
+        };
+        let bytes = logged.footprint_bytes as f64 * passes;
+        jobs.insert(
+            name(input),
+            (
+                total as u64,
+                format!("{},{bytes:.0},{:.0}", logged.class, JOB_SECONDS * 1e3),
+            ),
+        );
+    }
+    fs::write(CURVES, curves)?;
+    Ok(fs::write(JOBS, serde_json::to_string(&jobs)?)?)
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How well a trained beacon foretells its loop's time, on the host's own CPUs.
+
+use super::{
+    kernels::{self, path},
+    profiles, Part,
+};
+use crate::stats::{mean, Ratio};
+use anyhow::{ensure, Result};
+use std::{fs, process::Command};
+
+pub const FILE: &str = "beacon-timing.json";
+const REPEATS: usize = 5;
+/// Each kernel's largest input in training. Its loop then takes some tens of milliseconds.
+pub(super) const KERNELS: [kernels::Input; 12] = [
+    ("gemm", 600),
+    ("syrk", 600),
+    ("trmm", 700),
+    ("lu", 800),
+    ("cholesky", 800),
+    ("trisolv", 7000),
+    ("atax", 5000),
+    ("jacobi", 1200),
+    ("floyd", 500),
+    ("fir", 4000),
+    ("transpose", 3000),
+    ("triad", 5000),
+];
+/// Parts of that size, in percent. One input that is held out lies beyond all of training.
+const TRAINED: [u32; 3] = [50, 75, 100];
+const HELD_OUT: [u32; 2] = [88, 125];
+
+fn train() -> Result<()> {
+    let mut log = String::new();
+    for (kernel, size) in KERNELS {
+        for percent in TRAINED {
+            log.extend(
+                kernels::run("training", (kernel, size * percent / 100), 3)?
+                    .into_iter()
+                    .map(|it| it.line),
+            );
+        }
+    }
+    fs::write(path("times"), log)?;
+    kernels::succeed(Command::new("corralctl").args([
+        "fit",
+        &path("times"),
+        "--output",
+        &path("model"),
+    ]))?;
+    kernels::build(
+        "trained",
+        &["corral-cc", &format!("--corral-model={}", path("model"))],
+    )
+}
+
+fn accuracy((kernel, size): kernels::Input) -> Result<f64> {
+    let mut accuracies = Vec::new();
+    for percent in HELD_OUT {
+        let runs = kernels::run("trained", (kernel, size * percent / 100), 3)?;
+        ensure!(
+            !runs.is_empty(),
+            "{kernel} is too brief on this machine to fire a beacon"
+        );
+        accuracies.extend(
+            runs.iter()
+                .map(|it| 1.0 - (it.predicted_ns - it.actual_ns).abs() / it.actual_ns),
+        );
+    }
+    Ok(mean(&accuracies))
+}
+
+/// Also leaves what the guests need: the builds, and the jobs' profiles.
+pub fn run(part: &Part) -> Result<()> {
+    fs::create_dir_all(kernels::FOLDER)?;
+    kernels::build("plain", &["clang-19"])?;
+    kernels::build("training", &["corral-cc", "--corral-train"])?;
+    let mut repeats = Vec::new();
+    for _ in 0..part.results.as_ref().map_or(1, |_| REPEATS) {
+        train()?;
+        repeats.push(
+            KERNELS
+                .into_iter()
+                .map(accuracy)
+                .collect::<Result<Vec<_>>>()?,
+        );
+    }
+    let over_repeats = |of: &dyn Fn(&[f64]) -> f64| {
+        Ratio::arithmetic(&Vec::from_iter(repeats.iter().map(|it| of(it))))
+    };
+    let mut figures = vec![("timing_accuracy".to_string(), over_repeats(&mean))];
+    for (index, (kernel, _)) in KERNELS.iter().enumerate() {
+        figures.push((
+            format!("{kernel}_timing_accuracy"),
+            over_repeats(&|it| it[index]),
+        ));
+    }
+    println!("On inputs held out of training (measured, with 95% intervals)\n");
+    part.report(FILE, figures)?;
+    profiles::make()
+}
