@@ -74,13 +74,16 @@ impl Mix {
 }
 
 /// The seconds that `corralctl batch` takes for `list`.
-fn run_batch(list: &str, variant: Variant) -> Result<f64> {
+fn run_batch(list: &str, variant: Variant, settings: &[(String, String)]) -> Result<f64> {
     fs::write("/tmp/list", list)?;
     let plugin = (variant == Variant::Beacon)
         .then(|| Plugin::load("beacon", Echo::Off))
         .transpose()?;
     if let Some(plugin) = &plugin {
         plugin.set("peak_mbps", &PEAK_MBPS.to_string())?;
+        for (parameter, value) in settings {
+            plugin.set(parameter, value)?;
+        }
         // The first attach has one-time costs.
         Command::new("corralctl")
             .args(["batch", "/dev/null"])
@@ -103,6 +106,9 @@ fn run_batch(list: &str, variant: Variant) -> Result<f64> {
             plugin.statistic("admitted")? != "0",
             "no beacon has reached the plugin"
         );
+        for name in ["admitted", "admitted_for_idle_cores", "admitted_overdue"] {
+            println!("    {name} {}", plugin.statistic(name)?);
+        }
         // The testbed keeps corral.ko, which does nothing without a plugin.
         Echo::Off.run(&["rmmod", "corral_beacon"])?;
     }
@@ -128,7 +134,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (mut seconds, mut runs) = (BTreeMap::new(), Vec::new());
     for (repeat, mix, variant) in schedule(options.repeats(), mixes.len(), &options.variants()) {
         let mix = mixes[mix];
-        let took = run_batch(&mix.list(&jobs, repeat)?, variant)?;
+        let took = run_batch(&mix.list(&jobs, repeat)?, variant, &options.settings)?;
         let name = format!("{mix:?} {variant:?}").to_lowercase();
         println!("  {name:16}{took:7.2} s");
         runs.push(json!({"run": name, "repeat": repeat, "seconds": took}));

@@ -19,8 +19,12 @@ pub fn run(part: &Part) -> Result<()> {
     }
     let ratio = |(kernel, size)| {
         plugin::ensure_absent()?;
-        let bare = run_batch(&format!("exec plain {kernel} {size}"), Variant::Batch)?;
-        let announced = run_batch(&format!("exec trained {kernel} {size}"), Variant::Beacon)?;
+        let bare = run_batch(&format!("exec plain {kernel} {size}"), Variant::Batch, &[])?;
+        let announced = run_batch(
+            &format!("exec trained {kernel} {size}"),
+            Variant::Beacon,
+            &[],
+        )?;
         Echo::Off
             .run(&["rmmod", "corral"])
             .map(|()| announced / bare)
