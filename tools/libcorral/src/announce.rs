@@ -2,7 +2,7 @@
 
 //! Beacons that wait for their turn. The process has one page for them, opened at the first.
 
-use crate::{Beacon, Page, Slot};
+use crate::{unnoticed, Beacon, Page, Slot};
 use corral_uapi as uapi;
 use std::{
     cell::Cell,
@@ -59,28 +59,6 @@ impl Drop for Announcement {
     fn drop(&mut self) {
         end();
     }
-}
-
-extern "C" {
-    fn pthread_setcancelstate(state: libc::c_int, before: *mut libc::c_int) -> libc::c_int;
-}
-
-/// A beacon can stand between a call and the look at its `errno`, and is no point of cancellation.
-pub(crate) fn unnoticed<R>(work: impl FnOnce() -> R) -> R {
-    const CANCEL_DISABLE: libc::c_int = 1;
-    let mut state = 0;
-    // SAFETY: `state` is writable, and the C library gives each thread an `errno`.
-    let errno = unsafe {
-        pthread_setcancelstate(CANCEL_DISABLE, &mut state);
-        *libc::__errno_location()
-    };
-    let result = work();
-    // SAFETY: As above.
-    unsafe {
-        *libc::__errno_location() = errno;
-        pthread_setcancelstate(state, &mut state);
-    }
-    result
 }
 
 /// Not from the heap, since the loop may be part of an allocator.

@@ -35,6 +35,7 @@ mod nest;
 pub mod omp;
 mod page;
 mod slot;
+mod unnoticed;
 
 pub use announce::Announcement;
 pub use application::{Allotment, Application, Origin};
@@ -44,6 +45,8 @@ pub use details::{Cache, Details, Move};
 pub use device::Device;
 pub use page::Page;
 pub use slot::{Beacon, CoreType, Reuse, Slot};
+#[doc(hidden)]
+pub use unnoticed::unnoticed;
 
 use std::{io, time::Duration};
 

@@ -7,8 +7,7 @@
 
 mod syscall;
 
-use crate::unnoticed::unnoticed;
-use corral::Device;
+use corral::{unnoticed, Device};
 use libc::{c_int, cpu_set_t, pid_t, pthread_t};
 use std::{io, ptr};
 

@@ -26,7 +26,7 @@ mod parking;
 mod process;
 mod setting;
 mod shrinking;
+mod signals;
 mod slot;
 mod unforked;
-mod unnoticed;
 mod watcher;

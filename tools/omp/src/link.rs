@@ -2,8 +2,8 @@
 
 //! The page, held on behalf of a program that does not know of its descriptor.
 
-use crate::{parking::Host, unnoticed::unnoticed};
-use corral::{Device, Page, Slot};
+use crate::parking::Host;
+use corral::{unnoticed, Device, Page, Slot};
 use corral_policy::scaf::Efficiency;
 use std::{
     io,

@@ -9,10 +9,9 @@ use crate::{
     parking::{Gate, Host},
     setting::{self, Aid},
     shrinking::Shrinker,
-    unnoticed::unnoticed,
     watcher::Watcher,
 };
-use corral::Device;
+use corral::{unnoticed, Device};
 use std::{
     ptr,
     sync::atomic::{fence, AtomicBool, AtomicPtr, AtomicU32, Ordering::SeqCst},

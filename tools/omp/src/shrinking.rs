@@ -5,7 +5,8 @@
 //! A program can rely on the size of its teams in ways that a preload cannot see, so this is done
 //! only on request. Any sign that it does ends shrinking for good.
 
-use crate::{ledger::Site, openmp::Object, parking::Host, process::Process, unnoticed::unnoticed};
+use crate::{ledger::Site, openmp::Object, parking::Host, process::Process};
+use corral::unnoticed;
 use std::{
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
     thread,

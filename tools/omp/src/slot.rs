@@ -2,8 +2,8 @@
 
 //! The calling thread's slot in the page.
 
-use crate::{link::Link, unnoticed::unnoticed};
-use corral::Slot;
+use crate::link::Link;
+use corral::{unnoticed, Slot};
 use corral_policy::CoreType;
 use std::{cell::Cell, ptr};
 

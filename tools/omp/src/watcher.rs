@@ -6,12 +6,10 @@
 //! that the program could close. So it sleeps on a futex, and this thread polls.
 
 use crate::{
-    claim::Evidence,
-    efficiency::Reporter,
-    parking::Host,
-    process::Process,
-    unnoticed::{unnoticed, without_signals},
+    claim::Evidence, efficiency::Reporter, parking::Host, process::Process,
+    signals::without_signals,
 };
+use corral::unnoticed;
 use std::{
     ffi::c_void,
     ptr,

@@ -6,7 +6,7 @@ use super::{
     space::{Affine, Loop, Nest},
     Frame, Site, IS_EXPECTED, IS_TRAINING, REUSES,
 };
-use crate::announce::unnoticed;
+use crate::unnoticed;
 use std::{
     ffi::CStr,
     fmt::Write as _,

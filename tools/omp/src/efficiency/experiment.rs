@@ -11,7 +11,7 @@ mod room;
 mod seal;
 
 use super::counters::Counts;
-use crate::{link, process::Process, unnoticed::without_signals};
+use crate::{link, process::Process, signals::without_signals};
 use std::{
     io, mem,
     ptr::{self, NonNull},

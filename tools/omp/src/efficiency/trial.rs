@@ -5,8 +5,11 @@
 //! The first trial of a site has an experiment beside it. Later ones only count in the master.
 
 use super::{counters::Counters, experiment::Experiment, Inflation};
-use crate::{ledger::Site, link, process::Process, setting::complain, unnoticed::unnoticed};
-use corral::omp::{Estimator as Method, ESTIMATOR};
+use crate::{ledger::Site, link, process::Process, setting::complain};
+use corral::{
+    omp::{Estimator as Method, ESTIMATOR},
+    unnoticed,
+};
 use std::{
     io,
     mem::ManuallyDrop,

@@ -8,8 +8,8 @@ use crate::{
     link::{self, Link},
     setting::Aid,
     slot::OwnSlot,
-    unnoticed::unnoticed,
 };
+use corral::unnoticed;
 use std::cell::RefCell;
 
 /// Where the program expects its chunk.

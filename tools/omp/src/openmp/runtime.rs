@@ -10,7 +10,7 @@ use super::{
     scope::{Object, Scope},
     setters,
 };
-use crate::unnoticed::unnoticed;
+use corral::unnoticed;
 use std::{
     ffi::{c_int, c_uint, c_void, CStr},
     iter, mem,

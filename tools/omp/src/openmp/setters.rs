@@ -7,7 +7,8 @@
 //! Each has the library's signature, and must be called as the library's would be.
 
 use super::{scope::Scope, Context};
-use crate::{gomp, shrinking, unnoticed::unnoticed};
+use crate::{gomp, shrinking};
+use corral::unnoticed;
 use std::{
     ffi::{c_int, c_void, CStr},
     mem,

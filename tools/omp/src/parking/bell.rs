@@ -2,7 +2,7 @@
 
 //! An event count on a futex.
 
-use crate::unnoticed::unnoticed;
+use corral::unnoticed;
 use std::{
     ffi::c_int,
     ptr,
