@@ -50,7 +50,7 @@ pub(crate) struct World {
     clients: Clients,
     tenures: Tenures,
     enclaves: Enclaves,
-    /// Threads may be held in their beacons.
+    /// Threads may be held in their beacons, even if the plan that held them has gone with its tenure.
     has_gates: bool,
     pub(crate) platform: KBox<Platform>,
     partitions: Option<Partitions>,

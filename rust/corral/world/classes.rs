@@ -8,7 +8,7 @@ use crate::{
     hardware::{Class, Registers, Throttling},
     trace,
 };
-use corral_policy::{ApplicationId, CacheId, List, Plan, WayMask};
+use corral_policy::{Allotment, ApplicationId, CacheId, List, Plan, WayMask};
 use kernel::prelude::*;
 
 /// The unit of [`Throttling::Absolute`].
@@ -82,6 +82,62 @@ fn carve(wanted: &mut Wanted, application: ApplicationId, cap: Option<Cap>) -> b
     let part = cap.and_then(|it| it.throttle).filter(|part| *part < *limit);
     *limit -= part.unwrap_or(0);
     part.is_some()
+}
+
+/// What the hardware of one cache has to give.
+struct Supply {
+    classes: usize,
+    throttles: usize,
+    throttling: Option<Throttling>,
+    all_ways: WayMask,
+}
+
+impl Supply {
+    /// Adds the class of `enclave` to `wanted`, within its application's `allotment`. Without one
+    /// of its own, it stays in its application's.
+    fn seat(
+        &self,
+        enclave: &Enclave,
+        allotment: Option<Allotment>,
+        tenants: Tenants<'_>,
+        wanted: &mut Wanted,
+        counters: &Counters,
+    ) -> Result<Option<Key>> {
+        let ways = allotment.map_or(self.all_ways, |it| it.ways);
+        let ways = ways.lowest(enclave.limits.ways.unwrap_or(WayMask::LIMIT));
+        let imposed = allotment.and_then(|it| it.cap_mbps);
+        let mbps = imposed.map(|it| tenants.part(enclave, it));
+        let mut cap = mbps.or(enclave.limits.mbps).map(|mbps| {
+            let application = tenants.applications.by_id.get(&enclave.application);
+            let delay = application.map_or(0, |it| it.usage.delay_percent);
+            let delay = delay.max(enclave.usage.delay_percent);
+            let throttle = self.throttling.and_then(|it| throttle(it, mbps, delay));
+            Cap { mbps, throttle }
+        });
+        if cap.is_some() && wanted.iter().filter(|it| it.1.is_some()).count() >= self.throttles {
+            counters.bump(Counter::DroppedCaps);
+            // A class without a cap would be a way out of its application's.
+            if imposed.is_some() {
+                return Ok(None);
+            }
+            cap = None;
+        }
+        let tenant = (enclave.application, Some(enclave.number));
+        let key = (ways, cap.and(Some(tenant)));
+        if key != (self.all_ways, None) && !wanted.iter().any(|it| it.0 == key) {
+            if wanted.len() >= self.classes {
+                counters.bump(Counter::ClassShortages);
+                return Ok(None);
+            }
+            let is_absolute = matches!(self.throttling, Some(Throttling::Absolute { .. }));
+            if is_absolute && !carve(wanted, enclave.application, cap) {
+                counters.bump(Counter::DroppedCaps);
+                return Ok(None);
+            }
+            wanted.insert(if cap.is_some() { 0 } else { self.classes }, (key, cap))?;
+        }
+        Ok(Some(key))
+    }
 }
 
 impl Classes {
@@ -184,42 +240,17 @@ impl Classes {
         }
         counters.add(Counter::DroppedCaps, dropped);
 
+        let supply = Supply {
+            classes: room,
+            throttles,
+            throttling,
+            all_ways,
+        };
         for enclave in tenants.enclaves {
-            let tenant = (enclave.application, Some(enclave.number));
             let allotment = plan.allotment(enclave.application, cache);
-            let ways = allotment.map_or(all_ways, |it| it.ways);
-            let ways = ways.lowest(enclave.limits.ways.unwrap_or(WayMask::LIMIT));
-            let imposed = allotment.and_then(|it| it.cap_mbps);
-            let mbps = imposed.map(|it| tenants.part(enclave, it));
-            let mut cap = mbps.or(enclave.limits.mbps).map(|mbps| {
-                let application = tenants.applications.by_id.get(&enclave.application);
-                let delay = application.map_or(0, |it| it.usage.delay_percent);
-                let delay = delay.max(enclave.usage.delay_percent);
-                let throttle = throttling.and_then(|it| throttle(it, mbps, delay));
-                Cap { mbps, throttle }
-            });
-            if cap.is_some() && wanted.iter().filter(|it| it.1.is_some()).count() >= throttles {
-                counters.bump(Counter::DroppedCaps);
-                // A class without a cap would be a way out of its application's.
-                if imposed.is_some() {
-                    continue;
-                }
-                cap = None;
+            if let Some(key) = supply.seat(enclave, allotment, tenants, &mut wanted, counters)? {
+                members.push(((enclave.application, Some(enclave.number)), key))?;
             }
-            let key = (ways, cap.and(Some(tenant)));
-            if key != (all_ways, None) && !wanted.iter().any(|it| it.0 == key) {
-                if wanted.len() >= room {
-                    counters.bump(Counter::ClassShortages);
-                    continue;
-                }
-                let is_absolute = matches!(throttling, Some(Throttling::Absolute { .. }));
-                if is_absolute && !carve(&mut wanted, enclave.application, cap) {
-                    counters.bump(Counter::DroppedCaps);
-                    continue;
-                }
-                wanted.insert(if cap.is_some() { 0 } else { room }, (key, cap))?;
-            }
-            members.push((tenant, key))?;
         }
         members.sort_by_key(|it| it.0);
         self.number(&wanted, throttles);
