@@ -26,7 +26,7 @@ test_every_plugin_survives_pages_ioctls_and_settings() {
 	put plugin 'elastic lfoc'
 	for split in scaf deq drep deadline; do
 		put plugins/elastic/split "$split"
-		fuzz page 30 $((round++))
+		fuzz page 50 $((round++))
 	done
 	fuzz ioctl 500
 	is "$failed" get events/failed_decisions

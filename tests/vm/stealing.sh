@@ -24,6 +24,10 @@ start() {
 
 running_workers() { cat "/proc/$1"/task/*/stat | grep -c '(steal-0[.0-9]*) R'; }
 
+hastened_threads() {
+	grep -lE '^se.slice +: +100000$' "/proc/$1"/task/*/sched | sed 's/sched$/comm/' | xargs -r cat
+}
+
 test_deq_follows_desires_and_workers_follow_targets() {
 	use_split deq
 	start narrow narrow
@@ -38,6 +42,13 @@ test_deq_follows_desires_and_workers_follow_targets() {
 	eventually is 1 running_workers "$wide"
 	put plugin none
 	eventually is 4 running_workers "$wide"
+}
+
+test_only_the_overseer_has_a_short_slice() {
+	use_split deq
+	start wide wide
+	eventually is 4 running_workers "$wide"
+	eventually is steal-overseer hastened_threads "$wide"
 }
 
 test_drep_hands_out_every_core_and_replays() {
