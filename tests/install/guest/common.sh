@@ -32,6 +32,24 @@ the_extras_are_installed() {
 	/tmp/client
 }
 
+the_job_server_runs_a_job() {
+	local server
+	echo '#include <corral_steal.h>
+		#include <stdio.h>
+		static void twice(void *n) { *(int *)n *= 2; }
+		int corral_job(const char *input, char *output, size_t size) {
+			struct corral_frame frame = CORRAL_FRAME_INIT;
+			int n = *input - 48;
+			corral_spawn(&frame, twice, &n);
+			corral_sync(&frame);
+			return snprintf(output, size, "%d", n) < 0;
+		}' | gcc -x c -shared -fPIC -o /tmp/twice.so - -lcorral_steal
+	spawn server corral-jobs serve /tmp/jobs.sock twice=/tmp/twice.so &>/tmp/jobs.log
+	# shellcheck disable=SC2064 # The variable is gone by then.
+	trap "kill $server" EXIT
+	eventually is 14 corral-jobs submit /tmp/jobs.sock twice 7
+}
+
 # A service that compresses what it is sent, and is idle otherwise.
 start_lender() {
 	mkfifo /var/lib/lender

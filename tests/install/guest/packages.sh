@@ -3,8 +3,8 @@
 # The scenario with corral-dkms and corral-tools.
 
 INSTALL=(they_install_without_the_kernel_source the_command_they_name_builds_the_modules
-	the_extras_are_installed an_outside_plugin_builds another_series_is_skipped
-	a_kernel_upgrade_survives_a_failed_build)
+	the_extras_are_installed the_job_server_runs_a_job the_compiler_puts_beacons_in
+	an_outside_plugin_builds another_series_is_skipped a_kernel_upgrade_survives_a_failed_build)
 FIRST_BOOT=(the_boot_completes nothing_is_loaded the_outside_plugin_runs "${USE[@]}")
 BOOT_WITHOUT_MODULES=(a_kernel_without_the_modules_boots)
 LAST_BOOT=(the_boot_completes the_configuration_is_back dpkg_survives_a_compiler_error
@@ -27,6 +27,18 @@ the_command_they_name_builds_the_modules() {
 	has_modules "$stock"
 	[[ $(modinfo -k "$stock" -F signer corral) == DKMS* ]] || fail "corral.ko is not signed"
 	is '' find /lib/modules /usr/src/corral-* -name '*corral_test*' -o -path '*/rust/testbed'
+}
+
+the_compiler_puts_beacons_in() {
+	apt_install clang-19
+	echo 'double a[1 << 20];
+		int main(int count, char **words) {
+			for (int i = 0; i < 1 << 20; i++)
+				a[i] += i;
+			return a[count] != 1;
+		}' | corral-cc -O2 --corral-train -x c -o /tmp/looping -
+	CORRAL_BEACON_LOG=/tmp/loops /tmp/looping
+	grep ' main stream ' /tmp/loops
 }
 
 an_outside_plugin_builds() {

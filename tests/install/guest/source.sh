@@ -3,7 +3,7 @@
 # The scenario with `git clone`, `make` and `sudo make install`, by an ordinary user.
 
 INSTALL=(a_clone_names_the_missing_source an_interrupted_make_does_no_harm it_builds_and_installs
-	the_extras_are_installed)
+	the_extras_are_installed the_job_server_runs_a_job)
 FIRST_BOOT=(the_boot_completes nothing_is_loaded the_service_can_be_enabled "${USE[@]}")
 LAST_BOOT=(the_boot_completes the_configuration_is_back it_uninstalls_cleanly)
 
