@@ -20,12 +20,16 @@ use std::{
     collections::BTreeMap,
     fs,
     process::{Command, Stdio},
-    time::Instant,
+    thread,
+    time::{Duration, Instant},
 };
 
 const JOBS: usize = 96;
+const LONG_JOBS: usize = 8 * JOBS;
 /// One job in this many is large.
 const LARGE_EVERY: usize = 4;
+/// Loading or removing a module leaves the kernel some work.
+const SETTLING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Mix {
@@ -36,6 +40,8 @@ pub enum Mix {
     Mixed,
     /// Small inputs only, which all fit together.
     Light,
+    /// A longer batch of jacobi, in which the waiting room fills. It runs only if named.
+    Long,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -50,7 +56,7 @@ impl Mix {
         let own = |index: usize| (&LARGE[index..=index], &SMALL[index..=index]);
         let (large, small) = match self {
             Self::Gemm => own(0),
-            Self::Jacobi => own(1),
+            Self::Jacobi | Self::Long => own(1),
             Self::Floyd => own(2),
             Self::Mixed => (&LARGE[..], &SMALL[..]),
             Self::Light => (&SMALL[..], &SMALL[..]),
@@ -67,7 +73,8 @@ impl Mix {
                 .context("a profile is missing")?
                 .command(&name))
         };
-        let mut lines = (0..JOBS).map(line).collect::<Result<Vec<_>>>()?;
+        let count = if self == Self::Long { LONG_JOBS } else { JOBS };
+        let mut lines = (0..count).map(line).collect::<Result<Vec<_>>>()?;
         fastrand::Rng::with_seed(repeat as u64).shuffle(&mut lines);
         Ok(lines.join("\n"))
     }
@@ -89,9 +96,12 @@ fn run_batch(list: &str, variant: Variant, settings: &[(String, String)]) -> Res
             .args(["batch", "/dev/null"])
             .output()?;
     }
+    thread::sleep(SETTLING);
     let start = Instant::now();
     let output = Command::new("corralctl")
         .args(["batch", "--quiet", "/tmp/list"])
+        // The checkout is on the host, and each shell would look at it.
+        .current_dir("/")
         .stdout(Stdio::null())
         .output()?;
     let seconds = start.elapsed().as_secs_f64();
@@ -106,8 +116,11 @@ fn run_batch(list: &str, variant: Variant, settings: &[(String, String)]) -> Res
             plugin.statistic("admitted")? != "0",
             "no beacon has reached the plugin"
         );
-        for name in ["admitted", "admitted_for_idle_cores", "admitted_overdue"] {
-            println!("    {name} {}", plugin.statistic(name)?);
+        for name in ["admitted_for_idle_cores", "admitted_overdue"] {
+            match plugin.statistic(name)? {
+                count if count == "0" => {}
+                count => println!("    {name} {count}"),
+            }
         }
         // The testbed keeps corral.ko, which does nothing without a plugin.
         Echo::Off.run(&["rmmod", "corral_beacon"])?;
@@ -130,7 +143,8 @@ pub fn run(options: &Options) -> Result<()> {
         &machine[2],
     ])?;
     Echo::Off.run(&["corral-testbed", "profiles", profiles::CURVES])?;
-    let (jobs, mixes) = (profiles::load()?, options.workloads());
+    let (jobs, mut mixes) = (profiles::load()?, options.workloads());
+    mixes.retain(|&it| it != Mix::Long || options.names(it));
     let (mut seconds, mut runs) = (BTreeMap::new(), Vec::new());
     for (repeat, mix, variant) in schedule(options.repeats(), mixes.len(), &options.variants()) {
         let mix = mixes[mix];
@@ -163,7 +177,7 @@ pub fn run(options: &Options) -> Result<()> {
         ))
     };
     let all = Mix::value_variants();
-    let overflowing = Vec::from_iter(all.iter().copied().filter(|&it| it != Mix::Light));
+    let overflowing = [Mix::Gemm, Mix::Jacobi, Mix::Floyd, Mix::Mixed];
     let mut figures =
         Vec::from_iter(gain(&overflowing).map(|it| ("throughput_vs_batch".to_string(), it)));
     figures.extend(all.iter().filter_map(|&mix| {

@@ -51,6 +51,11 @@ impl<W: Choice, V: Choice> Options<W, V> {
         chosen(&self.mixes)
     }
 
+    /// Whether `workload` was asked for by name.
+    pub fn names(&self, workload: W) -> bool {
+        self.mixes.contains(&workload)
+    }
+
     pub fn variants(&self) -> Vec<V> {
         chosen(&self.variants)
     }
