@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Runs together only the loops that fit; see `Documentation/beacon.rst`.
+//! Holds back the loops that would not fit; see `Documentation/beacon.rst`.
 
 #![forbid(unsafe_code)]
 #![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
@@ -10,5 +10,5 @@
 corral::plugin! {
     policy: corral::policy::beacon::Beacons,
     name: "corral_beacon",
-    description: "Corral plugin that runs together only the loops that fit",
+    description: "Corral plugin that holds back the loops that would overflow cache or memory",
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Runs together only the loops that fit, as their beacons announce them.
+//! Holds back the loops that would not fit, as their beacons announce them, while cores have other
+//! work.
 //!
 //! After G. Mururu, C. Chen, C. Porter, S. Pande and A. Gavrilovska, "Compiler-Guided Throughput
 //! Scheduling for Many-core Machines". A thread waits only inside its beacon, so where they suspend
@@ -18,7 +19,7 @@ use crate::{
 };
 use idle::Idleness;
 use phase::{Phase, Stage};
-use site::{Fit, Site};
+use site::{Fit, Memory, Site};
 
 const MS: u64 = 1_000_000;
 /// The longest time to a decision that [`Plan::follow_up`] has asked for.
@@ -29,10 +30,14 @@ crate::parameters! {
     pub struct Parameters {
         /// The longest that a thread waits in a beacon.
         max_wait_ms: u64 = 30_000, number(0, 3_600_000);
-        /// How long a core may idle, for a new job to take it, before a loop that does not fit does.
+        /// How long a core may idle before a loop that does not fit takes it.
         idle_ms: u64 = 20, number(0, 60_000);
+        /// The same for a core that a batch is starting a job for.
+        start_ms: u64 = 1000, number(0, 60_000);
         /// The cache of one group; 0 asks the processor.
         cache_kb: u64 = 0, number(0, 1 << 30);
+        /// A smaller loop stays in its core's own cache, so it never waits and takes no share.
+        light_kb: u64 = 256, number(0, 1 << 30);
         /// Where the memory of one group saturates, in MB/s.
         peak_mbps: u64 = 40_000, number(1, 10_000_000);
         /// A loop that ends within this part of a new one does not keep it out.
@@ -50,7 +55,7 @@ crate::parameters! {
 #[derive(Default)]
 pub struct Beacons {
     phases: PerThread<Option<Phase>>,
-    modes: PerGroup<Mode>,
+    memories: PerGroup<Memory>,
     idleness: Idleness,
     totals: Totals,
     /// A fresh instance, as for a recording, cannot tell how long a thread has waited already.
@@ -61,6 +66,7 @@ pub struct Beacons {
 struct Totals {
     waiting: u64,
     admitted: u64,
+    light: u64,
     for_idle_cores: u64,
     overdue: u64,
     overruns: u64,
@@ -93,6 +99,7 @@ impl Policy for Beacons {
     const STATISTICS: &'static [Statistic<Self>] = &[
         ("waiting", |this| this.totals.waiting),
         ("admitted", |this| this.totals.admitted),
+        ("admitted_light", |this| this.totals.light),
         ("admitted_for_idle_cores", |this| this.totals.for_idle_cores),
         ("admitted_overdue", |this| this.totals.overdue),
         ("overruns", |this| this.totals.overruns),
@@ -108,13 +115,13 @@ impl Policy for Beacons {
         budget: &mut Budget,
     ) -> Result {
         let mut entries = self.listen(view, parameters)?;
-        self.modes.refresh(view)?;
+        self.memories.refresh(view)?;
         let mut sites = List::new();
         for group in &view.groups {
             sites.push(Site::new(
                 view,
                 group,
-                *self.modes.entry(group.id)?,
+                *self.memories.entry(group.id)?,
                 parameters,
             ))?;
         }
@@ -126,6 +133,7 @@ impl Policy for Beacons {
                 .and_then(|cpu| sites.iter_mut().find(|it| it.has(cpu)))
             {
                 site.hold(&entry.phase)?;
+                site.note_lateness(&entry.phase, view.now_ns, parameters);
             }
         }
         let admitted_before = self.totals.admitted;
@@ -153,7 +161,7 @@ impl Policy for Beacons {
 impl Beacons {
     /// The mode that `group` was left in.
     pub fn mode(&self, group: crate::GroupId) -> Mode {
-        self.modes.get(group).copied().unwrap_or_default()
+        self.memories.get(group).map_or(Mode::Free, |it| it.mode)
     }
 
     /// The threads that are in a beacon, those who came first at the front.
@@ -172,6 +180,10 @@ impl Beacons {
             }
             for thread in &app.threads {
                 if let Some(mut phase) = *self.phases.entry(thread.id)? {
+                    if phase.exempt_if_light(parameters) {
+                        bump(&mut self.totals.admitted);
+                        bump(&mut self.totals.light);
+                    }
                     if phase.expire(view.now_ns, parameters) {
                         bump(&mut self.totals.overruns);
                     }
@@ -286,9 +298,7 @@ impl Beacons {
         parameters: &Parameters,
         woken: usize,
     ) -> Result {
-        let idle = self
-            .idleness
-            .lasting(view, entries, parameters.idle_ms.saturating_mul(MS));
+        let idle = self.idleness.lasting(view, entries, parameters);
         let mut idle: crate::CpuSet = idle.iter().skip(woken).collect();
         // Reuse loops first, as in the paper.
         for reuses in [true, false] {
@@ -319,7 +329,7 @@ impl Beacons {
     ) -> Result {
         plan.gate_beacons();
         for site in sites {
-            *self.modes.entry(site.group.id)? = site.mode;
+            *self.memories.entry(site.group.id)? = site.memory();
         }
         for &Entry { thread, phase } in entries {
             *self.phases.entry(thread.id)? = Some(phase);

@@ -11,6 +11,7 @@ use_beacon() {
 	rm -f /tmp/loop-*
 	modprobe corral_beacon
 	put plugins/beacon/cache_kb 1000
+	put plugins/beacon/light_kb 0
 	put plugins/beacon/idle_ms 60000
 	put plugins/beacon/max_wait_ms 3600000
 }
@@ -53,6 +54,18 @@ test_death_frees_a_share_and_ends_a_wait() {
 	waits second
 	kill -KILL "$first"
 	begins second
+}
+
+test_a_light_loop_does_not_wait() {
+	use_beacon
+	put plugins/beacon/light_kb 256
+	announce first stream 1000
+	begins first
+	announce second reuse 255
+	begins second
+	announce third reuse 256
+	waits third
+	is 1 get plugins/beacon/stats/admitted_light
 }
 
 test_each_bound_lets_a_loop_go() {
@@ -108,6 +121,26 @@ test_a_batch_starts_another_job_for_each_that_waits() {
 		rm /tmp/loop-[0-9]
 	done
 	wait "$batch"
+}
+
+test_a_batch_keeps_cores_only_while_it_starts_jobs() {
+	use_beacon
+	put plugins/beacon/idle_ms 20
+	put plugins/beacon/start_ms 60000
+	seq -f 'exec beacon-caller reuse 1000 600000 /tmp/loop-%g' 2 >/tmp/list
+	printf '%s\n' 'exec sleep 600' true >>/tmp/list
+	spawn batch corralctl batch /tmp/list
+	PATIENCE_S=40 begins 1
+	PATIENCE_S=40 begins 2
+	kill "$batch"
+}
+
+test_a_batch_loses_no_job_to_a_limit_on_processes() {
+	use_beacon
+	put self_attach 1
+	cp "$(type -P corralctl)" /tmp/corralctl
+	seq -f 'exec sleep 0.%g' 8 >/tmp/list
+	as_nobody prlimit --nproc=3 /tmp/corralctl batch --jobs 6 /tmp/list
 }
 
 test_a_compiled_loop_announces_itself() {

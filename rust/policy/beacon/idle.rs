@@ -2,8 +2,8 @@
 
 //! Finds the cores that nothing but a waiting loop could use.
 
-use super::{Entry, Stage};
-use crate::{CpuSet, View};
+use super::{Entry, Parameters, Stage, MS};
+use crate::{Application, CpuSet, View};
 
 /// The CPUs that have been so at every decision since some time.
 #[derive(Default)]
@@ -13,19 +13,49 @@ pub(super) struct Idleness {
 }
 
 impl Idleness {
-    /// Those that have been so for `least_ns`.
-    pub(super) fn lasting(&mut self, view: &View, entries: &[Entry<'_>], least_ns: u64) -> CpuSet {
+    /// Those that have waited long enough for other work.
+    pub(super) fn lasting(
+        &mut self,
+        view: &View,
+        entries: &[Entry<'_>],
+        parameters: &Parameters,
+    ) -> CpuSet {
         let waiting = entries.iter().filter(|it| it.phase.stage == Stage::Waiting);
         let wanted = waiting.fold(CpuSet::EMPTY, |all, it| all | it.thread.allowed);
         let busy = view.threads().filter(|it| it.runnable).map(|it| it.cpu);
-        let idle = wanted.without(busy.collect());
+        let is_waking = |it: &&Entry<'_>| {
+            it.phase.stage == Stage::Light && it.thread.hints.beacon.is_some_and(|it| it.waits)
+        };
+        let waking = entries.iter().filter(is_waking).map(|it| it.thread.cpu);
+        let idle = wanted.without(busy.chain(waking).collect());
         self.cpus = self.cpus & idle;
         if self.cpus.is_empty() {
             (self.cpus, self.since_ns) = (idle, view.now_ns);
         }
-        match view.now_ns.saturating_sub(self.since_ns) >= least_ns {
-            true => self.cpus,
-            false => CpuSet::EMPTY,
+        let has_lasted =
+            |ms: u64| view.now_ns.saturating_sub(self.since_ns) >= ms.saturating_mul(MS);
+        if !has_lasted(parameters.idle_ms) {
+            CpuSet::EMPTY
+        } else if has_lasted(parameters.start_ms) {
+            self.cpus
+        } else {
+            let promised = view.applications.iter().map(cores_promised);
+            (self.cpus.iter())
+                .skip(promised.fold(0, usize::saturating_add))
+                .collect()
         }
     }
+}
+
+/// A batch desires as many cores as it is about to fill. A job may sleep for a while as it starts.
+fn cores_promised(app: &Application) -> usize {
+    // The threads that a runtime desires are there already.
+    let launchers = (app.hints.iter()).filter(|it| !it.malleable && it.heartbeat.is_none());
+    let desires = launchers.filter_map(|it| it.desire);
+    // Threads that share a CPU are about to be spread.
+    let used: CpuSet = (app.threads.iter().filter(|it| it.runnable))
+        .map(|it| it.cpu)
+        .collect();
+    let desire = desires.fold(0, u32::saturating_add);
+    desire.saturating_sub(used.count()) as usize
 }

@@ -18,6 +18,8 @@ pub(super) enum Stage {
     Running(Cpu),
     /// It runs, and has no share.
     Uncounted,
+    /// It runs, and needs none. The paper calls it a filler.
+    Light,
 }
 
 #[derive(Clone, Copy)]
@@ -85,12 +87,27 @@ impl Phase {
     pub(super) fn cpu(&self) -> Option<Cpu> {
         match self.stage {
             Stage::Running(cpu) => Some(cpu),
-            Stage::Waiting | Stage::Uncounted => None,
+            Stage::Waiting | Stage::Uncounted | Stage::Light => None,
         }
     }
 
     pub(super) fn end_ns(&self) -> u64 {
         self.began_ns.saturating_add(self.beacon.duration_ns)
+    }
+
+    /// The part of its time that is too short to matter.
+    pub(super) fn overlap_ns(&self, parameters: &Parameters) -> u64 {
+        (self.beacon.duration_ns).saturating_mul(parameters.overlap_percent) / 100
+    }
+
+    /// Says whether it has just become light. A footprint that is only expected may be far off.
+    pub(super) fn exempt_if_light(&mut self, parameters: &Parameters) -> bool {
+        let is_small = self.beacon.footprint_bytes < parameters.light_kb.saturating_mul(1024);
+        let becomes_light = is_small && !self.beacon.is_expected && self.stage != Stage::Light;
+        if becomes_light {
+            (self.stage, self.is_doubted) = (Stage::Light, false);
+        }
+        becomes_light
     }
 
     /// Takes the share of a loop that may never complete. Says whether it did.
@@ -129,6 +146,7 @@ impl Phase {
         match self.stage {
             Stage::Waiting => "waiting",
             Stage::Uncounted => "overrun",
+            Stage::Light => "light",
             Stage::Running(_) if self.beacon.reuses => "reuse",
             Stage::Running(_) => "stream",
         }

@@ -26,6 +26,14 @@ impl Mode {
     }
 }
 
+/// What is kept of a group from one decision to the next.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Memory {
+    pub(super) mode: Mode,
+    /// Loops have been late here, so until then none is believed to be about to end.
+    wary_until_ns: u64,
+}
+
 /// The paper's three cases of overlap, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
@@ -43,23 +51,45 @@ struct Tenant {
 
 pub(super) struct Site<'a> {
     pub(super) group: &'a Group,
-    pub(super) mode: Mode,
+    mode: Mode,
+    wary_until_ns: u64,
     cache_bytes: u64,
     peak_mbps: u64,
     tenants: List<Tenant>,
 }
 
 impl<'a> Site<'a> {
-    pub(super) fn new(view: &View, group: &'a Group, mode: Mode, parameters: &Parameters) -> Self {
+    pub(super) fn new(
+        view: &View,
+        group: &'a Group,
+        memory: Memory,
+        parameters: &Parameters,
+    ) -> Self {
         let stated = Some(parameters.cache_kb.saturating_mul(1024)).filter(|&it| it != 0);
         let cache = group.cpus.iter().next().and_then(|cpu| view.cache_of(cpu));
         let in_ways = cache.and_then(|it| it.way_bytes?.checked_mul(it.ways.into()));
         Self {
             group,
-            mode,
+            mode: memory.mode,
+            wary_until_ns: memory.wary_until_ns,
             cache_bytes: stated.or(in_ways).or(view.cache_bytes).unwrap_or(u64::MAX),
             peak_mbps: parameters.peak_mbps,
             tenants: List::new(),
+        }
+    }
+
+    pub(super) fn memory(&self) -> Memory {
+        Memory {
+            mode: self.mode,
+            wary_until_ns: self.wary_until_ns,
+        }
+    }
+
+    /// What has delayed a loop may well delay the next one too.
+    pub(super) fn note_lateness(&mut self, phase: &Phase, now_ns: u64, parameters: &Parameters) {
+        if now_ns > phase.end_ns().saturating_add(phase.overlap_ns(parameters)) {
+            let until_ns = now_ns.saturating_add(phase.beacon.duration_ns);
+            self.wary_until_ns = self.wary_until_ns.max(until_ns);
         }
     }
 
@@ -159,11 +189,7 @@ impl<'a> Site<'a> {
         if ![mode, Mode::Free].contains(&self.mode) {
             return Fit::No;
         }
-        let overlap_ns = phase
-            .beacon
-            .duration_ns
-            .saturating_mul(parameters.overlap_percent)
-            / 100;
+        let overlap_ns = phase.overlap_ns(parameters);
         // Of one that has outlived its forecast, nothing is known.
         let ends_soon = |it: &Tenant| {
             it.end_ns
@@ -181,9 +207,13 @@ impl<'a> Site<'a> {
             }
             total <= self.capacity(mode) && cpus > 0
         };
+        // A loop that has begun cannot be suspended, so one bet on a forecast is open at a time.
+        let held = self.tenants.iter().map(|it| it.demand);
+        let may_bet = now_ns >= self.wary_until_ns
+            && held.fold(0, u64::saturating_add) <= self.capacity(mode);
         if fits_beside(&|_| true) {
             Fit::Now
-        } else if fits_beside(&|it| !ends_soon(it)) {
+        } else if may_bet && fits_beside(&|it| !ends_soon(it)) {
             Fit::Soon
         } else {
             Fit::No

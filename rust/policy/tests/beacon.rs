@@ -68,6 +68,55 @@ fn a_core_idles_no_longer_than_it_may() {
 }
 
 #[test]
+fn a_core_is_kept_for_a_promised_job_but_not_for_good() {
+    let mut stage = Stage::new([cpus("0-2")]);
+    (stage.parameters.idle_ms, stage.parameters.start_ms) = (20, 500);
+    let jobs = [(); 3].map(|()| stage.announce(true, 10, 9000));
+    let batch = policy::ProcessHints {
+        desire: Some(2),
+        ..Default::default()
+    };
+    stage.scene.app(jobs[0]).hints.push(batch).unwrap();
+    [0, 0, 20].into_iter().for_each(|ms| stage.decide(ms));
+    assert_eq!(jobs.map(|it| stage.runs(it)), [true, true, false]);
+    stage.thread(jobs[1]).cpu = Cpu::new(1).unwrap();
+    [0, 499].into_iter().for_each(|ms| stage.decide(ms));
+    assert!(!stage.runs(jobs[2]));
+    stage.decide(1);
+    assert!(stage.runs(jobs[2]));
+}
+
+#[test]
+fn one_loop_at_a_time_overlaps_and_none_after_a_late_one() {
+    let mut stage = Stage::new([cpus("0-7")]);
+    let jobs = [(); 6].map(|()| stage.announce(true, 5, 1000));
+    let running = |stage: &mut Stage| jobs.iter().filter(|&&it| stage.runs(it)).count();
+    stage.decide(0);
+    stage.decide(950);
+    assert_eq!(running(&mut stage), 3);
+    stage.decide(200);
+    jobs[..2].iter().for_each(|&it| stage.complete(it));
+    stage.decide(1);
+    stage.decide(750);
+    assert_eq!(running(&mut stage), 2);
+}
+
+#[test]
+fn a_light_loop_neither_waits_nor_takes_a_share() {
+    let mut stage = Stage::new([cpus("0-7")]);
+    stage.parameters.light_kb = 2048;
+    let jobs = [(false, 1), (true, 10), (true, 1), (true, 2), (true, 1)]
+        .map(|(reuses, megabytes)| stage.announce(reuses, megabytes, 9000));
+    let guessed = stage.thread(jobs[4]).hints.beacon.as_mut().unwrap();
+    guessed.is_expected = true;
+    stage.decide(0);
+    assert_eq!(
+        jobs.map(|it| stage.runs(it)),
+        [true, true, true, false, false]
+    );
+}
+
+#[test]
 fn a_loop_goes_to_the_cache_that_has_room() {
     let mut stage = Stage::new([cpus("0-1"), cpus("2-3")]);
     let jobs = [(); 3].map(|()| stage.announce(true, 6, 9000));
@@ -128,13 +177,31 @@ fn a_fresh_instance_does_not_begin_a_wait_anew() {
 
 #[test]
 fn brief_loops_that_keep_coming_leave_no_other_core_idle() {
-    let mut stage = Stage::new([cpus("0-3")]);
-    stage.parameters.idle_ms = 20;
-    let (brief, stream) = (stage.announce(true, 1, 12), stage.announce(false, 1, 9000));
-    for serial in 1..4 {
-        let beacon = stage.thread(brief).hints.beacon.as_mut().unwrap();
-        (beacon.serial, beacon.waits) = (serial, true);
-        stage.decide(12);
+    for (cores, light_kb) in [("0-3", 0), ("0-1", 2048)] {
+        let mut stage = Stage::new([cpus(cores)]);
+        (stage.parameters.idle_ms, stage.parameters.light_kb) = (20, light_kb);
+        stage.announce(true, 5, 9000);
+        let (brief, stream) = (stage.announce(true, 1, 12), stage.announce(false, 9, 9000));
+        for serial in 1..4 {
+            let beacon = stage.thread(brief).hints.beacon.as_mut().unwrap();
+            (beacon.serial, beacon.waits) = (serial, true);
+            stage.decide(12);
+        }
+        assert!(stage.runs(stream), "{light_kb}");
     }
-    assert!(stage.runs(stream));
+}
+
+#[test]
+fn the_desire_of_a_runtime_keeps_no_core() {
+    let mut stage = Stage::new([cpus("0-1")]);
+    stage.parameters.idle_ms = 20;
+    let jobs = [(); 2].map(|()| stage.announce(true, 10, 9000));
+    let pool = policy::ProcessHints {
+        malleable: true,
+        desire: Some(2),
+        ..Default::default()
+    };
+    stage.scene.app(jobs[0]).hints.push(pool).unwrap();
+    [0, 0, 20].into_iter().for_each(|ms| stage.decide(ms));
+    assert!(stage.runs(jobs[1]));
 }

@@ -2,33 +2,27 @@
 
 //! `corralctl batch`: runs a list of commands, with one on each core that is free.
 
+mod events;
 mod list;
 mod report;
+mod room;
 
 use crate::{failure::warn, run, sysfs};
 use anyhow::{Context, Result};
 use corral::Page;
+use events::Events;
 use list::{Job, List};
 use report::Report;
+use room::Room;
 use rustix::{
-    event::{poll, PollFd, PollFlags},
     io::Errno,
     process::{kill_process_group, wait, Pid, Signal, WaitOptions},
 };
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use std::{
     collections::HashMap,
-    io::Read,
-    os::unix::{
-        net::UnixStream,
-        process::{CommandExt, ExitStatusExt},
-    },
+    os::unix::process::{CommandExt, ExitStatusExt},
     path::PathBuf,
     process::{Command, ExitCode, ExitStatus, Stdio},
-    sync::{
-        atomic::{AtomicUsize, Ordering::Relaxed},
-        Arc,
-    },
     thread,
     time::{Duration, Instant},
 };
@@ -55,55 +49,6 @@ pub(crate) struct Arguments {
     quiet: bool,
 }
 
-/// Wakes the batch when a job ends, a signal comes, or the number of waiting jobs changes.
-struct Events {
-    signals: UnixStream,
-    /// The last one that asked for an end, or 0.
-    signal: Arc<AtomicUsize>,
-    page: Option<Page>,
-}
-
-impl Events {
-    fn new(page: Option<Page>) -> Result<Self> {
-        let ((signals, writer), signal) = (UnixStream::pair()?, Arc::new(AtomicUsize::new(0)));
-        signals.set_nonblocking(true)?;
-        for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCHLD] {
-            if number != SIGCHLD {
-                signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-            }
-            signal_hook::low_level::pipe::register(number, writer.try_clone()?)?;
-        }
-        Ok(Self {
-            signals,
-            signal,
-            page,
-        })
-    }
-
-    fn wait(&self) -> Result<()> {
-        let mut fds = vec![PollFd::new(&self.signals, PollFlags::IN)];
-        fds.extend(
-            self.page
-                .iter()
-                .map(|it| PollFd::new(it.device(), PollFlags::IN)),
-        );
-        match poll(&mut fds, None) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-        // Either may have nothing to read.
-        let _ = (&self.signals).read(&mut [0; 256]);
-        let _ = self.page.as_ref().map(|it| it.wait(Some(Duration::ZERO)));
-        Ok(())
-    }
-
-    fn held(&self) -> usize {
-        self.page
-            .as_ref()
-            .map_or(0, |it| it.held_threads() as usize)
-    }
-}
-
 /// The jobs inherit the attachment, so all are one application.
 fn attach() -> Result<Option<Page>> {
     let is_active = sysfs::plugins().is_ok_and(|plugins| plugins.iter().any(|it| it == "beacon"));
@@ -128,15 +73,23 @@ fn start(job: &Job) -> std::io::Result<Pid> {
     shell.spawn().map(|child| Pid::from_child(&child))
 }
 
+fn is_shortage(error: &std::io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::AGAIN | Errno::NOMEM)
+    )
+}
+
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut list = List::open(&arguments.file)?;
-    let events = Events::new(attach()?)?;
-    let own_cpus = match &events.page {
+    let page = attach()?;
+    let own_cpus = match &page {
         Some(page) => page.device().own_affinity(0)?.len(),
         None => thread::available_parallelism()?.get(),
     };
+    let mut events = Events::new(page)?;
     let cores = arguments.jobs.map_or(own_cpus, usize::from);
-    let most_waiting = arguments.waiting.map_or(3 * cores, usize::from);
+    let mut room = Room::new(cores, arguments.waiting.map_or(3 * cores, usize::from));
     let mut report = Report::new(list.jobs, arguments.status.as_deref(), arguments.quiet)?;
     let (mut running, mut stopped_by) = (HashMap::<Pid, (Job, Instant)>::new(), None);
     loop {
@@ -150,7 +103,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
                 );
             }
         }
-        if let Some(signal) = Signal::from_named_raw(events.signal.swap(0, Relaxed) as i32) {
+        if let Some(signal) = events.take_signal() {
             let passed = if stopped_by.replace(signal).is_some() {
                 Signal::KILL
             } else {
@@ -161,14 +114,25 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
                 .keys()
                 .for_each(|&pid| _ = kill_process_group(pid, passed));
         }
-        while stopped_by.is_none() && running.len() < cores + events.held().min(most_waiting) {
+        let has_more = |list: &List| stopped_by.is_none() && !list.is_exhausted();
+        while has_more(&list) && room.takes_another(running.len(), events.held()) {
+            events.promise_cores(cores);
             let Some(job) = list.next().context("cannot read the copy of the list")? else {
                 break;
             };
             match start(&job) {
                 Ok(pid) => _ = running.insert(pid, (job, Instant::now())),
+                // It is tried again at the next event, since a job that ends gives some back.
+                Err(error) if is_shortage(&error) && !running.is_empty() => {
+                    list.put_back(job);
+                    events.withdraw_promise();
+                    break;
+                }
                 Err(error) => report.add(&job, Err(error), Duration::ZERO, events.held()),
             }
+        }
+        if !has_more(&list) || room.is_draining() {
+            events.withdraw_promise();
         }
         if running.is_empty() {
             let has_succeeded = report.finish()?;

@@ -25,6 +25,8 @@ pub(super) struct List {
     pub(super) jobs: u64,
     copy: BufReader<File>,
     line: u64,
+    taken: u64,
+    returned: Option<Job>,
 }
 
 impl List {
@@ -82,14 +84,29 @@ impl List {
             jobs,
             copy: BufReader::new(copy),
             line: 0,
+            taken: 0,
+            returned: None,
         })
     }
 
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.taken == self.jobs && self.returned.is_none()
+    }
+
+    /// Makes it the next one again.
+    pub(super) fn put_back(&mut self, job: Job) {
+        self.returned = Some(job);
+    }
+
     pub(super) fn next(&mut self) -> io::Result<Option<Job>> {
+        if self.returned.is_some() {
+            return Ok(self.returned.take());
+        }
         for command in self.copy.by_ref().split(b'\n') {
             let command = OsString::from_vec(command?);
             self.line += 1;
             if !command.is_empty() {
+                self.taken += 1;
                 return Ok(Some(Job {
                     line: self.line,
                     command,
