@@ -40,7 +40,7 @@ pub enum Mix {
     Mixed,
     /// Small inputs only, which all fit together.
     Light,
-    /// A longer batch of jacobi, in which the waiting room fills. It runs only if named.
+    /// A longer batch of jacobi. It runs only if named.
     Long,
 }
 
