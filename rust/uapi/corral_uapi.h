@@ -19,7 +19,7 @@
 #define CORRAL_MAX_OPEN_PAGES	16 /* for each process */
 #define CORRAL_NAME_BYTES	256
 
-/* What each user but root may have at once. */
+/* What each user without CAP_SYS_ADMIN may have at once. */
 #define CORRAL_MAX_USER_PAGES		4096
 #define CORRAL_MAX_USER_BYTES		134217728 /* in all their mappings */
 #define CORRAL_MAX_USER_APPLICATIONS	256 /* from CORRAL_IOC_ATTACH */
@@ -101,6 +101,7 @@ struct corral_cpus {
 #define CORRAL_APP_HAS_RUNTIME	1 /* one of its processes has mapped a page */
 #define CORRAL_APP_MALLEABLE	2
 #define CORRAL_APP_CONFINED	4 /* its threads are kept on cpus */
+#define CORRAL_APP_RUNNABLE	8 /* runnable is known */
 
 struct corral_application {
 	__u64 id;		/* in: the last id seen, or 0; out: the next */
@@ -108,7 +109,7 @@ struct corral_application {
 	__u32 flags;		/* CORRAL_APP_* */
 	__u32 pid;		/* in the caller's namespace; 0 for a cgroup */
 	__u32 threads;
-	__u32 runnable;		/* counted only while a plugin asks for activity */
+	__u32 runnable;		/* if CORRAL_APP_RUNNABLE: a plugin asks for activity */
 	__u32 thread_target;
 	struct corral_cpus cpus;	/* what the plan gives or reserves */
 	__u8 name[CORRAL_NAME_BYTES];	/* command or cgroup; ends with NUL */
@@ -169,7 +170,7 @@ struct corral_own_affinity {
 
 /* An enum, because bindgen does not expand function-like macros. */
 enum corral_ioctl {
-	/* Attaches the calling process. EPERM unless root or self_attach is 1. */
+	/* Attaches the calling process. EPERM without CAP_SYS_ADMIN or self_attach. */
 	CORRAL_IOC_ATTACH = _IO(0xC7, 1),
 	/* Has the plugin look at the hints before its next period. */
 	CORRAL_IOC_NOTIFY = _IO(0xC7, 2),
@@ -177,7 +178,7 @@ enum corral_ioctl {
 	CORRAL_IOC_CLAIM_SLOT = _IO(0xC7, 3),
 	/* The online CPUs that a thread would have without Corral. */
 	CORRAL_IOC_OWN_AFFINITY = _IOWR(0xC7, 4, struct corral_own_affinity),
-	/* Lists applications: all for root, else the caller's. ENOENT at the end. */
+	/* Lists applications: all with CAP_SYS_ADMIN, else the caller's. ENOENT at the end. */
 	CORRAL_IOC_NEXT_APPLICATION = _IOWR(0xC7, 5, struct corral_application),
 	/* Tells more of an application. ENOENT unless the caller can list it. */
 	CORRAL_IOC_DETAILS = _IOWR(0xC7, 6, struct corral_details),
