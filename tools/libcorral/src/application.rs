@@ -34,6 +34,8 @@ pub struct Application {
     pub threads: u32,
     /// Its runnable threads, counted only while a plugin asks for activity.
     pub runnable: u32,
+    /// Whether `runnable` is counted.
+    pub counts_runnable: bool,
     /// One of its processes has mapped a page.
     pub has_runtime: bool,
     /// One of its processes follows the thread target.
@@ -74,6 +76,7 @@ impl From<&corral_application> for Application {
             pid: NonZeroU32::new(raw.pid),
             threads: raw.threads,
             runnable: raw.runnable,
+            counts_runnable: raw.flags & uapi::CORRAL_APP_RUNNABLE != 0,
             has_runtime: raw.flags & uapi::CORRAL_APP_HAS_RUNTIME != 0,
             malleable: raw.flags & uapi::CORRAL_APP_MALLEABLE != 0,
             confined: raw.flags & uapi::CORRAL_APP_CONFINED != 0,
