@@ -72,12 +72,12 @@ test_a_signal_ends_the_programs_and_keeps_the_finished_runs() {
 	EOF
 	modprobe corral_elastic
 	before=$(state)
-	spawn pid "${COMPARE[@]}" --json >w.json
+	spawn pid env --default-signal=INT "${COMPARE[@]}" --json >w.json
 	until [[ -s child ]]; do
 		kill -0 "$pid"
 		nap 0.05
 	done
-	complains 'another comparison is running' "${COMPARE[@]}"
+	complains 'compare` is running' "${COMPARE[@]}"
 	kill -INT "$pid"
 	wait "$pid" || status=$?
 	is 130 echo "$status"

@@ -16,7 +16,6 @@
 
 #![forbid(unsafe_code)]
 
-mod interruption;
 pub mod module;
 pub mod rules;
 mod selection;
@@ -25,9 +24,6 @@ pub mod sysfs;
 pub mod toml;
 mod transaction;
 
-pub use interruption::Interruption;
+pub use corral_signals::Interruption;
 pub use selection::Selection;
 pub use transaction::{Transaction, CPU_LISTS};
-
-/// `corralctl compare` locks this file for as long as it runs.
-pub const COMPARISON_LOCK: &str = "/run/corral-compare.lock";

@@ -7,12 +7,12 @@ mod batch;
 use crate::{
     failure::{require_root, warn},
     format::Format,
-    instrument,
     subject::{self, Subject},
     sysfs,
 };
 use anyhow::{ensure, Result};
 use corral_control::rules::Listing;
+use corral_harness::lock::Lock;
 use corral_sim::untrusted::printable;
 use serde_json::json;
 
@@ -40,7 +40,7 @@ impl Arguments {
             "Corral is not loaded; to load it: sudo corralctl use elastic"
         );
         require_root("change the rules")?;
-        instrument::require_no_comparison()?;
+        let _lock = Lock::for_rules()?;
         let before = Listing::read()?;
         let mut resolved = Vec::new();
         for subject in &subjects {

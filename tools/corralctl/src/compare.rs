@@ -10,14 +10,15 @@ use crate::{
 };
 use anyhow::Result;
 use corral_harness::{
-    comparison::{is_root, Cast, Comparison, Preload},
+    account::is_root,
+    comparison::{Cast, Comparison, Preload},
     report,
     results::{Ending, Results},
     workload::{Workload, MOST_REPEATS},
 };
 use corral_sim::command::print;
 use output::Outputs;
-use std::{env, path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command};
 
 /// What a shell reports after Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -78,8 +79,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 fn compare(arguments: &Arguments) -> Result<Ending> {
     let mut workload = Workload::read(&arguments.workload)?;
     workload.repeats = arguments.repeats.map_or(workload.repeats, usize::from);
-    let sudo_user = env::var("SUDO_USER").ok().filter(|it| !it.is_empty());
-    let cast = Cast::new(&workload, sudo_user.as_deref(), find_preload)?;
+    let cast = Cast::new(&workload, find_preload)?;
     let outputs = Outputs::prepare(arguments)?;
     if arguments.check && !is_root() {
         print("The workload is valid. To try its plugins and users too, use sudo.")?;

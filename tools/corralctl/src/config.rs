@@ -14,12 +14,12 @@ use crate::{
     destination::Destination,
     failure::{require_root, warn},
     format::Format,
-    instrument,
     switch::describe,
     sysfs,
 };
 use anyhow::{ensure, Result};
 use corral_control::{rules::Rule, shipped, Interruption, Selection, Transaction};
+use corral_harness::lock::Lock;
 use corral_sim::untrusted::printable;
 use live::Live;
 use serde_json::json;
@@ -59,7 +59,7 @@ pub(crate) fn apply(arguments: &Apply) -> Result<()> {
     let applied = !file.is_empty && !arguments.check;
     if applied {
         require_root("apply a configuration (anyone may --check it)")?;
-        instrument::require_none_in_use()?;
+        let _lock = Lock::for_plugins()?;
         let interruption = Interruption::catch()?;
         let mut changes = Transaction::default();
         establish(&file, &mut changes)?;
@@ -137,7 +137,7 @@ pub(crate) fn show(arguments: &Show) -> Result<()> {
         sysfs::is_present(),
         "Corral is not loaded, so it has no configuration; to load it: sudo corralctl use elastic"
     );
-    instrument::require_none_in_use()?;
+    let _lock = Lock::for_plugins()?;
     let live = Live::read()?;
     let text = live.toml();
     let Some(path) = &arguments.output else {

@@ -3,18 +3,13 @@
 //! A plugin that measures this process's children, in place of the plugins that were active.
 
 use crate::{failure::require_root, sysfs};
-use anyhow::{bail, ensure, Context, Result};
-use corral_control::{shipped::INSTRUMENTS, Interruption, Transaction, COMPARISON_LOCK};
-use rustix::{
-    fs::{flock, FlockOperation},
-    io::Errno,
-    process::{kill_process_group, Pid, Signal},
-};
+use anyhow::{ensure, Context, Result};
+use corral_control::{Interruption, Transaction};
+use corral_harness::{account::Account, lock::Lock};
+use rustix::process::{kill_process_group, Pid, Signal};
 use std::{
     fmt::Display,
-    fs::File,
     os::unix::process::CommandExt,
-    path::Path,
     process::{self, Child, Command, ExitStatus, Stdio},
     str::FromStr,
     thread,
@@ -24,45 +19,29 @@ use std::{
 /// Dropping it puts the plugins back as they were.
 pub(crate) struct Instrument {
     name: &'static str,
+    user: Option<Account>,
     interruption: Interruption,
     _changes: Transaction,
 }
 
-/// Refuses to spoil a measurement, which would also undo at its end what was changed meanwhile.
-pub(crate) fn require_none_in_use() -> Result<()> {
-    require_no_comparison()?;
-    let active = sysfs::plugins().unwrap_or_default();
-    if let Some(busy) = active.iter().find(|it| INSTRUMENTS.contains(&it.as_str())) {
-        bail!("the {busy} is in use; if nothing is being measured, run `rmmod corral_{busy}`");
-    }
-    Ok(())
-}
-
-pub(crate) fn require_no_comparison() -> Result<()> {
-    ensure!(
-        !is_locked(Path::new(COMPARISON_LOCK)),
-        "`corralctl compare` is running, and has changed the plugins and rules for its trials; \
-         wait for it, or end it"
-    );
-    Ok(())
-}
-
-fn is_locked(path: &Path) -> bool {
-    let probe = |file| flock(file, FlockOperation::NonBlockingLockShared);
-    File::open(path).is_ok_and(|file| probe(file) == Err(Errno::WOULDBLOCK))
+/// Takes the lock that `corralctl command` must hold while it has an instrument.
+pub(crate) fn lock(command: &str) -> Result<Lock> {
+    require_root("replace the plugins, as this does for a while")?;
+    Lock::for_measurement(command)
 }
 
 impl Instrument {
     /// Activates the plugin `name`, attaches this process, and makes that its `application`.
+    /// The caller holds the lock for a measurement.
     pub(crate) fn activate(name: &'static str) -> Result<Self> {
-        require_root("replace the plugins, as this does for a while")?;
-        require_none_in_use()?;
+        let user = Account::of_sudo_user()?;
         let interruption = Interruption::catch()?;
         let mut changes = Transaction::default();
         changes.load(name)?;
         changes.activate(&[name])?;
         let this = Self {
             name,
+            user,
             interruption,
             _changes: changes,
         };
@@ -94,14 +73,17 @@ impl Instrument {
         })
     }
 
-    /// Runs `command`, which errors call `shown`, and which must succeed. Calls `poll` now and
-    /// then, and last when the plugin has seen all of the run.
+    /// Runs `command` as the user who ran sudo. Errors call it `shown`, and it must succeed. Calls
+    /// `poll` now and then, and last when the plugin has seen all of the run.
     pub(crate) fn run(
         &self,
         command: &mut Command,
         shown: &str,
         mut poll: impl FnMut() -> Result<()>,
     ) -> Result<()> {
+        if let Some(user) = &self.user {
+            user.apply_to(command);
+        }
         // Each run must do the same work, and input could be read only once.
         let child = command.stdin(Stdio::null()).process_group(0).spawn();
         let mut child = child.with_context(|| format!("cannot run {shown}"))?;
@@ -152,20 +134,5 @@ impl Instrument {
             "interrupted; nothing was written"
         );
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_lock_file_counts_only_while_it_is_held() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        flock(file.as_file(), FlockOperation::LockExclusive).unwrap();
-        assert!(is_locked(file.path()));
-        flock(file.as_file(), FlockOperation::Unlock).unwrap();
-        assert!(!is_locked(file.path()));
-        assert!(!is_locked(&file.path().with_extension("missing")));
     }
 }

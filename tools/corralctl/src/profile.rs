@@ -6,7 +6,7 @@ mod output;
 
 use crate::{
     failure::{warn, Failure},
-    instrument::Instrument,
+    instrument::{self, Instrument},
 };
 use anyhow::{bail, Result};
 use corral_sim::{policy::Sample, profiles::Measurement};
@@ -41,6 +41,7 @@ fn measure(arguments: &Arguments) -> Result<()> {
     let default_name = program.file_name().unwrap_or_default().to_string_lossy();
     let name = arguments.name.as_deref().unwrap_or(&default_name);
 
+    let _lock = instrument::lock("profile")?;
     let profiler = Instrument::activate("profiler")?;
     let all_ways = profiler.statistic("cache_ways")?;
     let output = Output::prepare(&arguments.output, name, all_ways)?;

@@ -12,18 +12,17 @@ use crate::{
 };
 use anyhow::{ensure, Result};
 use child::Child;
+use corral_harness::lock::Lock;
+use corral_signals::{unless_ignored, Interruption};
 use corral_sim::{policy::recording::Record, untrusted::printable};
 use feed::Feed;
 use output::Output;
-use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::SIGXFSZ;
 use std::{
     ffi::OsString,
     path::PathBuf,
     process::ExitCode,
-    sync::{
-        atomic::{AtomicUsize, Ordering::Relaxed},
-        Arc,
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -59,24 +58,24 @@ fn supervise(arguments: &Arguments) -> Result<ExitCode> {
     // All that can be checked comes before the plugins are disturbed.
     let mut output = Output::prepare(&arguments.output)?;
     let command = Child::prepare(&arguments.command)?;
-    let signal = Arc::new(AtomicUsize::new(0));
-    // Not SIGHUP, which would undo `nohup`.
-    for number in [SIGINT, SIGQUIT, SIGTERM] {
-        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-    }
+    let lock = Lock::for_plugins()?;
+    let interruption = Interruption::catch()?;
     // Then a limit on the file's size is an error like a full disk.
-    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    for signal in unless_ignored(&[SIGXFSZ]) {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
 
     let feed = Feed::open()?;
     announce(&sysfs::plugins()?);
     let mut child = command.map(Child::spawn).transpose()?;
     let start = Instant::now();
     let mut is_over = || {
-        signal.load(Relaxed) != 0
+        interruption.has_come()
             || arguments.seconds.is_some_and(|it| start.elapsed() >= it)
             || child.as_mut().is_some_and(Child::has_ended)
     };
     let copied = copy(feed, &mut output, arguments.decisions, &mut is_over);
+    drop(lock);
     let recorded = copied.and_then(|count| output.close().map(|()| count));
     match &recorded {
         Ok(count) => warn(format_args!(
@@ -86,7 +85,7 @@ fn supervise(arguments: &Arguments) -> Result<ExitCode> {
         Err(error) => warn(format_args!("{error:#}; {}", output.state())),
     }
 
-    let status = child.map_or(Ok(0), |child| child.wait(&signal))?;
+    let status = child.map_or(Ok(0), |child| child.wait(&interruption))?;
     Ok(ExitCode::from(if recorded.is_ok() { status } else { 1 }))
 }
 

@@ -5,10 +5,11 @@
 use crate::{
     failure::{require_root, warn},
     format::Format,
-    instrument, sysfs,
+    sysfs,
 };
 use anyhow::{bail, Context, Result};
 use corral_control::{module, rules::Listing, shipped, Interruption, Selection, Transaction};
+use corral_harness::lock::Lock;
 use corral_sim::{read_text, untrusted::quoted};
 use serde_json::json;
 use std::{io, path::Path};
@@ -70,7 +71,7 @@ fn select(plugin: &str, words: &[String]) -> Result<Vec<Selection>> {
 pub(crate) fn run_use(arguments: &Use) -> Result<()> {
     let selections = select(&arguments.plugin, &arguments.words)?;
     require_root("switch plugins")?;
-    instrument::require_none_in_use()?;
+    let _lock = Lock::for_plugins()?;
     let interruption = Interruption::catch()?;
     let before = active()?;
     let chosen = Vec::from_iter(selections.iter().map(Selection::name));

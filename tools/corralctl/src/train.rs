@@ -14,7 +14,7 @@ mod validation;
 use crate::{
     destination::Destination,
     failure::{warn, Failure},
-    instrument::Instrument,
+    instrument::{self, Instrument},
     sysfs,
 };
 use anyhow::{ensure, Context, Result};
@@ -85,6 +85,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         "--load needs hsp; to load it: sudo modprobe corral_hsp"
     );
 
+    let _lock = instrument::lock("train")?;
     let recorder = Instrument::activate("recorder")?;
     let evidence = recorder.evidence()?;
     let (mut programs, mut left_out) = (Vec::new(), Vec::new());

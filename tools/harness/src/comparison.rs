@@ -6,12 +6,12 @@ mod cast;
 mod checks;
 mod machine;
 mod progress;
-mod signals;
 mod stderr;
 mod trial;
 
 pub use cast::{set_openmp_defaults, Cast, Preload};
 
+use crate::account::is_root;
 use crate::results::{Ending, Results, Step, Trial};
 use crate::schedule::schedule;
 use crate::workload::Workload;
@@ -38,7 +38,9 @@ impl Comparison {
             is_root(),
             "this switches plugins and makes cgroups, which only root may do; use sudo"
         );
-        let interruption = signals::catch()?;
+        // The programs would run on while their clocks were not being read.
+        corral_signals::ignore(libc::SIGTSTP);
+        let interruption = Interruption::catch()?;
         let mut machine = Machine::take_over(workload.members().len())?;
         let (mut notes, mut parameters) = (Vec::from_iter(machine.bystanders()?), Vec::new());
         for variant in std::mem::take(&mut workload.variants) {
@@ -144,10 +146,6 @@ impl Comparison {
         }
         Ok(())
     }
-}
-
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
 
 /// Each trial and its repeat. The runs alone open a repeat, so that every mix that finishes

@@ -2,6 +2,7 @@
 
 //! Starts one program in its cgroup, and measures the run.
 
+use crate::account::Credentials;
 use crate::cgroup::{Cgroup, Usage};
 use anyhow::{bail, ensure, Context, Result};
 use rustix::process::{waitid, Pid, WaitId, WaitIdOptions};
@@ -17,13 +18,6 @@ pub struct Placement {
     pub cpus: Option<Vec<usize>>,
     pub idle_policy: bool,
     pub user: Option<Credentials>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Credentials {
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
 }
 
 /// A program that has been started.
@@ -85,7 +79,7 @@ impl Placement {
             if self.idle_policy {
                 set_idle_policy()?;
             }
-            self.user.as_ref().map_or(Ok(()), become_user)
+            self.user.as_ref().map_or(Ok(()), Credentials::assume)
         };
         // SAFETY: `place` only makes system calls. It neither allocates nor takes a lock.
         unsafe { command.pre_exec(place) };
@@ -158,17 +152,7 @@ fn set_idle_policy() -> io::Result<()> {
     check(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &parameters) })
 }
 
-/// `Command::uid` would come before the move into the cgroup, and drop the user's groups.
-fn become_user(user: &Credentials) -> io::Result<()> {
-    // SAFETY: The pointer and the length describe `groups`.
-    check(unsafe { libc::setgroups(user.groups.len(), user.groups.as_ptr()) })?;
-    // SAFETY: The call takes no pointer.
-    check(unsafe { libc::setgid(user.gid) })?;
-    // SAFETY: The call takes no pointer.
-    check(unsafe { libc::setuid(user.uid) })
-}
-
-fn check(result: libc::c_int) -> io::Result<()> {
+pub(crate) fn check(result: libc::c_int) -> io::Result<()> {
     match result {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),

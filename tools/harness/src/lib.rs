@@ -8,11 +8,12 @@
 //! [`stats`] gives the intervals. On top of that, a [`comparison`] turns a user's [`workload`]
 //! into [`results`], and [`report`] shows the figures that follow from them.
 
-mod account;
+pub mod account;
 pub mod cgroup;
 pub mod comparison;
 mod figures;
 pub mod launch;
+pub mod lock;
 pub mod mix;
 pub mod report;
 pub mod results;

@@ -4,19 +4,16 @@
 
 use anyhow::Result;
 use corral::Page;
+use corral_signals::Interruption;
 use rustix::{
     event::{poll, PollFd, PollFlags, Timespec},
     io::Errno,
     process::Signal,
 };
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::SIGCHLD;
 use std::{
     io::Read,
     os::unix::net::UnixStream,
-    sync::{
-        atomic::{AtomicUsize, Ordering::Relaxed},
-        Arc,
-    },
     time::{Duration, Instant},
 };
 
@@ -26,25 +23,21 @@ const PROMISE_LASTS: Duration = Duration::from_secs(2);
 /// Wakes the batch when a job ends, a signal comes, or the number of waiting jobs changes.
 pub(super) struct Events {
     signals: UnixStream,
-    /// The last one that asked for an end, or 0.
-    signal: Arc<AtomicUsize>,
+    interruption: Interruption,
     page: Option<Page>,
     promised_until: Option<Instant>,
 }
 
 impl Events {
     pub(super) fn new(page: Option<Page>) -> Result<Self> {
-        let ((signals, writer), signal) = (UnixStream::pair()?, Arc::new(AtomicUsize::new(0)));
+        let (signals, writer) = UnixStream::pair()?;
         signals.set_nonblocking(true)?;
-        for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCHLD] {
-            if number != SIGCHLD {
-                signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-            }
-            signal_hook::low_level::pipe::register(number, writer.try_clone()?)?;
-        }
+        let interruption = Interruption::catch_and_notify(&writer)?;
+        // Also if SIGCHLD is ignored, since the kernel would then discard the jobs' statuses.
+        signal_hook::low_level::pipe::register(SIGCHLD, writer)?;
         Ok(Self {
             signals,
-            signal,
+            interruption,
             page,
             promised_until: None,
         })
@@ -72,7 +65,7 @@ impl Events {
     }
 
     pub(super) fn take_signal(&self) -> Option<Signal> {
-        Signal::from_named_raw(self.signal.swap(0, Relaxed) as i32)
+        self.interruption.take().and_then(Signal::from_named_raw)
     }
 
     /// Tells the plugin that it need not fill these with loops that do not fit.

@@ -35,7 +35,7 @@ type Check = fn(&mut Bench, &'static str) -> Result<Finding>;
 
 pub(super) fn run() -> Result<Selftest> {
     require_root("run the self-test, which stops the plugins for a while")?;
-    instrument::require_none_in_use()?;
+    let _lock = instrument::lock("doctor --selftest")?;
     let interruption = Interruption::catch()?;
     let mut changes = Transaction::default();
     let prepared = changes.load_core().and_then(|()| {

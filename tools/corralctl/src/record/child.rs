@@ -4,6 +4,7 @@
 
 use crate::preload;
 use anyhow::{ensure, Context, Result};
+use corral_signals::Interruption;
 use rustix::process::{kill_process, Pid, Signal};
 use std::{
     env,
@@ -12,7 +13,6 @@ use std::{
     os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::PathBuf,
     process::{self, Command},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     thread,
     time::Duration,
 };
@@ -44,14 +44,14 @@ impl Child {
         !matches!(self.0.try_wait(), Ok(None))
     }
 
-    /// Passes on each `signal` until it ends. Returns its status as a shell gives it.
-    pub(super) fn wait(mut self, signal: &AtomicUsize) -> Result<u8> {
+    /// Passes on each signal until it ends. Returns its status as a shell gives it.
+    pub(super) fn wait(mut self, interruption: &Interruption) -> Result<u8> {
         loop {
             if let Some(status) = self.0.try_wait()? {
                 let killed = status.signal().map(|it| 128 + it);
                 return Ok(status.code().or(killed).unwrap_or(1) as u8);
             }
-            if let Some(signal) = Signal::from_named_raw(signal.swap(0, Relaxed) as i32) {
+            if let Some(signal) = interruption.take().and_then(Signal::from_named_raw) {
                 // Its id is not free until it has been waited for, so this reaches no stranger.
                 kill_process(Pid::from_child(&self.0), signal)?;
             }

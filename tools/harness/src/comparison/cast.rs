@@ -2,8 +2,8 @@
 
 //! Turns a workload's programs into commands.
 
-use super::{checks, is_root};
-use crate::account::Account;
+use super::checks;
+use crate::account::{is_root, Account};
 use crate::launch::Placement;
 use crate::workload::{Invocation, Program, Variant, Workload};
 use anyhow::{Context, Result};
@@ -22,29 +22,23 @@ pub type Preload = Vec<(OsString, OsString)>;
 /// What the programs of a workload need from this machine.
 pub struct Cast {
     /// By the name that the file gives, or else by `None` for the user who ran sudo.
-    accounts: BTreeMap<Option<String>, Account>,
+    accounts: BTreeMap<Option<String>, Option<Account>>,
     preload: Preload,
 }
 
 impl Cast {
-    /// Checks that each program can start, and runs none. `sudo_user` is the user of those that
-    /// name none. `preload` is called only if a program needs it.
-    pub fn new(
-        workload: &Workload,
-        sudo_user: Option<&str>,
-        preload: impl FnOnce() -> Result<Preload>,
-    ) -> Result<Self> {
+    /// Checks that each program can start, and runs none. `preload` is called only if a program
+    /// needs it.
+    pub fn new(workload: &Workload, preload: impl FnOnce() -> Result<Preload>) -> Result<Self> {
         let mut accounts = BTreeMap::new();
         for program in &workload.programs {
             let key = program.user.as_ref().map(|it| it.0.clone());
             if accounts.contains_key(&key) {
                 continue;
             }
-            let account = match (&program.user, sudo_user) {
-                (Some((user, place)), _) => place.blame(Account::find(user))?,
-                (None, Some(user)) if is_root() => Account::find(user)
-                    .context("cannot run as the user who ran sudo; set user in the workload")?,
-                (None, _) => continue,
+            let account = match &program.user {
+                Some((user, place)) => Some(place.blame(Account::find(user))?),
+                None => Account::of_sudo_user().context("set user in the workload")?,
             };
             accounts.insert(key, account);
         }
@@ -59,7 +53,7 @@ impl Cast {
     /// The user that `program` is changed to.
     pub(super) fn account(&self, program: &Program) -> Option<&Account> {
         let key = program.user.as_ref().map(|it| it.0.clone());
-        self.accounts.get(&key).filter(|_| is_root())
+        self.accounts.get(&key)?.as_ref().filter(|_| is_root())
     }
 
     pub(super) fn placement(&self, program: &Program, cpus: Option<CpuSet>) -> Placement {
@@ -76,8 +70,8 @@ impl Cast {
         // Each run must do the same work, and input could be read only once. In a group of
         // its own, a program does not take Ctrl-C for a failure.
         (command.stdin(Stdio::null()).stdout(Stdio::null())).process_group(0);
-        if let Some(Account { name, home, .. }) = self.account(program) {
-            command.envs([("USER", name), ("LOGNAME", name), ("HOME", home)]);
+        if let Some(account) = self.account(program) {
+            account.set_environment(&mut command);
         }
         if let Some((directory, _)) = &program.directory {
             command.current_dir(directory);

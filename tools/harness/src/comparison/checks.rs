@@ -145,7 +145,7 @@ mod tests {
         let file = toml::parse("w", &format!("version = 1\n[[program]]\n{program}")).unwrap();
         let workload = Workload::from_toml("w".into(), &file).unwrap();
         let preload = || Ok(vec![("LD_PRELOAD".into(), library.into())]);
-        Some(Cast::new(&workload, None, preload).err()?.to_string())
+        Some(Cast::new(&workload, preload).err()?.to_string())
     }
 
     #[test]

@@ -5,16 +5,15 @@
 use super::{cast::SHELL, checks::online_cpus};
 use crate::cgroup::Cgroup;
 use crate::launch::{self, Placement};
+use crate::lock::Lock;
 use crate::results::Facts;
 use crate::workload::Variant;
 use anyhow::{bail, ensure, Context, Result};
 use corral::{CpuSet, Device};
-use corral_control::{shipped::INSTRUMENTS, sysfs, Selection, Transaction, COMPARISON_LOCK};
+use corral_control::{sysfs, Selection, Transaction};
 use corral_sim::untrusted::printable;
-use rustix::fs::{flock, FlockOperation};
 use rustix::process::{getrlimit, setrlimit, Resource};
-use std::fs::{self, File};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::process::{Command, Stdio};
 use std::{thread, time::Duration};
 
@@ -29,7 +28,7 @@ pub(super) struct Machine {
     pub(super) cgroups: Vec<Cgroup>,
     _parent: Cgroup,
     transaction: Transaction,
-    _lock: File,
+    _lock: Lock,
 }
 
 /// The plugins of one variant, for as long as they are active.
@@ -43,11 +42,7 @@ struct Rule;
 
 impl Machine {
     pub(super) fn take_over(members: usize) -> Result<Self> {
-        let lock = lock()?;
-        let active = sysfs::plugins().unwrap_or_default();
-        if let Some(busy) = active.iter().find(|it| INSTRUMENTS.contains(&it.as_str())) {
-            bail!("the {busy} is in use; wait for it, or run `rmmod corral_{busy}`");
-        }
+        let lock = Lock::for_measurement("compare")?;
         allow_open_files(members)?;
         // With the lock held, these can only be from a comparison that was killed.
         Cgroup::remove_leftover(CGROUP)?;
@@ -187,18 +182,6 @@ pub(super) fn part(set: &CpuSet, other: &CpuSet, is_inside: bool) -> CpuSet {
 
 fn device() -> Result<Device> {
     sysfs::open_device()?.context("Corral was unloaded meanwhile")
-}
-
-fn lock() -> Result<File> {
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(COMPARISON_LOCK);
-    let file = file.with_context(|| format!("cannot open {COMPARISON_LOCK}"))?;
-    let locked = flock(&file, FlockOperation::NonBlockingLockExclusive).ok();
-    locked.context("another comparison is running; each would spoil the other's times")?;
-    Ok(file)
 }
 
 /// Each member takes a few files while it starts, and all start at once.

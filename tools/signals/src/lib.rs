@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns the signals that end a program into an error, so that it can tidy up.
+//!
+//! A signal that the program was started with ignored stays ignored. That is how `nohup` works,
+//! and a handler would undo it for the program's children too.
+
+use anyhow::{ensure, Result};
+use libc::c_int;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use std::{
+    mem,
+    os::unix::net::UnixStream,
+    ptr,
+    sync::{
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        Arc,
+    },
+};
+
+const ENDING_SIGNALS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+
+/// Those of `signals` that may be given a handler.
+pub fn unless_ignored(signals: &[c_int]) -> impl Iterator<Item = c_int> + '_ {
+    (signals.iter().copied()).filter(|&signal| !is_ignored(signal))
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: All zeroes is a valid `sigaction`: the default action, with no flags or restorer.
+    let mut action: libc::sigaction = unsafe { mem::zeroed() };
+    // SAFETY: With a null new action the call only writes to `action`, which outlives it.
+    unsafe { libc::sigaction(signal, ptr::null(), &mut action) };
+    action.sa_sigaction == libc::SIG_IGN
+}
+
+/// Has this process and its future children ignore `signal`.
+pub fn ignore(signal: c_int) {
+    // SAFETY: This installs no handler, so no code runs in a signal's context.
+    unsafe { libc::signal(signal, libc::SIG_IGN) };
+}
+
+/// Holds the number of the last signal that asked for an end, or 0.
+#[derive(Clone)]
+pub struct Interruption(Arc<AtomicUsize>);
+
+impl Interruption {
+    /// From now on, Ctrl-C and its like no longer end this process.
+    pub fn catch() -> Result<Self> {
+        let last = Arc::new(AtomicUsize::new(0));
+        for signal in unless_ignored(&ENDING_SIGNALS) {
+            signal_hook::flag::register_usize(signal, last.clone(), signal as usize)?;
+        }
+        Ok(Self(last))
+    }
+
+    /// The same, and each signal then writes a byte to `socket`, for a loop that waits in `poll`.
+    pub fn catch_and_notify(socket: &UnixStream) -> Result<Self> {
+        let interruption = Self::catch()?;
+        for signal in unless_ignored(&ENDING_SIGNALS) {
+            signal_hook::low_level::pipe::register(signal, socket.try_clone()?)?;
+        }
+        Ok(interruption)
+    }
+
+    pub fn has_come(&self) -> bool {
+        self.0.load(Relaxed) != 0
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.has_come(), "interrupted");
+        Ok(())
+    }
+
+    /// Returns the last signal and forgets it, for a caller that passes signals on.
+    pub fn take(&self) -> Option<c_int> {
+        let signal = self.0.swap(0, Relaxed);
+        (signal != 0).then_some(signal as c_int)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use signal_hook::low_level::raise;
+
+    #[test]
+    fn an_ignored_signal_stays_ignored_and_another_is_caught() {
+        ignore(SIGHUP);
+        let interruption = Interruption::catch().unwrap();
+        raise(SIGHUP).unwrap();
+        assert!(is_ignored(SIGHUP) && !interruption.has_come());
+        raise(SIGTERM).unwrap();
+        assert_eq!(interruption.take(), Some(SIGTERM));
+        assert_eq!(interruption.take(), None);
+    }
+}
