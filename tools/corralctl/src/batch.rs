@@ -10,6 +10,7 @@ mod room;
 use crate::{failure::warn, run, sysfs};
 use anyhow::{Context, Result};
 use corral::Page;
+use corral_harness::account::Account;
 use events::Events;
 use list::{Job, List};
 use report::Report;
@@ -29,10 +30,10 @@ use std::{
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A shell command on each line, or - for standard input
+    /// A shell command on each line, which a backslash continues, or - for standard input
     file: PathBuf,
 
-    /// How many jobs run at once [default: one for each CPU you may use]
+    /// How many jobs run at once [default: one for each CPU you may use, within your CPU quota]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     jobs: Option<u16>,
 
@@ -49,20 +50,29 @@ pub(crate) struct Arguments {
     quiet: bool,
 }
 
-/// The jobs inherit the attachment, so all are one application.
-fn attach() -> Result<Option<Page>> {
-    let is_active = sysfs::plugins().is_ok_and(|plugins| plugins.iter().any(|it| it == "beacon"));
-    if !is_active {
+/// Attaches this process if `beacon` is active. The jobs inherit that, so all are one application.
+/// A batch that cannot use the plugin still runs.
+fn attach() -> Option<Page> {
+    let plugins = sysfs::plugins().unwrap_or_default();
+    if !plugins.iter().any(|plugin| plugin == "beacon") {
         warn("the plugin beacon is not active, so no job waits for its turn; to load it: sudo corralctl use beacon");
+        return None;
     }
-    let Some(device) = sysfs::open_device()? else {
-        return Ok(None);
+    let map = || -> Result<Page> {
+        let device = sysfs::open_device()?.context("Corral is not loaded")?;
+        // A rule for its cgroup may cover the batch all the same, so the page is still of use.
+        if let Err(error) = run::attach(&device) {
+            warn(format!(
+                "jobs wait for their turn only if a rule covers them: {error}"
+            ));
+        }
+        Ok(Page::map(device, 0)?)
     };
-    run::attach(&device)?;
-    Ok(Some(Page::map(device, 0)?))
+    let page = map().inspect_err(|error| warn(format!("no job waits for its turn: {error:#}")));
+    page.ok()
 }
 
-fn start(job: &Job) -> std::io::Result<Pid> {
+fn start(job: &Job, user: Option<&Account>) -> std::io::Result<Pid> {
     let mut shell = Command::new("/bin/sh");
     // A group of its own lets a signal reach all that it has started.
     shell
@@ -70,6 +80,9 @@ fn start(job: &Job) -> std::io::Result<Pid> {
         .arg(&job.command)
         .stdin(Stdio::null())
         .process_group(0);
+    if let Some(user) = user {
+        user.apply_to(&mut shell);
+    }
     shell.spawn().map(|child| Pid::from_child(&child))
 }
 
@@ -82,15 +95,15 @@ fn is_shortage(error: &std::io::Error) -> bool {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut list = List::open(&arguments.file)?;
-    let page = attach()?;
-    let own_cpus = match &page {
-        Some(page) => page.device().own_affinity(0)?.len(),
-        None => thread::available_parallelism()?.get(),
-    };
-    let mut events = Events::new(page)?;
+    let user = Account::of_sudo_user()?;
+    // This is the affinity, bounded by `cpu.max` of the cgroup and of all above it.
+    let own_cpus = thread::available_parallelism()?.get();
+    let mut events = Events::new(attach())?;
     let cores = arguments.jobs.map_or(own_cpus, usize::from);
     let mut room = Room::new(cores, arguments.waiting.map_or(3 * cores, usize::from));
-    let mut report = Report::new(list.jobs, arguments.status.as_deref(), arguments.quiet)?;
+    let create = |path| report::create_file(path, user.as_ref());
+    let status_file = arguments.status.as_deref().map(create).transpose()?;
+    let mut report = Report::new(list.jobs, status_file, arguments.quiet);
     let (mut running, mut stopped_by) = (HashMap::<Pid, (Job, Instant)>::new(), None);
     loop {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
@@ -120,7 +133,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
             let Some(job) = list.next().context("cannot read the copy of the list")? else {
                 break;
             };
-            match start(&job) {
+            match start(&job, user.as_ref()) {
                 Ok(pid) => _ = running.insert(pid, (job, Instant::now())),
                 // It is tried again at the next event, since a job that ends gives some back.
                 Err(error) if is_shortage(&error) && !running.is_empty() => {

@@ -1,140 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A file that is replaced whole or not at all.
+//! The files that the commands write, and whose they are.
 
-use anyhow::{bail, ensure, Context, Result};
-use rustix::process::geteuid;
-use std::{
-    env, fs,
-    io::{self, Write},
-    os::unix::fs::{fchown, MetadataExt, PermissionsExt},
-    path::{self, Component, Path, PathBuf},
-};
-use tempfile::NamedTempFile;
+pub(crate) use corral_sim::destination::Destination;
 
-/// As many as Linux follows in one path.
-const MOST_LINKS: usize = 40;
+use anyhow::Result;
+use corral_harness::account::Account;
+use std::path::Path;
 
-pub(crate) struct Destination(PathBuf);
-
-impl Destination {
-    /// If `path` is a link, it is its target that is replaced. A stranger's link is refused.
-    pub(crate) fn new(path: &Path) -> Result<Self> {
-        ensure!(
-            !path.as_os_str().as_encoded_bytes().ends_with(b"/")
-                && (path.is_file() || !path.exists()),
-            "{path:?} is not a regular file; choose another --output"
-        );
-        let sudo_user = env::var("SUDO_UID").ok().and_then(|it| it.parse().ok());
-        let trusted = [0, geteuid().as_raw(), sudo_user.unwrap_or(0)];
-        let target = follow_links(path, &trusted)?;
-        Ok(Self(if target.exists() { target } else { path.into() }))
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.0
-    }
-
-    pub(crate) fn has_content(&self) -> bool {
-        self.old_file().is_some_and(|file| file.len() > 0)
-    }
-
-    /// A link that has been put in its place since is not followed.
-    fn old_file(&self) -> Option<fs::Metadata> {
-        fs::symlink_metadata(&self.0)
-            .ok()
-            .filter(fs::Metadata::is_file)
-    }
-
-    /// A file beside it that holds `content`, with its owner and permissions.
-    pub(crate) fn draft(&self, content: &[u8]) -> Result<NamedTempFile> {
-        let draft = self.try_draft(content, false);
-        draft.with_context(|| format!("cannot write {:?}", self.0))
-    }
-
-    /// The same, but only this user can read it.
-    pub(crate) fn private_draft(&self, content: &[u8]) -> Result<NamedTempFile> {
-        let draft = self.try_draft(content, true);
-        draft.with_context(|| format!("cannot write {:?}", self.0))
-    }
-
-    pub(crate) fn replace_with(&self, draft: NamedTempFile) -> Result<()> {
-        let replaced = draft.persist(&self.0).map(drop);
-        replaced.with_context(|| format!("cannot write {:?}", self.0))
-    }
-
-    fn try_draft(&self, content: &[u8], is_private: bool) -> io::Result<NamedTempFile> {
-        let folder = self.0.parent().filter(|it| *it != Path::new(""));
-        let mode = if is_private { 0o600 } else { 0o666 };
-        let mut draft = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(mode))
-            .tempfile_in(folder.unwrap_or(Path::new(".")))?;
-        if let (Some(file), false) = (self.old_file(), is_private) {
-            // Not by name: whoever may write the folder could make that a link.
-            fchown(draft.as_file(), Some(file.uid()), Some(file.gid()))?;
-            draft.as_file().set_permissions(file.permissions())?;
-        }
-        draft.write_all(content)?;
-        draft.as_file().sync_all()?;
-        Ok(draft)
-    }
-}
-
-/// `path` from the root and without links, each of which must belong to a `trusted` user.
-///
-/// Linux's own protection of links in `/tmp` does not cover those that a program reads itself.
-fn follow_links(path: &Path, trusted: &[u32]) -> Result<PathBuf> {
-    let context = || format!("cannot write {path:?}");
-    let mut rest = path::absolute(path).with_context(context)?;
-    let (mut followed, mut links) = (PathBuf::new(), 0);
-    loop {
-        let mut components = rest.components();
-        match components.next() {
-            None => return Ok(followed),
-            Some(Component::ParentDir) if followed.is_dir() => _ = followed.pop(),
-            Some(component) => followed.push(component),
-        }
-        rest = components.as_path().into();
-        let link = fs::symlink_metadata(&followed).ok();
-        let Some(owner) = link.filter(fs::Metadata::is_symlink).map(|it| it.uid()) else {
-            continue;
-        };
-        ensure!(
-            trusted.contains(&owner),
-            "{followed:?} is a link that belongs to another user (uid {owner}); \
-             choose another --output, or name the link's target"
-        );
-        links += 1;
-        if links > MOST_LINKS {
-            bail!("{path:?} leads through too many links; choose another --output");
-        }
-        rest = fs::read_link(&followed).with_context(context)?.join(rest);
-        followed.pop();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::os::unix::fs::symlink;
-
-    #[test]
-    fn only_the_links_of_trusted_users_are_followed() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = fs::canonicalize(folder.path()).unwrap();
-        let file = root.join("real/file");
-        fs::create_dir(root.join("real")).unwrap();
-        fs::write(&file, "old").unwrap();
-        symlink(root.join("real"), root.join("folder")).unwrap();
-        symlink("../folder/file", root.join("real/link")).unwrap();
-        symlink("loop", root.join("loop")).unwrap();
-
-        assert_eq!(follow_links(&file, &[]).unwrap(), file);
-        for path in ["real/link", "folder/file"].map(|it| root.join(it)) {
-            assert_eq!(Destination::new(&path).unwrap().path(), file);
-            let refusal = follow_links(&path, &[]).unwrap_err().to_string();
-            assert!(refusal.contains("another user"), "{refusal}");
-        }
-        assert!(Destination::new(&root.join("loop")).is_err());
-    }
+/// For a result that is the user's, such as a report. A file that configures the machine is not.
+pub(crate) fn for_user(path: &Path) -> Result<Destination> {
+    let destination = Destination::new(path)?;
+    Ok(match Account::of_sudo_user()? {
+        Some(user) => destination.owned_by(user.credentials.uid, user.credentials.gid),
+        None => destination,
+    })
 }

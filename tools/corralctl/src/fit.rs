@@ -4,7 +4,7 @@
 
 mod regression;
 
-use crate::destination::Destination;
+use crate::destination;
 use anyhow::{bail, ensure, Context, Result};
 use corral_sim::untrusted::printable;
 use regression::Regression;
@@ -108,7 +108,7 @@ fn read(path: &Path, nests: &mut Nests) -> Result<()> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let (destination, mut nests) = (Destination::new(&arguments.output)?, Nests::new());
+    let (destination, mut nests) = (destination::for_user(&arguments.output)?, Nests::new());
     if destination.has_content() {
         let mut start = Vec::new();
         File::open(destination.path())?

@@ -6,6 +6,7 @@
 
 mod attach;
 mod batch;
+mod command_list;
 mod compare;
 mod config;
 mod destination;

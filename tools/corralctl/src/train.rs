@@ -12,7 +12,7 @@ mod tests;
 mod validation;
 
 use crate::{
-    destination::Destination,
+    destination::{self, Destination},
     failure::{warn, Failure},
     instrument::{self, Instrument},
     sysfs,
@@ -27,6 +27,7 @@ use pairing::Example;
 use recording::Recording;
 use report::Report;
 use std::{
+    ffi::{OsStr, OsString},
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -63,7 +64,7 @@ pub(crate) struct Arguments {
 
     /// Single-threaded programs, each as one quoted shell command; each runs twice
     #[arg(value_name = "COMMAND", required_unless_present = "list")]
-    commands: Vec<String>,
+    commands: Vec<OsString>,
 }
 
 /// What was learned from one command.
@@ -90,13 +91,17 @@ fn run(arguments: &Arguments) -> Result<()> {
     let evidence = recorder.evidence()?;
     let (mut programs, mut left_out) = (Vec::new(), Vec::new());
     for (number, command) in (1..).zip(&commands) {
-        let (shown, command) = (quoted(command), command.clone());
+        let name = commands::name(command);
+        let shown = quoted(&name);
         warn(format_args!("{number} of {}: {shown}", commands.len()));
-        match measure(&recorder, &command, arguments.tolerance)? {
-            Ok(examples) => programs.push(Program { command, examples }),
+        match measure(&recorder, command, &shown, arguments.tolerance)? {
+            Ok(examples) => programs.push(Program {
+                command: name,
+                examples,
+            }),
             Err(reason) => {
                 warn(format_args!("{shown} is left out: {reason}"));
-                left_out.push((command, reason));
+                left_out.push((name, reason));
             }
         }
         ensure!(
@@ -129,7 +134,7 @@ fn run(arguments: &Arguments) -> Result<()> {
 
 /// Finds what would stop the model from being written, before the long measurement.
 fn prepare(path: &Path) -> Result<Destination> {
-    let output = Destination::new(path)?;
+    let output = destination::for_user(path)?;
     if output.has_content() {
         let (empty_model, mut start) = (Model::default().to_string(), Vec::new());
         let magic = empty_model.split(' ').next().unwrap_or_default();
@@ -144,10 +149,11 @@ fn prepare(path: &Path) -> Result<Destination> {
     Ok(output)
 }
 
-/// The examples from `command`, or why it is of no use.
+/// The examples from `command`, which errors call `shown`, or why it is of no use.
 fn measure(
     recorder: &Instrument,
-    command: &str,
+    command: &OsStr,
+    shown: &str,
     tolerance_percent: u8,
 ) -> Result<Result<[Vec<Example>; 2], String>> {
     let dropped = || sysfs::read::<u64>("events/dropped_samples");
@@ -158,8 +164,8 @@ fn measure(
         recorder.set("core_type", core_type)?;
         let dropped_before = dropped()?;
         let mut shell = Command::new("sh");
-        shell.args(["-c", "--", command]).stdout(Stdio::null());
-        recorder.run(&mut shell, &quoted(command), || {
+        shell.args(["-c", "--"]).arg(command).stdout(Stdio::null());
+        recorder.run(&mut shell, shown, || {
             recording.add(&recorder.statistic::<String>("windows")?)
         })?;
         if dropped()? != dropped_before {

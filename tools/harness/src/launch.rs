@@ -11,6 +11,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::time::Instant;
 
+/// A shell script that succeeds if `execvp` would find `$1`.
+pub const IS_EXECUTABLE: &str = r#"
+    case $1 in */*) test -f "$1" && test -x "$1"; exit; esac
+    set -f; IFS=:
+    for folder in $PATH; do
+        test -f "${folder:-.}/$1" && test -x "${folder:-.}/$1" && exit
+    done
+    exit 1"#;
+
 /// What `taskset`, `chrt -i 0` and `setpriv` do, without charging the program for one
 /// more `exec`.
 #[derive(Default)]

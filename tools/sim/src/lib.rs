@@ -23,6 +23,7 @@ pub mod bench;
 mod catalog;
 pub mod chart;
 pub mod command;
+pub mod destination;
 pub mod hybrid;
 mod library;
 mod machine;

@@ -5,7 +5,7 @@
 mod columns;
 mod writer;
 
-pub use writer::{write, Measurement};
+pub use writer::{extended, write, Measurement};
 
 use crate::{sheet::Sheet, untrusted::quoted, Library};
 use anyhow::Result;

@@ -6,7 +6,7 @@ mod encoding;
 mod number;
 mod table;
 
-pub(crate) use table::{Column, Table};
+pub(crate) use table::{is_title, Column, Table};
 
 use crate::untrusted::{printable, quoted};
 use anyhow::{anyhow, Error, Result};

@@ -2,7 +2,8 @@
 
 //! The commands. All are checked before the first runs, and none is kept in memory.
 
-use anyhow::{ensure, Context, Result};
+use crate::command_list;
+use anyhow::{Context, Result};
 use std::{
     ffi::OsString,
     fs::File,
@@ -10,10 +11,6 @@ use std::{
     os::unix::ffi::OsStringExt,
     path::Path,
 };
-
-/// Linux takes twice as much as one argument.
-const MOST_LINE_BYTES: usize = 64 << 10;
-const MOST_BYTES: usize = 1 << 30;
 
 pub(super) struct Job {
     pub(super) line: u64,
@@ -23,8 +20,8 @@ pub(super) struct Job {
 /// Reads from a copy, so that a pipe can be counted and a file can be edited meanwhile.
 pub(super) struct List {
     pub(super) jobs: u64,
+    /// Each job's line number in 8 bytes, then its command and a NUL.
     copy: BufReader<File>,
-    line: u64,
     taken: u64,
     returned: Option<Job>,
 }
@@ -38,52 +35,18 @@ impl List {
         read().with_context(|| format!("cannot read {path:?}"))
     }
 
-    fn from(mut source: impl BufRead) -> Result<Self> {
+    fn from(source: impl BufRead) -> Result<Self> {
         let copy = tempfile::tempfile().context("cannot make a temporary file")?;
-        let (mut copy, mut line, mut jobs, mut bytes) = (BufWriter::new(copy), Vec::new(), 0, 0);
-        for number in 1u64.. {
-            line.clear();
-            if source
-                .by_ref()
-                .take(MOST_LINE_BYTES as u64 + 1)
-                .read_until(b'\n', &mut line)?
-                == 0
-            {
-                break;
-            }
-            bytes += line.len();
-            ensure!(bytes <= MOST_BYTES, "it has more than 1 GiB");
-            ensure!(
-                !line.contains(&0),
-                "line {number} has a NUL; the list must be text such as UTF-8"
-            );
-            ensure!(
-                line.len() <= MOST_LINE_BYTES,
-                "line {number} has more than 64 KiB"
-            );
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-            let text = text.strip_suffix(b"\n").unwrap_or(text);
-            let text = text.strip_suffix(b"\r").unwrap_or(text);
-            ensure!(
-                !text.contains(&b'\r'),
-                "line {number} has a carriage return within it"
-            );
-            if text
-                .trim_ascii_start()
-                .first()
-                .is_some_and(|&first| first != b'#')
-            {
-                copy.write_all(text)?;
-                jobs += 1;
-            }
-            copy.write_all(b"\n")?;
-        }
+        let (mut copy, mut jobs) = (BufWriter::new(copy), 0);
+        command_list::read(source, |line, command| {
+            jobs += 1;
+            Ok(copy.write_all(&[&line.to_ne_bytes(), command, b"\0"].concat())?)
+        })?;
         let mut copy = copy.into_inner()?;
         copy.rewind()?;
         Ok(Self {
             jobs,
             copy: BufReader::new(copy),
-            line: 0,
             taken: 0,
             returned: None,
         })
@@ -99,20 +62,17 @@ impl List {
     }
 
     pub(super) fn next(&mut self) -> io::Result<Option<Job>> {
-        if self.returned.is_some() {
+        if self.returned.is_some() || self.taken == self.jobs {
             return Ok(self.returned.take());
         }
-        for command in self.copy.by_ref().split(b'\n') {
-            let command = OsString::from_vec(command?);
-            self.line += 1;
-            if !command.is_empty() {
-                self.taken += 1;
-                return Ok(Some(Job {
-                    line: self.line,
-                    command,
-                }));
-            }
-        }
-        Ok(None)
+        let (mut line, mut command) = ([0; 8], Vec::new());
+        self.copy.read_exact(&mut line)?;
+        self.copy.read_until(0, &mut command)?;
+        command.pop();
+        self.taken += 1;
+        Ok(Some(Job {
+            line: u64::from_ne_bytes(line),
+            command: OsString::from_vec(command),
+        }))
     }
 }

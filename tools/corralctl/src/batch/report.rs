@@ -4,12 +4,13 @@
 
 use super::Job;
 use anyhow::{Context, Result};
+use corral_harness::account::Account;
 use corral_sim::untrusted::printable;
 use serde_json::json;
 use std::{
     fs::File,
     io::{self, Write},
-    os::unix::process::ExitStatusExt,
+    os::unix::{fs::fchown, process::ExitStatusExt},
     path::Path,
     process::ExitStatus,
     time::{Duration, Instant},
@@ -32,18 +33,26 @@ fn say(text: &str) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
+/// Creates the file of statuses, for `user` if the jobs run as another.
+pub(super) fn create_file(path: &Path, user: Option<&Account>) -> Result<File> {
+    let file = File::create_new(path).with_context(|| format!("cannot create {path:?}"))?;
+    if let Some(Account { credentials, .. }) = user {
+        // Some file systems have no owners, and the statuses matter more.
+        let _ = fchown(&file, Some(credentials.uid), Some(credentials.gid));
+    }
+    Ok(file)
+}
+
 impl Report {
-    pub(super) fn new(jobs: u64, path: Option<&Path>, is_quiet: bool) -> Result<Self> {
-        let create =
-            |path| File::create_new(path).with_context(|| format!("cannot create {path:?}"));
-        Ok(Self {
+    pub(super) fn new(jobs: u64, file: Option<File>, is_quiet: bool) -> Self {
+        Self {
             jobs,
             ended: 0,
             failed: 0,
             began: Instant::now(),
             is_quiet,
-            file: Ok(path.map(create).transpose()?),
-        })
+            file: Ok(file),
+        }
     }
 
     pub(super) fn add(

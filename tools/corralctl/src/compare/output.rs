@@ -3,12 +3,11 @@
 //! The files that a comparison writes.
 
 use super::Arguments;
-use crate::destination::Destination;
+use crate::destination::{self, Destination};
 use anyhow::{ensure, Context, Result};
 use corral_harness::{report, results::Results};
 use std::{
-    env, fs,
-    os::unix::fs::fchown,
+    fs,
     path::{self, Path, PathBuf},
 };
 
@@ -32,7 +31,7 @@ impl Outputs {
         let (mut taken, mut files) = (Vec::from_iter(fs::canonicalize(workload)), Vec::new());
         for (path, render) in wanted {
             let Some(path) = path else { continue };
-            let destination = Destination::new(&path)?;
+            let destination = destination::for_user(&path)?;
             destination.draft(b"")?;
             let resolved = resolved(destination.path())?;
             ensure!(
@@ -53,11 +52,6 @@ impl Outputs {
                 return Ok(format!("no mix has finished, so {path:?} stays as it was"));
             }
             let draft = destination.draft(render(results).as_bytes())?;
-            if !path.exists() {
-                let id = |name| env::var(name).ok()?.parse().ok();
-                // Some file systems have no owners, and the report matters more.
-                let _ = fchown(draft.as_file(), id("SUDO_UID"), id("SUDO_GID"));
-            }
             destination.replace_with(draft)?;
             Ok(format!("wrote {path:?}"))
         };

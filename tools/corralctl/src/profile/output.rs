@@ -2,10 +2,10 @@
 
 //! Adds a program to a file of profiles, and leaves the file alone if that would spoil it.
 
-use crate::destination::Destination;
+use crate::destination::{self, Destination};
 use anyhow::{ensure, Context, Result};
 use corral_sim::profiles::{self, Measurement};
-use std::{fs, path::Path};
+use std::path::Path;
 use tempfile::NamedTempFile;
 
 pub(super) struct Output {
@@ -16,7 +16,7 @@ pub(super) struct Output {
 impl Output {
     /// Tries the whole change on a copy, so that a fault shows before the long measurement.
     pub(super) fn prepare(path: &Path, name: &str, ways: u32) -> Result<Self> {
-        let file = Destination::new(path)?;
+        let file = destination::for_user(path)?;
         if file.has_content() {
             let present = profiles::read(path).context("cannot add to the output")?;
             ensure!(
@@ -51,15 +51,14 @@ impl Output {
     fn extended(&self, measurements: &[Measurement]) -> Result<NamedTempFile> {
         let (path, name, mut text) = (self.file.path(), &self.name, Vec::new());
         if self.file.has_content() {
-            text = fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
-            text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
+            text = profiles::extended(path, measurements).context("cannot add to the output")?;
+        } else {
+            profiles::write(&mut text, measurements)?;
         }
-        profiles::write(&mut text, measurements)?;
         let copy = self.file.draft(&text)?;
         ensure!(
             profiles::read(copy.path()).is_ok_and(|read| read.contains(name)),
-            "{name:?} would not read back from {path:?}; choose a plain --name, or an --output \
-             that is new or has UTF-8 and commas"
+            "{name:?} would not read back from {path:?}; choose a plain --name or a new --output"
         );
         Ok(copy)
     }

@@ -4,14 +4,13 @@
 
 use crate::preload;
 use anyhow::{ensure, Context, Result};
+use corral_harness::{account::Account, launch::IS_EXECUTABLE};
 use corral_signals::Interruption;
 use rustix::process::{kill_process, Pid, Signal};
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs,
-    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
-    path::PathBuf,
+    os::unix::process::ExitStatusExt,
     process::{self, Command},
     thread,
     time::Duration,
@@ -27,8 +26,8 @@ impl Child {
         };
         // By the time that `run` says so, an old recording may have been replaced.
         ensure!(
-            is_executable(program),
-            "cannot run {program:?}: there is no such program"
+            is_executable(program)?,
+            "cannot run {program:?}: there is no such program that you may run"
         );
         preload::find()?;
         let mut command = Command::new(env::current_exe()?);
@@ -60,11 +59,11 @@ impl Child {
     }
 }
 
-fn is_executable(program: &OsStr) -> bool {
-    let folders = match program.as_encoded_bytes().contains(&b'/') {
-        true => vec![PathBuf::new()],
-        false => env::split_paths(&env::var_os("PATH").unwrap_or("/bin:/usr/bin".into())).collect(),
-    };
-    let mut files = (folders.iter()).filter_map(|it| fs::metadata(it.join(program)).ok());
-    files.any(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+fn is_executable(program: &OsStr) -> Result<bool> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", IS_EXECUTABLE, "sh"]).arg(program);
+    if let Some(user) = Account::of_sudo_user()? {
+        user.apply_to(&mut shell);
+    }
+    Ok(shell.status().context("cannot start a shell")?.success())
 }

@@ -2,7 +2,7 @@
 
 //! The file of a recording. An old one stays until there is something to put in its place.
 
-use crate::destination::Destination;
+use crate::destination::{self, Destination};
 use anyhow::{Context, Result};
 use corral_sim::policy::recording::Entry;
 use std::{fs::File, io::Write, mem, path::Path};
@@ -17,7 +17,7 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn prepare(path: &Path) -> Result<Self> {
-        let destination = Destination::new(path)?;
+        let destination = destination::for_user(path)?;
         destination.private_draft(&[])?;
         Ok(Self {
             destination,

@@ -3,32 +3,56 @@
 //! The commands to train on.
 
 use super::LEAST_PROGRAMS;
-use anyhow::{ensure, Result};
-use corral_sim::{read_text, untrusted::quoted};
-use std::path::Path;
+use crate::command_list;
+use anyhow::{ensure, Context, Result};
+use corral_sim::untrusted::quoted;
+use std::{
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::BufReader,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
 
 /// The work of holding each out in turn grows with the square of their number.
 const MOST_PROGRAMS: usize = 100;
 
-/// Those that were `given`, then each line of `list` that is neither blank nor a comment.
-pub(super) fn gather(given: &[String], list: Option<&Path>) -> Result<Vec<String>> {
-    let text = list.map(read_text).transpose()?.unwrap_or_default();
-    let listed = text.lines().map(str::trim);
-    let listed = listed.filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let commands = Vec::from_iter(given.iter().map(|it| it.trim()).chain(listed));
+/// Those that were `given`, then those of `list`.
+pub(super) fn gather(given: &[OsString], list: Option<&Path>) -> Result<Vec<OsString>> {
+    let mut commands = given.to_vec();
+    if let Some(path) = list {
+        add_listed(path, &mut commands).with_context(|| format!("cannot read {path:?}"))?;
+    }
     ensure!(
         (LEAST_PROGRAMS..=MOST_PROGRAMS).contains(&commands.len()),
         "training takes {LEAST_PROGRAMS} to {MOST_PROGRAMS} programs, not {}, since each is held \
          out in turn; give each as one quoted command",
         commands.len()
     );
-    for (index, command) in commands.iter().enumerate() {
+    let trimmed = Vec::from_iter(commands.iter().map(|text| text.as_bytes().trim_ascii()));
+    for (index, command) in trimmed.iter().enumerate() {
         ensure!(!command.is_empty(), "a command is empty");
         ensure!(
-            !commands[..index].contains(command),
+            !trimmed[..index].contains(command),
             "{} is given twice, so it could not be held out",
-            quoted(command)
+            quoted(&name(&commands[index]))
         );
     }
-    Ok(commands.into_iter().map(String::from).collect())
+    Ok(commands)
+}
+
+/// What reports call `command`.
+pub(super) fn name(command: &OsStr) -> String {
+    command.to_string_lossy().trim().into()
+}
+
+fn add_listed(path: &Path, commands: &mut Vec<OsString>) -> Result<()> {
+    command_list::read(BufReader::new(File::open(path)?), |line, command| {
+        ensure!(
+            commands.len() < MOST_PROGRAMS,
+            "training takes at most {MOST_PROGRAMS} programs, and line {line} is one more"
+        );
+        commands.push(OsStr::from_bytes(command).into());
+        Ok(())
+    })
 }

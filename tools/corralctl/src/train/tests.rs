@@ -232,10 +232,20 @@ fn commands_come_from_arguments_and_a_list() {
     let list = tempfile::NamedTempFile::new().unwrap();
     fs::write(&list, "\u{feff}# mine\r\n\r\n b 'x, y' \r\nc").unwrap();
     let with_list = |given: &str| gather(&[given.into()], Some(list.path()));
-    assert_eq!(with_list("a").unwrap(), ["a", "b 'x, y'", "c"]);
+    assert_eq!(with_list("a").unwrap(), ["a", " b 'x, y' ", "c"]);
     assert!(with_list("c").unwrap_err().to_string().contains("twice"));
     let too_few = gather(&["a".into()], None).unwrap_err();
     assert!(too_few.to_string().contains("2 to 100 programs, not 1"));
+}
+
+#[test]
+fn a_command_keeps_its_bytes() {
+    let list = tempfile::NamedTempFile::new().unwrap();
+    let lines = [&b"cat caf\xe9"[..], "cat café\u{a0}".as_bytes()];
+    fs::write(&list, lines.join(&b'\n')).unwrap();
+    let commands = gather(&[], Some(list.path())).unwrap();
+    let bytes = commands.iter().map(|command| command.as_encoded_bytes());
+    assert_eq!(Vec::from_iter(bytes), lines);
 }
 
 #[test]

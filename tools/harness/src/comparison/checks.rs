@@ -6,6 +6,7 @@
 //! directory and its `PATH`.
 
 use super::cast::{Cast, SHELL};
+use crate::launch::IS_EXECUTABLE;
 use crate::workload::{Invocation, Program};
 use anyhow::{ensure, Context, Result};
 use corral::CpuSet;
@@ -13,15 +14,6 @@ use corral_sim::untrusted::{printable, quoted};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-
-/// Succeeds if `execvp` would find `$1`.
-const IS_EXECUTABLE: &str = r#"
-    case $1 in */*) test -f "$1" && test -x "$1"; exit; esac
-    set -f; IFS=:
-    for folder in $PATH; do
-        test -f "${folder:-.}/$1" && test -x "${folder:-.}/$1" && exit
-    done
-    exit 1"#;
 
 /// Succeeds if the shell itself knows `$1`, and otherwise goes on.
 const IS_BUILT_IN: &str = r#"case $(command -v -- "$1") in '' | */*) ;; *) exit 0; esac"#;

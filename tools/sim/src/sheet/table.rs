@@ -145,7 +145,7 @@ impl Column {
 }
 
 /// Ignores case, spaces and punctuation.
-fn is_title(cell: &str, title: &str) -> bool {
+pub(crate) fn is_title(cell: &str, title: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = char> + '_ {
         let letters = text.chars().filter(|it| it.is_alphanumeric());
         letters.map(|it| it.to_ascii_lowercase())
