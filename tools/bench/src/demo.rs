@@ -7,7 +7,7 @@ pub mod fairness;
 mod sampler;
 
 use crate::elastic::pairs::{self, Class, Pair};
-use crate::elastic::results::{throughput, OPENMP, RIGID};
+use crate::elastic::results::{gain, throughput, OPENMP, RIGID};
 use crate::elastic::variant::{Cgroups, Variant};
 use crate::job::Job;
 use crate::mix::{self, Summary, FULL_RUNS};
@@ -60,7 +60,17 @@ pub fn run(options: &Options) -> Result<()> {
 
     println!("\n== Without Corral: half of the CPUs each\n");
     let jobs = Variant::Static.jobs(&pair, &cgroups, cpus);
-    let without = show_mix(&jobs, cpus, &mut outputs)?;
+    let spinning = show_mix(&jobs, cpus, &mut outputs)?;
+
+    println!("== The same, but idle OpenMP threads sleep at once, as they will under Corral\n");
+    let jobs = Variant::StaticPassive.jobs(&pair, &cgroups, cpus);
+    let passive = show_mix(&jobs, cpus, &mut outputs)?;
+    let (without, policy) = if gain(&spinning, &passive) > 1.0 {
+        (passive, "second")
+    } else {
+        (spinning, "first")
+    };
+    println!("The {policy} of the two did better, so it is the baseline.");
 
     println!("\n== With Corral: the plugin lends idle CPUs, and takes them back\n");
     let plugin = Plugin::load("elastic", Echo::On)?;
@@ -116,6 +126,9 @@ fn show_mix(jobs: &[Job<'_>; 2], cpus: usize, outputs: &mut Outputs) -> Result<[
 /// The shell command that starts a job in the same way.
 fn command_line(job: &Job<'_>) -> String {
     let mut words = Vec::new();
+    for (variable, value) in job.environment {
+        words.push(format!("{variable}={value}"));
+    }
     if let Some(threads) = job.omp_threads {
         words.push(format!("OMP_NUM_THREADS={threads}"));
     }

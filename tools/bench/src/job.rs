@@ -12,6 +12,10 @@ use std::process::{Command, Stdio};
 
 pub use launch::{Run, Running};
 
+/// What `corralctl run` sets. A baseline that may gain by it gets it too, or the plugin would be
+/// credited with the wait policy.
+pub const PASSIVE: (&str, &str) = ("OMP_WAIT_POLICY", "passive");
+
 /// A command line and the name that its results go by.
 #[derive(Clone, PartialEq)]
 pub struct Program {

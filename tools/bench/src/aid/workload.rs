@@ -4,7 +4,7 @@
 
 use crate::cgroup::Cgroup;
 use crate::elastic::pairs;
-use crate::job::{Job, Program};
+use crate::job::{Job, Program, PASSIVE};
 use anyhow::Result;
 use std::ops::Range;
 
@@ -90,14 +90,15 @@ impl Variant {
         matches!(self, Self::Aid | Self::HspStatic)
     }
 
+    /// A pinned thread has its CPU to itself, so it keeps the default of spinning first.
     fn environment(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Static => &[("OMP_SCHEDULE", "static"), PINNED],
             Self::Dynamic | Self::Alone => &[("OMP_SCHEDULE", "dynamic"), PINNED],
             Self::Guided => &[("OMP_SCHEDULE", "guided"), PINNED],
-            Self::Stock => &[("OMP_SCHEDULE", "dynamic")],
-            Self::HspStatic => &[("OMP_SCHEDULE", "static")],
-            Self::Aid => &[],
+            Self::Stock => &[("OMP_SCHEDULE", "dynamic"), PASSIVE],
+            Self::HspStatic => &[("OMP_SCHEDULE", "static"), PASSIVE],
+            Self::Aid => &[PASSIVE],
         }
     }
 }

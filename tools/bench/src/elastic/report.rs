@@ -37,7 +37,7 @@ fn print_times(results: &Results, pairs: &[Pair]) {
         "pair", "class", "variant"
     );
     for pair in pairs {
-        for variant in BASELINES.into_iter().chain([Variant::Elastic]) {
+        for variant in Variant::ALL {
             let repeats = results.summaries(pair, variant);
             if !repeats.is_empty() {
                 let [rigid, openmp] = [RIGID, OPENMP].map(|job| times(&repeats, job));

@@ -31,6 +31,11 @@ pub fn throughput(speedups: [f64; 2]) -> f64 {
     (speedups[RIGID] + speedups[OPENMP]) / 2.0
 }
 
+/// The throughput of `other` over that of `base`.
+pub fn gain(base: &[Summary; 2], other: &[Summary; 2]) -> f64 {
+    throughput([RIGID, OPENMP].map(|job| base[job].wall / other[job].wall))
+}
+
 impl Results {
     /// The rigid and the OpenMP program's summaries in each repeat.
     pub fn summaries(&self, pair: &Pair, variant: Variant) -> Vec<[Summary; 2]> {
@@ -42,11 +47,27 @@ impl Results {
             .collect()
     }
 
+    /// The summaries of `baseline`. The static split has the wait policy that suits `pair` better.
+    fn baseline(&self, pair: &Pair, baseline: Variant) -> Vec<[Summary; 2]> {
+        let own = self.summaries(pair, baseline);
+        if baseline != Variant::Static {
+            return own;
+        }
+        let passive = self.summaries(pair, Variant::StaticPassive);
+        let gains = own
+            .iter()
+            .zip(&passive)
+            .map(|(own, passive)| gain(own, passive));
+        if own.is_empty() || geometric_mean(&Vec::from_iter(gains)) > 1.0 {
+            passive
+        } else {
+            own
+        }
+    }
+
     /// Elastic's throughput over `baseline`, if there are such pairs and both have run.
     pub fn throughput(&self, pairs: &[&Pair], baseline: Variant) -> Option<Ratio> {
-        self.compare(pairs, baseline, |base, elastic| {
-            throughput([RIGID, OPENMP].map(|job| base[job].wall / elastic[job].wall))
-        })
+        self.compare(pairs, baseline, gain)
     }
 
     /// How much less CPU the rigid program got than in the static split. Its work
@@ -90,7 +111,7 @@ impl Results {
     ) -> Option<Ratio> {
         let mut repeats: Vec<Vec<f64>> = Vec::new();
         for pair in pairs {
-            let bases = self.summaries(pair, baseline);
+            let bases = self.baseline(pair, baseline);
             let elastics = self.summaries(pair, Variant::Elastic);
             repeats.resize(bases.len().min(elastics.len()), Vec::new());
             for (repeat, (base, elastic)) in repeats.iter_mut().zip(bases.iter().zip(&elastics)) {
@@ -119,6 +140,20 @@ mod tests {
             variant,
             repeat: 0,
             runs: walls.map(|wall| vec![run(wall)]).into(),
+        }
+    }
+
+    #[test]
+    fn the_static_split_has_its_better_wait_policy() {
+        let pair = &pairs::all()[0];
+        for (spinning, passive) in [(4.0, 2.0), (2.0, 4.0)] {
+            let mixes = vec![
+                mix(pair, Variant::Static, [2.0, spinning]),
+                mix(pair, Variant::StaticPassive, [2.0, passive]),
+                mix(pair, Variant::Elastic, [2.0, 2.0]),
+            ];
+            let ratio = Results { mixes }.throughput(&[pair], Variant::Static);
+            assert_eq!(ratio.unwrap().value, 1.0);
         }
     }
 

@@ -4,7 +4,7 @@
 
 use super::pairs::Pair;
 use crate::cgroup::Cgroup;
-use crate::job::Job;
+use crate::job::{Job, PASSIVE};
 use anyhow::Result;
 
 /// In the order in which they run. Elastic is next to its main baseline, and at
@@ -16,7 +16,9 @@ pub enum Variant {
     Oversubscribed,
     /// The same, with OpenMP under SCHED_IDLE.
     SchedIdle,
-    /// Each program is pinned to half of the CPUs.
+    /// Each program is pinned to half of the CPUs, and OpenMP waits passively.
+    StaticPassive,
+    /// The same, with libgomp's default of spinning first. All other variants wait passively.
     Static,
     /// corral_elastic manages both.
     Elastic,
@@ -38,9 +40,10 @@ impl Cgroups {
 }
 
 impl Variant {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Oversubscribed,
         Self::SchedIdle,
+        Self::StaticPassive,
         Self::Static,
         Self::Elastic,
     ];
@@ -49,6 +52,7 @@ impl Variant {
         match self {
             Self::Oversubscribed => "oversubscribed",
             Self::SchedIdle => "sched_idle",
+            Self::StaticPassive => "static_passive",
             Self::Static => "static",
             Self::Elastic => "elastic",
         }
@@ -58,12 +62,15 @@ impl Variant {
     pub fn jobs<'a>(self, pair: &'a Pair, cgroups: &'a Cgroups, cpus: usize) -> [Job<'a>; 2] {
         let mut rigid = Job::new(&pair.rigid, &cgroups.rigid);
         let mut openmp = Job::new(&pair.openmp, &cgroups.openmp);
+        if self != Self::Static {
+            openmp.environment = &[PASSIVE];
+        }
         match self {
             Self::Oversubscribed | Self::SchedIdle => {
                 openmp.omp_threads = Some(cpus);
                 openmp.idle_policy = self == Self::SchedIdle;
             }
-            Self::Static => {
+            Self::StaticPassive | Self::Static => {
                 rigid.cpus = Some(0..cpus / 2);
                 openmp.cpus = Some(cpus / 2..cpus);
                 openmp.omp_threads = Some(cpus - cpus / 2);

@@ -5,7 +5,7 @@
 use crate::cgroup::Cgroup;
 use crate::elastic::pairs;
 use crate::inputs;
-use crate::job::{Job, Program};
+use crate::job::{Job, Program, PASSIVE};
 use anyhow::Result;
 use std::fs;
 
@@ -96,6 +96,7 @@ impl Variant {
     pub fn job<'a>(self, program: &'a Program, cgroup: &'a Cgroup) -> Job<'a> {
         Job {
             launcher: if self == Self::Stock { &[] } else { LAUNCHER },
+            environment: &[PASSIVE],
             omp_threads: Some(CPUS),
             ..Job::new(program, cgroup)
         }

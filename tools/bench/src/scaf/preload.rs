@@ -4,7 +4,7 @@
 
 use super::mixes::{self, LAUNCHER};
 use crate::cgroup::Cgroup;
-use crate::job::{Job, Program};
+use crate::job::{Job, Program, PASSIVE};
 use crate::mix::{self, Summary};
 use crate::outputs::Outputs;
 use crate::plugin;
@@ -35,7 +35,7 @@ pub fn run(options: &Options) -> Result<()> {
         let job = Job {
             launcher,
             // Otherwise the baseline would be charged for spinning.
-            environment: &[("OMP_WAIT_POLICY", "passive")],
+            environment: &[PASSIVE],
             omp_threads: Some(threads),
             ..Job::new(program, &cgroup)
         };
