@@ -26,9 +26,11 @@ use kernel_ext::{
 };
 
 /// The hooks that follow tasks and their affinity while anything is attached or active.
-const LIFECYCLE: [Hook; 6] = [
+const LIFECYCLE: [Hook; 8] = [
     Hook::Exiting,
     Hook::AffinityChanging,
+    Hook::AffinityOf,
+    Hook::PolicyChanged,
     Hook::Forked,
     Hook::Forking,
     Hook::Executed,
@@ -38,6 +40,11 @@ const RUNNABLE: Subscriptions = Subscriptions::ACTIVITY
     .and(Subscriptions::ACTIVE)
     .and(Subscriptions::INACTIVE)
     .and(Subscriptions::RUNNABLE);
+const METERED: Subscriptions = COUNTING.and(OWNS_MEMORY);
+/// What is sampled on the tick.
+const TICKED: Subscriptions = METERED
+    .and(Subscriptions::ACTIVITY)
+    .and(Subscriptions::TICK);
 
 pub(crate) struct Control {
     loaded: KVec<Arc<Plugin>>,
@@ -49,6 +56,7 @@ pub(crate) struct Control {
     /// All of them are, and they work.
     following_tasks: bool,
     following_migrations: bool,
+    keeping_ticks: bool,
     /// A kernel thread of our own, on which to try the affinity hook.
     pub(crate) test_subject: Option<ARef<Task>>,
     /// `plugins/` in sysfs.
@@ -67,6 +75,7 @@ impl Control {
             has_lifecycle_hooks: false,
             following_tasks: false,
             following_migrations: false,
+            keeping_ticks: false,
             test_subject: None,
             plugin_files: None,
             last_exit: None,
@@ -289,6 +298,10 @@ impl Control {
                 self.disable(hook);
             }
         }
+        let needs_ticks = needed.overlaps(TICKED);
+        if core::mem::replace(&mut self.keeping_ticks, needs_ticks) != needs_ticks {
+            framework.world.lock().keep_ticks(needs_ticks);
+        }
         self.enable_hooks_for(needed)?;
         if has_limits {
             framework.world.lock().host_enclaves();
@@ -301,18 +314,12 @@ impl Control {
     }
 
     fn optional_hooks(needed: Subscriptions) -> impl Iterator<Item = (Hook, bool)> {
-        let metered = COUNTING.and(OWNS_MEMORY);
         let hooks = [
-            (Hook::Switching, metered.and(RUNNABLE)),
+            (Hook::Switching, METERED.and(RUNNABLE)),
             (Hook::Mounting, OWNS_MEMORY),
             (Hook::Woken, RUNNABLE),
             (Hook::Migrating, Subscriptions::MIGRATE),
-            (
-                Hook::Tick,
-                metered
-                    .and(Subscriptions::ACTIVITY)
-                    .and(Subscriptions::TICK),
-            ),
+            (Hook::Tick, TICKED),
         ];
         (hooks.into_iter()).map(move |(hook, serves)| (hook, needed.overlaps(serves)))
     }

@@ -115,7 +115,7 @@ impl Framework {
         };
         let thread = thread.filter(|thread| thread.process() == caller.task.process());
         let thread = thread.ok_or(ESRCH)?;
-        request.cpus.words = caller.serve(|| Ok(self.world.lock().own_affinity(&thread).0))?;
+        request.cpus.words = caller.serve(|| Ok(self.tracker.own_affinity(&thread).0))?;
         Ok(())
     }
 }

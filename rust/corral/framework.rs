@@ -20,7 +20,7 @@ use crate::{
     control::Control,
     recording::Recorder,
     refusal::{Outcome, Refusal},
-    tracker::{now_ns, Tracker, LONGEST_FORK_NS},
+    tracker::{now_ns, Tracker},
     users::Users,
     watchdog::Watchdog,
     world::World,
@@ -33,6 +33,10 @@ use kernel::{
     time::{delay::fsleep, Delta},
 };
 use kernel_ext::{hotplug, power};
+
+/// How long unloading waits for tasks before it names them in the log.
+const UNLOAD_NOTICE_NS: u64 = 10_000_000_000;
+const MAX_NAMED_TASKS: usize = 8;
 
 #[pin_data]
 pub(crate) struct Framework {
@@ -82,11 +86,15 @@ impl Framework {
     /// Gives every task its affinity back, for the unloading of the module.
     pub(crate) fn release_everything(&self) {
         self.world.lock().forget_rules();
-        // A fork that began under an imposed mask still has to be seen to its end.
-        let deadline_ns = now_ns() + LONGEST_FORK_NS;
+        // A fork that began under an imposed mask has to be seen to its end, however long it takes:
+        // nothing could give its child the right mask afterwards.
+        let mut notice_ns = Some(now_ns() + UNLOAD_NOTICE_NS);
         while !self.world.lock().release_threads() {
-            if now_ns() > deadline_ns {
-                return pr_warn!("the kernel refused to give some tasks their affinity back\n");
+            if notice_ns.take_if(|at_ns| now_ns() > *at_ns).is_some() {
+                for thread in self.tracker.threads.iter().take(MAX_NAMED_TASKS) {
+                    let pid = thread.task().pid();
+                    pr_info!("unloading waits for task {pid} to end its fork or be restored\n");
+                }
             }
             fsleep(Delta::from_millis(10));
         }

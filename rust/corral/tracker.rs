@@ -11,6 +11,7 @@ mod foundlings;
 mod hooks;
 mod mailboxes;
 mod metering;
+mod own_affinity;
 mod pace;
 mod runnable;
 mod subscribers;
@@ -22,7 +23,7 @@ pub(crate) use account::{tick_ns, Account};
 pub(crate) use affinity::Limits;
 pub(crate) use foundlings::Foundling;
 pub(crate) use subscribers::{Backlog, Seat, Subscribers, COUNTING, OWNS_MEMORY, STOP};
-pub(crate) use thread::{Marks, PidRule, RuleKind, ThreadEntry, LONGEST_FORK_NS};
+pub(crate) use thread::{Marks, PidRule, RuleKind, ThreadEntry};
 
 use crate::{
     counters::Counters,

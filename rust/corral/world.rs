@@ -38,6 +38,7 @@ use corral_policy::CpuSet;
 use enclaves::Enclaves;
 use facilities::Platform;
 use kernel::{prelude::*, sync::Arc};
+use kernel_ext::tick::KeptTicks;
 use partitions::Partitions;
 use rules::Rules;
 use tenure::Tenures;
@@ -50,6 +51,8 @@ pub(crate) struct World {
     clients: Clients,
     tenures: Tenures,
     enclaves: Enclaves,
+    /// While anything is sampled on the tick.
+    kept_ticks: Option<KeptTicks>,
     /// Threads may be held in their beacons, even if the plan that held them has gone with its tenure.
     has_gates: bool,
     pub(crate) platform: KBox<Platform>,
@@ -78,6 +81,7 @@ impl World {
             clients: Clients::default(),
             tenures: Tenures::default(),
             enclaves: Enclaves::default(),
+            kept_ticks: None,
             has_gates: false,
             platform,
             partitions: None,

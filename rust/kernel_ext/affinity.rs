@@ -5,13 +5,16 @@
 use crate::{
     bindings,
     cpu::{read_mask, CpuBits, MAX_CPUS},
+    ftrace::Arguments,
+    task,
 };
 use core::ptr;
 use kernel::{
     cpu::nr_cpu_ids,
     error::to_result,
     prelude::*,
-    task::{might_sleep, Task},
+    sync::rcu,
+    task::{might_sleep, Pid, Task},
 };
 
 /// The two masks that the kernel keeps for a task.
@@ -42,6 +45,50 @@ pub fn get(task: &Task) -> Masks {
             requested: (!requested.is_null()).then(|| read_mask(requested)),
         }
     })
+}
+
+/// Calls `inspect` with [`Masks::allowed`] of `task`, which cannot change until it returns. That
+/// runs under the task's `pi_lock`.
+pub fn with_allowed<R>(task: &Task, inspect: impl FnOnce(&CpuBits) -> R) -> R {
+    with_pi_lock(task, |task| {
+        // SAFETY: `pi_lock` keeps the mask from being changed.
+        inspect(&unsafe { read_mask(&raw const (*task).cpus_mask) })
+    })
+}
+
+/// Makes a call of `sched_getaffinity(pid, mask)` give what `answer` says about its task.
+///
+/// The answer goes into the caller's mask, and the function is left to fill one that nobody reads.
+/// So it still asks the security modules, and its caller discards the answer if they refuse.
+///
+/// # Safety
+///
+/// `arguments` must be those of such a call, which the current task is about to make from a
+/// [`FunctionHook`](crate::ftrace::FunctionHook). The function does not sleep, so removing the hook
+/// then waits until it is done with this module's mask.
+pub(crate) unsafe fn answer_query(
+    arguments: &mut Arguments,
+    answer: impl FnOnce(&Task) -> CpuBits,
+) {
+    const NO_TASK: usize = u32::MAX as usize;
+
+    let [pid, mask] = arguments;
+    let rcu = rcu::read_lock();
+    let cpus = match pid.addr() as Pid {
+        0 => Some(answer(current!())),
+        pid => task::borrow_by_pid(pid, &rcu).map(answer),
+    };
+    let Some(cpus) = cpus else {
+        // A task that is born with this pid meanwhile must not be found without the hook.
+        *pid = ptr::without_provenance_mut(NO_TASK);
+        return;
+    };
+    // SAFETY: The function may write its mask, and `cpus` holds `MAX_CPUS` bits. Asking for the
+    // sink has no preconditions.
+    unsafe {
+        bindings::shim_cpumask_write(mask.cast(), cpus.as_ptr().cast(), MAX_CPUS);
+        *mask = bindings::shim_cpumask_sink().cast();
+    }
 }
 
 /// Lets `task` run only on `cpus`, and waits until it is there. This ignores its cpuset.

@@ -42,7 +42,7 @@ pub(crate) fn is_possible(cpu: CpuId) -> bool {
     unsafe { bindings::cpumask_test_cpu(cpu as i32, bindings::shim_cpu_possible_mask().cast_mut()) }
 }
 
-/// Whether `cpu` is kept out of load balancing, or runs without a tick.
+/// Whether `cpu` is kept out of load balancing. `nohz_full` alone does not do that.
 pub fn is_isolated(cpu: CpuId) -> bool {
     let _rcu = rcu::read_lock();
     // SAFETY: `CpuId` is below `nr_cpu_ids`, and RCU protects the housekeeping masks.

@@ -8,8 +8,11 @@ use kernel::{
     prelude::*,
 };
 
-/// Gets the hook's data and the hooked function's first two arguments.
-pub(crate) type Callback = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void);
+/// The first two arguments of a hooked function. It runs with them as the hook leaves them.
+pub(crate) type Arguments = [*mut c_void; 2];
+
+/// Gets the hook's data and the hooked function's arguments.
+pub(crate) type Callback = unsafe extern "C" fn(*mut c_void, *mut Arguments);
 
 /// A hook that can be switched on and off. Finding its function is slow, so keep it around.
 ///
@@ -45,7 +48,8 @@ impl FunctionHook {
         })
     }
 
-    /// Switches the hook. Switching it off waits for running calls.
+    /// Switches the hook. Switching it off waits for running calls, and until each task that has
+    /// passed the hook has slept or left the kernel.
     pub(crate) fn enable(&mut self, enabled: bool) -> Result {
         match (self.enabled, enabled) {
             // SAFETY: The hook is valid and not registered.

@@ -31,6 +31,7 @@ pub mod sysrq;
 pub mod tally;
 pub mod task;
 pub mod task_map;
+pub mod tick;
 mod tracepoint;
 pub mod user;
 pub mod weak_task;

@@ -16,9 +16,10 @@
 //! ```
 
 use crate::{
-    affinity::Change,
+    affinity::{self, Change},
     bindings::{self, task_struct},
-    ftrace::{Callback, FunctionHook},
+    cpu::CpuBits,
+    ftrace::{Arguments, Callback, FunctionHook},
     reader::Reader,
     task::from_raw,
     tracepoint::{self, Probe},
@@ -35,8 +36,8 @@ pub const CLONE_INTO_CGROUP: u64 = 1 << 33;
 /// Those marked *scheduler* may run under a run-queue lock or the task's `pi_lock`: they can take
 /// raw spinlocks, but cannot allocate, free or wake.
 pub trait Observer: Send + Sync + 'static {
-    /// The current task is about to be copied. The fork may yet fail.
-    fn forking(&self) {}
+    /// The current task is about to be copied to the address `child`. The fork may yet fail.
+    fn forking(&self, _child: usize) {}
     /// The current task has made `child`, which has not run yet.
     fn forked(&self, _child: &Task, _clone_flags: u64) {}
     /// `task` has called `exec`, and so taken its leader's pid unless it was the leader.
@@ -47,6 +48,13 @@ pub trait Observer: Send + Sync + 'static {
     fn cgroup_changed(&self) {}
     /// The affinity of `task` is about to change, unless the new mask has no active CPU.
     fn affinity_changing(&self, _task: &Task, _change: &Change<'_>) {}
+    /// The answer to `sched_getaffinity` for `task`, if the caller may know it. This comes before
+    /// the check of that.
+    fn affinity_of(&self, task: &Task) -> CpuBits {
+        affinity::get(task).allowed
+    }
+    /// The scheduling policy of `task` has been set.
+    fn policy_changed(&self, _task: &Task) {}
     /// `task` is runnable, and perhaps was already. *Scheduler*.
     fn woken(&self, _task: &Task, _reader: Reader<'_>) {}
     /// This CPU is about to run `next` in place of `previous`, which is no longer runnable if it
@@ -70,6 +78,8 @@ pub enum Hook {
     Exiting,
     CgroupChanged,
     AffinityChanging,
+    AffinityOf,
+    PolicyChanged,
     Woken,
     Switching,
     Mounting,
@@ -152,6 +162,9 @@ impl<T: Observer> Hooks<T> {
             Hook::Exiting => Tracepoint(c"sched_process_exit", exiting::<T> as *mut c_void),
             Hook::CgroupChanged => Tracepoint(c"cgroup_attach_task", attached::<T> as *mut c_void),
             Hook::AffinityChanging => Function(c"__set_cpus_allowed_ptr", set_affinity::<T>),
+            Hook::AffinityOf => Function(c"sched_getaffinity", get_affinity::<T>),
+            // Only `__sched_setscheduler` calls this, once the new policy is in force.
+            Hook::PolicyChanged => Function(c"rt_mutex_adjust_pi", policy_changed::<T>),
             Hook::Woken => Tracepoint(c"sched_wakeup", woken::<T> as *mut c_void),
             Hook::Switching => Tracepoint(c"sched_switch", switching::<T> as *mut c_void),
             Hook::Mounting => Function(c"vfs_get_tree", mounting::<T>),
@@ -188,8 +201,9 @@ macro_rules! entry_points {
 }
 
 entry_points! {
-    fn forking(observer, _: *mut c_void, _: *mut c_void) {
-        observer.forking()
+    fn forking(observer, arguments: *mut Arguments) {
+        let [child, _] = *arguments;
+        observer.forking(child.addr())
     }
     fn forked(observer, child: *mut task_struct, clone_flags: u64) {
         observer.forked(from_raw(child), clone_flags)
@@ -204,10 +218,18 @@ entry_points! {
     fn attached(observer, _: *mut c_void, _: *const c_char, _: *mut task_struct, _: bool) {
         observer.cgroup_changed()
     }
-    fn set_affinity(observer, task: *mut c_void, context: *mut c_void) {
+    fn set_affinity(observer, arguments: *mut Arguments) {
+        let [task, context] = *arguments;
         if let Some(change) = Change::from_raw(context) {
             observer.affinity_changing(from_raw(task.cast()), &change)
         }
+    }
+    fn get_affinity(observer, arguments: *mut Arguments) {
+        affinity::answer_query(&mut *arguments, |task| observer.affinity_of(task))
+    }
+    fn policy_changed(observer, arguments: *mut Arguments) {
+        let [task, _] = *arguments;
+        observer.policy_changed(from_raw(task.cast()))
     }
     fn woken(observer, task: *mut task_struct) {
         observer.woken(from_raw(task), Reader::unpreempted())
@@ -216,13 +238,14 @@ entry_points! {
         let blocks = !preempted && state != bindings::TASK_RUNNING;
         observer.switching(from_raw(previous), from_raw(next), blocks, Reader::unpreempted())
     }
-    fn mounting(observer, context: *mut c_void, _: *mut c_void) {
+    fn mounting(observer, arguments: *mut Arguments) {
+        let [context, _] = *arguments;
         observer.mounting(CStr::from_char_ptr(bindings::shim_fs_context_name(context)))
     }
     fn migrating(observer, task: *mut task_struct, cpu: c_int) {
         observer.migrating(from_raw(task), cpu as u32)
     }
-    fn tick(observer, _: *mut c_void, _: *mut c_void) {
+    fn tick(observer, _: *mut Arguments) {
         observer.tick()
     }
 }

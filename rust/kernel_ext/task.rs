@@ -30,9 +30,13 @@ unsafe fn found(task: *mut bindings::task_struct, _rcu: &rcu::Guard) -> Option<&
 
 /// The thread with the id `pid` in the caller's namespace.
 pub fn by_pid(pid: Pid) -> Option<ARef<Task>> {
-    let rcu = rcu::read_lock();
+    borrow_by_pid(pid, &rcu::read_lock()).map(ARef::from)
+}
+
+/// As [`by_pid`], without taking a reference.
+pub(crate) fn borrow_by_pid(pid: Pid, rcu: &rcu::Guard) -> Option<&Task> {
     // SAFETY: The lookup runs under RCU.
-    unsafe { found(bindings::shim_task_by_vpid(pid), &rcu) }.map(ARef::from)
+    unsafe { found(bindings::shim_task_by_vpid(pid), rcu) }
 }
 
 /// Whether the caller is root of the initial user namespace, as the files in sysfs require.
@@ -74,10 +78,14 @@ pub trait TaskExt {
     fn is_runnable(&self) -> bool;
     /// Whether a signal or its cgroup's freezer has stopped it.
     fn is_stopped(&self) -> bool;
-    /// Whether `sched_setaffinity` could narrow its mask. Deadline tasks refuse, for one.
+    /// Whether its mask may be narrowed without asking it. Real-time tasks do not share a CPU
+    /// fairly, and deadline tasks and some of the kernel's refuse.
     fn is_movable(&self) -> bool;
     /// Whether it gives way to ordinary tasks: it is niced, `SCHED_IDLE`, or the idle task.
     fn yields(&self) -> bool;
+    /// A value that stays the same throughout one fork of this task. A different one proves that
+    /// the fork is over, which nothing else says of one that fails. This takes its `pi_lock`.
+    fn fork_marker(&self) -> u64;
     /// The CPU it runs on, or last ran on.
     fn cpu(&self) -> u32;
     /// Its CPU time in nanoseconds, as of the last tick or switch.
@@ -141,8 +149,16 @@ impl TaskExt for Task {
     fn is_movable(&self) -> bool {
         // SAFETY: The task is valid.
         let policy = unsafe { bindings::shim_task_policy(self.as_ptr()) };
-        policy != bindings::SCHED_DEADLINE
-            && !has_flag(self, bindings::PF_KTHREAD | bindings::PF_NO_SETAFFINITY)
+        let is_real_time = matches!(
+            policy,
+            bindings::SCHED_FIFO | bindings::SCHED_RR | bindings::SCHED_DEADLINE
+        );
+        !is_real_time && !has_flag(self, bindings::PF_KTHREAD | bindings::PF_NO_SETAFFINITY)
+    }
+
+    fn fork_marker(&self) -> u64 {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_fork_marker(self.as_ptr()) }
     }
 
     fn cpu(&self) -> u32 {

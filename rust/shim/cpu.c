@@ -6,6 +6,7 @@
 #include <linux/sched/isolation.h>
 #include <linux/sched/topology.h>
 #include <linux/smp.h>
+#include <linux/tick.h>
 #include <linux/topology.h>
 
 #include "shim.h"
@@ -13,6 +14,20 @@
 void shim_cpumask_read(const struct cpumask *mask, unsigned long *bits, unsigned int limit)
 {
 	bitmap_copy_clear_tail(bits, cpumask_bits(mask), min(nr_cpu_ids, limit));
+}
+
+void shim_cpumask_write(struct cpumask *mask, const unsigned long *bits, unsigned int limit)
+{
+	cpumask_clear(mask);
+	bitmap_copy(cpumask_bits(mask), bits, min(nr_cpu_ids, limit));
+}
+
+/* A mask that anyone may write at any time, because nobody reads it. */
+struct cpumask *shim_cpumask_sink(void)
+{
+	static struct cpumask sink;
+
+	return &sink;
 }
 
 const struct cpumask *shim_cpu_active_mask(void)
@@ -32,8 +47,18 @@ const struct cpumask *shim_cpu_sibling_mask(unsigned int cpu)
 
 bool shim_cpu_isolated(unsigned int cpu)
 {
-	return !housekeeping_test_cpu(cpu, HK_TYPE_DOMAIN) ||
-	       !housekeeping_test_cpu(cpu, HK_TYPE_KERNEL_NOISE);
+	return !housekeeping_test_cpu(cpu, HK_TYPE_DOMAIN);
+}
+
+/* Modules have no bit of their own. POSIX timers set theirs on tasks only, never on a CPU. */
+void shim_cpu_keep_tick(unsigned int cpu, bool keep)
+{
+	/* Setting the bit interrupts the CPU, which must not go offline meanwhile. */
+	guard(preempt)();
+	if (!keep)
+		tick_dep_clear_cpu(cpu, TICK_DEP_BIT_POSIX_TIMER);
+	else if (cpu_online(cpu))
+		tick_dep_set_cpu(cpu, TICK_DEP_BIT_POSIX_TIMER);
 }
 
 struct shim_cpu_topology shim_cpu_topology(unsigned int cpu)

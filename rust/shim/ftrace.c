@@ -16,9 +16,13 @@ static void notrace shim_ftrace_entry(unsigned long ip, unsigned long parent_ip,
 				      struct ftrace_ops *ops, struct ftrace_regs *regs)
 {
 	struct shim_ftrace_hook *hook = container_of(ops, struct shim_ftrace_hook, ops);
+	struct pt_regs *saved = &arch_ftrace_regs(regs)->regs;
+	void *arguments[] = { (void *)saved->di, (void *)saved->si };
 
-	hook->fn(hook->data, (void *)ftrace_regs_get_argument(regs, 0),
-		 (void *)ftrace_regs_get_argument(regs, 1));
+	hook->fn(hook->data, &arguments);
+	/* The trampoline loads the argument registers from here before it enters the function. */
+	saved->di = (unsigned long)arguments[0];
+	saved->si = (unsigned long)arguments[1];
 }
 
 struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, void *data)

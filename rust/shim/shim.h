@@ -33,7 +33,8 @@ struct shim_affinity_context {
 
 /* ftrace.c */
 struct shim_ftrace_hook;
-typedef void (*shim_ftrace_fn)(void *data, void *argument0, void *argument1);
+/* The hooked function gets its first two arguments as the callback leaves them. */
+typedef void (*shim_ftrace_fn)(void *data, void *(*arguments)[2]);
 
 struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, void *data);
 int shim_ftrace_register(struct shim_ftrace_hook *hook);
@@ -50,6 +51,7 @@ unsigned int shim_task_state(struct task_struct *task);
 bool shim_task_stopped(struct task_struct *task);
 unsigned int shim_task_policy(struct task_struct *task);
 bool shim_task_yields(struct task_struct *task);
+u64 shim_task_fork_marker(struct task_struct *task);
 unsigned int shim_task_cpu(struct task_struct *task);
 u64 shim_task_run_time(struct task_struct *task);
 u64 shim_task_exec_id(struct task_struct *task);
@@ -70,10 +72,13 @@ struct shim_cpu_topology {
 };
 
 void shim_cpumask_read(const struct cpumask *mask, unsigned long *bits, unsigned int limit);
+void shim_cpumask_write(struct cpumask *mask, const unsigned long *bits, unsigned int limit);
+struct cpumask *shim_cpumask_sink(void);
 const struct cpumask *shim_cpu_active_mask(void);
 const struct cpumask *shim_cpu_possible_mask(void);
 const struct cpumask *shim_cpu_sibling_mask(unsigned int cpu);
 bool shim_cpu_isolated(unsigned int cpu);
+void shim_cpu_keep_tick(unsigned int cpu, bool keep);
 struct shim_cpu_topology shim_cpu_topology(unsigned int cpu);
 int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
 		     int (*offline)(unsigned int, struct hlist_node *));

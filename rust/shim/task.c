@@ -4,6 +4,7 @@
 #include <linux/pid.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/task_stack.h>
 
 #include "shim.h"
 
@@ -55,6 +56,22 @@ unsigned int shim_task_policy(struct task_struct *task)
 bool shim_task_yields(struct task_struct *task)
 {
 	return is_idle_task(task) || READ_ONCE(task->policy) == SCHED_IDLE || task_nice(task) > 0;
+}
+
+u64 shim_task_fork_marker(struct task_struct *task)
+{
+	struct pt_regs *regs;
+
+	/* A task takes this lock to become dead, and keeps its stack until then. */
+	guard(raw_spinlock_irqsave)(&task->pi_lock);
+	if (READ_ONCE(task->__state) == TASK_DEAD)
+		return 0;
+	/* io_uring's threads make no system calls, but sleep interruptibly only between forks. */
+	if (READ_ONCE(task->flags) & PF_USER_WORKER)
+		return READ_ONCE(task->__state) == TASK_INTERRUPTIBLE;
+	/* The number of the system call, and its result, which is -ENOSYS until it returns. */
+	regs = task_pt_regs(task);
+	return READ_ONCE(regs->orig_ax) << 32 | (u32)READ_ONCE(regs->ax);
 }
 
 unsigned int shim_task_cpu(struct task_struct *task)

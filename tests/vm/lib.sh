@@ -52,13 +52,16 @@ get() { echo "$(<"$SYS/$1")"; }
 put() { echo "$2" >"$SYS/$1"; }
 at_least() { (($(get "$2") >= $1)) || ! echo "$2 is $(get "$2"), not at least $1" >&2; }
 
-# The CPUs that a thread may run on, as the kernel lists them.
+# The CPUs that a thread may run on, as the kernel lists them. taskset shows its own mask instead.
 cpus_of() {
 	local key value
 	while read -r key value; do
 		[[ $key != Cpus_allowed_list: ]] || echo "$value"
 	done <<<"$(<"/proc/$1/status")"
 }
+
+# The same as a number with a bit for each CPU.
+cpu_mask_of() { [[ $(<"/proc/$1/status") =~ Cpus_allowed:.([0-9a-f]+) ]] && echo $((16#${BASH_REMATCH[1]})); }
 
 # The distinct CPU lists of all threads of the given processes.
 cpus_of_all() {

@@ -241,4 +241,22 @@ test_deadline_tasks_and_kernel_threads_are_left_alone() {
 	is 0-3 cpus_of "$(pgrep -x kthreadd)"
 }
 
+test_real_time_threads_are_left_alone_whenever_they_become_so() {
+	local policy
+	spawn fifo chrt --fifo 1 sleep 1000
+	eventually is sleep cat "/proc/$fifo/comm"
+	put attach "$fifo"
+	spawn_attached sleeper sleep 1000
+	confine_to 0x2
+	put plugins/test_chaos/period_ms 60000
+	is 0-3 cpus_of "$fifo"
+	for policy in --fifo --rr; do
+		is 1 cpus_of "$sleeper"
+		chrt "$policy" -p 1 "$sleeper"
+		eventually is 0-3 cpus_of "$sleeper"
+		chrt --other -p 0 "$sleeper"
+		eventually is 1 cpus_of "$sleeper"
+	done
+}
+
 run_tests

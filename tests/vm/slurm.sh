@@ -39,7 +39,7 @@ start_slurm() {
 		PartitionName=all Nodes=node Default=yes
 	END
 	slurmctld -D &
-	HWLOC_COMPONENTS=-x86 slurmd -D &
+	slurmd -D &
 	eventually is idle sinfo --noheader --format=%T
 }
 

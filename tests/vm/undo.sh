@@ -106,6 +106,62 @@ test_forks_that_race_with_detach_are_restored() {
 	eventually is 0-3 cpus_of_all "$forker" "${children[@]}"
 }
 
+# What sched_getaffinity says about a task.
+reported_cpus() { taskset -pc "$1" | sed 's/.*: //'; }
+
+test_a_mask_that_is_read_and_set_back_is_the_own_one() {
+	confined_family
+	is 1-3 reported_cpus "$child"
+	taskset -pc "$(reported_cpus "$child")" "$child"
+	eventually is 2 cpus_of "$child"
+	taskset -p 4000000 && fail "a pid that is not in use has a mask"
+	rmmod corral_test_chaos
+	is 1-3 cpus_of_all "$child"
+}
+
+test_children_in_a_pid_namespace_show_their_own_mask_from_birth() {
+	modprobe corral_test_chaos
+	put plugins/test_chaos/mode threads
+	put plugins/test_chaos/period_ms 1
+	put attach "$BASHPID"
+	taskset -c 1-3 unshare --pid --fork test-tasks births 60
+}
+
+start_in_cgroup() { move "$BASHPID" . && exec "$@"; }
+is_stuck_in_clone() { [[ $(<"/proc/$1/syscall") == '56 '* ]]; }
+
+test_a_fork_that_takes_long_is_restored_even_by_unloading() {
+	# Below the top cpuset, a fork copies the mask once more at its end.
+	echo -cpuset +memory >"$CGROUPS/cgroup.subtree_control"
+	cgroup .
+	spawn parent start_in_cgroup test-tasks slow-fork
+	put attach "$parent"
+	confine_to 0x2
+	eventually has_state T "$parent"
+	echo 4M >"$CGROUPS/test/memory.high"
+	resume "$parent"
+	eventually is_stuck_in_clone "$parent"
+	dmesg --clear
+	spawn unloader rmmod corral_test_chaos corral
+	is_named() { [[ $(dmesg) == *"waits for task $parent "* ]]; }
+	eventually is_named
+	is 0-3 cpus_of "$parent"
+	echo max >"$CGROUPS/test/memory.high"
+	wait "$unloader"
+	is 0-3 cpus_of "$(pgrep -P "$parent")"
+}
+
+test_a_fork_that_failed_is_not_waited_for() {
+	spawn_attached parent test-tasks failed-fork
+	confine_to 0x2
+	resume "$parent"
+	eventually has_state T "$parent"
+	dmesg --clear
+	rmmod corral_test_chaos corral
+	is '' sed -n '/corral.*task/p' <(dmesg)
+	is 0-3 cpus_of "$parent"
+}
+
 test_the_thread_target_is_lifted() {
 	confine_to 0x3 2
 	spawn client test-page follow >/tmp/targets

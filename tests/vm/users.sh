@@ -145,9 +145,9 @@ test_many_applications_get_a_user_one_share() {
 	eventually is 2 tail -n 1 /tmp/targets
 	apart() {
 		local mine
-		mine=$(taskset -p "$neighbour") && mine=$((16#${mine##* }))
+		mine=$(cpu_mask_of "$neighbour")
 		for liar in "${liars[@]}"; do
-			liar=$(taskset -p "$liar") && ((!(16#${liar##* } & mine))) || return
+			liar=$(cpu_mask_of "$liar") && ((!(liar & mine))) || return
 		done
 	}
 	eventually apart

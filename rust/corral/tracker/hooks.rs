@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What each hook does. All of them leave after one hash lookup if the task is not tracked.
+//! What each hook does. Nearly all leave after one hash lookup if the task is not tracked.
 
 use super::{now_ns, Seat, ThreadEntry, Tracker, COUNTING, OWNS_MEMORY};
 use crate::{counters::Counter, world::RESCTRL};
@@ -12,7 +12,7 @@ use kernel::{
 };
 use kernel_ext::{
     affinity::{self, Change},
-    cpu,
+    cpu::{self, CpuBits},
     reader::Reader,
     sched_hooks::{Observer, CLONE_INTO_CGROUP, CLONE_THREAD},
     task::TaskExt,
@@ -81,8 +81,8 @@ impl Tracker {
 }
 
 impl Observer for Tracker {
-    fn forking(&self) {
-        self.if_tracked(current!(), |parent| parent.set_forking(true));
+    fn forking(&self, child: usize) {
+        self.if_tracked(current!(), |parent| parent.begin_fork(parent.task(), child));
     }
 
     fn forked(&self, child: &Task, clone_flags: u64) {
@@ -97,7 +97,7 @@ impl Observer for Tracker {
                 Ok(child) => self.hand_down(&parent, &child, clone_flags),
                 Err(_) => self.abandon(&parent, child, clone_flags),
             }
-            parent.set_forking(false);
+            parent.end_fork();
         } else if self.claims_strangers.load(Relaxed)
             && !child.is_kernel_thread()
             && (clone_flags & CLONE_INTO_CGROUP != 0 || current!().is_kernel_thread())
@@ -166,6 +166,15 @@ impl Observer for Tracker {
                 self.request_review(thread);
             }
         });
+    }
+
+    fn affinity_of(&self, task: &Task) -> CpuBits {
+        self.own_affinity(task).0
+    }
+
+    fn policy_changed(&self, task: &Task) {
+        // Real-time threads are not placed, so this one may have to get or lose its placement.
+        self.if_tracked(task, |thread| self.request_review(thread));
     }
 
     #[inline]

@@ -5,7 +5,6 @@
 use super::{
     account::Account,
     affinity::{Affinity, Packed},
-    now_ns,
     pace::Pace,
     windows::Windows,
 };
@@ -16,7 +15,7 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{Atomic, AtomicFlag, Full, Relaxed},
+        atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed},
         Arc,
     },
     task::{Pid, Task},
@@ -25,9 +24,6 @@ use kernel_ext::{
     compat::smp_mb, new_raw_spinlock, perf::Reading, raw_spinlock::RawSpinLock,
     sched_hooks::CLONE_INTO_CGROUP, tally::Flag, task::TaskExt, task_map::Entry,
 };
-
-/// A fork that fails does not say so, so one that takes longer than this is taken for failed.
-pub(crate) const LONGEST_FORK_NS: u64 = 10_000_000_000;
 
 pub(crate) type ThreadEntry = Entry<Thread>;
 
@@ -39,8 +35,10 @@ pub(crate) struct Thread {
     pub(super) runnable: Flag,
     pub(super) pace: Pace,
     pub(crate) id: ThreadId,
-    /// When the fork that it is in began, or 0.
-    forking_since_ns: Atomic<u64>,
+    /// The address of the child that it is forking, or 0. A fork that fails leaves this set.
+    unborn_child: Atomic<usize>,
+    /// Its [`TaskExt::fork_marker`] when that fork began.
+    fork_marker: Atomic<u64>,
     /// Since that fork began, it has set the mask of an unborn task.
     has_placed_child: AtomicFlag,
     #[pin]
@@ -77,7 +75,8 @@ impl Thread {
         let state = ThreadState::new(task, flags)?;
         Ok(pin_init!(Self {
             id,
-            forking_since_ns: Atomic::new(0),
+            unborn_child: Atomic::new(0),
+            fork_marker: Atomic::new(0),
             has_placed_child: AtomicFlag::new(false),
             runnable: Flag::default(),
             pace: Pace::new(),
@@ -97,12 +96,18 @@ impl Thread {
         }
     }
 
-    pub(super) fn set_forking(&self, forking: bool) {
+    /// Its `task` is about to be copied to the address `child`.
+    pub(super) fn begin_fork(&self, task: &Task, child: usize) {
+        self.has_placed_child.store(false, Relaxed);
+        self.fork_marker.store(task.fork_marker(), Relaxed);
         // Fully ordered, to pair with `may_be_forking`: either the fork copies the restored
         // mask, or the restorer sees the fork.
-        let since_ns = if forking { now_ns().max(1) } else { 0 };
-        self.forking_since_ns.xchg(since_ns, Full);
-        self.has_placed_child.store(false, Relaxed);
+        self.unborn_child.xchg(child, Full);
+    }
+
+    /// The child has its record, or its own mask.
+    pub(super) fn end_fork(&self) {
+        self.unborn_child.xchg(0, Full);
     }
 
     pub(super) fn note_placed_child(&self) {
@@ -115,11 +120,18 @@ impl Thread {
         clone_flags & CLONE_INTO_CGROUP != 0 && self.has_placed_child.load(Relaxed)
     }
 
-    /// Whether a child may be on its way with a copy of an earlier mask.
-    pub(crate) fn may_be_forking(&self) -> bool {
+    /// Whether a child of its `task` may be on its way with a copy of an earlier mask. A fork can
+    /// take any time, so only proof that it has ended counts.
+    pub(crate) fn may_be_forking(&self, task: &Task) -> bool {
         smp_mb();
-        let since_ns = self.forking_since_ns.load(Relaxed);
-        since_ns != 0 && now_ns().saturating_sub(since_ns) < LONGEST_FORK_NS
+        self.unborn_child.load(Acquire) != 0 && self.fork_marker.load(Relaxed) == task.fork_marker()
+    }
+
+    /// Whether its `task` is forking `child`, which has a copy of its mask.
+    pub(super) fn hands_mask_to(&self, task: &Task, child: &Task) -> bool {
+        self.unborn_child.load(Acquire) == child.as_ptr().addr()
+            && !self.has_placed_child.load(Relaxed)
+            && self.may_be_forking(task)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
 };
 use corral_policy::{Cpu, CpuSet};
 use kernel::{cpu::CpuId, prelude::*};
-use kernel_ext::cpu;
+use kernel_ext::{cpu, tick::KeptTicks};
 
 impl World {
     /// Follows CPU hotplug. A CPU that goes is inactive by now.
@@ -95,8 +95,20 @@ impl World {
         self.machine.rebuild(&self.tracker, self.platform.chip())
     }
 
+    /// Keeps the tick on the usable CPUs, or stops doing so. Without it, a thread that is alone on
+    /// a `nohz_full` CPU would show no activity or load, and never finish a sample.
+    pub(crate) fn keep_ticks(&mut self, keep: bool) {
+        if keep {
+            let ticks = self.kept_ticks.get_or_insert_with(KeptTicks::default);
+            ticks.set(&self.machine.usable.0);
+        } else {
+            self.kept_ticks = None;
+        }
+    }
+
     /// Brings registers, threads and plugins in line with a machine that has been rebuilt.
     pub(super) fn adapt_to_machine(&mut self) {
+        self.keep_ticks(self.kept_ticks.is_some());
         self.follow_hardware();
         self.review_all();
         self.tracker.subscribers.notify_reconfigured();

@@ -9,7 +9,6 @@ use crate::{
     tracker::{Limits, Seat, ThreadEntry},
 };
 use corral_policy::{Cpu, CpuSet, Plan};
-use kernel::task::Task;
 use kernel_ext::{affinity, cpu, kthread::cond_resched, task::TaskExt};
 
 /// After this many races in a row, the review that the racing change asked for takes over.
@@ -54,15 +53,6 @@ impl World {
         }
     }
 
-    /// The active CPUs that `task` would have without Corral.
-    pub(crate) fn own_affinity(&self, task: &Task) -> CpuSet {
-        let recorded = self.tracker.threads.find(task).and_then(|thread| {
-            let state = thread.state.lock();
-            state.affinity.is_imposed().then(|| state.affinity.own())
-        });
-        recorded.unwrap_or_else(|| CpuSet(affinity::get(task).allowed)) & CpuSet(cpu::active())
-    }
-
     fn limits(&self) -> Limits {
         let active = CpuSet(cpu::active());
         let usable = self.machine.usable & active;
@@ -87,11 +77,12 @@ impl World {
         let (task, counters) = (thread.task(), &self.tracker.counters);
         let placement = {
             let state = thread.state.lock();
-            let account = state.account.as_ref().filter(|_| task.is_movable());
+            let is_placeable = task.is_movable() && !task.is_exiting();
+            let account = state.account.as_ref().filter(|_| is_placeable);
             let placement =
                 account.and_then(|it| self.tenures.placement().placement(it.id, thread.id));
             let at_rest = !state.affinity.is_imposed() && state.affinity.own().overlaps(active);
-            if task.is_exiting() || (placement.is_none() && at_rest) {
+            if placement.is_none() && at_rest {
                 return Some(true);
             }
             placement

@@ -265,6 +265,8 @@ impl World {
         // tracked too late for that hook.
         if task.is_exiting() {
             self.tracker.note_exit(thread);
+            // A zombie's mask can still be read, and a dead leader's passes for its process's.
+            self.enforce(thread, &CpuSet(cpu::active()));
             self.forget(thread);
             return true;
         }
@@ -296,7 +298,7 @@ impl World {
                 let affinity = &thread.state.lock().affinity;
                 (affinity.is_imposed(), affinity.is_touched())
             };
-            match is_imposed || (is_touched && thread.may_be_forking()) {
+            match is_imposed || (is_touched && thread.may_be_forking(task)) {
                 true => self.try_again_later(),
                 false => self.forget(thread),
             }

@@ -15,6 +15,7 @@
 #include "fuzz/sysfs.h"
 #include "fuzz/page.h"
 #include "fuzz/ioctl.h"
+#include "allowed.h"
 
 #define NOBODY 65534
 
@@ -54,11 +55,10 @@ static void start_bystander(cpu_set_t *own)
 
 static bool keeps_to(const cpu_set_t *own)
 {
-	cpu_set_t cpus;
+	unsigned int allowed = allowed_cpus(bystander);
 
-	CHECK(!sched_getaffinity(bystander, sizeof(cpus), &cpus));
-	CPU_OR(&cpus, &cpus, own);
-	return CPU_EQUAL(&cpus, own);
+	CHECK(allowed);
+	return !(allowed & ~*(const unsigned long *)own);
 }
 
 static void check_bystander(const cpu_set_t *own)

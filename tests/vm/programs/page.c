@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "corral_uapi.h"
+#include "allowed.h"
 #include "expect.h"
 
 #define PAGE_BYTES 4096
@@ -243,10 +244,9 @@ static void spin_ranked(const char *unused)
 static void own_affinity(const char *unused)
 {
 	struct corral_own_affinity own = {};
-	cpu_set_t cpus;
 
 	attach_malleable(NULL);
-	EVENTUALLY(!sched_getaffinity(0, sizeof(cpus), &cpus) && CPU_COUNT(&cpus) == 1);
+	EVENTUALLY(allowed_cpus(gettid()) == 1);
 	EXPECT(!ioctl(device, CORRAL_IOC_OWN_AFFINITY, &own) && own.cpus.words[0] == 0xf);
 }
 

@@ -7,9 +7,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "allowed.h"
 #include "expect.h"
 
 static void *sleep_forever(void *unused)
@@ -136,19 +139,77 @@ static void forker(const char *count)
 	await_test();
 }
 
+/* Forks once, with so many page tables that a full memory cgroup holds the fork up for a long time. */
+static void slow_fork(const char *unused)
+{
+	const size_t bytes = 4UL << 30, bytes_per_table = 2 << 20;
+	volatile char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+				     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	EXPECT(memory != MAP_FAILED);
+	/* Without huge pages in the kernel this fails, and is not needed. */
+	madvise((void *)memory, bytes, MADV_NOHUGEPAGE);
+	for (size_t offset = 0; offset < bytes; offset += bytes_per_table)
+		memory[offset] = 1;
+	await_test();
+	EXPECT(fork() >= 0);
+	sleep_forever(NULL);
+}
+
+static void failed_fork(const char *unused)
+{
+	EXPECT(!setrlimit(RLIMIT_NPROC, &(struct rlimit){}) && !setuid(65534));
+	await_test();
+	REFUSED(fork(), EAGAIN);
+	await_test();
+	sleep_forever(NULL);
+}
+
+static pid_t newest_child;
+
+/* Asks for the mask of the next pid until it is in use, and so often catches a child unborn. */
+static void *watch_births(void *own)
+{
+	cpu_set_t mask;
+
+	for (;;)
+		if (!sched_getaffinity(__atomic_load_n(&newest_child, __ATOMIC_RELAXED) + 1,
+				       sizeof(mask), &mask))
+			EXPECT(CPU_EQUAL(&mask, (cpu_set_t *)own));
+	return NULL;
+}
+
+/* Each child must show this process's mask, however early. Run it in a pid namespace of its own. */
+static void births(const char *count)
+{
+	cpu_set_t own, mask;
+	pthread_t watcher;
+
+	EXPECT(!sched_getaffinity(0, sizeof(own), &own));
+	EXPECT(!pthread_create(&watcher, NULL, watch_births, &own));
+	for (int made = 0; made < atoi(count); made++) {
+		pid_t child = fork();
+		int status;
+
+		if (!child)
+			_exit(sched_getaffinity(0, sizeof(mask), &mask) || !CPU_EQUAL(&mask, &own));
+		EXPECT(child > 0 && waitpid(child, &status, 0) == child && !status);
+		__atomic_store_n(&newest_child, child, __ATOMIC_RELAXED);
+	}
+}
+
 static int is_within(const cpu_set_t *limit)
 {
-	cpu_set_t mask, inside;
+	unsigned int allowed = allowed_cpus(gettid());
 
-	EXPECT(!sched_getaffinity(0, sizeof(mask), &mask));
-	CPU_AND(&inside, &mask, limit);
-	return CPU_EQUAL(&inside, &mask);
+	EXPECT(allowed);
+	return !(allowed & ~*(const unsigned long *)limit);
 }
 
 /* Keeps changing its own affinity. Each time it must come to rest inside the new one. */
 static void repin(const char *rounds)
 {
-	cpu_set_t own;
+	cpu_set_t own, read_back;
 
 	srand(1);
 	for (int round = 0; round < atoi(rounds); round++) {
@@ -157,6 +218,8 @@ static void repin(const char *rounds)
 		CPU_SET(rand() % 4, &own);
 		EXPECT(!sched_setaffinity(0, sizeof(own), &own));
 		usleep(rand() % 4000);
+		EXPECT(!sched_getaffinity(0, sizeof(read_back), &read_back));
+		EXPECT(CPU_EQUAL(&read_back, &own));
 		EVENTUALLY(is_within(&own));
 	}
 	CPU_ZERO(&own);
@@ -178,6 +241,9 @@ int main(int argc, char **argv)
 		{ "io-uring", io_uring_thread },
 		{ "clone-into", clone_into },
 		{ "forker", forker },
+		{ "slow-fork", slow_fork },
+		{ "failed-fork", failed_fork },
+		{ "births", births },
 		{ "repin", repin },
 		{}
 	};

@@ -61,6 +61,18 @@ impl Packed {
         self.mask(OWN)
     }
 
+    /// The own mask, if the kernel's may be an imposed one. An unborn child has the `inherited`
+    /// one, unless it has been given another since.
+    pub(crate) fn hidden_own(&self, inherited: Option<CpuSet>) -> Option<CpuSet> {
+        if self.is_imposed {
+            Some(self.own())
+        } else if self.changes == 0 {
+            inherited
+        } else {
+            None
+        }
+    }
+
     pub(crate) fn requested(&self) -> Option<CpuSet> {
         self.has_requested.then(|| self.mask(REQUESTED))
     }
