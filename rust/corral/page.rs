@@ -109,7 +109,7 @@ impl Page {
         }
         let holding = (self.holding.as_ref()).map(|it| it.also(Resource::MappedBytes, size as u32));
         let area = Area {
-            _holding: holding.transpose()?,
+            holding: holding.transpose()?,
             memory: SharedMemory::new(size / PAGE_SIZE)?,
         };
         area.store(offset_of!(Header, magic), uapi::CORRAL_PAGE_MAGIC);
@@ -227,7 +227,7 @@ impl Page {
 
 struct Area {
     memory: SharedMemory,
-    _holding: Option<Holding>,
+    holding: Option<Holding>,
 }
 
 impl Area {

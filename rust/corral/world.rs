@@ -51,6 +51,8 @@ pub(crate) struct World {
     clients: Clients,
     tenures: Tenures,
     enclaves: Enclaves,
+    /// The operator lets unprivileged programs limit their threads' cache ways and bandwidth.
+    pub(crate) user_limits: bool,
     /// While anything is sampled on the tick.
     kept_ticks: Option<KeptTicks>,
     /// Threads may be held in their beacons, even if the plan that held them has gone with its tenure.
@@ -81,6 +83,7 @@ impl World {
             clients: Clients::default(),
             tenures: Tenures::default(),
             enclaves: Enclaves::default(),
+            user_limits: false,
             kept_ticks: None,
             has_gates: false,
             platform,

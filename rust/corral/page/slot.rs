@@ -19,6 +19,13 @@ pub(crate) struct MemoryLimits {
     group: Option<u32>,
 }
 
+impl MemoryLimits {
+    /// The limit on ways alone, if there is one.
+    pub(crate) fn without_bandwidth(self) -> Option<Self> {
+        self.ways.map(|_| Self { mbps: None, ..self })
+    }
+}
+
 /// A thread's slots, one at most in each page, in the order in which those were opened. Its
 /// methods work in any context.
 #[derive(Default)]
@@ -42,6 +49,11 @@ impl Slots {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
+    }
+
+    /// Whether all are in pages that were opened with privilege.
+    pub(crate) fn are_privileged(&self) -> bool {
+        self.iter().all(|slot| slot.area.holding.is_none())
     }
 
     pub(crate) fn set_core_type(&self, core_type: Option<CoreType>) {

@@ -5,6 +5,9 @@
 //! The threads of an application that state the same form an *enclave*, which has a class of
 //! service and a monitor of its own. If no plugin owns memory, the framework holds the cache
 //! registers for as long as there are limits and a plugin places threads.
+//!
+//! That keeps other programs from the registers, and on Intel a limit on bandwidth slows the whole
+//! core, whoever runs on its other hyperthread. So both need privilege, or `user_limits`.
 
 use super::{monitors::Usage, World};
 use crate::{
@@ -132,16 +135,27 @@ impl World {
         let (were_wanted, can_hold) = (enclaves.are_wanted(), self.partitions.is_some());
         (enclaves.list.iter_mut()).for_each(|it| it.has_threads = false);
         let may_have_limits = were_wanted || self.clients.have_slots();
+        let plugin_owns_memory = self.tenures.0.iter().any(|tenure| tenure.owns_memory);
         for thread in tracker.threads.iter().take_while(|_| may_have_limits) {
             kernel_ext::kthread::cond_resched();
-            let (limits, account) = {
+            let (stated, is_privileged, account) = {
                 let state = thread.state.lock();
                 let limits = state.slots.memory_limits();
                 if limits.is_none() && state.enclave.is_none() {
                     continue;
                 }
-                (limits, state.account.clone())
+                (limits, state.slots.are_privileged(), state.account.clone())
             };
+            let limits = if is_privileged || self.user_limits {
+                stated
+            } else if plugin_owns_memory {
+                stated.and_then(MemoryLimits::without_bandwidth)
+            } else {
+                None
+            };
+            if account.is_some() && limits != stated {
+                tracker.counters.bump(Counter::IgnoredLimits);
+            }
             let ticket = account.zip(limits).and_then(|(account, limits)| {
                 enclaves.stated_ns = has_registers.then(now_ns).or(enclaves.stated_ns);
                 let joined = can_hold.then(|| enclaves.join(account.id, &account.ticket, limits));
