@@ -3,7 +3,11 @@
 //! `/dev/corral`: the page and the ioctls of `corral_uapi.h`.
 
 use crate::{
-    counters::Counter, framework::Framework, page::Page, tracker::RuleKind, users::Caller,
+    counters::Counter,
+    framework::Framework,
+    page::Page,
+    tracker::RuleKind,
+    users::{Caller, PRIVILEGE},
 };
 use corral_policy::Subscriptions;
 use corral_uapi::{
@@ -20,7 +24,7 @@ use kernel::{
 use kernel_ext::{
     chardev::Device,
     compat::EDQUOT,
-    task::{self, caller_is_root, TaskExt},
+    task::{self, TaskExt},
     worker,
 };
 
@@ -70,7 +74,7 @@ impl Framework {
     }
 
     fn attach(&self, caller: &Caller) -> Result {
-        if !caller.is_root() && !self.self_attach.load(Relaxed) {
+        if !caller.is_privileged() && !self.self_attach.load(Relaxed) {
             return Err(EPERM);
         }
         caller.serve(|| {
@@ -128,9 +132,10 @@ impl Device for Framework {
         let page = Page::new(&caller).inspect_err(|error| self.note(error))?;
         let add = || self.world.lock().add_page(page.clone(), &caller.task);
         // Opens come one at a time, under the lock of all misc devices, so none may wait its turn.
-        let added = match caller.is_root() {
-            true => add(),
-            false => worker::run(add),
+        let added = if caller.is_privileged() {
+            add()
+        } else {
+            worker::run(add)
         };
         added.inspect_err(|error| self.note(error))?;
         Ok(page)
@@ -171,7 +176,7 @@ impl Device for Framework {
                 // An observer must not be able to keep the plugins busy.
                 let caller = self.tracker.threads.find(current!());
                 if caller.is_some_and(|thread| thread.application().is_some()) {
-                    self.announce_hints(caller_is_root());
+                    self.announce_hints(PRIVILEGE.is_held_by_current());
                 }
             }
             uapi::CORRAL_IOC_CLAIM_SLOT => {

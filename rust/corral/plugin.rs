@@ -19,13 +19,14 @@ use corral_policy::{
     TextFile, View,
 };
 use kernel::{
+    module_param::ModuleParamAccess,
     prelude::*,
     sync::{
         atomic::{Atomic, AtomicFlag, Relaxed, Release},
         Arc,
     },
 };
-use kernel_ext::sysfs::Directory;
+use kernel_ext::{compat, sysfs::Directory};
 
 /// Declares the module of a plugin.
 ///
@@ -37,7 +38,8 @@ use kernel_ext::sysfs::Directory;
 /// }
 /// ```
 ///
-/// `name` is that of the module. Without its `corral_`, it is the plugin's name in sysfs.
+/// `name` is that of the module. Without its `corral_`, it is the plugin's name in sysfs. The
+/// module gets one parameter, `activate`.
 #[macro_export]
 macro_rules! plugin {
     (policy: $policy:ty, name: $name:tt, description: $description:tt $(,)?) => {
@@ -46,6 +48,12 @@ macro_rules! plugin {
             name: $name,
             description: $description,
             license: "GPL",
+            params: {
+                activate: u8 {
+                    default: 1,
+                    description: "0 loads the plugin without activating it",
+                },
+            },
         }
 
         struct PluginModule {
@@ -54,7 +62,8 @@ macro_rules! plugin {
 
         impl ::kernel::Module for PluginModule {
             fn init(module: &'static ::kernel::ThisModule) -> ::kernel::error::Result<Self> {
-                let _registration = $crate::Registration::new::<$policy>(module, $name)?;
+                let activate = &module_parameters::activate;
+                let _registration = $crate::Registration::new::<$policy>(module, $name, activate)?;
                 Ok(Self { _registration })
             }
         }
@@ -229,11 +238,19 @@ pub struct Registration {
 
 impl Registration {
     /// Registers `P` as the plugin of the module `module_name`, and activates it if its resources
-    /// are free.
+    /// are free and `activate` is not 0.
     #[doc(hidden)]
-    pub fn new<P: Policy>(module: &'static ThisModule, module_name: &'static str) -> Result<Self> {
+    pub fn new<P: Policy>(
+        module: &'static ThisModule,
+        module_name: &'static str,
+        activate: &ModuleParamAccess<u8>,
+    ) -> Result<Self> {
         let name = module_name.strip_prefix("corral_").unwrap_or(module_name);
-        Self::register(Plugin::new::<P>(module, name)?)
+        let this = Self::register(Plugin::new::<P>(module, name)?)?;
+        if compat::parameter(activate) != 0 {
+            this.activate();
+        }
+        Ok(this)
     }
 
     fn register(plugin: Plugin) -> Result<Self> {
@@ -253,11 +270,24 @@ impl Registration {
             files: None,
         };
 
-        let mut control = this.framework.control.lock();
+        let control = this.framework.control.lock();
         let parent = control.plugin_files.as_ref().ok_or(ENODEV)?;
         this.files = Some(sysfs::plugin_files(parent, &this.framework, &this.plugin)?);
         this.plugin.has_all_files.store(true, Release);
-        match control.activate_beside_others(&this.framework, &this.plugin) {
+        drop(control);
+        Ok(this)
+    }
+
+    fn activate(&self) {
+        let (mut control, name) = (self.framework.control.lock(), self.plugin.name);
+        // A write to `plugin` may have come since it was registered.
+        if control
+            .active()
+            .any(|active| Arc::ptr_eq(active, &self.plugin))
+        {
+            return;
+        }
+        match control.activate_beside_others(&self.framework, &self.plugin) {
             Ok(()) => pr_info!(
                 "{name} is active; next, start a program with `corralctl run -- CMD` or write a \
                  pid or cgroup to /sys/kernel/corral/attach\n"
@@ -268,8 +298,6 @@ impl Registration {
                 format_args!("{refusal}")
             ),
         }
-        drop(control);
-        Ok(this)
     }
 }
 

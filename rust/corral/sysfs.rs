@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! `/sys/kernel/corral/`, as `Documentation/ABI/testing/sysfs-kernel-corral` describes it.
+//!
+//! A file's mode checks only the uid, which root in a container has too. So each write, and each
+//! read of a private file, also checks for [`PRIVILEGE`].
 
 mod features;
 mod groups;
 mod input;
 mod plugins;
 mod recording;
+mod rules;
 mod settings;
 
 pub(crate) use groups::GroupFiles;
@@ -16,6 +20,7 @@ use crate::{
     counters::Counter,
     framework::Framework,
     refusal::{refusal, Outcome},
+    users::PRIVILEGE,
 };
 use core::fmt::Write;
 use kernel::{prelude::*, static_lock_class, sync::Arc};
@@ -62,6 +67,7 @@ impl Files {
         let features = features::directory(&root, framework)?;
         settings::add_files(&mut root, framework)?;
         recording::add_files(&mut root, framework)?;
+        rules::add_file(&mut root, framework)?;
         Ok(Self {
             _lent: lent,
             _events: events,
@@ -89,24 +95,18 @@ fn add_value(
     directory.add_read_only(name, move |out| show(&framework, out))
 }
 
-/// Adds a file that only root can read, because it may tell of anyone's processes.
+/// Adds a file that takes privilege to read, because it may tell of anyone's processes.
 fn add_private(
     directory: &mut Directory,
-    framework: &Arc<Framework>,
     name: &str,
-    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+    show: impl Fn(&mut dyn Write) -> Result + Send + Sync + 'static,
 ) -> Result {
-    let (framework, show) = (framework.clone(), served(show));
-    directory.add(
-        name,
-        Access::Private,
-        move |out| show(&framework, out),
-        |_| Err(EPERM),
-    )
+    let show = move |out: &mut (dyn Write + Send)| PRIVILEGE.require().and_then(|()| show(out));
+    directory.add(name, Access::Private, show, |_| Err(EPERM))
 }
 
-/// Adds a file that root can write. `store` gets trimmed, printable text, and its reason for a
-/// refusal goes to `last_error`.
+/// Adds a file that takes privilege to write. `store` gets trimmed, printable text, and its reason
+/// for a refusal goes to `last_error`.
 fn add_setting(
     directory: &mut Directory,
     framework: &Arc<Framework>,
@@ -129,6 +129,7 @@ fn add_raw_setting(
 ) -> Result {
     let (reader, writer) = (framework.clone(), framework.clone());
     let store = move |bytes: &[u8]| {
+        PRIVILEGE.require()?;
         store(&writer, bytes).map_err(|reason| {
             *writer.last_error.lock() = Some(refusal!(reason.errno, "{name}: {reason}"));
             reason.errno

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What each unprivileged user holds, against limits of their own. Root has no entry and no limit.
+//! What each user holds, against limits of their own. Tasks with [`PRIVILEGE`] are not counted.
 
 mod caller;
 
@@ -16,7 +16,13 @@ use kernel::{
         Arc, Mutex, SpinLock,
     },
 };
-use kernel_ext::compat::EDQUOT;
+use kernel_ext::{capability::Capability, compat::EDQUOT};
+
+/// What makes a task an operator. Uid 0 without it is a user like any other.
+///
+/// `CAP_SYS_NICE` would be too little: containers are often given it, and an operator also sets
+/// cache registers and sees every cgroup's name.
+pub(crate) const PRIVILEGE: Capability = Capability::SYS_ADMIN;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {

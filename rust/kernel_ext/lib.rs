@@ -4,6 +4,7 @@
 
 pub mod affinity;
 mod bindings;
+pub mod capability;
 pub mod cgroup;
 pub mod chardev;
 pub mod compat;

@@ -7,6 +7,10 @@
 //! directory.add_read_only("answer", |out| Ok(writeln!(out, "42")?))?;
 //! ```
 
+mod binary;
+
+pub use binary::OpenFileId;
+
 use crate::bindings;
 use core::{fmt::Write, ptr::NonNull, slice};
 use kernel::{

@@ -5,7 +5,7 @@
 use crate::bindings;
 use kernel::{
     sync::{aref::ARef, rcu},
-    task::{Kuid, Pid, Task},
+    task::{Pid, Task},
 };
 
 /// Borrows a task.
@@ -37,11 +37,6 @@ pub fn by_pid(pid: Pid) -> Option<ARef<Task>> {
 pub(crate) fn borrow_by_pid(pid: Pid, rcu: &rcu::Guard) -> Option<&Task> {
     // SAFETY: The lookup runs under RCU.
     unsafe { found(bindings::shim_task_by_vpid(pid), rcu) }
-}
-
-/// Whether the caller is root of the initial user namespace, as the files in sysfs require.
-pub fn caller_is_root() -> bool {
-    Kuid::current_euid().into_raw().val == 0
 }
 
 /// Every thread on the machine, in order of pid. The caller may sleep between them.

@@ -111,6 +111,10 @@ bool shim_try_module_get(struct module *module);
 void shim_module_put(struct module *module);
 int shim_sched_set_idle(struct task_struct *task);
 
+/* capability.c */
+bool shim_capable_noaudit(int capability);
+bool shim_task_user_has_capability(struct task_struct *task, int capability);
+
 /* user.c */
 u32 shim_task_user_ns_owner(struct task_struct *task, int level);
 bool shim_task_in_init_pid_ns(struct task_struct *task);

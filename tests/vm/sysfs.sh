@@ -73,12 +73,33 @@ test_only_root_writes() {
 	is attached as_nobody cat "$SYS/scope"
 }
 
-test_rules_are_bounded_and_say_what_does_not_fit() {
-	local number
+test_rules_are_bounded_and_listed_whole() {
+	local number first
 	for number in {1..1024}; do put attach "/many/$number"; done
 	refused attach /one/more 'No space' '1024 cgroup rules'
-	mapfile -t lines <"$SYS/rules"
-	is "# $((1025 - ${#lines[@]})) more" echo "${lines[-1]}"
+	# A reader that has begun is not disturbed by a change, or by another reader.
+	{
+		read -r first
+		put detach "$first"
+		is 1023 grep -c . "$SYS/rules"
+		is "$(printf 'attach /many/%d\n' {2..1024})" cat
+	} <"$SYS/rules"
+	rmmod corral
+}
+
+test_a_line_of_rules_detaches_that_rule_alone() {
+	put attach '/a b'
+	put exclude '/a b'
+	put detach 'attach /a b'
+	is 'exclude /a b' get rules
+	refused detach 'attach /a b' 'No such file' 'no rule attach /a b'
+}
+
+test_a_plugin_can_be_loaded_without_running() {
+	modprobe corral_elastic activate=0
+	is none get plugin
+	put plugin elastic
+	await_decision elastic
 }
 
 run_tests

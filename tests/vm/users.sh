@@ -8,6 +8,8 @@
 # Not functions, so that `spawn` gets the program's own pid.
 greedy=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 modest=(setpriv --reuid=1000 --regid=1000 --clear-groups)
+# Root as in a container: uid 0, with capabilities but not the one that counts.
+contained=(setpriv --bounding-set=-sys_admin --inh-caps=-sys_admin)
 
 # limited KIND COUNT ERRNO: a user gets so many, and is then refused while others are not.
 limited() {
@@ -86,6 +88,34 @@ test_no_file_tells_a_user_of_others() {
 	eventually is "$SYS/last_error $SYS/plugins/hsp/stats/threads $SYS/rules" told
 	is '' told "${greedy[@]}"
 	"${greedy[@]}" corralctl status | grep -q 'Nothing of yours'
+}
+
+test_root_without_the_capability_is_an_ordinary_user() {
+	put big_cpus 0-1
+	modprobe corral_hsp
+	spawn_attached other "${modest[@]}" sleep 1000
+	eventually grep -q '^Uid:.1000' "/proc/$other/status"
+	denied() { [[ $("${contained[@]}" "$@" 2>&1) == *'not permitted'* ]] || fail "it may $*"; }
+	denied cat $SYS/rules
+	denied cat $SYS/last_error
+	denied cat $SYS/plugins/hsp/stats/threads
+	denied head -c 1 /dev/corral-record
+	denied tee $SYS/scope <<<all
+	denied tee $SYS/plugins/hsp/period_ms <<<7
+	is attached get scope
+	"${contained[@]}" test-page attach-refused
+	is 0 "${contained[@]}" test-page count
+	[[ $("${contained[@]}" corralctl off 2>&1) == *CAP_SYS_ADMIN* ]]
+	is hsp get plugin
+
+	put self_attach 1
+	spawn _ "${contained[@]}" test-users hoard mappings >/tmp/contained
+	eventually is '32 EDQUOT' cat /tmp/contained
+}
+
+test_the_capability_counts_under_any_uid() {
+	spawn_attached sleeper sleep 1000
+	is 1 "${modest[@]}" --inh-caps=+sys_admin --ambient-caps=+sys_admin test-page count
 }
 
 test_root_in_a_namespace_sees_no_more_than_that() {

@@ -3,6 +3,7 @@
 //! `/dev/corral-record`. A recording lasts while it is open, and reading it gives the file.
 
 use super::{Frame, Recorder};
+use crate::users::PRIVILEGE;
 use corral_policy::recording::frame::HEADER;
 use kernel::{
     fs::File,
@@ -12,7 +13,7 @@ use kernel::{
     sync::{poll::PollTable, Arc, Mutex},
     uaccess::UserSliceWriter,
 };
-use kernel_ext::{chardev::Device, task::caller_is_root};
+use kernel_ext::chardev::Device;
 
 /// The frame that is being read, and how much of it has been.
 pub(crate) struct Cursor {
@@ -64,9 +65,7 @@ impl Device for Recorder {
 
     fn open(&self) -> Result<Arc<Self::Open>> {
         // Views show every user's tasks, whatever mode the node has been given.
-        if !caller_is_root() {
-            return Err(EPERM);
-        }
+        PRIVILEGE.require()?;
         let mut frame = Frame::new();
         frame.extend_from_slice(&HEADER, GFP_KERNEL)?;
         let cursor = Arc::pin_init(new_mutex!(Cursor { frame, offset: 0 }), GFP_KERNEL)?;

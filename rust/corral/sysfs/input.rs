@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads what root writes, or says what is wrong with it.
+//! Reads what the operator writes, or says what is wrong with it.
 
 use crate::{
     refusal::{refusal, Outcome, Quoted},
+    tracker::RuleKind,
     world::{PathRule, Subject},
 };
 use corral_policy::{
@@ -81,6 +82,15 @@ fn cpu_list(text: &str, words: &str) -> Outcome<Option<CpuSet>> {
             EINVAL,
             "{quoted} is neither {words} nor a CPU list such as 0-3,8"
         )),
+    }
+}
+
+/// Reads a line of `rules` that names a cgroup, such as `attach /a`. `None` for any other text.
+pub(super) fn path_rule(text: &str) -> Outcome<Option<(RuleKind, PathRule)>> {
+    let (word, path) = text.split_once(' ').unwrap_or_default();
+    match RuleKind::ALL.into_iter().find(|kind| kind.name() == word) {
+        Some(kind) if path.starts_with('/') => Ok(Some((kind, PathRule::parse(path)?))),
+        _ => Ok(None),
     }
 }
 

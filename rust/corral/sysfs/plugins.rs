@@ -2,7 +2,7 @@
 
 //! `plugins/<name>/`: parameters and statistics.
 
-use super::{add_raw_setting, input, settings::show_value};
+use super::{add_private, add_raw_setting, input, settings::show_value};
 use crate::{
     framework::Framework,
     plugin::{Edition, Plugin},
@@ -63,12 +63,10 @@ pub(crate) fn plugin_files(
     }
     for (index, (name, _)) in plugin.reports.iter().enumerate() {
         let reader = plugin.clone();
-        let show = move |out: &mut (dyn Write + Send)| {
+        add_private(&mut stats, name, move |out| {
             let (_, report) = reader.reports.get(index).ok_or(ENOENT)?;
             Ok(out.write_str(report.get().text().unwrap_or_default())?)
-        };
-        // A report may tell of anyone's processes.
-        stats.add(name, Access::Private, show, |_| Err(EPERM))?;
+        })?;
     }
     Ok([stats, directory])
 }

@@ -9,15 +9,16 @@ use crate::{
     tracker::RuleKind,
     world::{Machine, Scope, Settings},
 };
-use core::fmt::{self, Write};
+use core::fmt::Write;
 use corral_policy::{parameters::Kind, topology::GroupBy, CpuSet};
 use kernel::{
     prelude::*,
+    str::CString,
     sync::{atomic::Relaxed, Arc},
 };
 use kernel_ext::sysfs::{
     Access::{self, ReadWrite},
-    Directory, MAX_BYTES,
+    Directory,
 };
 
 const SCOPES: [Scope; 2] = [Scope::Attached, Scope::All];
@@ -29,15 +30,13 @@ pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Res
     add_plugin_files(root, framework)?;
     add_rule_files(root, framework)?;
     add_machine_files(root, framework)?;
-    add_private(
-        root,
-        framework,
-        "last_error",
-        |framework, out| match &*framework.last_error.lock() {
+    let reader = framework.clone();
+    add_private(root, "last_error", move |out| {
+        match &*reader.last_error.lock() {
             Some(refusal) => Ok(writeln!(out, "{refusal}")?),
             None => Ok(writeln!(out)?),
-        },
-    )
+        }
+    })
 }
 
 fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
@@ -99,22 +98,19 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
         ("detach", Access::Write),
         unreadable,
         |framework, text| {
+            if let Some((kind, path)) = input::path_rule(text)? {
+                return framework.manage(|world| world.remove_path_rule(kind, &path));
+            }
             let subject = input::subject(text)?;
             framework.manage(|world| world.remove_rules(subject))
         },
     )?;
     let reader = framework.clone();
-    let show = move |out: &mut (dyn Write + Send)| {
-        let caller = reader.users.caller()?;
-        caller.serve(|| show_rules(&reader, caller.is_root(), out))
-    };
-    root.add("rules", Access::Private, show, |_| Err(EPERM))?;
-    let reader = framework.clone();
     root.add_read_only("managed", move |out| {
         let caller = reader.users.caller()?;
         let threads = caller.serve(|| {
             let mut world = reader.world.lock();
-            if caller.is_root() {
+            if caller.is_privileged() {
                 world.catch_up_for_reader();
             }
             Ok(world.managed_threads())
@@ -194,6 +190,15 @@ fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result
                 world.configure(|settings| *chosen(settings) = cpus)
             },
         )?;
+
+        let file = CString::try_from_fmt(format_args!("{name}_requested"))?;
+        add_value(root, framework, file.to_str()?, move |framework, out| {
+            Ok(match chosen(&mut framework.world.lock().machine.settings) {
+                None => writeln!(out, "auto"),
+                Some(cpus) if cpus.is_empty() => writeln!(out, "none"),
+                Some(cpus) => writeln!(out, "{cpus}"),
+            }?)
+        })?;
     }
 
     let show = |framework: &Framework, out: &mut dyn Write| {
@@ -221,30 +226,4 @@ fn choose<T: Copy>(choices: &[T], text: &str, kind: Kind) -> Outcome<T> {
 pub(super) fn show_value(out: &mut dyn Write, kind: Kind, value: u64) -> Result {
     kind.write(value, out)?;
     Ok(writeln!(out)?)
-}
-
-/// Lists as many rules as fit in a page, and counts the rest.
-fn show_rules(framework: &Framework, is_for_root: bool, out: &mut dyn Write) -> Result {
-    struct Length(usize);
-    impl Write for Length {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0 += text.len();
-            Ok(())
-        }
-    }
-    const ROOM: usize = MAX_BYTES - "# 4294967295 more\n".len();
-
-    let mut world = framework.world.lock();
-    if is_for_root {
-        world.catch_up_for_reader();
-    }
-    let (mut length, mut omitted) = (Length(0), 0u32);
-    world.rules.list(|line| {
-        let fits = writeln!(length, "{line}").is_ok() && length.0 <= ROOM;
-        omitted += u32::from(!fits || writeln!(out, "{line}").is_err());
-    });
-    if omitted > 0 {
-        writeln!(out, "# {omitted} more")?;
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@
 //! A user can starve their own thread at will, with `SCHED_IDLE` beside a few spinning ones. If it
 //! held the world's lock then, every plugin would stop. So a worker takes the lock for them.
 
-use super::{Holding, Resource, Users};
+use super::{Holding, Resource, Users, PRIVILEGE};
 use crate::tracker::now_ns;
 use kernel::{
     prelude::*,
@@ -13,7 +13,7 @@ use kernel::{
     task::{Kuid, Task},
     time::{delay::fsleep, Delta},
 };
-use kernel_ext::{task::caller_is_root, user, worker};
+use kernel_ext::{user, worker};
 
 /// A request that takes longer than this is followed by a rest of its own length, up to a limit.
 const BRIEF_NS: u64 = 100_000;
@@ -23,14 +23,15 @@ const LONGEST_REST_NS: u64 = 100_000_000;
 pub(crate) struct Caller {
     pub(crate) task: ARef<Task>,
     pub(crate) euid: Kuid,
-    /// `None` for root.
+    /// `None` if it is privileged.
     call: Option<Holding>,
 }
 
 impl Users {
     pub(crate) fn caller(&self) -> Result<Caller> {
         let task: &Task = current!();
-        let call = (!caller_is_root()).then(|| self.enter(user::answerable_for(task)));
+        let is_limited = !PRIVILEGE.is_held_by_current();
+        let call = is_limited.then(|| self.enter(user::answerable_for(task)));
         Ok(Caller {
             task: task.into(),
             euid: Kuid::current_euid(),
@@ -40,7 +41,7 @@ impl Users {
 }
 
 impl Caller {
-    pub(crate) fn is_root(&self) -> bool {
+    pub(crate) fn is_privileged(&self) -> bool {
         self.call.is_none()
     }
 

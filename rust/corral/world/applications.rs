@@ -7,7 +7,10 @@ mod listing;
 mod viewer;
 
 use super::monitors::Usage;
-use crate::tracker::{Account, PidRule};
+use crate::{
+    tracker::{Account, PidRule},
+    users::PRIVILEGE,
+};
 use corral_policy::ApplicationId;
 use details::Moves;
 use kernel::{
@@ -65,8 +68,10 @@ impl Application {
     /// The unprivileged user who made it, and can make more of its kind.
     pub(super) fn user(&self) -> Option<u32> {
         match (self.key, &self.process) {
-            // It is made at the fork, which comes before a change of uid.
-            (Key::Scope(_), Some(task)) => Some(user::answerable_for(task)).filter(|&uid| uid != 0),
+            // It is made at the fork, which comes before a change of uid or capabilities.
+            (Key::Scope(_), Some(task)) => {
+                (!PRIVILEGE.is_held_by_user_of(task)).then(|| user::answerable_for(task))
+            }
             _ => self.attached_by,
         }
     }

@@ -2,7 +2,7 @@
 
 //! Changes the rules, and brings threads in line with them.
 
-use super::{Scope, Subject, World};
+use super::{PathRule, Scope, Subject, World};
 use crate::{
     counters::Counter,
     refusal::{refusal, Outcome},
@@ -64,6 +64,13 @@ impl World {
             Subject::Pid(pid) => self.remove_process_rules(pid)?,
             Subject::Path(path) => self.rules.remove_path(&path)?,
         }
+        self.apply_rules();
+        Ok(())
+    }
+
+    /// Removes only the rule of `kind` that names `path`.
+    pub(crate) fn remove_path_rule(&mut self, kind: RuleKind, path: &PathRule) -> Outcome {
+        self.rules.remove_one_path(kind, path)?;
         self.apply_rules();
         Ok(())
     }

@@ -74,14 +74,15 @@ impl Rules {
         self.scope == Scope::All || !self.paths.is_empty()
     }
 
-    /// Visits each rule as a line of `rules`.
-    pub(crate) fn list(&self, mut line: impl FnMut(fmt::Arguments<'_>)) {
+    /// Writes each rule as a line of `rules`.
+    pub(crate) fn list(&self, out: &mut dyn fmt::Write) -> fmt::Result {
         for (kind, path) in &self.paths {
-            line(format_args!("{} {path}", kind.name()));
+            writeln!(out, "{} {path}", kind.name())?;
         }
         for (rule, _) in self.pids.values() {
-            line(format_args!("{} {}", rule.kind.name(), rule.pid));
+            writeln!(out, "{} {}", rule.kind.name(), rule.pid)?;
         }
+        Ok(())
     }
 
     pub(super) fn add_path(&mut self, kind: RuleKind, path: PathRule) -> Outcome {
@@ -104,6 +105,16 @@ impl Rules {
             true => Ok(()),
             false => Err(refusal!(ENOENT, "no rule names {path}; see rules")),
         }
+    }
+
+    /// Leaves a rule of the other kind for the same path.
+    pub(super) fn remove_one_path(&mut self, kind: RuleKind, path: &PathRule) -> Outcome {
+        let index = (self.paths.iter()).position(|rule| rule.0 == kind && rule.1 == *path);
+        let missing = || refusal!(ENOENT, "there is no rule {} {path}; see rules", kind.name());
+        self.paths
+            .remove(index.ok_or_else(missing)?)
+            .map_err(Error::from)?;
+        Ok(())
     }
 
     /// The rule of `kind` for the process of `task`, which is made if there is none.

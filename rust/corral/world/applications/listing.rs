@@ -16,7 +16,7 @@ impl World {
         caller: &Caller,
         report: &mut corral_application,
     ) -> Result {
-        if report.id == 0 && caller.is_root() {
+        if report.id == 0 && caller.is_privileged() {
             self.catch_up_for_reader();
         }
         let viewer = self.viewer(caller)?;
@@ -45,6 +45,7 @@ impl World {
             .unwrap_or_default();
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
         let mut counting = self.tracker.subscribers.seats(Subscriptions::ACTIVITY);
+        let runnable = counting.next().map(|_| account.runnable());
         *report = corral_application::default();
         report.id = account.id.0;
         report.origin = match application.key {
@@ -54,9 +55,10 @@ impl World {
         };
         report.flags = flag(application.pages > 0, uapi::CORRAL_APP_HAS_RUNTIME)
             | flag(application.malleable_pages > 0, uapi::CORRAL_APP_MALLEABLE)
-            | flag(grant.confined, uapi::CORRAL_APP_CONFINED);
+            | flag(grant.confined, uapi::CORRAL_APP_CONFINED)
+            | flag(runnable.is_some(), uapi::CORRAL_APP_RUNNABLE);
         report.threads = account.threads();
-        report.runnable = counting.next().map_or(0, |_| account.runnable());
+        report.runnable = runnable.unwrap_or(0);
         report.thread_target = grant.thread_target.unwrap_or(0);
         report.cpus.words = grant.cpus.0;
         let plan = self.tenures.memory().filter(|_| self.partitions.is_some());

@@ -9,7 +9,7 @@ use kernel::{pid_namespace::PidNamespace, prelude::*, sync::aref::ARef, task::Pi
 use kernel_ext::user;
 
 /// A caller sees the application that it is in, and within its pid namespace those of its user,
-/// or any for root.
+/// or any if it is privileged.
 pub(super) struct Viewer<'a> {
     caller: &'a Caller,
     member_of: Option<ApplicationId>,
@@ -35,7 +35,7 @@ impl Viewer<'_> {
     pub(super) fn pid_of(&self, application: &Application) -> Option<Pid> {
         let (caller, process) = (self.caller, application.process.as_ref());
         let pid = process.map_or(0, |task| task.tgid_nr_ns(Some(&self.namespace)));
-        let is_theirs = caller.is_root() || process.is_some_and(|it| it.uid() == caller.euid);
+        let is_theirs = caller.is_privileged() || process.is_some_and(|it| it.uid() == caller.euid);
         let is_member = self.member_of == Some(application.account.id);
         (is_member || (is_theirs && (self.sees_every_pid || pid != 0))).then_some(pid)
     }
