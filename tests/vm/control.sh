@@ -22,6 +22,8 @@ test_use_replaces_only_a_rival_and_a_refusal_changes_nothing() {
 	complains 'it needs counters' corralctl use elastic period_ms=30 lfoc
 	# Only the kernel knows this plugin's parameters, and what it owns.
 	complains 'it has: mask, ' corralctl use test_chaos period_ms=9 nonsense=1
+	corralctl use elastic max_threads=2
+	complains 'min_threads (8) is above max_threads (2)' corralctl use elastic min_threads=8
 	is 'corral corral_elastic' modules
 	is elastic get plugin
 	is 20 get plugins/elastic/period_ms
@@ -64,12 +66,15 @@ test_a_refusal_leaves_a_pid_rule_its_children() {
 	eventually is 2 get managed
 }
 
-test_a_refused_apply_keeps_the_slow_cores() {
+test_cpus_are_saved_and_put_back_as_they_were_written() {
+	local written=$'version = 1\nplugin = []\ncpus = "0-3"\nslow_cpus = "1-3"\nbig_cpus = "0-1"'
+	put cpus 0-3
 	put big_cpus 0-1
-	put slow_cpus 3
+	put slow_cpus 1-3
+	set_online 3 0
+	is "$written" corralctl config
 	complains 'lfoc cannot start' apply 'plugin = ["elastic", "lfoc"]'
-	is 0-1 get big_cpus
-	is 3 get slow_cpus
+	is "$written" corralctl config
 }
 
 test_apply_loads_the_modules_and_unloads_them_after_a_refusal() {
@@ -114,17 +119,73 @@ test_apply_is_declarative_and_config_reads_back() {
 	is "$writable" jq -r 'keys - ["plugins", "version"] | .[]' <(corralctl config --json)
 }
 
-test_apply_replaces_more_rules_than_the_kernel_lists() {
-	local long rules
-	printf -v long %0900d 0
-	printf -v rules "'/$long/%d'," {1..7}
-	apply "attach = [$rules]"
-	complains 'more cgroup rules than' corralctl config
-	complains 'this machine has only' apply 'cpus = "99"'
-	complains 'one at a time' corralctl attach "/$long/7" /b
-	corralctl detach "/$long/7"
+test_apply_removes_only_the_rules_of_an_earlier_file() {
+	local before
+	applications() { corralctl status --json | jq -c '[.applications[].id]'; }
+	cgroup job_4711
+	cgroup db
+	spawn job sleep 100
+	spawn db sleep 100
+	move "$job" job_4711
+	move "$db" db
+	apply 'plugin = "elastic"' 'attach = ["/test/db", "/old"]'
+	put attach /test/job_4711
+	put exclude /old
+	before=$(applications)
+	apply '# Ours' 'plugin = "elastic"' 'attach = ["/test/db"] # the lender' 2>/tmp/said
+	is $'attach /test/db\nattach /test/job_4711\nexclude /old' get rules
+	is "$before" applications
+	grep -q 'kept .exclude /old' /tmp/said
+
+	put plugins/elastic/max_threads 3
+	corralctl config --output "$FILE"
+	is $'# Ours\nplugin = "elastic"\nattach = ["/test/db"] # the lender\nexclude = ["/old"]\n
+[plugins.elastic]\nmax_threads = 3' cat "$FILE"
+
+	# An empty file means the defaults.
+	apply '# plugin = "elastic"'
+	is none get plugin
+	is 0 get plugins/elastic/max_threads
+	is 'attach /test/job_4711' get rules
+}
+
+test_apply_forgets_its_rules_when_the_module_goes() {
 	apply 'attach = "/a"'
+	rmmod corral
+	modprobe corral
+	put attach /a
+	apply 'scope = "attached"'
 	is 'attach /a' get rules
+}
+
+test_apply_names_what_is_mistyped() {
+	complains "$FILE:1: systemd knows no shh.service" apply 'exclude = "shh.service"'
+	apply 'attach = "/tpyo"' 2>/tmp/said
+	grep -q "$FILE:1: /tpyo does not exist" /tmp/said
+	[[ $(corralctl status) == *'attach  /tpyo    (no such cgroup)'* ]]
+}
+
+test_a_plugin_that_is_only_configured_never_runs() {
+	rmmod corral
+	apply '[plugins.elastic]' 'max_threads = 3'
+	is 3 get plugins/elastic/max_threads
+	is 0 get plugins/elastic/stats/decisions
+	is '' get last_exit
+}
+
+test_all_1024_rules_can_be_applied_changed_and_saved() {
+	local rules before
+	printf -v rules "'/many/%d'," {1..1024}
+	apply "attach = [$rules]"
+	is 1024 jq '.attach | length' <(corralctl config --json)
+	before=$(get rules)
+	complains 'this machine has only' apply "attach = [${rules/\/1\'/\/new\'}]" 'cpus = "99"'
+	is "$(sort <<<"$before")" sort $SYS/rules
+	corralctl detach /many/{1000,1024}
+	complains '1024 cgroup rules' corralctl attach /many/999 /a /b /c
+	corralctl attach /many/999 /a /b
+	is 1024 grep -c . $SYS/rules
+	rmmod corral
 }
 
 run_tests

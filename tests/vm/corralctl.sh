@@ -38,7 +38,7 @@ test_the_users_thread_count_is_the_ceiling() {
 }
 
 test_exit_statuses_are_a_shells() {
-	says 7 'no plugin is active.*modprobe' corralctl run -- sh -c 'exit 7'
+	says 7 'no plugin is active.*corralctl use' corralctl run -- sh -c 'exit 7'
 	says 126 'cannot run.*Permission denied' corralctl run -- /etc/passwd
 	says 127 'cannot run "no-such-program"' corralctl run -- no-such-program
 	says 2 'invalid value' corralctl run --threads 0 -- true
@@ -59,9 +59,9 @@ test_a_user_needs_self_attach() {
 
 test_without_the_module_the_command_runs_as_it_is() {
 	rmmod corral
-	says 1 'not loaded.*modprobe corral_elastic$' corralctl run -- printenv LD_PRELOAD OMP_WAIT_POLICY
+	says 1 'not loaded.*corralctl use elastic$' corralctl run -- printenv LD_PRELOAD OMP_WAIT_POLICY
 	says 0 'not loaded.*ran$' corralctl run -- echo ran
-	says 1 'not loaded.*modprobe' corralctl status
+	says 1 'not loaded.*corralctl use' corralctl status
 }
 
 test_status_of_an_idle_machine() {

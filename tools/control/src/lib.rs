@@ -17,6 +17,7 @@
 #![forbid(unsafe_code)]
 
 pub mod module;
+mod privilege;
 pub mod rules;
 mod selection;
 pub mod shipped;
@@ -25,5 +26,6 @@ pub mod toml;
 mod transaction;
 
 pub use corral_signals::Interruption;
+pub use privilege::is_privileged;
 pub use selection::Selection;
-pub use transaction::{Transaction, CPU_LISTS};
+pub use transaction::Transaction;

@@ -23,8 +23,9 @@ pub fn is_loaded(module: &str) -> bool {
     Path::new("/sys/module").join(module).exists()
 }
 
-pub fn load(module: &str) -> Result<()> {
-    let loaded = run("modprobe", &[module]).map(drop);
+/// Each of `options` is a module parameter as `NAME=VALUE`.
+pub fn load(module: &str, options: &[&str]) -> Result<()> {
+    let loaded = run("modprobe", &[&[module], options].concat()).map(drop);
     loaded.with_context(|| format!("cannot load {module} (`corralctl doctor` says why)"))
 }
 

@@ -47,8 +47,32 @@ impl Selection {
         &self.parameters
     }
 
+    fn get(&self, parameter: &str) -> Option<&str> {
+        let found = self.parameters.iter().find(|(name, _)| name == parameter);
+        found.map(|(_, value)| value.as_str())
+    }
+
     fn has(&self, parameter: &str) -> bool {
-        self.parameters.iter().any(|(name, _)| name == parameter)
+        self.get(parameter).is_some()
+    }
+
+    /// Refuses a minimum above its maximum. `current` gives the value of a parameter that this
+    /// selection leaves as it is.
+    pub(crate) fn check_bounds(&self, current: impl Fn(&str) -> Result<u64>) -> Result<()> {
+        let value = |parameter| match self.get(parameter) {
+            Some(text) => Ok(text.trim().parse()?),
+            None => current(parameter),
+        };
+        for (plugin, low, high) in shipped::BOUNDS {
+            if plugin == self.name && (self.has(low) || self.has(high)) {
+                let (min, max) = (value(low)?, value(high)?);
+                ensure!(
+                    max == 0 || min <= max,
+                    "{low} ({min}) is above {high} ({max})"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Adds a parameter. For a plugin from elsewhere, only the kernel can check it.
@@ -61,6 +85,8 @@ impl Selection {
             None => ensure!(is_name(parameter), "{shown} is not a parameter's name"),
         }
         self.parameters.push((parameter.into(), value.into()));
+        // A bound that is not given yet contradicts nothing.
+        self.check_bounds(|_| Ok(0))?;
         Ok(self)
     }
 
@@ -142,6 +168,17 @@ mod tests {
         assert!(refusal("elastic", "period_ms", "0").contains("from 1 to 60000, not \"0\""));
         assert!(refusal("hsp", "model", "nonsense").starts_with("model, its line 1: "));
         assert!(refusal("hsp", "model", &"#".repeat(4096)).contains("longer than 4095"));
+    }
+
+    #[test]
+    fn a_minimum_may_not_exceed_its_maximum() {
+        let elastic = || Selection::new("elastic").unwrap();
+        let range = |min, max| elastic().with("max_threads", max)?.with("min_threads", min);
+        let error = range("8", "2").unwrap_err().to_string();
+        assert_eq!(error, "min_threads (8) is above max_threads (2)");
+        assert!(range("2", "2").is_ok() && range("8", "0").is_ok());
+        let only_min = elastic().with("min_threads", "8").unwrap();
+        assert!(only_min.check_bounds(|_| Ok(2)).is_err());
     }
 
     #[test]

@@ -18,6 +18,10 @@ use corral_sim::policy::{
 /// The plugins through which `corralctl` measures. They are not for operators.
 pub const INSTRUMENTS: [&str; 2] = ["profiler", "recorder"];
 
+/// A plugin and two of its parameters, of which the first may not exceed the second unless that
+/// is 0, for no limit.
+pub(crate) const BOUNDS: [(&str, &str, &str); 1] = [("elastic", "min_threads", "max_threads")];
+
 /// A plugin that comes with Corral.
 pub struct Plugin {
     pub name: &'static str,

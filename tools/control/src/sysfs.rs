@@ -3,6 +3,7 @@
 //! Reads and writes `/sys/kernel/corral`.
 
 use corral::{CpuSet, Device};
+use corral_sim::policy;
 use std::{
     fmt::Display,
     fs,
@@ -12,6 +13,9 @@ use std::{
 };
 
 pub const ROOT: &str = "/sys/kernel/corral";
+
+/// The settings that read as the CPUs in force, and have another file for what was written.
+const CPU_LISTS: [&str; 3] = ["cpus", "big_cpus", "slow_cpus"];
 
 /// Cores that are handed out together.
 pub struct Group {
@@ -49,7 +53,7 @@ fn explain(file: &str, kind: io::ErrorKind, reason: impl Display) -> io::Error {
 
 fn cure(kind: io::ErrorKind) -> &'static str {
     match kind {
-        io::ErrorKind::PermissionDenied => "; only root may, so use sudo",
+        io::ErrorKind::PermissionDenied => "; only root with CAP_SYS_ADMIN may, so use sudo",
         _ => "",
     }
 }
@@ -66,22 +70,44 @@ pub fn read<T: FromStr<Err: Display>>(file: &str) -> io::Result<T> {
     value.map_err(|error| explain(file, io::ErrorKind::InvalidData, error))
 }
 
+/// What to write to a setting or parameter to give it the value that it has now.
+pub fn read_setting(file: &str) -> io::Result<String> {
+    if CPU_LISTS.contains(&file) {
+        read_verbatim(&format!("{file}_requested"))
+    } else {
+        read_verbatim(file)
+    }
+}
+
+/// Whether two texts mean the same to `file`, as `0,1` and `0-1` do to a list of CPUs.
+pub fn is_same_value(file: &str, one: &str, other: &str) -> bool {
+    let (one, other) = (one.trim(), other.trim());
+    match (policy::CpuSet::parse(one), policy::CpuSet::parse(other)) {
+        (Ok(one), Ok(other)) if CPU_LISTS.contains(&file) => one == other,
+        _ => one == other,
+    }
+}
+
 /// The error of a refused write has the kernel's reason, and the kind of its errno.
 pub fn write(file: &str, value: impl Display) -> io::Result<()> {
     let path = Path::new(ROOT).join(file);
+    let explain = |error: io::Error| {
+        let cure = cure(error.kind());
+        io::Error::new(
+            error.kind(),
+            format!("cannot write {ROOT}/{file}: {error}{cure}"),
+        )
+    };
     let mut opened = fs::OpenOptions::new()
         .write(true)
         .open(path)
-        .map_err(|it| {
-            let cure = cure(it.kind());
-            io::Error::new(it.kind(), format!("cannot write {ROOT}/{file}: {it}{cure}"))
-        })?;
+        .map_err(explain)?;
     // A write of no bytes would succeed without reaching Corral.
     let value = Some(value.to_string()).filter(|it| !it.is_empty());
     let written = opened.write_all(value.as_deref().unwrap_or("\n").as_bytes());
     written.map_err(|error| match read::<String>("last_error") {
         Ok(reason) => io::Error::new(error.kind(), reason),
-        Err(_) => error,
+        Err(_) => explain(error),
     })
 }
 

@@ -11,6 +11,7 @@
 //! ```
 
 mod entry;
+mod lookalike;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +27,17 @@ pub const MOST_BYTES: usize = 1 << 20;
 
 /// The top table of the file at `path`.
 pub fn read(path: &Path) -> Result<Entry> {
-    let name = printable_name(path.as_os_str().as_bytes());
+    parse(&name_of(path), &read_text(path)?)
+}
+
+/// What errors call the file at `path`.
+pub fn name_of(path: &Path) -> String {
+    printable_name(path.as_os_str().as_bytes())
+}
+
+/// The text of the file at `path`, not yet parsed.
+pub fn read_text(path: &Path) -> Result<String> {
+    let name = name_of(path);
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -35,11 +46,10 @@ pub fn read(path: &Path) -> Result<Entry> {
         bytes.len() <= MOST_BYTES,
         "{name} is larger than the limit of 1 MiB"
     );
-    let text = std::str::from_utf8(&bytes).map_err(|error| {
-        let place = Lines::new(&name, &bytes).at(error.valid_up_to());
+    String::from_utf8(bytes).map_err(|error| {
+        let place = Lines::new(&name, error.as_bytes()).at(error.utf8_error().valid_up_to());
         place.error("this is not UTF-8 text; save the file as UTF-8")
-    })?;
-    parse(&name, text)
+    })
 }
 
 /// The top table of `text`, which errors call `name`.
@@ -47,8 +57,10 @@ pub fn parse(name: &str, text: &str) -> Result<Entry> {
     let text = text.trim_start_matches('\u{feff}');
     let lines = Lines::new(name, text.as_bytes());
     let document = ImDocument::parse(text).map_err(|error| {
-        let place = lines.at(error.span().map_or(0, |span| span.start));
-        let reason = printable(&error.message().trim().replace('\n', "; "));
+        let offset = error.span().map_or(0, |span| span.start);
+        let place = lines.at(offset);
+        let reason = lookalike::explain(text, offset)
+            .unwrap_or_else(|| printable(&error.message().trim().replace('\n', "; ")));
         anyhow!("{place}: this is not valid TOML: {reason:.200}")
     })?;
     Ok(Entry {

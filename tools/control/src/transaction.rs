@@ -2,21 +2,13 @@
 
 //! Changes to the machine that can be taken back.
 
-use crate::{
-    module,
-    rules::{Listing, Rule},
-    sysfs, Selection,
-};
+use crate::{module, rules::Rule, sysfs, Selection};
 use anyhow::{bail, ensure, Result};
 use corral_sim::untrusted::quoted;
 use std::{
-    collections::BTreeSet,
     io::{self, Write},
     mem,
 };
-
-/// The settings that read as the CPUs which they stand for, even when they are `auto`.
-pub const CPU_LISTS: [&str; 3] = ["cpus", "big_cpus", "slow_cpus"];
 
 /// Saves each thing before it changes it. Dropping it rolls back, unless it was committed.
 ///
@@ -36,41 +28,33 @@ impl Transaction {
     /// Loads `corral.ko`, if need be.
     pub fn load_core(&mut self) -> Result<()> {
         if !sysfs::is_present() {
-            self.load_module(module::CORE)?;
+            self.load_module(module::CORE, &[])?;
         }
         Ok(())
     }
 
-    /// Loads `plugin`, if need be. The kernel then activates it, if its resources are free.
+    /// Loads `plugin`, if need be. That does not activate it.
     pub fn load(&mut self, plugin: &str) -> Result<()> {
         self.load_core()?;
         if !sysfs::has_plugin(plugin) {
-            self.save_plugins()?;
             let module = module::of(plugin);
-            self.load_module(&module)?;
+            self.load_module(&module, &["activate=0"])?;
             ensure!(sysfs::has_plugin(plugin), "{module} is not a plugin");
         }
         Ok(())
     }
 
-    fn load_module(&mut self, module: &str) -> Result<()> {
+    fn load_module(&mut self, module: &str, options: &[&str]) -> Result<()> {
         let is_new = !module::is_loaded(module);
-        module::load(module)?;
+        module::load(module, options)?;
         self.modules.extend(is_new.then(|| module.into()));
-        Ok(())
-    }
-
-    fn save_plugins(&mut self) -> Result<()> {
-        if self.plugins.is_none() {
-            self.plugins = Some(sysfs::plugins()?);
-        }
         Ok(())
     }
 
     /// Writes a setting, such as `scope`, unless it has that value.
     pub fn set(&mut self, file: &str, value: &str) -> Result<()> {
-        let before = sysfs::read_verbatim(file)?;
-        if before.trim() != value.trim() || CPU_LISTS.contains(&file) {
+        let before = sysfs::read_setting(file)?;
+        if !sysfs::is_same_value(file, &before, value) {
             sysfs::write(file, value)?;
             self.undo.push((file.into(), before));
         }
@@ -90,6 +74,12 @@ impl Transaction {
     /// Loads a plugin and writes its parameters.
     pub fn prepare(&mut self, selection: &Selection) -> Result<()> {
         self.load(selection.name())?;
+        selection.check_bounds(|parameter| {
+            Ok(sysfs::read(&format!(
+                "plugins/{}/{parameter}",
+                selection.name()
+            ))?)
+        })?;
         (selection.parameters().iter()).try_for_each(|(parameter, value)| {
             self.set_parameter(selection.name(), parameter, value)
         })
@@ -97,8 +87,15 @@ impl Transaction {
 
     /// Makes these loaded plugins the only active ones. One that is active already runs on.
     pub fn activate(&mut self, plugins: &[&str]) -> Result<()> {
-        self.save_plugins()?;
-        Ok(write_plugins(&plugins.join(" "))?)
+        let before = sysfs::plugins()?;
+        let is_same = before.len() == plugins.len()
+            && before.iter().all(|name| plugins.contains(&name.as_str()));
+        self.plugins.get_or_insert(before);
+        // Only a write ends the state `failed`.
+        if !is_same || sysfs::read::<String>("state")? == "failed" {
+            write_plugins(&plugins.join(" "))?;
+        }
+        Ok(())
     }
 
     /// Prepares `selections` and makes them the only active plugins. With none, that leaves
@@ -111,48 +108,22 @@ impl Transaction {
         self.activate(&Vec::from_iter(selections.iter().map(Selection::name)))
     }
 
-    /// Adds a rule for a cgroup. Rolling back removes it, unless `before` has it, which must
-    /// therefore have all paths. A pid's rule could not be put back with its children.
-    pub fn add_rule(&mut self, rule: &Rule, before: &Listing) -> Result<()> {
+    /// Adds a rule for a cgroup, which must not be in force yet, since rolling back removes it.
+    /// A pid's rule could not be put back with its children.
+    pub fn add_rule(&mut self, rule: &Rule) -> Result<()> {
         sysfs::write(rule.kind, &rule.subject)?;
-        if !before.rules.contains(rule) {
-            // Detaching removes the subject's rule of the other kind too.
-            self.save_rules(&rule.subject, before);
-            self.undo.push(("detach".into(), rule.subject.clone()));
-        }
+        self.undo.push(("detach".into(), rule.to_string()));
         Ok(())
     }
 
-    /// Removes the rules of the cgroup `subject`. Rolling back adds those that `before` has.
-    pub fn remove_rules(&mut self, subject: &str, before: &Listing) -> Result<()> {
-        sysfs::write("detach", subject)?;
-        self.save_rules(subject, before);
-        Ok(())
-    }
-
-    fn save_rules(&mut self, subject: &str, listing: &Listing) {
-        let rules = listing.of(subject);
-        (self.undo).extend(rules.map(|it| (it.kind.into(), subject.into())));
-    }
-
-    /// Removes all rules that name cgroups, but for `wanted`. Returns the rules that are left,
-    /// from which some of `wanted` may be missing if the kernel could not list them all.
-    pub fn prune_path_rules(&mut self, wanted: &[Rule]) -> Result<Listing> {
-        loop {
-            let listing = Listing::read()?;
-            let unwanted = listing.paths().filter(|it| !wanted.contains(it));
-            let mut doomed = BTreeSet::from_iter(unwanted.map(|it| &it.subject));
-            // The rules beyond the kernel's page show only once others have made room.
-            if doomed.is_empty() && !listing.has_all_paths() {
-                doomed.extend(listing.paths().map(|it| &it.subject));
-            }
-            if doomed.is_empty() {
-                return Ok(listing);
-            }
-            for subject in doomed {
-                self.remove_rules(subject, &listing)?;
-            }
+    /// Removes a rule for a cgroup, unless it is gone already.
+    pub fn remove_rule(&mut self, rule: &Rule) -> Result<()> {
+        match sysfs::write("detach", rule) {
+            Ok(()) => self.undo.push((rule.kind.into(), rule.subject.clone())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error.into()),
         }
+        Ok(())
     }
 
     /// Keeps the changes.
@@ -192,13 +163,6 @@ fn write_plugins(names: &str) -> io::Result<()> {
 }
 
 fn write_back(file: &str, value: &str) -> io::Result<()> {
-    if CPU_LISTS.contains(&file) {
-        // If the default gives the same CPUs, it is taken to have been in force.
-        sysfs::write(file, "auto")?;
-        if sysfs::read_verbatim(file)? == value {
-            return Ok(());
-        }
-    }
     match sysfs::write(file, value) {
         Err(error) if file == "detach" && error.kind() == io::ErrorKind::NotFound => Ok(()),
         written => written,

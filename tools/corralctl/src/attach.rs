@@ -11,7 +11,7 @@ use crate::{
     sysfs,
 };
 use anyhow::{ensure, Result};
-use corral_control::rules::Listing;
+use corral_control::rules::{self, Rule};
 use corral_harness::lock::Lock;
 use corral_sim::untrusted::printable;
 use serde_json::json;
@@ -31,7 +31,7 @@ impl Arguments {
     fn change(
         &self,
         action: &'static str,
-        resolve: impl Fn(&Subject, &Listing) -> Result<String>,
+        resolve: impl Fn(&Subject, &[Rule]) -> Result<String>,
     ) -> Result<()> {
         let subjects = self.subjects.iter().map(|it| Subject::parse(it));
         let subjects = subjects.collect::<Result<Vec<_>>>()?;
@@ -41,7 +41,7 @@ impl Arguments {
         );
         require_root("change the rules")?;
         let _lock = Lock::for_rules()?;
-        let before = Listing::read()?;
+        let before = rules::all()?;
         let mut resolved = Vec::new();
         for subject in &subjects {
             let text = resolve(subject, &before)?;
@@ -66,13 +66,10 @@ impl Arguments {
 
 /// Adds rules of `kind`.
 pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
-    let resolve = |subject: &Subject, _: &Listing| {
+    let resolve = |subject: &Subject, _: &[Rule]| {
         let text = subject.resolve()?;
         if subject::is_absent_cgroup(&text) {
-            let path = printable(&text);
-            warn(format!(
-                "{path} does not exist yet; the rule holds once it does"
-            ));
+            warn(subject::absence_warning(&text));
         }
         Ok(text)
     };
@@ -85,14 +82,10 @@ pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
 
 pub(crate) fn detach(arguments: &Arguments) -> Result<()> {
     // A unit may have ended, or moved to another slice, since its rule was made.
-    let resolve = |subject: &Subject, listing: &Listing| {
-        let ruled = listing.paths().filter(|it| subject.may_be(&it.subject));
-        let mut paths = Vec::from_iter(ruled.map(|it| &it.subject));
-        paths.dedup();
-        match paths[..] {
-            [path] => Ok(path.clone()),
-            _ => subject.resolve(),
-        }
+    let resolve = |subject: &Subject, rules: &[Rule]| {
+        subject
+            .path_among(rules)
+            .map_or_else(|| subject.resolve(), Ok)
     };
     arguments.change("detach", resolve)
 }

@@ -2,6 +2,9 @@
 
 //! `corralctl apply` and `corralctl config`. See `Documentation/configuration.rst`.
 
+mod applied;
+mod apply;
+mod document;
 mod file;
 mod live;
 pub(crate) mod settings;
@@ -17,8 +20,12 @@ use crate::{
     switch::describe,
     sysfs,
 };
-use anyhow::{ensure, Result};
-use corral_control::{rules::Rule, shipped, Interruption, Selection, Transaction};
+use anyhow::{ensure, Context, Result};
+use applied::AppliedRules;
+use corral_control::{
+    rules::{self, Rule},
+    toml,
+};
 use corral_harness::lock::Lock;
 use corral_sim::untrusted::printable;
 use live::Live;
@@ -28,6 +35,8 @@ use std::path::PathBuf;
 pub(crate) const DEFAULT_PATH: &str = "/etc/corral.toml";
 /// Of the file's format.
 const VERSION: i64 = 1;
+/// Of one kind. A file may have a thousand rules.
+const MAX_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Apply {
@@ -45,7 +54,7 @@ pub(crate) struct Apply {
 
 #[derive(clap::Args)]
 pub(crate) struct Show {
-    /// Create or replace this file, in place of printing
+    /// Create this file or update it, keeping its comments, in place of printing
     #[arg(long, short, value_name = "FILE", conflicts_with = "json")]
     output: Option<PathBuf>,
 
@@ -56,80 +65,36 @@ pub(crate) struct Show {
 pub(crate) fn apply(arguments: &Apply) -> Result<()> {
     let file = File::read(&arguments.file)?;
     let (name, plugins) = (arguments.file.to_string_lossy(), file.active_plugins());
-    let applied = !file.is_empty && !arguments.check;
+    // The defaults are in force while the module is not loaded.
+    let applied = !arguments.check && (!file.is_empty || sysfs::is_present());
+    let mut kept = Vec::new();
     if applied {
         require_root("apply a configuration (anyone may --check it)")?;
         let _lock = Lock::for_plugins()?;
-        let interruption = Interruption::catch()?;
-        let mut changes = Transaction::default();
-        establish(&file, &mut changes)?;
-        interruption.check()?;
-        changes.commit();
+        kept = apply::apply(&file)?;
     }
+    apply::warn_of_absent_cgroups(&file);
+    warn_of_each(kept.iter().filter(|rule| !is_for_job(rule)).map(|rule| {
+        format!(
+            "kept `{}`, which was made by hand; `corralctl detach` removes it",
+            printable(&rule.to_string())
+        )
+    }));
     if !file.is_empty && file.active.is_none() {
         warn("the file has no key `plugin`, so with it no plugin is active");
     }
-    let outcome = match applied {
-        _ if file.is_empty => "sets nothing".into(),
-        true => format!("is applied; active: {}", describe(&plugins)),
-        false => "is valid".into(),
+    let outcome = if applied {
+        format!("is applied; active: {}", describe(&plugins))
+    } else if file.is_empty {
+        "sets nothing".into()
+    } else {
+        "is valid".into()
     };
-    let object =
-        json!({"file": name, "empty": file.is_empty, "applied": applied, "plugins": plugins});
+    let kept = Vec::from_iter(kept.iter().map(Rule::to_string));
+    let object = json!({
+        "file": name, "empty": file.is_empty, "applied": applied, "plugins": plugins, "kept": kept,
+    });
     (arguments.format).print(&format!("{} {outcome}", printable(&name)), object)
-}
-
-/// Makes the machine as `file` says, with a default for whatever it leaves out.
-fn establish(file: &File, changes: &mut Transaction) -> Result<()> {
-    // Exclusions go first, so that what they cover is not managed even for a moment.
-    let mut rules = Vec::new();
-    for (kind, subject, place) in &file.rules {
-        let subject = place.blame(subject.resolve())?;
-        rules.push((Rule { kind, subject }, place));
-    }
-    rules.sort_by_key(|(rule, _)| rule.kind != "exclude");
-
-    changes.load_core()?;
-    // For the same reason the scope narrows before the rules change, and widens after.
-    if file
-        .setting("scope")
-        .is_none_or(|(scope, _)| scope != "all")
-    {
-        changes.set("scope", "attached")?;
-    }
-    let kept = changes.prune_path_rules(&Vec::from_iter(rules.iter().map(|it| it.0.clone())))?;
-    for (rule, place) in rules {
-        place.blame(changes.add_rule(&rule, &kept))?;
-    }
-    for setting in &settings::ALL {
-        match file.setting(setting.name) {
-            Some((value, place)) => place.blame(changes.set(setting.name, value))?,
-            None => changes.set(setting.name, setting.default)?,
-        }
-    }
-    establish_plugins(file, changes)
-}
-
-fn establish_plugins(file: &File, changes: &mut Transaction) -> Result<()> {
-    for (selection, entry) in &file.plugins {
-        let plugin = selection.name();
-        entry.place.blame(changes.load(plugin))?;
-        for (parameter, value) in selection.clone().with_defaults().parameters() {
-            let place = &entry.get(parameter).unwrap_or(entry).place;
-            place.blame(changes.set_parameter(plugin, parameter, value))?;
-        }
-    }
-    for plugin in shipped::all() {
-        let is_named = (file.plugins.iter()).any(|(it, _)| it.name() == plugin.name);
-        if !is_named && sysfs::has_plugin(plugin.name) {
-            changes.prepare(&Selection::new(plugin.name)?.with_defaults())?;
-        }
-    }
-    let activated = changes.activate(&file.active_plugins());
-    match &file.active {
-        Some((_, place)) => place.blame(activated),
-        None => activated,
-    }
 }
 
 pub(crate) fn show(arguments: &Show) -> Result<()> {
@@ -137,12 +102,55 @@ pub(crate) fn show(arguments: &Show) -> Result<()> {
         sysfs::is_present(),
         "Corral is not loaded, so it has no configuration; to load it: sudo corralctl use elastic"
     );
+    require_root("read the rules")?;
     let _lock = Lock::for_plugins()?;
-    let live = Live::read()?;
-    let text = live.toml();
+    let applied = AppliedRules::lock()?;
+    let (jobs, rules): (Vec<_>, Vec<_>) = (rules::paths()?.into_iter())
+        .partition(|rule| is_for_job(rule) && !applied.rules.contains(rule));
+    warn_of_each(jobs.iter().map(|rule| {
+        format!(
+            "left out `{}`, which ends with its job",
+            printable(&rule.to_string())
+        )
+    }));
+    let live = Live::read(rules)?;
     let Some(path) = &arguments.output else {
+        // A pager may take its time.
+        drop(applied);
+        let text = document::update("the configuration", "", &live)?;
         return arguments.format.print(text.trim_end(), live.json());
     };
+
     let destination = Destination::new(path)?;
-    destination.replace_with(destination.draft(text.as_bytes())?)
+    let old = destination
+        .has_content()
+        .then(|| toml::read_text(destination.path()));
+    let text = (old.transpose())
+        .and_then(|old| document::update(&toml::name_of(path), &old.unwrap_or_default(), &live))
+        .context("nothing was written")?;
+    destination.replace_with(destination.draft(text.as_bytes())?)?;
+    // They are the file's now, so deleting one from it and applying it removes that rule.
+    applied.replace(&live.rules)
+}
+
+/// Whether `rule` names one job of a batch system: a cgroup such as `job_4711`, or one that Slurm
+/// has made under another name.
+fn is_for_job(rule: &Rule) -> bool {
+    let is_numbered_job = |name: &str| {
+        let number = name
+            .strip_prefix("job")
+            .and_then(|rest| rest.strip_prefix(['_', '.', '-']));
+        number.is_some_and(|number| number.starts_with(|first: char| first.is_ascii_digit()))
+    };
+    let below_slurm = rule.subject.split_once("slurmstepd.scope/");
+    rule.subject.split('/').any(is_numbered_job)
+        || below_slurm.is_some_and(|(_, below)| !matches!(below, "*" | "system"))
+}
+
+fn warn_of_each(mut warnings: impl Iterator<Item = String>) {
+    warnings.by_ref().take(MAX_WARNINGS).for_each(warn);
+    match warnings.count() {
+        0 => {}
+        more => warn(format!("and {more} more like that")),
+    }
 }

@@ -16,7 +16,7 @@ mod tests;
 
 use crate::format::Format;
 use anyhow::Result;
-use hardware::Hardware;
+pub(crate) use hardware::Hardware;
 use report::Report;
 use std::process::ExitCode;
 use system::System;

@@ -37,7 +37,7 @@ pub(crate) const EXCLUDE: &str = "Examples:
 
 pub(crate) const DETACH: &str = "Examples:
   sudo corralctl detach db.service 4711
-  sudo cat /sys/kernel/corral/rules      # what is left";
+  sudo corralctl status                  # what is left";
 
 pub(crate) const APPLY: &str = "Examples:
   corralctl apply --check new.toml

@@ -2,6 +2,7 @@
 
 //! Messages for the user, and the exit statuses that go with them.
 
+use corral_control::is_privileged;
 use rustix::process::geteuid;
 use std::{
     fmt::Display,
@@ -10,7 +11,7 @@ use std::{
 };
 
 /// The cure for a missing module or plugin.
-pub(crate) const LOAD_A_PLUGIN: &str = "sudo modprobe corral_elastic";
+pub(crate) const LOAD_A_PLUGIN: &str = "sudo corralctl use elastic";
 
 /// Why a command gives up.
 #[derive(Debug)]
@@ -44,8 +45,11 @@ pub(crate) fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "corralctl: {message}");
 }
 
-/// Refuses anyone else, who is told that only root may do `what`.
+/// Refuses to do `what` without the capability that the kernel asks for.
 pub(crate) fn require_root(what: &str) -> anyhow::Result<()> {
+    if is_privileged() {
+        return Ok(());
+    }
     anyhow::ensure!(geteuid().is_root(), "only root may {what}; use sudo");
-    Ok(())
+    anyhow::bail!("it takes CAP_SYS_ADMIN on the host to {what}, and this root lacks it")
 }

@@ -92,8 +92,8 @@ enum Command {
     Fit(fit::Arguments),
     /// Make the plugins, rules and settings those of a file
     ///
-    /// It loads the modules, and gives all that the file leaves out its default. If anything is
-    /// refused, the machine stays as it was. A file that sets nothing does nothing.
+    /// It loads the modules, and gives all that the file leaves out its default. Rules that were
+    /// made by hand or for jobs stay. If anything is refused, the machine stays as it was.
     #[command(after_help = examples::APPLY)]
     Apply(config::Apply),
     /// Print the plugins, rules and settings in force, as a file for `apply`

@@ -51,6 +51,16 @@ pub(crate) struct Snapshot {
     #[serde(default)]
     pub(crate) caches: Vec<Cache>,
     pub(crate) applications: Vec<Application>,
+    /// `None` if the caller may not read them.
+    pub(crate) rules: Option<Vec<Rule>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub(crate) kind: String,
+    pub(crate) subject: String,
+    /// It names a cgroup that does not exist.
+    pub(crate) absent: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,7 +91,8 @@ pub(crate) struct Application {
     pub(crate) origin: String,
     pub(crate) pid: Option<NonZeroU32>,
     pub(crate) threads: u32,
-    pub(crate) runnable: u32,
+    /// `None` while no plugin has them counted.
+    pub(crate) runnable: Option<u32>,
     pub(crate) malleable: bool,
     pub(crate) has_runtime: bool,
     pub(crate) confined: bool,
@@ -122,6 +133,26 @@ pub(crate) struct Allotment {
 }
 
 impl Snapshot {
+    /// Why there is no application to show, and what to do about it.
+    pub(crate) fn why_no_applications(&self) -> [&'static str; 2] {
+        let attaches = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.kind == "attach");
+        match self.rules.as_ref().map(attaches) {
+            _ if self.managed > 0 => [
+                "Nothing of yours is attached.",
+                "Only root sees other users' applications.",
+            ],
+            None => ["No process is managed.", "Only root sees the rules."],
+            Some(true) => [
+                "No process is managed.",
+                "The rules match none that is not excluded.",
+            ],
+            Some(false) => [
+                "Nothing is attached.",
+                "Try: corralctl run -- COMMAND, or corralctl attach UNIT",
+            ],
+        }
+    }
+
     pub(crate) fn to_json(&self) -> String {
         inert_json(&serde_json::to_string(self).expect("every map has strings for keys"))
     }
@@ -131,5 +162,10 @@ impl Application {
     /// The CPUs that the plan gives it or reserves for it, as a whole or thread by thread.
     pub(crate) fn given_cpus(&self) -> CpuSet {
         self.cpus.union(&self.thread_cpus)
+    }
+
+    /// Whether it keeps its own affinity, and its `cpus` are only withheld from others.
+    pub(crate) fn is_only_reserving(&self) -> bool {
+        !self.confined && self.thread_cpus.is_empty()
     }
 }

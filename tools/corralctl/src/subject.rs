@@ -8,7 +8,11 @@ mod tests;
 mod unit;
 
 use anyhow::{bail, ensure, Result};
-use corral_sim::{policy::parameters::parse_number, untrusted::quoted};
+use corral_control::rules::Rule;
+use corral_sim::{
+    policy::parameters::parse_number,
+    untrusted::{printable, quoted},
+};
 use std::path::Path;
 use unit::Unit;
 
@@ -59,10 +63,40 @@ impl Subject {
         }
     }
 
-    /// Whether this is a unit that `path` names, in whatever slice.
-    pub(crate) fn may_be(&self, path: &str) -> bool {
-        matches!(self, Self::Unit(unit, below) if path.ends_with(&format!("/{}{below}", unit.folder())))
+    /// For a unit, the one path among `rules` that has its name, in whatever slice.
+    pub(crate) fn path_among(&self, rules: &[Rule]) -> Option<String> {
+        let Self::Unit(unit, below) = self else {
+            return None;
+        };
+        let end = format!("/{}{below}", unit.folder());
+        let mut paths =
+            (rules.iter().map(|rule| &rule.subject)).filter(|path| path.ends_with(&end));
+        let first = paths.next()?;
+        paths.all(|other| other == first).then(|| first.clone())
     }
+
+    /// Like [`Self::resolve`], but a unit that has ended, and that systemd has forgotten, keeps
+    /// the path that it has among `rules`.
+    pub(crate) fn resolve_or_keep(&self, rules: &[Rule]) -> Result<String> {
+        self.resolve()
+            .or_else(|error| self.path_among(rules).ok_or(error))
+    }
+
+    /// Whether it resolves even if it is mistyped. Any other name is checked against systemd.
+    pub(crate) fn is_unchecked(&self) -> bool {
+        match self {
+            Self::Pid(_) => false,
+            Self::Cgroup(_) => true,
+            Self::Unit(unit, below) => unit.is_slice() || !matches!(below.as_str(), "" | "/*"),
+        }
+    }
+}
+
+pub(crate) fn absence_warning(path: &str) -> String {
+    format!(
+        "{} does not exist yet; the rule holds once it does",
+        printable(path)
+    )
 }
 
 /// Whether a resolved subject is a cgroup that is not there.

@@ -8,7 +8,7 @@ use crate::{
     sysfs,
 };
 use anyhow::{bail, Context, Result};
-use corral_control::{module, rules::Listing, shipped, Interruption, Selection, Transaction};
+use corral_control::{module, rules, shipped, Interruption, Selection, Transaction};
 use corral_harness::lock::Lock;
 use corral_sim::{read_text, untrusted::quoted};
 use serde_json::json;
@@ -88,7 +88,7 @@ pub(crate) fn run_use(arguments: &Use) -> Result<()> {
     changes.commit();
 
     report(&before, &arguments.format)?;
-    if sysfs::read::<String>("scope")? != "all" && Listing::read()?.rules.is_empty() {
+    if sysfs::read::<String>("scope")? != "all" && rules::all()?.is_empty() {
         warn("nothing is attached yet; next: corralctl run -- COMMAND, or corralctl attach UNIT");
     }
     Ok(())

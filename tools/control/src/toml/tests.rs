@@ -46,3 +46,32 @@ fn endless_input_and_nesting_are_refused() {
     assert!(error.to_string().contains("larger than the limit"));
     assert!(parse("t", &format!("a = {}", "[".repeat(100_000))).is_err());
 }
+
+#[test]
+fn a_typographic_character_is_named() {
+    for (line, name) in [
+        ("a\u{a0}= 1", "no-break space (U+00A0)"),
+        ("a =\u{a0}1", "no-break space"),
+        ("\u{a0}\u{a0}a = 1", "no-break space"),
+        ("a = 1\u{a0}# why", "no-break space"),
+        ("a = [1,\u{202f}2]", "no-break space"),
+        ("[t]\u{a0}", "no-break space"),
+        ("a = “x”", "curly quote (U+201C)"),
+        ("a = [‘x’]", "curly quote"),
+        ("a = \"x”", "curly quote (U+201D)"),
+        ("a = [\"x”, \"y\"]", "curly quote (U+201D)"),
+        ("a = –1", "dash"),
+        ("a\u{200b} = 1", "invisible character"),
+    ] {
+        let error = parse("t", &format!("# “fine”\n{line}\n"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("t:2: ") && error.contains(name),
+            "{line}: {error}"
+        );
+    }
+    let unrelated = parse("t", "a = x # “fine”").unwrap_err().to_string();
+    assert!(!unrelated.contains("curly"), "{unrelated}");
+    assert!(parse("t", "a = '“x”\u{a0}'").is_ok());
+}

@@ -4,10 +4,7 @@
 
 use crate::sysfs;
 use anyhow::{ensure, Context, Result};
-use corral_control::{
-    rules::{Listing, Rule},
-    Interruption, Transaction,
-};
+use corral_control::{rules::Rule, Interruption, Transaction};
 use corral_sim::untrusted::printable;
 use std::fs;
 
@@ -15,12 +12,7 @@ use std::fs;
 const PF_KTHREAD: u64 = 0x0020_0000;
 
 /// Writes each of `subjects` to the file `action`.
-pub(super) fn change(action: &'static str, subjects: &[String], before: &Listing) -> Result<()> {
-    ensure!(
-        before.is_whole(),
-        "there are more rules than the kernel can list in its 4 KiB, so a failure could not be \
-         taken back; {action} one at a time"
-    );
+pub(super) fn change(action: &'static str, subjects: &[String], before: &[Rule]) -> Result<()> {
     let (paths, pids): (Vec<_>, Vec<_>) =
         (subjects.iter().map(String::as_str)).partition(|it| it.starts_with('/'));
     match action {
@@ -31,10 +23,12 @@ pub(super) fn change(action: &'static str, subjects: &[String], before: &Listing
     let interruption = Interruption::catch()?;
     let mut changes = Transaction::default();
     for path in paths {
-        let (kind, subject) = (action, path.into());
-        match action {
-            "detach" => changes.remove_rules(path, before)?,
-            _ => changes.add_rule(&Rule { kind, subject }, before)?,
+        let mut existing = before.iter().filter(|rule| rule.subject == path);
+        if action == "detach" {
+            existing.try_for_each(|rule| changes.remove_rule(rule))?;
+        } else if !existing.any(|rule| rule.kind == action) {
+            let (kind, subject) = (action, path.into());
+            changes.add_rule(&Rule { kind, subject })?;
         }
     }
     interruption.check()?;
@@ -50,13 +44,13 @@ pub(super) fn change(action: &'static str, subjects: &[String], before: &Listing
     Ok(())
 }
 
-fn require_rule(subject: &str, listing: &Listing) -> Result<()> {
+fn require_rule(subject: &str, rules: &[Rule]) -> Result<()> {
     let cure = match subject.starts_with('/') {
         true => "see rules",
         false => "if it only inherited one, detach it by itself",
     };
-    let (is_listed, subject) = (listing.of(subject).next().is_some(), printable(subject));
-    ensure!(is_listed, "no rule names {subject}; {cure}");
+    let is_listed = rules.iter().any(|rule| rule.subject == subject);
+    ensure!(is_listed, "no rule names {}; {cure}", printable(subject));
     Ok(())
 }
 

@@ -6,14 +6,11 @@ use super::{settings, VERSION};
 use crate::subject::Subject;
 use anyhow::Result;
 use corral_control::{
-    rules::KINDS,
+    rules::{KINDS, MAX_PATH_RULES},
     toml::{self, Entry, Place},
     Selection,
 };
 use std::path::Path;
-
-/// The kernel's limit.
-const MOST_RULES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct File {
@@ -73,8 +70,8 @@ impl File {
         let place = &entry.place;
         if entry.integer().is_ok() {
             return Err(place.error(PID));
-        } else if self.rules.len() == MOST_RULES {
-            return Err(place.error(format!("there may be at most {MOST_RULES} rules")));
+        } else if self.rules.len() == MAX_PATH_RULES {
+            return Err(place.error(format!("there may be at most {MAX_PATH_RULES} rules")));
         }
         match place.blame(Subject::parse(entry.text()?))? {
             Subject::Pid(_) => return Err(place.error(PID)),

@@ -33,7 +33,6 @@ pub(crate) const ALL: [Setting; 8] = [
         default: "auto",
         meaning: "The CPUs that plugins may hand out; auto is all that are not isolated.",
     },
-    // It reads without the big cores, so it is saved before they change, and put back after.
     Setting {
         name: "slow_cpus",
         values: Values::Cpus(&["auto", "none"]),

@@ -3,6 +3,7 @@
 //! The facilities of the processor: as the module finds them, or else as Linux shows them.
 
 use super::System;
+use corral::CpuSet;
 use std::collections::BTreeSet;
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -27,8 +28,9 @@ pub(super) struct Feature {
     pub(super) cure: Option<&'static str>,
 }
 
-pub(super) struct Hardware {
+pub(crate) struct Hardware {
     pub(super) features: Vec<Feature>,
+    pub(super) has_one_cpu: bool,
     /// Of the last level.
     pub(super) caches: usize,
     /// By the processor's word, or by the operator's in `big_cpus`.
@@ -38,6 +40,11 @@ pub(super) struct Hardware {
 }
 
 impl Hardware {
+    /// Only reads files, so it loads no module and needs no privilege.
+    pub(crate) fn of_this_machine() -> Self {
+        Self::examine(&System::at("/"))
+    }
+
     pub(super) fn examine(system: &System) -> Self {
         let is_estimated = !system.is_corral_loaded();
         let processor = Processor::examine(system);
@@ -57,7 +64,13 @@ impl Hardware {
                 cure: state.is_none().then(|| processor.cure(name, reason)),
             }
         };
+        let cpus = if is_estimated {
+            system.text(&format!("{CPUS}/online"))
+        } else {
+            system.corral("cpus")
+        };
         Self {
+            has_one_cpu: cpus.parse::<CpuSet>().is_ok_and(|cpus| cpus.len() == 1),
             features: NAMES.map(feature).into(),
             caches: processor.caches,
             has_small_cores: match is_estimated {

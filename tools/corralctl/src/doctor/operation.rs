@@ -74,6 +74,11 @@ fn state(system: &System) -> Finding {
                 format!("active: {plugins}, with nothing to manage"),
             )
             .cure("sudo corralctl attach UNIT, or: sudo corralctl run -- COMMAND"),
+        _ if plugins == "elastic" && system.corral("plugins/elastic/stats/lent_cpus") == "0" => {
+            Status::Note
+                .of("state", "active: elastic, which is lending no CPU now")
+                .cure("it needs idle cores, and an OpenMP program: sudo corralctl run -- COMMAND")
+        }
         _ => Status::Ok.of(
             "state",
             format!("active: {plugins}; managed threads: {threads}"),

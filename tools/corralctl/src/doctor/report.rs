@@ -96,14 +96,14 @@ impl Report {
             );
         }
 
-        page.heading(&format!(
-            "{} suits this machine: {}.",
-            advice.plugin, advice.reason
-        ));
-        page.lines.push(match self.failures().join(", ").as_str() {
-            "" => format!("To use it: sudo corralctl use {}", advice.plugin),
-            failures => format!("First see to what failed: {failures}."),
-        });
+        page.heading(&advice.verdict());
+        page.lines
+            .extend(match self.failures().join(", ").as_str() {
+                "" => {
+                    (advice.plugin).map(|plugin| format!("To use it: sudo corralctl use {plugin}"))
+                }
+                failures => Some(format!("First see to what failed: {failures}.")),
+            });
         page.lines[1..].join("\n")
     }
 

@@ -40,7 +40,7 @@ pub(super) fn run() -> Result<Selftest> {
     let mut changes = Transaction::default();
     let prepared = changes.load_core().and_then(|()| {
         changes.activate(&[])?;
-        Bench::new(Hardware::examine(&System::at("/")), interruption.clone())
+        Bench::new(Hardware::of_this_machine(), interruption.clone())
     });
     let mut bench = match prepared {
         Ok(bench) => bench,

@@ -189,6 +189,23 @@ fn the_advice_follows_the_hardware() {
 }
 
 #[test]
+fn elastic_is_not_said_to_suit_where_it_changes_nothing() {
+    assert!(!doctor(&[]).text().contains("suits this machine"));
+    let single = doctor(&[("/sys/devices/system/cpu/online", "0")]);
+    assert_eq!(single.hardware.missing_for("elastic"), ["several_cpus"]);
+    assert!(single
+        .text()
+        .ends_with("with one CPU there is nothing to divide."));
+    let without_borrowers = [
+        ("/sys/kernel/corral/state", "running"),
+        ("/sys/kernel/corral/plugin", "elastic"),
+        ("/sys/kernel/corral/managed", "3"),
+        ("/sys/kernel/corral/plugins/elastic/stats/lent_cpus", "0"),
+    ];
+    finds(&without_borrowers, "state", Status::Note, "lending no CPU");
+}
+
+#[test]
 fn the_build_checks_the_same_kernels() {
     let series = format!("ALL_SERIES=({})", installation::SERIES.join(" "));
     assert!(include_str!("../../../env/lib.sh").contains(&series));

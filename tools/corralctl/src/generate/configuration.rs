@@ -15,9 +15,9 @@ const DESCRIPTION: [&str; 3] = [
     "corralctl apply makes the machine as this TOML file says, and corral.service does that at \
      boot. Keys are named as the files in /sys/kernel/corral. corralctl config prints what is in \
      force, in this format.",
-    "A file that sets nothing does nothing. Once it sets anything, all that it leaves out goes \
-     back to its default, and rules for cgroups that it does not name are removed. Rules for \
-     pids stay.",
+    "All that the file leaves out goes back to its default, and the rules that an earlier file had \
+     and this one lacks are removed. Rules that were made by hand or for jobs stay. A file that \
+     sets nothing loads no module.",
     "A wrong key or value is refused with its line, and the machine stays as it was. The file is \
      UTF-8 text of at most 1 MiB.",
 ];
@@ -31,7 +31,8 @@ const KEYS: [(&str, &str); 4] = [
     (
         "attach",
         "A list of systemd units and of cgroups by their path from /, each of which is one \
-         application. With /* at its end, each of its children is one. They need not exist yet.",
+         application. With /* at its end, each of its children is one. A unit must be \
+         known to systemd; a cgroup need not exist yet.",
     ),
     (
         "exclude",

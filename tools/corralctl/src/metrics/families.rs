@@ -104,8 +104,8 @@ const APPLICATION_GAUGES: [Gauge<Application>; 10] = [
     ),
     (
         "runnable_threads",
-        "Its runnable threads; 0 unless a plugin asks for activity.",
-        |it| Some(it.runnable.into()),
+        "Its runnable threads, while a plugin asks for activity.",
+        |it| Some(it.runnable?.into()),
     ),
     ("malleable", "Whether it follows a thread target.", |it| {
         Some(u8::from(it.malleable).into())

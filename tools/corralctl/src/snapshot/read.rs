@@ -2,12 +2,13 @@
 
 //! Takes a snapshot of this machine. Looking attaches nothing and maps no page.
 
-use super::{Allotment, Application, Cache, Group, Move, Name, Snapshot, VERSION};
+use super::{Allotment, Application, Cache, Group, Move, Name, Rule, Snapshot, VERSION};
 use crate::{
     failure::{Failure, LOAD_A_PLUGIN},
-    sysfs,
+    subject, sysfs,
 };
 use corral::{CpuSet, Details, Device, Origin};
+use corral_control::rules;
 use rustix::io::Errno;
 use std::{
     collections::BTreeMap,
@@ -73,6 +74,7 @@ impl Snapshot {
             events: values("events", sysfs::list("events")?)?,
             statistics: statistics()?,
             groups: sysfs::groups()?.into_iter().map(Group::from).collect(),
+            rules: readable_rules()?,
             ..Self::default()
         };
         // An open device keeps the module loaded, so it is opened briefly, and only if need be.
@@ -83,6 +85,18 @@ impl Snapshot {
             snapshot.applications = applications(&device)?;
         }
         Ok(snapshot)
+    }
+}
+
+fn readable_rules() -> io::Result<Option<Vec<Rule>>> {
+    let describe = |rule: rules::Rule| Rule {
+        kind: rule.kind.into(),
+        absent: subject::is_absent_cgroup(&rule.subject),
+        subject: rule.subject,
+    };
+    match rules::all() {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+        rules => Ok(Some(rules?.into_iter().map(describe).collect())),
     }
 }
 
@@ -160,7 +174,7 @@ impl Application {
             origin: origin.into(),
             pid: listed.pid,
             threads: listed.threads,
-            runnable: listed.runnable,
+            runnable: listed.counts_runnable.then_some(listed.runnable),
             malleable: listed.malleable,
             has_runtime: listed.has_runtime,
             confined: listed.confined,

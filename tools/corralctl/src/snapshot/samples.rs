@@ -58,6 +58,7 @@ pub(crate) fn machine(caches: u32, cpus_each: u32) -> Snapshot {
         big_cpus: all,
         groups: groups.collect(),
         caches: caches.collect(),
+        rules: Some(Vec::new()),
         ..Snapshot::default()
     }
 }

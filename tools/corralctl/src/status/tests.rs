@@ -3,7 +3,7 @@
 use super::*;
 use crate::snapshot::{
     samples::{self, allotment, cpus, machine, HOSTILE},
-    Application,
+    Application, Rule,
 };
 use serde_json::{json, Value};
 use std::num::NonZeroU32;
@@ -11,7 +11,7 @@ use std::num::NonZeroU32;
 fn application(name: &[u8]) -> Application {
     Application {
         threads: 9,
-        runnable: 3,
+        runnable: Some(3),
         has_runtime: true,
         malleable: true,
         confined: true,
@@ -59,9 +59,9 @@ cpus:   0-3
 GROUP  CPUS  CORES  NODE  SOCKET  CACHE
 0      0-3   big    0     1       -
 
-PID  NAME         THREADS  RUNNABLE  TARGET  CPUS             KIND
-412  solver       9        3         3       1-3              malleable
--    /db.service  9        3         -       any, 0 reserved  rigid: no loop that can adapt";
+PID  NAME         THREADS  RUNNABLE  TARGET  CPUS                 KIND
+412  solver       9        3         3       1-3                  malleable
+-    /db.service  9        3         -       any; CPU 0 reserved  rigid: no loop that can adapt";
     let status = status(vec![application(b"solver"), rigid_cgroup()]);
     assert_eq!(text::render(&status), expected);
 }
@@ -77,6 +77,42 @@ fn text_explains_an_empty_list_and_a_failure() {
 }
 
 #[test]
+fn text_lists_the_rules_even_if_they_match_nothing() {
+    let mut status = status(Vec::new());
+    let rule = |subject: &str, absent| Rule {
+        kind: "attach".into(),
+        subject: subject.into(),
+        absent,
+    };
+    status.rules = Some(vec![rule("/empty", false), rule("/typo", true)]);
+    let expected = "
+RULE    SUBJECT
+attach  /empty
+attach  /typo    (no such cgroup)
+
+No process is managed. The rules match none that is not excluded.";
+    assert!(text::render(&status).ends_with(expected));
+    status.rules = None;
+    assert!(text::render(&status).ends_with("Only root sees the rules."));
+}
+
+#[test]
+fn text_says_when_elastic_has_nobody_to_lend_to() {
+    let mut status = status(vec![rigid_cgroup()]);
+    assert!(text::render(&status).contains("elastic changes nothing now"));
+    status.managed = 100;
+    assert!(!text::render(&status).contains("changes nothing"));
+}
+
+#[test]
+fn a_count_that_is_not_kept_is_not_zero() {
+    let mut status = status(vec![application(b"solver")]);
+    status.applications[0].runnable = None;
+    assert!(text::render(&status).contains("solver  9        -  "));
+    assert_eq!(json_of(&status)["applications"][0]["runnable"], Value::Null);
+}
+
+#[test]
 fn names_cannot_control_the_terminal() {
     let name = ["é\x1b[2J\n\u{9b}\u{202e}\\".as_bytes(), b"\xff"].concat();
     let text = text::render(&status(vec![application(&name)]));
@@ -88,7 +124,7 @@ fn json_keeps_its_shape() {
     let expected = json!({
         "version": 1, "plugins": ["elastic"], "state": "running", "scope": "attached",
         "cpus": [0, 1, 2, 3], "big_cpus": [0, 1, 2, 3], "slow_cpus": [], "managed": 0,
-        "last_exit": "elastic stalled", "features": {}, "events": {}, "statistics": {},
+        "last_exit": "elastic stalled", "features": {}, "events": {}, "statistics": {}, "rules": [],
         "groups": [{
             "id": 0, "cpus": [0, 1, 2, 3], "core_type": "big",
             "node": 0, "socket": 1, "cache": null,

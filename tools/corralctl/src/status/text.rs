@@ -4,10 +4,9 @@
 
 use crate::{
     failure::LOAD_A_PLUGIN,
-    snapshot::{Application, Group, Snapshot},
-    sysfs::ROOT,
+    snapshot::{Application, Group, Rule, Snapshot},
 };
-use corral_sim::untrusted::printable_name;
+use corral_sim::untrusted::{printable, printable_name};
 use std::array;
 
 pub(super) fn render(status: &Snapshot) -> String {
@@ -15,7 +14,14 @@ pub(super) fn render(status: &Snapshot) -> String {
         ["GROUP", "CPUS", "CORES", "NODE", "SOCKET", "CACHE"],
         status.groups.iter().map(group),
     );
-    let mut parts = vec![summary(status), groups, applications(status)];
+    let mut parts = vec![summary(status), groups];
+    if let Some(rules) = status.rules.as_ref().filter(|rules| !rules.is_empty()) {
+        parts.push(table(["RULE", "SUBJECT", ""], rules.iter().map(rule)));
+    }
+    parts.push(applications(status));
+    if has_no_borrower(status) {
+        parts.push("elastic changes nothing now: no application is malleable.".into());
+    }
     let mut allotments = status.applications.iter().flat_map(allotments).peekable();
     if allotments.peek().is_some() {
         let titles = ["PID", "NAME", "CACHE", "WAYS", "MASK", "CAP MB/S"];
@@ -26,7 +32,7 @@ pub(super) fn render(status: &Snapshot) -> String {
 
 fn summary(status: &Snapshot) -> String {
     let plugin = match status.plugins.as_slice() {
-        [] => format!("none (to load one: {LOAD_A_PLUGIN})"),
+        [] => format!("none (to start one: {LOAD_A_PLUGIN})"),
         plugins => plugins.join(" "),
     };
     let state = match status.state.as_str() {
@@ -48,20 +54,30 @@ fn group(group: &Group) -> [String; 6] {
     ]
 }
 
+fn rule(rule: &Rule) -> [String; 3] {
+    let remark = if rule.absent { "(no such cgroup)" } else { "" };
+    [rule.kind.clone(), printable(&rule.subject), remark.into()]
+}
+
+/// Whether `elastic` has nobody to lend to, as far as the caller can tell.
+fn has_no_borrower(status: &Snapshot) -> bool {
+    let seen: u64 = (status.applications.iter())
+        .map(|app| u64::from(app.threads))
+        .sum();
+    status.plugins.iter().any(|plugin| plugin == "elastic")
+        && seen > 0
+        && seen >= status.managed
+        && !status.applications.iter().any(|app| app.malleable)
+}
+
 fn applications(status: &Snapshot) -> String {
-    match (status.applications.as_slice(), status.managed) {
-        ([], 0) => format!(
-            "Nothing is attached. Start a program with \"corralctl run -- COMMAND\",\n\
-             or write a pid or a cgroup to {ROOT}/attach."
-        ),
-        ([], _) => "Nothing of yours is attached. Only root sees other users' applications.".into(),
-        (applications, _) => table(
-            [
-                "PID", "NAME", "THREADS", "RUNNABLE", "TARGET", "CPUS", "KIND",
-            ],
-            applications.iter().map(application),
-        ),
+    if status.applications.is_empty() {
+        return status.why_no_applications().join(" ");
     }
+    let titles = [
+        "PID", "NAME", "THREADS", "RUNNABLE", "TARGET", "CPUS", "KIND",
+    ];
+    table(titles, status.applications.iter().map(application))
 }
 
 fn application(application: &Application) -> [String; 7] {
@@ -71,7 +87,8 @@ fn application(application: &Application) -> [String; 7] {
         }
         cpus if application.confined => cpus.to_string(),
         cpus if cpus.is_empty() => "any".into(),
-        cpus => format!("any, {cpus} reserved"),
+        cpus if cpus.len() == 1 => format!("any; CPU {cpus} reserved"),
+        cpus => format!("any; CPUs {cpus} reserved"),
     };
     let kind = match (application.malleable, application.has_runtime) {
         (true, _) => "malleable",
@@ -82,7 +99,7 @@ fn application(application: &Application) -> [String; 7] {
         or_dash(application.pid),
         application.name.to_string(),
         application.threads.to_string(),
-        application.runnable.to_string(),
+        or_dash(application.runnable),
         or_dash(application.thread_target),
         cpus,
         kind.into(),

@@ -16,6 +16,7 @@ impl Manager for Fake {
             "db.service" => loaded(unit, "system.slice", "/moved/db.service"),
             "sshd.service" => loaded("ssh.service", "system.slice", ""),
             "job.service" => loaded(unit, "batch-low.slice", ""),
+            "cpu.service" => loaded(unit, "system.slice", ""),
             "top.service" => loaded(unit, "-.slice", ""),
             "getty@0.service" => loaded(unit, "system-getty.slice", ""),
             "user@0.service" => loaded(unit, "user-0.slice", ""),
@@ -44,12 +45,7 @@ fn units_have_the_cgroups_that_systemd_gives_them() {
         ("sshd.service", "/system.slice/ssh.service"),
         ("job.service", "/batch.slice/batch-low.slice/job.service"),
         ("top.service", "/top.service"),
-        ("later.service", "/system.slice/later.service"),
         ("cpu.service", "/system.slice/_cpu.service"),
-        (
-            "a-b@c.service",
-            "/system.slice/system-a\\x2db.slice/a-b@c.service",
-        ),
         ("getty@.service", "/system.slice/system-getty.slice/*"),
         ("user-1000.slice", "/user.slice/user-1000.slice"),
         ("-.slice", "/"),
@@ -62,7 +58,14 @@ fn units_have_the_cgroups_that_systemd_gives_them() {
 #[test]
 fn what_would_be_a_guess_is_refused() {
     for (unit, reason) in [
-        ("later", "write later.service"),
+        ("later", "\"later\" is not a pid"),
+        ("shh.service", "systemd knows no shh.service"),
+        ("cpuset.service", "such as /system.slice/_cpuset.service"),
+        (
+            "a-b@c.service",
+            "such as /system.slice/system-a\\x2db.slice/a-b@c.service",
+        ),
+        ("gety@.service", "such as /system.slice/system-gety.slice/*"),
         ("bus.service", "/a/bus.service /b/bus.service"),
         ("user@.service", "no slice to themselves"),
         ("daily.timer", "no processes"),

@@ -3,8 +3,7 @@
 //! Finds the cgroup that a systemd unit has, or will have when it runs.
 
 use super::{join, systemd::Manager};
-use crate::failure::warn;
-use anyhow::{bail, ensure, Result};
+use anyhow::{anyhow, bail, ensure, Error, Result};
 use corral_sim::untrusted::{printable, quoted};
 
 const KINDS: [&str; 6] = ["service", "scope", "slice", "socket", "mount", "swap"];
@@ -52,6 +51,10 @@ impl Unit {
         format!("{}.{}", self.stem, self.kind)
     }
 
+    pub(super) fn is_slice(&self) -> bool {
+        self.kind == "slice"
+    }
+
     /// The last component of its cgroup.
     pub(super) fn folder(&self) -> String {
         folder(&self.name())
@@ -72,7 +75,7 @@ impl Unit {
         let name = self.name();
         if self.stem.ends_with('@') {
             return self.instances(manager);
-        } else if self.kind == "slice" {
+        } else if self.is_slice() {
             return Ok(slice_path(&name));
         } else if let Some(known) = manager.describe(&name) {
             return Ok(match known.cgroup.is_empty() {
@@ -86,23 +89,30 @@ impl Unit {
         // A user's units are unknown to the system's manager.
         match &manager.find_cgroups(&self.folder())[..] {
             [only] => Ok(only.clone()),
-            [] if self.is_abbreviated => bail!(
-                "{} is not a pid, a cgroup's path from /, or a unit that systemd knows; \
-                 for one that is yet to be installed, write {name}",
-                quoted(&self.stem)
-            ),
-            [] => {
-                let slice = self.default_slice();
-                warn(format!(
-                    "systemd knows no {name}, so it is taken to run in {slice}"
-                ));
-                Ok(format!("{}/{}", slice_path(&slice), self.folder()))
-            }
+            [] => Err(self.unknown(&self.folder())),
             several => bail!(
                 "{name} has several cgroups; name one of: {}",
                 printable(&several.join(" "))
             ),
         }
+    }
+
+    /// The error for a unit that neither systemd nor the cgroup tree has. Its cgroup would
+    /// probably end in `last_component`.
+    fn unknown(&self, last_component: &str) -> Error {
+        let what = if self.is_abbreviated {
+            format!(
+                "{} is not a pid, a cgroup's path from /, or a unit that systemd knows",
+                quoted(&self.stem)
+            )
+        } else {
+            format!("systemd knows no {}", self.name())
+        };
+        anyhow!(
+            "{what}; for a user's unit or one that is yet to be installed, write its cgroup, \
+             such as {}/{last_component}",
+            slice_path(&self.default_slice())
+        )
     }
 
     /// The rule that makes each instance of this template an application.
@@ -117,6 +127,7 @@ impl Unit {
                 self.name(),
                 printable(&slice)
             ),
+            None if manager.find_cgroups(&folder(&own)).is_empty() => Err(self.unknown("*")),
             _ => Ok(format!("{}/*", slice_path(&own))),
         }
     }

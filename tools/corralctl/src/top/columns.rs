@@ -89,10 +89,9 @@ fn class(Row { application, .. }: &Row<'_>) -> Option<String> {
 }
 
 fn cpus(Row { application, .. }: &Row<'_>) -> Option<String> {
-    let is_only_reserved = !application.confined && application.thread_cpus.is_empty();
     Some(match application.given_cpus() {
         cpus if cpus.is_empty() => "any".into(),
-        cpus if is_only_reserved => format!("({cpus})"),
+        cpus if application.is_only_reserving() => format!("({cpus})"),
         cpus => cpus.to_string(),
     })
 }

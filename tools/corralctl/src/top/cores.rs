@@ -13,7 +13,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-pub(super) const LEGEND: &str = "A its own  a runs there  + several  = shared  · free";
+pub(super) const LEGEND: &str = "A its own  a runs there  + several  = shared  ~ reserved  · free";
 
 /// The places that a CPU takes when it is shown with its number.
 const NUMBERED: std::ops::RangeInclusive<usize> = 5..=18;
@@ -47,6 +47,8 @@ impl<'a> Claim<'a> {
 #[derive(Clone, Copy, Default)]
 struct Core<'a> {
     given: Claim<'a>,
+    /// Withheld from others for an application that may run anywhere.
+    reserved: Claim<'a>,
     running: Claim<'a>,
 }
 
@@ -62,7 +64,12 @@ impl<'a> Cores<'a> {
         let mut cores = vec![Core::default(); CpuSet::default().words().len() * 64];
         for application in &scene.snapshot.applications {
             for cpu in application.given_cpus().iter() {
-                cores[cpu as usize].given.add(application);
+                let core = &mut cores[cpu as usize];
+                if application.is_only_reserving() {
+                    core.reserved.add(application);
+                } else {
+                    core.given.add(application);
+                }
             }
             for cpu in application.running_cpus.iter() {
                 cores[cpu as usize].running.add(application);
@@ -144,7 +151,14 @@ impl<'a> Cores<'a> {
     }
 
     fn cell(&self, cpu: u32, width: usize) -> Span<'static> {
-        let (scene, Core { given, running }) = (self.scene, self.cores[cpu as usize]);
+        let (
+            scene,
+            Core {
+                given,
+                reserved,
+                running,
+            },
+        ) = (self.scene, self.cores[cpu as usize]);
         let worded = |symbol: &str, words: String| match width_of(&words) + 2 <= width {
             true => format!("{symbol} {words}"),
             false => symbol.into(),
@@ -161,7 +175,14 @@ impl<'a> Cores<'a> {
             }
             (_, Claim::Several(count)) => (worded("+", format!("{count} running")), Style::new()),
             (Claim::Several(count), _) => (worded("=", format!("{count} share")), FAINT),
-            (Claim::Nobody, _) => (worded("·", "free".into()), FAINT),
+            (Claim::Nobody, _) => match reserved {
+                Claim::Nobody => (worded("·", "free".into()), FAINT),
+                Claim::One(app) => (
+                    worded("~", format!("for {}", scene.letter(app))),
+                    scene.style(app),
+                ),
+                Claim::Several(count) => (worded("~", format!("for {count}")), FAINT),
+            },
         };
         Span::styled(padded(&text, width), style)
     }

@@ -157,15 +157,12 @@ fn applications(watch: &Watch, width: usize, in_sight: Range<usize>) -> Lines {
     let Some(scene) = scene(watch, width) else {
         return Lines::new();
     };
-    let (all, managed) = (watch.applications(), scene.snapshot.managed);
+    let all = watch.applications();
     if all.is_empty() {
-        let [fact, advice] = match managed {
-            0 => [" Nothing is attached.", " Try: corralctl run -- COMMAND"],
-            _ => [
-                " Nothing of yours is attached.",
-                " Only root sees other users' applications.",
-            ],
-        };
+        let [fact, advice] = scene
+            .snapshot
+            .why_no_applications()
+            .map(|line| format!(" {line}"));
         return vec![
             heading("Applications", "", width),
             fact.into(),

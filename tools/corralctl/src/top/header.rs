@@ -19,7 +19,7 @@ pub(super) fn lines(snapshot: &Snapshot, is_saved: bool, width: usize) -> Lines 
     if snapshot.state == "failed" {
         lines.push(format!(" {}", printable(&snapshot.last_exit)).red().into());
     } else if snapshot.plugins.is_empty() {
-        lines.push(format!(" To load a plugin: {LOAD_A_PLUGIN}").into());
+        lines.push(format!(" To start a plugin: {LOAD_A_PLUGIN}").into());
     }
     let events = snapshot.events.iter().filter(|(_, &count)| count > 0);
     let events = Vec::from_iter(events.map(|(name, count)| format!("{name} {count}")));

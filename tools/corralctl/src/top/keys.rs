@@ -22,6 +22,7 @@ Cores
   # *     the same for one without a letter
   +       several run there
   =       given to several, and none runs there
+  ~       reserved: not lent to others, but open to Linux
   ·       given to nobody that you can see
 
 Cache ways, in the short form

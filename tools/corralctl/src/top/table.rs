@@ -96,8 +96,13 @@ fn fitting_columns(rows: &[Row<'_>], room: usize) -> Vec<Filled> {
 /// What a row may have no room for.
 pub(super) fn details(application: &Application) -> Line<'static> {
     let pid = application.pid.map(|pid| format!("pid {pid}"));
+    let verb = if application.is_only_reserving() {
+        "reserved"
+    } else {
+        "given"
+    };
     let cpus = [
-        ("given", application.given_cpus()),
+        (verb, application.given_cpus()),
         ("runs on", application.running_cpus),
     ];
     let cpus = cpus.iter().filter(|(_, cpus)| !cpus.is_empty());

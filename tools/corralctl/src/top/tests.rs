@@ -43,9 +43,21 @@ fn each_core_says_whose_it_is_without_colour() {
     for (id, (given, running)) in (0..).zip(claims) {
         let mut application = application(id, "x");
         (application.cpus, application.running_cpus) = (cpus(given), cpus(running));
+        application.confined = true;
         snapshot.applications.push(application);
     }
     assert_shows(&screen(&mut watching(snapshot), 27, 12), " 0-5 A a + b = ·");
+}
+
+#[test]
+fn a_reserved_core_is_not_shown_as_owned() {
+    let mut snapshot = machine(1, 6);
+    let mut lender = application(0, "x");
+    (lender.cpus, lender.running_cpus) = (cpus("0-1"), cpus("1-2"));
+    snapshot.applications.push(lender);
+    let mut watch = watching(snapshot);
+    assert_shows(&screen(&mut watch, 27, 12), "group 0  ~    a    a");
+    assert_shows(&screen(&mut watch, 80, 24), "~ for A");
 }
 
 #[test]

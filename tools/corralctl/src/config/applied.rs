@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Remembers which cgroup rules belong to the configuration, so that `apply` removes no others.
+
+use crate::sysfs;
+use anyhow::{Context, Result};
+use corral_control::rules::Rule;
+use rustix::fs::{flock, FlockOperation};
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::Path,
+};
+use tempfile::NamedTempFile;
+
+const FOLDER: &str = "/run/corral-apply";
+const FILE: &str = "/run/corral-apply/rules";
+
+/// The rules of the file that was last applied or saved. Others wait while one of these exists.
+pub(super) struct AppliedRules {
+    pub(super) rules: Vec<Rule>,
+    _lock: File,
+}
+
+impl AppliedRules {
+    pub(super) fn lock() -> Result<Self> {
+        Self::try_lock().with_context(|| format!("cannot use {FOLDER}"))
+    }
+
+    fn try_lock() -> io::Result<Self> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(FOLDER)?;
+        let lock = File::open(FOLDER)?;
+        flock(&lock, FlockOperation::LockExclusive)?;
+        let mut rules = Vec::new();
+        if sysfs::is_present() && Path::new(FILE).exists() {
+            let text = fs::read_to_string(FILE)?;
+            let lines = text.strip_prefix(&header()?).unwrap_or_default().lines();
+            rules.extend(lines.filter_map(Rule::parse));
+        }
+        Ok(Self { rules, _lock: lock })
+    }
+
+    pub(super) fn replace(&self, rules: &[Rule]) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let lines = String::from_iter(rules.iter().map(|rule| format!("{rule}\n")));
+            let mut draft = NamedTempFile::new_in(FOLDER)?;
+            draft.write_all((header()? + &lines).as_bytes())?;
+            draft.persist(FILE)?;
+            Ok(())
+        };
+        write().with_context(|| format!("cannot write {FILE}"))
+    }
+}
+
+/// Unloading the module ends the rules. Its directory has a new inode number after each load, so
+/// a list from before does not start with this line.
+fn header() -> io::Result<String> {
+    Ok(format!("# inode {}\n", fs::metadata(sysfs::ROOT)?.ino()))
+}
