@@ -38,7 +38,7 @@ mistakes_are_named() {
 		says 1 'period_ms is a number from 1 to 60000, not "0"' --policy lfoc --set period_ms=0 &&
 		says 1 '"period_ms" is not PARAMETER=VALUE' --policy lfoc --set period_ms &&
 		says 0 'streaming_ways=1 has no effect on none' --policy none --set streaming_ways=1 &&
-		says 1 "cannot write $work/a/b.svg" --policy none --plot "$work/a/b.svg" &&
+		says 1 "cannot write \"$work/a/b.svg\"" --policy none --plot "$work/a/b.svg" &&
 		says 2 'from 0 to 90' --policy none --noise NaN &&
 		says 2 --groups --policy none --groups 0
 }
@@ -75,6 +75,35 @@ names_and_inputs_are_safe() {
 		! "${odd[@]}" --plot "$work/./profiles.csv" && grep BENCH "$work/profiles.csv"
 }
 
+a_plot_replaces_a_file_and_does_not_write_through_it() {
+	cp samples/profiles/mixes.csv "$work/own.csv" && ln "$work/own.csv" "$work/input.svg" &&
+		complains 'the plot would overwrite' corralctl sim --policy none --plot "$work/input.svg" \
+			--profiles samples/profiles/synthetic.csv --workloads "$work/own.csv" &&
+		sim --policy none --plot "$work/input.svg" && grep -q '<svg' "$work/input.svg" &&
+		cmp samples/profiles/mixes.csv "$work/own.csv"
+}
+
+# refuses_in_little_memory MESSAGE HEADER ROW OPTION...: a file of 16 MB, with ROW over and over
+# and its number in place of @. It goes after the last OPTION.
+refuses_in_little_memory() (
+	{ printf %b "$2" && seq -f "${3/@/%.0f}" 9999999; } | head -c 16000000 >"$work/large.csv"
+	ulimit -c 0 -v 500000
+	command=corralctl says 1 "$1" sim --policy none "${@:4}" "$work/large.csv"
+)
+
+large_files_are_refused_in_little_memory() {
+	local profiles=(--workloads samples/profiles/mixes.csv --profiles)
+	local traces=(--workloads samples/traces/mixes.csv --big 1 --small 1 --sf-traces)
+	local workloads=(--profiles samples/profiles/synthetic.csv --workloads) commas
+	printf -v commas ',%.0s' {1..500}
+	head -c 16000000 /dev/zero | tr '\0' , >"$work/commas.csv"
+	command=corralctl says 1 'longer than 1 MiB' sim --policy none "${profiles[@]}" "$work/commas.csv" &&
+		refuses_in_little_memory 'this row has 501' 'BENCH,NR_WAYS,ipc,llcmpkc\n' "a$commas@" "${profiles[@]}" &&
+		refuses_in_little_memory '1048576 rows' 'BENCH,NR_WAYS,ipc,llcmpkc\n' @ "${profiles[@]}" &&
+		refuses_in_little_memory '65536 programs' 'bench,window,sf_observed\n' program_@,0,1 "${traces[@]}" &&
+		refuses_in_little_memory '20000 workloads' 'mix,app\n' @,cache_mild "${workloads[@]}"
+}
+
 # matches FILE POLICY: the file's name gives the mixes, the streaming ways and the bandwidth.
 matches() {
 	[[ $1 =~ ^([a-z]+)-streaming([0-9]+)(-([0-9]+)mbps)?$ ]] || return
@@ -92,6 +121,8 @@ check "sim: mistakes are named" mistakes_are_named
 check "sim: on traces, better estimates give more" better_estimates_give_more
 check "sim: traces and profiles do not mix" traces_and_profiles_do_not_mix
 check "sim: names are escaped, and no input is overwritten" names_and_inputs_are_safe
+check "sim: a plot replaces a file, and does not write through it" a_plot_replaces_a_file_and_does_not_write_through_it
+check "sim: large files are refused in little memory" large_files_are_refused_in_little_memory
 for case in small-streaming1{,-10000mbps}:{none,equal,ucp,lfoc} large-streaming2-76000mbps:{none,lfoc}; do
 	name="sim: ${case#*:} matches PBBCache's ${case%:*}"
 	if [[ -d $data ]]; then

@@ -136,7 +136,7 @@ pub fn main_with<P: Policy>(module_name: &'static str, description: &'static str
     match arguments.run(&Catalog::builtin().with::<P>(name), warn) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            warn(&error.to_string());
+            warn(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -28,7 +28,7 @@ impl Destination {
         ensure!(
             !path.as_os_str().as_encoded_bytes().ends_with(b"/")
                 && (path.is_file() || !path.exists()),
-            "{path:?} is not a regular file; choose another --output"
+            "{path:?} is not a regular file; choose another file"
         );
         let sudo_user = env::var("SUDO_UID").ok().and_then(|it| it.parse().ok());
         let trusted = [0, geteuid().as_raw(), sudo_user.unwrap_or(0)];
@@ -120,11 +120,11 @@ fn follow_links(path: &Path, trusted: &[u32]) -> Result<PathBuf> {
         ensure!(
             trusted.contains(&owner),
             "{followed:?} is a link that belongs to another user (uid {owner}); \
-             choose another --output, or name the link's target"
+             choose another file, or name the link's target"
         );
         links += 1;
         if links > MOST_LINKS {
-            bail!("{path:?} leads through too many links; choose another --output");
+            bail!("{path:?} leads through too many links; choose another file");
         }
         rest = fs::read_link(&followed).with_context(context)?.join(rest);
         followed.pop();

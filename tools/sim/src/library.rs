@@ -3,8 +3,23 @@
 //! The programs that a file describes.
 
 use crate::untrusted::quoted;
-use anyhow::{anyhow, Result};
+use anyhow::{anyhow, ensure, Result};
 use std::collections::BTreeMap;
+
+/// Each program takes a kilobyte while it is read, however short its rows are.
+const MAX_PROGRAMS: usize = 65_536;
+
+/// The rows that a reader has collected for the program `name`, which may be a new one.
+pub(crate) fn rows_of<'a, T: Default>(
+    programs: &'a mut BTreeMap<String, T>,
+    name: &str,
+) -> Result<&'a mut T> {
+    ensure!(
+        programs.len() < MAX_PROGRAMS || programs.contains_key(name),
+        "a file has at most {MAX_PROGRAMS} programs"
+    );
+    Ok(programs.entry(name.into()).or_default())
+}
 
 /// A description `T` of each program, by name. There is at least one.
 #[derive(Debug)]

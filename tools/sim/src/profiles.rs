@@ -7,7 +7,12 @@ mod writer;
 
 pub use writer::{extended, write, Measurement};
 
-use crate::{sheet::Sheet, untrusted::quoted, Library};
+use crate::{
+    library::rows_of,
+    sheet::{Sheet, Table},
+    untrusted::quoted,
+    Library,
+};
 use anyhow::Result;
 use columns::{Columns, Entry};
 use corral_policy::Profile;
@@ -48,13 +53,8 @@ type Rows = BTreeMap<u32, (usize, Entry)>;
 pub fn read(path: impl AsRef<Path>) -> Result<Profiles> {
     let sheet = Sheet::open(path.as_ref())?;
     let mut programs = BTreeMap::<String, Rows>::new();
-    for (line, entry) in entries(&sheet)? {
-        let (name, ways) = (quoted(&entry.name), entry.ways);
-        let rows = programs.entry(entry.name.clone()).or_default();
-        if let Some((earlier, _)) = rows.insert(ways, (line, entry)) {
-            let cause = format!("{name} with NR_WAYS {ways} is a duplicate of line {earlier}");
-            return Err(sheet.fault_at(line, cause));
-        }
+    for table in sheet.tables([columns::NAME, columns::WAYS, columns::IPC])? {
+        add(&sheet, &table, &mut programs)?;
     }
 
     let all_rows = || programs.values().flat_map(Rows::values);
@@ -83,14 +83,18 @@ pub fn read(path: impl AsRef<Path>) -> Result<Profiles> {
     })
 }
 
-fn entries(sheet: &Sheet) -> Result<Vec<(usize, Entry)>> {
-    let mut entries = Vec::new();
-    for table in sheet.tables([columns::NAME, columns::WAYS, columns::IPC])? {
-        let columns = Columns::of(&table).map_err(|it| sheet.fault_at(table.header.line, it))?;
-        for row in &table.rows {
-            let entry = table.check_width(row).and_then(|()| columns.entry(row));
-            entries.push((row.line, entry.map_err(|it| sheet.fault_at(row.line, it))?));
+fn add(sheet: &Sheet, table: &Table, programs: &mut BTreeMap<String, Rows>) -> Result<()> {
+    let columns = Columns::of(table).map_err(|cause| sheet.fault_at(table.header.line, cause))?;
+    for row in &table.rows {
+        let at_row = |cause| sheet.fault_at(row.line, cause);
+        table.check_width(row).map_err(at_row)?;
+        let (name, entry) = columns.entry(row).map_err(at_row)?;
+        let (rows, ways) = (rows_of(programs, &name).map_err(at_row)?, entry.ways);
+        if let Some((earlier, _)) = rows.insert(ways, (row.line, entry)) {
+            let name = quoted(&name);
+            let cause = format!("{name} with NR_WAYS {ways} is a duplicate of line {earlier}");
+            return Err(sheet.fault_at(row.line, cause));
         }
     }
-    Ok(entries)
+    Ok(())
 }

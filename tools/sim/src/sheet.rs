@@ -2,7 +2,6 @@
 
 //! CSV files as editors and spreadsheets save them.
 
-mod encoding;
 mod number;
 mod table;
 
@@ -15,6 +14,10 @@ use std::{fmt::Display, fs::File, io::Read, path::Path};
 /// What may separate cells, the likeliest first.
 pub(crate) const DELIMITERS: [u8; 4] = *b",;\t|";
 const MOST_MEBIBYTES: u64 = 16;
+/// The parser takes eight bytes for each cell of a row, even an empty one.
+const MAX_LINE_BYTES: usize = 1 << 20;
+/// How the workbooks of spreadsheets begin: as a zip archive, or as a compound file.
+const WORKBOOK_SIGNATURES: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 /// The latest version of the formats, and that of a file which names none.
 const VERSION: u32 = 1;
 
@@ -27,14 +30,20 @@ pub(crate) struct Sheet {
 /// A row with something in it. Its cells are trimmed.
 pub(crate) struct Row {
     pub(crate) line: usize,
-    pub(crate) cells: Vec<String>,
+    /// The cells with a NUL between them, which no text has. A string for each would take up to
+    /// thirty times the size of the file.
+    cells: Box<str>,
     has_open_quote: bool,
 }
 
 impl Row {
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &str> + Clone {
+        self.cells.split('\0')
+    }
+
     /// Whether it may be a comment. A program's name can start so too.
     pub(crate) fn starts_with_hash(&self) -> bool {
-        self.cells[0].starts_with('#')
+        self.cells.starts_with('#')
     }
 }
 
@@ -49,9 +58,24 @@ impl Sheet {
         if bytes.len() as u64 > limit {
             return Err(fault(&format!("it is larger than {MOST_MEBIBYTES} MiB")));
         }
-        let text = encoding::decode(&bytes).map_err(|cause| fault(&cause))?;
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        if (WORKBOOK_SIGNATURES.iter()).any(|signature| bytes.starts_with(signature)) {
+            return Err(fault(&"it is a workbook or an archive; save it as CSV"));
+        }
+        // This follows a byte-order mark, and so reads UTF-16 too.
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        // DOS programs end a file with Ctrl-Z.
+        let text = text.trim_end_matches('\x1a').replace("\r\n", "\n");
+        let text = text.replace('\r', "\n");
         let sheet = Self { name, text };
+        for (line, text) in (1..).zip(sheet.text.lines()) {
+            if text.contains('\0') || (is_malformed && text.contains(char::REPLACEMENT_CHARACTER)) {
+                let encoding = encoding.name();
+                let cause = format!("it is not text in {encoding}; save the file as UTF-8");
+                return Err(sheet.fault_at(line, cause));
+            } else if text.len() > MAX_LINE_BYTES {
+                return Err(sheet.fault_at(line, "it is longer than 1 MiB"));
+            }
+        }
         sheet.check_version()?;
         Ok(sheet)
     }
@@ -81,15 +105,20 @@ impl Sheet {
             // The reader's own line numbers leave out the blank lines before a row.
             let source = &self.text.as_bytes()[start..end];
             let count = |wanted| source.iter().filter(|&&byte| byte == wanted).count();
+            let mut cells = String::new();
+            for cell in &record {
+                cells.extend([trim(cell), "\0"]);
+            }
+            cells.pop();
             let row = Row {
                 line: line + source.iter().take_while(|&&byte| byte == b'\n').count(),
-                cells: record.iter().map(|cell| trim(cell).into()).collect(),
+                cells: cells.into(),
                 has_open_quote: count(b'"') % 2 == 1 && record.as_slice().contains('\n'),
             };
             (start, line) = (end, line + count(b'\n'));
             Some(row)
         });
-        rows.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
+        rows.filter(|row| row.cells().any(|cell| !cell.is_empty()))
     }
 
     /// Refuses a row that has swallowed the lines after it.

@@ -3,6 +3,7 @@
 //! Files of speedup factors: a row for each program and window of equally many instructions.
 
 use crate::{
+    library::rows_of,
     sheet::{Sheet, Table},
     untrusted::quoted,
     Library,
@@ -114,7 +115,7 @@ fn add(
     };
     for row in &table.rows {
         let (name, number, window) = entry(row).map_err(|it| sheet.fault_at(row.line, it))?;
-        let rows = programs.entry(name.clone()).or_default();
+        let rows = rows_of(programs, &name).map_err(|cause| sheet.fault_at(row.line, cause))?;
         if let Some((earlier, _)) = rows.insert(number, (row.line, window)) {
             let name = quoted(&name);
             let cause = format!("{name} with {WINDOW} {number} is a duplicate of line {earlier}");

@@ -3,12 +3,31 @@
 //! Files of workloads: on each line, the names of programs that run together.
 
 use crate::{
-    sheet::{Row, Sheet, DELIMITERS},
+    sheet::{is_title, Row, Sheet, DELIMITERS},
     Library,
 };
 use anyhow::Result;
 use corral_policy::{Cpu, Profile};
 use std::{cmp::Reverse, path::Path};
+
+/// The results of a whole file are in memory at once, some kilobytes for each of these.
+const MAX_WORKLOADS: usize = 20_000;
+const MAX_NAMES: usize = 100_000;
+
+/// What a header calls a column of programs, and one that labels the workloads. Each may have a
+/// number or a plural s after it.
+const PROGRAM_TITLES: [&str; 9] = [
+    "app",
+    "application",
+    "bench",
+    "benchmark",
+    "job",
+    "process",
+    "prog",
+    "program",
+    "task",
+];
+const LABEL_TITLES: [&str; 4] = ["id", "mix", "name", "workload"];
 
 /// Programs that run together. One may appear several times.
 #[derive(Debug)]
@@ -24,43 +43,101 @@ pub struct Workload<'a, T = Profile> {
 /// Reads at least one workload of `library`. An error names the file, the line and the cause.
 pub fn read<T>(path: impl AsRef<Path>, library: &Library<T>) -> Result<Vec<Workload<'_, T>>> {
     let sheet = Sheet::open(path.as_ref())?;
-    let mut workloads = Vec::new();
-    for row in sheet.rows(delimiter(&sheet, library)) {
+    let mut rows = rows(&sheet, delimiter(&sheet, library), library).peekable();
+    let header = rows.next_if(|row| is_header(row, library));
+    let label_columns = usize::from(header.as_ref().is_some_and(has_label_column));
+    let (mut workloads, mut total_names) = (Vec::new(), 0);
+    for row in rows {
         sheet.check_quotes(&row)?;
-        if is_remark(&row, library) {
-            continue;
-        }
-        let (line, mut names) = (row.line, row.cells);
+        let line = row.line;
         // A spreadsheet pads every row to the longest.
-        names.retain(|name| !name.is_empty());
-        if names.len() > Cpu::LIMIT as usize {
+        let names = row
+            .cells()
+            .skip(label_columns)
+            .filter(|name| !name.is_empty());
+        let count = names.clone().count();
+        total_names += count;
+        if count > Cpu::LIMIT as usize {
             let cause = format!("a workload has at most {} programs", Cpu::LIMIT);
             return Err(sheet.fault_at(line, cause));
+        } else if count == 0 {
+            return Err(sheet.fault_at(line, "it has a label but no programs"));
+        } else if workloads.len() == MAX_WORKLOADS || total_names > MAX_NAMES {
+            let limits = format!("{MAX_WORKLOADS} workloads, with {MAX_NAMES} names in all");
+            return Err(sheet.fault_at(line, format!("a file has at most {limits}; split it")));
         }
-        let found: Result<_> = names.iter().map(|name| library.get(name)).collect();
+        // Such a row is not skipped, because it may be a workload whose names are all mistyped.
+        let may_be_title = workloads.is_empty() && !has_program(&row, library);
+        let found: Result<_> = names.clone().map(|name| library.get(name)).collect();
+        let programs = found.map_err(|cause| {
+            let hint = may_be_title.then_some("; if this is a title, start it with #");
+            sheet.fault_at(line, format!("{cause}{}", hint.unwrap_or_default()))
+        })?;
         workloads.push(Workload {
             line,
-            programs: found.map_err(|cause| sheet.fault_at(line, cause))?,
-            names,
+            programs,
+            names: names.map(String::from).collect(),
         });
     }
-    match workloads.is_empty() {
-        true => Err(sheet.fault("it is empty, but for any comments")),
-        false => Ok(workloads),
+    if workloads.is_empty() {
+        return Err(sheet.fault("it is empty, but for any header or comments"));
     }
+    Ok(workloads)
 }
 
-/// With no header to go by, the delimiter is the one that gives the most known names.
+/// The rows that are neither comments nor the line in which Excel is told the delimiter.
+fn rows<'a, T>(
+    sheet: &'a Sheet,
+    delimiter: u8,
+    library: &'a Library<T>,
+) -> impl Iterator<Item = Row> + 'a {
+    sheet.rows(delimiter).filter(|row| {
+        let first = row.cells().next().unwrap_or_default();
+        let is_remark = row.starts_with_hash() || first.starts_with("sep=");
+        // One with an open quote has swallowed other lines, and must be refused.
+        !is_remark || library.contains(first) || sheet.check_quotes(row).is_err()
+    })
+}
+
+/// The first delimiter with which all names are known, or else the one that gives the most. Spaces
+/// come last, because a name may have them.
 fn delimiter<T>(sheet: &Sheet, library: &Library<T>) -> u8 {
-    let known = |&delimiter: &u8| {
-        let cells = sheet.rows(delimiter).flat_map(|row| row.cells);
-        Reverse(cells.filter(|name| library.contains(name)).count())
+    let misfit = |&delimiter: &u8| {
+        let (mut known, mut unknown) = (0, 0);
+        let rows = rows(sheet, delimiter, library).take(MAX_WORKLOADS);
+        for row in rows.skip_while(|row| is_header(row, library)) {
+            for name in row.cells().filter(|name| !name.is_empty()) {
+                if library.contains(name) {
+                    known += 1;
+                } else {
+                    unknown += 1;
+                }
+            }
+        }
+        (unknown > 0 || known == 0).then_some(Reverse(known))
     };
-    DELIMITERS.into_iter().min_by_key(known).unwrap_or(b',')
+    let candidates = DELIMITERS.into_iter().chain([b' ']);
+    candidates.min_by_key(misfit).unwrap_or(b',')
 }
 
-/// A comment, or the line in which Excel is told the delimiter.
-fn is_remark<T>(row: &Row, library: &Library<T>) -> bool {
-    let first = &row.cells[0];
-    (row.starts_with_hash() || first.starts_with("sep=")) && !library.contains(first)
+fn has_program<T>(row: &Row, library: &Library<T>) -> bool {
+    row.cells().any(|name| library.contains(name))
+}
+
+fn is_header<T>(row: &Row, library: &Library<T>) -> bool {
+    let fits = |cell| is_among(cell, &PROGRAM_TITLES) || is_among(cell, &LABEL_TITLES);
+    row.cells().filter(|cell| !cell.is_empty()).all(fits) && !has_program(row, library)
+}
+
+/// Whether `header` is such as `mix,app1,app2`, whose first column names no program.
+fn has_label_column(header: &Row) -> bool {
+    let mut titles = header.cells();
+    (titles.next()).is_some_and(|first| is_among(first, &LABEL_TITLES))
+        && titles.any(|title| is_among(title, &PROGRAM_TITLES))
+}
+
+fn is_among(cell: &str, titles: &[&str]) -> bool {
+    let word = cell.trim_end_matches(char::is_numeric);
+    let singular = word.strip_suffix(['s', 'S']).unwrap_or(word);
+    (titles.iter()).any(|title| is_title(word, title) || is_title(singular, title))
 }

@@ -4,15 +4,16 @@
 
 use super::{shown, Arguments, ONLINE_NOISE_PERCENT};
 use crate::{
+    destination::Destination,
     profiles,
     report::{self, Report},
     simulate, workloads, Choice, Mode, Setup,
 };
-use anyhow::{anyhow, bail, Result};
+use anyhow::{ensure, Result};
 use clap::{value_parser, Args};
 use corral_policy::Cpu;
 use std::{
-    fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -70,7 +71,9 @@ impl Options {
         choice: &Choice,
         warn: &dyn Fn(&str),
     ) -> Result<String> {
-        self.check_plot([file, &arguments.workloads])?;
+        let inputs = [file, &arguments.workloads];
+        let plot = (self.plot.as_deref()).map(|path| plot_destination(path, inputs));
+        let plot = plot.transpose()?;
         let profiles = profiles::read(file)?;
         if profiles.bandwidth_is_estimated() {
             let file = shown(file);
@@ -101,9 +104,8 @@ impl Options {
             shows_times: arguments.time_decisions,
             runs,
         };
-        if let Some(path) = &self.plot {
-            let written = fs::write(path, report::plot::render(&report));
-            written.map_err(|error| anyhow!("cannot write {}: {error}", shown(path)))?;
+        if let Some(plot) = plot {
+            plot.replace_with(plot.draft(report::plot::render(&report).as_bytes())?)?;
         }
         Ok(match arguments.json {
             true => report::json::render(&report).to_string(),
@@ -125,15 +127,15 @@ impl Options {
             seed: self.seed,
         }
     }
+}
 
-    /// Profiles can take hours to measure.
-    fn check_plot(&self, inputs: [&Path; 2]) -> Result<()> {
-        let plot = self.plot.as_ref().and_then(|it| it.canonicalize().ok());
-        for input in inputs {
-            if plot.is_some() && plot == input.canonicalize().ok() {
-                bail!("the plot would overwrite {}", shown(input));
-            }
-        }
-        Ok(())
+/// Refuses each of `inputs` under any name, since profiles can take hours to measure.
+fn plot_destination(path: &Path, inputs: [&Path; 2]) -> Result<Destination> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let plot = identity(path);
+    for input in inputs {
+        let is_input = plot.is_some() && plot == identity(input);
+        ensure!(!is_input, "the plot would overwrite {}", shown(input));
     }
+    Destination::new(path)
 }

@@ -16,9 +16,8 @@ pub(super) const MISSES_PER_KILOINSTRUCTION: &str = "llcmpki";
 pub(super) const MISSES_PER_KILOCYCLE: &str = "llcmpkc";
 pub(super) const BANDWIDTH: &str = "bandwidth_mbps";
 
-/// What one row says.
+/// What one row says about its program.
 pub(super) struct Entry {
-    pub(super) name: String,
     pub(super) ways: u32,
     pub(super) point: Point,
     pub(super) bandwidth_is_estimated: bool,
@@ -53,7 +52,8 @@ impl Columns {
         Ok(columns)
     }
 
-    pub(super) fn entry(&self, row: &Row) -> Result<Entry> {
+    /// The name of the row's program, and the rest.
+    pub(super) fn entry(&self, row: &Row) -> Result<(String, Entry)> {
         let mark = self.decimal_mark;
         let value = |column: Option<Column>, most| {
             column.map_or(Ok(None), |it| it.optional_number(row, 0.0..=most, mark))
@@ -70,8 +70,7 @@ impl Columns {
         };
         let bandwidth = value(self.bandwidth, 1e7)?;
         let estimate = misses * CYCLES_PER_NS * Sample::LINE_BYTES as f64;
-        Ok(Entry {
-            name,
+        let entry = Entry {
             ways,
             point: Point {
                 ipc: ipc.into(),
@@ -79,6 +78,7 @@ impl Columns {
                 bandwidth_mbps: bandwidth.unwrap_or(estimate).into(),
             },
             bandwidth_is_estimated: bandwidth.is_none(),
-        })
+        };
+        Ok((name, entry))
     }
 }

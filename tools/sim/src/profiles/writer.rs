@@ -78,19 +78,19 @@ pub fn extended(path: &Path, measurements: &[Measurement]) -> Result<Vec<u8>> {
     let mut header = Vec::new();
     let mut layouts = Vec::new();
     for table in &tables {
-        let is_this_header = |row: Row| row.cells == table.header.cells;
+        let is_this_header = |row: Row| row.cells().eq(table.header.cells());
         ensure!(
             sheet.rows(b',').any(is_this_header),
             sheet.fault("its cells are not separated by commas")
         );
-        layouts.push(place_columns(&table.header.cells, &mut header));
+        layouts.push(place_columns(table.header.cells(), &mut header));
     }
-    let own_layout = place_columns(&TITLES.map(String::from), &mut header);
+    let own_layout = place_columns(TITLES, &mut header);
 
     // The new text of each line that belongs to a table.
     let mut replaced = BTreeMap::new();
     let mut replace = |row: &Row, text: Vec<u8>| {
-        let line_breaks = row.cells.concat().matches('\n').count();
+        let line_breaks = row.cells().flat_map(|cell| cell.matches('\n')).count();
         replaced.extend((1..=line_breaks).map(|offset| (row.line + offset, Vec::new())));
         replaced.insert(row.line, text);
     };
@@ -98,7 +98,7 @@ pub fn extended(path: &Path, measurements: &[Measurement]) -> Result<Vec<u8>> {
     for (table, layout) in tables.iter().zip(&layouts) {
         replace(&table.header, std::mem::take(&mut header_text));
         for row in &table.rows {
-            replace(row, record(&arranged(&row.cells, layout, header.len()))?);
+            replace(row, record(&arranged(row.cells(), layout, header.len()))?);
         }
     }
 
@@ -107,30 +107,37 @@ pub fn extended(path: &Path, measurements: &[Measurement]) -> Result<Vec<u8>> {
         text.extend((replaced.remove(&number)).unwrap_or_else(|| format!("{line}\n").into()));
     }
     for measurement in measurements {
-        let cells = arranged(&measurement.cells(), &own_layout, header.len());
+        let cells = arranged(measurement.cells(), &own_layout, header.len());
         text.extend(record(&cells)?);
     }
     Ok(text)
 }
 
 /// The place of each of `titles` in `header`, which gets those that it lacks.
-fn place_columns(titles: &[String], header: &mut Vec<String>) -> Vec<usize> {
+fn place_columns<'a>(
+    titles: impl IntoIterator<Item = &'a str>,
+    header: &mut Vec<String>,
+) -> Vec<usize> {
     let mut places = Vec::new();
     for title in titles {
         let fits = |&place: &usize| is_title(&header[place], title) && !places.contains(&place);
         let place = (0..header.len()).find(fits).unwrap_or(header.len());
         if place == header.len() {
-            header.push(title.clone());
+            header.push(title.into());
         }
         places.push(place);
     }
     places
 }
 
-fn arranged(cells: &[String], places: &[usize], width: usize) -> Vec<String> {
+fn arranged(
+    cells: impl IntoIterator<Item = impl Into<String>>,
+    places: &[usize],
+    width: usize,
+) -> Vec<String> {
     let mut row = vec![String::new(); width];
-    for (cell, &place) in cells.iter().zip(places) {
-        row[place].clone_from(cell);
+    for (cell, &place) in cells.into_iter().zip(places) {
+        row[place] = cell.into();
     }
     row
 }

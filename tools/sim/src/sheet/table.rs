@@ -8,11 +8,15 @@ use anyhow::{anyhow, bail, ensure, Result};
 use std::ops::RangeInclusive;
 
 const LONGEST_NAME: usize = 255;
+/// As many as a spreadsheet holds.
+const MAX_ROWS: usize = 1 << 20;
 
 /// A header, and the rows down to the next.
 pub(crate) struct Table {
     pub(crate) header: Row,
     pub(crate) rows: Vec<Row>,
+    /// The cells of the header, without the empty ones at its end.
+    width: usize,
 }
 
 /// A column of a [`Table`].
@@ -29,7 +33,7 @@ impl Sheet {
     /// make a header, so that an error can name the third.
     pub(crate) fn tables(&self, keys: [&'static str; 3]) -> Result<Vec<Table>> {
         let is_header = |row: &Row| {
-            let has = |title| row.cells.iter().any(|cell| is_title(cell, title));
+            let has = |title| row.cells().any(|cell| is_title(cell, title));
             keys.into_iter().filter(|&it| has(it)).count() >= 2
         };
         let has_header = |&delimiter: &u8| self.rows(delimiter).any(|it| is_header(&it));
@@ -43,11 +47,14 @@ impl Sheet {
         };
 
         let (mut tables, mut numbers) = (Vec::<Table>::new(), None);
-        for row in self.rows(delimiter) {
+        for (index, row) in self.rows(delimiter).enumerate() {
+            if index == MAX_ROWS {
+                let cause = format!("a file has at most {MAX_ROWS} rows");
+                return Err(self.fault_at(row.line, cause));
+            }
             self.check_quotes(&row)?;
             if is_header(&row) {
-                let (header, rows) = (row, Vec::new());
-                let table = Table { header, rows };
+                let table = Table::under(row);
                 numbers = table.optional(number).ok().flatten();
                 tables.push(table);
             } else if let Some(table) = tables.last_mut() {
@@ -61,12 +68,22 @@ impl Sheet {
 }
 
 impl Table {
+    fn under(header: Row) -> Self {
+        let titles = (1..).zip(header.cells());
+        let last = titles.filter(|(_, title)| !title.is_empty()).last();
+        Self {
+            width: last.map_or(0, |(width, _)| width),
+            rows: Vec::new(),
+            header,
+        }
+    }
+
     pub(crate) fn optional(&self, title: &'static str) -> Result<Option<Column>> {
-        let cells = &self.header.cells;
-        let mut found = (0..cells.len()).filter(|&it| is_title(&cells[it], title));
+        let cells = self.header.cells().enumerate();
+        let mut found = cells.filter(|(_, cell)| is_title(cell, title));
         let first = found.next();
         ensure!(found.next().is_none(), "the column {title} appears twice");
-        Ok(first.map(|index| Column { title, index }))
+        Ok(first.map(|(index, _)| Column { title, index }))
     }
 
     pub(crate) fn required(&self, title: &'static str) -> Result<Column> {
@@ -76,12 +93,10 @@ impl Table {
 
     /// Refuses a row whose cells may have slipped into other columns.
     pub(crate) fn check_width(&self, row: &Row) -> Result<()> {
-        let (titles, cells) = (&self.header.cells, &row.cells);
-        let count = titles.len() - titles.iter().rev().take_while(|it| it.is_empty()).count();
+        let (count, found) = (self.width, row.cells().count());
         ensure!(
-            cells.len() >= count && cells[count..].iter().all(String::is_empty),
-            "the header has {count} cells, but this row has {}",
-            cells.len()
+            found >= count && row.cells().skip(count).all(str::is_empty),
+            "the header has {count} cells, but this row has {found}"
         );
         Ok(())
     }
@@ -95,7 +110,7 @@ impl Table {
 
 impl Column {
     fn cell(self, row: &Row) -> &str {
-        row.cells.get(self.index).map_or("", String::as_str)
+        row.cells().nth(self.index).unwrap_or_default()
     }
 
     /// The name of a program.

@@ -71,7 +71,6 @@ fn every_way_to_save_profiles_reads_the_same() {
     let encoded = [
         marked().flat_map(u16::to_le_bytes).collect(),
         marked().flat_map(u16::to_be_bytes).collect(),
-        PLAIN.chars().map(|it| it as u8).collect(),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
         let (actual, text) = (read_profiles(&bytes), bytes.escape_ascii());
@@ -132,6 +131,15 @@ fn broken_profiles_get_a_line_and_a_cause() {
 }
 
 #[test]
+fn text_in_an_unknown_encoding_is_refused_and_not_guessed() {
+    let latin_1 = Vec::from_iter(PLAIN.chars().map(|character| character as u8));
+    let expected = ", line 2: it is not text in UTF-8; save the file as UTF-8";
+    assert_eq!(read(latin_1, corral_sim::read_text).unwrap_err(), expected);
+    let replaced = read("\u{fffd}", corral_sim::read_text);
+    assert_eq!(replaced.unwrap(), "\u{fffd}");
+}
+
+#[test]
 fn what_is_written_with_unknown_cells_and_an_odd_name_reads_back() {
     let measurement = Measurement {
         name: "#a,\"b\"; c".into(),
@@ -159,6 +167,10 @@ fn every_way_to_save_workloads_reads_the_same() {
         "cache_mild\nstream_copy,stream_copy",
         "\u{feff}sep=;\r\ncache_mild;\r\n;\r\n\"stream_copy\"; stream_copy \r\n",
         "# one, two, three\n\ncache_mild\t\nstream_copy\tstream_copy\n\n",
+        "# cache_mild, alone\ncache_mild\n  stream_copy   stream_copy \n",
+        "App 1,App 2\ncache_mild,\nstream_copy,stream_copy",
+        "programs\ncache_mild\nstream_copy stream_copy",
+        "Mix;bench_1;bench_2\nW1;cache_mild\nW2;stream_copy;stream_copy",
     ] {
         assert_eq!(read_mixes(text).unwrap(), expected, "{text}");
     }
@@ -168,6 +180,13 @@ fn every_way_to_save_workloads_reads_the_same() {
 fn broken_workloads_get_a_line_and_a_cause() {
     for (text, expected) in [
         ("# none\n", ": it is empty"),
+        ("mix,app1\nW1,", ", line 2: it has a label but no programs"),
+        ("cache_mild x", ", line 1: \"x\" has no profile"),
+        ("cache_mild\napp1", ", line 2: \"app1\" has no profile"),
+        (
+            "x,y\ncache_mild,cache_mild",
+            ", line 1: \"x\" has no profile; if this is a title",
+        ),
         (
             "cache_mild\n\ncache_mild;x",
             ", line 3: \"x\" has no profile",
