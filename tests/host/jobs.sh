@@ -110,6 +110,24 @@ a_signal_lets_running_jobs_finish() {
 		rm "$work/held" && wait "$holder" && wait "$server" && is released cat "$work/holder"
 }
 
+has_descriptors_below() { seq -f "/proc/$server/fd/%g" 0 $(($1 - 1)) | xargs ls; }
+
+it_answers_again_after_running_out_of_descriptors() {
+	local watchers=()
+	prlimit --pid "$server" --nofile=20 || return
+	for _ in {1..20}; do
+		corral-jobs watch "$socket" >/dev/null &
+		watchers+=($!)
+	done
+	eventually has_descriptors_below 20
+	local status=$?
+	kill "${watchers[@]}" && ((status == 0)) && is 55 ask submit fib 10
+}
+
+output_that_is_not_text_fails_the_job() {
+	complains 'the output is not UTF-8: caf\xe9' ask submit latin && is 55 ask submit fib 10
+}
+
 a_stale_socket_is_replaced() { kill -KILL "$server" && ! wait "$server" && [[ -S $socket ]] && serving true; }
 
 bad_arguments_are_named() {
@@ -132,5 +150,8 @@ for name in a_full_queue_refuses_and_a_vanished_client_leaves_it a_signal_lets_r
 	check "jobs: $name" serving "$name" --containers 1 --queue 1
 done
 check "jobs: an_infeasible_deadline_is_refused" serving an_infeasible_deadline_is_refused --policy deadline
+check "jobs: it_answers_again_after_running_out_of_descriptors" serving it_answers_again_after_running_out_of_descriptors
+cc -shared -fPIC -o "$work/latin.so" tests/steal/latin.c -Itools/steal/include
+check "jobs: output_that_is_not_text_fails_the_job" serving output_that_is_not_text_fails_the_job "latin=$work/latin.so"
 check "jobs: bad_arguments_are_named" bad_arguments_are_named
 finish

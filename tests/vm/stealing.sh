@@ -80,12 +80,21 @@ test_deadlines_are_granted_compressed_and_refused() {
 	eventually is 0 tail -n 1 /tmp/greedy
 }
 
-# Its threads stream through the testbed's memory.
+test_a_quota_on_an_ancestor_bounds_the_pool() {
+	echo +cpu >"$CGROUPS/cgroup.subtree_control"
+	cgroup inner
+	echo '200000 100000' >"$CGROUPS/test/cpu.max"
+	pool_size() (move "$BASHPID" inner && exec steal-forks)
+	is 2 pool_size
+	echo -cpu >"$CGROUPS/cgroup.subtree_control"
+}
+
+# start_server [WRAPPER...]: its threads stream through the testbed's memory.
 start_server() {
 	# shellcheck disable=SC2016 # For the inner shell.
-	spawn_attached server bash -c 'echo stream >"$0/bind" && exec "$@"' "$BED" \
+	spawn_attached server bash -c 'echo stream >"$0/bind" && exec "$@"' "$BED" "$@" \
 		corral-jobs serve $SOCKET --policy equal --threads 2 --containers 2 hold=/opt/corral/bin/job-hold.so
-	eventually corral-jobs limit $SOCKET --cores 2
+	eventually "$@" corral-jobs limit $SOCKET --cores 2
 }
 
 server_cores() { corral-jobs watch $SOCKET --count 1 | jq .cores; }

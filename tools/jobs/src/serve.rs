@@ -18,15 +18,17 @@ use rustix::{
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::{
     collections::BTreeMap,
+    mem,
     net::Shutdown,
     os::unix::net::UnixStream,
     path::PathBuf,
-    sync::{atomic::AtomicBool, Arc},
-    thread::{self, ScopedJoinHandle},
+    sync::{atomic::AtomicBool, Arc, Weak},
+    thread,
     time::Duration,
 };
 
 const MOST_CLIENTS: usize = 128;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Policy {
@@ -59,7 +61,7 @@ pub struct Options {
     /// How a job's desire is worked out.
     #[arg(long, value_enum, default_value_t = Desire::Saws)]
     feedback: Desire,
-    /// The most cores to use [default: all].
+    /// The most cores to use [default: all, within the CPU quota].
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// How many jobs run at once.
@@ -115,7 +117,7 @@ impl Options {
 /// Becomes readable at the first signal. A second one ends the process at once.
 fn signals() -> Result<UnixStream> {
     let ((reader, writer), has_come) = (UnixStream::pair()?, Arc::new(AtomicBool::new(false)));
-    for signal in [SIGINT, SIGTERM] {
+    for signal in corral_signals::unless_ignored(&[SIGINT, SIGTERM]) {
         signal_hook::flag::register_conditional_shutdown(signal, 1, has_come.clone())?;
         signal_hook::flag::register(signal, has_come.clone())?;
         signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
@@ -135,9 +137,11 @@ pub fn run(options: Options) -> Result<()> {
         is_closing: AtomicBool::new(false),
     };
     thread::scope(|scope| {
-        let mut clients: Vec<(Arc<UnixStream>, ScopedJoinHandle<'_, ()>)> = Vec::new();
+        // Only its session keeps a stream open. If this list did, descriptors that had run out
+        // would never come back, since it is pruned only after a client is accepted.
+        let mut clients: Vec<Weak<UnixStream>> = Vec::new();
         while let Some(stream) = accept(&socket, &signals) {
-            clients.retain(|(_, thread)| !thread.is_finished());
+            clients.retain(|stream| stream.strong_count() > 0);
             let stream = Arc::new(stream);
             let own = stream.clone();
             if !socket::is_owner(&stream) {
@@ -155,7 +159,7 @@ pub fn run(options: Options) -> Result<()> {
             } else {
                 let serve = move || session::run(service, &own);
                 match thread::Builder::new().spawn_scoped(scope, serve) {
-                    Ok(thread) => clients.push((stream, thread)),
+                    Ok(_) => clients.push(Arc::downgrade(&stream)),
                     Err(error) => {
                         refuse(&stream, "busy", format!("cannot start a thread: {error}"))
                     }
@@ -164,7 +168,7 @@ pub fn run(options: Options) -> Result<()> {
         }
         drop(socket);
         service.close();
-        for (stream, _) in &clients {
+        for stream in clients.iter().filter_map(Weak::upgrade) {
             let _ = stream.shutdown(Shutdown::Read);
         }
     });
@@ -173,6 +177,7 @@ pub fn run(options: Options) -> Result<()> {
 
 /// `None` after a signal.
 fn accept(socket: &Socket, signals: &UnixStream) -> Option<UnixStream> {
+    let mut has_complained = false;
     loop {
         let mut fds = [
             PollFd::new(signals, PollFlags::IN),
@@ -188,8 +193,10 @@ fn accept(socket: &Socket, signals: &UnixStream) -> Option<UnixStream> {
             Ok((stream, _)) => return Some(stream),
             Err(error) => {
                 // Descriptors or memory are short, which may pass.
-                eprintln!("corral-jobs: cannot accept a client: {error}");
-                thread::sleep(Duration::from_secs(1));
+                if !mem::replace(&mut has_complained, true) {
+                    eprintln!("corral-jobs: cannot accept a client for now: {error}");
+                }
+                thread::sleep(ACCEPT_RETRY);
             }
         }
     }

@@ -46,7 +46,7 @@ void corral_boundary(void);
 size_t corral_workers(void);
 
 /*
- * What a shared object defines to be a job of corral-jobs. It writes text of
+ * What a shared object defines to be a job of corral-jobs. It writes UTF-8 of
  * fewer than @size bytes to @output and returns 0. Any other status is a
  * failure, for which @output is the reason. It may be called by many jobs at once.
  */

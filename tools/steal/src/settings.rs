@@ -3,7 +3,7 @@
 //! What a pool and a server have in common.
 
 use crate::Feedback;
-use std::{io, time::Duration};
+use std::{io, thread, time::Duration};
 
 /// When a worker gives up a core that its job has lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub enum Preemption {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The most cores to use, up to 1,024. 0, the default, is all that the caller may run on.
+    /// The most cores to use, up to 1,024. 0, the default, is all that the caller may run on,
+    /// within its cgroup's quota.
     pub threads: usize,
     /// How the desire is worked out.
     pub feedback: Feedback,
@@ -71,15 +72,10 @@ impl Settings {
             "the quantum must be from 0.1 ms to 0.5 s",
         )?;
         if self.threads == 0 {
-            self.threads = own_cpus().min(MOST_THREADS);
+            // This heeds the `cpu.max` of every ancestor, and never sees a plugin's mask.
+            let cpus = thread::available_parallelism().map_or(1, usize::from);
+            self.threads = cpus.min(MOST_THREADS);
         }
         Ok(self)
     }
-}
-
-/// A plugin may have confined the caller to fewer CPUs than it will get later.
-fn own_cpus() -> usize {
-    let current = std::thread::available_parallelism().map_or(1, usize::from);
-    let own = corral::Device::open().and_then(|device| device.own_affinity(0));
-    own.map_or(current, |cpus| cpus.len().max(1))
 }

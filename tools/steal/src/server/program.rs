@@ -13,6 +13,7 @@ use std::{
     ffi::{c_char, c_int, CStr, CString},
     fmt, io, mem,
     path::{self, Path},
+    str,
 };
 
 const OUTPUT_BYTES: usize = 16 << 10;
@@ -28,7 +29,7 @@ pub struct Program(Entry);
 /// Why a [`Program`] gave no output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProgramError {
-    /// What it returned.
+    /// What it returned, or 1 if that was 0 but its output is not UTF-8.
     pub status: i32,
     /// What it wrote.
     pub reason: String,
@@ -76,8 +77,15 @@ impl Program {
         let mut output = vec![0u8; OUTPUT_BYTES];
         // SAFETY: The object is still loaded, and `output` has the stated size.
         let status = unsafe { (self.0)(input.as_ptr(), output.as_mut_ptr().cast(), OUTPUT_BYTES) };
-        let text = output.split(|&byte| byte == 0).next().unwrap_or_default();
-        let text = String::from_utf8_lossy(text).into_owned();
+        let bytes = output.split(|&byte| byte == 0).next().unwrap_or_default();
+        let (status, text) = match str::from_utf8(bytes) {
+            Ok(text) => (status, text.into()),
+            Err(_) if status == 0 => (
+                1,
+                format!("the output is not UTF-8: {}", bytes.escape_ascii()),
+            ),
+            Err(_) => (status, bytes.escape_ascii().to_string()),
+        };
         match status {
             0 => Ok(text),
             PANICKED => std::panic::resume_unwind(Box::new(text)),
@@ -118,9 +126,9 @@ pub unsafe fn run_exported(
     size: usize,
 ) -> c_int {
     // SAFETY: The caller says so.
-    let input = unsafe { CStr::from_ptr(input) }.to_string_lossy();
+    let input = unsafe { CStr::from_ptr(input) }.to_str();
     let outcome = catch(|| match cfg!(panic = "unwind") {
-        true => job(&input),
+        true => job(input.map_err(|_| "the input is not UTF-8")?),
         false => Err("it was built with panic=abort, which would end the server".into()),
     });
     let (status, text) = match outcome {
