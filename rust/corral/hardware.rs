@@ -18,7 +18,7 @@ mod registers;
 
 pub use capabilities::{Allocation, CacheEvents, Capabilities, Monitoring, Throttling};
 pub(crate) use chip::{cpu_ids, Chip};
-pub use cores::{later_siblings, Core, Design, Kinds, StallEvents, Traits};
+pub use cores::{Core, Design, Kinds, StallEvents, Traits};
 pub use feedback::TableLayout;
 pub(crate) use feedback::MOST_THREAD_CLASSES;
 pub(crate) use processor::Native;

@@ -19,6 +19,7 @@ mod membership;
 mod monitors;
 mod partitions;
 mod path_rule;
+mod priorities;
 mod rules;
 mod sleep;
 mod snapshot;

@@ -23,6 +23,7 @@ pub mod percpu;
 pub mod perf;
 pub mod physical;
 pub mod power;
+pub mod priority;
 pub mod raw_spinlock;
 pub mod reader;
 pub mod sched_hooks;

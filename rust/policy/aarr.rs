@@ -14,7 +14,7 @@ crate::parameters! {
     pub struct Parameters {
         /// By how much big-core time a thread may lead another before they swap.
         lead_ms: u32 = 250, number(0, 60_000);
-        /// The CPU time for which a new process keeps its own affinity.
+        /// The CPU time for which a new process stays where Linux has put it.
         start_up_ms: u32 = 20, number(0, 60_000);
     }
 }

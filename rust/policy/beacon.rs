@@ -298,7 +298,7 @@ impl Beacons {
         parameters: &Parameters,
         woken: usize,
     ) -> Result {
-        let idle = self.idleness.lasting(view, entries, parameters);
+        let idle = self.idleness.lasting(view, entries, parameters)?;
         let mut idle: crate::CpuSet = idle.iter().skip(woken).collect();
         // Reuse loops first, as in the paper.
         for reuses in [true, false] {

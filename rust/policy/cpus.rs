@@ -75,6 +75,14 @@ impl CpuSet {
         }
     }
 
+    /// Takes `cpu` out.
+    pub fn remove(&mut self, cpu: Cpu) {
+        let (index, bit) = cpu.word_and_bit();
+        if let Some(word) = self.0.get_mut(index) {
+            *word &= !bit;
+        }
+    }
+
     /// Whether `cpu` is in the set.
     pub fn contains(&self, cpu: Cpu) -> bool {
         let (index, bit) = cpu.word_and_bit();

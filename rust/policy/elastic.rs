@@ -8,29 +8,35 @@
 //! 2. divides the rest evenly between the malleable applications, which are packed onto their
 //!    cores and told to run one thread on each.
 //!
-//! Beyond the thesis, both steps respect pinned threads and cache groups, and an alarm takes
-//! cores back as soon as a rigid application outgrows its reservation.
+//! Beyond the thesis, both steps respect pinned threads, cache groups, physical cores, quotas and
+//! weights. Step 1 also covers the load of tasks that are not managed, and an alarm takes cores
+//! back as soon as a rigid application outgrows its reservation.
 //!
-//! With `split=scaf`, step 2 follows [`crate::scaf`], and step 1 also covers silent clients and
-//! the load of tasks that are not managed. The other splits come from [`crate::allocators`].
+//! With `split=scaf`, step 2 follows [`crate::scaf`], and silent clients count as rigid. The other
+//! splits come from [`crate::allocators`].
 
 mod claim;
 mod clients;
 mod deadlines;
+mod demand;
 mod lend;
 mod lottery;
+mod quotas;
 mod reserve;
 mod split;
 mod unmanaged;
 mod users;
+mod weights;
 
 use crate::{
-    allocators::Drep, Alarm, Application, Assessment, Budget, CpuSet, List, PerApplication, Plan,
-    Policy, Result, Statistic, Subscriptions, View,
+    allocators::Drep, budget::if_affordable, competitors::Competitors, Alarm, Application,
+    Assessment, Budget, CpuSet, List, PerApplication, Plan, Policy, Result, SchedClass, Statistic,
+    Subscriptions, View,
 };
-use claim::{Claim, Holding};
+use claim::{held, Claim, Holding};
 use clients::Client;
 use deadlines::{Deadlines, Standing};
+use quotas::Quotas;
 use split::Split;
 use unmanaged::Unmanaged;
 
@@ -63,6 +69,14 @@ crate::parameters! {
         split: usize = EQUAL, choice(&["equal", "scaf", "deq", "drep", "deadline"]);
         /// Under [`SCAF`], how long a malleable application may be silent before it counts as rigid.
         silence_ms: u64 = 2_000, number(100, 600_000);
+        /// Whether the idle hyperthreads of a reserved core are lent, which slows its owner.
+        lend_siblings: bool = false, flag();
+    }
+}
+
+impl Parameters {
+    fn usage_ns(&self) -> u64 {
+        self.usage_us.saturating_mul(1000)
     }
 }
 
@@ -78,6 +92,21 @@ pub struct Elastic {
     reserved: u32,
     lent: u32,
     reclaims: u64,
+}
+
+struct Claims<'a> {
+    rigid: List<Claim<'a>>,
+    borrowers: List<Claim<'a>>,
+}
+
+/// What step 1 leaves to step 2.
+#[derive(Default)]
+struct Cpus {
+    free: CpuSet,
+    /// The reserved ones whose threads have nowhere else to go.
+    pinned: CpuSet,
+    /// Those that run work for which nothing is reserved.
+    busy: CpuSet,
 }
 
 impl Policy for Elastic {
@@ -101,67 +130,17 @@ impl Policy for Elastic {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result {
-        let usage_ns = parameters.usage_us.saturating_mul(1000);
         self.holdings.refresh(view)?;
-        self.observe(view, parameters)?;
-
-        // Whoever has the least choice chooses first.
-        let mut apps = List::collect(view.applications.iter().map(|it| (it.allowed.count(), it)))?;
-        apps.sort_by_key(|&(choices, app)| (choices, app.id));
-        let (mut rigid, mut malleable) = (List::new(), List::new());
-        rigid.reserve(apps.len())?;
-        for &(_, app) in &apps {
-            let before = *self.holdings.entry(app.id)?;
-            let client = self.clients.get(app.id).copied().unwrap_or_default();
-            if app.is_malleable() && !client.is_silent {
-                let mut claim = Claim::borrower(app, appetite(app, parameters), before);
-                claim.scaling = client.scaling;
-                malleable.push(claim)?;
-            } else {
-                let wanted = demand(view, app, &before, usage_ns);
-                rigid.push(Claim::rigid(app, wanted, before))?;
-            }
-        }
-
-        let mut free = view.cpus;
-        let pinned = reserve::reserve(view, &mut rigid, &mut free, budget)?;
-        self.unmanaged.reserve(&mut free);
-        if rigid.iter().any(|claim| claim.wanted == 0) {
-            free = free.iter().skip(parameters.idle_reserve as usize).collect();
-        }
-        self.lend(view, &mut malleable, free, pinned, parameters, budget)?;
-
-        // A plan is quick to fill only in order of id.
-        let mut claims = List::collect(Iterator::chain(rigid.iter(), &malleable))?;
-        claims.sort_by_key(|claim| claim.app.id);
-        for &&Claim {
-            app,
-            borrows,
-            wanted,
-            cpus,
-            ..
-        } in &claims
-        {
-            if !borrows {
-                plan.reserve(app.id, cpus)?;
-                if !malleable.is_empty() && wanted < app.allowed.count() {
-                    let threads = wanted;
-                    plan.set_alarm(app.id, Alarm { threads, usage_ns })?;
-                }
-            } else if !cpus.is_empty() {
-                plan.confine(app.id, cpus)?;
-                let left = cpus.count().saturating_sub(app.runnable_rigid());
-                plan.set_thread_target(app.id, left.max(1))?;
-                // A lone borrower gets all there is, whatever it would report.
-                if parameters.split == SCAF && malleable.len() > 1 {
-                    plan.ask_for_efficiency(app.id)?;
-                }
-                if let Some(answer) = self.standing(app).and_then(|it| it.answer) {
-                    plan.answer(app.id, answer)?;
-                }
-            }
-        }
-        self.remember(&rigid, &malleable)
+        self.listen_to_clients(view, parameters)?;
+        let mut claims = self.claims(view, parameters)?;
+        let mut cpus = Cpus {
+            free: view.cpus,
+            ..Cpus::default()
+        };
+        self.reserve(view, &mut claims, &mut cpus, parameters, budget)?;
+        self.lend(view, &mut claims.borrowers, &mut cpus, parameters, budget)?;
+        self.publish(&claims, parameters, plan)?;
+        self.remember(&claims)
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
@@ -177,46 +156,143 @@ impl Elastic {
         self.deadlines.standings.get(app.id)
     }
 
-    /// Step 2. A claim that has to share a core avoids the `pinned` ones.
-    // Keeps its sets of CPUs out of the stack frame of `decide`.
+    /// Whoever has the least choice comes first.
+    // This and the steps keep their sets of CPUs out of the stack frame of `decide`.
+    #[inline(never)]
+    fn claims<'a>(&mut self, view: &'a View, parameters: &Parameters) -> Result<Claims<'a>> {
+        let apps = view.applications.iter();
+        let mut apps = List::collect(apps.map(|app| (app.allowed.count(), app)))?;
+        apps.sort_by_key(|&(choices, app)| (choices, app.id));
+        let (mut rigid, mut borrowers) = (List::new(), List::new());
+        rigid.reserve(apps.len())?;
+        for &(_, app) in &apps {
+            let before = self.holdings.entry(app.id)?;
+            let threads = demand::effective_threads(view, app, before, parameters.usage_ns());
+            let mut claim = Claim::rigid(view, app, threads, before);
+            let client = self.clients.get(app.id).copied().unwrap_or_default();
+            let is_real_time = claim.priority.class == SchedClass::RealTime;
+            if app.is_malleable() && !client.is_silent && !is_real_time {
+                claim.borrow(demand::appetite(app, parameters), demand::usable_cpus(app)?);
+                claim.scaling = client.scaling;
+                borrowers.push(claim)?;
+            } else {
+                rigid.push(claim)?;
+            }
+        }
+        Ok(Claims { rigid, borrowers })
+    }
+
+    /// Step 1.
+    #[inline(never)]
+    fn reserve(
+        &mut self,
+        view: &View,
+        Claims { rigid, borrowers }: &mut Claims<'_>,
+        Cpus { free, pinned, busy }: &mut Cpus,
+        parameters: &Parameters,
+        budget: &mut Budget,
+    ) -> Result {
+        let mut borrowing = Competitors::new(view)?;
+        for claim in borrowers.iter() {
+            borrowing.add(claim.priority);
+        }
+        let mut quotas = Quotas::new(view)?;
+        demand::limit_reservations(view, rigid, &borrowing, &mut quotas)?;
+        demand::limit_loans(view, borrowers, &mut quotas, budget)?;
+
+        *pinned = reserve::reserve(view, rigid, free, budget)?;
+        if !parameters.lend_siblings {
+            *free = view.siblings.whole_cores(free);
+        }
+        self.unmanaged.observe(view, &borrowing);
+        self.unmanaged.reserve(free, borrowers);
+        let may_wake = |claim: &Claim<'_>| claim.demand == 0 && !borrowing.outrank(claim.priority);
+        if parameters.idle_reserve > 0 && rigid.iter().any(may_wake) {
+            *free = free.iter().skip(parameters.idle_reserve as usize).collect();
+        }
+
+        *busy = self.unmanaged.busy;
+        for claim in rigid.iter().filter(|claim| claim.wanted < claim.demand) {
+            demand::runnable(claim.app).for_each(|thread| busy.insert(thread.cpu));
+        }
+        Ok(())
+    }
+
+    /// Step 2.
     #[inline(never)]
     fn lend(
         &mut self,
         view: &View,
         claims: &mut List<Claim<'_>>,
-        mut free: CpuSet,
-        pinned: CpuSet,
+        Cpus { free, pinned, busy }: &mut Cpus,
         parameters: &Parameters,
         budget: &mut Budget,
     ) -> Result {
-        let (mut served, lendable) = (0, free);
+        // Short of steps, some of the borrowers divide by the split alone.
+        if_affordable(budget.with_part(budget.left() / 4, |budget| {
+            weights::limit(view, claims, free, budget)
+        }))?;
+        let mut served = 0;
         if parameters.split == DEADLINE {
-            served = self.deadlines.serve(view, claims, &mut free, budget)?;
+            served = self.deadlines.serve(view, claims, free, budget)?;
         } else {
             self.deadlines = Deadlines::default();
         }
+        let promised = held(claims);
         let (others, dice) = (claims.get_mut(served..).unwrap_or_default(), &mut self.dice);
-        users::lend(view, others, free, Split { parameters, dice }, budget)?;
-        lend::share(
-            claims,
-            &pinned,
-            &lendable.without(free),
-            parameters.min_threads,
-            budget,
-        );
+        let avoided = lend::avoidable(others, free, busy);
+        let split = Split { parameters, dice };
+        users::lend(view, others, free.without(avoided), split, budget)?;
+
+        // Pins and groups can leave a claim short, and then it gets what was held back too.
+        let is_held_back = weights::lift(others);
+        if is_held_back || !avoided.is_empty() {
+            let left = free.without(held(others));
+            lend::lend(view, others, left, parameters.span_groups, budget)?;
+        }
+        lend::share(claims, pinned, &promised, parameters.min_threads, budget);
         match parameters.split {
             DEADLINE => self.deadlines.answer(claims),
             _ => Ok(()),
         }
     }
 
+    #[inline(never)]
+    fn publish(&self, claims: &Claims<'_>, parameters: &Parameters, plan: &mut Plan) -> Result {
+        let Claims { rigid, borrowers } = claims;
+        // A plan is quick to fill only in order of id.
+        let mut claims = List::collect(Iterator::chain(rigid.iter(), borrowers))?;
+        claims.sort_by_key(|claim| claim.app.id);
+        for claim in &claims {
+            let app = claim.app;
+            if !claim.borrows {
+                plan.reserve(app.id, claim.cpus)?;
+                if !borrowers.is_empty() && claim.demand < app.allowed.count() {
+                    let (threads, usage_ns) = (claim.demand, parameters.usage_ns());
+                    plan.set_alarm(app.id, Alarm { threads, usage_ns })?;
+                }
+            } else if !claim.cpus.is_empty() {
+                plan.confine(app.id, claim.cpus)?;
+                let left = claim.cpus.count().saturating_sub(app.runnable_rigid());
+                plan.set_thread_target(app.id, left.max(1))?;
+                // A lone borrower gets all there is, whatever it would report.
+                if parameters.split == SCAF && borrowers.len() > 1 {
+                    plan.ask_for_efficiency(app.id)?;
+                }
+                if let Some(answer) = self.standing(app).and_then(|standing| standing.answer) {
+                    plan.answer(app.id, answer)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Gathers what only SCAF goes by.
-    fn observe(&mut self, view: &View, parameters: &Parameters) -> Result {
+    fn listen_to_clients(&mut self, view: &View, parameters: &Parameters) -> Result {
         if parameters.split != SCAF {
-            (self.clients, self.unmanaged) = Default::default();
+            self.clients = PerApplication::default();
             return Ok(());
         }
-        self.unmanaged.observe(view);
         self.clients.refresh(view)?;
         let silence_ns = parameters.silence_ms.saturating_mul(1_000_000);
         for app in &view.applications {
@@ -227,44 +303,15 @@ impl Elastic {
         Ok(())
     }
 
-    fn remember(&mut self, rigid: &[Claim<'_>], malleable: &[Claim<'_>]) -> Result {
-        let held = |claims: &[Claim<'_>]| {
-            let all = claims.iter().fold(CpuSet::EMPTY, |all, c| all | c.cpus);
-            all.count()
-        };
-        let (reserved, lent) = (held(rigid), held(malleable));
+    fn remember(&mut self, Claims { rigid, borrowers }: &Claims<'_>) -> Result {
+        let (reserved, lent) = (held(rigid).count(), held(borrowers).count());
         if reserved > self.reserved && lent < self.lent {
             self.reclaims = self.reclaims.saturating_add(1);
         }
         (self.reserved, self.lent) = (reserved, lent);
-        for claim in rigid.iter().chain(malleable) {
+        for claim in rigid.iter().chain(borrowers) {
             *self.holdings.entry(claim.app.id)? = claim.holding();
         }
         Ok(())
     }
-}
-
-/// The most cores that a malleable application should get.
-fn appetite(app: &Application, parameters: &Parameters) -> u32 {
-    let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
-    let desire = app.desire().filter(|_| parameters.split == DEQ);
-    let threads = [desire, app.max_threads()].into_iter().flatten().min();
-    let usable = threads.map(|it| it.saturating_add(app.runnable_rigid()));
-    limit.unwrap_or(u32::MAX).min(usable.unwrap_or(u32::MAX))
-}
-
-/// The cores that a rigid application needs. This may rise at any time, but falls only when a
-/// whole window has shown that it can.
-fn demand(view: &View, app: &Application, before: &Holding, usage_ns: u64) -> u32 {
-    let kept = match before.demand {
-        None => app.runnable(),
-        Some(demand) if view.window_ends => demand.min(app.runnable()),
-        Some(demand) => demand,
-    };
-    // A threshold longer than the period could never be met.
-    let usage_ns = match view.window_ends {
-        true => usage_ns.min(view.window_ns / 2),
-        false => usage_ns,
-    };
-    kept.max(app.activity.effective_thread_count(usage_ns))
 }

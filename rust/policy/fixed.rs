@@ -65,6 +65,11 @@ impl Fixed {
         u32::try_from((self.0 >> FRACTION_BITS).max(0)).unwrap_or(u32::MAX)
     }
 
+    /// The smallest whole number that is not below it, within the range of the type.
+    pub fn ceil(self) -> u32 {
+        self.plus(Self::ONE.0.wrapping_sub(1)).floor()
+    }
+
     /// The nearest whole number, within the range of the type.
     pub fn round(self) -> u32 {
         self.plus(Self::ONE.0 >> 1).floor()

@@ -28,7 +28,7 @@ crate::parameters! {
         visit_ms: u32 = 1000, number(10, 3_600_000);
         /// Whether malleable applications are asked to fit in the CPUs that the others leave.
         park: bool = true, flag();
-        /// The CPU time for which a new process keeps its own affinity.
+        /// The CPU time for which a new process stays where Linux has put it.
         start_up_ms: u32 = 20, number(0, 60_000);
     }
 }

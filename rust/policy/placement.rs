@@ -9,8 +9,8 @@ mod mapping;
 pub(crate) use mapping::{Hold, Mapping, Share, Worker};
 
 use crate::{
-    census::Busy, sites::Sites, table::find, Cpu, List, PerApplication, Plan, Result, ThreadId,
-    View,
+    census::Busy, competitors::Competitors, sites::Sites, table::find, Cpu, List, PerApplication,
+    Plan, Result, ThreadId, View,
 };
 
 /// What a policy has placed so far.
@@ -25,6 +25,9 @@ pub(crate) struct Homes {
 
 impl Homes {
     /// Where the threads of `programs` are, after relieving any site that holds too many.
+    ///
+    /// Slots give every thread the same CPU time. So with more threads than CPUs, a program that
+    /// Linux would give less gets no slot, and is left to Linux.
     pub(crate) fn recall<'a>(
         &mut self,
         view: &View,
@@ -36,8 +39,20 @@ impl Homes {
         let period_ns = u64::from(min_migration_period_ms).saturating_mul(1_000_000);
         let is_recent = |at_ns: u64| view.now_ns.saturating_sub(at_ns) < period_ns;
 
+        let programs = List::collect(programs)?;
+        let (mut competitors, mut threads) = (Competitors::new(view)?, 0u32);
+        for thread in programs.iter().flat_map(|busy| &busy.threads) {
+            competitors.add(thread.priority);
+            threads = threads.saturating_add(1);
+        }
+        let is_crowded = threads > view.cpus.count();
+
         let mut workers = List::new();
-        for (program, busy) in programs.enumerate() {
+        for (program, busy) in programs.iter().enumerate() {
+            let mut priorities = busy.threads.iter().map(|thread| thread.priority);
+            if is_crowded && priorities.all(|priority| competitors.hold_back(priority)) {
+                continue;
+            }
             let hold = match *self.moved_ns.entry(busy.app.id)? {
                 _ if busy.pinned => Hold::Pinned,
                 Some(at_ns) if is_recent(at_ns) => Hold::Recent,
@@ -54,7 +69,7 @@ impl Homes {
             }
         }
         let mut mapping = Mapping::new(workers, sites)?;
-        mapping.level()?;
+        mapping.level(sites)?;
         Ok(mapping)
     }
 

@@ -14,7 +14,7 @@ mod vacancies;
 pub(crate) use arrange::arrange;
 pub(crate) use tiers::Tier;
 
-use crate::{prelude::*, ApplicationId};
+use crate::{competitors::Competitors, prelude::*, ApplicationId};
 use core::mem;
 use tiers::Reach;
 use vacancies::Vacancies;
@@ -30,6 +30,8 @@ pub(crate) struct Contender<'a> {
     pub(crate) reach: Reach,
     /// The policy's order: the highest sit on the fastest cores.
     pub(crate) rank: (Fixed, u8),
+    /// Linux would give it less than the others, for its weight or quota. That counts before rank.
+    pub(crate) yields: bool,
     /// The policy keeps it out of swaps.
     pub(crate) is_held: bool,
     /// It has done more than wake for a moment, and so may take another's seat.
@@ -58,6 +60,8 @@ struct Place {
     /// How much of the last whole window it ran for.
     duty: Option<Duty>,
     was_runnable: bool,
+    /// It wants a core, but the last plan left it to Linux.
+    is_left_out: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,7 +94,7 @@ impl Place {
 }
 
 impl Seating {
-    /// A program sizes its pools by its affinity as it starts, so it stays where Linux has put it.
+    /// A new process stays where Linux has put it, since most end before a move would pay.
     fn is_starting(&self, thread: &Thread) -> bool {
         thread.is_main && thread.run_time_ns < self.start_up_ns
     }
@@ -117,6 +121,7 @@ impl Seating {
                 let place = self.places.entry(thread.id)?;
                 let ran_ns = place.follow(thread, view);
                 let seated = place.tier.take();
+                place.is_left_out = false;
                 let was_runnable = mem::replace(&mut place.was_runnable, thread.runnable);
                 let is_busy = place.duty.is_none_or(|duty| duty == Duty::Busy);
                 // It may be at a barrier, and back before another thread could have moved in.
@@ -145,13 +150,37 @@ impl Seating {
                     tier,
                     reach,
                     rank: Default::default(),
+                    yields: false,
                     is_held: false,
                     is_steady,
                     ran_ns,
                 })?;
             }
         }
+        self.apply_priorities(view, &mut contenders)?;
         Ok(contenders)
+    }
+
+    /// Marks the contenders that yield to others. Seats give every thread the same CPU time, so
+    /// with more threads than CPUs those that yield are left to Linux.
+    fn apply_priorities(&mut self, view: &View, contenders: &mut List<Contender<'_>>) -> Result {
+        let (mut competitors, mut steady) = (Competitors::new(view)?, 0u32);
+        for contender in contenders.iter().filter(|contender| contender.is_steady) {
+            competitors.add(contender.thread.priority);
+            steady = steady.saturating_add(1);
+        }
+        let is_crowded = steady > view.cpus.count();
+        contenders.retain(|contender| {
+            contender.yields = competitors.hold_back(contender.thread.priority);
+            let is_left_out = contender.yields && is_crowded;
+            if is_left_out {
+                if let Some(place) = self.places.get_mut(contender.thread.id) {
+                    (place.tier, place.is_left_out) = (None, true);
+                }
+            }
+            !is_left_out
+        });
+        Ok(())
     }
 
     /// Confines each contender to its tier; one that moves goes to a free CPU of it first.
@@ -192,7 +221,8 @@ impl Seating {
             let place = self.places.entry(thread.id)?;
             let ran_lately =
                 place.duty > Some(Duty::Asleep) || thread.run_time_ns > place.window_start_ns;
-            if place.tier.is_none() && ran_lately && !self.is_starting(thread) {
+            if place.tier.is_none() && !place.is_left_out && ran_lately && !self.is_starting(thread)
+            {
                 plan.confine_thread(thread.id, not_big)?;
             }
         }

@@ -7,6 +7,8 @@ use crate::{Cpu, CpuSet, List, Result, Thread, View};
 /// Disjoint sets of CPUs. A site is named by its index.
 pub(crate) struct Sites {
     pub(crate) cpus: List<CpuSet>,
+    /// How many physical cores each has.
+    pub(crate) cores: List<u32>,
     /// By number of CPU.
     site_of: List<Option<u16>>,
 }
@@ -14,15 +16,21 @@ pub(crate) struct Sites {
 impl Sites {
     /// The sites whose indices are those of [`View::caches`].
     pub(crate) fn caches(view: &View) -> Result<Self> {
-        Self::new(List::collect(view.caches.iter().map(|cache| cache.cpus))?)
+        Self::new(
+            view,
+            List::collect(view.caches.iter().map(|cache| cache.cpus))?,
+        )
     }
 
     /// The sites whose indices are those of [`View::groups`].
     pub(crate) fn groups(view: &View) -> Result<Self> {
-        Self::new(List::collect(view.groups.iter().map(|group| group.cpus))?)
+        Self::new(
+            view,
+            List::collect(view.groups.iter().map(|group| group.cpus))?,
+        )
     }
 
-    fn new(cpus: List<CpuSet>) -> Result<Self> {
+    fn new(view: &View, cpus: List<CpuSet>) -> Result<Self> {
         let last = cpus.iter().flat_map(CpuSet::iter).max().unwrap_or_default();
         let mut site_of = List::collect((0..=last.number()).map(|_| None))?;
         for (site, cpus) in cpus.iter().enumerate() {
@@ -32,7 +40,12 @@ impl Sites {
                 }
             }
         }
-        Ok(Self { cpus, site_of })
+        let cores = List::collect(cpus.iter().map(|cpus| view.siblings.count_cores(cpus)))?;
+        Ok(Self {
+            cpus,
+            cores,
+            site_of,
+        })
     }
 
     pub(crate) fn of_cpu(&self, cpu: Cpu) -> Option<usize> {

@@ -3,9 +3,10 @@
 //! What a policy sees: a snapshot of the machine and its managed applications.
 
 use crate::{
-    Activity, Cache, Cpu, CpuSet, Facilities, Fixed, Group, List, ProcessHints, Profile, Sample,
-    ThreadHints,
+    Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Priority,
+    ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints,
 };
+use core::iter;
 
 /// Names an application. Ids grow and are never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,17 @@ pub struct ClassScores {
     pub big: u8,
     /// On the best of the small ones.
     pub small: u8,
+}
+
+/// The demand that tasks which are not managed have made on one CPU in this window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UnmanagedLoad {
+    /// Where they ran.
+    pub cpu: Cpu,
+    /// An estimate of the time for which they ran or waited, summed over all of them.
+    pub runnable_ns: u64,
+    /// That of the last one to run there, unless it has ended.
+    pub priority: Option<Priority>,
 }
 
 /// The input of one decision.
@@ -56,6 +68,12 @@ pub struct View {
     pub unmanaged_ns: List<(Cpu, u64)>,
     /// The size of a last-level cache, if the processor says.
     pub cache_bytes: Option<u64>,
+    /// Which of `cpus` share a core.
+    pub siblings: Siblings,
+    /// The cgroups that any [`Priority`] here names, and their ancestors, in order of id.
+    pub cgroups: List<Cgroup>,
+    /// For each of `cpus` on which other tasks ran. It needs [`crate::Subscriptions::ACTIVITY`].
+    pub unmanaged: List<UnmanagedLoad>,
 }
 
 impl View {
@@ -68,6 +86,31 @@ impl View {
     pub fn application(&self, id: ApplicationId) -> Option<&Application> {
         let index = self.applications.binary_search_by_key(&id, |it| it.id);
         self.applications.get(index.ok()?)
+    }
+
+    /// Where the cgroup `id` is in [`View::cgroups`].
+    pub fn cgroup_index(&self, id: CgroupId) -> Option<usize> {
+        let index = self.cgroups.binary_search_by_key(&id, |cgroup| cgroup.id);
+        index.ok()
+    }
+
+    /// The cgroups of a thread with `priority`, each with its index: the deepest first, and
+    /// without the root.
+    pub fn cgroups_of(&self, priority: Priority) -> impl Iterator<Item = (usize, &Cgroup)> {
+        let find = |id: Option<CgroupId>| {
+            let index = self.cgroup_index(id?)?;
+            Some((index, self.cgroups.get(index)?))
+        };
+        iter::successors(find(priority.cgroup), move |(_, child)| find(child.parent))
+            .take(Cgroup::MAX_DEPTH)
+    }
+
+    /// The quotas that bound a thread with `priority`, each with the index of its cgroup.
+    pub fn quotas_of(&self, priority: Priority) -> impl Iterator<Item = (usize, Fixed)> + '_ {
+        let cgroups = self.cgroups_of(priority);
+        cgroups.filter_map(move |(index, cgroup)| {
+            (priority.class != SchedClass::RealTime).then_some((index, cgroup.quota?))
+        })
     }
 
     /// The group that holds `cpu`. There is none if `cpu` is offline or not Corral's.
@@ -124,18 +167,18 @@ impl Application {
         self.hints.iter().any(|hints| hints.malleable)
     }
 
+    /// Whether `thread` belongs to a process that follows a thread target.
+    pub fn follows_target(&self, thread: &Thread) -> bool {
+        let first = self.hints.partition_point(|hints| hints.pid < thread.pid);
+        let pages = self.hints.iter().skip(first);
+        let mut pages = pages.take_while(|hints| hints.pid == thread.pid);
+        pages.any(|hints| hints.malleable)
+    }
+
     /// How many runnable threads belong to processes that follow no thread target.
     pub fn runnable_rigid(&self) -> u32 {
-        let follows = |pid| {
-            let first = self.hints.partition_point(|it| it.pid < pid);
-            let mut pages = self.hints.iter().skip(first).take_while(|it| it.pid == pid);
-            pages.any(|it| it.malleable)
-        };
-        let rigid = self
-            .threads
-            .iter()
-            .filter(|it| it.runnable && !follows(it.pid));
-        rigid.count() as u32
+        let is_rigid = |thread: &&Thread| thread.runnable && !self.follows_target(thread);
+        self.threads.iter().filter(is_rigid).count() as u32
     }
 
     /// The most threads its malleable processes can use together, if they all say.
@@ -167,7 +210,7 @@ pub struct Thread {
     pub cpu: Cpu,
     /// The CPUs of [`View::cpus`] that its own affinity and cpuset allow.
     pub allowed: CpuSet,
-    /// False for deadline tasks and others that no plan moves.
+    /// False for real-time tasks and others that no plan moves.
     pub movable: bool,
     /// Whether it runs or waits for a CPU.
     pub runnable: bool,
@@ -177,4 +220,6 @@ pub struct Thread {
     pub hints: ThreadHints,
     /// Its speedup factor, where an estimate comes from outside. Only a simulation has one.
     pub speedup: Option<Fixed>,
+    /// Its class, nice value and cgroup.
+    pub priority: Priority,
 }

@@ -63,6 +63,13 @@ u64 shim_cgroup_id(struct cgroup *cgroup);
 unsigned long shim_pi_lock(struct task_struct *task);
 void shim_pi_unlock(struct task_struct *task, unsigned long flags);
 
+/* priority.c */
+int shim_task_nice(struct task_struct *task);
+unsigned long shim_task_util_avg(struct task_struct *task);
+unsigned long shim_task_runnable_avg(struct task_struct *task);
+struct cgroup_subsys_state *shim_task_cpu_css(struct task_struct *task);
+s64 shim_cpu_css_read(struct cgroup_subsys_state *css, const char *name);
+
 /* cpu.c */
 struct shim_cpu_topology {
 	u32 llc_id;

@@ -6,7 +6,7 @@
 
 use corral::{
     hardware::*,
-    policy::{Cpu, CpuSet, List},
+    policy::{Cpu, CpuSet, List, Siblings},
 };
 use kernel::prelude::*;
 
@@ -127,8 +127,9 @@ mod tests {
             let other = if number < 4 { number ^ 1 } else { number };
             [number, other].into_iter().filter_map(Cpu::new).collect()
         };
-        assert_eq!(later_siblings(&set("0-7"), threads), set("1,3"));
-        assert_eq!(later_siblings(&set("1-7"), threads), set("3"));
+        let later = |cpus| Siblings::new(&cpus, threads).unwrap().later(&cpus);
+        assert_eq!(later(set("0-7")), set("1,3"));
+        assert_eq!(later(set("1-7")), set("3"));
     }
 
     #[test]

@@ -18,7 +18,7 @@ fn scaf_on(list: &str) -> Scene {
 mod tests {
     use super::scaf_on;
     use crate::{
-        policy::{Cpu, CpuSet},
+        policy::CpuSet,
         scene::{cpus, MS},
     };
 
@@ -49,13 +49,12 @@ mod tests {
     fn unmanaged_load_keeps_the_cores_that_it_runs_on() {
         let mut scene = scaf_on("0-7");
         let app = scene.malleable(CpuSet::ALL, None);
-        for (cpu, ms) in [(2, 100), (5, 50)] {
-            let time = (Cpu::new(cpu).unwrap(), ms * MS);
-            scene.view.unmanaged_ns.push(time).unwrap();
+        for cpu in [2, 5] {
+            scene.load(cpu, 100, Default::default());
         }
         (0..3).for_each(|_| scene.decide());
         assert_eq!(scene.held(app), cpus("0-1,3-4,6-7"));
-        scene.view.unmanaged_ns.retain(|_| false);
+        scene.view.unmanaged.clear();
         (0..3).for_each(|_| scene.decide());
         assert_eq!(scene.held(app), cpus("0-7"));
     }

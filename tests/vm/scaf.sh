@@ -11,15 +11,14 @@ export OMP_CANCELLATION=true
 # A hang is among the faults that these tests look for.
 run() { timeout --foreground 200 corralctl run "$@"; }
 
-# Unless it is niced, the test's own polling is load for which a core is left.
 use_scaf() {
-	renice --priority 1 --pid "$BASHPID" >/dev/null
 	modprobe corral_elastic
 	put plugins/elastic/split scaf
 }
 
 # applications FILTER: of each, in the order of their arrival.
-applications() { corralctl status --json | jq -c "[.applications | sort_by(.id)[] | $1]"; }
+# Unless it is niced, this polling is load for which a core is left.
+applications() { nice -n 1 corralctl status --json | nice -n 1 jq -c "[.applications | sort_by(.id)[] | $1]"; }
 
 # The first computes, and the second spends its loop asleep.
 start_rivals() {
@@ -74,7 +73,7 @@ test_unmanaged_load_is_left_its_core() {
 	use_scaf
 	spawn _ corralctl run -- omp-phases dynamic...
 	eventually is '[4]' applications .thread_target
-	spawn hog nice -n -1 taskset -c 2 bash -c 'while :; do :; done'
+	spawn hog taskset -c 2 bash -c 'while :; do :; done'
 	eventually is '[false]' applications '.cpus | any(. == 2)'
 	eventually at_least 1 plugins/elastic/stats/unmanaged_cpus
 	kill "$hog"

@@ -140,10 +140,3 @@ impl Kinds {
         }
     }
 }
-
-/// Those of `cpus` that share a core with a lower-numbered one of them. `threads` gives all the
-/// CPUs of a CPU's core.
-pub fn later_siblings(cpus: &CpuSet, threads: impl Fn(Cpu) -> CpuSet) -> CpuSet {
-    let is_later = |&cpu: &Cpu| (threads(cpu) & *cpus).iter().any(|other| other < cpu);
-    cpus.iter().filter(is_later).collect()
-}

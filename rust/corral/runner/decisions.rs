@@ -156,6 +156,8 @@ impl Run {
         Ok((values, dropped))
     }
 
+    // Keeps the plan and the survey out of the stack frame that is beneath the plugin's.
+    #[inline(never)]
     fn enforce(
         &self,
         ward: &Ward,

@@ -3,50 +3,92 @@
 //! The load of the tasks that are not managed, sampled on the tick.
 
 use super::{tick_ns, Seat};
-use corral_policy::{Cpu, CpuSet, List};
+use corral_policy::Cpu;
 use kernel::{
     cpu::CpuId,
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
-    task::Task,
+    task::{Pid, Task},
 };
-use kernel_ext::{percpu::PerCpu, task::TaskExt};
+use kernel_ext::{
+    percpu::PerCpu,
+    priority::{self, Class},
+    task::TaskExt,
+};
 
-/// Ticks for each seat, because each plugin has its own window.
-pub(crate) struct Unmanaged(PerCpu<[Atomic<u32>; Seat::ALL.len()]>);
+/// Runnable time is counted in this many parts of a tick.
+const PARTS_PER_TICK: usize = 16;
+/// The most ticks of runnable time that one tick of running stands for.
+const MAX_STRETCH: usize = 8;
+
+/// What the tick has seen on one CPU. Each seat has its own counts, as each plugin has a window.
+struct Counts {
+    ticks: [Atomic<u32>; Seat::ALL.len()],
+    runnable_parts: [Atomic<u32>; Seat::ALL.len()],
+    last_pid: Atomic<Pid>,
+}
+
+/// The load of one CPU in one window.
+pub(crate) struct Load {
+    /// Without the tasks that are niced or `SCHED_IDLE`.
+    pub(crate) ran_ns: u64,
+    pub(crate) runnable_ns: u64,
+    pub(crate) last_pid: Pid,
+}
+
+pub(crate) struct Unmanaged(PerCpu<Counts>);
+
+/// The runnable time that a tick of running stands for. The tick sees only the task that runs, so
+/// one that waits for half of its time must count twice.
+fn runnable_parts(task: &Task) -> u32 {
+    let averages = priority::load_averages(task);
+    let parts = match priority::class(task) {
+        Class::RealTime => PARTS_PER_TICK,
+        _ => averages.runnable.saturating_mul(PARTS_PER_TICK) / averages.running.max(1),
+    };
+    parts.clamp(PARTS_PER_TICK, MAX_STRETCH * PARTS_PER_TICK) as u32
+}
 
 impl Unmanaged {
     pub(super) fn new() -> Result<Self> {
-        PerCpu::new(|_| Seat::ALL.map(|_| Atomic::new(0))).map(Self)
+        let counts = |_| Counts {
+            ticks: Seat::ALL.map(|_| Atomic::new(0)),
+            runnable_parts: Seat::ALL.map(|_| Atomic::new(0)),
+            last_pid: Atomic::new(0),
+        };
+        PerCpu::new(counts).map(Self)
     }
 
     /// Charges a tick to `task`, which runs on this CPU.
     pub(super) fn sample(&self, task: &Task, seats: impl Iterator<Item = Seat>) {
-        for seat in seats.filter(|_| !task.yields()) {
-            self.0.local()[seat as usize].add(1, Relaxed);
+        // The idle task of each CPU has pid 0.
+        if task.pid() == 0 {
+            return;
+        }
+        for seat in seats {
+            let counts = self.0.local();
+            counts.last_pid.store(task.pid(), Relaxed);
+            counts.ticks[seat as usize].add(u32::from(!task.yields()), Relaxed);
+            counts.runnable_parts[seat as usize].add(runnable_parts(task), Relaxed);
         }
     }
 
-    /// The time on each of `cpus` that has any. If `window_ends`, the next starts from zero.
-    pub(crate) fn times(
-        &self,
-        seat: Seat,
-        cpus: &CpuSet,
-        window_ends: bool,
-    ) -> Result<List<(Cpu, u64)>> {
-        let mut times = List::new();
-        for cpu in cpus.iter() {
-            let Some(seats) = CpuId::from_u32(cpu.number()).and_then(|id| self.0.get(id)) else {
-                continue;
-            };
-            let ticks = match window_ends {
-                true => seats[seat as usize].xchg(0, Relaxed),
-                false => seats[seat as usize].load(Relaxed),
-            };
-            if ticks != 0 {
-                times.push((cpu, u64::from(ticks) * tick_ns()))?;
+    /// The load of `cpu`, if it has any. If `window_ends`, the next window starts from zero.
+    pub(crate) fn read(&self, seat: Seat, cpu: Cpu, window_ends: bool) -> Option<Load> {
+        let counts = self.0.get(CpuId::from_u32(cpu.number())?)?;
+        let take = |count: &Atomic<u32>| {
+            if window_ends {
+                count.xchg(0, Relaxed)
+            } else {
+                count.load(Relaxed)
             }
-        }
-        Ok(times)
+        };
+        let ticks = take(&counts.ticks[seat as usize]);
+        let parts = take(&counts.runnable_parts[seat as usize]);
+        (parts != 0).then(|| Load {
+            ran_ns: u64::from(ticks) * tick_ns(),
+            runnable_ns: u64::from(parts) * tick_ns() / PARTS_PER_TICK as u64,
+            last_pid: counts.last_pid.load(Relaxed),
+        })
     }
 }

@@ -3,13 +3,13 @@
 //! The CPUs that Corral may use, and their groups.
 
 use crate::{
-    hardware::{later_siblings, Chip, Kinds, Traits},
+    hardware::{Chip, Kinds, Traits},
     sysfs::GroupFiles,
     tracker::Tracker,
 };
 use corral_policy::{
     topology::{self, GroupBy, Location},
-    CoreType, Cpu, CpuSet, Group, GroupId, List,
+    CoreType, Cpu, CpuSet, Group, GroupId, List, Siblings,
 };
 use kernel::{cpu::CpuId, prelude::*};
 use kernel_ext::cpu::{self, Topology};
@@ -35,8 +35,8 @@ pub(crate) struct Machine {
     pub(crate) slow: CpuSet,
     /// The kinds of the online CPUs, whatever the operator says.
     pub(crate) detected: Kinds,
-    /// The usable CPUs that share a core with a lower-numbered usable one.
-    pub(super) siblings: CpuSet,
+    /// Which of the usable CPUs share a core.
+    pub(super) siblings: Siblings,
     /// Divides `usable`.
     pub(crate) groups: List<Group>,
     /// Divides it by last-level cache, whatever the operator groups by, without the cores outside
@@ -108,6 +108,10 @@ impl Machine {
     /// Divides `usable` anew. A failure leaves the groups as they were.
     fn find_groups(&mut self, usable: &CpuSet) -> Result {
         let is_inside_l3 = |cpu| !self.detected.outside_l3.contains(cpu);
+        let siblings = Siblings::new(usable, |cpu| {
+            let siblings = CpuId::from_u32(cpu.number()).map(cpu::siblings);
+            CpuSet(siblings.unwrap_or_default())
+        })?;
         let usable = self.topologies().filter(|it| usable.contains(it.0));
         let located = usable.map(|(cpu, _, topology)| {
             let location = Location {
@@ -126,6 +130,7 @@ impl Machine {
             topology::group(cached, GroupBy::Llc)?,
             topology::group(located.iter().copied(), GroupBy::Socket)?,
         );
+        self.siblings = siblings;
         Ok(())
     }
 
@@ -142,10 +147,6 @@ impl Machine {
                 narrow(groups, &self.usable);
             }
         }
-        self.siblings = later_siblings(&self.usable, |cpu| {
-            let siblings = CpuId::from_u32(cpu.number()).map(cpu::siblings);
-            CpuSet(siblings.unwrap_or_default())
-        });
         for (cpu, id, _) in self.topologies() {
             tracker.set_core_type(id, self.core_type(cpu));
         }

@@ -2,11 +2,16 @@
 
 //! Copies of the world, for plugins.
 
-use super::{applications::Application, World};
+use super::{applications::Application, priorities, World};
 use crate::tracker::{Seat, ThreadEntry};
-use corral_policy::{self as policy, ApplicationId, Cpu, CpuSet, Facilities, List, View};
+use corral_policy::{
+    self as policy, ApplicationId, Cpu, CpuSet, Facilities, List, Priority, UnmanagedLoad, View,
+};
 use kernel::prelude::*;
-use kernel_ext::{kthread::cond_resched, task::TaskExt};
+use kernel_ext::{
+    kthread::cond_resched,
+    task::{self, TaskExt},
+};
 
 pub(crate) fn find(view: &mut View, id: ApplicationId) -> Option<&mut policy::Application> {
     let index = view.applications.binary_search_by_key(&id, |it| it.id);
@@ -27,6 +32,7 @@ fn describe(thread: &ThreadEntry, usable: &CpuSet) -> Option<(ApplicationId, pol
         run_time_ns: task.run_time_ns(),
         hints: state.slots.hints(),
         speedup: None,
+        priority: Priority::default(),
     };
     Some((application, described))
 }
@@ -46,11 +52,11 @@ impl World {
         view.cpus = self.machine.usable;
         view.big_cpus = self.machine.big & view.cpus;
         view.slow_cpus = self.machine.slow & view.cpus;
-        view.sibling_cpus = self.machine.siblings;
+        view.siblings = self.machine.siblings.try_clone()?;
+        view.sibling_cpus = view.siblings.later(&view.cpus);
         view.groups = List::collect(self.machine.groups.iter().copied())?;
         if let Some(seat) = seat {
-            view.unmanaged_ns =
-                (self.tracker.unmanaged).times(seat, &view.cpus, view.window_ends)?;
+            self.describe_unmanaged(view, seat)?;
         }
 
         view.applications
@@ -70,10 +76,11 @@ impl World {
             view.applications.push(application)?;
         }
         for thread in self.tracker.threads.iter() {
-            if let Some((id, thread)) = describe(&thread, &view.cpus) {
+            if let Some((id, mut described)) = describe(&thread, &view.cpus) {
+                described.priority = priorities::describe(thread.task(), &mut view.cgroups)?;
                 if let Some(application) = find(view, id) {
-                    application.allowed |= thread.allowed;
-                    application.threads.push(thread)?;
+                    application.allowed |= described.allowed;
+                    application.threads.push(described)?;
                 }
             }
             cond_resched();
@@ -85,6 +92,27 @@ impl World {
         }
         for application in view.applications.iter_mut() {
             application.hints.sort_by_key(|hints| hints.pid);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn describe_unmanaged(&self, view: &mut View, seat: Seat) -> Result {
+        for cpu in view.cpus.iter() {
+            let Some(load) = self.tracker.unmanaged.read(seat, cpu, view.window_ends) else {
+                continue;
+            };
+            if load.ran_ns != 0 {
+                view.unmanaged_ns.push((cpu, load.ran_ns))?;
+            }
+            // Plugins run in the first pid namespace.
+            let task = task::by_pid(load.last_pid).filter(|task| !task.is_exiting());
+            let priority = task.map(|task| priorities::describe(&task, &mut view.cgroups));
+            view.unmanaged.push(UnmanagedLoad {
+                cpu,
+                runnable_ns: load.runnable_ns,
+                priority: priority.transpose()?,
+            })?;
         }
         Ok(())
     }

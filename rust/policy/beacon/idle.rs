@@ -3,7 +3,7 @@
 //! Finds the cores that nothing but a waiting loop could use.
 
 use super::{Entry, Parameters, Stage, MS};
-use crate::{Application, CpuSet, View};
+use crate::{competitors::Competitors, Application, CpuSet, Result, Thread, View};
 
 /// The CPUs that have been so at every decision since some time.
 #[derive(Default)]
@@ -19,10 +19,16 @@ impl Idleness {
         view: &View,
         entries: &[Entry<'_>],
         parameters: &Parameters,
-    ) -> CpuSet {
+    ) -> Result<CpuSet> {
         let waiting = entries.iter().filter(|it| it.phase.stage == Stage::Waiting);
-        let wanted = waiting.fold(CpuSet::EMPTY, |all, it| all | it.thread.allowed);
-        let busy = view.threads().filter(|it| it.runnable).map(|it| it.cpu);
+        let (mut wanted, mut competitors) = (CpuSet::EMPTY, Competitors::new(view)?);
+        for entry in waiting {
+            wanted |= entry.thread.allowed;
+            competitors.add(entry.thread.priority);
+        }
+        // No loop waits so that less important work can have its core.
+        let is_busy = |thread: &&Thread| thread.runnable && !competitors.outrank(thread.priority);
+        let busy = view.threads().filter(is_busy).map(|thread| thread.cpu);
         let is_waking = |it: &&Entry<'_>| {
             it.phase.stage == Stage::Light && it.thread.hints.beacon.is_some_and(|it| it.waits)
         };
@@ -34,7 +40,7 @@ impl Idleness {
         }
         let has_lasted =
             |ms: u64| view.now_ns.saturating_sub(self.since_ns) >= ms.saturating_mul(MS);
-        if !has_lasted(parameters.idle_ms) {
+        Ok(if !has_lasted(parameters.idle_ms) {
             CpuSet::EMPTY
         } else if has_lasted(parameters.start_ms) {
             self.cpus
@@ -43,7 +49,7 @@ impl Idleness {
             (self.cpus.iter())
                 .skip(promised.fold(0, usize::saturating_add))
                 .collect()
-        }
+        })
     }
 }
 

@@ -2,7 +2,10 @@
 
 //! `split=deadline`: admits periodic demands while they fit, and gives them their cores first.
 
-use super::{claim::Claim, lend};
+use super::{
+    claim::{held, Claim},
+    lend,
+};
 use crate::{
     allocators::{compress, Task},
     Answer, Application, Budget, CpuSet, Deadline, List, PerApplication, Result, View,
@@ -51,7 +54,7 @@ fn task(claim: &Claim<'_>, demand: Option<Deadline>, free: &CpuSet) -> Option<Ta
     let hints = || claim.app.hints.iter();
     let is_single = hints().filter(|it| it.malleable).count() == 1
         && hints().filter(|it| it.deadline.is_some()).count() <= 1;
-    let usable = claim.wanted.min((claim.app.allowed & *free).count());
+    let usable = claim.wanted.min((claim.allowed & *free).count());
     let rigid = claim.app.runnable_rigid();
     Task::new(demand.filter(|_| is_single)?, usable.saturating_sub(rigid))
 }
@@ -107,7 +110,7 @@ impl Deadlines {
         for (claim, &wanted) in claims.iter_mut().skip(tasks.len()).zip(&wants) {
             claim.wanted = wanted;
         }
-        *free = claims.iter().fold(*free, |left, it| left.without(it.cpus));
+        *free = free.without(held(claims));
         Ok(tasks.len())
     }
 
@@ -116,7 +119,7 @@ impl Deadlines {
         claims.sort_by_key(|claim| {
             let standing = self.standings.get(claim.app.id);
             let seniority = standing.and_then(|it| it.admitted.and(Some(it.seniority)));
-            let choices = claim.app.allowed.count();
+            let choices = claim.allowed.count();
             (seniority.unwrap_or(u64::MAX), choices, claim.app.id)
         });
     }
@@ -160,8 +163,8 @@ impl Deadlines {
         free: &CpuSet,
         budget: &mut Budget,
     ) -> u32 {
-        let mut room = (claim.app.allowed & *free).count();
-        let elsewhere = free.without(claim.app.allowed);
+        let mut room = (claim.allowed & *free).count();
+        let elsewhere = free.without(claim.allowed);
         if elsewhere.is_empty() {
             return room;
         } else if budget.spend(claims.len()).is_err() {
@@ -170,7 +173,7 @@ impl Deadlines {
         for other in claims.iter().filter(|it| it.app.id != claim.app.id) {
             let admitted = self.standings.get(other.app.id).and_then(|it| it.admitted);
             let needed = least(other, admitted, free).unwrap_or(0);
-            let bound = needed.saturating_sub((other.app.allowed & elsewhere).count());
+            let bound = needed.saturating_sub((other.allowed & elsewhere).count());
             room = room.saturating_sub(bound);
         }
         room

@@ -2,15 +2,26 @@
 
 //! Step 2: divides the idle cores between the malleable applications.
 
-use super::claim::Claim;
-use crate::{budget::if_affordable, Budget, CpuSet, Group, List, Result, View};
+use super::claim::{held, total_wanted, Claim};
+use crate::{budget::if_affordable, Budget, CpuSet, Group, List, Result, Siblings, View};
 use core::cmp::Reverse;
 
 /// What it costs to choose a CPU to share.
 const STEPS_PER_SHARED_CPU: usize = 32;
 
-/// Gives each claim a home group and splits each group evenly between its residents. With
-/// `span_groups`, what is left then goes to the claims that have least.
+/// As many of the `busy` CPUs as `free` has beyond what the `claims` want. A borrower is moved off
+/// one only if that still leaves enough.
+pub(super) fn avoidable(claims: &[Claim<'_>], free: &CpuSet, busy: &CpuSet) -> CpuSet {
+    let surplus = free.count().saturating_sub(total_wanted(claims));
+    let before = claims.iter().map(|claim| claim.before.cpus);
+    let lent = before.fold(CpuSet::EMPTY, |all, cpus| all | cpus) & *free & *busy;
+    let unlent = (*free & *busy).without(lent);
+    Iterator::chain(unlent.iter(), lent.iter())
+        .take(surplus as usize)
+        .collect()
+}
+
+/// Lends one CPU of each wholly free core first, and then the siblings.
 pub(super) fn lend(
     view: &View,
     claims: &mut [Claim<'_>],
@@ -18,13 +29,40 @@ pub(super) fn lend(
     span_groups: bool,
     budget: &mut Budget,
 ) -> Result {
+    if view.siblings.exist() {
+        let whole = view.siblings.whole_cores(&free);
+        lend_cores(view, claims, whole, &view.siblings, span_groups, budget)?;
+        free = free.without(held(claims));
+    }
+    lend_cores(
+        view,
+        claims,
+        free,
+        &Siblings::default(),
+        span_groups,
+        budget,
+    )
+}
+
+/// Gives each claim a home group and splits each group evenly between its residents. With
+/// `span_groups`, what is left then goes to the claims that have least. It lends at most one CPU
+/// of each of `cores`.
+#[inline(never)]
+fn lend_cores(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    mut free: CpuSet,
+    cores: &Siblings,
+    span_groups: bool,
+    budget: &mut Budget,
+) -> Result {
     // Who is left without a home for lack of steps can still enter a group, or share a core.
     if_affordable(budget.with_part(budget.left() / 2, |budget| {
-        choose_homes(view, claims, &free, budget)
+        choose_homes(view, claims, &free, cores, budget)
     }))?;
-    deal(claims, &mut free, &[], budget)?;
+    deal(view, claims, &mut free, cores, &[], budget)?;
     if span_groups {
-        deal(claims, &mut free, &view.groups, budget)?;
+        deal(view, claims, &mut free, cores, &view.groups, budget)?;
     }
     Ok(())
 }
@@ -33,15 +71,16 @@ fn choose_homes(
     view: &View,
     claims: &mut [Claim<'_>],
     free: &CpuSet,
+    cores: &Siblings,
     budget: &mut Budget,
 ) -> Result {
     let mut groups = List::collect(view.groups.iter().map(|group| (group, 0u32)))?;
     for claim in (claims.iter_mut()).filter(|it| it.home.is_none() && it.wanted > 0) {
         budget.spend(groups.len())?;
-        let usable = *free & claim.app.allowed;
+        let usable = *free & claim.allowed;
         let candidates = groups.iter_mut().filter(|(g, _)| g.cpus.overlaps(&usable));
         let best = candidates.max_by_key(|(group, residents)| {
-            let room = (group.cpus & usable).count();
+            let room = cores.count_cores(&(group.cpus & usable));
             let share = room.checked_div(residents.saturating_add(1)).unwrap_or(0);
             let share = share.min(claim.wanted);
             // Leaving a warm cache takes a gain of more than one core.
@@ -61,32 +100,36 @@ fn choose_homes(
 /// Deals out `free` like cards, raising all claims level by level. A claim that finds nothing
 /// within its reach may enter one of `open_groups`.
 fn deal(
+    view: &View,
     claims: &mut [Claim<'_>],
     free: &mut CpuSet,
+    cores: &Siblings,
     open_groups: &[Group],
     budget: &mut Budget,
 ) -> Result {
     let mut unheld = CpuSet::ALL;
     let mut uncontested = CpuSet::ALL;
-    let widest = claims.iter().map(|c| c.app.allowed.count()).max();
+    let widest = claims.iter().map(|c| c.allowed.count()).max();
     for claim in claims.iter() {
         unheld = unheld.without(claim.before.cpus);
-        if Some(claim.app.allowed.count()) < widest {
-            uncontested = uncontested.without(claim.app.allowed);
+        if Some(claim.allowed.count()) < widest {
+            uncontested = uncontested.without(claim.allowed);
         }
     }
 
-    let mut hungry = List::collect(claims.iter_mut())?;
+    // A claim takes the siblings of its own CPUs before those of another's.
+    let hungry = claims.iter_mut().filter(|claim| claim.missing() > 0);
+    let mut hungry = List::collect(hungry.map(|claim| (view.siblings.around(&claim.cpus), claim)))?;
     let mut level = 0u32;
     while !hungry.is_empty() && !free.is_empty() {
         level = level.saturating_add(1);
         budget.spend(hungry.len())?;
-        hungry.retain(|claim| {
+        hungry.retain(|(own_cores, claim)| {
             if claim.missing() == 0 || claim.cpus.count() >= level {
                 return claim.missing() > 0;
             }
             let before = claim.before.cpus;
-            let usable = *free & claim.app.allowed;
+            let usable = *free & claim.allowed;
             if !usable.overlaps(&claim.reach) {
                 let room = |group: &Group| (group.cpus & usable).count();
                 let groups = open_groups.iter().filter(|group| room(group) > 0);
@@ -95,7 +138,11 @@ fn deal(
                 best.into_iter().for_each(|group| claim.enter(group));
             }
             let reach = claim.reach;
-            claim.take(free, &reach, &[&uncontested, &before, &unheld])
+            let taken = claim.take(free, &reach, &[&uncontested, own_cores, &before, &unheld]);
+            if let Some(cpu) = taken {
+                cores.core(cpu).for_each(|sibling| free.remove(sibling));
+            }
+            taken.is_some()
         });
     }
     Ok(())
@@ -118,7 +165,7 @@ pub(super) fn share(
             if !claim.cpus.is_empty() && budget.spend(STEPS_PER_SHARED_CPU).is_err() {
                 break;
             }
-            let candidates = claim.app.allowed.without(claim.cpus);
+            let candidates = claim.allowed.without(claim.cpus);
             let candidates = candidates
                 .without(*promised)
                 .non_empty()

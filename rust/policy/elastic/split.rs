@@ -2,7 +2,10 @@
 
 //! Decides how many of the lent cores each claim gets.
 
-use super::{claim::Claim, lend, lottery, Parameters, DEQ, DREP, SCAF};
+use super::{
+    claim::{held, Claim},
+    lend, lottery, Parameters, DEQ, DREP, SCAF,
+};
 use crate::{
     allocators::{self, equipartition, Drep},
     scaf::{self, apportion, Scaling},
@@ -41,7 +44,7 @@ impl Split<'_> {
             lend::lend(view, claims, free, span_groups, budget)?;
             // Pins and groups can keep a claim from its share. The others get that.
             exchange(claims);
-            free = claims.iter().fold(free, |left, it| left.without(it.cpus));
+            free = free.without(held(claims));
         }
         lend::lend(view, claims, free, span_groups, budget)
     }

@@ -2,52 +2,77 @@
 
 //! Leaves cores to the tasks that Corral does not manage.
 
-use crate::{CpuSet, Fixed, View};
+use super::claim::{total_wanted, Claim};
+use crate::{competitors::Competitors, CpuSet, Fixed, View};
 
 /// The load is averaged over at least this long.
 const SPAN_NS: u64 = 250_000_000;
-
-/// A thread that shares its core with a borrower gets half of it or less, and needs all of it.
-const ROUNDING: Fixed = Fixed::ratio(3, 4);
+/// A core is set aside for three quarters of a runnable thread, and kept down to half of one.
+const ROUNDING_UP: Fixed = Fixed::ratio(1, 4);
+const ROUNDING_DOWN: Fixed = Fixed::ratio(1, 2);
 
 #[derive(Default)]
 pub(super) struct Unmanaged {
-    busy_ns: u64,
+    runnable_ns: u64,
     span_ns: u64,
     /// The cores that it needs.
     load: u32,
-    /// Where it ran for at least a quarter of the last window.
+    /// Where any of it was runnable for at least a quarter of the last window.
+    pub(super) busy: CpuSet,
+    /// Where tasks that are not niced ran for that long.
     seen_on: CpuSet,
     held: CpuSet,
 }
 
 impl Unmanaged {
-    pub(super) fn observe(&mut self, view: &View) {
+    /// No core is set aside for tasks that one of the `borrowers` outranks, or that have a quota.
+    pub(super) fn observe(&mut self, view: &View, borrowers: &Competitors<'_>) {
         if !view.window_ends {
             return;
         }
-        self.seen_on = CpuSet::EMPTY;
-        for &(cpu, ns) in &view.unmanaged_ns {
-            self.busy_ns = self.busy_ns.saturating_add(ns.min(view.window_ns));
-            if ns >= view.window_ns / 4 {
-                self.seen_on.insert(cpu);
+        let is_long = |ns| ns >= view.window_ns / 4;
+        let seen = view.unmanaged_ns.iter().filter(|&&(_, ns)| is_long(ns));
+        self.seen_on = seen.map(|&(cpu, _)| cpu).collect();
+        self.busy = CpuSet::EMPTY;
+        for load in &view.unmanaged {
+            if is_long(load.runnable_ns) {
+                self.busy.insert(load.cpu);
+            }
+            let gets_cores =
+                |priority| !borrowers.outrank(priority) && view.quotas_of(priority).count() == 0;
+            if load.priority.is_some_and(gets_cores) {
+                self.runnable_ns = self.runnable_ns.saturating_add(load.runnable_ns);
             }
         }
         self.span_ns = self.span_ns.saturating_add(view.window_ns);
         if self.span_ns >= SPAN_NS {
-            self.load = (Fixed::ratio(self.busy_ns, self.span_ns) + ROUNDING).floor();
-            (self.busy_ns, self.span_ns) = (0, 0);
+            let threads = Fixed::ratio(self.runnable_ns, self.span_ns);
+            self.load = (self.load.min((threads + ROUNDING_DOWN).floor()))
+                .max((threads + ROUNDING_UP).floor());
+            (self.runnable_ns, self.span_ns) = (0, 0);
         }
     }
 
     /// Takes its cores out of `free`: where it runs if possible, since it may be pinned there.
-    pub(super) fn reserve(&mut self, free: &mut CpuSet) {
+    ///
+    /// Nobody has said that these tasks come first. So if they would leave one of the `borrowers`
+    /// less than half of its free cores, and too few, Linux arbitrates on those.
+    pub(super) fn reserve(&mut self, free: &mut CpuSet, borrowers: &[Claim<'_>]) {
         let before = core::mem::take(&mut self.held);
-        for choice in [self.seen_on & before, self.seen_on, before, CpuSet::ALL] {
+        for choice in [&(self.seen_on & before), &self.seen_on, &before, free] {
             let missing = self.load.saturating_sub(self.held.count());
-            self.held |= (choice & *free).iter().take(missing as usize).collect();
-            *free = free.without(self.held);
+            let available = (*choice & *free).without(self.held);
+            self.held |= available.iter().take(missing as usize).collect();
         }
+        let wanted = total_wanted(borrowers);
+        for claim in borrowers {
+            let usable = *free & claim.allowed;
+            let left = usable.without(self.held).count();
+            if left < wanted && left.saturating_mul(2) < usable.count() {
+                self.held = self.held.without(usable);
+            }
+        }
+        *free = free.without(self.held);
     }
 
     pub(super) fn held(&self) -> u32 {

@@ -2,7 +2,11 @@
 
 //! Keeps a user from gaining cores by making many applications: they count as one borrower.
 
-use super::{claim::Claim, lend, split::Split};
+use super::{
+    claim::{held, Claim},
+    lend,
+    split::Split,
+};
 use crate::{even_share, Budget, CpuSet, List, Result, View};
 
 /// Lends `free` so that no user has more than an even share of it while others want more.
@@ -40,7 +44,7 @@ pub(super) fn lend(
             claim.wanted = wanted;
         }
     }
-    let left = claims.iter().fold(free, |left, it| left.without(it.cpus));
+    let left = free.without(held(claims));
     if !left.is_empty() {
         lend::lend(view, claims, left, parameters.span_groups, budget)?;
     }
@@ -77,7 +81,7 @@ fn double_up(claims: &mut [Claim<'_>], own: &[Made], min_threads: u32) {
         let Some(claim) = claims.get_mut(made.index) else {
             continue;
         };
-        let (candidates, before) = (held & claim.app.allowed, claim.before.cpus);
+        let (candidates, before) = (held & claim.allowed, claim.before.cpus);
         if claim.cpus.is_empty() {
             if !unshared.overlaps(&candidates) {
                 unshared |= candidates;

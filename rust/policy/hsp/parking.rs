@@ -10,17 +10,17 @@ use crate::{prelude::*, seating::Contender};
 pub(super) fn set_targets(contenders: &[Contender<'_>], view: &View, plan: &mut Plan) -> Result {
     let (mut running, mut rigid_threads) = (List::new(), 0u32);
     for peers in contenders.chunk_by(|one, other| one.application == other.application) {
-        let steady = peers.iter().filter(|it| it.is_steady).count() as u32;
-        let Some(app) = peers
-            .first()
-            .and_then(|it| view.application(it.application))
-        else {
+        // Nobody parks for threads that yield, and Linux holds those back by itself.
+        let mut peers = peers.iter().filter(|peer| !peer.yields);
+        let steady = peers.clone().filter(|peer| peer.is_steady).count() as u32;
+        let is_real_time = peers.clone().all(|peer| !peer.thread.movable);
+        let Some(app) = peers.next().and_then(|it| view.application(it.application)) else {
             continue;
         };
-        if app.is_malleable() {
-            running.push(app)?;
+        if app.is_malleable() && !is_real_time {
+            running.push((app, true))?;
         } else if steady > 0 {
-            running.push(app)?;
+            running.push((app, false))?;
             rigid_threads = rigid_threads.saturating_add(steady);
         }
     }
@@ -28,17 +28,18 @@ pub(super) fn set_targets(contenders: &[Contender<'_>], view: &View, plan: &mut 
         return Ok(());
     }
 
-    running.sort_by_key(|app| (app.user, app.id));
-    let parties = || running.chunk_by(|one, other| one.user.is_some() && one.user == other.user);
-    let takers = || parties().filter(|apps| apps.iter().any(|app| app.is_malleable()));
+    running.sort_by_key(|(app, _)| (app.user, app.id));
+    let parties =
+        || running.chunk_by(|(one, _), (other, _)| one.user.is_some() && one.user == other.user);
+    let takers = || parties().filter(|apps| apps.iter().any(|&(_, parks)| parks));
     let (cpus, all, taking) = (view.cpus.count(), parties().count(), takers().count());
     let least = |total, takers: usize| even_share(total, takers as u32, u32::MAX);
     let mut targets = List::new();
     for (index, apps) in (0..).zip(takers()) {
         let share = even_share(cpus.saturating_sub(rigid_threads), taking as u32, index);
-        let malleable = || apps.iter().filter(|app| app.is_malleable());
+        let malleable = || apps.iter().filter(|&&(_, parks)| parks);
         let (count, least) = (malleable().count(), least(least(cpus, all), apps.len()));
-        for (index, app) in (0..).zip(malleable()) {
+        for (index, (app, _)) in (0..).zip(malleable()) {
             targets.push((app.id, even_share(share, count as u32, index).max(least)))?;
         }
     }

@@ -65,7 +65,8 @@ impl Hsp {
             {
                 break;
             }
-            let Some(pair) = self.choose_pair(contenders, view, visit_ms) else {
+            let choose = |yields| self.choose_pair(contenders, yields, view, visit_ms);
+            let Some(pair) = choose(false).or_else(|| choose(true)) else {
                 break;
             };
             for index in pair {
@@ -87,9 +88,11 @@ impl Hsp {
         Ok(())
     }
 
+    /// Both threads are alike in `yields`, so that none gives up its core for a less important one.
     fn choose_pair(
         &self,
         contenders: &[Contender<'_>],
+        yields: bool,
         view: &View,
         visit_ms: u32,
     ) -> Option<[usize; 2]> {
@@ -109,7 +112,11 @@ impl Hsp {
         let is_free = |it: &Contender<'_>| {
             let has_arrived = (it.tier == Tier::Big) == view.big_cpus.contains(it.thread.cpu);
             let is_busy = it.is_steady && it.thread.runnable;
-            has_arrived && is_busy && !it.is_held && it.reach.straddles(Tier::Big)
+            has_arrived
+                && is_busy
+                && it.yields == yields
+                && !it.is_held
+                && it.reach.straddles(Tier::Big)
         };
         let free = || contenders.iter().enumerate().filter(|(_, it)| is_free(it));
         // The one application that has all the free threads of a side, if there is such a one.

@@ -62,13 +62,13 @@ pub(crate) struct Share<'a> {
 pub(crate) struct Mapping<'a> {
     /// In order of program.
     pub(crate) workers: List<Worker<'a>>,
-    /// For each site its CPUs or, if the machine is oversubscribed, its part of the workers.
+    /// For each site its physical cores or, with more workers than those, its part of the workers.
     pub(crate) slots: List<u32>,
 }
 
 impl<'a> Mapping<'a> {
     pub(crate) fn new(workers: List<Worker<'a>>, sites: &Sites) -> Result<Self> {
-        let slots = List::collect(sites.cpus.iter().map(|cpus| cpus.count()))?;
+        let slots = List::collect(sites.cores.iter().copied())?;
         Ok(Self { workers, slots })
     }
 
@@ -121,9 +121,17 @@ impl<'a> Mapping<'a> {
 
     /// Moves workers from sites that hold too many to those with room, which Linux can no longer
     /// do once they are confined. Only pins can leave a site overfull.
-    pub(super) fn level(&mut self) -> Result {
+    pub(super) fn level(&mut self, sites: &Sites) -> Result {
         let mut counts = self.occupancy()?;
-        self.oversubscribe(&counts)?;
+        let cpus = List::collect(sites.cpus.iter().map(|cpus| cpus.count()))?;
+        let siblings =
+            iter::zip(&cpus, &sites.cores).map(|(cpus, &cores)| cpus.saturating_sub(cores));
+        if self.workers.len() as u64 <= total(&cpus) {
+            self.add_slots(&List::collect(siblings)?, &counts)?;
+        } else {
+            self.slots.fill(0);
+            self.add_slots(&cpus, &counts)?;
+        }
         let room = iter::zip(&self.slots, &counts).map(|(slots, held)| slots.saturating_sub(*held));
         let room = List::collect(room)?;
         let mut vacancies =
@@ -145,21 +153,19 @@ impl<'a> Mapping<'a> {
         Ok(())
     }
 
-    /// With more workers than CPUs, makes exactly as many slots as workers, in proportion to the
-    /// CPUs. Shares are rounded up where the workers are already.
-    fn oversubscribe(&mut self, counts: &[u32]) -> Result {
-        let total = |slots: &[u32]| slots.iter().map(|&it| u64::from(it)).sum::<u64>();
-        let (workers, cpus) = (self.workers.len() as u64, total(&self.slots));
-        if workers <= cpus {
-            return Ok(());
-        }
+    /// Adds the slots that are missing for all workers, in proportion to `weights`. Shares are
+    /// rounded up where the workers are already, as `counts` says.
+    fn add_slots(&mut self, weights: &[u32], counts: &[u32]) -> Result {
+        let missing = (self.workers.len() as u64).saturating_sub(total(&self.slots));
+        let (mut left, all_weights) = (missing, total(weights));
         let mut inexact = List::new();
-        let mut left = workers;
-        for (site, (slots, &held)) in iter::zip(self.slots.iter_mut(), counts).enumerate() {
-            let scaled = workers.saturating_mul((*slots).into());
-            *slots = scaled.checked_div(cpus).unwrap_or(0) as u32;
-            left = left.saturating_sub((*slots).into());
-            if scaled.checked_rem(cpus) != Some(0) {
+        let sites = iter::zip(self.slots.iter_mut(), iter::zip(weights, counts));
+        for (site, (slots, (&weight, &held))) in sites.enumerate() {
+            let scaled = missing.saturating_mul(weight.into());
+            let added = scaled.checked_div(all_weights).unwrap_or(0);
+            *slots = slots.saturating_add(added as u32);
+            left = left.saturating_sub(added);
+            if scaled.checked_rem(all_weights) > Some(0) {
                 inexact.push(((held <= *slots, site), slots))?;
             }
         }
@@ -169,4 +175,8 @@ impl<'a> Mapping<'a> {
         }
         Ok(())
     }
+}
+
+fn total(counts: &[u32]) -> u64 {
+    counts.iter().copied().map(u64::from).sum()
 }

@@ -41,7 +41,9 @@ fn check_view(view: &View) -> Result<(), Damage> {
     require(
         ascends(&view.applications, |it| it.id)
             && ascends(&view.groups, |it| it.id)
-            && ascends(&view.caches, |it| it.id),
+            && ascends(&view.caches, |it| it.id)
+            && ascends(&view.cgroups, |cgroup| cgroup.id)
+            && (view.cgroups.iter()).all(|cgroup| cgroup.parent < Some(cgroup.id)),
         "has a view whose ids are out of order",
     )?;
     require(

@@ -130,6 +130,7 @@ macro_rules! narrowed {
 narrowed! {
     bool = |number| (number <= 1).then_some(number == 1);
     u8 = |number| number.try_into().ok();
+    i8 = |number| u8::try_from(number).ok().map(|byte| byte as i8);
     u32 = |number| number.try_into().ok();
     Cpu = |number| Cpu::new(number.try_into().ok()?);
     Fixed = |number| Some(Fixed::from_bits(number as i64));

@@ -57,6 +57,12 @@ macro_rules! numbers {
 }
 numbers!(bool, u8, u32, u64);
 
+impl Encode for i8 {
+    fn encode(&self, out: &mut Writer<'_>) {
+        (*self as u8).encode(out);
+    }
+}
+
 impl Encode for Fixed {
     fn encode(&self, out: &mut Writer<'_>) {
         out.number(self.to_bits() as u64);

@@ -101,13 +101,18 @@ enums! {
     }
     Length { 0 RunTimeNs(ns), 1 Instructions(count), }
     CoreType { 0 Big, 1 Small, }
+    SchedClass { 0 Normal, 1 Idle, 2 RealTime, }
 }
 
 structs! {
     View {
         now_ns, window_ns, window_ends, cpus, big_cpus, slow_cpus, sibling_cpus, class_scores,
-        groups, caches, facilities, applications, unmanaged_ns since 2, cache_bytes since 4
+        groups, caches, facilities, applications, unmanaged_ns since 2, cache_bytes since 4,
+        siblings since 5, cgroups since 5, unmanaged since 5
     };
+    Cgroup { id, parent, weight, is_idle, quota };
+    UnmanagedLoad { cpu, runnable_ns, priority };
+    Priority { class, nice, cgroup };
     ClassScores { big, small };
     Group { id, cpus, location };
     Location { cache, node, socket, core_type };
@@ -116,7 +121,10 @@ structs! {
         id, user, threads, allowed, activity, hints, samples, occupancy_bytes, bandwidth_mbps,
         profile
     };
-    Thread { id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup };
+    Thread {
+        id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup,
+        priority since 5
+    };
     ThreadHints { big_core_priority, cache_ways_limit, bandwidth_limit_mbps, beacon };
     Beacon { reuses, footprint_bytes, duration_ns, is_expected since 4, waits since 4, serial since 4 };
     ProcessHints {
@@ -145,8 +153,10 @@ structs! {
     Activity(times_ns);
     ApplicationId(number);
     CacheId(number);
+    CgroupId(number);
     Facilities(bits);
     GroupId(number);
+    Siblings(next_cpus);
     Subscriptions(bits);
     ThreadId(number);
     WayMask(bits);

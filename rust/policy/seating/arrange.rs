@@ -9,7 +9,7 @@ use crate::prelude::*;
 const SWAP_CANDIDATES: usize = 1024;
 
 /// Fills each tier, fastest first. Then a challenger swaps with a holder of lower rank wherever
-/// `beats(challenger, holder)`. Leaves the contenders in order of rising rank.
+/// `beats(challenger, holder)`, or the holder alone yields. Leaves the contenders in order of rising rank.
 pub(crate) fn arrange(
     contenders: &mut List<Contender<'_>>,
     view: &View,
@@ -17,7 +17,7 @@ pub(crate) fn arrange(
     budget: &mut Budget,
 ) -> Result {
     budget.spend(contenders.len().saturating_mul(16))?;
-    contenders.sort_by_key(|it| (it.rank, it.thread.id));
+    contenders.sort_by_key(|contender| (!contender.yields, contender.rank, contender.thread.id));
     for tier in [Tier::Big, Tier::Small] {
         let mut division = Division::new(tier, contenders, view)?;
         division.even_out();
@@ -174,7 +174,7 @@ impl<'a, 'b> Division<'a, 'b> {
                 pair.is_some_and(|((challenger, ours), (holder, theirs))| {
                     holder.tier == self.tier
                         && (ours == theirs || self.room_of(*ours) > 0)
-                        && beats(challenger, holder)
+                        && ((holder.yields && !challenger.yields) || beats(challenger, holder))
                 })
             });
             if let Some(&holder) = loser {

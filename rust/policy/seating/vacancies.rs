@@ -5,19 +5,19 @@
 //! Given only a set, Linux puts a running thread on any CPU of it. There it waits beside another
 //! for several ticks, while the CPU that its partner left is idle.
 
-use crate::prelude::*;
+use crate::{prelude::*, Siblings};
 
-pub(super) struct Vacancies {
+pub(super) struct Vacancies<'a> {
     /// No running thread is there once all have moved.
     free: CpuSet,
-    /// Some moving thread leaves them, so their cores are free too.
+    /// Some moving thread leaves them, so no unmanaged task is busy there.
     vacated: CpuSet,
-    siblings: CpuSet,
+    siblings: &'a Siblings,
 }
 
-impl Vacancies {
+impl<'a> Vacancies<'a> {
     /// Takes the CPU of each running thread, and whether it leaves.
-    pub(super) fn new(view: &View, threads: impl Iterator<Item = (Cpu, bool)>) -> Self {
+    pub(super) fn new(view: &'a View, threads: impl Iterator<Item = (Cpu, bool)>) -> Self {
         let (mut kept, mut vacated) = (CpuSet::EMPTY, CpuSet::EMPTY);
         for (cpu, leaves) in threads {
             if leaves { &mut vacated } else { &mut kept }.insert(cpu);
@@ -25,16 +25,21 @@ impl Vacancies {
         Self {
             free: view.cpus.without(kept),
             vacated,
-            siblings: view.sibling_cpus,
+            siblings: &view.siblings,
         }
     }
 
-    /// Takes one of `cpus`, if any is free.
+    /// Takes one of `cpus`, if any is free: one whose whole core is free, if it can.
     pub(super) fn take(&mut self, cpus: CpuSet) -> Option<CpuSet> {
         let free = cpus & self.free;
-        let best = (free & self.vacated).non_empty();
-        let best = best.or_else(|| free.without(self.siblings).non_empty());
-        let taken = CpuSet::from_iter(best.unwrap_or(free).iter().next());
+        let taken = free.iter().min_by_key(|&cpu| {
+            let is_whole = self
+                .siblings
+                .core(cpu)
+                .all(|sibling| self.free.contains(sibling));
+            (!is_whole, !self.vacated.contains(cpu))
+        });
+        let taken = CpuSet::from_iter(taken);
         self.free = self.free.without(taken);
         taken.non_empty()
     }

@@ -8,8 +8,8 @@ mod scene;
 
 use corral_policy as policy;
 use fastrand::Rng;
-use policy::{elastic::SCAF, Application, Cpu, CpuSet};
-use scene::Scene;
+use policy::{elastic::SCAF, Application, Cpu, CpuSet, Priority};
+use scene::{cpus, pair_cpus, Scene};
 
 const SEEDS: u64 = 3000;
 
@@ -26,6 +26,10 @@ fn random_scene(rng: &mut Rng, pins: bool) -> Scene {
         groups[group].insert(Cpu::new(number * stride).unwrap());
     }
     let mut scene = Scene::new(groups.into_iter().filter_map(CpuSet::non_empty));
+    if rng.bool() {
+        pair_cpus(&mut scene.view, 1 << rng.u32(..7));
+        scene.parameters.lend_siblings = true;
+    }
     let all = scene.view.cpus;
     let mask = |rng: &mut Rng| match pins && rng.u8(..3) == 0 {
         true => some_of(rng, &all),
@@ -153,6 +157,54 @@ fn an_unchanged_machine_keeps_its_plan() {
         scene.decide();
         assert_eq!(all_held(scene), settled, "seed {seed}");
     });
+}
+
+#[test]
+fn a_reserved_core_is_lent_only_as_a_last_resort() {
+    for_each_decision(true, |scene, seed| {
+        scene.parameters.lend_siblings = false;
+        scene.decide();
+        let reserved = applications(scene, false).map(|app| scene.held(app.id));
+        let reserved = reserved.fold(CpuSet::EMPTY, |all, cpus| all | cpus);
+        let cores = scene.view.siblings.around(&reserved);
+        for lent in applications(scene, true).map(|app| scene.held(app.id)) {
+            assert!(lent.count() == 1 || !lent.overlaps(&cores), "seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn a_borrower_gets_cpus_that_its_working_threads_may_use() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    // A worker, a parked one, a helper thread, and a launcher in another process.
+    let id = scene.add([cpus("4"), cpus("4-6"), CpuSet::ALL, CpuSet::ALL]);
+    scene.make_malleable(id, Some(2));
+    scene.keep_busy(id, 1);
+    let threads = &mut scene.app(id).threads;
+    threads[1].run_time_ns = 1000;
+    (threads[3].pid, threads[3].run_time_ns) = (7, 5000);
+    scene.decide();
+    assert_eq!(scene.held(id), cpus("4-5"));
+}
+
+#[test]
+fn unmanaged_load_is_avoided_but_leaves_a_borrower_half_or_linux_decides() {
+    for (loaded, team, lent) in [(2, None, "2-7"), (6, Some(2), "6-7"), (5, None, "0-7")] {
+        let mut scene = Scene::new([cpus("0-7")]);
+        let id = scene.malleable(CpuSet::ALL, team);
+        (0..loaded).for_each(|cpu| scene.load(cpu, 100, Priority::default()));
+        (0..3).for_each(|_| scene.decide());
+        assert_eq!(scene.held(id), cpus(lent));
+    }
+}
+
+#[test]
+fn a_borrower_that_is_pinned_beside_unmanaged_load_keeps_its_cpus() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let pinned = scene.malleable(cpus("0-1"), None);
+    (0..2).for_each(|cpu| scene.load(cpu, 100, Priority::default()));
+    (0..3).for_each(|_| scene.decide());
+    assert_eq!(scene.held(pinned), cpus("0-1"));
 }
 
 #[test]

@@ -7,7 +7,7 @@
 use crate::policy::{
     elastic::{Elastic, Parameters},
     Activity, Application, ApplicationId, Budget, Cpu, CpuSet, Deadline, Grant, Group, GroupId,
-    List, Plan, Policy, ProcessHints, Thread, ThreadId, View,
+    List, Plan, Policy, Priority, ProcessHints, Siblings, Thread, ThreadId, UnmanagedLoad, View,
 };
 
 pub(crate) const MS: u64 = 1_000_000;
@@ -15,6 +15,16 @@ const WINDOW_NS: u64 = 100 * MS;
 
 pub(crate) fn cpus(list: &str) -> CpuSet {
     CpuSet::parse(list).unwrap()
+}
+
+/// Makes a core of each two CPUs whose numbers differ in just the bit `distance`.
+pub(crate) fn pair_cpus(view: &mut View, distance: u32) {
+    let core_of = |cpu: Cpu| {
+        let numbers = [cpu.number(), cpu.number() ^ distance];
+        numbers.into_iter().filter_map(Cpu::new).collect()
+    };
+    view.siblings = Siblings::new(&view.cpus, core_of).unwrap();
+    view.sibling_cpus = view.siblings.later(&view.cpus);
 }
 
 pub(crate) struct Scene {
@@ -84,13 +94,39 @@ impl Scene {
 
     pub(crate) fn malleable(&mut self, allowed: CpuSet, max_threads: Option<u32>) -> ApplicationId {
         let id = self.add([allowed]);
+        self.make_malleable(id, max_threads);
+        id
+    }
+
+    pub(crate) fn make_malleable(&mut self, id: ApplicationId, max_threads: Option<u32>) {
         let hints = ProcessHints {
             malleable: true,
             max_threads,
             ..ProcessHints::default()
         };
         self.app(id).hints.push(hints).unwrap();
+    }
+
+    /// Adds a malleable application with a busy thread for each of the `allowed` CPUs.
+    pub(crate) fn team(&mut self, allowed: CpuSet) -> ApplicationId {
+        let threads = (allowed & self.view.cpus).count() as usize;
+        let id = self.add(core::iter::repeat_n(allowed, threads));
+        self.keep_busy(id, threads);
+        self.make_malleable(id, None);
         id
+    }
+
+    /// Has tasks that are not managed be runnable on `cpu` for `percent` of each window.
+    pub(crate) fn load(&mut self, cpu: u32, percent: u64, priority: Priority) {
+        let (cpu, runnable_ns) = (Cpu::new(cpu).unwrap(), WINDOW_NS * percent / 100);
+        let load = UnmanagedLoad {
+            cpu,
+            runnable_ns,
+            priority: Some(priority),
+        };
+        self.view.unmanaged.push(load).unwrap();
+        let ran = (cpu, runnable_ns.min(WINDOW_NS));
+        self.view.unmanaged_ns.push(ran).unwrap();
     }
 
     /// Has a malleable application state an efficiency of `above / below` on `threads`.

@@ -70,6 +70,22 @@ fn full_view() -> View {
         applications: one(full_application()),
         unmanaged_ns: one((Cpu::new(60).unwrap(), 61)),
         cache_bytes: Some(70),
+        siblings: Siblings::new(&cpus("0,2"), |_| cpus("0,2")).unwrap(),
+        cgroups: one(Cgroup {
+            id: CgroupId(75),
+            parent: Some(CgroupId(74)),
+            weight: 76,
+            is_idle: true,
+            quota: Some(Fixed::whole(77)),
+        }),
+        unmanaged: one(UnmanagedLoad {
+            cpu: Cpu::new(78).unwrap(),
+            runnable_ns: 79,
+            priority: Some(Priority {
+                class: SchedClass::RealTime,
+                ..Priority::default()
+            }),
+        }),
     }
 }
 
@@ -97,6 +113,11 @@ fn full_application() -> Application {
             }),
         },
         speedup: Some(Fixed::from_bits(-21)),
+        priority: Priority {
+            class: SchedClass::Idle,
+            nice: -20,
+            cgroup: Some(CgroupId(75)),
+        },
     };
     let hints = ProcessHints {
         pid: 22,
@@ -235,7 +256,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (934, 2_942_433_000));
+    assert_eq!((bodies.len(), checksum(&bodies)), (996, 3_983_542_427));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -339,4 +360,16 @@ fn a_recording_of_version_4_opens_whole() {
     assert!(plans(&records).any(|plan| plan.gates_beacons()
         && plan.admissions().len() == 1
         && plan.grants().iter().any(|(_, grant)| grant.held == 1)));
+}
+
+/// From a guest with hyperthreads: elastic, a borrower with a quota, and niced unmanaged load.
+#[test]
+fn a_recording_of_version_5_opens_whole() {
+    let records = whole(include_bytes!("../../recordings/version-5.rec"));
+    let view = views(&records).last().unwrap();
+    assert_eq!(view.siblings.around(&cpus("2")), cpus("2-3"));
+    let mut cgroups = (view.threads()).flat_map(|thread| view.cgroups_of(thread.priority));
+    assert!(cgroups.any(|(_, job)| (job.weight, job.quota) == (300, Some(Fixed::ratio(3, 2)))));
+    let mut unmanaged = view.unmanaged.iter().filter_map(|load| load.priority);
+    assert!(unmanaged.any(|priority| priority.nice == 3));
 }
