@@ -17,14 +17,14 @@ selftest() {
 test_it_needs_neither_root_nor_the_module_and_skips_what_is_missing() {
 	rmmod corral
 	[[ $(as_nobody corralctl doctor) == *'Corral is not loaded'*'sudo corralctl use elastic' ]]
-	is '0 measured skipped skipped skipped' selftest
+	is '0 measured skipped skipped skipped ok' selftest
 	[[ ! -d $SYS ]]
 }
 
 test_sound_hardware_passes_and_everything_is_put_back() {
 	start_testbed big=2 counters=9
 	modprobe corral_elastic
-	is '0 modelled ok ok ok' selftest
+	is '0 modelled ok ok ok ok' selftest
 	is hsp jq -r .recommended.plugin /tmp/doctor.json
 	is elastic get plugin
 	is elastic ls $SYS/plugins
@@ -35,7 +35,7 @@ test_each_check_can_fail() {
 	# A clock that no processor has, masks that always grow to all ways, and the wrong big cores.
 	start_testbed big=2 counters=9 mhz=100 shareable=15 widen=1
 	put big_cpus 2-3
-	is '1 modelled failed failed failed' selftest
+	is '1 modelled failed failed failed ok' selftest
 	is 3 grep -cE 'implausible|times as fast' <(jq '.selftest.checks[].detail' /tmp/doctor.json)
 	is 2-3 get big_cpus
 }

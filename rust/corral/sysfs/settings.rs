@@ -30,6 +30,7 @@ pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Res
     add_plugin_files(root, framework)?;
     add_rule_files(root, framework)?;
     add_machine_files(root, framework)?;
+    add_user_limits(root, framework)?;
     let reader = framework.clone();
     add_private(root, "last_error", move |out| {
         match &*reader.last_error.lock() {
@@ -153,6 +154,19 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
             Ok(())
         },
     )
+}
+
+fn add_user_limits(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    let show = |framework: &Framework, out: &mut dyn Write| {
+        show_value(out, Kind::flag(), framework.world.lock().user_limits.into())
+    };
+    let file = ("user_limits", ReadWrite);
+    add_setting(root, framework, file, show, |framework, text| {
+        let allowed = input::value(text, Kind::flag())? != 0;
+        framework.world.lock().user_limits = allowed;
+        framework.tracker.subscribers.notify_reconfigured();
+        Ok(())
+    })
 }
 
 fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {

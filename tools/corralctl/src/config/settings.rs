@@ -26,7 +26,7 @@ pub(crate) enum Values {
 }
 
 /// In the order in which they are written.
-pub(crate) const ALL: [Setting; 8] = [
+pub(crate) const ALL: [Setting; 9] = [
     Setting {
         name: "cpus",
         values: Values::Cpus(&["auto"]),
@@ -68,6 +68,13 @@ pub(crate) const ALL: [Setting; 8] = [
         values: Values::Of(Kind::flag()),
         default: "0",
         meaning: "Whether every user may attach their own programs, as corralctl run does.",
+    },
+    Setting {
+        name: "user_limits",
+        values: Values::Of(Kind::flag()),
+        default: "0",
+        meaning: "Whether every user's programs may limit their own cache ways and bandwidth, \
+                  which can slow the other hyperthread of a core.",
     },
     Setting {
         name: "scope",

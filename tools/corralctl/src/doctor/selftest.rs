@@ -2,6 +2,7 @@
 
 //! `doctor --selftest`: tries whether the hardware does what the plugins rely on.
 
+mod affinity;
 mod bench;
 mod exercise;
 mod verdict;
@@ -54,10 +55,11 @@ pub(super) fn run() -> Result<Selftest> {
         }
     };
 
-    let checks: [(&str, Check); 3] = [
+    let checks: [(&str, Check); 4] = [
         ("counters", counters),
         ("cache_mask", cache_mask),
         ("big_cores", big_cores),
+        ("own_affinity", affinity::check),
     ];
     let checks = checks
         .into_iter()
