@@ -14,7 +14,8 @@
 //! 7. A CPU's meter or its port, and under the port a monitor.
 //! 8. A CPU's queues.
 //!
-//! None of them is taken under `Recorder::queue`, or under a recording's cursor.
+//! None of them is taken under `Recorder::queue`, or under a recording's cursor. The
+//! snapshots of `rules` have a lock that is held with no other.
 
 use crate::{
     control::Control,

@@ -52,7 +52,8 @@ pub(crate) struct World {
     clients: Clients,
     tenures: Tenures,
     enclaves: Enclaves,
-    /// The operator lets unprivileged programs limit their threads' cache ways and bandwidth.
+    /// The operator lets unprivileged programs limit their threads' cache ways and bandwidth, and
+    /// accepts limits that slow a core's other hyperthread.
     pub(crate) user_limits: bool,
     /// While anything is sampled on the tick.
     kept_ticks: Option<KeptTicks>,

@@ -79,8 +79,11 @@ mod tests {
         let delay = Throttling::Delay {
             classes: 8,
             step_percent: 10,
+            per_thread: false,
         };
         assert_eq!(intel([89, 0, 4, 7]).throttling, Ok(delay));
+        let newer = intel([89, 0, 5, 7]).throttling;
+        assert!(matches!(newer, Ok(Throttling::Delay { per_thread, .. }) if per_thread));
         assert!(intel([89, 0, 0, 7]).throttling.is_err());
 
         let limits = ((0x8000_0020, 1), [11, 0, 0, 15]);

@@ -45,6 +45,9 @@ test_isolated_late_and_missing_cpus() {
 
 	put detach "$sleeper"
 	start_testbed
+	[[ $(get features/bandwidth_allocation) == 'unavailable: '*hyperthread* ]]
+	put user_limits 1
+	is modelled get features/bandwidth_allocation
 	start_masked load 0
 	echo 'COMM ~ "corral/*"' >"$TRACING/events/csd/csd_queue_cpu/filter"
 	echo 1 >"$TRACING/events/csd/csd_queue_cpu/enable"

@@ -147,6 +147,7 @@ restore_defaults() {
 	put plugin none
 	put scope attached
 	put self_attach 0
+	put user_limits 0
 	put watchdog_ms 5000
 	put cpus auto
 	put big_cpus auto

@@ -155,6 +155,29 @@ test_a_jobs_limits_only_narrow_what_a_plugin_gave() {
 	is 1 shown pristine
 }
 
+test_an_unprivileged_servers_limits_need_the_operators_leave() {
+	local nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups) before
+	rm -f $SOCKET
+	before=$(get events/ignored_limits)
+	start_testbed
+	use_split equal
+	start_server "${nobody[@]}"
+	"${nobody[@]}" corral-jobs limit $SOCKET --cores 1 --cache-ways 1 --bandwidth-mbps 2000
+	"${nobody[@]}" touch /tmp/nobodys
+	spawn _ "${nobody[@]}" corral-jobs submit $SOCKET hold /tmp/nobodys
+	eventually job_has f 4000 nobodys
+	eventually at_least $((before + 1)) events/ignored_limits
+	await_decision elastic
+	is 1 shown pristine
+	put user_limits 1
+	eventually job_has 1 2000 nobodys
+	put user_limits 0
+	eventually is 1 shown pristine
+	# A plugin has taken the registers anyway, so only the limit that slows siblings is ignored.
+	modprobe corral_test_meter
+	eventually job_has 1 4000 nobodys
+}
+
 test_limits_come_back_after_resctrl() {
 	start_testbed
 	use_split equal

@@ -63,6 +63,8 @@ pub enum Throttling {
         classes: u32,
         /// The step, and the least share that a core keeps.
         step_percent: u32,
+        /// Whether each hyperthread has its own delay. Otherwise a core has its threads' longest.
+        per_thread: bool,
     },
     /// AMD limits a class as a whole, in eighths of a GB/s.
     Absolute {
@@ -151,6 +153,7 @@ impl Leaves<'_> {
             Ok(Throttling::Delay {
                 classes: classes(edx),
                 step_percent: 100 - longest_delay,
+                per_thread: bit(ecx, 0),
             })
         }
     }

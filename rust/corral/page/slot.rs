@@ -26,10 +26,12 @@ impl MemoryLimits {
     }
 }
 
+type SlotArray = [Option<Slot>; uapi::CORRAL_MAX_OPEN_PAGES as usize];
+
 /// A thread's slots, one at most in each page, in the order in which those were opened. Its
 /// methods work in any context.
 #[derive(Default)]
-pub(crate) struct Slots(Option<KBox<[Option<Slot>; uapi::CORRAL_MAX_OPEN_PAGES as usize]>>);
+pub(crate) struct Slots(Option<KBox<SlotArray>>);
 
 impl Slots {
     /// Allocates, at the cost of `task`, only if any were `found`.
@@ -38,7 +40,11 @@ impl Slots {
         if found.peek().is_none() {
             return Ok(Self::default());
         }
-        let slots = core::array::from_fn(|_| found.next());
+        Self::boxed(task, core::array::from_fn(|_| found.next()))
+    }
+
+    /// Not in the generic code, whose iterator would make the closure's symbol too long for objtool.
+    fn boxed(task: &Task, slots: SlotArray) -> Result<Self> {
         memcg::charge(task, |flags| KBox::new(slots, flags)).map(|it| Self(Some(it)))
     }
 

@@ -5,9 +5,9 @@
 use super::World;
 use crate::{
     counters::Counter,
-    hardware::{cpu_ids, Chip, Native, Processor, Registers},
+    hardware::{cpu_ids, Chip, Native, Processor, Registers, Throttling},
 };
-use corral_policy::{self as policy, Facilities};
+use corral_policy::{self as policy, CpuSet, Facilities};
 use kernel::{
     prelude::*,
     sync::{
@@ -15,7 +15,7 @@ use kernel::{
         Arc,
     },
 };
-use kernel_ext::{filesystem, perf};
+use kernel_ext::{cpu, filesystem, perf};
 
 pub(crate) const RESCTRL: &CStr = c"resctrl";
 
@@ -176,6 +176,14 @@ impl World {
         self.lack(facility).or_else(rival)
     }
 
+    /// Whether a cap on one thread holds back another on its core. Any user can earn a cap, by
+    /// using much bandwidth, and picks the core with their own affinity.
+    fn slows_siblings(&self, throttling: Throttling) -> bool {
+        let has_sibling = |id| CpuSet(cpu::siblings(id)).count() > 1;
+        matches!(throttling, Throttling::Delay { per_thread, .. } if !per_thread)
+            && cpu_ids(&self.machine.usable).any(has_sibling)
+    }
+
     fn lack(&self, facility: Facilities) -> Option<&'static str> {
         let capabilities = &self.platform.registers().capabilities;
         let unless = |present: bool, reason| (!present).then_some(reason);
@@ -189,7 +197,13 @@ impl World {
             },
             Facilities::THREAD_DIRECTOR => self.platform.chip().director.obstacle(),
             Facilities::CACHE_ALLOCATION => capabilities.allocation.err(),
-            Facilities::BANDWIDTH_ALLOCATION => capabilities.throttling.err(),
+            Facilities::BANDWIDTH_ALLOCATION => match capabilities.throttling {
+                Ok(throttling) => unless(
+                    self.user_limits || !self.slows_siblings(throttling),
+                    "a cap would slow other users' hyperthreads too; user_limits allows that",
+                ),
+                Err(reason) => Some(reason),
+            },
             Facilities::CACHE_MONITORING => monitors(
                 |it| it.occupancy,
                 "the processor does not monitor occupancy",

@@ -143,12 +143,12 @@ static void forker(const char *count)
 static void slow_fork(const char *unused)
 {
 	const size_t bytes = 4UL << 30, bytes_per_table = 2 << 20;
-	volatile char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+	char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
 				     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	EXPECT(memory != MAP_FAILED);
 	/* Without huge pages in the kernel this fails, and is not needed. */
-	madvise((void *)memory, bytes, MADV_NOHUGEPAGE);
+	madvise(memory, bytes, MADV_NOHUGEPAGE);
 	for (size_t offset = 0; offset < bytes; offset += bytes_per_table)
 		memory[offset] = 1;
 	await_test();
