@@ -2,7 +2,10 @@
 
 //! Finding tasks, and reading what the scheduler knows about them.
 
-use crate::bindings;
+use crate::{
+    bindings,
+    priority::{self, Class},
+};
 use kernel::{
     sync::{aref::ARef, rcu},
     task::{Pid, Task},
@@ -142,13 +145,8 @@ impl TaskExt for Task {
     }
 
     fn is_movable(&self) -> bool {
-        // SAFETY: The task is valid.
-        let policy = unsafe { bindings::shim_task_policy(self.as_ptr()) };
-        let is_real_time = matches!(
-            policy,
-            bindings::SCHED_FIFO | bindings::SCHED_RR | bindings::SCHED_DEADLINE
-        );
-        !is_real_time && !has_flag(self, bindings::PF_KTHREAD | bindings::PF_NO_SETAFFINITY)
+        priority::class(self) != Class::RealTime
+            && !has_flag(self, bindings::PF_KTHREAD | bindings::PF_NO_SETAFFINITY)
     }
 
     fn fork_marker(&self) -> u64 {
