@@ -124,6 +124,18 @@ a_batch_keeps_its_cores_busy_and_passes_signals_on() {
 	is 143 echo $? && [[ ! -e began4 ]] && grep -q '^0 ok, 3 failed, 2 not run' said
 }
 
+# shellcheck disable=SC2016 # For the jobs.
+a_batch_survives_a_hangup_under_nohup() {
+	printf 'kill -HUP $PPID $$; echo %d\n' 1 2 3 >list
+	is $'1\n2\n3' nohup corralctl batch list -j 1
+}
+
+a_batch_continues_a_line_after_a_backslash() {
+	printf 'echo one \\\n\ttwo\necho three\n' >list
+	is $'one two\nthree' corralctl batch list -j 1 &&
+		printf 'touch ran\necho \\\n' | complains 'line 2 ends in a backslash' corralctl batch - && [[ ! -e ran ]]
+}
+
 # Mapped files are left out, since how much of them is resident varies by chance.
 # shellcheck disable=SC2016 # For the last job.
 own_kb() { { yes : | head -n "$1"; echo 'awk "/RssAnon/ { print \$2 }" /proc/$PPID/status'; } | corralctl batch -q -j 4 - 2>/dev/null; }
@@ -135,7 +147,8 @@ for kernel in "${!CLASSES[@]}"; do
 done
 for name in remarks_name_each_decision a_model_is_embedded_and_thresholds_hold bad_models_are_named_and_not_used \
 	bad_logs_are_named every_exit_completes other_code_is_unchanged bzip2_passes_its_tests cmake_takes_the_wrapper \
-	a_batch_reports_each_job a_batch_keeps_its_cores_busy_and_passes_signals_on a_batchs_memory_is_flat; do
+	a_batch_reports_each_job a_batch_keeps_its_cores_busy_and_passes_signals_on a_batchs_memory_is_flat \
+	a_batch_survives_a_hangup_under_nohup a_batch_continues_a_line_after_a_backslash; do
 	check "beacons: $name" "$name"
 done
 finish

@@ -33,7 +33,7 @@ test_each_variant_runs_as_described_and_is_undone() {
 		command = '''cd /sys/kernel/corral; read p <plugin; read t <plugins/elastic/period_ms
 			read m <managed; while [ $p != none -a $m = 0 ]; do read m <managed; done
 			[ "$m" = 0 ] || m=managed
-			echo $p $t $m $USER ${LD_PRELOAD##*/} $OMP_NUM_THREADS $WORD >>"$OLDPWD/seen"'''
+			echo $p $t $m $USER ${LD_PRELOAD##*/} $OMP_WAIT_POLICY $OMP_NUM_THREADS $WORD >>"$OLDPWD/seen"'''
 		[[program]]
 		command = ["true"]
 		copies = 2
@@ -49,7 +49,7 @@ test_each_variant_runs_as_described_and_is_undone() {
 	before=$(state)
 	SUDO_USER=nobody SUDO_UID=65534 "${COMPARE[@]}" --save-json w.json >text
 	is "$before" state
-	is $'none 70 0 nobody\nelastic 20 managed nobody libcorral_omp.so 2 word' uniq seen
+	is $'none 70 0 nobody libcorral_omp.so passive\nelastic 20 managed nobody libcorral_omp.so passive word' uniq seen
 	is $'nobody\nnobody' stat -c %U seen w.html
 	is '["measured",[2,3],6,[3,2],true]' jq -c '[.evidence, .small_cpus, (.trials | length),
 		(.trials[-1].programs | [length, (map(.runs | length) | min)]),
@@ -104,9 +104,22 @@ test_a_failure_is_named_and_spares_the_last_report() {
 	complains 'use sudo' as_nobody "${COMPARE[@]}" -o other.html
 	complains 'cannot write "none/w.html"' "${COMPARE[@]}" -o none/w.html
 	sed -i 's/elastic/lfoc/' w.toml
-	complains 'w.toml:8: plugin: lfoc' "${COMPARE[@]}" --check
+	complains 'w.toml:8: lfoc needs counters' "${COMPARE[@]}" --check
 	is earlier cat w.html
 	is "$before" state
+}
+
+test_a_check_loads_nothing_and_leaves_out_what_cannot_help() {
+	workload <<-'EOF'
+		[[program]]
+		command = ["true"]
+	EOF
+	printf '%s\n' '#!/bin/sh' ': >loaded; exit 1' >modprobe
+	chmod +x modprobe
+	PATH=$PWD:$PATH "${COMPARE[@]}" --check >text
+	[[ ! -e loaded ]]
+	grep -q 'variants: stock, elastic, beacon$' text
+	grep -q '^hsp is left out: hsp needs core_types' text
 }
 
 run_tests

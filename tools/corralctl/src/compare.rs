@@ -5,16 +5,17 @@
 mod output;
 
 use crate::{
-    failure::{warn, Failure},
+    doctor::Hardware,
+    failure::{require_root, warn, Failure},
     preload,
 };
-use anyhow::Result;
+use anyhow::{ensure, Result};
 use corral_harness::{
     account::is_root,
     comparison::{Cast, Comparison, Preload},
     report,
     results::{Ending, Results},
-    workload::{Workload, MOST_REPEATS},
+    workload::{Variant, Workload, MOST_REPEATS},
 };
 use corral_sim::command::print;
 use output::Outputs;
@@ -63,7 +64,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MOST_REPEATS as i64))]
     repeats: Option<u8>,
 
-    /// Check everything and run no program; as root, also start each plugin for a moment
+    /// Check the workload against this machine; run no program and change nothing
     #[arg(long, conflicts_with = "json")]
     check: bool,
 }
@@ -79,22 +80,19 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 fn compare(arguments: &Arguments) -> Result<Ending> {
     let mut workload = Workload::read(&arguments.workload)?;
     workload.repeats = arguments.repeats.map_or(workload.repeats, usize::from);
+    let hardware = Hardware::of_this_machine();
+    workload.keep_variants(|variant| check_hardware(variant, &hardware))?;
     let cast = Cast::new(&workload, find_preload)?;
     let outputs = Outputs::prepare(arguments)?;
-    if arguments.check && !is_root() {
-        print("The workload is valid. To try its plugins and users too, use sudo.")?;
+    if arguments.check {
+        print(&check_report(&workload))?;
         return Ok(Ending::Complete);
     }
+    require_root("switch plugins and make cgroups, as this does")?;
     let Some(comparison) = Comparison::prepare(workload, cast)? else {
         return Ok(Ending::Interrupted);
     };
-    let plan = comparison.plan();
-    if arguments.check {
-        comparison.abandon()?;
-        print(&format!("The workload can run.\n{}", plan.join("\n")))?;
-        return Ok(Ending::Complete);
-    }
-    plan.iter().for_each(warn);
+    comparison.plan().iter().for_each(warn);
 
     // Each step is taken whatever became of the others. The files go before the terminal,
     // which may have gone or be stopped.
@@ -112,6 +110,35 @@ fn compare(arguments: &Arguments) -> Result<Ending> {
         }
         ending => ending,
     })
+}
+
+/// Some plugins start where they can do nothing, so the kernel's refusal is not enough.
+fn check_hardware(variant: &Variant, hardware: &Hardware) -> Result<()> {
+    for plugin in &variant.plugins {
+        let missing = hardware.missing_for(plugin.name());
+        ensure!(
+            missing.is_empty(),
+            "{} needs {}; `corralctl doctor` says more",
+            plugin.name(),
+            missing.join(" and ")
+        );
+    }
+    Ok(())
+}
+
+fn check_report(workload: &Workload) -> String {
+    let variants = workload.variant_names();
+    let mut lines = vec![format!("The workload is valid. Its variants: {variants}")];
+    lines.extend(workload.left_out.iter().cloned());
+    if !is_root()
+        && workload
+            .programs
+            .iter()
+            .any(|program| program.user.is_some())
+    {
+        lines.push("To check its programs as their users, use sudo.".into());
+    }
+    lines.join("\n")
 }
 
 /// What `corralctl run` would add to the environment.

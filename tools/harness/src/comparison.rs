@@ -11,13 +11,11 @@ mod trial;
 
 pub use cast::{set_openmp_defaults, Cast, Preload};
 
-use crate::account::is_root;
 use crate::results::{Ending, Results, Step, Trial};
 use crate::schedule::schedule;
 use crate::workload::Workload;
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result};
 use corral_control::Interruption;
-use corral_sim::untrusted::printable;
 use machine::Machine;
 use progress::Progress;
 use trial::Runner;
@@ -34,33 +32,22 @@ impl Comparison {
     /// Takes over the machine, and tries each variant's plugins and parameters. Returns `None`
     /// if it is interrupted.
     pub fn prepare(mut workload: Workload, cast: Cast) -> Result<Option<Self>> {
-        ensure!(
-            is_root(),
-            "this switches plugins and makes cgroups, which only root may do; use sudo"
-        );
         // The programs would run on while their clocks were not being read.
         corral_signals::ignore(libc::SIGTSTP);
         let interruption = Interruption::catch()?;
         let mut machine = Machine::take_over(workload.members().len())?;
         let (mut notes, mut parameters) = (Vec::from_iter(machine.bystanders()?), Vec::new());
-        for variant in std::mem::take(&mut workload.variants) {
-            match machine.rehearse(&variant) {
-                _ if interruption.has_come() => return machine.restore().map(|()| None),
-                Ok(values) => {
-                    parameters.push(values);
-                    workload.variants.push(variant);
-                }
-                Err(error) if variant.is_optional => {
-                    notes.push(printable(&format!(
-                        "{} is left out: {error:#}",
-                        variant.name
-                    )));
-                }
-                Err(error) => return Err(variant.place.error(error)),
-            }
+        let rehearsed = workload.keep_variants(|variant| {
+            interruption.check()?;
+            parameters.push(machine.rehearse(variant)?);
+            Ok(())
+        });
+        if interruption.has_come() {
+            return machine.restore().map(|()| None);
         }
-        let reasons = notes.join("\n");
-        ensure!(workload.variants.len() > 1, "no plugin can run:\n{reasons}");
+        rehearsed?;
+        notes.append(&mut workload.left_out);
+        notes.extend(cast.note(&workload));
         let results = Results {
             workload,
             facts: machine.facts()?,
@@ -68,6 +55,7 @@ impl Comparison {
             notes,
             trials: Vec::new(),
             ending: Ending::Complete,
+            significance: Default::default(),
         };
         Ok(Some(Self {
             cast,
@@ -82,15 +70,9 @@ impl Comparison {
         let Results {
             workload, notes, ..
         } = &self.results;
-        let names = Vec::from_iter(workload.variants.iter().map(|it| printable(&it.name)));
-        let (trials, names) = (self.steps().len(), names.join(", "));
+        let (trials, names) = (self.steps().len(), workload.variant_names());
         let plan = format!("{}: {trials} trials, of {names}", workload.title);
         [&[plan], &notes[..]].concat()
-    }
-
-    /// Only puts the machine back.
-    pub fn abandon(self) -> Result<()> {
-        self.machine.restore()
     }
 
     /// However it ends, the results hold the finished runs. The second value tells whether

@@ -4,6 +4,7 @@
 //!
 //! Each is worked out within a repeat, from that repeat's runs alone and under stock Linux,
 //! so that the machine's drift between repeats cancels. The repeats then give the interval.
+//! All verdicts of a report are one family of tests, with Holm's correction.
 
 #[cfg(test)]
 pub(crate) mod tests;
@@ -11,7 +12,7 @@ pub(crate) mod tests;
 use crate::launch::Run;
 use crate::mix::Summary;
 use crate::results::{Results, Step, Trial, STOCK};
-use crate::stats::{geometric_mean, Ratio, Verdict};
+use crate::stats::{geometric_mean, holm_threshold, logarithms, mean, p_value, Ratio};
 use corral_sim::metrics::{aggregate_speedup, Metrics};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,8 +45,6 @@ pub(crate) struct Times {
 }
 
 impl Metric {
-    pub(crate) const OF_A_MIX: [Self; 4] = [Self::Unfairness, Self::Stp, Self::Antt, Self::Asp];
-
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Unfairness => "unfairness",
@@ -77,30 +76,78 @@ pub(crate) fn seconds(runs: &[Run]) -> f64 {
 }
 
 impl Results {
+    /// The metrics of a whole mix. With one kind of core, the aggregate speedup only repeats STP.
+    pub(crate) fn mix_metrics(&self) -> Vec<Metric> {
+        let mut metrics = vec![Metric::Unfairness, Metric::Stp, Metric::Antt];
+        metrics.extend((!self.facts.small_cpus.is_empty()).then_some(Metric::Asp));
+        metrics
+    }
+
     /// There is none until a mix of `variant` has finished.
     pub(crate) fn figure(&self, variant: usize, metric: Metric) -> Option<Figure> {
-        let own = self.samples(variant, metric);
-        // A comparison stops at its first incomplete trial, so both begin with the same repeats.
-        let pairs = own.iter().zip(self.samples(STOCK, metric));
-        let (estimate, change, verdict);
-        if metric == Metric::Asp {
-            estimate = Ratio::arithmetic(&own);
-            change = Ratio::arithmetic(&Vec::from_iter(pairs.map(|(own, stock)| own - stock)));
-            verdict = change.against(0.0);
-        } else {
-            estimate = Ratio::of(&own);
-            change = Ratio::of(&Vec::from_iter(pairs.map(|(own, stock)| own / stock)));
-            verdict = change.verdict();
-        }
-        let judgement = match (verdict, metric.is_better_higher()) {
-            (Verdict::Undecided, _) => Judgement::Undecided,
-            (Verdict::Above, true) | (Verdict::Below, false) => Judgement::Better,
-            _ => Judgement::Worse,
+        let summarise = match metric {
+            Metric::Asp => Ratio::arithmetic,
+            _ => Ratio::of,
         };
-        (!own.is_empty()).then_some(Figure {
-            estimate,
-            against_stock: (variant != STOCK).then_some((change, judgement)),
+        let own = self.samples(variant, metric);
+        let against_stock = || {
+            let change = summarise(&self.changes(variant, metric));
+            (change, self.judge(variant, metric))
+        };
+        (!own.is_empty()).then(|| Figure {
+            estimate: summarise(&own),
+            against_stock: (variant != STOCK).then(against_stock),
         })
+    }
+
+    /// The ratio to stock Linux in each repeat, or for the aggregate speedup the difference.
+    fn changes(&self, variant: usize, metric: Metric) -> Vec<f64> {
+        // A comparison stops at its first incomplete trial, so both begin with the same repeats.
+        let own = self.samples(variant, metric);
+        let pairs = own.iter().zip(self.samples(STOCK, metric));
+        Vec::from_iter(pairs.map(|(own, stock)| match metric {
+            Metric::Asp => own - stock,
+            _ => own / stock,
+        }))
+    }
+
+    /// The changes on a scale where none is zero.
+    fn differences(&self, variant: usize, metric: Metric) -> Vec<f64> {
+        let changes = self.changes(variant, metric);
+        match metric {
+            Metric::Asp => changes,
+            _ => logarithms(&changes),
+        }
+    }
+
+    fn judge(&self, variant: usize, metric: Metric) -> Judgement {
+        if metric == Metric::Asp && self.facts.small_cpus.is_empty() {
+            return self.judge(variant, Metric::Stp);
+        }
+        let threshold = self
+            .significance
+            .get_or_init(|| holm_threshold(self.p_values()));
+        let differences = self.differences(variant, metric);
+        let test = p_value(&differences).zip(*threshold);
+        if !test.is_some_and(|(p, threshold)| p <= threshold) {
+            Judgement::Undecided
+        } else if (mean(&differences) > 0.0) == metric.is_better_higher() {
+            Judgement::Better
+        } else {
+            Judgement::Worse
+        }
+    }
+
+    /// One for each verdict of the report.
+    fn p_values(&self) -> Vec<f64> {
+        let mut metrics = self.mix_metrics();
+        metrics.extend((0..self.workload.programs.len()).map(Metric::Slowdown));
+        let mut p_values = Vec::new();
+        for variant in STOCK + 1..self.workload.variants.len() {
+            let test = |&metric: &Metric| p_value(&self.differences(variant, metric));
+            p_values.extend(metrics.iter().filter_map(test));
+        }
+        p_values
     }
 
     pub(crate) fn times(&self, step: Step, program: usize) -> Option<Times> {

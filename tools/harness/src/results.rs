@@ -6,6 +6,7 @@ use crate::launch::Run;
 use crate::workload::{Member, Workload};
 use corral::CpuSet;
 use corral_sim::untrusted::printable;
+use std::cell::OnceCell;
 
 /// The place of stock Linux among the variants.
 pub(crate) const STOCK: usize = 0;
@@ -60,6 +61,8 @@ pub struct Results {
     /// In the order in which they ran.
     pub(crate) trials: Vec<Trial>,
     pub ending: Ending,
+    /// The largest significant p-value, if any. The first verdict works it out, after all trials.
+    pub(crate) significance: OnceCell<Option<f64>>,
 }
 
 impl Step {

@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Means and confidence intervals.
+//! Means, confidence intervals and significance tests.
 
 use serde_json::{json, Map, Value};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 use std::fmt;
 
-/// Student's t for a two-sided 95% interval, from one degree of freedom up.
-/// Beyond the table its last value is used, which errs on the wide side.
-const STUDENT_T: [f64; 20] = [
-    12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179, 2.160,
-    2.145, 2.131, 2.120, 2.110, 2.101, 2.093, 2.086,
-];
+/// The chance that an interval misses, or that any test of a family finds a false difference.
+const ALPHA: f64 = 0.05;
 
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
@@ -21,8 +18,37 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
     mean(&logarithms(values)).exp()
 }
 
-fn logarithms(values: &[f64]) -> Vec<f64> {
+pub(crate) fn logarithms(values: &[f64]) -> Vec<f64> {
     values.iter().map(|value| value.ln()).collect()
+}
+
+/// The standard error of the mean and its distribution, which take two samples at least.
+fn standard_error(samples: &[f64]) -> Option<(f64, StudentsT)> {
+    let (mean, count) = (mean(samples), samples.len() as f64);
+    let distribution = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
+    let squares: f64 = samples.iter().map(|sample| (sample - mean).powi(2)).sum();
+    Some(((squares / (count - 1.0) / count).sqrt(), distribution))
+}
+
+/// Student's two-sided test of whether the mean of `differences` is zero.
+pub(crate) fn p_value(differences: &[f64]) -> Option<f64> {
+    let (error, distribution) = standard_error(differences)?;
+    let t = mean(differences).abs() / error;
+    // If all differences are zero, t is 0 / 0.
+    Some(if t.is_nan() {
+        1.0
+    } else {
+        2.0 * distribution.sf(t)
+    })
+}
+
+/// The largest of a family's p-values that is significant by Holm's step-down method, if any is.
+pub(crate) fn holm_threshold(mut p_values: Vec<f64>) -> Option<f64> {
+    p_values.sort_by(f64::total_cmp);
+    let remaining = (1..=p_values.len()).rev();
+    let steps = p_values.into_iter().zip(remaining);
+    let significant = steps.take_while(|&(p, remaining)| p <= ALPHA / remaining as f64);
+    significant.last().map(|(p, _)| p)
 }
 
 /// A ratio that was measured once in each repeat.
@@ -33,7 +59,7 @@ pub struct Ratio {
     pub interval: Option<(f64, f64)>,
 }
 
-/// How a ratio compares with 1, or with another level.
+/// How a ratio compares with 1.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Above,
@@ -54,11 +80,8 @@ impl Ratio {
     /// The arithmetic mean, for a figure that can be zero or negative.
     pub fn arithmetic(samples: &[f64]) -> Self {
         let value = mean(samples);
-        let interval = (samples.len() > 1).then(|| {
-            let freedom = samples.len() - 1;
-            let squares: f64 = samples.iter().map(|it| (it - value).powi(2)).sum();
-            let standard_error = (squares / (freedom * samples.len()) as f64).sqrt();
-            let margin = STUDENT_T[freedom.min(STUDENT_T.len()) - 1] * standard_error;
+        let interval = standard_error(samples).map(|(error, distribution)| {
+            let margin = distribution.inverse_cdf(1.0 - ALPHA / 2.0) * error;
             (value - margin, value + margin)
         });
         Self { value, interval }
@@ -73,13 +96,9 @@ impl Ratio {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.against(1.0)
-    }
-
-    pub fn against(&self, level: f64) -> Verdict {
         match self.interval {
-            Some((low, _)) if low > level => Verdict::Above,
-            Some((_, high)) if high < level => Verdict::Below,
+            Some((low, _)) if low > 1.0 => Verdict::Above,
+            Some((_, high)) if high < 1.0 => Verdict::Below,
             _ => Verdict::Undecided,
         }
     }
@@ -143,8 +162,22 @@ mod tests {
     fn a_difference_may_be_negative() {
         let difference = Ratio::arithmetic(&[-1.0, -2.0, -3.0, -4.0, -5.0]);
         assert_near(difference.interval.unwrap().1, -1.037);
-        assert_eq!(difference.against(0.0), Verdict::Below);
-        assert_eq!(difference.against(-2.0), Verdict::Undecided);
+    }
+
+    #[test]
+    fn the_p_value_is_students() {
+        // Here t is 4.243, with four degrees of freedom.
+        assert_near(p_value(&[-1.0, -2.0, -3.0, -4.0, -5.0]).unwrap(), 0.0132);
+        assert_eq!(p_value(&[0.0, 0.0]), Some(1.0));
+        assert_eq!(p_value(&[1.0, 1.0]), Some(0.0));
+        assert_eq!((p_value(&[1.0]), p_value(&[])), (None, None));
+    }
+
+    #[test]
+    fn holms_method_stops_at_the_first_test_that_fails() {
+        assert_eq!(holm_threshold(vec![0.04, 0.005, 0.03, 0.015]), Some(0.015));
+        assert_eq!(holm_threshold(vec![0.04, 0.02]), Some(0.04));
+        assert_eq!(holm_threshold(vec![0.03, 0.03]), None);
     }
 
     #[test]

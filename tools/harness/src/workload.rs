@@ -11,9 +11,9 @@ pub use program::{Invocation, Program};
 pub use variant::Variant;
 
 use crate::mix::FULL_RUNS;
-use anyhow::Result;
+use anyhow::{ensure, Result};
 use corral_control::toml::{self, Entry};
-use corral_sim::untrusted::{printable_name, quoted};
+use corral_sim::untrusted::{printable, printable_name, quoted};
 use std::{ops::RangeInclusive, os::unix::ffi::OsStrExt, path::Path};
 
 const VERSION: i64 = 1;
@@ -36,6 +36,8 @@ pub struct Workload {
     pub programs: Vec<Program>,
     /// Stock Linux comes first.
     pub variants: Vec<Variant>,
+    /// Why each variant that cannot run was left out, fit to print.
+    pub left_out: Vec<String>,
 }
 
 /// One copy of a program in a mix.
@@ -66,7 +68,31 @@ impl Workload {
             warm_up: flag(file, "warm_up")?.unwrap_or(true),
             programs: programs(file)?,
             variants: variants(file)?,
+            left_out: Vec::new(),
         })
+    }
+
+    /// Leaves out each variant that fails `check`. It is an error if the file asked for that one.
+    pub fn keep_variants(&mut self, mut check: impl FnMut(&Variant) -> Result<()>) -> Result<()> {
+        for variant in std::mem::take(&mut self.variants) {
+            match check(&variant) {
+                Ok(()) => self.variants.push(variant),
+                Err(error) if variant.is_optional => {
+                    let note = format!("{} is left out: {error:#}", variant.name);
+                    self.left_out.push(printable(&note));
+                }
+                Err(error) => return Err(variant.place.error(error)),
+            }
+        }
+        let reasons = self.left_out.join("\n");
+        ensure!(self.variants.len() > 1, "no plugin can run:\n{reasons}");
+        Ok(())
+    }
+
+    /// The names of the variants, fit to print.
+    pub fn variant_names(&self) -> String {
+        let names = self.variants.iter().map(|variant| printable(&variant.name));
+        Vec::from_iter(names).join(", ")
     }
 
     /// In the order of the file.

@@ -15,6 +15,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 pub(super) const SHELL: &str = "/bin/sh";
+const WAIT_POLICY: &str = "OMP_WAIT_POLICY";
 
 /// The variables that have the dynamic loader preload the OpenMP library. Each is a list.
 pub type Preload = Vec<(OsString, OsString)>;
@@ -80,19 +81,34 @@ impl Cast {
         command
     }
 
-    /// `cpus` is the number that the program may use.
-    pub(super) fn command(&self, program: &Program, variant: &Variant, cpus: usize) -> Command {
+    /// Every trial gets the same preload and wait policy, so that only the plugins differ.
+    pub(super) fn command(&self, program: &Program, variant: &Variant) -> Command {
         let (executable, arguments) = match &program.command.0 {
             Invocation::Words(words) => (words[0].as_str(), words[1..].to_vec()),
             Invocation::Shell(line) => (SHELL, vec!["-c".into(), line.clone()]),
         };
         let mut command = self.surround(executable, program);
         (command.args(arguments)).envs(variant.environment.iter().cloned());
-        if program.preload && !variant.plugins.is_empty() {
+        if self.preloads(program) {
             self.add_preload(&mut command);
-            set_openmp_defaults(&mut command, cpus);
+            set_wait_policy(&mut command);
         }
         command
+    }
+
+    fn preloads(&self, program: &Program) -> bool {
+        program.preload && !self.preload.is_empty()
+    }
+
+    /// Tells the reader if the baseline does not run the programs as they are.
+    pub(super) fn note(&self, workload: &Workload) -> Option<String> {
+        let note = "stock too has the OpenMP preload, and passive waiting unless you set \
+                    OMP_WAIT_POLICY";
+        let is_preloaded = workload
+            .programs
+            .iter()
+            .any(|program| self.preloads(program));
+        is_preloaded.then(|| note.into())
     }
 
     pub(super) fn add_preload(&self, command: &mut Command) {
@@ -113,6 +129,18 @@ pub fn set_openmp_defaults(command: &mut Command, cpus: usize) {
     set_default(command, "OMP_NUM_THREADS", &cpus.to_string());
 }
 
+/// Passive, as under `corralctl run`, unless the user has chosen. An empty value in the workload
+/// asks for the runtime's own default, which no value names.
+fn set_wait_policy(command: &mut Command) {
+    match given(command, WAIT_POLICY.as_ref()) {
+        Some(policy) if policy.is_empty() => _ = command.env_remove(WAIT_POLICY),
+        None if env::var_os(WAIT_POLICY).is_none_or(|policy| policy.is_empty()) => {
+            command.env(WAIT_POLICY, "passive");
+        }
+        _ => {}
+    }
+}
+
 fn given<'a>(command: &'a Command, variable: &OsStr) -> Option<&'a OsStr> {
     command.get_envs().find(|it| it.0 == variable)?.1
 }
@@ -121,5 +149,44 @@ fn set_default(command: &mut Command, variable: &str, value: &str) {
     let own = given(command, variable.as_ref()).map(OsString::from);
     if (own.or_else(|| env::var_os(variable))).is_none_or(|it| it.is_empty()) {
         command.env(variable, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use corral_control::toml;
+
+    /// What the first program of `workload` finds in its environment, under each variant.
+    fn environments(workload: &str) -> Vec<BTreeMap<OsString, Option<OsString>>> {
+        let text = format!("version = 1\n[[program]]\ncommand = 'true'\n{workload}");
+        let workload = Workload::from_toml("w".into(), &toml::parse("w", &text).unwrap()).unwrap();
+        let cast = Cast::new(&workload, || Ok(vec![("LIST".into(), "library".into())])).unwrap();
+        Vec::from_iter(workload.variants.iter().map(|variant| {
+            let command = cast.command(&workload.programs[0], variant);
+            let variables = command.get_envs();
+            (variables.map(|(name, value)| (name.into(), value.map(OsString::from)))).collect()
+        }))
+    }
+
+    #[test]
+    fn stock_has_the_environment_of_every_plugin_and_none_has_a_thread_count() {
+        let all = environments("");
+        assert!(all.len() > 2 && all.iter().all(|environment| *environment == all[0]));
+        assert_eq!(all[0][OsStr::new("LIST")], Some("library".into()));
+        assert!(!all[0].contains_key(OsStr::new("OMP_NUM_THREADS")));
+    }
+
+    #[test]
+    fn the_workload_can_choose_a_wait_policy_or_none() {
+        let all = environments(
+            "env.OMP_WAIT_POLICY = 'active'\n[[variant]]\nplugins = 'elastic'\n\
+             [[variant]]\nname = 'default'\nplugins = []\nenv.OMP_WAIT_POLICY = ''",
+        );
+        let policies = all
+            .iter()
+            .map(|environment| environment[OsStr::new(WAIT_POLICY)].clone());
+        let active = Some(OsString::from("active"));
+        assert_eq!(Vec::from_iter(policies), [active.clone(), active, None]);
     }
 }

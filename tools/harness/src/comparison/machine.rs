@@ -97,7 +97,6 @@ impl Machine {
     pub(super) fn rehearse(&mut self, variant: &Variant) -> Result<Vec<(String, String)>> {
         for plugin in &variant.plugins {
             self.transaction.load(plugin.name())?;
-            self.transaction.activate(&[])?;
         }
         let regime = self.enter(variant)?;
         let mut values = Vec::new();

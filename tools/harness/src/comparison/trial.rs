@@ -112,7 +112,7 @@ impl Runner<'_> {
             seat.cgroup.kill()?;
         }
         let cpus = seat.cpus.unwrap_or(self.facts.cpus);
-        let mut command = self.cast.command(seat.program, variant, cpus.len());
+        let mut command = self.cast.command(seat.program, variant);
         command.env("CORRAL_COPY", seat.copy.to_string());
         command.stderr(seat.stderr.afresh()?);
         seat.started_ms.store(seat.now_ms(), Relaxed);

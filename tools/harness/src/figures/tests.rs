@@ -32,7 +32,7 @@ pub(crate) fn example() -> Results {
          [[variant]]\nname = {name}\nplugins = 'hsp'\nenv.A = {name}"
     );
     let mut trials = Vec::new();
-    for (repeat, noise) in [1.0, 1.05, 1.0 / 1.05].into_iter().enumerate() {
+    for (repeat, noise) in [1.0, 1.02, 1.0 / 1.02].into_iter().enumerate() {
         let trial = |step, walls: &[&[f64]]| trial(repeat, step, walls, 1.0 + repeat as f64);
         trials.extend([
             trial(Step::Alone(0), &[&[1.0]]),
@@ -50,6 +50,7 @@ pub(crate) fn example() -> Results {
         notes: Vec::new(),
         trials,
         ending: Ending::Complete,
+        significance: Default::default(),
     }
 }
 
@@ -108,6 +109,22 @@ fn only_a_difference_beyond_the_noise_is_judged() {
     assert_eq!(judgement(&results, Metric::Unfairness), Judgement::Better);
     assert_eq!(judgement(&results, Metric::Slowdown(0)), Judgement::Worse);
     assert_eq!(judgement(&results, Metric::Stp), Judgement::Undecided);
+}
+
+#[test]
+fn a_difference_that_only_a_single_test_would_find_is_undecided() {
+    let mut results = example();
+    let mixes = results
+        .trials
+        .iter_mut()
+        .filter(|trial| trial.step == Step::Mix(1));
+    for (mix, noise) in mixes.zip([1.0, 1.12, 1.0 / 1.12]) {
+        mix.runs[0][0].wall *= noise;
+    }
+    let figure = results.figure(1, Metric::Slowdown(0)).unwrap();
+    let (change, judgement) = figure.against_stock.unwrap();
+    assert!(change.interval.unwrap().0 > 1.0);
+    assert_eq!(judgement, Judgement::Undecided);
 }
 
 #[test]

@@ -46,7 +46,8 @@ program gains over running alone on small cores. <b>CPUs</b> is the mean number 
 <p>In a mix, a program that finishes starts again, which keeps the load constant. Brackets and
 whiskers are 95% intervals over the repeats. A variant is compared with stock Linux within each
 repeat, so it can be better or worse where the whiskers overlap. A difference within the noise
-is <b>undecided</b>.</p>
+is <b>undecided</b>. The verdicts have Holm's correction for their number, so they take more
+than an interval that excludes no change.</p>
 ";
 
 pub fn html(results: &Results) -> String {
@@ -73,7 +74,7 @@ pub fn html(results: &Results) -> String {
 }
 
 fn metric_plots(results: &Results) -> String {
-    String::from_iter(Metric::OF_A_MIX.map(|metric| {
+    String::from_iter(results.mix_metrics().into_iter().map(|metric| {
         let best = if metric.is_better_higher() {
             "higher"
         } else {

@@ -41,10 +41,13 @@ pub(super) fn notes(results: &Results) -> Vec<String> {
     if results.facts.is_modelled {
         notes.push("corral_testbed stands in for some of the hardware".into());
     }
-    if results.facts.small_cpus.is_empty() {
-        let note =
-            "with one kind of core, the aggregate speedup is STP less the number of programs";
-        notes.push(note.into());
+    for variant in &results.workload.variants {
+        if !variant.plugins.is_empty() && !variant.environment.is_empty() {
+            notes.push(format!(
+                "{} also sets variables that stock lacks, so its verdicts are not its plugins' alone",
+                quoted(&variant.name)
+            ));
+        }
     }
     let mut runs = results.trials.iter().flat_map(|it| &it.runs).flatten();
     if runs.any(|it| it.waiting.is_nan()) {
@@ -67,7 +70,8 @@ pub(super) fn conclusions(results: &Results) -> Vec<String> {
     let variants = results.workload.variants.iter().enumerate();
     let lines = variants.filter_map(|(index, variant)| {
         let judge = |metric| Some(results.figure(index, metric)?.against_stock?.1);
-        let judged = Metric::OF_A_MIX.map(|metric| (metric, judge(metric)));
+        let metrics = results.mix_metrics().into_iter();
+        let judged = Vec::from_iter(metrics.map(|metric| (metric, judge(metric))));
         let clause = |judgement: Judgement| {
             let metrics = judged.iter().filter(|it| it.1 == Some(judgement));
             let names = Vec::from_iter(metrics.map(|it| it.0.name())).join(", ");

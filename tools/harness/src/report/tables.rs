@@ -59,7 +59,7 @@ pub(super) fn slowdowns(results: &Results) -> Table {
 }
 
 pub(super) fn metrics(results: &Results) -> Table {
-    let rows = Metric::OF_A_MIX.into_iter().flat_map(|metric| {
+    let rows = results.mix_metrics().into_iter().flat_map(|metric| {
         for_each_variant(results, metric.name().into(), move |variant| {
             let Figure {
                 estimate,

@@ -15,10 +15,19 @@ fn the_text_has_the_figures_and_the_verdicts() {
         "w: measured on",
         "a stock 2.000 [2.000, 2.000] 3.634 0.50 -",
         "ANTT stock 4.000 [4.000, 4.000]",
-        "against stock: better in unfairness, ANTT; undecided in STP, aggregate speedup.",
+        "against stock: better in unfairness, ANTT; undecided in STP.",
     ] {
         assert!(text.contains(expected), "{expected} is not in {text}");
     }
+}
+
+#[test]
+fn a_variant_with_its_own_environment_is_not_credited_to_its_plugin() {
+    let mut results = example();
+    let is_noted = |results: &Results| text(results).contains("not its plugins' alone");
+    assert!(is_noted(&results));
+    results.workload.variants[1].environment.clear();
+    assert!(!is_noted(&results));
 }
 
 #[test]
@@ -30,7 +39,7 @@ fn names_stay_text() {
     for forbidden in ["<script", "\x1b", "http:", "https:", "href", "src=", "NaN"] {
         assert!(!page.contains(forbidden), "{forbidden}");
     }
-    assert_eq!(page.matches("<svg").count(), 4 + 2);
+    assert_eq!(page.matches("<svg").count(), 3 + 2);
     assert_eq!(json(&results)["programs"][1]["name"], HOSTILE);
 }
 
