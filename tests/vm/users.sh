@@ -113,6 +113,13 @@ test_root_without_the_capability_is_an_ordinary_user() {
 	eventually is '32 EDQUOT' cat /tmp/contained
 }
 
+test_root_without_the_capability_has_a_users_applications() {
+	modprobe corral_test_sensors
+	put scope all
+	spawn _ "${contained[@]}" sleep 1000
+	eventually is 1 get plugins/test_sensors/stats/of_uid_0
+}
+
 test_the_capability_counts_under_any_uid() {
 	spawn_attached sleeper sleep 1000
 	is 1 "${modest[@]}" --inh-caps=+sys_admin --ambient-caps=+sys_admin test-page count

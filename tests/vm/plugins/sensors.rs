@@ -32,6 +32,8 @@ struct Sensors {
     scores: List<ClassScores>,
     /// The highest score in any view so far.
     top_score: u8,
+    /// The applications that count as those of the ordinary user with uid 0.
+    of_uid_0: u64,
     slow_cpus: CpuSet,
     sibling_cpus: CpuSet,
     cached_cpus: CpuSet,
@@ -56,6 +58,7 @@ impl Policy for Sensors {
         ("frontend_stalls", |it| it.rate(PerfEvent::FrontendStalls)),
         ("backend_stalls", |it| it.rate(PerfEvent::BackendStalls)),
         ("top_score", |it| it.top_score.into()),
+        ("of_uid_0", |sensors| sensors.of_uid_0),
     ];
     const REPORTS: &'static [Report<Self>] = &[
         ("counted", |it, out| {
@@ -83,6 +86,8 @@ impl Policy for Sensors {
                 *samples += 1;
             }
         }
+        let users = view.applications.iter().map(|app| app.user);
+        self.of_uid_0 = users.filter(|&user| user == Some(0)).count() as u64;
         self.scores = List::collect(view.class_scores.iter().copied())?;
         let scores = self.scores.iter().map(|it| it.big.max(it.small));
         self.top_score = scores.fold(self.top_score, u8::max);
