@@ -81,7 +81,7 @@ test_rules_are_bounded_and_listed_whole() {
 	{
 		read -r first
 		put detach "$first"
-		is 1023 grep -c . "$SYS/rules"
+		is 1023 grep -c . <(get rules)
 		is "$(printf 'attach /many/%d\n' {2..1024})" cat
 	} <"$SYS/rules"
 	rmmod corral
