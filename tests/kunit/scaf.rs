@@ -52,7 +52,7 @@ mod tests {
         for cpu in [2, 5] {
             scene.load(cpu, 100, Default::default());
         }
-        (0..3).for_each(|_| scene.decide());
+        scene.settle();
         assert_eq!(scene.held(app), cpus("0-1,3-4,6-7"));
         scene.view.unmanaged.clear();
         (0..3).for_each(|_| scene.decide());

@@ -7,6 +7,8 @@ use crate::{competitors::Competitors, CpuSet, Fixed, View};
 
 /// The load is averaged over at least this long.
 const SPAN_NS: u64 = 250_000_000;
+/// It counts with the lowest of this many spans, so that a short command moves no borrower.
+const SPANS: usize = 4;
 /// A core is set aside for three quarters of a runnable thread, and kept down to half of one.
 const ROUNDING_UP: Fixed = Fixed::ratio(1, 4);
 const ROUNDING_DOWN: Fixed = Fixed::ratio(1, 2);
@@ -15,6 +17,8 @@ const ROUNDING_DOWN: Fixed = Fixed::ratio(1, 2);
 pub(super) struct Unmanaged {
     runnable_ns: u64,
     span_ns: u64,
+    /// The runnable threads in the last spans, oldest first.
+    history: [Fixed; SPANS],
     /// The cores that it needs.
     load: u32,
     /// Where any of it was runnable for at least a quarter of the last window.
@@ -46,7 +50,10 @@ impl Unmanaged {
         }
         self.span_ns = self.span_ns.saturating_add(view.window_ns);
         if self.span_ns >= SPAN_NS {
-            let threads = Fixed::ratio(self.runnable_ns, self.span_ns);
+            let [_, second, third, fourth] = self.history;
+            let newest = Fixed::ratio(self.runnable_ns, self.span_ns);
+            self.history = [second, third, fourth, newest];
+            let threads = self.history.into_iter().min().unwrap_or_default();
             self.load = (self.load.min((threads + ROUNDING_DOWN).floor()))
                 .max((threads + ROUNDING_UP).floor());
             (self.runnable_ns, self.span_ns) = (0, 0);

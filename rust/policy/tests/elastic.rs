@@ -193,8 +193,19 @@ fn unmanaged_load_is_avoided_but_leaves_a_borrower_half_or_linux_decides() {
         let mut scene = Scene::new([cpus("0-7")]);
         let id = scene.malleable(CpuSet::ALL, team);
         (0..loaded).for_each(|cpu| scene.load(cpu, 100, Priority::default()));
-        (0..3).for_each(|_| scene.decide());
+        scene.settle();
         assert_eq!(scene.held(id), cpus(lent));
+    }
+}
+
+#[test]
+fn a_short_command_takes_no_core() {
+    let mut scene = Scene::new([cpus("0-3")]);
+    let id = scene.team(CpuSet::ALL);
+    scene.load(0, 200, Priority::default());
+    for _ in 0..9 {
+        scene.decide();
+        assert_eq!(scene.held(id), cpus("0-3"));
     }
 }
 
@@ -203,7 +214,7 @@ fn a_borrower_that_is_pinned_beside_unmanaged_load_keeps_its_cpus() {
     let mut scene = Scene::new([cpus("0-7")]);
     let pinned = scene.malleable(cpus("0-1"), None);
     (0..2).for_each(|cpu| scene.load(cpu, 100, Priority::default()));
-    (0..3).for_each(|_| scene.decide());
+    scene.settle();
     assert_eq!(scene.held(pinned), cpus("0-1"));
 }
 

@@ -261,7 +261,7 @@ fn unmanaged_load_that_is_outranked_or_has_a_quota_keeps_no_core() {
         let priority = [ROOT, idle_cgroup(&mut scene.view, ROOT), limited][case];
         let app = scene.team(CpuSet::ALL);
         scene.load(2, 100, priority);
-        counts(&mut scene, []);
+        scene.settle();
         assert_eq!(scene.held(app), cpus(lent));
     }
 }

@@ -181,6 +181,11 @@ impl Scene {
         assert_eq!(plan.check(view, Elastic::OWNS), Ok(()));
     }
 
+    /// Decides until the policy has seen enough of the load that is not managed.
+    pub(crate) fn settle(&mut self) {
+        (0..12).for_each(|_| self.decide());
+    }
+
     pub(crate) fn grant(&self, id: ApplicationId) -> Grant {
         self.plan.grant(id).copied().unwrap_or_default()
     }
