@@ -17,19 +17,18 @@ bool readTime(StringRef Text, double &Ns) { return !Text.getAsDouble(Ns) && Ns >
 
 } // namespace
 
-Model::Model(const char *Name) : Path(Name ? Name : "") {
+Model::Model(const char *Name, LLVMContext &Context) : Path(Name ? Name : "") {
   if (std::string Fault = Path.empty() ? "" : read(); !Fault.empty()) {
     Entries.clear();
-    warn("is not used: " + Fault);
+    Context.emitError(describe("cannot be used: " + Fault));
   }
 }
 
-// Not a diagnostic, which -Werror would turn into a failed build.
-void Model::warn(const Twine &Text) const {
+std::string Model::describe(const Twine &Text) const {
   std::string Line;
   raw_string_ostream Out(Line);
-  printEscapedString(("corral-cc: warning: the model " + Path + " " + Text).str(), Out);
-  errs() << Line + "\n";
+  printEscapedString(("the model " + Path + " " + Text).str(), Out);
+  return Line;
 }
 
 std::string Model::read() {
@@ -88,7 +87,11 @@ void Model::apply(Nest &Nest, ScalarEvolution &Evolution) const {
   if (!Nest.IsTrained) {
     if (auto Other = Entries.lower_bound({Nest.Id, 0});
         Other != Entries.end() && Other->first.first == Nest.Id)
-      warn("is stale for a loop in " + Nest.function().getName() + ", and is not used there");
+      // Not a diagnostic: under -Werror, every edit of a loop would fail the build.
+      errs() << "corral-cc: warning: " +
+                    describe("is stale for a loop in " + Nest.function().getName() +
+                             ", and is not used there") +
+                    "\n";
     for (Level &Each : Nest.Levels)
       Each.IterationNs = Each.Source ? Each.Instructions * InstructionNs : CopiedByteNs;
     return;

@@ -12,8 +12,8 @@ namespace corral {
 
 class Model {
 public:
-  /// Is empty without a `Path`. A file that is not whole is named, and nothing of it is used.
-  explicit Model(const char *Path);
+  /// Is empty without a `Path`. A file that cannot be read whole fails the compilation.
+  Model(const char *Path, LLVMContext &Context);
 
   /// Gives `Nest` its times and unknown trip counts, or else estimates from its instructions.
   void apply(Nest &Nest, ScalarEvolution &Evolution) const;
@@ -32,7 +32,7 @@ private:
   /// Returns what is wrong, or nothing.
   std::string read();
   bool readLine(StringRef Line);
-  void warn(const Twine &Text) const;
+  std::string describe(const Twine &Text) const;
 };
 
 } // namespace corral

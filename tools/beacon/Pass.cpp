@@ -71,7 +71,7 @@ struct BeaconPass : PassInfoMixin<BeaconPass> {
     auto &Analyses =
         ModuleAnalyses.getResult<FunctionAnalysisManagerModuleProxy>(Unit).getManager();
     bool Trains = getenv("CORRAL_BEACON_TRAIN");
-    Model Times(Trains ? nullptr : getenv("CORRAL_BEACON_MODEL"));
+    Model Times(Trains ? nullptr : getenv("CORRAL_BEACON_MODEL"), Unit.getContext());
     std::vector<Nest> Nests;
     for (Function &Code : Unit)
       if (!Code.isDeclarationForLinker())
