@@ -60,17 +60,40 @@ a_model_is_embedded_and_thresholds_hold() {
 		rm fired && ./trained gemm 36 && ./trained syrk 100 && [[ ! -e fired ]]
 }
 
-# refused_model TEXT: the file `bad` is named with TEXT, and the program is as without a model.
-refused_model() {
-	build suspicious --corral-model=bad && grep -q "the model bad $1" suspicious.said && build bare && cmp bare suspicious
+refused_model() { complains "the model bad cannot be used: $1" build suspicious --corral-model=bad && [[ ! -e suspicious ]]; }
+
+a_bad_model_fails_the_build() {
+	sed '2s/e/e1/3' model >bad && refused_model '' &&
+		head -n 2 model >bad && refused_model 'it is cut short' &&
+		sed '1s/1/2/' model >bad && refused_model 'it has a version other than 1' &&
+		rm bad && refused_model 'No such file'
 }
 
-bad_models_are_named_and_not_used() {
-	sed '2s/e/e1/3' model >bad && refused_model 'is not used' &&
-		head -n 2 model >bad && refused_model 'is not used: it is cut short' &&
-		sed '1s/1/2/' model >bad && refused_model 'is not used: it has a version other than 1' &&
-		rm bad && refused_model 'is not used: No such file' &&
-		awk '{ $4 = 1; print }' exact | corralctl fit /dev/stdin -o bad && refused_model 'is stale for a loop in gemm'
+a_stale_model_is_named_and_not_used() {
+	awk '{ $4 = 1; print }' exact | corralctl fit /dev/stdin -o stale && build suspicious --corral-model=stale &&
+		grep -q 'the model stale is stale for a loop in gemm' suspicious.said && build bare && cmp bare suspicious
+}
+
+objects_depend_on_their_model() {
+	corral-cc -O2 --corral-model=model -MMD -c "$sources/no-heap.c" && grep -qw model no-heap.d
+}
+
+only_a_link_gets_the_library() {
+	echo '-c -o listed.o' >options
+	corral-cc -O2 -Werror --corral-train @options "$sources/no-heap.c" &&
+		corral-cc -Werror -r listed.o -o partial.o && nm -u partial.o | grep corral_nest_begin &&
+		corral-cc -Werror -Xlinker -E -Xlinker -S partial.o -o linked && ./linked && corral-cc -v
+}
+
+logging_does_not_allocate() {
+	corral-cc -O2 --corral-train "$sources/no-heap.c" -o no-heap && CORRAL_BEACON_LOG=heapless ./no-heap &&
+		is 1 grep -c timed heapless && CORRAL_BEACON_LOG=none/log ./no-heap 2>said && grep 'cannot write.*none/log' said
+}
+
+beacons_outlast_the_loss_of_descriptors() {
+	local root=${sources%/tests/beacon}
+	gcc -Wall -Werror -I"$root"/{rust/uapi,tools/libcorral/include} "$sources/descriptors.c" \
+		"$root"/{tests/omp/mock/device.c,build/bin/libcorral.a} -o descriptors && ./descriptors
 }
 
 bad_logs_are_named() {
@@ -145,7 +168,9 @@ check "beacons: the kernels build" build_all
 for kernel in "${!CLASSES[@]}"; do
 	check "beacons: the footprint, class and output of $kernel" forecast_is_right "$kernel"
 done
-for name in remarks_name_each_decision a_model_is_embedded_and_thresholds_hold bad_models_are_named_and_not_used \
+for name in remarks_name_each_decision a_model_is_embedded_and_thresholds_hold a_bad_model_fails_the_build \
+	a_stale_model_is_named_and_not_used objects_depend_on_their_model only_a_link_gets_the_library \
+	logging_does_not_allocate beacons_outlast_the_loss_of_descriptors \
 	bad_logs_are_named every_exit_completes other_code_is_unchanged bzip2_passes_its_tests cmake_takes_the_wrapper \
 	a_batch_reports_each_job a_batch_keeps_its_cores_busy_and_passes_signals_on a_batchs_memory_is_flat \
 	a_batch_survives_a_hangup_under_nohup a_batch_continues_a_line_after_a_backslash; do

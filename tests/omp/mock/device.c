@@ -46,6 +46,11 @@ struct corral_page_slot *mock_slot(void)
 	return slot;
 }
 
+struct corral_page_header *mock_header(void)
+{
+	return &page->header;
+}
+
 void mock_set_clock(long milliseconds)
 {
 	stopped_ms = milliseconds;
@@ -74,6 +79,8 @@ static int open_mock(void)
 	struct page empty = { .header = { CORRAL_PAGE_MAGIC, CORRAL_ABI_VERSION, SLOTS } };
 	int fd = memfd_create("corral", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
+	if (fd < 0)
+		return fd;
 	empty.header.thread_target = setting("MOCK_TARGET");
 	if (write(fd, &empty, sizeof(empty)) != sizeof(empty) || fcntl(fd, F_ADD_SEALS, SEALS))
 		abort();
@@ -119,16 +126,16 @@ int ioctl(int fd, unsigned long request, ...)
 int poll(struct pollfd *fds, unsigned long count, int timeout)
 {
 	static __thread unsigned int draws;
-	int most;
+	int most, ready;
 
-	if (count != 1 || !is_mock(fds->fd))
+	if (!count || !is_mock(fds->fd))
 		return syscall(SYS_poll, fds, count, timeout);
-	usleep(2000);
+	ready = syscall(SYS_poll, fds + 1, count - 1, 2);
 	most = setting("MOCK_CHURN");
 	page = most && !page ? map(fds->fd) : page;
 	if (most && page != MAP_FAILED)
 		page->header.thread_target = 1 + rand_r(&draws) % most;
-	return 0;
+	return ready;
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time)

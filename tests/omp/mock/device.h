@@ -8,6 +8,9 @@
 /* The calling thread's slot, or NULL if the preload has claimed none for it. */
 struct corral_page_slot *mock_slot(void);
 
+/* The page in which the calling thread has that slot. */
+struct corral_page_header *mock_header(void);
+
 /* Stops the calling thread's clocks at this time. */
 void mock_set_clock(long milliseconds);
 

@@ -2,21 +2,21 @@
 
 //! Beacons that wait for their turn. The process has one page for them, opened at the first.
 
-use crate::{unnoticed, Beacon, Page, Slot};
+use crate::{mapping, unnoticed, Beacon, Guarded, Page, Retry, Slot};
 use corral_uapi as uapi;
 use std::{
     cell::Cell,
     io,
     marker::PhantomData,
     ptr,
-    sync::atomic::{AtomicBool, AtomicPtr, Ordering::*},
+    sync::atomic::{AtomicPtr, Ordering::Acquire},
 };
 
 /// Further threads run unannounced.
 const SLOTS: u32 = 1020;
 
 thread_local! {
-    static SLOT: Cell<Option<Slot<'static>>> = const { Cell::new(None) };
+    static SLOT: Cell<Option<(&'static Guarded<Page>, Slot<'static>)>> = const { Cell::new(None) };
     /// The beacons that the thread is in. Only the outermost counts.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static SERIAL: Cell<u32> = const { Cell::new(0) };
@@ -61,46 +61,30 @@ impl Drop for Announcement {
     }
 }
 
-/// Not from the heap, since the loop may be part of an allocator.
-fn lasting_room() -> Option<*mut Page> {
-    let (access, kind) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-    );
-    // SAFETY: A new anonymous mapping touches no other memory.
-    let room = unsafe { libc::mmap(ptr::null_mut(), size_of::<Page>(), access, kind, -1, 0) };
-    (room != libc::MAP_FAILED).then_some(room.cast())
+fn is_usable(page: &Guarded<Page>) -> bool {
+    page.get().is_some_and(|page| !page.is_inherited())
 }
 
-fn page() -> Option<&'static Page> {
-    static PAGE: AtomicPtr<Page> = AtomicPtr::new(ptr::null_mut());
-    static IS_ABSENT: AtomicBool = AtomicBool::new(false);
-    while !IS_ABSENT.load(Relaxed) {
-        let current = PAGE.load(Acquire);
-        // SAFETY: A page that was ever stored there is never freed.
-        if let Some(page) = unsafe { current.as_ref() }.filter(|it| !it.is_inherited()) {
-            return Some(page);
-        }
-        let opened = Page::open(SLOTS).inspect_err(|_| IS_ABSENT.store(true, Relaxed));
-        let (opened, new) = (opened.ok()?, lasting_room()?);
-        // SAFETY: The room is new, aligned and large enough.
-        unsafe { new.write(opened) };
-        if PAGE
-            .compare_exchange(current, new, AcqRel, Acquire)
-            .is_err()
-        {
-            // SAFETY: It is the page from above, which nobody else has seen.
-            unsafe {
-                new.drop_in_place();
-                libc::munmap(new.cast(), size_of::<Page>());
-            }
-        }
+/// The process's page. A forked child gets a new one, as does a program that has closed the old.
+fn page() -> Option<&'static Guarded<Page>> {
+    static PAGE: AtomicPtr<Guarded<Page>> = AtomicPtr::new(ptr::null_mut());
+    static OPENING: Retry = Retry::new();
+    let current = PAGE.load(Acquire);
+    // SAFETY: A page that was ever published is never freed.
+    match unsafe { current.as_ref() } {
+        Some(page) if is_usable(page) => return Some(page),
+        // A process may have only a few pages.
+        Some(lost) => lost.unchecked().unshare(),
+        None => {}
     }
-    None
+    OPENING.run(|| mapping::publish(&PAGE, current, Page::open_guarded(SLOTS)?))?;
+    // SAFETY: As above.
+    unsafe { PAGE.load(Acquire).as_ref() }
 }
 
-fn claimed() -> Option<Slot<'static>> {
-    SLOT.get().filter(|it| !it.page().is_inherited())
+fn claim() -> Option<(&'static Guarded<Page>, Slot<'static>)> {
+    let page = page()?;
+    Some((page, page.get()?.claim_slot().ok()?))
 }
 
 pub(crate) fn begin(beacon: Beacon, is_expected: bool) {
@@ -108,19 +92,17 @@ pub(crate) fn begin(beacon: Beacon, is_expected: bool) {
         return;
     }
     unnoticed(|| {
-        let slot = claimed().or_else(|| page()?.claim_slot().ok())?;
-        SLOT.set(Some(slot));
+        let (page, slot) = SLOT
+            .get()
+            .filter(|&(page, _)| is_usable(page))
+            .or_else(claim)?;
+        SLOT.set(Some((page, slot)));
         SERIAL.set(SERIAL.get().wrapping_add(1));
         let flags = u32::from(is_expected) * uapi::CORRAL_BEACON_EXPECTED;
         slot.set_beacon_state(SERIAL.get(), flags | uapi::CORRAL_BEACON_WAITS);
         slot.set_beacon(Some(beacon));
         let is_interrupted = |error: io::Error| error.kind() == io::ErrorKind::Interrupted;
-        while slot
-            .page()
-            .device()
-            .await_admission()
-            .is_err_and(is_interrupted)
-        {}
+        while (page.get()?.device().await_admission()).is_err_and(is_interrupted) {}
         slot.set_beacon_state(SERIAL.get(), flags);
         Some(())
     });
@@ -130,9 +112,9 @@ pub(crate) fn end() {
     if DEPTH.replace(DEPTH.get().saturating_sub(1)) != 1 {
         return;
     }
-    if let Some(slot) = claimed() {
+    if let Some((page, slot)) = SLOT.get().filter(|(_, slot)| !slot.page().is_inherited()) {
         slot.set_beacon(None);
         // If that fails, the plugin finds out at its next period.
-        let _ = unnoticed(|| slot.page().device().notify().is_ok());
+        unnoticed(|| page.get()?.device().notify().ok());
     }
 }

@@ -28,7 +28,7 @@ impl Device {
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
     }
 
-    /// Attaches the calling process. `EPERM` unless it is root's or `self_attach` is 1.
+    /// Attaches the calling process. `EPERM` unless it has `CAP_SYS_ADMIN` or `self_attach` is 1.
     pub fn attach(&self) -> io::Result<()> {
         self.command(uapi::CORRAL_IOC_ATTACH).map(drop)
     }
@@ -51,7 +51,7 @@ impl Device {
         Ok(query.cpus.into())
     }
 
-    /// The managed applications: all of them for root, otherwise the caller's.
+    /// The managed applications: all of them with `CAP_SYS_ADMIN`, otherwise the caller's.
     pub fn applications(&self) -> io::Result<Vec<Application>> {
         let mut found: Vec<Application> = Vec::new();
         loop {

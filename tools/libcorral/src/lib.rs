@@ -30,10 +30,13 @@ mod cpu_set;
 mod demand;
 mod details;
 mod device;
+mod guarded;
+mod lines;
 mod mapping;
 mod nest;
 pub mod omp;
 mod page;
+mod retry;
 mod slot;
 mod unnoticed;
 
@@ -46,7 +49,12 @@ pub use device::Device;
 pub use page::Page;
 pub use slot::{Beacon, CoreType, Reuse, Slot};
 #[doc(hidden)]
-pub use unnoticed::unnoticed;
+pub use {
+    guarded::{out_of_the_way, Guarded},
+    lines::each_line,
+    retry::Retry,
+    unnoticed::unnoticed,
+};
 
 use std::{io, time::Duration};
 
@@ -56,6 +64,18 @@ fn check(result: libc::c_int) -> io::Result<libc::c_int> {
         return Err(io::Error::last_os_error());
     }
     Ok(result)
+}
+
+/// Reads a clock through the C library, which a test can stand in for.
+#[doc(hidden)]
+pub fn read_clock(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is valid for writes.
+    unnoticed(|| unsafe { libc::clock_gettime(clock, &mut time) });
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 fn nanoseconds(duration: Duration) -> u64 {

@@ -8,6 +8,7 @@ use std::{
     io,
     os::fd::{AsRawFd, BorrowedFd},
     ptr::{self, NonNull},
+    sync::atomic::{AtomicPtr, Ordering},
 };
 
 /// A shared mapping that a forked child knows it does not have.
@@ -30,14 +31,32 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 const ANCHOR_BYTES: usize = size_of::<*mut u8>();
+const PROTECTION: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
 fn map(len: usize, flags: c_int, fd: c_int) -> io::Result<NonNull<c_void>> {
-    let protection = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: The kernel chooses the address, so nothing is replaced.
-    let address = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, 0) };
+    let address = unsafe { libc::mmap(ptr::null_mut(), len, PROTECTION, flags, fd, 0) };
     NonNull::new(address)
         .filter(|_| address != libc::MAP_FAILED)
         .ok_or_else(io::Error::last_os_error)
+}
+
+/// Stores `value` in `place` for good if that still holds `expected`, and otherwise drops it.
+///
+/// It takes no lock and does not use the heap: the caller may be an allocator or a signal handler.
+pub(crate) fn publish<T>(place: &AtomicPtr<T>, expected: *mut T, value: T) -> io::Result<()> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    let new = map(size_of::<T>(), flags, -1)?.cast::<T>().as_ptr();
+    // SAFETY: The mapping is new, large enough, and aligned to a page.
+    unsafe { new.write(value) };
+    if (place.compare_exchange(expected, new, Ordering::AcqRel, Ordering::Acquire)).is_err() {
+        // SAFETY: No other thread has seen the mapping.
+        unsafe {
+            new.drop_in_place();
+            libc::munmap(new.cast(), size_of::<T>());
+        }
+    }
+    Ok(())
 }
 
 impl Mapping {
@@ -55,6 +74,15 @@ impl Mapping {
         // SAFETY: The anchor is writable and not shared yet.
         unsafe { mapping.anchor.write(shared.as_ptr().cast()) };
         Ok(mapping)
+    }
+
+    /// Puts private zeroes in the place of the shared memory.
+    pub(crate) fn unshare(&self) {
+        if let Some(start) = self.start() {
+            let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            // SAFETY: The range is this mapping's, stays mapped, and is accessed only atomically.
+            unsafe { libc::mmap(start.as_ptr().cast(), self.len, PROTECTION, flags, -1, 0) };
+        }
     }
 
     /// The start of the shared memory, or `None` in a forked child.

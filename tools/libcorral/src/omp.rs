@@ -1,14 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! How a launcher sets up the OpenMP preload for SCAF. `Documentation/scaf.rst` is the manual.
+//! How a launcher sets up the OpenMP preload. See `Documentation/openmp.rst` and `scaf.rst`.
 
-use std::{fmt, str::FromStr};
+use crate::each_line;
+use std::{
+    ffi::CStr,
+    fmt,
+    fs::File,
+    str::{self, FromStr},
+};
 
 /// The environment variable that lets teams shrink if it is 1.
 pub const SHRINK: &str = "CORRAL_SHRINK";
 
 /// The one that holds an [`Estimator`].
 pub const ESTIMATOR: &str = "CORRAL_ESTIMATOR";
+
+/// The one that says how many of a process's seccomp filters are known to let it use the device.
+pub const SECCOMP_FILTERS: &str = "CORRAL_SECCOMP_FILTERS";
+
+/// What AddressSanitizer must be told, to start after a preloaded library.
+pub const ASAN_OPTIONS: &CStr = c"verify_asan_link_order=0";
+
+/// The number of seccomp filters in a `status` file of `/proc`, or 0 if that cannot be read.
+///
+/// It only opens, reads and closes, which any filter allows that lets a program load libraries.
+pub fn seccomp_filters(status: &str) -> u32 {
+    let mut filters = 0;
+    if let Ok(file) = File::open(status) {
+        each_line(file, |line| {
+            if let Some(number) = line.strip_prefix(b"Seccomp_filters:") {
+                filters = str::from_utf8(number).ok()?.trim().parse().ok()?;
+            }
+            Some(())
+        });
+    }
+    filters
+}
 
 /// A way to measure the efficiency of a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

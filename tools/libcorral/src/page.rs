@@ -2,13 +2,13 @@
 
 //! The page: the thread target, and the hints of a whole process.
 
-use crate::{check, mapping::Mapping, Device, Slot};
+use crate::{check, mapping::Mapping, out_of_the_way, Device, Guarded, Slot};
 use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot};
 use std::{
     io,
     mem::offset_of,
     num::NonZeroU32,
-    os::fd::{AsFd, AsRawFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
     sync::atomic::{AtomicU32, AtomicU64, Ordering},
     time::Duration,
 };
@@ -67,6 +67,18 @@ impl Page {
         // INVARIANT: The slots were just found to fit.
         page.slots = slots;
         Ok(page)
+    }
+
+    /// Maps a page for a program that does not know of its descriptor.
+    #[doc(hidden)]
+    pub fn open_guarded(threads: u32) -> io::Result<Guarded<Self>> {
+        let device = out_of_the_way(Device::open()?.into()).into();
+        Self::map(device, threads).map(Guarded::new)
+    }
+
+    /// Stops sharing the memory, so that the kernel frees a page whose descriptor is closed.
+    pub(crate) fn unshare(&self) {
+        self.mapping.unshare();
     }
 
     /// The device, for its ioctls and its descriptor.
@@ -215,6 +227,12 @@ impl Page {
             // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
             unsafe { AtomicU64::from_ptr(field) }.store(value, Ordering::Release);
         }
+    }
+}
+
+impl AsFd for Page {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.device.as_fd()
     }
 }
 

@@ -1,70 +1,125 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! The file that `CORRAL_BEACON_LOG` names: a line for each run of a nest, for `corralctl fit`.
+//!
+//! Nothing here allocates or takes a lock, since a nest may be part of an allocator or of a signal
+//! handler.
 
 use super::{
     space::{Affine, Loop, Nest},
     Frame, Site, IS_EXPECTED, IS_TRAINING, REUSES,
 };
-use crate::unnoticed;
+use crate::{check, mapping, read_clock, unnoticed};
 use std::{
-    ffi::CStr,
-    fmt::Write as _,
-    fs::OpenOptions,
-    io::Write,
-    path::{self, PathBuf},
-    sync::{
-        atomic::{AtomicBool, Ordering::Relaxed},
-        LazyLock,
+    ffi::{c_char, CStr},
+    fs::File,
+    io::{self, Cursor, Write},
+    os::fd::FromRawFd,
+    ptr,
+    sync::atomic::{
+        AtomicBool, AtomicPtr,
+        Ordering::{Acquire, Relaxed},
     },
 };
 
 /// Shorter runs say little of those that matter, and would fill the disk.
 const SHORTEST_NS: u64 = 50_000;
 
-static FILE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-    // SAFETY: `getauxval` has no requirements.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    path::absolute(std::env::var_os("CORRAL_BEACON_LOG").filter(|_| !is_privileged)?).ok()
-});
+/// A function's name is cut to this, so that a line with the most loops fits in its buffer.
+const MAX_NAME_BYTES: usize = 512;
+const MAX_LINE_BYTES: usize = 2048;
+
+/// A C string. Any path that is cut to fit here is too long for the kernel, which then says so.
+type PathBuffer = [u8; libc::PATH_MAX as usize + 1];
+
+extern "C" {
+    fn secure_getenv(name: *const c_char) -> *const c_char;
+}
+
+/// The variable as an absolute path, since the program may change its folder later; or empty.
+#[cold]
+fn read_variable() -> PathBuffer {
+    let mut path = [0; size_of::<PathBuffer>()];
+    // SAFETY: The name is a C string, and so is the result unless it is null.
+    let value = unsafe {
+        let value = secure_getenv(c"CORRAL_BEACON_LOG".as_ptr());
+        if value.is_null() {
+            &[]
+        } else {
+            CStr::from_ptr(value).to_bytes()
+        }
+    };
+    let mut room = &mut path[..libc::PATH_MAX as usize];
+    if value.first().is_some_and(|&first| first != b'/') {
+        // The C library's `getcwd` can allocate.
+        // SAFETY: The kernel writes at most `room.len()` bytes.
+        let length = unsafe { libc::syscall(libc::SYS_getcwd, room.as_mut_ptr(), room.len()) };
+        if let Ok(length @ 1..) = usize::try_from(length) {
+            room[length - 1] = b'/';
+            room = &mut room[length..];
+        }
+    }
+    let _ = room.write_all(value);
+    path
+}
+
+fn path() -> Option<&'static CStr> {
+    static PATH: AtomicPtr<PathBuffer> = AtomicPtr::new(ptr::null_mut());
+    if PATH.load(Acquire).is_null() {
+        unnoticed(|| mapping::publish(&PATH, ptr::null_mut(), read_variable())).ok()?;
+    }
+    // SAFETY: A buffer that was ever published is never freed.
+    let buffer = unsafe { PATH.load(Acquire).as_ref() }?;
+    (CStr::from_bytes_until_nul(buffer).ok()).filter(|path| !path.is_empty())
+}
 
 pub(super) fn is_wanted() -> bool {
-    unnoticed(|| FILE.is_some())
+    path().is_some()
 }
 
 pub(super) fn now_ns() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    read_clock(libc::CLOCK_MONOTONIC).as_nanos() as u64
 }
 
 pub(super) fn write(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     let is_brief = site.flags & IS_TRAINING != 0 && took_ns < SHORTEST_NS;
-    let Some(path) = FILE.as_ref().filter(|_| !is_brief) else {
+    let Some(path) = path().filter(|_| !is_brief) else {
         return;
     };
     unnoticed(|| {
-        // Opened each time, since the program may close any descriptor. One write is one whole line.
-        let file = OpenOptions::new().append(true).create(true).open(path);
-        let written =
-            file.and_then(|mut it| it.write_all(line(site, frame, took_ns, loops).as_bytes()));
+        let mut line = Cursor::new([0; MAX_LINE_BYTES]);
+        let written = format_line(&mut line, site, frame, took_ns, loops)
+            .and_then(|()| append(path, &line.get_ref()[..line.position() as usize]));
         if let Some(error) = written.err().filter(|_| !HAS_WARNED.swap(true, Relaxed)) {
-            let _ = writeln!(
-                std::io::stderr(),
-                "corral: cannot write to {path:?}: {error}"
-            );
+            line.set_position(0);
+            // The error's own text would be allocated.
+            let _ = writeln!(line, "corral: cannot write to {path:?}: {}", error.kind());
+            let (text, length) = (line.get_ref().as_ptr(), line.position() as usize);
+            // SAFETY: The buffer has at least `length` bytes.
+            unsafe { libc::write(libc::STDERR_FILENO, text.cast(), length) };
         }
     });
 }
 
-fn line(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) -> String {
+/// Opens the file each time, since the program may close any descriptor. One write is one line.
+fn append(path: &CStr, line: &[u8]) -> io::Result<()> {
+    let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT | libc::O_CLOEXEC;
+    // SAFETY: The path is a C string.
+    let fd = check(unsafe { libc::open(path.as_ptr(), flags, 0o666) })?;
+    // SAFETY: The descriptor is new, so nothing else owns it.
+    unsafe { File::from_raw_fd(fd) }.write_all(line)
+}
+
+fn format_line(
+    line: &mut impl Write,
+    site: &Site,
+    frame: &Frame,
+    took_ns: u64,
+    loops: &mut [Loop],
+) -> io::Result<()> {
     // SAFETY: The compiler has left a C string there.
-    let function = unsafe { CStr::from_ptr(site.function) }.to_string_lossy();
+    let function = unsafe { CStr::from_ptr(site.function) }.to_bytes();
     let name = |flag, with, without| {
         if site.flags & flag != 0 {
             with
@@ -72,17 +127,19 @@ fn line(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) -> String 
             without
         }
     };
-    let mut line = format!(
-        "1 {} {:016x} {:016x} {} {} {} {} {} {took_ns}",
-        name(IS_TRAINING, "timed", "fired"),
-        site.id,
-        site.shape,
-        function.replace(|it: char| !it.is_ascii_graphic(), "?"),
+    let kind = name(IS_TRAINING, "timed", "fired");
+    write!(line, "1 {kind} {:016x} {:016x} ", site.id, site.shape)?;
+    for &byte in function.iter().take(MAX_NAME_BYTES) {
+        line.write_all(&[if byte.is_ascii_graphic() { byte } else { b'?' }])?;
+    }
+    write!(
+        line,
+        " {} {} {} {} {took_ns}",
         name(REUSES, "reuse", "stream"),
         name(IS_EXPECTED, "expected", "precise"),
         frame.footprint_bytes,
         frame.predicted_ns,
-    );
+    )?;
     for (index, own) in site.loops().iter().enumerate() {
         let count = |loops: &[Loop], index| {
             Nest {
@@ -92,8 +149,8 @@ fn line(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) -> String 
             .iterations(index)
         };
         // SAFETY: Counters are static.
-        let _ = match unsafe { own.counters.as_ref() } {
-            None => write!(line, " {:.0}", count(loops, index)),
+        match unsafe { own.counters.as_ref() } {
+            None => write!(line, " {}", (count(loops, index) + 0.5) as u64)?,
             Some([entries, iterations]) => {
                 let (entries, iterations) = (entries.load(Relaxed), iterations.load(Relaxed));
                 let now = iterations.wrapping_sub(loops[index].trips.constant as u64);
@@ -103,9 +160,9 @@ fn line(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) -> String 
                     count(loops, loops[index].parent)
                 };
                 loops[index].trips = Affine::new(&[(now as f64 / outer.max(1.0) + 0.5) as i64]);
-                write!(line, " {now}/{}", iterations / entries.max(1))
+                write!(line, " {now}/{}", iterations / entries.max(1))?;
             }
-        };
+        }
     }
-    line + "\n"
+    writeln!(line)
 }
