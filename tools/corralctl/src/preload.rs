@@ -2,6 +2,7 @@
 
 //! Finds `libcorral_omp.so` and has the dynamic loader preload it.
 
+use corral::omp;
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -41,6 +42,11 @@ pub(crate) fn add(command: &mut Command, folder: &Path) -> io::Result<()> {
     let mut prepend = |variable, entry: &OsStr| {
         command.env(variable, prepended(entry, env::var_os(variable)));
     };
+    // The preload makes this the default, but a program can have defaults of its own.
+    prepend(
+        "ASAN_OPTIONS",
+        OsStr::from_bytes(omp::ASAN_OPTIONS.to_bytes()),
+    );
     // LD_PRELOAD splits at spaces, and has no way to quote one.
     if has(b' ') {
         prepend("LD_LIBRARY_PATH", folder.as_os_str());
@@ -80,6 +86,7 @@ mod tests {
         let mut command = Command::new("true");
         add(&mut command, Path::new("/my tools")).unwrap();
         let first_entries: Vec<_> = (command.get_envs())
+            .filter(|(variable, _)| variable.as_bytes().starts_with(b"LD_"))
             .map(|(_, list)| list.unwrap().to_str().unwrap().split(':').next().unwrap())
             .collect();
         assert_eq!(first_entries, ["/my tools", LIBRARY]);

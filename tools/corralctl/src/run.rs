@@ -7,9 +7,9 @@ use crate::{
     preload, sysfs,
 };
 use corral::{aid, omp, Device};
-use corral_harness::comparison::set_openmp_defaults;
+use corral_harness::account::Account;
 use std::{
-    convert::Infallible, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
+    convert::Infallible, env, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
 };
 
 /// The statuses of `env` and the shell, which commands leave free.
@@ -17,9 +17,14 @@ const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
+/// Those of Corral's plugins that never give a thread target. Any other may.
+const PLUGINS_WITHOUT_TARGETS: [&str; 8] = [
+    "aarr", "beacon", "dc", "dino", "fair", "lfoc", "profiler", "recorder",
+];
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The most OpenMP threads [default: OMP_NUM_THREADS, or one for each CPU you may use]
+    /// Set OMP_NUM_THREADS, the most threads of an OpenMP team
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
     threads: Option<i32>,
 
@@ -57,6 +62,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
     if let Some(estimator) = arguments.estimator {
         command.env(omp::ESTIMATOR, estimator.to_string());
     }
+    if let Some(user) = Account::of_sudo_user().map_err(|error| Failure::new(OWN_FAILURE, error))? {
+        user.apply_to(&mut command);
+    }
 
     let error = command.exec();
     let status = match error.kind() {
@@ -79,14 +87,33 @@ fn prepare(command: &mut Command) -> io::Result<()> {
     preload::add(command, &preload::find()?)?;
     attach(&device)?;
     // A container may have the device and no sysfs, which is no reason to stop.
-    if sysfs::plugins().is_ok_and(|plugins| plugins.is_empty()) {
+    let plugins = sysfs::plugins().ok();
+    if plugins.as_ref().is_some_and(Vec::is_empty) {
         warn(format!(
             "no plugin is active, so nothing changes until one is; to load one: {LOAD_A_PLUGIN}"
         ));
     }
 
-    set_openmp_defaults(command, device.own_affinity(0)?.len());
+    // A thread that spins at a barrier takes a core from those that the target lets work. Waiting
+    // passively costs time, so it is not asked for where there will be no target.
+    let may_get_target =
+        plugins.is_none_or(|plugins| plugins.iter().any(|name| gives_targets(name)));
+    if may_get_target && env::var_os("OMP_WAIT_POLICY").is_none_or(|policy| policy.is_empty()) {
+        command.env("OMP_WAIT_POLICY", "passive");
+    }
+    // This process has just used the device under its filters, so the preload may too.
+    let filters = omp::seccomp_filters("/proc/self/status");
+    if filters != 0 {
+        command.env(omp::SECCOMP_FILTERS, filters.to_string());
+    }
     Ok(())
+}
+
+fn gives_targets(plugin: &str) -> bool {
+    match plugin {
+        "hsp" => sysfs::read::<u8>("plugins/hsp/park").ok() != Some(0),
+        _ => !PLUGINS_WITHOUT_TARGETS.contains(&plugin),
+    }
 }
 
 pub(crate) fn attach(device: &Device) -> io::Result<()> {
