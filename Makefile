@@ -91,7 +91,7 @@ guest:
 	@flock build/tools.lock $(MAKE) -s guest-tools
 
 programs = $(patsubst $(1)/%.c,build/bin/$(2)-%,$(wildcard $(1)/*.c))
-llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases shrink)
+llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases restricted shrink)
 compile = $(CC) -O2 -Wall -Werror -o $@ $< $(1)
 
 guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)

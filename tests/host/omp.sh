@@ -10,6 +10,7 @@ export KMP_DISP_NUM_BUFFERS=64
 
 build() {
 	build_mock && "${COMPILE[@]}" -fopenmp tests/omp/mock/shares.c "$work/libcorral_mock.so" -o "$work/shares" &&
+		"${COMPILE[@]}" -fopenmp tests/omp/mock/claims.c "$work/libcorral_mock.so" -o "$work/claims" &&
 		"${COMPILE[@]}" -fopenmp -shared -fPIC -DLIBRARY tests/omp/shrink.c -o "$work/private.so"
 }
 
@@ -33,10 +34,22 @@ sizes() {
 		prints '2 2' shrinking "$1" nothing &&
 		prints '2 2' shrinking "$1" clause &&
 		prints '2 2' shrinking "$1" features &&
+		prints '2 4' shrinking "$1" get_max_threads &&
 		prints '2 4' shrinking "$1" set_dynamic_0 &&
 		prints '2 3' shrinking "$1" set_num_threads &&
 		prints '2 3' shrinking "$1" set_through_dlsym
 }
+
+# reliant COMPILER OPTION...
+reliant() {
+	local case
+	for case in slot_for_each_thread share_found_in_the_region combined_sections inner_sections; do
+		"$@" -O2 -fopenmp -DCASE="$case" tests/omp/mock/reliant.c -o "$work/reliant" &&
+			shrinking timeout 20 "$work/reliant" || ! echo "$case failed" || return
+	done
+}
+
+claims() { mocked "${@:2}" timeout 60 "$work/claims" "$1"; }
 
 check "omp: build" build
 for setting in static hybrid dynamic guided static,3; do
@@ -56,6 +69,18 @@ check "omp: nor once there is threadprivate data" prints '2 4' shrinking omp-shr
 check "omp: nor with OMP_DYNAMIC=false" prints \
 	$'libcorral_omp.so: ignoring CORRAL_SHRINK="1": OMP_DYNAMIC is false\n4 4' \
 	shrinking OMP_DYNAMIC=false omp-shrink nothing
+for compiler in gcc 'gcc -Wl,-z,now' clang 'clang -fno-pic -no-pie'; do
+	# shellcheck disable=SC2086 # It has options.
+	check "omp: teams that are relied on stay whole, with $compiler" reliant $compiler
+done
+check "omp: one long region is not malleable" claims region CORRAL_SHRINK=1 MOCK_TARGET=2 OMP_NUM_THREADS=4
+check "omp: nor is a loop while its chunks are too long" claims chunks
+if (($(nproc) > 1)); then
+	check "omp: nor is a team that the library binds" claims places MOCK_TARGET=1 OMP_PROC_BIND=true
+	check "omp: nor one that pins its threads" claims pinned
+else
+	echo "ok - omp: bound teams # SKIP there is only one CPU"
+fi
 check "omp: libomp's teams shrink too" sizes llvm-shrink
 check "omp: libomp's dynamic loops do not park if they can be cancelled" \
 	mocked MOCK_TARGET=1 llvm-phases unparked

@@ -46,7 +46,7 @@ static void nested_regions(void)
 	omp_set_max_active_levels(2);
 #pragma omp parallel
 #pragma omp parallel
-	CHECK(omp_get_num_threads() == omp_get_max_threads());
+	CHECK(omp_get_num_threads() == TEAM);
 }
 
 static void tasks_order_and_cancellation(void)
@@ -75,6 +75,7 @@ static void tasks_order_and_cancellation(void)
 
 static void *exit_with_team_size(void *unused)
 {
+	team_size();
 	_exit(team_size());
 }
 
@@ -94,9 +95,12 @@ static void child_has_a_like_team(void)
 
 int main(int argc, char **argv)
 {
-	int before = team_size();
+	int before;
 
 	CHECK(argc == 2);
+	/* A first run is whole, since it might be the one to call omp_get_max_threads(). */
+	team_size();
+	before = team_size();
 	if (!strcmp(argv[1], "clause")) {
 		clauses();
 	} else if (!strcmp(argv[1], "features")) {
@@ -104,11 +108,12 @@ int main(int argc, char **argv)
 		tasks_order_and_cancellation();
 		child_has_a_like_team();
 		CHECK(dlopen("libresolv.so.2", RTLD_NOW));
+	} else if (!strcmp(argv[1], "get_max_threads")) {
+		CHECK(omp_get_max_threads() == TEAM);
 	} else if (!strcmp(argv[1], "set_dynamic_0")) {
 		omp_set_dynamic(0);
 	} else if (!strcmp(argv[1], "set_num_threads")) {
 		omp_set_num_threads(3);
-		CHECK(omp_get_max_threads() == 3);
 	} else if (!strcmp(argv[1], "set_through_dlsym")) {
 		void (*set)(int threads) = dlsym(dlopen(LIBRARY_NAME, RTLD_NOW), "omp_set_num_threads");
 

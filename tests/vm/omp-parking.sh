@@ -32,7 +32,7 @@ test_every_kind_of_loop_parks() {
 }
 
 test_no_loop_parks_without_a_target() {
-	run omp-loops unparked
+	OMP_WAIT_POLICY=passive run omp-loops unparked
 }
 
 test_awkward_programs_survive_parking() {
@@ -111,15 +111,44 @@ test_a_program_that_stops_adapting_gets_its_cpus_back() {
 	is '[true,false]' application '[.has_runtime, .malleable]'
 }
 
-test_a_program_sees_its_own_affinity() {
+test_a_confined_program_starts_a_whole_team() {
 	confine_to 1
 	# shellcheck disable=SC2016 # The inner shell expands it.
-	is $'2\n2\n1' run bash -ec '
+	is 2 run bash -ec '
 		until grep -qx "Cpus_allowed_list:.0" /proc/$$/status; do :; done
-		unset OMP_NUM_THREADS
-		nproc
-		omp-phases size
-		LD_PRELOAD= nproc'
+		omp-phases size'
+}
+
+test_descendants_choose_their_own_thread_count() {
+	modprobe corral_elastic
+	is $'1\n1' run taskset -c 0 sh -c 'nproc; omp-phases size'
+}
+
+test_only_a_plugin_with_targets_gets_passive_waiting() {
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	policy() { run sh -c 'echo "${OMP_WAIT_POLICY:-unset}"'; }
+	is unset policy
+	modprobe corral_beacon
+	is unset policy
+	rmmod corral_beacon
+	modprobe corral_elastic
+	is passive policy
+}
+
+test_under_sudo_the_program_is_its_users_and_attached() {
+	local folder
+	folder=$(mktemp -d)
+	chmod 755 "$folder"
+	cp build/bin/{corralctl,libcorral_omp.so} "$folder"
+	modprobe corral_elastic
+	spawn pid env SUDO_USER=nobody SUDO_UID=65534 SUDO_GID=65534 "$folder/corralctl" run -- sleep 1000
+	eventually is '"sleep"' application .name
+	is nobody stat -c %U "/proc/$pid"
+}
+
+test_a_filter_ends_the_claim_and_kills_nothing() {
+	cap_at_one_thread
+	run omp-restricted parked watcher pause parked filter loop
 }
 
 test_other_programs_keep_nothing_open() {

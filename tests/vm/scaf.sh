@@ -87,7 +87,7 @@ test_a_silent_client_is_treated_as_rigid() {
 	eventually is '[["silent",null]]' applications '[.class, .thread_target]'
 }
 
-test_libomp_parks_and_sees_its_own_affinity() {
+test_libomp_parks() {
 	modprobe corral_elastic
 	put plugins/elastic/max_threads 1
 	OMP_CANCELLATION=false run -- llvm-edges parked

@@ -10,4 +10,4 @@ mod region;
 use crate::openmp::Family;
 
 /// The libraries that have these entry points. LLVM's is among them.
-pub(crate) static FAMILY: Family = Family::gnu(&abi::NAMES);
+static FAMILY: Family = Family::gnu(&abi::NAMES);

@@ -20,7 +20,7 @@ type Location = *const c_void;
 
 #[inline]
 fn caller(location: Location) -> Caller {
-    Caller::new(&FAMILY, Some(location as usize))
+    Caller::new(&FAMILY, location as usize)
 }
 
 macro_rules! symbols {
@@ -30,7 +30,7 @@ macro_rules! symbols {
         #[derive(Clone, Copy)]
         enum Symbol { $($name,)+ }
 
-        const NAMES: [&str; [$(Symbol::$name,)+].len()] = [$(concat!(stringify!($name), "\0"),)+];
+        const NAMES: [&str; [$(Symbol::$name,)+].len()] = [$(stringify!($name),)+];
     };
 }
 

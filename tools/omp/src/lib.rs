@@ -10,23 +10,27 @@
 //! - [`shrinking`] makes teams smaller, also on request.
 //! - [`efficiency`] measures how well the process scales, from the times in [`ledger`].
 //! - [`openmp`] applies these to regions and loops, whose entry points are in [`gomp`] and [`kmp`].
-//! - [`process`], with [`link`], [`slot`] and [`watcher`], connects them to the page.
-//! - [`affinity`] hides the mask that Corral imposes.
+//! - [`process`], with [`link`], [`slot`], [`roster`] and [`watcher`], connects them to the page.
+//! - [`loader`] tells which libraries there are, and what each object is bound to.
+//! - [`seccomp`], [`chroot`] and [`sanitizers`] keep the preload out of a program's way.
 
-mod affinity;
 mod aid;
+mod chroot;
 mod claim;
 mod efficiency;
 mod gomp;
 mod kmp;
 mod ledger;
 mod link;
+mod loader;
 mod openmp;
 mod parking;
 mod process;
+mod roster;
+mod sanitizers;
+mod seccomp;
 mod setting;
 mod shrinking;
 mod signals;
 mod slot;
-mod unforked;
 mod watcher;

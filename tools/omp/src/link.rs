@@ -1,149 +1,150 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The page, held on behalf of a program that does not know of its descriptor.
+//! The page, held on behalf of a program that does not know of its descriptors.
 
-use crate::parking::Host;
-use corral::{unnoticed, Device, Page, Slot};
+use crate::{parking::Host, seccomp};
+use corral::{out_of_the_way, read_clock, Device, Guarded, Page, Slot};
 use corral_policy::scaf::Efficiency;
 use std::{
-    io,
-    mem::MaybeUninit,
-    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd},
+    fs::File,
+    io::{self, Read, Write},
+    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
     thread,
     time::Duration,
 };
 
-/// A descriptor moves up here, so that the program's own files get their usual numbers.
-const OUT_OF_THE_WAY: RawFd = 255;
-
-/// How often the target is read once the descriptor is lost.
+/// How often the target is read once a descriptor is lost.
 const FALLBACK_PERIOD: Duration = Duration::from_millis(20);
 
-/// A page whose descriptor the program may close, and reuse for a file of its own.
+/// A page whose descriptors the program may close, and reuse for files of its own.
 ///
-/// The mapping outlives the descriptor, so the target stays readable.
+/// The mapping outlives its descriptor, so the target stays readable.
 pub(crate) struct Link {
-    page: Page,
-    identity: Option<(libc::dev_t, libc::ino_t)>,
+    page: Guarded<Page>,
+    /// A byte in this pipe ends a [`Link::wait`].
+    reader: Guarded<File>,
+    writer: Guarded<File>,
 }
 
-fn identify(device: &Device) -> Option<(libc::dev_t, libc::ino_t)> {
-    let mut status = MaybeUninit::uninit();
-    // SAFETY: `status` is valid for writes.
-    let found = unsafe { libc::fstat(device.as_fd().as_raw_fd(), status.as_mut_ptr()) } == 0;
-    // SAFETY: `fstat` has succeeded, so it has filled `status`.
-    let status = found.then(|| unsafe { status.assume_init() })?;
-    Some((status.st_dev, status.st_ino))
-}
-
-/// Gives a descriptor a high number if one is free.
-pub(crate) fn out_of_the_way(low: OwnedFd) -> OwnedFd {
-    // SAFETY: This only duplicates a descriptor.
-    match unsafe { libc::fcntl(low.as_raw_fd(), libc::F_DUPFD_CLOEXEC, OUT_OF_THE_WAY) } {
-        // SAFETY: The descriptor is new, so nothing else owns it.
-        high @ 0.. => unsafe { OwnedFd::from_raw_fd(high) },
-        _ => low,
+fn pipe() -> io::Result<[Guarded<File>; 2]> {
+    let mut ends = [0; 2];
+    // SAFETY: `ends` has room for two descriptors.
+    if unsafe { libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) } != 0 {
+        return Err(io::Error::last_os_error());
     }
+    // SAFETY: The descriptors are new, so nothing else owns them.
+    let ends = ends.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
+    Ok(ends.map(|end| Guarded::new(out_of_the_way(end).into())))
 }
 
 impl Link {
-    /// Maps a page with slots for at least `threads` threads.
-    pub(crate) fn new(device: Device, threads: u32) -> io::Result<Self> {
-        let device = out_of_the_way(device.into()).into();
+    pub(crate) fn new(page: Guarded<Page>) -> io::Result<Self> {
+        let [reader, writer] = pipe()?;
         Ok(Self {
-            identity: identify(&device),
-            page: Page::map(device, threads)?,
+            page,
+            reader,
+            writer,
         })
     }
 
-    fn is_intact(&self) -> bool {
-        self.identity.is_some() && identify(self.page.device()) == self.identity
+    /// For what is in memory, which takes no system call.
+    #[inline]
+    fn mapped(&self) -> &Page {
+        self.page.unchecked()
     }
 
     pub(crate) fn is_inherited(&self) -> bool {
-        self.page.is_inherited()
+        self.mapped().is_inherited()
     }
 
-    /// The calling thread's slot, unless none is free or the descriptor is lost.
+    /// The calling thread's slot, unless none is free or the descriptor cannot be used.
     pub(crate) fn claim_slot(&self) -> Option<Slot<'_>> {
-        self.is_intact().then(|| self.page.claim_slot().ok())?
+        seccomp::allows_calls().then(|| self.page.get()?.claim_slot().ok())?
     }
 
     /// States that the process can adapt up to `threads` threads, or with 0 that it cannot.
     pub(crate) fn set_hints(&self, threads: u32) {
-        self.page.set_max_threads(threads);
-        self.page.set_malleable(threads != 0);
+        self.mapped().set_max_threads(threads);
+        self.mapped().set_malleable(threads != 0);
     }
 
     #[inline]
     pub(crate) fn wants_efficiency(&self) -> bool {
-        self.page.wants_efficiency()
+        self.mapped().wants_efficiency()
     }
 
     pub(crate) fn set_efficiency(&self, efficiency: Option<Efficiency>) {
         let (millionths, threads) =
             efficiency.map_or((0, 0), |it| (it.value.of(1_000_000), it.threads));
-        self.page.set_efficiency_threads(threads);
-        self.page.set_efficiency(millionths as f64 / 1e6);
+        self.mapped().set_efficiency_threads(threads);
+        self.mapped().set_efficiency(millionths as f64 / 1e6);
     }
 
     pub(crate) fn heartbeat(&self) {
-        self.page.heartbeat();
+        self.mapped().heartbeat();
     }
 
     pub(crate) fn notify(&self) {
-        // After a failure the plugin still sees the hints at its next period.
-        let _ = if self.is_intact() {
-            self.page.device().notify()
-        } else {
-            Device::open().and_then(|device| device.notify())
-        };
+        if seccomp::allows_calls() {
+            // After a failure the plugin still sees the hints at its next period.
+            let _ = match self.page.get() {
+                Some(page) => page.device().notify(),
+                None => Device::open().and_then(|device| device.notify()),
+            };
+        }
     }
 
-    /// Returns when the target may have changed, or once `timeout` has passed.
+    /// Returns when the target may have changed, after [`Self::interrupt`], or after `timeout`.
     pub(crate) fn wait(&self, timeout: Duration) {
-        let mut request = libc::pollfd {
-            fd: self.page.device().as_fd().as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
-        };
-        let mut poll = || {
-            // SAFETY: `request` is one valid `pollfd`.
-            unsafe { libc::poll(&mut request, 1, timeout.as_millis() as i32 + 1) }
-        };
-        let working = self.is_intact()
-            && match poll() {
-                0 => true,
-                // The number may have been reused during the poll: never read the program's file.
-                1 => self.is_intact() && self.page.wait(Some(Duration::ZERO)).is_ok(),
-                _ => false,
-            };
-        if !working {
+        if seccomp::allows_calls() && self.poll(timeout).is_none() && seccomp::allows_calls() {
             thread::sleep(timeout.min(FALLBACK_PERIOD));
         }
     }
 
-    /// Closes the descriptor in a forked child, where it would only pin the module.
+    fn poll(&self, timeout: Duration) -> Option<()> {
+        let files = [self.page.get()?.as_fd(), self.reader.get()?.as_fd()];
+        let mut requests = files.map(|file| libc::pollfd {
+            fd: file.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        });
+        // SAFETY: `requests` is two valid `pollfd`s.
+        let ready = unsafe { libc::poll(requests.as_mut_ptr(), 2, timeout.as_millis() as i32 + 1) };
+        (ready >= 0 && seccomp::allows_calls()).then_some(())?;
+        // A number may have been reused during the poll: never read the program's file.
+        if requests[0].revents != 0 {
+            self.page.get()?.wait(Some(Duration::ZERO)).ok()?;
+        }
+        if requests[1].revents != 0 {
+            self.reader.get()?.read_exact(&mut [0]).ok()?;
+        }
+        Some(())
+    }
+
+    /// Ends the current or the next [`Self::wait`]. The caller must be free to make system calls.
+    pub(crate) fn interrupt(&self) {
+        // Without a reader, the write would raise `SIGPIPE`.
+        if let Some(mut writer) = self.reader.get().and(self.writer.get()) {
+            // If that fails, the wait ends with its timeout.
+            let _ = writer.write_all(&[0]);
+        }
+    }
+
+    /// Closes the descriptors in a forked child, where they would only pin the module.
     ///
     /// # Safety
     ///
     /// The link must never be dropped.
     pub(crate) unsafe fn abandon(&self) {
-        if self.is_intact() {
-            // SAFETY: It is not closed again, and every other use checks `is_intact` first.
-            unsafe { libc::close(self.page.device().as_fd().as_raw_fd()) };
+        if seccomp::allows_calls() {
+            // SAFETY: The caller never drops them.
+            unsafe {
+                self.page.close();
+                self.reader.close();
+                self.writer.close();
+            }
         }
     }
-}
-
-fn read_clock(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is valid for writes.
-    unnoticed(|| unsafe { libc::clock_gettime(clock, &mut time) });
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// The monotonic clock.
@@ -159,7 +160,7 @@ pub(crate) fn last_tick() -> Duration {
 impl Host for Link {
     #[inline]
     fn target(&self) -> u32 {
-        self.page.thread_target().map_or(u32::MAX, u32::from)
+        self.mapped().thread_target().map_or(u32::MAX, u32::from)
     }
 
     fn now(&self) -> Duration {

@@ -6,20 +6,18 @@
 //! result. The only changes are a delay before some requests for a chunk, and a wrapper around
 //! each region's body. With AID, the [`dealer`] answers those requests.
 
+mod binding;
 mod context;
 mod dealer;
-mod imports;
 pub(crate) mod loops;
 mod member;
 mod region;
 mod runtime;
-mod scope;
-mod setters;
 pub(crate) mod shape;
 
+pub(crate) use binding::{Binding, Family};
 pub(crate) use context::Context;
 pub(crate) use dealer::Reply;
 pub(crate) use member::Member;
 pub(crate) use region::{Region, Request};
-pub(crate) use runtime::{real, Family, Runtime};
-pub(crate) use scope::Object;
+pub(crate) use runtime::{real, Runtime};

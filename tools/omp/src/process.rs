@@ -7,19 +7,21 @@ use crate::{
     ledger::Ledger,
     link::Link,
     parking::{Gate, Host},
+    roster::Roster,
+    seccomp,
     setting::{self, Aid},
     shrinking::Shrinker,
     watcher::Watcher,
 };
-use corral::{unnoticed, Device};
+use corral::{unnoticed, Page, Retry};
 use std::{
-    ptr,
+    io, ptr,
     sync::atomic::{fence, AtomicBool, AtomicPtr, AtomicU32, Ordering::SeqCst},
 };
 
 /// Null, or a `Process` that is never freed.
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
-static UNAVAILABLE: AtomicBool = AtomicBool::new(false);
+static CONNECTING: Retry = Retry::new();
 static FORK_HANDLER_SET: AtomicBool = AtomicBool::new(false);
 
 /// With AID each thread has a slot. Without it only masters do, and the smallest page serves.
@@ -32,64 +34,112 @@ pub(crate) struct Process {
     pub(crate) ledger: Ledger,
     pub(crate) estimator: Estimator,
     pub(crate) gate: Gate<Link>,
+    pub(crate) roster: Roster,
     pub(crate) watcher: Watcher,
     /// The threads in teams of more than one.
     threads: AtomicU32,
     /// The threads that the page says the process can use; 0 while it is rigid.
     claim: AtomicU32,
-    /// A loop that can adapt has begun since the watcher last looked.
+    /// A loop or a region that can adapt has begun since the watcher last looked.
     adapted: AtomicBool,
+    /// The watcher has found that threads of teams are bound to different CPUs.
+    is_bound: AtomicBool,
 }
 
 impl Process {
-    /// Maps the page at the first call. Without the module, no later call tries again.
+    /// The process, if it has mapped a page.
+    #[inline]
+    pub(crate) fn current() -> Option<&'static Self> {
+        // SAFETY: `CURRENT` is null or never freed.
+        unsafe { CURRENT.load(SeqCst).as_ref() }
+    }
+
+    /// Maps the page at the first call that can. Without the module, no later call tries again.
     #[inline]
     pub(crate) fn get() -> Option<&'static Self> {
-        // SAFETY: `CURRENT` is null or never freed.
-        match unsafe { CURRENT.load(SeqCst).as_ref() } {
-            None if !UNAVAILABLE.load(SeqCst) => unnoticed(Self::connect),
-            process => process,
+        if seccomp::has_own_filter() {
+            return None;
         }
+        Self::current().or_else(|| {
+            CONNECTING.run(|| unnoticed(Self::connect))?;
+            Self::current()
+        })
     }
 
     #[cold]
-    fn connect() -> Option<&'static Self> {
-        let map = |device| {
-            let aid = Aid::from_environment();
-            let slots = aid.as_ref().map_or(0, |_| AID_SLOTS);
-            Link::new(device, slots).map(|link| (link, aid))
-        };
-        let Ok((link, aid)) = Device::open().and_then(map) else {
-            UNAVAILABLE.store(true, SeqCst);
-            return None;
-        };
+    fn connect() -> io::Result<()> {
+        if !seccomp::allows_calls() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let slots = if setting::has_aid() { AID_SLOTS } else { 0 };
+        let link = Link::new(Page::open_guarded(slots)?)?;
         if !FORK_HANDLER_SET.swap(true, SeqCst) {
             // SAFETY: The handler is async-signal-safe, and a preload is never unloaded.
             unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
         }
         let new = Box::into_raw(Box::new(Self {
-            aid,
+            aid: Aid::from_environment(),
             shrinker: setting::may_shrink().then(Shrinker::default),
             ledger: Ledger::new(),
             estimator: Estimator::new(setting::estimator()),
             gate: Gate::new(link),
+            roster: Roster::new(),
             watcher: Watcher::default(),
             threads: AtomicU32::new(0),
             claim: AtomicU32::new(0),
             adapted: AtomicBool::new(false),
+            is_bound: AtomicBool::new(false),
         }));
         let published = CURRENT.compare_exchange(ptr::null_mut(), new, SeqCst, SeqCst);
         if published.is_err() {
             // SAFETY: Another thread was first, so nobody has seen this box.
             drop(unsafe { Box::from_raw(new) });
         }
-        Self::get()
+        Ok(())
     }
 
     /// Leaves the copy of a serial experiment without a page, for good.
     pub(crate) fn disown() {
-        UNAVAILABLE.store(true, SeqCst);
+        CONNECTING.give_up();
         CURRENT.store(ptr::null_mut(), SeqCst);
+    }
+
+    /// Makes the process rigid once it has a seccomp filter. With `may_call` the filter is yet to be
+    /// installed, and there is time to end the watcher, which it might kill.
+    pub(crate) fn withdraw(may_call: bool) {
+        if let Some(process) = Self::current() {
+            process.lower_claim(0);
+            if may_call && !process.gate.host.is_inherited() {
+                process.watcher.stop(process);
+            }
+        }
+    }
+
+    /// Ends the watcher, since the OpenMP library has ended all its threads.
+    pub(crate) fn rest(&'static self) {
+        if self.threads() == 0 && !self.gate.host.is_inherited() && seccomp::allows_calls() {
+            self.watcher.stop(self);
+            self.lower_claim(0);
+        }
+    }
+
+    /// Whether the page says that the process does not follow its target.
+    #[inline]
+    pub(crate) fn is_rigid(&self) -> bool {
+        self.claim.load(SeqCst) == 0
+    }
+
+    pub(crate) fn is_bound(&self) -> bool {
+        self.is_bound.load(SeqCst)
+    }
+
+    /// Makes the process rigid for as long as its threads are bound to different CPUs.
+    pub(crate) fn review_affinity(&self) {
+        let is_bound = self.roster.differ_in_affinity();
+        self.is_bound.store(is_bound, SeqCst);
+        if is_bound {
+            self.lower_claim(0);
+        }
     }
 
     /// The threads that the process should run and can use; 0 while it is rigid.
@@ -104,7 +154,8 @@ impl Process {
     /// Notes that a team has started.
     pub(crate) fn add_threads(&'static self, threads: u32) {
         self.threads.fetch_add(threads, SeqCst);
-        if self.claim.load(SeqCst) != 0 {
+        // The watcher also finds out when threads are no longer bound.
+        if !self.is_rigid() || self.is_bound() {
             self.watcher.ensure_running(self);
         }
     }
@@ -116,6 +167,9 @@ impl Process {
 
     /// Notes that a team is at a loop or a region that follows the target.
     pub(crate) fn raise_claim(&'static self, team_size: u32) {
+        if self.is_bound() || seccomp::has_own_filter() {
+            return;
+        }
         if !self.adapted.load(SeqCst) {
             self.adapted.store(true, SeqCst);
         }
@@ -132,10 +186,10 @@ impl Process {
         }
     }
 
-    /// Whether a loop or a region that can adapt has run since the last call.
+    /// Whether a loop or a region that can adapt has begun since the last call.
     pub(crate) fn take_adapted(&self) -> bool {
-        let is_sized = self.shrinker.as_ref().is_some_and(Shrinker::look);
-        self.adapted.swap(false, SeqCst) || self.gate.permits() != 0 || is_sized
+        self.shrinker.iter().for_each(Shrinker::look);
+        self.adapted.swap(false, SeqCst)
     }
 
     #[cold]

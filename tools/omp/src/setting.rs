@@ -56,6 +56,11 @@ pub(crate) fn may_shrink() -> bool {
     is_asked_for == Some(true)
 }
 
+/// Whether the user has asked for AID, rightly or not. Unlike [`Aid`], this never complains.
+pub(crate) fn has_aid() -> bool {
+    env::var_os(aid::VARIABLE).is_some_and(|text| !text.is_empty())
+}
+
 /// How AID runs in this process.
 pub(crate) struct Aid {
     pub(crate) setting: aid::Setting,

@@ -2,7 +2,7 @@
 
 //! The calling thread's instructions and cycles in user space.
 
-use crate::link::out_of_the_way;
+use corral::out_of_the_way;
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use std::{
     io,

@@ -179,7 +179,7 @@ impl Subject for Probed<'_> {
         gate.host.heartbeat();
         gate.host.wait(time);
         gate.review();
-        self.process.allocation() == self.threads
+        self.process.allocation() == self.threads && !self.process.watcher.must_end()
     }
 
     fn cap(&mut self, is_capped: bool) {

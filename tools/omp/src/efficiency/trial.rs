@@ -5,14 +5,14 @@
 //! The first trial of a site has an experiment beside it. Later ones only count in the master.
 
 use super::{counters::Counters, experiment::Experiment, Inflation};
-use crate::{ledger::Site, link, process::Process, setting::complain};
+use crate::{ledger::Site, link, process::Process, seccomp, setting::complain};
 use corral::{
     omp::{Estimator as Method, ESTIMATOR},
     unnoticed,
 };
 use std::{
     io,
-    mem::ManuallyDrop,
+    mem::{self, ManuallyDrop},
     sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
@@ -69,12 +69,6 @@ fn now_ns() -> u64 {
     link::now().as_nanos() as u64
 }
 
-/// A filter may answer an unexpected system call by killing the process.
-fn is_filtered() -> bool {
-    // SAFETY: This request has no arguments.
-    unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
-}
-
 impl Trial {
     #[cold]
     pub(super) fn begin(
@@ -93,7 +87,8 @@ impl Trial {
         let estimator = &process.estimator;
         let is_chosen = estimator.chosen == Some(Method::Experiment);
         let begin = || {
-            if !is_chosen && is_filtered() {
+            // Even a filter that allows the device may kill a process that counts or forks.
+            if !(seccomp::is_unfiltered() || (is_chosen && seccomp::allows_calls())) {
                 return Err(io::ErrorKind::Unsupported.into());
             }
             // This finds out whether there are counters before anything is forked.
@@ -108,6 +103,13 @@ impl Trial {
             })
         };
         let give_up = |error: &io::Error| {
+            // The next site may find the descriptors or the memory that this one lacked.
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+            ) {
+                return;
+            }
             estimator.may_experiment.store(false, Relaxed);
             if is_chosen {
                 let reason = format!("cannot count instructions and cycles: {error}");
@@ -120,6 +122,11 @@ impl Trial {
 
 impl Drop for Trial {
     fn drop(&mut self) {
+        if !seccomp::allows_calls() {
+            // The region has installed a filter. The copy ends by itself.
+            mem::forget(self.experiment.take());
+            return;
+        }
         unnoticed(|| {
             // SAFETY: The field is not used again.
             let counts = unsafe { ManuallyDrop::take(&mut self.counters) }.read();

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The entry points of libgomp that the preload takes over.
+//! The entry points of libgomp that the preload takes over. `build.rs` reads their names here.
+//!
+//! Those for loops go to the library of the code that they return to. So a function that ends a
+//! loop is not among them: it can be a tail call.
 //!
 //! # Safety
 //!
 //! Each has libgomp's signature, and must be called as libgomp's would be.
 
 use super::{
-    entry::{define, entry_points},
+    entry::{define, entry_points, export},
     loops::{self, Reply},
     region::{self, Body, Request},
 };
@@ -16,7 +19,7 @@ use crate::openmp::{
     shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
 };
 use std::{
-    ffi::{c_long, c_uint, c_void},
+    ffi::{c_int, c_long, c_uint, c_void},
     mem,
     ptr::{self, NonNull},
 };
@@ -29,7 +32,15 @@ fn plain(body: Body, data: Opaque) -> Request {
         body,
         data,
         combined: None,
+        has_sections: false,
         reductions: ptr::null_mut(),
+    }
+}
+
+fn sections(body: Body, data: Opaque) -> Request {
+    Request {
+        has_sections: true,
+        ..plain(body, data)
     }
 }
 
@@ -58,7 +69,7 @@ entry_points! {
         { region::run(plain(body, data)) }
     GOMP_parallel_sections
         (body, data, threads: c_uint, count: c_uint, flags: c_uint)
-        { region::run(plain(body, data)) }
+        { region::run(sections(body, data)) }
     GOMP_parallel_reductions
         (body, data, threads: c_uint, flags: c_uint)
         {
@@ -91,7 +102,7 @@ entry_points! {
         { region::start(plain(body, data)) }
     GOMP_parallel_sections_start
         (body, data, threads: c_uint, count: c_uint)
-        { region::start(plain(body, data)) }
+        { region::start(sections(body, data)) }
     GOMP_parallel_loop_static_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
         { region::start(combined(body, data, Shape::long(STATIC, [start, end, step], chunk))) }
@@ -206,7 +217,7 @@ entry_points! {
          reductions: Opaque, memory: Opaque)
         { first, last = loops::start(Shape::doacross(schedule)) }
 
-    // Further chunks, and the end of a loop.
+    // Further chunks.
     GOMP_loop_dynamic_next
     | GOMP_loop_nonmonotonic_dynamic_next
     | GOMP_loop_ordered_dynamic_next
@@ -229,11 +240,12 @@ entry_points! {
     | GOMP_loop_ull_ordered_runtime_next
         (first: Opaque, last: Opaque)
         { first, last = loops::next() }
-    GOMP_loop_end
-    | GOMP_loop_end_nowait
-        ()
-        { loops::end() }
-    GOMP_loop_end_cancel
-        ()
-        { -> bool: loops::end() }
+
+    // Cancellation.
+    GOMP_cancel
+        (kind: c_int, is_wanted: bool)
+        { -> bool: loops::cancel(kind) }
+    GOMP_cancellation_point
+        (kind: c_int)
+        { -> bool: loops::cancel(kind) }
 }

@@ -2,43 +2,75 @@
 
 //! The macros that turn the table in `abi` into functions. They use the names that it imports.
 
+/// Defines an entry point whose body gets its return address as `caller`.
+///
+/// Rust cannot read that address. So the entry point begins in assembly, which passes it on in the
+/// first floating-point register, where none of libgomp's functions has an argument.
+macro_rules! export {
+    ($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?, |$caller:pat_param| $body:expr) => {
+        /// Has the name exported. `build.rs` makes it stand for the assembly.
+        #[no_mangle]
+        extern "C" fn $name() {
+            unreachable!("the linker has not replaced an entry point");
+        }
+
+        #[allow(non_snake_case)]
+        mod $name {
+            use super::*;
+
+            std::arch::global_asm!(
+                concat!(".globl corral_", stringify!($name)),
+                concat!(".type corral_", stringify!($name), ", @function"),
+                concat!("corral_", stringify!($name), ":"),
+                ".cfi_startproc",
+                "movq xmm0, qword ptr [rsp]",
+                "jmp {handle}",
+                ".cfi_endproc",
+                handle = sym handle,
+            );
+
+            unsafe extern "C" fn handle($($argument: $type,)* caller: f64) $(-> $result)? {
+                let $caller = caller.to_bits() as usize;
+                $body
+            }
+        }
+    };
+}
+
 /// Defines one entry point, which leaves its work to a function of `loops` or `region`.
 macro_rules! define {
     ($name:ident ($($argument:ident: $type:ty),*) {
         $first:ident, $last:ident = loops::$handler:ident($($shape:expr)?)
     }) => {
-        #[no_mangle]
-        unsafe extern "C" fn $name($($argument: $type),*) -> bool {
+        export!($name($($argument: $type),*) -> bool, |caller| {
             // SAFETY: libgomp would write a chunk's bounds to the same places.
             let reply = unsafe { Reply::new($first, $last) };
-            loops::$handler($($shape,)? reply, |runtime| {
+            loops::$handler(caller, $($shape,)? reply, |runtime| {
                 real!(runtime.$name($($argument: $type),*) -> bool)
             })
-        }
-    };
-    ($name:ident ($($argument:ident: $type:ty),*) {
-        $(-> $result:ty:)? $module:ident::$handler:ident()
-    }) => {
-        #[no_mangle]
-        unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
-            $module::$handler(|runtime| {
-                real!(runtime.$name($($argument: $type),*) $(-> $result)?)
-            })
-        }
+        });
     };
     ($name:ident ($body:ident, $data:ident, $threads:ident: c_uint $(, $argument:ident: $type:ty)*) {
         $(-> $result:ty:)? region::$handler:ident($request:expr)
     }) => {
-        #[no_mangle]
-        unsafe extern "C" fn $name(
-            $body: Body, $data: Opaque, $threads: c_uint, $($argument: $type),*
-        ) $(-> $result)? {
-            region::$handler($request, $threads, |runtime, body, data, threads| {
+        // A region may be a tail call, so its body says whose it is.
+        export!(
+            $name($body: Body, $data: Opaque, $threads: c_uint $(, $argument: $type)*) $(-> $result)?,
+            |_| region::$handler($request, $threads, |runtime, body, data, threads| {
                 real!(runtime.$name(
                     body: Body, data: Opaque, threads: c_uint $(, $argument: $type)*
                 ) $(-> $result)?)
             })
-        }
+        );
+    };
+    ($name:ident ($($argument:ident: $type:ty),*) {
+        $(-> $result:ty:)? $module:ident::$handler:ident($($value:expr)?)
+    }) => {
+        export!($name($($argument: $type),*) $(-> $result)?, |caller| {
+            $module::$handler(caller, $($value,)? |runtime| {
+                real!(runtime.$name($($argument: $type),*) $(-> $result)?)
+            })
+        });
     };
 }
 
@@ -54,12 +86,12 @@ macro_rules! entry_points {
         #[derive(Clone, Copy)]
         pub(super) enum Symbol { $($($name,)+)+ }
 
-        /// The names of the entry points, each with its NUL.
+        /// The names of the entry points.
         pub(super) const NAMES: [&str; [$($(Symbol::$name,)+)+].len()] =
-            [$($(concat!(stringify!($name), "\0"),)+)+];
+            [$($(stringify!($name),)+)+];
 
         $($(define!($name $parameters $handler);)+)+
     };
 }
 
-pub(super) use {define, entry_points};
+pub(super) use {define, entry_points, export};

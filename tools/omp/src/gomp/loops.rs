@@ -7,7 +7,10 @@ use crate::{
     aid::Chunk,
     openmp::{self, loops::Caller, shape::Shape, Runtime},
 };
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+
+/// The kind of cancellation.
+const CANCEL_LOOP: c_int = 2;
 
 /// Where the program expects the first value and the bound of its chunk.
 pub(super) struct Reply([*mut u64; 2]);
@@ -39,16 +42,16 @@ impl openmp::Reply for Reply {
     }
 }
 
-#[inline]
-fn caller() -> Caller {
-    Caller::new(&FAMILY, None)
-}
-
 /// libgomp starts and ends a loop of AID's too, and so does its barrier, reductions and
 /// cancellation. It does not mind that its own chunks go unused.
 #[inline]
-pub(super) fn start(shape: Shape, reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
-    let caller = caller();
+pub(super) fn start(
+    code: usize,
+    shape: Shape,
+    reply: Reply,
+    real: impl FnOnce(&Runtime) -> bool,
+) -> bool {
+    let caller = Caller::new(&FAMILY, code);
     caller.begin(&shape);
     caller.ask(&reply, |runtime, dealt| {
         let more = real(runtime);
@@ -57,13 +60,16 @@ pub(super) fn start(shape: Shape, reply: Reply, real: impl FnOnce(&Runtime) -> b
 }
 
 #[inline]
-pub(super) fn next(reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
-    caller().next(&reply, real)
+pub(super) fn next(code: usize, reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
+    Caller::in_loop(&FAMILY, code).next(&reply, real)
 }
 
-/// A thread that cancels a loop comes here without having seen it run out.
-pub(super) fn end<T>(real: impl FnOnce(&Runtime) -> T) -> T {
-    let caller = caller();
-    caller.leave();
-    real(caller.runtime())
+/// A thread that leaves a cancelled loop never sees it run out.
+pub(super) fn cancel(code: usize, kind: c_int, real: impl FnOnce(&Runtime) -> bool) -> bool {
+    let caller = Caller::new(&FAMILY, code);
+    let leaves = real(caller.runtime());
+    if leaves && kind == CANCEL_LOOP {
+        caller.leave();
+    }
+    leaves
 }

@@ -20,6 +20,7 @@ pub(super) struct Request {
     pub(super) data: *mut c_void,
     /// The loop of a combined construct, which the body enters with no `*_start` call.
     pub(super) combined: Option<Shape>,
+    pub(super) has_sections: bool,
     /// The first word of `data`, where `GOMP_parallel_reductions` looks for its table.
     pub(super) reductions: *mut c_void,
 }
@@ -38,10 +39,11 @@ impl Call {
     fn new(request: Request, threads: c_uint) -> Self {
         let code = request.body as usize;
         let region = Region::open(openmp::Request {
-            runtime: FAMILY.of(code),
+            binding: FAMILY.bind(code),
             code,
             threads: Some(threads).filter(|&threads| threads != 0),
             combined: request.combined,
+            has_sections: request.has_sections,
         });
         Self {
             reductions: request.reductions,
@@ -75,7 +77,7 @@ pub(super) fn run<T>(
     real: impl Fn(&Runtime, Body, *mut c_void, c_uint) -> T,
 ) -> T {
     let call = Call::new(request, threads);
-    let runtime = call.region.runtime;
+    let runtime = call.region.runtime();
     (call.region).run(|size| real(runtime, wrapper, call.as_data(), size.unwrap_or(threads)))
 }
 
@@ -105,31 +107,36 @@ pub(super) fn start(
     let call: &'static Call = unsafe { &*owned };
     let region = &call.region;
     let threads = region.size().unwrap_or(threads);
-    real(region.runtime, wrapper, call.as_data(), threads);
+    real(region.runtime(), wrapper, call.as_data(), threads);
     let split = Box::into_raw(Box::new(Split {
         call: owned,
         member: region.join(),
-        level: region.runtime.level(),
+        level: region.runtime().level(),
         outer: Context::current(),
         enclosing: SPLIT.get(),
     }));
     SPLIT.set(split);
     // SAFETY: The member stays in its box until `end` has restored `outer`.
-    unsafe { Context::enter(region.runtime, (*split).member.as_ref()) };
+    unsafe { Context::enter(region.binding, (*split).member.as_ref()) };
 }
 
 /// Ends a region through `real`. libgomp may also come here at the end of a region of [`run`].
-pub(super) fn end(real: impl FnOnce(&Runtime)) {
-    let runtime = openmp::loops::Caller::new(&FAMILY, None).runtime();
+pub(super) fn end(code: usize, real: impl FnOnce(&Runtime)) {
+    // This can be a tail call, and it ends the innermost region anyway.
+    let innermost = Context::current()
+        .binding()
+        .filter(|binding| binding.is_of(&FAMILY));
+    let binding = innermost.unwrap_or_else(|| FAMILY.bind(code));
+    let runtime = binding.runtime;
     // SAFETY: `SPLIT` is null or a live box of this thread, which in turn owns its call.
     let is_split = unsafe { SPLIT.get().as_ref() }.is_some_and(|split| unsafe {
-        ptr::eq((*split.call).region.runtime, runtime) && split.level == runtime.level()
+        ptr::eq((*split.call).region.runtime(), runtime) && split.level == runtime.level()
     });
     if !is_split {
         return real(runtime);
     }
     // SAFETY: There is no member, and `outer` is restored below.
-    unsafe { Context::enter(runtime, None) };
+    unsafe { Context::enter(binding, None) };
     // SAFETY: `start` made the box, and the context no longer points into it.
     let mut split = unsafe { Box::from_raw(SPLIT.get()) };
     SPLIT.set(split.enclosing);

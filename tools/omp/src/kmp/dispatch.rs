@@ -5,11 +5,13 @@
 //! Bounds are inclusive here. libomp never hears of a loop that is AID's: the compiler makes the
 //! barrier and the reductions, and cancellation does not depend on the loop.
 
-use super::{caller, Location, Symbol};
+use super::{caller, Location, Symbol, FAMILY};
 use crate::{
     aid::{Chunk, Space},
     openmp::{
-        self, real,
+        self,
+        loops::Caller,
+        real,
         shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
     },
 };
@@ -91,7 +93,7 @@ macro_rules! widths {
         ) -> i32 {
             // INVARIANT: libomp would write to the same places.
             let reply = Reply { is_last, first, last, step };
-            let more = caller(location).next(&reply, |runtime| {
+            let more = Caller::in_loop(&FAMILY, location as usize).next(&reply, |runtime| {
                 0 != real!(runtime.$next(
                     location: Location, thread: i32,
                     is_last: *mut i32, first: *mut $bound, last: *mut $bound, step: *mut $bound

@@ -115,12 +115,14 @@ struct Call {
 /// `arguments` must point to `count` words with which `body` may be called.
 unsafe extern "C" fn fork(location: Location, count: i32, body: Body, arguments: *const usize) {
     let code = body as usize;
-    let runtime = FAMILY.of(code);
+    let binding = FAMILY.bind(code);
+    let runtime = binding.runtime;
     let region = Region::open(Request {
-        runtime,
+        binding,
         code,
         threads: CLAUSE.take(),
         combined: None,
+        has_sections: false,
     });
     let call = Call {
         region,

@@ -2,7 +2,7 @@
 
 //! Which region the calling thread is in.
 
-use super::{Family, Member, Runtime};
+use super::{Binding, Member, Runtime};
 use std::{cell::Cell, ptr};
 
 thread_local! {
@@ -11,13 +11,14 @@ thread_local! {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
-    runtime: Option<&'static Runtime>,
+    /// That of the region's code, which cannot be unloaded while it runs.
+    binding: Option<Binding>,
     member: *const Member<'static>,
 }
 
 impl Context {
     const OUTSIDE: Self = Self {
-        runtime: None,
+        binding: None,
         member: ptr::null(),
     };
 
@@ -26,15 +27,15 @@ impl Context {
         CURRENT.get()
     }
 
-    /// Makes the thread's calls go to `runtime` and `member`, and returns the context before.
+    /// Puts the thread in a region, and returns the context before.
     ///
     /// # Safety
     ///
     /// `member` must stay in place until the result has been restored, and contexts must be
     /// restored in the reverse order of their entry.
-    pub(crate) unsafe fn enter(runtime: &'static Runtime, member: Option<&Member<'_>>) -> Self {
+    pub(crate) unsafe fn enter(binding: Binding, member: Option<&Member<'_>>) -> Self {
         CURRENT.replace(Self {
-            runtime: Some(runtime),
+            binding: Some(binding),
             member: member.map_or(ptr::null(), |member| ptr::from_ref(member).cast()),
         })
     }
@@ -43,18 +44,18 @@ impl Context {
         CURRENT.set(self);
     }
 
-    /// What there is of it for an entry point of `family`.
+    /// What there is of it for a call to `runtime`, which knows nothing of another's regions.
     #[inline]
-    pub(super) fn within(self, family: &Family) -> Self {
-        match self.runtime {
-            Some(runtime) if ptr::eq(runtime.family, family) => self,
+    pub(super) fn within(self, runtime: &Runtime) -> Self {
+        match self.binding {
+            Some(binding) if ptr::eq(binding.runtime, runtime) => self,
             _ => Self::OUTSIDE,
         }
     }
 
     #[inline]
-    pub(super) fn runtime(&self) -> Option<&'static Runtime> {
-        self.runtime
+    pub(crate) fn binding(&self) -> Option<Binding> {
+        self.binding
     }
 
     /// The thread's membership of the innermost team, if that team can park.

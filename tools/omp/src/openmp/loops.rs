@@ -2,25 +2,60 @@
 
 //! A thread's calls about a work-sharing loop.
 
-use super::{shape::Shape, Context, Family, Member, Reply, Runtime};
+use super::{shape::Shape, Binding, Context, Family, Member, Reply, Runtime};
 use crate::process::Process;
+use std::cell::Cell;
+
+thread_local! {
+    /// The binding of the thread's last call from outside the code of its region.
+    static RECENT: Cell<Option<Binding>> = const { Cell::new(None) };
+}
 
 /// A thread that has called an entry point of one family.
 pub(crate) struct Caller {
     runtime: &'static Runtime,
-    /// Nothing, if the thread's region went through the other family. libomp calls its own entry
-    /// points from those that it has for GCC.
+    /// Nothing, if the thread's region is another library's, or went through the other family.
+    /// libomp calls its own entry points from those that it has for GCC.
     context: Context,
 }
 
 impl Caller {
-    /// `code` is an address in the calling program or library, if the call shows one.
+    /// `code` is an address in the calling program or library.
     #[inline]
-    pub(crate) fn new(family: &'static Family, code: Option<usize>) -> Self {
-        let context = Context::current().within(family);
-        let find = || code.map_or_else(|| family.first(), |code| family.of(code));
-        let runtime = context.runtime().unwrap_or_else(find);
-        Self { runtime, context }
+    pub(crate) fn new(family: &'static Family, code: usize) -> Self {
+        Self::bind(family, code, || None)
+    }
+
+    /// The same within a loop. The call that began it has looked its code up, so that the recent
+    /// binding cannot be that of an object which was at the same address before.
+    #[inline]
+    pub(crate) fn in_loop(family: &'static Family, code: usize) -> Self {
+        Self::bind(family, code, || RECENT.get())
+    }
+
+    #[inline]
+    fn bind(
+        family: &'static Family,
+        code: usize,
+        recent: impl FnOnce() -> Option<Binding>,
+    ) -> Self {
+        let context = Context::current();
+        let covers = |binding: &Binding| binding.covers(family, code);
+        let known = context
+            .binding()
+            .filter(covers)
+            .or_else(|| recent().filter(covers));
+        let runtime = known
+            .unwrap_or_else(|| {
+                let binding = family.bind(code);
+                RECENT.set(Some(binding));
+                binding
+            })
+            .runtime;
+        Self {
+            runtime,
+            context: context.within(runtime),
+        }
     }
 
     #[inline]
@@ -41,7 +76,8 @@ impl Caller {
 
     /// The chunk size of a dynamic loop in which threads may park.
     pub(crate) fn dynamic_chunk(&self, shape: &Shape) -> Option<u64> {
-        self.context.member().and(shape.dynamic_chunk(self.runtime))
+        let member = self.context.member().filter(|member| member.may_park);
+        member.and(shape.dynamic_chunk(self.runtime))
     }
 
     /// Returns whether there is another chunk, from AID or else from `real`.
@@ -66,6 +102,9 @@ impl Caller {
         if !member.seat.may_go_on() {
             member.await_turn();
         }
+        if member.process.is_rigid() && member.seat.could_park() {
+            member.claim();
+        }
         let more = take(self.runtime, &|| Some(member.dealer()?.deal(reply)));
         if !more {
             member.finish();
@@ -75,7 +114,7 @@ impl Caller {
         more
     }
 
-    /// Leaves the loop, whether or not it has run out.
+    /// Leaves a loop that has been cancelled.
     pub(crate) fn leave(&self) {
         self.context.member().map(Member::finish);
     }

@@ -24,6 +24,8 @@ pub(crate) struct Member<'a> {
     pub(super) number: u32,
     pub(super) team_size: u32,
     pub(super) level: c_int,
+    /// False in a bound team, whose running threads could not move to the CPUs that it is given.
+    pub(super) may_park: bool,
 }
 
 impl<'a> Member<'a> {
@@ -35,17 +37,22 @@ impl<'a> Member<'a> {
     /// Enters the team's next loop, and returns whether it is AID's. This never parks.
     pub(super) fn begin(&self, shape: &Shape) -> bool {
         let is_dealt = (self.dealer.as_ref()).is_some_and(|it| it.begin(shape, self.runtime));
-        let can_adapt = is_dealt || shape.can_adapt(self.runtime);
+        let can_adapt = self.may_park && (is_dealt || shape.can_adapt(self.runtime));
         self.seat.begin(can_adapt.then(|| Loop {
             site: Site::new(self.code, shape.range),
             ordered: shape.ordered,
         }));
         // An ordered loop cannot shrink once under way, which is too little to be called malleable.
         if can_adapt && !shape.ordered {
-            self.process.raise_claim(self.team_size);
+            self.claim();
             self.site.inspect(|site| site.note_parking());
         }
         is_dealt
+    }
+
+    /// Notes that the thread is in a loop that follows the target.
+    pub(super) fn claim(&self) {
+        self.process.raise_claim(self.team_size);
     }
 
     /// Whether its chunks should be counted.

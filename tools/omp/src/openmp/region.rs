@@ -2,7 +2,7 @@
 
 //! Parallel regions. Wrapping their body gives a team shared state without knowing the library's.
 
-use super::{dealer::Dealer, shape::Shape, Context, Member, Runtime};
+use super::{dealer::Dealer, shape::Shape, Binding, Context, Member, Runtime};
 use crate::{
     aid,
     ledger::{Lead, Site},
@@ -15,21 +15,25 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// What the program asked for.
 pub(crate) struct Request {
-    pub(crate) runtime: &'static Runtime,
+    /// That of the region's body.
+    pub(crate) binding: Binding,
     /// The address of the region's body.
     pub(crate) code: usize,
     /// The team's size, if a clause names it.
     pub(crate) threads: Option<u32>,
     /// A loop that the body is in from the start.
     pub(crate) combined: Option<Shape>,
+    /// The body runs sections, of which one may wait for another.
+    pub(crate) has_sections: bool,
 }
 
 /// One run of a region.
 pub(crate) struct Region {
-    pub(crate) runtime: &'static Runtime,
+    pub(crate) binding: Binding,
     code: usize,
     combined: Option<Shape>,
     process: Option<&'static Process>,
+    is_bound: bool,
     team: Team,
     aid_team: aid::Team,
     /// The master is in an outer team, and whether it counts as running there.
@@ -44,12 +48,14 @@ pub(crate) struct Region {
 
 impl Region {
     pub(crate) fn open(request: Request) -> Self {
-        let runtime = request.runtime;
+        let runtime = request.binding.runtime;
+        let process = Process::get().filter(|_| runtime.is_native);
         let mut region = Self {
-            runtime,
+            binding: request.binding,
             code: request.code,
             combined: request.combined,
-            process: Process::get().filter(|_| runtime.is_native),
+            process,
+            is_bound: process.is_some() && runtime.binds_threads(),
             team: Team::default(),
             aid_team: aid::Team::default(),
             outer: (Context::current().member()).map(|outer| outer.seat.is_counted()),
@@ -60,26 +66,31 @@ impl Region {
         };
         if let Some(process) = region.process {
             if region.outer.is_none() && runtime.level() == 0 {
-                region.open_outermost(process, request.threads);
+                region.open_outermost(process, &request);
             }
         }
         region
     }
 
-    fn open_outermost(&mut self, process: &'static Process, threads: Option<u32>) {
+    pub(crate) fn runtime(&self) -> &'static Runtime {
+        self.binding.runtime
+    }
+
+    fn open_outermost(&mut self, process: &'static Process, request: &Request) {
         OwnSlot::get(&process.gate.host).favour();
-        if threads == Some(1) {
+        if request.threads == Some(1) {
             return;
         }
         let site = *self.site.insert(process.ledger.site(self.code));
         let is_exact = process.estimator.is_on(&process.gate.host);
         self.lead = process.ledger.lead(site, is_exact);
-        if let (Some(shrinker), None) = (&process.shrinker, threads) {
-            let parks = (self.combined).is_some_and(|shape| shape.can_adapt(self.runtime));
+        let may_shrink = request.threads.is_none() && !request.has_sections && !self.is_bound;
+        if let (Some(shrinker), true) = (&process.shrinker, may_shrink) {
+            let parks = (self.combined).is_some_and(|shape| shape.can_adapt(self.runtime()));
             if parks {
                 site.note_parking();
             }
-            self.sized = shrinker.size(process, site, self.code, self.runtime.max_threads());
+            self.sized = shrinker.size(process, site, self.code, self.runtime());
         }
     }
 
@@ -90,9 +101,9 @@ impl Region {
 
     /// Has `start` run the region with a team of the given size, whose threads call [`Self::work`].
     pub(crate) fn run<T>(&self, start: impl Fn(Option<u32>) -> T) -> T {
-        // A library may call its own entry points, which must come back to the same copy.
+        // libgomp calls its own `GOMP_parallel_end`, which must come back to the same copy.
         // SAFETY: There is no member, and the context is restored below.
-        let outer = unsafe { Context::enter(self.runtime, None) };
+        let outer = unsafe { Context::enter(self.binding, None) };
         let trial = (self.process.zip(self.lead.as_ref())).and_then(|(process, lead)| {
             (process.estimator).try_out(process, lead.site, &|| drop(start(Some(1))))
         });
@@ -107,7 +118,7 @@ impl Region {
     pub(crate) fn work(&self, body: impl FnOnce()) {
         let member = self.join();
         // SAFETY: `member` stays in place until the context is restored below.
-        let outer = unsafe { Context::enter(self.runtime, member.as_ref()) };
+        let outer = unsafe { Context::enter(self.binding, member.as_ref()) };
         body();
         outer.restore();
     }
@@ -115,11 +126,12 @@ impl Region {
     /// The calling thread's membership of the team, if that can park.
     pub(crate) fn join(&self) -> Option<Member<'_>> {
         let process = self.process?;
-        let team_size = self.runtime.team_size();
+        let team_size = self.runtime().team_size();
         if team_size == 1 {
             return None;
         }
-        let number = self.runtime.thread_number();
+        let number = self.runtime().thread_number();
+        process.roster.enter(process, number != 0);
         // A team that can shrink has been counted at its full size.
         if number == 0 && self.sized.is_none() {
             let added = team_size - u32::from(self.outer.is_some());
@@ -135,12 +147,13 @@ impl Region {
             dealer: (process.aid.as_ref())
                 .map(|aid| Dealer::new(aid, &process.gate.host, &self.aid_team, team_size)),
             process,
-            runtime: self.runtime,
+            runtime: self.runtime(),
             code: self.code,
             site: self.site,
             number,
             team_size,
-            level: self.runtime.level(),
+            level: self.runtime().level(),
+            may_park: !self.is_bound,
         };
         // This must not wait yet: the body may have a barrier before it asks for a chunk.
         if let Some(shape) = &self.combined {

@@ -1,174 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Finds the real OpenMP library.
-//!
-//! Usually it is simply the next one. But Python loads its extensions with `RTLD_LOCAL`, and each
-//! may bring a copy of its own. A region must then go to the copy that its code is linked with:
-//! that is the one it will ask for its thread number.
+//! The functions of one OpenMP library.
 
-use super::{
-    scope::{Object, Scope},
-    setters,
-};
-use corral::unnoticed;
+use super::Family;
+use crate::loader::Object;
 use std::{
-    ffi::{c_int, c_uint, c_void, CStr},
-    iter, mem,
-    ops::Range,
-    process,
-    ptr::{self, NonNull},
-    sync::atomic::{AtomicPtr, Ordering::SeqCst},
+    ffi::{c_int, c_uint, c_void},
+    mem, process,
+    ptr::NonNull,
 };
-
-/// Functions that the preload does not have, and by which it knows a library.
-const GNU_MARK: &CStr = c"GOMP_barrier";
-const LLVM_MARK: &CStr = c"__kmpc_barrier";
 
 type Query = extern "C" fn() -> c_int;
 type GetSchedule = extern "C" fn(&mut c_uint, &mut c_int);
 
-/// The libraries that have one compiler's entry points.
-pub(crate) struct Family {
-    pub(super) is_llvm: bool,
-    /// The entry points that the preload takes over, each with its NUL.
-    names: &'static [&'static str],
-    /// The head of a list that only grows, at its end, and is never freed.
-    known: AtomicPtr<Runtime>,
-}
-
-/// One OpenMP library, as some of the program's code sees it.
+/// One OpenMP library, as one compiler's code sees it.
 pub(crate) struct Runtime {
     pub(super) family: &'static Family,
     /// False for GCC's entry points in LLVM's library. They work otherwise, and are left alone.
     pub(super) is_native: bool,
-    /// The code that is linked with this library.
-    callers: Range<usize>,
-    /// Found all at once: a worker that called `dlsym` could wait for its master's `dlopen`.
-    entry_points: Box<[Option<NonNull<c_void>>]>,
-    pub(super) setters: [Option<NonNull<c_void>>; setters::NAMES.len()],
+    /// The address of each of the family's names, or 0.
+    entry_points: Box<[usize]>,
     get_level: Query,
     get_thread_num: Query,
     get_num_threads: Query,
     get_max_threads: Query,
-    get_cancellation: Option<Query>,
+    get_dynamic: Query,
     get_schedule: GetSchedule,
-    next: AtomicPtr<Runtime>,
-}
-
-fn follow(link: &AtomicPtr<Runtime>) -> Option<&'static Runtime> {
-    // SAFETY: A link is null or points to a runtime that is never freed.
-    unsafe { link.load(SeqCst).as_ref() }
-}
-
-/// What the dynamic loader does about an undefined symbol, which it would be without the preload.
-#[cold]
-fn missing(what: &str) -> ! {
-    eprintln!("libcorral_omp.so: the program calls {what}, but no loaded library has it");
-    process::exit(127)
-}
-
-impl Family {
-    pub(crate) const fn gnu(names: &'static [&'static str]) -> Self {
-        Self {
-            is_llvm: false,
-            names,
-            known: AtomicPtr::new(ptr::null_mut()),
-        }
-    }
-
-    pub(crate) const fn llvm(names: &'static [&'static str]) -> Self {
-        Self {
-            is_llvm: true,
-            ..Self::gnu(names)
-        }
-    }
-
-    /// The library that the code at `address` is linked with.
-    #[inline]
-    pub(crate) fn of(&'static self, address: usize) -> &'static Runtime {
-        self.find(address).unwrap_or_else(|| missing("OpenMP"))
-    }
-
-    /// The same, if there is any.
-    #[inline]
-    pub(super) fn find(&'static self, address: usize) -> Option<&'static Runtime> {
-        iter::successors(follow(&self.known), |runtime| follow(&runtime.next))
-            .find(|runtime| runtime.callers.contains(&address))
-            .or_else(|| self.discover(address))
-    }
-
-    /// The library that all code is linked with, if that is known.
-    pub(super) fn sole(&'static self) -> Option<&'static Runtime> {
-        follow(&self.known).filter(|runtime| runtime.callers == (0..usize::MAX))
-    }
-
-    /// The library for a loop outside any region. It is the same at every call.
-    #[inline]
-    pub(super) fn first(&'static self) -> &'static Runtime {
-        follow(&self.known).unwrap_or_else(|| {
-            let found = self.of(0);
-            follow(&self.known).unwrap_or(found)
-        })
-    }
-
-    #[cold]
-    fn discover(&'static self, address: usize) -> Option<&'static Runtime> {
-        let new = unnoticed(|| {
-            let objects = Object::all();
-            let runtime = (self.load(Scope::NEXT, 0..usize::MAX, &objects))
-                .or_else(|| self.load_local(address, &objects))?;
-            Some(Box::into_raw(Box::new(runtime)))
-        })?;
-        let mut link = &self.known;
-        while let Err(taken) = link.compare_exchange(ptr::null_mut(), new, SeqCst, SeqCst) {
-            // SAFETY: The link was not null, and no runtime is ever freed.
-            link = unsafe { &(*taken).next };
-        }
-        // SAFETY: The box is never freed.
-        Some(unsafe { &*new })
-    }
-
-    fn load_local(&'static self, address: usize, objects: &[Object]) -> Option<Runtime> {
-        let caller = Object::containing(objects, address);
-        let callers = caller.map_or(address..address + 1, |caller| caller.addresses.clone());
-        // Generated code, or a library that leaves the linking to its loader, takes any copy.
-        (caller.into_iter().chain(objects))
-            .find_map(|object| self.load(object.scope()?, callers.clone(), objects))
-    }
-
-    fn load(&'static self, scope: Scope, callers: Range<usize>, all: &[Object]) -> Option<Runtime> {
-        // Some libraries have stubs of the `omp_*` functions and nothing else.
-        let mark = scope.find(if self.is_llvm { LLVM_MARK } else { GNU_MARK })?;
-        // With both kinds of library in the scope, a query must reach the one that runs the team.
-        let own = Object::containing(all, mark.as_ptr() as usize)?.scope()?;
-        // SAFETY: It is called only with functions that the standard declares `int f(void)`.
-        let query = |name| Some(unsafe { mem::transmute::<NonNull<_>, Query>(own.find(name)?) });
-        let find = |name: &str| scope.find(CStr::from_bytes_with_nul(name.as_bytes()).ok()?);
-        let get_schedule = own.find(c"omp_get_schedule")?;
-        Some(Runtime {
-            family: self,
-            is_native: self.is_llvm || scope.find(LLVM_MARK).is_none(),
-            callers,
-            entry_points: self.names.iter().copied().map(find).collect(),
-            setters: setters::NAMES.map(find),
-            get_level: query(c"omp_get_level")?,
-            get_thread_num: query(c"omp_get_thread_num")?,
-            get_num_threads: query(c"omp_get_num_threads")?,
-            get_max_threads: query(c"omp_get_max_threads")?,
-            get_cancellation: query(c"omp_get_cancellation"),
-            // SAFETY: This is the signature that the standard gives it.
-            get_schedule: unsafe { mem::transmute::<NonNull<c_void>, GetSchedule>(get_schedule) },
-            next: AtomicPtr::default(),
-        })
-    }
+    get_cancellation: Option<Query>,
+    get_proc_bind: Option<Query>,
+    get_num_places: Option<Query>,
 }
 
 impl Runtime {
+    /// Queries go to `library` itself, since they must reach the one that runs the team.
+    pub(super) fn new(
+        family: &'static Family,
+        library: &Object<'_>,
+        entry_point: impl Fn(&str) -> Option<usize>,
+    ) -> Option<Self> {
+        let query = |name: &str| {
+            // SAFETY: It is called only with functions that the standard declares `int f(void)`.
+            Some(unsafe { mem::transmute::<usize, Query>(library.function(name.as_bytes())?) })
+        };
+        let get_schedule = library.function(b"omp_get_schedule")?;
+        Some(Self {
+            family,
+            is_native: family.is_llvm || library.function(Family::LLVM_MARK.to_bytes()).is_none(),
+            entry_points: (family.names.iter())
+                .map(|name| entry_point(name).unwrap_or(0))
+                .collect(),
+            get_level: query("omp_get_level")?,
+            get_thread_num: query("omp_get_thread_num")?,
+            get_num_threads: query("omp_get_num_threads")?,
+            get_max_threads: query("omp_get_max_threads")?,
+            get_dynamic: query("omp_get_dynamic")?,
+            // SAFETY: This is the signature that the standard gives it.
+            get_schedule: unsafe { mem::transmute::<usize, GetSchedule>(get_schedule) },
+            get_cancellation: query("omp_get_cancellation"),
+            get_proc_bind: query("omp_get_proc_bind"),
+            get_num_places: query("omp_get_num_places"),
+        })
+    }
+
+    /// Whether both are the same build of a library, at the same address.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.entry_points == other.entry_points
+            && self.get_level as usize == other.get_level as usize
+    }
+
+    /// What the dynamic loader does about an undefined symbol, which it would be without the preload.
+    #[cold]
+    pub(super) fn missing(what: &str) -> ! {
+        eprintln!("libcorral_omp.so: the program calls {what}, but no loaded library has it");
+        process::exit(127)
+    }
+
     /// The library's own function for the family's name at `index`.
     #[inline]
     pub(crate) fn entry_point(&self, index: usize) -> NonNull<c_void> {
-        self.entry_points[index]
-            .unwrap_or_else(|| missing(self.family.names[index].trim_end_matches('\0')))
+        NonNull::new(self.entry_points[index] as *mut c_void)
+            .unwrap_or_else(|| Self::missing(self.family.names[index]))
     }
 
     /// How many regions enclose the caller.
@@ -185,8 +96,19 @@ impl Runtime {
     }
 
     /// The size of a team that no clause names.
-    pub(super) fn max_threads(&self) -> u32 {
+    pub(crate) fn max_threads(&self) -> u32 {
         (self.get_max_threads)() as u32
+    }
+
+    /// Whether the program lets the library make a team smaller.
+    pub(crate) fn is_dynamic(&self) -> bool {
+        (self.get_dynamic)() != 0
+    }
+
+    /// Whether the library binds threads to different CPUs, as with `OMP_PROC_BIND`.
+    pub(super) fn binds_threads(&self) -> bool {
+        self.get_proc_bind.is_some_and(|query| query() != 0)
+            && self.get_num_places.is_none_or(|query| query() > 1)
     }
 
     /// libomp skips iterations of the next loop once it has cancelled a monotonic dynamic one, so

@@ -63,6 +63,11 @@ impl<'a, H: Host> Seat<'a, H> {
         self.covered || self.holds_permit()
     }
 
+    /// Whether the thread would park if the target fell.
+    pub(crate) fn could_park(&self) -> bool {
+        matches!(self.role.get(), Role::Holder) && !self.current.get().ordered
+    }
+
     fn holds_permit(&self) -> bool {
         matches!(self.role.get(), Role::Keeper { .. } | Role::Holder)
     }

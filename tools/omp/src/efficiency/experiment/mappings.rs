@@ -2,17 +2,9 @@
 
 //! Keeps the copy from reaching anything through memory. Nothing here allocates.
 
+use corral::each_line;
 use libc::{c_int, PROT_EXEC, PROT_NONE, PROT_READ};
-use std::{
-    fs::File,
-    io::{self, Read},
-    ops::Range,
-    os::fd::FromRawFd,
-    str,
-};
-
-/// Enough of a line of `/proc/self/maps` for the start of its path.
-const LINE_BYTES: usize = 128;
+use std::{fs::File, ops::Range, os::fd::FromRawFd, str};
 
 /// Merely reading a device's memory can have an effect.
 fn is_device(path: &[u8]) -> bool {
@@ -56,26 +48,6 @@ pub(super) unsafe fn protect(spared: usize) -> Option<()> {
     })
 }
 
-/// Long lines are cut short.
-fn each_line(mut input: impl Read, mut visit: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
-    let (mut block, mut line, mut length) = ([0; 1024], [0; LINE_BYTES], 0);
-    loop {
-        let count = match input.read(&mut block) {
-            Ok(0) => return Some(()),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            result => result.ok()?,
-        };
-        for &byte in &block[..count] {
-            if byte == b'\n' {
-                visit(&line[..std::mem::take(&mut length)])?;
-            } else if length < LINE_BYTES {
-                line[length] = byte;
-                length += 1;
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -105,15 +77,5 @@ mod tests {
         ] {
             assert_eq!(access("r--p", path), Some(PROT_NONE));
         }
-    }
-
-    #[test]
-    fn a_long_path_does_not_hide_the_next_line() {
-        let (text, mut lengths) = (format!("{}\nabc\n", "x".repeat(5000)), Vec::new());
-        each_line(text.as_bytes(), |line| {
-            lengths.push(line.len());
-            Some(())
-        });
-        assert_eq!(lengths, [LINE_BYTES, 3]);
     }
 }

@@ -22,7 +22,7 @@ extern "C" fn release() {
 }
 
 /// `work` must be brief, and must not come here again.
-pub(crate) fn unforked<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn unforked<T>(work: impl FnOnce() -> T) -> T {
     if !HAS_HANDLERS.swap(true, SeqCst) {
         // SAFETY: The handlers are async-signal-safe, and a preload is never unloaded.
         unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Programs that fail or hang in a team that has shrunk. -DCASE names the one
+ * to build. The others are left out, since their imports alone would protect it.
+ */
+#include "../check.h"
+
+static inline void slot_for_each_thread(void)
+{
+	int slots = omp_get_max_threads();
+	_Atomic int filled = 0;
+
+#pragma omp parallel
+	filled++;
+	CHECK(filled == slots);
+}
+
+static inline void share_found_in_the_region(void)
+{
+	_Atomic int done = 0;
+
+#pragma omp parallel
+	for (int i = omp_get_thread_num(); i < ITERATIONS; i += omp_get_max_threads())
+		done++;
+	CHECK(done == ITERATIONS);
+}
+
+static inline void meet(_Atomic int *arrived)
+{
+	++*arrived;
+	while (*arrived < 3)
+		usleep(1000);
+}
+
+static inline void combined_sections(void)
+{
+	_Atomic int arrived = 0;
+
+#pragma omp parallel sections
+	{
+		meet(&arrived);
+#pragma omp section
+		meet(&arrived);
+#pragma omp section
+		meet(&arrived);
+	}
+}
+
+static inline void inner_sections(void)
+{
+	_Atomic int arrived = 0;
+
+#pragma omp parallel
+	{
+		usleep(1);
+#pragma omp sections
+		{
+			meet(&arrived);
+#pragma omp section
+			meet(&arrived);
+#pragma omp section
+			meet(&arrived);
+		}
+	}
+}
+
+int main(void)
+{
+	for (int run = 0; run < 3; run++)
+		CASE();
+	return 0;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One loaded ELF object: what it defines, what it needs, and what its imports are bound to.
+
+use elf::{
+    abi,
+    dynamic::{Dyn, DynamicTable},
+    endian::NativeEndian,
+    file::Class::ELF64,
+    hash::{GnuHashTable, SysVHashTable},
+    relocation::RelaIterator,
+    string_table::StringTable,
+    symbol::SymbolTable,
+};
+use libc::Elf64_Phdr;
+use std::{ffi::CStr, ops::Range, slice};
+
+/// The program or one of its libraries.
+///
+/// # Invariants
+///
+/// The segments that `headers` describe are mapped at `base` for the lifetime `'a`.
+pub(crate) struct Object<'a> {
+    /// Empty for the program.
+    pub(crate) path: &'a [u8],
+    pub(crate) addresses: Range<usize>,
+    base: usize,
+    headers: &'a [Elf64_Phdr],
+    /// The entries of the dynamic section.
+    dynamic: Vec<Dyn>,
+    strings: StringTable<'a>,
+    symbols: SymbolTable<'a, NativeEndian>,
+}
+
+/// An object's reference to a symbol of another.
+pub(crate) struct Import<'a> {
+    pub(crate) name: &'a [u8],
+    /// The entry of the global offset table, where the loader puts the symbol's address.
+    pub(crate) slot: usize,
+    /// The address that is there.
+    pub(crate) target: usize,
+    /// False until the first call, if the object is bound lazily.
+    pub(crate) is_bound: bool,
+}
+
+impl<'a> Object<'a> {
+    /// # Safety
+    ///
+    /// `info` must come from the loader, and its object must stay loaded for the lifetime `'a`.
+    pub(super) unsafe fn new(info: &libc::dl_phdr_info) -> Option<Self> {
+        // SAFETY: The name and the headers last as long as the object.
+        let (path, headers) = unsafe {
+            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            (CStr::from_ptr(info.dlpi_name).to_bytes(), headers)
+        };
+        // INVARIANT: The caller vouches for the lifetime.
+        let mut object = Self {
+            path,
+            addresses: 0..0,
+            base: info.dlpi_addr as usize,
+            headers,
+            dynamic: Vec::new(),
+            strings: StringTable::default(),
+            symbols: SymbolTable::new(NativeEndian, ELF64, &[]),
+        };
+        let loaded = || object.segments(abi::PT_LOAD, 0);
+        let addresses = loaded().next()?.start..loaded().last()?.end;
+        object.addresses = addresses;
+        let section = object.segments(abi::PT_DYNAMIC, 0).next();
+        if let Some(bytes) = section.and_then(|section| object.bytes_from(section.start)) {
+            let entries = DynamicTable::new(NativeEndian, ELF64, bytes).iter();
+            object.dynamic = (entries.take_while(|entry| entry.d_tag != abi::DT_NULL)).collect();
+        }
+        object.strings = StringTable::new(object.table(abi::DT_STRTAB));
+        object.symbols = SymbolTable::new(NativeEndian, ELF64, object.table(abi::DT_SYMTAB));
+        Some(object)
+    }
+
+    /// The addresses of the segments of a kind that have all of `flags`, in rising order.
+    fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> + use<'_, 'a> {
+        (self.headers.iter())
+            .filter(move |header| header.p_type == kind && header.p_flags & flags == flags)
+            .map(|header| {
+                let start = self.base.wrapping_add(header.p_vaddr as usize);
+                start..start + header.p_memsz as usize
+            })
+    }
+
+    /// From `address` to the end of its segment, since the size of most tables is not stated.
+    fn bytes_from(&self, address: usize) -> Option<&'a [u8]> {
+        let mut readable = self.segments(abi::PT_LOAD, abi::PF_R);
+        let segment = readable.find(|segment| segment.contains(&address))?;
+        // SAFETY: The segment is mapped by the invariant. Only the table at the start is read,
+        // which nothing changes once the object is in the loader's list.
+        Some(unsafe { slice::from_raw_parts(address as *const u8, segment.end - address) })
+    }
+
+    fn values(&self, tag: i64) -> impl Iterator<Item = usize> + use<'_, 'a> {
+        let entries = self.dynamic.iter().filter(move |entry| entry.d_tag == tag);
+        entries.map(|entry| entry.clone().d_val() as usize)
+    }
+
+    /// Empty if the object has no such table.
+    fn table(&self, tag: i64) -> &'a [u8] {
+        // The loader adds the base only where the dynamic section is writable.
+        let find = |address: usize| {
+            (self.bytes_from(address)).or_else(|| self.bytes_from(address.wrapping_add(self.base)))
+        };
+        self.values(tag).next().and_then(find).unwrap_or_default()
+    }
+
+    fn names(&self, tag: i64) -> impl Iterator<Item = &'a [u8]> + use<'_, 'a> {
+        (self.values(tag)).filter_map(|offset| self.strings.get_raw(offset).ok())
+    }
+
+    pub(crate) fn file_name(&self) -> &'a [u8] {
+        (self.path.rsplit(|&byte| byte == b'/').next()).unwrap_or(self.path)
+    }
+
+    /// The names of the libraries that it is linked with.
+    pub(crate) fn needed(&self) -> impl Iterator<Item = &'a [u8]> + use<'_, 'a> {
+        self.names(abi::DT_NEEDED)
+    }
+
+    /// Whether it is the library that another needs by this name.
+    pub(crate) fn is_named(&self, name: &[u8]) -> bool {
+        [self.path, self.file_name()].contains(&name)
+            || self.names(abi::DT_SONAME).any(|own| own == name)
+    }
+
+    pub(crate) fn has_thread_data(&self) -> bool {
+        self.segments(abi::PT_TLS, 0).next().is_some()
+    }
+
+    /// The address of a function that it exports.
+    pub(crate) fn function(&self, name: &[u8]) -> Option<usize> {
+        let (symbols, strings) = (&self.symbols, &self.strings);
+        let found = match GnuHashTable::new(NativeEndian, ELF64, self.table(abi::DT_GNU_HASH)) {
+            Ok(table) => table.find(name, symbols, strings),
+            Err(_) => SysVHashTable::new(NativeEndian, ELF64, self.table(abi::DT_HASH))
+                .and_then(|table| table.find(name, symbols, strings)),
+        };
+        let (_, symbol) = found.ok()??;
+        (!symbol.is_undefined() && symbol.st_symtype() == abi::STT_FUNC)
+            .then(|| self.base.wrapping_add(symbol.st_value as usize))
+    }
+
+    pub(crate) fn imports(&self) -> impl Iterator<Item = Import<'a>> + use<'_, 'a> {
+        let relocations = |(table, size)| {
+            let size = self.values(size).next().unwrap_or(0);
+            let bytes = self.table(table).get(..size).unwrap_or_default();
+            RelaIterator::new(NativeEndian, ELF64, bytes)
+        };
+        let tables = [
+            (abi::DT_JMPREL, abi::DT_PLTRELSZ),
+            (abi::DT_RELA, abi::DT_RELASZ),
+        ];
+        (tables.into_iter().flat_map(relocations))
+            .filter(|entry| {
+                [abi::R_X86_64_JUMP_SLOT, abi::R_X86_64_GLOB_DAT].contains(&entry.r_type)
+            })
+            .filter_map(|entry| {
+                let symbol = self.symbols.get(entry.r_sym as usize).ok();
+                let name = symbol.filter(|symbol| symbol.is_undefined())?.st_name;
+                let slot = self.base.wrapping_add(entry.r_offset as usize);
+                // SAFETY: A slot is an aligned word of the object, which the loader writes whole.
+                let value = unsafe { (slot as *const usize).read_volatile() };
+                // A slot that is not bound yet leads back into the object's own linkage table.
+                let is_bound =
+                    entry.r_type == abi::R_X86_64_GLOB_DAT || !self.addresses.contains(&value);
+                Some(Import {
+                    name: self.strings.get_raw(name as usize).ok()?,
+                    slot,
+                    target: value,
+                    is_bound,
+                })
+            })
+    }
+
+    /// Whether it has a constant structure with a pointer in it whose first 8 bytes are `head`.
+    /// Other data may look the same.
+    pub(crate) fn may_have_constant(&self, head: u64) -> bool {
+        // In code that can be loaded at any address, the loader must write the pointer.
+        let flags = abi::PF_R | if self.base == 0 { 0 } else { abi::PF_W };
+        (self.headers.iter())
+            .filter(|header| header.p_type == abi::PT_LOAD && header.p_flags & flags == flags)
+            .flat_map(|header| {
+                let start = self.base.wrapping_add(header.p_vaddr as usize);
+                let end = start + header.p_filesz as usize;
+                (start.next_multiple_of(8)..end.saturating_sub(7)).step_by(8)
+            })
+            // SAFETY: The word is aligned, and in a segment that is mapped by the invariant.
+            .any(|address| unsafe { (address as *const u64).read_volatile() } == head)
+    }
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The living threads that have been in a team.
+
+use crate::{process::Process, seccomp};
+use corral::unnoticed;
+use std::{
+    cell::Cell,
+    ffi::c_void,
+    ptr,
+    sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst},
+};
+
+/// Further threads are counted, but their affinity is not looked at.
+const MAX_THREADS: usize = 1024;
+
+thread_local! {
+    static ENTRY: Cell<Option<Entry>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    /// A forked child has another.
+    process: &'static Process,
+    tid: Option<&'static AtomicI32>,
+    is_worker: bool,
+}
+
+pub(crate) struct Roster {
+    /// Its destructor sees a thread end. That of a `thread_local!` would take the loader's lock.
+    key: Option<libc::pthread_key_t>,
+    /// 0 in an unused place.
+    tids: Box<[AtomicI32]>,
+    /// The threads that an OpenMP library has made.
+    workers: AtomicU32,
+}
+
+impl Roster {
+    pub(crate) fn new() -> Self {
+        let mut key = 0;
+        // SAFETY: `key` is valid for writes, and a preload is never unloaded.
+        let has_key = unsafe { libc::pthread_key_create(&mut key, Some(leave)) } == 0;
+        Self {
+            key: has_key.then_some(key),
+            tids: (0..MAX_THREADS).map(|_| AtomicI32::new(0)).collect(),
+            workers: AtomicU32::new(0),
+        }
+    }
+
+    /// Adds the calling thread, unless it is there.
+    #[inline]
+    pub(crate) fn enter(&'static self, process: &'static Process, is_worker: bool) {
+        if !ENTRY
+            .get()
+            .is_some_and(|entry| ptr::eq(entry.process, process))
+        {
+            unnoticed(|| self.add(process, is_worker));
+        }
+    }
+
+    #[cold]
+    fn add(&'static self, process: &'static Process, is_worker: bool) {
+        let Some(key) = self.key.filter(|_| seccomp::allows_calls()) else {
+            return;
+        };
+        // SAFETY: The key exists. Its value only has to differ from null.
+        if unsafe { libc::pthread_setspecific(key, ptr::from_ref(self).cast()) } != 0 {
+            return;
+        }
+        // SAFETY: `gettid` has no requirements.
+        let own = unsafe { libc::gettid() };
+        let take = |place: &&AtomicI32| {
+            place.load(SeqCst) == 0 && place.compare_exchange(0, own, SeqCst, SeqCst).is_ok()
+        };
+        self.workers.fetch_add(is_worker.into(), SeqCst);
+        ENTRY.set(Some(Entry {
+            process,
+            tid: self.tids.iter().find(take),
+            is_worker,
+        }));
+    }
+
+    /// Whether the program has bound its threads to different CPUs.
+    pub(crate) fn differ_in_affinity(&self) -> bool {
+        let tids = self.tids.iter().map(|place| place.load(SeqCst));
+        let mut masks = tids.filter(|&tid| tid != 0).filter_map(affinity);
+        masks
+            .next()
+            .is_some_and(|first| masks.any(|mask| mask != first))
+    }
+}
+
+/// The kernel answers with the thread's own mask, not with Corral's.
+fn affinity(tid: libc::pid_t) -> Option<[u64; 16]> {
+    let mut mask = [0; 16];
+    // SAFETY: The size is that of `mask`, which is aligned as a `cpu_set_t`.
+    let result =
+        unsafe { libc::sched_getaffinity(tid, size_of_val(&mask), mask.as_mut_ptr().cast()) };
+    (result == 0).then_some(mask)
+}
+
+/// `omp_pause_resource_all` joins the workers, so the watcher is gone too when it returns.
+extern "C" fn leave(_: *mut c_void) {
+    let Some(entry) = ENTRY.take() else { return };
+    if let Some(place) = entry.tid {
+        place.store(0, SeqCst);
+    }
+    if entry.is_worker && entry.process.roster.workers.fetch_sub(1, SeqCst) == 1 {
+        unnoticed(|| entry.process.rest());
+    }
+}
