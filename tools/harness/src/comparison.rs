@@ -9,7 +9,7 @@ mod progress;
 mod stderr;
 mod trial;
 
-pub use cast::{set_openmp_defaults, Cast, Preload};
+pub use cast::{Cast, Preload};
 
 use crate::results::{Ending, Results, Step, Trial};
 use crate::schedule::schedule;

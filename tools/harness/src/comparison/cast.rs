@@ -121,14 +121,6 @@ impl Cast {
     }
 }
 
-/// Sets what a preloaded program with `cpus` CPUs needs, unless its user has.
-pub fn set_openmp_defaults(command: &mut Command, cpus: usize) {
-    // A spinning thread looks busy, and takes a core from one that has work.
-    set_default(command, "OMP_WAIT_POLICY", "passive");
-    // Parking can only shrink a team, so it starts as large as it could ever be.
-    set_default(command, "OMP_NUM_THREADS", &cpus.to_string());
-}
-
 /// Passive, as under `corralctl run`, unless the user has chosen. An empty value in the workload
 /// asks for the runtime's own default, which no value names.
 fn set_wait_policy(command: &mut Command) {
@@ -143,13 +135,6 @@ fn set_wait_policy(command: &mut Command) {
 
 fn given<'a>(command: &'a Command, variable: &OsStr) -> Option<&'a OsStr> {
     command.get_envs().find(|it| it.0 == variable)?.1
-}
-
-fn set_default(command: &mut Command, variable: &str, value: &str) {
-    let own = given(command, variable.as_ref()).map(OsString::from);
-    if (own.or_else(|| env::var_os(variable))).is_none_or(|it| it.is_empty()) {
-        command.env(variable, value);
-    }
 }
 
 #[cfg(test)]
