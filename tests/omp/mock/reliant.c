@@ -5,10 +5,10 @@
  */
 #include "../check.h"
 
-static inline void slot_for_each_thread(void)
+static inline void one_slot_per_thread(void)
 {
-	int slots = omp_get_max_threads();
 	_Atomic int filled = 0;
+	int slots = omp_get_max_threads();
 
 #pragma omp parallel
 	filled++;
