@@ -21,6 +21,8 @@ use std::{
 
 /// Null, or a `Process` that is never freed.
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+/// Null, or the `Process` of a forked child's parent. LeakSanitizer would report it if it were lost.
+static INHERITED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static CONNECTING: Retry = Retry::new();
 static FORK_HANDLER_SET: AtomicBool = AtomicBool::new(false);
 
@@ -44,6 +46,8 @@ pub(crate) struct Process {
     adapted: AtomicBool,
     /// The watcher has found that threads of teams are bound to different CPUs.
     is_bound: AtomicBool,
+    /// Keeps `INHERITED` reachable after a further fork.
+    _ancestor: AtomicPtr<Process>,
 }
 
 impl Process {
@@ -89,6 +93,7 @@ impl Process {
             claim: AtomicU32::new(0),
             adapted: AtomicBool::new(false),
             is_bound: AtomicBool::new(false),
+            _ancestor: INHERITED.load(SeqCst).into(),
         }));
         let published = CURRENT.compare_exchange(ptr::null_mut(), new, SeqCst, SeqCst);
         if published.is_err() {
@@ -211,6 +216,7 @@ impl Process {
 extern "C" fn forget_parent() {
     // SAFETY: `CURRENT` is null or never freed.
     if let Some(parent) = unsafe { CURRENT.swap(ptr::null_mut(), SeqCst).as_ref() } {
+        INHERITED.store(ptr::from_ref(parent).cast_mut(), SeqCst);
         // SAFETY: The process, and so its link, is never dropped.
         unnoticed(|| unsafe { parent.gate.host.abandon() });
     }
