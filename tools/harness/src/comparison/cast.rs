@@ -121,8 +121,8 @@ impl Cast {
     }
 }
 
-/// Passive, as under `corralctl run`, unless the user has chosen. An empty value in the workload
-/// asks for the runtime's own default, which no value names.
+/// Passive, which plugins that give thread targets need, unless the user has chosen. An empty value
+/// in the workload asks for the runtime's own default, which no value names.
 fn set_wait_policy(command: &mut Command) {
     match given(command, WAIT_POLICY.as_ref()) {
         Some(policy) if policy.is_empty() => _ = command.env_remove(WAIT_POLICY),
