@@ -103,6 +103,10 @@ test_apply_is_declarative_and_config_reads_back() {
 		apply 'exclude = "/a"' 'attach = "/c"' 'cpus = "0"' 'big_cpus = "99"'
 	is "$kept" corralctl config
 
+	# A backup hands no rule to the configuration, but applying it does.
+	apply 'plugin = "hsp"'
+	grep -qx 'attach /a' $SYS/rules
+	corralctl apply /tmp/kept.toml
 	apply 'plugin = "hsp"' 'attach = "/c"'
 	is $'version = 1\nplugin = ["hsp"]\nattach = ["/c"]' corralctl config
 	is $'attach /c\nattach '$$ get rules

@@ -71,7 +71,7 @@ pub(crate) fn apply(arguments: &Apply) -> Result<()> {
     if applied {
         require_root("apply a configuration (anyone may --check it)")?;
         let _lock = Lock::for_plugins()?;
-        kept = apply::apply(&file)?;
+        kept = apply::apply(&file, &arguments.file)?;
     }
     apply::warn_of_absent_cgroups(&file);
     warn_of_each(kept.iter().filter(|rule| !is_for_job(rule)).map(|rule| {
@@ -129,8 +129,7 @@ pub(crate) fn show(arguments: &Show) -> Result<()> {
         .and_then(|old| document::update(&toml::name_of(path), &old.unwrap_or_default(), &live))
         .context("nothing was written")?;
     destination.replace_with(destination.draft(text.as_bytes())?)?;
-    // They are the file's now, so deleting one from it and applying it removes that rule.
-    applied.replace(&live.rules)
+    applied.save(path, &live.rules)
 }
 
 /// Whether `rule` names one job of a batch system: a cgroup such as `job_4711`, or one that Slurm

@@ -2,6 +2,7 @@
 
 //! Remembers which cgroup rules belong to the configuration, so that `apply` removes no others.
 
+use super::DEFAULT_PATH;
 use crate::sysfs;
 use anyhow::{Context, Result};
 use corral_control::rules::Rule;
@@ -9,15 +10,17 @@ use rustix::fs::{flock, FlockOperation};
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    os::unix::fs::{symlink, DirBuilderExt, MetadataExt},
     path::Path,
 };
 use tempfile::NamedTempFile;
 
 const FOLDER: &str = "/run/corral-apply";
 const FILE: &str = "/run/corral-apply/rules";
+/// A symbolic link to the file that was last applied.
+const SOURCE: &str = "/run/corral-apply/source";
 
-/// The rules of the file that was last applied or saved. Others wait while one of these exists.
+/// The rules of the configuration in force. Others wait while one of these exists.
 pub(super) struct AppliedRules {
     pub(super) rules: Vec<Rule>,
     _lock: File,
@@ -44,7 +47,28 @@ impl AppliedRules {
         Ok(Self { rules, _lock: lock })
     }
 
-    pub(super) fn replace(&self, rules: &[Rule]) -> Result<()> {
+    /// Notes that `source` has been applied, and has `rules`.
+    pub(super) fn apply(&self, source: &Path, rules: &[Rule]) -> Result<()> {
+        // There may be no link yet, and a pipe has no path to link to.
+        let _ = fs::remove_file(SOURCE);
+        if let Ok(source) = fs::canonicalize(source) {
+            symlink(source, SOURCE).with_context(|| format!("cannot write {SOURCE}"))?;
+        }
+        self.replace(rules)
+    }
+
+    /// Notes that `rules` have been saved in `path`. They become the configuration's only if that
+    /// is the file in force or the default one, since a backup must not expose them to a reload.
+    pub(super) fn save(&self, path: &Path, rules: &[Rule]) -> Result<()> {
+        let path = fs::canonicalize(path).ok();
+        let is_same = |other| path.is_some() && fs::canonicalize(other).ok() == path;
+        if is_same(SOURCE) || is_same(DEFAULT_PATH) {
+            self.replace(rules)?;
+        }
+        Ok(())
+    }
+
+    fn replace(&self, rules: &[Rule]) -> Result<()> {
         let write = || -> io::Result<()> {
             let lines = String::from_iter(rules.iter().map(|rule| format!("{rule}\n")));
             let mut draft = NamedTempFile::new_in(FOLDER)?;

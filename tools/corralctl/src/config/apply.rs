@@ -9,9 +9,10 @@ use corral_control::{
     rules::{self, Rule, MAX_PATH_RULES},
     shipped, Interruption, Selection, Transaction,
 };
+use std::path::Path;
 
 /// Applies all of `file` or nothing. Returns the cgroup rules that stay though it lacks them.
-pub(super) fn apply(file: &File) -> Result<Vec<Rule>> {
+pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
     let applied = AppliedRules::lock()?;
     let interruption = Interruption::catch()?;
     let wanted = resolve_rules(file, &applied.rules)?;
@@ -42,7 +43,7 @@ pub(super) fn apply(file: &File) -> Result<Vec<Rule>> {
     }
     apply_plugins(file, &mut changes)?;
     interruption.check()?;
-    applied.replace(&wanted)?;
+    applied.apply(path, &wanted)?;
     changes.commit();
     Ok(kept)
 }
