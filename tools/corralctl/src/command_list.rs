@@ -44,9 +44,10 @@ pub(crate) fn read(
             continue;
         }
         command.extend(line);
-        if ends_in_backslash(line) {
+        let is_continued = |line| ends_in_backslash(line) && !ends_in_comment(&command);
+        if is_continued(line) {
             command.push(b'\n');
-        } else if ends_in_backslash(line.trim_ascii_end()) {
+        } else if is_continued(without_trailing_blanks(line)) {
             bail!("line {number} has blanks after its last backslash; remove or quote them");
         } else {
             each(first_line, &command)?;
@@ -77,6 +78,30 @@ fn ends_in_backslash(line: &[u8]) -> bool {
     line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
 }
 
+/// Text that was copied from a web page may end in no-break spaces.
+fn without_trailing_blanks(mut line: &[u8]) -> &[u8] {
+    while let Some(rest) = line.trim_ascii_end().strip_suffix("\u{a0}".as_bytes()) {
+        line = rest;
+    }
+    line.trim_ascii_end()
+}
+
+/// Whether `command` has an unquoted `#` that starts a word. The shell continues no comment.
+fn ends_in_comment(command: &[u8]) -> bool {
+    let (mut bytes, mut quote, mut starts_word) = (command.iter(), None, true);
+    while let Some(&byte) = bytes.next() {
+        match (quote, byte) {
+            (None, b'#') if starts_word => return true,
+            (None | Some(b'"'), b'\\') => _ = bytes.next(),
+            (None, b'"' | b'\'') => quote = Some(byte),
+            (Some(opening), _) if byte == opening => quote = None,
+            _ => {}
+        }
+        starts_word = b" \t;&|".contains(&byte);
+    }
+    false
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -98,8 +123,21 @@ mod tests {
     }
 
     #[test]
+    fn a_backslash_continues_no_comment() {
+        assert_eq!(commands(b"false # C:\\\ntrue").unwrap().len(), 2);
+        assert_eq!(commands(b"echo ' # ' a#b \\ # \\\nc").unwrap().len(), 1);
+    }
+
+    #[test]
     fn a_command_that_would_be_cut_short_is_refused() {
-        for list in ["a\\", "a\\\n", "a\\\n\nb", "a\\\n# b\\\nc", "a\\ \nb"] {
+        for list in [
+            "a\\",
+            "a\\\n",
+            "a\\\n\nb",
+            "a\\\n# b\\\nc",
+            "a\\ \nb",
+            "a\\\u{a0}\nb",
+        ] {
             let refusal = commands(list.as_bytes()).unwrap_err().to_string();
             assert!(refusal.starts_with("line 1 "), "{list:?}: {refusal}");
         }
