@@ -41,8 +41,9 @@ tools:
 	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
 		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/beacon/corral-cc build/bin/
 	@ln -sf corral-cc build/bin/corral-c++
-	@if [ -e "$$(llvm-config-19 --includedir 2>/dev/null)/llvm" ]; then $(MAKE) -s $(jobs) build/bin/corral-beacon.so; \
-	else echo 'corral: llvm-19-dev is missing, so corral-cc is left out' >&2; fi
+	@if [ -e "$$(llvm-config-19 --includedir 2>/dev/null)/llvm" ] && command -v clang++-19 >/dev/null; \
+	then $(MAKE) -s $(jobs) build/bin/corral-beacon.so; \
+	else echo 'corral: llvm-19-dev or clang-19 is missing, so corral-cc is left out' >&2; fi
 
 # It takes LLVM's symbols from the clang that loads it.
 build/bin/corral-beacon.so: $(patsubst tools/beacon/%.cpp,build/beacon/%.o,$(wildcard tools/beacon/*.cpp))
