@@ -15,7 +15,7 @@ const MAX_WORKLOADS: usize = 20_000;
 const MAX_NAMES: usize = 100_000;
 
 /// What a header calls a column of programs, and one that labels the workloads. Each may have a
-/// number or a plural s after it.
+/// number or a letter after it.
 const PROGRAM_TITLES: [&str; 9] = [
     "app",
     "application",
@@ -51,10 +51,7 @@ pub fn read<T>(path: impl AsRef<Path>, library: &Library<T>) -> Result<Vec<Workl
         sheet.check_quotes(&row)?;
         let line = row.line;
         // A spreadsheet pads every row to the longest.
-        let names = row
-            .cells()
-            .skip(label_columns)
-            .filter(|name| !name.is_empty());
+        let names = names_in(&row, label_columns, library);
         let count = names.clone().count();
         total_names += count;
         if count > Cpu::LIMIT as usize {
@@ -106,7 +103,7 @@ fn delimiter<T>(sheet: &Sheet, library: &Library<T>) -> u8 {
         let (mut known, mut unknown) = (0, 0);
         let rows = rows(sheet, delimiter, library).take(MAX_WORKLOADS);
         for row in rows.skip_while(|row| is_header(row, library)) {
-            for name in row.cells().filter(|name| !name.is_empty()) {
+            for name in names_in(&row, 0, library) {
                 if library.contains(name) {
                     known += 1;
                 } else {
@@ -118,6 +115,20 @@ fn delimiter<T>(sheet: &Sheet, library: &Library<T>) -> u8 {
     };
     let candidates = DELIMITERS.into_iter().chain([b' ']);
     candidates.min_by_key(misfit).unwrap_or(b',')
+}
+
+/// The names in the cells after the first `labels`. A cell may list several known ones with spaces.
+fn names_in<'a, T>(
+    row: &'a Row,
+    labels: usize,
+    library: &'a Library<T>,
+) -> impl Iterator<Item = &'a str> + Clone {
+    let cells = row.cells().skip(labels).flat_map(|cell| {
+        let is_list =
+            !library.contains(cell) && cell.split_whitespace().all(|name| library.contains(name));
+        cell.split(move |letter: char| is_list && letter.is_whitespace())
+    });
+    cells.filter(|name| !name.is_empty())
 }
 
 fn has_program<T>(row: &Row, library: &Library<T>) -> bool {
@@ -138,6 +149,6 @@ fn has_label_column(header: &Row) -> bool {
 
 fn is_among(cell: &str, titles: &[&str]) -> bool {
     let word = cell.trim_end_matches(char::is_numeric);
-    let singular = word.strip_suffix(['s', 'S']).unwrap_or(word);
-    (titles.iter()).any(|title| is_title(word, title) || is_title(singular, title))
+    let stem = word.strip_suffix(char::is_alphabetic).unwrap_or(word);
+    (titles.iter()).any(|title| is_title(word, title) || is_title(stem, title))
 }

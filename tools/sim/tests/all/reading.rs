@@ -169,6 +169,8 @@ fn every_way_to_save_workloads_reads_the_same() {
         "# one, two, three\n\ncache_mild\t\nstream_copy\tstream_copy\n\n",
         "# cache_mild, alone\ncache_mild\n  stream_copy   stream_copy \n",
         "App 1,App 2\ncache_mild,\nstream_copy,stream_copy",
+        "Program A,Program B\ncache_mild,\nstream_copy,stream_copy",
+        "workload,benchmarks\nW1,cache_mild\nW2,stream_copy stream_copy",
         "programs\ncache_mild\nstream_copy stream_copy",
         "Mix;bench_1;bench_2\nW1;cache_mild\nW2;stream_copy;stream_copy",
     ] {
