@@ -72,7 +72,7 @@ test_a_signal_ends_the_programs_and_keeps_the_finished_runs() {
 	EOF
 	modprobe corral_elastic
 	before=$(state)
-	spawn pid env --default-signal=INT "${COMPARE[@]}" --json >w.json
+	spawn pid "${COMPARE[@]}" --json >w.json
 	until [[ -s child ]]; do
 		kill -0 "$pid"
 		nap 0.05

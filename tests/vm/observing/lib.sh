@@ -22,7 +22,7 @@ record() {
 	spawn recording corralctl record -o $FILE
 	eventually test -e $FILE
 }
-finish_recording() { kill "$recording" && wait "$recording"; }
+finish_recording() { kill -INT "$recording" && wait "$recording"; }
 
 # replays STATUS CONDITION [OPTION...]: the exit status, and what jq finds true of the report.
 replays() {

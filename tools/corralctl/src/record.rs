@@ -13,7 +13,7 @@ use crate::{
 use anyhow::{ensure, Result};
 use child::Child;
 use corral_harness::lock::Lock;
-use corral_signals::{unless_ignored, Interruption};
+use corral_signals::{catchable, Interruption};
 use corral_sim::{policy::recording::Record, untrusted::printable};
 use feed::Feed;
 use output::Output;
@@ -61,7 +61,7 @@ fn supervise(arguments: &Arguments) -> Result<ExitCode> {
     let lock = Lock::for_plugins()?;
     let interruption = Interruption::catch()?;
     // Then a limit on the file's size is an error like a full disk.
-    for signal in unless_ignored(&[SIGXFSZ]) {
+    for signal in catchable(&[SIGXFSZ]) {
         signal_hook::flag::register(signal, Arc::default())?;
     }
 

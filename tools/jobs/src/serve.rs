@@ -117,7 +117,7 @@ impl Options {
 /// Becomes readable at the first signal. A second one ends the process at once.
 fn signals() -> Result<UnixStream> {
     let ((reader, writer), has_come) = (UnixStream::pair()?, Arc::new(AtomicBool::new(false)));
-    for signal in corral_signals::unless_ignored(&[SIGINT, SIGTERM]) {
+    for signal in corral_signals::catchable(&[SIGINT, SIGTERM]) {
         signal_hook::flag::register_conditional_shutdown(signal, 1, has_come.clone())?;
         signal_hook::flag::register(signal, has_come.clone())?;
         signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;

@@ -3,7 +3,8 @@
 //! Turns the signals that end a program into an error, so that it can tidy up.
 //!
 //! A signal that the program was started with ignored stays ignored. That is how `nohup` works,
-//! and a handler would undo it for the program's children too.
+//! and a handler would undo it for the program's children too. `SIGINT` is the exception: a shell
+//! ignores it for every command that a script starts with `&`, and `kill -INT` should stop those.
 
 use anyhow::{ensure, Result};
 use libc::c_int;
@@ -21,8 +22,8 @@ use std::{
 const ENDING_SIGNALS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
 /// Those of `signals` that may be given a handler.
-pub fn unless_ignored(signals: &[c_int]) -> impl Iterator<Item = c_int> + '_ {
-    (signals.iter().copied()).filter(|&signal| !is_ignored(signal))
+pub fn catchable(signals: &[c_int]) -> impl Iterator<Item = c_int> + '_ {
+    (signals.iter().copied()).filter(|&signal| signal == SIGINT || !is_ignored(signal))
 }
 
 fn is_ignored(signal: c_int) -> bool {
@@ -46,20 +47,27 @@ pub struct Interruption(Arc<AtomicUsize>);
 impl Interruption {
     /// From now on, Ctrl-C and its like no longer end this process.
     pub fn catch() -> Result<Self> {
-        let last = Arc::new(AtomicUsize::new(0));
-        for signal in unless_ignored(&ENDING_SIGNALS) {
-            signal_hook::flag::register_usize(signal, last.clone(), signal as usize)?;
-        }
-        Ok(Self(last))
+        Self::catch_each(catchable(&ENDING_SIGNALS))
     }
 
-    /// The same, and each signal then writes a byte to `socket`, for a loop that waits in `poll`.
+    /// For a program that only passes signals on to its children, which must keep ignoring even
+    /// `SIGINT`. Each signal also writes a byte to `socket`, for a loop that waits in `poll`.
     pub fn catch_and_notify(socket: &UnixStream) -> Result<Self> {
-        let interruption = Self::catch()?;
-        for signal in unless_ignored(&ENDING_SIGNALS) {
+        let mut signals = Vec::from(ENDING_SIGNALS);
+        signals.retain(|&signal| !is_ignored(signal));
+        let interruption = Self::catch_each(signals.iter().copied())?;
+        for signal in signals {
             signal_hook::low_level::pipe::register(signal, socket.try_clone()?)?;
         }
         Ok(interruption)
+    }
+
+    fn catch_each(signals: impl Iterator<Item = c_int>) -> Result<Self> {
+        let last = Arc::new(AtomicUsize::new(0));
+        for signal in signals {
+            signal_hook::flag::register_usize(signal, last.clone(), signal as usize)?;
+        }
+        Ok(Self(last))
     }
 
     pub fn has_come(&self) -> bool {
