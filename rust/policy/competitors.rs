@@ -96,11 +96,14 @@ impl<'a> Competitors<'a> {
         self.below.get(index).map_or(0, |below| below.threads)
     }
 
-    /// Whether a thread with `priority` gets less than an even part of a crowded machine, because
-    /// others outrank it or a quota throttles it.
-    pub(crate) fn hold_back(&self, priority: Priority) -> bool {
+    /// Whether they outnumber a quota that a thread with `priority` is under.
+    pub(crate) fn exhaust_quota_of(&self, priority: Priority) -> bool {
         let mut quotas = self.view.quotas_of(priority);
-        self.outrank(priority)
-            || quotas.any(|(index, quota)| Fixed::whole(self.threads_below(index)) > quota)
+        quotas.any(|(index, quota)| Fixed::whole(self.threads_below(index)) > quota)
+    }
+
+    /// Whether a thread with `priority` gets less than an even part of a crowded machine.
+    pub(crate) fn hold_back(&self, priority: Priority) -> bool {
+        self.outrank(priority) || self.exhaust_quota_of(priority)
     }
 }

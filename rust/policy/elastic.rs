@@ -198,13 +198,16 @@ impl Elastic {
         }
         let mut quotas = Quotas::new(view)?;
         demand::limit_reservations(view, rigid, &borrowing, &mut quotas)?;
-        demand::limit_loans(view, borrowers, &mut quotas, budget)?;
+        // Steps run short only with so many borrowers that each gets a core or two.
+        if_affordable(budget.with_part(budget.left() / 8, |budget| {
+            demand::limit_loans(view, borrowers, &mut quotas, budget)
+        }))?;
 
         *pinned = reserve::reserve(view, rigid, free, budget)?;
         if !parameters.lend_siblings {
             *free = view.siblings.whole_cores(free);
         }
-        self.unmanaged.observe(view, &borrowing);
+        self.unmanaged.observe(view, &borrowing)?;
         self.unmanaged.reserve(free, borrowers);
         let may_wake = |claim: &Claim<'_>| claim.demand == 0 && !borrowing.outrank(claim.priority);
         if parameters.idle_reserve > 0 && rigid.iter().any(may_wake) {

@@ -121,6 +121,13 @@ impl<T> List<T> {
             sift_down(self.get_mut(..end).unwrap_or_default(), 0, &key);
         }
     }
+
+    /// Sorts by `key`, and keeps one item for each key.
+    pub fn sort_and_dedup_by_key<K: Ord + Copy>(&mut self, key: impl Fn(&T) -> K) {
+        self.sort_by_key(&key);
+        let mut last = None;
+        self.retain(|item| last.replace(key(item)) != Some(key(item)));
+    }
 }
 
 /// No program is killed for the sake of a large list, which may be that of a runaway plugin.

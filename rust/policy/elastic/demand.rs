@@ -116,17 +116,12 @@ pub(super) fn limit_loans(
     for claim in borrowers {
         let app = claim.app;
         // Each of its malleable processes may be in a cgroup of its own.
-        let mut priorities = List::new();
-        for thread in app
+        let team = app
             .threads
             .iter()
-            .filter(|thread| app.follows_target(thread))
-        {
-            if !priorities.contains(&thread.priority) {
-                budget.spend(priorities.len())?;
-                priorities.push(thread.priority)?;
-            }
-        }
+            .filter(|thread| app.follows_target(thread));
+        let mut priorities = List::collect(team.map(|thread| thread.priority))?;
+        priorities.sort_and_dedup_by_key(|priority| (priority.cgroup, priority.class));
         let has_quota = |&priority: &_| view.quotas_of(priority).next().is_some();
         if !priorities.is_empty() && priorities.iter().all(has_quota) {
             limited.push((claim, priorities, app.runnable_rigid()))?;
@@ -136,8 +131,15 @@ pub(super) fn limit_loans(
     while !limited.is_empty() {
         budget.spend(limited.len())?;
         limited.retain(|(claim, priorities, rigid_threads)| {
-            let gets_more =
-                round < claim.wanted && priorities.iter().any(|&priority| quotas.lend(priority));
+            // A cgroup that refuses one core refuses all later ones, so it is not asked again.
+            let mut gets_more = false;
+            while let Some(&priority) = priorities.last().filter(|_| round < claim.wanted) {
+                gets_more = quotas.lend(priority);
+                if gets_more {
+                    break;
+                }
+                priorities.pop();
+            }
             if !gets_more {
                 let allowed = round.max(1).saturating_add(*rigid_threads);
                 claim.wanted = claim.wanted.min(allowed);

@@ -3,7 +3,7 @@
 //! Leaves cores to the tasks that Corral does not manage.
 
 use super::claim::{total_wanted, Claim};
-use crate::{competitors::Competitors, CpuSet, Fixed, View};
+use crate::{competitors::Competitors, table::find, CpuSet, Fixed, Result, View};
 
 /// The load is averaged over at least this long.
 const SPAN_NS: u64 = 250_000_000;
@@ -29,24 +29,35 @@ pub(super) struct Unmanaged {
 }
 
 impl Unmanaged {
-    /// No core is set aside for tasks that one of the `borrowers` outranks, or that have a quota.
-    pub(super) fn observe(&mut self, view: &View, borrowers: &Competitors<'_>) {
+    /// No core is set aside for tasks that one of the `borrowers` outranks, or that a quota throttles.
+    pub(super) fn observe(&mut self, view: &View, borrowers: &Competitors<'_>) -> Result {
         if !view.window_ends {
-            return;
+            return Ok(());
         }
         let is_long = |ns| ns >= view.window_ns / 4;
         let seen = view.unmanaged_ns.iter().filter(|&&(_, ns)| is_long(ns));
         self.seen_on = seen.map(|&(cpu, _)| cpu).collect();
         self.busy = CpuSet::EMPTY;
+        let mut busy_tasks = Competitors::new(view)?;
+        for load in view
+            .unmanaged
+            .iter()
+            .filter(|load| is_long(load.runnable_ns))
+        {
+            self.busy.insert(load.cpu);
+            busy_tasks.add(load.priority.unwrap_or_default());
+        }
         for load in &view.unmanaged {
-            if is_long(load.runnable_ns) {
-                self.busy.insert(load.cpu);
+            let priority = load.priority.unwrap_or_default();
+            if borrowers.outrank(priority) || busy_tasks.exhaust_quota_of(priority) {
+                continue;
             }
-            let gets_cores =
-                |priority| !borrowers.outrank(priority) && view.quotas_of(priority).count() == 0;
-            if load.priority.is_some_and(gets_cores) {
-                self.runnable_ns = self.runnable_ns.saturating_add(load.runnable_ns);
-            }
+            let ns = match load.priority {
+                Some(_) => load.runnable_ns,
+                // For processes that have ended, only this says that they were not niced.
+                None => find(&view.unmanaged_ns, load.cpu).copied().unwrap_or(0),
+            };
+            self.runnable_ns = self.runnable_ns.saturating_add(ns);
         }
         self.span_ns = self.span_ns.saturating_add(view.window_ns);
         if self.span_ns >= SPAN_NS {
@@ -58,6 +69,7 @@ impl Unmanaged {
                 .max((threads + ROUNDING_UP).floor());
             (self.runnable_ns, self.span_ns) = (0, 0);
         }
+        Ok(())
     }
 
     /// Takes its cores out of `free`: where it runs if possible, since it may be pinned there.

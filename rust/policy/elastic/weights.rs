@@ -3,7 +3,9 @@
 //! Holds a borrower to what Linux would give it, wherever a more important one wants its cores.
 
 use super::claim::Claim;
-use crate::{competitors::Competitors, Budget, CgroupId, CpuSet, Fixed, List, Result, View};
+use crate::{
+    competitors::Competitors, Budget, CgroupId, CpuSet, Fixed, List, Priority, Result, View,
+};
 use core::{cmp::Reverse, iter};
 
 /// What it costs to sort and serve one cgroup or claim.
@@ -11,7 +13,7 @@ const STEPS_PER_ENTITY: usize = 64;
 /// A share this close to a whole number is that number. The scheduler's weights are rounded too.
 const SLACK: Fixed = Fixed::ratio(1, 64);
 
-/// Lowers what the outranked `claims` want to their share of `free` by weight.
+/// If one of `claims` outranks another, lowers what they want to their share of `free` by weight.
 ///
 /// A claim that leaves some of its cores idle outranks nobody, since Linux would give those away.
 pub(super) fn limit(
@@ -64,12 +66,29 @@ fn limit_within(
     cores: u32,
     busy: &Competitors<'_>,
 ) -> Result {
-    let shares = shares_under_linux(view, &claims, cores)?;
+    // An important claim that idles is given nothing by Linux, and needs no limit here.
+    let is_idle = |claim: &Claim<'_>| !claim.is_saturated && !busy.outrank(claim.priority);
+    let demands = claims.iter().map(|claim| {
+        let threads = if is_idle(claim) {
+            claim.demand
+        } else {
+            u32::MAX
+        };
+        (claim.priority, claim.wanted.min(threads))
+    });
+    let shares = shares_under_linux(view, &List::collect(demands)?, cores)?;
     let mut claims = List::collect(iter::zip(claims.iter_mut(), shares.iter().copied()))?;
     claims.sort_by_key(|(claim, share)| {
         let outranks = busy.are_outranked_by(claim.priority);
         (Reverse((outranks, *share)), claim.app.id)
     });
+    claims.retain(|(claim, _)| !is_idle(claim));
+    // Where Linux would give the most important claims the same, the split decides between them.
+    let mut top = claims
+        .iter()
+        .filter(|(claim, _)| !busy.outrank(claim.priority));
+    let first = top.next().map_or(Fixed::ZERO, |&(_, share)| share);
+    let is_even_at_top = top.all(|&(_, share)| (share - first).abs() < SLACK);
     let mut left = cores;
     for (claim, share) in claims.iter_mut() {
         let rounded = if busy.are_outranked_by(claim.priority) {
@@ -77,7 +96,7 @@ fn limit_within(
         } else {
             (*share + SLACK).floor()
         };
-        if busy.outrank(claim.priority) {
+        if !is_even_at_top || busy.outrank(claim.priority) {
             claim.unweighted.get_or_insert(claim.wanted);
             claim.wanted = claim.wanted.min(rounded).min(left);
         }
@@ -95,9 +114,10 @@ struct Entity {
     demand: Fixed,
 }
 
-/// The part of `cores` that Linux would give each of `claims`: every cgroup divides its own part
-/// between its children by weight, and what one does not want goes to the others.
-fn shares_under_linux(view: &View, claims: &[&mut Claim<'_>], cores: u32) -> Result<List<Fixed>> {
+/// The part of `cores` that Linux would give each of `claims` to some cores. Every cgroup
+/// divides its own part between its children by weight, and what one does not want goes to the
+/// others.
+fn shares_under_linux(view: &View, claims: &[(Priority, u32)], cores: u32) -> Result<List<Fixed>> {
     let root = view.cgroups.len();
     let first_claim = root.saturating_add(1);
     let mut entities = List::new();
@@ -109,17 +129,17 @@ fn shares_under_linux(view: &View, claims: &[&mut Claim<'_>], cores: u32) -> Res
             demand: Fixed::ZERO,
         })?;
     }
-    for (index, claim) in (first_claim..).zip(claims) {
-        let demand = Fixed::whole(claim.wanted);
-        for (ancestor, _) in view.cgroups_of(claim.priority) {
+    for (index, &(priority, wanted)) in (first_claim..).zip(claims) {
+        let demand = Fixed::whole(wanted);
+        for (ancestor, _) in view.cgroups_of(priority) {
             if let Some(entity) = entities.get_mut(ancestor) {
                 entity.demand += demand;
             }
         }
         entities.push(Entity {
             index,
-            parent: claim.priority.cgroup,
-            weight: Fixed::whole(claim.priority.load_weight()),
+            parent: priority.cgroup,
+            weight: Fixed::whole(priority.load_weight()),
             demand,
         })?;
     }

@@ -199,6 +199,36 @@ fn borrowers_divide_by_weight_under_every_split() {
 }
 
 #[test]
+fn a_weight_counts_within_the_share_of_its_slice() {
+    let mut scene = Scene::new([cpus("0-23")]);
+    let [few, many] = [(); 2].map(|()| cgroup(&mut scene.view, ROOT, 100, None));
+    let apps = [200, 100].map(|weight| {
+        let priority = cgroup(&mut scene.view, few, weight, None);
+        borrower(&mut scene, CpuSet::ALL, priority)
+    });
+    for _ in 0..12 {
+        borrower(&mut scene, CpuSet::ALL, many);
+    }
+    assert_eq!(counts(&mut scene, apps), [8, 4]);
+}
+
+#[test]
+fn thousands_of_cgroups_fit_the_budget() {
+    let mut scene = Scene::new([(0..Cpu::LIMIT).filter_map(Cpu::new).collect()]);
+    let slice = scene.malleable(CpuSet::ALL, None);
+    for index in 0..12_000 {
+        let priority = cgroup(&mut scene.view, ROOT, 1 + index % 100, Some(2000.0));
+        let thread = scene.app(slice).threads[0];
+        let threads = &mut scene.app(slice).threads;
+        threads.push(policy::Thread { priority, ..thread }).unwrap();
+        scene.malleable(CpuSet::ALL, None);
+        scene.view.applications.last_mut().unwrap().threads[0].priority = priority;
+    }
+    scene.decide();
+    assert!(!scene.held(slice).is_empty());
+}
+
+#[test]
 fn weights_count_among_borrowers_that_are_pinned_together() {
     let mut scene = Scene::new([cpus("0-15")]);
     let apps = [(300, "0-3"), (100, "0-3"), (100, "4-15")].map(|(weight, allowed)| {
@@ -254,15 +284,17 @@ fn a_real_time_program_is_neither_parked_nor_confined() {
 }
 
 #[test]
-fn unmanaged_load_that_is_outranked_or_has_a_quota_keeps_no_core() {
-    for (case, lent) in [(0, "0-1,3"), (1, "0-3"), (2, "0-3")] {
+fn unmanaged_load_keeps_a_core_unless_it_is_outranked_or_throttled() {
+    for (case, lent) in ["0-1,3", "0-1,3", "0-1,3", "0-3", "0-3"].iter().enumerate() {
         let mut scene = Scene::new([cpus("0-3")]);
-        let limited = cgroup(&mut scene.view, ROOT, 100, Some(1.0));
-        let priority = [ROOT, idle_cgroup(&mut scene.view, ROOT), limited][case];
+        let [ample, tight] = [8.0, 0.9].map(|cpus| cgroup(&mut scene.view, ROOT, 100, Some(cpus)));
+        let idle = idle_cgroup(&mut scene.view, ROOT);
         let app = scene.team(CpuSet::ALL);
-        scene.load(2, 100, priority);
+        scene.load(2, 90, ROOT);
+        scene.view.unmanaged[0].priority =
+            [Some(ROOT), None, Some(ample), Some(tight), Some(idle)][case];
         scene.settle();
-        assert_eq!(scene.held(app), cpus(lent));
+        assert_eq!(scene.held(app), cpus(lent), "case {case}");
     }
 }
 
