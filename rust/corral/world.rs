@@ -57,6 +57,8 @@ pub(crate) struct World {
     pub(crate) user_limits: bool,
     /// While anything is sampled on the tick.
     kept_ticks: Option<KeptTicks>,
+    /// The CPUs that some managed thread may use, as of the last view.
+    managed_cpus: CpuSet,
     /// Threads may be held in their beacons, even if the plan that held them has gone with its tenure.
     has_gates: bool,
     pub(crate) platform: KBox<Platform>,
@@ -87,6 +89,7 @@ impl World {
             enclaves: Enclaves::default(),
             user_limits: false,
             kept_ticks: None,
+            managed_cpus: CpuSet::EMPTY,
             has_gates: false,
             platform,
             partitions: None,

@@ -25,6 +25,10 @@ test_a_tickless_cpu_is_used_and_ticks_only_while_a_plugin_needs_that() {
 	modprobe corral_test_events
 	hears_more_ticks
 	ticks_are running
+	put detach "$spinner"
+	eventually ticks_are stopped
+	put attach "$spinner"
+	hears_more_ticks
 	put cpus 0
 	eventually ticks_are stopped
 	put cpus auto

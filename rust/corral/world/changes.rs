@@ -7,7 +7,7 @@ use crate::{
     counters::Counter,
     refusal::{refusal, Outcome},
 };
-use corral_policy::{Cpu, CpuSet};
+use corral_policy::{Cpu, CpuSet, View};
 use kernel::{cpu::CpuId, prelude::*};
 use kernel_ext::{cpu, tick::KeptTicks};
 
@@ -95,14 +95,24 @@ impl World {
         self.machine.rebuild(&self.tracker, self.platform.chip())
     }
 
-    /// Keeps the tick on the usable CPUs, or stops doing so. Without it, a thread that is alone on
-    /// a `nohz_full` CPU would show no activity or load, and never finish a sample.
+    /// Keeps the tick where managed threads may run, or stops doing so. Without it, a thread that
+    /// is alone on a `nohz_full` CPU would show no activity or load, and never finish a sample.
     pub(crate) fn keep_ticks(&mut self, keep: bool) {
         if keep {
             let ticks = self.kept_ticks.get_or_insert_with(KeptTicks::default);
-            ticks.set(&self.machine.usable.0);
+            ticks.set(&(self.machine.usable & self.managed_cpus).0);
         } else {
             self.kept_ticks = None;
+        }
+    }
+
+    /// Notes which CPUs the threads of `view` may use, so that no other CPU is made to tick.
+    #[inline(never)]
+    pub(super) fn follow_managed_cpus(&mut self, view: &View) {
+        let allowed = view.applications.iter().map(|app| app.allowed);
+        let allowed = allowed.fold(CpuSet::EMPTY, |all, cpus| all | cpus);
+        if core::mem::replace(&mut self.managed_cpus, allowed) != allowed {
+            self.keep_ticks(self.kept_ticks.is_some());
         }
     }
 

@@ -7,38 +7,60 @@ use corral_policy::{Cgroup, CgroupId, Fixed, List, Priority, SchedClass};
 use kernel::{prelude::*, sync::rcu, task::Task};
 use kernel_ext::priority::{self, Class, CpuCgroup};
 
-/// The priority of `task`. Adds its cgroups to `cgroups`, which are in order of id.
-pub(super) fn describe(task: &Task, cgroups: &mut List<Cgroup>) -> Result<Priority> {
-    // Nothing may be allocated under RCU.
-    cgroups.reserve(Cgroup::MAX_DEPTH)?;
-    let rcu = rcu::read_lock();
-    let mut path = iter::successors(CpuCgroup::of(task, &rcu), |cgroup| cgroup.parent())
-        .skip_while(|cgroup| cgroup.depth() > Cgroup::MAX_DEPTH)
-        .peekable();
-    let deepest = path.peek().map(|cgroup| CgroupId(cgroup.id()));
-    for cgroup in path {
-        let id = CgroupId(cgroup.id());
-        let Err(index) = cgroups.binary_search_by_key(&id, |known| known.id) else {
-            break;
+/// A prime, since the ids of cgroups often differ by the same number of files.
+const RECENT_SLOTS: usize = 251;
+
+#[derive(Default)]
+pub(super) struct Priorities {
+    /// In any order, and some more than once.
+    cgroups: List<Cgroup>,
+    /// The last id that was added for each remainder, which spares most repeats without a search.
+    recent: List<Option<CgroupId>>,
+}
+
+impl Priorities {
+    /// The priority of `task`.
+    pub(super) fn describe(&mut self, task: &Task) -> Result<Priority> {
+        // Nothing may be allocated under RCU.
+        self.cgroups.reserve(Cgroup::MAX_DEPTH)?;
+        if self.recent.is_empty() {
+            self.recent = List::collect(iter::repeat_n(None, RECENT_SLOTS))?;
+        }
+        let rcu = rcu::read_lock();
+        let mut path = iter::successors(CpuCgroup::of(task, &rcu), |cgroup| cgroup.parent())
+            .skip_while(|cgroup| cgroup.depth() > Cgroup::MAX_DEPTH)
+            .peekable();
+        let deepest = path.peek().map(|cgroup| CgroupId(cgroup.id()));
+        for cgroup in path {
+            let id = CgroupId(cgroup.id());
+            if self.recent[id.0 as usize % RECENT_SLOTS].replace(id) == Some(id) {
+                break;
+            }
+            let quota = cgroup.bandwidth_us();
+            let described = Cgroup {
+                id,
+                parent: cgroup.parent().map(|parent| CgroupId(parent.id())),
+                weight: cgroup.weight(),
+                is_idle: cgroup.is_idle(),
+                quota: quota.map(|(quota_us, period_us)| Fixed::ratio(quota_us, period_us)),
+            };
+            self.cgroups.push(described)?;
+        }
+        let class = match priority::class(task) {
+            Class::Idle => SchedClass::Idle,
+            Class::Normal => SchedClass::Normal,
+            Class::RealTime => SchedClass::RealTime,
         };
-        let quota = cgroup.bandwidth_us();
-        let described = Cgroup {
-            id,
-            parent: cgroup.parent().map(|parent| CgroupId(parent.id())),
-            weight: cgroup.weight(),
-            is_idle: cgroup.is_idle(),
-            quota: quota.map(|(quota_us, period_us)| Fixed::ratio(quota_us, period_us)),
-        };
-        cgroups.insert(index, described)?;
+        Ok(Priority {
+            class,
+            nice: priority::nice(task),
+            cgroup: deepest,
+        })
     }
-    let class = match priority::class(task) {
-        Class::Idle => SchedClass::Idle,
-        Class::Normal => SchedClass::Normal,
-        Class::RealTime => SchedClass::RealTime,
-    };
-    Ok(Priority {
-        class,
-        nice: priority::nice(task),
-        cgroup: deepest,
-    })
+
+    /// The cgroups of all described tasks and their ancestors, in order of id.
+    pub(super) fn into_cgroups(mut self) -> List<Cgroup> {
+        self.cgroups.sort_and_dedup_by_key(|cgroup| cgroup.id);
+        self.cgroups
+    }
 }

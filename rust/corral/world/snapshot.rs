@@ -2,7 +2,7 @@
 
 //! Copies of the world, for plugins.
 
-use super::{applications::Application, priorities, World};
+use super::{applications::Application, priorities::Priorities, World};
 use crate::tracker::{Seat, ThreadEntry};
 use corral_policy::{
     self as policy, ApplicationId, Cpu, CpuSet, Facilities, List, Priority, UnmanagedLoad, View,
@@ -55,8 +55,9 @@ impl World {
         view.siblings = self.machine.siblings.try_clone()?;
         view.sibling_cpus = view.siblings.later(&view.cpus);
         view.groups = List::collect(self.machine.groups.iter().copied())?;
+        let mut priorities = Priorities::default();
         if let Some(seat) = seat {
-            self.describe_unmanaged(view, seat)?;
+            self.describe_unmanaged(view, seat, &mut priorities)?;
         }
 
         view.applications
@@ -77,7 +78,7 @@ impl World {
         }
         for thread in self.tracker.threads.iter() {
             if let Some((id, mut described)) = describe(&thread, &view.cpus) {
-                described.priority = priorities::describe(thread.task(), &mut view.cgroups)?;
+                described.priority = priorities.describe(thread.task())?;
                 if let Some(application) = find(view, id) {
                     application.allowed |= described.allowed;
                     application.threads.push(described)?;
@@ -85,6 +86,8 @@ impl World {
             }
             cond_resched();
         }
+        view.cgroups = priorities.into_cgroups();
+        self.follow_managed_cpus(view);
         for (id, hints) in self.clients.hints() {
             if let Some(application) = find(view, id) {
                 application.hints.push(hints)?;
@@ -97,7 +100,12 @@ impl World {
     }
 
     #[inline(never)]
-    fn describe_unmanaged(&self, view: &mut View, seat: Seat) -> Result {
+    fn describe_unmanaged(
+        &self,
+        view: &mut View,
+        seat: Seat,
+        priorities: &mut Priorities,
+    ) -> Result {
         for cpu in view.cpus.iter() {
             let Some(load) = self.tracker.unmanaged.read(seat, cpu, view.window_ends) else {
                 continue;
@@ -107,7 +115,7 @@ impl World {
             }
             // Plugins run in the first pid namespace.
             let task = task::by_pid(load.last_pid).filter(|task| !task.is_exiting());
-            let priority = task.map(|task| priorities::describe(&task, &mut view.cgroups));
+            let priority = task.map(|task| priorities.describe(&task));
             view.unmanaged.push(UnmanagedLoad {
                 cpu,
                 runnable_ns: load.runnable_ns,
