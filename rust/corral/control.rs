@@ -26,12 +26,13 @@ use kernel_ext::{
 };
 
 /// The hooks that follow tasks and their affinity while anything is attached or active.
-const LIFECYCLE: [Hook; 8] = [
+const LIFECYCLE: [Hook; 9] = [
     Hook::Exiting,
     Hook::AffinityChanging,
     Hook::AffinityOf,
     Hook::PolicyChanged,
     Hook::Forked,
+    Hook::Discarding,
     Hook::Forking,
     Hook::Executed,
     Hook::CgroupChanged,

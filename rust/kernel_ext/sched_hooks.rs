@@ -38,6 +38,9 @@ pub const CLONE_INTO_CGROUP: u64 = 1 << 33;
 pub trait Observer: Send + Sync + 'static {
     /// The current task is about to be copied to the address `child`. The fork may yet fail.
     fn forking(&self, _child: usize) {}
+    /// The task at the address `task` is being freed, perhaps in a softirq. If the current task
+    /// was copied there, its fork has failed. One that runs out of memory early does not say so.
+    fn discarding(&self, _task: usize) {}
     /// The current task has made `child`, which has not run yet.
     fn forked(&self, _child: &Task, _clone_flags: u64) {}
     /// `task` has called `exec`, and so taken its leader's pid unless it was the leader.
@@ -73,6 +76,7 @@ pub trait Observer: Send + Sync + 'static {
 #[expect(missing_docs)]
 pub enum Hook {
     Forking,
+    Discarding,
     Forked,
     Executed,
     Exiting,
@@ -157,6 +161,7 @@ impl<T: Observer> Hooks<T> {
         match hook {
             Hook::Forking => Function(c"arch_dup_task_struct", forking::<T>),
             // Unlike `sched_process_fork`, this sees io_uring's threads too.
+            Hook::Discarding => Function(c"exit_creds", discarding::<T>),
             Hook::Forked => Tracepoint(c"task_newtask", forked::<T> as *mut c_void),
             Hook::Executed => Tracepoint(c"sched_process_exec", executed::<T> as *mut c_void),
             Hook::Exiting => Tracepoint(c"sched_process_exit", exiting::<T> as *mut c_void),
@@ -204,6 +209,10 @@ entry_points! {
     fn forking(observer, arguments: *mut Arguments) {
         let [child, _] = *arguments;
         observer.forking(child.addr())
+    }
+    fn discarding(observer, arguments: *mut Arguments) {
+        let [task, _] = *arguments;
+        observer.discarding(task.addr())
     }
     fn forked(observer, child: *mut task_struct, clone_flags: u64) {
         observer.forked(from_raw(child), clone_flags)

@@ -162,6 +162,17 @@ test_a_fork_that_failed_is_not_waited_for() {
 	is 0-3 cpus_of "$parent"
 }
 
+test_a_fork_that_failed_inside_a_long_system_call_is_not_waited_for() {
+	spawn_attached parent test-tasks failed-worker
+	confine_to 0x2
+	resume "$parent"
+	is_in_io_uring_enter() { [[ $(<"/proc/$parent/syscall") == '426 '* ]]; }
+	eventually is_in_io_uring_enter
+	is 1 threads_of "$parent"
+	spawn _ rmmod corral_test_chaos corral
+	eventually test ! -d /sys/module/corral
+}
+
 test_the_thread_target_is_lifted() {
 	confine_to 0x3 2
 	spawn client test-page follow >/tmp/targets

@@ -85,6 +85,10 @@ impl Observer for Tracker {
         self.if_tracked(current!(), |parent| parent.begin_fork(parent.task(), child));
     }
 
+    fn discarding(&self, task: usize) {
+        self.if_tracked(current!(), |parent| parent.abort_fork_of(task));
+    }
+
     fn forked(&self, child: &Task, clone_flags: u64) {
         if self.foundlings.any() && !self.is_marked(current!()) {
             if let Some(had_room) = self.foundlings.leave_child_of(current!(), child) {

@@ -35,7 +35,8 @@ pub(crate) struct Thread {
     pub(super) runnable: Flag,
     pub(super) pace: Pace,
     pub(crate) id: ThreadId,
-    /// The address of the child that it is forking, or 0. A fork that fails leaves this set.
+    /// The address of the child that it is forking, or 0. A fork that runs out of memory
+    /// early leaves this set.
     unborn_child: Atomic<usize>,
     /// Its [`TaskExt::fork_marker`] when that fork began.
     fork_marker: Atomic<u64>,
@@ -108,6 +109,11 @@ impl Thread {
     /// The child has its record, or its own mask.
     pub(super) fn end_fork(&self) {
         self.unborn_child.xchg(0, Full);
+    }
+
+    /// The task at the address `discarded` is gone, so a fork that was making it has failed.
+    pub(super) fn abort_fork_of(&self, discarded: usize) {
+        let _ = self.unborn_child.cmpxchg(discarded, 0, Full);
     }
 
     pub(super) fn note_placed_child(&self) {

@@ -165,6 +165,24 @@ static void failed_fork(const char *unused)
 	sleep_forever(NULL);
 }
 
+/* Fails to get an io_uring worker, and then stays in the same system call for good. */
+static void failed_worker(const char *unused)
+{
+	struct io_uring_params params = { .flags = IORING_SETUP_NO_SQARRAY };
+	int ring = syscall(SYS_io_uring_setup, 2, &params);
+	char *queue = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+	struct io_uring_sqe *entries = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring,
+					    IORING_OFF_SQES);
+
+	EXPECT(queue != MAP_FAILED && entries != MAP_FAILED);
+	EXPECT(!setrlimit(RLIMIT_NPROC, &(struct rlimit){ 1, 1 }) && !setuid(65534));
+	entries[0] = (struct io_uring_sqe){ .opcode = IORING_OP_NOP, .flags = IOSQE_ASYNC };
+	*(unsigned int *)(queue + params.sq_off.tail) = 1;
+	await_test();
+	syscall(SYS_io_uring_enter, ring, 1, 2, IORING_ENTER_GETEVENTS, NULL, 0);
+	EXPECT(!"one request gave two completions");
+}
+
 static pid_t newest_child;
 
 /* Asks for the mask of the next pid until it is in use, and so often catches a child unborn. */
@@ -243,6 +261,7 @@ int main(int argc, char **argv)
 		{ "forker", forker },
 		{ "slow-fork", slow_fork },
 		{ "failed-fork", failed_fork },
+		{ "failed-worker", failed_worker },
 		{ "births", births },
 		{ "repin", repin },
 		{}
