@@ -43,7 +43,7 @@ sizes() {
 # reliant COMPILER OPTION...
 reliant() {
 	local case
-	for case in one_slot_per_thread share_found_in_the_region combined_sections inner_sections; do
+	for case in one_slot_per_thread slots_through_a_pointer share_found_in_the_region combined_sections inner_sections; do
 		"$@" -O2 -fopenmp -DCASE="$case" tests/omp/mock/reliant.c -o "$work/reliant" &&
 			shrinking timeout 20 "$work/reliant" || ! echo "$case failed" || return
 	done

@@ -22,7 +22,7 @@ build_scopes() {
 	# What root.so brings in sees its library before their own.
 	gcc -shared -Wl,--no-as-needed -L. -l:own-loops.so -l:own-bare.so -o pair.so &&
 		"$1" -O2 -fopenmp -fPIC -DCONSTRUCTOR -c "$sources/scopes/library.c" &&
-		gcc -shared library.o -L. -l:own-loops.so -l:"$3" -o early.so &&
+		gcc -shared -Wl,-z,now library.o -L. -l:own-loops.so -l:"$3" -o early.so &&
 		gcc -shared -Wl,--no-as-needed -L. -l:own-loops.so -l:own-bare.so -l:"$2" -o root.so
 }
 
@@ -58,7 +58,21 @@ calls_reach_their_library() {
 			same_run ./host "$binding":{"$own","$usual"} "nest:$own" "run:$usual" &&
 			same_run ./host "now:$2" "$binding:early.so" "run:$own" || return
 	done
+	# Each entry point is bound at its first call, and stays so whatever else comes and goes.
+	[[ $1 == clang ]] || same_run ./host "lazy:$own" "run_static:$own" "global:$2" "run_dynamic:$own" \
+		{now,close}:libresolv.so.2 run_{static,dynamic}:"$own"
 }
+
+# These two use what was built for libgomp.
+forks_do_not_hang() { cd "$work/gcc" && LD_LIBRARY_PATH=$PWD same_run ./host {now,forks}:own-loops.so; }
+
+first_calls_do_not_race() {
+	cd "$work/gcc" && cp usual-loops.so second.so &&
+		gcc -fsanitize=thread -rdynamic "$sources/scopes/host.c" -o sanitized-host &&
+		LD_LIBRARY_PATH=$PWD same_run ./sanitized-host {now,spawn}:{usual-loops,second}.so
+}
+
+a_weak_entry_point_needs_no_library() { "${COMPILE[@]}" "$sources/scopes/weak.c" -o "$work/weak" && same_run "$work/weak"; }
 
 # A third copy becomes global between the import of each wheel and its use, as `import torch` does.
 python_wheels_keep_their_libraries() {
@@ -99,6 +113,10 @@ restricted() { mocked MOCK_TARGET=1 timeout 60 "$@"; }
 
 filters_see_none_of_its_calls() {
 	restricted omp-restricted filter loop && restricted omp-restricted unseen loop &&
+		restricted omp-restricted direct loop && restricted omp-restricted parked watcher direct loop &&
+		restricted omp-restricted shared omp-restricted parked direct loop &&
+		restricted omp-restricted shared omp-restricted unseen loop &&
+		restricted unshare --pid --fork --mount --mount-proc omp-restricted exec omp-restricted loop &&
 		restricted omp-restricted exec omp-restricted loop &&
 		restricted omp-restricted parked watcher filter loop loop &&
 		restricted llvm-restricted parked watcher filter loop loop
@@ -112,8 +130,13 @@ a_root_with_only_libc_will_do() {
 	local root=$work/root
 	mkdir "$root" && ldd /usr/bin/printenv | grep -o '/[^ ]*' | xargs cp --parents -t "$root" /usr/bin/printenv &&
 		is libc.so.6 merged env LD_PRELOAD="$PRELOAD:libc.so.6" chroot "$root" printenv LD_PRELOAD &&
+		is libc.so.6 merged env LD_PRELOAD="$PRELOAD:libc.so.6" python3 -c 'import os, sys
+os.chroot(sys.argv[1])
+os.execve("/usr/bin/printenv", ["printenv", "LD_PRELOAD"], os.environ)' "$root" &&
 		cp --parents "$PRELOAD" "$root" &&
-		is "$PRELOAD" merged env LD_PRELOAD="$PRELOAD" chroot "$root" printenv LD_PRELOAD
+		is "$PRELOAD" merged env LD_PRELOAD="$PRELOAD" chroot "$root" printenv LD_PRELOAD &&
+		echo 'another build' >>"$(find "$root" -name libc.so.6)" &&
+		is libc.so.6 merged env LD_PRELOAD="$PRELOAD:libc.so.6" chroot "$root" printenv LD_PRELOAD
 }
 
 build_mock || exit
@@ -122,7 +145,8 @@ check "preload: calls reach their own libomp" calls_reach_their_library clang li
 check "preload: AddressSanitizer" sanitized address
 check "preload: ThreadSanitizer" sanitized thread
 check "preload: a lack of descriptors passes" restricted omp-restricted no-files loop files parked
-for name in python_wheels_keep_their_libraries filters_see_none_of_its_calls \
+for name in forks_do_not_hang first_calls_do_not_race a_weak_entry_point_needs_no_library \
+	python_wheels_keep_their_libraries filters_see_none_of_its_calls \
 	the_watcher_ends_with_the_librarys_threads a_root_with_only_libc_will_do; do
 	check "preload: $name" "$name"
 done

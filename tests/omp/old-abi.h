@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 typedef void body_fn(void *);
+void GOMP_parallel(body_fn *body, void *data, unsigned int threads, unsigned int flags);
 void GOMP_parallel_start(body_fn *body, void *data, unsigned int threads);
 void GOMP_parallel_loop_static_start(body_fn *body, void *data, unsigned int threads,
 				     long start, long end, long step, long chunk);

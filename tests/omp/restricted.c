@@ -6,7 +6,10 @@
  *	parked		run one that a single thread must run
  *	filter		install a seccomp filter in all threads, which kills at
  *			the calls that the preload and its mock make
- *	unseen		the same, with no function of the C library but syscall()
+ *	direct		the same through syscall() alone
+ *	unseen		the same past the preload, as ctypes does; it allows prctl
+ *	shared		install a harmless one, and run a command as if
+ *			`corralctl run` had worked under it
  *	exec		install one that allows loading, and run the further
  *			arguments as a command
  *	no-files	allow no more descriptors, until the step "files"
@@ -14,6 +17,7 @@
  *	pause		end the library's threads, and expect that one gone too
  */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <glob.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -22,6 +26,8 @@
 #include <sys/syscall.h>
 
 #include "check.h"
+
+static typeof(syscall) *system_call = syscall;
 
 static void kill_at(int call)
 {
@@ -33,7 +39,8 @@ static void kill_at(int call)
 	};
 	struct sock_fprog filter = { sizeof(code) / sizeof(*code), code };
 
-	CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter));
+	CHECK(!system_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+			   &filter));
 }
 
 static void install_filter(bool may_open, bool may_prctl)
@@ -86,9 +93,18 @@ int main(int argc, char **argv)
 		} else if (!strcmp(argv[i], "filter")) {
 			CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 			install_filter(false, false);
-		} else if (!strcmp(argv[i], "unseen")) {
+		} else if (!strcmp(argv[i], "direct")) {
 			CHECK(!syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-			install_filter(false, true);
+			install_filter(false, false);
+		} else if (!strcmp(argv[i], "unseen")) {
+			system_call = dlsym(dlopen("libc.so.6", RTLD_LAZY), "syscall");
+			CHECK(!system_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+			install_filter(getenv("CORRAL_SECCOMP_FILTERS"), true);
+		} else if (!strcmp(argv[i], "shared")) {
+			CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+			kill_at(SYS_reboot);
+			setenv("CORRAL_SECCOMP_FILTERS", "1", 1);
+			CHECK(!execvp(argv[i + 1], argv + i + 1));
 		} else if (!strcmp(argv[i], "exec")) {
 			CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 			install_filter(true, false);

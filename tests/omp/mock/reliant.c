@@ -15,6 +15,16 @@ static inline void one_slot_per_thread(void)
 	CHECK(filled == slots);
 }
 
+static inline void slots_through_a_pointer(void)
+{
+	static int (*_Atomic get_slots)(void) = omp_get_max_threads;
+	_Atomic int filled = 0;
+
+#pragma omp parallel
+	filled++;
+	CHECK(filled == get_slots());
+}
+
 static inline void share_found_in_the_region(void)
 {
 	_Atomic int done = 0;
@@ -48,11 +58,13 @@ static inline void combined_sections(void)
 
 static inline void inner_sections(void)
 {
+	static int runs;
 	_Atomic int arrived = 0;
 
+	/* The first run does not come to them. */
+	runs++;
 #pragma omp parallel
-	{
-		usleep(1);
+	if (runs > 1) {
 #pragma omp sections
 		{
 			meet(&arrived);

@@ -12,4 +12,7 @@ void report(void);
 /* A library's loop that has no region of its own. */
 void orphan(void);
 
+/* A region of that library. */
+void run_static(void);
+
 #endif /* SCOPES_H */

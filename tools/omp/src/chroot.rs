@@ -1,72 +1,129 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Takes the preload out of `LD_PRELOAD` when the process moves to a root that lacks it.
+//! Takes the preload out of `LD_PRELOAD` when the process moves to a root that cannot load it.
 //!
-//! Otherwise the loader would complain on the standard error of every program that starts there.
+//! Where the preload is missing, the loader would complain on every program's standard error.
+//! With an older C library, no program would start.
 
-use crate::{loader, seccomp};
+use crate::seccomp;
 use corral::unnoticed;
-use libc::{c_char, c_int};
+use libc::c_char;
 use std::{
     env,
     ffi::{c_void, CStr, OsStr},
+    io::{Cursor, Write},
     mem,
     os::unix::ffi::OsStrExt,
-    path::Path,
+    ptr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 const VARIABLE: &str = "LD_PRELOAD";
+const PREFIX: &[u8] = b"LD_PRELOAD=";
+const LIBRARY: &[u8] = b"libcorral_omp.so";
 
-/// Takes rows of `name(arguments) = name as a C string;`.
-macro_rules! root_changers {
-    ($($name:ident($($argument:ident: $type:ty),*) = $symbol:expr;)+) => {$(
-        /// # Safety
-        ///
-        /// As for the C library's function.
-        #[no_mangle]
-        unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
-            type Function = unsafe extern "C" fn($($type),*) -> c_int;
-            let next = unnoticed(|| loader::next_global($symbol)).expect("the C library has it");
-            // SAFETY: It is the function of this name, and gets the program's arguments.
-            let result = unsafe { mem::transmute::<*mut c_void, Function>(next.as_ptr())($($argument),*) };
-            if result == 0 && !seccomp::has_own_filter() {
-                unnoticed(forget_if_missing);
-            }
-            result
-        }
-    )+};
-}
+/// A larger environment, or a longer list of libraries, is passed on as it is.
+const MAX_VARIABLES: usize = 1024;
+const MAX_LIST_BYTES: usize = 2048;
 
-root_changers! {
-    chroot(path: *const c_char) = c"chroot";
-    setns(fd: c_int, kind: c_int) = c"setns";
-}
+static IS_UNLOADABLE: AtomicBool = AtomicBool::new(false);
 
-fn forget_if_missing() -> Option<()> {
-    // SAFETY: All zeroes are a valid `Dl_info`. For an address in the preload, `dladdr` stores
-    // the path that it was loaded from, a C string that lasts.
-    let path = unsafe {
-        let mut info: libc::Dl_info = mem::zeroed();
-        (libc::dladdr(VARIABLE.as_ptr().cast(), &mut info) != 0).then_some(())?;
-        CStr::from_ptr(info.dli_fname)
-    };
-    // SAFETY: The path is a C string.
-    if unsafe { libc::access(path.as_ptr(), libc::R_OK) } == 0 {
-        return None;
+/// The size of the file that now has the path from which the code at `address` was loaded.
+fn file_size(address: *const c_void) -> Option<i64> {
+    // SAFETY: All zeroes are valid for both structures, and `dladdr` stores a C string.
+    unsafe {
+        let (mut info, mut status): (libc::Dl_info, libc::stat) = mem::zeroed();
+        let found =
+            libc::dladdr(address, &mut info) != 0 && libc::stat(info.dli_fname, &mut status) == 0;
+        found.then_some(status.st_size)
     }
-    let own_name = Path::new(OsStr::from_bytes(path.to_bytes())).file_name();
-    let list = env::var_os(VARIABLE)?;
-    let entries = list
-        .as_bytes()
-        .split(|byte| b": ".contains(byte))
-        .map(OsStr::from_bytes);
-    let others: Vec<_> = entries
-        .filter(|entry| !entry.is_empty() && Path::new(entry).file_name() != own_name)
-        .collect();
+}
+
+/// These tell a root that has the same builds of the preload and of the C library.
+fn file_sizes() -> [Option<i64>; 2] {
+    let functions = [
+        file_sizes as *const c_void,
+        libc::gnu_get_libc_version as *const c_void,
+    ];
+    unnoticed(|| functions.map(file_size))
+}
+
+/// Runs a call that may change the root.
+pub(crate) fn around<T>(change: impl FnOnce() -> T) -> T {
+    let before = (!seccomp::has_own_filter()).then(file_sizes);
+    let result = change();
+    if before.is_some_and(|before| before != file_sizes()) && !IS_UNLOADABLE.swap(true, Relaxed) {
+        unnoticed(edit_own_environment);
+    }
+    result
+}
+
+fn other_libraries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let entries = list.split(|byte| b": ".contains(byte));
+    entries.filter(|entry| !entry.is_empty() && !entry.ends_with(LIBRARY))
+}
+
+/// For `execv`, `system` and the others that the C library gives its own environment.
+fn edit_own_environment() {
+    let list = env::var_os(VARIABLE).unwrap_or_default();
+    let others = Vec::from_iter(other_libraries(list.as_bytes())).join(&b':');
     if others.is_empty() {
         env::remove_var(VARIABLE);
     } else {
-        env::set_var(VARIABLE, others.join(OsStr::new(":")));
+        env::set_var(VARIABLE, OsStr::from_bytes(&others));
     }
-    Some(())
+}
+
+/// Calls `execute` with an environment that a launcher may have copied before it changed the root.
+///
+/// # Safety
+///
+/// `environment` must be null, or a list of C strings that ends with a null pointer.
+pub(crate) unsafe fn with_environment<T>(
+    environment: *const *const c_char,
+    execute: impl Fn(*const *const c_char) -> T,
+) -> T {
+    let is_needed = IS_UNLOADABLE.load(Relaxed) && !environment.is_null();
+    // SAFETY: The caller vouches for the list.
+    let edited = is_needed.then(|| unsafe { with_edited(environment, &execute) });
+    edited.flatten().unwrap_or_else(|| execute(environment))
+}
+
+/// The copy is on the stack, since the caller may be the child of a `vfork`.
+///
+/// # Safety
+///
+/// `environment` must be a list of C strings that ends with a null pointer.
+#[inline(never)]
+unsafe fn with_edited<T>(
+    environment: *const *const c_char,
+    execute: impl Fn(*const *const c_char) -> T,
+) -> Option<T> {
+    // SAFETY: The list is read only up to its end, and holds C strings.
+    let entry = |index| unsafe {
+        let entry: *const c_char = environment.add(index).read();
+        (!entry.is_null()).then(|| CStr::from_ptr(entry))
+    };
+    let entries = || (0..).map_while(entry);
+    // The loader takes the last of several.
+    let list = entries()
+        .filter_map(|entry| entry.to_bytes().strip_prefix(PREFIX))
+        .last()?;
+    let mut text = [0; MAX_LIST_BYTES + 1];
+    let mut writer = Cursor::new(&mut text[..MAX_LIST_BYTES]);
+    for (index, library) in other_libraries(list).enumerate() {
+        writer
+            .write_all(if index == 0 { PREFIX } else { b":" })
+            .ok()?;
+        writer.write_all(library).ok()?;
+    }
+    let variable = CStr::from_bytes_until_nul(&text)
+        .ok()
+        .filter(|text| !text.is_empty());
+    let mut copy = [ptr::null(); MAX_VARIABLES + 1];
+    let kept = entries().filter(|entry| !entry.to_bytes().starts_with(PREFIX));
+    for (index, entry) in kept.chain(variable).enumerate() {
+        *copy[..MAX_VARIABLES].get_mut(index)? = entry.as_ptr();
+    }
+    Some(execute(copy.as_ptr()))
 }

@@ -9,7 +9,7 @@
 mod dispatch;
 mod fork;
 
-use crate::openmp::{loops::Caller, Family};
+use crate::openmp::{loops::Caller, Family, Origin};
 use std::ffi::c_void;
 
 /// The libraries that have these entry points.
@@ -19,8 +19,16 @@ static FAMILY: Family = Family::llvm(&NAMES);
 type Location = *const c_void;
 
 #[inline]
-fn caller(location: Location) -> Caller {
-    Caller::new(&FAMILY, location as usize)
+fn origin(code: *const c_void, symbol: Symbol) -> Origin {
+    Origin {
+        code: code as usize,
+        symbol: symbol as usize,
+    }
+}
+
+#[inline]
+fn caller(location: Location, symbol: Symbol) -> Caller {
+    Caller::new(&FAMILY, origin(location, symbol))
 }
 
 macro_rules! symbols {

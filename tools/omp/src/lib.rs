@@ -12,7 +12,8 @@
 //! - [`openmp`] applies these to regions and loops, whose entry points are in [`gomp`] and [`kmp`].
 //! - [`process`], with [`link`], [`slot`], [`roster`] and [`watcher`], connects them to the page.
 //! - [`loader`] tells which libraries there are, and what each object is bound to.
-//! - [`seccomp`], [`chroot`] and [`sanitizers`] keep the preload out of a program's way.
+//! - [`seccomp`], [`chroot`] and [`sanitizers`] keep the preload out of a program's way, with the
+//!   help of [`passed_on`].
 
 mod aid;
 mod chroot;
@@ -25,6 +26,7 @@ mod link;
 mod loader;
 mod openmp;
 mod parking;
+mod passed_on;
 mod process;
 mod roster;
 mod sanitizers;
@@ -34,3 +36,15 @@ mod shrinking;
 mod signals;
 mod slot;
 mod watcher;
+
+#[used]
+#[link_section = ".init_array"]
+static CONSTRUCTOR: extern "C" fn() = initialise;
+
+extern "C" fn initialise() {
+    corral::unnoticed(|| {
+        seccomp::initialise();
+        passed_on::find_all();
+        loader::register_fork_handlers();
+    });
+}

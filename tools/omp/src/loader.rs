@@ -6,10 +6,13 @@
 //! constructor may be waiting for its team. `dlopen` would also keep a library loaded. So the
 //! preload reads the objects' own tables, under the brief lock of `dl_iterate_phdr`.
 
+mod global;
 mod object;
 mod unforked;
 
+pub(crate) use global::global_scope;
 pub(crate) use object::Object;
+pub(crate) use unforked::register_fork_handlers;
 
 use std::{
     ffi::{c_int, c_void, CStr},
@@ -40,6 +43,17 @@ fn iterate(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
+/// ThreadSanitizer sees the preload's calls of `malloc` and `memcmp`, and of all locks only this.
+fn visibly_locked<T>(work: impl FnOnce() -> T) -> T {
+    static mut MUTEX: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
+    // SAFETY: The mutex is initialised, and only the C library touches it.
+    unsafe { libc::pthread_mutex_lock(&raw mut MUTEX) };
+    let result = work();
+    // SAFETY: This thread has locked it.
+    unsafe { libc::pthread_mutex_unlock(&raw mut MUTEX) };
+    result
+}
+
 impl Loader {
     /// Runs `work` in one thread at a time, with `fork` held off. So a lock that is taken only in
     /// `work` is never held in a child. `work` must not call `dlsym`, or this function.
@@ -51,7 +65,7 @@ impl Loader {
                     loads: info.dlpi_adds,
                     unloads: info.dlpi_subs,
                 };
-                result = work.take().map(|work| work(&loader));
+                result = work.take().map(|work| visibly_locked(|| work(&loader)));
                 false
             })
         });

@@ -15,7 +15,7 @@ mod region;
 mod runtime;
 pub(crate) mod shape;
 
-pub(crate) use binding::{Binding, Family};
+pub(crate) use binding::{Binding, Family, Origin};
 pub(crate) use context::Context;
 pub(crate) use dealer::Reply;
 pub(crate) use member::Member;

@@ -72,7 +72,7 @@ impl Process {
 
     #[cold]
     fn connect() -> io::Result<()> {
-        if !seccomp::allows_calls() {
+        if !seccomp::allows_opening() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let slots = if setting::has_aid() { AID_SLOTS } else { 0 };

@@ -17,6 +17,7 @@ use super::{
 use crate::openmp::{
     real,
     shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
+    Origin,
 };
 use std::{
     ffi::{c_int, c_long, c_uint, c_void},
@@ -66,7 +67,7 @@ entry_points! {
     // Regions.
     GOMP_parallel
         (body, data, threads: c_uint, flags: c_uint)
-        { region::run(plain(body, data)) }
+        { region::run_or_call(plain(body, data)) }
     GOMP_parallel_sections
         (body, data, threads: c_uint, count: c_uint, flags: c_uint)
         { region::run(sections(body, data)) }

@@ -2,12 +2,12 @@
 
 //! The macros that turn the table in `abi` into functions. They use the names that it imports.
 
-/// Defines an entry point whose body gets its return address as `caller`.
+/// Defines an entry point whose body gets the call, with its return address, as `caller`.
 ///
 /// Rust cannot read that address. So the entry point begins in assembly, which passes it on in the
 /// first floating-point register, where none of libgomp's functions has an argument.
 macro_rules! export {
-    ($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?, |$caller:pat_param| $body:expr) => {
+    ($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?, |$caller:ident| $body:expr) => {
         /// Has the name exported. `build.rs` makes it stand for the assembly.
         #[no_mangle]
         extern "C" fn $name() {
@@ -30,7 +30,7 @@ macro_rules! export {
             );
 
             unsafe extern "C" fn handle($($argument: $type,)* caller: f64) $(-> $result)? {
-                let $caller = caller.to_bits() as usize;
+                let $caller = Origin { code: caller.to_bits() as usize, symbol: Symbol::$name as usize };
                 $body
             }
         }
@@ -56,7 +56,7 @@ macro_rules! define {
         // A region may be a tail call, so its body says whose it is.
         export!(
             $name($body: Body, $data: Opaque, $threads: c_uint $(, $argument: $type)*) $(-> $result)?,
-            |_| region::$handler($request, $threads, |runtime, body, data, threads| {
+            |caller| region::$handler(Origin { code: $body as usize, ..caller }, $request, $threads, |runtime, body, data, threads| {
                 real!(runtime.$name(
                     body: Body, data: Opaque, threads: c_uint $(, $argument: $type)*
                 ) $(-> $result)?)

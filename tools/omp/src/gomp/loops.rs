@@ -5,7 +5,7 @@
 use super::FAMILY;
 use crate::{
     aid::Chunk,
-    openmp::{self, loops::Caller, shape::Shape, Runtime},
+    openmp::{self, loops::Caller, shape::Shape, Origin, Runtime},
 };
 use std::ffi::{c_int, c_void};
 
@@ -46,12 +46,12 @@ impl openmp::Reply for Reply {
 /// cancellation. It does not mind that its own chunks go unused.
 #[inline]
 pub(super) fn start(
-    code: usize,
+    origin: Origin,
     shape: Shape,
     reply: Reply,
     real: impl FnOnce(&Runtime) -> bool,
 ) -> bool {
-    let caller = Caller::new(&FAMILY, code);
+    let caller = Caller::new(&FAMILY, origin);
     caller.begin(&shape);
     caller.ask(&reply, |runtime, dealt| {
         let more = real(runtime);
@@ -60,13 +60,13 @@ pub(super) fn start(
 }
 
 #[inline]
-pub(super) fn next(code: usize, reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
-    Caller::in_loop(&FAMILY, code).next(&reply, real)
+pub(super) fn next(origin: Origin, reply: Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
+    Caller::in_loop(&FAMILY, origin).next(&reply, real)
 }
 
 /// A thread that leaves a cancelled loop never sees it run out.
-pub(super) fn cancel(code: usize, kind: c_int, real: impl FnOnce(&Runtime) -> bool) -> bool {
-    let caller = Caller::new(&FAMILY, code);
+pub(super) fn cancel(origin: Origin, kind: c_int, real: impl FnOnce(&Runtime) -> bool) -> bool {
+    let caller = Caller::new(&FAMILY, origin);
     let leaves = real(caller.runtime());
     if leaves && kind == CANCEL_LOOP {
         caller.leave();

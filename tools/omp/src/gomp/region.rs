@@ -3,7 +3,7 @@
 //! Starts regions through libgomp.
 
 use super::FAMILY;
-use crate::openmp::{self, shape::Shape, Context, Member, Region, Runtime};
+use crate::openmp::{self, shape::Shape, Binding, Context, Member, Origin, Region, Runtime};
 use std::{
     cell::Cell,
     ffi::{c_int, c_uint, c_void},
@@ -36,10 +36,10 @@ struct Call {
 
 impl Call {
     /// `threads` is 0 without a `num_threads` clause, and 1 if an `if` clause is false.
-    fn new(request: Request, threads: c_uint) -> Self {
+    fn new(binding: Binding, request: Request, threads: c_uint) -> Self {
         let code = request.body as usize;
         let region = Region::open(openmp::Request {
-            binding: FAMILY.bind(code),
+            binding,
             code,
             threads: Some(threads).filter(|&threads| threads != 0),
             combined: request.combined,
@@ -51,6 +51,15 @@ impl Call {
             data: request.data,
             region,
         }
+    }
+
+    fn run<T>(
+        &self,
+        threads: c_uint,
+        real: impl Fn(&Runtime, Body, *mut c_void, c_uint) -> T,
+    ) -> T {
+        let runtime = self.region.runtime();
+        (self.region).run(|size| real(runtime, wrapper, self.as_data(), size.unwrap_or(threads)))
     }
 
     fn as_data(&self) -> *mut c_void {
@@ -72,13 +81,27 @@ unsafe extern "C" fn wrapper(call: *mut c_void) {
 
 /// Runs a region through `real`, which must have the whole team call the body and wait for it.
 pub(super) fn run<T>(
+    origin: Origin,
     request: Request,
     threads: c_uint,
     real: impl Fn(&Runtime, Body, *mut c_void, c_uint) -> T,
 ) -> T {
-    let call = Call::new(request, threads);
-    let runtime = call.region.runtime();
-    (call.region).run(|size| real(runtime, wrapper, call.as_data(), size.unwrap_or(threads)))
+    Call::new(FAMILY.bind(origin), request, threads).run(threads, real)
+}
+
+/// The same, or on the calling thread if there is no library. A program may look for this entry
+/// point through a weak symbol, and find only the preload's.
+pub(super) fn run_or_call(
+    origin: Origin,
+    request: Request,
+    threads: c_uint,
+    real: impl Fn(&Runtime, Body, *mut c_void, c_uint),
+) {
+    match FAMILY.try_bind(origin) {
+        Some(binding) => Call::new(binding, request, threads).run(threads, real),
+        // SAFETY: This is the call that the program asked for.
+        None => unsafe { (request.body)(request.data) },
+    }
 }
 
 /// A region in the form of GCC before 4.9, whose master calls the body itself.
@@ -98,11 +121,12 @@ thread_local! {
 
 /// Starts a split region through `real`.
 pub(super) fn start(
+    origin: Origin,
     request: Request,
     threads: c_uint,
     real: impl FnOnce(&Runtime, Body, *mut c_void, c_uint),
 ) {
-    let owned = Box::into_raw(Box::new(Call::new(request, threads)));
+    let owned = Box::into_raw(Box::new(Call::new(FAMILY.bind(origin), request, threads)));
     // SAFETY: `end` frees the call only after its team has ended.
     let call: &'static Call = unsafe { &*owned };
     let region = &call.region;
@@ -121,12 +145,12 @@ pub(super) fn start(
 }
 
 /// Ends a region through `real`. libgomp may also come here at the end of a region of [`run`].
-pub(super) fn end(code: usize, real: impl FnOnce(&Runtime)) {
+pub(super) fn end(origin: Origin, real: impl FnOnce(&Runtime)) {
     // This can be a tail call, and it ends the innermost region anyway.
     let innermost = Context::current()
         .binding()
         .filter(|binding| binding.is_of(&FAMILY));
-    let binding = innermost.unwrap_or_else(|| FAMILY.bind(code));
+    let binding = innermost.unwrap_or_else(|| FAMILY.bind(origin));
     let runtime = binding.runtime;
     // SAFETY: `SPLIT` is null or a live box of this thread, which in turn owns its call.
     let is_split = unsafe { SPLIT.get().as_ref() }.is_some_and(|split| unsafe {

@@ -5,7 +5,7 @@
 //! Bounds are inclusive here. libomp never hears of a loop that is AID's: the compiler makes the
 //! barrier and the reductions, and cancellation does not depend on the loop.
 
-use super::{caller, Location, Symbol, FAMILY};
+use super::{caller, origin, Location, Symbol, FAMILY};
 use crate::{
     aid::{Chunk, Space},
     openmp::{
@@ -70,7 +70,7 @@ macro_rules! widths {
             location: Location, thread: i32, schedule: i32,
             first: $bound, last: $bound, step: $step, chunk: $step,
         ) {
-            let caller = caller(location);
+            let caller = caller(location, Symbol::$init);
             let bounds = [first.into(), last.into(), step.into()];
             let shape = shape(schedule, bounds, chunk.into());
             if !caller.begin(&shape) {
@@ -93,7 +93,8 @@ macro_rules! widths {
         ) -> i32 {
             // INVARIANT: libomp would write to the same places.
             let reply = Reply { is_last, first, last, step };
-            let more = Caller::in_loop(&FAMILY, location as usize).next(&reply, |runtime| {
+            let caller = Caller::in_loop(&FAMILY, origin(location, Symbol::$next));
+            let more = caller.next(&reply, |runtime| {
                 0 != real!(runtime.$next(
                     location: Location, thread: i32,
                     is_last: *mut i32, first: *mut $bound, last: *mut $bound, step: *mut $bound
@@ -136,14 +137,14 @@ widths! {
 #[no_mangle]
 unsafe extern "C" fn __kmpc_doacross_init(at: Location, thread: i32, depth: i32, all: *mut c_void) {
     IS_DOACROSS.set(true);
-    let runtime = caller(at).runtime();
+    let runtime = caller(at, Symbol::__kmpc_doacross_init).runtime();
     real!(runtime.__kmpc_doacross_init(at: Location, thread: i32, depth: i32, all: *mut c_void))
 }
 
 #[no_mangle]
 unsafe extern "C" fn __kmpc_doacross_fini(location: Location, thread: i32) {
     IS_DOACROSS.set(false);
-    let runtime = caller(location).runtime();
+    let runtime = caller(location, Symbol::__kmpc_doacross_fini).runtime();
     real!(runtime.__kmpc_doacross_fini(location: Location, thread: i32))
 }
 
@@ -152,7 +153,7 @@ macro_rules! cancellations {
     ($($name:ident)+) => {$(
         #[no_mangle]
         unsafe extern "C" fn $name(location: Location, thread: i32, kind: i32) -> i32 {
-            let caller = caller(location);
+            let caller = caller(location, Symbol::$name);
             let runtime = caller.runtime();
             let leaves = real!(runtime.$name(location: Location, thread: i32, kind: i32) -> i32);
             if leaves != 0 && kind == CANCEL_LOOP {

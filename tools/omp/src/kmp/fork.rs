@@ -5,7 +5,7 @@
 //! clang passes each variable that a region uses as one more argument of a variadic call, and its
 //! body takes them the same way. Each is an integer of a pointer's size.
 
-use super::{caller, Location, Symbol, FAMILY};
+use super::{caller, origin, Location, Symbol, FAMILY};
 use crate::openmp::{real, Region, Request};
 use std::{
     arch::global_asm,
@@ -115,7 +115,7 @@ struct Call {
 /// `arguments` must point to `count` words with which `body` may be called.
 unsafe extern "C" fn fork(location: Location, count: i32, body: Body, arguments: *const usize) {
     let code = body as usize;
-    let binding = FAMILY.bind(code);
+    let binding = FAMILY.bind(origin(body as *const c_void, Symbol::__kmpc_fork_call));
     let runtime = binding.runtime;
     let region = Region::open(Request {
         binding,
@@ -157,7 +157,7 @@ unsafe extern "C" fn wrapper(thread: *mut i32, bound: *mut i32, call: &Call) {
 #[no_mangle]
 unsafe extern "C" fn __kmpc_serialized_parallel(location: Location, thread: i32) {
     CLAUSE.set(None);
-    let runtime = caller(location).runtime();
+    let runtime = caller(location, Symbol::__kmpc_serialized_parallel).runtime();
     real!(runtime.__kmpc_serialized_parallel(location: Location, thread: i32))
 }
 
@@ -167,7 +167,7 @@ macro_rules! clauses {
         #[no_mangle]
         unsafe extern "C" fn $name(location: Location, thread: i32, $($argument: $type),*) {
             CLAUSE.set(Some($threads as u32));
-            let runtime = caller(location).runtime();
+            let runtime = caller(location, Symbol::$name).runtime();
             real!(runtime.$name(location: Location, thread: i32 $(, $argument: $type)*))
         }
     )+};

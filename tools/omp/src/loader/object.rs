@@ -35,7 +35,7 @@ pub(crate) struct Object<'a> {
 /// An object's reference to a symbol of another.
 pub(crate) struct Import<'a> {
     pub(crate) name: &'a [u8],
-    /// The entry of the global offset table, where the loader puts the symbol's address.
+    /// The entry of the global offset table, or the pointer, where the loader puts the symbol's address.
     pub(crate) slot: usize,
     /// The address that is there.
     pub(crate) target: usize,
@@ -134,6 +134,15 @@ impl<'a> Object<'a> {
 
     /// The address of a function that it exports.
     pub(crate) fn function(&self, name: &[u8]) -> Option<usize> {
+        self.export(name, abi::STT_FUNC)
+    }
+
+    /// The address of a variable that it exports.
+    pub(super) fn variable(&self, name: &[u8]) -> Option<usize> {
+        self.export(name, abi::STT_OBJECT)
+    }
+
+    fn export(&self, name: &[u8], kind: u8) -> Option<usize> {
         let (symbols, strings) = (&self.symbols, &self.strings);
         let found = match GnuHashTable::new(NativeEndian, ELF64, self.table(abi::DT_GNU_HASH)) {
             Ok(table) => table.find(name, symbols, strings),
@@ -141,7 +150,7 @@ impl<'a> Object<'a> {
                 .and_then(|table| table.find(name, symbols, strings)),
         };
         let (_, symbol) = found.ok()??;
-        (!symbol.is_undefined() && symbol.st_symtype() == abi::STT_FUNC)
+        (!symbol.is_undefined() && symbol.st_symtype() == kind)
             .then(|| self.base.wrapping_add(symbol.st_value as usize))
     }
 
@@ -157,7 +166,13 @@ impl<'a> Object<'a> {
         ];
         (tables.into_iter().flat_map(relocations))
             .filter(|entry| {
-                [abi::R_X86_64_JUMP_SLOT, abi::R_X86_64_GLOB_DAT].contains(&entry.r_type)
+                [
+                    abi::R_X86_64_JUMP_SLOT,
+                    abi::R_X86_64_GLOB_DAT,
+                    abi::R_X86_64_64,
+                ]
+                .contains(&entry.r_type)
+                    && entry.r_offset % 8 == 0
             })
             .filter_map(|entry| {
                 let symbol = self.symbols.get(entry.r_sym as usize).ok();
@@ -167,7 +182,7 @@ impl<'a> Object<'a> {
                 let value = unsafe { (slot as *const usize).read_volatile() };
                 // A slot that is not bound yet leads back into the object's own linkage table.
                 let is_bound =
-                    entry.r_type == abi::R_X86_64_GLOB_DAT || !self.addresses.contains(&value);
+                    entry.r_type != abi::R_X86_64_JUMP_SLOT || !self.addresses.contains(&value);
                 Some(Import {
                     name: self.strings.get_raw(name as usize).ok()?,
                     slot,

@@ -7,14 +7,16 @@
 //! So, in this order, a caller gets:
 //!
 //! 1. the first library that was loaded at the start, which is first in every object's scope;
-//! 2. the library that the loader has bound its other OpenMP imports to;
+//! 2. if the caller was bound when it was loaded, the library that its other imports lead to;
 //! 3. the first in its scope: the global libraries, then those of the `dlopen` that brought it in.
+//!    As with lazy binding, that is decided for each entry point at its first call.
 
 use super::{Context, Runtime};
 use crate::loader::{self, Loader, Object};
 use corral::unnoticed;
 use std::{
     ffi::CStr,
+    ops::Range,
     ptr,
     sync::{
         atomic::{AtomicPtr, Ordering::SeqCst},
@@ -27,61 +29,90 @@ pub(crate) struct Family {
     pub(super) is_llvm: bool,
     /// The entry points that the preload takes over.
     pub(super) names: &'static [&'static str],
-    /// Null, or the library of rule 1, which is never freed.
-    initial: AtomicPtr<Runtime>,
+    /// Null, or the table of rule 1, which is never freed.
+    initial: AtomicPtr<Table>,
     /// Locked only within [`Loader::lock`].
     cache: Mutex<Cache>,
 }
 
-/// The library of all callers in a range of addresses.
+/// A call of an entry point.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    /// An address in the calling program or library.
+    pub(crate) code: usize,
+    /// An index into the family's names.
+    pub(crate) symbol: usize,
+}
+
+/// What an object's global offset table would hold without the preload. Generated code has one for
+/// the gap between objects in which it lies.
+struct Table {
+    family: &'static Family,
+    callers: Range<usize>,
+    /// For each of the family's names, null or a runtime that is never freed.
+    slots: Box<[AtomicPtr<Runtime>]>,
+}
+
+/// The library for a call, and the table that says so.
 #[derive(Clone, Copy)]
 pub(crate) struct Binding {
     pub(crate) runtime: &'static Runtime,
-    start: usize,
-    end: usize,
+    table: &'static Table,
 }
 
+/// Nothing in it is freed, since threads may still refer to what belongs to an object that is gone.
 struct Cache {
-    /// The loader's counts when the rest was last brought up to date.
+    /// The loader's counts when the tables were last reviewed.
     loads: u64,
     unloads: u64,
-    /// Each with whether its range is an object. Generated code lies between objects.
-    bindings: Vec<(Binding, bool)>,
-    /// The loader's last answer to [`Family::find_global`].
-    global: Global,
-    /// All that were ever found. Threads may still refer to one whose library is gone.
+    tables: Vec<&'static Table>,
     runtimes: Vec<&'static Runtime>,
-}
-
-#[derive(Clone, Copy)]
-enum Global {
-    Unknown,
-    Absent,
-    At(usize),
 }
 
 enum Unresolved {
     NoLibrary,
+    /// The global scope could not be read.
     NeedsGlobal,
 }
 
-impl Binding {
-    fn for_all(runtime: &'static Runtime) -> Self {
-        Self {
-            runtime,
-            start: 0,
-            end: usize::MAX,
-        }
+impl Table {
+    #[inline]
+    fn runtime(&self, symbol: usize) -> Option<&'static Runtime> {
+        // SAFETY: A slot is null or never freed.
+        unsafe { self.slots[symbol].load(SeqCst).as_ref() }
     }
 
     #[inline]
-    pub(super) fn covers(&self, family: &Family, address: usize) -> bool {
-        (self.start..self.end).contains(&address) && self.is_of(family)
+    fn bind(&'static self, origin: Origin) -> Option<Binding> {
+        let runtime = self
+            .callers
+            .contains(&origin.code)
+            .then(|| self.runtime(origin.symbol))??;
+        Some(Binding {
+            runtime,
+            table: self,
+        })
+    }
+
+    fn runtimes(&self) -> impl Iterator<Item = &'static Runtime> + '_ {
+        (0..self.slots.len()).filter_map(|symbol| self.runtime(symbol))
+    }
+
+    fn fill(&self, symbols: Range<usize>, runtime: *const Runtime) {
+        (self.slots[symbols].iter()).for_each(|slot| slot.store(runtime.cast_mut(), SeqCst));
+    }
+}
+
+impl Binding {
+    /// The binding of another call, if that is from the same object and has been made before.
+    #[inline]
+    pub(super) fn rebind(&self, family: &Family, origin: Origin) -> Option<Self> {
+        self.is_of(family).then(|| self.table.bind(origin))?
     }
 
     #[inline]
     pub(crate) fn is_of(&self, family: &Family) -> bool {
-        ptr::eq(self.runtime.family, family)
+        ptr::eq(self.table.family, family)
     }
 }
 
@@ -105,8 +136,7 @@ impl Family {
             cache: Mutex::new(Cache {
                 loads: 0,
                 unloads: 0,
-                bindings: Vec::new(),
-                global: Global::Unknown,
+                tables: Vec::new(),
                 runtimes: Vec::new(),
             }),
         }
@@ -127,91 +157,131 @@ impl Family {
         has(self.mark().to_bytes()) && has(b"omp_get_level")
     }
 
-    /// The library of the code at `address`.
+    /// The library for a call. Without one, the process ends as it would at an undefined symbol.
     #[inline]
-    pub(crate) fn bind(&'static self, address: usize) -> Binding {
+    pub(crate) fn bind(&'static self, origin: Origin) -> Binding {
+        (self.try_bind(origin)).unwrap_or_else(|| Runtime::missing(self.names[origin.symbol]))
+    }
+
+    #[inline]
+    pub(crate) fn try_bind(&'static self, origin: Origin) -> Option<Binding> {
         // SAFETY: The pointer is null or never freed.
         match unsafe { self.initial.load(SeqCst).as_ref() } {
-            Some(runtime) => Binding::for_all(runtime),
+            Some(table) => table.bind(origin),
             None => (Context::current().binding())
-                .filter(|binding| binding.covers(self, address))
-                .unwrap_or_else(|| self.look_up(address)),
+                .and_then(|binding| binding.rebind(self, origin))
+                .or_else(|| self.look_up(origin)),
         }
     }
 
     #[inline(never)]
-    fn look_up(&'static self, address: usize) -> Binding {
+    fn look_up(&'static self, origin: Origin) -> Option<Binding> {
         let attempt = |global| {
             Loader::lock(|loader| {
                 let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-                cache.look_up(self, loader, address, global)
+                cache.look_up(self, loader, origin, global)
             })
         };
-        let found = unnoticed(|| match attempt(None) {
-            Err(Unresolved::NeedsGlobal) => attempt(Some(self.find_global())),
-            result => result,
-        });
-        found.unwrap_or_else(|_| Runtime::missing("OpenMP"))
-    }
-
-    /// Only the loader knows which objects are global.
-    fn find_global(&self) -> Global {
-        loader::next_global(self.mark())
-            .map_or(Global::Absent, |mark| Global::At(mark.as_ptr() as usize))
+        unnoticed(|| match attempt(None) {
+            Err(Unresolved::NeedsGlobal) => {
+                let mark = loader::next_global(self.mark()).map(|mark| mark.as_ptr() as usize);
+                attempt(Some(Vec::from_iter(mark))).ok()
+            }
+            result => result.ok(),
+        })
     }
 }
 
 impl Cache {
+    /// `global` stands in for [`loader::global_scope`].
     fn look_up(
         &mut self,
         family: &'static Family,
         loader: &Loader,
-        address: usize,
-        global: Option<Global>,
+        origin: Origin,
+        global: Option<Vec<usize>>,
     ) -> Result<Binding, Unresolved> {
         if (self.loads, self.unloads) != (loader.loads, loader.unloads) {
-            // Another object may now be where one was, or where none was.
-            let keeps_objects = self.unloads == loader.unloads;
-            self.bindings
-                .retain(|&(_, is_object)| is_object && keeps_objects);
-            (self.loads, self.unloads, self.global) =
-                (loader.loads, loader.unloads, Global::Unknown);
+            self.review(&Search::new(family, &loader.objects()), loader);
         }
-        let mut known = self.bindings.iter().map(|&(binding, _)| binding);
-        if let Some(binding) = known.find(|binding| binding.covers(family, address)) {
+        if let Some(binding) = self.tables.iter().find_map(|table| table.bind(origin)) {
             return Ok(binding);
         }
-        // An object can become global without any being loaded, so the loader is asked anew. But
-        // a thread of a team would wait for ever if its master were in a constructor.
-        let is_in_region = Context::current().binding().is_some();
-        self.global = global.unwrap_or(if is_in_region {
-            self.global
-        } else {
-            Global::Unknown
-        });
-
         let objects = loader.objects();
         let search = Search::new(family, &objects);
-        let caller = search.containing(address);
-        let library = search.library_of(caller, self.global)?;
+        let caller = search.containing(origin.code);
+        let surroundings = search.surroundings(origin.code);
+        // Only lazy binding leaves a table partly filled, and this may be its last import.
+        let is_begun =
+            |table: &&Table| table.callers == surroundings && table.runtimes().next().is_some();
+        let is_lazy =
+            caller.is_some_and(|caller| search.is_lazy(caller)) || self.tables.iter().any(is_begun);
+        let library = search.library_of(caller, is_lazy, global)?;
         let runtime = Runtime::new(family, &objects[library], |name| {
             search.entry_point(library, name)
         });
         let runtime = self.intern(runtime.ok_or(Unresolved::NoLibrary)?);
-        if library < search.initial {
+
+        let is_initial = library < search.initial;
+        let callers = if is_initial {
+            0..usize::MAX
+        } else {
+            surroundings
+        };
+        let table = self.table(family, callers);
+        if is_lazy && !is_initial {
+            table.fill(origin.symbol..origin.symbol + 1, runtime);
+        } else {
+            table.fill(0..family.names.len(), runtime);
+        }
+        if is_initial {
             family
                 .initial
-                .store(ptr::from_ref(runtime).cast_mut(), SeqCst);
-            return Ok(Binding::for_all(runtime));
+                .store(ptr::from_ref(table).cast_mut(), SeqCst);
         }
-        let (start, end) = search.surroundings(address);
-        let binding = Binding {
-            runtime,
-            start,
-            end,
-        };
-        self.bindings.push((binding, caller.is_some()));
-        Ok(binding)
+        Ok(Binding { runtime, table })
+    }
+
+    /// Empties the tables whose object or library is gone, or may have been replaced.
+    fn review(&mut self, search: &Search<'_>, loader: &Loader) {
+        // New objects are at the end of the list.
+        let new_objects = loader.loads.wrapping_sub(self.loads) as usize;
+        let old_objects = search.objects.len().saturating_sub(new_objects);
+        for table in &self.tables {
+            let libraries: Option<Vec<_>> = table
+                .runtimes()
+                .map(|runtime| search.library_at(runtime.address()))
+                .collect();
+            let object = search
+                .objects
+                .iter()
+                .position(|object| object.addresses == table.callers);
+            let is_valid = object.zip(libraries).is_some_and(|(object, libraries)| {
+                self.unloads == loader.unloads
+                    || object < old_objects
+                    || search
+                        .bound_library(object)
+                        .is_some_and(|bound| libraries.contains(&bound))
+            });
+            if !is_valid && table.callers != (0..usize::MAX) {
+                table.fill(0..table.slots.len(), ptr::null());
+            }
+        }
+        (self.loads, self.unloads) = (loader.loads, loader.unloads);
+    }
+
+    fn table(&mut self, family: &'static Family, callers: Range<usize>) -> &'static Table {
+        if let Some(known) = self.tables.iter().find(|known| known.callers == callers) {
+            return known;
+        }
+        let slots = family.names.iter().map(|_| AtomicPtr::default()).collect();
+        let new = Box::leak(Box::new(Table {
+            family,
+            callers,
+            slots,
+        }));
+        self.tables.push(new);
+        new
     }
 
     fn intern(&mut self, new: Runtime) -> &'static Runtime {
@@ -259,12 +329,12 @@ impl<'a> Search<'a> {
     }
 
     /// The bounds of the object at `address`, or else of the gap between objects.
-    fn surroundings(&self, address: usize) -> (usize, usize) {
+    fn surroundings(&self, address: usize) -> Range<usize> {
         let bounds =
             (self.objects.iter()).flat_map(|object| [object.addresses.start, object.addresses.end]);
         let start = bounds.clone().filter(|&bound| bound <= address).max();
         let end = bounds.filter(|&bound| bound > address).min();
-        (start.unwrap_or(0), end.unwrap_or(usize::MAX))
+        start.unwrap_or(0)..end.unwrap_or(usize::MAX)
     }
 
     fn library_at(&self, address: usize) -> Option<usize> {
@@ -296,7 +366,12 @@ impl<'a> Search<'a> {
         index
     }
 
-    fn library_of(&self, caller: Option<usize>, global: Global) -> Result<usize, Unresolved> {
+    fn library_of(
+        &self,
+        caller: Option<usize>,
+        is_lazy: bool,
+        global: Option<Vec<usize>>,
+    ) -> Result<usize, Unresolved> {
         let &earliest = self.libraries.first().ok_or(Unresolved::NoLibrary)?;
         if earliest < self.initial || self.libraries.len() == 1 {
             return Ok(earliest);
@@ -305,20 +380,17 @@ impl<'a> Search<'a> {
         if let Some(own) = caller.filter(|caller| self.libraries.contains(caller)) {
             return Ok(own);
         }
-        let is_lazy = caller.is_some_and(|caller| self.is_lazy(caller));
         let root = caller.map(|caller| self.root_of(caller));
         let scope = root.map_or_else(Vec::new, |root| self.dependencies(root));
         // Without lazy binding, all that one `dlopen` loaded was bound in one scope at one time.
-        let peers = (scope.iter().copied()).filter(|&index| !is_lazy && Some(index) >= root);
-        let mut witnesses = caller.into_iter().chain(peers);
+        let peers = (scope.iter().copied()).filter(|&index| Some(index) >= root);
+        let mut witnesses = caller.into_iter().chain(peers).take_while(|_| !is_lazy);
         if let Some(bound) = witnesses.find_map(|index| self.bound_library(index)) {
             return Ok(bound);
         }
-        let global = match global {
-            Global::Unknown => return Err(Unresolved::NeedsGlobal),
-            Global::Absent => None,
-            Global::At(address) => self.library_at(address),
-        };
+        let global = global.or_else(|| loader::global_scope(self.objects));
+        let mut global = global.ok_or(Unresolved::NeedsGlobal)?.into_iter();
+        let global = global.find_map(|address| self.library_at(address));
         let local = scope
             .into_iter()
             .find(|index| self.libraries.contains(index));

@@ -2,7 +2,7 @@
 
 //! A thread's calls about a work-sharing loop.
 
-use super::{shape::Shape, Binding, Context, Family, Member, Reply, Runtime};
+use super::{shape::Shape, Binding, Context, Family, Member, Origin, Reply, Runtime};
 use crate::process::Process;
 use std::cell::Cell;
 
@@ -20,38 +20,32 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    /// `code` is an address in the calling program or library.
     #[inline]
-    pub(crate) fn new(family: &'static Family, code: usize) -> Self {
-        Self::bind(family, code, || None)
+    pub(crate) fn new(family: &'static Family, origin: Origin) -> Self {
+        Self::bind(family, origin, || None)
     }
 
     /// The same within a loop. The call that began it has looked its code up, so that the recent
     /// binding cannot be that of an object which was at the same address before.
     #[inline]
-    pub(crate) fn in_loop(family: &'static Family, code: usize) -> Self {
-        Self::bind(family, code, || RECENT.get())
+    pub(crate) fn in_loop(family: &'static Family, origin: Origin) -> Self {
+        Self::bind(family, origin, || RECENT.get())
     }
 
     #[inline]
     fn bind(
         family: &'static Family,
-        code: usize,
+        origin: Origin,
         recent: impl FnOnce() -> Option<Binding>,
     ) -> Self {
         let context = Context::current();
-        let covers = |binding: &Binding| binding.covers(family, code);
-        let known = context
-            .binding()
-            .filter(covers)
-            .or_else(|| recent().filter(covers));
-        let runtime = known
-            .unwrap_or_else(|| {
-                let binding = family.bind(code);
-                RECENT.set(Some(binding));
-                binding
-            })
-            .runtime;
+        let rebind = |binding: Option<Binding>| binding?.rebind(family, origin);
+        let known = rebind(context.binding()).or_else(|| rebind(recent()));
+        let Binding { runtime, .. } = known.unwrap_or_else(|| {
+            let binding = family.bind(origin);
+            RECENT.set(Some(binding));
+            binding
+        });
         Self {
             runtime,
             context: context.within(runtime),

@@ -64,8 +64,12 @@ impl Runtime {
 
     /// Whether both are the same build of a library, at the same address.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        self.entry_points == other.entry_points
-            && self.get_level as usize == other.get_level as usize
+        self.entry_points == other.entry_points && self.address() == other.address()
+    }
+
+    /// An address in the library.
+    pub(super) fn address(&self) -> usize {
+        self.get_level as usize
     }
 
     /// What the dynamic loader does about an undefined symbol, which it would be without the preload.

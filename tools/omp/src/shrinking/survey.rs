@@ -29,15 +29,19 @@ enum Sign {
 }
 
 /// By the starts of their names, to which Fortran adds a suffix.
-const SIGNS: [(&[u8], Sign); 6] = [
+const SIGNS: [(&[u8], Sign); 4] = [
     (b"omp_set_num_threads", Sign::Setter),
     (b"omp_set_dynamic", Sign::DynamicSetter),
     (b"omp_get_max_threads", Sign::Reliance),
-    // One section may wait for another.
-    (b"GOMP_sections_start", Sign::Reliance),
-    (b"GOMP_sections2_start", Sign::Reliance),
     // The watcher ends with the library's threads, and a team of one has none.
     (b"omp_pause_resource", Sign::Reliance),
+];
+
+/// Any run of any region may come to use these. One section may wait for another.
+const UNSAFE: [&[u8]; 3] = [
+    b"GOMP_sections_start",
+    b"GOMP_sections2_start",
+    b"__kmpc_threadprivate",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,7 +116,7 @@ impl Survey {
     fn add(&mut self, object: &Object<'_>) {
         for import in object.imports() {
             let name = import.name;
-            self.is_unsafe |= name.starts_with(b"__kmpc_threadprivate")
+            self.is_unsafe |= UNSAFE.iter().any(|start| name.starts_with(start))
                 || (name == b"__kmpc_for_static_init_4" && object.may_have_constant(LLVM_SECTIONS));
             let Some(&(_, sign)) = SIGNS.iter().find(|(start, _)| name.starts_with(start)) else {
                 continue;
