@@ -38,11 +38,17 @@ is() {
 
 # eventually COMMAND...: COMMAND succeeds in the end. The limit only keeps a fault from hanging.
 eventually() {
-	local deadline=$((SECONDS + PATIENCE_S))
+	local deadline=$((SECONDS + PATIENCE_S)) shell=$BASHPID is_niced=0
 	until "$@" 2>/dev/null; do
 		((SECONDS < deadline)) || { "$@" || fail "never true: $*"; }
+		# Under emulation polling fills a CPU, which elastic leaves to it unless it is niced.
+		if ((!is_niced)) && [[ -d $SYS/plugins/elastic ]]; then
+			renice --relative 1 --pid "$shell" >/dev/null
+			is_niced=1
+		fi
 		nap 0.05
 	done
+	((!is_niced)) || renice --relative -1 --pid "$shell" >/dev/null
 }
 
 # Sleeps without a fork, which is slow under emulation.

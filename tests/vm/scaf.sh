@@ -17,8 +17,7 @@ use_scaf() {
 }
 
 # applications FILTER: of each, in the order of their arrival.
-# Unless it is niced, this polling is load for which a core is left.
-applications() { nice -n 1 corralctl status --json | nice -n 1 jq -c "[.applications | sort_by(.id)[] | $1]"; }
+applications() { corralctl status --json | jq -c "[.applications | sort_by(.id)[] | $1]"; }
 
 # The first computes, and the second spends its loop asleep.
 start_rivals() {
