@@ -46,48 +46,50 @@ impl Run {
                 self.discard_news(&mut backlog);
                 window_ends = true;
             }
-            let mut view = View::default();
-            view.now_ns = now_ns();
-            view.window_ns = view.now_ns - window_start_ns;
-            view.window_ends = window_ends || view.window_ns >= self.plugin.period_ns();
-            if view.window_ends {
-                window_start_ns = view.now_ns;
-            }
-
-            match self.observe(&mut view, &mut backlog) {
-                Err(_) => counters.bump(Counter::FailedAllocations),
-                Ok(_) if !view.facilities.contains(self.plugin.needs) => {
-                    self.framework.world.lock().require(self.plugin.needs)?
+            // The view ends with this block. Moving it into `drop` would copy it on the stack.
+            {
+                let mut view = View::default();
+                view.now_ns = now_ns();
+                view.window_ns = view.now_ns - window_start_ns;
+                view.window_ends = window_ends || view.window_ns >= self.plugin.period_ns();
+                if view.window_ends {
+                    window_start_ns = view.now_ns;
                 }
-                Ok((values, dropped)) => {
-                    let offered = consultant.offer_files();
-                    if ward.is_abandoned() {
-                        return Ok(());
+
+                match self.observe(&mut view, &mut backlog) {
+                    Err(_) => counters.bump(Counter::FailedAllocations),
+                    Ok(_) if !view.facilities.contains(self.plugin.needs) => {
+                        self.framework.world.lock().require(self.plugin.needs)?
                     }
-                    let plan = consultant.ask(&Question {
-                        view: &view,
-                        values: &values,
-                        backlog: &backlog,
-                        dropped,
-                    });
-                    let instance = consultant.instance();
-                    let enforced =
-                        plan.and_then(|it| self.enforce(ward, instance, &view, &values, it));
-                    match offered.and(enforced) {
-                        // The seat may have another holder by now.
-                        _ if ward.is_abandoned() => return Ok(()),
-                        Ok(()) => failures = 0,
-                        Err(error) => {
-                            counters.bump(Counter::FailedDecisions);
-                            failures += 1;
-                            if failures == MOST_FAILURES {
-                                return Err(error);
+                    Ok((values, dropped)) => {
+                        let offered = consultant.offer_files();
+                        if ward.is_abandoned() {
+                            return Ok(());
+                        }
+                        let plan = consultant.ask(&Question {
+                            view: &view,
+                            values: &values,
+                            backlog: &backlog,
+                            dropped,
+                        });
+                        let instance = consultant.instance();
+                        let enforced =
+                            plan.and_then(|it| self.enforce(ward, instance, &view, &values, it));
+                        match offered.and(enforced) {
+                            // The seat may have another holder by now.
+                            _ if ward.is_abandoned() => return Ok(()),
+                            Ok(()) => failures = 0,
+                            Err(error) => {
+                                counters.bump(Counter::FailedDecisions);
+                                failures += 1;
+                                if failures == MOST_FAILURES {
+                                    return Err(error);
+                                }
                             }
                         }
                     }
                 }
             }
-            drop(view);
 
             match self.await_reasons(run_time_ns, window_start_ns) {
                 reasons if reasons & STOP != 0 => return Ok(()),
@@ -156,8 +158,6 @@ impl Run {
         Ok((values, dropped))
     }
 
-    // Keeps the plan and the survey out of the stack frame that is beneath the plugin's.
-    #[inline(never)]
     fn enforce(
         &self,
         ward: &Ward,
