@@ -10,7 +10,6 @@ use crate::{
     preload,
 };
 use anyhow::{ensure, Result};
-use corral::omp;
 use corral_harness::{
     account::is_root,
     comparison::{Cast, Comparison, Preload},
@@ -146,9 +145,6 @@ fn check_report(workload: &Workload) -> String {
 fn find_preload() -> Result<Preload> {
     let mut command = Command::new("");
     preload::add(&mut command, &preload::find()?)?;
-    // A comparison uses the device under these filters before any program runs.
-    let filters = omp::seccomp_filters("/proc/self/status");
-    command.env(omp::SECCOMP_FILTERS, filters.to_string());
     let variables = command.get_envs();
     Ok(Vec::from_iter(variables.filter_map(|(name, value)| {
         Some((name.into(), value?.into()))

@@ -54,6 +54,11 @@ pub(crate) fn add(command: &mut Command, folder: &Path) -> io::Result<()> {
     } else {
         prepend("LD_PRELOAD", folder.join(LIBRARY).as_os_str());
     }
+    // This process uses the device under its filters before the command runs, so the preload may.
+    let filters = omp::seccomp_filters("/proc/self/status");
+    if filters != 0 {
+        command.env(omp::SECCOMP_FILTERS, filters.to_string());
+    }
     Ok(())
 }
 

@@ -101,11 +101,6 @@ fn prepare(command: &mut Command) -> io::Result<()> {
     if may_get_target && env::var_os("OMP_WAIT_POLICY").is_none_or(|policy| policy.is_empty()) {
         command.env("OMP_WAIT_POLICY", "passive");
     }
-    // This process has just used the device under its filters, so the preload may too.
-    let filters = omp::seccomp_filters("/proc/self/status");
-    if filters != 0 {
-        command.env(omp::SECCOMP_FILTERS, filters.to_string());
-    }
     Ok(())
 }
 
