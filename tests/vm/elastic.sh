@@ -5,10 +5,6 @@
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
-# borrower VARIABLE [MAX_THREADS]: a malleable process, which logs its targets.
-borrower() { spawn "$1" test-page follow ${2:+"$2"} >"/tmp/$1"; }
-target() { tail -n 1 "/tmp/$1"; }
-
 test_lends_idle_cores_and_takes_them_back() {
 	modprobe corral_elastic
 	borrower malleable

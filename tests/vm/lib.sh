@@ -114,6 +114,10 @@ spawn_attached() {
 	put attach "${!1}"
 }
 
+# borrower VARIABLE [MAX_THREADS]: a malleable process, which logs its targets.
+borrower() { spawn "$1" test-page follow ${2:+"$2"} >"/tmp/$1"; }
+target() { tail -n 1 "/tmp/$1"; }
+
 # Lets a process that stops itself go on.
 resume() {
 	eventually has_state T "$1"

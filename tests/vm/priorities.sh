@@ -13,8 +13,6 @@ cpu_cgroups() {
 	trap 'echo -cpu | tee "$CGROUPS"/{test/,}cgroup.subtree_control >/dev/null' EXIT
 }
 set_cpu() { echo "$2" >"$CGROUPS/test/$1"; }
-borrower() { spawn "$1" test-page follow ${2:+"$2"} >"/tmp/$1"; }
-target() { tail -n 1 "/tmp/$1"; }
 reserves() { eventually is "$1" get plugins/elastic/stats/reserved_cpus; }
 
 test_nothing_is_reserved_for_less_important_or_throttled_work() {
