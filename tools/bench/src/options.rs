@@ -10,7 +10,9 @@ use crate::plugin::parse_setting;
 use clap::ValueEnum;
 use std::path::PathBuf;
 
-const FULL_REPEATS: usize = 5;
+/// Lockstep runs differ only by their seeds. Those on real cores also differ by the host's noise.
+const LOCKSTEP_REPEATS: usize = 3;
+const REAL_CORE_REPEATS: usize = 5;
 const QUICK_RUNS: usize = 2;
 
 pub trait Choice: ValueEnum + PartialEq + Send + Sync + 'static {}
@@ -38,6 +40,9 @@ pub struct Options<W: Choice, V: Choice> {
     /// Set a parameter of the plugin.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
     pub settings: Vec<(String, String)>,
+    /// Multiply the work by this, for real cores that are so much faster than lockstep ones.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    speed: u8,
 }
 
 fn chosen<T: Choice>(named: &[T]) -> Vec<T> {
@@ -61,10 +66,18 @@ impl<W: Choice, V: Choice> Options<W, V> {
     }
 
     pub fn repeats(&self) -> usize {
-        match self.quick {
-            true => self.repeats.map_or(1, usize::from),
-            false => FULL_REPEATS,
+        if self.quick {
+            self.repeats.map_or(1, usize::from)
+        } else if self.speed == 1 {
+            LOCKSTEP_REPEATS
+        } else {
+            REAL_CORE_REPEATS
         }
+    }
+
+    /// The factor by which a benchmark multiplies its work.
+    pub fn speed(&self) -> u64 {
+        self.speed.into()
     }
 
     /// How often the slowest program of the mix runs.
