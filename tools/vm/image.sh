@@ -19,8 +19,10 @@ make_initramfs() {
 			number=$((number + 1))
 		done
 	fi
-	printf '%s\n' "$2" "$checkout" "$(realpath -e "$checkout/../shared" 2>/dev/null)" >"$tree/paths"
-	(cd "$tree" && find . | cpio --quiet -o -H newc -R 0:0) >"$2/initramfs.cpio"
+	printf '%s\n' "$checkout" "$(realpath -e "$checkout/../shared" 2>/dev/null)" >"$tree/paths"
+	# A lockstep guest repeats itself only if its input does, to the byte.
+	find "$tree" -exec touch -d @0 {} +
+	(cd "$tree" && find . | sort | cpio --quiet --reproducible -o -H newc -R 0:0) >"$2/initramfs.cpio"
 }
 
 # stage_modules RELEASE PAYLOAD BUILD_FOLDER [MODULE...]: a later module replaces an earlier.

@@ -5,7 +5,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../env/lib.sh"
 
 # shellcheck disable=SC2034 # Each user of this file needs only some of them.
-readonly EMULATOR_FAULT=121 CANNOT_THROTTLE=122 KERNEL_FAULT=123 TIMED_OUT=124 RUNNER_FAILED=125
+readonly EMULATOR_FAULT=121 NO_REAL_CORES=122 KERNEL_FAULT=123 TIMED_OUT=124 RUNNER_FAILED=125
 
 # fail STATUS MESSAGE...
 fail() {
