@@ -23,6 +23,29 @@ impl Random {
     }
 }
 
+/// Draws the sizes of one repeat's inputs.
+///
+/// Lockstep repeats with equal sizes would meet in the same phases, and their interval would
+/// say nothing about other inputs.
+pub struct Sizes {
+    random: Random,
+    speed: u64,
+}
+
+impl Sizes {
+    /// `speed` multiplies every size.
+    pub fn new(repeat: usize, speed: u64) -> Self {
+        let random = Random(repeat as u64);
+        Self { random, speed }
+    }
+
+    /// A size within a tenth of `nominal`, times the speed.
+    pub fn draw(&mut self, nominal: usize) -> usize {
+        let per_mille = 900 + self.random.below(201);
+        (nominal * self.speed as usize * per_mille).div_ceil(1000)
+    }
+}
+
 /// Moves into a new folder in the guest's memory, for inputs and outputs.
 pub fn enter_scratch_folder() -> Result<()> {
     let folder = std::env::temp_dir().join(format!("corral-bench.{}", std::process::id()));
@@ -76,6 +99,17 @@ pub fn strands(count: usize, length: usize) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sizes_depend_on_the_repeat_and_the_speed_alone() {
+        let sizes = |repeat, speed| {
+            let mut sizes = Sizes::new(repeat, speed);
+            [1000; 20].map(|nominal| sizes.draw(nominal))
+        };
+        assert!(sizes(0, 1).iter().all(|size| (900..=1100).contains(size)));
+        assert_ne!(sizes(0, 1), sizes(1, 1));
+        assert_eq!(sizes(1, 16), sizes(1, 1).map(|size| 16 * size));
+    }
 
     #[test]
     fn a_short_text_is_the_start_of_a_long_one() {

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 
 pub use launch::{Run, Running};
 
-/// What `corralctl run` sets. A baseline that may gain by it gets it too, or the plugin would be
+/// What `corralctl run` sets. Baselines run both with and without it, or the plugin would be
 /// credited with the wait policy.
 pub const PASSIVE: (&str, &str) = ("OMP_WAIT_POLICY", "passive");
 
@@ -64,6 +64,12 @@ impl<'a> Job<'a> {
             cpus: None,
             idle_policy: false,
         }
+    }
+
+    /// Runs the program to its end and discards the output, so that no timed run pays for what
+    /// happens only once.
+    pub fn warm_up(&self) -> Result<()> {
+        self.start(Path::new("/dev/null"))?.finish().map(drop)
     }
 
     /// Returns once the program is in its cgroup.

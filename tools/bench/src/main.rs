@@ -19,6 +19,7 @@ mod overhead;
 mod plugin;
 mod scaf;
 mod steal;
+mod trials;
 
 use clap::Parser;
 use corral_harness::{cgroup, schedule, stats};

@@ -13,10 +13,16 @@ use std::path::PathBuf;
 /// Lockstep runs differ only by their seeds. Those on real cores also differ by the host's noise.
 const LOCKSTEP_REPEATS: usize = 3;
 const REAL_CORE_REPEATS: usize = 5;
-const QUICK_RUNS: usize = 2;
+const QUICK_RUNS: usize = 1;
 
 pub trait Choice: ValueEnum + PartialEq + Send + Sync + 'static {}
 impl<T: ValueEnum + PartialEq + Send + Sync + 'static> Choice for T {}
+
+/// The name of a workload or variant on the command line, which is also its name in the results.
+pub fn name(choice: impl Choice) -> String {
+    let value = choice.to_possible_value();
+    value.map_or_else(String::new, |value| value.get_name().into())
+}
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -29,7 +35,7 @@ pub struct Options<W: Choice, V: Choice> {
     #[arg(long)]
     quick: bool,
     /// Run only these workloads.
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, visible_alias = "pairs", value_delimiter = ',')]
     mixes: Vec<W>,
     /// Run only these variants.
     #[arg(long, value_delimiter = ',')]
@@ -47,7 +53,7 @@ pub struct Options<W: Choice, V: Choice> {
 
 fn chosen<T: Choice>(named: &[T]) -> Vec<T> {
     let mut all = T::value_variants().to_vec();
-    all.retain(|it| named.is_empty() || named.contains(it));
+    all.retain(|choice| named.is_empty() || named.contains(choice));
     all
 }
 
@@ -65,10 +71,18 @@ impl<W: Choice, V: Choice> Options<W, V> {
         chosen(&self.variants)
     }
 
+    pub fn is_quick(&self) -> bool {
+        self.quick
+    }
+
+    pub fn is_lockstep(&self) -> bool {
+        self.speed == 1
+    }
+
     pub fn repeats(&self) -> usize {
         if self.quick {
             self.repeats.map_or(1, usize::from)
-        } else if self.speed == 1 {
+        } else if self.is_lockstep() {
             LOCKSTEP_REPEATS
         } else {
             REAL_CORE_REPEATS
@@ -82,9 +96,10 @@ impl<W: Choice, V: Choice> Options<W, V> {
 
     /// How often the slowest program of the mix runs.
     pub fn runs(&self) -> usize {
-        match self.quick {
-            true => QUICK_RUNS,
-            false => FULL_RUNS,
+        if self.is_quick() {
+            QUICK_RUNS
+        } else {
+            FULL_RUNS
         }
     }
 }

@@ -12,36 +12,35 @@ mod results;
 pub type Options = crate::options::Options<Mix, Variant>;
 
 use crate::cgroup::Cgroup;
+use crate::inputs::{self, Sizes};
 use crate::job::{Job, Program};
 use crate::mix::{self, Summary};
+use crate::options::name;
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
 use crate::schedule::{load_figures, save, schedule};
+use crate::trials::{Trial, Trials};
 use anyhow::{ensure, Context, Result};
-use mixes::{Mix, Variant, CPUS, LAUNCHER};
-use results::{Results, Trial};
-use std::collections::BTreeMap;
-use std::path::{self, Path};
-use std::thread;
+use mixes::{Mix, Programs, Variant, CPUS, LAUNCHER};
+use results::{Results, SerialTimes};
+use std::collections::btree_map::Entry;
+use std::{path, thread};
 
 pub fn run(options: &Options) -> Result<()> {
     let cpus = thread::available_parallelism()?.get();
     ensure!(cpus == CPUS, "this needs {CPUS} CPUs, and has {cpus}");
     plugin::ensure_absent()?;
     let folder = options.results.as_ref().map(path::absolute).transpose()?;
-
-    println!("making the inputs, and running each program on one thread");
-    crate::inputs::enter_scratch_folder()?;
-    mixes::make_inputs()?;
+    inputs::enter_scratch_folder()?;
     let cgroups = (0..CPUS).map(|index| Cgroup::new(&format!("program{index}")));
     let cgroups = cgroups.collect::<Result<Vec<_>>>()?;
-    let mut outputs = Outputs::new()?;
-    let mut results = Results {
-        serial: serial_times(&options.workloads(), &cgroups, &mut outputs)?,
-        trials: Vec::new(),
-    };
 
-    let outcome = measure(options, &cgroups, &mut outputs, &mut results);
+    let mut results = Results {
+        serial: Vec::new(),
+        trials: Trials(Vec::new()),
+    };
+    let outcome = (0..options.repeats())
+        .try_for_each(|repeat| measure(options, repeat, &cgroups, &mut results));
     if let Some(folder) = &folder {
         // Also after a failure, which the runs before it may explain.
         save(folder, "scaf-runs.json", &report::raw_runs(&results))?;
@@ -56,70 +55,67 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Each program has a CPU to itself. This also takes the reference outputs with no module.
+/// Runs each program alone on one thread. This also takes the reference outputs with no module.
 fn serial_times(
     mixes: &[Mix],
-    cgroups: &[Cgroup],
+    programs: &Programs,
+    cgroup: &Cgroup,
     outputs: &mut Outputs,
-) -> Result<BTreeMap<&'static str, f64>> {
-    let mut programs = Vec::from_iter(mixes.iter().flat_map(|mix| mix.programs()));
-    programs.sort_by_key(|program| program.name);
-    programs.dedup();
-    let mut times = BTreeMap::new();
-    for programs in programs.chunks(CPUS) {
-        let job = |(cpu, (program, cgroup))| Job {
-            omp_threads: Some(1),
-            cpus: Some(cpu..cpu + 1),
-            ..Job::new(program, cgroup)
-        };
-        let jobs = Vec::from_iter(programs.iter().zip(cgroups).enumerate().map(job));
-        for (program, runs) in programs.iter().zip(mix::run(&jobs, 2, outputs)?) {
-            // The first run has filled the emulator's code cache.
-            let seconds = Summary::of(&runs[1..]).wall;
-            println!("{:12}{seconds:7.2} s", program.name);
-            times.insert(program.name, seconds);
+) -> Result<SerialTimes> {
+    println!("running each program on one thread");
+    let mut times = SerialTimes::new();
+    for &kind in mixes.iter().flat_map(|mix| mix.programs()) {
+        if let Entry::Vacant(entry) = times.entry(kind) {
+            let job = Job {
+                omp_threads: Some(1),
+                ..Job::new(programs.get(kind), cgroup)
+            };
+            let seconds = Summary::of(&mix::run(&[job], 1, outputs)?[0]).wall;
+            println!("{:12}{seconds:7.3} s", kind.name());
+            entry.insert(seconds);
         }
     }
     Ok(times)
 }
 
+/// Runs the mixes of one repeat, which has inputs of its own.
 fn measure(
     options: &Options,
+    repeat: usize,
     cgroups: &[Cgroup],
-    outputs: &mut Outputs,
     results: &mut Results,
 ) -> Result<()> {
     let mixes = options.workloads();
-    let trials = schedule(options.repeats(), mixes.len(), &options.variants());
+    let programs = Programs::new(Sizes::new(repeat, options.speed()))?;
+    let mut outputs = Outputs::new()?;
+    let serial = serial_times(&mixes, &programs, &cgroups[0], &mut outputs)?;
+    results.serial.push(serial);
+
+    let schedule = schedule(options.repeats(), mixes.len(), &options.variants());
     let mut plugin: Option<Plugin> = None;
-    for (index, &(repeat, mix, variant)) in trials.iter().enumerate() {
-        if variant == Variant::Stock {
+    for &(_, mix, variant) in schedule.iter().filter(|mix| mix.0 == repeat) {
+        if !variant.has_plugin() {
             plugin.take().map(Plugin::unload).transpose()?;
         } else if plugin.is_none() {
             plugin = Some(load_plugin(&options.settings, &cgroups[0])?);
         }
         if let Some(plugin) = &plugin {
-            plugin.set("split", variant.name())?;
+            plugin.set("split", &name(variant))?;
         }
 
-        let (mix, programs) = (mixes[mix], mixes[mix].programs());
-        let title = format!("{} {}", mix.name(), variant.name());
-        let job = |(program, cgroup)| variant.job(program, cgroup);
-        let jobs = Vec::from_iter(programs.iter().zip(cgroups).map(job));
-        let runs = mix::run(&jobs, options.runs(), outputs).with_context(|| title.clone())?;
+        let workload = mixes[mix];
+        let job = |(&kind, cgroup)| variant.job(programs.get(kind), cgroup);
+        let jobs = Vec::from_iter(workload.programs().iter().zip(cgroups).map(job));
+        let runs = mix::run(&jobs, options.runs(), &mut outputs)
+            .with_context(|| format!("{} {}", name(workload), name(variant)))?;
         plugin.as_ref().map(Plugin::ensure_running).transpose()?;
-
-        print!("{:3}/{} {title:34}", index + 1, trials.len());
-        for runs in &runs {
-            print!("{:7.2} s", Summary::of(runs).wall);
-        }
-        println!();
-        results.trials.push(Trial {
-            mix,
+        let trial = Trial {
+            workload,
             variant,
             repeat,
             runs,
-        });
+        };
+        results.trials.record(trial, schedule.len());
     }
     plugin.map_or(Ok(()), Plugin::unload)
 }
@@ -135,6 +131,6 @@ fn load_plugin(settings: &[(String, String)], cgroup: &Cgroup) -> Result<Plugin>
         launcher: LAUNCHER,
         ..Job::new(&nothing, cgroup)
     };
-    job.start(Path::new("/dev/null"))?.finish()?;
+    job.warm_up()?;
     Ok(plugin)
 }

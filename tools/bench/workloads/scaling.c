@@ -17,7 +17,7 @@
 
 /* Every team of up to 8 divides it. */
 #define ROWS		840L
-#define ROW_STEPS	6000L
+#define ROW_STEPS	100L
 
 static uint64_t static_loop(long rows)
 {
@@ -25,7 +25,7 @@ static uint64_t static_loop(long rows)
 
 #pragma omp parallel for schedule(static) reduction(default, + : sum)
 	for (long i = 0; i < rows; i++)
-		sum += churn(i, ROW_STEPS);
+		sum += churn_pausing(i, ROW_STEPS);
 	return sum;
 }
 
@@ -35,12 +35,12 @@ static uint64_t locked_loop(void)
 
 #pragma omp parallel for schedule(dynamic)
 	for (long i = 0; i < ROWS / 20; i++) {
-		uint64_t state = churn(i, 10 * ROW_STEPS);
+		uint64_t state = churn_pausing(i, 10 * ROW_STEPS);
 
 		/* Or the compiler could move that into the critical section. */
 		asm volatile("" : "+r"(state));
 #pragma omp critical
-		sum += churn(state, 10 * ROW_STEPS);
+		sum += churn_pausing(state, 10 * ROW_STEPS);
 	}
 	return sum;
 }
@@ -55,7 +55,8 @@ int main(int argc, char **argv)
 		if (!strcmp(shape, "grid")) {
 			checksum += static_loop(ROWS);
 		} else if (!strcmp(shape, "amdahl")) {
-			checksum = churn(checksum + static_loop(ROWS), ROWS * ROW_STEPS / 2);
+			checksum += static_loop(ROWS);
+			checksum = churn_pausing(checksum, ROWS * ROW_STEPS / 2);
 		} else if (!strcmp(shape, "locked")) {
 			checksum += locked_loop();
 		} else {

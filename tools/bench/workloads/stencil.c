@@ -8,23 +8,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "churn.h"
+
 /* Not a power of two, which would make the two plates collide in an emulator's TLB. */
-#define SIZE		250
-#define RADIUS		5
-#define WINDOW		(2 * RADIUS + 1)
-#define ROWS_PER_CHUNK	2
+#define SIZE		126
+#define ROWS_PER_CHUNK	1
+/* Stands for the arithmetic of a real solver's cell. */
+#define CELL_STEPS	8
 
 static uint32_t plates[2][SIZE][SIZE];
 
 static void diffuse_row(uint32_t to[][SIZE], uint32_t from[][SIZE], int y)
 {
-	for (int x = RADIUS; x < SIZE - RADIUS; x++) {
-		uint32_t sum = 0;
+	for (int x = 1; x < SIZE - 1; x++) {
+		uint32_t sum = from[y - 1][x] + from[y][x - 1] + from[y][x + 1] + from[y + 1][x];
 
-		for (int dy = -RADIUS; dy <= RADIUS; dy++)
-			for (int dx = -RADIUS; dx <= RADIUS; dx++)
-				sum += from[y + dy][x + dx];
-		to[y][x] = sum / (WINDOW * WINDOW);
+		to[y][x] = sum / 4 + churn_pausing(sum, CELL_STEPS) % 2;
 	}
 }
 
@@ -48,7 +47,7 @@ int main(int argc, char **argv)
 
 		for (long step = 0; step < steps; step++) {
 #pragma omp for schedule(dynamic, ROWS_PER_CHUNK)
-			for (int y = RADIUS; y < SIZE - RADIUS; y++)
+			for (int y = 1; y < SIZE - 1; y++)
 				diffuse_row(plates[~step & 1], plates[step & 1], y);
 		}
 

@@ -115,7 +115,9 @@ pub struct Cast {
 impl Cast {
     /// Also writes the inputs into the working directory.
     pub fn new() -> Result<Self> {
-        pairs::make_inputs()?;
+        for size in [300, 1000] {
+            std::fs::write(format!("{size}k.txt"), crate::inputs::text(size << 10))?;
+        }
         // Outputs are compared by name.
         let named = |name, program| Program { name, ..program };
         let of_shape = |shape| Program::new(shape, &format!("bench-loops {shape}"));

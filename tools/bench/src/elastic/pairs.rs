@@ -1,12 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The workloads, sized by their time on four CPUs of `even8`: about 3 s for a rigid program and
-//! 5 s for an OpenMP program, which spends up to 0.7 s of that starting.
+//! The workloads. Each program takes about 0.6 s under the static split of `even8`.
 
-use crate::inputs;
+use crate::inputs::{self, Sizes};
 use crate::job::Program;
 use anyhow::Result;
 use std::fs;
+
+/// A pair, named after its rigid program and its OpenMP program.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Workload {
+    Bzip2Primecount,
+    SqliteStencil,
+    BackupGm,
+    ArchiveMagick,
+    PigzStencil,
+    BatchPrimecount,
+}
+
+impl Workload {
+    pub fn class(self) -> Class {
+        match self {
+            Self::Bzip2Primecount | Self::SqliteStencil => Class::Serial,
+            Self::BackupGm | Self::ArchiveMagick => Class::Phased,
+            Self::PigzStencil | Self::BatchPrimecount => Class::Busy,
+        }
+    }
+}
 
 /// How a rigid program uses the four CPUs that a static split gives it.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,12 +55,6 @@ pub struct Pair {
     pub openmp: Program,
 }
 
-impl Pair {
-    pub fn name(&self) -> String {
-        format!("{}_{}", self.rigid.name, self.openmp.name)
-    }
-}
-
 /// Counts the primes up to `limit`. Of primecount's algorithms, Legendre's is the
 /// one that works in an OpenMP loop; the default has a load balancer of its own.
 pub fn primecount(limit: u64) -> Program {
@@ -65,41 +80,67 @@ pub fn sqlite(rows: u32) -> Program {
     sqlite
 }
 
-pub fn all() -> Vec<Pair> {
-    let archive = "sort 1000k.txt && pigz -c -n -p 4 2400k.txt";
-    let archive = Program::script("archive", archive);
-    let pigz = Program::new("pigz", "pigz -c -n -p 4 6000k.txt");
-    let batch = "for n in 1 2 3 4; do bzip2 -c 300k.txt >$n.bz2 & done; wait; cat ?.bz2";
-    let batch = Program::script("batch", batch);
-
-    let primecount = primecount(1_000_000_000_000);
-    let gm = Program::new("gm", "gm convert wide.ppm -paint 10 ppm:-");
-    let magick = Program::new("magick", "magick tall.ppm -fx u*u*u+(1-u)*u/2 ppm:-");
-    let stencil = Program::new("stencil", "bench-stencil 88");
-
-    [
-        (Class::Serial, bzip2("300k.txt"), &primecount),
-        (Class::Serial, sqlite(40_000), &stencil),
-        (Class::Phased, backup("2400k.txt", 4), &gm),
-        (Class::Phased, archive, &magick),
-        (Class::Busy, pigz, &stencil),
-        (Class::Busy, batch, &primecount),
-    ]
-    .map(|(class, rigid, openmp)| Pair {
-        class,
-        rigid,
-        openmp: openmp.clone(),
-    })
-    .into()
+/// The programs of one repeat.
+pub struct Programs {
+    bzip2: Program,
+    sqlite: Program,
+    backup: Program,
+    archive: Program,
+    pigz: Program,
+    batch: Program,
+    primecount: Program,
+    stencil: Program,
+    gm: Program,
+    magick: Program,
 }
 
-/// Writes the files that the programs read into the working directory.
-pub fn make_inputs() -> Result<()> {
-    let text = inputs::text(6000 << 10);
-    for kibibytes in [300, 1000, 2400, 6000] {
-        fs::write(format!("{kibibytes}k.txt"), &text[..kibibytes << 10])?;
+impl Programs {
+    /// Also writes the files that they read into the working directory.
+    pub fn new(mut sizes: Sizes) -> Result<Self> {
+        let files = [
+            ("bzip2.txt", 400),
+            ("backup.txt", 1600),
+            ("unsorted.txt", 1000),
+            ("archive.txt", 2400),
+            ("pigz.txt", 4200),
+            ("batch.txt", 400),
+        ];
+        for (file, kibibytes) in files {
+            fs::write(file, inputs::text(sizes.draw(kibibytes << 10)))?;
+        }
+        // The heights are fixed, since ImageMagick chooses its number of threads by them.
+        fs::write("gm.ppm", inputs::image(sizes.draw(84), 512))?;
+        fs::write("magick.ppm", inputs::image(sizes.draw(44), 2048))?;
+
+        let archive = "sort unsorted.txt && pigz -c -n -p 4 archive.txt";
+        let batch = "for n in 1 2 3 4; do bzip2 -c batch.txt >$n.bz2 & done; wait; cat ?.bz2";
+        Ok(Self {
+            bzip2: bzip2("bzip2.txt"),
+            sqlite: sqlite(sizes.draw(60_000).try_into()?),
+            backup: backup("backup.txt", 4),
+            archive: Program::script("archive", archive),
+            pigz: Program::new("pigz", "pigz -c -n -p 4 pigz.txt"),
+            batch: Program::script("batch", batch),
+            primecount: primecount(sizes.draw(280_000_000_000) as u64),
+            stencil: Program::new("stencil", &format!("bench-stencil {}", sizes.draw(44))),
+            gm: Program::new("gm", "gm convert gm.ppm -paint 10 ppm:-"),
+            magick: Program::new("magick", "magick magick.ppm -fx u*u*u+(1-u)*u/2 ppm:-"),
+        })
     }
-    fs::write("wide.ppm", inputs::image(256, 512))?;
-    fs::write("tall.ppm", inputs::image(48, 2048))?;
-    Ok(())
+
+    pub fn pair(&self, workload: Workload) -> Pair {
+        let (rigid, openmp) = match workload {
+            Workload::Bzip2Primecount => (&self.bzip2, &self.primecount),
+            Workload::SqliteStencil => (&self.sqlite, &self.stencil),
+            Workload::BackupGm => (&self.backup, &self.gm),
+            Workload::ArchiveMagick => (&self.archive, &self.magick),
+            Workload::PigzStencil => (&self.pigz, &self.stencil),
+            Workload::BatchPrimecount => (&self.batch, &self.primecount),
+        };
+        Pair {
+            class: workload.class(),
+            rigid: rigid.clone(),
+            openmp: openmp.clone(),
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 //! Runs each program alone, to show that it is what its label says.
 
-use super::pairs::Pair;
+use super::pairs::{Programs, Workload};
 use super::variant::{Cgroups, Variant};
 use super::CPUS;
 use crate::job::Job;
@@ -10,7 +10,9 @@ use crate::mix::{self, Summary};
 use crate::outputs::Outputs;
 use anyhow::Result;
 
-pub fn print(pairs: &[Pair], cgroups: &Cgroups, outputs: &mut Outputs) -> Result<()> {
+pub fn print(workloads: &[Workload], programs: &Programs, cgroups: &Cgroups) -> Result<()> {
+    let pairs = Vec::from_iter(workloads.iter().map(|&workload| programs.pair(workload)));
+    let mut outputs = Outputs::new()?;
     println!("Each program alone (measured)\n");
     println!("program     class   CPUs  seconds  CPU share");
     let mut alone = |job: Job<'_>, class: &str| -> Result<()> {
@@ -18,11 +20,11 @@ pub fn print(pairs: &[Pair], cgroups: &Cgroups, outputs: &mut Outputs) -> Result
         let cpus = job.cpus.as_ref().map_or(CPUS, ExactSizeIterator::len);
         let Summary {
             wall, cpu_share, ..
-        } = Summary::of(&mix::run(&[job], 2, outputs)?[0]);
-        println!("{name:11} {class:7} {cpus:4} {wall:8.2} {cpu_share:10.2}");
+        } = Summary::of(&mix::run(&[job], 1, &mut outputs)?[0]);
+        println!("{name:11} {class:7} {cpus:4} {wall:8.3} {cpu_share:10.2}");
         Ok(())
     };
-    for pair in pairs {
+    for pair in &pairs {
         let [rigid, _] = Variant::Static.jobs(pair, cgroups, CPUS);
         alone(rigid, pair.class.name())?;
     }

@@ -2,22 +2,25 @@
 
 //! The tables and the JSON files.
 
-use super::pairs::Pair;
+use super::pairs::Workload;
 use super::results::{Results, OPENMP, RIGID};
-use super::variant::Variant;
+use super::variant::{Variant, BASELINES};
 use crate::mix::Summary;
+use crate::options::name;
 use crate::outputs::Outputs;
-use crate::stats::{flat_object, mean, Ratio, Verdict};
+use crate::stats::{flat_object, Ratio, Verdict};
+use clap::ValueEnum;
 use serde_json::{json, Value};
 
-const BASELINES: [Variant; 3] = [Variant::Static, Variant::Oversubscribed, Variant::SchedIdle];
-
-pub fn print(results: &Results, pairs: &[Pair]) {
-    print_times(results, pairs);
-    let headlines = results.headlines(pairs);
+pub fn print(results: &Results) {
+    print_times(results);
+    let headlines = results.headlines();
     if !headlines.is_empty() {
-        println!("\nElastic against the baselines, with 95% intervals (measured)\n");
-        for (name, ratio) in pair_figures(results, pairs) {
+        print_wait_policies(results);
+        println!(
+            "\nElastic against each baseline's better wait policy, with 95% intervals (measured)\n"
+        );
+        for (name, ratio) in pair_figures(results) {
             print_ratio(&name, ratio);
         }
         println!();
@@ -25,40 +28,57 @@ pub fn print(results: &Results, pairs: &[Pair]) {
             print_ratio(name, ratio);
         }
     }
-    println!("\nEach program's output was the same in every run.");
+    println!("\nEach program's output was the same in every run with the same input.");
 }
 
-fn print_times(results: &Results, pairs: &[Pair]) {
+fn print_times(results: &Results) {
     let columns = "seconds   CPUs  waiting";
     println!("\nMean time of a run, CPU share and run-queue wait (measured)\n");
-    println!("{:42}{:26}OpenMP program", "", "rigid program");
+    println!("{:50}{:26}OpenMP program", "", "rigid program");
     println!(
-        "{:19}{:8}{:15}{columns}   {columns}",
+        "{:18}{:8}{:24}{columns}   {columns}",
         "pair", "class", "variant"
     );
-    for pair in pairs {
-        for variant in Variant::ALL {
-            let repeats = results.summaries(pair, variant);
-            if !repeats.is_empty() {
-                let [rigid, openmp] = [RIGID, OPENMP].map(|job| times(&repeats, job));
-                let (name, class, variant) = (pair.name(), pair.class.name(), variant.name());
-                println!("{name:19}{class:8}{variant:15}{rigid}   {openmp}");
+    for &pair in Workload::value_variants() {
+        for &variant in Variant::value_variants() {
+            let times = |job| results.trials.summary(pair, variant, job).map(times);
+            if let [Some(rigid), Some(openmp)] = [RIGID, OPENMP].map(times) {
+                let (pair, class, variant) = (name(pair), pair.class().name(), name(variant));
+                println!("{pair:18}{class:8}{variant:24}{rigid}   {openmp}");
             }
         }
     }
 }
 
-fn times(repeats: &[[Summary; 2]], job: usize) -> String {
-    let average = |field: fn(&Summary) -> f64| {
-        let values: Vec<f64> = repeats.iter().map(|both| field(&both[job])).collect();
-        mean(&values)
-    };
+fn times(summary: Summary) -> String {
+    let waiting = summary.waiting * 100.0;
     format!(
-        "{:7.2} {:6.2} {:7.0}%",
-        average(|summary| summary.wall),
-        average(|summary| summary.cpu_share),
-        average(|summary| summary.waiting) * 100.0
+        "{:7.3} {:6.2} {waiting:7.0}%",
+        summary.wall, summary.cpu_share
     )
+}
+
+fn print_wait_policies(results: &Results) {
+    println!(
+        "\nElastic's throughput over each baseline, by the baseline's wait policy (measured)\n"
+    );
+    println!(
+        "{:18}{:16}{:>8}{:>9}",
+        "pair", "baseline", "default", "passive"
+    );
+    for &pair in Workload::value_variants() {
+        for baseline in BASELINES {
+            let ratios = baseline
+                .variants
+                .map(|variant| results.throughput(&[pair], &[variant]));
+            if ratios.iter().any(Option::is_some) {
+                let cell = |ratio: Ratio| format!("{:.3}", ratio.value);
+                let [default, passive] = ratios.map(|ratio| ratio.map_or("-".into(), cell));
+                let (pair, baseline) = (name(pair), baseline.name);
+                println!("{pair:18}{baseline:16}{default:>8}{passive:>9}");
+            }
+        }
+    }
 }
 
 fn print_ratio(name: &str, ratio: Ratio) {
@@ -70,39 +90,43 @@ fn print_ratio(name: &str, ratio: Ratio) {
     println!("{name:42}{ratio:22} {verdict}");
 }
 
-fn pair_figures(results: &Results, pairs: &[Pair]) -> Vec<(String, Ratio)> {
+fn pair_figures(results: &Results) -> Vec<(String, Ratio)> {
     let mut figures = Vec::new();
-    for pair in pairs {
+    for &pair in Workload::value_variants() {
         for baseline in BASELINES {
-            let name = format!("{}_stp_vs_{}", pair.name(), baseline.name());
-            let ratio = results.throughput(&[pair], baseline);
-            figures.extend(ratio.map(|ratio| (name, ratio)));
+            let figure = format!("{}_stp_vs_{}", name(pair), baseline.name);
+            let ratio = results.throughput(&[pair], &baseline.variants);
+            figures.extend(ratio.map(|ratio| (figure, ratio)));
         }
-        let name = format!("{}_rigid_slowdown", pair.name());
-        figures.extend(results.rigid_slowdown(pair).map(|ratio| (name, ratio)));
+        let figure = format!("{}_rigid_slowdown", name(pair));
+        figures.extend(results.rigid_slowdown(pair).map(|ratio| (figure, ratio)));
     }
     figures
 }
 
 /// A flat object of names and numbers.
-pub fn figures(results: &Results, pairs: &[Pair]) -> Value {
-    let headlines = results.headlines(pairs).into_iter();
+pub fn figures(results: &Results) -> Value {
+    let headlines = results.headlines().into_iter();
     let headlines = headlines.map(|(name, ratio)| (name.to_string(), ratio));
-    flat_object(headlines.chain(pair_figures(results, pairs))).into()
+    flat_object(headlines.chain(pair_figures(results))).into()
 }
 
-/// Every run that counted.
-pub fn raw_runs(results: &Results, outputs: &Outputs) -> Value {
-    let mixes = results.mixes.iter().map(|mix| {
+/// Every run that counted, and the hashes of each repeat's outputs.
+pub fn raw_runs(results: &Results) -> Value {
+    let mixes = results.trials.0.iter().map(|trial| {
         json!({
-            "pair": mix.pair,
-            "variant": mix.variant.name(),
-            "repeat": mix.repeat,
-            "rigid": Value::from_iter(mix.runs[RIGID].iter().map(Value::from)),
-            "openmp": Value::from_iter(mix.runs[OPENMP].iter().map(Value::from)),
+            "pair": name(trial.workload),
+            "variant": name(trial.variant),
+            "repeat": trial.repeat,
+            "rigid": Value::from_iter(&trial.runs[RIGID]),
+            "openmp": Value::from_iter(&trial.runs[OPENMP]),
         })
     });
-    let hashes = outputs.hashes().iter();
-    let hashes = hashes.map(|(&program, hash)| (program, format!("{hash:016x}")));
+    let hashes = results.outputs.iter().map(hashes);
     json!({ "mixes": Value::from_iter(mixes), "output_hashes": Value::from_iter(hashes) })
+}
+
+fn hashes(outputs: &Outputs) -> Value {
+    let hashes = outputs.hashes().iter();
+    Value::from_iter(hashes.map(|(&program, hash)| (program, format!("{hash:016x}"))))
 }

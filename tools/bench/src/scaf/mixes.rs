@@ -4,9 +4,10 @@
 
 use crate::cgroup::Cgroup;
 use crate::elastic::pairs;
-use crate::inputs;
+use crate::inputs::{self, Sizes};
 use crate::job::{Job, Program, PASSIVE};
 use anyhow::Result;
+use std::collections::BTreeMap;
 use std::fs;
 
 pub const CPUS: usize = 8;
@@ -27,8 +28,11 @@ pub enum Mix {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
 pub enum Variant {
     /// Each program has a thread for every CPU, and Corral is not loaded.
+    StockSpinning,
+    /// The same, and the threads wait passively, as they do under Corral.
     Stock,
     /// corral_elastic with split=equal.
     Equal,
@@ -36,67 +40,122 @@ pub enum Variant {
     Scaf,
 }
 
-/// Debian's programs: the first two scale well, and the others have much serial code.
-pub fn real_programs() -> [Program; 5] {
-    [
-        pairs::primecount(1_500_000_000_000),
-        Program::new("paint", "gm convert wide.ppm -paint 10 ppm:-"),
-        Program::new("png", "gm convert large.ppm -paint 1 -quality 95 png:-"),
-        Program::new("clustalo", "clustalo -i few.fasta --seqtype=DNA"),
-        Program::new(
-            "fasttree",
-            "fasttreeMP -nt -quiet -noml -nosupport many.fasta",
-        ),
-    ]
+/// A program, whatever the size of its input.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Primecount,
+    Paint,
+    Png,
+    Clustalo,
+    Fasttree,
+    Stencil,
+    Grid,
+    Amdahl,
+    Locked,
 }
 
-/// Writes the files that the programs read into the working directory.
-pub fn make_inputs() -> Result<()> {
-    fs::write("wide.ppm", inputs::image(512, 512))?;
-    fs::write("large.ppm", inputs::image(440, 440))?;
-    fs::write("few.fasta", inputs::strands(10, 200))?;
-    fs::write("many.fasta", inputs::strands(30, 200))?;
-    Ok(())
-}
+impl Kind {
+    /// Debian's programs: the first two scale well, and the others have much serial code.
+    pub const REAL: [Self; 5] = [
+        Self::Primecount,
+        Self::Paint,
+        Self::Png,
+        Self::Clustalo,
+        Self::Fasttree,
+    ];
+    const OWN: [Self; 4] = [Self::Stencil, Self::Grid, Self::Amdahl, Self::Locked];
 
-impl Mix {
-    pub fn programs(self) -> Vec<Program> {
-        let [primecount, paint, png, clustalo, fasttree] = real_programs();
-        let stencil = Program::new("stencil", "bench-stencil 80");
-        let grid = Program::new("grid", "bench-scaling grid 120");
-        let amdahl = Program::new("amdahl", "bench-scaling amdahl 50");
-        let locked = Program::new("locked", "bench-scaling locked 50");
+    pub fn name(self) -> &'static str {
         match self {
-            Self::PrimecountFasttree => vec![primecount, fasttree],
-            Self::StencilClustalo => vec![stencil, clustalo],
-            Self::PaintAmdahl => vec![paint, amdahl],
-            Self::PrimecountLocked => vec![primecount, locked],
-            Self::GridPng => vec![grid, png],
-            Self::PaintClustalo => vec![paint, clustalo],
-            Self::Triple => vec![primecount, png, locked],
-            Self::Control => vec![primecount, stencil],
+            Self::Primecount => "primecount",
+            Self::Paint => "paint",
+            Self::Png => "png",
+            Self::Clustalo => "clustalo",
+            Self::Fasttree => "fasttree",
+            Self::Stencil => "stencil",
+            Self::Grid => "grid",
+            Self::Amdahl => "amdahl",
+            Self::Locked => "locked",
         }
     }
 
-    pub fn name(self) -> String {
-        let value = clap::ValueEnum::to_possible_value(&self);
-        value.map(|it| it.get_name().into()).unwrap_or_default()
+    /// Also writes the program's input into the working directory.
+    fn program(self, sizes: &mut Sizes) -> Result<Program> {
+        let command = match self {
+            Self::Primecount => return Ok(pairs::primecount(sizes.draw(1_500_000_000_000) as u64)),
+            Self::Paint => {
+                fs::write("paint.ppm", inputs::image(sizes.draw(512), 512))?;
+                "gm convert paint.ppm -paint 10 ppm:-".into()
+            }
+            Self::Png => {
+                fs::write("png.ppm", inputs::image(sizes.draw(440), 440))?;
+                "gm convert png.ppm -paint 1 -quality 95 png:-".into()
+            }
+            Self::Clustalo => {
+                fs::write("clustalo.fasta", inputs::strands(sizes.draw(10), 200))?;
+                "clustalo -i clustalo.fasta --seqtype=DNA".into()
+            }
+            Self::Fasttree => {
+                fs::write("fasttree.fasta", inputs::strands(30, sizes.draw(200)))?;
+                "fasttreeMP -nt -quiet -noml -nosupport fasttree.fasta".into()
+            }
+            Self::Stencil => format!("bench-stencil {}", sizes.draw(80)),
+            Self::Grid => format!("bench-scaling grid {}", sizes.draw(120)),
+            Self::Amdahl => format!("bench-scaling amdahl {}", sizes.draw(50)),
+            Self::Locked => format!("bench-scaling locked {}", sizes.draw(50)),
+        };
+        Ok(Program::new(self.name(), &command))
+    }
+}
+
+/// The programs of one repeat.
+pub struct Programs(BTreeMap<Kind, Program>);
+
+impl Programs {
+    /// Also writes the files that they read into the working directory.
+    pub fn new(mut sizes: Sizes) -> Result<Self> {
+        let kinds = Kind::REAL.into_iter().chain(Kind::OWN);
+        let programs = kinds.map(|kind| Ok((kind, kind.program(&mut sizes)?)));
+        programs.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn get(&self, kind: Kind) -> &Program {
+        &self.0[&kind]
+    }
+}
+
+impl Mix {
+    pub fn programs(self) -> &'static [Kind] {
+        use Kind::*;
+        match self {
+            Self::PrimecountFasttree => &[Primecount, Fasttree],
+            Self::StencilClustalo => &[Stencil, Clustalo],
+            Self::PaintAmdahl => &[Paint, Amdahl],
+            Self::PrimecountLocked => &[Primecount, Locked],
+            Self::GridPng => &[Grid, Png],
+            Self::PaintClustalo => &[Paint, Clustalo],
+            Self::Triple => &[Primecount, Png, Locked],
+            Self::Control => &[Primecount, Stencil],
+        }
     }
 }
 
 impl Variant {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stock => "stock",
-            Self::Equal => "equal",
-            Self::Scaf => "scaf",
-        }
+    /// Linux alone, under libgomp's default wait policy and under the passive one.
+    pub const STOCK: [Self; 2] = [Self::StockSpinning, Self::Stock];
+
+    pub fn has_plugin(self) -> bool {
+        !Self::STOCK.contains(&self)
     }
 
     pub fn job<'a>(self, program: &'a Program, cgroup: &'a Cgroup) -> Job<'a> {
         Job {
-            launcher: if self == Self::Stock { &[] } else { LAUNCHER },
-            environment: &[PASSIVE],
+            launcher: if self.has_plugin() { LAUNCHER } else { &[] },
+            environment: if self == Self::StockSpinning {
+                &[]
+            } else {
+                &[PASSIVE]
+            },
             omp_threads: Some(CPUS),
             ..Job::new(program, cgroup)
         }

@@ -2,9 +2,10 @@
 
 //! What a program pays for being managed when it is alone. Under `--icount`, time is instructions.
 
-use super::mixes::{self, LAUNCHER};
+use super::mixes::{Kind, Programs, LAUNCHER};
 use crate::cgroup::Cgroup;
-use crate::job::{Job, Program, PASSIVE};
+use crate::inputs::{self, Sizes};
+use crate::job::{Job, PASSIVE};
 use crate::mix::{self, Summary};
 use crate::outputs::Outputs;
 use crate::plugin;
@@ -27,41 +28,58 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     plugin::ensure_absent()?;
     let folder = options.results.as_ref().map(path::absolute).transpose()?;
-    crate::inputs::enter_scratch_folder()?;
-    mixes::make_inputs()?;
-    let (programs, cgroup) = (mixes::real_programs(), Cgroup::new("program")?);
-    let (mut outputs, threads) = (Outputs::new()?, thread::available_parallelism()?.get());
-    let mut instructions = |program: &Program, launcher| -> Result<f64> {
-        let job = Job {
-            launcher,
-            // Otherwise the baseline would be charged for spinning.
-            environment: &[PASSIVE],
-            omp_threads: Some(threads),
-            ..Job::new(program, &cgroup)
-        };
-        Ok(Summary::of(&mix::run(&[job], 1, &mut outputs)?[0]).wall)
-    };
+    inputs::enter_scratch_folder()?;
+    let cgroup = Cgroup::new("program")?;
+    let repeats = (0..REPEATS).map(|repeat| overheads(repeat, &cgroup));
+    let repeats = repeats.collect::<Result<Vec<_>>>()?;
 
-    let mut samples = vec![Vec::new(); programs.len()];
-    for _ in 0..REPEATS {
-        let bare = programs.iter().map(|program| instructions(program, &[]));
-        let bare = bare.collect::<Result<Vec<_>>>()?;
-        let plugin = super::load_plugin(&[("split".into(), "scaf".into())], &cgroup)?;
-        for ((program, bare), samples) in programs.iter().zip(bare).zip(&mut samples) {
-            samples.push(instructions(program, LAUNCHER)? / bare);
-        }
-        plugin.ensure_running()?;
-        plugin.unload()?;
+    let mut figures = Vec::new();
+    for (index, kind) in Kind::REAL.iter().enumerate() {
+        let samples = Vec::from_iter(repeats.iter().map(|overheads| overheads[index]));
+        figures.push((
+            format!("{}_preload_overhead", kind.name()),
+            Ratio::of(&samples),
+        ));
     }
-
-    let name = |program: &Program| format!("{}_preload_overhead", program.name);
-    let ratios = samples.iter().map(|it| Ratio::of(it));
-    let worst = ratios.clone().max_by(|a, b| a.value.total_cmp(&b.value));
-    let mut figures = Vec::from_iter(worst.map(|it| ("preload_overhead".to_string(), it)));
-    figures.extend(programs.iter().map(name).zip(ratios));
+    let ratios = figures.iter().map(|&(_, ratio)| ratio);
+    let worst = ratios.max_by(|a, b| a.value.total_cmp(&b.value));
+    figures.extend(worst.map(|ratio| ("preload_overhead".into(), ratio)));
     println!("Instructions of a managed program over those without Corral (measured)\n");
     for (name, ratio) in &figures {
         println!("{name:32}{ratio}");
     }
-    folder.map_or(Ok(()), |it| save(&it, FILE, &flat_object(figures).into()))
+    folder.map_or(Ok(()), |folder| {
+        save(&folder, FILE, &flat_object(figures).into())
+    })
+}
+
+/// For each of Debian's programs, its instructions when managed over those without Corral.
+fn overheads(repeat: usize, cgroup: &Cgroup) -> Result<Vec<f64>> {
+    let programs = Programs::new(Sizes::new(repeat, 1))?;
+    let (mut outputs, threads) = (Outputs::new()?, thread::available_parallelism()?.get());
+    let mut instructions = |launcher| -> Result<Vec<f64>> {
+        let run = |kind| {
+            let job = Job {
+                launcher,
+                // Otherwise the baseline would be charged for spinning.
+                environment: &[PASSIVE],
+                omp_threads: Some(threads),
+                ..Job::new(programs.get(kind), cgroup)
+            };
+            Ok(Summary::of(&mix::run(&[job], 1, &mut outputs)?[0]).wall)
+        };
+        Kind::REAL.into_iter().map(run).collect()
+    };
+
+    let bare = instructions(&[])?;
+    let plugin = super::load_plugin(&[("split".into(), "scaf".into())], cgroup)?;
+    let managed = instructions(LAUNCHER)?;
+    plugin.ensure_running()?;
+    plugin.unload()?;
+    Ok(Vec::from_iter(
+        managed
+            .iter()
+            .zip(bare)
+            .map(|(managed, bare)| managed / bare),
+    ))
 }

@@ -3,8 +3,10 @@
 //! The tables and the raw runs.
 
 use super::mixes::{Mix, Variant};
-use super::results::{Results, Trial};
-use crate::mix::Summary;
+use super::results::{Results, SerialTimes};
+use crate::options::name;
+use crate::stats::mean;
+use crate::trials::Trial;
 use clap::ValueEnum;
 use serde_json::{json, Value};
 
@@ -12,41 +14,54 @@ pub fn print(results: &Results) {
     println!("\nEach program's speedup over one thread, and its CPU share (measured)\n");
     for &mix in Mix::value_variants() {
         for &variant in Variant::value_variants() {
-            let repeats = Vec::from_iter(results.repeats(mix, variant));
-            if repeats.is_empty() {
-                continue;
-            }
-            print!("{:21}{:6}", mix.name(), variant.name());
-            for (index, program) in mix.programs().iter().enumerate() {
-                let runs = repeats.iter().flat_map(|it| it.runs[index].iter().copied());
-                let summary = Summary::of(&Vec::from_iter(runs));
-                let speedup = results.serial[program.name] / summary.wall;
-                print!(
-                    "{:>12}{speedup:5.2} on{:5.2}",
-                    program.name, summary.cpu_share
-                );
-            }
-            println!();
+            print_speedups(results, mix, variant);
         }
     }
-    println!("\nRatios of sums of speedups, with 95% intervals (measured)\n");
+    println!("\nRatios of sums of speedups, with 95% intervals (measured).");
+    println!("For each mix, stock has its better wait policy.\n");
     for (name, ratio) in results.figures() {
         println!("{name:32}{ratio}");
     }
-    println!("\nEach program's output was the same in every run.");
+    println!("\nEach program's output was the same in every run with the same input.");
 }
 
-/// Every run that counted.
+fn print_speedups(results: &Results, mix: Mix, variant: Variant) {
+    let (mut columns, mut sum) = (String::new(), 0.0);
+    for (program, kind) in mix.programs().iter().enumerate() {
+        let Some(summary) = results.trials.summary(mix, variant, program) else {
+            return;
+        };
+        let trials = results.trials.repeats(mix, variant);
+        let speedup = mean(&Vec::from_iter(
+            trials.map(|trial| results.speedup(trial, program)),
+        ));
+        columns += &format!(
+            "{:>12}{speedup:5.2} on{:5.2}",
+            kind.name(),
+            summary.cpu_share
+        );
+        sum += speedup;
+    }
+    println!("{:21}{:15}sum{sum:5.2}{columns}", name(mix), name(variant));
+}
+
+/// Every run that counted, and each repeat's times on one thread.
 pub fn raw_runs(results: &Results) -> Value {
-    let trial = |trial: &Trial| {
-        let programs = trial.mix.programs().into_iter().zip(&trial.runs);
-        let runs = programs.map(|(it, runs)| (it.name, Value::from_iter(runs)));
+    let trial = |trial: &Trial<Mix, Variant>| {
+        let programs = trial.workload.programs().iter().zip(&trial.runs);
+        let runs = programs.map(|(kind, runs)| (kind.name(), Value::from_iter(runs)));
         json!({
-            "mix": trial.mix.name(),
-            "variant": trial.variant.name(),
+            "mix": name(trial.workload),
+            "variant": name(trial.variant),
             "repeat": trial.repeat,
             "runs": Value::from_iter(runs),
         })
     };
-    json!({ "serial_s": results.serial, "mixes": Value::from_iter(results.trials.iter().map(trial)) })
+    let serial = |times: &SerialTimes| {
+        Value::from_iter(times.iter().map(|(kind, &seconds)| (kind.name(), seconds)))
+    };
+    json!({
+        "serial_s": Value::from_iter(results.serial.iter().map(serial)),
+        "mixes": Value::from_iter(results.trials.0.iter().map(trial)),
+    })
 }
