@@ -3,7 +3,7 @@
 //! One cache with its cores, advanced through time by the contention model.
 //!
 //! Rates change only when someone acts on the cache or a phase ends. So nothing ticks: whoever
-//! comes next brings all its cores up to the clock, also those whose virtual CPU has stalled.
+//! comes next brings all its cores up to the clock.
 
 use crate::{
     cpu::{Core, Occupant},

@@ -153,7 +153,7 @@ fn running(files: &Files, out: &mut dyn Write) -> Result {
 }
 
 /// Waits for an interrupt. To the guest's scheduler and to the model the caller runs on, but the
-/// host has its CPU back, so that virtual CPUs do not stall each other.
+/// emulator has no instructions to execute for it.
 fn halt(_: &Files, _: &str) -> Result<(), Refusal> {
     // An isolated CPU may have no tick to wake it.
     if !cpu::is_isolated(CpuId::current()) {

@@ -6,12 +6,7 @@ use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::FromRawFd;
-use std::time::{Duration, Instant};
-
-/// A reading that took longer was interrupted, so its time is not known.
-const LONGEST_READING: Duration = Duration::from_millis(1);
-/// On a host so slow that no reading is quick, the last of this many has to do.
-const ATTEMPTS: u32 = 10;
+use std::time::Instant;
 
 /// The first version of `struct perf_event_attr`.
 #[repr(C)]
@@ -90,19 +85,13 @@ impl Counter {
     }
 
     pub fn read(&mut self) -> Result<Reading> {
-        let mut attempts = 0;
-        loop {
-            let (time, mut instructions) = (Instant::now(), 0);
-            for event in &mut self.0 {
-                let mut bytes = [0; 8];
-                (event.read_exact(&mut bytes)).context("other pinned events took every counter")?;
-                instructions += u64::from_ne_bytes(bytes);
-            }
-            attempts += 1;
-            if time.elapsed() <= LONGEST_READING || attempts == ATTEMPTS {
-                return Ok(Reading { time, instructions });
-            }
+        let (time, mut instructions) = (Instant::now(), 0);
+        for event in &mut self.0 {
+            let mut bytes = [0; 8];
+            (event.read_exact(&mut bytes)).context("other pinned events took every counter")?;
+            instructions += u64::from_ne_bytes(bytes);
         }
+        Ok(Reading { time, instructions })
     }
 }
 
@@ -120,6 +109,7 @@ impl Reading {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
 
     #[test]
     fn a_late_reading_does_not_make_the_goal_late() {

@@ -3,7 +3,8 @@
 //! The load program: stays on its CPUs until they have counted so many instructions for it.
 //!
 //! A run begins at the very instruction with which the one before ended, and its end is placed
-//! between the two readings around it. So a thread that notices late loses no time.
+//! between the two readings around it. The readings are a tick apart, and this keeps a run's length
+//! from being rounded up to whole ticks.
 
 use crate::counter::{Counter, Reading};
 use crate::sysfs;
