@@ -6,25 +6,25 @@
 
 pub mod decisions;
 pub mod mixes;
-mod options;
 mod report;
 pub mod rig;
 pub mod variant;
 
-pub use options::Options;
-
 use crate::inputs::Random;
 use crate::plugin::Echo;
-use crate::schedule::{save, schedule};
+use crate::schedule::{load_figures, save, schedule};
 use anyhow::{Context, Result};
 use corral_sim::metrics::Metrics;
-use mixes::{Source, Suite};
+use mixes::{Mix, Source, Suite};
 use rig::{Outcome, Rig};
 use std::collections::BTreeMap;
 use std::path;
 use variant::Variant;
 
+pub type Options = crate::options::Options<Mix, Variant>;
+
 const ORDER_SEED: u64 = 4;
+const QUICK_MIXES: [Mix; 3] = [Mix::Second, Mix::Fourth, Mix::Sixth];
 
 /// One mix under one variant, once.
 struct Trial {
@@ -53,7 +53,7 @@ struct Results {
 pub fn run(options: &Options) -> Result<()> {
     let folder = options.results.as_ref().map(path::absolute).transpose()?;
     let suite = Suite::new(Source::best())?;
-    let (mixes, variants) = (options.mixes(), options.variants());
+    let (mixes, variants) = (chosen_mixes(options), options.variants());
     println!("the profiles are {}", suite.source.description());
     for &mix in &mixes {
         println!("mix {}: {}", mix + 1, suite.mixes[mix].join(" "));
@@ -63,7 +63,10 @@ pub fn run(options: &Options) -> Result<()> {
     for variant in &variants {
         rig.load(*variant)?;
     }
-    for (plugin, parameter, value) in &options.settings {
+    for (name, value) in &options.settings {
+        let (plugin, parameter) = name
+            .split_once('.')
+            .context("name the plugin of each setting, as in dc.period_ms=200")?;
         rig.set(plugin, parameter, value)?;
     }
     println!("running each program alone");
@@ -83,14 +86,23 @@ pub fn run(options: &Options) -> Result<()> {
     report::print(&results);
     if let Some(folder) = &folder {
         let mut figures = report::figures(&results);
-        figures.extend(decisions::saved(folder)?);
+        figures.extend(load_figures(folder, decisions::FILE)?);
         save(folder, "contention.json", &figures.into())?;
     }
     Ok(())
 }
 
+/// The indices of the mixes to run.
+fn chosen_mixes(options: &Options) -> Vec<usize> {
+    let mut mixes = options.workloads();
+    if options.results.is_none() {
+        mixes.retain(|mix| options.names(*mix) || QUICK_MIXES.contains(mix));
+    }
+    mixes.into_iter().map(|mix| mix as usize).collect()
+}
+
 fn measure(options: &Options, suite: &Suite, rig: &Rig, results: &mut Results) -> Result<()> {
-    let mixes = options.mixes();
+    let mixes = chosen_mixes(options);
     let schedule = schedule(options.repeats(), mixes.len(), &options.variants());
     for (index, &(repeat, mix, variant)) in schedule.iter().enumerate() {
         let mix = mixes[mix];

@@ -7,13 +7,12 @@ use super::mixes::{Source, Suite};
 use super::rig::CACHES;
 use super::variant::{Variant, PEAK_MBPS, TOLD_THE_PEAK};
 use crate::schedule::save;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use corral_sim::{simulate, Catalog, Mode, Record, Setup};
-use serde_json::{Map, Value};
-use std::fs;
-use std::path::{Path, PathBuf};
+use serde_json::Map;
+use std::path::PathBuf;
 
-const FILE: &str = "contention-decisions.json";
+pub(super) const FILE: &str = "contention-decisions.json";
 /// About as long as a mix, and as noisy as the testbed.
 const SECONDS: u32 = 10;
 const NOISE_PERCENT: f64 = 3.0;
@@ -75,11 +74,4 @@ fn records(suite: &Suite, variant: Variant) -> Result<Vec<Record>> {
         records.extend(simulate(&choice, &setup, &programs)?.records);
     }
     Ok(records)
-}
-
-/// The figures that [`run`] left in `folder`.
-pub fn saved(folder: &Path) -> Result<Map<String, Value>> {
-    let path = folder.join(FILE);
-    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
-    read().with_context(|| format!("cannot read {}", path.display()))
 }

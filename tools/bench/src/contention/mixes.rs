@@ -14,8 +14,8 @@ const SEED: u64 = 3;
 const STREAMING_THRESHOLD: u32 = 10;
 
 const CLASSES: [Class; 3] = [Class::Streaming, Class::Sensitive, Class::Light];
-/// How many programs of each class each mix has.
-pub const COMPOSITIONS: [[usize; 3]; 6] = [
+/// How many programs of each class each [`Mix`] has.
+const COMPOSITIONS: [[usize; 3]; 6] = [
     [1, 3, 4],
     [2, 2, 4],
     [2, 3, 3],
@@ -23,6 +23,22 @@ pub const COMPOSITIONS: [[usize; 3]; 6] = [
     [3, 3, 2],
     [4, 3, 1],
 ];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Mix {
+    #[value(name = "1")]
+    First,
+    #[value(name = "2")]
+    Second,
+    #[value(name = "3")]
+    Third,
+    #[value(name = "4")]
+    Fourth,
+    #[value(name = "5")]
+    Fifth,
+    #[value(name = "6")]
+    Sixth,
+}
 
 /// How long a run lasts with the machine to itself.
 pub const ALONE_SECONDS: f64 = 2.25;
