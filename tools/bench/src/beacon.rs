@@ -4,7 +4,7 @@
 
 mod kernels;
 pub mod overhead;
-mod profiles;
+pub mod profiles;
 pub mod timing;
 
 pub type Options = crate::options::Options<Mix, Variant>;
@@ -100,7 +100,7 @@ fn run_batch(list: &str, variant: Variant, settings: &[(String, String)]) -> Res
     let start = Instant::now();
     let output = Command::new("corralctl")
         .args(["batch", "--quiet", "/tmp/list"])
-        // The checkout is on the host, and each shell would look at it.
+        // Each shell looks at its working directory, which takes longer in the checkout.
         .current_dir("/")
         .stdout(Stdio::null())
         .output()?;
@@ -208,6 +208,11 @@ pub struct Part {
 }
 
 impl Part {
+    /// A quick run, which writes no file, has one repeat.
+    fn repeats(&self, whole: usize) -> usize {
+        self.results.as_ref().map_or(1, |_| whole)
+    }
+
     fn report(&self, file: &str, figures: Vec<(String, Ratio)>) -> Result<()> {
         figures
             .iter()

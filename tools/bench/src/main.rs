@@ -54,6 +54,8 @@ enum Command {
     StealRole(steal::Role),
     /// Compares corral_beacon with one job on each core, on the testbed.
     Beacon(beacon::Options),
+    /// Makes the profiles of its jobs. It needs no guest.
+    BeaconProfiles,
     /// Trains the kernels' beacons and tests their times. It needs no guest.
     BeaconTiming(beacon::Part),
     /// Counts the instructions that beacons add, in a guest that was started with --icount.
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         Command::StealNative(options) => steal::native::run(&options),
         Command::StealRole(role) => role.play(),
         Command::Beacon(options) => beacon::run(&options),
+        Command::BeaconProfiles => beacon::profiles::make(),
         Command::BeaconTiming(part) => beacon::timing::run(&part),
         Command::BeaconOverhead(part) => beacon::overhead::run(&part),
         Command::Overhead(options) => overhead::run(&options),

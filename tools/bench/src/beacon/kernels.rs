@@ -8,7 +8,7 @@ use std::{fs, process::Command};
 /// A kernel and the size of its input.
 pub type Input = (&'static str, u32);
 
-pub const FOLDER: &str = "build/bench/beacon";
+const FOLDER: &str = "build/bench/beacon";
 
 pub fn path(name: &str) -> String {
     format!("{FOLDER}/{name}")
@@ -32,6 +32,13 @@ pub fn build(name: &str, compiler: &[&str]) -> Result<()> {
         .args(&compiler[1..])
         .args(["-O2", "tests/beacon/kernels.c", "-lm", "-o", &path(name)]);
     succeed(&mut command).map(drop)
+}
+
+/// Builds `plain`, which has no beacons, and `training`, whose beacons log their loops.
+pub fn build_untrained() -> Result<()> {
+    fs::create_dir_all(FOLDER)?;
+    build("plain", &["clang-19"])?;
+    build("training", &["corral-cc", "--corral-train"])
 }
 
 /// One run of a kernel's nest.

@@ -9,23 +9,45 @@ use anyhow::Result;
 use std::{env, fs, thread, time::Duration};
 
 pub const FILE: &str = "beacon-overhead.json";
-const REPEATS: usize = 5;
+const PROGRAMS: &str = "/tmp/beacon";
+const REPEATS: usize = 3;
 const AFTER_BOOT: Duration = Duration::from_secs(20);
 /// Those whose inputs are small enough for a guest.
 const CHOSEN: [&str; 4] = ["gemm", "lu", "cholesky", "jacobi"];
 
-pub fn run(part: &Part) -> Result<()> {
+/// Puts all that a job reads into the guest's memory. Otherwise the instructions of the guest's 9p
+/// client would be counted, and more of them for the build that loads one more library.
+fn prepare() -> Result<()> {
+    fs::create_dir(PROGRAMS)?;
     for name in ["plain", "trained"] {
-        fs::copy(path(name), format!("/usr/bin/{name}"))?;
+        fs::copy(path(name), format!("{PROGRAMS}/{name}"))?;
     }
-    // Or the loader would follow the build's run path, and round trips to the host would be timed.
-    env::set_var("LD_LIBRARY_PATH", "/usr/lib:/lib/x86_64-linux-gnu");
+    fs::copy("build/bin/libcorral.so", format!("{PROGRAMS}/libcorral.so"))?;
+    // This goes before the run path of the build, which is in the checkout.
+    env::set_var(
+        "LD_LIBRARY_PATH",
+        format!("{PROGRAMS}:/lib/x86_64-linux-gnu"),
+    );
+    run_batch(
+        &format!("exec {PROGRAMS}/trained gemm 32"),
+        Variant::Batch,
+        &[],
+    )?;
     thread::sleep(AFTER_BOOT);
+    Ok(())
+}
+
+pub fn run(part: &Part) -> Result<()> {
+    prepare()?;
     let ratio = |(kernel, size)| {
         plugin::ensure_absent()?;
-        let bare = run_batch(&format!("exec plain {kernel} {size}"), Variant::Batch, &[])?;
+        let bare = run_batch(
+            &format!("exec {PROGRAMS}/plain {kernel} {size}"),
+            Variant::Batch,
+            &[],
+        )?;
         let announced = run_batch(
-            &format!("exec trained {kernel} {size}"),
+            &format!("exec {PROGRAMS}/trained {kernel} {size}"),
             Variant::Beacon,
             &[],
         )?;
@@ -44,7 +66,9 @@ pub fn run(part: &Part) -> Result<()> {
             &inputs().map(ratio).collect::<Result<Vec<_>>>()?,
         ))
     };
-    let samples = (0..REPEATS).map(repeat).collect::<Result<Vec<_>>>()?;
+    let samples = (0..part.repeats(REPEATS))
+        .map(repeat)
+        .collect::<Result<Vec<_>>>()?;
     println!("Instructions with beacons and the plugin, over those without (measured)\n");
     part.report(FILE, vec![("beacon_overhead".into(), Ratio::of(&samples))])
 }

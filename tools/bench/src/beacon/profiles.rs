@@ -5,7 +5,8 @@
 
 use super::kernels::{self, path, Input};
 use anyhow::{ensure, Context, Result};
-use std::{collections::BTreeMap, fmt::Write, fs, process::Command};
+use std::hash::{DefaultHasher, Hasher};
+use std::{collections::BTreeMap, fmt::Write, fs, path::Path, process::Command};
 
 pub const WAYS: u32 = 8;
 pub const WAY_KB: u32 = 512;
@@ -52,8 +53,11 @@ pub fn load() -> Result<BTreeMap<String, Job>> {
         .collect())
 }
 
-/// The kernel's instructions and its misses in the last cache, in `times` runs.
-fn simulate((kernel, size): Input, ways: u32, times: u32) -> Result<(f64, f64)> {
+/// Cachegrind's report on one run of the plain build.
+///
+/// The report depends only on the program and the command line, so it is kept under their hash.
+fn cachegrind((kernel, size): Input, ways: u32) -> Result<String> {
+    let unfinished = path("cachegrind");
     let mut valgrind = Command::new("valgrind");
     valgrind.args([
         "--tool=cachegrind",
@@ -62,15 +66,24 @@ fn simulate((kernel, size): Input, ways: u32, times: u32) -> Result<(f64, f64)> 
         "--D1=32768,8,64",
     ]);
     valgrind.arg(format!("--LL={},{ways},64", ways * WAY_KB * 1024));
-    valgrind.arg(format!("--cachegrind-out-file={}", path("cachegrind")));
-    kernels::succeed(valgrind.args([
-        &path("plain"),
-        kernel,
-        &size.to_string(),
-        &times.to_string(),
-    ]))?;
+    valgrind.arg(format!("--cachegrind-out-file={unfinished}"));
+    valgrind.args([&path("plain"), kernel, &size.to_string()]);
+
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&fs::read(path("plain"))?);
+    hasher.write(format!("{valgrind:?}").as_bytes());
+    let report = format!("{unfinished}-{:016x}", hasher.finish());
+    if !Path::new(&report).exists() {
+        kernels::succeed(&mut valgrind)?;
+        fs::rename(unfinished, &report)?;
+    }
+    Ok(fs::read_to_string(report)?)
+}
+
+/// The kernel's instructions and its misses in the last cache.
+fn simulate(input @ (kernel, _): Input, ways: u32) -> Result<(f64, f64)> {
     let (mut is_inside, mut instructions, mut misses) = (false, 0.0, 0.0);
-    for line in fs::read_to_string(path("cachegrind"))?.lines() {
+    for line in cachegrind(input, ways)?.lines() {
         let counts = line
             .split(' ')
             .map(str::parse)
@@ -87,8 +100,10 @@ fn simulate((kernel, size): Input, ways: u32, times: u32) -> Result<(f64, f64)> 
     Ok((instructions, misses))
 }
 
+/// Writes the profiles and the jobs that the guest reads.
 pub fn make() -> Result<()> {
-    println!("\nsimulating the jobs' caches");
+    kernels::build_untrained()?;
+    println!("simulating the jobs' caches");
     let (mut curves, mut jobs) = (
         String::from("BENCH,NR_WAYS,ipc,llcmpki,llcmpkc,bandwidth_mbps\n"),
         BTreeMap::new(),
@@ -97,7 +112,7 @@ pub fn make() -> Result<()> {
         let (mut ipc, mut instructions) = (0.0, 0.0);
         for ways in 1..=WAYS {
             let misses;
-            (instructions, misses) = simulate(input, ways, 1)?;
+            (instructions, misses) = simulate(input, ways)?;
             let cycles = instructions * INSTRUCTION_CYCLES + misses * MISS_CYCLES;
             ipc = instructions / cycles;
             let (per_kilo, per_cycle) = (1e3 * misses / instructions, misses / cycles);

@@ -4,7 +4,7 @@
 
 use super::{
     kernels::{self, path},
-    profiles, Part,
+    Part,
 };
 use crate::stats::{mean, Ratio};
 use anyhow::{ensure, Result};
@@ -71,13 +71,11 @@ fn accuracy((kernel, size): kernels::Input) -> Result<f64> {
     Ok(mean(&accuracies))
 }
 
-/// Also leaves what the guests need: the builds, and the jobs' profiles.
+/// Also leaves the builds `plain` and `trained`, which the part `overhead` compares.
 pub fn run(part: &Part) -> Result<()> {
-    fs::create_dir_all(kernels::FOLDER)?;
-    kernels::build("plain", &["clang-19"])?;
-    kernels::build("training", &["corral-cc", "--corral-train"])?;
+    kernels::build_untrained()?;
     let mut repeats = Vec::new();
-    for _ in 0..part.results.as_ref().map_or(1, |_| REPEATS) {
+    for _ in 0..part.repeats(REPEATS) {
         train()?;
         repeats.push(
             KERNELS
@@ -97,6 +95,5 @@ pub fn run(part: &Part) -> Result<()> {
         ));
     }
     println!("On inputs held out of training (measured, with 95% intervals)\n");
-    part.report(FILE, figures)?;
-    profiles::make()
+    part.report(FILE, figures)
 }
