@@ -7,10 +7,9 @@
 mod hooks;
 mod scale;
 
-use crate::schedule::save;
-use anyhow::{Context, Result};
+use crate::schedule::{load_figures, save};
+use anyhow::Result;
 use serde_json::{Map, Value};
-use std::fs;
 use std::path::{self, Path, PathBuf};
 
 const FILE: &str = "overhead.json";
@@ -53,10 +52,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Adds `figures` to those of the parts that have run before.
 fn add(folder: &Path, mut figures: Figures) -> Result<()> {
-    let path = folder.join(FILE);
-    if path.exists() {
-        let read = || anyhow::Ok(serde_json::from_slice::<Figures>(&fs::read(&path)?)?);
-        let mut earlier = read().with_context(|| format!("cannot read {}", path.display()))?;
+    if folder.join(FILE).exists() {
+        let mut earlier = load_figures(folder, FILE)?;
         earlier.append(&mut figures);
         figures = earlier;
     }

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-const FULL_REPEATS: usize = 5;
+const FULL_REPEATS: usize = 3;
 /// Until the work that follows a boot has ended.
 const AFTER_BOOT: Duration = Duration::from_secs(20);
 
