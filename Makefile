@@ -17,6 +17,7 @@ compiler = $(if $(call configured,CC_IS_CLANG),$(if $(call configured,LD_IS_LLD)
 kbuild = $(MAKE) $(jobs) -C $(OUT)/kernel M=$(CURDIR) MO=$(abspath $(OUT)) $(compiler) \
 	$(shell test -e $(OUT)/kernel/vmlinux || echo CONFIG_DEBUG_INFO_BTF_MODULES=)
 cargo = cargo build --locked --manifest-path tools/Cargo.toml $(CARGOFLAGS)
+copy_to_bin := cp -pu --remove-destination -t build/bin
 built := build/cargo/release
 unwinding := build/cargo/unwinding
 
@@ -31,15 +32,15 @@ kernel:
 	@kdir=$$(tools/kbuild/kdir $(KDIR)) && mkdir -p $(OUT) && ln -sfn "$$kdir" $(OUT)/kernel
 
 modules: kernel
-	@+$(kbuild) modules
+	@+$(kbuild) $(or $(ONLY_MODULES:%=%.ko),modules)
 
 tools:
 	@command -v cargo >/dev/null || { echo 'corral: cargo is missing; install the cargo package' >&2; exit 1; }
 	@$(cargo) --release --workspace --exclude corral-jobs
 	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --lib --bins --examples
 	@mkdir -p build/bin
-	@cp -pu --remove-destination $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
-		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/beacon/corral-cc build/bin/
+	@$(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
+		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/beacon/corral-cc
 	@ln -sf corral-cc build/bin/corral-c++
 	@if [ -e "$$(llvm-config-19 --includedir 2>/dev/null)/llvm" ] && command -v clang++-19 >/dev/null; \
 	then $(MAKE) -s $(jobs) build/bin/corral-beacon.so; \
@@ -83,13 +84,29 @@ soak:
 bench:
 	@QUICK=$(QUICK) tools/bench/run $(B)
 
-# All that a guest needs; tools/vm/run makes this inside the toolchain root.
-guest:
+# The targets from here on run inside the toolchain root.
+.PHONY: emulator guest-modules demo-modules demo-tools
+
+# All that a guest needs. tools/vm/run makes this.
+guest: emulator guest-modules
+	@flock build/tools.lock $(MAKE) -s guest-tools
+
+emulator:
+	@tools/env/emulator >/dev/null
+
+guest-modules:
 	@mkdir -p build
 	@out=$$(bash -c '. tools/env/lib.sh; modules_folder $(KERNEL)') && \
 		kernel=$$(tools/env/kernel $(KERNEL)) && \
 		flock $$out.lock $(MAKE) -s modules KDIR=$$kernel/build OUT=$$out CORRAL_TESTS=1
-	@flock build/tools.lock $(MAKE) -s guest-tools
+
+demo-modules:
+	@$(MAKE) guest-modules ONLY_MODULES='corral corral_elastic corral_fair corral_testbed'
+
+demo-tools:
+	@mkdir -p build/bin
+	@flock build/tools.lock $(cargo) --quiet --release -p corralctl -p corral-bench -p corral-testbed -p corral_omp
+	@$(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so)
 
 programs = $(patsubst $(1)/%.c,build/bin/$(2)-%,$(wildcard $(1)/*.c))
 llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases restricted shrink)

@@ -35,6 +35,8 @@ stage_modules() {
 		name=$(modinfo -F name "$module" 2>/dev/null) || name=''
 		[[ -n $name ]] || fail "$RUNNER_FAILED" "${module##*/} is not a kernel module"
 		cp "$module" "$folder/updates/$name.ko"
+		# Debug information is most of a module's size, and so of the time that it takes to load.
+		[[ $module != "$3"/* ]] || objcopy --strip-debug "$folder/updates/$name.ko"
 	done
 	touch "$folder"/modules.{order,builtin,builtin.modinfo}
 	depmod -b "$payload" "$release"

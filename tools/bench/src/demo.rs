@@ -7,64 +7,43 @@ pub mod fairness;
 mod sampler;
 
 use crate::elastic::pairs::{self, Class, Pair};
-use crate::elastic::results::{gain, throughput, OPENMP, RIGID};
+use crate::elastic::results::{gain, OPENMP, RIGID};
 use crate::elastic::variant::{Cgroups, Variant};
-use crate::job::Job;
+use crate::job::{Job, Program};
 use crate::mix::{self, Summary, FULL_RUNS};
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
 use crate::{elastic, inputs};
-use anyhow::{ensure, Result};
-use std::{fs, thread};
+use anyhow::Result;
 
-/// Work for each throttled CPU, which makes a run last about 5 s.
-const TEXT_BYTES: usize = 700 << 10;
-const PRIME_LIMIT: u64 = 200_000_000_000;
+const CPUS: usize = 8;
+/// These make a run last about two seconds on `even8`.
+const ROWS: u32 = 70_000;
+const PRIME_LIMIT: u64 = 1_600_000_000_000;
+const BACKUP: &str = "sqlite3 shop.db .dump >dump.sql && pigz -cn -p 4 dump.sql";
 
-/// Identical mixes differ by about this much, so a smaller change means nothing.
-const NOISE: f64 = 0.05;
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// How many times faster the CPUs are than those of even8; scales the work.
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=20))]
-    speed: u8,
-}
-
-pub fn run(options: &Options) -> Result<()> {
-    let cpus = thread::available_parallelism()?.get();
-    ensure!(cpus >= 2, "the demo needs two CPUs at least");
+pub fn run() -> Result<()> {
     plugin::ensure_absent()?;
-    let scale = cpus * usize::from(options.speed);
     let pair = Pair {
         class: Class::Phased,
-        rigid: pairs::backup("data.txt", cpus / 2),
-        openmp: pairs::primecount(PRIME_LIMIT * scale as u64),
+        rigid: Program::script("backup", BACKUP),
+        openmp: pairs::primecount(PRIME_LIMIT),
     };
-    println!("\nTwo unmodified Debian workloads share {cpus} CPUs. A backup compresses with");
-    println!(
-        "{} of them, then verifies with one. primecount uses OpenMP.",
-        cpus / 2
-    );
-    println!("Each restarts until both have run {FULL_RUNS} times. Warming up...");
+    println!("\nTwo unmodified Debian workloads share {CPUS} CPUs. A backup dumps a database with");
+    println!("one of them, then compresses the dump with four. primecount uses OpenMP.");
+    println!("Each restarts until both have run {FULL_RUNS} times.");
 
     let cgroups = Cgroups::new()?;
     inputs::enter_scratch_folder()?;
-    fs::write("data.txt", inputs::text(TEXT_BYTES * scale))?;
+    make_database()?;
     let mut outputs = Outputs::new()?;
-    mix::run(
-        &Variant::Static.jobs(&pair, &cgroups, cpus),
-        1,
-        &mut outputs,
-    )?;
+    let mut show = |variant: Variant| show_mix(&variant.jobs(&pair, &cgroups, CPUS), &mut outputs);
 
     println!("\n== Without Corral: half of the CPUs each\n");
-    let jobs = Variant::Static.jobs(&pair, &cgroups, cpus);
-    let spinning = show_mix(&jobs, cpus, &mut outputs)?;
+    let spinning = show(Variant::Static)?;
 
     println!("== The same, but idle OpenMP threads sleep at once, as they will under Corral\n");
-    let jobs = Variant::StaticPassive.jobs(&pair, &cgroups, cpus);
-    let passive = show_mix(&jobs, cpus, &mut outputs)?;
+    let passive = show(Variant::StaticPassive)?;
     let (without, policy) = if gain(&spinning, &passive) > 1.0 {
         (passive, "second")
     } else {
@@ -75,42 +54,39 @@ pub fn run(options: &Options) -> Result<()> {
     println!("\n== With Corral: the plugin lends idle CPUs, and takes them back\n");
     let plugin = Plugin::load("elastic", Echo::On)?;
     elastic::attach(&plugin, &cgroups)?;
-    let jobs = Variant::Elastic.jobs(&pair, &cgroups, cpus);
-    let with = show_mix(&jobs, cpus, &mut outputs)?;
+    let with = show(Variant::Elastic)?;
     plugin.ensure_running()?;
     plugin.unload()?;
 
     println!("\n== Result (measured): mean time of a run, and CPUs in use\n");
     println!("{:14}{:21}{:21}speedup", "", "without", "with Corral");
-    let speedups = [RIGID, OPENMP].map(|job| without[job].wall / with[job].wall);
-    for job in [RIGID, OPENMP] {
+    for (job, program) in [(RIGID, &pair.rigid), (OPENMP, &pair.openmp)] {
+        let speedup = without[job].wall / with[job].wall;
         let [without, with] = [without[job], with[job]]
             .map(|summary| format!("{:.2} s, {:.1} CPUs", summary.wall, summary.cpu_share));
-        let name = jobs[job].program.name;
-        println!("  {name:12}{without:21}{with:21}{:.2}", speedups[job]);
+        println!("  {:12}{without:21}{with:21}{speedup:.2}", program.name);
     }
-    let by_time = throughput(speedups);
-    let by_share =
-        throughput([RIGID, OPENMP].map(|job| with[job].cpu_share / without[job].cpu_share));
-    println!(
-        "\nThroughput over the static split: {by_time:.2} by time, {by_share:.2} by CPUs in use."
-    );
-    println!("{}", conclusion(by_time, by_share));
-    if cpus < 4 {
-        println!("On {cpus} CPUs the backup has only one, so it leaves none idle to lend.");
-    }
-    println!("The outputs were identical. This is one trial; `make bench B=elastic` has many.");
+    let throughput = gain(&without, &with);
+    println!("\nThroughput over the static split, the mean of the speedups: {throughput:.2}.");
+    println!("{}", verdict("throughput", throughput));
+    println!("The outputs were identical. `make bench B=elastic` has more pairs and baselines.");
     Ok(())
 }
 
-fn show_mix(jobs: &[Job<'_>; 2], cpus: usize, outputs: &mut Outputs) -> Result<[Summary; 2]> {
+fn make_database() -> Result<()> {
+    let columns = "value AS id, value * 7919 % 10007 AS customer, hex(value * value) AS item";
+    let table = format!("CREATE TABLE orders AS SELECT {columns} FROM generate_series(1, {ROWS})");
+    Echo::Off.run(&["sqlite3", "shop.db", &table])
+}
+
+fn show_mix(jobs: &[Job<'_>; 2], outputs: &mut Outputs) -> Result<[Summary; 2]> {
     for job in jobs {
         println!("guest# {}", command_line(job));
     }
     let cgroups = jobs.each_ref().map(|job| job.cgroup);
     let (runs, samples) = sampler::during(cgroups, || mix::run(jobs, FULL_RUNS, outputs))?;
     let runs = runs?;
-    print!("\n{}", chart::draw(&samples, cpus));
+    print!("\n{}", chart::draw(&samples, CPUS));
     println!(
         "         {} {}   {} {}   {} both   {} idle\n",
         chart::RIGID,
@@ -143,39 +119,26 @@ fn command_line(job: &Job<'_>) -> String {
     format!("{} &  # in cgroup {}", words.join(" "), job.cgroup.path())
 }
 
-/// Times change with the load on the host, and CPUs in use need not do useful work,
-/// so this claims only as much as both show.
-fn conclusion(by_time: f64, by_share: f64) -> String {
-    let gain = by_time.min(by_share) - 1.0;
-    let loss = 1.0 - by_time.max(by_share);
-    if gain > NOISE {
-        format!(
-            "The plugin got {:.0}% more out of the machine.",
-            gain * 100.0
-        )
-    } else if loss > NOISE {
-        format!(
-            "The plugin brought no gain, but a loss of {:.0}%.",
-            loss * 100.0
-        )
+/// Says what the plugin did to a figure, from its ratio with the plugin to without.
+fn verdict(figure: &str, ratio: f64) -> String {
+    let percent = ((ratio - 1.0) * 100.0).round();
+    if percent > 0.0 {
+        format!("The plugin raised the {figure} by {percent}%.")
+    } else if percent < 0.0 {
+        format!("The plugin cut the {figure} by {}%.", -percent)
     } else {
-        "This trial shows no difference beyond the noise.".into()
+        format!("The plugin did not change the {figure}.")
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::verdict;
 
     #[test]
-    fn the_conclusion_claims_only_a_clear_gain() {
-        assert!(conclusion(1.4, 1.3).contains("30% more"));
-        assert!(conclusion(1.02, 1.02).contains("no difference"));
-        assert!(conclusion(0.8, 0.7).contains("loss of 20%"));
-    }
-
-    #[test]
-    fn a_host_that_became_faster_is_no_gain() {
-        assert!(conclusion(2.1, 1.01).contains("no difference"));
+    fn the_verdict_follows_the_ratio() {
+        assert_eq!(verdict("x", 1.3), "The plugin raised the x by 30%.");
+        assert_eq!(verdict("x", 0.8), "The plugin cut the x by 20%.");
+        assert_eq!(verdict("x", 1.004), "The plugin did not change the x.");
     }
 }

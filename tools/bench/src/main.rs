@@ -35,7 +35,7 @@ enum Command {
     /// Compares corral_hsp's estimators with corral_aarr, on the testbed.
     Asymmetry(asymmetry::Options),
     /// Runs one pair of programs without and with corral_elastic.
-    Demo(demo::Options),
+    Demo,
     /// Compares the plugins for caches and memory with stock Linux, on the testbed.
     Contention(contention::Options),
     /// Counts the instructions of their decisions, in a guest that was started with --icount.
@@ -69,7 +69,7 @@ fn main() -> ExitCode {
         Command::Elastic(options) => elastic::run(&options),
         Command::Aid(options) => aid::run(&options),
         Command::Asymmetry(options) => asymmetry::run(&options),
-        Command::Demo(options) => demo::run(&options),
+        Command::Demo => demo::run(),
         Command::Contention(options) => contention::run(&options),
         Command::Decisions(options) => contention::decisions::run(&options),
         Command::DemoFairness => demo::fairness::run(),

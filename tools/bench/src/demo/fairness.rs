@@ -12,8 +12,6 @@ use corral_sim::metrics::Metrics;
 
 /// The benchmark's mix with two streaming, three sensitive and three light programs.
 const MIX: usize = 2;
-/// Identical mixes differ by about this much, so a smaller change means nothing.
-const NOISE: f64 = 0.03;
 
 pub fn run() -> Result<()> {
     let suite = Suite::new(Source::Synthetic)?;
@@ -48,7 +46,7 @@ pub fn run() -> Result<()> {
         "Throughput, of at most 8: {:.2} without, {:.2} with.",
         without.stp, with.stp
     );
-    println!("{}", conclusion(1.0 - after / before));
+    println!("{}", super::verdict("unfairness", after / before));
     println!("This is one modelled trial; `make bench B=contention` has many.");
     Ok(())
 }
@@ -71,25 +69,4 @@ fn cells(outcome: &Outcome, index: usize, ways: u32) -> String {
             format!("{cache:5}  {}", String::from_iter((0..ways).map(way)))
         });
     format!("{:8.2}  {place}", slowdown(runs))
-}
-
-fn conclusion(cut: f64) -> String {
-    let percent = cut.abs() * 100.0;
-    match cut {
-        _ if cut > NOISE => format!("The plugin cut the unfairness by {percent:.0}%."),
-        _ if cut < -NOISE => format!("The plugin raised the unfairness by {percent:.0}%."),
-        _ => "This trial shows no difference beyond the noise.".into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::conclusion;
-
-    #[test]
-    fn the_conclusion_claims_only_a_clear_cut() {
-        assert!(conclusion(0.2).contains("cut the unfairness by 20%"));
-        assert!(conclusion(0.02).contains("no difference"));
-        assert!(conclusion(-0.1).contains("raised the unfairness by 10%"));
-    }
 }

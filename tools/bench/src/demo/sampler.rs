@@ -11,8 +11,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Reading `/proc` is slow enough in an emulator to disturb the programs if done more often.
-const INTERVAL: Duration = Duration::from_millis(250);
+/// Reading `/proc` more often would take noticeable CPU time from the programs.
+const INTERVAL: Duration = Duration::from_millis(100);
 
 /// Counted from the state, which is the first field after the command's name.
 const PROCESSOR_FIELD: usize = 36;
