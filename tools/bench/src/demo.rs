@@ -17,9 +17,9 @@ use crate::{elastic, inputs};
 use anyhow::Result;
 
 const CPUS: usize = 8;
-/// These make a run last about two seconds on `even8`.
-const ROWS: u32 = 70_000;
-const PRIME_LIMIT: u64 = 1_600_000_000_000;
+/// These make a run last under two seconds on `even8`.
+const ROWS: u32 = 40_000;
+const PRIME_LIMIT: u64 = 1_300_000_000_000;
 const BACKUP: &str = "sqlite3 shop.db .dump >dump.sql && pigz -cn -p 4 dump.sql";
 
 pub fn run() -> Result<()> {
