@@ -105,8 +105,8 @@ demo-modules:
 
 demo-tools:
 	@mkdir -p build/bin
-	@flock build/tools.lock $(cargo) --quiet --release -p corralctl -p corral-bench -p corral-testbed -p corral_omp
-	@$(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so)
+	@flock build/tools.lock sh -c '$(cargo) --quiet --release -p corralctl -p corral-bench -p corral-testbed \
+		-p corral_omp && $(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so)'
 
 programs = $(patsubst $(1)/%.c,build/bin/$(2)-%,$(wildcard $(1)/*.c))
 llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases restricted shrink)

@@ -13,10 +13,13 @@ expand_cpu_list() {
 
 # host_cores DEVICES LIST: for each core among those CPUs, prints its threads that are in the list.
 host_cores() {
-	local cpu listed
+	local cpu listed siblings_file
 	listed=$(expand_cpu_list "$2")
 	for cpu in $listed; do
-		expand_cpu_list "$(<"$1/system/cpu/cpu$cpu/topology/thread_siblings_list")" | grep -xF "$listed" | xargs
+		siblings_file=$1/system/cpu/cpu$cpu/topology/thread_siblings_list
+		# An offline CPU has no topology.
+		[[ -e $siblings_file ]] || continue
+		expand_cpu_list "$(<"$siblings_file")" | grep -xF "$listed" | xargs
 	done | sort -nu
 }
 
@@ -42,6 +45,12 @@ choose_host_cpus() {
 		read -ra siblings <<<"$core"
 		host_cpus+=("${siblings[@]}")
 	done
+}
+
+# Sets host_cpus from this host, or ends the script with the reason why it cannot.
+require_real_cores() {
+	kvm_is_usable || fail "$NO_REAL_CORES" "real cores need KVM: a CPU with VMX or SVM, and access to /dev/kvm"
+	choose_host_cpus /sys/devices "$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)"
 }
 
 # pin_cpus QEMU_PID: waits for the thread of each of the guest's CPUs, and pins it.
