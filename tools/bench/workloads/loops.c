@@ -4,49 +4,69 @@
  *
  *	even	iterations that all cost the same
  *	uneven	the rows of a triangle: the cost falls in one pass and rises in the next
- *	tiny	iterations that cost about as much as asking for one
+ *	tiny	iterations of a single step, which is about 110 instructions
  *
  * Integers keep the result the same under any schedule.
  */
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "churn.h"
 
 #define PASSES		4
-#define ROWS		2400L
-#define ROW_STEPS	160000L
-#define TINY_STEPS	16L
+#define ROW_STEPS	1500L
+/* So many steps of churn() have about as many instructions as one of churn_pausing() counts for. */
+#define CHURNS_PER_STEP	16
+#define SLOPE_ONE	65536L
 
-/* Iteration i takes steps + i * slope steps. */
-static uint64_t loop(long count, long steps, long slope)
+/* Only for lockstep CPUs: on real ones the time of a pause does not follow the core's speed. */
+static bool pausing;
+
+/* Iteration i takes first + i * slope / SLOPE_ONE steps. */
+static uint64_t loop(long count, long first, long slope)
 {
 	uint64_t sum = 0;
 
 #pragma omp parallel for schedule(runtime) reduction(default, + : sum)
-	for (long i = 0; i < count; i++)
-		sum += churn(i, steps + i * slope);
+	for (long i = 0; i < count; i++) {
+		long steps = first + i * slope / SLOPE_ONE;
+
+		sum += pausing ? churn_pausing(i, steps) : churn(i, steps * CHURNS_PER_STEP);
+	}
 	return sum;
+}
+
+static int misuse(const char *program)
+{
+	fprintf(stderr, "usage: %s even|uneven|tiny ROWS [--pause]\n", program);
+	return 2;
 }
 
 int main(int argc, char **argv)
 {
-	const char *shape = argc == 2 ? argv[1] : "";
-	const long slope = 2 * ROW_STEPS / ROWS;
+	long rows = argc > 2 ? atol(argv[2]) : 0;
 	uint64_t checksum = 0;
 
+	pausing = argc == 4 && !strcmp(argv[3], "--pause");
+	if (rows <= 0 || argc != 3 + pausing)
+		return misuse(argv[0]);
+
 	for (int pass = 0; pass < PASSES; pass++) {
-		if (!strcmp(shape, "even")) {
-			checksum += loop(ROWS, ROW_STEPS, 0);
-		} else if (!strcmp(shape, "uneven")) {
-			checksum += pass % 2 ? loop(ROWS, 0, slope) : loop(ROWS, ROWS * slope, -slope);
-		} else if (!strcmp(shape, "tiny")) {
-			checksum += loop(ROWS * ROW_STEPS / TINY_STEPS, TINY_STEPS, 0);
-		} else {
-			fprintf(stderr, "usage: %s even|uneven|tiny\n", argv[0]);
-			return 2;
-		}
+		long slope = 2 * ROW_STEPS * SLOPE_ONE / rows;
+
+		if (!strcmp(argv[1], "even"))
+			checksum += loop(rows, ROW_STEPS, 0);
+		else if (!strcmp(argv[1], "uneven") && pass % 2)
+			checksum += loop(rows, 0, slope);
+		else if (!strcmp(argv[1], "uneven"))
+			checksum += loop(rows, 2 * ROW_STEPS, -slope);
+		else if (!strcmp(argv[1], "tiny"))
+			checksum += loop(rows * ROW_STEPS, 1, 0);
+		else
+			return misuse(argv[0]);
 	}
 	printf("%016" PRIx64 "\n", checksum);
 	return 0;

@@ -2,10 +2,9 @@
 
 //! The tables, which are reStructuredText, and the JSON files.
 
-use super::results::{Results, Trial};
+use super::results::{self, Results};
 use super::workload::Workload;
-use crate::mix::Summary;
-use crate::stats::{flat_object, mean};
+use crate::options::name;
 use clap::ValueEnum;
 use serde_json::{json, Value};
 
@@ -17,30 +16,27 @@ pub fn print(results: &Results) {
     print_table(heading, &times(results));
 
     println!("\nFigures, with 95% intervals (measured)\n");
-    let figures = results.figures().into_iter();
+    let figures = results::figures(results).into_iter();
     let rows = figures.map(|(name, ratio)| [format!("``{name}``"), ratio.to_string()]);
     print_table(["Figure", "Value"], &Vec::from_iter(rows));
-    println!("\nEach program's output was the same in every run.");
+    println!("\nEach program's output was the same in every run with the same input.");
 }
 
 fn times(results: &Results) -> Vec<[String; 6]> {
     let mut rows = Vec::new();
     for &workload in Workload::value_variants() {
-        for &variant in workload.variants() {
-            let repeats: Vec<&Trial> = results.repeats(workload, variant).collect();
-            let programs = repeats.first().map_or(&[][..], |trial| &trial.programs);
-            for (index, &program) in programs.iter().enumerate() {
-                let average = |field: fn(Summary) -> f64| {
-                    let each = repeats.iter().map(|it| field(Summary::of(&it.runs[index])));
-                    mean(&Vec::from_iter(each))
+        for variant in workload.variants() {
+            for (index, &program) in workload.programs().iter().enumerate() {
+                let Some(summary) = results.summary(workload, variant, index) else {
+                    continue;
                 };
                 rows.push([
-                    workload.name().into(),
-                    variant.name().into(),
+                    name(workload),
+                    name(variant),
                     program.into(),
-                    format!("{:.2}", average(|it| it.wall)),
-                    format!("{:.2}", average(|it| it.cpu_share)),
-                    format!("{:.0}%", average(|it| it.waiting) * 100.0),
+                    format!("{:.3}", summary.wall),
+                    format!("{:.2}", summary.cpu_share),
+                    format!("{:.0}%", summary.waiting * 100.0),
                 ]);
             }
         }
@@ -62,19 +58,15 @@ fn print_table<const COLUMNS: usize>(heading: [&str; COLUMNS], rows: &[[String; 
     (top.into_iter().chain(rows).chain([&border])).for_each(print_row);
 }
 
-pub fn figures(results: &Results) -> Value {
-    flat_object(results.figures()).into()
-}
-
 /// Every run that counted.
 pub fn raw_runs(results: &Results) -> Value {
-    let trials = results.trials.iter().map(|trial| {
+    let trials = results.0.iter().map(|trial| {
         let runs = (trial.runs.iter()).map(|runs| Value::from_iter(runs.iter().map(Value::from)));
         json!({
-            "workload": trial.workload.name(),
-            "variant": trial.variant.name(),
+            "workload": name(trial.workload),
+            "variant": name(trial.variant),
             "repeat": trial.repeat,
-            "runs": Value::from_iter(trial.programs.iter().copied().zip(runs)),
+            "runs": Value::from_iter(trial.workload.programs().iter().copied().zip(runs)),
         })
     });
     json!({ "trials": Value::from_iter(trials) })

@@ -1,136 +1,125 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The runs, and the figures that follow from them.
+//! The figures that follow from the runs.
 
-use super::workload::{Variant, Workload};
-use crate::job::Run;
-use crate::mix::Summary;
-use crate::stats::{geometric_mean, mean, Ratio};
+use super::variant::Variant::{self, *};
+use super::workload::Workload;
+use crate::options::name;
+use crate::stats::{mean, Ratio};
+use crate::trials::{Trial, Trials};
 
-/// One variant of one workload, run once.
-pub struct Trial {
-    pub workload: Workload,
-    pub variant: Variant,
-    pub repeat: usize,
-    pub programs: Vec<&'static str>,
-    /// Those of each program.
-    pub runs: Vec<Vec<Run>>,
+pub type Results = Trials<Workload, Variant>;
+
+const STANDARD: [Variant; 3] = [Static, Dynamic, Guided];
+
+fn by_value(a: &Ratio, b: &Ratio) -> std::cmp::Ordering {
+    a.value.total_cmp(&b.value)
 }
 
-#[derive(Default)]
-pub struct Results {
-    pub trials: Vec<Trial>,
+/// The speed of a loop program over that of the best of `baselines`, with the better wait policy
+/// on both sides. There is none if one of the baselines was left out.
+fn speed(
+    results: &Results,
+    workload: Workload,
+    variant: Variant,
+    baselines: &[Variant],
+) -> Option<Ratio> {
+    let mut rivals = Vec::new();
+    for baseline in baselines {
+        let policies = baseline.wait_policies();
+        let first_trial = |&policy: &Variant| results.repeats(workload, policy).next();
+        policies.iter().find_map(first_trial)?;
+        rivals.extend(policies);
+    }
+    let of_policy = |policy| {
+        results.compare(&[workload], policy, &rivals, |baseline, own| {
+            baseline.summary(0).wall / own.summary(0).wall
+        })
+    };
+    let speeds = variant.wait_policies().into_iter().filter_map(of_policy);
+    speeds.map(|speeds| Ratio::of(&speeds)).max_by(by_value)
 }
 
-/// Divides repeat by repeat. There is no ratio if a variant was left out.
-fn ratio(above: &[f64], below: &[f64]) -> Option<Ratio> {
-    let samples = Vec::from_iter(above.iter().zip(below).map(|(above, below)| above / below));
-    (!samples.is_empty()).then(|| Ratio::of(&samples))
+fn worst_against_best_standard(results: &Results, variant: Variant) -> Option<Ratio> {
+    let each = Workload::LOOPS.map(|workload| speed(results, workload, variant, &STANDARD));
+    let each: Vec<Ratio> = each.into_iter().collect::<Option<_>>()?;
+    each.into_iter().min_by(by_value)
 }
 
-impl Trial {
-    fn times(&self) -> impl Iterator<Item = f64> + '_ {
-        self.runs.iter().map(|runs| Summary::of(runs).wall)
+/// The figures of one mix, without their prefix. There are none if its programs did not run alone.
+fn mix_figures(results: &Results, mix: Workload) -> Vec<(String, Option<Ratio>)> {
+    let alone = Vec::from_iter(results.repeats(mix, Alone));
+    if alone.is_empty() {
+        return Vec::new();
     }
+    // The average normalised turnaround time.
+    let antt = |trial: &Trial<Workload, Variant>| {
+        let slowdown = |index| trial.summary(index).wall / alone[trial.repeat].summary(index).wall;
+        mean(&Vec::from_iter((0..trial.runs.len()).map(slowdown)))
+    };
+    let mean_antt = |variant| {
+        let each = Vec::from_iter(results.repeats(mix, variant).map(antt));
+        (!each.is_empty()).then(|| Ratio::of(&each))
+    };
+    let cut = |baseline: Variant| {
+        let policies = baseline.wait_policies();
+        let gains = results.compare(&[mix], Aid, &policies, |base, own| antt(base) / antt(own))?;
+        Some(Ratio::of(&Vec::from_iter(gains.into_iter().map(f64::recip))).cut())
+    };
+
+    let mut figures = vec![
+        ("hsp_antt_cut".into(), cut(Stock)),
+        ("hsp_antt_cut_vs_pinned".into(), cut(Pinned)),
+        ("hsp_antt".into(), mean_antt(Aid)),
+    ];
+    for baseline in [Stock, Pinned] {
+        let each = Vec::from_iter(baseline.wait_policies().into_iter().map(mean_antt));
+        let better = each.iter().flatten().copied().min_by(by_value);
+        figures.push((format!("{}_antt", name(baseline)), better));
+        for (policy, antt) in ["spinning", "passive"].into_iter().zip(each) {
+            figures.push((format!("{}_{policy}_antt", name(baseline)), antt));
+        }
+    }
+    figures
 }
 
-impl Results {
-    /// One trial for each repeat.
-    pub fn repeats(&self, workload: Workload, variant: Variant) -> impl Iterator<Item = &Trial> {
-        (self.trials.iter()).filter(move |it| it.workload == workload && it.variant == variant)
+/// Those that the trials allow, the headlines first.
+pub fn figures(results: &Results) -> Vec<(String, Ratio)> {
+    let mut figures = Vec::new();
+    let mut add = |name: String, ratio: Option<Ratio>| {
+        figures.extend(ratio.map(|ratio| (name, ratio)));
+    };
+    let against_static = |variant| speed(results, Workload::Even, variant, &[Static]);
+    let schedules = [Aid, Static, Dynamic, Guided];
+
+    add("aid_vs_static".into(), against_static(Aid));
+    for variant in schedules {
+        let figure = format!("{}_vs_best_standard", name(variant));
+        add(figure, worst_against_best_standard(results, variant));
     }
-
-    /// The time of a loop program in each repeat.
-    fn times(&self, workload: Workload, variant: Variant) -> Vec<f64> {
-        let repeats = self.repeats(workload, variant);
-        repeats.flat_map(Trial::times).collect()
+    for (prefix, mix) in [("", Workload::Mix), ("long_", Workload::Long)] {
+        for (figure, ratio) in mix_figures(results, mix) {
+            add(format!("{prefix}{figure}"), ratio);
+        }
     }
-
-    fn speed(&self, workload: Workload, variant: Variant, baseline: Variant) -> Option<Ratio> {
-        let [own, theirs] = [variant, baseline].map(|it| self.times(workload, it));
-        ratio(&theirs, &own)
-    }
-
-    /// The best is chosen over all repeats: the best of each would also be its luckiest.
-    fn against_best_standard(&self, workload: Workload, variant: Variant) -> Option<Ratio> {
-        let times = Variant::STANDARD.map(|standard| self.times(workload, standard));
-        let best = (times.iter()).min_by(|a, b| geometric_mean(a).total_cmp(&geometric_mean(b)))?;
-        let is_complete = times.iter().all(|times| !times.is_empty());
-        ratio(best, &self.times(workload, variant)).filter(|_| is_complete)
-    }
-
-    fn worst_against_best_standard(&self, variant: Variant) -> Option<Ratio> {
-        let each = Workload::LOOPS.map(|workload| self.against_best_standard(workload, variant));
-        let each: Vec<Ratio> = each.into_iter().collect::<Option<_>>()?;
-        each.into_iter().min_by(|a, b| a.value.total_cmp(&b.value))
-    }
-
-    /// A mix's average normalised turnaround time in each repeat.
-    fn antt(&self, mix: Workload, variant: Variant) -> Vec<f64> {
-        let [alone, shared] = [Variant::Alone, variant].map(|it| self.repeats(mix, it));
-        let of_repeat = |(alone, shared): (&Trial, &Trial)| {
-            let pairs = shared.times().zip(alone.times());
-            mean(&Vec::from_iter(pairs.map(|(shared, alone)| shared / alone)))
-        };
-        alone.zip(shared).map(of_repeat).collect()
-    }
-
-    /// Those that the trials allow, the headlines first.
-    pub fn figures(&self) -> Vec<(String, Ratio)> {
-        use Variant::{Aid, Dynamic, Guided, HspStatic, Static, Stock};
-        let mut figures = Vec::new();
-        let mut add = |name: &str, ratio: Option<Ratio>| {
-            figures.extend(ratio.map(|ratio| (name.to_string(), ratio)));
-        };
-        let schedules = [Aid, Static, Dynamic, Guided];
-
-        add("aid_vs_static", self.speed(Workload::Even, Aid, Static));
+    add("hsp_static_vs_static".into(), against_static(HspStatic));
+    for workload in Workload::LOOPS {
         for variant in schedules {
-            let name = format!("{}_vs_best_standard", variant.name());
-            add(&name, self.worst_against_best_standard(variant));
+            let figure = format!("{}_{}_vs_best_standard", name(workload), name(variant));
+            add(figure, speed(results, workload, variant, &STANDARD));
         }
-        for (prefix, mix) in [("", Workload::Mix), ("long_", Workload::Long)] {
-            let (hsp, stock) = (self.antt(mix, Aid), self.antt(mix, Stock));
-            let cut = ratio(&hsp, &stock).map(Ratio::cut);
-            add(&format!("{prefix}hsp_antt_cut"), cut);
-            for (name, antt) in [("hsp", hsp), ("stock", stock)] {
-                let antt = (!antt.is_empty()).then(|| Ratio::of(&antt));
-                add(&format!("{prefix}{name}_antt"), antt);
-            }
-        }
-        let hsp_alone = self.speed(Workload::Even, HspStatic, Static);
-        add("hsp_static_vs_static", hsp_alone);
-        for workload in Workload::LOOPS {
-            for variant in schedules {
-                let name = format!("{}_{}_vs_best_standard", workload.name(), variant.name());
-                add(&name, self.against_best_standard(workload, variant));
-            }
-        }
-        figures
     }
+    figures
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use {Variant::*, Workload::*};
+    use Workload::*;
 
-    fn figure(rows: &[(Workload, Variant, &[f64])], name: &str) -> Option<f64> {
-        let run = |&wall| Run {
-            wall,
-            cpu: 0.0,
-            waiting: 0.0,
-        };
-        let trials = rows.iter().map(|&(workload, variant, times)| Trial {
-            workload,
-            variant,
-            repeat: 0,
-            programs: Vec::new(),
-            runs: times.iter().map(|time| vec![run(time)]).collect(),
-        });
-        let trials = trials.collect();
-        let mut figures = Results { trials }.figures().into_iter();
-        let (_, ratio) = figures.find(|(it, _)| it == name)?;
+    fn figure(rows: &[(Workload, Variant, [f64; 2])], wanted: &str) -> Option<f64> {
+        let mut figures = figures(&Trials::with_times(rows.to_vec())).into_iter();
+        let (_, ratio) = figures.find(|(name, _)| name == wanted)?;
         Some((ratio.value * 1000.0).round() / 1000.0)
     }
 
@@ -138,11 +127,9 @@ mod tests {
     fn a_schedule_is_judged_by_its_worst_loop() {
         let times = [[6., 4., 5., 4.], [8., 4., 6., 5.], [6., 20., 5., 4.]];
         let mut rows = Vec::new();
-        for (workload, times) in Workload::LOOPS.into_iter().zip(&times) {
-            let each = [Static, Dynamic, Guided, Aid]
-                .into_iter()
-                .zip(times.chunks(1));
-            rows.extend(each.map(|(variant, time)| (workload, variant, time)));
+        for (workload, times) in Workload::LOOPS.into_iter().zip(times) {
+            let each = [Static, Dynamic, Guided, Aid].into_iter().zip(times);
+            rows.extend(each.map(|(variant, time)| (workload, variant, [time; 2])));
         }
         assert_eq!(figure(&rows, "aid_vs_static"), Some(1.5));
         assert_eq!(figure(&rows, "aid_vs_best_standard"), Some(0.8));
@@ -151,12 +138,32 @@ mod tests {
     }
 
     #[test]
-    fn the_cut_compares_mean_slowdowns() {
-        let rows: [(_, _, &[f64]); 3] = [
-            (Mix, Alone, &[1., 2., 4.]),
-            (Mix, Stock, &[2., 4., 4.]),
-            (Mix, Aid, &[1., 2., 8.]),
+    fn a_schedule_has_its_better_wait_policy() {
+        let times = [
+            (Static, 6.),
+            (StaticPassive, 5.),
+            (Dynamic, 2.),
+            (DynamicPassive, 3.),
+            (Guided, 9.),
+            (Aid, 4.),
         ];
-        assert_eq!(figure(&rows, "hsp_antt_cut"), Some(0.2));
+        let rows = times.map(|(variant, time)| (Even, variant, [time; 2]));
+        assert_eq!(figure(&rows, "aid_vs_static"), Some(1.25));
+        assert_eq!(figure(&rows, "even_aid_vs_best_standard"), Some(0.5));
+        assert_eq!(figure(&rows, "even_static_vs_best_standard"), Some(0.4));
+    }
+
+    #[test]
+    fn the_cut_compares_mean_slowdowns_with_the_better_baseline() {
+        let rows = [
+            (Mix, Alone, [1., 4.]),
+            (Mix, StockSpinning, [3., 4.]),
+            (Mix, Stock, [1., 16.]),
+            (Mix, Aid, [1., 8.]),
+        ];
+        assert_eq!(figure(&rows, "hsp_antt_cut"), Some(0.25));
+        assert_eq!(figure(&rows, "stock_antt"), Some(2.0));
+        assert_eq!(figure(&rows, "stock_passive_antt"), Some(2.5));
+        assert_eq!(figure(&rows[1..], "hsp_antt_cut"), None);
     }
 }
