@@ -2,6 +2,7 @@
 
 //! The benchmark of the work-stealing runtime. `Documentation/benchmark-steal.rst` gives the method.
 
+mod arrivals;
 mod child;
 mod deadlines;
 mod flows;
@@ -20,9 +21,11 @@ use crate::stats::{flat_object, Ratio};
 use anyhow::{ensure, Result};
 use serde_json::{Map, Value};
 use std::thread;
-use work::Speed;
+use work::{Speed, Step};
 
 const CPUS: usize = 8;
+/// A quick run has this many times fewer jobs and samples.
+const QUICK_DIVISOR: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Part {
@@ -57,15 +60,31 @@ fn median(samples: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
 
+/// How many of a part's `full` number of jobs or samples this run has.
+fn sample_size(is_quick: bool, full: usize) -> usize {
+    if is_quick {
+        full / QUICK_DIVISOR
+    } else {
+        full
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let cpus = thread::available_parallelism()?.get();
     ensure!(cpus == CPUS, "this needs {CPUS} CPUs, and has {cpus}");
     plugin::ensure_absent()?;
+    // Work is stated in milliseconds, so it needs no factor for the speed of real cores.
+    let step = if options.is_lockstep() {
+        Step::Pause
+    } else {
+        Step::Arithmetic
+    };
+    let speed = Speed::measure(step, CPUS);
     let plugin = Plugin::load("elastic", Echo::Off)?;
     for (parameter, value) in &options.settings {
         plugin.set(parameter, value)?;
     }
-    let (speed, mut findings) = (Speed::measure(CPUS), Findings::default());
+    let mut findings = Findings::default();
     println!("All figures are measured, with 95% intervals.");
     // The flows attach this process, which stays so. That is why they come last.
     for part in [Part::Handover, Part::Phases, Part::Deadlines, Part::Flows] {

@@ -4,6 +4,7 @@
 
 use super::{deadlines, handover, phases, work::Speed, CPUS};
 use anyhow::{ensure, Context, Result};
+use clap::ValueEnum;
 use corral_steal::{Feedback, Pool, Settings};
 use serde_json::Value;
 use std::{
@@ -11,7 +12,7 @@ use std::{
     process::{self, ChildStdout, Command, Stdio},
 };
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Kind {
     Hog,
     Claimant,
@@ -20,17 +21,30 @@ pub enum Kind {
     Flexible,
 }
 
-#[derive(clap::Args)]
+/// What a child process does. This is its command line.
+#[derive(Clone, Copy, clap::Args)]
 pub struct Role {
-    kind: Kind,
-    speed: u64,
-    /// Which job it is, or its seed.
-    number: u64,
+    pub kind: Kind,
+    #[command(flatten)]
+    pub speed: Speed,
+    pub seed: u64,
+    /// The number of its jobs or samples, for the kinds that count them.
+    pub count: usize,
     #[arg(long)]
-    a_steal: bool,
+    pub a_steal: bool,
 }
 
 impl Role {
+    pub fn new(kind: Kind, speed: Speed) -> Self {
+        Self {
+            kind,
+            speed,
+            seed: 0,
+            count: 0,
+            a_steal: false,
+        }
+    }
+
     pub fn play(&self) -> Result<()> {
         println!("null");
         io::stdin().read_line(&mut String::new())?;
@@ -39,14 +53,14 @@ impl Role {
         if self.a_steal {
             settings.feedback = Feedback::ASteal;
         }
-        let (pool, speed) = (&Pool::new(settings)?, Speed(self.speed));
+        let (pool, speed) = (&Pool::new(settings)?, self.speed);
         let report = match self.kind {
             Kind::Hog => loop {
                 pool.install(|| speed.parallel(100_000.0));
             },
-            Kind::Claimant => handover::claim(pool)?,
-            Kind::Phased => phases::work(pool, speed, self.number),
-            Kind::Demanding => deadlines::demanding(pool, speed, self.number)?,
+            Kind::Claimant => handover::claim(pool, self.seed, self.count)?,
+            Kind::Phased => phases::work(pool, speed, self.seed),
+            Kind::Demanding => deadlines::demanding(pool, speed, self.seed, self.count)?,
             Kind::Flexible => deadlines::flexible(pool, speed)?,
         };
         println!("{report}");
@@ -54,20 +68,25 @@ impl Role {
     }
 }
 
+fn name(value: impl ValueEnum) -> Result<String> {
+    let value = value.to_possible_value().context("a value has no name")?;
+    Ok(value.get_name().into())
+}
+
 /// Killed when it is dropped.
 pub struct Child(process::Child, io::Lines<BufReader<ChildStdout>>);
 
 impl Child {
-    pub fn start(kind: Kind, speed: Speed, number: u64, a_steal: bool) -> Result<Self> {
-        let kind = clap::ValueEnum::to_possible_value(&kind).context("a kind has a name")?;
+    pub fn start(role: Role) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([
-            "steal-role",
-            kind.get_name(),
-            &speed.0.to_string(),
-            &number.to_string(),
+        command.arg("steal-role").args([
+            name(role.kind)?,
+            name(role.speed.step)?,
+            role.speed.steps_per_ms.to_string(),
+            role.seed.to_string(),
+            role.count.to_string(),
         ]);
-        command.args(a_steal.then_some("--a-steal"));
+        command.args(role.a_steal.then_some("--a-steal"));
         let mut process = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

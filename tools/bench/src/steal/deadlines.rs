@@ -4,8 +4,8 @@
 //! is compressed meanwhile.
 
 use super::{
-    child::{Child, Kind},
-    Findings, Options, Plugin, Ratio, Speed,
+    child::{Child, Kind, Role},
+    sample_size, Findings, Options, Plugin, Ratio, Speed,
 };
 use anyhow::{bail, Result};
 use corral_steal::{Answer, Deadline, Pool};
@@ -16,16 +16,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-const JOBS: usize = 40;
-const EPISODES: usize = 3;
+const JOBS: usize = 200;
+/// The period falls once in so many jobs, on average.
+const JOBS_PER_EPISODE: usize = 20;
 /// A task states this much more work than it has, as a worst case.
 const MARGIN: f64 = 1.25;
-/// A CPU of this machine can stop for 27 ms, before a job and within it.
-const SPAN: Duration = Duration::from_millis(60);
+/// A bound on a job's critical path: the workers' wake-ups, the splitting of the loop and one task.
+const SPAN: Duration = Duration::from_millis(2);
 
 /// The work and the period, in ms. They take 2 cores, or 5 at a third of the period; and 6.
-const DEMANDING: (f64, u64) = (600.0, 600);
-const FLEXIBLE: (f64, u64) = (1500.0, 400);
+const DEMANDING: (f64, u64) = (70.0, 60);
+const FLEXIBLE: (f64, u64) = (220.0, 50);
 
 fn demand(work_ms: f64, period_ms: u64) -> Deadline {
     Deadline {
@@ -53,13 +54,13 @@ fn job(release: &mut Instant, work: impl FnOnce() -> Result<Duration>) -> Result
     Ok(response.div_duration_f64(period))
 }
 
-pub fn demanding(pool: &Pool, speed: Speed, seed: u64) -> Result<Value> {
+pub fn demanding(pool: &Pool, speed: Speed, seed: u64, jobs: usize) -> Result<Value> {
     let ((work_ms, period_ms), mut rng) = (DEMANDING, Rng::with_seed(seed));
-    let mut periods = [period_ms; JOBS];
-    for _ in 0..EPISODES {
+    let mut periods = vec![period_ms; jobs];
+    for _ in 0..jobs / JOBS_PER_EPISODE {
         let episode = periods
             .iter_mut()
-            .skip(rng.usize(1..JOBS))
+            .skip(rng.usize(1..jobs))
             .take(rng.usize(1..=10));
         episode.for_each(|period| *period = period_ms / 3);
     }
@@ -106,8 +107,12 @@ pub fn run(
     plugin.set("split", "deadline")?;
     let mut responses = [Vec::new(), Vec::new()];
     for repeat in 0..options.repeats() {
-        let mut flexible = Child::start(Kind::Flexible, speed, 0, false)?;
-        let mut demanding = Child::start(Kind::Demanding, speed, repeat as u64, false)?;
+        let mut flexible = Child::start(Role::new(Kind::Flexible, speed))?;
+        let mut demanding = Child::start(Role {
+            seed: repeat as u64,
+            count: sample_size(options.is_quick(), JOBS),
+            ..Role::new(Kind::Demanding, speed)
+        })?;
         flexible.signal()?;
         demanding.signal()?;
         responses[0].extend(serde_json::from_value::<Vec<f64>>(demanding.report()?)?);
@@ -118,7 +123,7 @@ pub fn run(
         let count = |count: usize| Ratio::arithmetic(&[count as f64]);
         findings.add(
             format!("{name}_misses"),
-            count(responses.iter().filter(|&&it| it > 1.0).count()),
+            count(responses.iter().filter(|&&response| response > 1.0).count()),
         );
         findings.add(format!("{name}_jobs"), count(responses.len()));
         findings

@@ -4,20 +4,25 @@
 //! on all the rest.
 
 use super::{
-    child::{Child, Kind},
-    median, Findings, Options, Plugin, Ratio, Speed,
+    child::{Child, Kind, Role},
+    median, sample_size, Findings, Options, Plugin, Ratio, Speed,
 };
 use anyhow::{ensure, Result};
 use corral_steal::{join, Answer, Deadline, Pool};
+use fastrand::Rng;
 use serde_json::Value;
 use std::{
     hint,
+    ops::Range,
     sync::OnceLock,
     thread,
     time::{Duration, Instant},
 };
 
-const SAMPLES: usize = 41;
+const SAMPLES: usize = 101;
+/// The other process has the core again after one default period of the plugin. A random part of
+/// a second period makes the demand come at any point of a period, a tick and a task.
+const REST_US: Range<u64> = 50_000..100_000;
 
 pub fn run(
     options: &Options,
@@ -27,14 +32,18 @@ pub fn run(
 ) -> Result<()> {
     plugin.set("split", "deadline")?;
     let mut repeats = Vec::new();
-    for _ in 0..options.repeats() {
-        let mut hog = Child::start(Kind::Hog, speed, 0, false)?;
-        let mut claimant = Child::start(Kind::Claimant, speed, 0, false)?;
+    for repeat in 0..options.repeats() {
+        let mut hog = Child::start(Role::new(Kind::Hog, speed))?;
+        let mut claimant = Child::start(Role {
+            seed: repeat as u64,
+            count: sample_size(options.is_quick(), SAMPLES),
+            ..Role::new(Kind::Claimant, speed)
+        })?;
         hog.signal()?;
         claimant.signal()?;
         repeats.push(serde_json::from_value::<Vec<f64>>(claimant.report()?)?);
     }
-    let medians = Vec::from_iter(repeats.iter().map(|it| median(it)));
+    let medians = Vec::from_iter(repeats.iter().map(|samples| median(samples)));
     findings.add("process_reallocation_us", Ratio::of(&medians));
     findings
         .runs
@@ -50,16 +59,16 @@ fn cores(count: u64) -> Deadline {
     }
 }
 
-pub fn claim(pool: &Pool) -> Result<Value> {
-    let sample = || {
+pub fn claim(pool: &Pool, seed: u64, samples: usize) -> Result<Value> {
+    let mut rng = Rng::with_seed(seed);
+    let mut sample = || {
         pool.demand(cores(1));
         let answer = pool.answer(Duration::from_secs(10));
         ensure!(
             matches!(answer, Some(Answer::Granted(_))) && pool.cores() == 1,
             "it got {answer:?}"
         );
-        // The other process spreads over the core again.
-        thread::sleep(Duration::from_millis(150));
+        thread::sleep(Duration::from_micros(rng.u64(REST_US)));
         let begun = OnceLock::new();
         let demand_and_wait = || {
             let asked = Instant::now();
@@ -74,5 +83,5 @@ pub fn claim(pool: &Pool) -> Result<Value> {
         ensure!(begun > asked, "the task ran without a second core");
         Ok((begun - asked).as_secs_f64() * 1e6)
     };
-    (0..SAMPLES).map(|_| sample()).collect()
+    (0..samples).map(|_| sample()).collect()
 }

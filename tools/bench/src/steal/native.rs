@@ -3,9 +3,9 @@
 //! The part that needs no module, and runs on the host's own CPUs.
 
 use super::{
-    flows,
+    flows::{self, Experiment},
     kernels::{self, Corral, Rayon},
-    median, Findings, Ratio,
+    median, sample_size, Findings, Ratio, Speed, Step,
 };
 use crate::{
     schedule::{save, schedule},
@@ -30,11 +30,15 @@ use std::{
 pub const FILE: &str = "steal-native.json";
 const REPEATS: usize = 15;
 const FLOW_REPEATS: usize = 5;
+/// Few and short, since the jobs arrive in real time and the host may have only two CPUs.
+const FLOW_JOBS: usize = 150;
+const FLOW_MEDIAN_MS: f64 = 7.5;
+const FLOW_TASK_MS: f64 = 0.1;
 const REALLOCATIONS: usize = 201;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Write the figures into this folder. Without it, there are fewer repeats.
+    /// Write the figures into this folder. Without it, the run is a quick one.
     #[arg(long, value_name = "FOLDER")]
     results: Option<PathBuf>,
 }
@@ -42,7 +46,8 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let threads = thread::available_parallelism()?.get();
     ensure!(threads > 1, "this needs two CPUs or more");
-    let repeats = options.results.as_ref().map_or(3, |_| REPEATS);
+    let is_quick = options.results.is_none();
+    let repeats = if is_quick { 1 } else { REPEATS };
     println!("On the host's {threads} CPUs (measured, with 95% intervals)");
     let mut findings = Findings::default();
     compare_with_rayon(threads, repeats, &mut findings)?;
@@ -62,7 +67,15 @@ pub fn run(options: &Options) -> Result<()> {
     findings
         .runs
         .insert("reallocation_us".into(), samples.into());
-    flows::run_natively(threads, repeats.min(FLOW_REPEATS), &mut findings)?;
+    let experiment = Experiment {
+        cpus: threads,
+        speed: Speed::measure(Step::Arithmetic, threads),
+        jobs: sample_size(is_quick, FLOW_JOBS),
+        median_ms: FLOW_MEDIAN_MS,
+        task_ms: FLOW_TASK_MS,
+        repeats: repeats.min(FLOW_REPEATS),
+    };
+    flows::compare(experiment, "native_", &mut findings)?;
     if let Some(folder) = &options.results {
         save(folder, "steal-native-runs.json", &findings.runs.into())?;
         save(folder, FILE, &flat_object(findings.figures).into())?;

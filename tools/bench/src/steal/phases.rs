@@ -3,7 +3,8 @@
 //! The mean response time of processes whose parallelism changes.
 
 use super::{
-    child::{Child, Kind},
+    arrivals,
+    child::{Child, Kind, Role},
     Findings, Options, Plugin, Ratio, Speed,
 };
 use crate::{
@@ -29,8 +30,11 @@ pub enum Variant {
     ASteal,
 }
 
-/// Each has a name, the numbers of its jobs, and the mean time between their arrivals in ms.
-const MIXES: [(&str, Range<u64>, f64); 2] = [("opposite", 0..2, 0.0), ("arrivals", 2..8, 1000.0)];
+/// Each has a name, the numbers of its jobs, and the mean time between their arrivals.
+const MIXES: [(&str, Range<u64>, Duration); 2] = [
+    ("opposite", 0..2, Duration::from_millis(10)),
+    ("arrivals", 2..8, Duration::from_secs(1)),
+];
 /// The parallelism of a wide phase.
 const WIDE: usize = 256;
 
@@ -58,23 +62,37 @@ pub fn work(pool: &Pool, speed: Speed, job: u64) -> Value {
     Value::Null
 }
 
-/// The response time of each job, in seconds.
-fn run_mix(mix: usize, variant: Variant, speed: Speed) -> Result<Vec<f64>> {
-    let ((_, jobs, gap_ms), mut rng) = (MIXES[mix].clone(), Rng::with_seed(1));
-    let start = |job| Child::start(Kind::Phased, speed, job, variant == Variant::ASteal);
-    let children = jobs.map(start).collect::<Result<Vec<_>>>()?;
-    let mut release = Instant::now();
+/// The response time of each job in seconds, in the order of arrival.
+///
+/// The jobs are always the same. `seed` decides when and in which order they arrive.
+fn run_mix(mix: usize, seed: u64, variant: Variant, speed: Speed) -> Result<Vec<f64>> {
+    let ((_, jobs, gap), mut rng) = (MIXES[mix].clone(), Rng::with_seed(seed));
+    let mut jobs = Vec::from_iter(jobs);
+    rng.shuffle(&mut jobs);
+    let arrivals = arrivals::poisson(&mut rng, jobs.len());
+    let start = |job| {
+        Child::start(Role {
+            seed: job,
+            a_steal: variant == Variant::ASteal,
+            ..Role::new(Kind::Phased, speed)
+        })
+    };
+    let children = jobs.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+    let begin = Instant::now();
     thread::scope(|scope| {
-        let threads = Vec::from_iter(children.into_iter().map(|mut child| {
-            let own = release;
-            release += Duration::from_secs_f64(-(1.0 - rng.f64()).ln() * gap_ms / 1e3);
+        let release = |(mut child, arrival): (Child, f64)| {
+            let due = begin + gap.mul_f64(arrival);
             scope.spawn(move || {
-                thread::sleep(own.saturating_duration_since(Instant::now()));
+                thread::sleep(due.saturating_duration_since(Instant::now()));
                 child.signal()?;
-                child.report().map(|_| own.elapsed().as_secs_f64())
+                child.report().map(|_| due.elapsed().as_secs_f64())
             })
-        }));
-        threads.into_iter().flat_map(|it| it.join()).collect()
+        };
+        let threads = Vec::from_iter(children.into_iter().zip(arrivals).map(release));
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join())
+            .collect()
     })
 }
 
@@ -94,7 +112,7 @@ pub fn run(
                 "deq"
             },
         )?;
-        let responses = run_mix(mix, variant, speed)?;
+        let responses = run_mix(mix, repeat as u64, variant, speed)?;
         let (name, variant_name) = (MIXES[mix].0, ["equal", "saws", "a_steal"][variant as usize]);
         println!("  {name:10}{variant_name:8}{:7.2} s", mean(&responses));
         means.insert((variant, repeat, mix), mean(&responses));

@@ -1,47 +1,77 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Work that takes a stated time on one CPU of this guest.
+//! Work that takes a stated time on one CPU of this machine.
 
 use corral_steal::prelude::*;
-use std::{hint::black_box, thread, time::Instant};
+use std::{
+    hint::{black_box, spin_loop},
+    thread,
+    time::{Duration, Instant},
+};
 
-/// The length of a task.
-const TASK_MS: f64 = 2.0;
+/// The length of a task, and the longest time between two task boundaries.
+pub const TASK_MS: f64 = 0.5;
+const CALIBRATION: Duration = Duration::from_millis(500);
 
-/// Steps in a millisecond.
-#[derive(Clone, Copy)]
-pub struct Speed(pub u64);
+/// What a CPU does in one step of work.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Step {
+    Arithmetic,
+    /// A lockstep CPU is charged 100 instructions for `pause`, which costs the host about one.
+    Pause,
+}
 
-fn churn(steps: u64) {
-    let mut state = black_box(1u64);
-    for _ in 0..steps {
-        state = (state ^ (state >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+impl Step {
+    fn repeat(self, count: u64) {
+        match self {
+            Self::Arithmetic => {
+                let mut state = black_box(1u64);
+                for _ in 0..count {
+                    state = (state ^ (state >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+                }
+                black_box(state);
+            }
+            Self::Pause => (0..count).for_each(|_| spin_loop()),
+        }
     }
-    black_box(state);
+}
+
+/// How fast a CPU of this machine works.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Speed {
+    pub step: Step,
+    pub steps_per_ms: f64,
 }
 
 impl Speed {
-    /// With all CPUs busy, as they are later. They share the host's cores.
-    pub fn measure(cpus: usize) -> Self {
-        let count = || {
+    /// Measures with all CPUs busy, as they are later, since real cores slow each other.
+    pub fn measure(step: Step, cpus: usize) -> Self {
+        const BATCH: u64 = 100_000;
+        let steps_per_ms = || {
             let (start, mut steps) = (Instant::now(), 0);
-            while start.elapsed().as_secs() < 3 {
-                churn(100_000);
-                steps += 100_000;
+            while start.elapsed() < CALIBRATION {
+                step.repeat(BATCH);
+                steps += BATCH;
             }
-            steps / start.elapsed().as_millis() as u64
+            steps as f64 / (start.elapsed().as_secs_f64() * 1e3)
         };
-        let sum: u64 = thread::scope(|scope| {
-            let threads = Vec::from_iter((0..cpus).map(|_| scope.spawn(count)));
-            threads.into_iter().flat_map(|it| it.join()).sum()
+        let each: Vec<f64> = thread::scope(|scope| {
+            let threads = Vec::from_iter((0..cpus).map(|_| scope.spawn(steps_per_ms)));
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join())
+                .collect()
         });
-        Self(sum / cpus as u64)
+        // The median leaves out threads that shared a CPU until Linux spread them.
+        let steps_per_ms = super::median(&each);
+        Self { step, steps_per_ms }
     }
 
-    pub fn serial(self, ms: f64) {
+    fn serial(self, ms: f64) {
         let tasks = (ms / TASK_MS).ceil();
+        let steps = (self.steps_per_ms * ms / tasks).round() as u64;
         for _ in 0..tasks as usize {
-            churn((self.0 as f64 * ms / tasks) as u64);
+            self.step.repeat(steps);
             corral_steal::boundary();
         }
     }
@@ -54,6 +84,11 @@ impl Speed {
 
     /// `ms` in all, as a parallel loop.
     pub fn parallel(self, ms: f64) {
-        self.strands(ms, (ms / TASK_MS).ceil() as usize);
+        self.tasks(ms, TASK_MS);
+    }
+
+    /// `ms` in all, as a parallel loop whose tasks take up to `task_ms`.
+    pub fn tasks(self, ms: f64, task_ms: f64) {
+        self.strands(ms, (ms / task_ms).ceil() as usize);
     }
 }
