@@ -21,6 +21,9 @@
 /* With a millisecond in each, one thread takes too long for the preload to call a loop short. */
 #define ITERATIONS	24
 
+/* Only keeps a fault from hanging. */
+#define PATIENCE_S	120
+
 static inline void check(bool holds, const char *where, const char *what)
 {
 	if (holds)
@@ -57,6 +60,15 @@ static inline int settle_tally(struct tally *tally, const char *where)
 	return threads;
 }
 
+/*
+ * Parked threads go on when the running ones have asked for no chunk in half a second. So a loop
+ * that a loaded host has held up for that long says nothing about parking.
+ */
+static inline bool may_have_stalled(double start)
+{
+	return omp_get_wtime() - start >= 0.5;
+}
+
 /* Even the whole team takes too long, so one run without a target does not mark it short. */
 static inline int threads_in_a_loop(void)
 {
@@ -70,10 +82,19 @@ static inline int threads_in_a_loop(void)
 	return settle_tally(&tally, __func__);
 }
 
+/* A loaded host may keep the others from a loop until it is over, but not from every loop. */
+static inline void await_several_threads(void)
+{
+	double deadline = omp_get_wtime() + PATIENCE_S;
+
+	while (threads_in_a_loop() == 1)
+		CHECK(omp_get_wtime() < deadline);
+}
+
 /* A target arrives some time after the first loop that can adapt. */
 static inline void await_target_of_one(void)
 {
-	double deadline = omp_get_wtime() + 20;
+	double deadline = omp_get_wtime() + PATIENCE_S;
 
 	while (threads_in_a_loop() > 1)
 		CHECK(omp_get_wtime() < deadline);

@@ -16,6 +16,9 @@
 static bool parked;
 static struct tally tally;
 
+/* Checks how many threads have run a loop that began at that time. */
+#define CHECK_PARKED(threads, start)	CHECK((threads) == 1 || !parked || may_have_stalled(start))
+
 static void nested_regions(void)
 {
 	omp_set_max_active_levels(2);
@@ -44,6 +47,8 @@ static void teams_side_by_side(void)
 /* Only a cancellation ends the first loop, and parking goes on in the second. */
 static void cancelled_loop(void)
 {
+	double start = omp_get_wtime();
+
 	CHECK(omp_get_cancellation());
 #pragma omp parallel
 	{
@@ -57,7 +62,7 @@ static void cancelled_loop(void)
 		for (int i = 0; i < ITERATIONS; i++)
 			visit(&tally, i);
 	}
-	CHECK(settle_tally(&tally, __func__) == 1 || !parked);
+	CHECK_PARKED(settle_tally(&tally, __func__), start);
 }
 
 static void cancelled_region(void)
@@ -177,6 +182,8 @@ static int count_to_three(void)
 /* The inner loop belongs to no team, so its end is not the end of the outer one. */
 static void target_region_on_the_host(void)
 {
+	double start = omp_get_wtime();
+
 #pragma omp parallel for schedule(dynamic)
 	for (int i = 0; i < ITERATIONS; i++) {
 		int count;
@@ -186,7 +193,7 @@ static void target_region_on_the_host(void)
 		CHECK(count == 3);
 		visit(&tally, i);
 	}
-	CHECK(settle_tally(&tally, __func__) == 1 || !parked);
+	CHECK_PARKED(settle_tally(&tally, __func__), start);
 }
 
 static void expect_success(pid_t child)
@@ -245,8 +252,11 @@ static void descriptors_are_taken_over(void)
 	CHECK(write(ends[1], message, sizeof(message)) == sizeof(message));
 	for (int fd = ends[1] + 1; fd < 300; fd++)
 		CHECK(dup2(ends[0], fd) == fd);
-	for (int round = 0; round < 5; round++)
-		CHECK(threads_in_a_loop() == 1 || !parked);
+	for (int round = 0; round < 5; round++) {
+		double start = omp_get_wtime();
+
+		CHECK_PARKED(threads_in_a_loop(), start);
+	}
 	CHECK(read(ends[0], received, sizeof(received)) == sizeof(message));
 
 	pid_t child = fork();

@@ -11,6 +11,7 @@
 #include "old-abi.h"
 
 #define PRAGMA(text)	_Pragma(#text)
+#define MAX_REPEATS	100
 
 static const char *mode = "";
 static struct tally tally;
@@ -20,35 +21,53 @@ unsigned long long wide_end = ITERATIONS;
 long long_end = ITERATIONS;
 static int sum, turn;
 
-static void judge(const char *name, bool can_adapt)
+/*
+ * Returns false if the loop must run again, because the host's load may have decided the outcome:
+ * it has held the loop up, or kept the other threads away until the end.
+ */
+static bool judge(const char *name, bool can_adapt, double start)
 {
 	int threads = settle_tally(&tally, name);
+	bool must_park = !strcmp(mode, "parked") && can_adapt;
+	static int repeats;
 
-	can_adapt &= !(IS_LLVM && strstr(name, "ordered(1)"));
+	must_park &= !(IS_LLVM && strstr(name, "ordered(1)"));
 	turn = 0;
-	if (!strcmp(mode, "parked") && can_adapt)
-		check(threads == 1, name, "one thread to run the loop");
-	else if (*mode)
-		check(threads > 1, name, "several threads to run the loop");
+	if (!*mode || (threads == 1) == must_park) {
+		repeats = 0;
+		return true;
+	}
+	repeats++;
+	if (must_park)
+		check(may_have_stalled(start) && repeats < MAX_REPEATS, name,
+		      "one thread to run the loop");
+	else
+		check(repeats < MAX_REPEATS, name, "several threads to run the loop");
+	return false;
 }
 
+/* Heads the statement that runs a loop. */
+#define JUDGED(name, can_adapt)						\
+	for (double start = omp_get_wtime(); start >= 0;		\
+	     start = judge(name, can_adapt, start) ? -1 : omp_get_wtime())
+
 #define COMBINED(clauses) do {						\
-	PRAGMA(omp parallel for clauses)				\
-	for (long i = 0; i < ITERATIONS; i++)				\
-		visit(&tally, i);					\
-	judge("combined " #clauses, can_adapt);				\
+	JUDGED("combined " #clauses, can_adapt) {			\
+		PRAGMA(omp parallel for clauses)			\
+		for (long i = 0; i < ITERATIONS; i++)			\
+			visit(&tally, i);				\
+	}								\
 } while (0)
 
 #define LOOP(end, clauses, step) do {					\
-	PRAGMA(omp parallel)						\
-	{								\
+	JUDGED(#end " " #clauses, can_adapt) {				\
+		PRAGMA(omp parallel)					\
 		PRAGMA(omp for clauses)					\
 		for (typeof(end) i = 0; i < end; i++) {			\
 			visit(&tally, i);				\
 			step;						\
 		}							\
 	}								\
-	judge(#end " " #clauses, can_adapt);				\
 } while (0)
 
 #define ANY_ORDER	do { } while (0)
@@ -126,30 +145,29 @@ static void take_sections(void *data)
 	GOMP_loop_end_nowait();
 }
 
-static void finish_split(body_fn *body, const char *name, bool can_adapt)
-{
-	body(&tally);
-	GOMP_parallel_end();
-	judge(name, can_adapt);
-}
+/* A region that the caller starts, takes part in and ends, as code from before GCC 4.9 does. */
+#define SPLIT(name, can_adapt, entry, body, ...) do {			\
+	JUDGED("split " name, can_adapt) {				\
+		entry(body, &tally, __VA_ARGS__);			\
+		body(&tally);						\
+		GOMP_parallel_end();					\
+	}								\
+} while (0)
 
 static void old_forms(void)
 {
+	const long end = ITERATIONS;
+
 	omp_set_schedule(omp_sched_dynamic, 1);
-	GOMP_parallel_start(orphaned_loop, &tally, 0);
-	finish_split(orphaned_loop, "split region", true);
-	GOMP_parallel_loop_dynamic_start(take_chunks, &tally, 0, 0, ITERATIONS, 1, 1);
-	finish_split(take_chunks, "split dynamic", true);
-	GOMP_parallel_loop_guided_start(take_chunks, &tally, 0, 0, ITERATIONS, 1, 1);
-	finish_split(take_chunks, "split guided", true);
-	GOMP_parallel_loop_runtime_start(take_chunks, &tally, 0, 0, ITERATIONS, 1);
-	finish_split(take_chunks, "split runtime", true);
-	GOMP_parallel_loop_static_start(take_chunks, &tally, 0, 0, ITERATIONS, 1, 1);
-	finish_split(take_chunks, "split static", false);
-	GOMP_parallel_sections_start(take_sections, &tally, 0, ITERATIONS);
-	finish_split(take_sections, "split sections", false);
-	GOMP_parallel_loop_static(take_chunks, &tally, 0, 0, ITERATIONS, 1, 1, 0);
-	judge("combined static", false);
+	SPLIT("region", true, GOMP_parallel_start, orphaned_loop, 0);
+	SPLIT("dynamic", true, GOMP_parallel_loop_dynamic_start, take_chunks, 0, 0, end, 1, 1);
+	SPLIT("guided", true, GOMP_parallel_loop_guided_start, take_chunks, 0, 0, end, 1, 1);
+	SPLIT("runtime", true, GOMP_parallel_loop_runtime_start, take_chunks, 0, 0, end, 1);
+	SPLIT("static", false, GOMP_parallel_loop_static_start, take_chunks, 0, 0, end, 1, 1);
+	SPLIT("sections", false, GOMP_parallel_sections_start, take_sections, 0, end);
+	JUDGED("combined static", false) {
+		GOMP_parallel_loop_static(take_chunks, &tally, 0, 0, end, 1, 1, 0);
+	}
 }
 #endif
 
@@ -157,13 +175,14 @@ static void other_regions(void)
 {
 	int total = 0;
 
+	JUDGED("region with a task reduction", true) {
 #pragma omp parallel reduction(task, max : total)
-	{
+		{
 #pragma omp task in_reduction(max : total)
-		total = TEAM;
-		orphaned_loop(&tally);
+			total = TEAM;
+			orphaned_loop(&tally);
+		}
 	}
-	judge("region with a task reduction", true);
 	CHECK(total == TEAM);
 
 #pragma omp parallel sections

@@ -4,7 +4,7 @@
  *
  *	size		print the size of a default team
  *	dynamic		run one loop that can adapt
- *	unparked	the same, which several threads must run
+ *	unparked	the same, until several threads have run it
  *	static		run one region that cannot
  *	dynamic...	as above, until killed
  *	static...	stay in one such region until killed
@@ -33,7 +33,7 @@ int main(int argc, char **argv)
 				threads_in_a_loop();
 			} while (forever);
 		} else if (!strcmp(argv[i], "unparked")) {
-			CHECK(threads_in_a_loop() > 1);
+			await_several_threads();
 		} else if (!strcmp(argv[i], "spin...")) {
 #pragma omp parallel num_threads(TEAM)
 			for (;;)

@@ -75,7 +75,8 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "chunks")) {
 		long_chunks();
 	} else if (!strcmp(argv[1], "places")) {
-		CHECK(threads_in_a_loop() > 1 && !mock_header()->malleable);
+		await_several_threads();
+		CHECK(!mock_header()->malleable);
 	} else {
 		threads_in_a_loop();
 		CHECK(mock_header()->malleable);

@@ -182,13 +182,13 @@ fn a_policy_hears_all_four_events_and_is_replaced_if_it_panics() {
     server.limit(|_| {});
     let [(held, first), _second] = [(); 2].map(|()| hold(&server, Needs::default()).unwrap());
     assert_eq!(cores(&server), [1, 1]);
-    eventually(|| heard.lock().unwrap().len() == 3);
+    eventually(|| heard.lock().unwrap().contains(&"timer"));
     drop(held);
     assert_eq!(first.wait().result, Ok(()));
-    assert_eq!(
-        *heard.lock().unwrap(),
-        ["request", "start", "timer", "exit"]
-    );
+    // The timer's place among the others depends on how soon they came.
+    let mut heard = heard.lock().unwrap().clone();
+    heard.retain(|&event| event != "timer");
+    assert_eq!(heard, ["request", "start", "exit"]);
     assert_eq!(cores(&server), [4]);
 }
 

@@ -70,7 +70,7 @@ fn until(condition: impl Fn() -> bool) {
             eprintln!("{:?} hangs", thread::current().name());
             std::process::abort();
         }
-        thread::yield_now();
+        thread::sleep(Duration::from_micros(100));
     }
 }
 
@@ -239,7 +239,8 @@ fn run_team(gate: &Gate<Fake>, seed: u64, on_chunk: impl Fn(u64) + Sync) -> u32 
                 }
                 most.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
                 on_chunk(random(number * 100 + u64::from(chunk)));
-                thread::yield_now();
+                // Lets the others in. A yield would hand a whole time slice to any other program.
+                thread::sleep(Duration::from_micros(20));
                 inside.fetch_sub(1, SeqCst);
             }
             seat.finish();
