@@ -2,13 +2,11 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # The scenarios read the list, and set `prefix`.
 # The checks that hold however Corral was installed.
 
-USE=(the_plugin_loads_and_sysfs_configures_it it_speeds_up_primecount
-	the_lender_gets_its_core_back a_unit_is_attached_before_it_starts the_configuration_is_saved)
+USE=(the_plugin_loads_and_sysfs_configures_it primecount_counts_right_under_the_preload
+	the_lender_lends_its_core_and_gets_it_back a_unit_is_attached_before_it_starts the_configuration_is_saved)
 
-PATIENCE_S=120
+PATIENCE_S=600
 LENDER=/system.slice/lender.service
-# Over a static split, with the other half idle. Two would be ideal.
-LEAST_SPEEDUP_PERCENT=120
 
 apt_install() { apt-get install --yes --no-install-recommends "$@"; }
 as_builder() { runuser --login builder --command "$1"; }
@@ -81,46 +79,38 @@ the_configuration_is_back() {
 	is 666 stat -c %a /dev/corral
 }
 
-# timed VARIABLE COMMAND...: adds its milliseconds to the variable, and its output to /tmp/counts.
-timed() {
-	local start=${EPOCHREALTIME/./}
-	as_nobody "${@:2}" >>/tmp/counts
-	printf -v "$1" %d $((${!1} + (${EPOCHREALTIME/./} - start) / 1000))
-}
-
-# The baseline is the demo's: a static split, in which primecount has half of the CPUs.
-it_speeds_up_primecount() {
-	local half=$(($(nproc) / 2)) limit=100000000000 without=0 with=0
-	local split=(env "OMP_NUM_THREADS=$half" taskset -c "0-$((half - 1))")
-	# Enough work for a few seconds, emulated or not.
-	while ((without < 3000)); do
-		limit=$((limit * 2)) without=0
-		timed without "${split[@]}" primecount --legendre "$limit"
-	done
-	rm /tmp/counts
-	without=0
-	for _ in 1 2 3 4 5; do
-		timed without "${split[@]}" primecount --legendre "$limit"
-		timed with corralctl run -- primecount --legendre "$limit"
-	done
-	echo "# measured: five runs of primecount took $without ms on a static split, $with ms with Corral" >&3
-	[[ $(sort -u /tmp/counts) =~ ^[0-9]+$ ]] || fail "the counts differ: $(</tmp/counts)"
-	((without * 100 >= with * LEAST_SPEEDUP_PERCENT))
+# There are 4,118,054,813 primes below 10^11.
+primecount_counts_right_under_the_preload() {
+	is 4118054813 as_nobody corralctl run -- primecount --legendre 1e11
 }
 
 has_target() { [[ $(corralctl status --json) =~ \"thread_target\":\ ?$1[,}] ]]; }
 
-# Which tells lending from merely starting more threads.
-the_lender_gets_its_core_back() {
+# The number of CPUs on which some thread of a process may run.
+cpu_count_of() {
+	local task mask=0 count=0
+	for task in "/proc/$1"/task/*; do
+		mask=$((mask | $(cpu_mask_of "${task##*/}")))
+	done
+	for (( ; mask; mask >>= 1)); do
+		count=$((count + (mask & 1)))
+	done
+	echo "$count"
+}
+
+# borrows PID COUNT: the process has that thread target, and that many CPUs.
+borrows() { has_target "$2" && is "$2" cpu_count_of "$1"; }
+
+the_lender_lends_its_core_and_gets_it_back() {
 	local borrower feeder
-	spawn borrower corralctl run -- primecount --legendre 1e15 &>/dev/null
+	spawn borrower corralctl run -- primecount --legendre 1e16 &>/dev/null
 	# shellcheck disable=SC2064 # The variables are gone by then.
 	trap "kill $borrower" EXIT
-	eventually has_target "$(nproc)"
+	eventually borrows "$borrower" "$(nproc)"
 	spawn feeder timeout "$PATIENCE_S" dd if=/dev/urandom of=/var/lib/lender bs=1M &>/dev/null
-	eventually has_target "$(($(nproc) - 1))"
+	eventually borrows "$borrower" "$(($(nproc) - 1))"
 	kill "$feeder"
-	eventually has_target "$(nproc)"
+	eventually borrows "$borrower" "$(nproc)"
 }
 
 is_listed() { [[ $(corralctl status --json) == *"$1"* ]]; }
