@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# `corralctl sim`: its command line, its reports, and PBBCache's reference results.
+# `corralctl sim`: its command line, its reports, and its model beside two references.
+# seconds: 5
 set -o pipefail
 . tests/host/lib.sh
 
-make -s tools CARGOFLAGS=--quiet || exit
 data=../shared/data/cache
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -104,15 +104,36 @@ large_files_are_refused_in_little_memory() {
 		refuses_in_little_memory '20000 workloads' 'mix,app\n' @,cache_mild "${workloads[@]}"
 }
 
-# matches FILE POLICY: the file's name gives the mixes, the streaming ways and the bandwidth.
-matches() {
+# agree TOLERANCE FILE FILE: both have NAME,SLOWDOWN for the same programs.
+agree() {
+	paste -d, "$2" "$3" |
+		awk -F, -v limit="$1" '$1 != $3 || ($2 - $4) ^ 2 > limit ^ 2 { print; wrong = 1 } END { exit wrong || !NR }'
+}
+
+# predict PROFILES MIXES POLICY PEAK_MBPS [OPTION...]: by the simulator, and by tests/host/cache-model.
+predict() {
+	corralctl sim --profiles "$1" --workloads "$2" --policy "$3" ${4:+--bandwidth "$4"} "${@:5}" --json >"$work/report" &&
+		jq -r '.workloads[].apps[] | "\(.name),\(.slowdown)"' "$work/report" >"$work/simulated" &&
+		tests/host/cache-model "$1" ${4:+"$4"} <"$work/report" >"$work/recomputed"
+}
+
+# With no limit on bandwidth, and with one that matters.
+matches_the_formulas() {
+	predict samples/profiles/{synthetic,mixes}.csv "$1" '' && agree 0.002 "$work"/{simulated,recomputed} &&
+		mv "$work"/{simulated,unlimited} &&
+		predict samples/profiles/{synthetic,mixes}.csv "$1" 15000 && agree 0.002 "$work"/{simulated,recomputed} &&
+		! agree 0.002 "$work"/{simulated,unlimited} >/dev/null
+}
+
+# matches_pbbcache FILE POLICY: the file's name gives the mixes, the streaming ways and the bandwidth.
+# This also shows that cache-model is a true reference, to the digits that PBBCache prints.
+matches_pbbcache() {
 	[[ $1 =~ ^([a-z]+)-streaming([0-9]+)(-([0-9]+)mbps)?$ ]] || return
 	local mixes=${BASH_REMATCH[1]} ways=${BASH_REMATCH[2]} peak=${BASH_REMATCH[4]}
-	corralctl sim --profiles $data/metrics.csv --workloads "$data/mixes-$mixes.csv" --policy "$2" \
-		--set streaming_threshold=14 --set "streaming_ways=$ways" ${peak:+--bandwidth "$peak"} --json |
-		jq -r '.workloads[].apps[] | "\(.name),\(.slowdown)"' |
-		paste -d, - <(grep "^[0-9]*,$2," "$data/reference/$1.csv") |
-		awk -F, '$1 != $6 || ($2 - $9) ^ 2 > 0.002 ^ 2 { print; wrong = 1 } END { exit wrong || !NR }'
+	predict $data/metrics.csv "$data/mixes-$mixes.csv" "$2" "$peak" \
+		--set streaming_threshold=14 --set "streaming_ways=$ways" &&
+		grep "^[0-9]*,$2," "$data/reference/$1.csv" | cut -d, -f 4,7 >"$work/published" &&
+		agree 0.002 "$work"/{simulated,published} && agree 0.00001 "$work"/{recomputed,published}
 }
 
 check "sim: the JSON has its keys" json_has_its_keys
@@ -123,10 +144,13 @@ check "sim: traces and profiles do not mix" traces_and_profiles_do_not_mix
 check "sim: names are escaped, and no input is overwritten" names_and_inputs_are_safe
 check "sim: a plot replaces a file, and does not write through it" a_plot_replaces_a_file_and_does_not_write_through_it
 check "sim: large files are refused in little memory" large_files_are_refused_in_little_memory
+for policy in none equal ucp lfoc; do
+	check "sim: $policy matches a second implementation of the model" matches_the_formulas "$policy"
+done
 for case in small-streaming1{,-10000mbps}:{none,equal,ucp,lfoc} large-streaming2-76000mbps:{none,lfoc}; do
 	name="sim: ${case#*:} matches PBBCache's ${case%:*}"
 	if [[ -d $data ]]; then
-		check "$name" matches "${case%:*}" "${case#*:}"
+		check "$name" matches_pbbcache "${case%:*}" "${case#*:}"
 	else
 		echo "ok - $name # SKIP $data is absent"
 	fi
