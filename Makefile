@@ -21,8 +21,8 @@ copy_to_bin := cp -pu --remove-destination -t build/bin
 built := build/cargo/release
 unwinding := build/cargo/unwinding
 
-.PHONY: all kernel modules tools install uninstall deb clean demo test test-install test-openmp soak bench \
-	manual guest guest-tools
+.PHONY: all kernel modules tools install uninstall deb clean demo test test-full test-install test-openmp soak \
+	bench manual guest guest-tools
 
 all: modules
 	@$(MAKE) tools
@@ -69,6 +69,9 @@ demo:
 test:
 	@tools/env/run tests/run $(T)
 
+test-full:
+	@tools/env/run tests/run --full $(T)
+
 manual:
 	@tools/manual
 
@@ -76,7 +79,7 @@ test-install:
 	@tests/install/run $(if $(filter 1,$(QUICK)),--quick) $(STEPS)
 
 test-openmp:
-	@tools/env/run tests/host/openmp.sh all
+	@tools/env/run env WHOLE_SUITE=1 tests/run --full openmp
 
 soak:
 	@tests/soak "$(MINUTES)" "$(CYCLES)"

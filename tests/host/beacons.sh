@@ -1,15 +1,14 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # corral-cc, corralctl fit and corralctl batch, with no module.
+# seconds: 12
 # shellcheck disable=SC2317 # Helpers take functions by name.
 set -o pipefail
 . tests/host/lib.sh
 
-make -s guest-tools || exit
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 sources=$PWD/tests/beacon
-bzip2=$(tools/env/bzip2-source) || exit
 cd "$work" || exit
 
 SIZE=700
@@ -114,7 +113,9 @@ other_code_is_unchanged() {
 }
 
 bzip2_passes_its_tests() {
-	cp -r "$bzip2" bzip2 && make -sC bzip2 -j2 CC='corral-cc --corral-train' libbz2.a bzip2 &&
+	local source
+	source=$("$sources/../../tools/env/bzip2-source") || return
+	cp -r "$source" bzip2 && make -sC bzip2 -j2 CC='corral-cc --corral-train' libbz2.a bzip2 &&
 		CORRAL_BEACON_LOG=$PWD/bzip2.log make -sC bzip2 test && corralctl fit bzip2.log -o bzip2.model &&
 		make -sC bzip2 clean && make -sC bzip2 -j2 CC="corral-cc --corral-model=$PWD/bzip2.model" libbz2.a bzip2 test &&
 		nm -u bzip2/bzip2 | grep corral_nest_begin
@@ -140,7 +141,7 @@ a_batch_reports_each_job() {
 }
 
 a_batch_keeps_its_cores_busy_and_passes_signals_on() {
-	seq -f 'touch began%g; sleep 600; true' 5 >list
+	seq -f 'touch began%g; sleep infinity; true' 5 >list
 	corralctl batch list -j 3 2>said &
 	eventually test -e began1 -a -e began2 -a -e began3 && kill $!
 	wait $!
@@ -171,9 +172,10 @@ done
 for name in remarks_name_each_decision a_model_is_embedded_and_thresholds_hold a_bad_model_fails_the_build \
 	a_stale_model_is_named_and_not_used objects_depend_on_their_model only_a_link_gets_the_library \
 	logging_does_not_allocate beacons_outlast_the_loss_of_descriptors \
-	bad_logs_are_named every_exit_completes other_code_is_unchanged bzip2_passes_its_tests cmake_takes_the_wrapper \
+	bad_logs_are_named every_exit_completes other_code_is_unchanged cmake_takes_the_wrapper \
 	a_batch_reports_each_job a_batch_keeps_its_cores_busy_and_passes_signals_on a_batchs_memory_is_flat \
 	a_batch_survives_a_hangup_under_nohup a_batch_continues_a_line_after_a_backslash; do
 	check "beacons: $name" "$name"
 done
+! is_full || check "beacons: bzip2_passes_its_tests" bzip2_passes_its_tests
 finish

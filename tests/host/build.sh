@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # Building: wrong kernels, installing, and plugins outside the tree.
+# needs: stock
+# seconds: 25
 . tests/host/lib.sh
 . tools/env/lib.sh
 
@@ -46,7 +48,7 @@ staged() { make -s "$1" OUT="$modules" DESTDIR="$work/root"; }
 
 installs() {
 	local prefix=$work/root/usr/local
-	make -s guest KERNEL=stock && staged install &&
+	staged install &&
 		ls "$work"/root/lib/modules/*/updates/corral{,_elastic}.ko* "$prefix"/lib/corral/*.so &&
 		"$prefix/bin/corralctl" apply --check "$work/root/etc/corral.toml" &&
 		grep -x 'ExecStart=/usr/local/bin/corralctl apply' "$prefix/lib/systemd/system/corral.service"
@@ -107,14 +109,20 @@ outside_simulator() {
 			and .[0].mean.unfairness < .[2].mean.unfairness and .[1].mean == .[2].mean'
 }
 
-outside_plugins() {
+# in_guest PATTERN MODULE: runs the tests of outside-guest that have PATTERN in their names.
+in_guest() {
+	local output
+	output=$(tools/vm/run --no-build --lockstep --append rcupdate.rcu_expedited=1 --silence "$PATIENCE_S" \
+		--module "$2" tests/host/outside-guest "$1") && [[ $output == *'ok - '* ]] || ! echo "$output"
+}
+
+stale_plugin_is_refused() {
 	# Another version of Corral: the same but for one comment.
 	mkdir "$work/other" && cp -r Kbuild Makefile rust samples tools "$work/other" &&
 		echo '// Changed.' >>"$work/other/rust/policy/view.rs" &&
 		make -s -C "$work/other" modules KDIR="$kernel/build" &&
 		build_sample stale "$work/other/build/modules" modules &&
-		tools/vm/run --module "$work/stale/build/corral_stale.ko" \
-			--module "$work/outside/build/corral_outside.ko" tests/host/outside-guest
+		in_guest stale "$work/stale/build/corral_stale.ko"
 }
 
 check "build: no kernel" stops_with d 'not a configured kernel; install'
@@ -127,10 +135,13 @@ check "build: another version's source" refuses_other_source
 check "build: make install" installs
 check "build: make uninstall" uninstalls
 check "build: both keep the operator's settings" keeps_settings
-check "build: make deb" packages_build
 check "build: stack frames are small" frames_are_small
 check "build: symbols are short" symbols_are_short
 check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
 check "build: a copy of the sample builds a module and a simulator" outside_simulator
-check "build: that module runs on Debian's kernel, and a stale one is refused" outside_plugins
+check "build: that module runs on Debian's kernel" in_guest outside "$work/outside/build/corral_outside.ko"
+if is_full; then
+	check "build: a module for another version is refused" stale_plugin_is_refused
+	check "build: make deb" packages_build
+fi
 finish

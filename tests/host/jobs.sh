@@ -1,23 +1,23 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # corral-jobs and the C API of the work-stealing runtime, with no module.
+# seconds: 3
 # shellcheck disable=SC2317 # Helpers take functions by name.
 # shellcheck disable=SC2030,SC2031 # Each test runs in the subshell that starts its server.
 # shellcheck disable=SC2016 # The quoted programs are Perl.
 set -o pipefail
 . tests/host/lib.sh
 
-make -s guest-tools || exit
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 socket=$work/socket
 
-ask() { timeout 60 corral-jobs "$1" "$socket" "${@:2}"; }
+ask() { bounded corral-jobs "$1" "$socket" "${@:2}"; }
 seen() { ask watch --count 1 | jq -c "$1"; }
 
 # Sends its input as it is, and prints the answers.
 talk() {
-	timeout 60 perl -MIO::Socket::UNIX -e '
+	bounded perl -MIO::Socket::UNIX -e '
 		my $server = IO::Socket::UNIX->new($ARGV[0]) or die $!;
 		print $server $_ while <STDIN>;
 		$server->shutdown(1);
@@ -40,9 +40,11 @@ hold() {
 	eventually is 1 seen '.running | length'
 }
 
+count_threads() { cat /proc/"$server"/task/*/comm | grep -cx "$1"; }
+
 jobs_run_on_the_servers_workers() {
 	is 832040 ask submit fib 30 && is 9592 ask submit primes 1..100000 && hold &&
-		eventually is 3 grep -c . "$work/held" && is 1 grep -cx steal-overseer <(cat /proc/"$server"/task/*/comm) &&
+		eventually is 3 grep -c . "$work/held" && eventually is 1 count_threads steal-overseer &&
 		is 3 grep -c '^steal-0' <(sed "s|.*|/proc/$server/task/&/comm|" "$work/held" | xargs cat)
 }
 
@@ -83,11 +85,12 @@ a_full_queue_refuses_and_a_vanished_client_leaves_it() {
 		rm "$work/held" && is 55 ask submit fib 10
 }
 
+work_grows() { ask watch --period-ms 5 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'; }
+
 an_outside_scheduler_caps_the_cores() {
 	hold && is '{"bandwidth_mbps":null,"cache_ways":2,"cores":1,"queue":1024}' ask limit --cores 1 --cache-ways 2 &&
 		is '[1,1]' seen '[.cores, .running[0].cores]' && ask limit --cores 0 &&
-		is '[3,2]' seen '[.running[0].cores, .limits.cache_ways]' &&
-		ask watch --period-ms 5 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'
+		is '[3,2]' seen '[.running[0].cores, .limits.cache_ways]' && eventually work_grows
 }
 
 an_infeasible_deadline_is_refused() {
@@ -95,18 +98,16 @@ an_infeasible_deadline_is_refused() {
 		talk | is '["refused","34"]' jq -sc 'map(.error // .output)'
 }
 
+# tests/vm/jobs.sh tries it as another user.
 the_socket_is_its_owners_alone() {
-	is 600 stat -c %a "$socket" && complains 'another server listens there' ask serve fib=build/bin/job-fib.so &&
-		chmod 777 "$work" "$socket" &&
-		is forbidden jq -r .error <(setpriv --reuid 65534 perl -MIO::Socket::UNIX -e \
-			'print readline IO::Socket::UNIX->new($ARGV[0])' "$socket")
+	is 600 stat -c %a "$socket" && complains 'another server listens there' ask serve fib=build/bin/job-fib.so
 }
 
 a_signal_lets_running_jobs_finish() {
 	hold || return
 	complains 'cancelled before it began' ask submit fib 93 &
 	local waiter=$!
-	eventually is 1 seen .queued && kill "$server" && wait "$waiter" && [[ ! -e $socket ]] &&
+	eventually is 1 seen .queued && kill "$server" && wait "$waiter" && eventually test ! -e "$socket" &&
 		rm "$work/held" && wait "$holder" && wait "$server" && is released cat "$work/holder"
 }
 
@@ -139,8 +140,8 @@ bad_arguments_are_named() {
 		[[ ! -e $socket ]] && complains 'cannot connect to' ask limit
 }
 
-check "steal: the C API" is 3 env CORRAL_THREADS=3 timeout 60 steal-forks
-check "steal: the C API on one thread" is 1 env CORRAL_THREADS=1 timeout 60 steal-forks
+check "steal: the C API" is 3 bounded env CORRAL_THREADS=3 steal-forks
+check "steal: the C API on one thread" is 1 bounded env CORRAL_THREADS=1 steal-forks
 for name in jobs_run_on_the_servers_workers failures_are_named_and_harm_nobody \
 	malformed_requests_are_answered_one_by_one many_requests_can_be_under_way \
 	an_outside_scheduler_caps_the_cores the_socket_is_its_owners_alone a_stale_socket_is_replaced; do

@@ -2,7 +2,15 @@
 # shellcheck shell=bash
 # What the checks that need no guest source. They run inside the toolchain root.
 
+# Limits on time only keep a hang from lasting, so they are far beyond what a loaded host needs.
+PATIENCE_S=300
 failures=0
+
+# Whether this is `make test-full`.
+is_full() { [[ -v TEST_FULL ]]; }
+
+# bounded COMMAND...
+bounded() { timeout --verbose "$PATIENCE_S" "$@"; }
 
 # check NAME COMMAND...: reports one result, with the command's output if it fails.
 check() {
@@ -17,7 +25,7 @@ check() {
 }
 
 eventually() {
-	local deadline=$((SECONDS + 60))
+	local deadline=$((SECONDS + PATIENCE_S))
 	until "$@" &>/dev/null; do
 		((SECONDS < deadline)) || { "$@" || ! echo "never true: $*"; } || return
 		sleep 0.02
@@ -33,5 +41,7 @@ complains() {
 	local output
 	! output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] || ! echo "'${*:2}' said '$output', not '$1'"
 }
+
+has_ended() { [[ ! -e /proc/$1/exe ]]; }
 
 finish() { ((failures == 0)); }

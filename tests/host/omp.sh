@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # The preload over the real libgomp and libomp, and a mock of /dev/corral.
+# seconds: 25
 . tests/host/lib.sh
 . tests/omp/mock/lib.sh
 
 export OMP_CANCELLATION=true
 # By default libomp lets a thread get only 7 loops ahead.
 export KMP_DISP_NUM_BUFFERS=64
+# libomp's usual lock spins, and a parked thread that holds one goes on only after ten seconds of that.
+is_full || export KMP_LOCK_KIND=futex
 
 build() {
 	build_mock && "${COMPILE[@]}" -fopenmp tests/omp/mock/shares.c "$work/libcorral_mock.so" -o "$work/shares" &&
@@ -45,13 +48,23 @@ reliant() {
 	local case
 	for case in one_slot_per_thread slots_through_a_pointer share_found_in_the_region combined_sections inner_sections; do
 		"$@" -O2 -fopenmp -DCASE="$case" tests/omp/mock/reliant.c -o "$work/reliant" &&
-			shrinking timeout 20 "$work/reliant" || ! echo "$case failed" || return
+			shrinking "$work/reliant" || ! echo "$case failed" || return
 	done
 }
 
-claims() { mocked "${@:2}" timeout 60 "$work/claims" "$1"; }
+claims() { mocked "${@:2}" "$work/claims" "$1"; }
+
+# entry_points NM_OPTION FILE...
+entry_points() { nm -D "$@" | grep -o 'GOMP_[a-z0-9_]*' | sort -u; }
+
+every_entry_point_is_called() {
+	local defined
+	defined=$(entry_points --defined-only "$PRELOAD") && [[ $defined == *GOMP_parallel* ]] &&
+		is '' comm -23 <(echo "$defined") <(entry_points --undefined-only build/bin/omp-{loops,edges})
+}
 
 check "omp: build" build
+check "omp: the test programs call every entry point of libgomp that the preload has" every_entry_point_is_called
 for setting in static hybrid dynamic guided static,3; do
 	check "omp: AID-$setting keeps the standard's promises" under_chaos "$setting"
 done

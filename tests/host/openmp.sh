@@ -1,15 +1,22 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # Other people's OpenMP programs give the same results under the preload, while the thread target
-# keeps changing. usage: openmp.sh [all]; without that, only a sample of libgomp's suite runs.
+# keeps changing. `make test-full` adds a sample of libgomp's suite, and with WHOLE_SUITE all of it.
+# seconds: 5
 . tests/host/lib.sh
 . tests/omp/mock/lib.sh
 
 SAMPLE_EVERY=12
-[[ ${1:-} != all ]] || SAMPLE_EVERY=1
+[[ ! -v WHOLE_SUITE ]] || SAMPLE_EVERY=1
 export OMP_NUM_THREADS=4
 
-churned() { mocked MOCK_TARGET=1 MOCK_CHURN=5 "$@"; }
+build() { build_mock && "${COMPILE[@]}" -shared -fPIC tests/omp/mock/log.c -o "$work/liblog.so"; }
+
+# churned LOG [VARIABLE=VALUE...] COMMAND...: LOG gets the lines "opened" and "parked".
+churned() {
+	: >"$1"
+	mocked LD_PRELOAD="$PRELOAD:$work/liblog.so:$work/libcorral_mock.so" MOCK_LOG="$1" MOCK_TARGET=1 MOCK_CHURN=5 "${@:2}"
+}
 
 # The tests of the suite that run on the host from one file, by their DejaGnu directives.
 host_tests() {
@@ -23,23 +30,19 @@ options_of() { sed -nE 's/.*dg-(additional-)?options "([^"]*)" *(\{ *target c *\
 environment_of() { sed -nE 's/.*dg-set-target-env-var +([A-Z_0-9]+) +"?([^"]*[^" ])"? +\}.*/\1=\2/p' "$1"; }
 
 # Each test checks its own results, and aborts if they are wrong.
-same_ending() {
-	local source=$1 program=$work/test.$BASHPID options environment bare
+outcome_of() {
+	local source=$1 program=$work/test.$BASHPID options environment
 	read -rd '' -a options <<<"$(options_of "$source")"
 	mapfile -t environment < <(environment_of "$source")
 	if ! gcc -O2 -fopenmp -w -I"$suite" "${options[@]}" "$source" -o "$program" -lm -latomic; then
-		echo "unbuilt ${source##*/}"
-		return
+		echo unbuilt
+	elif ! churned "$program.log" "${environment[@]}" "$program" >/dev/null; then
+		if bounded env "${environment[@]}" "$program" >/dev/null; then echo failed; else echo failed_alone; fi
+	elif grep -qx parked "$program.log"; then
+		echo parked
+	else
+		echo passed
 	fi
-	timeout 200 env "${environment[@]}" "$program" &>/dev/null
-	bare=$?
-	churned "${environment[@]}" "$program" &>/dev/null
-	case $bare:$? in
-	0:0) echo "passed ${source##*/}" ;;
-	124:*) echo "slow ${source##*/}" ;;
-	"$bare:$bare") echo "failed_both ${source##*/}" ;;
-	*) echo "different ${source##*/}" ;;
-	esac
 } 2>/dev/null
 
 libgomp_suite() {
@@ -48,31 +51,39 @@ libgomp_suite() {
 	ulimit -c 0
 	while read -r source; do
 		(($(jobs -rp | wc -l) < $(nproc))) || wait -n
-		same_ending "$source" </dev/null >>endings &
+		echo "$(outcome_of "$source" </dev/null) ${source##*/}" >>endings &
 	done < <(host_tests "$suite" | sort | sed -n "1~${SAMPLE_EVERY}p")
 	wait
-	# Were most of them not to build, this would show nothing.
-	! grep ^different endings && (($(grep -c ^passed endings) * 10 >= $(wc -l <endings) * 9))
+	! grep -vE '^(passed|parked) ' endings && grep -q ^parked endings
 }
 
-# same_output COMMAND...
+# same_output EVENT COMMAND...: it prints the same in every run under the preload, up to one in which
+# the preload has logged EVENT. On a loaded host a loop may be over before a second thread gets to it.
 same_output() {
-	"$@" >"$work/bare" && churned "$@" >"$work/churned" && [[ -s $work/bare ]] &&
-		cmp "$work"/{bare,churned}
+	"${@:2}" >"$work/bare" && [[ -s $work/bare ]] || return
+	for _ in {1..20}; do
+		churned "$work/log" "${@:2}" >"$work/churned" && cmp "$work"/{bare,churned} || return
+		! grep -qx "$1" "$work/log" || return 0
+	done
+	! echo "the preload never logged '$1'"
 }
+
+blas_product() { churned "$work/log" omp-blas && is opened sort -u "$work/log"; }
 
 par2_archive() {
 	seq 400000 >"$work/numbers"
 	# shellcheck disable=SC2016 # For the inner shell.
-	same_output bash -c 'cd "$0" && rm -f ./*.par2 && par2 create -qq -r20 numbers && cat ./*.par2' "$work"
+	same_output parked bash -c 'cd "$0" && rm -f ./*.par2 && par2 create -qq -r20 numbers && cat ./*.par2' "$work"
 }
 
-check "openmp: build" build_mock
-check "openmp: libgomp's suite ends as it does without the preload" libgomp_suite
-sort "$work/endings" | awk '{ count[$1]++ } $1 != "passed" { names[$1] = names[$1] " " $2 }
-	END { for (kind in count) print "# " count[kind] " " kind names[kind] }'
-check "openmp: OpenBLAS" churned omp-blas
-check "openmp: FFTW" same_output omp-fftw
-check "openmp: ImageMagick" same_output magick -size 256x2048 gradient: -fx 'u*u' -blur 0x2 ppm:-
-check "openmp: par2" par2_archive
+check "openmp: build" build
+check "openmp: OpenBLAS, which needs its whole team" blas_product
+check "openmp: FFTW, whose loops are static" same_output opened omp-fftw
+check "openmp: ImageMagick, with parked threads" \
+	same_output parked magick -size 256x2048 gradient: -fx 'u*u' -blur 0x2 ppm:-
+check "openmp: par2, with parked threads" par2_archive
+if is_full; then
+	check "openmp: libgomp's suite passes under the preload" libgomp_suite
+	cut -d ' ' -f 1 "$work/endings" | sort | uniq -c | sed 's/^ */# /'
+fi
 finish

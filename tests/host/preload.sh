@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # Programs run under the preload as they do without it.
+# seconds: 22
 # shellcheck disable=SC2317 # Helpers take functions by name.
 . tests/host/lib.sh
 . tests/omp/mock/lib.sh
@@ -29,8 +30,8 @@ build_scopes() {
 # same_run COMMAND...: it succeeds, and says the same under the preload with a page and without.
 same_run() {
 	local bare
-	bare=$(timeout 60 "$@" 2>&1) || ! echo "without the preload, '$*' said: $bare" || return
-	is "$bare" merged mocked timeout 60 "$@" && is "$bare" merged timeout 60 env LD_PRELOAD="$PRELOAD" "$@"
+	bare=$(bounded "$@" 2>&1) || ! echo "without the preload, '$*' said: $bare" || return
+	is "$bare" merged mocked "$@" && is "$bare" merged bounded env LD_PRELOAD="$PRELOAD" "$@"
 }
 merged() { "$@" 2>&1; }
 
@@ -109,7 +110,7 @@ sanitized() {
 }
 
 # restricted PROGRAM STEP...
-restricted() { mocked MOCK_TARGET=1 timeout 60 "$@"; }
+restricted() { mocked MOCK_TARGET=1 "$@"; }
 
 filters_see_none_of_its_calls() {
 	restricted omp-restricted filter loop && restricted omp-restricted unseen loop &&

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # `corralctl top` in a real terminal, which tmux provides, showing a saved snapshot.
+# seconds: 3
 # shellcheck disable=SC2317 # Helpers take functions by name.
 set -o pipefail
 . tests/host/lib.sh
 
-make -s tools CARGOFLAGS=--quiet || exit
 work=$(mktemp -d)
 tmux() { command tmux -u -f /dev/null -S "$work/socket" "$@"; }
 trap 'tmux kill-server; rm -rf "$work"' EXIT
@@ -18,27 +18,21 @@ jq -n '{version: 1, plugins: ["elastic"], state: "running", scope: "all", cpus: 
 		threads: 4, runnable: 4, malleable: true, has_runtime: true, confined: (. < 64),
 		cpus: [range(4 * .; 4 * . + 4) | select(. < 256)]}]}' >"$work/saved.json"
 
-eventually() {
-	local deadline=$((SECONDS + 60))
-	until "$@"; do
-		((SECONDS < deadline)) || { echo "never true: $*" && tmux capture-pane -p && return 1; }
-		sleep 0.05
-	done
-}
 shows() { [[ $(tmux capture-pane -p "${@:2}") == *"$1"* ]]; }
-has_ended() { [[ ! -e /proc/$1/exe ]]; }
+# A frame may reach the terminal in parts.
+await() { eventually shows "$@" || ! tmux capture-pane -p; }
 
 # start [VARIABLE=VALUE]: runs it in a new terminal of 80 by 24, between two looks at the settings.
 start() {
 	tmux new-session -d -x 80 -y 24 bash -c "trap : HUP; stty -g >$work/before
 		env $* sh -c 'echo \$\$ >$work/pid; exec corralctl top --from $work/saved.json'
-		echo \$? >$work/status; stty -g | cmp - $work/before && echo restored && sleep 100"
-	eventually shows 'of 3000'
+		echo \$? >$work/status; stty -g | cmp - $work/before && echo restored && sleep infinity"
+	await 'of 3000'
 }
 
 # gives_the_terminal_back COMMAND...: COMMAND ends it.
 gives_the_terminal_back() {
-	start && "$@" && eventually shows restored && [[ $(<"$work/status") == 0 ]] &&
+	start && "$@" && await restored && [[ $(<"$work/status") == 0 ]] &&
 		[[ $(tmux display-message -p '#{alternate_on}#{cursor_flag}') == 01 ]]
 }
 terminate() { kill -TERM "$(<"$work/pid")"; }
@@ -48,14 +42,14 @@ ends_when_its_terminal_does() {
 }
 
 follows_keys_and_resizing() {
-	start && shows ' 0-31    AAAABBBB' && shows 'job0\u{1b}[2J' && ! shows '2999' &&
-		tmux send-keys End && eventually shows '-3000 of 3000' &&
-		tmux resize-window -x 40 -y 12 && eventually shows 'press c for all' &&
-		tmux resize-window -x 200 -y 60 && eventually shows 'group 7'
+	start && await ' 0-31    AAAABBBB' && await 'job0\u{1b}[2J' && ! shows '2999' &&
+		tmux send-keys End && await '-3000 of 3000' &&
+		tmux resize-window -x 40 -y 12 && await 'press c for all' &&
+		tmux resize-window -x 200 -y 60 && await 'group 7'
 }
 
 no_color_leaves_only_attributes() {
-	start && shows '[38;5;' -e && start NO_COLOR=1 && shows '[7m' -e &&
+	start && await '[38;5;' -e && start NO_COLOR=1 && await '[7m' -e &&
 		! tmux capture-pane -pe | grep $'\e\[[0-9;]*[349][0-8]'
 }
 

@@ -9,9 +9,10 @@ trap 'rm -rf "$work"' EXIT
 unset "${!OMP_@}" "${!GOMP_@}" "${!KMP_@}" CORRAL_{AID,SHRINK,ESTIMATOR}
 export OMP_WAIT_POLICY=passive
 
+# The loader only warns of a preload that is missing.
 build_mock() {
-	make -s guest-tools && "${COMPILE[@]}" -shared -fPIC tests/omp/mock/device.c -o "$work/libcorral_mock.so"
+	ls "$PRELOAD" >/dev/null && "${COMPILE[@]}" -shared -fPIC tests/omp/mock/device.c -o "$work/libcorral_mock.so"
 }
 
 # mocked [VARIABLE=VALUE...] COMMAND...: a hang is among the faults that these tests look for.
-mocked() { timeout 300 env LD_PRELOAD="$PRELOAD:$work/libcorral_mock.so" "$@"; }
+mocked() { bounded env LD_PRELOAD="$PRELOAD:$work/libcorral_mock.so" "$@"; }

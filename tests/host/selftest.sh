@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0
+# The checks of tools/vm/run and its machines.
+# needs: stock
+# seconds: 45
+exec tools/vm/selftest
