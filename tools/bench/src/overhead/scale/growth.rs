@@ -10,13 +10,15 @@ use serde_json::{json, Value};
 use std::iter::zip;
 use std::path::Path;
 
-const FEW: usize = 1_000;
-const MANY: usize = 10_000;
+/// The tasks of the small crowd and of the large one.
+const TASKS: [usize; 2] = [1_000, 10_000];
+const QUICK_TASKS: [usize; 2] = [400, 4_000];
 const DECISIONS: u64 = 8;
 const FEWER_DECISIONS: u64 = 2;
 
 pub fn run(folder: Option<&Path>) -> Result<Figures> {
     let (mut rig, mut figures, mut raw) = (Rig::new()?, Figures::new(), Vec::new());
+    let [small, large] = folder.map_or(QUICK_TASKS, |_| TASKS);
     for (shape, suffix) in [(Shape::Threads, ""), (Shape::Processes, "_processes")] {
         // With processes a decision takes far longer to emulate.
         let decisions = match (folder, shape) {
@@ -30,14 +32,14 @@ pub fn run(folder: Option<&Path>) -> Result<Figures> {
             raw.extend(runs.map(|(plugin, cost)| raw_run(plugin.name(), shape, tasks, cost)));
             anyhow::Ok(costs)
         };
-        let (few, many) = (measure(FEW)?, measure(MANY)?);
+        let (few, many) = (measure(small)?, measure(large)?);
 
         println!(
             "\nInstructions for a decision, by number of {}\n",
             shape.name()
         );
         println!(
-            "{:10}{FEW:>12}{MANY:>12}{:>8}{:>16}",
+            "{:10}{small:>12}{large:>12}{:>8}{:>16}",
             "plugin", "growth", "bytes a thread"
         );
         let (mut worst_growth, mut most_bytes) = (0f64, 0f64);
@@ -47,8 +49,8 @@ pub fn run(folder: Option<&Path>) -> Result<Figures> {
             let growth = many / few;
             println!("{name:10}{few:12.0}{many:12.0}{growth:8.2}{bytes:16.0}");
             let own = [
-                (format!("instructions_at_{FEW}"), few),
-                (format!("instructions_at_{MANY}"), many),
+                (format!("instructions_at_{small}"), few),
+                (format!("instructions_at_{large}"), many),
                 ("decide_growth".into(), growth),
                 ("bytes_per_thread".into(), bytes),
             ];

@@ -13,7 +13,6 @@ use std::path::Path;
 /// Enough to learn the curves of a newcomer, and for a thread to be moved twice.
 const PERIODS: usize = 16;
 const SEEDS: u64 = 3;
-const QUICK_PERIODS: usize = 3;
 
 fn thread_cpu_ns() -> u64 {
     let mut time = libc::timespec {
@@ -30,7 +29,7 @@ fn milliseconds(decisions: &[Decision]) -> Vec<f64> {
 }
 
 pub fn run(folder: Option<&Path>) -> Result<Figures> {
-    let (seeds, periods) = folder.map_or((1, QUICK_PERIODS), |_| (SEEDS, PERIODS));
+    let seeds = if folder.is_some() { SEEDS } else { 1 };
     let (mut figures, mut raw, mut longest_of_all) = (Figures::new(), Vec::new(), 0f64);
     println!("\nCPU ms for a decision at 1,024 CPUs and 64 groups: mean (longest)\n");
     let titles = SCENES.map(|it| format!("{:>15}", it.name));
@@ -43,7 +42,7 @@ pub fn run(folder: Option<&Path>) -> Result<Figures> {
             for seed in 0..seeds {
                 let trial = Trial {
                     scene,
-                    periods,
+                    periods: PERIODS,
                     seed,
                     settings: &[],
                     clock: thread_cpu_ns,
