@@ -4,13 +4,12 @@
 
 use super::{kernels::path, run_batch, timing::KERNELS, Part, Variant};
 use crate::plugin::{self, Echo};
-use crate::stats::{geometric_mean, Ratio};
+use crate::stats::Ratio;
 use anyhow::Result;
 use std::{env, fs, thread, time::Duration};
 
 pub const FILE: &str = "beacon-overhead.json";
 const PROGRAMS: &str = "/tmp/beacon";
-const REPEATS: usize = 3;
 const AFTER_BOOT: Duration = Duration::from_secs(20);
 /// Those whose inputs are small enough for a guest.
 const CHOSEN: [&str; 4] = ["gemm", "lu", "cholesky", "jacobi"];
@@ -60,15 +59,11 @@ pub fn run(part: &Part) -> Result<()> {
             .run(&["rmmod", "corral"])
             .map(|()| announced / bare)
     };
-    let inputs = || KERNELS.into_iter().filter(|it| CHOSEN.contains(&it.0));
-    let repeat = |_| {
-        Ok(geometric_mean(
-            &inputs().map(ratio).collect::<Result<Vec<_>>>()?,
-        ))
-    };
-    let samples = (0..part.repeats(REPEATS))
-        .map(repeat)
-        .collect::<Result<Vec<_>>>()?;
+    // A count repeats exactly, so each kernel runs once and the interval is over the kernels.
+    let inputs = KERNELS
+        .into_iter()
+        .filter(|(kernel, _)| CHOSEN.contains(kernel));
+    let samples = inputs.map(ratio).collect::<Result<Vec<_>>>()?;
     println!("Instructions with beacons and the plugin, over those without (measured)\n");
     part.report(FILE, vec![("beacon_overhead".into(), Ratio::of(&samples))])
 }

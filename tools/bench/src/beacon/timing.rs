@@ -75,7 +75,7 @@ fn accuracy((kernel, size): kernels::Input) -> Result<f64> {
 pub fn run(part: &Part) -> Result<()> {
     kernels::build_untrained()?;
     let mut repeats = Vec::new();
-    for _ in 0..part.repeats(REPEATS) {
+    for _ in 0..part.results.as_ref().map_or(1, |_| REPEATS) {
         train()?;
         repeats.push(
             KERNELS
