@@ -20,6 +20,7 @@ const TRACES: &str = "../shared/data/sf/traces.csv";
 const MIXES: &str = "../shared/data/sf/mixes.csv";
 const FIGURES: &str = "asymmetry.json";
 const ORDER_SEED: u64 = 5;
+const QUICK_MIX: Mix = Mix::First;
 
 pub type Options = crate::options::Options<Mix, Variant>;
 
@@ -80,7 +81,10 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = options.results.as_ref().map(path::absolute).transpose()?;
     let traces = traces::read(TRACES, traces::Estimates::Td)?;
     let mixes = workloads::read(MIXES, &traces)?;
-    let (chosen, variants) = (options.workloads(), options.variants());
+    let (mut chosen, variants) = (options.workloads(), options.variants());
+    if options.is_quick() {
+        chosen.retain(|&mix| options.names(mix) || mix == QUICK_MIX);
+    }
     let rig = Rig::new(TRACES, &options.settings)?;
     let names = Vec::from_iter(traces.iter().map(|(name, _)| name));
     if variants.contains(&Variant::Trained) {

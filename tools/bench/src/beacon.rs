@@ -28,6 +28,8 @@ const JOBS: usize = 96;
 const LONG_JOBS: usize = 8 * JOBS;
 /// One job in this many is large.
 const LARGE_EVERY: usize = 4;
+const WHOLE_MIXES: &[Mix] = &[Mix::Gemm, Mix::Jacobi, Mix::Floyd, Mix::Mixed, Mix::Light];
+const QUICK_MIXES: &[Mix] = &[Mix::Jacobi];
 /// Loading or removing a module leaves the kernel some work.
 const SETTLING: Duration = Duration::from_secs(1);
 
@@ -144,7 +146,12 @@ pub fn run(options: &Options) -> Result<()> {
     ])?;
     Echo::Off.run(&["corral-testbed", "profiles", profiles::CURVES])?;
     let (jobs, mut mixes) = (profiles::load()?, options.workloads());
-    mixes.retain(|&it| it != Mix::Long || options.names(it));
+    let by_default = if options.is_quick() {
+        QUICK_MIXES
+    } else {
+        WHOLE_MIXES
+    };
+    mixes.retain(|mix| options.names(*mix) || by_default.contains(mix));
     let (mut seconds, mut runs) = (BTreeMap::new(), Vec::new());
     for (repeat, mix, variant) in schedule(options.repeats(), mixes.len(), &options.variants()) {
         let mix = mixes[mix];
@@ -208,11 +215,6 @@ pub struct Part {
 }
 
 impl Part {
-    /// A quick run, which writes no file, has one repeat.
-    fn repeats(&self, whole: usize) -> usize {
-        self.results.as_ref().map_or(1, |_| whole)
-    }
-
     fn report(&self, file: &str, figures: Vec<(String, Ratio)>) -> Result<()> {
         figures
             .iter()

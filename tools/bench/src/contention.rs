@@ -95,7 +95,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// The indices of the mixes to run.
 fn chosen_mixes(options: &Options) -> Vec<usize> {
     let mut mixes = options.workloads();
-    if options.results.is_none() {
+    if options.is_quick() {
         mixes.retain(|mix| options.names(*mix) || QUICK_MIXES.contains(mix));
     }
     mixes.into_iter().map(|mix| mix as usize).collect()
