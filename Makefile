@@ -119,11 +119,20 @@ guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
 guest-tools: tools
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
 		$(call programs,tools/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
-		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels)
+		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels) \
+		build/copies/second.so
 
 build/bin/omp-fftw: LDLIBS := -lfftw3_omp -lfftw3
 build/bin/omp-%: tests/omp/%.c $(wildcard tests/omp/*.h)
 	$(call compile,-fopenmp $(LDLIBS))
+# Two libraries for omp-copies, of which the second brings its own libgomp.
+build/copies/first.so: tests/omp/copies.c tests/omp/check.h
+	@mkdir -p $(@D)
+	$(call compile,-fopenmp -shared -fPIC -DLIBRARY)
+build/copies/second.so: rename := s/libgomp.so.1/libgomp.so.X/
+build/copies/second.so: build/copies/first.so
+	sed $(rename) "$$($(CC) -print-file-name=libgomp.so.1)" >$(@D)/libgomp.so.X
+	sed $(rename) $< >$@
 build/bin/llvm-%: override CC := clang
 build/bin/llvm-%: tests/omp/%.c $(wildcard tests/omp/*.h)
 	$(call compile,-fopenmp)
@@ -137,7 +146,7 @@ build/bin/corral-sample-malleable: samples/malleable/malleable.c $(built)/libcor
 steal = -Itools/steal/include -L$(unwinding) -Wl,-rpath,$(abspath $(unwinding)) -lcorral_steal
 build/bin/job-fib.so: samples/jobs/fib.c tools/steal/include/corral_steal.h
 	$(call compile,-shared -fPIC $(steal))
-build/bin/job-hold.so: tests/steal/hold.c tools/steal/include/corral_steal.h
+build/bin/job-hold.so: tests/steal/hold.c tests/vm/programs/expect.h tools/steal/include/corral_steal.h
 	$(call compile,-shared -fPIC $(steal))
 build/bin/job-primes.so: $(unwinding)/examples/libprimes.so
 	cp $< $@

@@ -15,6 +15,13 @@ static void ignore(int number)
 {
 }
 
+static void spin_while_exists(const char *path)
+{
+	while (!access(path, F_OK))
+		for (int turn = 0; turn < 200; turn++)
+			relax();
+}
+
 int main(int argc, char **argv)
 {
 	struct sigaction action = { .sa_handler = ignore };
@@ -31,10 +38,8 @@ int main(int argc, char **argv)
 	EXPECT(!corral_beacon_begin(CORRAL_PHASE_REUSE, -1, 0, true));
 	corral_beacon_end();
 	EXPECT(errno == EDOM && creat(argv[4], 0644) >= 0);
-	while (!access(argv[4], F_OK))
-		;
+	spin_while_exists(argv[4]);
 	corral_beacon_end();
-	while (!access(stay, F_OK))
-		;
+	spin_while_exists(stay);
 	return 0;
 }

@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 		} else if (!strcmp(argv[i], "spin...")) {
 #pragma omp parallel num_threads(TEAM)
 			for (;;)
-				omp_get_wtime();
+				__builtin_ia32_pause();
 		} else {
 			CHECK(!strncmp(argv[i], "static", strlen("static")));
 			region(forever);

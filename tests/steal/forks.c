@@ -19,6 +19,7 @@
 
 #define MS	1000000L
 #define ITEMS	100000
+#define TURNS	1000
 
 static void count_leaves(void *argument)
 {
@@ -71,8 +72,10 @@ static void check_once(void)
 
 static void spin(size_t begin, size_t end, void *turns)
 {
-	for (long turn = 0; turn < (long)turns; turn++)
+	for (long turn = 0; turn < (long)turns; turn++) {
+		relax();
 		corral_boundary();
+	}
 }
 
 static void be_restless(void)
@@ -113,7 +116,7 @@ int main(int argc, char **argv)
 		EXPECT(!pthread_create(&thread, NULL, print_answers, corral));
 	}
 	while (argc > 1)
-		corral_parallel_for(0, strcmp(argv[1], "narrow") ? ITEMS : 1, 1, spin, (void *)MS);
+		corral_parallel_for(0, strcmp(argv[1], "narrow") ? ITEMS : 1, 1, spin, (void *)TURNS);
 
 	check_once();
 	/* A child has none of its parent's workers. */

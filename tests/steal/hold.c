@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "../vm/programs/expect.h"
+
 static void hold(size_t begin, size_t end, void *path)
 {
 	int file = open(path, O_WRONLY | O_APPEND);
@@ -16,8 +18,10 @@ static void hold(size_t begin, size_t end, void *path)
 	dprintf(file, "%d\n", gettid());
 	close(file);
 	while (!access(path, F_OK))
-		for (int turn = 0; turn < 100000; turn++)
+		for (int turn = 0; turn < 200; turn++) {
+			relax();
 			corral_boundary();
+		}
 }
 
 int corral_job(const char *input, char *output, size_t size)

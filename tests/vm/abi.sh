@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The manual against the live sysfs tree.
 # guest: --machine quad
+# seconds: 6
 # shellcheck disable=SC2317 # Helpers take functions by name.
 . tests/vm/lib.sh
 

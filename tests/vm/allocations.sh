@@ -3,12 +3,14 @@
 # Failed allocations. Each sweep fails one of an operation's allocations; `--append SEED=N` picks
 # another, and `--append SWEEP=all` fails them all; see `sweep`.
 # guest: --machine odd
+# seconds: 28
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
 . tests/vm/changing/lib.sh
 . tests/vm/changing/faults.sh
 
+[[ -z ${SWEEP:-} ]] || TEST_TIMEOUT_S=7200
 MODULES=/lib/modules/$(uname -r)/updates
 
 # A process that is pinned to 1-3 and, once attached, confined to 2.
@@ -54,7 +56,7 @@ test_loading_and_unloading_corral() {
 }
 
 # The first use of a hook allocates its filter, and ftrace takes an empty one for all functions.
-test_installing_the_hooks() {
+slow_test_installing_the_hooks() {
 	hooked() { wc -l </sys/kernel/tracing/enabled_functions; }
 	first_attach() {
 		rmmod corral
@@ -173,7 +175,7 @@ test_a_child_that_cannot_be_tracked_is_not_lost() {
 		arm "$parent"
 		resume "$parent"
 		eventually is 2 get managed
-		child=$(pgrep -P "$parent")
+		child=$(children_of "$parent")
 		kill -KILL "$parent"
 		eventually is "$3" cpus_of "$child"
 		put detach "$child"
@@ -300,7 +302,7 @@ test_the_hotplug_callback() {
 # From its start through its first decisions. A thread that is yet to be made can be armed only
 # through its parent, and counted only by `interval`, whose count never goes back to 0.
 test_the_plugins_thread() {
-	local plugin plugins=(test_meter) count=0 first nth made before kthreadd=2
+	local plugin plugins=(test_meter) count=0 first nth made before
 	RANDOM=${SEED:-1}
 	first=$((RANDOM % 30 + 2))
 	[[ -z ${SWEEP:-} ]] || first=2 plugins+=(test_chaos elastic fair dc dino lfoc hsp aarr beacon)
@@ -331,9 +333,9 @@ test_the_plugins_thread() {
 			echo $((count += nth)) >"${FAULTS[0]}/interval"
 			echo 1 >"${FAULTS[0]}/times"
 			echo 100 >"${FAULTS[0]}/probability"
-			echo 1 >"/proc/$kthreadd/make-it-fail"
+			echo 1 >"/proc/$KTHREADD/make-it-fail"
 			put plugin "$plugin" 2>/dev/null || [[ $(get last_error) == *memory* ]]
-			disarm "$kthreadd"
+			disarm "$KTHREADD"
 			made=0
 			until is_spent; do
 				decide
@@ -352,7 +354,7 @@ test_the_plugins_thread() {
 	done
 }
 
-test_a_spell_of_random_failures() {
+slow_test_a_spell_of_random_failures() {
 	local round thread threads
 	start_testbed
 	start_masked load 0
@@ -387,7 +389,7 @@ test_a_spell_of_random_failures() {
 	put attach /test/job
 	put plugin 'test_chaos test_meter'
 	eventually is '0-1@0 2-3@1' groups
-	mapfile -t children < <(pgrep -P "$forker")
+	mapfile -t children < <(children_of "$forker")
 	eventually is 2 cpus_of_all "$victim" "$forker" "${children[@]}"
 	eventually is 3 mask_of "$load"
 	await_samples

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Which tasks are managed, and as which application.
 # guest: --machine quad
+# seconds: 15
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -49,7 +50,7 @@ test_exec_from_another_thread_keeps_that_threads_affinity() {
 		put "${rule%:*}" "${rule#*:}"
 		eventually is 1 cpus_of_all "$process"
 		resume "$process"
-		eventually is sleep cat "/proc/$process/comm"
+		eventually is sleep name_of "$process"
 		eventually is 2 cpus_of_all "$process"
 		if [[ $rule == attach:* ]]; then put detach /test/job; else put scope attached; fi
 		is 2-3 cpus_of_all "$process"
@@ -92,13 +93,13 @@ test_clone_into_an_attached_cgroup() {
 }
 
 test_exclusion_beats_pid_beats_deepest_path_beats_scope() {
-	local name sleeper
+	local name sleeper all
 	for name in a a/deep b c; do
 		cgroup "$name"
 		spawn sleeper sleep 1000
 		move "$sleeper" "$name"
 	done
-	eventually is sleep cat "/proc/$sleeper/comm"
+	eventually is sleep name_of "$sleeper"
 	put attach /test
 	is /test:4 applications
 	put attach '/test/*'
@@ -110,7 +111,8 @@ test_exclusion_beats_pid_beats_deepest_path_beats_scope() {
 	put exclude /test/c
 	is /test/b:1 applications
 	put scope all
-	[[ $(applications) == '/test/b:1 '* && $(applications) != *sleep* ]]
+	all=$(applications)
+	[[ $all == '/test/b:1 '* && $all != *sleep* ]]
 }
 
 test_scope_all_takes_each_user_process() {
@@ -119,9 +121,10 @@ test_scope_all_takes_each_user_process() {
 	spawn new test-tasks sleepers 3
 	each_its_own() { [[ $(applications) == *'test-tasks:2 test-tasks:3'* ]]; }
 	eventually each_its_own
-	[[ $(applications) != *kthreadd* ]]
 	put exclude "$old"
-	[[ $(applications) != *test-tasks:2* ]]
+	local left
+	left=$(applications)
+	[[ $left == *test-tasks:3* && $left != *test-tasks:2* && $left != *kthreadd* ]]
 	refused detach "$new" 'No such file' 'write it to exclude'
 	put scope attached
 	is 0 get managed
@@ -135,7 +138,12 @@ test_users_attach_themselves_only_if_allowed() {
 }
 
 test_a_pid_is_read_in_the_writers_namespace() {
-	is 1 unshare --pid --fork bash -c "echo 1 >$SYS/attach; echo \"\$(<$SYS/rules)\" | wc -l"
+	local wrapper init
+	spawn wrapper unshare --pid --fork bash -ec "echo 1 >$SYS/attach; exec sleep 1000"
+	eventually is 1 get managed
+	init=$(children_of "$wrapper")
+	is "attach $init" get rules
+	kill -KILL "$init"
 	eventually is 0 get managed
 }
 
@@ -143,10 +151,10 @@ test_a_pid_namespace_is_managed_from_inside_and_seen_from_both_sides() {
 	pids() { "$@" corralctl status --json | jq -c '[.applications[].pid]'; }
 	spawn_attached outsider sleep 1000
 	spawn wrapper unshare --pid --fork --mount-proc --kill-child bash -c 'sleep 1000 & wait'
-	eventually pgrep -P "$wrapper"
-	init=$(pgrep -P "$wrapper")
-	eventually pgrep -P "$init"
-	insider=$(pgrep -P "$init")
+	eventually children_of "$wrapper"
+	init=$(children_of "$wrapper")
+	eventually children_of "$init"
+	insider=$(children_of "$init")
 	local inside=(nsenter --target "$init" --pid --mount)
 	"${inside[@]}" bash -c "echo 2 >$SYS/attach"
 	confine_to 0x4

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # Threads wait in their beacons, and are let go again.
+# tags: races
+# seconds: 13
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
-
-PATIENCE_S=90
 
 # No thread is let in for an idle core or for having waited, unless a test says so.
 use_beacon() {
@@ -130,8 +130,8 @@ test_a_batch_keeps_cores_only_while_it_starts_jobs() {
 	seq -f 'exec beacon-caller reuse 1000 600000 /tmp/loop-%g' 2 >/tmp/list
 	printf '%s\n' 'exec sleep 600' true >>/tmp/list
 	spawn batch corralctl batch /tmp/list
-	PATIENCE_S=40 begins 1
-	PATIENCE_S=40 begins 2
+	begins 1
+	begins 2
 	kill "$batch"
 }
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # guest: --machine quad
+# seconds: 10
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
 
@@ -73,10 +74,7 @@ test_a_signal_ends_the_programs_and_keeps_the_finished_runs() {
 	modprobe corral_elastic
 	before=$(state)
 	spawn pid "${COMPARE[@]}" --json >w.json
-	until [[ -s child ]]; do
-		kill -0 "$pid"
-		nap 0.05
-	done
+	eventually test -s child
 	complains 'compare` is running' "${COMPARE[@]}"
 	kill -INT "$pid"
 	wait "$pid" || status=$?

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # `corralctl use`, `off`, `attach`, `exclude`, `detach`, `apply` and `config`.
 # guest: --machine quad
+# seconds: 17
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -77,7 +78,7 @@ test_cpus_are_saved_and_put_back_as_they_were_written() {
 	is "$written" corralctl config
 }
 
-test_apply_loads_the_modules_and_unloads_them_after_a_refusal() {
+slow_test_apply_loads_the_modules_and_unloads_them_after_a_refusal() {
 	corralctl off --unload
 	is "samples/corral.toml sets nothing" corralctl apply samples/corral.toml
 	complains "$FILE:2: plugin: lfoc cannot start" apply 'attach = "/a"' 'plugin = ["elastic", "lfoc"]'
@@ -153,7 +154,7 @@ test_apply_removes_only_the_rules_of_an_earlier_file() {
 	is 'attach /test/job_4711' get rules
 }
 
-test_apply_forgets_its_rules_when_the_module_goes() {
+slow_test_apply_forgets_its_rules_when_the_module_goes() {
 	apply 'attach = "/a"'
 	rmmod corral
 	modprobe corral
@@ -177,7 +178,7 @@ test_a_plugin_that_is_only_configured_never_runs() {
 	is '' get last_exit
 }
 
-test_all_1024_rules_can_be_applied_changed_and_saved() {
+slow_test_all_1024_rules_can_be_applied_changed_and_saved() {
 	local rules before
 	printf -v rules "'/many/%d'," {1..1024}
 	apply "attach = [$rules]"

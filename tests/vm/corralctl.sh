@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # guest: --machine numa
+# seconds: 14
 . tests/vm/lib.sh
 
 # An installation that any user can reach, wherever the checkout is.

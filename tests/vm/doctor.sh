@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # `corralctl doctor`, and its self-test over the testbed.
 # guest: --machine quad
+# seconds: 7
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -21,7 +22,7 @@ test_it_needs_neither_root_nor_the_module_and_skips_what_is_missing() {
 	[[ ! -d $SYS ]]
 }
 
-test_sound_hardware_passes_and_everything_is_put_back() {
+slow_test_sound_hardware_passes_and_everything_is_put_back() {
 	start_testbed big=2 counters=9
 	modprobe corral_elastic
 	is '0 modelled ok ok ok ok' selftest
@@ -31,7 +32,7 @@ test_sound_hardware_passes_and_everything_is_put_back() {
 	is 1 shown pristine
 }
 
-test_each_check_can_fail() {
+slow_test_each_check_can_fail() {
 	# A clock that no processor has, masks that always grow to all ways, and the wrong big cores.
 	start_testbed big=2 counters=9 mhz=100 shareable=15 widen=1
 	put big_cpus 2-3

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # corral_elastic with real threads, on two sockets.
 # guest: --machine numa
+# seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 

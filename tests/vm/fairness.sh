@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The cache plugins and `corralctl profile` in the closed loop, over the testbed.
 # guest: --machine numa
+# seconds: 13
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -14,12 +15,11 @@ start_synthetic() {
 # start_on VARIABLE CPU PROGRAM: it starts there, attached, and is then free to move.
 start_on() {
 	start_load "$@"
-	eventually is_running "${!1}"
+	eventually read_standing "${!1}"
 	taskset -pc 0-7 "${!1}" >/dev/null
 	put attach "${!1}"
 }
 
-is_running() { [[ -n $(standing "$1") ]]; }
 socket_of() {
 	local stat
 	read -ra stat <"/proc/$1/stat"
@@ -29,10 +29,9 @@ are_apart() { [[ $(socket_of "$1") != "$(socket_of "$2")" ]]; }
 
 # is_shielded PID FROM: on one cache, the first has most of the ways and the second none of them.
 is_shielded() {
-	local mask ways other
-	read -r mask ways _ <<<"$(standing "$1")"
-	read -r other _ <<<"$(standing "$2")"
-	[[ -n $mask && -n $other ]] && ((${ways%.*} >= 7 && (0x$mask & 0x$other) == 0))
+	local mask ways
+	read_standing "$1" && read -r mask ways _ <<<"$REPLY" && read_standing "$2" || return
+	((${ways%.*} >= 7 && (0x$mask & 0x${REPLY%% *}) == 0))
 }
 
 test_lfoc_confines_a_stream_beside_elastic() {
@@ -66,7 +65,7 @@ separates() {
 	is 0-7 cpus_of_all "$first" "$second"
 	is 1 shown pristine
 }
-is_confined() { [[ $(cpus_of "$1") != 0-7 ]]; }
+is_confined() { read_cpus "$1" && [[ $REPLY != 0-7 ]]; }
 
 test_dc_separates_rivals() { separates dc; }
 test_fair_separates_rivals() { separates fair; }
@@ -82,17 +81,8 @@ test_dino_spreads_misses_beside_lfoc() {
 	eventually at_least 2 plugins/lfoc/stats/samplings
 }
 
-# Starting the program dilutes the ends of its curve, and more so on a busy host.
-measures_a_rising_curve() {
-	local ipc
-	rm -f "$1"
-	corralctl profile -o "$1" --name 'a, b' -- corral-testbed run needy -i 1500000000 || return
-	mapfile -t ipc < <(awk -F, 'NR > 1 { print int($4 * 1000) }' "$1")
-	((${#ipc[@]} == 4 && ipc[0] < 800 && ipc[0] < ipc[1] && ipc[1] < ipc[2] && ipc[3] > 1300))
-}
-
-test_profile_measures_each_size() {
-	local file=/tmp/profiles.csv
+slow_test_profile_measures_each_size() {
+	local file=/tmp/profiles.csv ipc
 	rm -f "$file"
 	complains 'it needs counters' corralctl profile -o "$file" -- true
 	start_testbed seed=1
@@ -102,7 +92,11 @@ test_profile_measures_each_size() {
 	complains 'cannot write' corralctl profile -o /missing/file -- false
 	[[ ! -e $file ]]
 
-	eventually measures_a_rising_curve "$file"
+	corralctl profile -o "$file" --name 'a, b' -- corral-testbed run needy -i 1500000000
+	cat "$file"
+	mapfile -t ipc < <(awk -F, 'NR > 1 { print int($4 * 1000) }' "$file")
+	# Starting the program dilutes the ends of its curve.
+	((${#ipc[@]} == 4 && ipc[0] < 800 && ipc[0] < ipc[1] && ipc[1] < ipc[2] && ipc[3] > 1300))
 	is lfoc get plugin
 	[[ ! -d /sys/module/corral_profiler ]]
 	complains 'already' corralctl profile -o "$file" --name 'a, b' -- false

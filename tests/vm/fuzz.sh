@@ -3,6 +3,8 @@
 # Seeded bad input for sysfs, the page and the ioctls. FUZZ_SEED and FUZZ_TIMES make other and
 # longer runs.
 # guest: --machine quad
+# tags: races
+# seconds: 15
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -10,12 +12,12 @@
 fuzz() { test-fuzz $((${FUZZ_SEED:-1} + ${3:-0})) $(($2 * ${FUZZ_TIMES:-1})) "$1" alone; }
 
 test_every_plugin_survives_pages_ioctls_and_settings() {
-	local plugin plugins=(rust/plugins/*.rs) round=0 failed split
+	local plugin plugins=(rust/plugins/*.rs) round=0 split
 	plugins=("${plugins[@]##*/}")
 	plugins=("${plugins[@]%.rs}")
 	start_testbed big=2 counters=9
 	modprobe -a "${plugins[@]/#/corral_}"
-	failed=$(get events/failed_decisions)
+	note failed_decisions
 	for plugin in "${plugins[@]}"; do
 		put "plugins/$plugin/period_ms" 10
 		put plugin "$plugin"
@@ -29,7 +31,7 @@ test_every_plugin_survives_pages_ioctls_and_settings() {
 		fuzz page 50 $((round++))
 	done
 	fuzz ioctl 500
-	is "$failed" get events/failed_decisions
+	is_unchanged failed_decisions
 	fuzz sysfs 200
 	put plugin none
 	eventually is 0 get managed

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The drivers for counters, RDT and PQoS, over the testbed.
 # guest: --machine numa
+# seconds: 19
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -14,17 +15,13 @@ start_meter() {
 
 ask() { put "plugins/test_meter/$1" "$2"; }
 seen() { get "plugins/test_meter/stats/$1"; }
-seen_near() { near "$1" "$(seen "$2")"; }
-got_mbps() {
-	local mbps
-	read -r _ _ _ mbps <<<"$(standing "$2")"
-	near "$1" "${mbps:-0}"
-}
-# grows COUNTER: it rises above its value in `before`.
-grows() { eventually at_least $((before + 1)) "events/$1"; }
+seen_near() { near "$1" "$(<"$SYS/plugins/test_meter/stats/$2")"; }
+got_mbps() { read_standing "$2" && near "$1" "${REPLY##* }"; }
 
+# A sample that begins after this call has only the program's own counts.
 start_managed() {
 	start_load "$@"
+	eventually read_standing "${!1}"
 	put attach "${!1}"
 }
 
@@ -40,30 +37,32 @@ test_missing_hardware_is_named() {
 }
 
 test_samples_are_each_threads_own() {
+	note missing_perf_events
 	start_meter
 	# They take turns on one CPU, and only one is managed.
 	start_load other 1 stream
 	start_managed needy 1 needy
-	eventually seen_near 2000 milli_ipc
-	eventually seen_near 10000 milli_mpkc
-	eventually seen_near 50000000 run_time_ns
+	await_samples
+	seen_near 2000 milli_ipc
+	seen_near 10000 milli_mpkc
+	seen_near 50000000 run_time_ns
 	# Of four events, the PMU lacks one.
-	eventually is 3 seen counted
-	at_least 8 events/missing_perf_events
+	is 3 seen counted
+	has_risen missing_perf_events 8
 	at_least 1 plugins/test_meter/stats/events
 
 	ask instructions 400000000
-	ask tag 7
-	eventually is 7 seen tag
-	eventually seen_near 400000000 instructions
+	await_samples
+	seen_near 400000000 instructions
 
 	ask period_ms 60000
 	ask urgent 1
 	eventually at_least $(($(seen samples) + 3)) plugins/test_meter/stats/samples
 	put big_cpus 0
 	eventually is 1 seen small
-	eventually is 2 seen counted
-	eventually seen_near 2000 milli_ipc
+	await_samples
+	is 2 seen counted
+	seen_near 2000 milli_ipc
 }
 
 test_counters_are_shared_with_perf_and_survive_hotplug() {
@@ -71,19 +70,17 @@ test_counters_are_shared_with_perf_and_survive_hotplug() {
 	start_managed needy 2 needy
 	ask instructions 800000000
 	spawn perf test-pmu 2 3000 h2 h4 h5 >/tmp/counts
-	ask tag 1
-	eventually is 1 seen tag
-	eventually seen_near 2000 milli_ipc
+	await_samples
+	seen_near 2000 milli_ipc
 	wait "$perf"
-	local count running
-	while read -r count _ running; do ((count > 0 && running > 0)); done </tmp/counts
+	# Each of the three events has a count, and time on a counter.
+	is 3 grep -cE '^[1-9][0-9]* [0-9]+ [1-9][0-9]*$' /tmp/counts
 
 	set_online 2 0
 	set_online 2 1
 	taskset -pc 2 "$needy" >/dev/null
-	ask tag 2
-	eventually is 2 seen tag
-	eventually seen_near 2000 milli_ipc
+	await_samples
+	seen_near 2000 milli_ipc
 }
 
 test_masks_follow_the_plan_and_are_undone() {
@@ -120,9 +117,9 @@ test_traffic_is_monitored_through_a_wrap_or_estimated() {
 	tell profile 'writer 1,10,3000'
 	start_managed writer 0 writer
 	eventually seen_near 3000 bandwidth_mbps
-	before=$(get events/monitor_shortages)
+	note monitor_shortages
 	start_managed second 4 writer
-	grows monitor_shortages
+	eventually has_risen monitor_shortages
 	eventually is 1 seen monitored
 	put detach "$writer"
 	eventually seen_near 3000 bandwidth_mbps
@@ -158,7 +155,8 @@ test_amd_takes_gaps_and_absolute_caps() {
 	eventually got_mbps 1500 "$other"
 	eventually is 5 mask_of "$hog"
 	eventually seen_near 1500 bandwidth_mbps
-	eventually seen_near 15000 milli_mpkc
+	await_samples
+	seen_near 15000 milli_mpkc
 
 	# A class keeps its number when an older application goes.
 	local association
@@ -177,16 +175,16 @@ test_too_few_classes_cost_caps_and_then_masks() {
 	start_managed second 1 stream
 	start_managed third 2 stream
 	ask mask 1
-	before=$(get events/dropped_caps)
+	note dropped_caps
 	ask cap_mbps 1000
-	grows dropped_caps
+	eventually has_risen dropped_caps
 	eventually got_mbps 1000 "$first"
 	eventually got_mbps 4000 "$third"
 	eventually is 1 mask_of "$third"
 
-	before=$(get events/class_shortages)
+	note class_shortages
 	ask shifted 1
-	grows class_shortages
+	eventually has_risen class_shortages
 	eventually is 2 mask_of "$second"
 	eventually is f mask_of "$third"
 	is 0 shown msr_refused
@@ -195,9 +193,9 @@ test_too_few_classes_cost_caps_and_then_masks() {
 test_an_altered_mask_is_counted() {
 	start_meter shareable=0xc widen=1
 	start_managed needy 0 needy
-	before=$(get events/altered_masks)
+	note altered_masks
 	ask mask 8
-	grows altered_masks
+	eventually has_risen altered_masks
 }
 
 test_resctrl_has_the_registers_to_itself() {
@@ -206,11 +204,11 @@ test_resctrl_has_the_registers_to_itself() {
 	start_managed hog 1 stream
 	modprobe corral_lfoc
 	eventually is 0 shown pristine
-	before=$(get events/yielded_registers)
+	note yielded_registers
 	mount -t resctrl resctrl /sys/fs/resctrl
 	trap 'umount /sys/fs/resctrl' EXIT
 	eventually is failed get state
-	grows yielded_registers
+	eventually has_risen yielded_registers
 	# The plugin may be gone before the mount is visible, and the reason is worded accordingly.
 	[[ $(get last_exit) == 'lfoc: ejected: it needs cache_allocation, but resctrl '@(is|was)' mounted'* ]]
 	refused plugin lfoc 'No such device' 'resctrl is mounted'
@@ -219,7 +217,8 @@ test_resctrl_has_the_registers_to_itself() {
 	# A plugin that can do without them runs on.
 	modprobe corral_test_meter
 	ask mask 1
-	eventually seen_near 10000 milli_mpkc
+	await_samples
+	seen_near 10000 milli_mpkc
 	is 0 seen caches
 	is 1 shown pristine
 	is 0 shown msr_while_mounted

@@ -3,6 +3,7 @@
 # CPUs that come and go, on two cores of two threads with a node that has no memory and one that
 # has no CPUs.
 # guest: --machine odd
+# seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -78,14 +79,14 @@ test_with_none_of_its_cpus_online_corral_waits() {
 	spawn client test-page follow >/tmp/targets
 	put cpus 3
 	confine_to 0x8 2
-	eventually is 2 tail -n 1 /tmp/targets
+	eventually is 2 last_line /tmp/targets
 	is 3 cpus_of "$process"
 	note skipped_decisions
 	set_online 3 0
 	eventually has_risen skipped_decisions 4
 	is running get state
 	is 0-3 cpus_of "$process"
-	eventually is 0 tail -n 1 /tmp/targets
+	eventually is 0 last_line /tmp/targets
 	set_online 3 1
 	eventually is 3 cpus_of "$process"
 }

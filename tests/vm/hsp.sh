@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # corral_hsp and corral_aarr with real threads, on two big and two small cores.
 # guest: --machine quad
+# seconds: 11
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -13,10 +14,12 @@ start() {
 
 # The CPU list of each thread of a process, in the order of their creation.
 seats_of() {
-	local task tasks=("/proc/$1"/task/*)
-	for task in $(printf '%s\n' "${tasks[@]##*/}" | sort -n); do cpus_of "$task"; done | paste -sd ' '
+	local task seats=()
+	for task in "/proc/$1"/task/*; do read_cpus "${task##*/}" && seats[${task##*/}]=$REPLY; done
+	echo "${seats[*]}"
 }
-sorted_seats_of() { seats_of "$1" | tr ' ' '\n' | sort | paste -sd ' '; }
+# shellcheck disable=SC2046 # Each list is a word.
+sorted_seats_of() { sorted $(seats_of "$1"); }
 
 test_a_sequential_program_goes_first_and_its_core_is_refilled_without_a_period() {
 	start hsp
@@ -53,9 +56,8 @@ test_priorities_decide_within_an_application() {
 
 # rates PID FACTOR KIND: hsp has about that factor, in hundredths, and has seated it there.
 rates() {
-	local kind factor
-	read -r _ kind factor _ < <(grep "^$1 " "$SYS/plugins/hsp/stats/threads")
-	[[ $kind == "$3" ]] && near "$2" "$((10#${factor/./}))"
+	local pattern=$'\n'"$1 $3 ([0-9]+)\.([0-9]+) "
+	[[ $'\n'$(<"$SYS/plugins/hsp/stats/threads") =~ $pattern ]] && near "$2" "$((10#${BASH_REMATCH[1]}${BASH_REMATCH[2]}))"
 }
 
 test_each_estimator_ranks_programs_by_their_counters() {

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Core types, one PMU for each, and Thread Director, over the testbed.
 # guest: --machine quad
+# seconds: 14
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -29,7 +30,7 @@ start_sensors() {
 is_counting() { [[ $(readlink "/proc/$1"/fd/*) == *perf_event*perf_event* ]]; }
 ask() { put "plugins/test_sensors/$1" "$2"; }
 seen() { get "plugins/test_sensors/stats/$1"; }
-seen_near() { near "$1" "$(seen "$2")"; }
+seen_near() { near "$1" "$(<"$SYS/plugins/test_sensors/stats/$2")"; }
 seen_between() { (($1 <= $(seen "$3") && $(seen "$3") <= $2)); }
 run_on() { taskset -pc "$1" "$load" >/dev/null; }
 
@@ -68,17 +69,17 @@ test_kinds_come_from_cpuid_or_the_operator() {
 
 test_a_slot_follows_the_stand_in_and_big_cpus() {
 	spawn watcher taskset -c 2 test-page core-type >/tmp/core-type
-	eventually is big tail -n 1 /tmp/core-type
+	eventually is big last_line /tmp/core-type
 	start_hybrid
-	eventually is small tail -n 1 /tmp/core-type
+	eventually is small last_line /tmp/core-type
 	taskset -pc 1 "$watcher" >/dev/null
-	eventually is big tail -n 1 /tmp/core-type
+	eventually is big last_line /tmp/core-type
 	put big_cpus 0
-	eventually is small tail -n 1 /tmp/core-type
+	eventually is small last_line /tmp/core-type
 	put big_cpus auto
 	taskset -pc 3 "$watcher" >/dev/null
 	rmmod corral_testbed
-	eventually is big tail -n 1 /tmp/core-type
+	eventually is big last_line /tmp/core-type
 }
 
 test_each_type_of_core_counts_with_its_own_pmu() {
@@ -88,26 +89,26 @@ test_each_type_of_core_counts_with_its_own_pmu() {
 	complains 'No such file' test-pmu 0 0 h7
 
 	# The model gives this program so many loads in 1,000 instructions, on any core.
-	local missing loads=323
-	missing=$(get events/missing_perf_events)
+	local loads=323
+	note missing_perf_events
 	start_sensors 0
 	ask events all
 	eventually is 111111111 seen counted
-	eventually seen_near 2500 instructions
-	eventually seen_between 450 750 frontend_stalls
-	eventually seen_between 950 1600 backend_stalls
-	eventually seen_near $((loads * 5 / 2)) loads
+	seen_near 2500 instructions
+	seen_between 450 750 frontend_stalls
+	seen_between 950 1600 backend_stalls
+	seen_near $((loads * 5 / 2)) loads
 
 	run_on 2
 	eventually is 11111111 seen counted
-	eventually seen_near 1000 instructions
-	eventually seen_near "$loads" loads
+	seen_near 1000 instructions
+	seen_near "$loads" loads
 	run_on 3
 	eventually seen_near 700 instructions
 	# The codes are still those of a small core.
 	put big_cpus 3
 	eventually is 111111111 seen counted
-	is "$missing" get events/missing_perf_events
+	is_unchanged missing_perf_events
 
 	ask events loads
 	eventually is 001100000 seen counted

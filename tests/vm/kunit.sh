@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Runs the KUnit suites. They vanish silently without CONFIG_KUNIT, so they are counted.
 # guest: --machine quad
+# seconds: 6
 . tests/vm/lib.sh
 
 KUNIT_CASES=102

@@ -2,20 +2,32 @@
 # shellcheck shell=bash
 # What every guest test sources. A test script looks like this:
 #
-#	# guest: --machine numa		(optional flags for tools/vm/run; the kernel is debug)
+#	# guest: --machine numa		(optional; tests/run describes the header lines)
 #	. tests/vm/lib.sh
 #	test_something_holds() { ...; }
 #	run_tests
 #
 # Each test_ function runs in a subshell under `set -e`, with corral.ko loaded in its default
-# state and no plugin. Afterwards its processes are killed and that state is restored.
-# With arguments, a script runs only the tests whose names contain one of them.
+# state and no plugin. Afterwards its processes are killed and that state is restored. The counters
+# under events/, last_error, last_exit and the kernel's log keep what earlier tests left in them.
+# With arguments, a script runs only the tests whose names contain one of them. Without, it leaves
+# those that are called slow_test_ to `make test-full`.
+#
+# The host pays for the guest's instructions and not for its sleep. A fork costs as much as 30
+# reads of sysfs, and pgrep as 200, so the helpers that tests poll with start no process.
 
 SYS=/sys/kernel/corral
 CGROUPS=/sys/fs/cgroup
+# shellcheck disable=SC2034 # For the tests.
+KTHREADD=2
+# Limits for one wait and for a whole test, by the guest's clock. They only turn a hang into a failure.
 PATIENCE_S=30
+TEST_TIMEOUT_S=300
+# Exit statuses: of a test, and of a script after which the guest is unfit for more.
 SKIPPED=77
+GUEST_BROKEN=78
 only=("$@")
+declare -gA noted
 
 fail() {
 	echo "$*" >&2
@@ -27,77 +39,130 @@ skip() {
 	exit "$SKIPPED"
 }
 
-# is VALUE COMMAND...: COMMAND prints VALUE.
+# is VALUE COMMAND...: COMMAND succeeds and prints VALUE. A function runs in this shell.
 is() {
-	local wanted=$1 found
+	local - wanted=$1 found status output=/tmp/output.$BASHPID.${#FUNCNAME[@]}
 	shift
-	found=$("$@") && [[ $found == "$wanted" ]] && return
-	echo "'$*' printed '$found', not '$wanted'" >&2
+	# Under `set -e`, `$(<FILE)` of a missing file ends the shell even inside a condition.
+	set +e
+	"$@" >"$output" && status=0 || status=$?
+	found=$(<"$output")
+	[[ $status == 0 && $found == "$wanted" ]] && return
+	echo "'$*' printed '$found' with status $status, not '$wanted'" >&2
 	return 1
 }
 
-# eventually COMMAND...: COMMAND succeeds in the end. The limit only keeps a fault from hanging.
+# eventually COMMAND...: COMMAND succeeds in the end. Use it to wait for a state, and never to
+# repeat a measurement.
 eventually() {
-	local deadline=$((SECONDS + PATIENCE_S)) shell=$BASHPID is_niced=0
-	until "$@" 2>/dev/null; do
+	local deadline=$((SECONDS + PATIENCE_S)) first_us=${EPOCHREALTIME/./} try_us nap_us nap_s
+	while try_us=${EPOCHREALTIME/./} && ! "$@" 2>/dev/null; do
 		((SECONDS < deadline)) || { "$@" || fail "never true: $*"; }
-		# Under emulation polling fills a CPU, which elastic leaves to it unless it is niced.
-		if ((!is_niced)) && [[ -d $SYS/plugins/elastic ]]; then
-			renice --relative 1 --pid "$shell" >/dev/null
-			is_niced=1
-		fi
-		nap 0.05
+		# Polling takes under a quarter of a CPU, which elastic does not count as load.
+		nap_us=$((10000 + (try_us - first_us) / 4))
+		nap_us=$(((nap_us < 100000 ? nap_us : 100000) + 3 * (${EPOCHREALTIME/./} - try_us)))
+		printf -v nap_s %d.%06d $((nap_us / 1000000)) $((nap_us % 1000000))
+		nap "$nap_s"
 	done
-	((!is_niced)) || renice --relative -1 --pid "$shell" >/dev/null
 }
 
-# Sleeps without a fork, which is slow under emulation.
+# Sleeps without a fork.
 nap() { read -rt "$1" -u "$never_readable" || true; }
 
 get() { echo "$(<"$SYS/$1")"; }
 put() { echo "$2" >"$SYS/$1"; }
-at_least() { (($(get "$2") >= $1)) || ! echo "$2 is $(get "$2"), not at least $1" >&2; }
+at_least() { (($(<"$SYS/$2") >= $1)) || ! echo "$2 is $(<"$SYS/$2"), not at least $1" >&2; }
 
-# The CPUs that a thread may run on, as the kernel lists them. taskset shows its own mask instead.
-cpus_of() {
-	local key value
-	while read -r key value; do
-		[[ $key != Cpus_allowed_list: ]] || echo "$value"
-	done <<<"$(<"/proc/$1/status")"
+# note COUNTER...: remembers those under events/, for `has_risen` and `is_unchanged`.
+note() {
+	local counter
+	for counter; do noted[$counter]=$(<"$SYS/events/$counter"); done
 }
+
+# has_risen COUNTER [BY]
+has_risen() { at_least $((${noted[$1]:?} + ${2:-1})) "events/$1"; }
+is_unchanged() { is "${noted[$1]:?}" get "events/$1"; }
+
+# Sets REPLY to the CPUs that a thread may run on, as the kernel lists them. taskset shows its own
+# mask instead.
+read_cpus() {
+	local lines line
+	mapfile -t lines <"/proc/$1/status" || return
+	for line in "${lines[@]}"; do
+		[[ $line != Cpus_allowed_list:* ]] || { REPLY=${line#*$'\t'} && return; }
+	done
+	return 1
+}
+cpus_of() { read_cpus "$1" && echo "$REPLY"; }
 
 # The same as a number with a bit for each CPU.
 cpu_mask_of() { [[ $(<"/proc/$1/status") =~ Cpus_allowed:.([0-9a-f]+) ]] && echo $((16#${BASH_REMATCH[1]})); }
 
-# The distinct CPU lists of all threads of the given processes.
-cpus_of_all() {
-	local process task
-	for process; do
-		for task in "/proc/$process"/task/*; do cpus_of "${task##*/}"; done
-	done | sort -u | paste -sd ' '
+# sorted WORD...: prints them in order, on one line.
+sorted() {
+	local words=() word index
+	for word; do
+		for ((index = ${#words[@]}; index > 0; index--)); do
+			[[ $word < ${words[index - 1]} ]] || break
+			words[index]=${words[index - 1]}
+		done
+		words[index]=$word
+	done
+	echo "${words[*]}"
 }
 
+# The distinct CPU lists of all threads of the given processes, which must exist.
+cpus_of_all() {
+	local process task
+	local -A lists=()
+	for process; do
+		[[ -d /proc/$process ]] || ! echo "there is no process $process" >&2 || return
+		for task in "/proc/$process"/task/*; do
+			! read_cpus "${task##*/}" || lists[$REPLY]=1
+		done
+	done
+	sorted "${!lists[@]}"
+}
+
+name_of() { echo "$(<"/proc/$1/comm")"; }
 has_state() { [[ $(<"/proc/$2/stat") == *") $1 "* ]]; }
 threads_of() {
 	local tasks=("/proc/$1"/task/*)
 	echo "${#tasks[@]}"
 }
+
+# Those of its first thread, one on each line. It fails if there are none.
+children_of() {
+	local children
+	# The file has no newline.
+	read -ra children <"/proc/$1/task/$1/children" || true
+	((${#children[@]})) && printf '%s\n' "${children[@]}"
+}
+
 as_nobody() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
 
 # refused FILE VALUE ERROR REASON: the write fails so, and last_error mentions REASON.
 refused() {
 	local message
-	! message=$(printf %s "$2" | dd of="$SYS/$1" bs=64k iflag=fullblock 2>&1) || fail "$1 took '$2'"
+	# The shell would write each line by itself.
+	printf %s "$2" >/tmp/refused
+	! message=$(dd if=/tmp/refused of="$SYS/$1" bs=64k 2>&1) || fail "$1 took '$2'"
 	[[ $message == *"$3"* ]] || fail "$1: '$2' gave '$message', not '$3'"
-	[[ $(get last_error) == "${1##*/}: "*"$4"* ]] || fail "last_error is '$(get last_error)'"
+	[[ $(<"$SYS/last_error") == "${1##*/}: "*"$4"* ]] || fail "last_error is '$(<"$SYS/last_error")'"
 }
 
 # cgroup PATH [CPUS]: makes /test/PATH, with a cpuset if CPUS is given.
 cgroup() {
 	mkdir -p "$CGROUPS/test/$1"
 	[[ -n ${2:-} ]] || return 0
-	echo +cpuset | tee "$CGROUPS"/{,test/}cgroup.subtree_control >/dev/null
+	enable_controller cpuset
 	echo "$2" >"$CGROUPS/test/$1/cpuset.cpus"
+}
+
+# For /test, which must exist, and its children, until the test ends.
+enable_controller() {
+	echo "+$1" >"$CGROUPS/cgroup.subtree_control"
+	echo "+$1" >"$CGROUPS/test/cgroup.subtree_control"
 }
 move() { echo "$1" >"$CGROUPS/test/$2/cgroup.procs"; }
 set_online() { echo "$2" >"/sys/devices/system/cpu/cpu$1/online"; }
@@ -116,7 +181,12 @@ spawn_attached() {
 
 # borrower VARIABLE [MAX_THREADS]: a malleable process, which logs its targets.
 borrower() { spawn "$1" test-page follow ${2:+"$2"} >"/tmp/$1"; }
-target() { tail -n 1 "/tmp/$1"; }
+target() { last_line "/tmp/$1"; }
+
+last_line() {
+	local lines
+	mapfile -t lines <"$1" && ((${#lines[@]})) && echo "${lines[-1]}"
+}
 
 # Lets a process that stops itself go on.
 resume() {
@@ -124,11 +194,14 @@ resume() {
 	kill -CONT "$1"
 }
 
-# Waits until PLUGIN has made a whole decision that began after this call.
-await_decision() {
-	local file=plugins/$1/stats/decisions
-	eventually at_least $(($(get "$file") + 2)) "$file"
+# await_decisions COUNT PLUGIN
+await_decisions() {
+	local file=plugins/$2/stats/decisions
+	eventually at_least $(($(<"$SYS/$file") + $1)) "$file"
 }
+
+# Waits until PLUGIN has made a whole decision that began after this call.
+await_decision() { await_decisions 2 "$1"; }
 
 # confine_to MASK [TARGET]: every application is put on the CPUs of a bit mask.
 confine_to() {
@@ -139,23 +212,20 @@ confine_to() {
 	await_decision test_chaos
 }
 
+# restore_defaults GROUP: everything that a test started is in that process group.
 restore_defaults() {
-	local module rule cpu process
-	# Everything that the test started is in its process group.
-	kill -KILL -- "-$1" 2>/dev/null
-	for process in $(pgrep -g "$1"); do
-		while [[ -e /proc/$process/exe ]]; do nap 0.02; done
-	done
+	local rule cpu modules
+	while kill -KILL -- "-$1" 2>/dev/null; do nap 0.02; done
+	modules=(/sys/module/corral_*)
 	for cpu in /sys/devices/system/cpu/cpu*/online; do
 		[[ $(<"$cpu") == 1 ]] || echo 1 >"$cpu"
 	done
-	for module in /sys/module/corral_*; do
-		[[ ! -d $module ]] || rmmod "${module##*/}"
-	done
+	[[ ! -d ${modules[0]} ]] || rmmod "${modules[@]##*/}"
 	[[ -d $SYS ]] || modprobe corral
 	while read -r _ rule <"$SYS/rules" && put detach "$rule"; do :; done
 	put plugin none
-	put scope attached
+	# Any write to it installs the hooks, which is slow.
+	[[ $(<"$SYS/scope") == attached ]] || put scope attached
 	put self_attach 0
 	put user_limits 0
 	put watchdog_ms 5000
@@ -163,38 +233,72 @@ restore_defaults() {
 	put big_cpus auto
 	put slow_cpus auto
 	put group_by auto
-	[[ ! -d $CGROUPS/test ]] || find "$CGROUPS/test" -depth -type d -delete
+	if [[ -d $CGROUPS/test ]]; then
+		find "$CGROUPS/test" -depth -type d -delete
+		echo -cpu -cpuset -memory >"$CGROUPS/cgroup.subtree_control"
+	fi
+}
+
+# with_timeout COMMAND...: runs it in a process group of its own, whose id it leaves in `group`.
+# If that takes too long, it lists the group, sets `is_hung` and fails.
+with_timeout() {
+	local deadline=$((SECONDS + TEST_TIMEOUT_S))
+	set -m
+	"$@" </dev/null &
+	group=$!
+	set +m
+	while kill -0 "$group" 2>/dev/null && ((SECONDS < deadline)); do nap 0.05; done
+	is_hung=$((SECONDS >= deadline))
+	((is_hung)) || { wait "$group"; return; }
+	echo "this has not ended after $TEST_TIMEOUT_S s:"
+	ps -e -o pgid,pid,stat,wchan:24,args | awk -v group="$group" 'NR == 1 || $1 == group'
+	return 1
+}
+
+strictly() {
+	set -eE +m
+	trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
+	"$1"
+}
+
+# run_test FUNCTION: prints its result, and fails if it did.
+run_test() {
+	local suite=${0##*/} name start=$SECONDS log=/tmp/test.log status group is_hung
+	name="${suite%.sh}: ${1#*test_}"
+	# This names the test if the kernel dies.
+	echo "# running: $name"
+	with_timeout strictly "$1" &>"$log"
+	status=$?
+	# Unlike SIGKILL, this lets the test's EXIT trap run.
+	((!is_hung)) || { kill -TERM -- "-$group" && nap 5; }
+	with_timeout restore_defaults "$group" &>"$log.restore"
+	((!is_hung)) || status=1
+	case $status in
+	0) echo "ok - $name ($((SECONDS - start)) s)" ;;
+	"$SKIPPED") echo "ok - $name # SKIP $(last_line "$log")" ;;
+	*) echo "not ok - $name" && sed 's/^/#   /' "$log" ;;
+	esac
+	[[ ! -s $log.restore ]] || sed 's/^/#   afterwards: /' "$log.restore"
+	((!is_hung)) || exit "$GUEST_BROKEN"
+	((status == 0 || status == SKIPPED))
 }
 
 run_tests() {
-	local name pattern runner status failures=0 log=/tmp/test.log suite=${0##*/} start
+	local name pattern prefix prefixes=(test_) failures=0
+	# Every program would load the locale first, and the shell's patterns are slower in it.
+	export LC_ALL=C
+	# BusyBox's start in half the time. corralctl, and a test that gives a path, still use kmod's.
+	hash -p /usr/bin/busybox modprobe rmmod
+	# A move between cgroups then waits for no grace period.
+	mount -o remount,favordynmods "$CGROUPS"
 	exec {never_readable}<> <(:)
-	modprobe corral || exit
-	for name in $(compgen -A function test_); do
+	[[ -d $SYS ]] || modprobe corral || exit
+	[[ -z ${TEST_FULL:-}${only[0]:-} ]] || prefixes+=(slow_test_)
+	for name in $(for prefix in "${prefixes[@]}"; do compgen -A function "$prefix"; done); do
 		for pattern in "${only[@]:-}"; do
 			[[ $name == *"$pattern"* ]] || continue
-			start=$SECONDS
-			set -m
-			(
-				set -eE +m
-				trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
-				"$name"
-			) </dev/null >"$log" 2>&1 &
-			runner=$!
-			set +m
-			wait "$runner"
-			status=$?
-			name="${suite%.sh}: ${name#test_}"
-			case $status in
-			0) echo "ok - $name ($((SECONDS - start)) s)" ;;
-			"$SKIPPED") echo "ok - $name # SKIP $(tail -n 1 "$log")" ;;
-			*)
-				echo "not ok - $name"
-				sed 's/^/#   /' "$log"
-				failures=$((failures + 1))
-				;;
-			esac
-			restore_defaults "$runner"
+			run_test "$name"
+			failures=$((failures + $?))
 			break
 		done
 	done

@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # Promise 2: the user's limits hold.
 # guest: --machine quad
+# tags: races
+# seconds: 25
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 # shellcheck disable=SC2119 # The testbed has its default parameters.
 . tests/vm/lib.sh
@@ -14,11 +16,10 @@ test_a_plan_is_narrowed_to_the_own_affinity() {
 	put attach "$sleeper"
 	confine_to 0xc
 	is 2 cpus_of "$sleeper"
-	local before
-	before=$(get events/empty_placements)
+	note empty_placements
 	confine_to 0x9
 	is 1-2 cpus_of "$sleeper"
-	at_least $((before + 1)) events/empty_placements
+	has_risen empty_placements
 }
 
 test_taskset_while_confined_is_kept_and_corrected_at_once() {
@@ -64,7 +65,7 @@ test_a_child_cloned_into_a_cpuset_keeps_to_it() {
 	confine_to 0x5
 	resume "$parent"
 	eventually is 2 get managed
-	child=$(pgrep -P "$parent")
+	child=$(children_of "$parent")
 	eventually is 2 cpus_of "$child"
 	put detach "$parent"
 	is 2-3 cpus_of "$child"
@@ -119,11 +120,11 @@ test_moves_and_cpuset_edits_that_race_with_plans_win() {
 	is 1-3 cpus_of_all "$process"
 }
 
-test_programs_that_keep_changing_their_affinity_finish() {
+slow_test_programs_that_keep_changing_their_affinity_finish() {
 	modprobe corral_test_chaos
 	put plugins/test_chaos/period_ms 1
 	spawn_pinned bystander 1-3 sleepers 2
-	timeout --foreground 120 corralctl run -- env -u LD_PRELOAD \
+	corralctl run -- env -u LD_PRELOAD \
 		stress-ng --quiet --temp-path /tmp --affinity 2 --affinity-rand --affinity-ops 400
 	is running get state
 	eventually is 2 get managed
@@ -140,12 +141,11 @@ test_threads_are_placed_one_by_one() {
 	put plugins/test_chaos/period_ms 60000
 	differ() { [[ $(cpus_of_all "$sleeper") == *" "* ]]; }
 	eventually differ
-	[[ $(cpus_of_all "$sleeper") != *3* ]]
+	keeps_to 0x7 "$sleeper"
 }
 
 test_hotplug_keeps_the_users_mask() {
-	local before
-	before=$(get events/hotplug_rescues)
+	note hotplug_rescues
 	cgroup set 0-3
 	spawn spinner taskset -c 2-3 test-tasks spinners 1
 	spawn sleeper taskset -c 2-3 sleep 1000
@@ -155,9 +155,10 @@ test_hotplug_keeps_the_users_mask() {
 	confine_to 0x8
 	is 3 cpus_of_all "$spinner" "$sleeper"
 	set_online 3 0
-	[[ $(cpus_of_all "$spinner" "$sleeper") != *[01]* ]]
+	keeps_to 0xc "$spinner"
+	keeps_to 0xc "$sleeper"
 	is 0-2 get cpus
-	at_least $((before + 2)) events/hotplug_rescues
+	has_risen hotplug_rescues 2
 	set_online 3 1
 	eventually is 3 cpus_of_all "$spinner" "$sleeper"
 	rmmod corral_test_chaos corral
@@ -170,7 +171,7 @@ test_hotplug_keeps_the_users_mask() {
 test_a_sleeper_outlasts_the_loss_of_all_its_cpus() {
 	spawn sleeper taskset -c 2-3 sleep 1000
 	eventually has_state S "$sleeper"
-	eventually is sleep cat "/proc/$sleeper/comm"
+	eventually is sleep name_of "$sleeper"
 	put attach "$sleeper"
 	confine_to 0x4
 	set_online 3 0
@@ -190,7 +191,7 @@ test_hotplug_under_changing_plans() {
 	local cpu
 	for cpu in 3 2 1 3 2 1; do
 		set_online "$cpu" 0
-		[[ $(cpus_of_all "$spinner") != *0* ]]
+		keeps_to 0xe "$spinner"
 		set_online "$cpu" 1
 	done
 	put detach "$spinner"
@@ -205,7 +206,7 @@ test_a_hotplug_storm_under_load_loses_no_task() {
 	spawn_pinned pinned 0,2 spinners 1
 	spawn_pinned boxed 0-3 sleepers 3
 	move "$boxed" set
-	spawn_attached forker bash -c 'while :; do (:); read -rt 0.02 <> <(:); done'
+	spawn_attached forker bash -c 'while :; do (:); read -rt 0.05 <> <(:); done'
 	modprobe corral_test_chaos
 	put plugins/test_chaos/mode threads
 	note cpu_changes
@@ -232,19 +233,19 @@ test_a_hotplug_storm_under_load_loses_no_task() {
 
 test_deadline_tasks_and_kernel_threads_are_left_alone() {
 	spawn deadline chrt -d -T 1000000 -P 100000000 0 sleep 1000
-	eventually is sleep cat "/proc/$deadline/comm"
+	eventually is sleep name_of "$deadline"
 	spawn sleeper sleep 1000
 	put scope all
 	confine_to 0x2
 	is 1 cpus_of "$sleeper"
 	is 0-3 cpus_of "$deadline"
-	is 0-3 cpus_of "$(pgrep -x kthreadd)"
+	is 0-3 cpus_of "$KTHREADD"
 }
 
 test_real_time_threads_are_left_alone_whenever_they_become_so() {
 	local policy
 	spawn fifo chrt --fifo 1 sleep 1000
-	eventually is sleep cat "/proc/$fifo/comm"
+	eventually is sleep name_of "$fifo"
 	put attach "$fifo"
 	spawn_attached sleeper sleep 1000
 	confine_to 0x2

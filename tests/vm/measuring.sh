@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the commands that run users' programs share: the user, the lock and the signals.
 # guest: --machine quad
+# seconds: 15
 # shellcheck disable=SC2016,SC2154,SC2317 # Jobs expand their own variables; spawn sets ours by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -76,8 +77,7 @@ test_a_quota_on_an_ancestor_bounds_a_batch() {
 	enter_folder
 	modprobe corral_beacon
 	cgroup limited/inner
-	echo +cpu | tee "$CGROUPS"/{,test/}cgroup.subtree_control >/dev/null
-	trap 'echo -cpu | tee "$CGROUPS"/{test/,}cgroup.subtree_control >/dev/null' EXIT
+	enable_controller cpu
 	echo '100000 100000' >"$CGROUPS/test/limited/cpu.max"
 	printf 'mkdir alone && sleep 0.%d && rmdir alone\n' 3 4 5 >list
 	(move "$BASHPID" limited/inner && exec corralctl batch list)

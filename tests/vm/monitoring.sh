@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # What `corralctl top` and `metrics` learn from the kernel. tests/host/top.sh has the terminal.
 # guest: --machine numa
+# seconds: 7
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -49,7 +50,7 @@ test_a_move_is_counted_and_a_wider_mask_is_none() {
 	is "[$((before + 1)),0,5]" snapshot '.applications[0] | [.moves, .last_move.from, .last_move.to]'
 }
 
-test_a_live_view_follows_the_module_and_does_not_hold_it() {
+slow_test_a_live_view_follows_the_module_and_does_not_hold_it() {
 	local tmux=(tmux -u -S /tmp/monitoring.socket)
 	shows() { prints "$1" "${tmux[@]}" capture-pane -p; }
 	# The server leaves the test's process group.

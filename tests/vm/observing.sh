@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The tracepoints, and how a recording begins, breaks and ends.
 # guest: --machine quad
+# seconds: 9
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
 
@@ -87,7 +88,7 @@ test_a_recording_ends_as_asked_and_a_failure_costs_no_file() {
 	spawn recording corralctl record -o $FILE -- test-tasks spinners 1
 	eventually at_least 1 managed
 	await_decision elastic
-	kill "$(pgrep -P "$recording")"
+	kill "$(children_of "$recording")"
 	wait "$recording" || status=$?
 	is 143 echo "$status"
 	replays 0 '.plugins[0].with_effect > 0'

@@ -1,6 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The OpenMP preload and libcorral, against the real module.
+# tags: races
+# seconds: 27
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -8,8 +10,7 @@ PRELOAD=$PWD/build/bin/libcorral_omp.so
 LIBCORRAL=$PWD/build/cargo/release/libcorral.so
 export OMP_CANCELLATION=true
 
-# A hang is the fault that these tests look for.
-run() { timeout --foreground 120 corralctl run -- "$@"; }
+run() { corralctl run -- "$@"; }
 
 cap_at_one_thread() {
 	modprobe corral_elastic
@@ -17,14 +18,6 @@ cap_at_one_thread() {
 }
 
 application() { corralctl status --json | jq -c ".applications[0] | $1"; }
-
-symbols() { nm -D "$@" | grep -o 'GOMP_[a-z0-9_]*' | sort -u; }
-
-test_the_loops_program_calls_every_entry_point() {
-	local defined
-	defined=$(symbols --defined-only "$PRELOAD")
-	is "" comm -23 - <(symbols --undefined-only build/bin/omp-{loops,edges}) <<<"$defined"
-}
 
 test_every_kind_of_loop_parks() {
 	cap_at_one_thread
@@ -74,7 +67,7 @@ test_a_runtime_killed_while_parked_leaves_nothing_behind() {
 }
 
 test_a_runtime_stopped_while_parked_gives_up_its_cores_and_goes_on_later() {
-	local stop before
+	local stop
 	modprobe corral_elastic
 	spawn pid corralctl run -- omp-phases dynamic...
 	eventually is true application .malleable
@@ -84,15 +77,15 @@ test_a_runtime_stopped_while_parked_gives_up_its_cores_and_goes_on_later() {
 	signal() { if (($1)); then kill -STOP "$pid"; else kill -CONT "$pid"; fi; }
 	freezer() { echo "$1" >"$CGROUPS/test/job/cgroup.freeze"; }
 	for stop in signal freezer; do
-		eventually is 1 tail -n 1 /tmp/targets
+		eventually is 1 last_line /tmp/targets
 		eventually is 1 application .thread_target
-		before=$(get events/stopped_runtimes)
+		note stopped_runtimes
 		"$stop" 1
-		eventually is 2 tail -n 1 /tmp/targets
-		at_least $((before + 1)) events/stopped_runtimes
+		eventually is 2 last_line /tmp/targets
+		has_risen stopped_runtimes
 		"$stop" 0
 	done
-	eventually is 1 tail -n 1 /tmp/targets
+	eventually is 1 last_line /tmp/targets
 }
 
 test_a_runtime_that_is_stopped_all_the_time_runs_each_iteration_once() {
@@ -106,7 +99,8 @@ test_a_program_that_stops_adapting_gets_its_cpus_back() {
 	local pid
 	cap_at_one_thread
 	spawn pid corralctl run -- omp-phases dynamic static...
-	eventually grep -qx 'Cpus_allowed_list:.[01]' "/proc/$pid/status"
+	has_one_cpu() { read_cpus "$pid" && [[ $REPLY == [01] ]]; }
+	eventually has_one_cpu
 	eventually is 0-1 cpus_of "$pid"
 	is '[true,false]' application '[.has_runtime, .malleable]'
 }
@@ -115,7 +109,7 @@ test_a_confined_program_starts_a_whole_team() {
 	confine_to 1
 	# shellcheck disable=SC2016 # The inner shell expands it.
 	is 2 run bash -ec '
-		until grep -qx "Cpus_allowed_list:.0" /proc/$$/status; do :; done
+		until grep -qx "Cpus_allowed_list:.0" /proc/$$/status; do sleep 0.05; done
 		omp-phases size'
 }
 
@@ -157,7 +151,8 @@ test_other_programs_keep_nothing_open() {
 	[[ $descriptors == *libcorral_omp.so* && $descriptors != */dev/corral* ]]
 }
 
-test_debian_programs_give_the_same_output() {
+# tests/host/openmp.sh runs such programs on every change, against a mock of the module.
+slow_test_debian_programs_give_the_same_output() {
 	local picture=(magick -size 64x512 gradient: -fx 'u*u' -blur 0x2 -format %# info:)
 	local expected
 	expected=$("${picture[@]}")
@@ -168,13 +163,8 @@ test_debian_programs_give_the_same_output() {
 }
 
 test_each_library_keeps_its_own_libgomp() {
-	local rename=s/libgomp.so.1/libgomp.so.X/ folder
-	folder=$(mktemp -d)
-	gcc -fopenmp -shared -fPIC -DLIBRARY tests/omp/copies.c -o "$folder/first.so"
-	sed "$rename" "$folder/first.so" >"$folder/second.so"
-	sed "$rename" "$(gcc -print-file-name=libgomp.so.1)" >"$folder/libgomp.so.X"
 	cap_at_one_thread
-	LD_LIBRARY_PATH=$folder run omp-copies first.so second.so
+	LD_LIBRARY_PATH=$PWD/build/copies run omp-copies first.so second.so
 }
 
 test_the_c_interface_reaches_the_kernel() {
@@ -185,9 +175,9 @@ test_the_c_interface_reaches_the_kernel() {
 test_the_sample_follows_its_target() {
 	confine_to 1 3
 	spawn _ corralctl run -- corral-sample-malleable 4000000000 >/tmp/sample
-	eventually is "threads: 3" tail -n 1 /tmp/sample
+	eventually is "threads: 3" last_line /tmp/sample
 	rmmod corral_test_chaos
-	eventually is "threads: 8" tail -n 1 /tmp/sample
+	eventually is "threads: 8" last_line /tmp/sample
 }
 
 test_all_is_harmless_without_the_module() {

@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # /dev/corral: the page and the ioctls.
 # guest: --machine quad
+# tags: races
+# seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -27,10 +29,10 @@ test_the_target_is_split_between_processes() {
 		spawn client test-page follow-unattached >"/tmp/targets$index"
 		move "$client" job
 	done
-	both() { tail -qn 1 /tmp/targets[12] | sort | xargs; }
+	both() { sorted "$(last_line /tmp/targets1)" "$(last_line /tmp/targets2)"; }
 	eventually is '2 3' both
 	kill "$client"
-	eventually is 5 tail -n 1 /tmp/targets1
+	eventually is 5 last_line /tmp/targets1
 }
 
 test_slots_follow_the_core_type_and_are_reused() {
@@ -59,7 +61,7 @@ test_exec_ends_the_page() {
 	spawn client test-page exec
 	eventually is 1 get plugins/elastic/stats/lent_cpus
 	kill -USR1 "$client"
-	eventually is sleep cat "/proc/$client/comm"
+	eventually is sleep name_of "$client"
 	eventually is 0-3 cpus_of "$client"
 }
 
@@ -75,10 +77,10 @@ test_garbage_harms_no_neighbour() {
 	modprobe corral_test_events
 	put self_attach 1
 	spawn neighbour test-page follow >/tmp/targets
-	eventually is 4 tail -n 1 /tmp/targets
+	eventually is 4 last_line /tmp/targets
 	as_nobody test-page scribble 300
 	is running get state
-	eventually is 4 tail -n 1 /tmp/targets
+	eventually is 4 last_line /tmp/targets
 	grep -qx '[01]' /tmp/targets && fail "the neighbour fell below its half: $(xargs </tmp/targets)"
 	grep -qx '[23]' /tmp/targets
 }

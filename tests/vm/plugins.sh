@@ -2,12 +2,15 @@
 # SPDX-License-Identifier: GPL-2.0
 # The plugin API: loading, switching, events and hints.
 # guest: --machine quad
+# tags: races
+# seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
 heard() { get "plugins/test_events/stats/$1"; }
 
 test_modprobe_activates_if_the_resources_are_free() {
+	dmesg --clear
 	modprobe corral_elastic
 	modprobe corral_partition
 	modprobe corral_test_events
@@ -15,6 +18,10 @@ test_modprobe_activates_if_the_resources_are_free() {
 	dmesg | grep -q 'elastic is active; next'
 	dmesg | grep -q 'partition is loaded but not active.*/sys/kernel/corral/plugin'
 	rmmod corral && fail "the framework was unloaded under its plugins"
+	# This replaces the reason that an earlier test may have left.
+	put plugin test_events
+	is 'elastic: switched off' get last_exit
+	put plugin 'elastic test_events'
 	rmmod corral_elastic
 	is test_events get plugin
 	is 'elastic: unloaded' get last_exit
@@ -78,14 +85,15 @@ test_every_event_arrives_in_order() {
 }
 
 test_lost_events_are_reported() {
+	note dropped_events
 	modprobe corral_test_events
 	# A real-time pair that never leaves CPU 0 to the plugin's thread.
 	taskset -pc 0 "$(pgrep corral/test_e)"
-	spawn_attached shell bash -c 'kill -STOP $$; exec taskset -c 0 chrt -f 1 stress-ng --switch 1 --switch-ops 5000'
+	spawn_attached shell bash -c 'kill -STOP $$; exec taskset -c 0 chrt -f 1 bench-exchange 5000 1'
 	resume "$shell"
 	wait "$shell"
 	eventually at_least 1 plugins/test_events/stats/dropped
-	eventually is "$(get events/dropped_events)" heard dropped
+	eventually is $(($(get events/dropped_events) - noted[dropped_events])) heard dropped
 }
 
 test_hints_arrive_clamped() {

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # corral_elastic goes by the quotas, weights, classes and nice values that Linux has.
 # guest: --machine quad
+# seconds: 5
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -9,8 +10,7 @@
 cpu_cgroups() {
 	local name
 	for name; do cgroup "$name"; done
-	echo +cpu | tee "$CGROUPS"/{,test/}cgroup.subtree_control >/dev/null
-	trap 'echo -cpu | tee "$CGROUPS"/{test/,}cgroup.subtree_control >/dev/null' EXIT
+	enable_controller cpu
 }
 set_cpu() { echo "$2" >"$CGROUPS/test/$1"; }
 reserves() { eventually is "$1" get plugins/elastic/stats/reserved_cpus; }

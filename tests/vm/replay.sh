@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Every plugin is recorded at work over the testbed, and replayed exactly.
 # guest: --machine numa
+# seconds: 10
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
 

@@ -5,11 +5,7 @@
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
 
-PATIENCE_S=90
 export OMP_CANCELLATION=true
-
-# A hang is among the faults that these tests look for.
-run() { timeout --foreground 200 corralctl run "$@"; }
 
 use_scaf() {
 	modprobe corral_elastic
@@ -48,21 +44,21 @@ test_the_same_with_serial_experiments() {
 
 test_an_experiment_has_no_effect() {
 	start_testbed counters=4
-	is 'no effect' run --estimator experiment -- omp-experiment
-	is 'no effect' run --estimator experiment -- llvm-experiment
+	is 'no effect' corralctl run --estimator experiment -- omp-experiment
+	is 'no effect' corralctl run --estimator experiment -- llvm-experiment
 }
 
 test_awkward_programs_survive_experiments() {
 	start_testbed counters=4
 	use_scaf
-	run --estimator experiment -- omp-edges
-	OMP_CANCELLATION=false run --estimator experiment -- llvm-edges
+	corralctl run --estimator experiment -- omp-edges
+	OMP_CANCELLATION=false corralctl run --estimator experiment -- llvm-edges
 }
 
 test_without_counters_an_experiment_is_refused_once() {
 	local output
 	use_scaf
-	output=$(run --estimator experiment -- omp-phases dynamic static 2>&1)
+	output=$(corralctl run --estimator experiment -- omp-phases dynamic static 2>&1)
 	[[ $output == 'libcorral_omp.so: ignoring CORRAL_ESTIMATOR="experiment": cannot count'* ]] ||
 		fail "it said '$output'"
 	is 1 wc -l <<<"$output"
@@ -72,7 +68,7 @@ test_unmanaged_load_is_left_its_core() {
 	use_scaf
 	spawn _ corralctl run -- omp-phases dynamic...
 	eventually is '[4]' applications .thread_target
-	spawn hog taskset -c 2 bash -c 'while :; do :; done'
+	spawn hog taskset -c 2 test-tasks spinners 1
 	eventually is '[false]' applications '.cpus | any(. == 2)'
 	eventually at_least 1 plugins/elastic/stats/unmanaged_cpus
 	kill "$hog"
@@ -89,7 +85,7 @@ test_a_silent_client_is_treated_as_rigid() {
 test_libomp_parks() {
 	modprobe corral_elastic
 	put plugins/elastic/max_threads 1
-	OMP_CANCELLATION=false run -- llvm-edges parked
+	OMP_CANCELLATION=false corralctl run -- llvm-edges parked
 }
 
 run_tests

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # corral_elastic on hyperthreads. The cores are 0-1 and 2-3.
 # guest: --machine odd
+# seconds: 1
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The prolog and epilog, under Debian's Slurm. That needs TCP, which the debug kernel lacks.
 # guest: --kernel stock
+# tags: full
 # shellcheck disable=SC2317 # Helpers take functions by name.
 . tests/vm/lib.sh
 

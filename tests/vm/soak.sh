@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Everything at once, for a long time. usage: soak.sh [MINUTES [CYCLES]]; see `make soak`.
 # guest: --machine dual
+# tags: full parallel
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 minutes=${1:-1} cycles=${2:-3}
 set --
@@ -11,6 +12,7 @@ set --
 . tests/vm/soak/operators.sh
 
 PATIENCE_S=180
+TEST_TIMEOUT_S=$((minutes * 600 + cycles * 30 + 1800))
 LONGEST_LAP_S=450
 FULL_CYCLE=20
 mapfile -t PLUGINS < <(basename -s .rs rust/plugins/*.rs)

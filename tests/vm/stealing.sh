@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 # Work-stealing programs and the job server under the plugin.
 # guest: --machine quad
+# seconds: 34
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
 
-PATIENCE_S=90
 SOCKET=/tmp/jobs.sock
 
 use_split() {
@@ -65,28 +65,27 @@ test_drep_hands_out_every_core_and_replays() {
 test_deadlines_are_granted_compressed_and_refused() {
 	use_split deadline
 	start flexible 300 100 400
-	eventually is 100000000 tail -n 1 /tmp/flexible
+	eventually is 100000000 last_line /tmp/flexible
 	record
 	start rigid 200 100 0
-	eventually is 150000000 tail -n 1 /tmp/flexible
+	eventually is 150000000 last_line /tmp/flexible
 	start greedy 200 100 0
-	eventually is -16 tail -n 1 /tmp/greedy
+	eventually is -16 last_line /tmp/greedy
 	eventually is '[["compressed",1],["admitted",2],["refused",1]]' applications '[.class, .thread_target]'
 	kill "$rigid"
-	eventually is 100000000 tail -n 1 /tmp/greedy
+	eventually is 100000000 last_line /tmp/greedy
 	finish_recording
 	replays 0 '.plugins[0].with_effect > 0'
 	put plugins/elastic/split equal
-	eventually is 0 tail -n 1 /tmp/greedy
+	eventually is 0 last_line /tmp/greedy
 }
 
 test_a_quota_on_an_ancestor_bounds_the_pool() {
-	echo +cpu >"$CGROUPS/cgroup.subtree_control"
 	cgroup inner
+	enable_controller cpu
 	echo '200000 100000' >"$CGROUPS/test/cpu.max"
 	pool_size() (move "$BASHPID" inner && exec steal-forks)
 	is 2 pool_size
-	echo -cpu >"$CGROUPS/cgroup.subtree_control"
 }
 
 # start_server [WRAPPER...]: its threads stream through the testbed's memory.
@@ -108,12 +107,12 @@ hold() {
 
 # job_has MASK MBPS JOB: one of the job's threads runs with those.
 job_has() {
-	local thread mask mbps
+	local thread
 	while read -r thread; do
-		read -r mask _ _ mbps <<<"$(standing "$thread")"
-		[[ $mask != "$1" ]] || ! near "$2" "$mbps" || return 0
+		read_standing "$thread" || continue
+		[[ $REPLY != "$1 "* ]] || ! near "$2" "${REPLY##* }" || return 0
 	done <"/tmp/$3"
-	cat "$BED/running" >&2
+	shown running >&2
 	return 1
 }
 
@@ -156,9 +155,9 @@ test_a_jobs_limits_only_narrow_what_a_plugin_gave() {
 }
 
 test_an_unprivileged_servers_limits_need_the_operators_leave() {
-	local nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups) before
+	local nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 	rm -f $SOCKET
-	before=$(get events/ignored_limits)
+	note ignored_limits
 	start_testbed
 	use_split equal
 	start_server "${nobody[@]}"
@@ -166,7 +165,7 @@ test_an_unprivileged_servers_limits_need_the_operators_leave() {
 	"${nobody[@]}" touch /tmp/nobodys
 	spawn _ "${nobody[@]}" corral-jobs submit $SOCKET hold /tmp/nobodys
 	eventually job_has f 4000 nobodys
-	eventually at_least $((before + 1)) events/ignored_limits
+	eventually has_risen ignored_limits
 	await_decision elastic
 	is 1 shown pristine
 	put user_limits 1
@@ -193,12 +192,11 @@ test_limits_come_back_after_resctrl() {
 }
 
 test_limits_without_the_hardware_are_counted() {
-	local before
-	before=$(get events/ignored_limits)
+	note ignored_limits
 	use_split equal
 	spawn_attached _server corral-jobs serve $SOCKET hold=/opt/corral/bin/job-hold.so
 	eventually corral-jobs limit $SOCKET --cache-ways 1
-	eventually at_least $((before + 1)) events/ignored_limits
+	eventually has_risen ignored_limits
 	put plugins/elastic/max_threads 3
 	eventually is 3 server_cores
 }

@@ -4,6 +4,7 @@
 # `core` is everything but the call to the firmware. With `--append SLEEP=real` the guest does
 # sleep, until an alarm that a slow host could make it miss.
 # guest: --machine odd
+# seconds: 7
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh

@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # Threads that switch all the time, for which the hooks take no lock and skip readings.
 # guest: --machine numa
+# tags: races
+# seconds: 4
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -30,12 +32,6 @@ test_runnable_counts_stay_exact_as_threads_change_application() {
 	eventually is '[1,1]' runnable_in_each
 }
 
-# The first application's last sample has the rates of `needy`, over all of its run time.
-sample_is_needys() {
-	near 2000 "$(seen milli_ipc)" && near 10000 "$(seen milli_mpkc)" &&
-		near $((4 * $(seen run_time_ns))) "$(seen instructions)"
-}
-
 test_samples_of_short_turns_are_their_threads_own() {
 	start_testbed mhz=2000
 	modprobe corral_test_meter
@@ -47,9 +43,14 @@ test_samples_of_short_turns_are_their_threads_own() {
 		exec bench-exchange $ENDLESS 1 </dev/null"
 	eventually is 2 get managed
 	await_decision test_meter
-	put plugins/test_meter/tag 1
-	eventually is 1 seen tag
-	eventually sample_is_needys
+	await_samples
+	# No later sample may arrive between two of the readings below.
+	kill -STOP "$pair"
+	await_decision test_meter
+	# The sample has the rates of `needy`, over all of its run time.
+	near 2000 "$(seen milli_ipc)"
+	near 10000 "$(seen milli_mpkc)"
+	near $((4 * $(seen run_time_ns))) "$(seen instructions)"
 }
 
 run_tests

@@ -2,16 +2,22 @@
 # SPDX-License-Identifier: GPL-2.0
 # The files under /sys/kernel/corral, and bad writes to them.
 # guest: --machine quad
+# seconds: 15
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
 settings() { (cd "$SYS" && grep -r . plugin scope rules self_attach cpus group_by big_cpus plugins/*/*_{ms,threads,groups}); }
 
 test_defaults() {
+	# Not those that were written back after the last test.
+	rmmod corral
+	modprobe corral
 	is none get plugin
 	is idle get state
 	is attached get scope
 	is 0 get self_attach
+	is 0 get user_limits
+	is 5000 get watchdog_ms
 	is 0-3 get cpus
 	is 0-3 get big_cpus
 	is auto get group_by
@@ -34,7 +40,7 @@ test_bad_writes_get_an_errno_a_reason_and_no_change() {
 	dead=$(bash -c 'echo $$')
 
 	refused attach "$dead" 'No such process' "no live process $dead"
-	refused attach "$(pgrep -x kthreadd)" "$invalid" 'kernel thread'
+	refused attach "$KTHREADD" "$invalid" 'kernel thread'
 	refused exclude 0 "$range" 'out of range'
 	refused attach 99999999999999999999999 "$range" 'out of range'
 	refused attach -1 "$invalid" 'neither a pid nor'

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# corral_testbed by itself: its counters, its model and its registers.
+# corral_testbed by itself: its counters, its model and its registers. The times of its runs hold
+# only in lockstep.
 # guest: --machine numa
+# seconds: 7
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -19,19 +21,20 @@ counts_at() {
 	output=$("${@:2}")
 	for wanted in $1; do
 		read -r count enabled running
-		((running > 0)) && near "$wanted" $((count * 100000 / running)) || return
+		((running > 0))
+		near "$wanted" $((count * 100000 / running))
 	done <<<"$output"
 	multiplexed=$((10 * running < 9 * enabled))
 }
 
 test_counts_follow_the_profile() {
 	start_testbed counters=4
-	eventually counts_at '200000 200000 200 20' test-pmu task 200 h0 h1 h2 h3
+	counts_at '200000 200000 200 20' test-pmu task 200 h0 h1 h2 h3
 	((!multiplexed))
 	# The shell passes its profile on to the child that counts.
-	eventually counts_at '200000 400000 2000 80000' \
+	counts_at '200000 400000 2000 80000' \
 		corral-testbed exec needy -- sh -c 'test-pmu task 200 h0 rc0 r412e h4; true'
-	eventually counts_at '200000 400000 2000 80000 1600 200000' \
+	counts_at '200000 400000 2000 80000 1600 200000' \
 		taskset -c 5 corral-testbed exec needy -- test-pmu 5 400 h0 h1 h3 h4 h5 r3c
 	((multiplexed))
 	complains 'No such file' test-pmu task 0 h6
@@ -44,10 +47,10 @@ test_sharing_slows_as_the_model_says() {
 	taskset -pc 7 $BASHPID >/dev/null
 	start_load first 0 needy
 	eventually is 'f 4.000000 1.000000 1000' standing "$first"
-	eventually run_takes 500 4 needy -i 2000000000
-	eventually run_takes 1000 1 needy -i 2000000000
+	run_takes 500 4 needy -i 2000000000
+	run_takes 1000 1 needy -i 2000000000
 	# Half a second at an IPC of 1 and as long at 2, and then the first phase again.
-	eventually run_takes 1250 4 stream:1000000000 needy:2000000000 -i 3500000000
+	run_takes 1250 4 stream:1000000000 needy:2000000000 -i 3500000000
 
 	tell msr '0 0xc91 0x1'
 	tell msr "0 0xc8f $((1 << 32 | 3))"
@@ -84,7 +87,7 @@ test_intels_registers_refuse_what_silicon_does() {
 	is $((2 ** 24 - 3276)) rdmsr 0 0xc8e
 
 	mount -t resctrl resctrl /sys/fs/resctrl
-	complains 'in use' rmmod corral_testbed
+	complains 'in use' /sbin/rmmod corral_testbed
 	umount /sys/fs/resctrl
 	is 1 shown pristine
 }
@@ -113,7 +116,7 @@ test_amds_registers_limit_a_class_and_wrap() {
 
 test_bad_input_is_named() {
 	complains 'modprobe corral_testbed' corral-testbed run needy
-	complains 'out of range' modprobe corral_testbed ways=33
+	complains 'out of range' /sbin/modprobe corral_testbed ways=33
 	start_testbed counters=0
 	complains 'counters=0' corral-testbed run needy
 	complains 'no profile has that name' corral-testbed run missing
@@ -136,7 +139,7 @@ test_unloads_under_a_bound_task_but_not_under_a_counter() {
 	set_online 3 0
 	is 1 shown pristine
 	set_online 3 1
-	complains 'in use' rmmod corral_testbed
+	complains 'in use' /sbin/rmmod corral_testbed
 	kill "$load"
 	wait "$load" || true
 	tell bind stream

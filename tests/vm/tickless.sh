@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # CPUs that stop their tick for a lone task. The debug kernel has none.
 # guest: --kernel stock --machine small --append nohz_full=1
+# tags: full
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -20,7 +21,7 @@ hears_more_ticks() {
 test_a_tickless_cpu_is_used_and_ticks_only_while_a_plugin_needs_that() {
 	is 0-1 get cpus
 	spawn_attached spinner taskset -c 1 test-tasks spinners 1
-	eventually is test-tasks cat "/proc/$spinner/comm"
+	eventually is test-tasks name_of "$spinner"
 	eventually ticks_are stopped
 	modprobe corral_test_events
 	hears_more_ticks

@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# `corralctl train` from its commands to a model in hsp, over the testbed.
+# `corralctl train` from its commands to a model in hsp, over the testbed. The time that a program
+# takes to start counts as instructions there, so two runs agree only in lockstep.
 # guest: --machine quad
+# seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
 
 MODEL=/tmp/speedup.model
 
-# How long a program takes to start varies under emulation, and counts as instructions.
-train() { corralctl train --output "$MODEL" --tolerance 100 "$@"; }
+train() { corralctl train --output "$MODEL" "$@"; }
 
 test_a_model_reaches_hsp_and_a_failure_leaves_it_alone() {
 	local report factors

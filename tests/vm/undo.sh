@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # Promise 1: everything is undone.
 # guest: --machine quad
+# tags: races
+# seconds: 29
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -14,7 +16,7 @@ confined_family() {
 	is 2 cpus_of "$parent"
 	resume "$parent"
 	eventually is 4 get managed
-	child=$(pgrep -P "$parent")
+	child=$(children_of "$parent")
 	is 2 cpus_of_all "$parent" "$child"
 }
 
@@ -47,6 +49,7 @@ test_unloading_restores() {
 test_a_failing_plugin_is_ejected_and_undone() {
 	confined_family
 	local fault
+	note failed_decisions
 	for fault in 'fail:told to fail' 'nonsense:outside' 'spin:budget'; do
 		put plugins/test_chaos/mode "${fault%:*}"
 		eventually is failed get state
@@ -58,7 +61,7 @@ test_a_failing_plugin_is_ejected_and_undone() {
 		is running get state
 		eventually is 2 cpus_of_all "$parent" "$child"
 	done
-	at_least 9 events/failed_decisions
+	has_risen failed_decisions 9
 }
 
 test_excluding_or_detaching_a_child_restores_only_it() {
@@ -101,7 +104,7 @@ test_forks_that_race_with_detach_are_restored() {
 		nap 0.03
 		put detach "$forker"
 	done
-	mapfile -t children < <(pgrep -P "$forker")
+	mapfile -t children < <(children_of "$forker")
 	is 150 echo "${#children[@]}"
 	eventually is 0-3 cpus_of_all "$forker" "${children[@]}"
 }
@@ -130,7 +133,7 @@ test_children_in_a_pid_namespace_show_their_own_mask_from_birth() {
 start_in_cgroup() { move "$BASHPID" . && exec "$@"; }
 is_stuck_in_clone() { [[ $(<"/proc/$1/syscall") == '56 '* ]]; }
 
-test_a_fork_that_takes_long_is_restored_even_by_unloading() {
+slow_test_a_fork_that_takes_long_is_restored_even_by_unloading() {
 	# Below the top cpuset, a fork copies the mask once more at its end.
 	echo -cpuset +memory >"$CGROUPS/cgroup.subtree_control"
 	cgroup .
@@ -148,7 +151,7 @@ test_a_fork_that_takes_long_is_restored_even_by_unloading() {
 	is 0-3 cpus_of "$parent"
 	echo max >"$CGROUPS/test/memory.high"
 	wait "$unloader"
-	is 0-3 cpus_of "$(pgrep -P "$parent")"
+	is 0-3 cpus_of "$(children_of "$parent")"
 }
 
 test_a_fork_that_failed_is_not_waited_for() {
@@ -158,7 +161,8 @@ test_a_fork_that_failed_is_not_waited_for() {
 	eventually has_state T "$parent"
 	dmesg --clear
 	rmmod corral_test_chaos corral
-	is '' sed -n '/corral.*task/p' <(dmesg)
+	dmesg >/tmp/messages
+	is '' sed -n '/corral.*task/p' /tmp/messages
 	is 0-3 cpus_of "$parent"
 }
 
@@ -176,13 +180,13 @@ test_a_fork_that_failed_inside_a_long_system_call_is_not_waited_for() {
 test_the_thread_target_is_lifted() {
 	confine_to 0x3 2
 	spawn client test-page follow >/tmp/targets
-	eventually is 2 tail -n 1 /tmp/targets
+	eventually is 2 last_line /tmp/targets
 	put detach "$client"
-	eventually is 0 tail -n 1 /tmp/targets
+	eventually is 0 last_line /tmp/targets
 	put attach "$client"
-	eventually is 2 tail -n 1 /tmp/targets
+	eventually is 2 last_line /tmp/targets
 	rmmod corral_test_chaos
-	eventually is 0 tail -n 1 /tmp/targets
+	eventually is 0 last_line /tmp/targets
 }
 
 test_no_hook_outlives_its_use() {

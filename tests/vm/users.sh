@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # What an unprivileged user can take, see and gain; see Documentation/security.rst.
 # guest: --machine quad
+# tags: races
+# seconds: 23
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
@@ -13,19 +15,18 @@ contained=(setpriv --bounding-set=-sys_admin --inh-caps=-sys_admin)
 
 # limited KIND COUNT ERRNO: a user gets so many, and is then refused while others are not.
 limited() {
-	local refusals
-	refusals=$(get events/quota_refusals)
+	note quota_refusals
 	put self_attach 1
 	spawn hoarder prlimit --nofile=8192 "${greedy[@]}" test-users hoard "$1" >/tmp/hoard
-	PATIENCE_S=120 eventually test -s /tmp/hoard
+	eventually test -s /tmp/hoard
 	is "$2 $3" cat /tmp/hoard
-	is $((refusals + 1)) get events/quota_refusals
+	is $((noted[quota_refusals] + 1)) get events/quota_refusals
 	is taken "${modest[@]}" test-users take "$1"
 	is taken test-users take "$1"
 }
 
 # The hoarder has one more, for its ioctls.
-test_open_pages_are_limited() { limited pages 4095 ENFILE; }
+slow_test_open_pages_are_limited() { limited pages 4095 ENFILE; }
 
 test_applications_are_limited_until_one_ends() {
 	limited applications 256 EDQUOT
@@ -49,7 +50,7 @@ test_a_full_page_finds_the_slot_of_an_exited_thread() { "${greedy[@]}" test-user
 # spawn_in_job VARIABLE COMMAND...: starts it as a user, in a memory cgroup of its own.
 spawn_in_job() {
 	cgroup job
-	echo +memory | tee "$CGROUPS"/{,test/}cgroup.subtree_control >/dev/null
+	enable_controller memory
 	# shellcheck disable=SC2016 # The inner shell expands these.
 	spawn "$1" sh -c 'echo $$ >"$0" && exec "$@"' "$CGROUPS/test/job/cgroup.procs" "${greedy[@]}" "${@:2}"
 }
@@ -165,7 +166,7 @@ test_a_flood_of_hints_waits_for_the_calm() {
 	before=$(get "$file")
 	eventually at_least $((before + 30)) "$file"
 	decisions=$(($(get "$file") - before))
-	# 10 ms apart, less the rounding to ticks. A slow machine only makes fewer.
+	# 10 ms apart, less the rounding to ticks.
 	((decisions <= (${EPOCHREALTIME/./} - start_us) / 8000 + 4)) || fail "$decisions decisions"
 }
 
@@ -179,7 +180,7 @@ test_many_applications_get_a_user_one_share() {
 	done
 	eventually is 5 get managed
 	spawn neighbour "${modest[@]}" test-page follow >/tmp/targets
-	eventually is 2 tail -n 1 /tmp/targets
+	eventually is 2 last_line /tmp/targets
 	apart() {
 		local mine
 		mine=$(cpu_mask_of "$neighbour")
@@ -188,7 +189,7 @@ test_many_applications_get_a_user_one_share() {
 		done
 	}
 	eventually apart
-	is 2 tail -n 1 /tmp/targets
+	is 2 last_line /tmp/targets
 }
 
 run_tests

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# Promise 3: a plugin that spins for good, and so has a boot of its own.
-# guest: --machine quad --timeout 600
+# Promise 3: a plugin that spins for good. No script can follow this one in a guest, so it must
+# stay the last by name of those on its machine.
+# guest: --machine odd
+# seconds: 4
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/watchdog/lib.sh
 

@@ -2,10 +2,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # Promise 3, as far as a guest gets over it: stalls that end, starvation and SysRq.
 # guest: --machine quad
+# seconds: 9
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/watchdog/lib.sh
 
 test_a_stall_is_ejected_and_its_late_plan_ignored() {
+	note stalled_calls
 	start_rogue
 	put watchdog_ms 500
 	provoke decide sleep 3000
@@ -14,7 +16,7 @@ test_a_stall_is_ejected_and_its_late_plan_ignored() {
 	confine_to 0x4
 	eventually rmmod corral_test_rogue
 	is 2 cpus_of "$sleeper"
-	at_least 1 events/stalled_calls
+	has_risen stalled_calls
 }
 
 test_a_stall_at_the_start_leaves_the_old_plugin_running() {
@@ -30,35 +32,36 @@ test_a_stall_at_the_start_leaves_the_old_plugin_running() {
 }
 
 test_unloading_outwaits_a_stall_but_undoes_at_once() {
+	local thread
 	start_rogue
+	thread=$(rogue_thread)
 	provoke drop sleep 2000
 	put watchdog_ms 500
 	rmmod corral_test_rogue
 	ejected_because 'it stalled for 500 ms while stopping'
-	is '' eval 'rogue_thread || true'
+	[[ ! -e /proc/$thread ]]
 }
 
 test_an_ejection_is_not_hidden_by_another_plugins_end() {
 	start_rogue
 	modprobe corral_test_meter
 	provoke drop sleep 2000
-	put watchdog_ms 500
+	put watchdog_ms 600
 	put plugin none
-	is 'test_rogue: ejected: it stalled for 500 ms while stopping' get last_exit
+	is 'test_rogue: ejected: it stalled for 600 ms while stopping' get last_exit
 	eventually rmmod corral_test_rogue
 }
 
 test_a_real_time_hog_is_not_blamed_on_the_plugin() {
-	local before
-	before=$(get events/starved_calls)
+	note starved_calls
 	start_rogue
 	put watchdog_ms 1500
 	taskset -pc 1 "$(rogue_thread)"
-	spawn hog taskset -c 1 chrt -f 50 bash -c ': >/tmp/hogging; while :; do :; done'
-	eventually rm /tmp/hogging
+	spawn hog taskset -c 1 chrt -f 50 test-tasks spinners 1
+	eventually is test-tasks name_of "$hog"
 	# Beside the hog, Linux leaves the plugin a twentieth of these 4 seconds.
 	provoke decide spin 4000
-	eventually at_least $((before + 1)) events/starved_calls
+	eventually has_risen starved_calls
 	put plugins/test_rogue/site none
 	await_decision test_rogue
 	is running get state

@@ -2,8 +2,6 @@
 # shellcheck shell=bash
 # What the tests of a changing machine source, after tests/vm/lib.sh.
 
-declare -A noted
-
 # spawn_pinned VARIABLE CPUS KIND THREADS: test-tasks with that affinity, attached once it has it.
 spawn_pinned() {
 	spawn "$1" taskset -c "$2" test-tasks "$3" "$4"
@@ -11,8 +9,6 @@ spawn_pinned() {
 	eventually is "$4" threads_of "${!1}"
 	put attach "${!1}"
 }
-
-name_of() { echo "$(<"/proc/$1/comm")"; }
 
 # keeps_to MASK PID: no thread of it may run on a CPU outside a bit mask.
 keeps_to() {
@@ -24,16 +20,6 @@ keeps_to() {
 		return 1
 	done
 }
-
-# note COUNTER...: remembers those under events/, for `has_risen`.
-note() {
-	local counter
-	for counter; do noted[$counter]=$(get "events/$counter"); done
-}
-
-# has_risen COUNTER [BY]
-has_risen() { at_least $((noted[$1] + ${2:-1})) "events/$1"; }
-is_unchanged() { is "${noted[$1]}" get "events/$1"; }
 
 # Each group as `CPUS@NODE`.
 groups() {
@@ -53,11 +39,4 @@ start_masked() {
 	modprobe corral_test_meter
 	put plugins/test_meter/mask 3
 	eventually is 3 mask_of "${!1}"
-}
-
-# Waits for samples that were begun after this call.
-await_samples() {
-	local tag=$((($(get plugins/test_meter/tag) + 1) % 1000))
-	put plugins/test_meter/tag "$tag"
-	eventually is "$tag" get plugins/test_meter/stats/tag
 }

@@ -32,8 +32,3 @@ replays() {
 	echo "replay ${*:3} exited with $status; wanted $1 and $2 of: $(tail -c 2000 /tmp/report)" >&2
 	return 1
 }
-
-await_decisions() {
-	local file=plugins/$2/stats/decisions
-	eventually at_least $(($(get "$file") + $1)) "$file"
-}

@@ -33,7 +33,10 @@ static MS: AtomicU64 = AtomicU64::new(0);
 
 fn spin(ms: u64) {
     let end_ns = Monotonic::ktime_get() + ms as i64 * 1_000_000;
-    while Monotonic::ktime_get() < end_ns {}
+    while Monotonic::ktime_get() < end_ns {
+        // A lockstep guest runs `pause` far more cheaply than it reads the clock.
+        (0..100).for_each(|_| core::hint::spin_loop());
+    }
 }
 
 fn misbehave_at(site: &str) {

@@ -35,6 +35,12 @@ static inline int keep_waiting(int waited_ms, const char *text, int line)
 			waited = keep_waiting(waited, #condition, __LINE__); \
 	} while (0)
 
+/* One step of a busy loop. A lockstep guest counts a pause as 100 instructions, and pays for one. */
+static inline void relax(void)
+{
+	asm volatile(".rept 100; pause; .endr");
+}
+
 struct command {
 	const char *name;
 	void (*run)(const char *argument);

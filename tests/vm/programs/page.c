@@ -225,7 +225,7 @@ static void *spin_with_priority(void *priority)
 	slots[slot].big_core_priority = (long)priority;
 	EXPECT(!ioctl(device, CORRAL_IOC_NOTIFY));
 	for (;;)
-		asm volatile("");
+		relax();
 	return NULL;
 }
 

@@ -49,7 +49,7 @@ int main(int argc, char **argv)
 	for (int i = 0; i < events; i++)
 		fds[i] = open_event(argv[1], argv[3 + i]);
 	for (long end = now_ms() + atoi(argv[2]); now_ms() < end;)
-		;
+		relax();
 	for (int i = 0; i < events; i++)
 		EXPECT(read(fds[i], values[i], sizeof(values[i])) == sizeof(values[i]));
 	for (int i = 0; i < events; i++)

@@ -25,7 +25,7 @@ static void *sleep_forever(void *unused)
 static void *spin_forever(void *unused)
 {
 	for (;;)
-		asm volatile("");
+		relax();
 	return NULL;
 }
 

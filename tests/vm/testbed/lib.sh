@@ -26,17 +26,25 @@ complains() {
 near() { ((10 * $2 >= 9 * $1 && 10 * $2 <= 11 * $1)) || ! echo "$2 is not near $1" >&2; }
 
 # What the model gives a thread: its mask, ways, slowdown and MB/s.
-standing() {
-	local thread rest
-	while read -r thread _ _ rest; do
-		[[ $thread != "$1" ]] || echo "$rest"
-	done <<<"$(<$BED/running)"
+standing() { read_standing "$1" && echo "$REPLY"; }
+
+# The same in REPLY. It fails unless the thread is on a CPU.
+read_standing() {
+	local lines line
+	mapfile -t lines <$BED/running
+	for line in "${lines[@]}"; do
+		[[ $line != "$1 "* ]] || { REPLY=${line#* * * } && return; }
+	done
+	return 1
 }
 
-mask_of() {
-	local mask
-	read -r mask _ <<<"$(standing "$1")"
-	echo "$mask"
+mask_of() { read_standing "$1" && echo "${REPLY%% *}"; }
+
+# Waits for samples of test_meter that were begun after this call.
+await_samples() {
+	local tag=$((($(<"$SYS/plugins/test_meter/tag") + 1) % 1000))
+	put plugins/test_meter/tag "$tag"
+	eventually is "$tag" get plugins/test_meter/stats/tag
 }
 
 # start_load VARIABLE CPUS ARGUMENT...
