@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The unit and property tests of the Cargo workspace. Some can fail only by hanging, which tests/run notices.
 # needs: nothing
-# seconds: 90
+# seconds: 45
 set -o pipefail
 cargo test --profile testing --locked --no-fail-fast --manifest-path tools/Cargo.toml 2>&1 | sed -uE '
 	s/^test (.*) \.\.\. ok$/ok - cargo: \1/;t
