@@ -79,7 +79,7 @@ test-install:
 	@tests/install/run $(if $(filter 1,$(QUICK)),--quick) $(STEPS)
 
 test-openmp:
-	@tools/env/run env WHOLE_SUITE=1 tests/run --full openmp
+	@tools/env/run env WHOLE_SUITE=1 tests/run --full --silence 7200 openmp
 
 soak:
 	@tests/soak "$(MINUTES)" "$(CYCLES)"

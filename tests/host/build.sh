@@ -112,7 +112,7 @@ outside_simulator() {
 # in_guest PATTERN MODULE: runs the tests of outside-guest that have PATTERN in their names.
 in_guest() {
 	local output
-	output=$(tools/vm/run --no-build --lockstep --append rcupdate.rcu_expedited=1 --silence "$PATIENCE_S" \
+	output=$(tools/vm/run --no-build --lockstep --append rcupdate.rcu_expedited=1 --silence 900 \
 		--module "$2" tests/host/outside-guest "$1") && [[ $output == *'ok - '* ]] || ! echo "$output"
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # The preload over the real libgomp and libomp, and a mock of /dev/corral.
-# seconds: 25
+# seconds: 20
 . tests/host/lib.sh
 . tests/omp/mock/lib.sh
 

@@ -8,6 +8,8 @@
 
 SAMPLE_EVERY=12
 [[ ! -v WHOLE_SUITE ]] || SAMPLE_EVERY=1
+# nproc would heed the variable.
+cpus=$(nproc)
 export OMP_NUM_THREADS=4
 
 build() { build_mock && "${COMPILE[@]}" -shared -fPIC tests/omp/mock/log.c -o "$work/liblog.so"; }
@@ -27,21 +29,31 @@ host_tests() {
 
 # Those that are meant for every target.
 options_of() { sed -nE 's/.*dg-(additional-)?options "([^"]*)" *(\{ *target c *\} *)?\}.*/\2/p' "$1"; }
-environment_of() { sed -nE 's/.*dg-set-target-env-var +([A-Z_0-9]+) +"?([^"]*[^" ])"? +\}.*/\1=\2/p' "$1"; }
+environment_of() { sed -nE 's/.*dg-set-target-env-var +([A-Z_0-9]+) +("([^"]*)"|([^" ]+)) +\}.*/\1=\3\4/p' "$1"; }
 
 # Each test checks its own results, and aborts if they are wrong.
 outcome_of() {
-	local source=$1 program=$work/test.$BASHPID options environment
+	local source=$1 program=$work/test.$BASHPID options environment status bare
 	read -rd '' -a options <<<"$(options_of "$source")"
 	mapfile -t environment < <(environment_of "$source")
 	if ! gcc -O2 -fopenmp -w -I"$suite" "${options[@]}" "$source" -o "$program" -lm -latomic; then
 		echo unbuilt
-	elif ! churned "$program.log" "${environment[@]}" "$program" >/dev/null; then
-		if bounded env "${environment[@]}" "$program" >/dev/null; then echo failed; else echo failed_alone; fi
-	elif grep -qx parked "$program.log"; then
-		echo parked
+		return
+	fi
+	churned "$program.log" "${environment[@]}" "$program" >/dev/null
+	status=$?
+	if ((status)); then
+		bounded env "${environment[@]}" "$program" >/dev/null
+		bare=$?
+		if ((status == bare)) && grep -q dg-shouldfail "$source"; then
+			echo 'passed, with the error that it expects'
+		else
+			echo "ended with $status, and without the preload with $bare"
+		fi
+	elif [[ -s $program.log ]]; then
+		echo "passed, $(sort "$program.log" | tail -n 1)"
 	else
-		echo passed
+		echo 'passed, never opened'
 	fi
 } 2>/dev/null
 
@@ -50,19 +62,23 @@ libgomp_suite() {
 	suite=$(tools/env/libgomp-tests) && cd "$work" || return
 	ulimit -c 0
 	while read -r source; do
-		(($(jobs -rp | wc -l) < $(nproc))) || wait -n
-		echo "$(outcome_of "$source" </dev/null) ${source##*/}" >>endings &
+		(($(jobs -rp | wc -l) < cpus)) || wait -n
+		echo "${source##*/}: $(outcome_of "$source" </dev/null)" >>endings &
 	done < <(host_tests "$suite" | sort | sed -n "1~${SAMPLE_EVERY}p")
 	wait
-	! grep -vE '^(passed|parked) ' endings && grep -q ^parked endings
+	# The preload opens the device at a program's first parallel region, and many have none.
+	! grep -v ': passed' endings && grep -qE ': passed, (opened|parked)' endings
 }
 
-# same_output EVENT COMMAND...: it prints the same in every run under the preload, up to one in which
-# the preload has logged EVENT. On a loaded host a loop may be over before a second thread gets to it.
+prints_as_bare() { churned "$work/log" "$@" >"$work/churned" && cmp "$work"/{bare,churned}; }
+
+# same_output EVENT COMMAND...: under the preload it prints the same, with a changing target and with a
+# target of 1, at which the preload must log EVENT. That run is repeated, since on a loaded host a loop
+# may be over before a second thread gets to it.
 same_output() {
-	"${@:2}" >"$work/bare" && [[ -s $work/bare ]] || return
+	"${@:2}" >"$work/bare" && [[ -s $work/bare ]] && prints_as_bare "${@:2}" || return
 	for _ in {1..20}; do
-		churned "$work/log" "${@:2}" >"$work/churned" && cmp "$work"/{bare,churned} || return
+		prints_as_bare MOCK_CHURN=1 "${@:2}" || return
 		! grep -qx "$1" "$work/log" || return 0
 	done
 	! echo "the preload never logged '$1'"
@@ -73,7 +89,7 @@ blas_product() { churned "$work/log" omp-blas && is opened sort -u "$work/log"; 
 par2_archive() {
 	seq 400000 >"$work/numbers"
 	# shellcheck disable=SC2016 # For the inner shell.
-	same_output parked bash -c 'cd "$0" && rm -f ./*.par2 && par2 create -qq -r20 numbers && cat ./*.par2' "$work"
+	same_output opened bash -c 'cd "$0" && rm -f ./*.par2 && par2 create -qq -r20 numbers && cat ./*.par2' "$work"
 }
 
 check "openmp: build" build
@@ -81,9 +97,9 @@ check "openmp: OpenBLAS, which needs its whole team" blas_product
 check "openmp: FFTW, whose loops are static" same_output opened omp-fftw
 check "openmp: ImageMagick, with parked threads" \
 	same_output parked magick -size 256x2048 gradient: -fx 'u*u' -blur 0x2 ppm:-
-check "openmp: par2, with parked threads" par2_archive
+check "openmp: par2, which seldom parks" par2_archive
 if is_full; then
 	check "openmp: libgomp's suite passes under the preload" libgomp_suite
-	cut -d ' ' -f 1 "$work/endings" | sort | uniq -c | sed 's/^ */# /'
+	cut -d ' ' -f 2- "$work/endings" | sort | uniq -c | sed 's/^ */# /'
 fi
 finish
