@@ -88,9 +88,10 @@ has_target() { [[ $(corralctl status --json) =~ \"thread_target\":\ ?$1[,}] ]]; 
 
 # The number of CPUs on which some thread of a process may run.
 cpu_count_of() {
-	local task mask=0 count=0
+	local task own mask=0 count=0
 	for task in "/proc/$1"/task/*; do
-		mask=$((mask | $(cpu_mask_of "${task##*/}")))
+		own=$(cpu_mask_of "${task##*/}") || continue
+		mask=$((mask | own))
 	done
 	for (( ; mask; mask >>= 1)); do
 		count=$((count + (mask & 1)))
