@@ -3,6 +3,7 @@
 # Two sockets of two cores of two threads, booted with every flag that takes something away.
 # guest: --machine server --append nosmt --append isolcpus=2 --append maxcpus=3 --append numa=off
 # tags: normal-rcu
+# seconds: 5
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 # shellcheck disable=SC2119 # The testbed has its default parameters.
 . tests/vm/lib.sh

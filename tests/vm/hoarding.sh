@@ -3,6 +3,7 @@
 # A plugin that allocates without end fails at the limit of a list, and harms nobody.
 # guest: --machine quad
 # tags: full
+# seconds: 5
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 

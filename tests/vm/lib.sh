@@ -242,13 +242,14 @@ restore_defaults() {
 # with_timeout COMMAND...: runs it in a process group of its own, whose id it leaves in `group`.
 # If that takes too long, it lists the group, sets `is_hung` and fails.
 with_timeout() {
-	local deadline=$((SECONDS + TEST_TIMEOUT_S))
+	# It counts naps, because a suspend moves the clock of SECONDS by host time.
+	local naps_left=$((TEST_TIMEOUT_S * 20))
 	set -m
 	"$@" </dev/null &
 	group=$!
 	set +m
-	while kill -0 "$group" 2>/dev/null && ((SECONDS < deadline)); do nap 0.05; done
-	is_hung=$((SECONDS >= deadline))
+	while kill -0 "$group" 2>/dev/null && ((--naps_left)); do nap 0.05; done
+	is_hung=$((naps_left == 0))
 	((is_hung)) || { wait "$group"; return; }
 	echo "this has not ended after $TEST_TIMEOUT_S s:"
 	ps -e -o pgid,pid,stat,wchan:24,args | awk -v group="$group" 'NR == 1 || $1 == group'

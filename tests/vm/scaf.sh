@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # SCAF from end to end. Debian's kernel has what the estimators need: seccomp and CPU clocks.
 # guest: --kernel stock --machine quad
+# seconds: 15
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
 

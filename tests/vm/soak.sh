@@ -3,6 +3,7 @@
 # Everything at once, for a long time. usage: soak.sh [MINUTES [CYCLES]]; see `make soak`.
 # guest: --machine dual
 # tags: full parallel
+# seconds: 150
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 minutes=${1:-1} cycles=${2:-3}
 set --

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Work-stealing programs and the job server under the plugin.
 # guest: --machine quad
-# seconds: 34
+# seconds: 20
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh
 
@@ -105,7 +105,7 @@ hold() {
 	eventually test -s "/tmp/$1"
 }
 
-# job_has MASK MBPS JOB: one of the job's threads runs with those.
+# job_has MASK MBPS JOB: one of the job's threads runs with that mask, and they draw MBPS together.
 job_has() {
 	local thread
 	while read -r thread; do
@@ -130,7 +130,8 @@ test_a_jobs_limits_hold_with_no_plugin_for_memory() {
 	rm /tmp/limited
 	eventually is 1 shown pristine
 	corral-jobs limit $SOCKET --cache-ways 2
-	eventually job_has 3 4000 free
+	# The job that is left has both cores.
+	eventually job_has 3 8000 free
 	put plugin none
 	is 1 shown pristine
 	is 0 shown msr_refused
@@ -182,13 +183,13 @@ test_limits_come_back_after_resctrl() {
 	use_split equal
 	start_server
 	hold limited --cache-ways 1
-	eventually job_has 1 4000 limited
+	eventually job_has 1 8000 limited
 	mount -t resctrl resctrl /sys/fs/resctrl
 	trap 'umount /sys/fs/resctrl' EXIT
 	eventually is 1 shown pristine
 	trap - EXIT
 	umount /sys/fs/resctrl
-	eventually job_has 1 4000 limited
+	eventually job_has 1 8000 limited
 }
 
 test_limits_without_the_hardware_are_counted() {

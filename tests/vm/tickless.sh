@@ -3,6 +3,7 @@
 # CPUs that stop their tick for a lone task. The debug kernel has none.
 # guest: --kernel stock --machine small --append nohz_full=1
 # tags: full
+# seconds: 3
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 

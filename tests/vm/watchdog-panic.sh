@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Promise 3: a plugin that panics. An oops turns lockdep off, so this has a boot of its own.
 # guest: --machine quad --expect-oops
+# seconds: 4
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/watchdog/lib.sh
 
