@@ -20,11 +20,14 @@ churned() {
 	mocked LD_PRELOAD="$PRELOAD:$work/liblog.so:$work/libcorral_mock.so" MOCK_LOG="$1" MOCK_TARGET=1 MOCK_CHURN=5 "${@:2}"
 }
 
-# The tests of the suite that run on the host from one file, by their DejaGnu directives.
+# The tests of the suite that run on the host from one file, by their DejaGnu directives, and
+# that need no header from GCC's own build.
 host_tests() {
 	local others='dg-(do "?(link|compile)|skip-if|additional-sources)'
 	others+='|dg-(require-effective-target|do run \{ target( \{)?) offload_device'
-	grep -LE "$others" "$1"/testsuite/libgomp.c{,-c++-common}/*.c
+	others+='|include "config.h"'
+	# Built by Debian's GCC 14 with -O2, pr104783*.c crash without the preload too.
+	grep -LE "$others" "$1"/testsuite/libgomp.c{,-c++-common}/*.c | grep -v /pr104783
 }
 
 # Those that are meant for every target.
@@ -66,8 +69,7 @@ libgomp_suite() {
 		echo "${source##*/}: $(outcome_of "$source" </dev/null)" >>endings &
 	done < <(host_tests "$suite" | sort | sed -n "1~${SAMPLE_EVERY}p")
 	wait
-	# The preload opens the device at a program's first parallel region, and many have none.
-	! grep -v ': passed' endings && grep -qE ': passed, (opened|parked)' endings
+	! grep -v ': passed' endings && grep -q ': passed, parked' endings
 }
 
 prints_as_bare() { churned "$work/log" "$@" >"$work/churned" && cmp "$work"/{bare,churned}; }
@@ -89,7 +91,7 @@ blas_product() { churned "$work/log" omp-blas && is opened sort -u "$work/log"; 
 par2_archive() {
 	seq 400000 >"$work/numbers"
 	# shellcheck disable=SC2016 # For the inner shell.
-	same_output opened bash -c 'cd "$0" && rm -f ./*.par2 && par2 create -qq -r20 numbers && cat ./*.par2' "$work"
+	same_output parked bash -c 'cd "$0" && rm -f ./*.par2 && par2 create -qq -r20 numbers && cat ./*.par2' "$work"
 }
 
 check "openmp: build" build
@@ -97,7 +99,7 @@ check "openmp: OpenBLAS, which needs its whole team" blas_product
 check "openmp: FFTW, whose loops are static" same_output opened omp-fftw
 check "openmp: ImageMagick, with parked threads" \
 	same_output parked magick -size 256x2048 gradient: -fx 'u*u' -blur 0x2 ppm:-
-check "openmp: par2, which seldom parks" par2_archive
+check "openmp: par2, with parked threads" par2_archive
 if is_full; then
 	check "openmp: libgomp's suite passes under the preload" libgomp_suite
 	cut -d ' ' -f 2- "$work/endings" | sort | uniq -c | sed 's/^ */# /'

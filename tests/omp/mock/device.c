@@ -6,7 +6,9 @@
  *	MOCK_SEED	a look at the clock may move the thread to the other
  *			kind of core, or change the thread target
  *	MOCK_TARGET	the thread target at the start
- *	MOCK_CHURN	every 2 ms the target is drawn anew, from 1 up to this
+ *	MOCK_CHURN	every 2 ms the target is drawn anew, from 1 up to this; and
+ *			the first looks at the clock are slow, so that threads
+ *			get to park even in a short loop
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -27,6 +29,7 @@
 #include "device.h"
 
 #define SLOTS	60
+#define SLOW_LOOKS	100
 /* These tell the mock's descriptors from the program's. */
 #define SEALS	(F_SEAL_GROW | F_SEAL_SHRINK)
 
@@ -140,6 +143,11 @@ int poll(struct pollfd *fds, unsigned long count, int timeout)
 
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
+	static _Atomic int looks;
+
+	/* The first thread into a loop looks, to time it. The others catch up meanwhile. */
+	if (looks < SLOW_LOOKS && looks++ < SLOW_LOOKS && setting("MOCK_CHURN"))
+		usleep(1000);
 	if (seed && rand_r(&seed) % 8 == 0)
 		slot->core_type = rand_r(&seed) % 2 ? CORRAL_CORE_BIG : CORRAL_CORE_SMALL;
 	if (seed && rand_r(&seed) % 32 == 0)
