@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # The formatters and linters, over every source file.
+# needs: nothing
+# seconds: 40
 . tests/host/lib.sh
 
 sources() { find . \( -name .git -o -name build \) -prune -o -type f \( "$@" \) -printf '%P\n'; }
@@ -22,12 +24,14 @@ kernel_clippy() {
 
 check "lint: rustfmt" rustfmt --edition 2021 --check "${rust[@]}"
 check "lint: clippy, kernel" kernel_clippy
-check "lint: clippy, cargo" \
-	cargo clippy --release --locked --manifest-path tools/Cargo.toml --all-targets -- -D warnings
 check "lint: checkpatch" "$kernel/build/source/scripts/checkpatch.pl" \
 	--no-tree --terse --show-types --ignore NEW_TYPEDEFS -f "${c[@]}"
 check "lint: clang-format" clang-format --dry-run -Werror tools/beacon/*.{cpp,h} tests/beacon/*.cpp
 check "lint: shellcheck" shellcheck -x "${shell[@]}"
 check "lint: the manual" tools/manual
 check "lint: licence lines" unlicensed
+# This profile shares its build scripts and macros with the tests, and unlike release it checks each crate
+# only once. It comes last, because it waits while the tests are being compiled.
+check "lint: clippy, cargo" \
+	cargo clippy --profile testing --locked --manifest-path tools/Cargo.toml --all-targets -- -D warnings
 finish
