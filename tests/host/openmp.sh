@@ -26,8 +26,9 @@ host_tests() {
 	local others='dg-(do "?(link|compile)|skip-if|additional-sources)'
 	others+='|dg-(require-effective-target|do run \{ target( \{)?) offload_device'
 	others+='|include "config.h"'
-	# Built by Debian's GCC 14 with -O2, pr104783*.c crash without the preload too.
-	grep -LE "$others" "$1"/testsuite/libgomp.c{,-c++-common}/*.c | grep -v /pr104783
+	# These fail without the preload too: pr104783 when Debian's GCC 14 builds it with -O2, and the
+	# other two for root, whom RLIMIT_MEMLOCK does not bind.
+	grep -LE "$others" "$1"/testsuite/libgomp.c{,-c++-common}/*.c | grep -vE '/(pr104783|alloc-pinned-[34])'
 }
 
 # Those that are meant for every target.
