@@ -16,7 +16,7 @@ use crate::mix;
 use crate::options::name;
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
-use crate::schedule::{save, schedule};
+use crate::schedule::save;
 use crate::trials::{Trial, Trials};
 use anyhow::{ensure, Context, Result};
 use pairs::{Programs, Workload};
@@ -26,6 +26,7 @@ use variant::{Cgroups, Variant};
 
 /// The workloads are sized for this many.
 const CPUS: usize = 8;
+const QUICK_SIZE_PERCENT: usize = 60;
 
 type CommonOptions = crate::options::Options<Workload, Variant>;
 
@@ -76,27 +77,24 @@ fn measure(
     cgroups: &Cgroups,
     results: &mut Results,
 ) -> Result<()> {
-    let (workloads, variants) = (options.workloads(), options.variants());
-    let programs = Programs::new(Sizes::new(repeat, options.speed()))?;
+    let percent = if options.is_quick() {
+        QUICK_SIZE_PERCENT
+    } else {
+        100
+    };
+    let programs = Programs::new(Sizes::new(repeat, options.speed()).scaled(percent))?;
     let mut outputs = Outputs::new()?;
-    if variants == [Variant::Elastic] {
-        // No baseline will show what the programs print without Corral.
-        for &workload in &workloads {
-            let pair = programs.pair(workload);
-            mix::run(&Variant::Static.jobs(&pair, cgroups, CPUS), 1, &mut outputs)?;
-        }
-    }
+    warm_up(&options.workloads(), &programs, cgroups, &mut outputs)?;
 
-    let schedule = schedule(options.repeats(), workloads.len(), &variants);
+    let schedule = options.schedule(repeat, |&variant| variant == Variant::Elastic);
     let mut plugin: Option<Plugin> = None;
-    for &(_, workload, variant) in schedule.iter().filter(|mix| mix.0 == repeat) {
+    for &(workload, variant) in &schedule {
         if variant != Variant::Elastic {
             plugin.take().map(Plugin::unload).transpose()?;
         } else if plugin.is_none() {
             plugin = Some(load_plugin(&options.settings, cgroups)?);
         }
 
-        let workload = workloads[workload];
         let pair = programs.pair(workload);
         let jobs = variant.jobs(&pair, cgroups, CPUS);
         let runs = mix::run(&jobs, options.runs(), &mut outputs)
@@ -108,10 +106,31 @@ fn measure(
             repeat,
             runs,
         };
-        results.trials.record(trial, schedule.len());
+        results
+            .trials
+            .record(trial, schedule.len() * options.repeats());
     }
     results.outputs.push(outputs);
     plugin.map_or(Ok(()), Plugin::unload)
+}
+
+/// Runs each program alone. That takes the reference outputs with no module loaded, and fills
+/// the page cache, which the first variant would otherwise pay for.
+fn warm_up(
+    workloads: &[Workload],
+    programs: &Programs,
+    cgroups: &Cgroups,
+    outputs: &mut Outputs,
+) -> Result<()> {
+    for &workload in workloads {
+        let pair = programs.pair(workload);
+        for job in Variant::Static.jobs(&pair, cgroups, CPUS) {
+            if !outputs.hashes().contains_key(job.program.name) {
+                mix::run(&[job], 1, outputs)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn load_plugin(settings: &[(String, String)], cgroups: &Cgroups) -> Result<Plugin> {

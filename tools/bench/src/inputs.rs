@@ -29,20 +29,27 @@ impl Random {
 /// say nothing about other inputs.
 pub struct Sizes {
     random: Random,
-    speed: u64,
+    percent: usize,
 }
 
 impl Sizes {
     /// `speed` multiplies every size.
     pub fn new(repeat: usize, speed: u64) -> Self {
         let random = Random(repeat as u64);
-        Self { random, speed }
+        let percent = 100 * speed as usize;
+        Self { random, percent }
+    }
+
+    /// Makes every size this percentage of what it would be.
+    pub fn scaled(mut self, percent: usize) -> Self {
+        self.percent = self.percent * percent / 100;
+        self
     }
 
     /// A size within a tenth of `nominal`, times the speed.
     pub fn draw(&mut self, nominal: usize) -> usize {
         let per_mille = 900 + self.random.below(201);
-        (nominal * self.speed as usize * per_mille).div_ceil(1000)
+        (nominal * per_mille * self.percent).div_ceil(1000 * 100)
     }
 }
 
@@ -109,6 +116,12 @@ mod tests {
         assert!(sizes(0, 1).iter().all(|size| (900..=1100).contains(size)));
         assert_ne!(sizes(0, 1), sizes(1, 1));
         assert_eq!(sizes(1, 16), sizes(1, 1).map(|size| 16 * size));
+    }
+
+    #[test]
+    fn a_scale_multiplies_the_speed() {
+        let size = |speed, percent| Sizes::new(0, speed).scaled(percent).draw(1000);
+        assert_eq!(size(16, 50), size(8, 100));
     }
 
     #[test]

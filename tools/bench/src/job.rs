@@ -38,9 +38,6 @@ impl Program {
 }
 
 /// A program as one variant of a benchmark starts it.
-///
-/// `cpus` and `idle_policy` do what `taskset` and `chrt -i 0` do, without charging
-/// a baseline for one more `exec`.
 pub struct Job<'a> {
     pub program: &'a Program,
     pub cgroup: &'a Cgroup,
@@ -48,8 +45,10 @@ pub struct Job<'a> {
     pub launcher: &'static [&'static str],
     pub environment: &'static [(&'static str, &'static str)],
     pub omp_threads: Option<usize>,
+    /// Does what `taskset` does, without charging a baseline for one more `exec`.
     pub cpus: Option<Range<usize>>,
-    pub idle_policy: bool,
+    /// Whether a mix sets the cgroup's `cpu.idle`. At most one of its jobs may ask for that.
+    pub idle: bool,
 }
 
 impl<'a> Job<'a> {
@@ -62,7 +61,7 @@ impl<'a> Job<'a> {
             environment: &[],
             omp_threads: None,
             cpus: None,
-            idle_policy: false,
+            idle: false,
         }
     }
 
@@ -87,7 +86,6 @@ impl<'a> Job<'a> {
         command.stdout(File::create(output)?);
         let placement = Placement {
             cpus: self.cpus.clone().map(Vec::from_iter),
-            idle_policy: self.idle_policy,
             user: None,
         };
         launch::start(self.program.name, command, self.cgroup, placement)

@@ -19,10 +19,15 @@ pub fn run(jobs: &[Job<'_>], needed: usize, outputs: &mut Outputs) -> Result<Vec
     let cgroups = Vec::from_iter(jobs.iter().map(|job| job.cgroup));
     let (mut tally, begin) = (Tally::new(jobs.len(), needed), Instant::now());
     let start = |job: usize, attempt| jobs[job].start(&outputs.file(job, attempt));
-    mix::run(&cgroups, &mut tally, start, |_| {
+    let watch = |_: &Tally| {
         let left = PATIENCE.checked_sub(begin.elapsed());
         left.with_context(|| format!("the mix had not ended after {PATIENCE:?}"))
-    })?;
+    };
+    let mut run = || mix::run(&cgroups, &mut tally, start, watch);
+    match jobs.iter().find(|job| job.idle) {
+        Some(job) => job.cgroup.while_idle(run)?,
+        None => run()?,
+    }
 
     // Only now, since hashing would have competed with the programs.
     for (index, (job, runs)) in jobs.iter().zip(&tally.runs).enumerate() {

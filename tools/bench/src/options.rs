@@ -7,6 +7,7 @@
 
 use crate::mix::FULL_RUNS;
 use crate::plugin::parse_setting;
+use crate::schedule::schedule;
 use clap::ValueEnum;
 use std::path::PathBuf;
 
@@ -89,6 +90,24 @@ impl<W: Choice, V: Choice> Options<W, V> {
         }
     }
 
+    /// The mixes of one repeat, in the order in which they run.
+    ///
+    /// Real cores drift, so there a workload's variants run back to back. Lockstep ones do not,
+    /// so the variants with a plugin come last, and it is loaded only once.
+    pub fn schedule(&self, repeat: usize, has_plugin: impl Fn(&V) -> bool) -> Vec<(W, V)>
+    where
+        V: Copy,
+    {
+        let workloads = self.workloads();
+        let mut mixes = schedule(self.repeats(), workloads.len(), &self.variants());
+        mixes.retain(|&(own_repeat, ..)| own_repeat == repeat);
+        if self.is_lockstep() {
+            mixes.sort_by_key(|(.., variant)| has_plugin(variant));
+        }
+        let named = |(_, workload, variant): (_, usize, V)| (workloads[workload].clone(), variant);
+        mixes.into_iter().map(named).collect()
+    }
+
     /// The factor by which a benchmark multiplies its work.
     pub fn speed(&self) -> u64 {
         self.speed.into()
@@ -101,5 +120,48 @@ impl<W: Choice, V: Choice> Options<W, V> {
         } else {
             FULL_RUNS
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::Parser;
+
+    #[derive(Clone, Copy, PartialEq, ValueEnum)]
+    enum Letter {
+        A,
+        B,
+    }
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        options: Options<Letter, Letter>,
+    }
+
+    /// Each mix as its workload and its variant. Variant `b` has the plugin.
+    fn order(arguments: &str, repeat: usize) -> Vec<String> {
+        let Command { options } = Command::parse_from(arguments.split(' '));
+        let mixes = options.schedule(repeat, |&variant| variant == Letter::B);
+        Vec::from_iter(
+            mixes
+                .into_iter()
+                .map(|(workload, variant)| name(workload) + &name(variant)),
+        )
+    }
+
+    #[test]
+    fn only_real_cores_interleave_the_plugin_with_its_baselines() {
+        assert_eq!(order("bench --results .", 1), ["aa", "ba", "ab", "bb"]);
+        assert_eq!(
+            order("bench --results . --speed 16", 1),
+            ["ab", "aa", "ba", "bb"]
+        );
+    }
+
+    #[test]
+    fn pairs_is_another_name_for_mixes() {
+        assert_eq!(order("bench --quick --pairs=b", 0), ["ba", "bb"]);
     }
 }

@@ -18,7 +18,7 @@ use crate::mix::{self, Summary};
 use crate::options::name;
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
-use crate::schedule::{load_figures, save, schedule};
+use crate::schedule::{load_figures, save};
 use crate::trials::{Trial, Trials};
 use anyhow::{ensure, Context, Result};
 use mixes::{Mix, Programs, Variant, CPUS, LAUNCHER};
@@ -91,9 +91,9 @@ fn measure(
     let serial = serial_times(&mixes, &programs, &cgroups[0], &mut outputs)?;
     results.serial.push(serial);
 
-    let schedule = schedule(options.repeats(), mixes.len(), &options.variants());
+    let schedule = options.schedule(repeat, |variant| variant.has_plugin());
     let mut plugin: Option<Plugin> = None;
-    for &(_, mix, variant) in schedule.iter().filter(|mix| mix.0 == repeat) {
+    for &(workload, variant) in &schedule {
         if !variant.has_plugin() {
             plugin.take().map(Plugin::unload).transpose()?;
         } else if plugin.is_none() {
@@ -103,7 +103,6 @@ fn measure(
             plugin.set("split", &name(variant))?;
         }
 
-        let workload = mixes[mix];
         let job = |(&kind, cgroup)| variant.job(programs.get(kind), cgroup);
         let jobs = Vec::from_iter(workload.programs().iter().zip(cgroups).map(job));
         let runs = mix::run(&jobs, options.runs(), &mut outputs)
@@ -115,7 +114,9 @@ fn measure(
             repeat,
             runs,
         };
-        results.trials.record(trial, schedule.len());
+        results
+            .trials
+            .record(trial, schedule.len() * options.repeats());
     }
     plugin.map_or(Ok(()), Plugin::unload)
 }

@@ -17,7 +17,7 @@
 
 /* Every team of up to 8 divides it. */
 #define ROWS		840L
-#define ROW_STEPS	100L
+#define ROW_STEPS	50L
 
 static uint64_t static_loop(long rows)
 {

@@ -2,7 +2,8 @@
 
 //! A cgroup that accounts for one program, with all its threads and children.
 //!
-//! No controller is enabled, so being in one does not change how a task is scheduled.
+//! Unless [`Cgroup::while_idle`] is running, no controller is enabled, so being in one does not
+//! change how a task is scheduled.
 
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -81,6 +82,17 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Sets `cpu.idle` for as long as `work` takes.
+    ///
+    /// That needs the parent's `cpu` controller, which is off afterwards whoever had enabled it.
+    /// So this is for a machine of the caller's own.
+    pub fn while_idle<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.write("../cgroup.subtree_control", "+cpu")?;
+        let outcome = self.write("cpu.idle", "1").and_then(|()| work());
+        let disabled = self.write("../cgroup.subtree_control", "-cpu");
+        outcome.and_then(|value| disabled.map(|()| value))
+    }
+
     fn file(&self, file: &str) -> PathBuf {
         self.folder.join(file)
     }
@@ -88,6 +100,12 @@ impl Cgroup {
     fn read(&self, file: &str) -> Result<String> {
         let path = self.file(file);
         fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    fn write(&self, file: &str, value: &str) -> Result<()> {
+        let path = self.file(file);
+        fs::write(&path, value)
+            .with_context(|| format!("cannot write {value} to {}", path.display()))
     }
 
     /// The number after the first `key` in `file`.

@@ -20,12 +20,10 @@ pub const IS_EXECUTABLE: &str = r#"
     done
     exit 1"#;
 
-/// What `taskset`, `chrt -i 0` and `setpriv` do, without charging the program for one
-/// more `exec`.
+/// What `taskset` and `setpriv` do, without charging the program for one more `exec`.
 #[derive(Default)]
 pub struct Placement {
     pub cpus: Option<Vec<usize>>,
-    pub idle_policy: bool,
     pub user: Option<Credentials>,
 }
 
@@ -84,9 +82,6 @@ impl Placement {
             }
             if let Some(cpus) = &self.cpus {
                 set_affinity(cpus.iter().copied())?;
-            }
-            if self.idle_policy {
-                set_idle_policy()?;
             }
             self.user.as_ref().map_or(Ok(()), Credentials::assume)
         };
@@ -153,12 +148,6 @@ pub fn set_affinity(cpus: impl Iterator<Item = usize>) -> io::Result<()> {
     }
     // SAFETY: The pointer and the size describe `set`.
     check(unsafe { libc::sched_setaffinity(0, size_of_val(&set), &set) })
-}
-
-fn set_idle_policy() -> io::Result<()> {
-    let parameters = libc::sched_param { sched_priority: 0 };
-    // SAFETY: `parameters` outlives the call.
-    check(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &parameters) })
 }
 
 pub(crate) fn check(result: libc::c_int) -> io::Result<()> {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The workloads. Each program takes about 0.6 s under the static split of `even8`.
+//! The workloads. Each program takes 0.45 to 0.65 s under the static split of `even8`.
 
 use crate::inputs::{self, Sizes};
 use crate::job::Program;

@@ -17,6 +17,7 @@ pub fn print(workloads: &[Workload], programs: &Programs, cgroups: &Cgroups) -> 
     println!("program     class   CPUs  seconds  CPU share");
     let mut alone = |job: Job<'_>, class: &str| -> Result<()> {
         let name = job.program.name;
+        job.warm_up()?;
         let cpus = job.cpus.as_ref().map_or(CPUS, ExactSizeIterator::len);
         let Summary {
             wall, cpu_share, ..

@@ -7,8 +7,8 @@ use crate::cgroup::Cgroup;
 use crate::job::{Job, PASSIVE};
 use anyhow::Result;
 
-/// In the order in which they run. Elastic is at one end, so that the plugin is loaded once for
-/// two pairs.
+/// In the order in which they run. Elastic is at one end, so that on real cores the plugin is
+/// loaded once for two pairs.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Variant {
@@ -16,7 +16,7 @@ pub enum Variant {
     OversubscribedSpinning,
     /// The same, and OpenMP waits passively.
     Oversubscribed,
-    /// OpenMP has a thread for every CPU, under SCHED_IDLE.
+    /// OpenMP has a thread for every CPU, and its cgroup has cpu.idle set.
     SchedIdleSpinning,
     /// The same, and OpenMP waits passively.
     SchedIdle,
@@ -80,7 +80,7 @@ impl Variant {
             Self::Oversubscribed | Self::OversubscribedSpinning => openmp.omp_threads = Some(cpus),
             Self::SchedIdle | Self::SchedIdleSpinning => {
                 openmp.omp_threads = Some(cpus);
-                openmp.idle_policy = true;
+                openmp.idle = true;
             }
             Self::Static | Self::StaticPassive => {
                 rigid.cpus = Some(0..cpus / 2);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The programs, sized to take 5 to 13 s in a mix on `even8`, and the ways to run them.
+//! The programs, sized to take about 1.4 s under an even split of `slow8`, and the ways to run them.
 
 use crate::cgroup::Cgroup;
 use crate::elastic::pairs;
@@ -82,27 +82,27 @@ impl Kind {
     /// Also writes the program's input into the working directory.
     fn program(self, sizes: &mut Sizes) -> Result<Program> {
         let command = match self {
-            Self::Primecount => return Ok(pairs::primecount(sizes.draw(1_500_000_000_000) as u64)),
+            Self::Primecount => return Ok(pairs::primecount(sizes.draw(140_000_000_000) as u64)),
             Self::Paint => {
-                fs::write("paint.ppm", inputs::image(sizes.draw(512), 512))?;
+                fs::write("paint.ppm", inputs::image(sizes.draw(42), 512))?;
                 "gm convert paint.ppm -paint 10 ppm:-".into()
             }
             Self::Png => {
-                fs::write("png.ppm", inputs::image(sizes.draw(440), 440))?;
+                fs::write("png.ppm", inputs::image(sizes.draw(72), 440))?;
                 "gm convert png.ppm -paint 1 -quality 95 png:-".into()
             }
             Self::Clustalo => {
-                fs::write("clustalo.fasta", inputs::strands(sizes.draw(10), 200))?;
+                fs::write("clustalo.fasta", inputs::strands(sizes.draw(10), 94))?;
                 "clustalo -i clustalo.fasta --seqtype=DNA".into()
             }
             Self::Fasttree => {
-                fs::write("fasttree.fasta", inputs::strands(30, sizes.draw(200)))?;
+                fs::write("fasttree.fasta", inputs::strands(30, sizes.draw(66)))?;
                 "fasttreeMP -nt -quiet -noml -nosupport fasttree.fasta".into()
             }
-            Self::Stencil => format!("bench-stencil {}", sizes.draw(80)),
-            Self::Grid => format!("bench-scaling grid {}", sizes.draw(120)),
-            Self::Amdahl => format!("bench-scaling amdahl {}", sizes.draw(50)),
-            Self::Locked => format!("bench-scaling locked {}", sizes.draw(50)),
+            Self::Stencil => format!("bench-stencil {}", sizes.draw(26)),
+            Self::Grid => format!("bench-scaling grid {}", sizes.draw(80)),
+            Self::Amdahl => format!("bench-scaling amdahl {}", sizes.draw(22)),
+            Self::Locked => format!("bench-scaling locked {}", sizes.draw(29)),
         };
         Ok(Program::new(self.name(), &command))
     }

@@ -17,6 +17,8 @@ use std::thread;
 
 pub const FILE: &str = "scaf-preload.json";
 const REPEATS: usize = 3;
+/// Gives the shortest programs about 300 million instructions, so that starting is a small part.
+const SIZE_FACTOR: u64 = 4;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +32,15 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = options.results.as_ref().map(path::absolute).transpose()?;
     inputs::enter_scratch_folder()?;
     let cgroup = Cgroup::new("program")?;
+    // Otherwise the first run without Corral would pay for filling the page cache.
+    let small = Programs::new(Sizes::new(0, 1))?;
+    for kind in Kind::REAL {
+        let job = Job {
+            environment: &[PASSIVE],
+            ..Job::new(small.get(kind), &cgroup)
+        };
+        job.warm_up()?;
+    }
     let repeats = (0..REPEATS).map(|repeat| overheads(repeat, &cgroup));
     let repeats = repeats.collect::<Result<Vec<_>>>()?;
 
@@ -55,7 +66,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// For each of Debian's programs, its instructions when managed over those without Corral.
 fn overheads(repeat: usize, cgroup: &Cgroup) -> Result<Vec<f64>> {
-    let programs = Programs::new(Sizes::new(repeat, 1))?;
+    let programs = Programs::new(Sizes::new(repeat, SIZE_FACTOR))?;
     let (mut outputs, threads) = (Outputs::new()?, thread::available_parallelism()?.get());
     let mut instructions = |launcher| -> Result<Vec<f64>> {
         let run = |kind| {

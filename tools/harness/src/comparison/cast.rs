@@ -60,7 +60,6 @@ impl Cast {
     pub(super) fn placement(&self, program: &Program, cpus: Option<CpuSet>) -> Placement {
         Placement {
             cpus: cpus.map(|it| it.iter().map(|cpu| cpu as usize).collect()),
-            idle_policy: false,
             user: self.account(program).map(|it| it.credentials.clone()),
         }
     }
