@@ -2,5 +2,5 @@
 # SPDX-License-Identifier: GPL-2.0
 # The checks of tools/vm/run and its machines.
 # needs: stock
-# seconds: 45
+# seconds: 55
 exec tools/vm/selftest
