@@ -125,6 +125,9 @@ cpus_of_all() {
 }
 
 name_of() { echo "$(<"/proc/$1/comm")"; }
+# `kill -0` takes a zombie for alive, and a shell that only naps may never reap its child:
+# in bash 5.2, a `read -t` that expires before it waits can leave SIGCHLD blocked.
+is_alive() { [[ -e /proc/$1/exe ]]; }
 has_state() { [[ $(<"/proc/$2/stat") == *") $1 "* ]]; }
 threads_of() {
 	local tasks=("/proc/$1"/task/*)
@@ -248,7 +251,7 @@ with_timeout() {
 	"$@" </dev/null &
 	group=$!
 	set +m
-	while kill -0 "$group" 2>/dev/null && ((--naps_left)); do nap 0.05; done
+	while is_alive "$group" && ((--naps_left)); do nap 0.05; done
 	is_hung=$((naps_left == 0))
 	((is_hung)) || { wait "$group"; return; }
 	echo "this has not ended after $TEST_TIMEOUT_S s:"
@@ -270,8 +273,8 @@ run_test() {
 	echo "# running: $name"
 	with_timeout strictly "$1" &>"$log"
 	status=$?
-	# Unlike SIGKILL, this lets the test's EXIT trap run.
-	((!is_hung)) || { kill -TERM -- "-$group" && nap 5; }
+	# Unlike SIGKILL, this lets the test's EXIT trap run. Waiting for `sleep` reaps the test too.
+	((!is_hung)) || { kill -TERM -- "-$group" && sleep 5; }
 	with_timeout restore_defaults "$group" &>"$log.restore"
 	((!is_hung)) || status=1
 	case $status in

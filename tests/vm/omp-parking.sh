@@ -91,7 +91,7 @@ test_a_runtime_stopped_while_parked_gives_up_its_cores_and_goes_on_later() {
 test_a_runtime_that_is_stopped_all_the_time_runs_each_iteration_once() {
 	cap_at_one_thread
 	spawn pid corralctl run -- omp-loops
-	while kill -STOP "$pid" && nap 0.05 && kill -CONT "$pid"; do nap 0.1; done 2>/dev/null
+	while is_alive "$pid" && kill -STOP "$pid" && nap 0.05 && kill -CONT "$pid"; do nap 0.1; done 2>/dev/null
 	wait "$pid"
 }
 

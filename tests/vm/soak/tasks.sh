@@ -26,7 +26,10 @@ start_witnesses() {
 	eventually all_have_their_own_affinity
 }
 
-witnesses_are_alive() { kill -0 "${witnesses[@]}"; }
+witnesses_are_alive() {
+	local witness
+	for witness in "${witnesses[@]}"; do is_alive "$witness" || fail "witness $witness has died"; done
+}
 
 # stress-ng refuses to exec as root. The affinity stressor is apart, since its masks are its own.
 start_stress() {
@@ -68,7 +71,7 @@ start_modelled_programs() {
 }
 
 stop_modelled_programs() {
-	kill -0 "$stealer" || fail "the work-stealing program has failed"
+	is_alive "$stealer" || fail "the work-stealing program has failed"
 	kill "$needy" "$stream" "$stealer" "$announcer"
 	wait "$needy" "$stream" "$stealer" "$announcer" || true
 }
