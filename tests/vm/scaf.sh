@@ -18,7 +18,7 @@ applications() { corralctl status --json | jq -c "[.applications | sort_by(.id)[
 
 # The first computes, and the second spends its loop asleep.
 start_rivals() {
-	spawn busy corralctl run --shrink "$@" -- bench-scaling grid 1000000000
+	spawn busy corralctl run --shrink "$@" -- bench-scaling grid 1000000000 --pause
 	eventually is '[true]' applications .malleable
 	spawn sleepy corralctl run "$@" -- omp-phases dynamic...
 }

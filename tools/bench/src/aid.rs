@@ -81,12 +81,14 @@ fn measure(options: &Options, results: &mut Results) -> Result<()> {
         let (repeat, workload) = (same_inputs[0].0, workloads[same_inputs[0].1]);
         let programs = workload.prepare(options, repeat)?;
         let mut outputs = Outputs::new()?;
+        // This fills the page cache, and takes the reference outputs with no module loaded.
+        if repeat == 0 {
+            plugin.take().map(Plugin::unload).transpose()?;
+            run_in_turn(&cgroups.jobs(&programs, Variant::Stock), &mut outputs)?;
+        }
         for &(_, _, variant) in same_inputs {
-            if !variant.has_plugin() {
-                plugin.take().map(Plugin::unload).transpose()?;
-            } else if plugin.is_none() {
-                plugin = Some(load_plugin(options, &cgroups)?);
-            }
+            let load = || load_plugin(options, &cgroups);
+            plugin::keep_loaded_if(variant.has_plugin(), &mut plugin, load)?;
             let jobs = cgroups.jobs(&programs, variant);
             let runs = if jobs.len() == 1 || variant == Variant::Alone {
                 run_in_turn(&jobs, &mut outputs)

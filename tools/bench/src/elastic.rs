@@ -89,11 +89,8 @@ fn measure(
     let schedule = options.schedule(repeat, |&variant| variant == Variant::Elastic);
     let mut plugin: Option<Plugin> = None;
     for &(workload, variant) in &schedule {
-        if variant != Variant::Elastic {
-            plugin.take().map(Plugin::unload).transpose()?;
-        } else if plugin.is_none() {
-            plugin = Some(load_plugin(&options.settings, cgroups)?);
-        }
+        let load = || load_plugin(&options.settings, cgroups);
+        plugin::keep_loaded_if(variant == Variant::Elastic, &mut plugin, load)?;
 
         let pair = programs.pair(workload);
         let jobs = variant.jobs(&pair, cgroups, CPUS);

@@ -30,14 +30,17 @@ impl Random {
 pub struct Sizes {
     random: Random,
     percent: usize,
+    is_lockstep: bool,
 }
 
 impl Sizes {
     /// `speed` multiplies every size.
     pub fn new(repeat: usize, speed: u64) -> Self {
-        let random = Random(repeat as u64);
-        let percent = 100 * speed as usize;
-        Self { random, percent }
+        Self {
+            random: Random(repeat as u64),
+            percent: 100 * speed as usize,
+            is_lockstep: speed == 1,
+        }
     }
 
     /// Makes every size this percentage of what it would be.
@@ -50,6 +53,13 @@ impl Sizes {
     pub fn draw(&mut self, nominal: usize) -> usize {
         let per_mille = 900 + self.random.below(201);
         (nominal * per_mille * self.percent).div_ceil(1000 * 100)
+    }
+
+    /// The last arguments of a program of `workloads`: a drawn size and, in lockstep, the flag
+    /// that makes its work cheap to emulate.
+    pub fn draw_arguments(&mut self, nominal: usize) -> String {
+        let flag = if self.is_lockstep { " --pause" } else { "" };
+        format!("{}{flag}", self.draw(nominal))
     }
 }
 

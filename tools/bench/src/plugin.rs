@@ -28,6 +28,20 @@ pub fn ensure_absent() -> Result<()> {
     Ok(())
 }
 
+/// Loads or unloads the plugin in `slot`, so that it is there only if the next variant needs it.
+pub fn keep_loaded_if(
+    is_needed: bool,
+    slot: &mut Option<Plugin>,
+    load: impl FnOnce() -> Result<Plugin>,
+) -> Result<()> {
+    if !is_needed {
+        slot.take().map(Plugin::unload).transpose()?;
+    } else if slot.is_none() {
+        *slot = Some(load()?);
+    }
+    Ok(())
+}
+
 impl Plugin {
     pub fn load(name: &'static str, echo: Echo) -> Result<Self> {
         echo.run(&["modprobe", &format!("corral_{name}")])?;

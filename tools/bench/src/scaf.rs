@@ -94,11 +94,8 @@ fn measure(
     let schedule = options.schedule(repeat, |variant| variant.has_plugin());
     let mut plugin: Option<Plugin> = None;
     for &(workload, variant) in &schedule {
-        if !variant.has_plugin() {
-            plugin.take().map(Plugin::unload).transpose()?;
-        } else if plugin.is_none() {
-            plugin = Some(load_plugin(&options.settings, &cgroups[0])?);
-        }
+        let load = || load_plugin(&options.settings, &cgroups[0]);
+        plugin::keep_loaded_if(variant.has_plugin(), &mut plugin, load)?;
         if let Some(plugin) = &plugin {
             plugin.set("split", &name(variant))?;
         }

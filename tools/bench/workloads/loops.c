@@ -9,7 +9,6 @@
  * Integers keep the result the same under any schedule.
  */
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,12 +17,7 @@
 
 #define PASSES		4
 #define ROW_STEPS	1500L
-/* So many steps of churn() have about as many instructions as one of churn_pausing() counts for. */
-#define CHURNS_PER_STEP	16
 #define SLOPE_ONE	65536L
-
-/* Only for lockstep CPUs: on real ones the time of a pause does not follow the core's speed. */
-static bool pausing;
 
 /* Iteration i takes first + i * slope / SLOPE_ONE steps. */
 static uint64_t loop(long count, long first, long slope)
@@ -34,7 +28,7 @@ static uint64_t loop(long count, long first, long slope)
 	for (long i = 0; i < count; i++) {
 		long steps = first + i * slope / SLOPE_ONE;
 
-		sum += pausing ? churn_pausing(i, steps) : churn(i, steps * CHURNS_PER_STEP);
+		sum += work(i, steps);
 	}
 	return sum;
 }
@@ -47,11 +41,12 @@ static int misuse(const char *program)
 
 int main(int argc, char **argv)
 {
-	long rows = argc > 2 ? atol(argv[2]) : 0;
 	uint64_t checksum = 0;
+	long rows;
 
-	pausing = argc == 4 && !strcmp(argv[3], "--pause");
-	if (rows <= 0 || argc != 3 + pausing)
+	take_pause_flag(&argc, argv);
+	rows = argc == 3 ? atol(argv[2]) : 0;
+	if (rows <= 0)
 		return misuse(argv[0]);
 
 	for (int pass = 0; pass < PASSES; pass++) {

@@ -25,7 +25,7 @@ static uint64_t static_loop(long rows)
 
 #pragma omp parallel for schedule(static) reduction(default, + : sum)
 	for (long i = 0; i < rows; i++)
-		sum += churn_pausing(i, ROW_STEPS);
+		sum += work(i, ROW_STEPS);
 	return sum;
 }
 
@@ -35,32 +35,35 @@ static uint64_t locked_loop(void)
 
 #pragma omp parallel for schedule(dynamic)
 	for (long i = 0; i < ROWS / 20; i++) {
-		uint64_t state = churn_pausing(i, 10 * ROW_STEPS);
+		uint64_t state = work(i, 10 * ROW_STEPS);
 
 		/* Or the compiler could move that into the critical section. */
 		asm volatile("" : "+r"(state));
 #pragma omp critical
-		sum += churn_pausing(state, 10 * ROW_STEPS);
+		sum += work(state, 10 * ROW_STEPS);
 	}
 	return sum;
 }
 
 int main(int argc, char **argv)
 {
-	const char *shape = argc == 3 ? argv[1] : "";
-	long regions = argc == 3 ? atol(argv[2]) : 0;
 	uint64_t checksum = 0;
+	const char *shape;
+	long regions;
 
+	take_pause_flag(&argc, argv);
+	shape = argc == 3 ? argv[1] : "";
+	regions = argc == 3 ? atol(argv[2]) : 0;
 	do {
 		if (!strcmp(shape, "grid")) {
 			checksum += static_loop(ROWS);
 		} else if (!strcmp(shape, "amdahl")) {
 			checksum += static_loop(ROWS);
-			checksum = churn_pausing(checksum, ROWS * ROW_STEPS / 2);
+			checksum = work(checksum, ROWS * ROW_STEPS / 2);
 		} else if (!strcmp(shape, "locked")) {
 			checksum += locked_loop();
 		} else {
-			fprintf(stderr, "usage: %s grid|amdahl|locked REGIONS\n", argv[0]);
+			fprintf(stderr, "usage: %s grid|amdahl|locked REGIONS [--pause]\n", argv[0]);
 			return 2;
 		}
 	} while (--regions > 0);

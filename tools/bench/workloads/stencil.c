@@ -23,7 +23,7 @@ static void diffuse_row(uint32_t to[][SIZE], uint32_t from[][SIZE], int y)
 	for (int x = 1; x < SIZE - 1; x++) {
 		uint32_t sum = from[y - 1][x] + from[y][x - 1] + from[y][x + 1] + from[y + 1][x];
 
-		to[y][x] = sum / 4 + churn_pausing(sum, CELL_STEPS) % 2;
+		to[y][x] = sum / 4 + work(sum, CELL_STEPS) % 2;
 	}
 }
 
@@ -31,10 +31,12 @@ int main(int argc, char **argv)
 {
 	uint64_t checksum = 0;
 	char *end = NULL;
-	long steps = argc == 2 ? strtol(argv[1], &end, 10) : 0;
+	long steps;
 
+	take_pause_flag(&argc, argv);
+	steps = argc == 2 ? strtol(argv[1], &end, 10) : 0;
 	if (steps <= 0 || *end) {
-		fprintf(stderr, "usage: %s STEPS\n", argv[0]);
+		fprintf(stderr, "usage: %s STEPS [--pause]\n", argv[0]);
 		return 2;
 	}
 

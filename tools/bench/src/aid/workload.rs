@@ -65,13 +65,8 @@ impl Workload {
     pub fn prepare(self, options: &Options, repeat: usize) -> Result<Vec<Program>> {
         let mut sizes = Sizes::new(repeat, options.speed());
         let is_alone = Self::LOOPS.contains(&self);
-        let rows = sizes.draw(if is_alone { ROWS } else { MIX_ROWS });
-        let pause = if options.is_lockstep() {
-            " --pause"
-        } else {
-            ""
-        };
-        let loops = |shape| Program::new("", &format!("bench-loops {} {rows}{pause}", name(shape)));
+        let rows = sizes.draw_arguments(if is_alone { ROWS } else { MIX_ROWS });
+        let loops = |shape| Program::new("", &format!("bench-loops {} {rows}", name(shape)));
         let programs = if is_alone {
             vec![loops(self)]
         } else {

@@ -122,7 +122,10 @@ impl Programs {
             pigz: Program::new("pigz", "pigz -c -n -p 4 pigz.txt"),
             batch: Program::script("batch", batch),
             primecount: primecount(sizes.draw(280_000_000_000) as u64),
-            stencil: Program::new("stencil", &format!("bench-stencil {}", sizes.draw(44))),
+            stencil: Program::new(
+                "stencil",
+                &format!("bench-stencil {}", sizes.draw_arguments(44)),
+            ),
             gm: Program::new("gm", "gm convert gm.ppm -paint 10 ppm:-"),
             magick: Program::new("magick", "magick magick.ppm -fx u*u*u+(1-u)*u/2 ppm:-"),
         })

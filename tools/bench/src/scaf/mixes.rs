@@ -99,10 +99,10 @@ impl Kind {
                 fs::write("fasttree.fasta", inputs::strands(30, sizes.draw(66)))?;
                 "fasttreeMP -nt -quiet -noml -nosupport fasttree.fasta".into()
             }
-            Self::Stencil => format!("bench-stencil {}", sizes.draw(26)),
-            Self::Grid => format!("bench-scaling grid {}", sizes.draw(80)),
-            Self::Amdahl => format!("bench-scaling amdahl {}", sizes.draw(22)),
-            Self::Locked => format!("bench-scaling locked {}", sizes.draw(29)),
+            Self::Stencil => format!("bench-stencil {}", sizes.draw_arguments(26)),
+            Self::Grid => format!("bench-scaling grid {}", sizes.draw_arguments(80)),
+            Self::Amdahl => format!("bench-scaling amdahl {}", sizes.draw_arguments(22)),
+            Self::Locked => format!("bench-scaling locked {}", sizes.draw_arguments(29)),
         };
         Ok(Program::new(self.name(), &command))
     }
