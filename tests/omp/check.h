@@ -62,11 +62,12 @@ static inline int settle_tally(struct tally *tally, const char *where)
 
 /*
  * Parked threads go on when the running ones have asked for no chunk in half a second. So a loop
- * that a loaded host has held up for that long says nothing about parking.
+ * that a loaded host has held up for that long says nothing about parking. In a lockstep guest the
+ * host holds nothing up, and such a loop has lost a wake-up.
  */
 static inline bool may_have_stalled(double start)
 {
-	return omp_get_wtime() - start >= 0.5;
+	return !getenv("LOCKSTEP") && omp_get_wtime() - start >= 0.5;
 }
 
 /* Even the whole team takes too long, so one run without a target does not mark it short. */

@@ -78,7 +78,7 @@ test_cpus_are_saved_and_put_back_as_they_were_written() {
 	is "$written" corralctl config
 }
 
-slow_test_apply_loads_the_modules_and_unloads_them_after_a_refusal() {
+test_apply_loads_the_modules_and_unloads_them_after_a_refusal() {
 	corralctl off --unload
 	is "samples/corral.toml sets nothing" corralctl apply samples/corral.toml
 	complains "$FILE:2: plugin: lfoc cannot start" apply 'attach = "/a"' 'plugin = ["elastic", "lfoc"]'

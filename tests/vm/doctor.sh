@@ -22,7 +22,7 @@ test_it_needs_neither_root_nor_the_module_and_skips_what_is_missing() {
 	[[ ! -d $SYS ]]
 }
 
-slow_test_sound_hardware_passes_and_everything_is_put_back() {
+test_sound_hardware_passes_and_everything_is_put_back() {
 	start_testbed big=2 counters=9
 	modprobe corral_elastic
 	is '0 modelled ok ok ok ok' selftest

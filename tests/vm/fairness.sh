@@ -81,7 +81,7 @@ test_dino_spreads_misses_beside_lfoc() {
 	eventually at_least 2 plugins/lfoc/stats/samplings
 }
 
-slow_test_profile_measures_each_size() {
+test_profile_measures_each_size() {
 	local file=/tmp/profiles.csv ipc
 	rm -f "$file"
 	complains 'it needs counters' corralctl profile -o "$file" -- true

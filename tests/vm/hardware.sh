@@ -18,6 +18,15 @@ seen() { get "plugins/test_meter/stats/$1"; }
 seen_near() { near "$1" "$(<"$SYS/plugins/test_meter/stats/$2")"; }
 got_mbps() { read_standing "$2" && near "$1" "${REPLY##* }"; }
 
+# settles_near VALUE FIGURE: one good sample could be luck, so the next ones must be good too.
+settles_near() {
+	eventually seen_near "$@"
+	for _ in 1 2 3 4 5; do
+		await_samples
+		seen_near "$@"
+	done
+}
+
 # A sample that begins after this call has only the program's own counts.
 start_managed() {
 	start_load "$@"
@@ -116,13 +125,13 @@ test_traffic_is_monitored_through_a_wrap_or_estimated() {
 	# Its misses explain 1,280 MB/s of that.
 	tell profile 'writer 1,10,3000'
 	start_managed writer 0 writer
-	eventually seen_near 3000 bandwidth_mbps
+	settles_near 3000 bandwidth_mbps
 	note monitor_shortages
 	start_managed second 4 writer
 	eventually has_risen monitor_shortages
 	eventually is 1 seen monitored
 	put detach "$writer"
-	eventually seen_near 3000 bandwidth_mbps
+	settles_near 3000 bandwidth_mbps
 
 	rmmod corral_test_meter
 	kill "$writer" "$second"
@@ -130,7 +139,7 @@ test_traffic_is_monitored_through_a_wrap_or_estimated() {
 	start_meter bandwidth_monitoring=0
 	tell profile 'writer 1,10,3000'
 	start_managed writer 0 writer
-	eventually seen_near 1280 bandwidth_mbps
+	settles_near 1280 bandwidth_mbps
 }
 
 test_intel_finds_a_cap_by_feedback() {
@@ -154,7 +163,7 @@ test_amd_takes_gaps_and_absolute_caps() {
 	eventually got_mbps 1500 "$hog"
 	eventually got_mbps 1500 "$other"
 	eventually is 5 mask_of "$hog"
-	eventually seen_near 1500 bandwidth_mbps
+	settles_near 1500 bandwidth_mbps
 	await_samples
 	seen_near 15000 milli_mpkc
 

@@ -23,6 +23,8 @@ KTHREADD=2
 # Limits for one wait and for a whole test, by the guest's clock. They only turn a hang into a failure.
 PATIENCE_S=30
 TEST_TIMEOUT_S=300
+# Without lockstep the host's load counts too.
+[[ -n ${LOCKSTEP:-} ]] || PATIENCE_S=180 TEST_TIMEOUT_S=800
 # Exit statuses: of a test, and of a script after which the guest is unfit for more.
 SKIPPED=77
 GUEST_BROKEN=78

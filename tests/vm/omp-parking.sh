@@ -39,19 +39,25 @@ test_iterations_run_once_under_chaos() {
 	run omp-edges
 }
 
+# frees_the_team COMMAND: before the parked threads would free themselves.
+frees_the_team() {
+	[[ -n ${LOCKSTEP:-} ]] || skip "it compares times, which only lockstep makes exact"
+	run omp-release "$1"
+}
+
 test_a_higher_target_frees_parked_threads() {
 	confine_to 1 1
-	run omp-release "echo 4 >$SYS/plugins/test_chaos/target"
+	frees_the_team "echo 4 >$SYS/plugins/test_chaos/target"
 }
 
 test_detaching_frees_parked_threads() {
 	cap_at_one_thread
-	run omp-release "echo \$PPID >$SYS/detach"
+	frees_the_team "echo \$PPID >$SYS/detach"
 }
 
 test_unloading_frees_parked_threads() {
 	cap_at_one_thread
-	run omp-release "rmmod corral_elastic"
+	frees_the_team "rmmod corral_elastic"
 }
 
 test_a_runtime_killed_while_parked_leaves_nothing_behind() {

@@ -53,7 +53,10 @@ cached() {
 	[[ -e $entry.done ]] && return
 	mkdir -p "$cache" || die "cannot create $cache; set CORRAL_CACHE to a writable folder"
 	exec 9>"$entry.lock"
-	flock -n 9 || { say "waiting for another run that is making $entry"; flock 9; }
+	until flock -n 9; do
+		say "waiting for another run that is making $entry"
+		flock --timeout 60 9 || true
+	done
 	if [[ ! -e $entry.done ]]; then
 		with_progress "$title" "$entry.log" "$@" "$entry"
 		touch "$entry.done"
