@@ -31,7 +31,7 @@ is_counting() { [[ $(readlink "/proc/$1"/fd/*) == *perf_event*perf_event* ]]; }
 ask() { put "plugins/test_sensors/$1" "$2"; }
 seen() { get "plugins/test_sensors/stats/$1"; }
 seen_near() { near "$1" "$(<"$SYS/plugins/test_sensors/stats/$2")"; }
-seen_between() { (($1 <= $(seen "$3") && $(seen "$3") <= $2)); }
+seen_between() { between "$1" "$2" "$(seen "$3")"; }
 run_on() { taskset -pc "$1" "$load" >/dev/null; }
 
 test_kinds_come_from_cpuid_or_the_operator() {

@@ -22,6 +22,9 @@ complains() {
 	[[ $output == *"$1"* ]] || fail "'${*:2}' said '$output', not '$1'"
 }
 
+# between LEAST MOST FOUND
+between() { (($1 <= $3 && $3 <= $2)) || ! echo "$3 is not between $1 and $2" >&2; }
+
 # near WANTED FOUND: within a tenth.
 near() { ((10 * $2 >= 9 * $1 && 10 * $2 <= 11 * $1)) || ! echo "$2 is not near $1" >&2; }
 
