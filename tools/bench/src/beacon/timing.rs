@@ -12,7 +12,7 @@ use std::{fs, process::Command};
 
 pub const FILE: &str = "beacon-timing.json";
 const REPEATS: usize = 5;
-/// Each kernel's largest input in training. Its loop then takes some tens of milliseconds.
+/// Each kernel's largest input in training, unless this host needs a larger one.
 pub(super) const KERNELS: [kernels::Input; 12] = [
     ("gemm", 600),
     ("syrk", 600),
@@ -30,10 +30,24 @@ pub(super) const KERNELS: [kernels::Input; 12] = [
 /// Parts of that size, in percent. One input that is held out lies beyond all of training.
 const TRAINED: [u32; 3] = [50, 75, 100];
 const HELD_OUT: [u32; 2] = [88, 125];
+/// No beacon fires for a forecast below 10 ms, and a forecast may be well short.
+const MIN_LOOP_NS: f64 = 20e6;
 
-fn train() -> Result<()> {
+/// Enlarges an input until its smaller held-out part takes long enough on this host.
+fn long_enough((kernel, mut size): kernels::Input) -> Result<kernels::Input> {
+    loop {
+        let runs = kernels::run("training", (kernel, size * HELD_OUT[0] / 100), 3)?;
+        ensure!(!runs.is_empty(), "{kernel} logged no loop");
+        if runs.iter().all(|run| run.actual_ns >= MIN_LOOP_NS) {
+            return Ok((kernel, size));
+        }
+        size += size / 10;
+    }
+}
+
+fn train(inputs: &[kernels::Input]) -> Result<()> {
     let mut log = String::new();
-    for (kernel, size) in KERNELS {
+    for &(kernel, size) in inputs {
         for percent in TRAINED {
             log.extend(
                 kernels::run("training", (kernel, size * percent / 100), 3)?
@@ -74,12 +88,17 @@ fn accuracy((kernel, size): kernels::Input) -> Result<f64> {
 /// Also leaves the builds `plain` and `trained`, which the part `overhead` compares.
 pub fn run(part: &Part) -> Result<()> {
     kernels::build_untrained()?;
+    let inputs: Vec<_> = KERNELS
+        .into_iter()
+        .map(long_enough)
+        .collect::<Result<_>>()?;
     let mut repeats = Vec::new();
     for _ in 0..part.results.as_ref().map_or(1, |_| REPEATS) {
-        train()?;
+        train(&inputs)?;
         repeats.push(
-            KERNELS
-                .into_iter()
+            inputs
+                .iter()
+                .copied()
                 .map(accuracy)
                 .collect::<Result<Vec<_>>>()?,
         );
