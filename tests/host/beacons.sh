@@ -11,7 +11,8 @@ trap 'rm -rf "$work"' EXIT
 sources=$PWD/tests/beacon
 cd "$work" || exit
 
-SIZE=700
+# Training logs no loop below 50 us, so each must take several times that on a fast host.
+SIZE=2000
 declare -A CLASSES=([listing3]=stream [listing4_outer]=reuse [listing4_inner]=stream [gemm]=reuse
 	[syrk]=reuse [trmm]=reuse [lu]=reuse [cholesky]=reuse [trisolv]=reuse [atax]=reuse [jacobi]=reuse
 	[floyd]=reuse [fir]=reuse [transpose]=stream [triad]=stream [rows]=reuse [hoisted]=stream)
@@ -49,12 +50,12 @@ remarks_name_each_decision() {
 
 # A model made of exact times keeps this from depending on the speed of the machine.
 a_model_is_embedded_and_thresholds_hold() {
-	CORRAL_BEACON_LOG=few ./training search 400 && CORRAL_BEACON_LOG=few ./training gemm 100 &&
+	CORRAL_BEACON_LOG=few ./training search 1200 && CORRAL_BEACON_LOG=few ./training gemm 200 &&
 		awk '$5 == "search" { $10 = 16000000; print } $5 == "gemm" { $10 = 1000 * $NF; print }' few >exact &&
 		corralctl fit exact -o model && build trained --corral-model=model && [[ ! -s trained.said ]] || return
 	export CORRAL_BEACON_LOG=fired
-	is "$(./plain search 500)" ./trained search 500 && is 'stream expected' logged search fired 6,7 &&
-		is_near "$(logged search fired 8)" 1280000 && is_near "$(logged search fired 9)" 16000000 &&
+	is "$(./plain search 1500)" ./trained search 1500 && is 'stream expected' logged search fired 6,7 &&
+		is_near "$(logged search fired 8)" 11520000 && is_near "$(logged search fired 9)" 16000000 &&
 		./trained gemm 40 && is_near "$(logged gemm fired 9)" 64000000 &&
 		rm fired && ./trained gemm 36 && ./trained syrk 100 && [[ ! -e fired ]]
 }
