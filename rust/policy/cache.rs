@@ -129,3 +129,19 @@ impl From<WayMask> for Allotment {
         }
     }
 }
+
+/// What one thread may use of every cache, apart from the rest of its application.
+///
+/// The threads of an application that have the same limits share a class of service, and so a cap.
+/// Applications get their classes first. A thread for which none is left stays in its application's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ThreadLimits {
+    /// The ways that it has in place of its application's. Only the owner of memory may set this.
+    pub ways: Option<WayMask>,
+    /// It keeps only this many of its ways, the lowest.
+    pub max_ways: Option<u32>,
+    /// A cap on its bandwidth in MB/s, within that of its application.
+    pub cap_mbps: Option<u32>,
+    /// Threads with different groups share no cap.
+    pub group: Option<u32>,
+}

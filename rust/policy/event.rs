@@ -13,6 +13,8 @@ pub struct Event {
     pub application: ApplicationId,
     /// What happened.
     pub kind: EventKind,
+    /// When, on the clock of [`crate::View::now_ns`].
+    pub at_ns: u64,
 }
 
 /// The kinds of [`Event`].

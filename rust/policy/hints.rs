@@ -2,6 +2,8 @@
 
 //! What runtimes say through the page. The values are clamped, but they are only claims.
 
+use crate::ThreadLimits;
+
 /// The claims of one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ProcessHints {
@@ -47,7 +49,7 @@ pub struct Deadline {
     pub elasticity: u32,
 }
 
-/// The claims of one thread.
+/// The claims of one thread. Limits that its user may not set are left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ThreadHints {
     /// Its rank for a big core within its application; higher goes first.
@@ -58,6 +60,21 @@ pub struct ThreadHints {
     pub bandwidth_limit_mbps: Option<u32>,
     /// The loop it has announced.
     pub beacon: Option<Beacon>,
+    /// See [`ThreadLimits::group`].
+    pub limit_group: Option<u32>,
+}
+
+impl ThreadHints {
+    /// The limits on cache and bandwidth that it asks for, if any.
+    pub fn limits(&self) -> Option<ThreadLimits> {
+        self.cache_ways_limit.or(self.bandwidth_limit_mbps)?;
+        Some(ThreadLimits {
+            ways: None,
+            max_ways: self.cache_ways_limit,
+            cap_mbps: self.bandwidth_limit_mbps,
+            group: self.limit_group,
+        })
+    }
 }
 
 /// A loop that a thread is about to run.

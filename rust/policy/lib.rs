@@ -50,6 +50,7 @@ mod lease;
 pub mod lfoc;
 mod list;
 mod lookahead;
+mod name;
 pub mod parameters;
 mod partition;
 mod placement;
@@ -73,7 +74,7 @@ mod view;
 
 pub use activity::Activity;
 pub use budget::Budget;
-pub use cache::{Allotment, Cache, CacheId, WayMask};
+pub use cache::{Allotment, Cache, CacheId, ThreadLimits, WayMask};
 pub use class::Class;
 pub use cpus::{even_share, Cpu, CpuListError, CpuSet};
 pub use error::{Error, Result};
@@ -83,17 +84,20 @@ pub use fixed::Fixed;
 pub use hints::{Beacon, Deadline, ProcessHints, ThreadHints};
 pub use list::List;
 pub use lookahead::lookahead;
+pub use name::Name;
 pub use partition::{Member, Partition};
 pub use plan::{Alarm, Answer, Grant, Plan, Sensors};
 pub use policy::{Flaw, Policy, Report, Resources, Statistic, TextFile};
-pub use priority::{Cgroup, CgroupId, Priority, SchedClass};
+pub use priority::{Cgroup, CgroupId, Priority, SchedAttr, SchedClass};
 pub use profile::{Curve, Point, Profile};
 pub use sample::{Counting, Length, PerfEvent, Sample, Window};
 pub use siblings::Siblings;
 pub use survey::{Assessment, Finding, Label, Survey};
 pub use table::{PerApplication, PerCache, PerGroup, PerThread, Table};
-pub use topology::{CoreType, Group, GroupId};
-pub use view::{Application, ApplicationId, ClassScores, Thread, ThreadId, UnmanagedLoad, View};
+pub use topology::{CoreType, Group, GroupId, Node};
+pub use view::{
+    Application, ApplicationId, ClassScores, Role, Thread, ThreadId, UnmanagedLoad, View,
+};
 
 /// All that a policy usually needs.
 pub mod prelude {
@@ -101,6 +105,7 @@ pub mod prelude {
         even_share, parameters, Alarm, Allotment, Application, Assessment, Budget, Cache, Counting,
         Cpu, CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Length, List,
         PerApplication, PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Report, Resources,
-        Result, Sample, Statistic, Subscriptions, TextFile, Thread, View, WayMask, Window,
+        Result, Role, Sample, SchedAttr, SchedClass, Statistic, Subscriptions, TextFile, Thread,
+        View, WayMask, Window,
     };
 }

@@ -103,6 +103,18 @@ impl<T> List<T> {
         self.0.retain_mut(keep);
     }
 
+    /// As [`List::retain`], but without a look at the items before `start`.
+    pub fn retain_from(&mut self, start: usize, keep: impl Fn(&T) -> bool) {
+        let mut kept = start;
+        for index in start..self.len() {
+            if self.get(index).is_some_and(&keep) {
+                swap(self, kept, index);
+                kept = kept.saturating_add(1);
+            }
+        }
+        self.0.truncate(kept);
+    }
+
     /// Drops every item and keeps the memory.
     pub fn clear(&mut self) {
         self.0.clear();
@@ -168,6 +180,12 @@ fn swap<T>(items: &mut [T], earlier: usize, later: usize) {
 impl<T> Default for List<T> {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl<T: PartialEq> PartialEq for List<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
     }
 }
 

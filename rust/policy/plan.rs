@@ -2,17 +2,20 @@
 
 //! What a policy asks for.
 
+mod check;
+
 use crate::table::{entry, find};
 use crate::{
-    Allotment, ApplicationId, CacheId, Cpu, CpuSet, Error, List, PerfEvent, Resources, Result,
-    ThreadId, View, Window,
+    Allotment, ApplicationId, CacheId, CpuSet, List, PerfEvent, Result, SchedAttr, ThreadId,
+    ThreadLimits, WayMask, Window,
 };
 
 /// All that should hold until the next decision.
 ///
 /// Each decision starts from an empty plan; whatever it leaves out is given back to Linux. The
-/// framework narrows each set to the thread's own affinity, so a plan cannot break a pin.
-#[derive(Debug, Default)]
+/// framework narrows each set to the thread's own affinity, so a plan cannot break a pin. Two
+/// checked plans are equal if they ask for the same.
+#[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     /// In order of application.
     pub(crate) grants: List<(ApplicationId, Grant)>,
@@ -27,6 +30,14 @@ pub struct Plan {
     pub(crate) gates_beacons: bool,
     /// In order of thread, once checked.
     pub(crate) admissions: List<(ThreadId, u32)>,
+    /// In order of application.
+    pub(crate) priorities: List<(ApplicationId, SchedAttr)>,
+    /// In order of thread, once checked.
+    pub(crate) thread_priorities: List<(ThreadId, SchedAttr)>,
+    /// In order of thread, once checked.
+    pub(crate) thread_limits: List<(ThreadId, ThreadLimits)>,
+    pub(crate) default_alarm: Option<Alarm>,
+    pub(crate) decide_at_ns: Option<u64>,
 }
 
 /// What a plan wants measured. The default is all the declared events, and no classes.
@@ -95,6 +106,17 @@ impl Plan {
         self.threads.push((thread, cpus))
     }
 
+    /// Sets the priority of every thread of `application`. Real-time threads are left alone.
+    pub fn set_priority(&mut self, application: ApplicationId, attr: SchedAttr) -> Result {
+        *entry(&mut self.priorities, application)? = attr;
+        Ok(())
+    }
+
+    /// Sets the priority of one thread, whatever its application is given.
+    pub fn set_thread_priority(&mut self, thread: ThreadId, attr: SchedAttr) -> Result {
+        self.thread_priorities.push((thread, attr))
+    }
+
     /// Asks the malleable processes of `application` to run `threads` threads between them.
     pub fn set_thread_target(&mut self, application: ApplicationId, threads: u32) -> Result {
         self.grant_mut(application)?.thread_target = Some(threads);
@@ -151,6 +173,44 @@ impl Plan {
         Ok(())
     }
 
+    /// Sets the alarm of every application that has none of its own, and so of the sleepers.
+    pub fn set_default_alarm(&mut self, alarm: Alarm) {
+        self.default_alarm = Some(alarm);
+    }
+
+    /// That alarm.
+    pub fn default_alarm(&self) -> Option<Alarm> {
+        self.default_alarm
+    }
+
+    /// Asks for a decision at `time_ns`, on the clock of [`View::now_ns`], unless one comes sooner.
+    /// Of several times the earliest counts. It is put off until the plugin has rested for as long
+    /// as this decision took, and for 0.1 ms.
+    ///
+    /// [`View::now_ns`]: crate::View::now_ns
+    pub fn decide_at(&mut self, time_ns: u64) {
+        self.decide_at_ns = Some(time_ns.min(self.decide_at_ns.unwrap_or(u64::MAX)));
+    }
+
+    /// The time that the plan asks for.
+    pub fn next_decision_ns(&self) -> Option<u64> {
+        self.decide_at_ns
+    }
+
+    /// Gives one thread `ways` of every cache, whatever its application is allotted.
+    pub fn allot_thread(&mut self, thread: ThreadId, ways: WayMask) -> Result {
+        let limits = ThreadLimits {
+            ways: Some(ways),
+            ..ThreadLimits::default()
+        };
+        self.limit_thread(thread, limits)
+    }
+
+    /// Holds one thread to `limits`. If two plugins do, that of the one which owns memory counts.
+    pub fn limit_thread(&mut self, thread: ThreadId, limits: ThreadLimits) -> Result {
+        self.thread_limits.push((thread, limits))
+    }
+
     /// Limits what `application` may use of `cache`. On other caches it keeps all the ways.
     pub fn allot(
         &mut self,
@@ -174,7 +234,7 @@ impl Plan {
     }
 
     /// Turns Thread Director on, if there is one, for [`crate::Sample::thread_class`] and
-    /// [`View::class_scores`].
+    /// [`crate::View::class_scores`].
     pub fn classify_threads(&mut self) {
         self.sensors.thread_classes = true;
     }
@@ -248,94 +308,29 @@ impl Plan {
         })
     }
 
-    /// Checks that a policy which owns `owns` may ask for this plan when it sees `view`.
-    pub fn check(&mut self, view: &View, owns: Resources) -> Result {
-        let known = |id| view.application(id).is_some();
-        require(
-            self.grants.iter().all(|(id, _)| known(*id))
-                && self.allotments().all(|(id, ..)| known(id))
-                && self.windows.iter().all(|(id, _)| known(*id)),
-            "names an unknown application",
-        )?;
-        self.check_placement(view, owns)?;
-        self.check_memory(view, owns)
+    /// The priority that a checked plan sets for `thread` of `application`.
+    pub fn priority(&self, application: ApplicationId, thread: ThreadId) -> SchedAttr {
+        let own = find(&self.thread_priorities, thread);
+        let attr = own.or_else(|| find(&self.priorities, application));
+        attr.copied().unwrap_or_default()
     }
 
-    fn check_placement(&mut self, view: &View, owns: Resources) -> Result {
-        let check_cpus = |cpus: &CpuSet, confined: bool| {
-            require(!(confined && cpus.is_empty()), "confines to no CPU")?;
-            require(cpus.is_within(&view.cpus), "uses a CPU outside `cpus`")
-        };
-
-        let places = !self.grants.is_empty() || !self.threads.is_empty() || self.gates_beacons;
-        require(
-            !places || owns.overlaps(Resources::PLACEMENT),
-            "places threads, but the plugin does not own placement",
-        )?;
-        for (_, grant) in &self.grants {
-            check_cpus(&grant.cpus, grant.confined)?;
-            let target = grant.thread_target.unwrap_or(1);
-            require(
-                (1..=Cpu::LIMIT).contains(&target),
-                "has a thread target out of range",
-            )?;
-        }
-        self.admissions.sort_by_key(|(id, _)| *id);
-        let is_unique = self.admissions.is_sorted_by(|one, next| one.0 < next.0);
-        require(is_unique, "admits a thread twice")?;
-        self.threads.sort_by_key(|(id, _)| *id);
-        let mut previous = None;
-        for (id, cpus) in &self.threads {
-            require(previous.replace(id) != Some(id), "places a thread twice")?;
-            check_cpus(cpus, true)?;
-        }
-        Ok(())
+    /// The priorities of whole applications, in order.
+    pub fn priorities(&self) -> &[(ApplicationId, SchedAttr)] {
+        &self.priorities
     }
 
-    fn check_memory(&self, view: &View, owns: Resources) -> Result {
-        for (_, id, allotment) in self.allotments() {
-            require(
-                owns.overlaps(Resources::MEMORY),
-                "allots cache, but the plugin does not own memory",
-            )?;
-            let cache = view.caches.iter().find(|cache| cache.id == id);
-            let cache = cache.ok_or(Error::BadPlan("names an unknown cache"))?;
-            require(
-                cache.accepts(allotment.ways),
-                "has a mask that the cache does not take",
-            )?;
-            require(allotment.cap_mbps != Some(0), "caps bandwidth at 0")?;
-        }
-        Ok(())
+    /// The priorities of single threads; in order, once the plan is checked.
+    pub fn thread_priorities(&self) -> &[(ThreadId, SchedAttr)] {
+        &self.thread_priorities
+    }
+
+    /// The limits of single threads; in order, once the plan is checked.
+    pub fn thread_limits(&self) -> &[(ThreadId, ThreadLimits)] {
+        &self.thread_limits
     }
 
     fn grant_mut(&mut self, application: ApplicationId) -> Result<&mut Grant> {
         entry(&mut self.grants, application)
     }
-}
-
-/// Two checked plans are equal if they ask for the same.
-impl PartialEq for Plan {
-    fn eq(&self, other: &Self) -> bool {
-        let Self {
-            grants,
-            threads,
-            allotments,
-            windows,
-            sensors,
-            wants_follow_up,
-            gates_beacons,
-            admissions,
-        } = self;
-        **grants == *other.grants
-            && **threads == *other.threads
-            && **allotments == *other.allotments
-            && (*gates_beacons, &**admissions) == (other.gates_beacons, &*other.admissions)
-            && **windows == *other.windows
-            && (*sensors, *wants_follow_up) == (other.sensors, other.wants_follow_up)
-    }
-}
-
-fn require(holds: bool, fault: &'static str) -> Result {
-    holds.then_some(()).ok_or(Error::BadPlan(fault))
 }

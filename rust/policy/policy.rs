@@ -3,8 +3,8 @@
 //! The trait that every plugin implements.
 
 use crate::{
-    parameters::Parameters, Application, Assessment, Budget, Counting, Event, Facilities, Plan,
-    Result, Subscriptions, View,
+    parameters::Parameters, table::find, Application, Assessment, Budget, Counting, Event,
+    Facilities, Plan, Result, Subscriptions, View,
 };
 use core::fmt;
 
@@ -119,8 +119,26 @@ pub trait Policy: Default + Send + 'static {
         budget: &mut Budget,
     ) -> Result;
 
+    /// Adds to the checked `plan` of each decision the limits on cache and bandwidth that threads have
+    /// asked for in their slots. By default all are granted, except to the threads that
+    /// [`Policy::decide`] has limited itself.
+    fn grant_limits(&self, view: &View, plan: &mut Plan) -> Result {
+        let chosen = plan.thread_limits().len();
+        for thread in view.awake_threads() {
+            let Some(limits) = thread.hints.limits() else {
+                continue;
+            };
+            let own = plan.thread_limits().get(..chosen).unwrap_or_default();
+            if find(own, thread.id).is_none() {
+                plan.limit_thread(thread.id, limits)?;
+            }
+        }
+        plan.thread_limits.sort_by_key(|(id, _)| *id);
+        Ok(())
+    }
+
     /// Says what it thinks of `app`, for `corralctl top`; the application's user sees that too. It
-    /// is called for every application after each decision, so it should only look things up.
+    /// is called for every awake application after each decision, so it should only look things up.
     fn assess(&self, _app: &Application, _parameters: &Self::Parameters) -> Assessment {
         Assessment::default()
     }

@@ -78,3 +78,57 @@ impl Cgroup {
         self.weight.saturating_mul(1024) / 100
     }
 }
+
+/// The scheduling attributes that a plan sets, as `sched_setattr` has them. For each that is
+/// `None` the thread keeps its own, and it gets its own back once a plan leaves one out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SchedAttr {
+    /// [`SchedClass::Idle`] or [`SchedClass::Normal`].
+    pub class: Option<SchedClass>,
+    /// From -20 to 19.
+    pub nice: Option<i8>,
+    /// The time slice, from 0.1 to 100 ms. A thread with a shorter one preempts sooner.
+    pub slice_ns: Option<u32>,
+    /// The least utilisation that the scheduler and the frequency governor assume, up to 1,024.
+    /// The two clamps do nothing on a kernel without `CONFIG_UCLAMP_TASK`.
+    pub util_min: Option<u32>,
+    /// The most.
+    pub util_max: Option<u32>,
+}
+
+impl SchedAttr {
+    /// Changes nothing.
+    pub const NONE: Self = Self {
+        class: None,
+        nice: None,
+        slice_ns: None,
+        util_min: None,
+        util_max: None,
+    };
+
+    /// `SCHED_IDLE`: the thread runs on what the others of its cgroup leave.
+    pub const IDLE: Self = Self {
+        class: Some(SchedClass::Idle),
+        ..Self::NONE
+    };
+
+    /// Sets only the nice value.
+    pub const fn nice(nice: i8) -> Self {
+        Self {
+            nice: Some(nice),
+            ..Self::NONE
+        }
+    }
+
+    pub(crate) fn is_in_range(&self) -> bool {
+        const FULL_UTILISATION: u32 = 1024;
+        let util_max = self.util_max.unwrap_or(FULL_UTILISATION);
+        self.class != Some(SchedClass::RealTime)
+            && (-20..=19).contains(&self.nice.unwrap_or(0))
+            && self
+                .slice_ns
+                .is_none_or(|ns| (100_000..=100_000_000).contains(&ns))
+            && self.util_min.unwrap_or(0) <= util_max
+            && util_max <= FULL_UTILISATION
+    }
+}

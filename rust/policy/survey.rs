@@ -62,20 +62,20 @@ pub struct Finding {
 pub struct Survey(List<(ApplicationId, Finding)>);
 
 impl Survey {
-    /// Surveys the applications of `view`, for which the checked `plan` was made.
+    /// Surveys the awake applications of `view`, for which the checked `plan` was made.
     pub fn take(
         view: &View,
         plan: &Plan,
         assess: &dyn Fn(&Application) -> Assessment,
     ) -> Result<Self> {
         let mut findings = List::new();
-        for app in &view.applications {
+        for app in view.awake_applications() {
             let mut finding = Finding {
                 assessment: assess(app),
                 ..Finding::default()
             };
             let mut is_news = finding.assessment != Assessment::default();
-            for thread in &app.threads {
+            for thread in app.awake_threads() {
                 if thread.runnable {
                     finding.running_cpus.insert(thread.cpu);
                     is_news = true;

@@ -53,6 +53,18 @@ impl GroupBy {
     }
 }
 
+/// A NUMA node.
+#[derive(Debug, Default)]
+pub struct Node {
+    /// Linux's number for it.
+    pub id: u32,
+    /// Its part of [`crate::View::cpus`].
+    pub cpus: CpuSet,
+    /// How far its CPUs are from the memory of each of [`crate::View::nodes`], in that order. The
+    /// unit is the firmware's, in which a node is 10 from itself.
+    pub distances: List<u8>,
+}
+
 /// Where one or more CPUs are. Ids are sparse; `None` is unknown, or not the same for all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Location {

@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! What a policy sees: a snapshot of the machine and its managed applications.
+//!
+//! The framework keeps the view from one decision to the next, and updates only what is *awake*.
+//! A thread is awake if it has been runnable or changed since the start of the previous window, or
+//! states a hint in its slot. Any other is a *sleeper*. An application is awake while one of its
+//! threads is, for as long after its last one, and while one of its processes has mapped a page.
+//!
+//! Sleepers are in the view too, as they were when they were last awake. A policy that keeps to
+//! [`View::awake_applications`] and [`Application::awake_threads`] pays nothing for them.
 
 use crate::{
-    Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Priority,
-    ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints,
+    Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Name, Node,
+    Priority, ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints,
 };
-use core::iter;
+use core::{iter, ops::Range};
 
 /// Names an application. Ids grow and are never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,16 +78,56 @@ pub struct View {
     pub cache_bytes: Option<u64>,
     /// Which of `cpus` share a core.
     pub siblings: Siblings,
-    /// The cgroups that any [`Priority`] here names, and their ancestors, in order of id.
+    /// The cgroups that the [`Priority`] of any awake thread or unmanaged load names, and their
+    /// ancestors, in order of id.
     pub cgroups: List<Cgroup>,
     /// For each of `cpus` on which other tasks ran. It needs [`crate::Subscriptions::ACTIVITY`].
     pub unmanaged: List<UnmanagedLoad>,
+    /// The NUMA nodes that have some of `cpus`, in order of id.
+    pub nodes: List<Node>,
+    /// The indices of the applications that are awake, in order. `None` stands for all of them.
+    pub awake: Option<List<u32>>,
 }
 
 impl View {
     /// Every managed thread.
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
         self.applications.iter().flat_map(|app| &app.threads)
+    }
+
+    /// The applications that are awake, in order of id.
+    pub fn awake_applications(&self) -> impl ExactSizeIterator<Item = &Application> + Clone {
+        AwakeApplications {
+            view: self,
+            positions: 0..self
+                .awake
+                .as_ref()
+                .map_or(self.applications.len(), |awake| awake.len()),
+        }
+    }
+
+    /// The threads that are awake.
+    pub fn awake_threads(&self) -> impl Iterator<Item = &Thread> + Clone {
+        self.awake_applications()
+            .flat_map(Application::awake_threads)
+    }
+
+    /// The physical cores, each as its part of [`View::cpus`], in order of their first CPUs.
+    pub fn cores(&self) -> impl Iterator<Item = CpuSet> + '_ {
+        let is_first = |&cpu: &Cpu| self.siblings.core(cpu).all(|sibling| sibling >= cpu);
+        let first_cpus = self.cpus.iter().filter(is_first);
+        first_cpus.map(|cpu| self.siblings.core(cpu).collect())
+    }
+
+    /// The NUMA node of `cpu`.
+    pub fn node_of(&self, cpu: Cpu) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.cpus.contains(cpu))
+    }
+
+    /// The distance from the node of `from` to that of `to`; see [`Node::distances`].
+    pub fn distance(&self, from: Cpu, to: Cpu) -> Option<u8> {
+        let to = self.nodes.iter().position(|node| node.cpus.contains(to))?;
+        self.node_of(from)?.distances.get(to).copied()
     }
 
     /// The application that `id` names.
@@ -124,6 +172,41 @@ impl View {
     }
 }
 
+#[derive(Clone)]
+struct AwakeApplications<'a> {
+    view: &'a View,
+    positions: Range<usize>,
+}
+
+impl<'a> Iterator for AwakeApplications<'a> {
+    type Item = &'a Application;
+
+    fn next(&mut self) -> Option<&'a Application> {
+        let position = self.positions.next()?;
+        let index = match &self.view.awake {
+            Some(awake) => *awake.get(position)? as usize,
+            None => position,
+        };
+        self.view.applications.get(index)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.positions.size_hint()
+    }
+}
+
+impl ExactSizeIterator for AwakeApplications<'_> {}
+
+/// What an application does about idle cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It runs the threads that it has, and may leave cores idle.
+    #[default]
+    Lender,
+    /// It takes up the cores that it is given, since one of its processes follows a thread target.
+    Borrower,
+}
+
 /// Threads that are scheduled as a unit: a process with its descendants, or a cgroup.
 #[derive(Debug, Default)]
 pub struct Application {
@@ -132,7 +215,7 @@ pub struct Application {
     /// The unprivileged user who made it, by attaching themselves or under `scope=all`. They can
     /// make many, so a policy should give those one share between them.
     pub user: Option<u32>,
-    /// In no particular order.
+    /// Those that are awake, then the sleepers, each in no particular order.
     pub threads: List<Thread>,
     /// The union of its threads' allowed CPUs.
     pub allowed: CpuSet,
@@ -149,17 +232,44 @@ pub struct Application {
     pub bandwidth_mbps: Option<u32>,
     /// Its curves, where they are known beforehand. Only a simulation knows them.
     pub profile: Option<Profile>,
+    /// How many of `threads` are sleepers.
+    pub sleepers: u32,
+    /// The command name of its process, or the last component of its cgroup, such as `db.service`.
+    pub name: Name,
+    /// The cgroup v2 that it is, or that its process is in, such as `/system.slice/db.service`.
+    pub cgroup: Name,
+    /// The `cpu.weight` of that cgroup, or of the nearest one above it that has the CPU controller.
+    /// `None` in the root.
+    pub weight: Option<u32>,
+    /// The lowest `cpu.max` from there up, as a number of CPUs.
+    pub quota: Option<Fixed>,
+    /// Whether it lends cores or borrows them.
+    pub role: Role,
 }
 
 impl Application {
-    /// How many of its threads run or wait for a CPU.
-    pub fn runnable(&self) -> u32 {
-        self.threads.iter().filter(|thread| thread.runnable).count() as u32
+    /// Its threads without the sleepers.
+    pub fn awake_threads(&self) -> &[Thread] {
+        let awake = self.threads.len().saturating_sub(self.sleepers as usize);
+        self.threads.get(..awake).unwrap_or_default()
     }
 
-    /// The thread that has had the most CPU time, of the runnable ones if there are any.
+    /// How many of its threads run or wait for a CPU.
+    pub fn runnable(&self) -> u32 {
+        let awake = self.awake_threads().iter();
+        awake.filter(|thread| thread.runnable).count() as u32
+    }
+
+    /// The thread that has had the most CPU time: of the runnable ones, or else of those that are
+    /// awake, or else of all.
     pub fn busiest_thread(&self) -> Option<&Thread> {
-        (self.threads.iter()).max_by_key(|thread| (thread.runnable, thread.run_time_ns))
+        let candidates = match self.awake_threads() {
+            [] => &*self.threads,
+            awake => awake,
+        };
+        candidates
+            .iter()
+            .max_by_key(|thread| (thread.runnable, thread.run_time_ns))
     }
 
     /// Whether some process of it follows a thread target.
@@ -178,7 +288,7 @@ impl Application {
     /// How many runnable threads belong to processes that follow no thread target.
     pub fn runnable_rigid(&self) -> u32 {
         let is_rigid = |thread: &&Thread| thread.runnable && !self.follows_target(thread);
-        self.threads.iter().filter(is_rigid).count() as u32
+        self.awake_threads().iter().filter(is_rigid).count() as u32
     }
 
     /// The most threads its malleable processes can use together, if they all say.
@@ -220,6 +330,9 @@ pub struct Thread {
     pub hints: ThreadHints,
     /// Its speedup factor, where an estimate comes from outside. Only a simulation has one.
     pub speedup: Option<Fixed>,
-    /// Its class, nice value and cgroup.
+    /// Its own class and nice value, whatever a plan has set, and its cgroup.
     pub priority: Priority,
+    /// The time that it has waited in run queues since it was created, without a wait that is
+    /// still going on. It stays 0 on a kernel without `CONFIG_SCHED_INFO`.
+    pub wait_ns: u64,
 }

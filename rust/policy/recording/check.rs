@@ -6,7 +6,7 @@ use super::{
     decode::{require, Damage},
     Outcome, Owned, Record,
 };
-use crate::{Cpu, Plan, View, WayMask};
+use crate::{Application, Cpu, Plan, View, WayMask};
 
 impl Owned {
     pub(super) fn check(&self) -> Result<(), Damage> {
@@ -42,6 +42,7 @@ fn check_view(view: &View) -> Result<(), Damage> {
         ascends(&view.applications, |it| it.id)
             && ascends(&view.groups, |it| it.id)
             && ascends(&view.caches, |it| it.id)
+            && ascends(&view.nodes, |node| node.id)
             && ascends(&view.cgroups, |cgroup| cgroup.id)
             && (view.cgroups.iter()).all(|cgroup| cgroup.parent < Some(cgroup.id)),
         "has a view whose ids are out of order",
@@ -56,6 +57,16 @@ fn check_view(view: &View) -> Result<(), Damage> {
         (view.caches.iter()).all(|it| (1..=WayMask::LIMIT).contains(&it.ways)),
         "has a cache without 1 to 32 ways",
     )?;
+    let awake = view.awake.as_deref().unwrap_or_default();
+    let has_threads = |app: &Application| app.sleepers as usize <= app.threads.len();
+    require(
+        ascends(awake, |index| *index)
+            && awake
+                .iter()
+                .all(|&index| (index as usize) < view.applications.len())
+            && view.applications.iter().all(has_threads),
+        "has sleepers or awake applications that are not in its view",
+    )?;
     let hints = view.applications.iter().flat_map(|it| &it.hints);
     require(
         (hints.filter_map(|it| it.deadline)).all(|it| it.period_ns > 0 && it.span_ns <= it.work_ns),
@@ -68,6 +79,9 @@ fn check_plan(plan: &Plan) -> Result<(), Damage> {
         ascends(&plan.grants, |it| it.0)
             && ascends(&plan.threads, |it| it.0)
             && ascends(&plan.admissions, |it| it.0)
+            && ascends(&plan.priorities, |(id, _)| *id)
+            && ascends(&plan.thread_priorities, |(id, _)| *id)
+            && ascends(&plan.thread_limits, |(id, _)| *id)
             && ascends(&plan.allotments, |it| it.0)
             && ascends(&plan.windows, |it| it.0),
         "has a plan whose ids are out of order",

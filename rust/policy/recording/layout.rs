@@ -102,30 +102,35 @@ enums! {
     Length { 0 RunTimeNs(ns), 1 Instructions(count), }
     CoreType { 0 Big, 1 Small, }
     SchedClass { 0 Normal, 1 Idle, 2 RealTime, }
+    Role { 0 Lender, 1 Borrower, }
 }
 
 structs! {
     View {
         now_ns, window_ns, window_ends, cpus, big_cpus, slow_cpus, sibling_cpus, class_scores,
         groups, caches, facilities, applications, unmanaged_ns since 2, cache_bytes since 4,
-        siblings since 5, cgroups since 5, unmanaged since 5
+        siblings since 5, cgroups since 5, unmanaged since 5, nodes since 5, awake since 5
     };
     Cgroup { id, parent, weight, is_idle, quota };
     UnmanagedLoad { cpu, runnable_ns, priority };
     Priority { class, nice, cgroup };
     ClassScores { big, small };
     Group { id, cpus, location };
+    Node { id, cpus, distances };
     Location { cache, node, socket, core_type };
     Cache { id, cpus, ways, way_bytes, shareable, sparse_masks, classes, peak_mbps };
     Application {
         id, user, threads, allowed, activity, hints, samples, occupancy_bytes, bandwidth_mbps,
-        profile
+        profile, sleepers since 5, name since 5, cgroup since 5, weight since 5, quota since 5,
+        role since 5
     };
     Thread {
         id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup,
-        priority since 5
+        priority since 5, wait_ns since 5
     };
-    ThreadHints { big_core_priority, cache_ways_limit, bandwidth_limit_mbps, beacon };
+    ThreadHints {
+        big_core_priority, cache_ways_limit, bandwidth_limit_mbps, beacon, limit_group since 5
+    };
     Beacon { reuses, footprint_bytes, duration_ns, is_expected since 4, waits since 4, serial since 4 };
     ProcessHints {
         pid, malleable, max_threads, desire, efficiency, deadline, efficiency_threads since 2,
@@ -134,17 +139,20 @@ structs! {
     Deadline { work_ns, span_ns, period_ns, longest_period_ns since 3, elasticity since 3 };
     Sample { thread, core_type, tag, run_time_ns, thread_class, events, counts };
     Point { ipc, misses_per_kilocycle, bandwidth_mbps };
-    Event { thread, application, kind };
+    Event { thread, application, kind, at_ns since 5 };
     Counting { big, small, window };
     Window { length, tag, urgent };
 
     Plan {
         grants, threads, allotments, windows, sensors, wants_follow_up, gates_beacons since 4,
-        admissions since 4
+        admissions since 4, priorities since 5, thread_priorities since 5, thread_limits since 5,
+        default_alarm since 5, decide_at_ns since 5
     };
     Grant {
         cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3, held since 4
     };
+    SchedAttr { class, nice, slice_ns, util_min, util_max };
+    ThreadLimits { ways, max_ways, cap_mbps, group };
     Answer { serial, period_ns };
     Alarm { threads, usage_ns };
     Allotment { ways, cap_mbps };
@@ -156,6 +164,7 @@ structs! {
     CgroupId(number);
     Facilities(bits);
     GroupId(number);
+    Name(bytes);
     Siblings(next_cpus);
     Subscriptions(bits);
     ThreadId(number);

@@ -147,6 +147,7 @@ impl<'a> Seat<'a> {
             self.events.push(Event {
                 thread,
                 application,
+                at_ns: 0,
                 kind,
             });
         }
