@@ -77,7 +77,7 @@ pub struct Tally {
     pub decisions: u64,
     /// Those of them that came out differently.
     pub different: u64,
-    /// Those of them whose recorded plan places or limits something.
+    /// Those of them whose recorded plan places, prioritises or limits something.
     pub with_effect: u64,
     /// How often the recording lost track of the plugin.
     pub gaps: u64,

@@ -140,15 +140,15 @@ impl<'a> Seat<'a> {
         })
     }
 
-    /// Tells it what happened to program number `index`.
-    pub(crate) fn notify(&mut self, index: usize, kind: EventKind) {
+    /// Tells it what happened to program number `index` at `at_ns`.
+    pub(crate) fn notify(&mut self, index: usize, kind: EventKind, at_ns: u64) {
         if self.plugin.subscriptions.overlaps(kind.subscription()) {
             let (application, thread) = ids(index);
             self.events.push(Event {
                 thread,
                 application,
-                at_ns: 0,
                 kind,
+                at_ns,
             });
         }
         self.is_urgent |= kind == EventKind::Sample && self.meters[index].window().urgent;

@@ -74,9 +74,9 @@ impl<'a> World<'a> {
             self.run_times_ns[index] += (ns as f64 * behaviour.cpu_share) as u64;
             let cpu = self.places[index].cpu;
             for seat in &mut self.seats {
-                seat.notify(index, EventKind::Tick { cpu });
+                seat.notify(index, EventKind::Tick { cpu }, self.now_ns);
                 if seat.meters[index].tick(ns, behaviour, &mut self.noise) {
-                    seat.notify(index, EventKind::Sample);
+                    seat.notify(index, EventKind::Sample, self.now_ns);
                 }
             }
         }
@@ -110,7 +110,7 @@ impl<'a> World<'a> {
             let (from, to) = (old.cpu, new.cpu);
             self.migrations += u64::from(self.machine.group_of(from) != self.machine.group_of(to));
             for seat in self.seats.iter_mut().filter(|_| from != to) {
-                seat.notify(index, EventKind::Migrate { from, to });
+                seat.notify(index, EventKind::Migrate { from, to }, self.now_ns);
             }
         }
         self.behaviours = self.machine.predict(self.programs, &places);

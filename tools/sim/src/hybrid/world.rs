@@ -131,7 +131,11 @@ impl<'a> World<'a> {
                 self.replays[index].migrate(other);
                 let to = self.cpu_of(index);
                 for seat in &mut self.seats {
-                    seat.notify(index, EventKind::Migrate { from, to });
+                    seat.notify(
+                        index,
+                        EventKind::Migrate { from, to },
+                        START_NS + self.elapsed_ns,
+                    );
                 }
             }
         }

@@ -3,8 +3,10 @@
 //! An outcome as a sequence of small items, which can be compared and shown one by one.
 
 use super::Outcome;
+use crate::untrusted::printable_name;
 use corral_policy::{
-    Allotment, ApplicationId, CacheId, CpuSet, Grant, Plan, Sensors, ThreadId, View, Window,
+    Alarm, Allotment, ApplicationId, CacheId, CpuSet, Grant, Name, Plan, SchedAttr, SchedClass,
+    Sensors, ThreadId, ThreadLimits, View, Window,
 };
 use std::{cmp::Ordering, collections::HashMap, iter};
 
@@ -19,6 +21,11 @@ pub(super) enum Item<'a> {
     FollowUp,
     Gate,
     Admission(ThreadId, u32),
+    Priority(ApplicationId, SchedAttr),
+    ThreadPriority(ThreadId, SchedAttr),
+    ThreadLimits(ThreadId, ThreadLimits),
+    DefaultAlarm(Alarm),
+    DecideAt(u64),
 }
 
 impl Item<'_> {
@@ -34,6 +41,11 @@ impl Item<'_> {
             Self::FollowUp => (6, 0, 0),
             Self::Gate => (7, 0, 0),
             Self::Admission(id, _) => (8, id.0, 0),
+            Self::Priority(id, _) => (9, id.0, 0),
+            Self::ThreadPriority(id, _) => (10, id.0, 0),
+            Self::ThreadLimits(id, _) => (11, id.0, 0),
+            Self::DefaultAlarm(_) => (12, 0, 0),
+            Self::DecideAt(_) => (13, 0, 0),
         }
     }
 }
@@ -47,20 +59,36 @@ pub(super) fn items(outcome: &Outcome) -> Box<dyn Iterator<Item = Item<'_>> + '_
 }
 
 fn items_of_plan(plan: &Plan) -> impl Iterator<Item = Item<'_>> {
-    let grants = plan.grants().iter().map(|(id, it)| Item::Grant(*id, it));
-    let placements = (plan.placements().iter()).map(|(id, it)| Item::Placement(*id, it));
-    let allotments = (plan.allotments()).map(|(id, cache, it)| Item::Allotment(id, cache, it));
-    let sensors = Some(plan.sensors()).filter(|it| *it != Sensors::default());
-    (grants.chain(placements).chain(allotments))
-        .chain(plan.windows().map(|(id, it)| Item::Window(id, it)))
+    fn each<'a, K: Copy, V>(
+        entries: &'a [(K, V)],
+        item: fn(K, &'a V) -> Item<'a>,
+    ) -> impl Iterator<Item = Item<'a>> {
+        entries.iter().map(move |(id, value)| item(*id, value))
+    }
+
+    let allotments = plan.allotments();
+    let sensors = Some(plan.sensors()).filter(|sensors| *sensors != Sensors::default());
+    each(plan.grants(), Item::Grant)
+        .chain(each(plan.placements(), Item::Placement))
+        .chain(allotments.map(|(id, cache, allotment)| Item::Allotment(id, cache, allotment)))
+        .chain(plan.windows().map(|(id, window)| Item::Window(id, window)))
         .chain(sensors.map(Item::Sensors))
         .chain(plan.wants_follow_up().then_some(Item::FollowUp))
         .chain(plan.gates_beacons().then_some(Item::Gate))
-        .chain(
-            plan.admissions()
-                .iter()
-                .map(|&(id, serial)| Item::Admission(id, serial)),
-        )
+        .chain(each(plan.admissions(), |id, serial| {
+            Item::Admission(id, *serial)
+        }))
+        .chain(each(plan.priorities(), |id, attr| {
+            Item::Priority(id, *attr)
+        }))
+        .chain(each(plan.thread_priorities(), |id, attr| {
+            Item::ThreadPriority(id, *attr)
+        }))
+        .chain(each(plan.thread_limits(), |id, limits| {
+            Item::ThreadLimits(id, *limits)
+        }))
+        .chain(plan.default_alarm().map(Item::DefaultAlarm))
+        .chain(plan.next_decision_ns().map(Item::DecideAt))
 }
 
 /// What each of two outcomes says about each subject.
@@ -83,22 +111,61 @@ pub(super) fn pairs<'a>(
     })
 }
 
-/// The process ids behind the ids of one view, by which people know their programs.
-pub(super) struct Pids {
-    /// The lowest of each application.
-    pub(super) applications: HashMap<u64, u32>,
-    pub(super) threads: HashMap<u64, u32>,
+/// The names and process ids behind the ids of one view, by which people know their programs.
+pub(super) struct Names<'a> {
+    view: &'a View,
+    /// The lowest pid of each application.
+    applications: HashMap<u64, u32>,
+    threads: HashMap<u64, u32>,
 }
 
-impl Pids {
-    pub(super) fn of(view: &View) -> Self {
-        let lowest = view.applications.iter().filter_map(|application| {
-            let pids = application.threads.iter().map(|it| it.pid);
-            Some((application.id.0, pids.min()?))
+impl<'a> Names<'a> {
+    /// A recording may have names of any length, and a report repeats them for each item.
+    const MAX_NAME_BYTES: usize = 4096;
+
+    pub(super) fn of(view: &'a View) -> Self {
+        let lowest = view.applications.iter().filter_map(|app| {
+            let pids = app.threads.iter().map(|thread| thread.pid);
+            Some((app.id.0, pids.min()?))
         });
+        let pids = view.threads().map(|thread| (thread.id.0, thread.pid));
         Self {
+            view,
             applications: lowest.collect(),
-            threads: view.threads().map(|it| (it.id.0, it.pid)).collect(),
+            threads: pids.collect(),
         }
+    }
+
+    pub(super) fn application_pid(&self, id: ApplicationId) -> Option<u32> {
+        self.applications.get(&id.0).copied()
+    }
+
+    pub(super) fn thread_pid(&self, id: ThreadId) -> Option<u32> {
+        self.threads.get(&id.0).copied()
+    }
+
+    /// The application's name, escaped. Recordings before version 5 have none.
+    pub(super) fn name(&self, id: ApplicationId) -> Option<String> {
+        Self::escape(&self.view.application(id)?.name)
+    }
+
+    /// The same for its cgroup.
+    pub(super) fn cgroup(&self, id: ApplicationId) -> Option<String> {
+        Self::escape(&self.view.application(id)?.cgroup)
+    }
+
+    fn escape(name: &Name) -> Option<String> {
+        name.bytes()
+            .chunks(Self::MAX_NAME_BYTES)
+            .next()
+            .map(printable_name)
+    }
+}
+
+pub(super) fn class_name(class: SchedClass) -> &'static str {
+    match class {
+        SchedClass::Idle => "idle",
+        SchedClass::Normal => "normal",
+        SchedClass::RealTime => "real_time",
     }
 }

@@ -6,11 +6,11 @@
 
 use super::{
     command::{Detail, Report},
-    items::{items, Item, Pids},
+    items::{class_name, items, Item, Names},
     Outcome, Step, Tally,
 };
 use crate::untrusted::printable;
-use corral_policy::{CpuSet, Length};
+use corral_policy::{Alarm, CpuSet, Length, SchedAttr};
 use serde_json::{json, Value};
 use std::{
     collections::BTreeMap,
@@ -54,11 +54,12 @@ impl<W: Write> Report for Json<W> {
             Step::Stop(reason) => write!(out, "{}", with_text("stop", reason))?,
             Step::Note(note) => write!(out, "{}", with_text("note", note))?,
             Step::Decision(it) => {
-                let (same, pids) = (it.recorded == it.replayed, Pids::of(it.view));
+                let (same, names) = (it.recorded == it.replayed, Names::of(it.view));
                 write!(out, r#""kind":"decision","number":{},"#, it.number)?;
                 write!(out, r#""duration_ns":{},"same":{same}"#, it.duration_ns)?;
-                outcome(out, "recorded", it.recorded, &pids)?;
-                outcome(out, "replayed", it.replayed, &pids)?;
+                write!(out, r#","now_ns":{}"#, it.view.now_ns)?;
+                outcome(out, "recorded", it.recorded, &names)?;
+                outcome(out, "replayed", it.replayed, &names)?;
             }
         }
         write!(out, "}}")
@@ -85,16 +86,16 @@ impl<W: Write> Report for Json<W> {
     }
 }
 
-fn outcome(out: &mut impl Write, key: &str, outcome: &Outcome, pids: &Pids) -> Result<()> {
+fn outcome(out: &mut impl Write, key: &str, outcome: &Outcome, names: &Names) -> Result<()> {
     write!(out, r#","{key}":["#)?;
     for (index, it) in items(outcome).enumerate() {
         let comma = if index > 0 { "," } else { "" };
-        write!(out, "{comma}{}", item(&it, pids))?;
+        write!(out, "{comma}{}", item(&it, names))?;
     }
     write!(out, "]")
 }
 
-fn item(item: &Item<'_>, pids: &Pids) -> Value {
+fn item(item: &Item<'_>, names: &Names) -> Value {
     let numbers = |cpus: &CpuSet| Value::from_iter(cpus.iter().map(|it| it.number()));
     let mut value = match item {
         Item::Error(error) => json!({"kind": "error", "text": printable(error)}),
@@ -106,14 +107,9 @@ fn item(item: &Item<'_>, pids: &Pids) -> Value {
             "held": it.held,
             "wants_efficiency": it.wants_efficiency,
             "answer": it.answer.map(|it| json!({"serial": it.serial, "period_ns": it.period_ns})),
-            "alarm": it.alarm.map(|it| json!({"threads": it.threads, "usage_ns": it.usage_ns})),
+            "alarm": it.alarm.map(alarm),
         }),
-        Item::Placement(id, cpus) => json!({
-            "kind": "placement",
-            "thread": id.0,
-            "pid": pids.threads.get(&id.0),
-            "cpus": numbers(cpus),
-        }),
+        Item::Placement(_, cpus) => json!({"kind": "placement", "cpus": numbers(cpus)}),
         Item::Allotment(_, cache, it) => json!({
             "kind": "allotment",
             "cache": cache.0,
@@ -134,17 +130,53 @@ fn item(item: &Item<'_>, pids: &Pids) -> Value {
             "thread_classes": it.thread_classes,
         }),
         Item::Gate => json!({"kind": "gate"}),
-        Item::Admission(id, serial) => json!({
-            "kind": "admission",
-            "thread": id.0,
-            "pid": pids.threads.get(&id.0),
-            "serial": serial,
-        }),
+        Item::Admission(_, serial) => json!({"kind": "admission", "serial": serial}),
         Item::FollowUp => json!({"kind": "follow_up"}),
+        Item::Priority(_, attr) => priority("priority", attr),
+        Item::ThreadPriority(_, attr) => priority("thread_priority", attr),
+        Item::ThreadLimits(_, limits) => json!({
+            "kind": "thread_limits",
+            "mask": limits.ways.map(|ways| ways.to_string()),
+            "max_ways": limits.max_ways,
+            "cap_mbps": limits.cap_mbps,
+            "group": limits.group,
+        }),
+        Item::DefaultAlarm(default) => json!({"kind": "default_alarm", "alarm": alarm(*default)}),
+        Item::DecideAt(at_ns) => json!({"kind": "decide_at", "at_ns": at_ns}),
     };
-    if let Item::Grant(id, _) | Item::Allotment(id, ..) | Item::Window(id, _) = item {
-        value["application"] = id.0.into();
-        value["pid"] = json!(pids.applications.get(&id.0));
+    match *item {
+        Item::Grant(id, _)
+        | Item::Allotment(id, ..)
+        | Item::Window(id, _)
+        | Item::Priority(id, _) => {
+            value["application"] = id.0.into();
+            value["pid"] = json!(names.application_pid(id));
+            value["name"] = json!(names.name(id));
+            value["cgroup"] = json!(names.cgroup(id));
+        }
+        Item::Placement(id, _)
+        | Item::Admission(id, _)
+        | Item::ThreadPriority(id, _)
+        | Item::ThreadLimits(id, _) => {
+            value["thread"] = id.0.into();
+            value["pid"] = json!(names.thread_pid(id));
+        }
+        _ => {}
     }
     value
+}
+
+fn alarm(alarm: Alarm) -> Value {
+    json!({"threads": alarm.threads, "usage_ns": alarm.usage_ns})
+}
+
+fn priority(kind: &str, attr: &SchedAttr) -> Value {
+    json!({
+        "kind": kind,
+        "class": attr.class.map(class_name),
+        "nice": attr.nice,
+        "slice_ns": attr.slice_ns,
+        "util_min": attr.util_min,
+        "util_max": attr.util_max,
+    })
 }

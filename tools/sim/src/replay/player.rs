@@ -188,7 +188,9 @@ impl<'a> Player<'a> {
         tally.different += u64::from(replayed != recorded);
         if let Outcome::Planned(plan) = recorded {
             let places = !plan.grants().is_empty() || !plan.placements().is_empty();
-            tally.with_effect += u64::from(places || plan.allotments().next().is_some());
+            let prioritises = !plan.priorities().is_empty() || !plan.thread_priorities().is_empty();
+            let limits = plan.allotments().next().is_some() || !plan.thread_limits().is_empty();
+            tally.with_effect += u64::from(places || prioritises || limits);
         }
         let decision = Decision {
             number: question.number,

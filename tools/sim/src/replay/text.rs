@@ -4,11 +4,13 @@
 
 use super::{
     command::{Detail, Report},
-    items::{pairs, Item, Pids},
+    items::{class_name, pairs, Item, Names},
     Decision, Step, Tally,
 };
 use crate::untrusted::printable;
-use corral_policy::{Grant, Length, Sensors, Window};
+use corral_policy::{
+    Alarm, ApplicationId, Grant, Length, SchedAttr, Sensors, ThreadId, ThreadLimits, Window,
+};
 use std::{
     collections::BTreeMap,
     io::{Result, Write},
@@ -62,7 +64,7 @@ fn decision(out: &mut impl Write, decision: &Decision<'_>, shows_all: bool) -> R
     } = decision;
     let verdict = if recorded == replayed { "" } else { " differs" };
     writeln!(out, "decision {number}{verdict}")?;
-    let pids = Pids::of(decision.view);
+    let names = Names::of(decision.view);
     for (recorded, replayed) in pairs(recorded, replayed) {
         let lines = match recorded == replayed {
             true => [(' ', recorded.filter(|_| shows_all)), (' ', None)],
@@ -70,40 +72,98 @@ fn decision(out: &mut impl Write, decision: &Decision<'_>, shows_all: bool) -> R
         };
         for (mark, item) in lines {
             if let Some(item) = item {
-                writeln!(out, "{mark:>12} {}", describe(&item, &pids))?;
+                writeln!(
+                    out,
+                    "{mark:>12} {}",
+                    describe(&item, &names, decision.view.now_ns)
+                )?;
             }
         }
     }
     Ok(())
 }
 
-fn describe(item: &Item<'_>, pids: &Pids) -> String {
-    let named = |kind, id, pid: Option<&u32>| match pid {
-        Some(pid) => format!("{kind} {id} (pid {pid})"),
-        None => format!("{kind} {id}"),
+fn describe(item: &Item<'_>, names: &Names, now_ns: u64) -> String {
+    let named = |kind, id, name: Option<String>, pid: Option<u32>| {
+        let known = Vec::from_iter(name.into_iter().chain(pid.map(|pid| format!("pid {pid}"))));
+        if known.is_empty() {
+            return format!("{kind} {id}");
+        }
+        format!("{kind} {id} ({})", known.join(", "))
     };
-    let application = |id| named("application", id, pids.applications.get(&id));
-    match item {
+    let application = |id: ApplicationId| {
+        named(
+            "application",
+            id.0,
+            names.name(id),
+            names.application_pid(id),
+        )
+    };
+    let thread = |id: ThreadId| named("thread", id.0, None, names.thread_pid(id));
+    match *item {
         Item::Error(error) => format!("error: {}", printable(error)),
-        Item::Grant(id, it) => format!("{}: {}", application(id.0), grant(it)),
-        Item::Placement(id, cpus) => {
-            let thread = named("thread", id.0, pids.threads.get(&id.0));
-            format!("{thread}: on CPUs {cpus}")
+        Item::Grant(id, given) => format!("{}: {}", application(id), grant(given)),
+        Item::Placement(id, cpus) => format!("{}: on CPUs {cpus}", thread(id)),
+        Item::Allotment(id, cache, allotment) => {
+            let cap = allotment
+                .cap_mbps
+                .map(|cap| format!(", at most {cap} MB/s"));
+            let (who, cap) = (application(id), cap.unwrap_or_default());
+            format!("{who}: mask {} on cache {}{cap}", allotment.ways, cache.0)
         }
-        Item::Allotment(id, cache, it) => {
-            let cap = it.cap_mbps.map(|cap| format!(", at most {cap} MB/s"));
-            let (who, cap) = (application(id.0), cap.unwrap_or_default());
-            format!("{who}: mask {} on cache {}{cap}", it.ways, cache.0)
-        }
-        Item::Window(id, it) => format!("{}: {}", application(id.0), window(it)),
-        Item::Sensors(it) => sensors(it),
+        Item::Window(id, chosen) => format!("{}: {}", application(id), window(&chosen)),
+        Item::Sensors(wanted) => sensors(&wanted),
         Item::Gate => "beacons wait to be admitted".into(),
-        Item::Admission(id, serial) => {
-            let thread = named("thread", id.0, pids.threads.get(&id.0));
-            format!("{thread}: beacon {serial} admitted")
-        }
+        Item::Admission(id, serial) => format!("{}: beacon {serial} admitted", thread(id)),
         Item::FollowUp => "decide again soon".into(),
+        Item::Priority(id, attr) => format!("{}: {}", application(id), priority(attr)),
+        Item::ThreadPriority(id, attr) => format!("{}: {}", thread(id), priority(attr)),
+        Item::ThreadLimits(id, limits) => format!("{}: {}", thread(id), thread_limits(limits)),
+        Item::DefaultAlarm(default) => format!("any other application: {}", alarm(default)),
+        Item::DecideAt(at_ns) => {
+            let delay_ns = i128::from(at_ns) - i128::from(now_ns);
+            format!("decide again in {} ms", delay_ns as f64 / 1e6)
+        }
     }
+}
+
+/// The `parts` that are present, or `otherwise` if none is.
+fn list<const N: usize>(parts: [Option<String>; N], otherwise: &str) -> String {
+    let parts = Vec::from_iter(parts.into_iter().flatten());
+    if parts.is_empty() {
+        return otherwise.into();
+    }
+    parts.join(", ")
+}
+
+fn priority(attr: SchedAttr) -> String {
+    let parts = [
+        attr.class
+            .map(|class| format!("class {}", class_name(class))),
+        attr.nice.map(|nice| format!("nice {nice}")),
+        attr.slice_ns
+            .map(|ns| format!("slice {} ms", f64::from(ns) / 1e6)),
+        attr.util_min
+            .map(|min| format!("utilisation at least {min}")),
+        attr.util_max
+            .map(|max| format!("utilisation at most {max}")),
+    ];
+    list(parts, "its own priority")
+}
+
+fn thread_limits(limits: ThreadLimits) -> String {
+    let parts = [
+        limits.ways.map(|ways| format!("mask {ways}")),
+        limits.max_ways.map(|ways| format!("at most {ways} ways")),
+        limits.cap_mbps.map(|cap| format!("at most {cap} MB/s")),
+        limits.group.map(|group| format!("limit group {group}")),
+    ];
+    list(parts, "no limits")
+}
+
+fn alarm(alarm: Alarm) -> String {
+    let ms = alarm.usage_ns as f64 / 1e6;
+    format!("alarm above {} runnable for {ms} ms", alarm.threads)
 }
 
 fn grant(grant: &Grant) -> String {
@@ -123,10 +183,7 @@ fn grant(grant: &Grant) -> String {
         Some(ns) => format!(", demand {} granted at {} ms", it.serial, ns as f64 / 1e6),
         None => format!(", demand {} refused", it.serial),
     }));
-    text.extend(grant.alarm.map(|it| {
-        let ms = it.usage_ns as f64 / 1e6;
-        format!(", alarm above {} runnable for {ms} ms", it.threads)
-    }));
+    text.extend(grant.alarm.map(|own| format!(", {}", alarm(own))));
     text
 }
 

@@ -9,7 +9,7 @@ mod reports;
 use corral_sim::{
     policy::{
         recording::{frame::HEADER, Entry, Outcome},
-        ApplicationId, ThreadId,
+        ApplicationId, Name, ThreadId,
     },
     prelude::*,
     replay::{Options, Player, Reader, Step, Tally},
@@ -88,11 +88,17 @@ impl Tape {
     }
 
     fn ask(&mut self, run: u64, dropped: u64, kinds: &[EventKind]) -> &mut Self {
+        self.ask_about(run, dropped, kinds, b"")
+    }
+
+    /// A question whose one application is the cgroup `/NAME`, or has no name.
+    fn ask_about(&mut self, run: u64, dropped: u64, kinds: &[EventKind], name: &[u8]) -> &mut Self {
         let (thread, application) = (ThreadId(1), ApplicationId(1));
         let events = &Vec::from_iter(kinds.iter().map(|&kind| Event {
             thread,
             application,
             kind,
+            at_ns: 0,
         }));
         let view = &mut View::default();
         view.applications.push(Application::default()).unwrap();
@@ -102,6 +108,10 @@ impl Tape {
             ..Thread::default()
         }]);
         view.applications[0].threads = threads.unwrap();
+        if !name.is_empty() {
+            view.applications[0].name = Name::new(name).unwrap();
+            view.applications[0].cgroup = Name::new([b"/", name].concat()).unwrap();
+        }
         (view.cpus, view.applications[0].id) = (CpuSet::ALL, application);
         let question = Entry::Question {
             dropped,

@@ -86,6 +86,12 @@ fn full_view() -> View {
                 ..Priority::default()
             }),
         }),
+        nodes: one(Node {
+            id: 80,
+            cpus: cpus("81"),
+            distances: one(82),
+        }),
+        awake: Some(one(0)),
     }
 }
 
@@ -111,6 +117,7 @@ fn full_application() -> Application {
                 waits: true,
                 serial: 69,
             }),
+            limit_group: Some(83),
         },
         speedup: Some(Fixed::from_bits(-21)),
         priority: Priority {
@@ -118,6 +125,7 @@ fn full_application() -> Application {
             nice: -20,
             cgroup: Some(CgroupId(75)),
         },
+        wait_ns: 84,
     };
     let hints = ProcessHints {
         pid: 22,
@@ -161,6 +169,12 @@ fn full_application() -> Application {
         occupancy_bytes: Some(39),
         bandwidth_mbps: Some(40),
         profile: Some(Profile::new([point].into_iter()).unwrap()),
+        sleepers: 1,
+        name: Name::new(b"\xff\n").unwrap(),
+        cgroup: Name::new("/a/b").unwrap(),
+        weight: Some(85),
+        quota: Some(Fixed::whole(86)),
+        role: Role::Borrower,
     }
 }
 
@@ -189,6 +203,25 @@ fn full_plan() -> Result<Plan> {
     )?;
     plan.count_only(&EVENTS[1..]);
     plan.follow_up();
+    let attr = SchedAttr {
+        class: Some(SchedClass::Idle),
+        nice: Some(-7),
+        slice_ns: Some(87),
+        util_min: Some(88),
+        util_max: Some(89),
+    };
+    plan.set_priority(id, attr)?;
+    plan.set_thread_priority(ThreadId(90), SchedAttr::nice(19))?;
+    let limits = ThreadLimits {
+        ways: Some(WayMask(91)),
+        max_ways: Some(92),
+        cap_mbps: Some(93),
+        group: Some(94),
+    };
+    plan.limit_thread(ThreadId(95), limits)?;
+    let (threads, usage_ns) = (96, 97);
+    plan.set_default_alarm(Alarm { threads, usage_ns });
+    plan.decide_at(98);
     Ok(plan)
 }
 
@@ -212,6 +245,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         thread: ThreadId(53),
         application: ApplicationId(54),
         kind,
+        at_ns: 99,
     });
     let answer = |outcome| Entry::Answer {
         duration_ns: 55,
@@ -256,7 +290,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (996, 3_983_542_427));
+    assert_eq!((bodies.len(), checksum(&bodies)), (1113, 2_635_977_971));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {

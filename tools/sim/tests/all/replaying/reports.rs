@@ -7,7 +7,7 @@ use clap::{Args, Command, FromArgMatches};
 use corral_sim::{
     policy::{
         recording::{Entry, Outcome},
-        ApplicationId, CpuSet, Plan,
+        Alarm, ApplicationId, CpuSet, Plan, SchedAttr, ThreadId, ThreadLimits, WayMask,
     },
     replay::Arguments,
     Catalog,
@@ -75,10 +75,68 @@ fn a_difference_is_shown_with_its_process() {
     let grant = json!({
         "kind": "grant", "application": 1, "pid": 412, "cpus": [1, 2], "confined": true,
         "thread_target": null, "wants_efficiency": false, "alarm": null, "answer": null,
-        "held": 0,
+        "held": 0, "name": null, "cgroup": null,
     });
     assert_eq!(report["steps"][1]["recorded"], json!([grant]));
     assert_eq!(report["steps"][1]["replayed"], json!([]));
+}
+
+#[test]
+fn priorities_limits_and_times_are_shown_with_escaped_names() {
+    let mut plan = Plan::default();
+    plan.set_priority(ApplicationId(1), SchedAttr::IDLE)
+        .unwrap();
+    let attr = SchedAttr {
+        slice_ns: Some(500_000),
+        util_min: Some(100),
+        util_max: Some(200),
+        ..SchedAttr::nice(-5)
+    };
+    plan.set_thread_priority(ThreadId(0), attr).unwrap();
+    let limits = ThreadLimits {
+        ways: Some(WayMask(0xf0)),
+        max_ways: Some(2),
+        cap_mbps: Some(300),
+        group: Some(4),
+    };
+    plan.limit_thread(ThreadId(0), limits).unwrap();
+    let (threads, usage_ns) = (1, 2_000_000);
+    plan.set_default_alarm(Alarm { threads, usage_ns });
+    plan.decide_at(7_000_000);
+    let mut tape = Tape::new();
+    tape.start(1, "none").ask_about(1, 0, &[], b"db\x1b\xff\\");
+    let bytes = tape.answer(1, Outcome::Planned(&plan)).end();
+
+    let expected = [
+        r"- application 1 (db\u{1b}\xff\\, pid 412): class idle",
+        "- thread 0 (pid 412): nice -5, slice 0.5 ms, utilisation at least 100, utilisation at most 200",
+        "- thread 0 (pid 412): mask f0, at most 2 ways, at most 300 MB/s, limit group 4",
+        "- any other application: alarm above 1 runnable for 2 ms",
+        "- decide again in 7 ms",
+    ];
+    let text = replay(&bytes, &[]).1;
+    assert_eq!(Vec::from_iter(text.lines().map(str::trim))[2..7], expected);
+
+    let report: Value = serde_json::from_str(&replay(&bytes, &["--json"]).1).unwrap();
+    let expected = json!([
+        {
+            "kind": "priority", "application": 1, "pid": 412, "name": r"db\u{1b}\xff\\",
+            "cgroup": r"/db\u{1b}\xff\\", "class": "idle", "nice": null, "slice_ns": null,
+            "util_min": null, "util_max": null,
+        },
+        {
+            "kind": "thread_priority", "thread": 0, "pid": 412, "class": null, "nice": -5,
+            "slice_ns": 500_000, "util_min": 100, "util_max": 200,
+        },
+        {
+            "kind": "thread_limits", "thread": 0, "pid": 412, "mask": "f0", "max_ways": 2,
+            "cap_mbps": 300, "group": 4,
+        },
+        {"kind": "default_alarm", "alarm": {"threads": 1, "usage_ns": 2_000_000}},
+        {"kind": "decide_at", "at_ns": 7_000_000},
+    ]);
+    assert_eq!(report["steps"][1]["recorded"], expected);
+    assert_eq!(report["plugins"][0]["with_effect"], 1);
 }
 
 #[test]
