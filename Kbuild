@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-plugins := $(basename $(notdir $(wildcard $(src)/rust/plugins/*.rs)))
+plugins := $(notdir $(wildcard $(src)/rust/plugins/*))
 obj-m := corral.o $(plugins:%=corral_%.o) corral_partition.o
 
 crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
@@ -8,9 +8,10 @@ corral-y := $(crates) $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/rust/sh
 corral-y += rust/corral/trace/events.o
 CFLAGS_rust/corral/trace/events.o := -I$(src)
 
-$(foreach name,$(plugins),$(eval corral_$(name)-y := rust/plugins/$(name).o))
+$(foreach name,$(plugins),$(eval corral_$(name)-y := $(addprefix rust/plugins/$(name)/,lib.o module.o)))
 corral_partition-y := samples/partition/partition.o
-dependents := $(plugins:%=rust/plugins/%.o) $(corral_partition-y)
+policies := $(plugins:%=rust/plugins/%/lib.o)
+dependents := $(plugins:%=rust/plugins/%/module.o) $(corral_partition-y)
 
 # Modules that only guests load.
 ifdef CORRAL_TESTS
@@ -23,8 +24,8 @@ corral_testbed-y := rust/testbed/lib.o rust/testbed/shim.o
 dependents += rust/testbed/lib.o
 ifeq ($(CONFIG_KUNIT),y)
 obj-m += corral_kunit.o
-corral_kunit-y := tests/kunit/lib.o
-dependents += $(corral_kunit-y)
+corral_kunit-y := tests/kunit/lib.o tests/kunit/policies.o
+dependents += tests/kunit/lib.o
 endif
 endif
 
@@ -34,7 +35,7 @@ export OUT_DIR := $(out)
 # Rust's symbol names ignore a crate's contents. With a hash of the sources in them, a plugin
 # that was built against any other version finds no symbols and fails to load.
 sources := $(sort $(shell cd $(src)/rust && find corral kernel_ext policy shim uapi \
-	-name tests -prune -o \( -name '*.rs' -o -name '*.[ch]' \) ! -name '*_generated.*' -print))
+	\( -name '*.rs' -o -name '*.[ch]' \) ! -name '*_generated.*' -print))
 source_hash := $(shell cd $(src)/rust && cat $(sources) | sha256sum | cut -c1-16)
 
 # Shared generics would be exported, under names that are too long for modpost.
@@ -47,8 +48,34 @@ RUSTFLAGS_rust/corral/lib.o := $(call crate,corral,corral_policy corral_uapi ker
 $(obj)/rust/policy/lib.o: $(obj)/rust/kernel_ext/lib.o
 $(obj)/rust/corral/lib.o: $(addprefix $(obj)/,$(filter-out rust/corral/%,$(crates)))
 
-$(foreach object,$(dependents),$(eval RUSTFLAGS_$(object) := -L $(out) --extern corral))
-RUSTFLAGS_tests/kunit/lib.o += --crate-name corral_kunit --extern kernel_ext
+# The algorithms are in no module of their own, which would outlive its plugins and pin corral.ko.
+# Their metadata holds the code, and a crate that uses them compiles the functions that it calls.
+algorithms := rust/algorithms/lib.o
+RUSTFLAGS_$(algorithms) := $(call crate,corral_algorithms,corral_policy) \
+	-Zcross-crate-inline-threshold=always
+$(obj)/$(algorithms): private part-of-module := y
+$(obj)/$(algorithms): $(obj)/rust/policy/lib.o
+targets += $(algorithms)
+
+$(addprefix $(obj)/,$(policies) $(dependents)): $(obj)/$(algorithms)
+$(foreach object,$(dependents),$(eval RUSTFLAGS_$(object) := \
+	-L $(out) --extern corral --extern corral_algorithms))
+
+define plugin_rules
+RUSTFLAGS_rust/plugins/$(1)/lib.o := $(call crate,corral_$(1),corral_algorithms corral_policy)
+RUSTFLAGS_rust/plugins/$(1)/module.o += --extern corral_$(1)
+$(obj)/rust/plugins/$(1)/module.o: $(obj)/rust/plugins/$(1)/lib.o
+endef
+$(foreach name,$(plugins),$(eval $(call plugin_rules,$(name))))
+
+# KUnit tests the very objects that the plugins' modules are linked from.
+quiet_cmd_corral_link = LD [M]  $@
+      cmd_corral_link = $(LD) $(KBUILD_LDFLAGS) -r -o $@ $(real-prereqs)
+$(obj)/tests/kunit/policies.o: $(addprefix $(obj)/,$(policies)) FORCE
+	$(call if_changed,corral_link)
+$(obj)/tests/kunit/lib.o: $(addprefix $(obj)/,$(policies))
+RUSTFLAGS_tests/kunit/lib.o += --crate-name corral_kunit \
+	$(addprefix --extern ,corral_policy kernel_ext $(plugins:%=corral_%))
 RUSTFLAGS_rust/testbed/lib.o += --crate-name corral_testbed --extern kernel_ext
 $(addprefix $(obj)/,$(dependents)): $(obj)/rust/corral/lib.o
 

@@ -36,7 +36,7 @@ impl Budget {
 }
 
 /// Turns a lack of steps into `None`, for work that a decision can do without.
-pub(crate) fn if_affordable<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn if_affordable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::OutOfBudget) => Ok(None),
         result => result.map(Some),

@@ -49,6 +49,28 @@ pub struct Deadline {
     pub elasticity: u32,
 }
 
+/// A greedy scheduler finishes work *C* with span *L* on *m* cores within *(C - L) / m + L*.
+impl Deadline {
+    /// The fewest cores that finish the work within `period_ns`, if any number does.
+    pub fn cores_for(&self, period_ns: u64) -> Option<u32> {
+        if self.work_ns <= period_ns {
+            return Some(1);
+        }
+        let slack_ns = period_ns.checked_sub(self.span_ns)?;
+        let parallel_ns = self.work_ns.saturating_sub(self.span_ns);
+        let cores = parallel_ns.saturating_sub(1).checked_div(slack_ns)?;
+        cores.saturating_add(1).try_into().ok()
+    }
+
+    /// The period that can be kept on `cores`; never shorter than the one asked for.
+    pub fn period_on(&self, cores: u32) -> u64 {
+        let parallel_ns = self.work_ns.saturating_sub(self.span_ns);
+        let rounded_up = parallel_ns.saturating_add(u64::from(cores).saturating_sub(1));
+        let each_ns = rounded_up.checked_div(cores.into()).unwrap_or(u64::MAX);
+        each_ns.saturating_add(self.span_ns).max(self.period_ns)
+    }
+}
+
 /// The claims of one thread. Limits that its user may not set are left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ThreadHints {

@@ -45,6 +45,17 @@ pub struct Field {
     pub default: u64,
 }
 
+impl Field {
+    /// The parameter `period_ms`, which every plugin has before its own.
+    pub const fn period_ms(default_ms: u32) -> Self {
+        Self {
+            name: "period_ms",
+            kind: Kind::number(1, 60_000),
+            default: default_ms as u64,
+        }
+    }
+}
+
 /// The values that a parameter takes. It prints as a description of them.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {

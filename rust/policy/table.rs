@@ -112,7 +112,8 @@ impl<K, V> Default for Table<K, V> {
     }
 }
 
-pub(crate) fn find<K: Ord + Copy, V>(sorted: &[(K, V)], key: K) -> Option<&V> {
+/// The value for `key` in a list that is in order of key, as those of a view and a plan are.
+pub fn find<K: Ord + Copy, V>(sorted: &[(K, V)], key: K) -> Option<&V> {
     let index = sorted.binary_search_by_key(&key, |(key, _)| *key).ok()?;
     sorted.get(index).map(|(_, value)| value)
 }

@@ -13,10 +13,8 @@ use crate::{
     spec::Spec,
 };
 use core::mem;
-use corral::policy::{
-    contention::{self, Tenant},
-    Fixed, Profile,
-};
+use corral::policy::{Fixed, Profile};
+use corral_algorithms::contention::{self, Tenant};
 use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
 
 /// The least time for which a draw of the noise holds.

@@ -7,7 +7,8 @@ use crate::{
     spec::{Kind, Spec},
     trace::Window,
 };
-use corral::policy::{contention::Tenant, Fixed, Profile, Sample};
+use corral::policy::{Fixed, Profile, Sample};
+use corral_algorithms::contention::Tenant;
 use kernel::sync::Arc;
 
 /// What every unbound task does. It occupies nothing, and nothing slows it.

@@ -30,7 +30,8 @@ sim:
 	$(MAKE) -C $(source) tools CARGOFLAGS=--quiet
 	@mkdir -p build
 	$(RUSTC) --edition 2021 -O -Coverflow-checks -Cpanic=abort -L dependency=$(libraries)/deps \
-		--extern corral=$(libraries)/libcorral_sim.rlib -o build/sim partition.rs
+		--extern corral=$(libraries)/libcorral_sim.rlib \
+		--extern corral_algorithms=$(libraries)/libcorral_algorithms.rlib -o build/sim partition.rs
 
 clean:
 	rm -rf build

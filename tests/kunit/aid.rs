@@ -6,8 +6,8 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_aid)]
 mod tests {
-    use crate::policy::{
-        aid::Crew,
+    use corral_algorithms::aid::Crew;
+    use corral_policy::{
         CoreType::{Big, Small},
         Fixed,
     };

@@ -14,10 +14,8 @@ fn eight_cores(split: usize) -> Scene {
 #[kunit_tests(corral_allocators)]
 mod tests {
     use super::eight_cores;
-    use crate::policy::{
-        elastic::{DEADLINE, DEQ, DREP},
-        CpuSet,
-    };
+    use corral_elastic::{DEADLINE, DEQ, DREP};
+    use corral_policy::CpuSet;
 
     #[test]
     fn deq_gives_nobody_more_than_its_desire() {

@@ -16,7 +16,7 @@ fn four_cores() -> KBox<Stage> {
 #[kunit_tests(corral_beacon)]
 mod tests {
     use super::{four_cores, REUSE, STREAM};
-    use crate::policy::beacon::Mode;
+    use corral_beacon::Mode;
 
     #[test]
     fn the_first_beacon_sets_the_mode_and_the_last_completion_ends_it() {

@@ -6,10 +6,10 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_dc)]
 mod tests {
-    use crate::{
-        mix::{sensitive, streaming, Kind, Mix, LIGHT},
-        policy::{dc::DivideAndContent, dino::Dino, ApplicationId, Policy},
-    };
+    use crate::mix::{sensitive, streaming, Kind, Mix, LIGHT};
+    use corral_dc::DivideAndContent;
+    use corral_dino::Dino;
+    use corral_policy::{ApplicationId, Policy};
 
     const HUNGRY: Kind = sensitive(60, 9);
     const STREAM: Kind = streaming(30);

@@ -6,10 +6,8 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_elastic)]
 mod tests {
-    use crate::{
-        policy::{Activity, Alarm, CpuSet, List, ProcessHints},
-        scene::{cpus, Scene, MS},
-    };
+    use crate::scene::{cpus, Scene, MS};
+    use corral_policy::{Activity, Alarm, CpuSet, List, ProcessHints};
 
     #[test]
     fn effective_thread_count_sums_from_the_top() {

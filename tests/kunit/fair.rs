@@ -6,10 +6,10 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_fair)]
 mod tests {
-    use crate::{
-        mix::{percent, sensitive, streaming, Kind, Mix, LIGHT},
-        policy::{dc::DivideAndContent, fair::Fair, Facilities, Policy},
-    };
+    use crate::mix::{percent, sensitive, streaming, Kind, Mix, LIGHT};
+    use corral_dc::DivideAndContent;
+    use corral_fair::Fair;
+    use corral_policy::{Facilities, Policy};
 
     const KINDS: [Kind; 8] = [
         sensitive(90, 8),

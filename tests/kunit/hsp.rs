@@ -6,14 +6,10 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_hsp)]
 mod tests {
-    use crate::{
-        hybrid::{cpus, hundredths, Hybrid, CLASSES, MODEL},
-        policy::{
-            aarr::Aarr,
-            hsp::{utility, Hsp, ESTIMATORS},
-            ApplicationId, Facilities, Fixed, Policy, ProcessHints,
-        },
-    };
+    use crate::hybrid::{cpus, hundredths, Hybrid, CLASSES, MODEL};
+    use corral_aarr::Aarr;
+    use corral_hsp::{utility, Hsp, ESTIMATORS};
+    use corral_policy::{ApplicationId, Facilities, Fixed, Policy, ProcessHints};
     use kernel::alloc::{flags::GFP_KERNEL, KBox};
 
     fn machine<P: Policy>(big: u32, small: u32) -> KBox<Hybrid<P>> {

@@ -6,10 +6,10 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_lfoc)]
 mod tests {
-    use crate::{
-        mix::{sensitive, streaming, Kind, Mix, LIGHT, WAYS},
-        policy::{lfoc::Lfoc, lookahead, Budget, Class, Curve, Fixed, WayMask},
-    };
+    use crate::mix::{sensitive, streaming, Kind, Mix, LIGHT, WAYS};
+    use corral_algorithms::{class::critical_ways, lookahead, Class};
+    use corral_lfoc::Lfoc;
+    use corral_policy::{Budget, Curve, Fixed, WayMask};
 
     #[test]
     fn classes_follow_the_thresholds() {
@@ -34,7 +34,7 @@ mod tests {
 
     #[test]
     fn the_critical_size_is_the_first_below_five_percent() {
-        let critical = |kind: Kind| kind.profile(WAYS).critical_ways();
+        let critical = |kind: Kind| critical_ways(&kind.profile(WAYS));
         assert_eq!(
             [LIGHT, sensitive(60, 6), sensitive(20, 11)].map(critical),
             [1, 6, 9]

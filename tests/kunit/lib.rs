@@ -15,21 +15,24 @@ mod elastic;
 mod fair;
 mod hooks;
 mod hsp;
-#[path = "../../rust/policy/tests/hybrid/mod.rs"]
+#[allow(dead_code)]
+#[path = "../policies/fixtures/hybrid.rs"]
 mod hybrid;
 mod lfoc;
-#[path = "../../rust/policy/tests/mix/mod.rs"]
+#[allow(dead_code)]
+#[path = "../policies/fixtures/mix.rs"]
 mod mix;
 mod scaf;
-#[path = "../../rust/policy/tests/scene/mod.rs"]
+#[allow(dead_code)]
+#[path = "../policies/fixtures/scene.rs"]
 mod scene;
 mod speedup;
-#[path = "../../rust/policy/tests/stage/mod.rs"]
+#[allow(dead_code)]
+#[path = "../policies/fixtures/stage.rs"]
 mod stage;
 mod tasks;
 mod values;
 
-use corral::policy;
 use kernel::prelude::*;
 
 module! {

@@ -2,10 +2,8 @@
 
 //! The Elasticity Manager with SCAF's split.
 
-use crate::{
-    policy::elastic::SCAF,
-    scene::{cpus, Scene},
-};
+use crate::scene::{cpus, Scene};
+use corral_elastic::SCAF;
 use kernel::prelude::*;
 
 fn scaf_on(list: &str) -> Scene {
@@ -17,10 +15,8 @@ fn scaf_on(list: &str) -> Scene {
 #[kunit_tests(corral_scaf)]
 mod tests {
     use super::scaf_on;
-    use crate::{
-        policy::CpuSet,
-        scene::{cpus, MS},
-    };
+    use crate::scene::{cpus, MS};
+    use corral_policy::CpuSet;
 
     /// Speedups of 8 on 12 threads and of 1.5 on 4.
     #[test]

@@ -6,14 +6,14 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_speedup)]
 mod tests {
-    use crate::{
-        hybrid::{code, hundredths, Code, ALDER_LAKE, CLASSES, MODEL},
-        policy::{
-            speedup::{director_factor, Estimate, Estimator, History, Model, Need, Phase},
-            ClassScores,
-            CoreType::{self, Big, Small},
-            Fixed,
-        },
+    use crate::hybrid::{code, hundredths, Code, ALDER_LAKE, CLASSES, MODEL};
+    use corral_algorithms::speedup::{
+        director_factor, Estimate, Estimator, History, Model, Need, Phase,
+    };
+    use corral_policy::{
+        ClassScores,
+        CoreType::{self, Big, Small},
+        Fixed,
     };
 
     const FACTORS: [u32; 4] = [167, 197, 262, 131];

@@ -6,14 +6,12 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_values)]
 mod tests {
-    use crate::{
-        policy::{
-            even_share,
-            parameters::{Kind, ValueError},
-            topology::{group, GroupBy, Location},
-            ApplicationId, CoreType, Cpu, CpuListError, CpuSet, Error, PerThread, Plan, Resources,
-        },
-        scene::{cpus, Scene},
+    use crate::scene::{cpus, Scene};
+    use corral_policy::{
+        even_share,
+        parameters::{Kind, ValueError},
+        topology::{group, GroupBy, Location},
+        ApplicationId, CoreType, Cpu, CpuListError, CpuSet, Error, PerThread, Plan, Resources,
     };
     use kernel::str::CString;
 

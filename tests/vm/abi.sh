@@ -7,7 +7,7 @@
 . tests/vm/lib.sh
 
 load_every_plugin() {
-	mapfile -t plugins < <(basename -s .rs rust/plugins/*.rs)
+	mapfile -t plugins < <(basename -a rust/plugins/*)
 	modprobe -a "${plugins[@]/#/corral_}"
 }
 

@@ -18,8 +18,8 @@ exercise() {
 }
 
 test_every_plugin_replays_exactly() {
-	local name id names=(rust/plugins/*.rs)
-	names=("${names[@]##*/}") names=("${names[@]%.rs}")
+	local name id names=(rust/plugins/*)
+	names=("${names[@]##*/}")
 	start_testbed big=4 counters=9
 	modprobe -a "${names[@]/#/corral_}"
 	for name in "${names[@]}"; do put "plugins/$name/period_ms" 30; done

@@ -6,9 +6,10 @@
 #![forbid(unsafe_code)]
 
 use corral::{
-    policy::{speedup, ClassScores, CoreType},
+    policy::{ClassScores, CoreType},
     prelude::*,
 };
+use corral_algorithms::speedup;
 
 plugin! {
     policy: Sensors,

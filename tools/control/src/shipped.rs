@@ -2,15 +2,11 @@
 
 //! What is known of Corral's own plugins without loading them.
 
+use corral_plugins::{
+    aarr::Aarr, beacon::Beacons, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair,
+    hsp::Hsp, lfoc::Lfoc,
+};
 use corral_sim::policy::{
-    aarr::Aarr,
-    beacon::Beacons,
-    dc::DivideAndContent,
-    dino::Dino,
-    elastic::Elastic,
-    fair::Fair,
-    hsp::Hsp,
-    lfoc::Lfoc,
     parameters::{Field, Kind, Parameters},
     Facilities, Policy, Resources, TextFile,
 };

@@ -18,11 +18,9 @@ use crate::{
     sysfs,
 };
 use anyhow::{ensure, Context, Result};
-use corral_sim::{
-    command::print,
-    policy::{recorder::CORE_TYPES, speedup::Model, CoreType},
-    untrusted::quoted,
-};
+use corral_algorithms::speedup::Model;
+use corral_plugins::recorder::CORE_TYPES;
+use corral_sim::{command::print, policy::CoreType, untrusted::quoted};
 use pairing::Example;
 use recording::Recording;
 use report::Report;

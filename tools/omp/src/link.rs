@@ -4,7 +4,7 @@
 
 use crate::{parking::Host, seccomp};
 use corral::{out_of_the_way, read_clock, Device, Guarded, Page, Slot};
-use corral_policy::scaf::Efficiency;
+use corral_algorithms::scaf::Efficiency;
 use std::{
     fs::File,
     io::{self, Read, Write},

@@ -6,7 +6,8 @@ pub(crate) mod optimal;
 
 pub(crate) use optimal::Optimal;
 
-use corral_policy::{lookahead, prelude::*, Curve, Profile};
+use corral_algorithms::lookahead;
+use corral_policy::{prelude::*, Curve, Profile};
 use fastrand::Rng;
 use std::iter::zip;
 

@@ -9,17 +9,12 @@ use crate::{
     untrusted::quoted,
 };
 use anyhow::{anyhow, bail, ensure, Result};
+use corral_plugins::{
+    aarr::Aarr, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair, hsp::Hsp,
+    lfoc::Lfoc, profiler::Profiler, recorder::Recorder,
+};
 use corral_policy::{
-    aarr::Aarr,
-    dc::DivideAndContent,
-    dino::Dino,
-    elastic::Elastic,
-    fair::Fair,
-    hsp::Hsp,
-    lfoc::Lfoc,
     parameters::{Field, Kind, Parameters},
-    profiler::Profiler,
-    recorder::Recorder,
     Budget, Counting, Facilities, Plan, Policy, Resources, Subscriptions, TextFile, View,
 };
 use std::collections::BTreeSet;
@@ -148,7 +143,7 @@ impl Catalog {
         let mut catalog = Self::builtin();
         catalog.0.retain(|plugin| !plugin.is_oracle);
         (catalog.with::<Elastic>("elastic"))
-            .with::<corral_policy::beacon::Beacons>("beacon")
+            .with::<corral_plugins::beacon::Beacons>("beacon")
             .with::<Profiler>("profiler")
             .with::<Recorder>("recorder")
     }

@@ -3,7 +3,7 @@
 //! Runs Corral's policies on profiles of programs. `Documentation/simulator.rst` is its manual.
 //!
 //! A policy gets real views and its plans are checked, as in the kernel. What the programs then
-//! do is predicted by [`corral_policy::contention`], or replayed from traces by [`hybrid`].
+//! do is predicted by [`corral_algorithms::contention`], or replayed from traces by [`hybrid`].
 //!
 //! ```
 //! use corral_sim::{profiles, simulate, Catalog, Setup};

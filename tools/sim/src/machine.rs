@@ -3,11 +3,10 @@
 //! The simulated machine, and what programs do on it.
 
 use anyhow::{ensure, Result};
+use corral_algorithms::contention::{self, Tenant};
 use corral_policy::{
-    contention::{self, Tenant},
-    topology::Location,
-    Allotment, Cache, CacheId, CoreType, Cpu, CpuSet, Facilities, Group, GroupId, List, Profile,
-    View, WayMask,
+    topology::Location, Allotment, Cache, CacheId, CoreType, Cpu, CpuSet, Facilities, Group,
+    GroupId, List, Profile, View, WayMask,
 };
 
 /// That of a Xeon Gold 6138. Policies need one to turn occupancy into ways.

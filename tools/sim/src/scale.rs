@@ -8,11 +8,11 @@
 mod crowd;
 mod samples;
 
-use corral_policy::{
+use corral_plugins::{
     aarr::Aarr, beacon::Beacons, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair,
-    hsp::Hsp, lfoc::Lfoc, parameters::Parameters, profiler::Profiler, recorder::Recorder, Budget,
-    Plan, Policy, Result, View,
+    hsp::Hsp, lfoc::Lfoc, profiler::Profiler, recorder::Recorder,
 };
+use corral_policy::{parameters::Parameters, Budget, Plan, Policy, Result, View};
 use crowd::Crowd;
 
 /// What runs on the machine.

@@ -2,10 +2,8 @@
 
 //! Where the workers' time goes, and the desire that follows from it.
 
-use corral_policy::{
-    desire::{Feedback, Quantum},
-    Fixed,
-};
+use corral_algorithms::desire::{Feedback, Quantum};
+use corral_policy::Fixed;
 use std::{
     ops::{Add, Sub},
     time::{Duration, Instant},

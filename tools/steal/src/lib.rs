@@ -41,7 +41,7 @@ mod task;
 mod worker;
 
 pub use corral::{Answer, Deadline};
-pub use corral_policy::desire::Feedback;
+pub use corral_algorithms::desire::Feedback;
 pub use join::{boundary, join};
 pub use pool::{current_num_threads, Pool};
 pub use scope::{scope, Scope};

@@ -4,7 +4,7 @@
 
 use crate::inputs::Random;
 use anyhow::{ensure, Result};
-use corral_sim::policy::Class;
+use corral_algorithms::Class;
 use corral_sim::profiles::{self, Profiles};
 use corral_sim::CYCLES_PER_NS;
 use std::path::Path;

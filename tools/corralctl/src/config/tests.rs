@@ -6,7 +6,8 @@ use super::{
     settings::Values,
     *,
 };
-use corral_sim::policy::{parameters::Kind, speedup::Model};
+use corral_algorithms::speedup::Model;
+use corral_sim::policy::parameters::Kind;
 
 const SAMPLE: &str = include_str!("../../../../samples/corral.toml");
 

@@ -19,7 +19,7 @@ use crate::{
 use anyhow::{ensure, Result};
 use bench::Bench;
 use corral_control::{Interruption, Transaction};
-use corral_sim::policy::recorder::CORE_TYPES;
+use corral_plugins::recorder::CORE_TYPES;
 use exercise::Exercise;
 
 /// Where Linux does not give the size of the cache.

@@ -4,10 +4,8 @@
 
 use super::pairing::Example;
 use anyhow::{anyhow, Result};
-use corral_sim::policy::{
-    speedup::{Feature, Regression, Step},
-    List,
-};
+use corral_algorithms::speedup::{Feature, Regression, Step};
+use corral_sim::policy::List;
 use std::collections::BTreeMap;
 
 const ROUNDS: usize = 200;

@@ -3,7 +3,8 @@
 //! Finds each window's speedup factor, from how long the other run took for the same instructions.
 
 use super::recording::{Recording, Window, LEAST_WINDOWS};
-use corral_sim::policy::{speedup::Features, CoreType};
+use corral_algorithms::speedup::Features;
+use corral_sim::policy::CoreType;
 use std::ops::RangeInclusive;
 
 /// Beyond these, one of the runs was held up by something else.

@@ -3,8 +3,10 @@
 //! One run of a program, as `corral_recorder` publishes it.
 
 use anyhow::{Context, Result};
+use corral_algorithms::speedup::COUNTING;
+use corral_plugins::recorder::CORE_TYPES;
 use corral_sim::{
-    policy::{recorder::CORE_TYPES, speedup::COUNTING, CoreType, PerfEvent, Sample, ThreadId},
+    policy::{CoreType, PerfEvent, Sample, ThreadId},
     untrusted::quoted,
 };
 use std::collections::BTreeSet;

@@ -6,7 +6,8 @@ use super::{
     validation::{Part, Score, Trained},
     Program,
 };
-use corral_sim::{policy::recorder::CORE_TYPES, untrusted::printable};
+use corral_plugins::recorder::CORE_TYPES;
+use corral_sim::untrusted::printable;
 use serde_json::{json, Value};
 use std::{iter::zip, path::Path};
 

@@ -8,10 +8,10 @@ use super::{
     report::Report,
     validation, Program,
 };
+use corral_algorithms::speedup::{Feature, Features, Model, Regression, COUNTING};
+use corral_plugins::recorder::{Parameters, Recorder};
 use corral_sim::policy::{
     prelude::*,
-    recorder::{Parameters, Recorder},
-    speedup::{Feature, Features, Model, Regression, COUNTING},
     ApplicationId,
     CoreType::{self, Big, Small},
     ThreadId,

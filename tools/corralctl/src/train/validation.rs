@@ -4,14 +4,9 @@
 
 use super::{fit::fit, pairing::Example, Program};
 use anyhow::{anyhow, ensure, Context, Result};
-use corral_sim::{
-    metrics::mean,
-    policy::{
-        recorder::CORE_TYPES,
-        speedup::{Feature, Model},
-    },
-    untrusted::quoted,
-};
+use corral_algorithms::speedup::{Feature, Model};
+use corral_plugins::recorder::CORE_TYPES;
+use corral_sim::{metrics::mean, untrusted::quoted};
 
 /// A feature is used if it was counted in this part of every program's windows.
 const LEAST_COUNTED: f64 = 0.9;

@@ -8,7 +8,8 @@ use super::{
     team::{Presence, AT_FIRST},
     Chunk, Pool, Team,
 };
-use corral_policy::{aid::Crew, CoreType};
+use corral_algorithms::aid::Crew;
+use corral_policy::CoreType;
 use std::sync::{atomic::Ordering::Relaxed, Arc};
 
 /// Takes chunks for one thread, and times them. Times are nanoseconds on a monotonic clock.

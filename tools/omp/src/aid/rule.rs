@@ -4,7 +4,8 @@
 
 use super::pace::Pace;
 use corral::aid::Method;
-use corral_policy::{aid::Crew, CoreType};
+use corral_algorithms::aid::Crew;
+use corral_policy::CoreType;
 use std::num::NonZeroU64;
 
 /// A slice is this many times the shortest worthwhile chunk, so asking for it costs nothing.

@@ -2,10 +2,8 @@
 
 //! What the clocks of a process say about its speedup.
 
-use corral_policy::{
-    scaf::{Efficiency, Period},
-    Fixed,
-};
+use corral_algorithms::scaf::{Efficiency, Period};
+use corral_policy::Fixed;
 use std::ops::{Add, Sub};
 
 /// Running totals, or the difference of two.

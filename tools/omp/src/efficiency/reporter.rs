@@ -8,7 +8,7 @@ use super::{
     Inflation,
 };
 use crate::{ledger::Site, parking::Host, process::Process};
-use corral_policy::scaf::Filter;
+use corral_algorithms::scaf::Filter;
 use std::time::Duration;
 
 /// A probe may hold the program to one thread for a part in this many of its time.

@@ -3,12 +3,10 @@
 //! The baselines, and what holds for every policy.
 
 use crate::{assert_near, synthetic, MIXES};
+use corral_algorithms::contention::{predict, Tenant};
 use corral_sim::{
     metrics::Metrics,
-    policy::{
-        contention::{predict, Tenant},
-        Fixed, Point, Profile, WayMask,
-    },
+    policy::{Fixed, Point, Profile, WayMask},
     simulate, workloads, Catalog, Mode, Outcome, Setup,
 };
 use fastrand::Rng;

@@ -30,7 +30,7 @@ fn scene(name: &str) -> Scene {
 fn every_plugin_is_tried_at_scale() {
     let files = fs::read_dir("../../rust/plugins").unwrap();
     let files = BTreeSet::from_iter(files.map(|it| it.unwrap().file_name()));
-    let tried = BTreeSet::from(POLICIES.map(|it| format!("{}.rs", it.0).into()));
+    let tried = BTreeSet::from(POLICIES.map(|it| it.0.into()));
     assert_eq!(files, tried);
 }
 

@@ -3,10 +3,8 @@
 //! The policies that come with the server. The kernel plugin divides cores with the same code.
 
 use super::{Board, Job, Needs, Policy};
-use corral_policy::{
-    allocators::{self, compress, equipartition, Task},
-    Budget,
-};
+use corral_algorithms::allocators::{self, compress, equipartition, Task};
+use corral_policy::Budget;
 
 /// Every job gets the same.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 //! What a server's policy sees and decides.
 
 use super::{JobId, Needs};
-use corral_policy::allocators::Share;
+use corral_algorithms::allocators::Share;
 use std::time::Duration;
 
 /// A job that runs.
@@ -37,7 +37,7 @@ pub struct Board<'a> {
 }
 
 impl Board<'_> {
-    /// Lets one of `corral_policy::allocators` divide the cores. No job gets more than `most`.
+    /// Lets one of `corral_algorithms::allocators` divide the cores. No job gets more than `most`.
     pub fn divide(
         &mut self,
         most: impl Fn(&Job) -> usize,

@@ -6,8 +6,9 @@ use super::{exercise::Exercise, Hardware};
 use crate::{instrument::Instrument, sysfs};
 use anyhow::{anyhow, Context, Result};
 use corral::CpuSet;
+use corral_algorithms::speedup::COUNTING;
 use corral_control::Interruption;
-use corral_sim::policy::{speedup::COUNTING, PerfEvent};
+use corral_sim::policy::PerfEvent;
 use rustix::thread::{sched_setaffinity, CpuSet as Affinity};
 use std::{fs, thread};
 

@@ -7,10 +7,8 @@ use super::{
     front::{Front, Layout, Slot, MOST_PROGRAMS},
     Set,
 };
-use corral_policy::{
-    contention::{share_bandwidth, share_cache, Tenant},
-    Cache, Fixed, Profile, WayMask,
-};
+use corral_algorithms::contention::{share_bandwidth, share_cache, Tenant};
+use corral_policy::{Cache, Fixed, Profile, WayMask};
 
 /// How many layouts `programs` programs have on one cache.
 pub(super) fn layouts(programs: u32, ways: u32) -> f64 {

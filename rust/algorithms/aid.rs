@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Asymmetric iteration distribution: how a loop is shared between big and small cores.
+
+use corral_policy::{CoreType, Fixed};
+
+/// No big core gains more. A larger factor is a sample that was disturbed.
+pub const LARGEST_FACTOR: Fixed = Fixed::whole(8);
+
+/// A small core's performance. It is coarse enough that no product below can overflow.
+const UNIT: u64 = 1 << 10;
+
+/// The threads that are running a loop.
+#[derive(Clone, Copy, Debug)]
+pub struct Crew {
+    /// How many are on big cores.
+    pub big: u32,
+    /// How many are on small cores.
+    pub small: u32,
+    /// The loop's speedup factor.
+    pub factor: Fixed,
+}
+
+impl Crew {
+    /// How many times faster than a small core this kind of core runs the loop.
+    pub fn performance(&self, core: CoreType) -> Fixed {
+        match core {
+            CoreType::Big => self.factor.max(Fixed::ONE).min(LARGEST_FACTOR),
+            CoreType::Small => Fixed::ONE,
+        }
+    }
+
+    /// A thread's part of `iterations`, in proportion to its core's performance and rounded down.
+    pub fn share(&self, iterations: u64, core: CoreType) -> u64 {
+        let weight = |core, threads: u32| {
+            let one = self.performance(core).of(UNIT);
+            one.saturating_mul(threads.into())
+        };
+        let own = weight(core, 1);
+        let all = weight(CoreType::Big, self.big)
+            .saturating_add(weight(CoreType::Small, self.small))
+            .max(own);
+        // In two parts, because the kernel has no 128-bit division.
+        let whole = iterations.checked_div(all).unwrap_or(0);
+        let rest = iterations.checked_rem(all).unwrap_or(0);
+        let of_rest = rest.saturating_mul(own).checked_div(all).unwrap_or(0);
+        whole.saturating_mul(own).saturating_add(of_rest)
+    }
+}

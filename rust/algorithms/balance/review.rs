@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Beyond the thesis: checks a first placement against the contention model.
+//!
+//! To the indicators all light applications are alike. But some suffer beside streaming ones,
+//! which leave them less than the one way that they need.
+
+use super::{
+    load::Thresholds,
+    pair::{loads, Both, Job, Side},
+    peak_mbps, Settings,
+};
+use crate::{
+    cluster::cluster_unless_oversubscribed, contention::predict, learn::Program,
+    partition::Outcome, Class,
+};
+use corral_policy::{Budget, Cache, Fixed, List, Result};
+
+/// The fall in unfairness that is worth a migration.
+const LEAST_GAIN: Fixed = Fixed::ratio(1, 100);
+/// A light application that is slowed less than this with one way is safe anywhere.
+const FRAGILE: Fixed = Fixed::ratio(102, 100);
+
+/// Two groups, and the programs that their jobs refer to.
+pub(super) struct Review<'a> {
+    pub(super) caches: Both<&'a Cache>,
+    pub(super) programs: &'a [Program<'a>],
+    pub(super) settings: &'a Settings,
+    pub(super) thresholds: &'a Thresholds,
+}
+
+impl Review<'_> {
+    /// Shelters the fragile in two assignments, and says whether `new` is then enough fairer.
+    pub(super) fn prefers(
+        &self,
+        new: &mut List<Job>,
+        old: &mut List<Job>,
+        budget: &mut Budget,
+    ) -> Result<bool> {
+        Ok(self.shelter(new, budget)? + LEAST_GAIN <= self.shelter(old, budget)?)
+    }
+
+    /// Exchanges each fragile light application for the one of the other group that makes the two
+    /// fairest, if that does not give algorithm 3 a reason to undo it. Returns the unfairness.
+    fn shelter(&self, jobs: &mut List<Job>, budget: &mut Budget) -> Result<Fixed> {
+        jobs.sort_by_key(|it| it.program);
+        let is_free = |it: &Job| !it.stays && it.threads.total() == 1;
+        let is_fragile =
+            |it: &Job| it.demand.class == Class::Light && it.demand.sensitivity >= FRAGILE;
+        let mut least = self.unfairness(jobs, budget)?;
+        for index in 0..jobs.len() {
+            let Some(&fragile) = jobs.get(index).filter(|it| is_free(it) && is_fragile(it)) else {
+                continue;
+            };
+            let (before, mut best) = (loads(jobs), None);
+            let mut to_beat = least - LEAST_GAIN;
+            for partner in 0..jobs.len() {
+                if !jobs
+                    .get(partner)
+                    .is_some_and(|it| is_free(it) && it.threads != fragile.threads)
+                {
+                    continue;
+                }
+                let mut trial = List::collect(jobs.iter().copied())?;
+                change_sides(&mut trial, [index, partner]);
+                let unfairness = self.unfairness(&trial, budget)?;
+                if unfairness < to_beat && !self.thresholds.call_for(loads(&trial), before) {
+                    (to_beat, best) = (unfairness, Some(partner));
+                }
+            }
+            if let Some(partner) = best {
+                change_sides(jobs, [index, partner]);
+                least = to_beat;
+            }
+        }
+        Ok(least)
+    }
+
+    /// What the model predicts once LFOC+ has divided both caches.
+    fn unfairness(&self, jobs: &[Job], budget: &mut Budget) -> Result<Fixed> {
+        let mut outcome = Outcome::NONE;
+        for side in [Side::Local, Side::Remote] {
+            let cache = self.caches[side];
+            budget.spend(jobs.len().saturating_mul(cache.ways as usize))?;
+            let member = |it: &Job| Some(self.programs.get(it.program)?.member(it.threads[side]));
+            let members = jobs
+                .iter()
+                .filter(|it| it.threads[side] > 0)
+                .filter_map(member);
+            let members = List::collect(members)?;
+            let partition = cluster_unless_oversubscribed(
+                &members,
+                cache,
+                self.settings.streaming_ways,
+                budget,
+            )?;
+            let masks = partition.masks(members.iter().map(|it| it.profile), cache)?;
+
+            let tenants = members
+                .iter()
+                .zip(&masks)
+                .map(|(it, &mask)| it.tenant(mask));
+            let mut tenants = List::collect(tenants)?;
+            predict(
+                &mut tenants,
+                Some(peak_mbps(cache, self.settings.peak_mbps)),
+            );
+            outcome = outcome.and(Outcome::of(tenants.iter().map(|it| it.slowdown)));
+        }
+        Ok(outcome.unfairness())
+    }
+}
+
+fn change_sides(jobs: &mut [Job], indices: [usize; 2]) {
+    for index in indices {
+        if let Some(Job { threads, .. }) = jobs.get_mut(index) {
+            core::mem::swap(&mut threads.local, &mut threads.remote);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What several policies share. A plugin outside this tree can use all of it.
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | Find the threads that load the machine | [`census`], [`competitors`] |
+//! | Learn and predict what sharing a cache costs | [`learn`], [`class`], [`contention`] |
+//! | Divide a cache | [`cluster`], [`lookahead()`], [`partition`], [`lease`] |
+//! | Place threads on caches or groups | [`sites`], [`placement`], [`balance`] |
+//! | Place threads on big and small cores | [`speedup`], [`seating`], [`aid`] |
+//! | Divide cores between applications | [`allocators`], [`scaf`], [`desire`] |
+//!
+//! This crate is no part of `corral.ko`. Each plugin's module gets a copy of the functions that it
+//! calls, so the crate must have no `static`.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+#![deny(missing_docs, clippy::float_arithmetic)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
+
+pub mod aid;
+pub mod allocators;
+pub mod balance;
+pub mod census;
+pub mod class;
+pub mod cluster;
+pub mod competitors;
+pub mod contention;
+pub mod desire;
+pub mod learn;
+pub mod lease;
+mod lookahead;
+pub mod partition;
+pub mod placement;
+pub mod scaf;
+pub mod seating;
+pub mod sites;
+pub mod speedup;
+
+pub use class::Class;
+pub use lookahead::lookahead;
+pub use partition::{Member, Partition};

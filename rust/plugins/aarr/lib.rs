@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Asymmetry-aware round robin: every thread gets an equal share of big-core time.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+#![deny(missing_docs, clippy::float_arithmetic)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
+
+use corral_algorithms::seating::{arrange, Contender, Seating, Tier};
+use corral_policy::prelude::*;
+
+const NS_PER_MS: u64 = 1_000_000;
+
+corral_policy::parameters! {
+    /// The settings of [`Aarr`].
+    pub struct Parameters {
+        /// By how much big-core time a thread may lead another before they swap.
+        lead_ms: u32 = 250, number(0, 60_000);
+        /// The CPU time for which a new process stays where Linux has put it.
+        start_up_ms: u32 = 20, number(0, 60_000);
+    }
+}
+
+/// The policy of `corral_aarr`.
+#[derive(Default)]
+pub struct Aarr {
+    seating: Seating,
+    /// Each thread's big-core time in milliseconds, beyond that of the one furthest behind.
+    leads: PerThread<Fixed>,
+}
+
+impl Aarr {
+    /// Ranks the contenders by how far behind they are. No lead grows beyond `longest`, and a
+    /// newcomer or a sleeper is never further behind than the last of the others.
+    fn rank(&mut self, contenders: &mut [Contender<'_>], longest: Fixed) -> Result {
+        let mut last = None;
+        for contender in contenders.iter() {
+            let lead = self.leads.entry(contender.thread.id)?;
+            if contender.tier == Tier::Big {
+                *lead += Fixed::ratio(contender.ran_ns, NS_PER_MS);
+            }
+            if contender.is_steady && contender.reach.straddles(Tier::Big) {
+                last = Some(last.unwrap_or(Fixed::MAX).min(*lead));
+            }
+        }
+        for contender in contenders {
+            let lead = self.leads.entry(contender.thread.id)?;
+            let ahead = *lead - last.unwrap_or(Fixed::ZERO);
+            *lead = ahead.max(Fixed::ZERO).min(longest);
+            contender.rank.0 = Fixed::ZERO - *lead;
+        }
+        Ok(())
+    }
+}
+
+impl Policy for Aarr {
+    type Parameters = Parameters;
+
+    const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS.and(Subscriptions::RUNNABLE);
+    const STATISTICS: &'static [Statistic<Self>] = &[("moves", |this| this.seating.moves)];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        self.leads.refresh(view)?;
+        let mut contenders = self
+            .seating
+            .gather(view, parameters.start_up_ms, plan, budget)?;
+        let tolerated = Fixed::whole(parameters.lead_ms);
+        // More than taking turns leads to, but a thread that was pinned owes no more than this.
+        let longest = Fixed::whole(2) * (tolerated + Fixed::ratio(view.window_ns, NS_PER_MS));
+        self.rank(&mut contenders, longest.max(Fixed::whole(1000)))?;
+        let beats = |challenger: &Contender<'_>, holder: &Contender<'_>| {
+            challenger.rank.0 > holder.rank.0 + tolerated
+        };
+        arrange(&mut contenders, view, &beats, budget)?;
+        self.seating.commit(view, &contenders, plan)
+    }
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Divide&Content: spreads contention evenly over the caches, then divides each with LFOC+.
+//!
+//! After sections 3.2 and 4 of C. Bilbao's thesis on PMCSched. A group is the CPUs of one cache.
+//! Beyond the thesis, an application is placed as soon as its class is known, even if the groups
+//! are not uneven enough for algorithm 3, and that placement is reviewed by the contention model.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+#![deny(missing_docs, clippy::float_arithmetic)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
+
+use corral_algorithms::{
+    balance::{self, stable_groups, Groups},
+    cluster::cluster_unless_oversubscribed,
+    learn::{self, Learner},
+    lease,
+    placement::{Homes, Mapping},
+};
+use corral_policy::{
+    if_affordable, Application, Assessment, Budget, Counting, Facilities, List, PerApplication,
+    Plan, Policy, Resources, Result, Statistic, Subscriptions, View,
+};
+
+corral_policy::parameters! {
+    /// The settings of [`DivideAndContent`].
+    pub struct Parameters {
+        /// The size of a partition for streaming programs, and their LLC load.
+        streaming_ways: u32 = 2, number(1, 31);
+        /// The misses per 1,000 cycles from which a program may be streaming.
+        streaming_threshold: u32 = 10, number(1, 1000);
+        /// The samples that a sweep takes at each size.
+        sampling_windows: u32 = 2, number(1, 100);
+        /// How long an application stays in its group after a move.
+        min_migration_period_ms: u32 = 8_000, number(0, 3_600_000);
+        /// Where the memory of one group saturates, in MB/s; 0 is the default.
+        peak_mbps: u32 = 0, number(0, 10_000_000);
+        /// By how many ways the LLC loads of two groups must differ.
+        llc_load_threshold: u32 = balance::Settings::THESIS.llc_load_threshold, number(0, 1024);
+        /// The part of the peak up to which bandwidth is no reason to balance.
+        low_bandwidth_percent: u32 = balance::Settings::THESIS.low_bandwidth_percent, number(0, 100);
+        /// The part of the peak by which the bandwidth loads of two groups must differ.
+        bandwidth_load_percent: u32 = balance::Settings::THESIS.bandwidth_load_percent, number(0, 100);
+        /// Whether newcomers are placed at once and by the model. The thesis does neither.
+        first_placement: bool = true, flag();
+    }
+}
+
+impl Parameters {
+    fn balancing(&self) -> balance::Settings {
+        balance::Settings {
+            streaming_ways: self.streaming_ways,
+            peak_mbps: self.peak_mbps,
+            llc_load_threshold: self.llc_load_threshold,
+            low_bandwidth_percent: self.low_bandwidth_percent,
+            bandwidth_load_percent: self.bandwidth_load_percent,
+        }
+    }
+}
+
+/// The policy of `corral_dc`.
+#[derive(Default)]
+pub struct DivideAndContent {
+    learner: Learner,
+    homes: Homes,
+    /// Whether each application has had its first placement.
+    placed: PerApplication<bool>,
+}
+
+impl Policy for DivideAndContent {
+    type Parameters = Parameters;
+
+    const OWNS: Resources = Resources::BOTH;
+    const PERIOD_MS: u32 = 1000;
+    const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS;
+    const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
+    const COUNTING: Counting = learn::COUNTING;
+    const STATISTICS: &'static [Statistic<Self>] =
+        corral_algorithms::learner_statistics![("migrations", |this| this.homes.migrations),];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        let settings = learn::Settings {
+            streaming_threshold: parameters.streaming_threshold,
+            sampling_windows: parameters.sampling_windows,
+            full_curves: false,
+        };
+        let (sites, busy) = self.learner.observe(view, &settings)?;
+        let programs = self.learner.programs(&busy, &settings)?;
+        let known = programs.iter().map(|it| it.busy);
+        let mut mapping =
+            (self.homes).recall(view, &sites, known, parameters.min_migration_period_ms)?;
+
+        if self.learner.is_settled(view) {
+            let stable = stable_groups(view, &sites, &mapping, &self.learner)?;
+            let fresh = groups_with_newcomers(&mut self.placed, view, &mapping, &stable)?;
+            let balancing = parameters.balancing();
+            let mut groups = Groups::new(&view.caches, &programs, &mut mapping, &balancing)?;
+            // What is left undone for lack of steps is still a valid mapping.
+            if_affordable(budget.with_part(budget.left() / 2, |budget| {
+                if parameters.first_placement {
+                    groups.settle(&fresh, &stable, budget)?;
+                }
+                match view.window_ends {
+                    true => groups.divide_and_content(&stable, budget),
+                    false => Ok(()),
+                }
+            }))?;
+        }
+        self.homes.commit(view, &sites, &mapping, plan)?;
+
+        let leases = lease::divide_caches(view, &programs, &mapping, |members, cache| {
+            cluster_unless_oversubscribed(members, cache, parameters.streaming_ways, budget)
+        })?;
+        self.learner.publish(view, &sites, &busy, leases, plan)
+    }
+
+    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
+        self.learner.assess(app, parameters.streaming_threshold)
+    }
+}
+
+/// Those of the `stable` groups that hold an application for the first time.
+fn groups_with_newcomers(
+    placed: &mut PerApplication<bool>,
+    view: &View,
+    mapping: &Mapping<'_>,
+    stable: &[usize],
+) -> Result<List<usize>> {
+    placed.refresh(view)?;
+    let mut fresh = List::new();
+    for worker in mapping
+        .workers
+        .iter()
+        .filter(|it| stable.binary_search(&it.site).is_ok())
+    {
+        let is_new = !core::mem::replace(placed.entry(worker.app)?, true);
+        if let (true, Err(index)) = (is_new, fresh.binary_search(&worker.site)) {
+            fresh.insert(index, worker.site)?;
+        }
+    }
+    Ok(fresh)
+}

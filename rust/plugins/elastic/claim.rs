@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One application's share of the cores, while a decision works it out.
+
+use corral_algorithms::scaf::Scaling;
+use corral_policy::{Application, Cpu, CpuSet, Group, GroupId, Priority, View};
+
+/// What the previous decision gave an application.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Holding {
+    /// Its effective thread count; `None` if it is new, as for `runnable`.
+    pub(super) demand: Option<u32>,
+    pub(super) runnable: Option<u32>,
+    pub(super) is_saturated: bool,
+    pub(super) cpus: CpuSet,
+    pub(super) home: Option<GroupId>,
+    pub(super) drawn: Option<u32>,
+}
+
+pub(super) struct Claim<'a> {
+    pub(super) app: &'a Application,
+    /// Whether it gets a thread target.
+    pub(super) borrows: bool,
+    /// How it gains from cores, if that is known and counts.
+    pub(super) scaling: Option<Scaling>,
+    /// How many cores have chosen it, under `split=drep`.
+    pub(super) drawn: Option<u32>,
+    /// That of its busiest thread.
+    pub(super) priority: Priority,
+    /// The CPUs that it can use.
+    pub(super) allowed: CpuSet,
+    /// Its effective thread count.
+    pub(super) demand: u32,
+    /// The most cores it should get.
+    pub(super) wanted: u32,
+    /// What it wanted before a more important borrower held it to its weight.
+    pub(super) unweighted: Option<u32>,
+    /// Whether it has used all the cores that it had. Only the end of a window can show otherwise.
+    pub(super) is_saturated: bool,
+    pub(super) before: Holding,
+    /// What it has so far.
+    pub(super) cpus: CpuSet,
+    /// The first group it drew from.
+    pub(super) home: Option<GroupId>,
+    /// The CPUs it may use in all groups that it draws from.
+    pub(super) reach: CpuSet,
+}
+
+impl<'a> Claim<'a> {
+    /// The claim of a rigid application to a core for each of `demand` threads.
+    pub(super) fn rigid(view: &View, app: &'a Application, demand: u32, before: &Holding) -> Self {
+        let busiest = app.busiest_thread();
+        Self {
+            app,
+            borrows: false,
+            scaling: None,
+            drawn: None,
+            priority: busiest.map(|thread| thread.priority).unwrap_or_default(),
+            allowed: app.allowed,
+            demand,
+            wanted: demand.min(app.allowed.count()),
+            unweighted: None,
+            is_saturated: demand.max(app.runnable()) >= before.cpus.count()
+                || (before.is_saturated && !view.window_ends),
+            before: *before,
+            cpus: CpuSet::EMPTY,
+            home: None,
+            reach: CpuSet::EMPTY,
+        }
+    }
+
+    /// Makes it the claim of a borrower to `appetite` of the `allowed` CPUs.
+    pub(super) fn borrow(&mut self, appetite: u32, allowed: CpuSet) {
+        (self.borrows, self.allowed) = (true, allowed);
+        self.wanted = appetite.min(allowed.count());
+    }
+
+    pub(super) fn missing(&self) -> u32 {
+        self.wanted.saturating_sub(self.cpus.count())
+    }
+
+    pub(super) fn was_at_home_in(&self, group: &Group) -> bool {
+        self.before.home == Some(group.id)
+    }
+
+    pub(super) fn enter(&mut self, group: &Group) {
+        self.home.get_or_insert(group.id);
+        self.reach |= group.cpus & self.allowed;
+    }
+
+    /// Moves one CPU of `candidates` from `pool` to this claim, if there is one.
+    /// Each of `preferences` in turn narrows the choice, unless it would leave nothing.
+    pub(super) fn take(
+        &mut self,
+        pool: &mut CpuSet,
+        candidates: &CpuSet,
+        preferences: &[&CpuSet],
+    ) -> Option<Cpu> {
+        let mut choice = *pool & *candidates;
+        for preferred in preferences {
+            choice = (choice & **preferred).non_empty().unwrap_or(choice);
+        }
+        let cpu = choice.iter().next()?;
+        self.cpus.insert(cpu);
+        pool.remove(cpu);
+        Some(cpu)
+    }
+
+    pub(super) fn holding(&self) -> Holding {
+        Holding {
+            demand: Some(self.demand),
+            runnable: Some(self.app.runnable()),
+            is_saturated: self.is_saturated,
+            cpus: self.cpus,
+            home: self.home,
+            drawn: self.drawn,
+        }
+    }
+}
+
+pub(super) fn total_wanted(claims: &[Claim<'_>]) -> u32 {
+    let wanted = claims.iter().map(|claim| claim.wanted);
+    wanted.fold(0, u32::saturating_add)
+}
+
+/// The CPUs that any of `claims` has so far.
+pub(super) fn held(claims: &[Claim<'_>]) -> CpuSet {
+    let cpus = claims.iter().map(|claim| claim.cpus);
+    cpus.fold(CpuSet::EMPTY, |all, cpus| all | cpus)
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Step 2: divides the idle cores between the malleable applications.
+
+use super::claim::{held, total_wanted, Claim};
+use core::cmp::Reverse;
+use corral_policy::{if_affordable, Budget, CpuSet, Group, List, Result, Siblings, View};
+
+/// What it costs to choose a CPU to share.
+const STEPS_PER_SHARED_CPU: usize = 32;
+
+/// As many of the `busy` CPUs as `free` has beyond what the `claims` want. A borrower is moved off
+/// one only if that still leaves enough.
+pub(super) fn avoidable(claims: &[Claim<'_>], free: &CpuSet, busy: &CpuSet) -> CpuSet {
+    let surplus = free.count().saturating_sub(total_wanted(claims));
+    let before = claims.iter().map(|claim| claim.before.cpus);
+    let lent = before.fold(CpuSet::EMPTY, |all, cpus| all | cpus) & *free & *busy;
+    let unlent = (*free & *busy).without(lent);
+    Iterator::chain(unlent.iter(), lent.iter())
+        .take(surplus as usize)
+        .collect()
+}
+
+/// Lends one CPU of each wholly free core first, and then the siblings.
+pub(super) fn lend(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    mut free: CpuSet,
+    span_groups: bool,
+    budget: &mut Budget,
+) -> Result {
+    if view.siblings.exist() {
+        let whole = view.siblings.whole_cores(&free);
+        lend_cores(view, claims, whole, &view.siblings, span_groups, budget)?;
+        free = free.without(held(claims));
+    }
+    lend_cores(
+        view,
+        claims,
+        free,
+        &Siblings::default(),
+        span_groups,
+        budget,
+    )
+}
+
+/// Gives each claim a home group and splits each group evenly between its residents. With
+/// `span_groups`, what is left then goes to the claims that have least. It lends at most one CPU
+/// of each of `cores`.
+#[inline(never)]
+fn lend_cores(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    mut free: CpuSet,
+    cores: &Siblings,
+    span_groups: bool,
+    budget: &mut Budget,
+) -> Result {
+    // Who is left without a home for lack of steps can still enter a group, or share a core.
+    if_affordable(budget.with_part(budget.left() / 2, |budget| {
+        choose_homes(view, claims, &free, cores, budget)
+    }))?;
+    deal(view, claims, &mut free, cores, &[], budget)?;
+    if span_groups {
+        deal(view, claims, &mut free, cores, &view.groups, budget)?;
+    }
+    Ok(())
+}
+
+fn choose_homes(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    free: &CpuSet,
+    cores: &Siblings,
+    budget: &mut Budget,
+) -> Result {
+    let mut groups = List::collect(view.groups.iter().map(|group| (group, 0u32)))?;
+    for claim in (claims.iter_mut()).filter(|it| it.home.is_none() && it.wanted > 0) {
+        budget.spend(groups.len())?;
+        let usable = *free & claim.allowed;
+        let candidates = groups.iter_mut().filter(|(g, _)| g.cpus.overlaps(&usable));
+        let best = candidates.max_by_key(|(group, residents)| {
+            let room = cores.count_cores(&(group.cpus & usable));
+            let share = room.checked_div(residents.saturating_add(1)).unwrap_or(0);
+            let share = share.min(claim.wanted);
+            // Leaving a warm cache takes a gain of more than one core.
+            let stays = share > 0 && claim.was_at_home_in(group);
+            let worth = share.saturating_add(stays.into());
+            let fits = share == claim.wanted;
+            (fits, worth, stays, Reverse((*residents, group.id)))
+        });
+        if let Some((group, residents)) = best {
+            claim.enter(group);
+            *residents = residents.saturating_add(1);
+        }
+    }
+    Ok(())
+}
+
+/// Deals out `free` like cards, raising all claims level by level. A claim that finds nothing
+/// within its reach may enter one of `open_groups`.
+fn deal(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    free: &mut CpuSet,
+    cores: &Siblings,
+    open_groups: &[Group],
+    budget: &mut Budget,
+) -> Result {
+    let mut unheld = CpuSet::ALL;
+    let mut uncontested = CpuSet::ALL;
+    let widest = claims.iter().map(|c| c.allowed.count()).max();
+    for claim in claims.iter() {
+        unheld = unheld.without(claim.before.cpus);
+        if Some(claim.allowed.count()) < widest {
+            uncontested = uncontested.without(claim.allowed);
+        }
+    }
+
+    // A claim takes the siblings of its own CPUs before those of another's.
+    let hungry = claims.iter_mut().filter(|claim| claim.missing() > 0);
+    let mut hungry = List::collect(hungry.map(|claim| (view.siblings.around(&claim.cpus), claim)))?;
+    let mut level = 0u32;
+    while !hungry.is_empty() && !free.is_empty() {
+        level = level.saturating_add(1);
+        budget.spend(hungry.len())?;
+        hungry.retain(|(own_cores, claim)| {
+            if claim.missing() == 0 || claim.cpus.count() >= level {
+                return claim.missing() > 0;
+            }
+            let before = claim.before.cpus;
+            let usable = *free & claim.allowed;
+            if !usable.overlaps(&claim.reach) {
+                let room = |group: &Group| (group.cpus & usable).count();
+                let groups = open_groups.iter().filter(|group| room(group) > 0);
+                let best =
+                    groups.max_by_key(|g| (g.cpus.overlaps(&before), room(g), Reverse(g.id)));
+                best.into_iter().for_each(|group| claim.enter(group));
+            }
+            let reach = claim.reach;
+            let taken = claim.take(free, &reach, &[&uncontested, own_cores, &before, &unheld]);
+            if let Some(cpu) = taken {
+                cores.core(cpu).for_each(|sibling| free.remove(sibling));
+            }
+            taken.is_some()
+        });
+    }
+    Ok(())
+}
+
+/// Brings each claim up to `min_threads` with cores that others use too, spread over as many
+/// cores as possible and away from `pinned` ones. `promised` ones are the last resort. Short of
+/// steps, it brings them up to one.
+pub(super) fn share(
+    claims: &mut [Claim<'_>],
+    pinned: &CpuSet,
+    promised: &CpuSet,
+    min_threads: u32,
+    budget: &mut Budget,
+) {
+    let unpinned = CpuSet::ALL.without(*pinned);
+    let mut unshared = CpuSet::ALL;
+    for claim in claims {
+        while claim.cpus.count() < min_threads.min(claim.wanted) {
+            if !claim.cpus.is_empty() && budget.spend(STEPS_PER_SHARED_CPU).is_err() {
+                break;
+            }
+            let candidates = claim.allowed.without(claim.cpus);
+            let candidates = candidates
+                .without(*promised)
+                .non_empty()
+                .unwrap_or(candidates);
+            if !unshared.overlaps(&candidates) {
+                unshared |= candidates;
+            }
+            let (reach, before) = (claim.reach, claim.before.cpus);
+            claim.take(&mut unshared, &candidates, &[&unpinned, &reach, &before]);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Leaves cores to the tasks that Corral does not manage.
+
+use super::claim::{total_wanted, Claim};
+use corral_algorithms::competitors::Competitors;
+use corral_policy::{find, CpuSet, Fixed, Result, View};
+
+/// The load is averaged over at least this long.
+const SPAN_NS: u64 = 250_000_000;
+/// It counts with the lowest of this many spans, so that a short command moves no borrower.
+const SPANS: usize = 4;
+/// A core is set aside for three quarters of a runnable thread, and kept down to half of one.
+const ROUNDING_UP: Fixed = Fixed::ratio(1, 4);
+const ROUNDING_DOWN: Fixed = Fixed::ratio(1, 2);
+
+#[derive(Default)]
+pub(super) struct Unmanaged {
+    runnable_ns: u64,
+    span_ns: u64,
+    /// The runnable threads in the last spans, oldest first.
+    history: [Fixed; SPANS],
+    /// The cores that it needs.
+    load: u32,
+    /// Where any of it was runnable for at least a quarter of the last window.
+    pub(super) busy: CpuSet,
+    /// Where tasks that are not niced ran for that long.
+    seen_on: CpuSet,
+    held: CpuSet,
+}
+
+impl Unmanaged {
+    /// No core is set aside for tasks that one of the `borrowers` outranks, or that a quota throttles.
+    pub(super) fn observe(&mut self, view: &View, borrowers: &Competitors<'_>) -> Result {
+        if !view.window_ends {
+            return Ok(());
+        }
+        let is_long = |ns| ns >= view.window_ns / 4;
+        let seen = view.unmanaged_ns.iter().filter(|&&(_, ns)| is_long(ns));
+        self.seen_on = seen.map(|&(cpu, _)| cpu).collect();
+        self.busy = CpuSet::EMPTY;
+        let mut busy_tasks = Competitors::new(view)?;
+        for load in view
+            .unmanaged
+            .iter()
+            .filter(|load| is_long(load.runnable_ns))
+        {
+            self.busy.insert(load.cpu);
+            busy_tasks.add(load.priority.unwrap_or_default());
+        }
+        for load in &view.unmanaged {
+            let priority = load.priority.unwrap_or_default();
+            if borrowers.outrank(priority) || busy_tasks.exhaust_quota_of(priority) {
+                continue;
+            }
+            let ns = match load.priority {
+                Some(_) => load.runnable_ns,
+                // For processes that have ended, only this says that they were not niced.
+                None => find(&view.unmanaged_ns, load.cpu).copied().unwrap_or(0),
+            };
+            self.runnable_ns = self.runnable_ns.saturating_add(ns);
+        }
+        self.span_ns = self.span_ns.saturating_add(view.window_ns);
+        if self.span_ns >= SPAN_NS {
+            let [_, second, third, fourth] = self.history;
+            let newest = Fixed::ratio(self.runnable_ns, self.span_ns);
+            self.history = [second, third, fourth, newest];
+            let threads = self.history.into_iter().min().unwrap_or_default();
+            self.load = (self.load.min((threads + ROUNDING_DOWN).floor()))
+                .max((threads + ROUNDING_UP).floor());
+            (self.runnable_ns, self.span_ns) = (0, 0);
+        }
+        Ok(())
+    }
+
+    /// Takes its cores out of `free`: where it runs if possible, since it may be pinned there.
+    ///
+    /// Nobody has said that these tasks come first. So if they would leave one of the `borrowers`
+    /// less than half of its free cores, and too few, Linux arbitrates on those.
+    pub(super) fn reserve(&mut self, free: &mut CpuSet, borrowers: &[Claim<'_>]) {
+        let before = core::mem::take(&mut self.held);
+        for choice in [&(self.seen_on & before), &self.seen_on, &before, free] {
+            let missing = self.load.saturating_sub(self.held.count());
+            let available = (*choice & *free).without(self.held);
+            self.held |= available.iter().take(missing as usize).collect();
+        }
+        let wanted = total_wanted(borrowers);
+        for claim in borrowers {
+            let usable = *free & claim.allowed;
+            let left = usable.without(self.held).count();
+            if left < wanted && left.saturating_mul(2) < usable.count() {
+                self.held = self.held.without(usable);
+            }
+        }
+        *free = free.without(self.held);
+    }
+
+    pub(super) fn held(&self) -> u32 {
+        self.held.count()
+    }
+}

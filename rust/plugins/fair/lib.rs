@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Searches placement, clusters and bandwidth caps together for the least unfairness.
+//!
+//! The curves are learnt as in LFOC+, and [`corral_algorithms::contention`] scores each candidate. The search
+//! starts from the plan in force, from Divide&Content's answer and from no partitioning, and takes
+//! a fixed number of steps. It keeps the predicted throughput at or above that without
+//! partitioning, and changes the plan only for a gain that outweighs the move.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+#![deny(missing_docs, clippy::float_arithmetic)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
+
+mod arrangement;
+mod choose;
+mod moves;
+mod premises;
+mod problem;
+mod search;
+
+use corral_algorithms::{
+    balance,
+    learn::{self, Learner},
+    lease::{self, Lease},
+    placement::{Homes, Mapping},
+};
+use corral_policy::{
+    Application, Assessment, Budget, Cache, Counting, Facilities, Fixed, List, Plan, Policy,
+    Resources, Result, Statistic, Subscriptions, View,
+};
+use {arrangement::Room, choose::Choice, premises::Premises, problem::Problem};
+
+corral_policy::parameters! {
+    /// The settings of [`Fair`].
+    pub struct Parameters {
+        /// The size of a streaming partition in Divide&Content's answer.
+        streaming_ways: u32 = 2, number(1, 31);
+        /// The misses per 1,000 cycles from which a program may be streaming.
+        streaming_threshold: u32 = 10, number(1, 1000);
+        /// The samples that a sweep takes at each size.
+        sampling_windows: u32 = 2, number(1, 100);
+        /// How long an application stays on its cache after a move.
+        min_migration_period_ms: u32 = 8_000, number(0, 3_600_000);
+        /// Where the memory of one cache saturates, in MB/s; 0 is the default.
+        peak_mbps: u32 = 0, number(0, 10_000_000);
+        /// The most steps of one search.
+        search_steps: usize = 3_000_000, number(0, 10_000_000);
+        /// The fall in unfairness, in thousandths, that a new plan must promise.
+        min_gain_permille: u32 = 5, number(0, 10_000);
+        /// What it must promise on top of that for each thread that it migrates.
+        move_cost_permille: u32 = 3, number(0, 10_000);
+        /// Whether to cap bandwidth where the hardware can.
+        caps: bool = true, flag();
+    }
+}
+
+/// The policy of `corral_fair`.
+#[derive(Default)]
+pub struct Fair {
+    learner: Learner,
+    homes: Homes,
+    standing: Standing,
+    searches: u64,
+    changes: u64,
+}
+
+/// The result of the last search.
+#[derive(Default)]
+struct Standing {
+    /// Those that the rest refers to.
+    caches: List<Cache>,
+    premises: Premises,
+    leases: List<Lease>,
+    /// The throughput without partitioning, where the workload was when it last changed.
+    floor: Fixed,
+    unfairness: Fixed,
+}
+
+impl Policy for Fair {
+    type Parameters = Parameters;
+
+    const OWNS: Resources = Resources::BOTH;
+    const PERIOD_MS: u32 = 1000;
+    const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS;
+    const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
+    const COUNTING: Counting = learn::COUNTING;
+    const STATISTICS: &'static [Statistic<Self>] = corral_algorithms::learner_statistics![
+        ("migrations", |this| this.homes.migrations),
+        ("searches", |this| this.searches),
+        ("changes", |this| this.changes),
+        ("caps", |this| this.standing.caps()),
+        ("predicted_unfairness_permille", |this| {
+            this.standing.unfairness.of(1000)
+        }),
+    ];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        let settings = learn::Settings {
+            streaming_threshold: parameters.streaming_threshold,
+            sampling_windows: parameters.sampling_windows,
+            full_curves: true,
+        };
+        let (sites, busy) = self.learner.observe(view, &settings)?;
+        let programs = self.learner.programs(&busy, &settings)?;
+        let known = programs.iter().map(|it| it.busy);
+        let mapping =
+            (self.homes).recall(view, &sites, known, parameters.min_migration_period_ms)?;
+
+        let standing = &mut self.standing;
+        if *standing.caches != *view.caches {
+            let caches = List::collect(view.caches.iter().copied())?;
+            *standing = Standing {
+                caches,
+                ..Standing::default()
+            };
+        }
+        let stable = balance::stable_groups(view, &sites, &mapping, &self.learner)?;
+        let rooms = rooms(view, &mapping, &stable, parameters)?;
+        let problem = Problem {
+            programs: &programs,
+            rooms: &rooms,
+            stable: &stable,
+        };
+        let premises = Premises::of(view, parameters, &problem, &mapping)?;
+        let leases = lease::renew(&standing.leases, &view.caches, &mapping)?;
+        let mut choice = Choice { mapping, leases };
+
+        // While applications keep coming, one search a period has to do.
+        let is_due =
+            !self.learner.is_learning() || (self.learner.is_settled(view) && view.window_ends);
+        if is_due && premises.go_beyond(&standing.premises) {
+            if !premises.has_workload_of(&standing.premises) {
+                let undivided = problem.layout(&choice.mapping, &[])?;
+                standing.floor = undivided.forecast().outcome.throughput;
+            }
+            let changed = choice.improve(view, &problem, standing.floor, parameters, budget)?;
+            let chosen = problem.layout(&choice.mapping, &choice.leases)?;
+            standing.unfairness = chosen.forecast().outcome.unfairness();
+            standing.leases = List::collect(choice.leases.iter().copied())?;
+            standing.premises = Premises::of(view, parameters, &problem, &choice.mapping)?;
+            self.searches = self.searches.saturating_add(1);
+            self.changes = self.changes.saturating_add(changed.into());
+        }
+        self.homes.commit(view, &sites, &choice.mapping, plan)?;
+        self.learner
+            .publish(view, &sites, &busy, choice.leases, plan)
+    }
+
+    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
+        self.learner.assess(app, parameters.streaming_threshold)
+    }
+}
+
+impl Standing {
+    fn caps(&self) -> u64 {
+        self.leases
+            .iter()
+            .filter_map(|it| it.allotment.cap_mbps)
+            .count() as u64
+    }
+}
+
+fn rooms<'a>(
+    view: &'a View,
+    mapping: &Mapping<'_>,
+    stable: &[usize],
+    parameters: &Parameters,
+) -> Result<List<Room<'a>>> {
+    let caches = view.caches.iter().zip(&mapping.slots).enumerate();
+    List::collect(caches.map(|(site, (cache, &slots))| Room {
+        site,
+        cache,
+        slots: stable.binary_search(&site).map_or(0, |_| slots),
+        peak_mbps: balance::peak_mbps(cache, parameters.peak_mbps),
+        has_caps: parameters.caps && view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION),
+    }))
+}

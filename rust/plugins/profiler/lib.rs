@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The kernel's half of `corralctl profile`: gives one application some ways and counts for it.
+
+#![cfg_attr(not(MODULE), no_std)]
+#![forbid(unsafe_code)]
+#![deny(missing_docs, clippy::float_arithmetic)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
+
+use corral_algorithms::sites::Sites;
+use corral_policy::{prelude::*, ApplicationId};
+
+const EVENTS: [PerfEvent; 4] = [
+    PerfEvent::Instructions,
+    PerfEvent::Cycles,
+    PerfEvent::CacheMisses,
+    PerfEvent::CacheReferences,
+];
+/// Short, because what a thread does after its last whole window is not counted.
+const WINDOW: Window = Window::of(Length::RunTimeNs(4_000_000));
+/// With more pairs of an application and a cache, the others are kept away only where they run.
+const MOST_ALLOTMENTS: usize = 1 << 16;
+
+corral_policy::parameters! {
+    /// The settings of [`Profiler`]. A change starts its totals from zero.
+    pub struct Parameters {
+        /// The id of the application to measure; 0 is none.
+        application: u64 = 0, number(0, u64::MAX);
+        /// The ways it gets of each cache. Other applications share the rest, if there are any.
+        ways: u32 = 1, number(1, 32);
+    }
+}
+
+/// The policy of `corral_profiler`.
+#[derive(Default)]
+pub struct Profiler {
+    subject: (u64, u32),
+    tag: u32,
+    cache_ways: u32,
+    totals: Totals,
+}
+
+#[derive(Default)]
+struct Totals {
+    run_time_ns: u64,
+    /// One for each of [`EVENTS`].
+    counts: [u64; EVENTS.len()],
+    most_occupancy_bytes: u64,
+}
+
+impl Totals {
+    fn add(&mut self, sample: &Sample) {
+        if sample.ipc().is_none() || sample.misses_per_kilocycle().is_none() {
+            return;
+        }
+        self.run_time_ns = self.run_time_ns.saturating_add(sample.run_time_ns);
+        for (total, event) in self.counts.iter_mut().zip(EVENTS) {
+            *total = total.saturating_add(sample.count(event).unwrap_or(0));
+        }
+    }
+}
+
+impl Policy for Profiler {
+    type Parameters = Parameters;
+
+    const OWNS: Resources = Resources::MEMORY;
+    const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
+    const COUNTING: Counting = Counting::everywhere(&EVENTS, WINDOW);
+    const PERIOD_MS: u32 = 50;
+    const STATISTICS: &'static [Statistic<Self>] = &[
+        ("cache_ways", |this| this.cache_ways.into()),
+        ("run_time_ns", |this| this.totals.run_time_ns),
+        ("instructions", |this| this.totals.counts[0]),
+        ("cycles", |this| this.totals.counts[1]),
+        ("misses", |this| this.totals.counts[2]),
+        ("references", |this| this.totals.counts[3]),
+        ("occupancy_bytes", |this| this.totals.most_occupancy_bytes),
+    ];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        parameters: &Parameters,
+        plan: &mut Plan,
+        budget: &mut Budget,
+    ) -> Result {
+        let subject = (parameters.application, parameters.ways);
+        if core::mem::replace(&mut self.subject, subject) != subject {
+            (self.tag, self.totals) = (self.tag.wrapping_add(1), Totals::default());
+        }
+        self.cache_ways = view.caches.iter().map(|it| it.ways).min().unwrap_or(0);
+        let id = ApplicationId(parameters.application);
+        let Some(measured) = view.application(id) else {
+            return Ok(());
+        };
+
+        let tag = self.tag;
+        plan.set_window(id, Window { tag, ..WINDOW })?;
+        for sample in measured.samples.iter().filter(|sample| sample.tag == tag) {
+            self.totals.add(sample);
+            let most = &mut self.totals.most_occupancy_bytes;
+            *most = measured.occupancy_bytes.unwrap_or(0).max(*most);
+        }
+        divide(view, id, parameters.ways, plan, budget)
+    }
+}
+
+/// Gives `subject` that many `ways` of each cache, and the other applications the rest.
+fn divide(
+    view: &View,
+    subject: ApplicationId,
+    ways: u32,
+    plan: &mut Plan,
+    budget: &mut Budget,
+) -> Result {
+    let sites = Sites::caches(view)?;
+    let is_crowded = view.applications.len().saturating_mul(view.caches.len()) > MOST_ALLOTMENTS;
+    for app in &view.applications {
+        let mut allot = |cache: &Cache| {
+            budget.spend(1)?;
+            // From the bottom, because devices fill the top ways.
+            let own = WayMask::span(0, ways.min(cache.ways));
+            let rest = WayMask(cache.all_ways().0 & !own.0);
+            match app.id == subject {
+                true => plan.allot(subject, cache.id, own),
+                false if cache.accepts(rest) => plan.allot(app.id, cache.id, rest),
+                false => Ok(()),
+            }
+        };
+        if is_crowded && app.id != subject {
+            let cache_of = |thread| view.caches.get(sites.of(thread)?);
+            (app.threads.iter().filter_map(cache_of)).try_for_each(&mut allot)?;
+        } else {
+            view.caches.iter().try_for_each(&mut allot)?;
+        }
+    }
+    Ok(())
+}

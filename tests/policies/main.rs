@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The Cargo tests of the plugin API, the algorithms and the plugins, as one program, which is
+//! quicker to build than many. A test of one plugin alone is in that plugin's `tests.rs`.
+
+// KUnit shares the fixtures, and uses other parts of them.
+#[allow(dead_code)]
+mod fixtures {
+    pub(crate) mod hybrid;
+    pub(crate) mod live;
+    pub(crate) mod mix;
+    pub(crate) mod scene;
+    pub(crate) mod stage;
+}
+use fixtures::{hybrid, live, mix, scene, stage};
+
+mod allocators;
+mod learning;
+mod liars;
+mod model;
+mod model_file;
+mod plans;
+mod priorities;
+mod scaf;
+mod seating;
+mod sharing;
+mod siblings;
+mod survey;
+mod values;
+
+#[path = "../../rust/plugins/beacon/tests.rs"]
+mod beacon;
+#[path = "../../rust/plugins/elastic/tests.rs"]
+mod elastic;
