@@ -171,6 +171,15 @@ impl FromIterator<Cpu> for CpuSet {
     }
 }
 
+/// The union of the sets.
+impl FromIterator<CpuSet> for CpuSet {
+    fn from_iter<I: IntoIterator<Item = CpuSet>>(sets: I) -> Self {
+        let mut union = Self::EMPTY;
+        sets.into_iter().for_each(|set| union |= set);
+        union
+    }
+}
+
 /// Prints the list that [`CpuSet::parse`] reads.
 impl fmt::Display for CpuSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

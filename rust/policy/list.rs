@@ -146,10 +146,10 @@ impl<T> List<T> {
 #[cfg(MODULE)]
 fn flags_for(bytes: usize) -> Flags {
     const LARGE_BYTES: usize = 1 << 20;
-    match bytes < LARGE_BYTES {
-        true => flags::GFP_KERNEL,
-        false => flags::GFP_KERNEL | flags::__GFP_NOWARN | kernel_ext::gfp::__GFP_NORETRY,
+    if bytes < LARGE_BYTES {
+        return flags::GFP_KERNEL;
     }
+    flags::GFP_KERNEL | flags::__GFP_NOWARN | kernel_ext::gfp::__GFP_NORETRY
 }
 
 fn sift_down<T, K: Ord>(heap: &mut [T], mut parent: usize, key: &impl Fn(&T) -> K) {
@@ -171,7 +171,7 @@ fn sift_down<T, K: Ord>(heap: &mut [T], mut parent: usize, key: &impl Fn(&T) -> 
     }
 }
 
-fn swap<T>(items: &mut [T], earlier: usize, later: usize) {
+pub(crate) fn swap<T>(items: &mut [T], earlier: usize, later: usize) {
     if let Some([one, .., other]) = items.get_mut(earlier..=later) {
         mem::swap(one, other);
     }

@@ -2,15 +2,24 @@
 
 //! State that a policy keeps for each thread, application, group or cache.
 
-use crate::{ApplicationId, CacheId, Error, GroupId, List, Result, ThreadId, View};
+use crate::{list::swap, ApplicationId, CacheId, Error, GroupId, List, Result, ThreadId, View};
 use core::iter;
+
+/// The work that `refresh_awake` may do between two full refreshes, however small the table is.
+const MIN_WORK_BETWEEN_REFRESHES: usize = 1024;
 
 /// A `V` for each id. Values start as `V::default()` and are dropped by `refresh` once their
 /// subject has left the view.
+///
+/// `refresh` visits every sleeper. To pay only for what is awake, call `refresh_awake` instead.
 #[derive(Debug)]
 pub struct Table<K, V> {
     /// In order of id.
     entries: List<(K, V)>,
+    /// The number of entries after the last full refresh.
+    refreshed_len: usize,
+    /// The calls of `refresh_awake` since then, plus the entries that they added or shifted.
+    work: usize,
 }
 
 /// A `V` for each thread.
@@ -30,10 +39,7 @@ impl<K: Ord + Copy, V: Default> Table<K, V> {
 
     /// The same, to change it.
     pub fn get_mut(&mut self, id: K) -> Option<&mut V> {
-        let index = self
-            .entries
-            .binary_search_by_key(&id, |(key, _)| *key)
-            .ok()?;
+        let index = self.index_of(id)?;
         self.entries.get_mut(index).map(|(_, value)| value)
     }
 
@@ -42,18 +48,17 @@ impl<K: Ord + Copy, V: Default> Table<K, V> {
         entry(&mut self.entries, id)
     }
 
-    /// Every value, in order of id.
+    /// Every value, in order of id. That includes those of sleepers.
     pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
         self.entries.iter()
     }
 
-    /// The `ids` are distinct and in any order. Only those that are new get sorted.
+    /// Leaves one value for each of `ids`, which are distinct and in any order.
     fn match_ids(&mut self, ids: impl Iterator<Item = K>) -> Result {
         let mut stays = List::collect(iter::repeat_n(false, self.entries.len()))?;
         let mut new = List::new();
         for id in ids {
-            let index = self.entries.binary_search_by_key(&id, |(key, _)| *key);
-            match index.ok().and_then(|index| stays.get_mut(index)) {
+            match self.index_of(id).and_then(|index| stays.get_mut(index)) {
                 Some(stays) => *stays = true,
                 None => new.push(id)?,
             }
@@ -62,17 +67,63 @@ impl<K: Ord + Copy, V: Default> Table<K, V> {
             let mut stays = stays.iter();
             self.entries.retain(|_| stays.next() == Some(&true));
         }
-        if new.is_empty() {
-            return Ok(());
+        self.insert_all(new)?;
+        (self.refreshed_len, self.work) = (self.entries.len(), 0);
+        Ok(())
+    }
+
+    /// Adds a value for each of `ids` that has none.
+    fn add_ids(&mut self, ids: impl Iterator<Item = K>) -> Result {
+        let mut new = List::new();
+        for id in ids {
+            if self.index_of(id).is_none() {
+                new.push(id)?;
+            }
         }
+        self.work = self.work.saturating_add(1);
+        self.insert_all(new)
+    }
+
+    /// Merges from the end. Ids grow, so that seldom shifts an entry.
+    fn insert_all(&mut self, mut new: List<K>) -> Result {
         new.sort_by_key(|id| *id);
+        let Some(&first) = new.first() else {
+            return Ok(());
+        };
+        let start = self.entries.partition_point(|(id, _)| *id < first);
+        let mut unmerged = self.entries.len();
         self.entries.reserve(new.len())?;
         for &id in &new {
             self.entries.push((id, V::default()))?;
         }
-        // Ids grow, so this seldom has anything to do.
-        self.entries.sort_by_key(|(id, _)| *id);
+        // The new values lie between `unmerged` and `index`. They are alike, so any takes any id.
+        for index in (start..self.entries.len()).rev() {
+            let last = unmerged.checked_sub(1);
+            match (last.and_then(|last| self.entries.get(last)), new.last()) {
+                (Some((old, _)), Some(id)) if old > id => {
+                    unmerged = unmerged.saturating_sub(1);
+                    swap(&mut self.entries, unmerged, index);
+                }
+                _ => {
+                    if let Some((entry, id)) = self.entries.get_mut(index).zip(new.pop()) {
+                        entry.0 = id;
+                    }
+                }
+            }
+            self.work = self.work.saturating_add(1);
+        }
         Ok(())
+    }
+
+    /// Whether `refresh_awake` has done as much work as a full refresh takes. Only that finds the
+    /// subjects that have ended. It also adds the sleepers, which then shift nothing as they wake.
+    fn is_refresh_due(&self, view: &View) -> bool {
+        let cost = self.refreshed_len.max(view.applications.len());
+        !view.has_sleepers() || self.work >= cost.max(MIN_WORK_BETWEEN_REFRESHES)
+    }
+
+    fn index_of(&self, id: K) -> Option<usize> {
+        self.entries.binary_search_by_key(&id, |(key, _)| *key).ok()
     }
 }
 
@@ -81,12 +132,29 @@ impl<V: Default> PerThread<V> {
     pub fn refresh(&mut self, view: &View) -> Result {
         self.match_ids(view.threads().map(|thread| thread.id))
     }
+
+    /// Gives each thread that is awake a value. Sleepers keep theirs, and those of threads that
+    /// have ended are dropped by some later call. On average it costs nothing for a sleeper.
+    pub fn refresh_awake(&mut self, view: &View) -> Result {
+        if self.is_refresh_due(view) {
+            return self.refresh(view);
+        }
+        self.add_ids(view.awake_threads().map(|thread| thread.id))
+    }
 }
 
 impl<V: Default> PerApplication<V> {
     /// Leaves exactly one value for each application of `view`.
     pub fn refresh(&mut self, view: &View) -> Result {
         self.match_ids(view.applications.iter().map(|app| app.id))
+    }
+
+    /// As [`PerThread::refresh_awake`], for applications.
+    pub fn refresh_awake(&mut self, view: &View) -> Result {
+        if self.is_refresh_due(view) {
+            return self.refresh(view);
+        }
+        self.add_ids(view.awake_applications().map(|app| app.id))
     }
 }
 
@@ -108,6 +176,8 @@ impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
         Self {
             entries: List::new(),
+            refreshed_len: 0,
+            work: 0,
         }
     }
 }

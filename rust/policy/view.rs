@@ -112,6 +112,12 @@ impl View {
             .flat_map(Application::awake_threads)
     }
 
+    /// Whether any thread or application is a sleeper.
+    pub fn has_sleepers(&self) -> bool {
+        let mut awake = self.awake_applications();
+        awake.len() < self.applications.len() || awake.any(|app| app.sleepers > 0)
+    }
+
     /// The physical cores, each as its part of [`View::cpus`], in order of their first CPUs.
     pub fn cores(&self) -> impl Iterator<Item = CpuSet> + '_ {
         let is_first = |&cpu: &Cpu| self.siblings.core(cpu).all(|sibling| sibling >= cpu);

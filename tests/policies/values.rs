@@ -31,6 +31,23 @@ fn lists_and_plans_stop_growing_at_the_limit() {
     assert!(List::collect(std::iter::repeat(())).is_err());
 }
 
+/// A view of one application with the threads `ids`, of which the last are `sleepers`.
+fn view_of(ids: &[ThreadId], sleepers: u32) -> View {
+    let threads = ids.iter().map(|&id| Thread {
+        id,
+        ..Thread::default()
+    });
+    let app = Application {
+        threads: List::collect(threads).unwrap(),
+        sleepers,
+        ..Application::default()
+    };
+    View {
+        applications: List::collect([app]).unwrap(),
+        ..View::default()
+    }
+}
+
 #[test]
 fn tables_follow_threads_that_come_and_go_in_any_order() {
     let (mut rng, mut table) = (Rng::with_seed(3), PerThread::<u32>::default());
@@ -39,18 +56,42 @@ fn tables_follow_threads_that_come_and_go_in_any_order() {
         let mut ids = Vec::from_iter((0..40).map(ThreadId).filter(|_| rng.u8(..4) != 0));
         ages = BTreeMap::from_iter(ids.iter().map(|id| (*id, ages.get(id).unwrap_or(&0) + 1)));
         rng.shuffle(&mut ids);
-        let (mut view, mut app) = (View::default(), Application::default());
-        let threads = ids.iter().map(|&id| Thread {
-            id,
-            ..Thread::default()
-        });
-        app.threads = List::collect(threads).unwrap();
-        view.applications.push(app).unwrap();
-
-        table.refresh(&view).unwrap();
+        table.refresh(&view_of(&ids, 0)).unwrap();
         ids.iter().for_each(|&id| *table.get_mut(id).unwrap() += 1);
         assert!(table.iter().copied().eq(ages.clone()));
     }
+}
+
+#[test]
+fn tables_keep_sleepers_and_in_time_drop_threads_that_have_ended() {
+    let (mut rng, mut table) = (Rng::with_seed(4), PerThread::<u32>::default());
+    let mut wakeups = BTreeMap::from_iter((0..300).map(|id| (ThreadId(id), 0)));
+    for newest in 300..6000 {
+        let ended = *rng.choice(wakeups.keys()).unwrap();
+        wakeups.remove(&ended);
+        wakeups.insert(ThreadId(newest), 0);
+        let mut ids = Vec::from_iter(wakeups.keys().copied());
+        rng.shuffle(&mut ids);
+        let view = view_of(&ids, 290);
+
+        table.refresh_awake(&view).unwrap();
+        for thread in view.awake_threads() {
+            let (value, expected) = (table.get_mut(thread.id), wakeups.get_mut(&thread.id));
+            let (value, expected) = value.zip(expected).unwrap();
+            assert_eq!(value, expected);
+            (*value, *expected) = (*value + 1, *expected + 1);
+        }
+        assert!(table.iter().is_sorted_by(|one, next| one.0 < next.0));
+        assert!(table.iter().count() < 1000);
+    }
+}
+
+#[test]
+fn tables_make_no_values_for_sleepers_at_each_decision() {
+    let mut table = PerThread::<u32>::default();
+    let view = view_of(&Vec::from_iter((0..5000).map(ThreadId)), 4990);
+    (0..500).for_each(|_| table.refresh_awake(&view).unwrap());
+    assert_eq!(table.iter().count(), 10);
 }
 
 #[test]
