@@ -2,6 +2,7 @@
 /* Calls a Rust function on entry to a kernel function that has no tracepoint. */
 
 #include <linux/ftrace.h>
+#include <linux/kprobes.h>
 #include <linux/slab.h>
 
 #include "shim.h"
@@ -25,6 +26,21 @@ static void notrace shim_ftrace_entry(unsigned long ip, unsigned long parent_ip,
 	saved->si = (unsigned long)arguments[1];
 }
 
+/*
+ * Filtering by name looks up the symbol of every traceable function, which takes hundreds of
+ * millions of instructions. A kprobe that is never armed finds the address by binary search.
+ */
+static int set_filter(struct ftrace_ops *ops, char *function)
+{
+	struct kprobe probe = { .symbol_name = function, .flags = KPROBE_FLAG_DISABLED };
+
+	if (register_kprobe(&probe))
+		return ftrace_set_filter(ops, function, strlen(function), 1);
+	unregister_kprobe(&probe);
+	/* The probe's address is past any ENDBR, which is where ftrace's call is. */
+	return ftrace_set_filter_ip(ops, (unsigned long)probe.addr, 0, 1);
+}
+
 struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, void *data)
 {
 	struct shim_ftrace_hook *hook = kzalloc_obj(*hook);
@@ -41,7 +57,7 @@ struct shim_ftrace_hook *shim_ftrace_create(char *function, shim_ftrace_fn fn, v
 	/* Short of memory, ftrace may report success and leave an empty filter, which hooks all. */
 	ftrace_free_filter(&hook->ops);
 	empty = hook->ops.func_hash->filter_hash;
-	error = ftrace_set_filter(&hook->ops, function, strlen(function), 1);
+	error = set_filter(&hook->ops, function);
 	if (!error && hook->ops.func_hash->filter_hash == empty)
 		error = -ENOMEM;
 	if (error) {
