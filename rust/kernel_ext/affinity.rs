@@ -28,10 +28,10 @@ pub struct Masks {
 
 fn with_pi_lock<R>(task: &Task, work: impl FnOnce(*mut bindings::task_struct) -> R) -> R {
     // SAFETY: The task is valid.
-    let flags = unsafe { bindings::shim_pi_lock(task.as_ptr()) };
+    unsafe { bindings::shim_pi_lock(task.as_ptr()) };
     let result = work(task.as_ptr());
     // SAFETY: The lock was taken above.
-    unsafe { bindings::shim_pi_unlock(task.as_ptr(), flags) };
+    unsafe { bindings::shim_pi_unlock(task.as_ptr()) };
     result
 }
 
@@ -127,23 +127,34 @@ pub fn reinstate_requested(task: &Task, cpus: &CpuBits) -> Result {
 
 /// A change of affinity that is about to be made.
 ///
+/// The scheduler's `SCA_*` flags are private and may be renumbered, so its three callers of
+/// `__set_cpus_allowed_ptr` on x86 are told apart without them:
+///
+/// | Caller                 | New mask                   | Flags |
+/// |------------------------|----------------------------|-------|
+/// | `migrate_enable`       | the task's own `cpus_mask` | some  |
+/// | `sched_setaffinity`    | a temporary                | some  |
+/// | `set_cpus_allowed_ptr` | its argument               | none  |
+///
 /// # Invariants
 ///
 /// `new_mask` is valid, and `user_mask` is null or valid.
 pub struct Change<'a>(&'a bindings::shim_affinity_context);
 
 impl<'a> Change<'a> {
-    /// Returns `None` for the temporary changes of `migrate_disable`.
+    /// Returns `None` if `task` is given the mask that it has, as `migrate_enable` does.
     ///
     /// # Safety
     ///
-    /// `context` must be the argument of a call to `__set_cpus_allowed_ptr` that lasts for `'a`.
-    pub(crate) unsafe fn from_raw(context: *const c_void) -> Option<Self> {
+    /// `task` and `context` must be the arguments of a call to `__set_cpus_allowed_ptr` that lasts
+    /// for `'a`.
+    pub(crate) unsafe fn from_raw(task: &Task, context: *const c_void) -> Option<Self> {
         // SAFETY: The shim's struct mirrors the scheduler's.
         let context = unsafe { &*context.cast::<bindings::shim_affinity_context>() };
-        let temporary = bindings::SHIM_SCA_MIGRATE_DISABLE | bindings::SHIM_SCA_MIGRATE_ENABLE;
+        // SAFETY: The task is valid, and only the address of its field is taken.
+        let task_mask = unsafe { &raw const (*task.as_ptr()).cpus_mask };
         // INVARIANT: The scheduler is about to use the same pointers.
-        (context.flags & temporary == 0).then_some(Self(context))
+        (!ptr::eq(context.new_mask, task_mask)).then_some(Self(context))
     }
 
     /// The new mask. Unless [`Self::is_request`], it is yet to be narrowed to the requested one.
@@ -154,7 +165,7 @@ impl<'a> Change<'a> {
 
     /// Whether this is `sched_setaffinity`, which also replaces [`Masks::requested`].
     pub fn is_request(&self) -> bool {
-        self.0.flags & bindings::SHIM_SCA_USER != 0
+        self.0.flags != 0
     }
 
     /// What the caller of `sched_setaffinity` asked for, before its cpuset narrowed it.
@@ -164,7 +175,8 @@ impl<'a> Change<'a> {
     }
 
     /// Whether this is a call of [`set`] with the mask at `address`. That holds only if the
-    /// scheduler's private structure is laid out as we expect.
+    /// scheduler's private structure is laid out as we expect. Concurrent calls are told apart as
+    /// long as each has a mask of its own.
     pub fn comes_from_set(&self, address: usize) -> bool {
         self.0.new_mask.addr() == address && self.0.flags == 0 && self.0.user_mask.is_null()
     }

@@ -9,7 +9,10 @@ use kernel::{
 };
 
 /// A `raw_spinlock_t` that is held with interrupts off. Its holder must not allocate, free or
-/// wake anything, and must release nested locks in reverse order.
+/// wake anything.
+///
+/// Each CPU counts the locks that it holds, and restores its interrupt flag when it releases the
+/// last. So guards may be dropped in any order.
 pub type RawSpinLock<T> = Lock<T, RawSpinLockBackend>;
 
 /// Creates a [`RawSpinLock`] initialiser with a lock class of its own.
@@ -26,7 +29,7 @@ pub struct RawSpinLockBackend;
 // SAFETY: A raw spinlock gives mutual exclusion, and the default `relock` calls `lock`.
 unsafe impl Backend for RawSpinLockBackend {
     type State = bindings::raw_spinlock_t;
-    type GuardState = c_ulong;
+    type GuardState = ();
 
     unsafe fn init(
         lock: *mut Self::State,
@@ -38,21 +41,20 @@ unsafe impl Backend for RawSpinLockBackend {
     }
 
     #[inline]
-    unsafe fn lock(lock: *mut Self::State) -> c_ulong {
+    unsafe fn lock(lock: *mut Self::State) {
         // SAFETY: The caller gives an initialised lock.
-        unsafe { bindings::shim_raw_spin_lock_irqsave(lock) }
+        unsafe { bindings::shim_raw_spin_lock(lock) }
     }
 
-    unsafe fn try_lock(lock: *mut Self::State) -> Option<c_ulong> {
-        let mut flags = 0;
-        // SAFETY: The caller gives an initialised lock, and `flags` is writable.
-        unsafe { bindings::shim_raw_spin_trylock_irqsave(lock, &mut flags) }.then_some(flags)
+    unsafe fn try_lock(lock: *mut Self::State) -> Option<()> {
+        // SAFETY: The caller gives an initialised lock.
+        unsafe { bindings::shim_raw_spin_trylock(lock) }.then_some(())
     }
 
     #[inline]
-    unsafe fn unlock(lock: *mut Self::State, flags: &c_ulong) {
+    unsafe fn unlock(lock: *mut Self::State, _: &()) {
         // SAFETY: The caller holds the lock.
-        unsafe { bindings::shim_raw_spin_unlock_irqrestore(lock, *flags) }
+        unsafe { bindings::shim_raw_spin_unlock(lock) }
     }
 
     unsafe fn assert_is_held(lock: *mut Self::State) {

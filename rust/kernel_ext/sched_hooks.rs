@@ -229,8 +229,9 @@ entry_points! {
     }
     fn set_affinity(observer, arguments: *mut Arguments) {
         let [task, context] = *arguments;
-        if let Some(change) = Change::from_raw(context) {
-            observer.affinity_changing(from_raw(task.cast()), &change)
+        let task = from_raw(task.cast());
+        if let Some(change) = Change::from_raw(task, context) {
+            observer.affinity_changing(task, &change)
         }
     }
     fn get_affinity(observer, arguments: *mut Arguments) {

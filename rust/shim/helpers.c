@@ -19,22 +19,41 @@ void shim_raw_spin_lock_init(raw_spinlock_t *lock, const char *name, struct lock
 #endif
 }
 
-unsigned long shim_raw_spin_lock_irqsave(raw_spinlock_t *lock)
+/*
+ * How many of these locks a CPU holds, and its interrupt flags from before the first. Linux 7.3
+ * has raw_spin_lock_irq_disable() for this, but 7.2 does not.
+ */
+static DEFINE_PER_CPU(unsigned int, locks_held);
+static DEFINE_PER_CPU(unsigned long, outer_flags);
+
+static __always_inline bool count_lock(unsigned long flags)
+{
+	if (__this_cpu_inc_return(locks_held) == 1)
+		__this_cpu_write(outer_flags, flags);
+	return true;
+}
+
+void shim_raw_spin_lock(raw_spinlock_t *lock)
 {
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(lock, flags);
-	return flags;
+	count_lock(flags);
 }
 
-bool shim_raw_spin_trylock_irqsave(raw_spinlock_t *lock, unsigned long *flags)
+bool shim_raw_spin_trylock(raw_spinlock_t *lock)
 {
-	return raw_spin_trylock_irqsave(lock, *flags);
+	unsigned long flags;
+
+	return raw_spin_trylock_irqsave(lock, flags) && count_lock(flags);
 }
 
-void shim_raw_spin_unlock_irqrestore(raw_spinlock_t *lock, unsigned long flags)
+void shim_raw_spin_unlock(raw_spinlock_t *lock)
 {
-	raw_spin_unlock_irqrestore(lock, flags);
+	if (__this_cpu_dec_return(locks_held))
+		raw_spin_unlock(lock);
+	else
+		raw_spin_unlock_irqrestore(lock, __this_cpu_read(outer_flags));
 }
 
 void shim_raw_spin_assert_held(raw_spinlock_t *lock)

@@ -20,16 +20,12 @@
 #include <linux/vmalloc.h>
 #include <asm/msr.h>
 
-/* Mirrors struct affinity_context and its flags, which the scheduler keeps private. */
+/* Mirrors struct affinity_context, which the scheduler keeps private. */
 struct shim_affinity_context {
 	const struct cpumask *new_mask;
 	struct cpumask *user_mask;
 	unsigned int flags;
 };
-
-#define SHIM_SCA_MIGRATE_DISABLE	0x02
-#define SHIM_SCA_MIGRATE_ENABLE		0x04
-#define SHIM_SCA_USER			0x08
 
 /* ftrace.c */
 struct shim_ftrace_hook;
@@ -60,8 +56,8 @@ struct cgroup *shim_task_cgroup(struct task_struct *task);
 int shim_cgroup_path(struct cgroup *cgroup, char *path, size_t size);
 struct cgroup *shim_cgroup_ancestor(struct cgroup *cgroup, int level);
 u64 shim_cgroup_id(struct cgroup *cgroup);
-unsigned long shim_pi_lock(struct task_struct *task);
-void shim_pi_unlock(struct task_struct *task, unsigned long flags);
+void shim_pi_lock(struct task_struct *task);
+void shim_pi_unlock(struct task_struct *task);
 
 /* priority.c */
 int shim_task_nice(struct task_struct *task);
@@ -133,9 +129,10 @@ typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char 
 typedef ssize_t (*shim_store_fn)(struct kobject *, struct kobj_attribute *, const char *, size_t);
 
 void shim_raw_spin_lock_init(raw_spinlock_t *lock, const char *name, struct lock_class_key *key);
-unsigned long shim_raw_spin_lock_irqsave(raw_spinlock_t *lock);
-bool shim_raw_spin_trylock_irqsave(raw_spinlock_t *lock, unsigned long *flags);
-void shim_raw_spin_unlock_irqrestore(raw_spinlock_t *lock, unsigned long flags);
+/* Interrupts are off from the first lock to the last unlock, in whatever order those come. */
+void shim_raw_spin_lock(raw_spinlock_t *lock);
+bool shim_raw_spin_trylock(raw_spinlock_t *lock);
+void shim_raw_spin_unlock(raw_spinlock_t *lock);
 void shim_raw_spin_assert_held(raw_spinlock_t *lock);
 void shim_init_irq_work(struct irq_work *work, void (*fn)(struct irq_work *));
 void shim_init_swait(struct swait_queue_head *queue);

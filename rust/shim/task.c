@@ -114,12 +114,12 @@ u64 shim_cgroup_id(struct cgroup *cgroup)
 	return cgroup_id(cgroup);
 }
 
-unsigned long shim_pi_lock(struct task_struct *task)
+void shim_pi_lock(struct task_struct *task)
 {
-	return shim_raw_spin_lock_irqsave(&task->pi_lock);
+	shim_raw_spin_lock(&task->pi_lock);
 }
 
-void shim_pi_unlock(struct task_struct *task, unsigned long flags)
+void shim_pi_unlock(struct task_struct *task)
 {
-	shim_raw_spin_unlock_irqrestore(&task->pi_lock, flags);
+	shim_raw_spin_unlock(&task->pi_lock);
 }

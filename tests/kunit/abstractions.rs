@@ -48,6 +48,30 @@ mod tests {
     }
 
     #[test]
+    fn interrupts_stay_off_until_the_last_guard_is_dropped() -> Result {
+        fn interrupts_are_on() -> bool {
+            const INTERRUPT_FLAG: u64 = 1 << 9;
+            let flags: u64;
+            // SAFETY: This only reads the flags, and leaves the stack as it was.
+            unsafe { core::arch::asm!("pushfq", "pop {}", out(reg) flags) };
+            flags & INTERRUPT_FLAG != 0
+        }
+
+        let outer = KBox::pin_init(new_raw_spinlock!((), c"outer"), GFP_KERNEL)?;
+        let inner = KBox::pin_init(new_raw_spinlock!((), c"inner"), GFP_KERNEL)?;
+        let outer_guard = outer.lock();
+        let inner_guard = inner.try_lock();
+        // A failed attempt must not be counted.
+        drop(outer.try_lock());
+        drop(outer_guard);
+        let were_on_under_lock = interrupts_are_on();
+        drop(inner_guard);
+        assert!(!were_on_under_lock);
+        assert!(interrupts_are_on());
+        Ok(())
+    }
+
+    #[test]
     fn registers_are_per_cpu() -> Result {
         const APIC_BASE: Msr = Msr(0x1b);
         const BOOT_PROCESSOR: u64 = 1 << 8;
