@@ -11,9 +11,9 @@ mod review;
 pub use load::peak_mbps;
 
 use crate::{
+    domains::Domains,
     learn::{Learner, Program},
-    placement::{Hold, Mapping, Share},
-    sites::Sites,
+    placement::{DomainShare, Hold, Mapping},
 };
 use corral_policy::{if_affordable, Budget, Cache, List, Result, View};
 use load::{Demand, Load, Thresholds};
@@ -21,7 +21,7 @@ use pair::{balance_groups, loads, Both, Job, Side};
 use review::Review;
 
 /// How often all pairs are tried when newcomers are placed.
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 /// The steps that it takes to sort and assign one application.
 const STEPS_PER_JOB: usize = 16;
 
@@ -54,14 +54,18 @@ impl Settings {
 /// The groups that are not in sampling mode and have no migrations pending.
 pub fn stable_groups(
     view: &View,
-    sites: &Sites,
+    domains: &Domains,
     mapping: &Mapping<'_>,
     learner: &Learner,
 ) -> Result<List<usize>> {
-    let calm = |site| (!learner.is_sampling(view, site)).then_some(site);
+    let calm = |domain| (!learner.is_sampling(view, domain)).then_some(domain);
     let mut stable = List::collect((0..view.caches.len()).map(calm))?;
-    for worker in mapping.workers.iter().filter(|it| it.thread.runnable) {
-        if sites.of(worker.thread) != Some(worker.origin) {
+    for worker in mapping
+        .workers
+        .iter()
+        .filter(|worker| worker.thread.runnable)
+    {
+        if domains.of(worker.thread) != Some(worker.origin) {
             stable.get_mut(worker.origin).map(Option::take);
         }
     }
@@ -77,7 +81,7 @@ pub struct Groups<'m, 'a> {
     demands: List<Demand>,
     mapping: &'m mut Mapping<'a>,
     /// For each group.
-    shares: List<List<Share<'a>>>,
+    shares: List<List<DomainShare<'a>>>,
     loads: List<Load>,
 }
 
@@ -91,7 +95,7 @@ impl<'m, 'a> Groups<'m, 'a> {
     ) -> Result<Self> {
         let demands = programs
             .iter()
-            .map(|it| Demand::of(it, settings.streaming_ways));
+            .map(|program| Demand::of(program, settings.streaming_ways));
         let mut groups = Self {
             caches,
             programs,
@@ -101,20 +105,20 @@ impl<'m, 'a> Groups<'m, 'a> {
             shares: List::new(),
             loads: List::new(),
         };
-        groups.survey().map(|()| groups)
+        groups.update_loads().map(|()| groups)
     }
 
     /// Brings the shares and the loads up to date with the mapping.
-    fn survey(&mut self) -> Result {
-        let add = |load: Load, share: &Share<'_>| {
+    fn update_loads(&mut self) -> Result {
+        let add = |load: Load, share: &DomainShare<'_>| {
             let demand = self.demands.get(share.worker.program);
-            demand.map_or(load, |it| load.with(it, share.threads))
+            demand.map_or(load, |demand| load.with(demand, share.threads))
         };
         self.shares = self.mapping.shares()?;
         let loads = self
             .shares
             .iter()
-            .map(|it| it.iter().fold(Load::default(), add));
+            .map(|shares| shares.iter().fold(Load::default(), add));
         self.loads = List::collect(loads)?;
         Ok(())
     }
@@ -131,7 +135,7 @@ impl<'m, 'a> Groups<'m, 'a> {
                     break;
                 }
             }
-            waiting.retain(|&mut site| site != local && Some(site) != partner);
+            waiting.retain(|&mut domain| domain != local && Some(domain) != partner);
         }
         Ok(())
     }
@@ -141,7 +145,7 @@ impl<'m, 'a> Groups<'m, 'a> {
         // On a large machine the reviews run out of steps first, and the balancing goes on.
         let mut reviews = Budget::new(budget.left() / 2);
         budget.spend(reviews.left())?;
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let mut moved = false;
             for &local in fresh {
                 for &remote in stable.iter().filter(|&&remote| remote != local) {
@@ -159,19 +163,19 @@ impl<'m, 'a> Groups<'m, 'a> {
     /// Returns whether any thread was moved.
     fn balance(
         &mut self,
-        sites: Both<usize>,
+        domains: Both<usize>,
         reviews: Option<&mut Budget>,
         budget: &mut Budget,
     ) -> Result<bool> {
         let Some((local, remote)) = self
             .caches
-            .get(sites.local)
-            .zip(self.caches.get(sites.remote))
+            .get(domains.local)
+            .zip(self.caches.get(domains.remote))
         else {
             return Ok(false);
         };
         let thresholds = Thresholds::new(local, remote, self.settings);
-        let load = |side| self.loads.get(sites[side]).copied().unwrap_or_default();
+        let load = |side| self.loads.get(domains[side]).copied().unwrap_or_default();
         let before = Both {
             local: load(Side::Local),
             remote: load(Side::Remote),
@@ -180,12 +184,12 @@ impl<'m, 'a> Groups<'m, 'a> {
             return budget.spend(1).map(|()| false);
         }
 
-        let (mut jobs, slots) = self.jobs(sites)?;
+        let (mut jobs, slots) = self.jobs(domains)?;
         budget.spend(jobs.len().saturating_add(1).saturating_mul(STEPS_PER_JOB))?;
         let mut balanced = List::collect(jobs.iter().copied())?;
         balance_groups(&mut balanced, slots, thresholds.bandwidth_load, budget)?;
         let after = loads(&balanced);
-        let split = |jobs: &[Job]| jobs.iter().filter(|it| it.is_split()).count();
+        let split = |jobs: &[Job]| jobs.iter().filter(|job| job.is_split()).count();
         let mut is_better = thresholds.call_for(before, after) || split(&balanced) < split(&jobs);
         if let Some(steps) = reviews {
             let review = Review {
@@ -200,24 +204,26 @@ impl<'m, 'a> Groups<'m, 'a> {
 
         let mut moved = false;
         for job in if is_better { &balanced } else { &jobs } {
-            moved |= self.migrate(job, sites);
+            moved |= self.migrate(job, domains);
         }
         if moved {
-            self.survey()?;
+            self.update_loads()?;
             budget.spend(self.mapping.workers.len())?;
         }
         Ok(moved)
     }
 
     /// The applications of two groups, and the slots of those. Pins may fill more than its CPUs.
-    fn jobs(&self, sites: Both<usize>) -> Result<(List<Job>, Both<u32>)> {
+    fn jobs(&self, domains: Both<usize>) -> Result<(List<Job>, Both<u32>)> {
         let (mut jobs, mut slots) = (List::<Job>::new(), Both::default());
         for side in [Side::Local, Side::Remote] {
             let (listed, mut held) = (jobs.len(), 0u32);
-            for &Share { worker, threads } in self.shares.get(sites[side]).into_iter().flatten() {
+            for &DomainShare { worker, threads } in
+                self.shares.get(domains[side]).into_iter().flatten()
+            {
                 held = held.saturating_add(threads);
                 let earlier = jobs.get_mut(..listed).unwrap_or_default();
-                let found = earlier.binary_search_by_key(&worker.program, |it| it.program);
+                let found = earlier.binary_search_by_key(&worker.program, |job| job.program);
                 if let Some(job) = found.ok().and_then(|index| earlier.get_mut(index)) {
                     job.threads[side] = threads;
                 } else if let Some(&demand) = self.demands.get(worker.program) {
@@ -234,32 +240,32 @@ impl<'m, 'a> Groups<'m, 'a> {
             slots[side] = self
                 .mapping
                 .slots
-                .get(sites[side])
-                .map_or(held, |&it| it.max(held));
+                .get(domains[side])
+                .map_or(held, |&slots| slots.max(held));
         }
         Ok((jobs, slots))
     }
 
-    fn threads(&self, program: usize, site: usize) -> Option<u32> {
-        let shares = self.shares.get(site)?;
-        let index = shares.binary_search_by_key(&program, |it| it.worker.program);
+    fn threads(&self, program: usize, domain: usize) -> Option<u32> {
+        let shares = self.shares.get(domain)?;
+        let index = shares.binary_search_by_key(&program, |share| share.worker.program);
         Some(shares.get(index.ok()?)?.threads)
     }
 
     /// Moves as few threads as will leave `job` with its new numbers. Returns whether any.
-    fn migrate(&mut self, job: &Job, sites: Both<usize>) -> bool {
+    fn migrate(&mut self, job: &Job, domains: Both<usize>) -> bool {
         let mut moved = false;
         for (from, to) in [(Side::Local, Side::Remote), (Side::Remote, Side::Local)] {
-            // The whole team may be far larger than the two groups.
-            if self.threads(job.program, sites[from]) <= Some(job.threads[from]) {
+            // The whole application may be far larger than the two groups.
+            if self.threads(job.program, domains[from]) <= Some(job.threads[from]) {
                 continue;
             }
             let there = self
                 .mapping
-                .team_mut(job.program)
-                .filter(|it| it.site == sites[from]);
+                .workers_of_mut(job.program)
+                .filter(|worker| worker.domain == domains[from]);
             for worker in there.skip(job.threads[from] as usize) {
-                (worker.site, moved) = (sites[to], true);
+                (worker.domain, moved) = (domains[to], true);
             }
         }
         moved

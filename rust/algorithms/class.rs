@@ -31,9 +31,17 @@ impl Class {
         let misses_in_vain = sizes.any(|(&slowdown, &misses)| {
             slowdown <= STREAMING_AT_BEST && misses >= Fixed::whole(streaming_threshold)
         });
-        if misses_in_vain && slowdowns.iter().all(|&it| it < STREAMING_AT_WORST) {
+        if misses_in_vain
+            && slowdowns
+                .iter()
+                .all(|&slowdown| slowdown < STREAMING_AT_WORST)
+        {
             Self::Streaming
-        } else if slowdowns.iter().skip(1).any(|&it| it >= NOTICEABLE) {
+        } else if slowdowns
+            .iter()
+            .skip(1)
+            .any(|&slowdown| slowdown >= NOTICEABLE)
+        {
             Self::Sensitive
         } else {
             Self::Light

@@ -21,14 +21,19 @@ pub fn cluster(
     streaming_ways: u32,
     budget: &mut Budget,
 ) -> Result<Partition> {
-    let of_class = |class| members.iter().copied().filter(move |it| it.class == class);
+    let of_class = |class| {
+        members
+            .iter()
+            .copied()
+            .filter(move |member| member.class == class)
+    };
     let sensitive = List::collect(of_class(Class::Sensitive))?;
     if sensitive.is_empty() || cache.classes < 2 {
         return Partition::shared(members.len(), cache.ways);
     }
 
     let streaming = of_class(Class::Streaming).count() as u32;
-    let multithreaded = of_class(Class::Streaming).any(|it| it.threads > 1);
+    let multithreaded = of_class(Class::Streaming).any(|member| member.threads > 1);
     let size = streaming_ways.max(if multithreaded { 2 } else { 1 });
     let reserved = reservation(streaming, size).min(cache.ways.saturating_sub(1));
     let classes = cache.classes.saturating_sub((reserved > 0).into());
@@ -99,8 +104,9 @@ pub fn cluster_unless_oversubscribed(
     streaming_ways: u32,
     budget: &mut Budget,
 ) -> Result<Partition> {
-    match is_oversubscribed(members.iter().map(|it| it.threads), cache) {
-        true => Partition::shared(members.len(), cache.ways),
-        false => cluster(members, cache, streaming_ways, budget),
+    if is_oversubscribed(members.iter().map(|member| member.threads), cache) {
+        Partition::shared(members.len(), cache.ways)
+    } else {
+        cluster(members, cache, streaming_ways, budget)
     }
 }

@@ -52,7 +52,7 @@ pub fn predict<P: Deref<Target = Profile>>(tenants: &mut [Tenant<P>], peak_mbps:
 /// proportion to the misses that each would have with one way more.
 pub fn share_cache<P: Deref<Target = Profile>>(tenants: &mut [Tenant<P>]) {
     // Programs that never miss still split a way evenly.
-    const LEAST_PRESSURE: Fixed = Fixed::ratio(1, 100_000);
+    const MIN_PRESSURE: Fixed = Fixed::ratio(1, 100_000);
 
     let mut used = WayMask::default();
     for tenant in tenants.iter_mut() {
@@ -65,7 +65,7 @@ pub fn share_cache<P: Deref<Target = Profile>>(tenants: &mut [Tenant<P>]) {
         for tenant in tenants.iter_mut().filter(fills) {
             let misses = &tenant.profile.misses_per_kilocycle;
             let misses = misses.between(tenant.occupied_ways + Fixed::ONE);
-            tenant.pressure = (misses * Fixed::whole(tenant.threads)).max(LEAST_PRESSURE);
+            tenant.pressure = (misses * Fixed::whole(tenant.threads)).max(MIN_PRESSURE);
             total += tenant.pressure;
         }
         for tenant in tenants.iter_mut().filter(fills) {
@@ -83,7 +83,7 @@ pub fn share_bandwidth<P: Deref<Target = Profile>>(
     peak_mbps: Option<u32>,
 ) {
     // Under a heavy overload the formula would leave the hungriest nothing, or less.
-    const LEAST_KEPT: Fixed = Fixed::ratio(1, 100);
+    const MIN_KEPT: Fixed = Fixed::ratio(1, 100);
 
     for tenant in tenants.iter_mut() {
         let (profile, ways) = (&*tenant.profile, tenant.occupied_ways);
@@ -97,14 +97,14 @@ pub fn share_bandwidth<P: Deref<Target = Profile>>(
         }
     }
 
-    let total: Fixed = tenants.iter().map(|it| it.bandwidth_mbps).sum();
+    let total: Fixed = tenants.iter().map(|tenant| tenant.bandwidth_mbps).sum();
     let Some(peak) = peak_mbps.map(Fixed::whole).filter(|&peak| peak < total) else {
         return;
     };
-    let shares = tenants.iter().map(|it| it.bandwidth_mbps / total);
+    let shares = tenants.iter().map(|tenant| tenant.bandwidth_mbps / total);
     let excess = (Fixed::ONE - peak / total) / shares.map(|share| share * share).sum();
     for tenant in tenants {
-        let kept = (Fixed::ONE - tenant.bandwidth_mbps / total * excess).max(LEAST_KEPT);
+        let kept = (Fixed::ONE - tenant.bandwidth_mbps / total * excess).max(MIN_KEPT);
         tenant.slowdown = tenant.slowdown / kept;
         tenant.bandwidth_mbps = tenant.bandwidth_mbps * kept;
     }

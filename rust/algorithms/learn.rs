@@ -6,16 +6,16 @@
 //! through a growing partition, and its curves follow from what its reference thread did at each
 //! size. From then on it is watched, and queued again when it stops behaving as they say.
 
+mod counts;
 mod history;
 mod publish;
 mod record;
 mod smooth;
 mod sweep;
-mod tally;
 
 use crate::{
-    census::{Busy, Census},
-    sites::Sites,
+    busy::{Busy, BusyTracker},
+    domains::Domains,
     Class, Member,
 };
 use corral_policy::{
@@ -28,7 +28,7 @@ use sweep::{Progress, Sweep};
 /// The window of an application whose curves are known.
 const WATCH: Window = Window::of(Length::Instructions(100_000_000));
 /// How long a policy puts off moving threads, at most, for those that are still being learnt.
-const PATIENCE_NS: u64 = 2_000_000_000;
+const SETTLE_TIMEOUT_NS: u64 = 2_000_000_000;
 
 /// What a policy that learns must count. A newcomer's samples are urgent, so that it is noticed
 /// and queued without waiting for the period.
@@ -79,7 +79,7 @@ impl<'a> Program<'a> {
 
 /// The figures that every learning policy publishes.
 #[derive(Clone, Copy, Default)]
-pub struct Figures {
+pub struct LearnerStats {
     /// The sweeps that were completed.
     pub samplings: u64,
     /// The sweeps that were given up.
@@ -94,32 +94,32 @@ pub struct Figures {
     pub unclassified: u64,
 }
 
-/// The statistics of a policy with a field `learner`: its own, and then the [`Figures`].
+/// The statistics of a policy with a field `learner`: its own, and then the [`LearnerStats`].
 #[macro_export]
 macro_rules! learner_statistics {
     ($($own:expr),* $(,)?) => {
         &[
             $($own,)*
-            ("samplings", |this| this.learner.figures.samplings),
-            ("aborted_samplings", |this| this.learner.figures.aborted_samplings),
-            ("light", |this| this.learner.figures.light),
-            ("streaming", |this| this.learner.figures.streaming),
-            ("sensitive", |this| this.learner.figures.sensitive),
-            ("unclassified", |this| this.learner.figures.unclassified),
+            ("samplings", |this| this.learner.stats.samplings),
+            ("aborted_samplings", |this| this.learner.stats.aborted_samplings),
+            ("light", |this| this.learner.stats.light),
+            ("streaming", |this| this.learner.stats.streaming),
+            ("sensitive", |this| this.learner.stats.sensitive),
+            ("unclassified", |this| this.learner.stats.unclassified),
         ]
     };
 }
 
-/// Learns and keeps the curves of every application that has been busy.
+/// Learns and keeps the curves of every application that has been busy, also while it sleeps.
 #[derive(Default)]
 pub struct Learner {
-    census: Census,
+    busy: BusyTracker,
     records: PerApplication<Record>,
     sweeps: PerCache<Option<Sweep>>,
     /// Since when some busy application has been waiting for its curves.
     learning_since_ns: Option<u64>,
     /// As of the last [`Learner::observe`].
-    pub figures: Figures,
+    pub stats: LearnerStats,
 }
 
 impl Learner {
@@ -129,18 +129,18 @@ impl Learner {
         &mut self,
         view: &'a View,
         settings: &Settings,
-    ) -> Result<(Sites, List<Busy<'a>>)> {
-        let (sites, busy) = (Sites::caches(view)?, self.census.take(view)?);
-        self.records.refresh(view)?;
+    ) -> Result<(Domains, List<Busy<'a>>)> {
+        let (domains, busy) = (Domains::caches(view)?, self.busy.update(view)?);
+        self.records.refresh_awake(view)?;
         self.sweeps.refresh(view)?;
-        for busy in busy.iter().filter(|it| it.app.profile.is_none()) {
+        for busy in busy.iter().filter(|busy| busy.app.profile.is_none()) {
             let record = self.records.entry(busy.app.id)?;
-            record.observe(view, &sites, busy, settings)?;
+            record.observe(view, &domains, busy, settings)?;
         }
         self.advance_sweeps(view, &busy, settings)?;
-        self.start_sweeps(view, &sites, &busy)?;
+        self.start_sweeps(view, &domains, &busy)?;
         self.count_classes(view, &busy, settings);
-        Ok((sites, busy))
+        Ok((domains, busy))
     }
 
     fn advance_sweeps(&mut self, view: &View, busy: &[Busy<'_>], settings: &Settings) -> Result {
@@ -149,9 +149,9 @@ impl Learner {
             let Some(mut sweep) = slot.take() else {
                 continue;
             };
-            let subject = busy.binary_search_by_key(&sweep.app, |it| it.app.id);
+            let subject = busy.binary_search_by_key(&sweep.app, |busy| busy.app.id);
             let subject = subject.ok().and_then(|index| busy.get(index));
-            let (record, figures) = (self.records.get_mut(sweep.app), &mut self.figures);
+            let (record, stats) = (self.records.get_mut(sweep.app), &mut self.stats);
             match (
                 sweep.advance(view.now_ns, cache, subject, settings)?,
                 record,
@@ -159,11 +159,13 @@ impl Learner {
                 (Progress::Going, _) => *slot = Some(sweep),
                 (Progress::Done(profile), Some(record)) => {
                     record.learn(profile, view.now_ns, settings);
-                    figures.samplings = figures.samplings.saturating_add(1);
+                    stats.samplings = stats.samplings.saturating_add(1);
                 }
                 (_, record) => {
-                    record.into_iter().for_each(|it| it.start_over(view.now_ns));
-                    figures.aborted_samplings = figures.aborted_samplings.saturating_add(1);
+                    record
+                        .into_iter()
+                        .for_each(|record| record.start_over(view.now_ns));
+                    stats.aborted_samplings = stats.aborted_samplings.saturating_add(1);
                 }
             }
         }
@@ -171,21 +173,21 @@ impl Learner {
     }
 
     /// Gives each free cache the application that has waited for it longest.
-    fn start_sweeps(&mut self, view: &View, sites: &Sites, busy: &[Busy<'_>]) -> Result {
-        let queued = |it| Some((self.record(it)?.queued_ns?, it));
+    fn start_sweeps(&mut self, view: &View, domains: &Domains, busy: &[Busy<'_>]) -> Result {
+        let queued = |busy| Some((self.record(busy)?.queued_ns?, busy));
         let mut queue = List::collect(busy.iter().filter_map(queued))?;
-        queue.sort_by_key(|&(since_ns, it)| (since_ns, it.app.id));
+        queue.sort_by_key(|&(since_ns, busy)| (since_ns, busy.app.id));
         // An application stays in the queue during its sweep, and its threads may be anywhere.
         let subjects = self
             .sweeps
             .iter()
-            .filter_map(|(_, it)| Some(it.as_ref()?.app));
+            .filter_map(|(_, sweep)| Some(sweep.as_ref()?.app));
         let mut subjects = List::collect(subjects)?;
         subjects.sort_by_key(|&app| app);
-        queue.retain(|(_, it)| subjects.binary_search(&it.app.id).is_err());
+        queue.retain(|(_, busy)| subjects.binary_search(&busy.app.id).is_err());
 
         for (_, busy) in &queue {
-            if let Some((thread, cache)) = record::reference(view, sites, busy) {
+            if let Some((thread, cache)) = record::reference(view, domains, busy) {
                 let sweep = self.sweeps.entry(cache.id)?;
                 sweep.get_or_insert_with(|| Sweep::new(busy.app.id, thread.id, view.now_ns));
             }
@@ -196,7 +198,7 @@ impl Learner {
     fn count_classes(&mut self, view: &View, busy: &[Busy<'_>], settings: &Settings) {
         let (mut light, mut streaming, mut sensitive, mut unclassified) = (0u64, 0, 0, 0);
         for busy in busy {
-            let count = match self.program(busy, settings).map(|it| it.class) {
+            let count = match self.program(busy, settings).map(|program| program.class) {
                 Some(Class::Light) => &mut light,
                 Some(Class::Streaming) => &mut streaming,
                 Some(Class::Sensitive) => &mut sensitive,
@@ -204,15 +206,18 @@ impl Learner {
             };
             *count = count.saturating_add(1);
         }
-        self.figures = Figures {
+        self.stats = LearnerStats {
             light,
             streaming,
             sensitive,
             unclassified,
-            ..self.figures
+            ..self.stats
         };
 
-        let is_queued = |it| self.record(it).is_some_and(|it| it.queued_ns.is_some());
+        let is_queued = |busy| {
+            self.record(busy)
+                .is_some_and(|record| record.queued_ns.is_some())
+        };
         let learning = unclassified > 0 || busy.iter().any(is_queued);
         self.learning_since_ns = learning.then(|| self.learning_since_ns.unwrap_or(view.now_ns));
     }
@@ -223,7 +228,7 @@ impl Learner {
         busy: &'a [Busy<'a>],
         settings: &Settings,
     ) -> Result<List<Program<'a>>> {
-        List::collect(busy.iter().filter_map(|it| self.program(it, settings)))
+        List::collect(busy.iter().filter_map(|busy| self.program(busy, settings)))
     }
 
     fn program<'a>(&'a self, busy: &'a Busy<'a>, settings: &Settings) -> Option<Program<'a>> {
@@ -262,15 +267,16 @@ impl Learner {
     /// Whether enough is known to move threads. A move on partial knowledge could not be put
     /// right until the migration period is over.
     pub fn is_settled(&self, view: &View) -> bool {
-        (self.learning_since_ns).is_none_or(|it| view.now_ns.saturating_sub(it) >= PATIENCE_NS)
+        (self.learning_since_ns)
+            .is_none_or(|since_ns| view.now_ns.saturating_sub(since_ns) >= SETTLE_TIMEOUT_NS)
     }
 
     /// Whether the cache with that index is in sampling mode.
-    pub fn is_sampling(&self, view: &View, site: usize) -> bool {
-        self.sweep(view, site).is_some()
+    pub fn is_sampling(&self, view: &View, domain: usize) -> bool {
+        self.sweep(view, domain).is_some()
     }
 
-    fn sweep(&self, view: &View, site: usize) -> Option<&Sweep> {
-        self.sweeps.get(view.caches.get(site)?.id)?.as_ref()
+    fn sweep(&self, view: &View, domain: usize) -> Option<&Sweep> {
+        self.sweeps.get(view.caches.get(domain)?.id)?.as_ref()
     }
 }

@@ -4,10 +4,10 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Find the threads that load the machine | [`census`], [`competitors`] |
+//! | Find the threads that load the machine | [`busy`], [`competitors`] |
 //! | Learn and predict what sharing a cache costs | [`learn`], [`class`], [`contention`] |
-//! | Divide a cache | [`cluster`], [`lookahead()`], [`partition`], [`lease`] |
-//! | Place threads on caches or groups | [`sites`], [`placement`], [`balance`] |
+//! | Divide a cache | [`cluster`], [`lookahead()`], [`partition`], [`cache_allocation`] |
+//! | Place threads on caches or groups | [`domains`], [`placement`], [`balance`] |
 //! | Place threads on big and small cores | [`speedup`], [`seating`], [`aid`] |
 //! | Divide cores between applications | [`allocators`], [`scaf`], [`desire`] |
 //!
@@ -24,20 +24,20 @@
 pub mod aid;
 pub mod allocators;
 pub mod balance;
-pub mod census;
+pub mod busy;
+pub mod cache_allocation;
 pub mod class;
 pub mod cluster;
 pub mod competitors;
 pub mod contention;
 pub mod desire;
+pub mod domains;
 pub mod learn;
-pub mod lease;
 mod lookahead;
 pub mod partition;
 pub mod placement;
 pub mod scaf;
 pub mod seating;
-pub mod sites;
 pub mod speedup;
 
 pub use class::Class;

@@ -78,7 +78,7 @@ impl Partition {
 
 /// What a set of slowdowns amounts to.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct Score {
     least: Fixed,
     /// The largest slowdown.
     pub worst: Fixed,
@@ -86,7 +86,7 @@ pub struct Outcome {
     pub throughput: Fixed,
 }
 
-impl Outcome {
+impl Score {
     /// That of no slowdowns.
     pub const NONE: Self = Self {
         least: Fixed::MAX,

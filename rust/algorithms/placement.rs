@@ -2,38 +2,39 @@
 
 //! Keeps busy threads in the caches or groups that a policy chose for them.
 //!
-//! Each decision recalls a [`Mapping`] from [`Homes`], changes it and commits it.
+//! Each decision restores a [`Mapping`] from [`Assignments`], changes it and commits it.
 
 mod mapping;
 
-pub use mapping::{Hold, Mapping, Share, Worker};
+pub use mapping::{DomainShare, Hold, Mapping, Worker};
 
-use crate::{census::Busy, competitors::Competitors, sites::Sites};
+use crate::{busy::Busy, competitors::Competitors, domains::Domains};
 use corral_policy::{find, Cpu, List, PerApplication, Plan, Result, ThreadId, View};
 
 /// What a policy has placed so far.
 #[derive(Default)]
-pub struct Homes {
-    /// A CPU of each thread's site, in order of thread. A sleeper's own CPU may be out of date.
-    homes: List<(ThreadId, Cpu)>,
+pub struct Assignments {
+    /// A CPU of each thread's domain, in order of thread. A blocked thread has not moved
+    /// there yet.
+    cpus: List<(ThreadId, Cpu)>,
     moved_ns: PerApplication<Option<u64>>,
-    /// How often a thread was moved to another site.
+    /// How often a thread was moved to another domain.
     pub migrations: u64,
 }
 
-impl Homes {
-    /// Where the threads of `programs` are, after relieving any site that holds too many.
+impl Assignments {
+    /// Where the threads of `programs` are, after relieving any domain that holds too many.
     ///
     /// Slots give every thread the same CPU time. So with more threads than CPUs, a program that
     /// Linux would give less gets no slot, and is left to Linux.
-    pub fn recall<'a>(
+    pub fn restore<'a>(
         &mut self,
         view: &View,
-        sites: &Sites,
+        domains: &Domains,
         programs: impl Iterator<Item = &'a Busy<'a>>,
         min_migration_period_ms: u32,
     ) -> Result<Mapping<'a>> {
-        self.moved_ns.refresh(view)?;
+        self.moved_ns.refresh_awake(view)?;
         let period_ns = u64::from(min_migration_period_ms).saturating_mul(1_000_000);
         let is_recent = |at_ns: u64| view.now_ns.saturating_sub(at_ns) < period_ns;
 
@@ -57,17 +58,19 @@ impl Homes {
                 _ => Hold::Free,
             };
             for &thread in &busy.threads {
-                let home = find(&self.homes, thread.id).filter(|_| !busy.pinned);
-                let site = home.and_then(|&cpu| sites.of_cpu(cpu)).or(sites.of(thread));
-                // One that runs outside Corral's CPUs comes in if it may.
-                let entrance = (!busy.pinned && !sites.cpus.is_empty()).then_some(0);
-                if let Some(site) = site.or(entrance) {
-                    workers.push(Worker::new(program, busy, thread, site, hold))?;
+                let assigned = find(&self.cpus, thread.id).and_then(|&cpu| domains.of_cpu(cpu));
+                let mut domain = domains.of(thread);
+                if !busy.pinned && !domains.cpus.is_empty() {
+                    // A thread that runs outside Corral's CPUs is brought into the first domain.
+                    domain = assigned.or(domain).or(Some(0));
+                }
+                if let Some(domain) = domain {
+                    workers.push(Worker::new(program, busy, thread, domain, hold))?;
                 }
             }
         }
-        let mut mapping = Mapping::new(workers, sites)?;
-        mapping.level(sites)?;
+        let mut mapping = Mapping::new(workers, domains)?;
+        mapping.level(domains)?;
         Ok(mapping)
     }
 
@@ -75,30 +78,36 @@ impl Homes {
     pub fn commit(
         &mut self,
         view: &View,
-        sites: &Sites,
+        domains: &Domains,
         mapping: &Mapping<'_>,
         plan: &mut Plan,
     ) -> Result {
-        let mut homes = List::new();
-        let placed = |workers: &&[Worker<'_>]| workers.iter().all(|it| it.hold != Hold::Pinned);
+        let mut assigned = List::new();
+        let placed =
+            |workers: &&[Worker<'_>]| workers.iter().all(|worker| worker.hold != Hold::Pinned);
         for workers in mapping.programs().filter(placed) {
-            let together = workers.chunk_by(|a, b| a.site == b.site).count() == 1;
+            let together = workers.chunk_by(|a, b| a.domain == b.domain).count() == 1;
             for worker in workers {
-                let cpus = sites.cpus.get(worker.site).copied().unwrap_or(view.cpus);
-                match together {
+                let cpus = domains
+                    .cpus
+                    .get(worker.domain)
+                    .copied()
+                    .unwrap_or(view.cpus);
+                if together {
                     // Its sleeping and future threads belong there too.
-                    true => plan.confine(worker.app, cpus)?,
-                    false => plan.confine_thread(worker.thread.id, cpus)?,
+                    plan.confine(worker.app, cpus)?;
+                } else {
+                    plan.confine_thread(worker.thread.id, cpus)?;
                 }
-                homes.push((worker.thread.id, cpus.iter().next().unwrap_or_default()))?;
-                if worker.site != worker.origin {
+                assigned.push((worker.thread.id, cpus.iter().next().unwrap_or_default()))?;
+                if worker.domain != worker.origin {
                     *self.moved_ns.entry(worker.app)? = Some(view.now_ns);
                     self.migrations = self.migrations.saturating_add(1);
                 }
             }
         }
-        homes.sort_by_key(|&(id, _)| id);
-        self.homes = homes;
+        assigned.sort_by_key(|&(id, _)| id);
+        self.cpus = assigned;
         Ok(())
     }
 }

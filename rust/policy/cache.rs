@@ -95,12 +95,13 @@ impl Cache {
     /// further from the shareable ways.
     pub fn span(&self, skipped: u32, count: u32) -> WayMask {
         let from_the_top = self.shareable.contains(0);
-        match from_the_top {
-            true => WayMask::span(
+        if from_the_top {
+            WayMask::span(
                 self.ways.saturating_sub(skipped).saturating_sub(count),
                 count,
-            ),
-            false => WayMask::span(skipped, count),
+            )
+        } else {
+            WayMask::span(skipped, count)
         }
     }
 

@@ -144,9 +144,10 @@ impl ops::Div for Fixed {
 
     fn div(self, other: Self) -> Self {
         let size = Self::ratio(self.0.unsigned_abs(), other.0.unsigned_abs());
-        match (self.0 < 0) == (other.0 < 0) {
-            true => size,
-            false => Self(size.0.saturating_neg()),
+        if (self.0 < 0) == (other.0 < 0) {
+            size
+        } else {
+            Self(size.0.saturating_neg())
         }
     }
 }

@@ -159,9 +159,10 @@ fn sift_down<T, K: Ord>(heap: &mut [T], mut parent: usize, key: &impl Fn(&T) -> 
         let left = parent.saturating_mul(2).saturating_add(1);
         let right = left.saturating_add(1);
         let (of_left, of_right) = (heap.get(left).map(key), heap.get(right).map(key));
-        let (child, largest) = match of_right > of_left {
-            true => (right, of_right),
-            false => (left, of_left),
+        let (child, largest) = if of_right > of_left {
+            (right, of_right)
+        } else {
+            (left, of_left)
         };
         if largest <= sinking {
             return;

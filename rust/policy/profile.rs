@@ -12,9 +12,10 @@ impl Curve {
     /// The curve through `values`, of which the first is for one way.
     pub fn new(values: impl IntoIterator<Item = Fixed>) -> Result<Self> {
         let values = List::collect(values)?;
-        match (1..=WayMask::LIMIT as usize).contains(&values.len()) {
-            true => Ok(Self(values)),
-            false => Err(Error::Other("a curve needs from 1 to 32 points")),
+        if (1..=WayMask::LIMIT as usize).contains(&values.len()) {
+            Ok(Self(values))
+        } else {
+            Err(Error::Other("a curve needs from 1 to 32 points"))
         }
     }
 
@@ -71,13 +72,17 @@ impl Profile {
         if points.clone().any(|point| point.ipc <= Fixed::ZERO) {
             return Err(Error::Other("a profile needs an IPC above 0"));
         }
-        let best = points.clone().map(|it| it.ipc).max().unwrap_or(Fixed::ONE);
+        let best = points
+            .clone()
+            .map(|point| point.ipc)
+            .max()
+            .unwrap_or(Fixed::ONE);
         let curve = |value: &dyn Fn(Point) -> Fixed| Curve::new(points.clone().map(value));
         Ok(Self {
-            ipc: curve(&|it| it.ipc)?,
-            slowdown: curve(&|it| best / it.ipc)?,
-            misses_per_kilocycle: curve(&|it| it.misses_per_kilocycle.max(Fixed::ZERO))?,
-            bandwidth_mbps: curve(&|it| it.bandwidth_mbps.max(Fixed::ZERO))?,
+            ipc: curve(&|point| point.ipc)?,
+            slowdown: curve(&|point| best / point.ipc)?,
+            misses_per_kilocycle: curve(&|point| point.misses_per_kilocycle.max(Fixed::ZERO))?,
+            bandwidth_mbps: curve(&|point| point.bandwidth_mbps.max(Fixed::ZERO))?,
         })
     }
 

@@ -133,7 +133,7 @@ impl Sample {
 
     /// How often `event` happened.
     pub fn count(&self, event: PerfEvent) -> Option<u64> {
-        let index = self.events.iter().position(|&it| it == event)?;
+        let index = self.events.iter().position(|&counted| counted == event)?;
         *self.counts.get(index)?
     }
 

@@ -138,7 +138,7 @@ impl View {
 
     /// The application that `id` names.
     pub fn application(&self, id: ApplicationId) -> Option<&Application> {
-        let index = self.applications.binary_search_by_key(&id, |it| it.id);
+        let index = self.applications.binary_search_by_key(&id, |app| app.id);
         self.applications.get(index.ok()?)
     }
 

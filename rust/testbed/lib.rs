@@ -3,7 +3,7 @@
 //! Modelled counters, RDT, PQoS and hybrid cores for guests; see `Documentation/testbed.rst`.
 //!
 //! A `machine` has caches, and a `cache` has cores. What they count follows from the `program` of
-//! each running thread, from the `registers` and from the contention model of the policy crate.
+//! each running thread, from the `registers` and from [`corral_algorithms::contention`].
 //!
 //! Lock order: run queue, perf context, a thread's progress, a cache.
 

@@ -25,10 +25,23 @@ mod scaf;
 mod seating;
 mod sharing;
 mod siblings;
+mod sleepers;
 mod survey;
 mod values;
 
 #[path = "../../rust/plugins/beacon/tests.rs"]
 mod beacon;
+#[path = "../../rust/plugins/dc/tests.rs"]
+mod dc;
+#[path = "../../rust/plugins/dino/tests.rs"]
+mod dino;
 #[path = "../../rust/plugins/elastic/tests.rs"]
 mod elastic;
+#[path = "../../rust/plugins/fair/tests.rs"]
+mod fair;
+#[path = "../../rust/plugins/lfoc/tests.rs"]
+mod lfoc;
+#[path = "../../rust/plugins/profiler/tests.rs"]
+mod profiler;
+#[path = "../../rust/plugins/recorder/tests.rs"]
+mod recorder;

@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Properties of lfoc, dc, dino and fair on seeded random machines.
+//! Properties of lfoc, dc, dino and fair on seeded random machines. Each plugin's `tests.rs`
+//! runs them.
 
 #![allow(clippy::disallowed_methods, reason = "a test may panic")]
 
 use crate::live::Live;
 use crate::mix::{cache, sensitive, streaming, Kind, Mix, LIGHT};
-use corral_dc::DivideAndContent;
-use corral_dino::Dino;
-use corral_fair::Fair;
-use corral_lfoc::Lfoc;
 use corral_policy::{
     parameters::{Kind::Number, Parameters},
     ApplicationId, Budget, Cache, Cpu, CpuSet, Facilities, Fixed, Point, Policy, Profile,
@@ -44,7 +41,7 @@ fn random_caches(rng: &mut Rng) -> Vec<Cache> {
     caches.collect()
 }
 
-fn random_kind(rng: &mut Rng) -> Kind {
+pub(crate) fn random_kind(rng: &mut Rng) -> Kind {
     match rng.u8(..4) {
         0 => LIGHT,
         1 => streaming(rng.u32(10..60)),
@@ -143,7 +140,7 @@ fn check_groups<P: Policy>(mix: &Mix<P>, seed: u64) {
 }
 
 /// Programs with given curves come and go, and now and then the caches change.
-fn holds_with_given_curves<P: Policy>() {
+pub(crate) fn holds_with_given_curves<P: Policy>() {
     for seed in 0..1000 {
         let rng = &mut Rng::with_seed(seed);
         let mut mix = random_mix::<P>(rng);
@@ -177,7 +174,7 @@ fn holds_with_given_curves<P: Policy>() {
 }
 
 /// The same at every tick while programs are learnt, change phase and exit.
-fn holds_while_learning<P: Policy>() {
+pub(crate) fn holds_while_learning<P: Policy>() {
     for seed in 0..40 {
         let rng = &mut Rng::with_seed(seed);
         let mut live = Live::new(random_mix::<P>(rng));
@@ -204,7 +201,7 @@ fn holds_while_learning<P: Policy>() {
 }
 
 /// 1,024 CPUs and 50,000 threads, of which 2,000 are busy, within one budget.
-fn copes_with_a_huge_machine<P: Policy>(caches: u32) {
+pub(crate) fn copes_with_a_huge_machine<P: Policy>(caches: u32) {
     let rng = &mut Rng::with_seed(1);
     let mut mix = Mix::<P>::new(caches, 1024 / caches);
     for _ in 0..1000 {
@@ -223,49 +220,30 @@ fn copes_with_a_huge_machine<P: Policy>(caches: u32) {
     }
 }
 
-macro_rules! properties {
-    ($($name:ident: $policy:ty),*) => {$(
-        mod $name {
-            use super::*;
+/// Declares the tests that every contention policy must pass.
+macro_rules! contention_properties {
+    ($policy:ty) => {
+        #[test]
+        fn plans_are_valid_with_given_curves() {
+            $crate::sharing::holds_with_given_curves::<$policy>();
+        }
 
-            #[test]
-            fn plans_are_valid_with_given_curves() {
-                holds_with_given_curves::<$policy>();
-            }
+        #[test]
+        fn plans_are_valid_while_learning() {
+            $crate::sharing::holds_while_learning::<$policy>();
+        }
 
-            #[test]
-            fn plans_are_valid_while_learning() {
-                holds_while_learning::<$policy>();
-            }
-
-            #[test]
-            fn a_huge_machine_fits_in_the_budget() {
-                [1, 64, 1024].into_iter().for_each(copes_with_a_huge_machine::<$policy>);
+        #[test]
+        fn a_huge_machine_fits_in_the_budget() {
+            for size in [1, 64, 1024] {
+                $crate::sharing::copes_with_a_huge_machine::<$policy>(size);
             }
         }
-    )*};
+
+        #[test]
+        fn sleepers_cost_nothing() {
+            $crate::sleepers::sleepers_cost_nothing::<$policy>(|_| ());
+        }
+    };
 }
-properties!(lfoc: Lfoc, dc: DivideAndContent, dino: Dino, fair: Fair);
-
-#[test]
-fn fair_is_never_slower_than_no_partitioning() {
-    for seed in 0..300 {
-        let rng = &mut Rng::with_seed(seed);
-        let mut mix = Mix::<Fair>::new(rng.u32(1..=3), 4);
-        let peak_mbps = Some(rng.u32(4000..30_000));
-        mix.view
-            .caches
-            .iter_mut()
-            .for_each(|it| it.peak_mbps = peak_mbps);
-        mix.view.facilities = mix.view.facilities.and(Facilities::BANDWIDTH_ALLOCATION);
-        mix.parameters.search_steps = 100_000;
-        for _ in 0..rng.u32(1..=mix.view.cpus.count()) {
-            mix.start(random_kind(rng), 1);
-        }
-        let (_, undivided) = mix.score();
-        for _ in 0..10 {
-            mix.period();
-            assert!(mix.score().1 >= undivided, "seed {seed}");
-        }
-    }
-}
+pub(crate) use contention_properties;

@@ -9,7 +9,7 @@ use corral_policy::{Cache, Fixed};
 /// The bandwidth of one socket of the thesis's machine, in MB/s.
 const DEFAULT_PEAK_MBPS: u32 = 76_000;
 /// The fall in imbalance that is worth a migration.
-const LEAST_GAIN: Fixed = Fixed::ratio(1, 100);
+const MIN_GAIN: Fixed = Fixed::ratio(1, 100);
 
 /// Where the memory behind `cache` saturates, given the parameter `peak_mbps`.
 pub fn peak_mbps(cache: &Cache, parameter: u32) -> u32 {
@@ -113,7 +113,7 @@ impl Thresholds {
     }
 
     pub(super) fn evens_out(&self, now: Both<Load>, then: Both<Load>) -> bool {
-        self.imbalance(then) + LEAST_GAIN <= self.imbalance(now)
+        self.imbalance(then) + MIN_GAIN <= self.imbalance(now)
     }
 
     /// The differences in both loads, each as a part of what a group has.

@@ -77,34 +77,35 @@ impl Job {
 
     /// Where most of its threads are.
     fn home(&self) -> Side {
-        match self.threads.local >= self.threads.remote {
-            true => Side::Local,
-            false => Side::Remote,
+        if self.threads.local >= self.threads.remote {
+            Side::Local
+        } else {
+            Side::Remote
         }
     }
 
     /// Its list, and its place in that list.
-    fn turn(&self) -> (Turn, usize) {
+    fn order(&self) -> (Order, usize) {
         let Demand {
             class,
             llc,
             bandwidth,
             sensitivity,
         } = self.demand;
-        let turn = match class {
-            _ if self.stays => Turn::Stays,
-            _ if self.threads.total() > 1 => Turn::Multithreaded(Reverse(self.threads.total())),
-            Class::Sensitive => Turn::Sensitive(Reverse((llc, sensitivity))),
-            Class::Streaming => Turn::Streaming(Reverse(bandwidth)),
-            Class::Light => Turn::Light,
+        let order = match class {
+            _ if self.stays => Order::Stays,
+            _ if self.threads.total() > 1 => Order::Multithreaded(Reverse(self.threads.total())),
+            Class::Sensitive => Order::Sensitive(Reverse((llc, sensitivity))),
+            Class::Streaming => Order::Streaming(Reverse(bandwidth)),
+            Class::Light => Order::Light,
         };
-        (turn, self.program)
+        (order, self.program)
     }
 }
 
 /// The order in which applications are assigned.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
+enum Order {
     Stays,
     Multithreaded(Reverse<u32>),
     Sensitive(Reverse<(u32, Fixed)>),
@@ -132,18 +133,18 @@ pub(super) fn balance_groups(
     budget: &mut Budget,
 ) -> Result {
     // Step 1: the lists.
-    jobs.sort_by_key(Job::turn);
+    jobs.sort_by_key(Job::order);
 
     let mut loads = Both::<Load>::default();
     for job in jobs.iter_mut() {
-        job.threads = match job.turn().0 {
-            Turn::Stays => job.threads,
+        job.threads = match job.order().0 {
+            Order::Stays => job.threads,
             // Step 2.
-            Turn::Multithreaded(_) => pack(job, slots),
+            Order::Multithreaded(_) => pack(job, slots),
             // Step 3.
-            Turn::Sensitive(_) => assign(job, slots, |side| loads[side].llc),
-            Turn::Streaming(_) => assign(job, slots, |side| loads[side].bandwidth),
-            Turn::Light => assign(job, slots, |_| ()),
+            Order::Sensitive(_) => assign(job, slots, |side| loads[side].llc),
+            Order::Streaming(_) => assign(job, slots, |side| loads[side].bandwidth),
+            Order::Light => assign(job, slots, |_| ()),
         };
         loads = loads_with(loads, job);
         slots.local = slots.local.saturating_sub(job.threads.local);
@@ -197,12 +198,12 @@ fn swap_for_bandwidth(jobs: &mut [Job]) -> Option<()> {
 
     let movable = |class, side: Side| {
         let all = jobs.iter().enumerate();
-        all.filter(move |(_, it)| !it.stays && it.demand.class == class && it.threads[side] > 0)
+        all.filter(move |(_, job)| !job.stays && job.demand.class == class && job.threads[side] > 0)
     };
     let (light, partner) = movable(Class::Light, heavy.other()).next()?;
-    let (streaming, _) = movable(Class::Streaming, heavy).find(|(_, it)| {
-        let relief = it.demand.bandwidth - partner.demand.bandwidth;
-        it.threads.total() > 1 && Fixed::ZERO < relief && relief < gap
+    let (streaming, _) = movable(Class::Streaming, heavy).find(|(_, job)| {
+        let relief = job.demand.bandwidth - partner.demand.bandwidth;
+        job.threads.total() > 1 && Fixed::ZERO < relief && relief < gap
     })?;
     jobs.get_mut(streaming)?.threads.shift_one(heavy);
     jobs.get_mut(light)?.threads.shift_one(heavy.other());

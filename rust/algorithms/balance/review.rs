@@ -11,13 +11,13 @@ use super::{
     peak_mbps, Settings,
 };
 use crate::{
-    cluster::cluster_unless_oversubscribed, contention::predict, learn::Program,
-    partition::Outcome, Class,
+    cluster::cluster_unless_oversubscribed, contention::predict, learn::Program, partition::Score,
+    Class,
 };
 use corral_policy::{Budget, Cache, Fixed, List, Result};
 
 /// The fall in unfairness that is worth a migration.
-const LEAST_GAIN: Fixed = Fixed::ratio(1, 100);
+const MIN_GAIN: Fixed = Fixed::ratio(1, 100);
 /// A light application that is slowed less than this with one way is safe anywhere.
 const FRAGILE: Fixed = Fixed::ratio(102, 100);
 
@@ -30,34 +30,37 @@ pub(super) struct Review<'a> {
 }
 
 impl Review<'_> {
-    /// Shelters the fragile in two assignments, and says whether `new` is then enough fairer.
+    /// Protects the fragile applications in two assignments, and says whether `new` is then enough fairer.
     pub(super) fn prefers(
         &self,
         new: &mut List<Job>,
         old: &mut List<Job>,
         budget: &mut Budget,
     ) -> Result<bool> {
-        Ok(self.shelter(new, budget)? + LEAST_GAIN <= self.shelter(old, budget)?)
+        Ok(self.protect_fragile(new, budget)? + MIN_GAIN <= self.protect_fragile(old, budget)?)
     }
 
     /// Exchanges each fragile light application for the one of the other group that makes the two
     /// fairest, if that does not give algorithm 3 a reason to undo it. Returns the unfairness.
-    fn shelter(&self, jobs: &mut List<Job>, budget: &mut Budget) -> Result<Fixed> {
-        jobs.sort_by_key(|it| it.program);
-        let is_free = |it: &Job| !it.stays && it.threads.total() == 1;
+    fn protect_fragile(&self, jobs: &mut List<Job>, budget: &mut Budget) -> Result<Fixed> {
+        jobs.sort_by_key(|job| job.program);
+        let is_free = |job: &Job| !job.stays && job.threads.total() == 1;
         let is_fragile =
-            |it: &Job| it.demand.class == Class::Light && it.demand.sensitivity >= FRAGILE;
+            |job: &Job| job.demand.class == Class::Light && job.demand.sensitivity >= FRAGILE;
         let mut least = self.unfairness(jobs, budget)?;
         for index in 0..jobs.len() {
-            let Some(&fragile) = jobs.get(index).filter(|it| is_free(it) && is_fragile(it)) else {
+            let Some(&fragile) = jobs
+                .get(index)
+                .filter(|job| is_free(job) && is_fragile(job))
+            else {
                 continue;
             };
             let (before, mut best) = (loads(jobs), None);
-            let mut to_beat = least - LEAST_GAIN;
+            let mut to_beat = least - MIN_GAIN;
             for partner in 0..jobs.len() {
                 if !jobs
                     .get(partner)
-                    .is_some_and(|it| is_free(it) && it.threads != fragile.threads)
+                    .is_some_and(|job| is_free(job) && job.threads != fragile.threads)
                 {
                     continue;
                 }
@@ -78,14 +81,15 @@ impl Review<'_> {
 
     /// What the model predicts once LFOC+ has divided both caches.
     fn unfairness(&self, jobs: &[Job], budget: &mut Budget) -> Result<Fixed> {
-        let mut outcome = Outcome::NONE;
+        let mut score = Score::NONE;
         for side in [Side::Local, Side::Remote] {
             let cache = self.caches[side];
             budget.spend(jobs.len().saturating_mul(cache.ways as usize))?;
-            let member = |it: &Job| Some(self.programs.get(it.program)?.member(it.threads[side]));
+            let member =
+                |job: &Job| Some(self.programs.get(job.program)?.member(job.threads[side]));
             let members = jobs
                 .iter()
-                .filter(|it| it.threads[side] > 0)
+                .filter(|job| job.threads[side] > 0)
                 .filter_map(member);
             let members = List::collect(members)?;
             let partition = cluster_unless_oversubscribed(
@@ -94,20 +98,20 @@ impl Review<'_> {
                 self.settings.streaming_ways,
                 budget,
             )?;
-            let masks = partition.masks(members.iter().map(|it| it.profile), cache)?;
+            let masks = partition.masks(members.iter().map(|member| member.profile), cache)?;
 
             let tenants = members
                 .iter()
                 .zip(&masks)
-                .map(|(it, &mask)| it.tenant(mask));
+                .map(|(member, &mask)| member.tenant(mask));
             let mut tenants = List::collect(tenants)?;
             predict(
                 &mut tenants,
                 Some(peak_mbps(cache, self.settings.peak_mbps)),
             );
-            outcome = outcome.and(Outcome::of(tenants.iter().map(|it| it.slowdown)));
+            score = score.and(Score::of(tenants.iter().map(|tenant| tenant.slowdown)));
         }
-        Ok(outcome.unfairness())
+        Ok(score.unfairness())
     }
 }
 

@@ -2,7 +2,7 @@
 
 //! Two tiers: Corral's rule for more sensitive applications than pair clustering can hold.
 
-use crate::{contention::predict, partition::Outcome, Member, Partition};
+use crate::{contention::predict, partition::Score, Member, Partition};
 use core::{cmp::Reverse, iter};
 use corral_policy::{Budget, List, Result, WayMask};
 
@@ -19,7 +19,7 @@ pub(super) fn two_tiers(
     let all = WayMask::span(0, ways);
     let mut tenants = List::collect(ranked.iter().map(|(_, member)| member.tenant(all)))?;
 
-    let mut judge = |cut: usize, upper_ways: u32| -> Result<Outcome> {
+    let mut judge = |cut: usize, upper_ways: u32| -> Result<Score> {
         budget.spend(count.saturating_mul(ways as usize))?;
         let upper = WayMask::span(0, upper_ways);
         for (rank, tenant) in tenants.iter_mut().enumerate() {
@@ -30,7 +30,7 @@ pub(super) fn two_tiers(
             };
         }
         predict(&mut tenants, None);
-        Ok(Outcome::of(tenants.iter().map(|it| it.slowdown)))
+        Ok(Score::of(tenants.iter().map(|tenant| tenant.slowdown)))
     };
     let (mut fairest, mut best) = (judge(count, ways)?, None);
     // One application more matters less to a large tier.
@@ -39,9 +39,9 @@ pub(super) fn two_tiers(
     });
     for cut in cuts.take_while(|&cut| cut < count) {
         for upper_ways in 1..ways {
-            let outcome = judge(cut, upper_ways)?;
-            if outcome.beats(&fairest) {
-                (fairest, best) = (outcome, Some((cut, upper_ways)));
+            let score = judge(cut, upper_ways)?;
+            if score.beats(&fairest) {
+                (fairest, best) = (score, Some((cut, upper_ways)));
             }
         }
     }
@@ -49,7 +49,8 @@ pub(super) fn two_tiers(
     let Some((cut, upper_ways)) = best else {
         return Partition::shared(count, ways);
     };
-    let mut tiers = List::collect(iter::zip(&ranked, 0..).map(|(it, rank)| (it.0, rank >= cut)))?;
+    let mut tiers =
+        List::collect(iter::zip(&ranked, 0..).map(|(&(index, _), rank)| (index, rank >= cut)))?;
     tiers.sort_by_key(|&(index, _)| index);
     Ok(Partition {
         ways: List::collect([upper_ways, ways.saturating_sub(upper_ways)])?,

@@ -2,7 +2,7 @@
 
 //! The latest windows of a reference thread, and whether they come from a new phase.
 
-use super::tally::Tally;
+use super::counts::Counts;
 use crate::{class::critical_ways, Class};
 use corral_policy::{Fixed, List, Profile, Result};
 
@@ -17,18 +17,18 @@ const TOLERANCE: Fixed = Fixed::whole(2);
 
 /// Each window with the ways that the application then occupied, oldest first.
 #[derive(Default)]
-pub(super) struct History(List<(Tally, Option<Fixed>)>);
+pub(super) struct History(List<(Counts, Option<Fixed>)>);
 
 impl History {
-    pub(super) fn add(&mut self, tally: Tally, ways: Option<Fixed>) -> Result {
+    pub(super) fn add(&mut self, counts: Counts, ways: Option<Fixed>) -> Result {
         if self.0.len() == LENGTH {
             self.0.remove(0);
         }
-        self.0.push((tally, ways))
+        self.0.push((counts, ways))
     }
 
-    pub(super) fn sum(&self) -> Tally {
-        Tally::sum(self.0.iter().map(|(tally, _)| tally))
+    pub(super) fn sum(&self) -> Counts {
+        Counts::sum(self.0.iter().map(|(counts, _)| counts))
     }
 
     /// The fewest and the most ways that were occupied, if that is known of every window.

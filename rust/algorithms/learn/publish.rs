@@ -2,16 +2,16 @@
 
 //! Writes masks and windows into a plan: the policy's own, except where a cache is sampling.
 
-use super::{Learner, WATCH};
+use super::{Learner, Record, WATCH};
 use crate::{
-    census::Busy,
-    lease::{self, Lease},
-    sites::Sites,
+    busy::Busy,
+    cache_allocation::{self, CacheAllocation},
+    domains::Domains,
 };
 use corral_policy::{List, Plan, Result, View, Window};
 
-/// The window of those whom a sweep squeezes. Their samples say nothing of their phase, but bring
-/// the decisions that end the sweep if its subject falls silent.
+/// The window of the other applications on a cache that is being swept. Their samples say nothing
+/// of their phase, but cause the decisions that end the sweep if its subject gives no samples.
 const BYSTANDER: Window = Window {
     tag: u32::MAX,
     urgent: true,
@@ -19,37 +19,39 @@ const BYSTANDER: Window = Window {
 };
 
 impl Learner {
-    /// Allots the `leases` of the known programs, and adds the other `busy` ones as guests.
+    /// Allots the `allocations` of the known programs, and adds the other `busy` ones as newcomers.
     pub fn publish(
         &self,
         view: &View,
-        sites: &Sites,
+        domains: &Domains,
         busy: &[Busy<'_>],
-        mut leases: List<Lease>,
+        mut allocations: List<CacheAllocation>,
         plan: &mut Plan,
     ) -> Result {
-        let unknown = busy.iter().filter(|it| self.profile(it).is_none());
-        let guests = unknown.flat_map(|busy| {
-            let sites = busy.threads.iter().filter_map(|it| sites.of(it));
-            sites.map(|site| (busy.app.id, site))
+        let unknown = busy.iter().filter(|busy| self.profile(busy).is_none());
+        let newcomers = unknown.flat_map(|busy| {
+            let domains = busy.threads.iter().filter_map(|thread| domains.of(thread));
+            domains.map(|domain| (busy.app.id, domain))
         });
-        lease::add_guests(&mut leases, &view.caches, guests)?;
+        cache_allocation::add_newcomers(&mut allocations, &view.caches, newcomers)?;
 
-        for (app, record) in self.records.iter() {
-            if record.profile.is_some() || view.now_ns < record.paused_until_ns {
-                plan.set_window(*app, WATCH)?;
+        let is_watched =
+            |record: &Record| record.profile.is_some() || view.now_ns < record.paused_until_ns;
+        for app in view.awake_applications() {
+            if self.records.get(app.id).is_some_and(is_watched) {
+                plan.set_window(app.id, WATCH)?;
             }
         }
-        for &Lease {
+        for &CacheAllocation {
             app,
-            site,
+            domain,
             mut allotment,
-        } in &leases
+        } in &allocations
         {
-            let Some(cache) = view.caches.get(site) else {
+            let Some(cache) = view.caches.get(domain) else {
                 continue;
             };
-            if let Some(sweep) = self.sweep(view, site) {
+            if let Some(sweep) = self.sweep(view, domain) {
                 allotment = sweep.mask(app, cache).into();
                 // A newcomer's warm-up goes on.
                 if plan.window(app).is_some() {

@@ -2,8 +2,8 @@
 
 //! What is known of one application, and when to sample it.
 
-use super::{history::History, tally::Tally, Settings, WATCH};
-use crate::{census::Busy, sites::Sites, Class};
+use super::{counts::Counts, history::History, Settings, WATCH};
+use crate::{busy::Busy, domains::Domains, Class};
 use corral_policy::{Cache, Fixed, Profile, Result, Thread, View};
 
 /// A newcomer is ignored for this many windows,
@@ -13,7 +13,7 @@ const WARM_UP_NS: u64 = 150_000_000;
 /// The pause after the first sweep that was of no use. It doubles with each further one,
 const FIRST_PAUSE_NS: u64 = 250_000_000;
 /// this many times at most.
-const MOST_DOUBLINGS: u32 = 7;
+const MAX_DOUBLINGS: u32 = 7;
 /// Linux moves new threads about, so a newcomer may lose this many sweeps without a pause.
 const FREE_ATTEMPTS: u32 = 3;
 
@@ -34,10 +34,10 @@ pub(super) struct Record {
 /// The thread that stands for all of an application, which is its oldest busy one, and its cache.
 pub(super) fn reference<'a>(
     view: &'a View,
-    sites: &Sites,
+    domains: &Domains,
     busy: &Busy<'a>,
 ) -> Option<(&'a Thread, &'a Cache)> {
-    (busy.threads.iter()).find_map(|&thread| Some((thread, view.caches.get(sites.of(thread)?)?)))
+    (busy.threads.iter()).find_map(|&thread| Some((thread, view.caches.get(domains.of(thread)?)?)))
 }
 
 impl Record {
@@ -45,18 +45,19 @@ impl Record {
     pub(super) fn observe(
         &mut self,
         view: &View,
-        sites: &Sites,
+        domains: &Domains,
         busy: &Busy<'_>,
         settings: &Settings,
     ) -> Result {
-        let Some((thread, cache)) = reference(view, sites, busy) else {
+        let Some((thread, cache)) = reference(view, domains, busy) else {
             return Ok(());
         };
         let samples = busy.app.samples.iter();
-        let samples = samples.filter(|it| it.thread == thread.id && it.tag == WATCH.tag);
+        let samples =
+            samples.filter(|sample| sample.thread == thread.id && sample.tag == WATCH.tag);
         let ways = occupied_ways(busy, cache);
-        for tally in samples.filter_map(Tally::of) {
-            self.history.add(tally, ways)?;
+        for counts in samples.filter_map(Counts::of) {
+            self.history.add(counts, ways)?;
         }
 
         let is_due = match &self.profile {
@@ -77,9 +78,9 @@ impl Record {
     /// Takes the result of a sweep.
     pub(super) fn learn(&mut self, profile: Profile, now_ns: u64, settings: &Settings) {
         let class = |profile| Class::of(profile, settings.streaming_threshold);
-        let is_news = self.profile.as_ref().map(class) != Some(class(&profile));
+        let is_new_class = self.profile.as_ref().map(class) != Some(class(&profile));
         self.start_over(now_ns);
-        if is_news {
+        if is_new_class {
             (self.futile_sweeps, self.paused_until_ns) = (0, now_ns);
         }
         self.profile = Some(profile);
@@ -88,7 +89,7 @@ impl Record {
 
     /// Leaves the queue. Sweeps disturb everybody, so no program may cause one after another.
     pub(super) fn start_over(&mut self, now_ns: u64) {
-        let pause_ns = FIRST_PAUSE_NS << self.futile_sweeps.min(MOST_DOUBLINGS);
+        let pause_ns = FIRST_PAUSE_NS << self.futile_sweeps.min(MAX_DOUBLINGS);
         if self.profile.is_some() || self.futile_sweeps >= FREE_ATTEMPTS {
             self.paused_until_ns = now_ns.saturating_add(pause_ns);
         }
@@ -101,7 +102,9 @@ impl Record {
 /// The ways that an application holds of `cache`. Occupancy is summed over all caches, so it says
 /// nothing of one that spans several.
 fn occupied_ways(busy: &Busy<'_>, cache: &Cache) -> Option<Fixed> {
-    let stays = busy.threads.iter().all(|it| cache.cpus.contains(it.cpu));
-    let bytes = busy.app.occupancy_bytes.filter(|_| stays)?;
-    Some(Fixed::ratio(bytes, cache.way_bytes?))
+    let stays = busy
+        .threads
+        .iter()
+        .all(|thread| cache.cpus.contains(thread.cpu));
+    stays.then_some(Fixed::ratio(busy.app.occupancy_bytes?, cache.way_bytes?))
 }

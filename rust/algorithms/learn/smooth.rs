@@ -4,21 +4,21 @@
 //!
 //! The classes are only a few percent of slowdown apart, which is about the noise of one step.
 
-use super::tally::Tally;
+use super::counts::Counts;
 use core::iter;
 use corral_policy::{Fixed, List, Point, Profile, Result, Sample};
 
 /// How far a step is drawn towards what its misses predict,
 const PULL: Fixed = Fixed::ratio(2, 3);
 /// counting this much of the distance at most. More is not noise.
-const MOST_NOISE: Fixed = Fixed::ratio(3, 100);
+const MAX_NOISE: Fixed = Fixed::ratio(3, 100);
 
 /// The profile for a cache of `ways`. Past the last step it is flat if `is_flat`; if not, only the
 /// whole cache is missing, which a sweep cannot give away.
-pub(super) fn profile(steps: &[Tally], ways: u32, is_flat: bool) -> Result<Profile> {
-    let mut misses = List::collect(steps.iter().map(Tally::misses_per_kilocycle))?;
+pub(super) fn profile(steps: &[Counts], ways: u32, is_flat: bool) -> Result<Profile> {
+    let mut misses = List::collect(steps.iter().map(Counts::misses_per_kilocycle))?;
     make_falling(&mut misses);
-    let mut ipc = List::collect(steps.iter().map(|it| Fixed::ONE / it.cpi()))?;
+    let mut ipc = List::collect(steps.iter().map(|step| Fixed::ONE / step.cpi()))?;
     follow_misses(&mut ipc, &misses)?;
     let mut cpi = List::collect(ipc.iter().map(|&ipc| Fixed::ONE / ipc))?;
     make_falling(&mut cpi);
@@ -31,7 +31,7 @@ pub(super) fn profile(steps: &[Tally], ways: u32, is_flat: bool) -> Result<Profi
         (curve.len()..ways as usize).try_for_each(|_| curve.push(next))?;
     }
 
-    let all = Tally::sum(steps);
+    let all = Counts::sum(steps);
     let gigahertz = Fixed::ratio(all.cycles, all.run_time_ns.max(1));
     let mbps_per_miss = gigahertz * Fixed::whole(Sample::LINE_BYTES as u32);
     Profile::new(iter::zip(&cpi, &misses).map(|(&cpi, &misses)| Point {
@@ -48,7 +48,7 @@ fn follow_misses(ipc: &mut [Fixed], misses: &[Fixed]) -> Result {
     let slope = (dot(&x, &y) / dot(&x, &x)).min(Fixed::ZERO);
     let residuals = List::collect(iter::zip(&x, &y).map(|(&x, &y)| y - slope * x))?;
     for (ipc, &residual) in iter::zip(ipc, &residuals) {
-        let most = *ipc * MOST_NOISE;
+        let most = *ipc * MAX_NOISE;
         *ipc -= residual.min(most).max(Fixed::ZERO - most) * PULL;
     }
     Ok(())

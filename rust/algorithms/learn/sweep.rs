@@ -2,8 +2,8 @@
 
 //! Sampling mode: one application in a partition that grows a way at a time.
 
-use super::{smooth, tally::Tally, Settings};
-use crate::census::Busy;
+use super::{counts::Counts, smooth, Settings};
+use crate::busy::Busy;
 use corral_policy::{
     ApplicationId, Cache, Fixed, Length, List, Profile, Result, ThreadId, WayMask, Window,
 };
@@ -33,9 +33,9 @@ pub(super) struct Sweep {
     pub(super) app: ApplicationId,
     thread: ThreadId,
     /// The sizes that are done, from one way up.
-    steps: List<Tally>,
-    current: Tally,
-    heard_ns: u64,
+    steps: List<Counts>,
+    current: Counts,
+    last_sample_ns: u64,
 }
 
 impl Sweep {
@@ -44,8 +44,8 @@ impl Sweep {
             app,
             thread,
             steps: List::new(),
-            current: Tally::default(),
-            heard_ns: now_ns,
+            current: Counts::default(),
+            last_sample_ns: now_ns,
         }
     }
 
@@ -55,7 +55,7 @@ impl Sweep {
     }
 
     /// The last size, which leaves the others a way. A cache that cannot be divided has one step.
-    fn most_ways(cache: &Cache) -> Option<u32> {
+    fn max_ways(cache: &Cache) -> Option<u32> {
         (cache.ways.checked_sub(1)).filter(|&ways| ways > 0 && cache.classes >= 2)
     }
 
@@ -70,13 +70,14 @@ impl Sweep {
 
     /// The mask of `app` during this step.
     pub(super) fn mask(&self, app: ApplicationId, cache: &Cache) -> WayMask {
-        let Some(most) = Self::most_ways(cache) else {
+        let Some(most) = Self::max_ways(cache) else {
             return cache.all_ways();
         };
         let ways = self.ways().min(most);
-        match app == self.app {
-            true => cache.span(0, ways),
-            false => cache.span(ways, cache.ways.saturating_sub(ways)),
+        if app == self.app {
+            cache.span(0, ways)
+        } else {
+            cache.span(ways, cache.ways.saturating_sub(ways))
         }
     }
 
@@ -88,16 +89,17 @@ impl Sweep {
         subject: Option<&Busy<'_>>,
         settings: &Settings,
     ) -> Result<Progress> {
-        let thread = subject.and_then(|it| it.threads.iter().find(|it| it.id == self.thread));
-        let thread = thread.filter(|it| cache.cpus.contains(it.cpu));
+        let thread =
+            subject.and_then(|busy| busy.threads.iter().find(|thread| thread.id == self.thread));
+        let thread = thread.filter(|thread| cache.cpus.contains(thread.cpu));
         let (Some(subject), Some(thread)) = (subject, thread) else {
             return Ok(Progress::Lost);
         };
         let tag = self.window().tag;
         let samples = subject.app.samples.iter();
-        let samples = samples.filter(|it| it.thread == thread.id && it.tag == tag);
-        for tally in samples.filter_map(Tally::of) {
-            (self.current, self.heard_ns) = (self.current.and(tally), now_ns);
+        let samples = samples.filter(|sample| sample.thread == thread.id && sample.tag == tag);
+        for counts in samples.filter_map(Counts::of) {
+            (self.current, self.last_sample_ns) = (self.current.and(counts), now_ns);
         }
 
         if self.current.windows < settings.sampling_windows {
@@ -106,19 +108,21 @@ impl Sweep {
             } else {
                 ASLEEP_TIMEOUT_NS
             };
-            return Ok(match now_ns.saturating_sub(self.heard_ns) < timeout_ns {
-                true => Progress::Going,
-                false => Progress::Lost,
+            return Ok(if now_ns.saturating_sub(self.last_sample_ns) < timeout_ns {
+                Progress::Going
+            } else {
+                Progress::Lost
             });
         }
-        let is_last = Self::most_ways(cache).is_none_or(|most| self.ways() >= most);
+        let is_last = Self::max_ways(cache).is_none_or(|most| self.ways() >= most);
         let step = core::mem::take(&mut self.current);
         self.steps.push(step)?;
         let is_flat = step.misses_per_kilocycle() < HARDLY_ANY_MISSES
             || (!settings.full_curves && self.is_plainly_streaming(settings));
-        match is_last || is_flat {
-            true => smooth::profile(&self.steps, cache.ways, is_flat).map(Progress::Done),
-            false => Ok(Progress::Going),
+        if is_last || is_flat {
+            smooth::profile(&self.steps, cache.ways, is_flat).map(Progress::Done)
+        } else {
+            Ok(Progress::Going)
         }
     }
 
@@ -126,7 +130,7 @@ impl Sweep {
         let [first, .., last] = &*self.steps else {
             return false;
         };
-        let misses = Tally::misses_per_kiloinstruction;
+        let misses = Counts::misses_per_kiloinstruction;
         self.steps.len() == STREAMING_PROBE
             && last.misses_per_kilocycle() >= Fixed::whole(settings.streaming_threshold)
             && misses(last) >= misses(first) * STREAMING_MISSES

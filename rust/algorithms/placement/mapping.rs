@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The site of each busy thread.
+//! The domain of each busy thread.
 
-use crate::{census::Busy, sites::Sites};
+use crate::{busy::Busy, domains::Domains};
 use core::{cmp::Reverse, iter};
 use corral_policy::{ApplicationId, List, Result, Thread};
 
@@ -27,57 +27,57 @@ pub struct Worker<'a> {
     /// The thread.
     pub thread: &'a Thread,
     /// How many busy threads its application has.
-    pub team: u32,
+    pub app_threads: u32,
     /// What keeps it where it is.
     pub hold: Hold,
     /// Where it was before this decision.
     pub origin: usize,
     /// Where it is to be.
-    pub site: usize,
+    pub domain: usize,
 }
 
 impl<'a> Worker<'a> {
-    /// The `thread` of `busy`, which has not been moved from `site` yet.
+    /// The `thread` of `busy`, which has not been moved from `domain` yet.
     pub fn new(
         program: usize,
         busy: &Busy<'_>,
         thread: &'a Thread,
-        site: usize,
+        domain: usize,
         hold: Hold,
     ) -> Self {
         Self {
             program,
             app: busy.app.id,
             thread,
-            team: busy.threads.len() as u32,
+            app_threads: busy.threads.len() as u32,
             hold,
-            origin: site,
-            site,
+            origin: domain,
+            domain,
         }
     }
 }
 
-/// The threads that one application has in one site.
+/// The threads that one application has in one domain.
 #[derive(Clone, Copy)]
-pub struct Share<'a> {
+pub struct DomainShare<'a> {
     /// One of them.
     pub worker: Worker<'a>,
     /// How many they are.
     pub threads: u32,
 }
 
-/// Where the workers are, and how many each site may hold.
+/// Where the workers are, and how many each domain may hold.
 pub struct Mapping<'a> {
     /// In order of program.
     pub workers: List<Worker<'a>>,
-    /// For each site its physical cores or, with more workers than those, its part of the workers.
+    /// For each domain its physical cores or, with more workers than those, its part of the workers.
     pub slots: List<u32>,
 }
 
 impl<'a> Mapping<'a> {
-    /// The `workers`, in order of program, with a slot for each physical core of `sites`.
-    pub fn new(workers: List<Worker<'a>>, sites: &Sites) -> Result<Self> {
-        let slots = List::collect(sites.cores.iter().copied())?;
+    /// The `workers`, in order of program, with a slot for each physical core of `domains`.
+    pub fn new(workers: List<Worker<'a>>, domains: &Domains) -> Result<Self> {
+        let slots = List::collect(domains.cores.iter().copied())?;
         Ok(Self { workers, slots })
     }
 
@@ -95,47 +95,49 @@ impl<'a> Mapping<'a> {
     }
 
     /// The workers of one program.
-    pub fn team_mut(&mut self, program: usize) -> impl Iterator<Item = &mut Worker<'a>> {
-        let first = self.workers.partition_point(|it| it.program < program);
-        (self.workers.iter_mut().skip(first)).take_while(move |it| it.program == program)
+    pub fn workers_of_mut(&mut self, program: usize) -> impl Iterator<Item = &mut Worker<'a>> {
+        let first = self
+            .workers
+            .partition_point(|worker| worker.program < program);
+        (self.workers.iter_mut().skip(first)).take_while(move |worker| worker.program == program)
     }
 
-    /// For each site, its shares in order of program.
-    pub fn shares(&self) -> Result<List<List<Share<'a>>>> {
-        let mut sites = List::collect(self.slots.iter().map(|_| List::<Share<'a>>::new()))?;
+    /// For each domain, its shares in order of program.
+    pub fn shares(&self) -> Result<List<List<DomainShare<'a>>>> {
+        let mut domains = List::collect(self.slots.iter().map(|_| List::<DomainShare<'a>>::new()))?;
         for &worker in &self.workers {
-            let Some(shares) = sites.get_mut(worker.site) else {
+            let Some(shares) = domains.get_mut(worker.domain) else {
                 continue;
             };
             match shares
                 .last_mut()
-                .filter(|it| it.worker.program == worker.program)
+                .filter(|share| share.worker.program == worker.program)
             {
                 Some(share) => share.threads = share.threads.saturating_add(1),
-                None => shares.push(Share { worker, threads: 1 })?,
+                None => shares.push(DomainShare { worker, threads: 1 })?,
             }
         }
-        Ok(sites)
+        Ok(domains)
     }
 
-    /// How many workers each site holds.
+    /// How many workers each domain holds.
     pub fn occupancy(&self) -> Result<List<u32>> {
         let mut counts = List::collect(self.slots.iter().map(|_| 0u32))?;
         for worker in &self.workers {
-            if let Some(count) = counts.get_mut(worker.site) {
+            if let Some(count) = counts.get_mut(worker.domain) {
                 *count = count.saturating_add(1);
             }
         }
         Ok(counts)
     }
 
-    /// Moves workers from sites that hold too many to those with room, which Linux can no longer
-    /// do once they are confined. Only pins can leave a site overfull.
-    pub(super) fn level(&mut self, sites: &Sites) -> Result {
+    /// Moves workers from domains that hold too many to those with room, which Linux can no longer
+    /// do once they are confined. Only pins can leave a domain overfull.
+    pub(super) fn level(&mut self, domains: &Domains) -> Result {
         let mut counts = self.occupancy()?;
-        let cpus = List::collect(sites.cpus.iter().map(|cpus| cpus.count()))?;
+        let cpus = List::collect(domains.cpus.iter().map(|cpus| cpus.count()))?;
         let siblings =
-            iter::zip(&cpus, &sites.cores).map(|(cpus, &cores)| cpus.saturating_sub(cores));
+            iter::zip(&cpus, &domains.cores).map(|(cpus, &cores)| cpus.saturating_sub(cores));
         if self.workers.len() as u64 <= total(&cpus) {
             self.add_slots(&List::collect(siblings)?, &counts)?;
         } else {
@@ -144,20 +146,23 @@ impl<'a> Mapping<'a> {
         }
         let room = iter::zip(&self.slots, &counts).map(|(slots, held)| slots.saturating_sub(*held));
         let room = List::collect(room)?;
-        let mut vacancies =
-            (room.iter().enumerate()).flat_map(|(site, &room)| iter::repeat_n(site, room as usize));
+        let mut vacancies = (room.iter().enumerate())
+            .flat_map(|(domain, &room)| iter::repeat_n(domain, room as usize));
 
         let slots = &self.slots;
-        let may_leave = |it: &&mut Worker<'_>| {
-            it.hold != Hold::Pinned && counts.get(it.site) > slots.get(it.site)
+        let may_leave = |worker: &&mut Worker<'_>| {
+            worker.hold != Hold::Pinned && counts.get(worker.domain) > slots.get(worker.domain)
         };
         let mut movers = List::collect(self.workers.iter_mut().filter(may_leave))?;
-        movers.sort_by_key(|it| (it.hold, it.team, Reverse(it.thread.id)));
+        movers.sort_by_key(|worker| (worker.hold, worker.app_threads, Reverse(worker.thread.id)));
         for mover in movers.iter_mut() {
-            let limit = slots.get(mover.site);
-            if let Some(count) = counts.get_mut(mover.site).filter(|it| Some(&**it) > limit) {
+            let limit = slots.get(mover.domain);
+            if let Some(count) = counts
+                .get_mut(mover.domain)
+                .filter(|count| Some(&**count) > limit)
+            {
                 *count = count.saturating_sub(1);
-                mover.site = vacancies.next().unwrap_or(mover.site);
+                mover.domain = vacancies.next().unwrap_or(mover.domain);
             }
         }
         Ok(())
@@ -169,14 +174,14 @@ impl<'a> Mapping<'a> {
         let missing = (self.workers.len() as u64).saturating_sub(total(&self.slots));
         let (mut left, all_weights) = (missing, total(weights));
         let mut inexact = List::new();
-        let sites = iter::zip(self.slots.iter_mut(), iter::zip(weights, counts));
-        for (site, (slots, (&weight, &held))) in sites.enumerate() {
+        let domains = iter::zip(self.slots.iter_mut(), iter::zip(weights, counts));
+        for (domain, (slots, (&weight, &held))) in domains.enumerate() {
             let scaled = missing.saturating_mul(weight.into());
             let added = scaled.checked_div(all_weights).unwrap_or(0);
             *slots = slots.saturating_add(added as u32);
             left = left.saturating_sub(added);
             if scaled.checked_rem(all_weights) > Some(0) {
-                inexact.push(((held <= *slots, site), slots))?;
+                inexact.push(((held <= *slots, domain), slots))?;
             }
         }
         inexact.sort_by_key(|(order, _)| *order);

@@ -15,10 +15,10 @@
 
 use corral_algorithms::{
     balance::{self, stable_groups, Groups},
+    cache_allocation,
     cluster::cluster_unless_oversubscribed,
     learn::{self, Learner},
-    lease,
-    placement::{Homes, Mapping},
+    placement::{Assignments, Mapping},
 };
 use corral_policy::{
     if_affordable, Application, Assessment, Budget, Counting, Facilities, List, PerApplication,
@@ -65,7 +65,7 @@ impl Parameters {
 #[derive(Default)]
 pub struct DivideAndContent {
     learner: Learner,
-    homes: Homes,
+    assignments: Assignments,
     /// Whether each application has had its first placement.
     placed: PerApplication<bool>,
 }
@@ -79,7 +79,7 @@ impl Policy for DivideAndContent {
     const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
     const COUNTING: Counting = learn::COUNTING;
     const STATISTICS: &'static [Statistic<Self>] =
-        corral_algorithms::learner_statistics![("migrations", |this| this.homes.migrations),];
+        corral_algorithms::learner_statistics![("migrations", |this| this.assignments.migrations),];
 
     fn decide(
         &mut self,
@@ -93,14 +93,18 @@ impl Policy for DivideAndContent {
             sampling_windows: parameters.sampling_windows,
             full_curves: false,
         };
-        let (sites, busy) = self.learner.observe(view, &settings)?;
+        let (domains, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
-        let known = programs.iter().map(|it| it.busy);
-        let mut mapping =
-            (self.homes).recall(view, &sites, known, parameters.min_migration_period_ms)?;
+        let known = programs.iter().map(|program| program.busy);
+        let mut mapping = (self.assignments).restore(
+            view,
+            &domains,
+            known,
+            parameters.min_migration_period_ms,
+        )?;
 
         if self.learner.is_settled(view) {
-            let stable = stable_groups(view, &sites, &mapping, &self.learner)?;
+            let stable = stable_groups(view, &domains, &mapping, &self.learner)?;
             let fresh = groups_with_newcomers(&mut self.placed, view, &mapping, &stable)?;
             let balancing = parameters.balancing();
             let mut groups = Groups::new(&view.caches, &programs, &mut mapping, &balancing)?;
@@ -109,18 +113,21 @@ impl Policy for DivideAndContent {
                 if parameters.first_placement {
                     groups.settle(&fresh, &stable, budget)?;
                 }
-                match view.window_ends {
-                    true => groups.divide_and_content(&stable, budget),
-                    false => Ok(()),
+                if view.window_ends {
+                    groups.divide_and_content(&stable, budget)
+                } else {
+                    Ok(())
                 }
             }))?;
         }
-        self.homes.commit(view, &sites, &mapping, plan)?;
+        self.assignments.commit(view, &domains, &mapping, plan)?;
 
-        let leases = lease::divide_caches(view, &programs, &mapping, |members, cache| {
-            cluster_unless_oversubscribed(members, cache, parameters.streaming_ways, budget)
-        })?;
-        self.learner.publish(view, &sites, &busy, leases, plan)
+        let allocations =
+            cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
+                cluster_unless_oversubscribed(members, cache, parameters.streaming_ways, budget)
+            })?;
+        self.learner
+            .publish(view, &domains, &busy, allocations, plan)
     }
 
     fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
@@ -135,16 +142,16 @@ fn groups_with_newcomers(
     mapping: &Mapping<'_>,
     stable: &[usize],
 ) -> Result<List<usize>> {
-    placed.refresh(view)?;
+    placed.refresh_awake(view)?;
     let mut fresh = List::new();
     for worker in mapping
         .workers
         .iter()
-        .filter(|it| stable.binary_search(&it.site).is_ok())
+        .filter(|worker| stable.binary_search(&worker.domain).is_ok())
     {
         let is_new = !core::mem::replace(placed.entry(worker.app)?, true);
-        if let (true, Err(index)) = (is_new, fresh.binary_search(&worker.site)) {
-            fresh.insert(index, worker.site)?;
+        if let (true, Err(index)) = (is_new, fresh.binary_search(&worker.domain)) {
+            fresh.insert(index, worker.domain)?;
         }
     }
     Ok(fresh)

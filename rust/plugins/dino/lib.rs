@@ -17,15 +17,15 @@
 mod spread;
 
 use corral_algorithms::{
-    census::{Busy, Census},
-    placement::Homes,
-    sites::Sites,
+    busy::{Busy, BusyTracker},
+    domains::Domains,
+    placement::Assignments,
 };
 use corral_policy::{
     if_affordable, Application, Assessment, Budget, Counting, Facilities, Fixed, Length, List,
     PerThread, PerfEvent, Plan, Policy, Result, Statistic, View, Window,
 };
-use spread::{spread, Animal};
+use spread::{spread, MissClass};
 
 corral_policy::parameters! {
     /// The settings of [`Dino`].
@@ -42,8 +42,8 @@ corral_policy::parameters! {
 /// The policy of `corral_dino`.
 #[derive(Default)]
 pub struct Dino {
-    census: Census,
-    homes: Homes,
+    busy: BusyTracker,
+    assignments: Assignments,
     rates: PerThread<MissRate>,
     turtles: u64,
     devils: u64,
@@ -68,7 +68,7 @@ impl Policy for Dino {
         Window::of(Length::Instructions(100_000_000)),
     );
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("migrations", |this| this.homes.migrations),
+        ("migrations", |this| this.assignments.migrations),
         ("turtles", |this| this.turtles),
         ("devils", |this| this.devils),
         ("superdevils", |this| this.superdevils),
@@ -81,35 +81,37 @@ impl Policy for Dino {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result {
-        let (sites, mut busy) = (Sites::groups(view)?, self.census.take(view)?);
+        let (domains, mut busy) = (Domains::groups(view)?, self.busy.update(view)?);
         self.measure(view, &busy)?;
-        let rate = |thread| self.rates.get(thread).and_then(|it| it.last);
-        busy.retain(|busy| busy.threads.iter().any(|it| rate(it.id).is_some()));
+        let rate = |thread| self.rates.get(thread).and_then(|rate| rate.last);
+        busy.retain(|busy| busy.threads.iter().any(|thread| rate(thread.id).is_some()));
         let period_ms = parameters.min_migration_period_ms;
-        let mut mapping = self.homes.recall(view, &sites, busy.iter(), period_ms)?;
+        let mut mapping = self
+            .assignments
+            .restore(view, &domains, busy.iter(), period_ms)?;
 
         let threads = mapping.workers.iter().map(|worker| {
             let rate = rate(worker.thread.id).unwrap_or_default();
-            (Animal::of(rate, parameters), rate)
+            (MissClass::of(rate, parameters), rate)
         });
         let threads = List::collect(threads)?;
         if view.window_ends {
             if_affordable(spread(&mut mapping, &threads, budget))?;
         }
-        [self.turtles, self.devils, self.superdevils] =
-            Animal::ALL.map(|animal| threads.iter().filter(|it| it.0 == animal).count() as u64);
-        self.homes.commit(view, &sites, &mapping, plan)
+        [self.turtles, self.devils, self.superdevils] = MissClass::ALL
+            .map(|class| threads.iter().filter(|(own, _)| *own == class).count() as u64);
+        self.assignments.commit(view, &domains, &mapping, plan)
     }
 
     fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
-        let rate = (app.busiest_thread()).and_then(|it| self.rates.get(it.id)?.last);
-        Assessment::of_class(rate.map(|rate| Animal::of(rate, parameters).name()))
+        let rate = (app.busiest_thread()).and_then(|thread| self.rates.get(thread.id)?.last);
+        Assessment::of_class(rate.map(|rate| MissClass::of(rate, parameters).name()))
     }
 }
 
 impl Dino {
     fn measure(&mut self, view: &View, busy: &[Busy<'_>]) -> Result {
-        self.rates.refresh(view)?;
+        self.rates.refresh_awake(view)?;
         for Busy { app, threads, .. } in busy {
             for sample in &app.samples {
                 let rate = self.rates.get_mut(sample.thread);
@@ -118,13 +120,16 @@ impl Dino {
                     rate.samples = rate.samples.saturating_add(1);
                 }
             }
+            if !view.window_ends {
+                continue;
+            }
             // A simulation has no samples: there a thread has its even share of a group's cache.
             let simulated = app.profile.as_ref().map(|profile| {
                 let ways = u64::from(profile.ways()).saturating_mul(view.groups.len() as u64);
                 let ways = Fixed::ratio(ways, view.cpus.count().into()).max(Fixed::ONE);
                 profile.misses_per_kiloinstruction(ways)
             });
-            for thread in threads.iter().filter(|_| view.window_ends) {
+            for thread in threads {
                 let rate = self.rates.entry(thread.id)?;
                 let mean = (rate.samples > 0).then(|| rate.sum / Fixed::whole(rate.samples));
                 let last = simulated.or(mean).or(rate.last);

@@ -3,15 +3,15 @@
 //! Searches from three starts, and decides whether the best result is worth a change.
 
 use super::{
-    moves::Dice,
+    moves::Rng,
     problem::Problem,
     search::{Layout, Objective},
     Parameters,
 };
 use corral_algorithms::{
     balance::{self, Groups},
+    cache_allocation::{self, CacheAllocation},
     cluster::cluster_unless_oversubscribed,
-    lease::{self, Lease},
     placement::Mapping,
 };
 use corral_policy::{if_affordable, Budget, Fixed, List, Result, View};
@@ -23,7 +23,7 @@ const STEPS_PER_PAIR: usize = 30_000;
 /// A plan in the making.
 pub(super) struct Choice<'a> {
     pub(super) mapping: Mapping<'a>,
-    pub(super) leases: List<Lease>,
+    pub(super) allocations: List<CacheAllocation>,
 }
 
 impl Choice<'_> {
@@ -49,8 +49,8 @@ impl Choice<'_> {
             self.by_divide_and_content(view, problem, parameters, budget)
         })?;
         let starts = [
-            (&self.mapping, &*self.leases),
-            (&balanced.mapping, &*balanced.leases),
+            (&self.mapping, &*self.allocations),
+            (&balanced.mapping, &*balanced.allocations),
             (&self.mapping, &[][..]),
         ];
         let steps = programs
@@ -58,14 +58,15 @@ impl Choice<'_> {
             .saturating_mul(STEPS_PER_PAIR);
         let steps = steps.min(parameters.search_steps).min(budget.left()) / 3;
 
-        let mut best = (problem.layout(&self.mapping, &self.leases)?, &self.mapping);
+        let mut best = (
+            problem.layout(&self.mapping, &self.allocations)?,
+            &self.mapping,
+        );
         let mut to_beat = cost(&best.0) - permille(parameters.min_gain_permille);
-        let (mut dice, mut is_better) = (Dice::new(), false);
-        for (mapping, leases) in starts {
-            let mut layout = problem.layout(mapping, leases)?;
-            budget.with_part(steps, |budget| {
-                layout.improve(&objective, &mut dice, budget)
-            })?;
+        let (mut rng, mut is_better) = (Rng::new(), false);
+        for (mapping, allocations) in starts {
+            let mut layout = problem.layout(mapping, allocations)?;
+            budget.with_part(steps, |budget| layout.improve(&objective, &mut rng, budget))?;
             if cost(&layout) < to_beat {
                 (to_beat, is_better) = (cost(&layout), true);
                 best = (layout, mapping);
@@ -73,7 +74,7 @@ impl Choice<'_> {
         }
 
         let mut mapping = best.1.try_clone()?;
-        self.leases = problem.adopt(&best.0, &mut mapping)?;
+        self.allocations = problem.adopt(&best.0, &mut mapping)?;
         self.mapping = mapping;
         Ok(is_better)
     }
@@ -101,9 +102,13 @@ impl Choice<'_> {
         if_affordable(budget.with_part(budget.left() / 2, |budget| {
             groups.settle(problem.stable, problem.stable, budget)
         }))?;
-        let leases = lease::divide_caches(view, problem.programs, &mapping, |members, cache| {
-            cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
-        })?;
-        Ok(Self { mapping, leases })
+        let allocations =
+            cache_allocation::divide_caches(view, problem.programs, &mapping, |members, cache| {
+                cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
+            })?;
+        Ok(Self {
+            mapping,
+            allocations,
+        })
     }
 }

@@ -16,22 +16,22 @@
 
 mod arrangement;
 mod choose;
+mod inputs;
 mod moves;
-mod premises;
 mod problem;
 mod search;
 
 use corral_algorithms::{
     balance,
+    cache_allocation::{self, CacheAllocation},
     learn::{self, Learner},
-    lease::{self, Lease},
-    placement::{Homes, Mapping},
+    placement::{Assignments, Mapping},
 };
 use corral_policy::{
     Application, Assessment, Budget, Cache, Counting, Facilities, Fixed, List, Plan, Policy,
     Resources, Result, Statistic, Subscriptions, View,
 };
-use {arrangement::Room, choose::Choice, premises::Premises, problem::Problem};
+use {arrangement::CacheLimits, choose::Choice, inputs::SearchInputs, problem::Problem};
 
 corral_policy::parameters! {
     /// The settings of [`Fair`].
@@ -61,19 +61,19 @@ corral_policy::parameters! {
 #[derive(Default)]
 pub struct Fair {
     learner: Learner,
-    homes: Homes,
-    standing: Standing,
+    assignments: Assignments,
+    last: LastResult,
     searches: u64,
     changes: u64,
 }
 
 /// The result of the last search.
 #[derive(Default)]
-struct Standing {
+struct LastResult {
     /// Those that the rest refers to.
     caches: List<Cache>,
-    premises: Premises,
-    leases: List<Lease>,
+    inputs: SearchInputs,
+    allocations: List<CacheAllocation>,
     /// The throughput without partitioning, where the workload was when it last changed.
     floor: Fixed,
     unfairness: Fixed,
@@ -88,12 +88,12 @@ impl Policy for Fair {
     const NEEDS: Facilities = Facilities::COUNTERS.and(Facilities::CACHE_ALLOCATION);
     const COUNTING: Counting = learn::COUNTING;
     const STATISTICS: &'static [Statistic<Self>] = corral_algorithms::learner_statistics![
-        ("migrations", |this| this.homes.migrations),
+        ("migrations", |this| this.assignments.migrations),
         ("searches", |this| this.searches),
         ("changes", |this| this.changes),
-        ("caps", |this| this.standing.caps()),
+        ("caps", |this| this.last.caps()),
         ("predicted_unfairness_permille", |this| {
-            this.standing.unfairness.of(1000)
+            this.last.unfairness.of(1000)
         }),
     ];
 
@@ -109,50 +109,58 @@ impl Policy for Fair {
             sampling_windows: parameters.sampling_windows,
             full_curves: true,
         };
-        let (sites, busy) = self.learner.observe(view, &settings)?;
+        let (domains, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
-        let known = programs.iter().map(|it| it.busy);
-        let mapping =
-            (self.homes).recall(view, &sites, known, parameters.min_migration_period_ms)?;
+        let known = programs.iter().map(|program| program.busy);
+        let mapping = (self.assignments).restore(
+            view,
+            &domains,
+            known,
+            parameters.min_migration_period_ms,
+        )?;
 
-        let standing = &mut self.standing;
-        if *standing.caches != *view.caches {
+        let last = &mut self.last;
+        if *last.caches != *view.caches {
             let caches = List::collect(view.caches.iter().copied())?;
-            *standing = Standing {
+            *last = LastResult {
                 caches,
-                ..Standing::default()
+                ..LastResult::default()
             };
         }
-        let stable = balance::stable_groups(view, &sites, &mapping, &self.learner)?;
-        let rooms = rooms(view, &mapping, &stable, parameters)?;
+        let stable = balance::stable_groups(view, &domains, &mapping, &self.learner)?;
+        let limits = limits(view, &mapping, &stable, parameters)?;
         let problem = Problem {
             programs: &programs,
-            rooms: &rooms,
+            limits: &limits,
             stable: &stable,
         };
-        let premises = Premises::of(view, parameters, &problem, &mapping)?;
-        let leases = lease::renew(&standing.leases, &view.caches, &mapping)?;
-        let mut choice = Choice { mapping, leases };
+        let inputs = SearchInputs::of(view, parameters, &problem, &mapping)?;
+        let allocations = cache_allocation::renew(&last.allocations, &view.caches, &mapping)?;
+        let mut choice = Choice {
+            mapping,
+            allocations,
+        };
 
         // While applications keep coming, one search a period has to do.
         let is_due =
             !self.learner.is_learning() || (self.learner.is_settled(view) && view.window_ends);
-        if is_due && premises.go_beyond(&standing.premises) {
-            if !premises.has_workload_of(&standing.premises) {
+        if is_due && inputs.has_changed_since(&last.inputs) {
+            if !inputs.has_workload_of(&last.inputs) {
                 let undivided = problem.layout(&choice.mapping, &[])?;
-                standing.floor = undivided.forecast().outcome.throughput;
+                last.floor = undivided.forecast().score.throughput;
             }
-            let changed = choice.improve(view, &problem, standing.floor, parameters, budget)?;
-            let chosen = problem.layout(&choice.mapping, &choice.leases)?;
-            standing.unfairness = chosen.forecast().outcome.unfairness();
-            standing.leases = List::collect(choice.leases.iter().copied())?;
-            standing.premises = Premises::of(view, parameters, &problem, &choice.mapping)?;
+            let changed = choice.improve(view, &problem, last.floor, parameters, budget)?;
+            let chosen = problem.layout(&choice.mapping, &choice.allocations)?;
+            last.unfairness = chosen.forecast().score.unfairness();
+            last.allocations = List::collect(choice.allocations.iter().copied())?;
+            last.inputs = SearchInputs::of(view, parameters, &problem, &choice.mapping)?;
             self.searches = self.searches.saturating_add(1);
             self.changes = self.changes.saturating_add(changed.into());
         }
-        self.homes.commit(view, &sites, &choice.mapping, plan)?;
+        self.assignments
+            .commit(view, &domains, &choice.mapping, plan)?;
         self.learner
-            .publish(view, &sites, &busy, choice.leases, plan)
+            .publish(view, &domains, &busy, choice.allocations, plan)
     }
 
     fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
@@ -160,26 +168,26 @@ impl Policy for Fair {
     }
 }
 
-impl Standing {
+impl LastResult {
     fn caps(&self) -> u64 {
-        self.leases
+        self.allocations
             .iter()
-            .filter_map(|it| it.allotment.cap_mbps)
+            .filter_map(|allocation| allocation.allotment.cap_mbps)
             .count() as u64
     }
 }
 
-fn rooms<'a>(
+fn limits<'a>(
     view: &'a View,
     mapping: &Mapping<'_>,
     stable: &[usize],
     parameters: &Parameters,
-) -> Result<List<Room<'a>>> {
+) -> Result<List<CacheLimits<'a>>> {
     let caches = view.caches.iter().zip(&mapping.slots).enumerate();
-    List::collect(caches.map(|(site, (cache, &slots))| Room {
-        site,
+    List::collect(caches.map(|(domain, (cache, &slots))| CacheLimits {
+        domain,
         cache,
-        slots: stable.binary_search(&site).map_or(0, |_| slots),
+        slots: stable.binary_search(&domain).map_or(0, |_| slots),
         peak_mbps: balance::peak_mbps(cache, parameters.peak_mbps),
         has_caps: parameters.caps && view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION),
     }))

@@ -7,12 +7,12 @@ use core::mem;
 use corral_policy::{Fixed, Result};
 
 /// No cap is below this part of the peak, where the hardware's steps are too coarse.
-const LEAST_CAP: Fixed = Fixed::ratio(2, 100);
+const MIN_CAP: Fixed = Fixed::ratio(2, 100);
 
 /// A xorshift generator with a fixed seed, so that the same view gives the same plan.
-pub(super) struct Dice(u64);
+pub(super) struct Rng(u64);
 
-impl Dice {
+impl Rng {
     pub(super) fn new() -> Self {
         Self(0x9e37_79b9_7f4a_7c15)
     }
@@ -33,19 +33,16 @@ impl Dice {
 
 impl Arrangement<'_> {
     /// Makes one change to the clusters or caps.
-    pub(super) fn vary(&mut self, dice: &mut Dice) -> Option<()> {
-        let (one, other) = (
-            dice.below(self.tenants.len()),
-            dice.below(self.tenants.len()),
-        );
+    pub(super) fn vary(&mut self, rng: &mut Rng) -> Option<()> {
+        let (one, other) = (rng.below(self.tenants.len()), rng.below(self.tenants.len()));
         let (from, to) = (self.cluster_of(one)?, self.cluster_of(other)?);
-        match dice.below(if self.is_saturated() { 12 } else { 8 }) {
-            0..=1 => self.split_off(one, to, dice),
-            8.. => self.change_cap(one, dice),
+        match rng.below(if self.is_saturated() { 12 } else { 8 }) {
+            0..=1 => self.split_off(one, to, rng),
+            8.. => self.change_cap(one, rng),
             _ if from == to => None,
             2..=3 => self.shift_way(from, to),
             4..=5 => self.join(one, to),
-            6 => self.seat(one, to).and(self.seat(other, from)),
+            6 => self.set_cluster(one, to).and(self.set_cluster(other, from)),
             _ => self.merge(from, to),
         }
     }
@@ -54,27 +51,31 @@ impl Arrangement<'_> {
         Some(self.tenants.get(tenant)?.profile.cluster)
     }
 
-    fn seat(&mut self, tenant: usize, cluster: usize) -> Option<()> {
+    fn set_cluster(&mut self, tenant: usize, cluster: usize) -> Option<()> {
         self.tenants.get_mut(tenant)?.profile.cluster = cluster;
         Some(())
     }
 
     /// Whether a cap could be of use, as of the last prediction.
     fn is_saturated(&self) -> bool {
-        let traffic: Fixed = self.tenants.iter().map(|it| it.bandwidth_mbps).sum();
-        self.forecast.caps > 0 || (self.room.has_caps && traffic.round() >= self.room.peak_mbps)
+        let traffic: Fixed = self
+            .tenants
+            .iter()
+            .map(|tenant| tenant.bandwidth_mbps)
+            .sum();
+        self.forecast.caps > 0 || (self.limits.has_caps && traffic.round() >= self.limits.peak_mbps)
     }
 
     fn shift_way(&mut self, from: usize, to: usize) -> Option<()> {
         let donor = self.ways.get_mut(from).filter(|ways| **ways > 1)?;
         *donor = donor.saturating_sub(1);
-        self.bequeath(to);
+        self.give_unused_ways(to);
         Some(())
     }
 
     fn join(&mut self, tenant: usize, cluster: usize) -> Option<()> {
-        self.seat(tenant, cluster)?;
-        self.bequeath(cluster);
+        self.set_cluster(tenant, cluster)?;
+        self.give_unused_ways(cluster);
         Some(())
     }
 
@@ -82,28 +83,28 @@ impl Arrangement<'_> {
         let leaving = self
             .tenants
             .iter_mut()
-            .filter(|it| it.profile.cluster == from);
-        leaving.for_each(|it| it.profile.cluster = to);
-        self.bequeath(to);
+            .filter(|tenant| tenant.profile.cluster == from);
+        leaving.for_each(|tenant| tenant.profile.cluster = to);
+        self.give_unused_ways(to);
         Some(())
     }
 
     /// Gives a tenant a new cluster, with some of the ways of `donor`.
-    fn split_off(&mut self, tenant: usize, donor: usize, dice: &mut Dice) -> Option<()> {
+    fn split_off(&mut self, tenant: usize, donor: usize, rng: &mut Rng) -> Option<()> {
         let cluster = self.ways.iter().position(|&ways| ways == 0)?;
         let kept = self.ways.get_mut(donor).filter(|ways| **ways > 1)?;
-        *kept = (dice.below(kept.saturating_sub(1).into()) as u8).saturating_add(1);
+        *kept = (rng.below(kept.saturating_sub(1).into()) as u8).saturating_add(1);
         self.join(tenant, cluster)
     }
 
     /// Lifts a tenant's cap, or sets it to between 60% and 130% of what the tenant gets now.
-    fn change_cap(&mut self, tenant: usize, dice: &mut Dice) -> Option<()> {
-        let least = Fixed::whole(self.room.peak_mbps) * LEAST_CAP;
+    fn change_cap(&mut self, tenant: usize, rng: &mut Rng) -> Option<()> {
+        let least = Fixed::whole(self.limits.peak_mbps) * MIN_CAP;
         let tenant = self.tenants.get_mut(tenant)?;
-        if dice.below(4) == 0 {
+        if rng.below(4) == 0 {
             return tenant.allotment.cap_mbps.take().map(|_| ());
         }
-        let factor = Fixed::ratio(6, 10) + Fixed::ratio(7, 10) * dice.fraction();
+        let factor = Fixed::ratio(6, 10) + Fixed::ratio(7, 10) * rng.fraction();
         let cap = Some(tenant.bandwidth_mbps * factor).filter(|&cap| cap >= least)?;
         tenant.allotment.cap_mbps = Some(cap.round().max(1));
         Some(())
@@ -111,12 +112,16 @@ impl Arrangement<'_> {
 
     /// Sends a tenant to `other`, in exchange for one of its own or into free slots. Each takes
     /// the place of the one that leaves. Returns whether it could.
-    pub(super) fn trade(&mut self, other: &mut Self, dice: &mut Dice) -> Result<bool> {
-        let limits = [&*self, &*other].map(|it| it.room.slots.max(it.threads()));
-        let has_room = other.threads() < other.room.slots;
-        let one = dice.below(self.tenants.len());
-        let partner = dice.below(other.tenants.len().saturating_add(has_room.into()));
-        let Some(ours) = self.tenants.get_mut(one).filter(|it| it.profile.movable) else {
+    pub(super) fn trade(&mut self, other: &mut Self, rng: &mut Rng) -> Result<bool> {
+        let max_threads = [&*self, &*other].map(|side| side.limits.slots.max(side.threads()));
+        let has_free_slots = other.threads() < other.limits.slots;
+        let one = rng.below(self.tenants.len());
+        let partner = rng.below(other.tenants.len().saturating_add(has_free_slots.into()));
+        let Some(ours) = self
+            .tenants
+            .get_mut(one)
+            .filter(|tenant| tenant.profile.movable)
+        else {
             return Ok(false);
         };
         ours.allotment.cap_mbps = None;
@@ -131,14 +136,14 @@ impl Arrangement<'_> {
             None => {
                 let mut ours = *ours;
                 self.tenants
-                    .retain(|it| it.profile.program != ours.profile.program);
-                self.bequeath(self.cluster_of(dice.below(self.tenants.len())).unwrap_or(0));
-                let host = other.cluster_of(dice.below(other.tenants.len()));
+                    .retain(|tenant| tenant.profile.program != ours.profile.program);
+                self.give_unused_ways(self.cluster_of(rng.below(self.tenants.len())).unwrap_or(0));
+                let host = other.cluster_of(rng.below(other.tenants.len()));
                 ours.profile.cluster = host.unwrap_or(0);
                 other.tenants.push(ours)?;
-                other.bequeath(ours.profile.cluster);
+                other.give_unused_ways(ours.profile.cluster);
             }
         }
-        Ok(self.threads() <= limits[0] && other.threads() <= limits[1])
+        Ok(self.threads() <= max_threads[0] && other.threads() <= max_threads[1])
     }
 }

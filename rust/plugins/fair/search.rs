@@ -4,7 +4,7 @@
 
 use super::{
     arrangement::{Arrangement, Forecast},
-    moves::Dice,
+    moves::Rng,
 };
 use core::{iter, mem};
 use corral_policy::{Budget, Fixed, List, Result};
@@ -32,14 +32,10 @@ pub(super) struct Objective {
 
 impl Objective {
     pub(super) fn cost(&self, forecast: Forecast) -> Fixed {
-        let Forecast {
-            outcome,
-            moved,
-            caps,
-        } = forecast;
-        let shortfall = (self.floor - outcome.throughput).max(Fixed::ZERO);
-        let loss = shortfall * SHORTFALL_WEIGHT - outcome.throughput * THROUGHPUT_WEIGHT;
-        outcome.unfairness()
+        let Forecast { score, moved, caps } = forecast;
+        let shortfall = (self.floor - score.throughput).max(Fixed::ZERO);
+        let loss = shortfall * SHORTFALL_WEIGHT - score.throughput * THROUGHPUT_WEIGHT;
+        score.unfairness()
             + loss / Fixed::whole(self.programs)
             + self.move_cost * Fixed::whole(moved)
             + CAP_COST * Fixed::whole(caps)
@@ -51,12 +47,14 @@ pub(super) struct Layout<'a>(pub(super) List<Arrangement<'a>>);
 
 impl Layout<'_> {
     pub(super) fn forecast(&self) -> Forecast {
-        (self.0.iter().map(|it| it.forecast)).fold(Forecast::NONE, Forecast::and)
+        (self.0.iter().map(|arrangement| arrangement.forecast)).fold(Forecast::NONE, Forecast::and)
     }
 
     fn try_clone(&self) -> Result<Self> {
         let mut copy = Self(List::collect(
-            self.0.iter().map(|it| Arrangement::new(it.room)),
+            self.0
+                .iter()
+                .map(|arrangement| Arrangement::new(arrangement.limits)),
         )?);
         copy.copy_from(self).map(|()| copy)
     }
@@ -69,34 +67,38 @@ impl Layout<'_> {
     pub(super) fn improve(
         &mut self,
         objective: &Objective,
-        dice: &mut Dice,
+        rng: &mut Rng,
         budget: &mut Budget,
     ) -> Result {
         let Some(first) = self.0.first() else {
             return Ok(());
         };
         let steps = budget.left();
-        let sweep_steps = self
-            .0
-            .iter()
-            .map(|it| it.steps().saturating_mul(it.tenants.len()));
+        let sweep_steps = self.0.iter().map(|arrangement| {
+            arrangement
+                .steps()
+                .saturating_mul(arrangement.tenants.len())
+        });
         let can_anneal = sweep_steps.fold(0, usize::saturating_add) <= steps / TRIALS_TO_ANNEAL;
         let heat = if can_anneal {
-            HEAT * self.forecast().outcome.unfairness()
+            HEAT * self.forecast().score.unfairness()
         } else {
             Fixed::ZERO
         };
 
         let mut walk = Walk {
-            drafts: [Arrangement::new(first.room), Arrangement::new(first.room)],
+            drafts: [
+                Arrangement::new(first.limits),
+                Arrangement::new(first.limits),
+            ],
             layout: self.try_clone()?,
             cost: objective.cost(self.forecast()),
         };
         let mut least = walk.cost;
         loop {
             let cooled = Fixed::ratio(budget.left() as u64, steps as u64);
-            let slack = heat * cooled * cooled * dice.fraction();
-            let mut spent = walk.step(objective, slack, dice)?;
+            let slack = heat * cooled * cooled * rng.fraction();
+            let mut spent = walk.step(objective, slack, rng)?;
             if walk.cost < least {
                 least = walk.cost;
                 self.copy_from(&walk.layout)?;
@@ -119,28 +121,31 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Tries a move, and keeps it unless it raises the cost by more than `slack`. Returns the
     /// steps that this took.
-    fn step(&mut self, objective: &Objective, slack: Fixed, dice: &mut Dice) -> Result<usize> {
-        let sites = &mut self.layout.0;
-        let worst = sites.iter().max_by_key(|it| it.forecast.outcome.worst);
-        let one = match dice.below(2) {
+    fn step(&mut self, objective: &Objective, slack: Fixed, rng: &mut Rng) -> Result<usize> {
+        let domains = &mut self.layout.0;
+        let worst = domains
+            .iter()
+            .max_by_key(|arrangement| arrangement.forecast.score.worst);
+        let one = match rng.below(2) {
             0 => worst,
-            _ => sites.get(dice.below(sites.len())),
+            _ => domains.get(rng.below(domains.len())),
         };
-        let other = sites
-            .get(dice.below(sites.len()))
-            .filter(|_| dice.below(2) == 0);
+        let mut other = domains.get(rng.below(domains.len()));
+        if other.is_some() && rng.below(2) != 0 {
+            other = None;
+        }
         let [first, second] = &mut self.drafts;
         first.copy_from(one.unwrap_or(second))?;
-        let mut steps = sites.len().saturating_add(first.tenants.len());
+        let mut steps = domains.len().saturating_add(first.tenants.len());
 
-        let changed = match other.filter(|it| it.room.site != first.room.site) {
+        let changed = match other.filter(|other| other.limits.domain != first.limits.domain) {
             Some(other) => {
                 second.copy_from(other)?;
-                let traded = first.trade(second, dice)?;
+                let traded = first.trade(second, rng)?;
                 // The clusters that suited the old tenants seldom suit the new.
                 for draft in [&mut *first, &mut *second] {
-                    if dice.below(2) == 0 {
-                        draft.vary(dice);
+                    if rng.below(2) == 0 {
+                        draft.vary(rng);
                     }
                 }
                 if traded {
@@ -149,7 +154,7 @@ impl Walk<'_> {
                     0
                 }
             }
-            None => first.vary(dice).map_or(0, |()| 1),
+            None => first.vary(rng).map_or(0, |()| 1),
         };
         let drafts = self.drafts.get_mut(..changed).unwrap_or_default();
         steps = drafts
@@ -160,16 +165,23 @@ impl Walk<'_> {
             return Ok(steps);
         }
 
-        let after = |site: &Arrangement<'_>| {
-            let draft = drafts.iter().find(|it| it.room.site == site.room.site);
-            draft.map_or(site.forecast, |it| it.forecast)
+        let after = |domain: &Arrangement<'_>| {
+            let draft = drafts
+                .iter()
+                .find(|draft| draft.limits.domain == domain.limits.domain);
+            draft.map_or(domain.forecast, |draft| draft.forecast)
         };
-        let cost = objective.cost(sites.iter().map(after).fold(Forecast::NONE, Forecast::and));
+        let cost = objective.cost(
+            domains
+                .iter()
+                .map(after)
+                .fold(Forecast::NONE, Forecast::and),
+        );
         if cost <= self.cost + slack {
             self.cost = cost;
             for draft in drafts {
-                if let Some(site) = sites.get_mut(draft.room.site) {
-                    mem::swap(site, draft);
+                if let Some(domain) = domains.get_mut(draft.limits.domain) {
+                    mem::swap(domain, draft);
                 }
             }
         }

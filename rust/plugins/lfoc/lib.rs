@@ -14,11 +14,11 @@
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
 use corral_algorithms::{
+    cache_allocation,
     cluster::cluster,
+    domains::Domains,
     learn::{self, Learner, Program},
-    lease,
     placement::{Hold, Mapping, Worker},
-    sites::Sites,
 };
 use corral_policy::{
     Application, Assessment, Budget, Counting, Facilities, List, Plan, Policy, Resources, Result,
@@ -65,14 +65,16 @@ impl Policy for Lfoc {
             sampling_windows: parameters.sampling_windows,
             full_curves: false,
         };
-        let (sites, busy) = self.learner.observe(view, &settings)?;
+        let (domains, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
 
-        let mapping = as_found(&programs, &sites)?;
-        let leases = lease::divide_caches(view, &programs, &mapping, |members, cache| {
-            cluster(members, cache, parameters.streaming_ways, budget)
-        })?;
-        self.learner.publish(view, &sites, &busy, leases, plan)
+        let mapping = as_found(&programs, &domains)?;
+        let allocations =
+            cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
+                cluster(members, cache, parameters.streaming_ways, budget)
+            })?;
+        self.learner
+            .publish(view, &domains, &busy, allocations, plan)
     }
 
     fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
@@ -81,14 +83,14 @@ impl Policy for Lfoc {
 }
 
 /// Where Linux or another plugin has put the threads.
-fn as_found<'a>(programs: &[Program<'a>], sites: &Sites) -> Result<Mapping<'a>> {
+fn as_found<'a>(programs: &[Program<'a>], domains: &Domains) -> Result<Mapping<'a>> {
     let mut workers = List::new();
     for (index, Program { busy, .. }) in programs.iter().enumerate() {
         for &thread in &busy.threads {
-            if let Some(site) = sites.of(thread) {
-                workers.push(Worker::new(index, busy, thread, site, Hold::Pinned))?;
+            if let Some(domain) = domains.of(thread) {
+                workers.push(Worker::new(index, busy, thread, domain, Hold::Pinned))?;
             }
         }
     }
-    Mapping::new(workers, sites)
+    Mapping::new(workers, domains)
 }

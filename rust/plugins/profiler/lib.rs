@@ -9,7 +9,7 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
-use corral_algorithms::sites::Sites;
+use corral_algorithms::domains::Domains;
 use corral_policy::{prelude::*, ApplicationId};
 
 const EVENTS: [PerfEvent; 4] = [
@@ -21,7 +21,7 @@ const EVENTS: [PerfEvent; 4] = [
 /// Short, because what a thread does after its last whole window is not counted.
 const WINDOW: Window = Window::of(Length::RunTimeNs(4_000_000));
 /// With more pairs of an application and a cache, the others are kept away only where they run.
-const MOST_ALLOTMENTS: usize = 1 << 16;
+const MAX_ALLOTMENTS: usize = 1 << 16;
 
 corral_policy::parameters! {
     /// The settings of [`Profiler`]. A change starts its totals from zero.
@@ -47,7 +47,7 @@ struct Totals {
     run_time_ns: u64,
     /// One for each of [`EVENTS`].
     counts: [u64; EVENTS.len()],
-    most_occupancy_bytes: u64,
+    max_occupancy_bytes: u64,
 }
 
 impl Totals {
@@ -76,7 +76,7 @@ impl Policy for Profiler {
         ("cycles", |this| this.totals.counts[1]),
         ("misses", |this| this.totals.counts[2]),
         ("references", |this| this.totals.counts[3]),
-        ("occupancy_bytes", |this| this.totals.most_occupancy_bytes),
+        ("occupancy_bytes", |this| this.totals.max_occupancy_bytes),
     ];
 
     fn decide(
@@ -90,7 +90,12 @@ impl Policy for Profiler {
         if core::mem::replace(&mut self.subject, subject) != subject {
             (self.tag, self.totals) = (self.tag.wrapping_add(1), Totals::default());
         }
-        self.cache_ways = view.caches.iter().map(|it| it.ways).min().unwrap_or(0);
+        self.cache_ways = view
+            .caches
+            .iter()
+            .map(|cache| cache.ways)
+            .min()
+            .unwrap_or(0);
         let id = ApplicationId(parameters.application);
         let Some(measured) = view.application(id) else {
             return Ok(());
@@ -100,41 +105,44 @@ impl Policy for Profiler {
         plan.set_window(id, Window { tag, ..WINDOW })?;
         for sample in measured.samples.iter().filter(|sample| sample.tag == tag) {
             self.totals.add(sample);
-            let most = &mut self.totals.most_occupancy_bytes;
+            let most = &mut self.totals.max_occupancy_bytes;
             *most = measured.occupancy_bytes.unwrap_or(0).max(*most);
         }
-        divide(view, id, parameters.ways, plan, budget)
+        divide(view, measured, parameters.ways, plan, budget)
     }
 }
 
-/// Gives `subject` that many `ways` of each cache, and the other applications the rest.
+/// Gives `subject` that many `ways` of each cache, and the other applications the rest. A sleeper
+/// that wakes is kept away from the next decision on.
 fn divide(
     view: &View,
-    subject: ApplicationId,
+    subject: &Application,
     ways: u32,
     plan: &mut Plan,
     budget: &mut Budget,
 ) -> Result {
-    let sites = Sites::caches(view)?;
-    let is_crowded = view.applications.len().saturating_mul(view.caches.len()) > MOST_ALLOTMENTS;
-    for app in &view.applications {
-        let mut allot = |cache: &Cache| {
+    // From the bottom, because devices fill the top ways.
+    let own = |cache: &Cache| WayMask::span(0, ways.min(cache.ways));
+    let domains = Domains::caches(view)?;
+    let awake = view.awake_applications();
+    let is_crowded = awake.len().saturating_mul(view.caches.len()) > MAX_ALLOTMENTS;
+    for app in awake.filter(|app| app.id != subject.id) {
+        let mut keep_away = |cache: &Cache| {
             budget.spend(1)?;
-            // From the bottom, because devices fill the top ways.
-            let own = WayMask::span(0, ways.min(cache.ways));
-            let rest = WayMask(cache.all_ways().0 & !own.0);
-            match app.id == subject {
-                true => plan.allot(subject, cache.id, own),
-                false if cache.accepts(rest) => plan.allot(app.id, cache.id, rest),
-                false => Ok(()),
+            let rest = WayMask(cache.all_ways().0 & !own(cache).0);
+            if cache.accepts(rest) {
+                plan.allot(app.id, cache.id, rest)?;
             }
+            Ok(())
         };
-        if is_crowded && app.id != subject {
-            let cache_of = |thread| view.caches.get(sites.of(thread)?);
-            (app.threads.iter().filter_map(cache_of)).try_for_each(&mut allot)?;
+        if is_crowded {
+            let cache_of = |thread| view.caches.get(domains.of(thread)?);
+            let mut caches = app.awake_threads().iter().filter_map(cache_of);
+            caches.try_for_each(&mut keep_away)?;
         } else {
-            view.caches.iter().try_for_each(&mut allot)?;
+            view.caches.iter().try_for_each(&mut keep_away)?;
         }
     }
-    Ok(())
+    let mut caches = view.caches.iter();
+    caches.try_for_each(|cache| plan.allot(subject.id, cache.id, own(cache)))
 }

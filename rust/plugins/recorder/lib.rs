@@ -17,7 +17,7 @@ use corral_policy::{prelude::*, ApplicationId, ThreadId};
 /// The name of each [`corral_policy::CoreType`].
 pub const CORE_TYPES: [&str; 2] = ["big", "small"];
 /// More than fit in the file.
-const MOST_ENTRIES: usize = 128;
+const MAX_ENTRIES: usize = 128;
 
 corral_policy::parameters! {
     /// The settings of [`Recorder`]. A change starts a new recording.
@@ -35,7 +35,7 @@ pub struct Recorder {
     subject: (u64, usize),
     tag: u32,
     /// The youngest thread when the recording began. It and older ones are left out.
-    last_bystander: Option<ThreadId>,
+    newest_excluded: Option<ThreadId>,
     next: Position,
     /// The newest first, since it is the end of a text that is cut.
     entries: List<Entry>,
@@ -74,10 +74,10 @@ impl Recorder {
             instructions: at.instructions.saturating_add(instructions),
             run_time_ns: at.run_time_ns.saturating_add(sample.run_time_ns),
         };
-        if later >= MOST_ENTRIES {
+        if later >= MAX_ENTRIES {
             return Ok(());
         }
-        if self.entries.len() == MOST_ENTRIES {
+        if self.entries.len() == MAX_ENTRIES {
             self.entries.pop();
         }
         self.entries.insert(0, Entry(at, *sample))
@@ -117,7 +117,8 @@ impl Policy for Recorder {
         let subject = (parameters.application, parameters.core_type);
         if core::mem::replace(&mut self.subject, subject) != subject {
             self.tag = self.tag.wrapping_add(1);
-            self.last_bystander = view.threads().map(|thread| thread.id).max();
+            // This visits the sleepers, but only once for each recording.
+            self.newest_excluded = view.threads().map(|thread| thread.id).max();
             self.next = Position::default();
             self.entries.clear();
         }
@@ -138,7 +139,8 @@ impl Policy for Recorder {
         window.tag = self.tag;
         plan.set_window(app.id, window)?;
         budget.spend(app.samples.len())?;
-        let is_wanted = |it: &&Sample| it.tag == self.tag && Some(it.thread) > self.last_bystander;
+        let is_wanted =
+            |sample: &&Sample| sample.tag == self.tag && Some(sample.thread) > self.newest_excluded;
         let samples = List::collect(app.samples.iter().filter(is_wanted))?;
         for (sample, later) in samples.iter().zip((0..samples.len()).rev()) {
             self.add(sample, later)?;

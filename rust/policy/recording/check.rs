@@ -39,9 +39,9 @@ fn check_name(name: &str) -> Result<(), Damage> {
 
 fn check_view(view: &View) -> Result<(), Damage> {
     require(
-        ascends(&view.applications, |it| it.id)
-            && ascends(&view.groups, |it| it.id)
-            && ascends(&view.caches, |it| it.id)
+        ascends(&view.applications, |app| app.id)
+            && ascends(&view.groups, |group| group.id)
+            && ascends(&view.caches, |cache| cache.id)
             && ascends(&view.nodes, |node| node.id)
             && ascends(&view.cgroups, |cgroup| cgroup.id)
             && (view.cgroups.iter()).all(|cgroup| cgroup.parent < Some(cgroup.id)),
@@ -49,12 +49,12 @@ fn check_view(view: &View) -> Result<(), Damage> {
     )?;
     require(
         view.groups.len().max(view.caches.len()) <= Cpu::LIMIT as usize
-            && view.groups.iter().all(|it| !it.cpus.is_empty())
-            && view.caches.iter().all(|it| !it.cpus.is_empty()),
+            && view.groups.iter().all(|group| !group.cpus.is_empty())
+            && view.caches.iter().all(|cache| !cache.cpus.is_empty()),
         "has a group or a cache without CPUs of its own",
     )?;
     require(
-        (view.caches.iter()).all(|it| (1..=WayMask::LIMIT).contains(&it.ways)),
+        (view.caches.iter()).all(|cache| (1..=WayMask::LIMIT).contains(&cache.ways)),
         "has a cache without 1 to 32 ways",
     )?;
     let awake = view.awake.as_deref().unwrap_or_default();
@@ -67,23 +67,24 @@ fn check_view(view: &View) -> Result<(), Damage> {
             && view.applications.iter().all(has_threads),
         "has sleepers or awake applications that are not in its view",
     )?;
-    let hints = view.applications.iter().flat_map(|it| &it.hints);
+    let hints = view.applications.iter().flat_map(|app| &app.hints);
     require(
-        (hints.filter_map(|it| it.deadline)).all(|it| it.period_ns > 0 && it.span_ns <= it.work_ns),
+        (hints.filter_map(|hints| hints.deadline))
+            .all(|demand| demand.period_ns > 0 && demand.span_ns <= demand.work_ns),
         "has an impossible deadline",
     )
 }
 
 fn check_plan(plan: &Plan) -> Result<(), Damage> {
     require(
-        ascends(&plan.grants, |it| it.0)
-            && ascends(&plan.threads, |it| it.0)
-            && ascends(&plan.admissions, |it| it.0)
+        ascends(&plan.grants, |entry| entry.0)
+            && ascends(&plan.threads, |entry| entry.0)
+            && ascends(&plan.admissions, |entry| entry.0)
             && ascends(&plan.priorities, |(id, _)| *id)
             && ascends(&plan.thread_priorities, |(id, _)| *id)
             && ascends(&plan.thread_limits, |(id, _)| *id)
-            && ascends(&plan.allotments, |it| it.0)
-            && ascends(&plan.windows, |it| it.0),
+            && ascends(&plan.allotments, |entry| entry.0)
+            && ascends(&plan.windows, |entry| entry.0),
         "has a plan whose ids are out of order",
     )
 }

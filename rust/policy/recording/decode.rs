@@ -8,10 +8,10 @@ use alloc::{string::String, vec::Vec};
 use core::fmt;
 
 /// The memory that one record may take once it is read.
-const MOST_DECODED_BYTES: usize = 256 << 20;
+const MAX_DECODED_BYTES: usize = 256 << 20;
 /// The different lists of counted events in one recording, and the length of each.
-const MOST_EVENT_LISTS: usize = 256;
-const MOST_EVENTS_IN_LIST: usize = 64;
+const MAX_EVENT_LISTS: usize = 256;
+const MAX_EVENTS_IN_LIST: usize = 64;
 
 /// Why bytes are not a record. It prints as the end of a sentence about that record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl Decoder {
     pub fn decode(&mut self, body: &[u8]) -> Result<(u64, Owned), Damage> {
         let mut reader = Reader {
             rest: body,
-            allowance: MOST_DECODED_BYTES,
+            allowance: MAX_DECODED_BYTES,
             last_cpus: CpuSet::EMPTY,
             decoder: self,
         };
@@ -75,16 +75,19 @@ impl Reader<'_> {
     }
 
     pub(super) fn read_since<T: Decode + Default>(&mut self, version: u32) -> Result<T, Damage> {
-        match self.decoder.version >= version {
-            true => self.read(),
-            false => Ok(T::default()),
+        if self.decoder.version >= version {
+            self.read()
+        } else {
+            Ok(T::default())
         }
     }
 
     /// The length of something whose items take at least a byte each.
     fn length(&mut self) -> Result<usize, Damage> {
         let length = usize::try_from(self.read::<u64>()?).ok();
-        length.filter(|&it| it <= self.rest.len()).ok_or(SHORT)
+        length
+            .filter(|&length| length <= self.rest.len())
+            .ok_or(SHORT)
     }
 
     /// Reads `length` items into the start of `array`.
@@ -155,8 +158,8 @@ impl Decode for String {
         let (bytes, rest) = from.rest.split_at_checked(length).ok_or(SHORT)?;
         from.rest = rest;
         let text = core::str::from_utf8(bytes);
-        text.map_or(Err(Damage("has a text that is not UTF-8")), |it| {
-            Ok(it.into())
+        text.map_or(Err(Damage("has a text that is not UTF-8")), |text| {
+            Ok(text.into())
         })
     }
 }
@@ -198,15 +201,15 @@ impl<A: Decode, B: Decode> Decode for (A, B) {
 
 impl Decode for &'static [PerfEvent] {
     fn decode(from: &mut Reader<'_>) -> Result<Self, Damage> {
-        let (mut events, length) = ([PerfEvent::Cycles; MOST_EVENTS_IN_LIST], from.length()?);
+        let (mut events, length) = ([PerfEvent::Cycles; MAX_EVENTS_IN_LIST], from.length()?);
         from.fill(&mut events, length)?;
         let events = events.get(..length).unwrap_or_default();
         let known = &mut from.decoder.event_lists;
-        if let Some(same) = known.iter().find(|it| **it == events) {
+        if let Some(same) = known.iter().find(|list| **list == events) {
             return Ok(same);
         }
         require(
-            known.len() < MOST_EVENT_LISTS,
+            known.len() < MAX_EVENT_LISTS,
             "counts yet another list of events, after 256",
         )?;
         let events = events.to_vec().leak();

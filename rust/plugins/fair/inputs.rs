@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What the last search took as given. While that holds, another would find nothing new.
+//! The inputs of the last search. While they are unchanged, another search would find nothing new.
 
 use super::{problem::Problem, Parameters};
 use core::iter;
@@ -8,7 +8,7 @@ use corral_algorithms::placement::Mapping;
 use corral_policy::{ApplicationId, Facilities, List, Result, View};
 
 #[derive(Default)]
-pub(super) struct Premises {
+pub(super) struct SearchInputs {
     settings: (Parameters, Facilities),
     /// Each application with the version of its curves, and its busy threads.
     workload: List<(ApplicationId, u64, usize)>,
@@ -16,7 +16,7 @@ pub(super) struct Premises {
     shares: List<((ApplicationId, usize, u32), bool)>,
 }
 
-impl Premises {
+impl SearchInputs {
     pub(super) fn of(
         view: &View,
         parameters: &Parameters,
@@ -24,13 +24,19 @@ impl Premises {
         mapping: &Mapping<'_>,
     ) -> Result<Self> {
         let workload = problem.programs.iter();
-        let workload = workload.map(|it| (it.busy.app.id, it.version, it.busy.threads.len()));
+        let workload = workload.map(|program| {
+            (
+                program.busy.app.id,
+                program.version,
+                program.busy.threads.len(),
+            )
+        });
         let shares = mapping.shares()?;
         let shares = shares.iter().flatten();
-        let shares = shares.map(|it| {
+        let shares = shares.map(|share| {
             (
-                (it.worker.app, it.worker.site, it.threads),
-                problem.is_movable(it),
+                (share.worker.app, share.worker.domain, share.threads),
+                problem.is_movable(share),
             )
         });
         Ok(Self {
@@ -46,7 +52,7 @@ impl Premises {
     }
 
     /// Whether a search has choices that it did not have under `earlier`.
-    pub(super) fn go_beyond(&self, earlier: &Self) -> bool {
+    pub(super) fn has_changed_since(&self, earlier: &Self) -> bool {
         let is_new = |(now, then): (&(_, bool), &(_, bool))| now.0 != then.0 || (now.1 && !then.1);
         !self.has_workload_of(earlier)
             || self.shares.len() != earlier.shares.len()

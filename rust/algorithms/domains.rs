@@ -4,18 +4,18 @@
 
 use corral_policy::{Cpu, CpuSet, List, Result, Thread, View};
 
-/// Disjoint sets of CPUs. A site is named by its index.
-pub struct Sites {
+/// Disjoint sets of CPUs. A domain is named by its index.
+pub struct Domains {
     /// The CPUs of each.
     pub cpus: List<CpuSet>,
     /// How many physical cores each has.
     pub cores: List<u32>,
     /// By number of CPU.
-    site_of: List<Option<u16>>,
+    domain_of: List<Option<u16>>,
 }
 
-impl Sites {
-    /// The sites whose indices are those of [`View::caches`].
+impl Domains {
+    /// The domains whose indices are those of [`View::caches`].
     pub fn caches(view: &View) -> Result<Self> {
         Self::new(
             view,
@@ -23,7 +23,7 @@ impl Sites {
         )
     }
 
-    /// The sites whose indices are those of [`View::groups`].
+    /// The domains whose indices are those of [`View::groups`].
     pub fn groups(view: &View) -> Result<Self> {
         Self::new(
             view,
@@ -33,11 +33,11 @@ impl Sites {
 
     fn new(view: &View, cpus: List<CpuSet>) -> Result<Self> {
         let last = cpus.iter().flat_map(CpuSet::iter).max().unwrap_or_default();
-        let mut site_of = List::collect((0..=last.number()).map(|_| None))?;
-        for (site, cpus) in cpus.iter().enumerate() {
+        let mut domain_of = List::collect((0..=last.number()).map(|_| None))?;
+        for (domain, cpus) in cpus.iter().enumerate() {
             for cpu in cpus.iter() {
-                if let Some(entry) = site_of.get_mut(cpu.number() as usize) {
-                    *entry = Some(site as u16);
+                if let Some(entry) = domain_of.get_mut(cpu.number() as usize) {
+                    *entry = Some(domain as u16);
                 }
             }
         }
@@ -45,16 +45,16 @@ impl Sites {
         Ok(Self {
             cpus,
             cores,
-            site_of,
+            domain_of,
         })
     }
 
-    /// The site that holds `cpu`, if any does.
+    /// The domain that holds `cpu`, if any does.
     pub fn of_cpu(&self, cpu: Cpu) -> Option<usize> {
-        (*self.site_of.get(cpu.number() as usize)?).map(usize::from)
+        (*self.domain_of.get(cpu.number() as usize)?).map(usize::from)
     }
 
-    /// Where `thread` runs, if that is in some site.
+    /// Where `thread` runs, if that is in some domain.
     pub fn of(&self, thread: &Thread) -> Option<usize> {
         self.of_cpu(thread.cpu)
     }

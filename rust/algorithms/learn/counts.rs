@@ -6,7 +6,7 @@ use corral_policy::{Fixed, PerfEvent, Sample};
 
 /// What a thread did in a number of windows.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct Counts {
     pub(super) windows: u32,
     pub(super) run_time_ns: u64,
     pub(super) cycles: u64,
@@ -14,7 +14,7 @@ pub(super) struct Tally {
     misses: u64,
 }
 
-impl Tally {
+impl Counts {
     /// That of one sample, unless something in it was not counted.
     pub(super) fn of(sample: &Sample) -> Option<Self> {
         let positive = |event| sample.count(event).filter(|&count| count > 0);
@@ -27,11 +27,8 @@ impl Tally {
         })
     }
 
-    pub(super) fn sum<'a>(tallies: impl IntoIterator<Item = &'a Self>) -> Self {
-        tallies
-            .into_iter()
-            .copied()
-            .fold(Self::default(), Self::and)
+    pub(super) fn sum<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
+        all.into_iter().copied().fold(Self::default(), Self::and)
     }
 
     pub(super) fn and(self, other: Self) -> Self {

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Tells the threads that load the machine from the many that mostly sleep.
+
+use corral_policy::{Application, List, PerThread, Result, Thread, ThreadId, View};
+
+/// A thread is busy if it runs for at least one part in this many.
+const DUTY_DIVISOR: u64 = 4;
+/// No thread is judged by its CPU time over less than this.
+const MIN_INTERVAL_NS: u64 = 20_000_000;
+
+/// An application that has busy threads.
+pub struct Busy<'a> {
+    /// The application.
+    pub app: &'a Application,
+    /// Those threads, oldest first. Never empty.
+    pub threads: List<&'a Thread>,
+    /// Whether the user has limited where one of its threads runs. Sleepers do not count.
+    pub pinned: bool,
+}
+
+/// Remembers how much each thread has run. It never visits a sleeper.
+#[derive(Default)]
+pub struct BusyTracker {
+    samples: PerThread<Option<RuntimeSample>>,
+    window_start_ns: u64,
+    /// The newest thread seen while there were sleepers. An older one without a sample was one.
+    newest: Option<ThreadId>,
+}
+
+/// A thread at the start of the window, or when it was first seen.
+#[derive(Clone, Copy)]
+struct RuntimeSample {
+    at_ns: u64,
+    run_time_ns: u64,
+    runnable: bool,
+    busy: bool,
+}
+
+impl BusyTracker {
+    /// Takes in `view`, and returns its busy applications in order of id.
+    pub fn update<'a>(&mut self, view: &'a View) -> Result<List<Busy<'a>>> {
+        self.samples.refresh_awake(view)?;
+        let is_free = |thread: &Thread| thread.movable && view.cpus.is_within(&thread.allowed);
+        let mut busy = List::new();
+        for app in view.awake_applications() {
+            let mut threads = List::new();
+            for thread in app.awake_threads() {
+                if self.is_busy(view, thread)? {
+                    threads.push(thread)?;
+                }
+            }
+            if !threads.is_empty() {
+                threads.sort_by_key(|thread| thread.id);
+                let pinned = !app.awake_threads().iter().all(is_free);
+                busy.push(Busy {
+                    app,
+                    threads,
+                    pinned,
+                })?;
+            }
+        }
+        if view.window_ends {
+            self.window_start_ns = view.now_ns;
+        }
+        if view.has_sleepers() {
+            self.newest = view
+                .awake_threads()
+                .map(|thread| thread.id)
+                .max()
+                .max(self.newest);
+        }
+        Ok(busy)
+    }
+
+    /// A thread may become busy at any time, but idle only at the end of a window.
+    fn is_busy(&mut self, view: &View, thread: &Thread) -> Result<bool> {
+        let now = |busy| RuntimeSample {
+            at_ns: view.now_ns,
+            run_time_ns: thread.run_time_ns,
+            runnable: thread.runnable,
+            busy,
+        };
+        let slot = self.samples.entry(thread.id)?;
+        let Some(sample) = slot else {
+            // A new thread is expected to work, and a sleeper to go back to sleep.
+            let is_new = Some(thread.id) > self.newest;
+            return Ok(slot.insert(now(is_new && thread.runnable)).busy);
+        };
+        if sample.at_ns < self.window_start_ns {
+            // It was a sleeper when this window began, with the CPU time that the sample has.
+            (sample.at_ns, sample.runnable, sample.busy) = (self.window_start_ns, false, false);
+        }
+        let elapsed_ns = view.now_ns.saturating_sub(sample.at_ns);
+        let ran_ns = thread.run_time_ns.saturating_sub(sample.run_time_ns);
+        let has_run = ran_ns >= elapsed_ns.max(MIN_INTERVAL_NS) / DUTY_DIVISOR;
+        if view.window_ends {
+            // On a crowded machine a busy thread mostly waits.
+            *sample = now(has_run || (sample.runnable && thread.runnable));
+        } else {
+            sample.busy |= has_run;
+        }
+        Ok(sample.busy)
+    }
+}
