@@ -87,15 +87,28 @@ frames_are_small() {
 # objtool warns of a function that has no room for a prefix within its 512 bytes.
 symbols_are_short() { nm "$modules"/*.ko | awk 'length($NF) > 511 { print; long++ } END { exit long || !NR }'; }
 
+# crates_in MODULE: those of the algorithms and the shipped plugins of which it has code.
+crates_in() {
+	nm -C "$modules/$1.ko" | grep -owFf <(basename -a rust/algorithms rust/plugins/* | sed 's/^/corral_/') |
+		sort -u | xargs
+}
+
+policies_are_in_their_modules() {
+	is '' crates_in corral && is 'corral_algorithms corral_fair' crates_in corral_fair
+}
+
 tutorial_shows_the_sample() {
 	sed -n '/^\.\. code-block:: rust/,/^[^ ]/{/^[^ ]/!p}' Documentation/writing-a-plugin.rst |
 		sed 's/^    //' | diff -B - samples/partition/partition.rs
 }
 
-# build_sample NAME CORRAL [TARGET]: builds a copy of the sample as corral_NAME.
+# build_sample NAME CORRAL [TARGET]: builds a copy of the sample as corral_NAME, which also calls
+# one of the shared algorithms.
 build_sample() {
 	cp -r samples/partition "$work/$1" &&
 		sed -i "s/corral_partition/corral_$1/" "$work/$1"/{Kbuild,partition.rs} &&
+		sed -i 's/^        Ok(())$/corral_algorithms::busy::BusyTracker::default().update(view).map(drop)/' \
+			"$work/$1/partition.rs" && grep -q BusyTracker "$work/$1/partition.rs" &&
 		make -s -C "$work/$1" CORRAL="$2" "${@:3}"
 }
 
@@ -137,6 +150,7 @@ check "build: make uninstall" uninstalls
 check "build: both keep the operator's settings" keeps_settings
 check "build: stack frames are small" frames_are_small
 check "build: symbols are short" symbols_are_short
+check "build: a policy's code is in its own module" policies_are_in_their_modules
 check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
 check "build: a copy of the sample builds a module and a simulator" outside_simulator
 check "build: that module runs on Debian's kernel" in_guest outside "$work/outside/build/corral_outside.ko"
