@@ -15,6 +15,7 @@ mod fixtures {
 use fixtures::{hybrid, live, mix, scene, stage};
 
 mod allocators;
+mod catalogue;
 mod learning;
 mod liars;
 mod model;

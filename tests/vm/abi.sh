@@ -7,7 +7,7 @@
 . tests/vm/lib.sh
 
 load_every_plugin() {
-	mapfile -t plugins < <(basename -a rust/plugins/*)
+	mapfile -t plugins < <(shipped_plugins)
 	modprobe -a "${plugins[@]/#/corral_}"
 }
 

@@ -305,7 +305,7 @@ test_the_plugins_thread() {
 	local plugin plugins=(test_meter) count=0 first nth made before
 	RANDOM=${SEED:-1}
 	first=$((RANDOM % 30 + 2))
-	[[ -z ${SWEEP:-} ]] || first=2 plugins+=(test_chaos elastic fair dc dino lfoc hsp aarr beacon)
+	[[ -z ${SWEEP:-} ]] || { first=2 && mapfile -t -O 1 plugins < <(echo test_chaos && operator_plugins); }
 	decisions() { get "plugins/$plugin/stats/decisions"; }
 	is_spent() { (($(<"${FAULTS[0]}/times") == 0)); }
 	is_spent_or_past() { is_spent || (($(decisions) > before)); }

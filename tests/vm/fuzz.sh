@@ -12,8 +12,8 @@
 fuzz() { test-fuzz $((${FUZZ_SEED:-1} + ${3:-0})) $(($2 * ${FUZZ_TIMES:-1})) "$1" alone; }
 
 test_every_plugin_survives_pages_ioctls_and_settings() {
-	local plugin plugins=(rust/plugins/*) round=0 split
-	plugins=("${plugins[@]##*/}")
+	local plugin plugins round=0 split
+	mapfile -t plugins < <(shipped_plugins)
 	start_testbed big=2 counters=9
 	modprobe -a "${plugins[@]/#/corral_}"
 	note failed_decisions

@@ -9,7 +9,7 @@
 . tests/vm/testbed/lib.sh
 . tests/vm/changing/lib.sh
 
-PLUGINS=(elastic fair dc dino lfoc hsp aarr beacon)
+mapfile -t PLUGINS < <(operator_plugins)
 
 test_nodes_without_memory_or_cpus() {
 	is 0,2 cat /sys/devices/system/node/has_memory

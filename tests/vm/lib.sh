@@ -71,6 +71,10 @@ eventually() {
 # Sleeps without a fork.
 nap() { read -rt "$1" -u "$never_readable" || true; }
 
+# The names of the plugins that come with Corral, and of those among them that are for operators.
+shipped_plugins() { basename -a rust/plugins/*; }
+operator_plugins() { shipped_plugins | grep -vx -e profiler -e recorder; }
+
 get() { echo "$(<"$SYS/$1")"; }
 put() { echo "$2" >"$SYS/$1"; }
 at_least() { (($(<"$SYS/$2") >= $1)) || ! echo "$2 is $(<"$SYS/$2"), not at least $1" >&2; }

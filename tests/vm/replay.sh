@@ -18,8 +18,8 @@ exercise() {
 }
 
 test_every_plugin_replays_exactly() {
-	local name id names=(rust/plugins/*)
-	names=("${names[@]##*/}")
+	local name id names
+	mapfile -t names < <(shipped_plugins)
 	start_testbed big=4 counters=9
 	modprobe -a "${names[@]/#/corral_}"
 	for name in "${names[@]}"; do put "plugins/$name/period_ms" 30; done

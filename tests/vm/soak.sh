@@ -16,7 +16,7 @@ PATIENCE_S=180
 TEST_TIMEOUT_S=$((minutes * 600 + cycles * 30 + 1800))
 LONGEST_LAP_S=450
 FULL_CYCLE=20
-mapfile -t PLUGINS < <(basename -a rust/plugins/*)
+mapfile -t PLUGINS < <(shipped_plugins)
 # Each lap has the next of these processors.
 PROCESSORS=('big=2 counters=9' 'amd=1' 'classes=3 rmids=4 counters=2' 'big=2 slow=1 hfi=1')
 

@@ -2,17 +2,8 @@
 
 //! What is known of Corral's own plugins without loading them.
 
-use corral_plugins::{
-    aarr::Aarr, beacon::Beacons, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair,
-    hsp::Hsp, lfoc::Lfoc,
-};
-use corral_sim::policy::{
-    parameters::{Field, Kind, Parameters},
-    Facilities, Policy, Resources, TextFile,
-};
-
-/// The plugins through which `corralctl` measures. They are not for operators.
-pub const INSTRUMENTS: [&str; 2] = ["profiler", "recorder"];
+use corral_plugins::{Category, Entry, FromPolicy};
+use corral_sim::policy::{parameters::Field, Facilities, Policy, Resources, TextFile};
 
 /// A plugin and two of its parameters, of which the first may not exceed the second unless that
 /// is 0, for no limit.
@@ -29,22 +20,19 @@ pub struct Plugin {
     pub files: &'static [TextFile],
 }
 
-impl Plugin {
-    fn new<P: Policy>(name: &'static str) -> Self {
-        let period = Field {
-            name: "period_ms",
-            kind: Kind::number(1, 60_000),
-            default: P::PERIOD_MS.into(),
-        };
+impl FromPolicy for Plugin {
+    fn from_policy<P: Policy>(entry: Entry) -> Self {
         Self {
-            name,
+            name: entry.name,
             owns: P::OWNS,
             needs: P::NEEDS,
-            fields: [&[period], P::Parameters::FIELDS].concat(),
+            fields: corral_plugins::fields::<P>(),
             files: P::FILES,
         }
     }
+}
 
+impl Plugin {
     /// The name of each parameter, and what it reads as after loading.
     pub fn defaults(&self) -> Vec<(&'static str, String)> {
         let fields = self.fields.iter().map(|it| (it.name, default_of(it)));
@@ -61,17 +49,16 @@ pub fn default_of(field: &Field) -> String {
     text
 }
 
+/// Those that are for operators.
 pub fn all() -> Vec<Plugin> {
-    vec![
-        Plugin::new::<Elastic>("elastic"),
-        Plugin::new::<Aarr>("aarr"),
-        Plugin::new::<Hsp>("hsp"),
-        Plugin::new::<Lfoc>("lfoc"),
-        Plugin::new::<Dino>("dino"),
-        Plugin::new::<DivideAndContent>("dc"),
-        Plugin::new::<Fair>("fair"),
-        Plugin::new::<Beacons>("beacon"),
-    ]
+    let mut plugins = corral_plugins::all::<Plugin>();
+    plugins.retain(|plugin| !is_instrument(plugin.name));
+    plugins
+}
+
+/// Whether `corralctl` measures through the plugin `name`, which is then not for operators.
+pub fn is_instrument(name: &str) -> bool {
+    corral_plugins::find(name).is_some_and(|entry| entry.category == Category::Instrument)
 }
 
 pub fn find(name: &str) -> Option<Plugin> {

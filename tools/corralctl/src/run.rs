@@ -17,11 +17,6 @@ const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// Those of Corral's plugins that never give a thread target. Any other may.
-const PLUGINS_WITHOUT_TARGETS: [&str; 8] = [
-    "aarr", "beacon", "dc", "dino", "fair", "lfoc", "profiler", "recorder",
-];
-
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Set OMP_NUM_THREADS, the most threads of an OpenMP team
@@ -107,7 +102,7 @@ fn prepare(command: &mut Command) -> io::Result<()> {
 fn gives_targets(plugin: &str) -> bool {
     match plugin {
         "hsp" => sysfs::read::<u8>("plugins/hsp/park").ok() != Some(0),
-        _ => !PLUGINS_WITHOUT_TARGETS.contains(&plugin),
+        _ => corral_plugins::find(plugin).is_none_or(|entry| entry.gives_targets),
     }
 }
 

@@ -16,7 +16,7 @@ use std::{io, path::Path};
 
 #[derive(clap::Args)]
 pub(crate) struct Use {
-    /// A plugin: elastic, aarr, hsp, lfoc, dino, dc, fair, or one of your own
+    #[arg(help = format!("A plugin: {}, or one of your own", shipped::names()))]
     plugin: String,
 
     /// Its parameters; the others stay as they are. A VALUE of @FILE is that file's text. A

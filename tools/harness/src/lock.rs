@@ -7,7 +7,7 @@
 //! which restarts the plugins but is meant to follow them through such changes.
 
 use anyhow::{bail, Context, Result};
-use corral_control::{shipped::INSTRUMENTS, sysfs};
+use corral_control::{shipped, sysfs};
 use rustix::fs::{flock, FlockOperation};
 use rustix::io::Errno;
 use std::fs::File;
@@ -89,7 +89,7 @@ fn try_lock(file: &File, operation: FlockOperation) -> io::Result<bool> {
 /// An instrument can be active without the lock: loaded by hand, or left by a killed command.
 fn require_no_instrument() -> Result<()> {
     let active = sysfs::plugins().unwrap_or_default();
-    let is_instrument = |plugin: &&String| INSTRUMENTS.contains(&plugin.as_str());
+    let is_instrument = |plugin: &&String| shipped::is_instrument(plugin);
     if let Some(busy) = active.iter().find(is_instrument) {
         bail!("the {busy} is in use; if nothing is being measured, run `rmmod corral_{busy}`");
     }

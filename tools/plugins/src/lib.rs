@@ -1,6 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The catalogue of the plugins that come with Corral.
+//! The catalogue of the plugins that come with Corral: one [`Entry`] for each folder of
+//! `rust/plugins`. Every tool that lists plugins takes them from [`all`].
+
+use corral_policy::{
+    parameters::{Field, Parameters},
+    Policy,
+};
 
 pub use corral_aarr as aarr;
 pub use corral_beacon as beacon;
@@ -12,3 +18,72 @@ pub use corral_hsp as hsp;
 pub use corral_lfoc as lfoc;
 pub use corral_profiler as profiler;
 pub use corral_recorder as recorder;
+
+/// What a plugin goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Category {
+    /// What programs need and announce.
+    Demand,
+    /// The speed of programs on big and small cores.
+    CoreTypes,
+    /// Contention for caches and memory.
+    Contention,
+    /// Nothing: `corralctl` measures through it, and it is not for operators.
+    Instrument,
+}
+
+/// What the tools know of a plugin, beyond what its [`Policy`] declares.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub name: &'static str,
+    pub category: Category,
+    /// Whether it can give an application a thread target.
+    pub gives_targets: bool,
+}
+
+/// What a tool makes of each plugin.
+pub trait FromPolicy {
+    fn from_policy<P: Policy>(entry: Entry) -> Self;
+}
+
+impl FromPolicy for Entry {
+    fn from_policy<P: Policy>(entry: Entry) -> Self {
+        entry
+    }
+}
+
+/// Every plugin, in the order in which lists show them.
+pub fn all<T: FromPolicy>() -> Vec<T> {
+    use Category::*;
+    let entry = |name, category| Entry {
+        name,
+        category,
+        gives_targets: false,
+    };
+    let with_targets = |name, category| Entry {
+        gives_targets: true,
+        ..entry(name, category)
+    };
+    vec![
+        T::from_policy::<elastic::Elastic>(with_targets("elastic", Demand)),
+        T::from_policy::<aarr::Aarr>(entry("aarr", CoreTypes)),
+        T::from_policy::<hsp::Hsp>(with_targets("hsp", CoreTypes)),
+        T::from_policy::<lfoc::Lfoc>(entry("lfoc", Contention)),
+        T::from_policy::<dino::Dino>(entry("dino", Contention)),
+        T::from_policy::<dc::DivideAndContent>(entry("dc", Contention)),
+        T::from_policy::<fair::Fair>(entry("fair", Contention)),
+        T::from_policy::<beacon::Beacons>(entry("beacon", Demand)),
+        T::from_policy::<profiler::Profiler>(entry("profiler", Instrument)),
+        T::from_policy::<recorder::Recorder>(entry("recorder", Instrument)),
+    ]
+}
+
+/// The plugin `name`, if it comes with Corral.
+pub fn find(name: &str) -> Option<Entry> {
+    all::<Entry>().into_iter().find(|entry| entry.name == name)
+}
+
+/// The parameters of a plugin whose policy is `P`: `period_ms`, then the policy's own.
+pub fn fields<P: Policy>() -> Vec<Field> {
+    [&[Field::period_ms(P::PERIOD_MS)], P::Parameters::FIELDS].concat()
+}

@@ -8,10 +8,7 @@
 mod crowd;
 mod samples;
 
-use corral_plugins::{
-    aarr::Aarr, beacon::Beacons, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair,
-    hsp::Hsp, lfoc::Lfoc, profiler::Profiler, recorder::Recorder,
-};
+use corral_plugins::{Entry, FromPolicy};
 use corral_policy::{parameters::Parameters, Budget, Plan, Policy, Result, View};
 use crowd::Crowd;
 
@@ -88,19 +85,20 @@ pub struct Decision {
 /// Runs a trial of one policy. Fails with the first decision that does.
 pub type Runner = fn(&Trial<'_>) -> Result<Vec<Decision>>;
 
-/// The policy of each file in `rust/plugins`.
-pub const POLICIES: [(&str, Runner); 10] = [
-    ("aarr", run::<Aarr>),
-    ("beacon", run::<Beacons>),
-    ("dc", run::<DivideAndContent>),
-    ("dino", run::<Dino>),
-    ("elastic", run::<Elastic>),
-    ("fair", run::<Fair>),
-    ("hsp", run::<Hsp>),
-    ("lfoc", run::<Lfoc>),
-    ("profiler", run::<Profiler>),
-    ("recorder", run::<Recorder>),
-];
+/// The name and the runner of each plugin, in order of name.
+pub fn policies() -> Vec<(&'static str, Runner)> {
+    struct Named(&'static str, Runner);
+
+    impl FromPolicy for Named {
+        fn from_policy<P: Policy>(entry: Entry) -> Self {
+            Self(entry.name, run::<P>)
+        }
+    }
+    let all = corral_plugins::all().into_iter();
+    let mut policies = Vec::from_iter(all.map(|Named(name, run)| (name, run)));
+    policies.sort_by_key(|&(name, _)| name);
+    policies
+}
 
 fn run<P: Policy>(trial: &Trial<'_>) -> Result<Vec<Decision>> {
     let mut crowd = Crowd::new(trial.scene, trial.seed)?;

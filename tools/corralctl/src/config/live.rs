@@ -60,7 +60,7 @@ impl Live {
             settings.push(Item::new(setting.name, values, &text, default));
         }
         let mut loaded = sysfs::list("plugins")?;
-        loaded.retain(|name| !shipped::INSTRUMENTS.contains(&name.as_str()));
+        loaded.retain(|name| !shipped::is_instrument(name));
         let plugins = (loaded.into_iter()).map(|name| parameters(&name).map(|items| (name, items)));
         Ok(Self {
             active: sysfs::plugins()?,

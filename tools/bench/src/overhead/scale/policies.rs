@@ -6,7 +6,7 @@ use crate::overhead::Figures;
 use crate::schedule::save;
 use crate::stats::{mean, Ratio};
 use anyhow::{anyhow, Result};
-use corral_sim::scale::{Decision, Trial, POLICIES, SCENES};
+use corral_sim::scale::{policies, Decision, Trial, SCENES};
 use serde_json::{json, Value};
 use std::path::Path;
 
@@ -35,7 +35,7 @@ pub fn run(folder: Option<&Path>) -> Result<Figures> {
     let titles = SCENES.map(|it| format!("{:>15}", it.name));
     println!("{:9}{}", "policy", titles.concat());
 
-    for (policy, run) in POLICIES {
+    for (policy, run) in policies() {
         let mut row = format!("{policy:9}");
         for scene in SCENES {
             let (mut means, mut longest) = (Vec::new(), 0f64);

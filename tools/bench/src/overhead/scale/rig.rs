@@ -6,7 +6,7 @@ use super::probe::Probe;
 use crate::cgroup::Cgroup;
 use crate::plugin::{self, Echo, Plugin};
 use anyhow::{ensure, Context, Result};
-use corral_sim::scale::POLICIES;
+use corral_sim::scale::policies;
 use serde_json::{Map, Value};
 use std::process::Command;
 use std::time::Duration;
@@ -79,7 +79,7 @@ impl Rig {
             Echo::Off.write("plugin", "none").map(|()| plugin)
         };
         Ok(Self {
-            plugins: POLICIES.into_iter().map(load).collect::<Result<_>>()?,
+            plugins: policies().into_iter().map(load).collect::<Result<_>>()?,
             cgroup: Cgroup::new("crowd")?,
             shape: Shape::Threads,
             tasks: 0,
