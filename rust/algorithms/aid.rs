@@ -5,14 +5,14 @@
 use corral_policy::{CoreType, Fixed};
 
 /// No big core gains more. A larger factor is a sample that was disturbed.
-pub const LARGEST_FACTOR: Fixed = Fixed::whole(8);
+pub const MAX_FACTOR: Fixed = Fixed::whole(8);
 
 /// A small core's performance. It is coarse enough that no product below can overflow.
 const UNIT: u64 = 1 << 10;
 
-/// The threads that are running a loop.
+/// How many threads run a loop on each type of core.
 #[derive(Clone, Copy, Debug)]
-pub struct Crew {
+pub struct CoreMix {
     /// How many are on big cores.
     pub big: u32,
     /// How many are on small cores.
@@ -21,11 +21,11 @@ pub struct Crew {
     pub factor: Fixed,
 }
 
-impl Crew {
+impl CoreMix {
     /// How many times faster than a small core this kind of core runs the loop.
     pub fn performance(&self, core: CoreType) -> Fixed {
         match core {
-            CoreType::Big => self.factor.max(Fixed::ONE).min(LARGEST_FACTOR),
+            CoreType::Big => self.factor.max(Fixed::ONE).min(MAX_FACTOR),
             CoreType::Small => Fixed::ONE,
         }
     }

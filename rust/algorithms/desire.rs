@@ -56,8 +56,8 @@ pub enum Feedback {
 }
 
 impl Feedback {
-    /// The desire that follows `desire` after `quantum`, from 1 to `most`. A job starts with 1.
-    pub fn next(self, desire: u32, quantum: &Quantum, most: u32) -> u32 {
+    /// The desire that follows `desire` after `quantum`, from 1 to `max`. A job starts with 1.
+    pub fn next(self, desire: u32, quantum: &Quantum, max: u32) -> u32 {
         let is_efficient = quantum.busy >= EFFICIENT * Fixed::whole(quantum.allotted);
         let next = match self {
             Self::Saws => (quantum.busy + EXPLORATION * quantum.backlog()).round(),
@@ -65,6 +65,6 @@ impl Feedback {
             Self::ASteal if quantum.allotted >= desire => desire.saturating_mul(RESPONSIVENESS),
             Self::ASteal => desire,
         };
-        next.min(most).max(1)
+        next.min(max).max(1)
     }
 }

@@ -8,7 +8,7 @@
 //! | Learn and predict what sharing a cache costs | [`learn`], [`class`], [`contention`] |
 //! | Divide a cache | [`cluster`], [`lookahead()`], [`partition`], [`cache_allocation`] |
 //! | Place threads on caches or groups | [`domains`], [`placement`], [`balance`] |
-//! | Place threads on big and small cores | [`speedup`], [`seating`], [`aid`] |
+//! | Place threads on big and small cores | [`speedup`], [`core_assignment`], [`aid`] |
 //! | Divide cores between applications | [`allocators`], [`scaf`], [`desire`] |
 //!
 //! This crate is no part of `corral.ko`. Each plugin's module gets a copy of the functions that it
@@ -30,6 +30,7 @@ pub mod class;
 pub mod cluster;
 pub mod competitors;
 pub mod contention;
+pub mod core_assignment;
 pub mod desire;
 pub mod domains;
 pub mod learn;
@@ -37,7 +38,6 @@ mod lookahead;
 pub mod partition;
 pub mod placement;
 pub mod scaf;
-pub mod seating;
 pub mod speedup;
 
 pub use class::Class;

@@ -10,7 +10,7 @@ mod filter;
 mod shares;
 
 pub use filter::{Filter, Period};
-pub use shares::{apportion, Share};
+pub use shares::{apportion, ScaledShare};
 
 use corral_policy::Fixed;
 

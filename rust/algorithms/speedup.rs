@@ -17,7 +17,7 @@ use corral_policy::{prelude::*, ClassScores, CoreType};
 /// The factor of a thread about which nothing is known.
 pub const DEFAULT_FACTOR: Fixed = Fixed::ratio(3, 2);
 /// No estimate is taken to be below 1 over this, or above it.
-const WIDEST_FACTOR: u32 = 16;
+const MAX_FACTOR: u32 = 16;
 
 /// Every event that some estimator reads. Small cores have one counter too few for the misses.
 pub const COUNTING: Counting = Counting {
@@ -139,22 +139,22 @@ impl Estimate {
         self.miss_rate = Average::default();
         if let Some(factor) = on_big_core {
             let phase = Phase::of(sample).unwrap_or_default();
-            self.history.record(phase, plausible(factor))?;
+            self.history.record(phase, clamp_factor(factor))?;
             self.read(factor);
         }
         Ok(on_big_core.is_some())
     }
 
     fn read(&mut self, factor: Fixed) {
-        self.factor.add(plausible(factor));
+        self.factor.add(clamp_factor(factor));
         self.readings = self.readings.wrapping_add(1);
     }
 
     fn compare(&mut self, sample: &Sample) -> bool {
-        let instructions = sample.count(PerfEvent::Instructions);
-        let Some(instructions) = instructions.filter(|&it| it > 0 && sample.run_time_ns > 0) else {
+        let instructions = sample.count(PerfEvent::Instructions).unwrap_or(0);
+        if instructions == 0 || sample.run_time_ns == 0 {
             return false;
-        };
+        }
         let speed = Fixed::ratio(instructions, sample.run_time_ns);
         let was_outdated = !self.comparison.is_current;
         if let Some(factor) = self.comparison.add(sample.core_type, speed) {
@@ -175,9 +175,9 @@ impl Estimate {
     }
 }
 
-fn plausible(factor: Fixed) -> Fixed {
-    let least = Fixed::ratio(1, WIDEST_FACTOR.into());
-    factor.max(least).min(Fixed::whole(WIDEST_FACTOR))
+fn clamp_factor(factor: Fixed) -> Fixed {
+    let min = Fixed::ratio(1, MAX_FACTOR.into());
+    factor.max(min).min(Fixed::whole(MAX_FACTOR))
 }
 
 /// The mean of the first few values, and then a moving average with the same weight.

@@ -267,10 +267,10 @@ impl Application {
     }
 
     /// The thread that has had the most CPU time: of the runnable ones, or else of those that are
-    /// awake, or else of all.
+    /// awake. If all are sleepers, it is the first.
     pub fn busiest_thread(&self) -> Option<&Thread> {
         let candidates = match self.awake_threads() {
-            [] => &*self.threads,
+            [] => self.threads.get(..1)?,
             awake => awake,
         };
         candidates

@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 #[kunit_tests(corral_aid)]
 mod tests {
-    use corral_algorithms::aid::Crew;
+    use corral_algorithms::aid::CoreMix;
     use corral_policy::{
         CoreType::{Big, Small},
         Fixed,
@@ -14,8 +14,8 @@ mod tests {
 
     fn shares(iterations: u64, factor: Fixed) -> [u64; 4] {
         let (big, small) = (2, 2);
-        let crew = Crew { big, small, factor };
-        [Big, Big, Small, Small].map(|core| crew.share(iterations, core))
+        let mix = CoreMix { big, small, factor };
+        [Big, Big, Small, Small].map(|core| mix.share(iterations, core))
     }
 
     #[test]

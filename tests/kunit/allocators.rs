@@ -5,7 +5,7 @@
 use crate::scene::{cpus, Scene};
 use kernel::prelude::*;
 
-fn eight_cores(split: usize) -> Scene {
+fn eight_cores(split: Split) -> Scene {
     let mut scene = Scene::new([cpus("0-7")]);
     scene.parameters.split = split;
     scene
@@ -14,34 +14,34 @@ fn eight_cores(split: usize) -> Scene {
 #[kunit_tests(corral_allocators)]
 mod tests {
     use super::eight_cores;
-    use corral_elastic::{DEADLINE, DEQ, DREP};
+    use corral_elastic::Split;
     use corral_policy::CpuSet;
 
     #[test]
     fn deq_gives_nobody_more_than_its_desire() {
-        let mut scene = eight_cores(DEQ);
+        let mut scene = eight_cores(Split::Deq);
         let apps = [(); 3].map(|()| scene.malleable(CpuSet::ALL, None));
         scene.app(apps[0]).hints[0].desire = Some(1);
         scene.app(apps[1]).hints[0].desire = Some(9);
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it).count()), [1, 4, 3]);
+        assert_eq!(apps.map(|app| scene.held(app).count()), [1, 4, 3]);
         scene.app(apps[1]).hints[0].desire = Some(2);
         scene.app(apps[2]).hints[0].max_threads = Some(3);
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it).count()), [1, 2, 3]);
+        assert_eq!(apps.map(|app| scene.held(app).count()), [1, 2, 3]);
     }
 
     #[test]
     fn drep_moves_cores_only_when_a_job_comes_or_goes() {
-        let mut scene = eight_cores(DREP);
+        let mut scene = eight_cores(Split::Drep);
         let old = scene.malleable(CpuSet::ALL, None);
         scene.decide();
         let new = scene.malleable(CpuSet::ALL, None);
         scene.decide();
-        let held = [old, new].map(|it| scene.held(it));
+        let held = [old, new].map(|app| scene.held(app));
         assert_eq!(held[0].count() + held[1].count(), 8);
         scene.decide();
-        assert_eq!([old, new].map(|it| scene.held(it)), held);
+        assert_eq!([old, new].map(|app| scene.held(app)), held);
         scene.remove(old);
         scene.decide();
         assert_eq!(scene.held(new).count(), 8);
@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn a_flexible_task_is_compressed_while_another_demands_more() {
-        let mut scene = eight_cores(DEADLINE);
+        let mut scene = eight_cores(Split::Deadline);
         let [flexible, demanding] = [(); 2].map(|()| scene.malleable(CpuSet::ALL, None));
         scene.demand(flexible, [310, 10, 60, 200]);
         for (period, own, other) in [
@@ -59,7 +59,7 @@ mod tests {
             scene.demand(demanding, [110, 10, period, 0]);
             scene.decide();
             assert_eq!(
-                (scene.standing(demanding), scene.standing(flexible)),
+                (scene.admission(demanding), scene.admission(flexible)),
                 (own, other)
             );
         }
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn an_infeasible_demand_is_refused_and_the_one_before_stands() {
-        let mut scene = eight_cores(DEADLINE);
+        let mut scene = eight_cores(Split::Deadline);
         let [first, second] = [(); 2].map(|()| scene.malleable(CpuSet::ALL, None));
         scene.demand(first, [50, 0, 10, 0]);
         scene.demand(second, [20, 0, 10, 0]);
@@ -76,18 +76,18 @@ mod tests {
             scene.demand(second, demand);
             scene.decide();
             assert_eq!(
-                (scene.standing(first), scene.standing(second)),
+                (scene.admission(first), scene.admission(second)),
                 ((5, Some(10)), (2, None))
             );
         }
         scene.remove(first);
         scene.decide();
-        assert_eq!(scene.standing(second), (4, Some(10)));
+        assert_eq!(scene.admission(second), (4, Some(10)));
     }
 
     #[test]
     fn a_half_written_demand_changes_nothing_and_others_get_the_rest() {
-        let mut scene = eight_cores(DEADLINE);
+        let mut scene = eight_cores(Split::Deadline);
         let [other, task] = [(); 2].map(|()| scene.malleable(CpuSet::ALL, None));
         scene.demand(task, [30, 0, 10, 0]);
         scene.decide();
@@ -95,7 +95,7 @@ mod tests {
         scene.app(task).hints[0].demand_serial -= 1;
         scene.decide();
         assert_eq!(
-            (scene.standing(task), scene.held(other).count()),
+            (scene.admission(task), scene.held(other).count()),
             ((3, Some(10)), 5)
         );
         assert!(!scene.held(task).overlaps(&scene.held(other)));

@@ -25,7 +25,7 @@ mod tests {
             .map(|(kind, size)| stage.announce(kind, size, 1000));
         stage.decide(0);
         assert_eq!(
-            (stage.mode(), jobs.map(|it| stage.runs(it))),
+            (stage.mode(), jobs.map(|job| stage.runs(job))),
             (Mode::Reuse, [true, false, false, true])
         );
         stage.complete(jobs[0]);
@@ -57,7 +57,7 @@ mod tests {
         );
         stage.complete(reuser);
         stage.decide(1);
-        assert_eq!(streams.map(|it| stage.runs(it)), [true, true, false]);
+        assert_eq!(streams.map(|job| stage.runs(job)), [true, true, false]);
     }
 
     #[test]

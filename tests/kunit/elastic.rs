@@ -76,10 +76,10 @@ mod tests {
         let mut scene = Scene::new([cpus("0-9")]);
         let apps = [Some(1), None, None].map(|cap| scene.malleable(CpuSet::ALL, cap));
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it).count()), [1, 5, 4]);
+        assert_eq!(apps.map(|app| scene.held(app).count()), [1, 5, 4]);
         scene.parameters.max_threads = 3;
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it).count()), [1, 3, 3]);
+        assert_eq!(apps.map(|app| scene.held(app).count()), [1, 3, 3]);
     }
 
     #[test]
@@ -90,7 +90,7 @@ mod tests {
         scene.rigid(8);
         let apps = [(); 2].map(|()| scene.malleable(CpuSet::ALL, None));
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it)), [cpus("1"), cpus("2")]);
+        assert_eq!(apps.map(|app| scene.held(app)), [cpus("1"), cpus("2")]);
     }
 
     #[test]
@@ -120,9 +120,11 @@ mod tests {
         let mut scene = Scene::new(groups);
         let apps = [(); 3].map(|()| scene.malleable(CpuSet::ALL, None));
         scene.decide();
-        let held = apps.map(|it| scene.held(it));
-        assert_eq!(held.map(|it| it.count()), [2, 4, 2]);
-        assert!(held.iter().all(|it| groups.iter().any(|g| it.is_within(g))));
+        let held = apps.map(|app| scene.held(app));
+        assert_eq!(held.map(|cpus| cpus.count()), [2, 4, 2]);
+        assert!(held
+            .iter()
+            .all(|cpus| groups.iter().any(|g| cpus.is_within(g))));
     }
 
     #[test]

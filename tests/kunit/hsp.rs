@@ -52,7 +52,7 @@ mod tests {
         for (factor, wins) in [(167, false), (206, false), (208, true), (190, true)] {
             tell(&mut machine, challenger, factor);
             assert_eq!(
-                [challenger, holder].map(|it| machine.is_big(it)),
+                [challenger, holder].map(|thread| machine.is_big(thread)),
                 [wins, !wins]
             );
         }
@@ -81,7 +81,7 @@ mod tests {
         machine.run(1);
         let sequential = [(); 4].map(|()| machine.start(1, CLASSES[0]));
         machine.run(2);
-        assert_eq!(sequential.map(|it| machine.is_big(it)), [true; 4]);
+        assert_eq!(sequential.map(|thread| machine.is_big(thread)), [true; 4]);
         assert!(machine.is_big(master));
         assert_eq!(machine.load(&cpus("0-7")), 8);
 
@@ -109,7 +109,10 @@ mod tests {
         assert!(!machine.plan.wants_follow_up());
         machine.thread(best).runnable = true;
         machine.decide();
-        assert_eq!([best, other].map(|it| machine.is_big(it)), [true, false]);
+        assert_eq!(
+            [best, other].map(|thread| machine.is_big(thread)),
+            [true, false]
+        );
     }
 
     #[test]
@@ -130,7 +133,7 @@ mod tests {
         let loads = [(); 9].map(|()| {
             machine.start(1, CLASSES[0]);
             machine.decide();
-            ["0-3", "4-5", "6"].map(|it| machine.load(&cpus(it)))
+            ["0-3", "4-5", "6"].map(|list| machine.load(&cpus(list)))
         });
         assert_eq!(loads[..3], [[1, 0, 0], [2, 0, 0], [2, 1, 0]]);
         assert_eq!(loads[3..6], [[2, 2, 0], [2, 2, 1], [3, 2, 1]]);
@@ -141,9 +144,9 @@ mod tests {
     fn threads_of_a_narrow_affinity_do_not_pile_on_its_one_big_core() {
         let mut machine = machine::<Hsp>(4, 4);
         let first = machine.start(2, CLASSES[0]);
-        (first..first + 2).for_each(|it| machine.thread(it).allowed = cpus("0,7"));
+        (first..first + 2).for_each(|thread| machine.thread(thread).allowed = cpus("0,7"));
         machine.run(2);
-        assert_eq!(["0", "7"].map(|it| machine.load(&cpus(it))), [1, 1]);
+        assert_eq!(["0", "7"].map(|list| machine.load(&cpus(list))), [1, 1]);
     }
 
     #[test]
@@ -160,7 +163,7 @@ mod tests {
             machine
                 .view
                 .applications
-                .retain(|it| !it.threads.is_empty());
+                .retain(|app| !app.threads.is_empty());
             machine.decide();
             machine.plan.grant(ApplicationId(0))?.thread_target
         });
@@ -177,9 +180,12 @@ mod tests {
         assert!(machine
             .big_periods::<4>(200)
             .iter()
-            .all(|&it| near(it, 100)));
+            .all(|&periods| near(periods, 100)));
         machine.start(1, CLASSES[0]);
         machine.decide();
-        assert!(machine.big_periods::<5>(100).iter().all(|&it| near(it, 40)));
+        assert!(machine
+            .big_periods::<5>(100)
+            .iter()
+            .all(|&periods| near(periods, 40)));
     }
 }

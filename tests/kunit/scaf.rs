@@ -3,12 +3,12 @@
 //! The Elasticity Manager with SCAF's split.
 
 use crate::scene::{cpus, Scene};
-use corral_elastic::SCAF;
+use corral_elastic::Split;
 use kernel::prelude::*;
 
 fn scaf_on(list: &str) -> Scene {
     let mut scene = Scene::new([cpus(list)]);
-    scene.parameters.split = SCAF;
+    scene.parameters.split = Split::Scaf;
     scene
 }
 
@@ -26,7 +26,7 @@ mod tests {
         scene.report(apps[0], 2, 3, 12);
         scene.report(apps[1], 3, 8, 4);
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it).count()), [14, 2]);
+        assert_eq!(apps.map(|app| scene.held(app).count()), [14, 2]);
         assert_eq!(scene.grant(apps[1]).thread_target, Some(2));
     }
 
@@ -38,7 +38,7 @@ mod tests {
         scene.report(apps[0], 1, 1, 4);
         scene.report(apps[1], 1, 4, 4);
         scene.decide();
-        assert_eq!(apps.map(|it| scene.held(it).count()), [4, 1]);
+        assert_eq!(apps.map(|app| scene.held(app).count()), [4, 1]);
     }
 
     #[test]

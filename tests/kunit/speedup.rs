@@ -65,7 +65,7 @@ mod tests {
             stay(&mut estimate, Estimator::Sample, code(260, 0), side);
         }
         let factors =
-            [Big, Small].map(|it| stay(&mut estimate, Estimator::Sample, code(120, 0), it));
+            [Big, Small].map(|side| stay(&mut estimate, Estimator::Sample, code(120, 0), side));
         assert_eq!(factors, [260, 190]);
     }
 
@@ -116,7 +116,10 @@ mod tests {
             assert_eq!(stay(&mut estimate, by, CLASSES[0], Small), 150);
             assert_eq!(estimate.need(), Need::Urgent);
             for side in [Big, Small] {
-                assert_eq!(CLASSES.map(|it| stay(&mut estimate, by, it, side)), FACTORS);
+                assert_eq!(
+                    CLASSES.map(|class| stay(&mut estimate, by, class, side)),
+                    FACTORS
+                );
                 assert_eq!(estimate.need(), Need::None);
             }
             // An unknown phase gets the mean of the four.
@@ -130,7 +133,8 @@ mod tests {
         let mut history = History::default();
         history.record(phase(100), Fixed::whole(2)).unwrap();
         history.record(phase(115), Fixed::whole(3)).unwrap();
-        let found = [89, 91, 106, 109, 130].map(|it| history.look_up(phase(it)).map(Fixed::round));
+        let found =
+            [89, 91, 106, 109, 130].map(|loads| history.look_up(phase(loads)).map(Fixed::round));
         assert_eq!(found, [None, Some(2), Some(2), Some(3), None]);
     }
 
@@ -142,7 +146,7 @@ mod tests {
         }
         assert!(history.look_up(phase(1)).is_some());
         history.record(phase(3), Fixed::ONE).unwrap();
-        let known = [1, 2, 3, 4].map(|it| history.look_up(phase(it)).is_some());
+        let known = [1, 2, 3, 4].map(|loads| history.look_up(phase(loads)).is_some());
         assert_eq!(known, [true, false, true, true]);
     }
 }

@@ -7,7 +7,7 @@ use corral_algorithms::{
     allocators::{compress, equipartition, Drep, Share, Task},
     desire::{Feedback, Quantum},
 };
-use corral_elastic::{DEADLINE, DEQ, DREP};
+use corral_elastic::Split;
 use corral_policy::{Budget, CpuSet, Deadline, Fixed};
 use fastrand::Rng;
 
@@ -55,49 +55,46 @@ fn saws_weighs_the_thieves_samples_and_a_deprived_a_steal_holds() {
 fn shares(rng: &mut Rng) -> Vec<Share> {
     let count = rng.usize(..12);
     Vec::from_iter((0..count).map(|_| Share {
-        most: rng.u32(..20),
+        max: rng.u32(..20),
         cores: rng.u32(..5),
     }))
 }
 
 #[test]
 fn both_allocators_use_what_they_can_and_deq_is_even() {
-    let (mut rng, mut dice) = (Rng::with_seed(1), Drep::default());
+    let (mut rng, mut drep) = (Rng::with_seed(1), Drep::default());
     for _ in 0..2000 {
         let (mut even, cores) = (shares(&mut rng), rng.u32(..64));
         let mut random = even.clone();
         equipartition(&mut even, cores).unwrap();
-        dice.admit(&mut random, rng.usize(..3));
-        dice.fit(&mut random, cores).unwrap();
+        drep.admit(&mut random, rng.usize(..3));
+        drep.fit(&mut random, cores).unwrap();
         for shares in [&even, &random] {
-            let wanted: u32 = shares.iter().map(|it| it.most).sum();
+            let wanted: u32 = shares.iter().map(|share| share.max).sum();
             assert_eq!(
-                shares.iter().map(|it| it.cores).sum::<u32>(),
+                shares.iter().map(|share| share.cores).sum::<u32>(),
                 cores.min(wanted)
             );
-            assert!(shares.iter().all(|it| it.cores <= it.most));
+            assert!(shares.iter().all(|share| share.cores <= share.max));
         }
-        let largest = even.iter().map(|it| it.cores).max().unwrap_or(0);
+        let largest = even.iter().map(|share| share.cores).max().unwrap_or(0);
         assert!(even
             .iter()
-            .all(|it| it.cores == it.most || it.cores + 1 >= largest));
+            .all(|share| share.cores == share.max || share.cores + 1 >= largest));
     }
 }
 
 #[test]
 fn the_nth_job_gets_an_nth_under_drep() {
-    let (mut dice, most) = (Drep::default(), u32::MAX);
-    let mut shares = vec![Share {
-        most,
-        cores: 60_000,
-    }];
+    let (mut drep, max) = (Drep::default(), u32::MAX);
+    let mut shares = vec![Share { max, cores: 60_000 }];
     for jobs in 2..=5 {
-        shares.push(Share { most, cores: 0 });
-        dice.admit(&mut shares, 1);
+        shares.push(Share { max, cores: 0 });
+        drep.admit(&mut shares, 1);
         assert!(
             shares
                 .iter()
-                .all(|it| it.cores.abs_diff(60_000 / jobs) < 500),
+                .all(|share| share.cores.abs_diff(60_000 / jobs) < 500),
             "{shares:?}"
         );
     }
@@ -121,7 +118,7 @@ fn a_task_gets_the_fewest_cores_that_keep_its_period() {
         let keeps = |cores| demand.period_on(cores) == demand.period_ns;
         assert_eq!(
             demand.cores_for(demand.period_ns),
-            (1..10_000).find(|&it| keeps(it)),
+            (1..10_000).find(|&cores| keeps(cores)),
             "{demand:?}"
         );
     }
@@ -132,7 +129,7 @@ fn compression_is_as_good_as_any_division() {
     let mut rng = Rng::with_seed(3);
     for _ in 0..2000 {
         let demands = [demand(&mut rng), demand(&mut rng)];
-        let [Some(a), Some(b)] = demands.map(|it| Task::new(it, 12)) else {
+        let [Some(a), Some(b)] = demands.map(|demand| Task::new(demand, 12)) else {
             continue;
         };
         let loss = |demand: Deadline, cores| {
@@ -143,7 +140,7 @@ fn compression_is_as_good_as_any_division() {
         let total = |first, second| loss(demands[0], first) + loss(demands[1], second);
         let mut tasks = [a, b];
         compress(&mut tasks, 12, &mut Budget::default()).unwrap();
-        for first in a.least..=12 - b.least {
+        for first in a.min_cores..=12 - b.min_cores {
             assert!(
                 total(tasks[0].cores, tasks[1].cores) <= total(first, 12 - first) + 1e-5,
                 "{demands:?}"
@@ -161,7 +158,13 @@ fn whatever_is_granted_is_backed_by_cores_of_its_own() {
         let pins = [CpuSet::ALL, CpuSet::ALL, cpus("0-2"), cpus("2-8")];
         let apps = [(); 4].map(|()| scene.malleable(pins[rng.usize(..4)], None));
         for _ in 0..8 {
-            scene.parameters.split = [DEADLINE, DEADLINE, DEADLINE, DEQ, DREP][rng.usize(..5)];
+            scene.parameters.split = [
+                Split::Deadline,
+                Split::Deadline,
+                Split::Deadline,
+                Split::Deq,
+                Split::Drep,
+            ][rng.usize(..5)];
             let period = rng.u64(5..30);
             scene.demand(
                 apps[rng.usize(..3)],
@@ -175,11 +178,14 @@ fn whatever_is_granted_is_backed_by_cores_of_its_own() {
             scene.decide();
             for app in apps {
                 assert!(!scene.held(app).is_empty(), "seed {seed}");
-                let Some(period_ns) = scene.grant(app).answer.and_then(|it| it.period_ns) else {
+                let Some(period_ns) = scene.grant(app).answer.and_then(|answer| answer.period_ns)
+                else {
                     continue;
                 };
-                let others = apps.iter().filter(|&&it| it != app);
-                let own = others.fold(scene.held(app), |own, &it| own.without(scene.held(it)));
+                let others = apps.iter().filter(|&&other| other != app);
+                let own = others.fold(scene.held(app), |own, &other| {
+                    own.without(scene.held(other))
+                });
                 let demand = scene.app(app).hints[0].deadline.unwrap();
                 assert!(demand.period_on(own.count()) <= period_ns, "seed {seed}");
                 granted += 1;
@@ -191,7 +197,7 @@ fn whatever_is_granted_is_backed_by_cores_of_its_own() {
 
 fn deadline_scene(cores: &str) -> Scene {
     let mut scene = Scene::new([cpus(cores)]);
-    scene.parameters.split = DEADLINE;
+    scene.parameters.split = Split::Deadline;
     scene
 }
 
@@ -204,7 +210,7 @@ fn a_newcomer_on_the_same_pins_breaks_no_promise() {
     scene.demand(new, [30, 0, 10, 0]);
     scene.decide();
     assert_eq!(
-        [old, new].map(|it| scene.standing(it)),
+        [old, new].map(|app| scene.admission(app)),
         [(3, Some(10)), (1, None)]
     );
 }
@@ -222,7 +228,7 @@ fn a_demand_comes_on_top_of_the_applications_rigid_threads() {
     scene.demand(app, [30, 0, 10, 0]);
     scene.decide();
     assert_eq!(
-        (scene.standing(app), scene.grant(app).thread_target),
+        (scene.admission(app), scene.grant(app).thread_target),
         ((4, Some(10)), Some(3))
     );
 }
@@ -234,7 +240,7 @@ fn the_others_crowd_on_the_spare_core() {
     scene.demand(task, [30, 0, 10, 0]);
     scene.decide();
     assert_eq!(
-        others.map(|it| scene.held(it)),
+        others.map(|app| scene.held(app)),
         [cpus("0-3").without(scene.held(task)); 3]
     );
 }

@@ -6,7 +6,7 @@
 
 use crate::hybrid::{code, Hybrid};
 use crate::scene::Scene;
-use corral_elastic::SCAF;
+use corral_elastic::Split;
 use corral_hsp::Hsp;
 use corral_policy::{ApplicationId, Cpu, CpuSet, Deadline, ProcessHints};
 use fastrand::Rng;
@@ -43,7 +43,8 @@ fn elastic_gives_a_neighbour_half_to_itself_and_leaves_nothing_idle() {
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
         let (groups, size) = (rng.u32(1..=4), rng.u32(2..=8));
-        let mut scene = Scene::new((0..groups).map(|it| range(it * size..(it + 1) * size)));
+        let mut scene =
+            Scene::new((0..groups).map(|group| range(group * size..(group + 1) * size)));
         let (mut liars, count) = (Vec::new(), rng.usize(1..60));
         let (arrival, mut neighbour) = (rng.usize(..count), None);
         for index in 0..count {
@@ -60,11 +61,11 @@ fn elastic_gives_a_neighbour_half_to_itself_and_leaves_nothing_idle() {
         for _ in 0..3 {
             scene.decide();
             let own = scene.held(neighbour);
-            let theirs = (liars.iter()).fold(CpuSet::EMPTY, |all, &it| all | scene.held(it));
+            let theirs = (liars.iter()).fold(CpuSet::EMPTY, |all, &app| all | scene.held(app));
             assert!(own.count() >= groups * size / 2, "seed {seed}");
             assert!(!own.overlaps(&theirs), "seed {seed}");
             assert_eq!(own | theirs, scene.view.cpus, "seed {seed}");
-            assert!(liars.iter().all(|&it| scene.grant(it).confined));
+            assert!(liars.iter().all(|&app| scene.grant(app).confined));
         }
     }
 }
@@ -76,7 +77,7 @@ fn scaf_leaves_a_neighbour_cores_of_its_own() {
         let mut rng = Rng::with_seed(seed);
         let cores = rng.u32(4..=64);
         let mut scene = Scene::new([range(0..cores)]);
-        scene.parameters.split = SCAF;
+        scene.parameters.split = Split::Scaf;
         let neighbour = scene.malleable(CpuSet::ALL, None);
         scene.report(neighbour, 1, 1, cores);
         let liars = Vec::from_iter((0..rng.usize(1..30)).map(|_| {
@@ -98,10 +99,10 @@ fn elastic_gives_a_user_what_the_neighbour_does_not_want() {
     let mut scene = Scene::new([range(0..8)]);
     let modest = scene.malleable(CpuSet::ALL, Some(2));
     let own = [Some(1), None, None].map(|most| scene.malleable(CpuSet::ALL, most));
-    own.iter().for_each(|&it| scene.app(it).user = LIAR);
+    own.iter().for_each(|&app| scene.app(app).user = LIAR);
     scene.decide();
     assert_eq!(scene.held(modest).count(), 2);
-    assert_eq!(own.map(|it| scene.held(it).count()), [1, 3, 2]);
+    assert_eq!(own.map(|app| scene.held(app).count()), [1, 3, 2]);
 }
 
 #[test]
@@ -127,13 +128,13 @@ fn hsp_parks_no_more_than_half_of_a_neighbour() {
 
 #[test]
 fn a_priority_wins_no_big_core_from_another_application() {
-    let seats = |priority| {
+    let on_big = |priority| {
         let mut machine = Hybrid::<Hsp>::new(1, 3);
         let [liar, neighbour] = [(); 2].map(|()| machine.start(1, code(150, 0)));
         machine.thread(liar).hints.big_core_priority = priority;
         machine.run(5);
-        [liar, neighbour].map(|it| machine.is_big(it))
+        [liar, neighbour].map(|thread| machine.is_big(thread))
     };
-    assert_eq!(seats(0), [false, true]);
-    assert_eq!(seats(u8::MAX), [false, true]);
+    assert_eq!(on_big(0), [false, true]);
+    assert_eq!(on_big(u8::MAX), [false, true]);
 }

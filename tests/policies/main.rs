@@ -16,14 +16,15 @@ use fixtures::{hybrid, live, mix, scene, stage};
 
 mod allocators;
 mod catalogue;
+mod core_assignment;
 mod learning;
 mod liars;
 mod model;
 mod model_file;
+mod placement_sleepers;
 mod plans;
 mod priorities;
 mod scaf;
-mod seating;
 mod sharing;
 mod siblings;
 mod sleepers;

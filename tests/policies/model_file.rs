@@ -35,7 +35,7 @@ fn any_changed_byte_and_any_cut_is_noticed() {
     for at in 0..VERSION_1.len() - 1 {
         assert!(Model::check(&VERSION_1[..at]).is_err(), "cut at {at}");
         let mut bytes = VERSION_1.as_bytes().to_vec();
-        for other in (b'!'..=b'~').filter(|it| *it != VERSION_1.as_bytes()[at]) {
+        for other in (b'!'..=b'~').filter(|byte| *byte != VERSION_1.as_bytes()[at]) {
             bytes[at] = other;
             let text = std::str::from_utf8(&bytes).unwrap();
             assert!(Model::check(text).is_err(), "{text}");
@@ -45,7 +45,7 @@ fn any_changed_byte_and_any_cut_is_noticed() {
 
 #[test]
 fn each_flaw_is_named_with_its_line() {
-    let many = "ipc 1 1\n".repeat(Regression::MOST_STEPS) + "small";
+    let many = "ipc 1 1\n".repeat(Regression::MAX_STEPS) + "small";
     for (from, to, wanted) in [
         ("corral-speedup", "other", "line 1: a model starts with"),
         (
@@ -77,14 +77,16 @@ fn each_flaw_is_named_with_its_line() {
 fn the_largest_model_fits_in_one_write() {
     let lowest = Fixed::ZERO - Fixed::MAX;
     let step = Step {
-        feature: Feature::all().max_by_key(|it| it.name().len()).unwrap(),
+        feature: Feature::all()
+            .max_by_key(|feature| feature.name().len())
+            .unwrap(),
         threshold: lowest,
         rise: lowest,
     };
     let mut model = Model::default();
     for regression in [&mut model.big, &mut model.small] {
         regression.base = lowest;
-        (0..Regression::MOST_STEPS).for_each(|_| regression.steps.push(step).unwrap());
+        (0..Regression::MAX_STEPS).for_each(|_| regression.steps.push(step).unwrap());
     }
     let text = model.to_string();
     assert!(text.len() <= TextFile::MOST_BYTES);

@@ -11,7 +11,7 @@ use crate::stage::Stage;
 use corral_aarr::Aarr;
 use corral_dc::DivideAndContent;
 use corral_dino::Dino;
-use corral_elastic as elastic;
+use corral_elastic::Split;
 use corral_fair::Fair;
 use corral_hsp::Hsp;
 use corral_policy::{
@@ -26,13 +26,6 @@ const ROOT: Priority = Priority {
     cgroup: None,
 };
 const NICED: Priority = Priority { nice: 5, ..ROOT };
-const SPLITS: [usize; 5] = [
-    elastic::EQUAL,
-    elastic::SCAF,
-    elastic::DEQ,
-    elastic::DREP,
-    elastic::DEADLINE,
-];
 
 /// Adds a cgroup inside that of `parent`, and returns the priority of an ordinary thread in it.
 fn cgroup(view: &mut View, parent: Priority, weight: u32, quota: Option<f64>) -> Priority {
@@ -186,7 +179,7 @@ fn applications_share_the_quota_of_their_ancestor() {
 
 #[test]
 fn borrowers_divide_by_weight_under_every_split() {
-    for split in SPLITS {
+    for split in Split::ALL {
         let mut scene = Scene::new([cpus("0-6"), cpus("7-13")]);
         scene.parameters.split = split;
         let apps = [100, 400, 200].map(|weight| {
@@ -194,7 +187,7 @@ fn borrowers_divide_by_weight_under_every_split() {
             borrower(&mut scene, CpuSet::ALL, priority)
         });
         apps.iter().for_each(|&id| scene.report(id, 1, 1, 4));
-        assert_eq!(counts(&mut scene, apps), [2, 8, 4], "split {split}");
+        assert_eq!(counts(&mut scene, apps), [2, 8, 4], "split {split:?}");
     }
 }
 
@@ -259,7 +252,7 @@ fn the_most_important_borrower_gets_its_share_by_weight_and_no_core_idles() {
         let mut rng = Rng::with_seed(seed);
         let cores = rng.u32(2..40);
         let mut scene = Scene::new([(0..cores).filter_map(Cpu::new).collect()]);
-        scene.parameters.split = SPLITS[rng.usize(..SPLITS.len())];
+        scene.parameters.split = Split::ALL[rng.usize(..Split::ALL.len())];
         let mut weights = Vec::from_iter((0..rng.usize(1..6)).map(|_| rng.u32(1..500)));
         weights.push(rng.u32(500..2000));
         let apps = Vec::from_iter(weights.iter().map(|&weight| {

@@ -4,7 +4,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "a test may panic")]
 
-use corral_algorithms::scaf::{apportion, Efficiency, Filter, Period, Scaling, Share};
+use corral_algorithms::scaf::{apportion, Efficiency, Filter, Period, ScaledShare, Scaling};
 use corral_policy::{Budget, Fixed};
 use fastrand::Rng;
 
@@ -81,19 +81,19 @@ fn shares_use_every_core_and_are_proportional_between_their_bounds() {
     for seed in 0..3000 {
         let mut rng = Rng::with_seed(seed);
         let (count, cores) = (rng.u32(1..10), rng.u32(1..200));
-        let mut shares = Vec::from_iter((0..count).map(|_| Share {
+        let mut shares = Vec::from_iter((0..count).map(|_| ScaledShare {
             scaling: Scaling(Fixed::ratio(rng.u64(1..5000), 100)),
-            most: if rng.bool() { rng.u32(1..20) } else { 1024 },
+            max: if rng.bool() { rng.u32(1..20) } else { 1024 },
             cores: 0,
         }));
         apportion(&mut shares, cores, &mut Budget::default()).unwrap();
 
-        let sum = |field: fn(&Share) -> u32| shares.iter().map(field).sum::<u32>();
-        let expected = cores.max(count).min(sum(|it| it.most));
-        assert_eq!(sum(|it| it.cores), expected, "seed {seed}");
+        let sum = |field: fn(&ScaledShare) -> u32| shares.iter().map(field).sum::<u32>();
+        let expected = cores.max(count).min(sum(|share| share.max));
+        assert_eq!(sum(|share| share.cores), expected, "seed {seed}");
         for giver in &shares {
-            assert!((1..=giver.most).contains(&giver.cores), "seed {seed}");
-            for taker in shares.iter().filter(|it| it.cores < it.most) {
+            assert!((1..=giver.max).contains(&giver.cores), "seed {seed}");
+            for taker in shares.iter().filter(|share| share.cores < share.max) {
                 let kept = f64::from(giver.cores - 1) / float(giver.scaling.0);
                 let raised = f64::from(taker.cores + 1) / float(taker.scaling.0);
                 assert!(kept <= raised + 1e-4, "seed {seed}");

@@ -13,32 +13,32 @@ start() {
 }
 
 # The CPU list of each thread of a process, in the order of their creation.
-seats_of() {
-	local task seats=()
-	for task in "/proc/$1"/task/*; do read_cpus "${task##*/}" && seats[${task##*/}]=$REPLY; done
-	echo "${seats[*]}"
+cpu_lists_of() {
+	local task lists=()
+	for task in "/proc/$1"/task/*; do read_cpus "${task##*/}" && lists[${task##*/}]=$REPLY; done
+	echo "${lists[*]}"
 }
 # shellcheck disable=SC2046 # Each list is a word.
-sorted_seats_of() { sorted $(seats_of "$1"); }
+sorted_cpu_lists_of() { sorted $(cpu_lists_of "$1"); }
 
 test_a_sequential_program_goes_first_and_its_core_is_refilled_without_a_period() {
 	start hsp
 	# Twice the patience of `eventually`, so no period ends during this test.
 	put plugins/hsp/period_ms 60000
 	spawn_attached parallel test-tasks spinners 3
-	eventually is '0-1 0-1 2-3' sorted_seats_of "$parallel"
+	eventually is '0-1 0-1 2-3' sorted_cpu_lists_of "$parallel"
 	spawn_attached sequential test-tasks spinners 1
 	eventually is 0-1 cpus_of "$sequential"
-	eventually is '0-1 2-3 2-3' sorted_seats_of "$parallel"
+	eventually is '0-1 2-3 2-3' sorted_cpu_lists_of "$parallel"
 	is 'none: there are no counters' get plugins/hsp/stats/estimator
 	eventually grep -qx "$sequential big 1.50 1.50" "$SYS/plugins/hsp/stats/threads"
 
 	kill -STOP "$sequential"
-	eventually is '0-1 0-1 2-3' sorted_seats_of "$parallel"
+	eventually is '0-1 0-1 2-3' sorted_cpu_lists_of "$parallel"
 	kill -CONT "$sequential"
-	eventually is '0-1 2-3 2-3' sorted_seats_of "$parallel"
+	eventually is '0-1 2-3 2-3' sorted_cpu_lists_of "$parallel"
 	kill "$sequential"
-	eventually is '0-1 0-1 2-3' sorted_seats_of "$parallel"
+	eventually is '0-1 0-1 2-3' sorted_cpu_lists_of "$parallel"
 	rmmod corral_hsp
 	is 0-3 cpus_of_all "$parallel"
 }
@@ -46,15 +46,15 @@ test_a_sequential_program_goes_first_and_its_core_is_refilled_without_a_period()
 test_priorities_decide_within_an_application() {
 	start hsp
 	spawn ranked test-page ranked
-	eventually is '2-3 2-3 0-1 0-1' seats_of "$ranked"
+	eventually is '2-3 2-3 0-1 0-1' cpu_lists_of "$ranked"
 	put big_cpus 3
-	eventually is '0-2 0-2 0-2 3' seats_of "$ranked"
+	eventually is '0-2 0-2 0-2 3' cpu_lists_of "$ranked"
 	put big_cpus auto
 	eventually is 0-3 cpus_of_all "$ranked"
 	eventually is 'none: every core is big' get plugins/hsp/stats/estimator
 }
 
-# rates PID FACTOR KIND: hsp has about that factor, in hundredths, and has seated it there.
+# rates PID FACTOR KIND: hsp has about that factor, in hundredths, and has put it there.
 rates() {
 	local pattern=$'\n'"$1 $3 ([0-9]+)\.([0-9]+) "
 	[[ $'\n'$(<"$SYS/plugins/hsp/stats/threads") =~ $pattern ]] && near "$2" "$((10#${BASH_REMATCH[1]}${BASH_REMATCH[2]}))"
@@ -108,8 +108,8 @@ test_each_estimator_ranks_programs_by_their_counters() {
 test_aarr_takes_turns() {
 	start aarr
 	spawn_attached busy test-tasks spinners 4
-	for seat in 2-3 0-1 2-3; do
-		eventually is "$seat" cpus_of "$busy"
+	for list in 2-3 0-1 2-3; do
+		eventually is "$list" cpus_of "$busy"
 	done
 }
 

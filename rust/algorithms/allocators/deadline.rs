@@ -9,9 +9,9 @@ use corral_policy::{Budget, Deadline, Fixed, Result};
 pub struct Task {
     demand: Deadline,
     /// What it needs at its longest period.
-    pub least: u32,
+    pub min_cores: u32,
     /// What it needs at the period that it asks for, or else all that it can use.
-    pub most: u32,
+    pub max_cores: u32,
     /// What it has.
     pub cores: u32,
 }
@@ -20,12 +20,13 @@ impl Task {
     /// `None` if `usable` cores cannot meet `demand` even at its longest period.
     pub fn new(demand: Deadline, usable: u32) -> Option<Self> {
         let longest_ns = demand.longest_period_ns.max(demand.period_ns);
-        let least = demand.cores_for(longest_ns).filter(|&it| it <= usable)?;
-        Some(Self {
+        let min_cores = demand.cores_for(longest_ns)?;
+        let wanted = demand.cores_for(demand.period_ns).unwrap_or(usable);
+        (min_cores <= usable).then_some(Self {
             demand,
-            least,
-            most: (demand.cores_for(demand.period_ns)).map_or(usable, |it| it.min(usable)),
-            cores: least,
+            min_cores,
+            max_cores: wanted.min(usable),
+            cores: min_cores,
         })
     }
 
@@ -44,19 +45,20 @@ impl Task {
     }
 }
 
-/// Gives each task its least, and the rest of `cores` so as to minimise the sum of the squared
+/// Gives each task its minimum, and the rest of `cores` so as to minimise the sum of the squared
 /// shortfalls in utilisation, each divided by the task's elasticity. Returns the cores left over.
 pub fn compress(tasks: &mut [Task], cores: u32, budget: &mut Budget) -> Result<u32> {
     let mut left = cores;
     for task in tasks.iter_mut() {
-        task.cores = task.least;
-        left = left.saturating_sub(task.least);
+        task.cores = task.min_cores;
+        left = left.saturating_sub(task.min_cores);
     }
     while left > 0 {
         budget.spend(tasks.len())?;
         // Reversed, so that a tie goes to the earlier task.
-        let short = tasks.iter_mut().rev().filter(|it| it.cores < it.most);
-        let Some(task) = short.max_by_key(|it| it.gain()) else {
+        let reversed = tasks.iter_mut().rev();
+        let short = reversed.filter(|task| task.cores < task.max_cores);
+        let Some(task) = short.max_by_key(|task| task.gain()) else {
             break;
         };
         task.cores = task.cores.saturating_add(1);

@@ -8,7 +8,7 @@
 use super::Share;
 use corral_policy::{List, Result};
 
-/// The dice. They always start alike, so that a replay throws the same.
+/// The state of the random number generator. The seed is fixed, so that a recording replays.
 #[derive(Clone, Debug, Default)]
 pub struct Drep(u64);
 
@@ -18,10 +18,10 @@ impl Drep {
     pub fn admit(&mut self, shares: &mut [Share], newcomers: usize) {
         let old = shares.len().saturating_sub(newcomers);
         for holder in 0..old {
-            for _ in 0..shares.get(holder).map_or(0, |it| it.cores) {
-                let choice = self.below(shares.len());
+            for _ in 0..shares.get(holder).map_or(0, |share| share.cores) {
+                let choice = self.random_below(shares.len());
                 if let Some([from, .., to]) = shares.get_mut(holder..=choice.max(holder)) {
-                    if choice >= old && to.cores < to.most {
+                    if choice >= old && to.cores < to.max {
                         from.cores = from.cores.saturating_sub(1);
                         to.cores = to.cores.saturating_add(1);
                     }
@@ -35,15 +35,15 @@ impl Drep {
     pub fn fit(&mut self, shares: &mut [Share], cores: u32) -> Result {
         let mut held = 0u32;
         for share in shares.iter_mut() {
-            share.cores = share.cores.min(share.most);
+            share.cores = share.cores.min(share.max);
             held = held.saturating_add(share.cores);
         }
         let grows = held < cores;
-        let can_change = |it: &Share| it.cores != if grows { it.most } else { 0 };
+        let can_change = |share: &Share| share.cores != if grows { share.max } else { 0 };
         let mut open = List::collect(shares.iter_mut())?;
-        open.retain(|it| can_change(it));
+        open.retain(|share| can_change(share));
         for _ in 0..held.abs_diff(cores) {
-            let index = self.below(open.len());
+            let index = self.random_below(open.len());
             let Some(share) = open.get_mut(index) else {
                 break;
             };
@@ -56,7 +56,7 @@ impl Drep {
     }
 
     /// A number below `limit`, from SplitMix64.
-    fn below(&mut self, limit: usize) -> usize {
+    fn random_below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

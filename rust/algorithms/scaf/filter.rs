@@ -47,14 +47,11 @@ impl Filter {
             return;
         }
         // The paper mixes efficiencies of different allocations. The model converts them.
-        let before = match self.estimate {
-            Some(same) if same.threads == threads => Some(same),
-            other => other
-                .and_then(Scaling::fit)
-                .map(|it| it.efficiency(threads)),
-        };
+        let convert = |old| Some(Scaling::fit(old)?.efficiency(threads));
+        let same = self.estimate.filter(|old| old.threads == threads);
+        let before = same.or_else(|| convert(self.estimate?));
         let recent = period.recent_efficiency();
-        let before = before.map_or(recent, |it| it.value);
+        let before = before.map_or(recent, |efficiency| efficiency.value);
         let total_ns = self.age_ns.saturating_add(length_ns);
         let value = before + (recent - before) * Fixed::ratio(length_ns, total_ns);
         self.estimate = Some(Efficiency { value, threads });

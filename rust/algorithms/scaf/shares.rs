@@ -7,37 +7,39 @@ use core::cmp::Reverse;
 use corral_policy::{Budget, Fixed, List, Result};
 
 /// Programs that gain nothing still divide what nobody else can use.
-const LEAST_SCALING: Fixed = Fixed::ratio(1, 1024);
+const MIN_SCALING: Fixed = Fixed::ratio(1, 1024);
 
 /// One program's part of the cores.
 #[derive(Clone, Copy, Debug)]
-pub struct Share {
+pub struct ScaledShare {
     /// How it gains from them.
     pub scaling: Scaling,
     /// The most that it can use.
-    pub most: u32,
+    pub max: u32,
     /// The result.
     pub cores: u32,
 }
 
-impl Share {
+impl ScaledShare {
     fn at(&self, cores_per_unit: Fixed) -> Fixed {
-        let proportional = self.scaling.0.max(LEAST_SCALING) * cores_per_unit;
-        proportional.max(Fixed::ONE).min(Fixed::whole(self.most))
+        let proportional = self.scaling.0.max(MIN_SCALING) * cores_per_unit;
+        proportional.max(Fixed::ONE).min(Fixed::whole(self.max))
     }
 }
 
 /// Divides `cores` in proportion to each scaling, from one core to the most that each can use.
 /// With too few to go round, each still gets one.
-pub fn apportion(shares: &mut [Share], cores: u32, budget: &mut Budget) -> Result {
+pub fn apportion(shares: &mut [ScaledShare], cores: u32, budget: &mut Budget) -> Result {
     // Bounds at both ends rule out a closed form, but the sum rises with the factor.
-    let (mut low, mut high) = (Fixed::ZERO, Fixed::whole(cores) / LEAST_SCALING);
+    let (mut low, mut high) = (Fixed::ZERO, Fixed::whole(cores) / MIN_SCALING);
     while shares.len() < cores as usize && high - low > Fixed::from_bits(1) {
         budget.spend(shares.len())?;
         let middle = Fixed::from_bits((low + high).to_bits() >> 1);
-        match shares.iter().map(|it| it.at(middle)).sum::<Fixed>() > Fixed::whole(cores) {
-            true => high = middle,
-            false => low = middle,
+        let total: Fixed = shares.iter().map(|share| share.at(middle)).sum();
+        if total > Fixed::whole(cores) {
+            high = middle;
+        } else {
+            low = middle;
         }
     }
 
@@ -46,7 +48,7 @@ pub fn apportion(shares: &mut [Share], cores: u32, budget: &mut Budget) -> Resul
         let exact = share.at(low);
         share.cores = exact.floor();
         left = left.saturating_sub(share.cores);
-        if share.cores < share.most {
+        if share.cores < share.max {
             rounded.push((Reverse(exact.fraction()), index, share))?;
         }
     }

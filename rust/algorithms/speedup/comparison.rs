@@ -38,7 +38,8 @@ impl Comparison {
         }
         self.speed.add(speed);
         let speed = self.speed.value;
-        if (self.compared_speed.get()).is_some_and(|it| relative_gap(it, speed) > NEW_PHASE) {
+        let compared = self.compared_speed.get();
+        if compared.is_some_and(|compared| relative_gap(compared, speed) > NEW_PHASE) {
             self.is_current = false;
         }
         if self.speed.count < COMPARED {

@@ -31,7 +31,7 @@ impl Model {
 pub struct Regression {
     /// Its value where no feature is above a threshold.
     pub base: Fixed,
-    /// At most [`Regression::MOST_STEPS`].
+    /// At most [`Regression::MAX_STEPS`].
     pub steps: List<Step>,
 }
 
@@ -48,7 +48,7 @@ pub struct Step {
 
 impl Regression {
     /// With this many, any model fits in one write to sysfs.
-    pub const MOST_STEPS: usize = 48;
+    pub const MAX_STEPS: usize = 48;
 
     /// The factor, unless a step needs a feature that is missing.
     pub fn predict(&self, features: &Features) -> Option<Fixed> {

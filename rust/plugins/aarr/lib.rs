@@ -9,7 +9,7 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
-use corral_algorithms::seating::{arrange, Contender, Seating, Tier};
+use corral_algorithms::core_assignment::{arrange, Candidate, CoreAssignment, Tier};
 use corral_policy::prelude::*;
 
 const NS_PER_MS: u64 = 1_000_000;
@@ -27,30 +27,31 @@ corral_policy::parameters! {
 /// The policy of `corral_aarr`.
 #[derive(Default)]
 pub struct Aarr {
-    seating: Seating,
-    /// Each thread's big-core time in milliseconds, beyond that of the one furthest behind.
+    cores: CoreAssignment,
+    /// Each thread's big-core time in milliseconds, beyond that of the one furthest behind. A
+    /// sleeper keeps its lead.
     leads: PerThread<Fixed>,
 }
 
 impl Aarr {
-    /// Ranks the contenders by how far behind they are. No lead grows beyond `longest`, and a
+    /// Ranks the candidates by how far behind they are. No lead grows beyond `max_lead`, and a
     /// newcomer or a sleeper is never further behind than the last of the others.
-    fn rank(&mut self, contenders: &mut [Contender<'_>], longest: Fixed) -> Result {
-        let mut last = None;
-        for contender in contenders.iter() {
-            let lead = self.leads.entry(contender.thread.id)?;
-            if contender.tier == Tier::Big {
-                *lead += Fixed::ratio(contender.ran_ns, NS_PER_MS);
+    fn rank(&mut self, candidates: &mut [Candidate<'_>], max_lead: Fixed) -> Result {
+        let mut min_lead = None;
+        for candidate in candidates.iter() {
+            let lead = self.leads.entry(candidate.thread.id)?;
+            if candidate.tier == Tier::Big {
+                *lead += Fixed::ratio(candidate.ran_ns, NS_PER_MS);
             }
-            if contender.is_steady && contender.reach.straddles(Tier::Big) {
-                last = Some(last.unwrap_or(Fixed::MAX).min(*lead));
+            if candidate.is_steady && candidate.tiers.straddles(Tier::Big) {
+                min_lead = Some(min_lead.unwrap_or(Fixed::MAX).min(*lead));
             }
         }
-        for contender in contenders {
-            let lead = self.leads.entry(contender.thread.id)?;
-            let ahead = *lead - last.unwrap_or(Fixed::ZERO);
-            *lead = ahead.max(Fixed::ZERO).min(longest);
-            contender.rank.0 = Fixed::ZERO - *lead;
+        for candidate in candidates {
+            let lead = self.leads.entry(candidate.thread.id)?;
+            let ahead = *lead - min_lead.unwrap_or(Fixed::ZERO);
+            *lead = ahead.max(Fixed::ZERO).min(max_lead);
+            candidate.rank.0 = Fixed::ZERO - *lead;
         }
         Ok(())
     }
@@ -60,7 +61,7 @@ impl Policy for Aarr {
     type Parameters = Parameters;
 
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::APPLICATIONS.and(Subscriptions::RUNNABLE);
-    const STATISTICS: &'static [Statistic<Self>] = &[("moves", |this| this.seating.moves)];
+    const STATISTICS: &'static [Statistic<Self>] = &[("moves", |this| this.cores.moves)];
 
     fn decide(
         &mut self,
@@ -69,18 +70,17 @@ impl Policy for Aarr {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result {
-        self.leads.refresh(view)?;
-        let mut contenders = self
-            .seating
-            .gather(view, parameters.start_up_ms, plan, budget)?;
+        self.leads.refresh_awake(view)?;
+        let start_up_ms = parameters.start_up_ms;
+        let mut candidates = self.cores.candidates(view, start_up_ms, plan, budget)?;
         let tolerated = Fixed::whole(parameters.lead_ms);
         // More than taking turns leads to, but a thread that was pinned owes no more than this.
-        let longest = Fixed::whole(2) * (tolerated + Fixed::ratio(view.window_ns, NS_PER_MS));
-        self.rank(&mut contenders, longest.max(Fixed::whole(1000)))?;
-        let beats = |challenger: &Contender<'_>, holder: &Contender<'_>| {
+        let max_lead = Fixed::whole(2) * (tolerated + Fixed::ratio(view.window_ns, NS_PER_MS));
+        self.rank(&mut candidates, max_lead.max(Fixed::whole(1000)))?;
+        let beats = |challenger: &Candidate<'_>, holder: &Candidate<'_>| {
             challenger.rank.0 > holder.rank.0 + tolerated
         };
-        arrange(&mut contenders, view, &beats, budget)?;
-        self.seating.commit(view, &contenders, plan)
+        arrange(&mut candidates, view, &beats, budget)?;
+        self.cores.commit(view, &candidates, plan)
     }
 }

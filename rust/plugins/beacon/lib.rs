@@ -14,19 +14,16 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
+mod domain;
 mod idle;
 mod phase;
-mod site;
 
-pub use site::Mode;
+pub use domain::Mode;
 
-use corral_policy::{
-    Application, Assessment, Budget, Counting, Length, List, PerGroup, PerThread, PerfEvent, Plan,
-    Policy, Result, Statistic, Subscriptions, View, Window,
-};
-use idle::Idleness;
+use corral_policy::{find, if_affordable, prelude::*, GroupId, ThreadId};
+use domain::{Domain, DomainState, Fit};
+use idle::IdleCpus;
 use phase::{Phase, Stage};
-use site::{Fit, Memory, Site};
 
 const MS: u64 = 1_000_000;
 /// The longest time to a decision that [`Plan::follow_up`] has asked for.
@@ -61,9 +58,10 @@ corral_policy::parameters! {
 /// The policy of `corral_beacon`.
 #[derive(Default)]
 pub struct Beacons {
-    phases: PerThread<Option<Phase>>,
-    memories: PerGroup<Memory>,
-    idleness: Idleness,
+    /// Those of the threads that are in a beacon, in order of id. Such a thread is always awake.
+    phases: List<(ThreadId, Phase)>,
+    domain_states: PerGroup<DomainState>,
+    idle_cpus: IdleCpus,
     totals: Totals,
     /// A fresh instance, as for a recording, cannot tell how long a thread has waited already.
     has_decided: bool,
@@ -81,14 +79,20 @@ struct Totals {
     mode_changes: u64,
 }
 
-fn bump(count: &mut u64) {
+fn increment(count: &mut u64) {
     *count = count.saturating_add(1);
 }
 
 /// A thread in a beacon, during one decision.
 struct Entry<'a> {
-    thread: &'a corral_policy::Thread,
+    thread: &'a Thread,
     phase: Phase,
+}
+
+impl Entry<'_> {
+    fn is_waiting(&self) -> bool {
+        self.phase.stage == Stage::Waiting
+    }
 }
 
 impl Policy for Beacons {
@@ -121,140 +125,130 @@ impl Policy for Beacons {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result {
-        let mut entries = self.listen(view, parameters)?;
-        self.memories.refresh(view)?;
-        let mut sites = List::new();
+        let mut entries = self.read_beacons(view, parameters)?;
+        self.domain_states.refresh(view)?;
+        let mut domains = List::new();
         for group in &view.groups {
-            sites.push(Site::new(
-                view,
-                group,
-                *self.memories.entry(group.id)?,
-                parameters,
-            ))?;
+            let state = *self.domain_states.entry(group.id)?;
+            domains.push(Domain::new(view, group, state, parameters))?;
         }
-        self.correct(&mut entries, &sites);
+        self.correct(&mut entries, &domains);
         for entry in &entries {
-            if let Some(site) = entry
-                .phase
-                .cpu()
-                .and_then(|cpu| sites.iter_mut().find(|it| it.has(cpu)))
-            {
-                site.hold(&entry.phase)?;
-                site.note_lateness(&entry.phase, view.now_ns, parameters);
+            if let Some(domain) = domains.iter_mut().find(|domain| domain.runs(&entry.phase)) {
+                domain.charge(&entry.phase)?;
+                domain.note_lateness(&entry.phase, view.now_ns, parameters);
             }
         }
         let admitted_before = self.totals.admitted;
-        self.admit_overdue(view, &mut entries, &mut sites, parameters)?;
-        // Who is left waiting for lack of steps is still bound by the other two rules.
-        corral_policy::if_affordable(self.admit_fitting(
-            view,
-            &mut entries,
-            &mut sites,
-            parameters,
-            budget,
-        ))?;
+        self.admit_overdue(view, &mut entries, &mut domains, parameters)?;
+        // A thread that is left waiting for lack of steps is still covered by the other two rules.
+        let fitted = self.admit_fitting(view, &mut entries, &mut domains, parameters, budget);
+        if_affordable(fitted)?;
         let woken = self.totals.admitted.saturating_sub(admitted_before) as usize;
-        self.fill_idle_cores(view, &mut entries, &mut sites, parameters, woken)?;
+        self.fill_idle_cores(view, &mut entries, &mut domains, parameters, woken)?;
         self.has_decided = true;
-        self.commit(view, &entries, &sites, plan)
+        self.commit(view, &entries, &domains, plan)
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
-        let phase = app.busiest_thread().and_then(|it| *self.phases.get(it.id)?);
-        Assessment::of_class(phase.map(|it| it.class()))
+        let phase_of = |thread: &Thread| self.phase_of(thread);
+        Assessment::of_class(app.busiest_thread().and_then(phase_of).map(Phase::class))
     }
 }
 
 impl Beacons {
     /// The mode that `group` was left in.
-    pub fn mode(&self, group: corral_policy::GroupId) -> Mode {
-        self.memories.get(group).map_or(Mode::Free, |it| it.mode)
+    pub fn mode(&self, group: GroupId) -> Mode {
+        self.domain_states
+            .get(group)
+            .map_or(Mode::Free, |state| state.mode)
     }
 
-    /// The threads that are in a beacon, those who came first at the front.
-    fn listen<'a>(&mut self, view: &'a View, parameters: &Parameters) -> Result<List<Entry<'a>>> {
-        self.phases.refresh(view)?;
+    /// The loop that `thread` was in at the last decision, if it is still in a beacon.
+    fn phase_of(&self, thread: &Thread) -> Option<Phase> {
+        thread.hints.beacon?;
+        find(&self.phases, thread.id).copied()
+    }
+
+    /// The threads that are in a beacon, oldest first.
+    fn read_beacons<'a>(
+        &mut self,
+        view: &'a View,
+        parameters: &Parameters,
+    ) -> Result<List<Entry<'a>>> {
         let mut entries = List::new();
-        for app in &view.applications {
-            for thread in &app.threads {
-                let known = self.phases.entry(thread.id)?;
-                *known = Phase::follow(*known, thread, view.now_ns);
-            }
-            for sample in &app.samples {
-                if let Some(Some(phase)) = self.phases.get_mut(sample.thread) {
-                    phase.measure(sample);
-                }
-            }
-            for thread in &app.threads {
-                if let Some(mut phase) = *self.phases.entry(thread.id)? {
-                    if phase.exempt_if_light(parameters) {
-                        bump(&mut self.totals.admitted);
-                        bump(&mut self.totals.light);
-                    }
-                    if phase.expire(view.now_ns, parameters) {
-                        bump(&mut self.totals.overruns);
-                    }
-                    entries.push(Entry { thread, phase })?;
-                }
+        for thread in view.awake_threads() {
+            if let Some(phase) = Phase::current(self.phase_of(thread), thread, view.now_ns) {
+                entries.push(Entry { thread, phase })?;
             }
         }
-        entries.sort_by_key(|it| (it.phase.announced_ns, it.thread.id));
+        entries.sort_by_key(|entry| entry.thread.id);
+        for sample in view.awake_applications().flat_map(|app| &app.samples) {
+            let index = entries.binary_search_by_key(&sample.thread, |entry| entry.thread.id);
+            if let Some(entry) = index.ok().and_then(|index| entries.get_mut(index)) {
+                entry.phase.measure(sample);
+            }
+        }
+        for Entry { phase, .. } in entries.iter_mut() {
+            if phase.exempt_if_light(parameters) {
+                increment(&mut self.totals.admitted);
+                increment(&mut self.totals.light);
+            }
+            if phase.expire(view.now_ns, parameters) {
+                increment(&mut self.totals.overruns);
+            }
+        }
+        entries.sort_by_key(|entry| (entry.phase.announced_ns, entry.thread.id));
         Ok(entries)
     }
 
     /// If the reuse loops of a cache have slowed down, the last one that was let in on a doubtful
     /// forecast is taken to have filled it.
-    fn correct(&mut self, entries: &mut [Entry<'_>], sites: &[Site<'_>]) {
+    fn correct(&mut self, entries: &mut [Entry<'_>], domains: &[Domain<'_>]) {
         for index in 0..entries.len() {
-            let slowed = entries
-                .get_mut(index)
-                .and_then(|it| it.phase.take_slowdown());
-            let Some(site) = slowed.and_then(|cpu| sites.iter().find(|it| it.has(cpu))) else {
+            let entry = entries.get_mut(index);
+            let slowed = entry.and_then(|entry| entry.phase.take_slowdown());
+            let Some(domain) = slowed.and_then(|cpu| domains.iter().find(|domain| domain.has(cpu)))
+            else {
                 continue;
             };
-            let is_here = |phase: &Phase| phase.cpu().is_some_and(|cpu| site.has(cpu));
-            let suspects = entries.iter_mut().map(|it| &mut it.phase);
-            let suspects = suspects.filter(|it| it.is_doubted && it.beacon.reuses && is_here(it));
-            if let Some(phase) = suspects.max_by_key(|it| it.began_ns) {
-                (phase.demand, phase.is_doubted) = (u64::MAX, false);
-                bump(&mut self.totals.corrections);
+            let phases = entries.iter_mut().map(|entry| &mut entry.phase);
+            let watched = phases
+                .filter(|phase| phase.is_watched && phase.beacon.reuses && domain.runs(phase));
+            if let Some(phase) = watched.max_by_key(|phase| phase.began_ns) {
+                (phase.demand, phase.is_watched) = (u64::MAX, false);
+                increment(&mut self.totals.corrections);
             }
         }
     }
 
-    fn admit(&mut self, entry: &mut Entry<'_>, site: &mut Site<'_>, now_ns: u64) -> Result {
-        entry.phase.begin(site.cpu(), now_ns);
-        bump(&mut self.totals.admitted);
-        site.hold(&entry.phase)
+    fn admit(&mut self, entry: &mut Entry<'_>, domain: &mut Domain<'_>, now_ns: u64) -> Result {
+        entry.phase.begin(domain.cpu(), now_ns);
+        increment(&mut self.totals.admitted);
+        domain.charge(&entry.phase)
     }
 
     fn admit_overdue(
         &mut self,
         view: &View,
         entries: &mut [Entry<'_>],
-        sites: &mut [Site<'_>],
+        domains: &mut [Domain<'_>],
         parameters: &Parameters,
     ) -> Result {
-        let patience_ns = parameters
-            .max_wait_ms
-            .saturating_mul(MS)
-            .saturating_sub(FOLLOW_UP_NS);
-        for entry in entries
-            .iter_mut()
-            .filter(|it| it.phase.stage == Stage::Waiting)
-        {
+        let max_wait_ns = parameters.max_wait_ms.saturating_mul(MS);
+        let timeout_ns = max_wait_ns.saturating_sub(FOLLOW_UP_NS);
+        for entry in entries.iter_mut().filter(|entry| entry.is_waiting()) {
             let waited_ns = view.now_ns.saturating_sub(entry.phase.announced_ns);
             // One that may use none of Corral's CPUs has nothing to wait for.
-            if self.has_decided && waited_ns < patience_ns && !entry.thread.allowed.is_empty() {
+            if self.has_decided && waited_ns < timeout_ns && !entry.thread.allowed.is_empty() {
                 continue;
             }
-            bump(&mut self.totals.overdue);
-            match sites
+            increment(&mut self.totals.overdue);
+            let allowed = domains
                 .iter_mut()
-                .filter(|it| it.suits(entry.thread))
-                .max_by_key(|it| it.appeal(entry))
-            {
-                Some(site) => self.admit(entry, site, view.now_ns)?,
+                .filter(|domain| domain.is_allowed_for(entry.thread));
+            match allowed.max_by_key(|domain| domain.preference(entry)) {
+                Some(domain) => self.admit(entry, domain, view.now_ns)?,
                 None => entry.phase.stage = Stage::Uncounted,
             }
         }
@@ -265,32 +259,32 @@ impl Beacons {
         &mut self,
         view: &View,
         entries: &mut [Entry<'_>],
-        sites: &mut [Site<'_>],
+        domains: &mut [Domain<'_>],
         parameters: &Parameters,
         budget: &mut Budget,
     ) -> Result {
-        for site in sites.iter_mut() {
+        for domain in domains.iter_mut() {
             budget.spend(entries.len())?;
-            if site.choose_mode(entries, parameters) {
-                bump(&mut self.totals.mode_changes);
+            if domain.choose_mode(entries, parameters) {
+                increment(&mut self.totals.mode_changes);
             }
         }
-        for entry in entries
-            .iter_mut()
-            .filter(|it| it.phase.stage == Stage::Waiting)
-        {
+        for entry in entries.iter_mut().filter(|entry| entry.is_waiting()) {
             let mut best = None;
-            for site in sites.iter_mut().filter(|it| it.suits(entry.thread)) {
-                budget.spend(site.loops().saturating_add(1))?;
-                let fit = site.fit(&entry.phase, view.now_ns, parameters);
-                let worth = (fit, site.appeal(entry));
-                if fit != Fit::No && best.as_ref().is_none_or(|(most, _)| worth > *most) {
-                    best = Some((worth, site));
+            for domain in domains
+                .iter_mut()
+                .filter(|domain| domain.is_allowed_for(entry.thread))
+            {
+                budget.spend(domain.loops().saturating_add(1))?;
+                let fit = domain.fit(&entry.phase, view.now_ns, parameters);
+                let score = (fit, domain.preference(entry));
+                if fit != Fit::No && best.as_ref().is_none_or(|(best, _)| score > *best) {
+                    best = Some((score, domain));
                 }
             }
-            if let Some(((fit, _), site)) = best {
-                entry.phase.is_doubted |= fit == Fit::Soon;
-                self.admit(entry, site, view.now_ns)?;
+            if let Some(((fit, _), domain)) = best {
+                entry.phase.is_watched |= fit == Fit::Soon;
+                self.admit(entry, domain, view.now_ns)?;
             }
         }
         Ok(())
@@ -301,26 +295,25 @@ impl Beacons {
         &mut self,
         view: &View,
         entries: &mut [Entry<'_>],
-        sites: &mut [Site<'_>],
+        domains: &mut [Domain<'_>],
         parameters: &Parameters,
         woken: usize,
     ) -> Result {
-        let idle = self.idleness.lasting(view, entries, parameters)?;
-        let mut idle: corral_policy::CpuSet = idle.iter().skip(woken).collect();
+        let idle = self.idle_cpus.update(view, entries, parameters)?;
+        let mut idle: CpuSet = idle.iter().skip(woken).collect();
         // Reuse loops first, as in the paper.
         for reuses in [true, false] {
-            let is_due = |it: &&mut Entry<'_>| {
-                it.phase.stage == Stage::Waiting && it.phase.beacon.reuses == reuses
-            };
+            let is_due =
+                |entry: &&mut Entry<'_>| entry.is_waiting() && entry.phase.beacon.reuses == reuses;
             for entry in entries.iter_mut().filter(is_due) {
                 let Some(cpu) = (idle & entry.thread.allowed).iter().next() else {
                     continue;
                 };
-                if let Some(site) = sites.iter_mut().find(|it| it.has(cpu)) {
-                    idle = idle.without([cpu].into_iter().collect());
-                    bump(&mut self.totals.for_idle_cores);
-                    self.admit(entry, site, view.now_ns)?;
-                    self.idleness = Idleness::default();
+                if let Some(domain) = domains.iter_mut().find(|domain| domain.has(cpu)) {
+                    idle.remove(cpu);
+                    increment(&mut self.totals.for_idle_cores);
+                    self.admit(entry, domain, view.now_ns)?;
+                    self.idle_cpus = IdleCpus::default();
                 }
             }
         }
@@ -331,39 +324,39 @@ impl Beacons {
         &mut self,
         view: &View,
         entries: &[Entry<'_>],
-        sites: &[Site<'_>],
+        domains: &[Domain<'_>],
         plan: &mut Plan,
     ) -> Result {
         plan.gate_beacons();
-        for site in sites {
-            *self.memories.entry(site.group.id)? = site.memory();
+        for domain in domains {
+            *self.domain_states.entry(domain.group.id)? = domain.state;
         }
+        self.phases = List::collect(entries.iter().map(|entry| (entry.thread.id, entry.phase)))?;
+        self.phases.sort_by_key(|&(id, _)| id);
         for &Entry { thread, phase } in entries {
-            *self.phases.entry(thread.id)? = Some(phase);
             if phase.stage != Stage::Waiting {
                 plan.admit(thread.id, phase.beacon.serial)?;
             }
-            let site = phase
-                .cpu()
-                .and_then(|cpu| sites.iter().find(|it| it.has(cpu)));
-            if let Some(site) = site.filter(|it| sites.len() > 1 && it.suits(thread)) {
-                plan.confine_thread(thread.id, site.group.cpus)?;
+            let domain = domains.iter().find(|domain| domain.runs(&phase));
+            if let Some(domain) =
+                domain.filter(|domain| domains.len() > 1 && domain.is_allowed_for(thread))
+            {
+                plan.confine_thread(thread.id, domain.group.cpus)?;
             }
         }
         self.totals.waiting = 0;
-        for app in &view.applications {
-            let phases = app.threads.iter().filter_map(|it| *self.phases.get(it.id)?);
-            let held = phases.filter(|it| it.stage == Stage::Waiting).count();
+        for app in view.awake_applications() {
+            let threads = app.awake_threads().iter();
+            let phases = threads.filter_map(|thread| self.phase_of(thread));
+            let held = phases.filter(|phase| phase.stage == Stage::Waiting).count();
             if held > 0 {
                 plan.report_held(app.id, held as u32)?;
                 plan.follow_up();
                 self.totals.waiting = self.totals.waiting.saturating_add(held as u64);
             }
         }
-        if !entries
-            .iter()
-            .any(|it| it.phase.is_doubted && it.phase.stage != Stage::Uncounted)
-        {
+        let mut phases = entries.iter().map(|entry| &entry.phase);
+        if !phases.any(|phase| phase.is_watched && phase.stage != Stage::Uncounted) {
             plan.count_only(&[]);
         }
         Ok(())

@@ -7,8 +7,9 @@ use corral_policy::{Beacon, Cpu, Fixed, Sample, Thread};
 
 /// A loop whose IPC is below this part of its best has slowed down.
 const SLOWED: Fixed = Fixed::ratio(4, 5);
-/// Even the shortest forecast keeps its share for this long, and one with no time for the other.
-const SHORTEST_LEASE_NS: u64 = 1000 * MS;
+/// A loop keeps its share for at least this long, whatever its forecast.
+const MIN_LEASE_NS: u64 = 1000 * MS;
+/// A loop without a forecast keeps its share for this long.
 const UNTIMED_LEASE_NS: u64 = 60_000 * MS;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,28 +31,20 @@ pub(super) struct Phase {
     pub(super) began_ns: u64,
     /// Bytes of cache for a reuse loop, and MB/s for a stream.
     pub(super) demand: u64,
-    /// Counters should check it.
-    pub(super) is_doubted: bool,
+    /// Its forecast is doubtful, so counters check it.
+    pub(super) is_watched: bool,
     best_ipc: Fixed,
     has_slowed: bool,
 }
 
 impl Phase {
     /// What `thread` is in now, after `known`.
-    pub(super) fn follow(known: Option<Self>, thread: &Thread, now_ns: u64) -> Option<Self> {
+    pub(super) fn current(known: Option<Self>, thread: &Thread, now_ns: u64) -> Option<Self> {
         let beacon = thread.hints.beacon?;
-        let mut phase = match known {
-            Some(known)
-                if known.beacon
-                    == (Beacon {
-                        waits: known.beacon.waits,
-                        ..beacon
-                    }) =>
-            {
-                known
-            }
-            _ => Self::new(beacon, now_ns),
-        };
+        // The beacon stops waiting once it is admitted, and is still the same one.
+        let waits = known.map_or(beacon.waits, |known| known.beacon.waits);
+        let same = known.filter(|known| known.beacon == Beacon { waits, ..beacon });
+        let mut phase = same.unwrap_or_else(|| Self::new(beacon, now_ns));
         // It never asked, or began before the plugin did.
         if phase.stage == Stage::Waiting && !beacon.waits {
             phase.begin(thread.cpu, now_ns);
@@ -60,21 +53,16 @@ impl Phase {
     }
 
     fn new(beacon: Beacon, now_ns: u64) -> Self {
-        let mbps = beacon
-            .footprint_bytes
-            .saturating_mul(1000)
-            .checked_div(beacon.duration_ns);
+        let bytes = beacon.footprint_bytes;
+        let mbps = bytes.saturating_mul(1000).checked_div(beacon.duration_ns);
+        let mbps = mbps.unwrap_or(0);
         Self {
             beacon,
             stage: Stage::Waiting,
             announced_ns: now_ns,
             began_ns: now_ns,
-            demand: if beacon.reuses {
-                beacon.footprint_bytes
-            } else {
-                mbps.unwrap_or(0)
-            },
-            is_doubted: beacon.is_expected,
+            demand: if beacon.reuses { bytes } else { mbps },
+            is_watched: beacon.is_expected,
             best_ipc: Fixed::ZERO,
             has_slowed: false,
         }
@@ -105,7 +93,7 @@ impl Phase {
         let is_small = self.beacon.footprint_bytes < parameters.light_kb.saturating_mul(1024);
         let becomes_light = is_small && !self.beacon.is_expected && self.stage != Stage::Light;
         if becomes_light {
-            (self.stage, self.is_doubted) = (Stage::Light, false);
+            (self.stage, self.is_watched) = (Stage::Light, false);
         }
         becomes_light
     }
@@ -114,7 +102,7 @@ impl Phase {
     pub(super) fn expire(&mut self, now_ns: u64, parameters: &Parameters) -> bool {
         let lease_ns = match self.beacon.duration_ns {
             0 => UNTIMED_LEASE_NS,
-            ns => ns.saturating_mul(parameters.overrun).max(SHORTEST_LEASE_NS),
+            ns => ns.saturating_mul(parameters.overrun).max(MIN_LEASE_NS),
         };
         let has_expired = self.cpu().is_some() && now_ns.saturating_sub(self.began_ns) > lease_ns;
         if has_expired {
@@ -127,22 +115,21 @@ impl Phase {
         if self.cpu().is_none() {
             return;
         }
-        if let Some(ipc) = sample.ipc().filter(|_| self.beacon.reuses) {
+        if let (Some(ipc), true) = (sample.ipc(), self.beacon.reuses) {
             self.best_ipc = self.best_ipc.max(ipc);
             self.has_slowed = ipc < SLOWED * self.best_ipc;
-        } else if self.is_doubted && !self.beacon.reuses {
+        } else if self.is_watched && !self.beacon.reuses {
             let mbps = sample.miss_bandwidth_mbps();
-            self.demand = mbps.map_or(self.demand, |it| it.round().into());
+            self.demand = mbps.map_or(self.demand, |mbps| mbps.round().into());
         }
     }
 
     /// Where it runs, if it has slowed down since the last call.
     pub(super) fn take_slowdown(&mut self) -> Option<Cpu> {
-        let has_slowed = core::mem::take(&mut self.has_slowed);
-        self.cpu().filter(|_| has_slowed)
+        core::mem::take(&mut self.has_slowed).then(|| self.cpu())?
     }
 
-    pub(super) fn class(&self) -> &'static str {
+    pub(super) fn class(self) -> &'static str {
         match self.stage {
             Stage::Waiting => "waiting",
             Stage::Uncounted => "overrun",

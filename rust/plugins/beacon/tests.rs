@@ -34,7 +34,7 @@ fn no_job_waits_past_the_bound() {
                 }
             }
             stage.decide(pause_ms);
-            assert!(stage.plan.wants_follow_up() || jobs.iter().all(|it| stage.runs(it.0)));
+            assert!(stage.plan.wants_follow_up() || jobs.iter().all(|job| stage.runs(job.0)));
             jobs.retain(|&(id, _)| {
                 let stays = rng.u8(..20) > 0;
                 if !stays {
@@ -54,12 +54,12 @@ fn a_core_idles_no_longer_than_it_may() {
     let jobs = [(); 3].map(|()| stage.announce(true, 10, 9000));
     for pause_ms in [0, 1, 18] {
         stage.decide(pause_ms);
-        assert_eq!(jobs.map(|it| stage.runs(it)), [true, false, false]);
+        assert_eq!(jobs.map(|job| stage.runs(job)), [true, false, false]);
     }
     stage.decide(1);
     stage.thread(jobs[1]).cpu = Cpu::new(1).unwrap();
     (0..3).for_each(|_| stage.decide(100));
-    assert_eq!(jobs.map(|it| stage.runs(it)), [true, true, false]);
+    assert_eq!(jobs.map(|job| stage.runs(job)), [true, true, false]);
     assert_eq!(stage.plan.grant(jobs[2]).unwrap().held, 1);
 }
 
@@ -74,7 +74,7 @@ fn a_core_is_kept_for_a_promised_job_but_not_for_good() {
     };
     stage.scene.app(jobs[0]).hints.push(batch).unwrap();
     [0, 0, 20].into_iter().for_each(|ms| stage.decide(ms));
-    assert_eq!(jobs.map(|it| stage.runs(it)), [true, true, false]);
+    assert_eq!(jobs.map(|job| stage.runs(job)), [true, true, false]);
     stage.thread(jobs[1]).cpu = Cpu::new(1).unwrap();
     [0, 499].into_iter().for_each(|ms| stage.decide(ms));
     assert!(!stage.runs(jobs[2]));
@@ -86,12 +86,12 @@ fn a_core_is_kept_for_a_promised_job_but_not_for_good() {
 fn one_loop_at_a_time_overlaps_and_none_after_a_late_one() {
     let mut stage = Stage::new([cpus("0-7")]);
     let jobs = [(); 6].map(|()| stage.announce(true, 5, 1000));
-    let running = |stage: &mut Stage| jobs.iter().filter(|&&it| stage.runs(it)).count();
+    let running = |stage: &mut Stage| jobs.iter().filter(|&&job| stage.runs(job)).count();
     stage.decide(0);
     stage.decide(950);
     assert_eq!(running(&mut stage), 3);
     stage.decide(200);
-    jobs[..2].iter().for_each(|&it| stage.complete(it));
+    jobs[..2].iter().for_each(|&job| stage.complete(job));
     stage.decide(1);
     stage.decide(750);
     assert_eq!(running(&mut stage), 2);
@@ -107,7 +107,7 @@ fn a_light_loop_neither_waits_nor_takes_a_share() {
     guessed.is_expected = true;
     stage.decide(0);
     assert_eq!(
-        jobs.map(|it| stage.runs(it)),
+        jobs.map(|job| stage.runs(job)),
         [true, true, true, false, false]
     );
 }

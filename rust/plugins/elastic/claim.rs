@@ -2,10 +2,10 @@
 
 //! One application's share of the cores, while a decision works it out.
 
-use corral_algorithms::scaf::Scaling;
 use corral_policy::{Application, Cpu, CpuSet, Group, GroupId, Priority, View};
 
-/// What the previous decision gave an application.
+/// What an application was given by the last decision at which it was awake. It stays awake for a
+/// whole idle window, so that of a sleeper is empty.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Holding {
     /// Its effective thread count; `None` if it is new, as for `runnable`.
@@ -14,17 +14,17 @@ pub(super) struct Holding {
     pub(super) is_saturated: bool,
     pub(super) cpus: CpuSet,
     pub(super) home: Option<GroupId>,
-    pub(super) drawn: Option<u32>,
+    pub(super) drep_cores: Option<u32>,
 }
 
+/// What one awake application wants, and what it has been given so far.
 pub(super) struct Claim<'a> {
     pub(super) app: &'a Application,
     /// Whether it gets a thread target.
     pub(super) borrows: bool,
-    /// How it gains from cores, if that is known and counts.
-    pub(super) scaling: Option<Scaling>,
+
     /// How many cores have chosen it, under `split=drep`.
-    pub(super) drawn: Option<u32>,
+    pub(super) drep_cores: Option<u32>,
     /// That of its busiest thread.
     pub(super) priority: Priority,
     /// The CPUs that it can use.
@@ -49,13 +49,12 @@ pub(super) struct Claim<'a> {
 impl<'a> Claim<'a> {
     /// The claim of a rigid application to a core for each of `demand` threads.
     pub(super) fn rigid(view: &View, app: &'a Application, demand: u32, before: &Holding) -> Self {
-        let busiest = app.busiest_thread();
         Self {
             app,
             borrows: false,
-            scaling: None,
-            drawn: None,
-            priority: busiest.map(|thread| thread.priority).unwrap_or_default(),
+
+            drep_cores: None,
+            priority: priority_of(app),
             allowed: app.allowed,
             demand,
             wanted: demand.min(app.allowed.count()),
@@ -69,10 +68,10 @@ impl<'a> Claim<'a> {
         }
     }
 
-    /// Makes it the claim of a borrower to `appetite` of the `allowed` CPUs.
-    pub(super) fn borrow(&mut self, appetite: u32, allowed: CpuSet) {
+    /// Makes it the claim of a borrower to `max_cpus` of the `allowed` CPUs.
+    pub(super) fn borrow(&mut self, max_cpus: u32, allowed: CpuSet) {
         (self.borrows, self.allowed) = (true, allowed);
-        self.wanted = appetite.min(allowed.count());
+        self.wanted = max_cpus.min(allowed.count());
     }
 
     pub(super) fn missing(&self) -> u32 {
@@ -113,9 +112,15 @@ impl<'a> Claim<'a> {
             is_saturated: self.is_saturated,
             cpus: self.cpus,
             home: self.home,
-            drawn: self.drawn,
+            drep_cores: self.drep_cores,
         }
     }
+}
+
+/// An application counts with the priority of its busiest thread.
+pub(super) fn priority_of(app: &Application) -> Priority {
+    app.busiest_thread()
+        .map_or_else(Priority::default, |thread| thread.priority)
 }
 
 pub(super) fn total_wanted(claims: &[Claim<'_>]) -> u32 {
@@ -125,6 +130,5 @@ pub(super) fn total_wanted(claims: &[Claim<'_>]) -> u32 {
 
 /// The CPUs that any of `claims` has so far.
 pub(super) fn held(claims: &[Claim<'_>]) -> CpuSet {
-    let cpus = claims.iter().map(|claim| claim.cpus);
-    cpus.fold(CpuSet::EMPTY, |all, cpus| all | cpus)
+    claims.iter().map(|claim| claim.cpus).collect()
 }

@@ -2,14 +2,14 @@
 
 //! Works out how many cores each application should get at most, and which it can use.
 
-use super::{
-    claim::{Claim, Holding},
-    quotas::Quotas,
-    Parameters, DEQ,
-};
+use crate::claim::{Claim, Holding};
+use crate::{quotas::Quotas, Parameters, Split};
 use core::{cmp::Reverse, iter};
 use corral_algorithms::competitors::Competitors;
 use corral_policy::{Application, Budget, CpuSet, List, Result, Thread, View};
+
+/// How many sleepers a borrower may have, beyond one for each CPU, for [`usable_cpus`] to read them.
+const MAX_IDLE_HELPERS: u32 = 256;
 
 /// The threads that `app` needs cores for. This may rise at any time, but falls only when a whole
 /// window has shown that it can.
@@ -32,9 +32,10 @@ pub(super) fn effective_threads(
 }
 
 /// The most cores that a malleable application should get.
-pub(super) fn appetite(app: &Application, parameters: &Parameters) -> u32 {
+pub(super) fn max_cpus(app: &Application, parameters: &Parameters) -> u32 {
     let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
-    let desire = app.desire().filter(|_| parameters.split == DEQ);
+    let is_deq = parameters.split == Split::Deq;
+    let desire = if is_deq { app.desire() } else { None };
     let threads = [desire, app.max_threads()].into_iter().flatten().min();
     let usable = threads.map(|threads| threads.saturating_add(app.runnable_rigid()));
     limit.unwrap_or(u32::MAX).min(usable.unwrap_or(u32::MAX))
@@ -44,29 +45,28 @@ pub(super) fn appetite(app: &Application, parameters: &Parameters) -> u32 {
 /// helper thread may be allowed others, which would be of no use.
 ///
 /// Parked workers must count, or the team could never grow. They are told from helpers by their
-/// CPU time.
+/// CPU time. They are sleepers too, so among too many of those all allowed CPUs count.
 pub(super) fn usable_cpus(app: &Application) -> Result<CpuSet> {
-    if app
-        .threads
-        .iter()
-        .all(|thread| thread.allowed == app.allowed)
-    {
+    let has_too_many = app.sleepers > app.allowed.count().saturating_add(MAX_IDLE_HELPERS);
+    let mut threads = app.threads.iter();
+    if has_too_many || threads.all(|thread| thread.allowed == app.allowed) {
         return Ok(app.allowed);
     }
-    let team = app
-        .threads
-        .iter()
-        .filter(|thread| app.follows_target(thread));
-    let mut team = List::collect(team)?;
+    let mut team = List::collect(team(app, &app.threads))?;
     team.sort_by_key(|thread| Reverse((thread.runnable, thread.run_time_ns)));
     let size = app.max_threads().unwrap_or(u32::MAX) as usize;
     let working = team.iter().copied().take(size).chain(runnable(app));
-    let cpus = working.fold(CpuSet::EMPTY, |cpus, thread| cpus | thread.allowed);
+    let cpus: CpuSet = working.map(|thread| thread.allowed).collect();
     Ok(cpus.non_empty().unwrap_or(app.allowed))
 }
 
 pub(super) fn runnable(app: &Application) -> impl Iterator<Item = &Thread> {
-    app.threads.iter().filter(|thread| thread.runnable)
+    app.awake_threads().iter().filter(|thread| thread.runnable)
+}
+
+/// Those of `threads` that follow the thread target of `app`.
+fn team<'a>(app: &'a Application, threads: &'a [Thread]) -> impl Iterator<Item = &'a Thread> {
+    threads.iter().filter(|thread| app.follows_target(thread))
 }
 
 /// Lowers what the `rigid` claims want to their quotas, and to the threads that are no less
@@ -117,10 +117,7 @@ pub(super) fn limit_loans(
     for claim in borrowers {
         let app = claim.app;
         // Each of its malleable processes may be in a cgroup of its own.
-        let team = app
-            .threads
-            .iter()
-            .filter(|thread| app.follows_target(thread));
+        let team = team(app, app.awake_threads());
         let mut priorities = List::collect(team.map(|thread| thread.priority))?;
         priorities.sort_and_dedup_by_key(|priority| (priority.cgroup, priority.class));
         let has_quota = |&priority: &_| view.quotas_of(priority).next().is_some();
@@ -133,14 +130,11 @@ pub(super) fn limit_loans(
         budget.spend(limited.len())?;
         limited.retain(|(claim, priorities, rigid_threads)| {
             // A cgroup that refuses one core refuses all later ones, so it is not asked again.
-            let mut gets_more = false;
-            while let Some(&priority) = priorities.last().filter(|_| round < claim.wanted) {
-                gets_more = quotas.lend(priority);
-                if gets_more {
-                    break;
-                }
+            let wants_more = round < claim.wanted;
+            while wants_more && priorities.last().is_some_and(|&last| !quotas.lend(last)) {
                 priorities.pop();
             }
+            let gets_more = wants_more && !priorities.is_empty();
             if !gets_more {
                 let allowed = round.max(1).saturating_add(*rigid_threads);
                 claim.wanted = claim.wanted.min(allowed);

@@ -13,8 +13,8 @@ const STEPS_PER_SHARED_CPU: usize = 32;
 /// one only if that still leaves enough.
 pub(super) fn avoidable(claims: &[Claim<'_>], free: &CpuSet, busy: &CpuSet) -> CpuSet {
     let surplus = free.count().saturating_sub(total_wanted(claims));
-    let before = claims.iter().map(|claim| claim.before.cpus);
-    let lent = before.fold(CpuSet::EMPTY, |all, cpus| all | cpus) & *free & *busy;
+    let before: CpuSet = claims.iter().map(|claim| claim.before.cpus).collect();
+    let lent = before & *free & *busy;
     let unlent = (*free & *busy).without(lent);
     Iterator::chain(unlent.iter(), lent.iter())
         .take(surplus as usize)
@@ -34,14 +34,8 @@ pub(super) fn lend(
         lend_cores(view, claims, whole, &view.siblings, span_groups, budget)?;
         free = free.without(held(claims));
     }
-    lend_cores(
-        view,
-        claims,
-        free,
-        &Siblings::default(),
-        span_groups,
-        budget,
-    )
+    let no_siblings = Siblings::default();
+    lend_cores(view, claims, free, &no_siblings, span_groups, budget)
 }
 
 /// Gives each claim a home group and splits each group evenly between its residents. With
@@ -56,13 +50,13 @@ fn lend_cores(
     span_groups: bool,
     budget: &mut Budget,
 ) -> Result {
-    // Who is left without a home for lack of steps can still enter a group, or share a core.
+    // A claim that gets no home for lack of steps can still enter a group, or share a core.
     if_affordable(budget.with_part(budget.left() / 2, |budget| {
         choose_homes(view, claims, &free, cores, budget)
     }))?;
-    deal(view, claims, &mut free, cores, &[], budget)?;
+    round_robin(view, claims, &mut free, cores, &[], budget)?;
     if span_groups {
-        deal(view, claims, &mut free, cores, &view.groups, budget)?;
+        round_robin(view, claims, &mut free, cores, &view.groups, budget)?;
     }
     Ok(())
 }
@@ -75,10 +69,12 @@ fn choose_homes(
     budget: &mut Budget,
 ) -> Result {
     let mut groups = List::collect(view.groups.iter().map(|group| (group, 0u32)))?;
-    for claim in (claims.iter_mut()).filter(|it| it.home.is_none() && it.wanted > 0) {
+    for claim in (claims.iter_mut()).filter(|claim| claim.home.is_none() && claim.wanted > 0) {
         budget.spend(groups.len())?;
         let usable = *free & claim.allowed;
-        let candidates = groups.iter_mut().filter(|(g, _)| g.cpus.overlaps(&usable));
+        let candidates = groups
+            .iter_mut()
+            .filter(|(group, _)| group.cpus.overlaps(&usable));
         let best = candidates.max_by_key(|(group, residents)| {
             let room = cores.count_cores(&(group.cpus & usable));
             let share = room.checked_div(residents.saturating_add(1)).unwrap_or(0);
@@ -97,9 +93,9 @@ fn choose_homes(
     Ok(())
 }
 
-/// Deals out `free` like cards, raising all claims level by level. A claim that finds nothing
+/// Gives out `free` one CPU at a time, to the claims that have fewest. A claim that finds nothing
 /// within its reach may enter one of `open_groups`.
-fn deal(
+fn round_robin(
     view: &View,
     claims: &mut [Claim<'_>],
     free: &mut CpuSet,
@@ -109,7 +105,7 @@ fn deal(
 ) -> Result {
     let mut unheld = CpuSet::ALL;
     let mut uncontested = CpuSet::ALL;
-    let widest = claims.iter().map(|c| c.allowed.count()).max();
+    let widest = claims.iter().map(|claim| claim.allowed.count()).max();
     for claim in claims.iter() {
         unheld = unheld.without(claim.before.cpus);
         if Some(claim.allowed.count()) < widest {
@@ -118,13 +114,14 @@ fn deal(
     }
 
     // A claim takes the siblings of its own CPUs before those of another's.
-    let hungry = claims.iter_mut().filter(|claim| claim.missing() > 0);
-    let mut hungry = List::collect(hungry.map(|claim| (view.siblings.around(&claim.cpus), claim)))?;
+    let unsatisfied = claims.iter_mut().filter(|claim| claim.missing() > 0);
+    let mut unsatisfied =
+        List::collect(unsatisfied.map(|claim| (view.siblings.around(&claim.cpus), claim)))?;
     let mut level = 0u32;
-    while !hungry.is_empty() && !free.is_empty() {
+    while !unsatisfied.is_empty() && !free.is_empty() {
         level = level.saturating_add(1);
-        budget.spend(hungry.len())?;
-        hungry.retain(|(own_cores, claim)| {
+        budget.spend(unsatisfied.len())?;
+        unsatisfied.retain(|(own_cores, claim)| {
             if claim.missing() == 0 || claim.cpus.count() >= level {
                 return claim.missing() > 0;
             }
@@ -133,8 +130,9 @@ fn deal(
             if !usable.overlaps(&claim.reach) {
                 let room = |group: &Group| (group.cpus & usable).count();
                 let groups = open_groups.iter().filter(|group| room(group) > 0);
-                let best =
-                    groups.max_by_key(|g| (g.cpus.overlaps(&before), room(g), Reverse(g.id)));
+                let best = groups.max_by_key(|group| {
+                    (group.cpus.overlaps(&before), room(group), Reverse(group.id))
+                });
                 best.into_iter().for_each(|group| claim.enter(group));
             }
             let reach = claim.reach;
@@ -166,10 +164,8 @@ pub(super) fn share(
                 break;
             }
             let candidates = claim.allowed.without(claim.cpus);
-            let candidates = candidates
-                .without(*promised)
-                .non_empty()
-                .unwrap_or(candidates);
+            let unpromised = candidates.without(*promised).non_empty();
+            let candidates = unpromised.unwrap_or(candidates);
             if !unshared.overlaps(&candidates) {
                 unshared |= candidates;
             }

@@ -12,8 +12,10 @@
 //! weights. Step 1 also covers the load of tasks that are not managed, and an alarm takes cores
 //! back as soon as a rigid application outgrows its reservation.
 //!
-//! With `split=scaf`, step 2 follows [`corral_algorithms::scaf`], and silent clients count as rigid. The other
-//! splits come from [`corral_algorithms::allocators`].
+//! [`Split`] lists the ways in which step 2 can divide the cores.
+//!
+//! Only the applications that are awake have a claim. A sleeper needs no core, and the default alarm
+//! brings a decision when it wakes.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
@@ -23,11 +25,9 @@
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
 mod claim;
-mod clients;
-mod deadlines;
 mod demand;
+mod idle_reserve;
 mod lend;
-mod lottery;
 mod quotas;
 mod reserve;
 mod split;
@@ -35,28 +35,15 @@ mod unmanaged;
 mod users;
 mod weights;
 
-use claim::{held, Claim, Holding};
-use clients::Client;
-use corral_algorithms::{allocators::Drep, competitors::Competitors};
-use corral_policy::{
-    if_affordable, Alarm, Application, Assessment, Budget, CpuSet, List, PerApplication, Plan,
-    Policy, Result, SchedClass, Statistic, Subscriptions, View,
-};
-use deadlines::{Deadlines, Standing};
-use quotas::Quotas;
-use split::Split;
-use unmanaged::Unmanaged;
+pub use split::Split;
 
-/// The value of [`Parameters::split`] that gives all borrowers the same.
-pub const EQUAL: usize = 0;
-/// The value that gives more to those who scale better.
-pub const SCAF: usize = 1;
-/// The value that gives none more than it desires, and the others the same.
-pub const DEQ: usize = 2;
-/// The value that lets each core choose at random.
-pub const DREP: usize = 3;
-/// The value that serves deadline demands first.
-pub const DEADLINE: usize = 4;
+use claim::{held, Claim, Holding};
+use corral_algorithms::competitors::Competitors;
+use corral_policy::{if_affordable, prelude::*};
+use idle_reserve::IdleLenders;
+use quotas::Quotas;
+use split::Splitter;
+use unmanaged::Unmanaged;
 
 corral_policy::parameters! {
     /// The settings of [`Elastic`].
@@ -72,9 +59,9 @@ corral_policy::parameters! {
         idle_reserve: u32 = 0, number(0, 1024);
         /// Whether cores that nobody else can use are lent across groups.
         span_groups: bool = true, flag();
-        /// How the lent cores are divided: [`EQUAL`], [`SCAF`], [`DEQ`], [`DREP`] or [`DEADLINE`].
-        split: usize = EQUAL, choice(&["equal", "scaf", "deq", "drep", "deadline"]);
-        /// Under [`SCAF`], how long a malleable application may be silent before it counts as rigid.
+        /// How the lent cores are divided.
+        split: Split = Split::Equal, choice(&["equal", "scaf", "deq", "drep", "deadline"]);
+        /// Under SCAF, how long a malleable application may be silent before it counts as rigid.
         silence_ms: u64 = 2_000, number(100, 600_000);
         /// Whether the idle hyperthreads of a reserved core are lent, which slows its owner.
         lend_siblings: bool = false, flag();
@@ -90,25 +77,23 @@ impl Parameters {
 /// The policy of `corral_elastic`.
 #[derive(Default)]
 pub struct Elastic {
+    /// Those of the current decision.
+    parameters: Parameters,
     holdings: PerApplication<Holding>,
-    /// Empty unless the split is SCAF's.
-    clients: PerApplication<Client>,
+    splitter: Splitter,
     unmanaged: Unmanaged,
-    deadlines: Deadlines,
-    dice: Drep,
+    idle_lenders: IdleLenders,
     reserved: u32,
     lent: u32,
     reclaims: u64,
 }
 
-struct Claims<'a> {
+/// What the steps of one decision hand on to each other.
+#[derive(Default)]
+struct Decision<'a> {
     rigid: List<Claim<'a>>,
     borrowers: List<Claim<'a>>,
-}
-
-/// What step 1 leaves to step 2.
-#[derive(Default)]
-struct Cpus {
+    /// The CPUs that have not been given out yet.
     free: CpuSet,
     /// The reserved ones whose threads have nowhere else to go.
     pinned: CpuSet,
@@ -137,68 +122,52 @@ impl Policy for Elastic {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result {
-        self.holdings.refresh(view)?;
-        self.listen_to_clients(view, parameters)?;
-        let mut claims = self.claims(view, parameters)?;
-        let mut cpus = Cpus {
-            free: view.cpus,
-            ..Cpus::default()
-        };
-        self.reserve(view, &mut claims, &mut cpus, parameters, budget)?;
-        self.lend(view, &mut claims.borrowers, &mut cpus, parameters, budget)?;
-        self.publish(&claims, parameters, plan)?;
-        self.remember(&claims)
+        self.parameters = *parameters;
+        self.holdings.refresh_awake(view)?;
+        self.splitter.observe(view, &self.holdings, parameters)?;
+        let mut decision = Decision::default();
+        self.claim(view, &mut decision)?;
+        self.reserve(view, &mut decision, budget)?;
+        self.lend(view, &mut decision, budget)?;
+        self.publish(view, &decision, plan)?;
+        self.remember(&decision)
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
-        match self.clients.get(app.id) {
-            Some(client) => client.assess(),
-            None => Assessment::of_class(self.standing(app).and_then(Standing::class)),
-        }
+        self.splitter.assess(app)
     }
 }
 
 impl Elastic {
-    fn standing(&self, app: &Application) -> Option<&Standing> {
-        self.deadlines.standings.get(app.id)
-    }
-
-    /// Whoever has the least choice comes first.
+    /// Makes a claim for each awake application. Those with the fewest allowed CPUs come first.
     // This and the steps keep their sets of CPUs out of the stack frame of `decide`.
     #[inline(never)]
-    fn claims<'a>(&mut self, view: &'a View, parameters: &Parameters) -> Result<Claims<'a>> {
-        let apps = view.applications.iter();
+    fn claim<'a>(&mut self, view: &'a View, decision: &mut Decision<'a>) -> Result {
+        let parameters = &self.parameters;
+        let apps = view.awake_applications();
         let mut apps = List::collect(apps.map(|app| (app.allowed.count(), app)))?;
         apps.sort_by_key(|&(choices, app)| (choices, app.id));
-        let (mut rigid, mut borrowers) = (List::new(), List::new());
-        rigid.reserve(apps.len())?;
+        decision.rigid.reserve(apps.len())?;
         for &(_, app) in &apps {
             let before = self.holdings.entry(app.id)?;
             let threads = demand::effective_threads(view, app, before, parameters.usage_ns());
             let mut claim = Claim::rigid(view, app, threads, before);
-            let client = self.clients.get(app.id).copied().unwrap_or_default();
             let is_real_time = claim.priority.class == SchedClass::RealTime;
-            if app.is_malleable() && !client.is_silent && !is_real_time {
-                claim.borrow(demand::appetite(app, parameters), demand::usable_cpus(app)?);
-                claim.scaling = client.scaling;
-                borrowers.push(claim)?;
+            if app.is_malleable() && !self.splitter.is_silent(app) && !is_real_time {
+                claim.borrow(demand::max_cpus(app, parameters), demand::usable_cpus(app)?);
+                decision.borrowers.push(claim)?;
             } else {
-                rigid.push(claim)?;
+                decision.rigid.push(claim)?;
             }
         }
-        Ok(Claims { rigid, borrowers })
+        Ok(())
     }
 
-    /// Step 1.
+    /// Step 1: reserves cores for the rigid applications and the unmanaged load.
     #[inline(never)]
-    fn reserve(
-        &mut self,
-        view: &View,
-        Claims { rigid, borrowers }: &mut Claims<'_>,
-        Cpus { free, pinned, busy }: &mut Cpus,
-        parameters: &Parameters,
-        budget: &mut Budget,
-    ) -> Result {
+    fn reserve(&mut self, view: &View, decision: &mut Decision<'_>, budget: &mut Budget) -> Result {
+        let (rigid, borrowers) = (&mut decision.rigid, &mut decision.borrowers);
+        let (parameters, free) = (&self.parameters, &mut decision.free);
         let mut borrowing = Competitors::new(view)?;
         for claim in borrowers.iter() {
             borrowing.add(claim.priority);
@@ -210,49 +179,39 @@ impl Elastic {
             demand::limit_loans(view, borrowers, &mut quotas, budget)
         }))?;
 
-        *pinned = reserve::reserve(view, rigid, free, budget)?;
+        *free = view.cpus;
+        decision.pinned = reserve::reserve(view, rigid, free, budget)?;
         if !parameters.lend_siblings {
             *free = view.siblings.whole_cores(free);
         }
         self.unmanaged.observe(view, &borrowing)?;
         self.unmanaged.reserve(free, borrowers);
-        let may_wake = |claim: &Claim<'_>| claim.demand == 0 && !borrowing.outrank(claim.priority);
-        if parameters.idle_reserve > 0 && rigid.iter().any(may_wake) {
+        if parameters.idle_reserve > 0 && self.idle_lenders.exist(view, rigid, &borrowing)? {
             *free = free.iter().skip(parameters.idle_reserve as usize).collect();
         }
 
-        *busy = self.unmanaged.busy;
+        decision.busy = self.unmanaged.busy;
         for claim in rigid.iter().filter(|claim| claim.wanted < claim.demand) {
-            demand::runnable(claim.app).for_each(|thread| busy.insert(thread.cpu));
+            demand::runnable(claim.app).for_each(|thread| decision.busy.insert(thread.cpu));
         }
         Ok(())
     }
 
-    /// Step 2.
+    /// Step 2: divides the other cores between the borrowers.
     #[inline(never)]
-    fn lend(
-        &mut self,
-        view: &View,
-        claims: &mut List<Claim<'_>>,
-        Cpus { free, pinned, busy }: &mut Cpus,
-        parameters: &Parameters,
-        budget: &mut Budget,
-    ) -> Result {
+    fn lend(&mut self, view: &View, decision: &mut Decision<'_>, budget: &mut Budget) -> Result {
+        let (claims, free) = (&mut decision.borrowers, &mut decision.free);
+        let (parameters, splitter) = (&self.parameters, &mut self.splitter);
         // Short of steps, some of the borrowers divide by the split alone.
         if_affordable(budget.with_part(budget.left() / 4, |budget| {
             weights::limit(view, claims, free, budget)
         }))?;
-        let mut served = 0;
-        if parameters.split == DEADLINE {
-            served = self.deadlines.serve(view, claims, free, budget)?;
-        } else {
-            self.deadlines = Deadlines::default();
-        }
+        let served = splitter.serve_first(view, claims, free, budget)?;
         let promised = held(claims);
-        let (others, dice) = (claims.get_mut(served..).unwrap_or_default(), &mut self.dice);
-        let avoided = lend::avoidable(others, free, busy);
-        let split = Split { parameters, dice };
-        users::lend(view, others, free.without(avoided), split, budget)?;
+        let others = claims.get_mut(served..).unwrap_or_default();
+        let avoided = lend::avoidable(others, free, &decision.busy);
+        let offered = free.without(avoided);
+        users::lend(view, others, offered, splitter, parameters, budget)?;
 
         // Pins and groups can leave a claim short, and then it gets what was held back too.
         let is_held_back = weights::lift(others);
@@ -260,16 +219,20 @@ impl Elastic {
             let left = free.without(held(others));
             lend::lend(view, others, left, parameters.span_groups, budget)?;
         }
-        lend::share(claims, pinned, &promised, parameters.min_threads, budget);
-        match parameters.split {
-            DEADLINE => self.deadlines.answer(claims),
-            _ => Ok(()),
-        }
+        let (pinned, min_threads) = (&decision.pinned, parameters.min_threads);
+        lend::share(claims, pinned, &promised, min_threads, budget);
+        splitter.answer(claims)
     }
 
     #[inline(never)]
-    fn publish(&self, claims: &Claims<'_>, parameters: &Parameters, plan: &mut Plan) -> Result {
-        let Claims { rigid, borrowers } = claims;
+    fn publish(&self, view: &View, decision: &Decision<'_>, plan: &mut Plan) -> Result {
+        let (rigid, borrowers) = (&decision.rigid, &decision.borrowers);
+        let usage_ns = self.parameters.usage_ns();
+        let alarm = |threads| Alarm { threads, usage_ns };
+        // A sleeper has no reservation, so its first runnable thread exceeds it.
+        if !borrowers.is_empty() && sleeping_applications(view) > 0 {
+            plan.set_default_alarm(alarm(0));
+        }
         // A plan is quick to fill only in order of id.
         let mut claims = List::collect(Iterator::chain(rigid.iter(), borrowers))?;
         claims.sort_by_key(|claim| claim.app.id);
@@ -277,43 +240,24 @@ impl Elastic {
             let app = claim.app;
             if !claim.borrows {
                 plan.reserve(app.id, claim.cpus)?;
-                if !borrowers.is_empty() && claim.demand < app.allowed.count() {
-                    let (threads, usage_ns) = (claim.demand, parameters.usage_ns());
-                    plan.set_alarm(app.id, Alarm { threads, usage_ns })?;
-                }
             } else if !claim.cpus.is_empty() {
                 plan.confine(app.id, claim.cpus)?;
                 let left = claim.cpus.count().saturating_sub(app.runnable_rigid());
                 plan.set_thread_target(app.id, left.max(1))?;
-                // A lone borrower gets all there is, whatever it would report.
-                if parameters.split == SCAF && borrowers.len() > 1 {
-                    plan.ask_for_efficiency(app.id)?;
-                }
-                if let Some(answer) = self.standing(app).and_then(|standing| standing.answer) {
-                    plan.answer(app.id, answer)?;
-                }
+                self.splitter.publish(app, borrowers.len(), plan)?;
+            }
+            if !claim.borrows && !borrowers.is_empty() && claim.demand < app.allowed.count() {
+                plan.set_alarm(app.id, alarm(claim.demand))?;
+            } else if plan.default_alarm().is_some() {
+                // This alarm never goes off. It exempts the application from the default one.
+                plan.set_alarm(app.id, alarm(u32::MAX))?;
             }
         }
         Ok(())
     }
 
-    /// Gathers what only SCAF goes by.
-    fn listen_to_clients(&mut self, view: &View, parameters: &Parameters) -> Result {
-        if parameters.split != SCAF {
-            self.clients = PerApplication::default();
-            return Ok(());
-        }
-        self.clients.refresh(view)?;
-        let silence_ns = parameters.silence_ms.saturating_mul(1_000_000);
-        for app in &view.applications {
-            let held = self.holdings.entry(app.id)?.cpus.count();
-            let client = self.clients.entry(app.id)?;
-            client.listen(app, held, view.now_ns, silence_ns);
-        }
-        Ok(())
-    }
-
-    fn remember(&mut self, Claims { rigid, borrowers }: &Claims<'_>) -> Result {
+    fn remember(&mut self, decision: &Decision<'_>) -> Result {
+        let (rigid, borrowers) = (&decision.rigid, &decision.borrowers);
         let (reserved, lent) = (held(rigid).count(), held(borrowers).count());
         if reserved > self.reserved && lent < self.lent {
             self.reclaims = self.reclaims.saturating_add(1);
@@ -324,4 +268,9 @@ impl Elastic {
         }
         Ok(())
     }
+}
+
+fn sleeping_applications(view: &View) -> usize {
+    let awake = view.awake_applications().len();
+    view.applications.len().saturating_sub(awake)
 }

@@ -5,7 +5,8 @@
 //! Their threads are not confined, so that they can spread the moment they wake. Cores are
 //! reserved under the threads where possible, and Linux moves the others to what is left idle.
 
-use super::claim::{held, Claim};
+use crate::claim::{held, Claim};
+use crate::demand::runnable;
 use core::{cmp::Reverse, iter};
 use corral_policy::{Budget, CpuSet, List, Result, Siblings, View};
 
@@ -19,7 +20,7 @@ pub(super) fn reserve(
     let mut pinned = CpuSet::EMPTY;
     let mut missing = List::new();
     for claim in claims.iter_mut() {
-        budget.spend(claim.app.threads.len())?;
+        budget.spend(claim.app.awake_threads().len())?;
         let crowded = reserve_for_pinned_threads(claim, free);
         missing.push(claim.missing().saturating_sub(crowded))?;
         pinned |= claim.cpus;
@@ -46,8 +47,8 @@ pub(super) fn reserve(
 fn reserve_for_pinned_threads(claim: &mut Claim<'_>, free: &mut CpuSet) -> u32 {
     let app = claim.app;
     let mut crowded = 0u32;
-    for thread in app.threads.iter() {
-        if !thread.runnable || thread.allowed == app.allowed || claim.missing() == 0 {
+    for thread in runnable(app) {
+        if thread.allowed == app.allowed || claim.missing() == 0 {
             continue;
         }
         let here = CpuSet::from_iter([thread.cpu]);
@@ -71,15 +72,17 @@ fn reserve_in_few_groups(
     if *missing == 0 || !free.overlaps(&claim.allowed) {
         return Ok(());
     }
-    let runnable = claim.app.threads.iter().filter(|thread| thread.runnable);
-    let occupied: CpuSet = runnable.map(|thread| thread.cpu).collect();
+    let occupied: CpuSet = runnable(claim.app).map(|thread| thread.cpu).collect();
     let before = claim.before.cpus;
     let own = claim.cpus;
 
     while *missing > 0 {
         budget.spend(view.groups.len())?;
         let usable = *free & claim.allowed;
-        let groups = view.groups.iter().filter(|g| g.cpus.overlaps(&usable));
+        let groups = view
+            .groups
+            .iter()
+            .filter(|group| group.cpus.overlaps(&usable));
         let Some(group) = groups.max_by_key(|group| {
             let room = cores.count_cores(&(group.cpus & usable));
             let fits = room.min(*missing);

@@ -5,7 +5,7 @@
 #![allow(clippy::disallowed_methods, reason = "a test may panic")]
 
 use crate::scene::{cpus, pair_cpus, Scene};
-use corral_elastic::SCAF;
+use corral_elastic::Split;
 use corral_policy::{Application, Cpu, CpuSet, Priority};
 use fastrand::Rng;
 
@@ -45,7 +45,7 @@ fn random_scene(rng: &mut Rng, pins: bool) -> Scene {
     }
     scene.parameters.max_threads = if rng.bool() { 0 } else { rng.u32(1..8) };
     if rng.bool() {
-        scene.parameters.split = SCAF;
+        scene.parameters.split = Split::Scaf;
         let borrowers = Vec::from_iter(applications(&scene, true).map(|app| app.id));
         for id in borrowers {
             if rng.u8(..4) != 0 {
@@ -139,7 +139,7 @@ fn a_borrower_shares_only_when_there_are_too_few_idle_cores() {
         let borrowers = applications(scene, true).count() as u32;
         if demand + borrowers <= scene.view.cpus.count() {
             let held = all_held(scene);
-            let distinct = held.iter().fold(CpuSet::EMPTY, |all, it| all | *it);
+            let distinct = held.iter().fold(CpuSet::EMPTY, |all, cpus| all | *cpus);
             let total: u32 = held.iter().map(CpuSet::count).sum();
             assert_eq!(distinct.count(), total, "seed {seed}");
         }
@@ -228,5 +228,5 @@ fn the_largest_machine_fits_the_budget() {
         .map(|_| scene.malleable(CpuSet::ALL, None))
         .collect();
     scene.decide();
-    assert!(borrowers.iter().all(|&it| scene.held(it).count() == 8));
+    assert!(borrowers.iter().all(|&app| scene.held(app).count() == 8));
 }

@@ -14,6 +14,7 @@ const SPANS: usize = 4;
 const ROUNDING_UP: Fixed = Fixed::ratio(1, 4);
 const ROUNDING_DOWN: Fixed = Fixed::ratio(1, 2);
 
+/// The smoothed load of unmanaged tasks, and the CPUs that are left to them.
 #[derive(Default)]
 pub(super) struct Unmanaged {
     runnable_ns: u64,
@@ -40,11 +41,8 @@ impl Unmanaged {
         self.seen_on = seen.map(|&(cpu, _)| cpu).collect();
         self.busy = CpuSet::EMPTY;
         let mut busy_tasks = Competitors::new(view)?;
-        for load in view
-            .unmanaged
-            .iter()
-            .filter(|load| is_long(load.runnable_ns))
-        {
+        let loads = view.unmanaged.iter();
+        for load in loads.filter(|load| is_long(load.runnable_ns)) {
             self.busy.insert(load.cpu);
             busy_tasks.add(load.priority.unwrap_or_default());
         }
@@ -75,7 +73,7 @@ impl Unmanaged {
 
     /// Takes its cores out of `free`: where it runs if possible, since it may be pinned there.
     ///
-    /// Nobody has said that these tasks come first. So if they would leave one of the `borrowers`
+    /// These tasks have no right to come first. So if they would leave one of the `borrowers`
     /// less than half of its free cores, and too few, Linux arbitrates on those.
     pub(super) fn reserve(&mut self, free: &mut CpuSet, borrowers: &[Claim<'_>]) {
         let before = core::mem::take(&mut self.held);

@@ -2,11 +2,8 @@
 
 //! Keeps a user from gaining cores by making many applications: they count as one borrower.
 
-use super::{
-    claim::{held, Claim},
-    lend,
-    split::Split,
-};
+use crate::claim::{held, Claim};
+use crate::{lend, split::Splitter, Parameters};
 use corral_policy::{even_share, Budget, CpuSet, List, Result, View};
 
 /// Lends `free` so that no user has more than an even share of it while others want more.
@@ -14,71 +11,70 @@ pub(super) fn lend(
     view: &View,
     claims: &mut [Claim<'_>],
     free: CpuSet,
-    mut split: Split<'_>,
+    splitter: &mut Splitter,
+    parameters: &Parameters,
     budget: &mut Budget,
 ) -> Result {
-    let parameters = split.parameters;
-    let made = claims.iter().enumerate();
-    let mut made = List::collect(made.filter_map(|(index, claim)| {
+    let span_groups = parameters.span_groups;
+    let owned = claims.iter().enumerate();
+    let mut owned = List::collect(owned.filter_map(|(index, claim)| {
         let (user, wanted) = (claim.app.user?, claim.wanted);
-        Some(Made {
+        Some(UserClaim {
             user,
             wanted,
             index,
         })
     }))?;
-    made.sort_by_key(|it| (it.user, it.wanted, it.index));
-    let by_user = || made.chunk_by(|one, other| one.user == other.user);
-    let borrowers = (claims.len().saturating_sub(made.len())).saturating_add(by_user().count());
+    owned.sort_by_key(|claim| (claim.user, claim.wanted, claim.index));
+    let by_user = || owned.chunk_by(|one, other| one.user == other.user);
+    let borrowers = (claims.len().saturating_sub(owned.len())).saturating_add(by_user().count());
     if borrowers == claims.len() || borrowers == 1 {
-        return split.lend(view, claims, free, budget);
+        return splitter.lend(view, claims, free, span_groups, budget);
     }
 
     let allowance = free.count().checked_div(borrowers as u32).unwrap_or(0);
     let with_many = || by_user().filter(|own| own.len() > 1);
-    with_many().for_each(|own| ration(claims, own, allowance.max(1)));
-    split.lend(view, claims, free, budget)?;
+    with_many().for_each(|own| divide_allowance(claims, own, allowance.max(1)));
+    splitter.lend(view, claims, free, span_groups, budget)?;
 
-    for &Made { wanted, index, .. } in &made {
+    for &UserClaim { wanted, index, .. } in &owned {
         if let Some(claim) = claims.get_mut(index) {
             claim.wanted = wanted;
         }
     }
     let left = free.without(held(claims));
     if !left.is_empty() {
-        lend::lend(view, claims, left, parameters.span_groups, budget)?;
+        lend::lend(view, claims, left, span_groups, budget)?;
     }
-    with_many().for_each(|own| double_up(claims, own, parameters.min_threads));
+    with_many().for_each(|own| share_own_cpus(claims, own, parameters.min_threads));
     Ok(())
 }
 
-/// A claim that a user has made, and what it wants without a ration.
-struct Made {
+/// The claim of an application that a user has made, and what it wants without an allowance.
+struct UserClaim {
     user: u32,
     wanted: u32,
     index: usize,
 }
 
 /// Divides `allowance` evenly between a user's `own` claims, which are in order of rising want.
-fn ration(claims: &mut [Claim<'_>], own: &[Made], mut allowance: u32) {
-    for (made, takers) in own.iter().zip((1..=own.len() as u32).rev()) {
-        if let Some(claim) = claims.get_mut(made.index) {
-            claim.wanted = made
-                .wanted
-                .min(even_share(allowance, takers, 0))
-                .min(allowance);
+fn divide_allowance(claims: &mut [Claim<'_>], own: &[UserClaim], mut allowance: u32) {
+    for (owned, remaining) in own.iter().zip((1..=own.len() as u32).rev()) {
+        if let Some(claim) = claims.get_mut(owned.index) {
+            let share = even_share(allowance, remaining, 0).min(allowance);
+            claim.wanted = owned.wanted.min(share);
             allowance = allowance.saturating_sub(claim.wanted);
         }
     }
 }
 
 /// Has those of a user's `own` claims that got too few cores share the user's, not a neighbour's.
-fn double_up(claims: &mut [Claim<'_>], own: &[Made], min_threads: u32) {
-    let held = own.iter().filter_map(|made| claims.get(made.index));
-    let held = held.fold(CpuSet::EMPTY, |all, claim| all | claim.cpus);
+fn share_own_cpus(claims: &mut [Claim<'_>], own: &[UserClaim], min_threads: u32) {
+    let held = own.iter().filter_map(|owned| claims.get(owned.index));
+    let held: CpuSet = held.map(|claim| claim.cpus).collect();
     let mut unshared = held;
-    for made in own {
-        let Some(claim) = claims.get_mut(made.index) else {
+    for owned in own {
+        let Some(claim) = claims.get_mut(owned.index) else {
             continue;
         };
         let (candidates, before) = (held & claim.allowed, claim.before.cpus);

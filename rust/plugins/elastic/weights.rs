@@ -39,9 +39,8 @@ pub(super) fn limit(
     for cpus in &cpu_sets {
         let entities = claims.len().saturating_add(view.cgroups.len());
         budget.spend(entities.saturating_mul(STEPS_PER_ENTITY))?;
-        let inside = claims
-            .iter_mut()
-            .filter(|claim| (claim.allowed & *free).is_within(cpus));
+        let is_inside = |claim: &&mut Claim<'_>| (claim.allowed & *free).is_within(cpus);
+        let inside = claims.iter_mut().filter(is_inside);
         limit_within(view, List::collect(inside)?, cpus.count(), &busy)?;
     }
     Ok(())
@@ -68,12 +67,11 @@ fn limit_within(
     // An important claim that idles is given nothing by Linux, and needs no limit here.
     let is_idle = |claim: &Claim<'_>| !claim.is_saturated && !busy.outrank(claim.priority);
     let demands = claims.iter().map(|claim| {
-        let threads = if is_idle(claim) {
-            claim.demand
-        } else {
-            u32::MAX
-        };
-        (claim.priority, claim.wanted.min(threads))
+        let threads = is_idle(claim).then_some(claim.demand);
+        (
+            claim.priority,
+            claim.wanted.min(threads.unwrap_or(u32::MAX)),
+        )
     });
     let shares = shares_under_linux(view, &List::collect(demands)?, cores)?;
     let mut claims = List::collect(iter::zip(claims.iter_mut(), shares.iter().copied()))?;
@@ -83,9 +81,7 @@ fn limit_within(
     });
     claims.retain(|(claim, _)| !is_idle(claim));
     // Where Linux would give the most important claims the same, the split decides between them.
-    let mut top = claims
-        .iter()
-        .filter(|(claim, _)| !busy.outrank(claim.priority));
+    let mut top = (claims.iter()).filter(|(claim, _)| !busy.outrank(claim.priority));
     let first = top.next().map_or(Fixed::ZERO, |&(_, share)| share);
     let is_even_at_top = top.all(|&(_, share)| (share - first).abs() < SLACK);
     let mut left = cores;

@@ -14,11 +14,11 @@ mod report;
 mod visits;
 
 use corral_algorithms::{
-    seating::{arrange, big_cores, Contender, Seating},
+    core_assignment::{arrange, big_cores, Candidate, CoreAssignment},
     speedup::{self, Estimate, Estimator, Model},
 };
 use corral_policy::prelude::*;
-use report::{Choice, Line};
+use report::{ActiveEstimator, ReportLine};
 use visits::Visitor;
 
 /// The names of the estimators. [`Parameters::estimator`] is an index into them.
@@ -49,19 +49,20 @@ pub fn utility(factor: Fixed, threads: u32, big_cores: u32) -> Fixed {
 /// The policy of `corral_hsp`.
 #[derive(Default)]
 pub struct Hsp {
-    seating: Seating,
-    records: PerThread<Record>,
+    cores: CoreAssignment,
+    /// Those of sleepers are kept, so a thread wakes with its estimate.
+    threads: PerThread<ThreadState>,
     model: Option<Model>,
-    choice: Choice,
+    choice: ActiveEstimator,
     /// The estimator learns from a move to a small core too.
     compares: bool,
-    lines: List<Line>,
+    lines: List<ReportLine>,
     visits: u64,
     unusable_samples: u64,
 }
 
 #[derive(Default)]
-struct Record {
+struct ThreadState {
     estimate: Estimate,
     visitor: Visitor,
 }
@@ -77,27 +78,27 @@ impl Hsp {
     ) -> Result {
         let name = ESTIMATORS.get(chosen).copied().unwrap_or_default();
         let estimator = match (name, &self.model) {
-            _ if view.big_cpus == view.cpus => Err(Choice::None("every core is big")),
-            _ if view.big_cpus.is_empty() => Err(Choice::None("no core is big")),
+            _ if view.big_cpus == view.cpus => Err(ActiveEstimator::None("every core is big")),
+            _ if view.big_cpus.is_empty() => Err(ActiveEstimator::None("no core is big")),
             _ if !view.facilities.contains(Facilities::COUNTERS) => {
-                Err(Choice::None("there are no counters"))
+                Err(ActiveEstimator::None("there are no counters"))
             }
             ("sample", _) => Ok(Estimator::Sample),
             ("td", _) if view.facilities.contains(Facilities::THREAD_DIRECTOR) => {
                 plan.classify_threads();
                 Ok(Estimator::Director(&view.class_scores))
             }
-            ("td", _) => Err(Choice::Fallback("Thread Director is unavailable")),
-            (_, None) => Err(Choice::Fallback("no model is loaded")),
+            ("td", _) => Err(ActiveEstimator::Fallback("Thread Director is unavailable")),
+            (_, None) => Err(ActiveEstimator::Fallback("no model is loaded")),
             ("model", Some(model)) => Ok(Estimator::Model(model)),
             (_, Some(model)) => Ok(Estimator::ModelBig(model)),
         };
-        let choice = estimator.err().unwrap_or(Choice::Chosen(name));
+        let choice = estimator.err().unwrap_or(ActiveEstimator::Chosen(name));
         if core::mem::replace(&mut self.choice, choice) != choice {
-            self.records = PerThread::default();
+            self.threads = PerThread::default();
         }
-        self.records.refresh(view)?;
-        if let Choice::None(_) = choice {
+        self.threads.refresh_awake(view)?;
+        if let ActiveEstimator::None(_) = choice {
             plan.count_only(&[]);
             return Ok(());
         }
@@ -105,11 +106,11 @@ impl Hsp {
         let estimator = estimator.unwrap_or(Estimator::Sample);
         self.compares = matches!(estimator, Estimator::Sample);
         plan.count_only(estimator.events());
-        for app in &view.applications {
+        for app in view.awake_applications() {
             budget.spend(app.samples.len())?;
             for sample in &app.samples {
-                if let Some(record) = self.records.get_mut(sample.thread) {
-                    let is_unusable = !record.estimate.observe(estimator, sample)?;
+                if let Some(state) = self.threads.get_mut(sample.thread) {
+                    let is_unusable = !state.estimate.observe(estimator, sample)?;
                     self.unusable_samples =
                         self.unusable_samples.saturating_add(is_unusable.into());
                 }
@@ -118,28 +119,32 @@ impl Hsp {
         Ok(())
     }
 
+    fn known_factor(&self, thread: &Thread) -> Option<Fixed> {
+        let estimate = || self.threads.get(thread.id)?.estimate.known_factor();
+        thread.speedup.or_else(estimate)
+    }
+
     fn factor(&self, thread: &Thread) -> Fixed {
-        let own = self.records.get(thread.id).map(|it| it.estimate.factor());
-        thread.speedup.or(own).unwrap_or(speedup::DEFAULT_FACTOR)
+        self.known_factor(thread).unwrap_or(speedup::DEFAULT_FACTOR)
     }
 
     /// Ranks by utility. A thread ranks no lower than those of its application that it has
     /// priority over, or swaps by utility and by priority would undo each other.
-    fn rank(&self, contenders: &mut List<Contender<'_>>, big_cores: u32) {
-        contenders.sort_by_key(|it| (it.application, it.thread.hints.big_core_priority));
-        for peers in contenders.chunk_by_mut(|one, other| one.application == other.application) {
+    fn rank(&self, candidates: &mut List<Candidate<'_>>, big_cores: u32) {
+        candidates.sort_by_key(|peer| (peer.app.id, peer.thread.hints.big_core_priority));
+        for peers in candidates.chunk_by_mut(|one, other| one.app.id == other.app.id) {
             let threads = peers.len() as u32;
             let (mut best_below, mut best, mut level) = (Fixed::ZERO, Fixed::ZERO, 0);
             // Counted down from the highest, so that stating one gains nothing over a neighbour.
-            let top = peers.last().map(|it| it.thread.hints.big_core_priority);
+            let top = peers.last().map(|peer| peer.thread.hints.big_core_priority);
             let lift = u8::MAX.saturating_sub(top.unwrap_or(0));
-            for contender in peers {
-                let priority = contender.thread.hints.big_core_priority;
+            for candidate in peers {
+                let priority = candidate.thread.hints.big_core_priority;
                 if core::mem::replace(&mut level, priority) != priority {
                     best_below = best;
                 }
-                let own = utility(self.factor(contender.thread), threads, big_cores);
-                contender.rank = (own.max(best_below), priority.saturating_add(lift));
+                let own = utility(self.factor(candidate.thread), threads, big_cores);
+                candidate.rank = (own.max(best_below), priority.saturating_add(lift));
                 best = best.max(own);
             }
         }
@@ -154,7 +159,7 @@ impl Policy for Hsp {
         .and(Subscriptions::RUNNABLE);
     const COUNTING: Counting = speedup::COUNTING;
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("moves", |this| this.seating.moves),
+        ("moves", |this| this.cores.moves),
         ("visits", |this| this.visits),
         ("unusable_samples", |this| this.unusable_samples),
     ];
@@ -172,7 +177,7 @@ impl Policy for Hsp {
     fn on_file(&mut self, _name: &str, text: Option<&str>) -> Result {
         self.model = text.map(Model::parse).transpose()?;
         // Makes the next decision forget the old model's estimates.
-        self.choice = Choice::default();
+        self.choice = ActiveEstimator::default();
         Ok(())
     }
 
@@ -184,35 +189,34 @@ impl Policy for Hsp {
         budget: &mut Budget,
     ) -> Result {
         self.estimate(view, parameters.estimator, plan, budget)?;
-        let mut contenders = self
-            .seating
-            .gather(view, parameters.start_up_ms, plan, budget)?;
-        self.rank(&mut contenders, big_cores(view));
+        let start_up_ms = parameters.start_up_ms;
+        let mut candidates = self.cores.candidates(view, start_up_ms, plan, budget)?;
+        self.rank(&mut candidates, big_cores(view));
         if parameters.park {
-            parking::set_targets(&contenders, view, plan)?;
+            parking::set_targets(&candidates, view, plan)?;
         }
 
-        self.hold_visitors(&mut contenders, view.now_ns);
+        self.hold_visitors(&mut candidates, view.now_ns);
         let margin = Fixed::ONE + Fixed::ratio(parameters.hysteresis_percent.into(), 100);
-        let beats = |challenger: &Contender<'_>, holder: &Contender<'_>| match challenger
-            .application
-            == holder.application
-        {
-            true => challenger.rank.1 > holder.rank.1,
-            false => challenger.rank.0 > holder.rank.0 * margin,
+        let beats = |challenger: &Candidate<'_>, holder: &Candidate<'_>| {
+            if challenger.app.id == holder.app.id {
+                challenger.rank.1 > holder.rank.1
+            } else {
+                challenger.rank.0 > holder.rank.0 * margin
+            }
         };
-        arrange(&mut contenders, view, &beats, budget)?;
+        arrange(&mut candidates, view, &beats, budget)?;
         if view.window_ends {
-            self.start_visits(&mut contenders, view, parameters.visit_ms, budget)?;
+            self.start_visits(&mut candidates, view, parameters.visit_ms, budget)?;
         }
-        self.describe(&contenders)?;
-        self.seating.commit(view, &contenders, plan)
+        self.describe(&candidates)?;
+        self.cores.commit(view, &candidates, plan)
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
-        let own = |thread: &Thread| self.records.get(thread.id)?.estimate.known_factor();
+        let busiest = app.busiest_thread();
         Assessment {
-            speedup: app.busiest_thread().and_then(|it| it.speedup.or(own(it))),
+            speedup: busiest.and_then(|thread| self.known_factor(thread)),
             ..Assessment::default()
         }
     }

@@ -4,15 +4,15 @@
 
 use super::Hsp;
 use core::fmt;
-use corral_algorithms::seating::{Contender, Tier};
+use corral_algorithms::core_assignment::{Candidate, Tier};
 use corral_policy::prelude::*;
 
 /// As many as fit in a file.
-const MOST_LINES: usize = 128;
+const MAX_LINES: usize = 128;
 
 /// The estimator in use.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Choice {
+pub(super) enum ActiveEstimator {
     /// The one that the operator named.
     Chosen(&'static str),
     /// `sample`, for this reason.
@@ -21,13 +21,13 @@ pub(super) enum Choice {
     None(&'static str),
 }
 
-impl Default for Choice {
+impl Default for ActiveEstimator {
     fn default() -> Self {
         Self::None("nothing has been decided")
     }
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for ActiveEstimator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chosen(name) => f.write_str(name),
@@ -38,14 +38,14 @@ impl fmt::Display for Choice {
 }
 
 /// One thread that wants a core.
-pub(super) struct Line {
+pub(super) struct ReportLine {
     pid: u32,
     tier: Tier,
     factor: Fixed,
     utility: Fixed,
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for ReportLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.pid, self.tier.name())?;
         [self.factor, self.utility].iter().try_for_each(|number| {
@@ -56,15 +56,15 @@ impl fmt::Display for Line {
 }
 
 impl Hsp {
-    /// Keeps a line for the highest of `contenders`, which are in order of rising rank.
-    pub(super) fn describe(&mut self, contenders: &[Contender<'_>]) -> Result {
+    /// Keeps a line for the highest of `candidates`, which are in order of rising rank.
+    pub(super) fn describe(&mut self, candidates: &[Candidate<'_>]) -> Result {
         self.lines.clear();
-        for contender in contenders.iter().rev().take(MOST_LINES) {
-            self.lines.push(Line {
-                pid: contender.thread.pid,
-                tier: contender.tier,
-                factor: self.factor(contender.thread),
-                utility: contender.rank.0,
+        for candidate in candidates.iter().rev().take(MAX_LINES) {
+            self.lines.push(ReportLine {
+                pid: candidate.thread.pid,
+                tier: candidate.tier,
+                factor: self.factor(candidate.thread),
+                utility: candidate.rank.0,
             })?;
         }
         Ok(())

@@ -11,7 +11,7 @@
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
 use core::fmt;
-use corral_algorithms::{seating::Tier, speedup};
+use corral_algorithms::{core_assignment::Tier, speedup};
 use corral_policy::{prelude::*, ApplicationId, ThreadId};
 
 /// The name of each [`corral_policy::CoreType`].

@@ -90,12 +90,11 @@ fn advance(
             Err("the part for small cores is missing")
         }
         (Part::Regression(..), [Some("checksum"), Some(given), None, _]) => {
-            match given == "none" || parse_number(given) == Some(checksum.hash.into()) {
-                true => Ok(Part::End),
-                false => Err("the checksum does not match, so the model is damaged"),
-            }
+            let is_intact = given == "none" || parse_number(given) == Some(checksum.hash.into());
+            let damaged = "the checksum does not match, so the model is damaged";
+            is_intact.then_some(Part::End).ok_or(damaged)
         }
-        (Part::Regression(_, Regression::MOST_STEPS..), _) => {
+        (Part::Regression(_, Regression::MAX_STEPS..), _) => {
             Err("a type of core has more than 48 steps")
         }
         (Part::Regression(core_type, steps), [Some(name), Some(threshold), Some(rise), None]) => {

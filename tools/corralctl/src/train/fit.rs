@@ -64,7 +64,7 @@ pub(super) fn fit(programs: &[&[Example]], features: &[Feature]) -> Result<Regre
     // Splits at the same place add up to one step.
     let mut rises = BTreeMap::<(Feature, u32), f64>::new();
     for _ in 0..ROUNDS {
-        let fits = |key| rises.len() < Regression::MOST_STEPS || rises.contains_key(&key);
+        let fits = |key| rises.len() < Regression::MAX_STEPS || rises.contains_key(&key);
         let splits = columns.iter().filter_map(|it| it.best_split(&points, fits));
         let Some(split) = splits.reduce(|best, it| if it.gain > best.gain { it } else { best })
         else {

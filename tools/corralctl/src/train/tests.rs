@@ -222,7 +222,7 @@ fn a_smooth_curve_fills_the_model_but_still_fits_in_one_write() {
         program(inputs.map(|ipc| (ipc, 1e5 * ipc, 1.0 + ipc * ipc / 8.0)))
     };
     let trained = validation::train(&[curve(0), curve(1)]).unwrap();
-    assert_eq!(trained.model.big.steps.len(), Regression::MOST_STEPS);
+    assert_eq!(trained.model.big.steps.len(), Regression::MAX_STEPS);
     assert!(trained.model.to_string().len() <= TextFile::MOST_BYTES);
     assert!(trained.parts[0].overall.mean_absolute_error < 0.03);
 }

@@ -8,7 +8,7 @@ use super::{
     team::{Presence, AT_FIRST},
     Chunk, Pool, Team,
 };
-use corral_algorithms::aid::Crew;
+use corral_algorithms::aid::CoreMix;
 use corral_policy::CoreType;
 use std::sync::{atomic::Ordering::Relaxed, Arc};
 
@@ -74,7 +74,7 @@ impl<'a> Hand<'a> {
         let running = self.threads.saturating_sub(parked);
         let big = self.team.on_big_cores();
         let situation = stint.last.map(|pace| Situation {
-            crew: Crew {
+            mix: CoreMix {
                 big,
                 small: running.saturating_sub(big),
                 factor: pool.factor(),

@@ -4,7 +4,7 @@
 
 use super::pace::Pace;
 use corral::aid::Method;
-use corral_algorithms::aid::Crew;
+use corral_algorithms::aid::CoreMix;
 use corral_policy::CoreType;
 use std::num::NonZeroU64;
 
@@ -23,7 +23,7 @@ pub(crate) struct Rule {
 
 /// What a thread knows when it asks.
 pub(super) struct Situation {
-    pub(super) crew: Crew,
+    pub(super) mix: CoreMix,
     pub(super) core: CoreType,
     /// The loop's iterations, and how many of them this thread has had.
     pub(super) count: u64,
@@ -43,12 +43,12 @@ impl Rule {
         let chunk = self.chunk.get();
         let least = now.pace.within(now.short_ns);
         let slice = || now.pace.within(now.short_ns.saturating_mul(SLICE));
-        let guided = now.crew.share(left, now.core);
+        let guided = now.mix.share(left, now.core);
 
         // Half at a time: should the thread turn out half as fast, the loop still ends on time.
         let of_own_share = |iterations| {
             let rest = now
-                .crew
+                .mix
                 .share(iterations, now.core)
                 .saturating_sub(now.taken);
             (rest != 0).then(|| rest.div_ceil(2).min(guided).max(least.min(rest)))
@@ -64,7 +64,7 @@ impl Rule {
             }
             Method::Hybrid => of_own_share(now.count - now.count / 5).unwrap_or(chunk),
             Method::Dynamic => {
-                let chunks = now.crew.performance(now.core).round();
+                let chunks = now.mix.performance(now.core).round();
                 chunk.saturating_mul(chunks.into()).min(guided)
             }
             Method::Guided => guided,

@@ -70,8 +70,8 @@ impl Policy for Deadlines {
             .jobs
             .iter()
             .filter_map(|job| task(&job.needs, board.cores));
-        let free = (board.cores as u32).saturating_sub(promised.map(|it| it.least).sum());
-        match task(needs, board.cores).map(|it| it.least) {
+        let free = (board.cores as u32).saturating_sub(promised.map(|it| it.min_cores).sum());
+        match task(needs, board.cores).map(|it| it.min_cores) {
             None => Some(format!("{} cores cannot meet the deadline", board.cores)),
             Some(least) if least > free => Some(format!(
                 "the deadline takes {least} cores, and {free} are left"

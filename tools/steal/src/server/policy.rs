@@ -44,7 +44,7 @@ impl Board<'_> {
         allocate: impl FnOnce(&mut [Share], u32) -> corral_policy::Result,
     ) {
         let mut shares = Vec::from_iter(self.jobs.iter().map(|job| Share {
-            most: most(job).min(self.cores) as u32,
+            max: most(job).min(self.cores) as u32,
             cores: job.cores as u32,
         }));
         // It fails only for want of memory, and then the last division stands.

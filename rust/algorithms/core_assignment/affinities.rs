@@ -5,9 +5,9 @@
 use corral_policy::prelude::*;
 
 /// How many different affinities are told apart.
-const MOST_AFFINITIES: usize = 64;
+const MAX_AFFINITIES: usize = 64;
 
-pub(super) struct Pinned<'a> {
+pub(super) struct AffinityGroup<'a> {
     pub(super) cpus: &'a CpuSet,
     pub(super) threads: u32,
     /// How many of them are in the tier that is being filled.
@@ -15,15 +15,15 @@ pub(super) struct Pinned<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Pins<'a>(pub(super) List<Pinned<'a>>);
+pub(super) struct AffinityGroups<'a>(pub(super) List<AffinityGroup<'a>>);
 
-impl<'a> Pins<'a> {
+impl<'a> AffinityGroups<'a> {
     /// Counts a thread. Returns the index of its affinity, unless there are too many.
     pub(super) fn add(&mut self, cpus: &'a CpuSet, is_inside: bool) -> Result<Option<usize>> {
-        let known = self.0.iter().position(|it| it.cpus == cpus);
+        let known = self.0.iter().position(|group| group.cpus == cpus);
         let index = known.unwrap_or(self.0.len());
-        if known.is_none() && index < MOST_AFFINITIES {
-            self.0.push(Pinned {
+        if known.is_none() && index < MAX_AFFINITIES {
+            self.0.push(AffinityGroup {
                 cpus,
                 threads: 0,
                 inside: 0,

@@ -2,7 +2,7 @@
 
 //! One group's cache and memory: its mode, and whether one more loop fits.
 
-use super::{Entry, Parameters, Phase, Stage};
+use super::{Entry, Parameters, Phase};
 use corral_policy::{Cpu, Group, List, Result, Thread, View};
 
 /// The kind of loop that a group admits. Streams would flush the data of the others.
@@ -19,19 +19,20 @@ pub enum Mode {
 
 impl Mode {
     fn of(phase: &Phase) -> Self {
-        match phase.beacon.reuses {
-            true => Self::Reuse,
-            false => Self::Stream,
+        if phase.beacon.reuses {
+            Self::Reuse
+        } else {
+            Self::Stream
         }
     }
 }
 
 /// What is kept of a group from one decision to the next.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Memory {
+pub(super) struct DomainState {
     pub(super) mode: Mode,
     /// Loops have been late here, so until then none is believed to be about to end.
-    wary_until_ns: u64,
+    no_overlap_until_ns: u64,
 }
 
 /// The paper's three cases of overlap, worst first.
@@ -43,45 +44,38 @@ pub(super) enum Fit {
     Now,
 }
 
-struct Tenant {
+/// A loop that has a share of the domain.
+struct RunningLoop {
     mode: Mode,
     demand: u64,
     end_ns: u64,
 }
 
-pub(super) struct Site<'a> {
+/// The cache and the memory of one group, during one decision.
+pub(super) struct Domain<'a> {
     pub(super) group: &'a Group,
-    mode: Mode,
-    wary_until_ns: u64,
+    pub(super) state: DomainState,
     cache_bytes: u64,
     peak_mbps: u64,
-    tenants: List<Tenant>,
+    running: List<RunningLoop>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Domain<'a> {
     pub(super) fn new(
         view: &View,
         group: &'a Group,
-        memory: Memory,
+        state: DomainState,
         parameters: &Parameters,
     ) -> Self {
-        let stated = Some(parameters.cache_kb.saturating_mul(1024)).filter(|&it| it != 0);
+        let stated = Some(parameters.cache_kb.saturating_mul(1024)).filter(|&bytes| bytes != 0);
         let cache = group.cpus.iter().next().and_then(|cpu| view.cache_of(cpu));
-        let in_ways = cache.and_then(|it| it.way_bytes?.checked_mul(it.ways.into()));
+        let in_ways = cache.and_then(|cache| cache.way_bytes?.checked_mul(cache.ways.into()));
         Self {
             group,
-            mode: memory.mode,
-            wary_until_ns: memory.wary_until_ns,
+            state,
             cache_bytes: stated.or(in_ways).or(view.cache_bytes).unwrap_or(u64::MAX),
             peak_mbps: parameters.peak_mbps,
-            tenants: List::new(),
-        }
-    }
-
-    pub(super) fn memory(&self) -> Memory {
-        Memory {
-            mode: self.mode,
-            wary_until_ns: self.wary_until_ns,
+            running: List::new(),
         }
     }
 
@@ -89,7 +83,7 @@ impl<'a> Site<'a> {
     pub(super) fn note_lateness(&mut self, phase: &Phase, now_ns: u64, parameters: &Parameters) {
         if now_ns > phase.end_ns().saturating_add(phase.overlap_ns(parameters)) {
             let until_ns = now_ns.saturating_add(phase.beacon.duration_ns);
-            self.wary_until_ns = self.wary_until_ns.max(until_ns);
+            self.state.no_overlap_until_ns = self.state.no_overlap_until_ns.max(until_ns);
         }
     }
 
@@ -97,20 +91,24 @@ impl<'a> Site<'a> {
         self.group.cpus.contains(cpu)
     }
 
+    pub(super) fn runs(&self, phase: &Phase) -> bool {
+        phase.cpu().is_some_and(|cpu| self.has(cpu))
+    }
+
     pub(super) fn cpu(&self) -> Cpu {
         self.group.cpus.iter().next().unwrap_or_default()
     }
 
-    pub(super) fn suits(&self, thread: &Thread) -> bool {
+    pub(super) fn is_allowed_for(&self, thread: &Thread) -> bool {
         self.group.cpus.overlaps(&thread.allowed)
     }
 
     pub(super) fn loops(&self) -> usize {
-        self.tenants.len()
+        self.running.len()
     }
 
     /// A thread would rather stay where its data are, and otherwise go where most CPUs are left.
-    pub(super) fn appeal(&self, entry: &Entry<'_>) -> (bool, usize) {
+    pub(super) fn preference(&self, entry: &Entry<'_>) -> (bool, usize) {
         let left = (self.group.cpus.count() as usize).saturating_sub(self.loops());
         (left > 0 && self.has(entry.thread.cpu), left)
     }
@@ -127,11 +125,11 @@ impl<'a> Site<'a> {
         phase.demand.min(self.capacity(Mode::of(phase)))
     }
 
-    pub(super) fn hold(&mut self, phase: &Phase) -> Result {
-        if self.mode == Mode::Free {
-            self.mode = Mode::of(phase);
+    pub(super) fn charge(&mut self, phase: &Phase) -> Result {
+        if self.state.mode == Mode::Free {
+            self.state.mode = Mode::of(phase);
         }
-        self.tenants.push(Tenant {
+        self.running.push(RunningLoop {
             mode: Mode::of(phase),
             demand: self.demand(phase),
             end_ns: phase.end_ns(),
@@ -141,10 +139,8 @@ impl<'a> Site<'a> {
     /// Says whether it has gone from one kind of loop to the other.
     pub(super) fn choose_mode(&mut self, entries: &[Entry<'_>], parameters: &Parameters) -> bool {
         let (mut streams, mut reusers, mut reused_bytes) = (0u32, 0u32, 0u64);
-        for entry in entries
-            .iter()
-            .filter(|it| it.phase.stage == Stage::Waiting && self.suits(it.thread))
-        {
+        let waiting = entries.iter().filter(|entry| entry.is_waiting());
+        for entry in waiting.filter(|entry| self.is_allowed_for(entry.thread)) {
             if entry.phase.beacon.reuses {
                 reusers = reusers.saturating_add(1);
                 reused_bytes = reused_bytes.saturating_add(entry.phase.demand);
@@ -155,65 +151,56 @@ impl<'a> Site<'a> {
         let cpus = self.group.cpus.count();
         let reaches =
             |count: u32, percent| count.saturating_mul(100) >= cpus.saturating_mul(percent);
-        let (other, waiting, others_press) = match self.mode {
+        let streams_press = reaches(streams, parameters.stream_percent);
+        let reusers_press =
+            reused_bytes >= self.cache_bytes && reaches(reusers, parameters.reuse_percent);
+        let (other, waiting, others_press) = match self.state.mode {
             Mode::Free => return false,
-            Mode::Reuse => (
-                Mode::Stream,
-                reusers,
-                reaches(streams, parameters.stream_percent),
-            ),
-            Mode::Stream => {
-                let would_fill = reused_bytes >= self.cache_bytes;
-                (
-                    Mode::Reuse,
-                    streams,
-                    would_fill && reaches(reusers, parameters.reuse_percent),
-                )
-            }
+            Mode::Reuse => (Mode::Stream, reusers, streams_press),
+            Mode::Stream => (Mode::Reuse, streams, reusers_press),
         };
-        let runs = |mode| self.tenants.iter().any(|it| it.mode == mode);
+        let runs = |mode| self.running.iter().any(|running| running.mode == mode);
         // A mode is not left under pressure before it has had its turn.
-        let is_over = match runs(self.mode) {
-            true => others_press && !runs(other),
-            false => waiting == 0,
+        let is_over = if runs(self.state.mode) {
+            others_press && !runs(other)
+        } else {
+            waiting == 0
         };
         let has_others = runs(other) || streams.saturating_add(reusers) > waiting;
         if is_over {
-            self.mode = if has_others { other } else { Mode::Free };
+            self.state.mode = if has_others { other } else { Mode::Free };
         }
         is_over && has_others
     }
 
     pub(super) fn fit(&self, phase: &Phase, now_ns: u64, parameters: &Parameters) -> Fit {
         let mode = Mode::of(phase);
-        if ![mode, Mode::Free].contains(&self.mode) {
+        if ![mode, Mode::Free].contains(&self.state.mode) {
             return Fit::No;
         }
         let overlap_ns = phase.overlap_ns(parameters);
-        // Of one that has outlived its forecast, nothing is known.
-        let ends_soon = |it: &Tenant| {
-            it.end_ns
-                .checked_sub(now_ns)
-                .is_some_and(|ns| ns > 0 && ns <= overlap_ns)
+        // A loop that has outlived its forecast is not expected to end soon.
+        let ends_soon = |running: &RunningLoop| {
+            (1..=overlap_ns).contains(&running.end_ns.saturating_sub(now_ns))
         };
-        let fits_beside = |stays: &dyn Fn(&Tenant) -> bool| {
+        let fits_beside = |stays: &dyn Fn(&RunningLoop) -> bool| {
             let (mut total, mut cpus) = (self.demand(phase), self.group.cpus.count());
-            for tenant in self.tenants.iter().filter(|it| stays(it)) {
-                if tenant.mode != mode {
+            for running in self.running.iter().filter(|running| stays(running)) {
+                if running.mode != mode {
                     return false;
                 }
-                total = total.saturating_add(tenant.demand);
+                total = total.saturating_add(running.demand);
                 cpus = cpus.saturating_sub(1);
             }
             total <= self.capacity(mode) && cpus > 0
         };
-        // A loop that has begun cannot be suspended, so one bet on a forecast is open at a time.
-        let held = self.tenants.iter().map(|it| it.demand);
-        let may_bet = now_ns >= self.wary_until_ns
+        // A loop that has begun cannot be suspended, so only one overlap is allowed at a time.
+        let held = self.running.iter().map(|running| running.demand);
+        let may_overlap = now_ns >= self.state.no_overlap_until_ns
             && held.fold(0, u64::saturating_add) <= self.capacity(mode);
         if fits_beside(&|_| true) {
             Fit::Now
-        } else if may_bet && fits_beside(&|it| !ends_soon(it)) {
+        } else if may_overlap && fits_beside(&|running| !ends_soon(running)) {
             Fit::Soon
         } else {
             Fit::No

@@ -25,7 +25,7 @@ fn random_machine<P: Policy>(rng: &mut Rng) -> Hybrid<P> {
     view.sibling_cpus = view
         .big_cpus
         .iter()
-        .filter(|it| it.number() % 2 == 1)
+        .filter(|cpu| cpu.number() % 2 == 1)
         .collect();
     for _ in 0..rng.usize(..7) {
         machine.start(rng.usize(1..5), code(rng.u64(100..300), rng.u8(..4)));
@@ -92,12 +92,12 @@ fn hsp_comes_to_rest_with_priorities_in_order() {
                 let side = app
                     .threads
                     .iter()
-                    .filter(move |it| big.contains(it.cpu) == on_big);
-                side.map(|it| it.hints.big_core_priority)
+                    .filter(move |thread| big.contains(thread.cpu) == on_big);
+                side.map(|thread| thread.hints.big_core_priority)
             };
             let lowest_on_big = priorities(true).min().unwrap_or(u8::MAX);
             assert!(
-                priorities(false).all(|it| it <= lowest_on_big),
+                priorities(false).all(|priority| priority <= lowest_on_big),
                 "seed {seed}"
             );
         }
@@ -111,8 +111,8 @@ fn cpus_that_pinned_threads_crowd_are_not_counted() {
         machine.start(pinned + free, CLASSES[0]);
         (0..pinned).for_each(|id| machine.thread(id).allowed = cpus(on));
         machine.run(2);
-        let seated = (pinned..pinned + free).filter(|&id| machine.is_big(id));
-        assert_eq!(seated.count(), on_big, "{pinned} on {on}");
+        let placed = (pinned..pinned + free).filter(|&id| machine.is_big(id));
+        assert_eq!(placed.count(), on_big, "{pinned} on {on}");
     }
 }
 

@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What SCAF makes of the reports of a malleable application.
+//! `split=scaf`: fits a speedup curve to the reports of each borrower, and divides by those curves.
 
-use corral_algorithms::scaf::{Efficiency, Scaling};
-use corral_policy::{Application, Assessment, Fixed, ProcessHints};
+use crate::claim::Claim;
+use corral_algorithms::scaf::{apportion, Efficiency, ScaledShare, Scaling};
+use corral_policy::{prelude::*, ProcessHints};
 
 /// The unit of [`ProcessHints::efficiency`].
 const PERFECT: u64 = 65_536;
 
+/// What a malleable application has reported.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Client {
-    pub(super) scaling: Option<Scaling>,
+    scaling: Option<Scaling>,
     pub(super) is_silent: bool,
     /// The mean of what its processes report.
     efficiency: Option<Fixed>,
     /// The sum of their heartbeats, and when that last changed.
-    heard: Option<(u32, u64)>,
+    heartbeat: Option<(u32, u64)>,
 }
 
 fn malleable(app: &Application) -> impl Iterator<Item = &ProcessHints> {
@@ -24,19 +26,21 @@ fn malleable(app: &Application) -> impl Iterator<Item = &ProcessHints> {
 
 impl Client {
     /// Reads the hints of `app`, which had `held` cores.
-    pub(super) fn listen(&mut self, app: &Application, held: u32, now_ns: u64, silence_ns: u64) {
+    pub(super) fn update(&mut self, app: &Application, held: u32, now_ns: u64, silence_ns: u64) {
         if !app.is_malleable() {
             return *self = Self::default();
         }
-        let (mut beats, mut is_vouched_for) = (0u32, false);
+        let (mut beats, mut is_exempt) = (0u32, false);
         for hints in malleable(app) {
             beats = beats.wrapping_add(hints.heartbeat.unwrap_or(0));
-            // A runtime without a heartbeat is taken at its word.
-            is_vouched_for |= hints.heartbeat.is_none() && hints.efficiency.is_some();
+            // A runtime that states an efficiency and has no heartbeat is never silent.
+            is_exempt |= hints.heartbeat.is_none() && hints.efficiency.is_some();
         }
-        let unchanged = self.heard.filter(|it| it.0 == beats && !is_vouched_for);
-        let (_, heard_ns) = *self.heard.insert(unchanged.unwrap_or((beats, now_ns)));
-        self.is_silent = now_ns.saturating_sub(heard_ns) > silence_ns;
+        let (_, changed_ns) = *self.heartbeat.insert(match self.heartbeat {
+            Some(before) if before.0 == beats && !is_exempt => before,
+            _ => (beats, now_ns),
+        });
+        self.is_silent = now_ns.saturating_sub(changed_ns) > silence_ns;
         self.fit(app, held);
     }
 
@@ -65,8 +69,35 @@ impl Client {
 
     pub(super) fn assess(&self) -> Assessment {
         Assessment {
-            efficiency: self.efficiency.filter(|_| !self.is_silent),
+            efficiency: if self.is_silent {
+                None
+            } else {
+                self.efficiency
+            },
             ..Assessment::of_class(self.is_silent.then_some("silent"))
         }
     }
+}
+
+/// The cores of each of `claims`, in their order. Empty if no borrower has a curve yet.
+pub(super) fn shares(
+    clients: &PerApplication<Client>,
+    claims: &[Claim<'_>],
+    cores: u32,
+    budget: &mut Budget,
+) -> Result<List<u32>> {
+    let scaling = |claim: &Claim<'_>| clients.get(claim.app.id)?.scaling;
+    let known = List::collect(claims.iter().filter_map(|claim| Some(scaling(claim)?.0)))?;
+    if known.is_empty() {
+        return Ok(List::new());
+    }
+    // A newcomer counts as the mean, which gives it an even share to be measured on.
+    let mean = known.iter().copied().sum::<Fixed>() / Fixed::whole(known.len() as u32);
+    let mut shares = List::collect(claims.iter().map(|claim| ScaledShare {
+        scaling: scaling(claim).unwrap_or(Scaling(mean)),
+        max: claim.wanted,
+        cores: 0,
+    }))?;
+    apportion(&mut shares, cores, budget)?;
+    List::collect(shares.iter().map(|share| share.cores))
 }

@@ -48,21 +48,21 @@ impl Tier {
     /// Its CPUs and those of the slower tiers.
     pub(super) fn and_slower(self, view: &View) -> CpuSet {
         let tiers = Self::ALL.into_iter().filter(|tier| *tier >= self);
-        tiers.fold(CpuSet::EMPTY, |all, tier| all | tier.cpus(view))
+        tiers.map(|tier| tier.cpus(view)).collect()
     }
 
     /// The tiers that have some of `cpus`.
-    pub(super) fn within(cpus: &CpuSet, view: &View) -> Reach {
+    pub(super) fn within(cpus: &CpuSet, view: &View) -> TierSet {
         let tiers = Self::ALL.into_iter();
         let reached = tiers.filter(|tier| tier.cpus(view).overlaps(cpus));
-        Reach(reached.fold(0, |bits, tier| bits | (1 << tier as u8)))
+        TierSet(reached.fold(0, |bits, tier| bits | (1 << tier as u8)))
     }
 
     /// How many of `threads` belong here, if they share this tier and the slower ones of `cpus`.
     ///
     /// Whole cores fill first, fastest first, and then their siblings. Further threads double up
     /// evenly, beginning with the slowest CPUs.
-    pub(super) fn seats(self, threads: u32, cpus: &CpuSet, view: &View) -> u32 {
+    pub(super) fn capacity(self, threads: u32, cpus: &CpuSet, view: &View) -> u32 {
         let own = self.cpus(view) & *cpus;
         let slower = (self.and_slower(view) & *cpus).without(own);
         let all = (own | slower).count();
@@ -74,10 +74,8 @@ impl Tier {
         }
         // An affinity may name only the second CPUs of its cores.
         let cores = |cpus: CpuSet| {
-            cpus.without(view.sibling_cpus)
-                .non_empty()
-                .unwrap_or(cpus)
-                .count()
+            let first = cpus.without(view.sibling_cpus);
+            first.non_empty().unwrap_or(cpus).count()
         };
         let on_siblings = threads.saturating_sub(cores(own).saturating_add(cores(slower)));
         let wanted = threads.min(cores(own)).saturating_add(on_siblings);
@@ -87,9 +85,9 @@ impl Tier {
 
 /// The tiers that a thread's affinity lets it use.
 #[derive(Clone, Copy, Debug)]
-pub struct Reach(u8);
+pub struct TierSet(u8);
 
-impl Reach {
+impl TierSet {
     /// Whether `tier` is one of them.
     pub fn has(self, tier: Tier) -> bool {
         self.0 & (1 << tier as u8) != 0

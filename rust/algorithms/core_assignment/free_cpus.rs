@@ -7,7 +7,7 @@
 
 use corral_policy::{prelude::*, Siblings};
 
-pub(super) struct Vacancies<'a> {
+pub(super) struct FreeCpus<'a> {
     /// No running thread is there once all have moved.
     free: CpuSet,
     /// Some moving thread leaves them, so no unmanaged task is busy there.
@@ -15,7 +15,7 @@ pub(super) struct Vacancies<'a> {
     siblings: &'a Siblings,
 }
 
-impl<'a> Vacancies<'a> {
+impl<'a> FreeCpus<'a> {
     /// Takes the CPU of each running thread, and whether it leaves.
     pub(super) fn new(view: &'a View, threads: impl Iterator<Item = (Cpu, bool)>) -> Self {
         let (mut kept, mut vacated) = (CpuSet::EMPTY, CpuSet::EMPTY);
@@ -33,10 +33,8 @@ impl<'a> Vacancies<'a> {
     pub(super) fn take(&mut self, cpus: CpuSet) -> Option<CpuSet> {
         let free = cpus & self.free;
         let taken = free.iter().min_by_key(|&cpu| {
-            let is_whole = self
-                .siblings
-                .core(cpu)
-                .all(|sibling| self.free.contains(sibling));
+            let mut core = self.siblings.core(cpu);
+            let is_whole = core.all(|sibling| self.free.contains(sibling));
             (!is_whole, !self.vacated.contains(cpu))
         });
         let taken = CpuSet::from_iter(taken);
