@@ -64,6 +64,27 @@ traces_and_profiles_do_not_mix() {
 		command=replay says 0 'estimator=td has no effect' --policy hsp --big 1 --small 1 --set estimator=td
 }
 
+serve() { corralctl sim --programs samples/programs/services.csv --workloads samples/programs/mixes.csv "$@"; }
+
+only_the_seed_changes_the_requests() {
+	local options=(--cores 4 --smt --seconds 2 --json)
+	{
+		serve "${options[@]}" --policy none && serve "${options[@]}" --policy none &&
+			serve "${options[@]}" --policy elastic && serve "${options[@]}" --policy none --seed 1
+	} | jq -es '.[0] == .[1] and (map(.workloads[2].apps) | .[0][0].requests == .[2][0].requests
+		and .[0][0].requests != .[3][0].requests and .[2][2].running < .[0][2].running)'
+}
+
+programs_have_options_of_their_own() {
+	says 1 'elastic needs --programs' --policy elastic &&
+		says 2 "cannot be used with '--cores" --policy none --cores 1 &&
+		says 2 '--online' --policy none --seconds 1 &&
+		command=serve says 2 '--cores <N>' --policy none &&
+		command=serve says 2 "cannot be used with '--online" --policy none --cores 1 --online &&
+		command=serve says 1 'lfoc needs --profiles; with --programs, choose from: none, elastic' --policy lfoc --cores 1 &&
+		command=serve says 1 '3 cores do not divide into 2 groups' --policy none --cores 3 --groups 2
+}
+
 names_and_inputs_are_safe() {
 	local name=$'<script>&\e[2J' odd=(corralctl sim --policy none)
 	printf 'BENCH,NR_WAYS,ipc,llcmpkc,bandwidth_mbps\n%s,1,1,1,1\n' "$name" >"$work/profiles.csv"
@@ -141,6 +162,8 @@ check "sim: only the seed changes an online run" only_the_seed_changes_a_run
 check "sim: mistakes are named" mistakes_are_named
 check "sim: on traces, better estimates give more" better_estimates_give_more
 check "sim: traces and profiles do not mix" traces_and_profiles_do_not_mix
+check "sim: only the seed changes the requests" only_the_seed_changes_the_requests
+check "sim: programs have options of their own" programs_have_options_of_their_own
 check "sim: names are escaped, and no input is overwritten" names_and_inputs_are_safe
 check "sim: a plot replaces a file, and does not write through it" a_plot_replaces_a_file_and_does_not_write_through_it
 check "sim: large files are refused in little memory" large_files_are_refused_in_little_memory

@@ -15,15 +15,27 @@ use corral_plugins::{
 };
 use corral_policy::{
     parameters::{Field, Kind, Parameters},
-    Budget, Counting, Facilities, Plan, Policy, Resources, Subscriptions, TextFile, View,
+    Budget, Counting, Error, Facilities, Plan, Policy, Resources, Subscriptions, TextFile, View,
 };
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What describes the programs of a simulation.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Input {
     Profiles,
     Traces,
+    Programs,
+}
+
+impl Input {
+    /// The option that names its file.
+    pub(crate) fn option(self) -> &'static str {
+        match self {
+            Self::Profiles => "--profiles",
+            Self::Traces => "--sf-traces",
+            Self::Programs => "--programs",
+        }
+    }
 }
 
 /// A policy without its type, and a value for each of its parameters.
@@ -37,6 +49,8 @@ pub(crate) struct Plugin {
     pub(crate) files: &'static [TextFile],
     /// `period_ms`, then the policy's own.
     pub(crate) parameters: Vec<(Field, u64)>,
+    /// Those of `files` that have been set. `None` empties one.
+    pub(crate) texts: BTreeMap<&'static str, Option<String>>,
     /// The only input on which it has anything to decide, if that is known.
     pub(crate) input: Option<Input>,
     /// Takes a seed.
@@ -63,6 +77,7 @@ impl Plugin {
             needs: P::NEEDS,
             files: P::FILES,
             parameters: fields.map(|field| (*field, field.default)).collect(),
+            texts: BTreeMap::new(),
             input: Some(Input::Profiles),
             create: |_| Box::new(P::default()),
             is_oracle: false,
@@ -76,6 +91,15 @@ impl Plugin {
 
     pub(crate) fn period_ns(&self) -> u64 {
         self.parameters[0].1 * 1_000_000
+    }
+
+    /// Refuses a `view` without the hardware that it needs, for which `reason` accounts.
+    pub(crate) fn check_needs(&self, view: &View, reason: &'static str) -> corral_policy::Result {
+        let is_missing = |&(one, _): &_| self.needs.contains(one) && !view.facilities.contains(one);
+        let missing = Facilities::NAMED.into_iter().find(is_missing);
+        missing.map_or(Ok(()), |(_, facility)| {
+            Err(Error::Missing { facility, reason })
+        })
     }
 
     /// Sets `PARAMETER` or `POLICY.PARAMETER`. Returns whether it has that.
@@ -112,7 +136,7 @@ impl Choice {
 }
 
 impl Catalog {
-    /// The baselines, and Corral's own policies for caches, memory and types of core.
+    /// The baselines, and Corral's own policies that can be simulated.
     pub fn builtin() -> Self {
         Self(vec![
             Plugin::new::<Equal>("equal"),
@@ -135,6 +159,7 @@ impl Catalog {
             Plugin::new::<Fair>("fair"),
             Plugin::new::<Aarr>("aarr").on(Some(Input::Traces)),
             Plugin::new::<Hsp>("hsp").on(Some(Input::Traces)),
+            Plugin::new::<Elastic>("elastic").on(Some(Input::Programs)),
         ])
     }
 
@@ -142,7 +167,7 @@ impl Catalog {
     pub fn replayable() -> Self {
         let mut catalog = Self::builtin();
         catalog.0.retain(|plugin| !plugin.is_oracle);
-        (catalog.with::<Elastic>("elastic"))
+        catalog
             .with::<corral_plugins::beacon::Beacons>("beacon")
             .with::<Profiler>("profiler")
             .with::<Recorder>("recorder")
@@ -159,6 +184,18 @@ impl Catalog {
     pub fn names(&self) -> Vec<&'static str> {
         let names = self.0.iter().map(|plugin| plugin.name);
         ["none"].into_iter().chain(names).collect()
+    }
+
+    /// The name of each policy that can run on `input`.
+    pub(crate) fn names_for(&self, input: Input) -> Vec<&'static str> {
+        let fitting = self
+            .0
+            .iter()
+            .filter(|plugin| plugin.input.is_none_or(|own| own == input));
+        ["none"]
+            .into_iter()
+            .chain(fitting.map(|plugin| plugin.name))
+            .collect()
     }
 
     /// The policy `name`, with default settings.
@@ -201,7 +238,11 @@ impl Catalog {
             return Ok(true);
         }
         let parameters = choice.0.iter().flat_map(|plugin| &plugin.parameters);
-        let known = Vec::from_iter(BTreeSet::from_iter(parameters.map(|(it, _)| it.name)));
+        let files = choice.0.iter().flat_map(|plugin| plugin.files);
+        let names = parameters
+            .map(|(field, _)| field.name)
+            .chain(files.map(|file| file.name));
+        let known = Vec::from_iter(BTreeSet::from_iter(names));
         ensure!(
             set(&mut self.0.clone(), key, value)?,
             "there is no parameter {}; this policy has {}",
@@ -224,6 +265,19 @@ fn set(plugins: &mut [Plugin], key: &str, text: &str) -> Result<bool> {
         for (field, value) in plugin.parameters.iter_mut().filter(|it| it.0.name == name) {
             let refusal = |_| anyhow!("{name} is {}, not {}", field.kind, quoted(text));
             *value = field.kind.parse(text).map_err(refusal)?;
+            found = true;
+        }
+        for file in plugin.files.iter().filter(|file| file.name == name) {
+            let text = Some(text).filter(|&text| text != "none");
+            if let Some(text) = text {
+                ensure!(
+                    text.len() <= TextFile::MOST_BYTES,
+                    "{name} is longer than {} bytes",
+                    TextFile::MOST_BYTES
+                );
+                (file.check)(text).map_err(|flaw| anyhow!("{name}, {flaw}"))?;
+            }
+            plugin.texts.insert(file.name, text.map(String::from));
             found = true;
         }
     }

@@ -4,11 +4,12 @@
 
 mod cache;
 mod hybrid;
+mod timesharing;
 
 use crate::{catalog::Input, replay, untrusted::printable, workloads::Workload, Catalog};
 use anyhow::{anyhow, bail, Result};
-use clap::{ArgGroup, Args, FromArgMatches};
-use corral_policy::Policy;
+use clap::{value_parser, ArgGroup, Args, FromArgMatches};
+use corral_policy::{Cpu, Policy};
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
@@ -20,19 +21,23 @@ pub const ONLINE_NOISE_PERCENT: f64 = 2.0;
 
 /// What to simulate, and what to print.
 #[derive(Args)]
-#[command(group = ArgGroup::new("programs").required(true))]
+#[command(group = ArgGroup::new("input").required(true))]
+#[command(group = ArgGroup::new("timed").args(["online", "programs"]))]
 pub struct Arguments {
     /// CSV file with a row for each program and number of cache ways
-    #[arg(long, value_name = "FILE", group = "programs")]
+    #[arg(long, value_name = "FILE", group = "input")]
     profiles: Option<PathBuf>,
     /// CSV file with the speedup factor of each program in each window
-    #[arg(long, value_name = "FILE", group = "programs", requires_all = ["big", "small"])]
+    #[arg(long, value_name = "FILE", group = "input", requires_all = ["big", "small"])]
     sf_traces: Option<PathBuf>,
+    /// CSV file with the threads, requests and priority of programs that share CPUs
+    #[arg(long, value_name = "FILE", group = "input", requires = "cores")]
+    programs: Option<PathBuf>,
     /// CSV file with a line for each mix of those programs
     #[arg(long, value_name = "FILE")]
     workloads: PathBuf,
     /// On profiles: none, equal, ucp, random, optimal, lfoc, dc, dino, fair, or two such as
-    /// dino+lfoc. On traces: none, aarr or hsp
+    /// dino+lfoc. On traces: none, aarr or hsp. On programs: none or elastic
     #[arg(long, value_name = "NAME")]
     policy: String,
     /// Set a parameter of the policy; may be repeated
@@ -45,22 +50,48 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    shared: SharedOptions,
+    #[command(flatten)]
     cache: cache::Options,
     #[command(flatten)]
     hybrid: hybrid::Options,
+    #[command(flatten)]
+    timesharing: timesharing::Options,
+}
+
+#[derive(Args)]
+#[group(skip)]
+#[command(next_help_heading = "With --profiles or --programs")]
+struct SharedOptions {
+    /// The number of groups of cores, each with a cache and a NUMA node
+    #[arg(long, value_name = "N", conflicts_with = "sf_traces")]
+    #[arg(default_value_t = 1, value_parser = value_parser!(u32).range(1..=i64::from(Cpu::LIMIT)))]
+    groups: u32,
+    /// The simulated length of a run with --online or --programs
+    #[arg(long, value_name = "N", default_value_t = 60, requires = "timed")]
+    #[arg(value_parser = value_parser!(u32).range(1..=3600), conflicts_with = "sf_traces")]
+    seconds: u32,
+    /// Seed of the noise, the requests and the random policy
+    #[arg(long, value_name = "N", conflicts_with = "sf_traces")]
+    #[arg(default_value_t = 0)]
+    seed: u64,
 }
 
 impl Arguments {
     /// Simulates, and prints the report. `warn` gets what the user should know besides.
     pub fn run(&self, catalog: &Catalog, warn: impl Fn(&str)) -> Result<()> {
         let mut choice = catalog.choose(&self.policy)?;
+        let (input, file) = match (&self.profiles, &self.sf_traces, &self.programs) {
+            (Some(file), ..) => (Input::Profiles, file),
+            (_, Some(file), _) => (Input::Traces, file),
+            (.., Some(file)) => (Input::Programs, file),
+            _ => bail!("give --profiles, --sf-traces or --programs"),
+        };
         for plugin in &choice.0 {
-            match (plugin.name, plugin.input, &self.sf_traces) {
-                (name, Some(Input::Traces), None) => bail!("{name} needs --sf-traces"),
-                (name, Some(Input::Profiles), Some(_)) => {
-                    bail!("{name} needs --profiles; on traces, choose from: none, aarr, hsp")
-                }
-                _ => {}
+            if let Some(needed) = plugin.input.filter(|&needed| needed != input) {
+                let (needed, given) = (needed.option(), input.option());
+                let (name, others) = (plugin.name, catalog.names_for(input).join(", "));
+                bail!("{name} needs {needed}; with {given}, choose from: {others}");
             }
         }
         for setting in &self.set {
@@ -69,22 +100,22 @@ impl Arguments {
                 warn(&format!("{setting} has no effect on {policy}"));
             }
         }
-        print(&match (&self.profiles, &self.sf_traces) {
-            (Some(profiles), _) => self.cache.run(self, profiles, &choice, &warn)?,
-            (_, Some(traces)) => self.hybrid.run(self, traces, &choice, &warn)?,
-            _ => bail!("give --profiles or --sf-traces"),
+        print(&match input {
+            Input::Profiles => self.cache.run(self, file, &choice, &warn)?,
+            Input::Traces => self.hybrid.run(self, file, &choice, &warn)?,
+            Input::Programs => self.timesharing.run(self, file, &choice, &warn)?,
         })
     }
 
-    /// Each workload with what `act` makes of its programs. An error names the workload's line.
+    /// Each workload with what `act` makes of it. An error names the workload's line.
     fn for_each<'a, T, R>(
         &self,
         workloads: &'a [Workload<'a, T>],
-        mut act: impl FnMut(&[&T]) -> Result<R>,
+        mut act: impl FnMut(&Workload<T>) -> Result<R>,
     ) -> Result<Vec<(&'a Workload<'a, T>, R)>> {
         let results = workloads.iter().map(|workload| {
             let blame = |error| anyhow!("{}: {error}", self.place_of(workload));
-            Ok((workload, act(&workload.programs).map_err(blame)?))
+            Ok((workload, act(workload).map_err(blame)?))
         });
         results.collect()
     }

@@ -148,11 +148,21 @@ impl Outcome {
 
 /// Runs `programs`, one thread each, under `choice`.
 pub fn simulate(choice: &Choice, setup: &Setup, programs: &[&Trace]) -> Result<Outcome> {
+    simulate_named(choice, setup, programs, &[])
+}
+
+/// The same, where the policies know each program by its entry in `names`, if it has one.
+pub fn simulate_named(
+    choice: &Choice,
+    setup: &Setup,
+    programs: &[&Trace],
+    names: &[String],
+) -> Result<Outcome> {
     setup.check(choice, programs)?;
     let step_ns = choice.step_ns();
     let most_steps = 2.0 * MOST_STEPS / programs.len() as f64;
     let deadline_ns = (100.0 * setup.expected_ns(programs)).min(most_steps * step_ns as f64);
-    let mut world = World::start(*setup, programs, choice)?;
+    let mut world = World::start(*setup, programs, names, choice)?;
     while !world.step(step_ns)? {
         ensure!(
             (world.elapsed_ns as f64) < deadline_ns,

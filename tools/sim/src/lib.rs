@@ -4,6 +4,7 @@
 //!
 //! A policy gets real views and its plans are checked, as in the kernel. What the programs then
 //! do is predicted by [`corral_algorithms::contention`], or replayed from traces by [`hybrid`].
+//! Programs that sleep, wake and share CPUs are in [`timesharing`].
 //!
 //! ```
 //! use corral_sim::{profiles, simulate, Catalog, Setup};
@@ -31,6 +32,7 @@ mod meter;
 pub mod metrics;
 mod noise;
 pub mod profiles;
+pub mod programs;
 pub mod replay;
 mod report;
 pub mod scale;
@@ -39,6 +41,7 @@ mod seat;
 mod sheet;
 mod simulation;
 pub mod synthetic;
+pub mod timesharing;
 pub mod traces;
 pub mod untrusted;
 pub mod workloads;
@@ -49,7 +52,7 @@ pub use corral_policy as policy;
 pub use library::Library;
 pub use seat::Record;
 pub use sheet::read_text;
-pub use simulation::{simulate, Mode, Outcome, Program, Setup};
+pub use simulation::{simulate, simulate_named, Mode, Outcome, Program, Setup};
 
 /// The clock of every simulated core, and of the synthetic profiles.
 pub const CYCLES_PER_NS: f64 = 2.0;

@@ -5,8 +5,8 @@
 use anyhow::{ensure, Result};
 use corral_algorithms::contention::{self, Tenant};
 use corral_policy::{
-    topology::Location, Allotment, Cache, CacheId, CoreType, Cpu, CpuSet, Facilities, Group,
-    GroupId, List, Profile, View, WayMask,
+    topology::Location, Allotment, Cache, CacheId, CoreType, Cpu, Facilities, Group, GroupId, List,
+    Node, Profile, View, WayMask,
 };
 
 /// That of a Xeon Gold 6138. Policies need one to turn occupancy into ways.
@@ -27,6 +27,8 @@ pub(crate) struct Machine {
 pub(crate) struct Place {
     pub(crate) cpu: Cpu,
     pub(crate) allotment: Allotment,
+    /// Its claim to that CPU; see [`corral_policy::Priority::load_weight`].
+    pub(crate) weight: u32,
 }
 
 /// What a program does in its place.
@@ -39,6 +41,34 @@ pub(crate) struct Behaviour {
     pub(crate) misses_per_instruction: f64,
     pub(crate) occupied_ways: f64,
     pub(crate) bandwidth_mbps: f64,
+}
+
+/// `count` groups of `size` consecutive CPUs, each with a cache, node and socket of its own.
+pub(crate) fn groups(count: u32, size: u32) -> corral_policy::Result<List<Group>> {
+    List::collect((0..count).map(|id| Group {
+        id: GroupId(id),
+        cpus: (id * size..(id + 1) * size).filter_map(Cpu::new).collect(),
+        location: Location {
+            cache: Some(id),
+            node: Some(id),
+            socket: Some(id),
+            core_type: Some(CoreType::Big),
+        },
+    }))
+}
+
+/// A node for each of `groups`, at the distances that a server with two sockets reports.
+pub(crate) fn nodes(groups: &[Group]) -> corral_policy::Result<List<Node>> {
+    let mut nodes = List::new();
+    for group in groups {
+        let distance = |other: &Group| if other.id == group.id { 10 } else { 21 };
+        nodes.push(Node {
+            id: group.id.0,
+            cpus: group.cpus,
+            distances: List::collect(groups.iter().map(distance))?,
+        })?;
+    }
+    Ok(nodes)
 }
 
 impl Machine {
@@ -74,17 +104,7 @@ impl Machine {
 
     /// A view with no applications yet. Real hardware does not tell its peak.
     pub(crate) fn view(&self, tells_peak: bool) -> corral_policy::Result<View> {
-        let cpus_of = |id| CpuSet::from_iter(self.cpus().filter(|&it| self.group_of(it) == id));
-        let groups = List::collect((0..self.groups).map(|id| Group {
-            id: GroupId(id),
-            cpus: cpus_of(id),
-            location: Location {
-                cache: Some(id),
-                node: Some(id),
-                socket: Some(id),
-                core_type: Some(CoreType::Big),
-            },
-        }))?;
+        let groups = groups(self.groups, self.cores)?;
         let caches = List::collect(groups.iter().map(|group| Cache {
             id: CacheId(group.id.0),
             cpus: group.cpus,
@@ -100,6 +120,7 @@ impl Machine {
         Ok(View {
             cpus: self.cpus().collect(),
             big_cpus: self.cpus().collect(),
+            nodes: nodes(&groups)?,
             groups,
             caches,
             facilities: facilities.fold(Facilities::NONE, Facilities::and),
@@ -117,7 +138,9 @@ impl Machine {
             contention::predict(&mut tenants, self.peak_mbps);
             for (index, tenant) in members.zip(&tenants) {
                 let sharers = places.iter().filter(|it| it.cpu == places[index].cpu);
-                behaviours[index] = Behaviour::of(tenant, sharers.count() as f64);
+                let load: u32 = sharers.map(|place| place.weight).sum();
+                let stretch = f64::from(load) / f64::from(places[index].weight);
+                behaviours[index] = Behaviour::of(tenant, stretch);
             }
         }
         behaviours
@@ -125,20 +148,20 @@ impl Machine {
 }
 
 impl Behaviour {
-    /// That of a `tenant` which is one of `sharers` on its CPU.
-    fn of(tenant: &Tenant<&Profile>, sharers: f64) -> Self {
+    /// That of a `tenant` which has its CPU for one part in `stretch`.
+    fn of(tenant: &Tenant<&Profile>, stretch: f64) -> Self {
         let (profile, ways) = (tenant.profile, tenant.occupied_ways);
         let best_ipc = f64::from(profile.ipc.at(1)) * f64::from(profile.slowdown.at(1));
         // Waiting for memory stretches the cycles, but does not change what misses.
         let unhindered_ipc = best_ipc / f64::from(profile.slowdown.between(ways));
         let misses_per_cycle = f64::from(profile.misses_per_kilocycle.between(ways)) / 1000.0;
         Self {
-            slowdown: f64::from(tenant.slowdown) * sharers,
-            cpu_share: 1.0 / sharers,
+            slowdown: f64::from(tenant.slowdown) * stretch,
+            cpu_share: 1.0 / stretch,
             ipc: best_ipc / f64::from(tenant.slowdown),
             misses_per_instruction: misses_per_cycle / unhindered_ipc,
             occupied_ways: ways.into(),
-            bandwidth_mbps: f64::from(tenant.bandwidth_mbps) / sharers,
+            bandwidth_mbps: f64::from(tenant.bandwidth_mbps) / stretch,
         }
     }
 }

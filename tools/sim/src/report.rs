@@ -6,6 +6,7 @@ pub(crate) mod hybrid;
 pub(crate) mod json;
 pub(crate) mod plot;
 pub(crate) mod text;
+pub(crate) mod timesharing;
 
 use crate::{metrics::Metrics, workloads::Workload, Mode, Outcome, Record, Setup};
 

@@ -5,13 +5,17 @@
 use crate::{catalog::Plugin, meter::Meter};
 use anyhow::{anyhow, ensure};
 use corral_policy::{
-    parameters::Parameters, Activity, Application, ApplicationId, Budget, Cpu, CpuSet, Event,
-    EventKind, List, Plan, Policy, Result, Subscriptions, Thread, ThreadId, View,
+    parameters::Parameters, Activity, Application, ApplicationId, Budget, Cpu, Event, EventKind,
+    List, Name, Plan, Policy, Priority, Result, SchedAttr, Subscriptions, Thread, ThreadId, View,
 };
-use std::{mem, time::Instant};
+use std::{iter, mem, time::Instant};
 
 /// A machine has been up for a while before a plugin is loaded.
 pub(crate) const START_NS: u64 = 3_600_000_000_000;
+/// The kernel's tick at 250 Hz.
+pub(crate) const TICK_NS: u64 = 4_000_000;
+/// The least time from a decision to one that it asks for.
+const MIN_DECISION_GAP_NS: u64 = 100_000;
 /// A plugin is ejected after this many failed decisions in a row.
 const MOST_FAILURES: u32 = 3;
 /// This many events for each thread bring an early decision, as a half-full queue does.
@@ -74,17 +78,24 @@ pub struct Record {
 
 /// The ids of program number `index` and of its one thread.
 pub(crate) fn ids(index: usize) -> (ApplicationId, ThreadId) {
-    (ApplicationId(index as u64 + 1), ThreadId(index as u64 + 1))
+    (ApplicationId(index as u64 + 1), thread_id(index))
 }
 
-/// Program number `index` as a policy sees it: one thread that always runs, now on `cpu`.
+/// The id of thread number `index`.
+pub(crate) fn thread_id(index: usize) -> ThreadId {
+    ThreadId(index as u64 + 1)
+}
+
+/// Program number `index` as a policy sees it: one thread, runnable since the start, now on `cpu`.
 pub(crate) fn lone_thread(
+    view: &View,
     index: usize,
+    name: Option<&String>,
     cpu: Cpu,
-    allowed: CpuSet,
     run_time_ns: u64,
 ) -> Result<Application> {
-    let (id, thread) = ids(index);
+    let ((id, thread), allowed) = (ids(index), view.cpus);
+    let elapsed_ns = view.now_ns - START_NS;
     let thread = Thread {
         id: thread,
         pid: thread.0 as u32,
@@ -93,27 +104,46 @@ pub(crate) fn lone_thread(
         movable: true,
         runnable: true,
         run_time_ns,
+        wait_ns: elapsed_ns.saturating_sub(run_time_ns),
         ..Thread::default()
     };
     Ok(Application {
         id,
         threads: List::collect([thread])?,
         allowed,
+        activity: Activity(List::collect([0, elapsed_ns])?),
+        name: Name::new(name.map_or("", String::as_str))?,
+        cgroup: Name::new("/")?,
         ..Application::default()
     })
+}
+
+/// The priority of a thread whose `own` a plan changes by `attr`.
+pub(crate) fn with_attr(own: Priority, attr: SchedAttr) -> Priority {
+    Priority {
+        class: attr.class.unwrap_or(own.class),
+        nice: attr.nice.unwrap_or(own.nice),
+        ..own
+    }
 }
 
 pub(crate) struct Seat<'a> {
     pub(crate) plugin: &'a Plugin,
     pub(crate) plan: Plan,
-    /// One for each program.
+    /// One for each thread.
     pub(crate) meters: Vec<Meter>,
     /// It has failed this many times in a row.
     pub(crate) failures: u32,
+    /// When the current window and the three before it began.
+    pub(crate) window_starts_ns: [u64; 4],
     instance: Box<dyn Instance>,
     events: Vec<Event>,
     is_urgent: bool,
-    window_start_ns: u64,
+    last_decision_ns: u64,
+    /// The time of a decision that is to come before the period is over.
+    requested_ns: Option<u64>,
+    /// Each program's activity vector since the start, as it was when the current window began.
+    earlier_activity_ns: Vec<Vec<u64>>,
     record: Record,
 }
 
@@ -121,7 +151,10 @@ impl<'a> Seat<'a> {
     pub(crate) fn start(plugin: &'a Plugin, view: &View, seed: u64) -> anyhow::Result<Self> {
         let (name, counting) = (plugin.name, plugin.counting);
         let mut instance = (plugin.create)(seed);
-        let started = instance.start(view);
+        let started = instance.start(view).and_then(|()| {
+            let mut texts = plugin.texts.iter();
+            texts.try_for_each(|(file, text)| instance.on_file(file, text.as_deref()))
+        });
         started.map_err(|error| anyhow!("{name} cannot start: {error}"))?;
         let meter = |thread| Meter::new(thread, counting.big, counting.window);
         Ok(Self {
@@ -132,7 +165,10 @@ impl<'a> Seat<'a> {
             instance,
             events: Vec::new(),
             is_urgent: false,
-            window_start_ns: view.now_ns,
+            window_starts_ns: [view.now_ns; 4],
+            last_decision_ns: view.now_ns,
+            requested_ns: None,
+            earlier_activity_ns: vec![Vec::new(); view.applications.len()],
             record: Record {
                 name,
                 ..Record::default()
@@ -140,38 +176,78 @@ impl<'a> Seat<'a> {
         })
     }
 
-    /// Tells it what happened to program number `index` at `at_ns`.
+    /// Tells it what happened at `at_ns` to program number `index`, which has one thread.
     pub(crate) fn notify(&mut self, index: usize, kind: EventKind, at_ns: u64) {
-        if self.plugin.subscriptions.overlaps(kind.subscription()) {
-            let (application, thread) = ids(index);
-            self.events.push(Event {
-                thread,
-                application,
-                kind,
-                at_ns,
-            });
-        }
+        let (application, thread) = ids(index);
+        self.queue(Event {
+            thread,
+            application,
+            kind,
+            at_ns,
+        });
         self.is_urgent |= kind == EventKind::Sample && self.meters[index].window().urgent;
+    }
+
+    /// Keeps `event` for the next decision, if the policy subscribes to its kind.
+    pub(crate) fn queue(&mut self, event: Event) {
+        if self
+            .plugin
+            .subscriptions
+            .overlaps(event.kind.subscription())
+        {
+            self.events.push(event);
+        }
         self.is_urgent |= self.events.len() >= EVENTS_BEFORE_DECISION * self.meters.len();
     }
 
-    pub(crate) fn is_due(&self, now_ns: u64) -> bool {
-        self.is_urgent || self.window_ends(now_ns)
+    /// Brings a decision if the alarm of program number `index` goes off, given its activity vector
+    /// since the start.
+    pub(crate) fn check_alarm(&mut self, index: usize, activity_ns: &[u64]) {
+        let own = self.plan.grant(ids(index).0).and_then(|grant| grant.alarm);
+        let is_watched = self.plugin.subscriptions.overlaps(Subscriptions::ACTIVITY);
+        if let Some(alarm) = own.or(self.plan.default_alarm()).filter(|_| is_watched) {
+            let in_window = since(&self.earlier_activity_ns[index], activity_ns);
+            let above_ns: u64 = in_window.skip(alarm.threads as usize + 1).sum();
+            self.is_urgent |= above_ns >= alarm.usage_ns.max(1);
+        }
     }
 
-    fn window_ends(&self, now_ns: u64) -> bool {
-        self.record.decisions == 0 || now_ns - self.window_start_ns >= self.plugin.period_ns()
+    /// Asks for a decision no later than `ns` after the last.
+    pub(crate) fn decide_after(&mut self, ns: u64) {
+        let time_ns = self
+            .last_decision_ns
+            .saturating_add(ns.max(MIN_DECISION_GAP_NS));
+        self.requested_ns = Some(time_ns.min(self.requested_ns.unwrap_or(u64::MAX)));
+    }
+
+    /// When it decides next, unless something urgent happens.
+    pub(crate) fn next_decision_ns(&self) -> u64 {
+        let window_end_ns = self.window_starts_ns[0] + self.plugin.period_ns();
+        window_end_ns.min(self.requested_ns.unwrap_or(u64::MAX))
+    }
+
+    pub(crate) fn is_due(&self, now_ns: u64) -> bool {
+        self.is_urgent || self.record.decisions == 0 || now_ns >= self.next_decision_ns()
     }
 
     /// Adds its own window and samples to `view`, and lets it decide. Fails if it is ejected.
+    ///
+    /// The activity vectors of `view` count from the start.
     pub(crate) fn decide(&mut self, mut view: View) -> anyhow::Result<()> {
         let planned = self.complete(&mut view).and_then(|()| self.plan_for(&view));
         self.record.decisions += 1;
+        if view.window_ends {
+            self.window_starts_ns.rotate_right(1);
+            self.window_starts_ns[0] = view.now_ns;
+        }
         match planned {
             Ok(plan) => {
                 for (index, meter) in self.meters.iter_mut().enumerate() {
                     let window = plan.window(ids(index).0);
                     meter.set_window(window.unwrap_or(self.plugin.counting.window));
+                }
+                if let Some(time_ns) = plan.next_decision_ns() {
+                    self.decide_after(time_ns.saturating_sub(view.now_ns));
                 }
                 (self.plan, self.failures) = (plan, 0);
             }
@@ -193,16 +269,23 @@ impl<'a> Seat<'a> {
     }
 
     fn complete(&mut self, view: &mut View) -> Result {
-        self.is_urgent = false;
-        view.window_ns = view.now_ns - self.window_start_ns;
-        view.window_ends = self.window_ends(view.now_ns);
-        if view.window_ends {
-            self.window_start_ns = view.now_ns;
-        }
+        (self.is_urgent, self.requested_ns, self.last_decision_ns) = (false, None, view.now_ns);
+        view.window_ns = view.now_ns - self.window_starts_ns[0];
+        view.window_ends = self.record.decisions == 0 || view.window_ns >= self.plugin.period_ns();
         for (app, meter) in view.applications.iter_mut().zip(&mut self.meters) {
             app.samples = List::collect(meter.finished.drain(..))?;
+        }
+        for (app, earlier_ns) in view
+            .applications
+            .iter_mut()
+            .zip(&mut self.earlier_activity_ns)
+        {
+            let Activity(total_ns) = mem::take(&mut app.activity);
             if self.plugin.subscriptions.overlaps(Subscriptions::ACTIVITY) {
-                app.activity = Activity(List::collect([0, view.window_ns])?);
+                app.activity = Activity(List::collect(since(earlier_ns, &total_ns))?);
+                if view.window_ends {
+                    *earlier_ns = total_ns.to_vec();
+                }
             }
         }
         Ok(())
@@ -225,4 +308,13 @@ impl<'a> Seat<'a> {
         decided.and_then(|()| plan.check(view, self.plugin.owns))?;
         Ok(plan)
     }
+}
+
+/// What has been added to an activity vector that was `earlier_ns` and is `total_ns`.
+fn since<'a>(earlier_ns: &'a [u64], total_ns: &'a [u64]) -> impl Iterator<Item = u64> + 'a {
+    let earlier_ns = earlier_ns.iter().chain(iter::repeat(&0));
+    total_ns
+        .iter()
+        .zip(earlier_ns)
+        .map(|(total, earlier)| total - earlier)
 }

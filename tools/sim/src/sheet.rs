@@ -5,6 +5,7 @@
 mod number;
 mod table;
 
+pub(crate) use number::NO_DECIMAL_MARK;
 pub(crate) use table::{is_title, Column, Table};
 
 use crate::untrusted::{printable, quoted};

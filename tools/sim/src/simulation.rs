@@ -8,14 +8,12 @@ use crate::{
     meter::Meter,
     metrics::Metrics,
     noise::Noise,
-    seat::Record,
+    seat::{Record, TICK_NS},
     world::World,
 };
 use anyhow::{anyhow, ensure, Result};
 use corral_policy::{Allotment, Profile, Window};
 
-/// The kernel's tick at 250 Hz.
-const TICK_NS: u64 = 4_000_000;
 /// The time between offline decisions: the longest period, so no policy waits for the clock.
 const ROUND_NS: u64 = 60_000_000_000;
 /// A plan has settled once it has lasted this many rounds.
@@ -102,6 +100,16 @@ pub struct Outcome {
 
 /// Runs `programs`, one thread each, under `choice`.
 pub fn simulate(choice: &Choice, setup: &Setup, programs: &[&Profile]) -> Result<Outcome> {
+    simulate_named(choice, setup, programs, &[])
+}
+
+/// The same, where the policies know each program by its entry in `names`, if it has one.
+pub fn simulate_named(
+    choice: &Choice,
+    setup: &Setup,
+    programs: &[&Profile],
+    names: &[String],
+) -> Result<Outcome> {
     let machine = setup.machine(choice, programs)?;
     let mut noise = Noise::new(setup.noise_percent, setup.seed);
     match setup.mode {
@@ -112,7 +120,7 @@ pub fn simulate(choice: &Choice, setup: &Setup, programs: &[&Profile]) -> Result
             let seen = seen.map_err(|error| anyhow!(error))?;
             let seen: Vec<_> = seen.iter().collect();
             let exact = Noise::new(0.0, 0);
-            let mut world = World::start(machine, &seen, choice, true, exact, setup.seed)?;
+            let mut world = World::start(machine, &seen, names, choice, true, exact, setup.seed)?;
             let settled = settle(&mut world)?;
             let truth = machine.predict(programs, &world.places);
             let slowdowns: Vec<_> = truth.iter().map(|it| it.slowdown).collect();
@@ -120,7 +128,8 @@ pub fn simulate(choice: &Choice, setup: &Setup, programs: &[&Profile]) -> Result
         }
         Mode::Online { seconds } => {
             ensure!(seconds > 0, "an online run needs at least a second");
-            let mut world = World::start(machine, programs, choice, false, noise, setup.seed)?;
+            let mut world =
+                World::start(machine, programs, names, choice, false, noise, setup.seed)?;
             let slowdowns = run(&mut world, u64::from(seconds) * 1_000_000_000 / TICK_NS)?;
             Ok(outcome(&machine, world, &slowdowns, None))
         }

@@ -7,10 +7,13 @@ use crate::{
     machine::{Behaviour, Machine, Place, WAY_BYTES},
     noise::Noise,
     scheduler,
-    seat::{ids, lone_thread, Seat, START_NS},
+    seat::{ids, lone_thread, with_attr, Seat, START_NS},
 };
 use anyhow::{anyhow, Result};
-use corral_policy::{Application, CacheId, CpuSet, EventKind, Profile, View};
+use corral_policy::{
+    Allotment, Application, CacheId, CpuSet, EventKind, Priority, Profile, SchedAttr, ThreadId,
+    ThreadLimits, View, WayMask,
+};
 
 /// Programs on a machine, and the policies that manage them.
 pub(crate) struct World<'a> {
@@ -21,6 +24,7 @@ pub(crate) struct World<'a> {
     pub(crate) migrations: u64,
     machine: Machine,
     programs: &'a [&'a Profile],
+    names: &'a [String],
     tells_curves: bool,
     noise: Noise,
     now_ns: u64,
@@ -32,13 +36,18 @@ impl<'a> World<'a> {
     pub(crate) fn start(
         machine: Machine,
         programs: &'a [&'a Profile],
+        names: &'a [String],
         choice: &'a Choice,
         tells_curves: bool,
         noise: Noise,
         seed: u64,
     ) -> Result<Self> {
-        let allotment = machine.whole_cache();
-        let places = machine.cpus().map(|cpu| Place { cpu, allotment });
+        let (allotment, weight) = (machine.whole_cache(), Priority::default().load_weight());
+        let places = machine.cpus().map(|cpu| Place {
+            cpu,
+            allotment,
+            weight,
+        });
         let places: Vec<_> = places.take(programs.len()).collect();
         let mut world = Self {
             seats: Vec::new(),
@@ -47,6 +56,7 @@ impl<'a> World<'a> {
             migrations: 0,
             machine,
             programs,
+            names,
             tells_curves,
             noise,
             now_ns: START_NS,
@@ -91,12 +101,13 @@ impl<'a> World<'a> {
             let (cpu, run_time_ns) = (self.places[index].cpu, self.run_times_ns[index]);
             let occupancy = self.noise.blur(behaviour.occupied_ways * WAY_BYTES as f64);
             let profile = tells_curves.then(|| self.programs[index].try_clone());
-            view.applications.push(Application {
+            let app = Application {
                 occupancy_bytes: Some(occupancy as u64),
                 bandwidth_mbps: Some(self.noise.blur(behaviour.bandwidth_mbps).round() as u32),
                 profile: profile.transpose()?,
-                ..lone_thread(index, cpu, view.cpus, run_time_ns)?
-            })?;
+                ..lone_thread(&view, index, self.names.get(index), cpu, run_time_ns)?
+            };
+            view.applications.push(app)?;
         }
         Ok(view)
     }
@@ -127,12 +138,34 @@ impl<'a> World<'a> {
         let current: Vec<_> = self.places.iter().map(|place| place.cpu).collect();
         let cpus = scheduler::balance(&current, &allowed.collect::<Vec<_>>());
 
-        let places = programs().zip(cpus).map(|((app, _), cpu)| {
+        let places = programs().zip(cpus).map(|((app, thread), cpu)| {
             let cache = CacheId(self.machine.group_of(cpu));
             let allotment = plans().find_map(|plan| plan.allotment(app, cache));
             let allotment = allotment.unwrap_or(self.machine.whole_cache());
-            Place { cpu, allotment }
+            let limits = self.thread_limits(thread);
+            let mut attrs = plans().map(|plan| plan.priority(app, thread));
+            let attr = attrs.find(|attr| *attr != SchedAttr::NONE);
+            Place {
+                cpu,
+                allotment: limits.map_or(allotment, |limits| narrowed(allotment, limits)),
+                weight: with_attr(Priority::default(), attr.unwrap_or_default()).load_weight(),
+            }
         });
         places.collect()
+    }
+
+    /// The owner of memory is the last policy, and its limits count.
+    fn thread_limits(&self, thread: ThreadId) -> Option<&ThreadLimits> {
+        let mut seats = self.seats.iter().rev();
+        seats.find_map(|seat| corral_policy::find(seat.plan.thread_limits(), thread))
+    }
+}
+
+/// What a thread with `limits` has, if its application has `allotment`.
+fn narrowed(allotment: Allotment, limits: &ThreadLimits) -> Allotment {
+    let ways = limits.ways.unwrap_or(allotment.ways);
+    Allotment {
+        ways: ways.lowest(limits.max_ways.unwrap_or(WayMask::LIMIT)),
+        cap_mbps: allotment.cap_mbps.into_iter().chain(limits.cap_mbps).min(),
     }
 }

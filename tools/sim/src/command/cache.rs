@@ -2,58 +2,38 @@
 
 //! The command with `--profiles`.
 
-use super::{shown, Arguments, ONLINE_NOISE_PERCENT};
+use super::{shown, Arguments, SharedOptions, ONLINE_NOISE_PERCENT};
 use crate::{
     destination::Destination,
     profiles,
     report::{self, Report},
-    simulate, workloads, Choice, Mode, Setup,
+    simulate_named, workloads, Choice, Mode, Setup,
 };
 use anyhow::{ensure, Result};
 use clap::{value_parser, Args};
-use corral_policy::Cpu;
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
+const OTHER_INPUTS: [&str; 2] = ["sf_traces", "programs"];
+
 #[derive(Args)]
 #[group(skip)]
 #[command(next_help_heading = "With --profiles")]
 pub(super) struct Options {
-    /// Spread the programs over this many caches
-    #[arg(
-        long,
-        value_name = "N",
-        default_value_t = 1,
-        conflicts_with = "sf_traces"
-    )]
-    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(Cpu::LIMIT)))]
-    groups: u32,
     /// Where each group's memory saturates, in MB/s [default: never]
-    #[arg(long, value_name = "MBPS", conflicts_with = "sf_traces")]
+    #[arg(long, value_name = "MBPS", conflicts_with_all = OTHER_INPUTS)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     bandwidth: Option<u32>,
     /// Withhold the curves, let the policy learn from counters, and score the whole run
-    #[arg(long, conflicts_with = "sf_traces")]
+    #[arg(long, conflicts_with_all = OTHER_INPUTS)]
     online: bool,
-    /// The simulated length of an online run
-    #[arg(long, value_name = "N", default_value_t = 60, requires = "online")]
-    #[arg(value_parser = value_parser!(u32).range(1..=3600), conflicts_with = "sf_traces")]
-    seconds: u32,
     /// The largest error in what the policy sees [default: 0, or 2 online]
-    #[arg(long, value_name = "PERCENT", value_parser = percent, conflicts_with = "sf_traces")]
+    #[arg(long, value_name = "PERCENT", value_parser = percent, conflicts_with_all = OTHER_INPUTS)]
     noise: Option<f64>,
-    /// Seed of the noise and of the random policy
-    #[arg(
-        long,
-        value_name = "N",
-        default_value_t = 0,
-        conflicts_with = "sf_traces"
-    )]
-    seed: u64,
     /// Also draw each program's ways and slowdown
-    #[arg(long, value_name = "FILE.svg", conflicts_with = "sf_traces")]
+    #[arg(long, value_name = "FILE.svg", conflicts_with_all = OTHER_INPUTS)]
     plot: Option<PathBuf>,
 }
 
@@ -83,12 +63,19 @@ impl Options {
         }
         let workloads = workloads::read(&arguments.workloads, &profiles)?;
 
-        let setup = self.setup();
-        arguments.for_each(&workloads, |it| setup.check(choice, it))?;
+        let setup = self.setup(&arguments.shared);
+        arguments.for_each(&workloads, |workload| {
+            setup.check(choice, &workload.programs)
+        })?;
         let mut seeds = fastrand::Rng::with_seed(setup.seed);
-        let runs = arguments.for_each(&workloads, |programs| {
+        let runs = arguments.for_each(&workloads, |workload| {
             let seed = seeds.u64(..);
-            simulate(choice, &Setup { seed, ..setup }, programs)
+            simulate_named(
+                choice,
+                &Setup { seed, ..setup },
+                &workload.programs,
+                &workload.names,
+            )
         })?;
         for (workload, _) in runs.iter().filter(|(_, it)| it.settled == Some(false)) {
             let place = arguments.place_of(workload);
@@ -113,18 +100,18 @@ impl Options {
         })
     }
 
-    fn setup(&self) -> Setup {
-        let seconds = self.seconds;
+    fn setup(&self, shared: &SharedOptions) -> Setup {
+        let seconds = shared.seconds;
         let (mode, noise_percent) = match self.online {
             true => (Mode::Online { seconds }, ONLINE_NOISE_PERCENT),
             false => (Mode::Offline, 0.0),
         };
         Setup {
-            groups: self.groups,
+            groups: shared.groups,
             peak_mbps: self.bandwidth,
             mode,
             noise_percent: self.noise.unwrap_or(noise_percent),
-            seed: self.seed,
+            seed: shared.seed,
         }
     }
 }

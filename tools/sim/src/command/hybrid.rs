@@ -4,7 +4,7 @@
 
 use super::Arguments;
 use crate::{
-    hybrid::{simulate, Setup},
+    hybrid::{simulate_named, Setup},
     report::hybrid::Report,
     traces::{self, Estimates},
     untrusted::printable,
@@ -16,31 +16,33 @@ use corral_policy::Cpu;
 use std::path::Path;
 
 /// The parameters of `hsp` that are about counters or threads, which a trace does not have.
-const IDLE_PARAMETERS: [&str; 3] = ["estimator", "visit_ms", "park"];
+const IDLE_PARAMETERS: [&str; 4] = ["estimator", "model", "visit_ms", "park"];
+
+const OTHER_INPUTS: [&str; 2] = ["profiles", "programs"];
 
 #[derive(Args)]
 #[group(skip)]
 #[command(next_help_heading = "With --sf-traces")]
 pub(super) struct Options {
     /// The number of big cores
-    #[arg(long, value_name = "N", conflicts_with = "profiles")]
+    #[arg(long, value_name = "N", conflicts_with_all = OTHER_INPUTS)]
     #[arg(value_parser = value_parser!(u32).range(..=i64::from(Cpu::LIMIT)))]
     big: Option<u32>,
     /// The number of small cores
-    #[arg(long, value_name = "N", conflicts_with = "profiles")]
+    #[arg(long, value_name = "N", conflicts_with_all = OTHER_INPUTS)]
     #[arg(value_parser = value_parser!(u32).range(..=i64::from(Cpu::LIMIT)))]
     small: Option<u32>,
     /// The column of the traces that the policy is told, one window late
-    #[arg(long, value_name = "SOURCE", conflicts_with = "profiles")]
+    #[arg(long, value_name = "SOURCE", conflicts_with_all = OTHER_INPUTS)]
     #[arg(value_enum, default_value_t)]
     estimates: Estimates,
     /// The CPU time that a change of core type costs, in microseconds
-    #[arg(long, value_name = "N", conflicts_with = "profiles")]
+    #[arg(long, value_name = "N", conflicts_with_all = OTHER_INPUTS)]
     #[arg(default_value_t = Setup::MIGRATION_US)]
     #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
     migration_us: u32,
     /// How long a window takes on a small core, in milliseconds
-    #[arg(long, value_name = "N", conflicts_with = "profiles")]
+    #[arg(long, value_name = "N", conflicts_with_all = OTHER_INPUTS)]
     #[arg(default_value_t = Setup::WINDOW_MS, value_parser = value_parser!(u32).range(1..=60_000))]
     window_ms: u32,
 }
@@ -71,13 +73,17 @@ impl Options {
         }
         let traces = traces::read(traces, self.estimates)?;
         let workloads = workloads::read(&arguments.workloads, &traces)?;
-        arguments.for_each(&workloads, |it| setup.check(choice, it))?;
+        arguments.for_each(&workloads, |workload| {
+            setup.check(choice, &workload.programs)
+        })?;
         let report = Report {
             policy: &arguments.policy,
             setup,
             estimates: self.estimates,
             shows_times: arguments.time_decisions,
-            runs: arguments.for_each(&workloads, |it| simulate(choice, &setup, it))?,
+            runs: arguments.for_each(&workloads, |workload| {
+                simulate_named(choice, &setup, &workload.programs, &workload.names)
+            })?,
         };
         Ok(match arguments.json {
             true => report.json().to_string(),

@@ -21,11 +21,17 @@ pub(super) struct World<'a> {
     /// The big CPUs, which are numbered first, and the small ones.
     cpus: [Vec<Cpu>; 2],
     groups: List<Group>,
+    names: &'a [String],
 }
 
 impl<'a> World<'a> {
     /// Deals the programs out over the CPUs in order, and starts the policies.
-    pub(super) fn start(setup: Setup, programs: &[&'a Trace], choice: &'a Choice) -> Result<Self> {
+    pub(super) fn start(
+        setup: Setup,
+        programs: &[&'a Trace],
+        names: &'a [String],
+        choice: &'a Choice,
+    ) -> Result<Self> {
         let cores = setup.big + setup.small;
         let type_of = |number| match number < setup.big {
             true => CoreType::Big,
@@ -42,6 +48,7 @@ impl<'a> World<'a> {
             seats: Vec::new(),
             replays: replays.collect(),
             elapsed_ns: 0,
+            names,
             cpus: [0..setup.big, setup.big..cores].map(|it| it.filter_map(Cpu::new).collect()),
             groups: topology::group(cpus, GroupBy::CoreType).map_err(|error| anyhow!(error))?,
         };
@@ -52,8 +59,8 @@ impl<'a> World<'a> {
         Ok(world)
     }
 
-    /// Lets each policy that is due decide, and then the programs run for `ns`, or until each has
-    /// run often enough. Returns whether each has.
+    /// Lets each policy that is due decide, and then the programs run for `ns`, until the next
+    /// decision, or until each has run often enough. Returns whether each has.
     pub(super) fn step(&mut self, ns: u64) -> Result<bool> {
         for index in 0..self.seats.len() {
             if self.seats[index].is_due(START_NS + self.elapsed_ns) {
@@ -64,7 +71,11 @@ impl<'a> World<'a> {
         }
 
         let before = (self.replays.clone(), self.elapsed_ns);
-        self.run_until(self.elapsed_ns + ns);
+        let decisions = self
+            .seats
+            .iter()
+            .map(|seat| seat.next_decision_ns() - START_NS);
+        self.run_until(decisions.fold(self.elapsed_ns + ns, u64::min));
         let later = |last: u64, replay: &Replay| Some(last.max(replay.done_ns?));
         let Some(end_ns) = self.replays.iter().try_fold(0, later) else {
             return Ok(false);
@@ -109,7 +120,13 @@ impl<'a> World<'a> {
         };
         for (index, replay) in self.replays.iter().enumerate() {
             let run_time_ns = replay.run_time_ns as u64;
-            let mut app = lone_thread(index, self.cpu_of(index), view.cpus, run_time_ns)?;
+            let mut app = lone_thread(
+                &view,
+                index,
+                self.names.get(index),
+                self.cpu_of(index),
+                run_time_ns,
+            )?;
             app.threads[0].speedup = replay.estimate.map(Into::into);
             view.applications.push(app)?;
         }

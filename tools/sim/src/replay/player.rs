@@ -110,6 +110,9 @@ impl<'a> Player<'a> {
                     self.tell(&run.plugin, Step::Note(&note));
                 }
                 self.override_settings(&mut run)?;
+                for (name, text) in run.policy.texts.clone() {
+                    self.offer(&mut run, name, text.as_deref());
+                }
                 self.runs.insert(id, run);
                 ensure!(
                     self.runs.len() <= MOST_OPEN_RUNS,
@@ -142,11 +145,8 @@ impl<'a> Player<'a> {
                 }
                 self.override_settings(run)?;
             }
-            Record::File { name, text } => {
-                if let Some(refusal) = run.offer(&name, text.as_deref()) {
-                    let note = format!("{} refuses the {name}: {refusal}", run.policy.name);
-                    self.tell(&run.plugin, Step::Note(&note));
-                }
+            Record::File { name, text } if !run.policy.texts.contains_key(&*name) => {
+                self.offer(run, &name, text.as_deref());
             }
             Record::Question {
                 dropped,
@@ -176,6 +176,13 @@ impl<'a> Player<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn offer(&mut self, run: &mut Run, name: &str, text: Option<&str>) {
+        if let Some(refusal) = run.offer(name, text) {
+            let note = format!("{} refuses the {name}: {refusal}", run.policy.name);
+            self.tell(&run.plugin, Step::Note(&note));
+        }
     }
 
     fn compare(&mut self, run: &mut Run, duration_ns: u64, recorded: &Outcome) -> Result<()> {

@@ -4,9 +4,9 @@
 
 use super::Outcome;
 use crate::{catalog::Plugin, seat::Instance};
-use corral_policy::{
-    Activity, Counting, Error, Event, Facilities, List, Plan, Result, Subscriptions, View,
-};
+use corral_policy::{Activity, Counting, Event, List, Plan, Result, Subscriptions, View};
+
+const NOT_RECORDED: &str = "the recorded machine had none";
 
 /// The input of a decision.
 pub(super) struct Question {
@@ -29,7 +29,9 @@ pub(super) struct Run {
 impl Run {
     pub(super) fn start(plugin: String, policy: Plugin, view: &View) -> Self {
         let mut instance = (policy.create)(0);
-        let started = require(policy.needs, view).and_then(|()| instance.start(view));
+        let started = policy
+            .check_needs(view, NOT_RECORDED)
+            .and_then(|()| instance.start(view));
         Self {
             plugin,
             policy,
@@ -101,19 +103,8 @@ impl Run {
     }
 }
 
-fn require(needs: Facilities, view: &View) -> Result {
-    let is_missing = |&(it, _): &_| needs.contains(it) && !view.facilities.contains(it);
-    match Facilities::NAMED.into_iter().find(is_missing) {
-        Some((_, facility)) => Err(Error::Missing {
-            facility,
-            reason: "the recorded machine had none",
-        }),
-        None => Ok(()),
-    }
-}
-
 fn decide(instance: &mut dyn Instance, policy: &Plugin, question: &Question) -> Result<Plan> {
-    require(policy.needs, &question.view)?;
+    policy.check_needs(&question.view, NOT_RECORDED)?;
     if question.dropped > 0 {
         instance.on_events_dropped(question.dropped);
     }

@@ -5,6 +5,9 @@
 /// What may stand between groups of three digits.
 const GROUP_MARKS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
+/// The usual mark of a table whose numbers may be thousands, and so cannot show it.
+pub(crate) const NO_DECIMAL_MARK: char = '\0';
+
 /// The decimal mark that most of `cells` use. They must be numbers below 1,000.
 pub(crate) fn decimal_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone) -> char {
     let with = |mark| cells.clone().filter(|cell| cell.contains(mark)).count();
@@ -30,7 +33,11 @@ pub(crate) fn parse(cell: &str, usual_mark: char) -> Result<f64, &'static str> {
         Some((whole, rest)) if whole.contains(&rest[..1]) => (cell, ""),
         Some((whole, rest)) => {
             if !rest.starts_with(usual_mark) && whole.len() <= 3 && is_grouped(cell) {
-                return Err("may have a decimal mark or a thousands mark; write it like the rest");
+                return Err(if usual_mark == NO_DECIMAL_MARK {
+                    "may have a decimal mark or a thousands mark; write it like 1500 or 1.5"
+                } else {
+                    "may have a decimal mark or a thousands mark; write it like the rest"
+                });
             }
             (whole, &rest[1..])
         }

@@ -113,6 +113,26 @@ impl Column {
         row.cells().nth(self.index).unwrap_or_default()
     }
 
+    pub(crate) fn has_value(self, row: &Row) -> bool {
+        !number::is_unknown(self.cell(row))
+    }
+
+    /// The one of `choices` that the cell names, in any case.
+    pub(crate) fn choice<T: Copy>(self, row: &Row, choices: &[(&str, T)]) -> Result<T> {
+        let (title, cell) = (self.title, self.cell(row));
+        let chosen = choices
+            .iter()
+            .find(|(name, _)| cell.eq_ignore_ascii_case(name));
+        chosen.map(|(_, value)| *value).ok_or_else(|| {
+            let names = Vec::from_iter(choices.iter().map(|(name, _)| *name));
+            anyhow!(
+                "{title} {} is not one of: {}",
+                quoted(cell),
+                names.join(", ")
+            )
+        })
+    }
+
     /// The name of a program.
     pub(crate) fn name(self, row: &Row) -> Result<String> {
         let (title, name) = (self.title, self.cell(row));

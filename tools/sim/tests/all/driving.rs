@@ -3,11 +3,11 @@
 //! What a policy sees of the simulator, and what becomes of its plans.
 
 use crate::{assert_near, synthetic};
-use corral_sim::{prelude::*, simulate, Catalog, Mode, Outcome, Setup};
+use corral_sim::{policy::ThreadLimits, prelude::*, simulate, Catalog, Mode, Outcome, Setup};
 
 parameters! {
     struct Script {
-        act: usize = 0, choice(&["watch", "sample", "squeeze", "cap", "crowd", "swap", "err"]);
+        act: usize = 0, choice(&["watch", "sample", "squeeze", "cap", "crowd", "swap", "err", "nice", "thread_way", "hurry"]);
     }
 }
 
@@ -73,6 +73,25 @@ impl Policy for Probe {
             4 => (view.applications.iter()).try_for_each(|it| plan.confine(it.id, cache.cpus)),
             5 => plan.confine(app.id, view.caches[self.decisions as usize % 2].cpus),
             6 => plan.allot(app.id, cache.id, WayMask(0b101)),
+            7 => {
+                plan.set_priority(app.id, SchedAttr::nice(5))?;
+                let mut apps = view.applications.iter();
+                apps.try_for_each(|app| plan.confine(app.id, cache.cpus))
+            }
+            8 => {
+                let limits = ThreadLimits {
+                    ways: Some(WayMask(0b1100)),
+                    max_ways: Some(1),
+                    cap_mbps: Some(2000),
+                    group: None,
+                };
+                plan.allot(app.id, cache.id, capped)?;
+                plan.limit_thread(app.threads[0].id, limits)
+            }
+            9 => {
+                plan.decide_at(view.now_ns + 20_000_000);
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -161,6 +180,19 @@ fn a_cap_and_a_shared_cpu_slow_a_program() {
     };
     assert_near(slowdown("cap").slowdown, demand / 1000.0, 1e-3);
     assert_near(slowdown("crowd").slowdown, 2.0, 0.01);
+}
+
+#[test]
+fn priorities_thread_limits_and_requested_times_hold() {
+    let niced = try_probe("nice", "light_compute", Mode::Offline, 0.0).unwrap();
+    assert_near(
+        niced.programs[0].slowdown / niced.programs[1].slowdown,
+        1024.0 / 335.0,
+        1e-6,
+    );
+    let Allotment { ways, cap_mbps } = probe("thread_way", Mode::Offline).programs[0].allotment;
+    assert_eq!((ways, cap_mbps), (WayMask(0b100), Some(1000)));
+    assert_eq!(probe("hurry", ONLINE).records[0].decisions, 50);
 }
 
 #[test]

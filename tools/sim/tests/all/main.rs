@@ -8,6 +8,7 @@ mod hybrid;
 mod reading;
 mod replaying;
 mod scale;
+mod timesharing;
 
 use corral_sim::profiles::{self, Profiles};
 

@@ -196,6 +196,9 @@ fn a_policy_gets_all_that_the_plugin_got_and_overrides_win() {
         replay(&bytes, None, &["step=2"]).unwrap().counts(),
         [(5, 1)]
     );
+    // The text is there from the start, and the recorded one is not added.
+    let with_text = replay(&bytes, None, &["text=xyz"]).unwrap();
+    assert_eq!(with_text.counts(), [(5, 2)]);
     assert_eq!(
         replay(&bytes, Some("none"), &[]).unwrap().counts(),
         [(5, 5)]
