@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 
 plugins := $(notdir $(wildcard $(src)/rust/plugins/*))
-obj-m := corral.o $(plugins:%=corral_%.o) corral_partition.o
+samples := isolate partition
+obj-m := corral.o $(plugins:%=corral_%.o) $(samples:%=corral_%.o)
 
 crates := rust/kernel_ext/lib.o rust/uapi/lib.o rust/policy/lib.o rust/corral/lib.o
 corral-y := $(crates) $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/rust/shim/*.c)))
@@ -9,9 +10,9 @@ corral-y += rust/corral/trace/events.o
 CFLAGS_rust/corral/trace/events.o := -I$(src)
 
 $(foreach name,$(plugins),$(eval corral_$(name)-y := $(addprefix rust/plugins/$(name)/,lib.o module.o)))
-corral_partition-y := samples/partition/partition.o
+$(foreach name,$(samples),$(eval corral_$(name)-y := samples/$(name)/$(name).o))
 policies := $(plugins:%=rust/plugins/%/lib.o)
-dependents := $(plugins:%=rust/plugins/%/module.o) $(corral_partition-y)
+dependents := $(plugins:%=rust/plugins/%/module.o) $(foreach name,$(samples),$(corral_$(name)-y))
 
 # Modules that only guests load.
 ifdef CORRAL_TESTS

@@ -107,6 +107,26 @@ impl Plan {
     }
 
     /// Sets the priority of every thread of `application`. Real-time threads are left alone.
+    ///
+    /// It is undone like a mask, also in the children that were forked meanwhile. While it holds,
+    /// `getpriority` and `sched_getattr` show the plan's values. A value that the user sets
+    /// meanwhile becomes the thread's own.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use corral_policy::{prelude::*, ApplicationId, ThreadId};
+    /// # let (mut plan, batch) = (Plan::default(), ApplicationId(1));
+    /// # let (worker, logger) = (ThreadId(1), ThreadId(2));
+    /// // A batch job runs on what the others leave, but one of its threads stays responsive.
+    /// let responsive = SchedAttr { slice_ns: Some(500_000), ..SchedAttr::nice(-5) };
+    /// plan.set_priority(batch, SchedAttr::IDLE)?;
+    /// plan.set_thread_priority(logger, responsive)?;
+    ///
+    /// assert_eq!(plan.priority(batch, worker), SchedAttr::IDLE);
+    /// assert_eq!(plan.priority(batch, logger), responsive);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn set_priority(&mut self, application: ApplicationId, attr: SchedAttr) -> Result {
         *entry(&mut self.priorities, application)? = attr;
         Ok(())
@@ -187,6 +207,18 @@ impl Plan {
     /// Of several times the earliest counts. It is put off until the plugin has rested for as long
     /// as this decision took, and for 0.1 ms.
     ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use corral_policy::prelude::*;
+    /// # let (view, mut plan) = (View::default(), Plan::default());
+    /// // Two turns end 5 and 2 ms from now. The next plan has to ask again for the later one.
+    /// for turn_ns in [5_000_000, 2_000_000] {
+    ///     plan.decide_at(view.now_ns.saturating_add(turn_ns));
+    /// }
+    /// assert_eq!(plan.next_decision_ns(), Some(view.now_ns + 2_000_000));
+    /// ```
+    ///
     /// [`View::now_ns`]: crate::View::now_ns
     pub fn decide_at(&mut self, time_ns: u64) {
         self.decide_at_ns = Some(time_ns.min(self.decide_at_ns.unwrap_or(u64::MAX)));
@@ -198,6 +230,24 @@ impl Plan {
     }
 
     /// Gives one thread `ways` of every cache, whatever its application is allotted.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use corral_policy::{prelude::*, ThreadId};
+    /// # let caches = List::collect([Cache { ways: 11, ..Cache::default() }])?;
+    /// # let (view, mut plan) = (View { caches, ..View::default() }, Plan::default());
+    /// # let scanner = ThreadId(1);
+    /// // A thread that streams through memory is kept to two ways, if every cache takes that mask.
+    /// let ways = WayMask::span(0, 2);
+    /// if !view.caches.is_empty() && view.caches.iter().all(|cache| cache.accepts(ways)) {
+    ///     plan.allot_thread(scanner, ways)?;
+    /// }
+    ///
+    /// assert!(plan.check(&view, Resources::MEMORY).is_ok());
+    /// assert!(plan.check(&view, Resources::PLACEMENT).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn allot_thread(&mut self, thread: ThreadId, ways: WayMask) -> Result {
         let limits = ThreadLimits {
             ways: Some(ways),

@@ -33,7 +33,7 @@ pub type Statistic<P> = (&'static str, fn(&P) -> u64);
 /// after the last whole line that fits in [`TextFile::MOST_BYTES`].
 pub type Report<P> = (&'static str, fn(&P, &mut dyn fmt::Write) -> fmt::Result);
 
-/// A setting that is several lines of text, such as a model. Writing `none` empties it.
+/// A setting that is text, such as a name or a model. Writing `none` empties it.
 #[derive(Clone, Copy, Debug)]
 pub struct TextFile {
     /// Its file name.
@@ -46,6 +46,16 @@ pub struct TextFile {
 impl TextFile {
     /// The most that one write to sysfs carries.
     pub const MOST_BYTES: usize = 4095;
+
+    /// A setting that is any one line, such as a name.
+    pub const fn line(name: &'static str) -> Self {
+        let check = |text: &str| {
+            let (line, reason) = (2, "it takes only one line");
+            let is_one_line = text.trim().lines().count() <= 1;
+            is_one_line.then_some(()).ok_or(Flaw { line, reason })
+        };
+        Self { name, check }
+    }
 }
 
 /// What is wrong with a text.

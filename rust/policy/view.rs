@@ -1,14 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! What a policy sees: a snapshot of the machine and its managed applications.
-//!
-//! The framework keeps the view from one decision to the next, and updates only what is *awake*.
-//! A thread is awake if it has been runnable or changed since the start of the previous window, or
-//! states a hint in its slot. Any other is a *sleeper*. An application is awake while one of its
-//! threads is, for as long after its last one, and while one of its processes has mapped a page.
-//!
-//! Sleepers are in the view too, as they were when they were last awake. A policy that keeps to
-//! [`View::awake_applications`] and [`Application::awake_threads`] pays nothing for them.
 
 use crate::{
     Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Name, Node,
@@ -45,6 +37,27 @@ pub struct UnmanagedLoad {
 }
 
 /// The input of one decision.
+///
+/// The framework keeps the view from one decision to the next, and updates only what is *awake*.
+/// A thread is awake if it has been runnable or changed since the start of the previous window, or
+/// states a hint in its slot. Any other is a *sleeper*. An application is awake while one of its
+/// threads is, for as long after its last one, and while one of its processes has mapped a page.
+///
+/// Sleepers are in the view too, as they were when they were last awake. A policy that keeps to
+/// [`View::awake_applications`] and [`Application::awake_threads`] pays nothing for them.
+///
+/// # Examples
+///
+/// ```
+/// # use corral_policy::prelude::*;
+/// let threads = List::collect([Thread::default(); 100])?;
+/// let server = Application { threads, sleepers: 98, ..Application::default() };
+/// let view = View { applications: List::collect([server])?, ..View::default() };
+///
+/// assert_eq!(view.threads().count(), 100);
+/// assert_eq!(view.awake_threads().count(), 2);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct View {
     /// Monotonic time.
@@ -254,6 +267,11 @@ pub struct Application {
 }
 
 impl Application {
+    /// Whether `name` is its name, or the path of its cgroup. The empty name matches nothing.
+    pub fn is_called(&self, name: &Name) -> bool {
+        *name != "" && (self.name == *name || self.cgroup == *name)
+    }
+
     /// Its threads without the sleepers.
     pub fn awake_threads(&self) -> &[Thread] {
         let awake = self.threads.len().saturating_sub(self.sleepers as usize);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# Builds partition.rs twice, into build/: as a kernel module, and as the simulator build/sim.
+# Builds the plugin in this folder twice, into build/: as a kernel module, and as the simulator build/sim.
 # CORRAL is the folder that holds corral.ko, and CORRAL_SOURCE the checkout. Away from a checkout
 # the default is what the package corral-dkms has built for the kernel KVER, which has no simulator.
 
@@ -8,6 +8,8 @@ packaged := /var/lib/dkms/corral/kernel-$(KVER)-x86_64/interface
 CORRAL ?= $(if $(wildcard ../../tools/check-kernel),../../build/modules,$(packaged))
 CORRAL_SOURCE ?= $(CORRAL)/../..
 RUSTC ?= rustc
+# The root of the crate: the source that declares the plugin.
+ROOT ?= $(shell grep -l "plugin! *{" *.rs)
 corral := $(abspath $(CORRAL))
 source := $(abspath $(CORRAL_SOURCE))
 libraries := $(source)/build/cargo/release
@@ -31,7 +33,7 @@ sim:
 	@mkdir -p build
 	$(RUSTC) --edition 2021 -O -Coverflow-checks -Cpanic=abort -L dependency=$(libraries)/deps \
 		--extern corral=$(libraries)/libcorral_sim.rlib \
-		--extern corral_algorithms=$(libraries)/libcorral_algorithms.rlib -o build/sim partition.rs
+		--extern corral_algorithms=$(libraries)/libcorral_algorithms.rlib -o build/sim $(ROOT)
 
 clean:
 	rm -rf build

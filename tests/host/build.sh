@@ -97,26 +97,38 @@ policies_are_in_their_modules() {
 	is '' crates_in corral && is 'corral_algorithms corral_fair' crates_in corral_fair
 }
 
-tutorial_shows_the_sample() {
+tutorial_shows_the_samples() {
 	sed -n '/^\.\. code-block:: rust/,/^[^ ]/{/^[^ ]/!p}' Documentation/writing-a-plugin.rst |
-		sed 's/^    //' | diff -B - samples/partition/partition.rs
+		sed 's/^    //' | diff -B - <(cat samples/partition/partition.rs samples/isolate/isolate.rs)
 }
 
-# build_sample NAME CORRAL [TARGET]: builds a copy of the sample as corral_NAME, which also calls
-# one of the shared algorithms.
+# build_sample SAMPLE NAME CORRAL [TARGET]: builds a copy of the sample as corral_NAME, which
+# also calls one of the shared algorithms.
 build_sample() {
-	cp -r samples/partition "$work/$1" &&
-		sed -i "s/corral_partition/corral_$1/" "$work/$1"/{Kbuild,partition.rs} &&
-		sed -i 's/^        Ok(())$/corral_algorithms::busy::BusyTracker::default().update(view).map(drop)/' \
-			"$work/$1/partition.rs" && grep -q BusyTracker "$work/$1/partition.rs" &&
-		make -s -C "$work/$1" CORRAL="$2" "${@:3}"
+	cp -rL "samples/$1" "$work/$2" &&
+		sed -i "s/corral_$1/corral_$2/" "$work/$2"/{Kbuild,"$1.rs"} &&
+		sed -i '/fn decide/,$s/^        Ok(())$/corral_algorithms::busy::BusyTracker::default().update(view).map(drop)/' \
+			"$work/$2/$1.rs" && grep -q BusyTracker "$work/$2/$1.rs" &&
+		make -s -C "$work/$2" CORRAL="$3" "${@:4}"
+}
+
+# Beside a build, the service waits and takes much less than with no plugin. The build pays for it.
+isolation_helps_a_service() {
+	local sim=("$work/apart/build/sim" --json --cores 4 --smt --seconds 10
+		--programs samples/programs/services.csv --workloads samples/programs/mixes.csv)
+	build_sample isolate apart "$PWD/$modules" &&
+		{ "${sim[@]}" --policy none && "${sim[@]}" --set service=db --set cores=2; } |
+		jq -es 'map(.workloads[0].apps) as [[$db, $build], [$isolated, $demoted]]
+			| $isolated.cpus == "0-3" and $demoted.cpus == "4-7" and $isolated.requests == $db.requests
+			and $isolated.latency_us.p99 < 0.7 * $db.latency_us.p99
+			and $isolated.wait_us.mean < 0.1 * $db.wait_us.mean and $demoted.throughput < $build.throughput'
 }
 
 # The copy's policy is its simulator's default, has its parameters, and beats no partitioning.
 outside_simulator() {
 	local sim=("$work/outside/build/sim" --json
 		--profiles samples/profiles/synthetic.csv --workloads samples/profiles/mixes.csv)
-	build_sample outside "$PWD/$modules" &&
+	build_sample partition outside "$PWD/$modules" &&
 		{ "${sim[@]}" && "${sim[@]}" --set flood_mbps=1000000 && "${sim[@]}" --policy none; } |
 		jq -es '.[0].workloads[0].policies[0].stats.partitions == 8 and .[0].policy == "outside"
 			and .[0].mean.unfairness < .[2].mean.unfairness and .[1].mean == .[2].mean'
@@ -134,7 +146,7 @@ stale_plugin_is_refused() {
 	mkdir "$work/other" && cp -r Kbuild Makefile rust samples tools "$work/other" &&
 		echo '// Changed.' >>"$work/other/rust/policy/view.rs" &&
 		make -s -C "$work/other" modules KDIR="$kernel/build" &&
-		build_sample stale "$work/other/build/modules" modules &&
+		build_sample partition stale "$work/other/build/modules" modules &&
 		in_guest stale "$work/stale/build/corral_stale.ko"
 }
 
@@ -151,9 +163,10 @@ check "build: both keep the operator's settings" keeps_settings
 check "build: stack frames are small" frames_are_small
 check "build: symbols are short" symbols_are_short
 check "build: a policy's code is in its own module" policies_are_in_their_modules
-check "build: the tutorial's code is the sample's" tutorial_shows_the_sample
+check "build: the tutorial's code is the samples'" tutorial_shows_the_samples
 check "build: a copy of the sample builds a module and a simulator" outside_simulator
 check "build: that module runs on Debian's kernel" in_guest outside "$work/outside/build/corral_outside.ko"
+check "build: a copy of the second sample helps a service in its simulator" isolation_helps_a_service
 if is_full; then
 	check "build: a module for another version is refused" stale_plugin_is_refused
 	check "build: make deb" packages_build

@@ -280,3 +280,19 @@ fn retain_from_spares_the_items_before_its_start() {
         assert_eq!(*numbers, *expected);
     }
 }
+
+#[test]
+fn an_application_is_called_by_its_name_or_its_cgroup() -> Result {
+    let app = Application {
+        name: Name::new("db")?,
+        cgroup: Name::new("/a/db")?,
+        ..Application::default()
+    };
+    for (name, expected) in [("db", true), ("/a/db", true), ("/a", false), ("d", false)] {
+        assert_eq!(app.is_called(&Name::new(name)?), expected, "{name}");
+    }
+    assert!(!Application::default().is_called(&Name::default()));
+    let check = TextFile::line("service").check;
+    assert!(check("db\n").is_ok() && check("db\nweb").is_err());
+    Ok(())
+}

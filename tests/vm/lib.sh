@@ -130,6 +130,14 @@ cpus_of_all() {
 	sorted "${!lists[@]}"
 }
 
+# priority_of THREAD: its scheduling policy and nice value, such as `idle 3`.
+priority_of() {
+	local stat fields policies=(normal fifo rr batch iso idle deadline)
+	read -r stat <"/proc/$1/stat" || return
+	read -ra fields <<<"${stat##*) }"
+	echo "${policies[fields[38]]} ${fields[16]}"
+}
+
 name_of() { echo "$(<"/proc/$1/comm")"; }
 # `kill -0` takes a zombie for alive, and a shell that only naps may never reap its child:
 # in bash 5.2, a `read -t` that expires before it waits can leave SIGCHLD blocked.
