@@ -3,7 +3,7 @@
 # Runs jobs side by side, and prints their output one job after another. Each job has a session of
 # its own, so that everything it has started can be ended with it.
 #
-# The caller sets `logs` to a folder and `hang_seconds` to the longest silence that a job is allowed.
+# The caller calls `open_pool`, and sets `hang_seconds` to the longest silence that a job is allowed.
 # shellcheck disable=SC2154
 
 POLL_SECONDS=0.1
@@ -114,4 +114,24 @@ abort_jobs() {
 		job_statuses[job]=aborted
 	done
 	print_new_output "$1" true
+}
+
+# interrupt SIGNAL PRINT
+interrupt() {
+	trap '' HUP INT TERM PIPE
+	abort_jobs "$2"
+	rm -rf "$logs"
+	trap - "$1"
+	kill -s "$1" $$
+}
+
+# open_pool PRINT: makes the folder `logs`, and has a signal end the jobs.
+open_pool() {
+	local signal
+	logs=$(mktemp -d) || exit
+	trap 'rm -rf "$logs"' EXIT
+	for signal in HUP INT TERM PIPE; do
+		# shellcheck disable=SC2064 # Each trap names its own signal.
+		trap "interrupt $signal $1" "$signal"
+	done
 }

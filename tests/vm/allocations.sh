@@ -315,6 +315,11 @@ test_the_plugins_thread() {
 		put "plugins/$plugin/period_ms" 60000
 		eventually is_spent_or_past
 	}
+	start_armed() {
+		echo 1 >"/proc/$KTHREADD/make-it-fail"
+		put plugin "$plugin" 2>/dev/null || [[ $(get last_error) == *memory* ]]
+		disarm "$KTHREADD"
+	}
 	# The failure may have cost it its start.
 	works() { put plugin "$plugin" && (($(decisions) > before)); }
 	start_testbed big=2
@@ -328,18 +333,20 @@ test_the_plugins_thread() {
 	prepare_faults
 	for plugin in "${plugins[@]}"; do
 		put "plugins/$plugin/period_ms" 60000
-		for ((nth = first, made = 0; made < 2; nth++)); do
+		for ((nth = first, made = 0; made < 2; nth = REPLY)); do
 			echo "$plugin: allocation $nth" >&2
 			echo $((count += nth)) >"${FAULTS[0]}/interval"
 			echo 1 >"${FAULTS[0]}/times"
 			echo 100 >"${FAULTS[0]}/probability"
-			echo 1 >"/proc/$KTHREADD/make-it-fail"
-			put plugin "$plugin" 2>/dev/null || [[ $(get last_error) == *memory* ]]
-			disarm "$KTHREADD"
-			made=0
-			until is_spent; do
+			start_armed
+			for ((made = 0; made < 2; made++)); do
+				! is_spent || break
 				decide
-				made=$((made + 1))
+			done
+			# Later decisions may allocate nothing, and the count must reach the failure.
+			until is_spent; do
+				put plugin none
+				start_armed
 			done
 			before=$(decisions)
 			put "plugins/$plugin/period_ms" 10
@@ -349,8 +356,9 @@ test_the_plugins_thread() {
 			is 1 shown pristine
 			is 1-3 cpus_of_all "$victim"
 			[[ -n ${SWEEP:-} ]] || return 0
+			next_in_share "$nth" "$first"
 		done
-		echo "# the thread of $plugin: $((nth - first)) allocations" >>/tmp/sweeps
+		echo "# the thread of $plugin: under $((nth - first)) allocations" >>/tmp/sweeps
 	done
 }
 

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# Everything at once, for a long time. usage: soak.sh [MINUTES [CYCLES]]; see `make soak`.
+# One guest of `make soak`. usage: soak.sh [SECONDS [CYCLES [LAP]]]
+# It runs a lap of SECONDS of stress on the processor number LAP, and then the cycles. 0 is none.
 # guest: --machine dual
 # tags: full parallel
 # seconds: 150
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
-minutes=${1:-1} cycles=${2:-3}
+seconds=${1:-60} cycles=${2:-3} lap=${3:-0}
 set --
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -13,8 +14,7 @@ set --
 . tests/vm/soak/operators.sh
 
 PATIENCE_S=180
-TEST_TIMEOUT_S=$((minutes * 600 + cycles * 30 + 1800))
-LONGEST_LAP_S=450
+TEST_TIMEOUT_S=$((seconds * 10 + cycles * 30 + 1800))
 FULL_CYCLE=20
 mapfile -t PLUGINS < <(shipped_plugins)
 # Each lap has the next of these processors.
@@ -26,14 +26,19 @@ report() { echo "# $((SECONDS / 60)) min: $*" >&"$progress"; }
 # Grace periods are most of the time that loading and unloading take.
 echo 1 >/sys/kernel/rcu_expedited
 
-# turn PLUGIN SECONDS
+# turn PLUGIN SECONDS: the tasks are frozen before and after, and run for the SECONDS.
 turn() {
-	local plugin=$1 name
+	local plugin=$1 name rule
 	modprobe -a "corral_$plugin" corral_test_chaos
 	put plugin "$plugin"
 	put attach '/test/*'
 	await_decision "$plugin"
 	operate_for "$2"
+	# The last undo races with forks too.
+	set_frozen 0
+	while read -r _ rule <"$SYS/rules" && put detach "$rule"; do :; done
+	put plugin none
+	set_frozen 1
 	rmmod "corral_$plugin" corral_test_chaos
 	eventually all_have_their_own_affinity
 	is 1 shown pristine
@@ -42,38 +47,27 @@ turn() {
 	done
 }
 
-# lap PROCESSOR SECONDS
-lap() {
-	local plugin end=$((SECONDS + $2)) left=${#PLUGINS[@]} parameters share
-	# Turns overrun, and must not leave the last plugins without time.
-	local least=$(($2 / left / 2))
-	read -ra parameters <<<"$1"
+test_1_every_plugin_under_stress() {
+	local plugin parameters processor=${PROCESSORS[lap % ${#PROCESSORS[@]}]}
+	read -ra parameters <<<"$processor"
 	modprobe corral_testbed "${parameters[@]}"
 	# The emulator is slow enough here to make a stall of an honest decision.
 	put watchdog_ms 60000
-	[[ $1 == *big=* ]] || put big_cpus 0-1
-	start_modelled_programs
-	for plugin in "${PLUGINS[@]}"; do
-		share=$(((end - SECONDS) / left))
-		turn "$plugin" $((share > least ? share : least))
-		left=$((left - 1))
-		report "$plugin over $1: $(operations)"
-	done
-	stop_modelled_programs
-	rmmod corral_testbed corral
-	all_have_their_own_affinity
-}
-
-test_1_every_plugin_under_stress() {
-	local number seconds=$((minutes * 60))
-	local laps=$(((seconds + LONGEST_LAP_S - 1) / LONGEST_LAP_S))
-	rmmod corral
+	[[ $processor == *big=* ]] || put big_cpus 0-1
 	start_witnesses
+	start_modelled_programs
 	start_stress
 	keep_pausing &
-	for ((number = 0; number < laps; number++)); do
-		lap "${PROCESSORS[number % ${#PROCESSORS[@]}]}" $((seconds / laps))
+	for plugin in "${PLUGINS[@]}"; do
+		turn "$plugin" $(((seconds + ${#PLUGINS[@]} - 1) / ${#PLUGINS[@]}))
+		report "$plugin over $processor: $(operations)"
 	done
+	set_frozen 0
+	stop_modelled_programs
+	rmmod corral_testbed corral
+	set_frozen 1
+	all_have_their_own_affinity
+	set_frozen 0
 	stop_stress
 	witnesses_are_alive
 }
@@ -112,7 +106,10 @@ if [[ -e /sys/kernel/debug/kmemleak ]]; then
 	test_3_nothing_has_leaked() {
 		rmmod corral
 		is '' leaks
-		# That would have seen a leak. The allocator's own lists point to the latest objects.
+	}
+
+	test_4_kmemleak_sees_a_leak() {
+		# The allocator's own lists point to the latest objects.
 		modprobe corral_test_rogue
 		put plugins/test_rogue/period_ms 1
 		put plugins/test_rogue/fault leak
@@ -125,4 +122,6 @@ if [[ -e /sys/kernel/debug/kmemleak ]]; then
 	}
 fi
 
+((seconds)) || unset -f test_1_every_plugin_under_stress
+((cycles)) || unset -f test_2_load_and_unload_cycles test_4_kmemleak_sees_a_leak
 run_tests

@@ -6,7 +6,7 @@ FAULTS=(/sys/kernel/debug/{failslab,fail_page_alloc})
 # The guest has no other modules.
 MODULES_START=0xffffffffa0000000
 MODULES_END=0xffffffffff000000
-MOST_FAULTS=1000000000
+MAX_FAULTS=1000000000
 
 set_faults() {
 	local kind
@@ -17,7 +17,7 @@ prepare_faults() {
 	set_faults probability 0
 	set_faults interval 1
 	set_faults task-filter Y
-	set_faults times "$MOST_FAULTS"
+	set_faults times "$MAX_FAULTS"
 	set_faults verbose 0
 	set_faults ignore-gfp-wait N
 	set_faults stacktrace-depth 32
@@ -29,7 +29,7 @@ prepare_faults() {
 }
 
 # Whether an allocation has failed since `times` was last set.
-has_struck() { (($(<"${FAULTS[0]}/times") + $(<"${FAULTS[1]}/times") < 2 * MOST_FAULTS)); }
+has_struck() { (($(<"${FAULTS[0]}/times") + $(<"${FAULTS[1]}/times") < 2 * MAX_FAULTS)); }
 
 # arm TID: its allocation number $nth fails, and all later ones too if $lasting is 1.
 arm() {
@@ -57,8 +57,16 @@ armed_program() { (arm "$BASHPID" && exec "$@" 2>/dev/null); }
 # strike FUNCTION [ARGUMENT...]: calls it, and leaves it to `has_struck` to say what it met.
 strike() {
 	echo "$*: allocation $nth, lasting $lasting" >&2
-	set_faults times "$MOST_FAULTS"
+	set_faults times "$MAX_FAULTS"
 	"$@"
+}
+
+# next_in_share NUMBER FIRST: sets REPLY to the allocation that a full sweep fails after that one.
+#
+# With SHARE=I/N, N guests divide a sweep. All fail the FIRST allocation, and then every Nth.
+next_in_share() {
+	local share=${SHARE:-1/1}
+	REPLY=$(($1 + ($1 == $2 ? ${share%/*} : ${share#*/})))
 }
 
 # sweep ABOUT FUNCTION [ARGUMENT...]: FUNCTION arms an operation of ABOUT so many allocations.
@@ -71,11 +79,12 @@ sweep() {
 	set_faults probability 100
 	if [[ -n ${SWEEP:-} ]]; then
 		[[ $SWEEP != lasting ]] || lasting=1
-		for ((nth = 1; ; nth++)); do
+		for ((nth = 1; ; nth = REPLY)); do
 			strike "${@:2}"
 			has_struck || break
+			next_in_share "$nth" 1
 		done
-		echo "# ${*:2}: $((nth - 1)) allocations, $((SECONDS - start)) s" >>/tmp/sweeps
+		echo "# ${*:2}: under $nth allocations, $((SECONDS - start)) s" >>/tmp/sweeps
 		nth=$((nth - 1))
 	else
 		read -r draw _ <<<"$(cksum <<<"${SEED:-1} $1 $2")"

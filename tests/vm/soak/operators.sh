@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # The operators of the soak, who all work at once. Each function is one step on `$plugin`.
-# shellcheck disable=SC2154 # The caller sets plugin and witnesses.
+# shellcheck disable=SC2154 # The caller sets lap, plugin and witnesses.
 
 OPERATORS=(switch reload attach hotplug)
 
@@ -47,22 +47,29 @@ step_hotplug() {
 	nap "0.$((RANDOM % 10))"
 }
 
-# operate_for SECONDS: each operator takes at least one step.
+# operate_for SECONDS: thaws the tasks for that long. Each operator takes at least one step, and
+# ends its last with the tasks frozen again.
 operate_for() {
-	local operator pids=() pid end=$((SECONDS + $1)) rule
+	local operator pids=() pid steps
+	rm -f /tmp/turn-is-over
+	set_frozen 0
 	for operator in "${OPERATORS[@]}"; do
 		(
-			RANDOM=$(($(stat -c %s /tmp/steps."$operator" 2>/dev/null || true) + ${#pids[@]}))
+			: >>"/tmp/steps.$operator"
+			steps=$(<"/tmp/steps.$operator")
+			RANDOM=$((lap * 10000 + ${#steps} + ${#pids[@]}))
 			while :; do
 				"step_$operator"
 				printf . >>"/tmp/steps.$operator"
-				((SECONDS < end)) || break
+				[[ ! -e /tmp/turn-is-over ]] || break
 			done
 		) &
 		pids+=($!)
 	done
+	nap "$1"
+	: >/tmp/turn-is-over
+	set_frozen 1
 	for pid in "${pids[@]}"; do wait "$pid"; done
-	while read -r _ rule <"$SYS/rules" && put detach "$rule"; do :; done
 }
 
 # How many steps each operator has taken so far.

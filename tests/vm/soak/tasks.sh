@@ -51,6 +51,13 @@ keep_pausing() {
 	done
 }
 
+# set_frozen 1|0: the emulator gives a busy CPU as much time as any other, so the test's own work
+# is several times quicker with the tasks frozen. This is independent of `keep_pausing`.
+set_frozen() {
+	local file
+	for file in "$CGROUPS"/test/*/cgroup.freeze; do echo "$1" >"$file"; done
+}
+
 # Every stressor was still running, and has done some work.
 stop_stress() {
 	local name
