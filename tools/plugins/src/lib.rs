@@ -22,8 +22,10 @@ pub use corral_recorder as recorder;
 /// What a plugin goes by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Category {
-    /// What programs need and announce.
+    /// How many cores programs use.
     Demand,
+    /// The loops that programs announce.
+    Beacons,
     /// The speed of programs on big and small cores.
     CoreTypes,
     /// Contention for caches and memory.
@@ -72,7 +74,7 @@ pub fn all<T: FromPolicy>() -> Vec<T> {
         T::from_policy::<dino::Dino>(entry("dino", Contention)),
         T::from_policy::<dc::DivideAndContent>(entry("dc", Contention)),
         T::from_policy::<fair::Fair>(entry("fair", Contention)),
-        T::from_policy::<beacon::Beacons>(entry("beacon", Demand)),
+        T::from_policy::<beacon::Beacons>(entry("beacon", Beacons)),
         T::from_policy::<profiler::Profiler>(entry("profiler", Instrument)),
         T::from_policy::<recorder::Recorder>(entry("recorder", Instrument)),
     ]

@@ -9,13 +9,10 @@ use crate::{
     untrusted::quoted,
 };
 use anyhow::{anyhow, bail, ensure, Result};
-use corral_plugins::{
-    aarr::Aarr, dc::DivideAndContent, dino::Dino, elastic::Elastic, fair::Fair, hsp::Hsp,
-    lfoc::Lfoc, profiler::Profiler, recorder::Recorder,
-};
+use corral_plugins::{Category, Entry, FromPolicy};
 use corral_policy::{
-    parameters::{Field, Kind, Parameters},
-    Budget, Counting, Error, Facilities, Plan, Policy, Resources, Subscriptions, TextFile, View,
+    parameters::Field, Budget, Counting, Error, Facilities, Plan, Policy, Resources, Subscriptions,
+    TextFile, View,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -63,12 +60,7 @@ pub(crate) struct Plugin {
 
 impl Plugin {
     fn new<P: Policy>(name: &'static str) -> Self {
-        let period = Field {
-            name: "period_ms",
-            kind: Kind::number(1, 60_000),
-            default: P::PERIOD_MS.into(),
-        };
-        let fields = [&period].into_iter().chain(P::Parameters::FIELDS);
+        let fields = corral_plugins::fields::<P>().into_iter();
         Self {
             name,
             owns: P::OWNS,
@@ -76,7 +68,7 @@ impl Plugin {
             counting: P::COUNTING,
             needs: P::NEEDS,
             files: P::FILES,
-            parameters: fields.map(|field| (*field, field.default)).collect(),
+            parameters: fields.map(|field| (field, field.default)).collect(),
             texts: BTreeMap::new(),
             input: Some(Input::Profiles),
             create: |_| Box::new(P::default()),
@@ -105,6 +97,17 @@ impl Plugin {
     /// Sets `PARAMETER` or `POLICY.PARAMETER`. Returns whether it has that.
     pub(crate) fn set(&mut self, key: &str, text: &str) -> Result<bool> {
         set(std::slice::from_mut(self), key, text)
+    }
+}
+
+impl FromPolicy for Plugin {
+    fn from_policy<P: Policy>(entry: Entry) -> Self {
+        Self::new::<P>(entry.name).on(match entry.category {
+            Category::Contention => Some(Input::Profiles),
+            Category::CoreTypes => Some(Input::Traces),
+            Category::Demand => Some(Input::Programs),
+            Category::Beacons | Category::Instrument => None,
+        })
     }
 }
 
@@ -138,7 +141,13 @@ impl Choice {
 impl Catalog {
     /// The baselines, and Corral's own policies that can be simulated.
     pub fn builtin() -> Self {
-        Self(vec![
+        let mut catalog = Self::all();
+        catalog.0.retain(|plugin| plugin.input.is_some());
+        catalog
+    }
+
+    fn all() -> Self {
+        let mut plugins = vec![
             Plugin::new::<Equal>("equal"),
             Plugin {
                 is_oracle: true,
@@ -153,24 +162,16 @@ impl Catalog {
                 admits: optimal::admits,
                 ..Plugin::new::<Optimal>("optimal")
             },
-            Plugin::new::<Lfoc>("lfoc"),
-            Plugin::new::<DivideAndContent>("dc"),
-            Plugin::new::<Dino>("dino"),
-            Plugin::new::<Fair>("fair"),
-            Plugin::new::<Aarr>("aarr").on(Some(Input::Traces)),
-            Plugin::new::<Hsp>("hsp").on(Some(Input::Traces)),
-            Plugin::new::<Elastic>("elastic").on(Some(Input::Programs)),
-        ])
+        ];
+        plugins.extend(corral_plugins::all::<Plugin>());
+        Self(plugins)
     }
 
     /// Every plugin of Corral's, and the baselines that need no profiles.
     pub fn replayable() -> Self {
-        let mut catalog = Self::builtin();
+        let mut catalog = Self::all();
         catalog.0.retain(|plugin| !plugin.is_oracle);
         catalog
-            .with::<corral_plugins::beacon::Beacons>("beacon")
-            .with::<Profiler>("profiler")
-            .with::<Recorder>("recorder")
     }
 
     /// Adds `P`, in place of any policy that has its `name`.
