@@ -3,6 +3,7 @@
 //! The Elasticity Manager with the splits for work-stealing programs.
 
 use crate::scene::{cpus, Scene};
+use corral_elastic::Split;
 use kernel::prelude::*;
 
 fn eight_cores(split: Split) -> Scene {
@@ -13,8 +14,7 @@ fn eight_cores(split: Split) -> Scene {
 
 #[kunit_tests(corral_allocators)]
 mod tests {
-    use super::eight_cores;
-    use corral_elastic::Split;
+    use super::{eight_cores, Split};
     use corral_policy::CpuSet;
 
     #[test]
