@@ -29,9 +29,13 @@ fn random_scene(rng: &mut Rng, pins: bool) -> Scene {
         scene.parameters.lend_siblings = true;
     }
     let all = scene.view.cpus;
-    let mask = |rng: &mut Rng| match pins && rng.u8(..3) == 0 {
-        true => some_of(rng, &all),
-        false => all,
+    let mask = |rng: &mut Rng| {
+        let is_pinned = pins && rng.u8(..3) == 0;
+        if is_pinned {
+            some_of(rng, &all)
+        } else {
+            all
+        }
     };
     for _ in 0..rng.usize(..10) {
         if rng.bool() {
