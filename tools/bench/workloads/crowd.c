@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * bench-crowd threads|processes FIRST END PROFILE...
+ * bench-crowd busy CGROUPS PROFILE...
+ * bench-crowd threads|processes CGROUPS TASKS
  *
- * Starts the applications with the numbers from FIRST up to END, each in the cgroup /crowd/NUMBER,
- * and exits once all their tasks exist. The first task of some is always runnable and follows one
- * of the testbed's profiles; all others sleep.
+ * Adds tasks to each of the first CGROUPS cgroups /crowd/NUMBER, and exits once they all exist.
+ * `busy` adds a process that is always runnable and follows one of the testbed's profiles. The
+ * others add TASKS sleepers, as one process or as a process each.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -19,8 +20,7 @@
 
 #include "../../../rust/uapi/corral_uapi.h"
 
-#define TASKS			50
-#define BUSY_ONE_IN		5
+#define MAX_TASKS		50
 #define MALLEABLE_ONE_IN	10
 #define PAGE_BYTES		4096
 #define TESTBED			"/sys/kernel/corral_testbed/"
@@ -71,11 +71,11 @@ static int sleep_forever(void *unused)
 }
 
 /* Bare clones, because every instruction is emulated. */
-static void start_sleepers(int flags)
+static void start_sleepers(int tasks, int flags)
 {
-	static _Alignas(16) char stacks[TASKS][4 * PAGE_BYTES];
+	static _Alignas(16) char stacks[MAX_TASKS][4 * PAGE_BYTES];
 
-	for (int task = 1; task < TASKS; task++)
+	for (int task = 1; task < tasks; task++)
 		if (clone(sleep_forever, stacks[task], flags | CLONE_VM | CLONE_FS | CLONE_FILES,
 			  NULL) < 0)
 			err(1, "cannot start a task");
@@ -87,6 +87,9 @@ static void stay_runnable(const char *profile)
 	int halt = open_or_exit(TESTBED "halt", O_WRONLY);
 
 	tell(TESTBED "bind", profile);
+	/* Otherwise the benchmark's own work would wait, and waiting takes time to emulate too. */
+	if (nice(19) < 0)
+		err(1, "cannot lower the priority");
 	while (write(halt, "1", 1) == 1)
 		;
 	err(1, "the testbed has gone");
@@ -94,11 +97,12 @@ static void stay_runnable(const char *profile)
 
 int main(int argc, char **argv)
 {
-	if (argc < 5)
-		errx(2, "usage: bench-crowd threads|processes FIRST END PROFILE...");
+	if (argc < 4 || atoi(argv[3]) > MAX_TASKS)
+		errx(2, "usage: bench-crowd busy|threads|processes CGROUPS PROFILE...|TASKS");
+	int is_busy = !strcmp(argv[1], "busy");
 	int flags = strcmp(argv[1], "threads") ? 0 : CLONE_THREAD | CLONE_SIGHAND;
 
-	for (int number = atoi(argv[2]); number < atoi(argv[3]); number++) {
+	for (int number = 0; number < atoi(argv[2]); number++) {
 		int ready[2], child = pipe(ready) ? -1 : fork();
 		char byte = 0;
 
@@ -106,11 +110,12 @@ int main(int argc, char **argv)
 			err(1, "cannot start an application");
 		if (!child) {
 			enter_cgroup(number);
-			if (number % MALLEABLE_ONE_IN == 1)
+			if (!is_busy)
+				start_sleepers(atoi(argv[3]), flags);
+			else if (number % MALLEABLE_ONE_IN == 1)
 				become_malleable();
-			start_sleepers(flags);
-			if (write(ready[1], &byte, 1) == 1 && number % BUSY_ONE_IN == 0)
-				stay_runnable(argv[4 + number / BUSY_ONE_IN % (argc - 4)]);
+			if (write(ready[1], &byte, 1) == 1 && is_busy)
+				stay_runnable(argv[3 + number % (argc - 3)]);
 			sleep_forever(NULL);
 		}
 		close(ready[1]);

@@ -2,6 +2,7 @@
 
 //! Times each policy at 1,024 CPUs and 64 groups, in user space.
 
+use super::probe::thread_cpu_ns;
 use crate::overhead::Figures;
 use crate::schedule::save;
 use crate::stats::{mean, Ratio};
@@ -13,16 +14,6 @@ use std::path::Path;
 /// Enough to learn the curves of a newcomer, and for a thread to be moved twice.
 const PERIODS: usize = 16;
 const SEEDS: u64 = 3;
-
-fn thread_cpu_ns() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is valid for the write, and every Linux has this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 fn milliseconds(decisions: &[Decision]) -> Vec<f64> {
     decisions.iter().map(|it| it.ns as f64 / 1e6).collect()

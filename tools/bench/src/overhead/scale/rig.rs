@@ -7,62 +7,18 @@ use crate::cgroup::Cgroup;
 use crate::plugin::{self, Echo, Plugin};
 use anyhow::{ensure, Context, Result};
 use corral_sim::scale::policies;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use std::process::Command;
-use std::time::Duration;
 use std::{fs, thread};
 
-/// As in `workloads/crowd.c`.
-const TASKS_PER_CGROUP: usize = 50;
-const PROFILES: [&str; 4] = ["cache_cliff", "stream_copy", "light_compute", "cache_knee2"];
-const RULE: &str = "/crowd/*";
 const CPUS: usize = 8;
+/// For pids and for threads. The defaults follow the memory and the CPUs, and are too low.
+const MAX_TASKS: &str = "200000";
 /// The same for all, since idle periods take time to emulate too.
-const PERIOD_MS: &str = "100";
-/// The first decisions allocate the policy's state.
-const WARM_UP_DECISIONS: u64 = 2;
-
-/// What the tasks of a crowd are.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
-    /// Each cgroup has one process, and is an application.
-    Threads,
-    /// Each task is a process, and under `scope=all` an application.
-    Processes,
-}
-
-impl Shape {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Threads => "threads",
-            Self::Processes => "processes",
-        }
-    }
-
-    fn set_managed(self, is_managed: bool) -> Result<()> {
-        match (self, is_managed) {
-            (Self::Threads, true) => Echo::Off.write("attach", RULE),
-            (Self::Threads, false) => Echo::Off.write("detach", RULE),
-            (Self::Processes, true) => Echo::Off.write("scope", "all"),
-            (Self::Processes, false) => Echo::Off.write("scope", "attached"),
-        }
-    }
-}
-
-/// What one plugin did with one crowd.
-pub struct Cost {
-    pub instructions_per_decision: f64,
-    /// Over what the kernel held with the plugin active and nothing attached.
-    pub bytes_per_thread: f64,
-    /// Its files under `stats/`.
-    pub statistics: Map<String, Value>,
-}
+pub const PERIOD_MS: &str = "100";
 
 pub struct Rig {
     pub plugins: Vec<Plugin>,
-    cgroup: Cgroup,
-    shape: Shape,
-    tasks: usize,
 }
 
 impl Rig {
@@ -70,6 +26,9 @@ impl Rig {
         plugin::ensure_absent()?;
         let found = thread::available_parallelism()?.get();
         ensure!(found == CPUS, "this needs {CPUS} CPUs, and has {found}");
+        for limit in ["pid_max", "threads-max"] {
+            fs::write(format!("/proc/sys/kernel/{limit}"), MAX_TASKS)?;
+        }
         Echo::Off.run(&["modprobe", "corral_testbed", "big=2"])?;
         let profiles = "samples/profiles/synthetic.csv";
         Echo::Off.run(&["corral-testbed", "profiles", profiles])?;
@@ -80,92 +39,56 @@ impl Rig {
         };
         Ok(Self {
             plugins: policies().into_iter().map(load).collect::<Result<_>>()?,
-            cgroup: Cgroup::new("crowd")?,
-            shape: Shape::Threads,
-            tasks: 0,
         })
     }
+}
 
-    /// Lets the crowd grow to that many `tasks`.
-    pub fn populate(&mut self, shape: Shape, tasks: usize) -> Result<()> {
-        if shape != self.shape {
-            self.cgroup.kill()?;
-            self.tasks = 0;
-        }
-        let [first, end] = [self.tasks, tasks].map(|it| (it / TASKS_PER_CGROUP).to_string());
-        let command = ["bench-crowd", shape.name(), &first, &end];
-        Echo::Off.run(&[&command[..], &PROFILES].concat())?;
-        (self.shape, self.tasks) = (shape, tasks);
-        Ok(())
+/// The tasks under `/crowd`, which end when this is dropped.
+pub struct Crowd(Cgroup);
+
+impl Crowd {
+    pub fn new() -> Result<Self> {
+        Cgroup::new("crowd").map(Self)
     }
 
-    /// Gives each plugin in turn the crowd, for at least that many `decisions`.
-    pub fn measure(&self, decisions: u64) -> Result<Vec<Cost>> {
-        // What has ended is freed after a grace period.
-        thread::sleep(Duration::from_secs(2));
-        let unattached = |plugin| Ok(activate(plugin)?.after(0)?.bytes);
-        let unattached = self.plugins.iter().map(unattached);
-        let unattached = unattached.collect::<Result<Vec<_>>>()?;
-        Echo::Off.write("plugin", "none")?;
+    /// Adds tasks to that many `cgroups`; `workloads/crowd.c` has the kinds and their arguments.
+    pub fn add(&self, kind: &str, cgroups: usize, arguments: &[&str]) -> Result<()> {
+        Echo::Off.run(&[&["bench-crowd", kind, &cgroups.to_string()], arguments].concat())
+    }
 
-        self.shape.set_managed(true)?;
-        let (subject, managed) = census()?;
-        ensure!(managed >= self.tasks, "only {managed} threads are managed");
-        let cost = |(plugin, unattached): (&Plugin, u64)| {
-            if ["profiler", "recorder"].contains(&plugin.name()) {
-                plugin.set("application", &subject.to_string())?;
-            }
-            let probe = activate(plugin)?;
-            let first = probe.after(probe.decisions()? + WARM_UP_DECISIONS)?;
-            let last = probe.after(first.decisions + decisions)?;
-            Ok(Cost {
-                instructions_per_decision: (last.instructions - first.instructions) as f64
-                    / (last.decisions - first.decisions) as f64,
-                bytes_per_thread: (last.bytes as f64 - unattached as f64) / managed as f64,
-                statistics: statistics(plugin)?,
-            })
-        };
-        let costs = self.plugins.iter().zip(unattached).map(cost);
-        let costs = costs.collect::<Result<_>>()?;
-        Echo::Off.write("plugin", "none")?;
-        self.shape.set_managed(false)?;
-        Ok(costs)
+    /// The path of a cgroup, as a rule names it.
+    pub fn path(&self, number: usize) -> String {
+        format!("{}/{number}", self.0.path())
+    }
+
+    /// The file `cgroup.procs` of a cgroup.
+    pub fn procs_file(&self, number: usize) -> String {
+        format!("/sys/fs/cgroup{}/cgroup.procs", self.path(number))
+    }
+
+    /// The pid of the only process in a cgroup.
+    pub fn process(&self, number: usize) -> Result<String> {
+        Ok(fs::read_to_string(self.procs_file(number))?.trim().into())
     }
 }
 
 /// Returns once `plugin` alone is active, and has decided.
-fn activate(plugin: &Plugin) -> Result<Probe<'_>> {
+pub fn activate(plugin: &Plugin) -> Result<Probe<'_>> {
     let before: u64 = plugin.statistic("decisions")?.parse()?;
     Echo::Off.write("plugin", plugin.name())?;
     let probe = Probe::new(plugin)?;
     probe.after(before + 1).map(|_| probe)
 }
 
-/// The id of some application of the crowd, and the number of managed threads.
-fn census() -> Result<(u64, usize)> {
+pub fn managed_threads() -> Result<usize> {
+    Ok(Echo::Off.read("managed")?.parse()?)
+}
+
+pub fn application_ids() -> Result<Vec<u64>> {
     let status = Command::new("corralctl")
         .args(["status", "--json"])
         .output();
     let status: Value = serde_json::from_slice(&status.context("cannot run corralctl")?.stdout)?;
-    let mut applications = status["applications"].as_array().into_iter().flatten();
-    let subject =
-        applications.find(|it| it["name"].as_str().is_some_and(|it| it.contains("crowd")));
-    let subject = subject.and_then(|it| it["id"].as_u64());
-    let managed = fs::read_to_string("/sys/kernel/corral/managed")?;
-    Ok((
-        subject.context("the crowd is not attached")?,
-        managed.trim().parse()?,
-    ))
-}
-
-fn statistics(plugin: &Plugin) -> Result<Map<String, Value>> {
-    let mut statistics = Map::new();
-    let folder = format!("/sys/kernel/corral/plugins/{}/stats", plugin.name());
-    for file in fs::read_dir(folder)? {
-        let name = file?.file_name().to_string_lossy().into_owned();
-        if let Ok(number) = plugin.statistic(&name)?.parse::<u64>() {
-            statistics.insert(name, number.into());
-        }
-    }
-    Ok(statistics)
+    let applications = status["applications"].as_array().into_iter().flatten();
+    Ok(applications.filter_map(|app| app["id"].as_u64()).collect())
 }
