@@ -20,6 +20,8 @@ test_plugins := $(basename $(notdir $(wildcard $(src)/tests/vm/plugins/*.rs)))
 obj-m += $(test_plugins:%=corral_test_%.o)
 $(foreach name,$(test_plugins),$(eval corral_test_$(name)-y := tests/vm/plugins/$(name).o))
 dependents += $(test_plugins:%=tests/vm/plugins/%.o)
+obj-m += corral_test_kernel.o
+corral_test_kernel-y := tests/vm/modules/kernel.o
 obj-m += corral_testbed.o
 corral_testbed-y := rust/testbed/lib.o rust/testbed/shim.o
 dependents += rust/testbed/lib.o

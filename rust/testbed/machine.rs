@@ -77,6 +77,7 @@ pub(crate) struct Machine {
     pub(crate) msr_refused: Atomic<u64>,
     pub(crate) msr_while_mounted: Atomic<u64>,
     pub(crate) migrations: Atomic<u64>,
+    pub(crate) events_opened: Atomic<u64>,
 }
 
 impl Machine {
@@ -93,6 +94,7 @@ impl Machine {
             msr_refused: Atomic::new(0),
             msr_while_mounted: Atomic::new(0),
             migrations: Atomic::new(0),
+            events_opened: Atomic::new(0),
         });
         Arc::pin_init(machine, GFP_KERNEL)
     }

@@ -9,7 +9,11 @@ use crate::{
     machine::Machine,
     spec::{Kind, Spec},
 };
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
 
 /// Whether the PMU for `small` cores, or else the first one, counts on `cpu`.
 fn serves(spec: &Spec, small: bool, cpu: u32) -> bool {
@@ -50,6 +54,7 @@ impl Event<'_> {
         };
         // SAFETY: The event is valid, and ours to change.
         unsafe { bindings::testbed_event_update(self.raw, counter, 0) };
+        self.machine.events_opened.add(1, Relaxed);
         Ok(())
     }
 

@@ -31,8 +31,11 @@ struct Files {
 type Show = fn(&Files, &mut dyn Write) -> Result;
 type Store = fn(&Files, &str) -> Result<(), Refusal>;
 
-const READABLE: [(&str, Show); 12] = [
+const READABLE: [(&str, Show); 13] = [
     ("associations", associations),
+    ("events_opened", |files, out| {
+        count(&files.machine.events_opened, out)
+    }),
     ("last_error", |files, out| match *files.last_error.lock() {
         Some((file, reason)) => Ok(writeln!(out, "{file}: {reason}")?),
         None => Ok(()),

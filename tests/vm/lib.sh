@@ -234,7 +234,7 @@ restore_defaults() {
 	local rule cpu modules
 	while kill -KILL -- "-$1" 2>/dev/null; do nap 0.02; done
 	modules=(/sys/module/corral_*)
-	for cpu in /sys/devices/system/cpu/cpu*/online; do
+	for cpu in "${online_at_start[@]}"; do
 		[[ $(<"$cpu") == 1 ]] || echo 1 >"$cpu"
 	done
 	[[ ! -d ${modules[0]} ]] || rmmod "${modules[@]##*/}"
@@ -302,7 +302,7 @@ run_test() {
 }
 
 run_tests() {
-	local name pattern prefix prefixes=(test_) failures=0
+	local name pattern prefix prefixes=(test_) failures=0 cpu online_at_start=()
 	# Every program would load the locale first, and the shell's patterns are slower in it.
 	export LC_ALL=C
 	# BusyBox's start in half the time. corralctl, and a test that gives a path, still use kmod's.
@@ -310,6 +310,9 @@ run_tests() {
 	# A move between cgroups then waits for no grace period.
 	mount -o remount,favordynmods "$CGROUPS"
 	exec {never_readable}<> <(:)
+	for cpu in /sys/devices/system/cpu/cpu*/online; do
+		[[ $(<"$cpu") == 0 ]] || online_at_start+=("$cpu")
+	done
 	[[ -d $SYS ]] || modprobe corral || exit
 	[[ -z ${TEST_FULL:-}${only[0]:-} ]] || prefixes+=(slow_test_)
 	for name in $(for prefix in "${prefixes[@]}"; do compgen -A function "$prefix"; done); do

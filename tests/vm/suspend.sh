@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# Suspend and resume. The kernel goes as far as pm_test says and then comes back by itself:
+# Suspend, resume and reboot. The kernel goes as far as pm_test says and then comes back by itself:
 # `core` is everything but the call to the firmware. With `--append SLEEP=real` the guest does
 # sleep, until an alarm that a slow host could make it miss.
 # guest: --machine odd
@@ -78,6 +78,25 @@ test_thread_director_is_on_again() {
 	is modelled get features/thread_director
 	rmmod corral_test_sensors
 	is 1 shown pristine
+}
+
+test_a_reboot_finds_every_register_reset() {
+	is_restricted() { [[ $(shown throttles) == *' '[1-9]0* && $(shown associations) == '0 '[1-9]* ]]; }
+	start_testbed big=2
+	start_masked load 0
+	put plugins/test_meter/cap_mbps 1
+	modprobe -a corral_test_sensors corral_test_kernel
+	put plugins/test_sensors/classes 1
+	eventually is 3 rdmsr 2 $FEEDBACK_CONFIG
+	eventually is_restricted
+	echo 1 >/sys/kernel/debug/corral_test/announce_reboot
+	is 1 shown pristine
+	# Tasks and plugins run on for a moment.
+	start_load latecomer 1 needy
+	put attach "$latecomer"
+	nap 0.5
+	is 1 shown pristine
+	rmmod corral_test_sensors corral_test_meter corral_testbed corral
 }
 
 test_no_sample_spans_a_suspend() {
