@@ -255,7 +255,9 @@ impl Learner {
         let profile = app.profile.as_ref().or_else(|| record?.profile.as_ref());
         Assessment::of_class(match profile {
             Some(profile) => Some(Class::of(profile, streaming_threshold).name()),
-            None => record.and_then(|it| it.queued_ns).map(|_| "learning"),
+            None => record
+                .and_then(|record| record.queued_ns)
+                .map(|_| "learning"),
         })
     }
 

@@ -61,7 +61,9 @@ fn elastic_gives_a_neighbour_half_to_itself_and_leaves_nothing_idle() {
         for _ in 0..3 {
             scene.decide();
             let own = scene.held(neighbour);
-            let theirs = (liars.iter()).fold(CpuSet::EMPTY, |all, &app| all | scene.held(app));
+            let theirs = (liars.iter())
+                .map(|&app| scene.held(app))
+                .collect::<CpuSet>();
             assert!(own.count() >= groups * size / 2, "seed {seed}");
             assert!(!own.overlaps(&theirs), "seed {seed}");
             assert_eq!(own | theirs, scene.view.cpus, "seed {seed}");

@@ -263,7 +263,7 @@ fn the_most_important_borrower_gets_its_share_by_weight_and_no_core_idles() {
         let share = f64::from(cores * weights.last().unwrap()) / weights.iter().sum::<u32>() as f64;
         assert!(f64::from(got) > share * 0.98, "seed {seed}");
         let held = apps.iter().map(|&id| scene.held(id));
-        let held = held.fold(CpuSet::EMPTY, |all, cpus| all | cpus);
+        let held = held.collect::<CpuSet>();
         assert_eq!(held, scene.view.cpus, "seed {seed}");
     }
 }

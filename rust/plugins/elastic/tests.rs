@@ -143,7 +143,7 @@ fn a_borrower_shares_only_when_there_are_too_few_idle_cores() {
         let borrowers = applications(scene, true).count() as u32;
         if demand + borrowers <= scene.view.cpus.count() {
             let held = all_held(scene);
-            let distinct = held.iter().fold(CpuSet::EMPTY, |all, cpus| all | *cpus);
+            let distinct = held.iter().copied().collect::<CpuSet>();
             let total: u32 = held.iter().map(CpuSet::count).sum();
             assert_eq!(distinct.count(), total, "seed {seed}");
         }
@@ -167,7 +167,7 @@ fn a_reserved_core_is_lent_only_as_a_last_resort() {
         scene.parameters.lend_siblings = false;
         scene.decide();
         let reserved = applications(scene, false).map(|app| scene.held(app.id));
-        let reserved = reserved.fold(CpuSet::EMPTY, |all, cpus| all | cpus);
+        let reserved = reserved.collect::<CpuSet>();
         let cores = scene.view.siblings.around(&reserved);
         for lent in applications(scene, true).map(|app| scene.held(app.id)) {
             assert!(lent.count() == 1 || !lent.overlaps(&cores), "seed {seed}");
