@@ -8,6 +8,7 @@ use crate::overhead::Figures;
 use crate::plugin::{Echo, Plugin};
 use anyhow::{ensure, Context, Result};
 use serde_json::{json, Map, Value};
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -57,10 +58,13 @@ struct Cost {
 pub fn run(rig: &Rig, is_quick: bool, figures: &mut Figures) -> Result<Vec<Value>> {
     let sleepers = if is_quick { QUICK_SLEEPERS } else { SLEEPERS };
     let mut raw = Vec::new();
+    // The last crowd ends with the guest, since killing 50,000 processes takes minutes to emulate.
+    let mut previous_crowd: Option<ManuallyDrop<Crowd>> = None;
     for shape in &SHAPES {
-        let crowd = Crowd::new()?;
+        drop(previous_crowd.take().map(ManuallyDrop::into_inner));
+        let crowd = previous_crowd.insert(ManuallyDrop::new(Crowd::new()?));
         crowd.add("busy", BUSY_THREADS, &PROFILES)?;
-        choose_subject(rig, &crowd)?;
+        choose_subject(rig, crowd)?;
         let alone = measure(rig, shape, 0)?;
         let per_cgroup = SLEEPERS_PER_CGROUP.to_string();
         crowd.add(shape.name, sleepers / SLEEPERS_PER_CGROUP, &[&per_cgroup])?;
