@@ -163,13 +163,6 @@ impl ops::BitOrAssign for CpuSet {
     }
 }
 
-/// The union.
-impl iter::Sum for CpuSet {
-    fn sum<I: Iterator<Item = Self>>(sets: I) -> Self {
-        sets.fold(Self::EMPTY, ops::BitOr::bitor)
-    }
-}
-
 impl FromIterator<Cpu> for CpuSet {
     fn from_iter<I: IntoIterator<Item = Cpu>>(cpus: I) -> Self {
         let mut set = Self::EMPTY;

@@ -50,7 +50,7 @@ impl Policy for Isolate {
             return Ok(());
         };
         let cores = view.cores().filter(|core| core.overlaps(&service.allowed));
-        let own: CpuSet = cores.take(settings.cores).sum();
+        let own: CpuSet = cores.take(settings.cores).collect();
 
         // The sleepers are included, so that none of them wakes up on the service's cores.
         for app in &view.applications {

@@ -188,7 +188,7 @@ impl<'a> Process<'a> {
             unfinished: (self.latencies_ns.len() - finished) as u64,
             latency: Distribution::of(self.latencies_ns),
             wait: Distribution::of(self.waits_ns),
-            cpus: tasks.map(|task| task.settings.allowed).sum(),
+            cpus: tasks.map(|task| task.settings.allowed).collect(),
         }
     }
 
