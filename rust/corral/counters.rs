@@ -17,6 +17,7 @@ pub(crate) enum Counter {
     FailedAllocations,
     FailedDecisions,
     FailedPlacements,
+    FullScans,
     HotplugRescues,
     IgnoredLimits,
     LostRules,
@@ -36,7 +37,7 @@ pub(crate) enum Counter {
 }
 
 impl Counter {
-    pub(crate) const ALL: [(Self, &'static str); 26] = [
+    pub(crate) const ALL: [(Self, &'static str); 27] = [
         (Self::AlteredMasks, "altered_masks"),
         (Self::ClassShortages, "class_shortages"),
         (Self::CpuChanges, "cpu_changes"),
@@ -47,6 +48,7 @@ impl Counter {
         (Self::FailedAllocations, "failed_allocations"),
         (Self::FailedDecisions, "failed_decisions"),
         (Self::FailedPlacements, "failed_placements"),
+        (Self::FullScans, "full_scans"),
         (Self::HotplugRescues, "hotplug_rescues"),
         (Self::IgnoredLimits, "ignored_limits"),
         (Self::LostRules, "lost_rules"),

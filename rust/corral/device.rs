@@ -2,11 +2,13 @@
 
 //! `/dev/corral`: the page and the ioctls of `corral_uapi.h`.
 
+mod status;
+
 use crate::{
+    clients::Client,
     counters::Counter,
     framework::Framework,
-    page::Page,
-    tracker::RuleKind,
+    tasks::RuleKind,
     users::{Caller, PRIVILEGE},
 };
 use corral_policy::Subscriptions;
@@ -61,15 +63,15 @@ where
     writer.write(&argument)
 }
 
-fn require_owner(page: &Page) -> Result {
-    page.belongs_to(current!()).then_some(()).ok_or(EPERM)
+fn require_owner(client: &Client) -> Result {
+    client.belongs_to(current!()).then_some(()).ok_or(EPERM)
 }
 
 impl Framework {
     /// Counts a refusal that is due to a limit.
-    fn note(&self, error: &Error) {
+    fn count_refusal(&self, error: &Error) {
         if [EDQUOT, EMFILE, ENFILE].contains(error) {
-            self.tracker.counters.bump(Counter::QuotaRefusals);
+            self.tasks.deferred.counters.bump(Counter::QuotaRefusals);
         }
     }
 
@@ -77,38 +79,20 @@ impl Framework {
         if !caller.is_privileged() && !self.self_attach.load(Relaxed) {
             return Err(EPERM);
         }
-        caller.serve(|| {
-            let attached = self.manage(|world| {
-                world.rules.add_caller(caller)?;
-                Ok(world.add_process_rule(RuleKind::Attach, &caller.task)?)
-            });
-            attached.map_err(|refusal| refusal.errno)
-        })
+        let attach = || self.add_process_rule(RuleKind::Attach, &caller.task, Some(caller));
+        caller.serve(|| attach().map_err(|error| error.errno))
     }
 
-    /// An ordinary user's hints wait for the calm after the last decision, which bounds the time
-    /// that a flood of them takes.
-    fn announce_hints(&self, is_privileged: bool) {
-        let subscribers = &self.tracker.subscribers;
-        let reason = match is_privileged {
-            true => Subscriptions::HINTS,
-            false => Subscriptions::RUNNABLE,
-        };
-        for seat in subscribers.seats(Subscriptions::HINTS) {
-            subscribers.doorbell(seat).ring(reason.0);
-        }
-    }
-
-    /// Like an arrival, a beacon brings a decision at once, since a core idles until then.
-    fn await_admission(&self, page: &Page) -> Result {
-        let Some(thread) = self.tracker.threads.find(current!()) else {
+    /// Like an arrival, a thread at the gate brings a decision at once, since a core idles until then.
+    fn await_admission(&self, client: &Client) -> Result {
+        let Some(thread) = self.tasks.threads.find(current!()) else {
             return Ok(());
         };
-        let is_held = || thread.state.lock().is_held();
+        let is_held = || self.enforcer.is_held_at_gate(&thread);
         if is_held() {
-            self.tracker.subscribers.notify(Subscriptions::HINTS);
+            self.tasks.subscribers.notify(Subscriptions::HINTS);
         }
-        page.hold_while(is_held)
+        client.wait_at_gate(is_held)
     }
 
     fn own_affinity(&self, caller: &Caller, request: &mut corral_own_affinity) -> Result {
@@ -119,71 +103,65 @@ impl Framework {
         };
         let thread = thread.filter(|thread| thread.process() == caller.task.process());
         let thread = thread.ok_or(ESRCH)?;
-        request.cpus.words = caller.serve(|| Ok(self.tracker.own_affinity(&thread).0))?;
+        request.cpus.words = caller.serve(|| Ok(self.tasks.own_affinity(&thread).0))?;
         Ok(())
     }
 }
 
 impl Device for Framework {
-    type Open = Page;
+    type Open = Client;
 
-    fn open(&self) -> Result<Arc<Page>> {
-        let caller = self.users.caller()?;
-        let page = Page::new(&caller).inspect_err(|error| self.note(error))?;
-        let add = || self.world.lock().add_page(page.clone(), &caller.task);
-        // Opens come one at a time, under the lock of all misc devices, so none may wait its turn.
-        let added = if caller.is_privileged() {
-            add()
-        } else {
-            worker::run(add)
-        };
-        added.inspect_err(|error| self.note(error))?;
-        Ok(page)
+    fn open(&self) -> Result<Arc<Client>> {
+        self.clients
+            .open(&self.users.caller()?)
+            .inspect_err(|error| self.count_refusal(error))
     }
 
-    fn release(&self, page: &Page) {
+    fn release(&self, client: &Client) {
         // Whoever closes it last may be anyone.
-        if worker::run(|| Ok(self.world.lock().remove_page(page))) == Ok(true) {
-            self.announce_hints(page.is_privileged());
-        }
+        let _ = worker::run(|| Ok(self.clients.close(client)));
     }
 
-    fn mmap(&self, page: &Page, vma: &VmaNew) -> Result {
-        require_owner(page)?;
-        page.map(vma).inspect_err(|error| self.note(error))
+    fn mmap(&self, client: &Client, vma: &VmaNew) -> Result {
+        require_owner(client)?;
+        client
+            .map(vma)
+            .inspect_err(|error| self.count_refusal(error))
     }
 
-    fn read(&self, page: &Page, mut out: UserSliceWriter, may_block: bool) -> Result<usize> {
-        require_owner(page)?;
+    fn read(&self, client: &Client, mut out: UserSliceWriter, may_block: bool) -> Result<usize> {
+        require_owner(client)?;
         if out.len() < size_of::<u64>() {
             return Err(EINVAL);
         }
-        out.write(&page.read_change(may_block)?)?;
+        out.write(&client.read_change(may_block)?)?;
         Ok(size_of::<u64>())
     }
 
-    fn poll(&self, page: &Page, file: &File, table: &PollTable<'_>) -> bool {
-        page.belongs_to(current!()) && page.poll(file, table)
+    fn poll(&self, client: &Client, file: &File, table: &PollTable<'_>) -> bool {
+        client.belongs_to(current!()) && client.poll(file, table)
     }
 
-    fn ioctl(&self, page: &Page, command: u32, argument: UserPtr) -> Result<isize> {
+    fn ioctl(&self, client: &Client, command: u32, argument: UserPtr) -> Result<isize> {
         let caller = || self.users.caller();
         match command {
             uapi::CORRAL_IOC_ATTACH => {
-                (self.attach(&caller()?)).inspect_err(|error| self.note(error))?
+                (self.attach(&caller()?)).inspect_err(|error| self.count_refusal(error))?
             }
             uapi::CORRAL_IOC_NOTIFY => {
                 // An observer must not be able to keep the plugins busy.
-                let caller = self.tracker.threads.find(current!());
-                if caller.is_some_and(|thread| thread.application().is_some()) {
-                    self.announce_hints(PRIVILEGE.is_held_by_current());
+                let caller = self.tasks.threads.find(current!());
+                if caller.is_some_and(|thread| thread.state.lock().application.is_some()) {
+                    self.tasks
+                        .subscribers
+                        .notify_hints(PRIVILEGE.is_held_by_current());
                 }
             }
             uapi::CORRAL_IOC_CLAIM_SLOT => {
-                require_owner(page)?;
+                require_owner(client)?;
                 let caller = caller()?;
                 return Ok(
-                    caller.serve(|| self.world.lock().claim_slot(page, &caller.task))? as isize,
+                    caller.serve(|| self.clients.claim_slot(client, &caller.task))? as isize,
                 );
             }
             uapi::CORRAL_IOC_OWN_AFFINITY => {
@@ -191,18 +169,18 @@ impl Device for Framework {
             }
             uapi::CORRAL_IOC_NEXT_APPLICATION => exchange(argument, |report| {
                 let caller = caller()?;
-                caller.serve(|| self.world.lock().next_application(&caller, report))
+                caller.serve(|| self.next_application(&caller, report))
             })?,
             uapi::CORRAL_IOC_DETAILS => exchange(argument, |report| {
                 let caller = caller()?;
-                caller.serve(|| self.world.lock().details(&caller, report))
+                caller.serve(|| self.details(&caller, report))
             })?,
             uapi::CORRAL_IOC_NEXT_CACHE => exchange(argument, |report| {
-                caller()?.serve(|| self.world.lock().next_cache(report))
+                caller()?.serve(|| self.next_cache(report))
             })?,
             uapi::CORRAL_IOC_AWAIT_ADMISSION => {
-                require_owner(page)?;
-                self.await_admission(page)?
+                require_owner(client)?;
+                self.await_admission(client)?
             }
             _ => return Err(ENOTTY),
         }

@@ -1,31 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The state that all parts share.
-//!
-//! Lock order, outermost first, after a user's turn (see `users/caller.rs`):
-//!
-//! 1. `Framework::control`. Plugin threads never take it, because its holder joins them.
-//! 2. The CPU hotplug lock, which switching a hook takes, or `Watchdog::vigils`.
-//! 3. `Framework::world`. Never held while user memory is touched, nor taken in `mmap`. perf's
-//!    mutexes are taken under it.
-//! 4. `Page::changes`, `Users::table` and `Framework::last_error`.
-//! 5. The scheduler's `pi_lock` and run-queue locks.
-//! 6. `Thread::state`, one at a time.
-//! 7. A CPU's meter or its port, and under the port a monitor.
-//! 8. A CPU's queues.
-//!
-//! None of them is taken under `Recorder::queue`, or under a recording's cursor. The
-//! snapshots of `rules` have a lock that is held with no other.
+//! Joins the layers, and follows the events that concern several of them: hotplug, suspend, and the
+//! work that was deferred to Corral's two threads.
+
+mod group_files;
+mod rules;
+
+pub(crate) use group_files::GroupFiles;
+pub(crate) use rules::Subject;
 
 use crate::{
-    control::Control,
-    recording::Recorder,
-    refusal::{Outcome, Refusal},
-    tracker::{now_ns, Tracker},
-    users::Users,
-    watchdog::Watchdog,
-    world::World,
+    clients::Clients,
+    counters::Counter,
+    deferred::{COUNTERS, NICE, NOW, PROBE_COUNTERS, RETRY, REVIEW_ALL, SCAN, TOPOLOGY},
+    enforce::Enforcer,
+    error::ErrorMsg,
+    hardware::Hardware,
+    host::Host,
+    machine::{Machine, Settings},
+    membership::Membership,
+    processor::CpuOps,
+    published::Published,
+    tasks::Tasks,
+    time::now_ns,
+    users::{Caller, Users},
+    view::Sources,
 };
+use corral_policy::CpuSet;
 use kernel::{
     cpu::CpuId,
     new_mutex,
@@ -33,7 +34,12 @@ use kernel::{
     sync::{atomic::AtomicFlag, Arc, Mutex},
     time::{delay::fsleep, Delta},
 };
-use kernel_ext::{hotplug, power};
+use kernel_ext::{
+    cpu, hotplug,
+    kthread::{Body, KThread},
+    power,
+    sysfs::Directory,
+};
 
 /// How long unloading waits for tasks before it names them in the log.
 const UNLOAD_NOTICE_NS: u64 = 10_000_000_000;
@@ -42,57 +48,125 @@ const MAX_NAMED_TASKS: usize = 8;
 #[pin_data]
 pub(crate) struct Framework {
     #[pin]
-    pub(crate) control: Mutex<Control>,
-    #[pin]
-    pub(crate) world: Mutex<World>,
-    #[pin]
-    pub(crate) last_error: Mutex<Option<Refusal>>,
+    pub(crate) host: Host,
+    pub(crate) enforcer: Arc<Enforcer>,
+    pub(crate) membership: Arc<Membership>,
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) hardware: Arc<Hardware>,
+    pub(crate) machine: Arc<Machine>,
+    pub(crate) tasks: Arc<Tasks>,
     #[pin]
     pub(crate) users: Users,
     pub(crate) self_attach: AtomicFlag,
-    pub(crate) recorder: Arc<Recorder>,
-    pub(crate) watchdog: Arc<Watchdog>,
-    pub(crate) tracker: Arc<Tracker>,
+    #[pin]
+    pub(crate) last_error: Published<Option<Arc<ErrorMsg>>>,
+    /// `groups/` and `plugins/` in sysfs. `None` until the module has loaded, and again at unload.
+    #[pin]
+    pub(crate) group_files: Mutex<Option<GroupFiles>>,
+    #[pin]
+    pub(crate) plugin_files: Mutex<Option<Directory>>,
 }
 
 impl Framework {
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let tracker = Tracker::new()?;
-        let world = World::new(tracker.clone())?;
-        let watchdog = Watchdog::new(tracker.clone())?;
-        let recorder = Recorder::new(tracker.clone())?;
-        let framework = pin_init!(Self {
-            control <- new_mutex!(Control::new(tracker.clone())),
-            world <- new_mutex!(world),
-            last_error <- new_mutex!(None),
+        let (tasks, machine) = (Tasks::new()?, Machine::new()?);
+        let (hardware, clients) = (Hardware::new(&tasks, &machine)?, Clients::new(&tasks)?);
+        let membership = Membership::new(&tasks)?;
+        let sources = Sources {
+            tasks,
+            machine,
+            hardware,
+            clients,
+        };
+        let enforcer = &Enforcer::new(sources.clone(), membership.clone())?;
+        let framework = try_pin_init!(Self {
+            host <- Host::new(enforcer),
+            enforcer: enforcer.clone(),
+            membership,
+            clients: sources.clients,
+            hardware: sources.hardware,
+            machine: sources.machine,
+            tasks: sources.tasks,
             users <- Users::new(),
             self_attach: AtomicFlag::new(false),
-            recorder,
-            watchdog,
-            tracker,
+            last_error <- Published::new(None),
+            group_files <- new_mutex!(None),
+            plugin_files <- new_mutex!(None),
         });
         Arc::pin_init(framework, GFP_KERNEL)
     }
 
-    /// Makes a change that may bring threads under management, with the hooks to follow them.
-    pub(crate) fn manage(&self, change: impl FnOnce(&mut World) -> Outcome) -> Outcome {
-        let mut control = self.control.lock();
-        let outcome = control
-            .follow_tasks(self)
-            .and_then(|()| change(&mut self.world.lock()));
-        self.tracker.wake_housekeeper();
-        outcome
+    /// Takes in the machine as it is now, as far as memory allows, and the rest later.
+    pub(crate) fn update_topology(&self) -> Result {
+        let updated = self.machine.update();
+        updated
+            .and(self.topology_changed())
+            .inspect_err(|_| self.tasks.deferred.out_of_memory())
     }
 
-    /// Gives every task its affinity back, for the unloading of the module.
+    /// Brings sysfs and the registers in line with a new topology. The housekeeper, the setup thread
+    /// and the plugins follow.
+    fn topology_changed(&self) -> Result {
+        self.hardware.update();
+        self.tasks.deferred.housekeeper.request(REVIEW_ALL);
+        self.tasks.subscribers.notify_reconfigured();
+
+        // The topology is read under the lock, so that the last caller shows the latest.
+        let mut files = self.group_files.lock();
+        let topology = self.machine.topology();
+        self.tasks.set_big_cpus(&topology.online, &topology.big);
+        // Threads cannot be put on a new CPU until it is active, and nothing says when that is.
+        if !self.machine.is_suspended() && !topology.online.is_within(&CpuSet(cpu::active())) {
+            self.tasks.deferred.housekeeper.request(RETRY);
+        }
+        files
+            .iter_mut()
+            .try_for_each(|files| files.show(&topology.groups))
+    }
+
+    /// Changes the operator's settings, and waits until threads and counters have followed.
+    pub(crate) fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result {
+        self.machine.configure(change)?;
+        if self.topology_changed().is_err() {
+            self.tasks.deferred.out_of_memory();
+        }
+        self.enforcer.settle();
+        self.tasks.deferred.setup.flush();
+        Ok(())
+    }
+
+    /// Puts `model` in the place of the processor, or the processor back in its place. Nothing uses
+    /// the previous one once this returns.
+    pub(crate) fn set_model(&self, model: Option<Arc<dyn CpuOps>>) -> Result {
+        self.machine.set_model(model)?;
+        let _ = self.update_topology();
+        self.hardware.perf.probe();
+        self.tasks.subscribers.notify_reconfigured();
+        Ok(())
+    }
+
+    /// Lets an operator read the state as of all that the hooks have seen. Other readers must not
+    /// be able to keep the housekeeper from its rest.
+    pub(crate) fn catch_up_for(&self, reader: &Caller) {
+        if reader.is_privileged() {
+            self.tasks.deferred.housekeeper.flush();
+        }
+    }
+
+    /// Gives every task its affinity and priority back, for the unloading of the module.
     pub(crate) fn release_everything(&self) {
-        self.world.lock().forget_rules();
+        self.membership.clear_rules();
         // A fork that began under an imposed mask has to be seen to its end, however long it takes:
         // nothing could give its child the right mask afterwards.
         let mut notice_ns = Some(now_ns() + UNLOAD_NOTICE_NS);
-        while !self.world.lock().release_threads() {
+        loop {
+            self.enforcer.review_all();
+            self.enforcer.wait_for_migrations();
+            if self.tasks.threads.is_empty() {
+                return;
+            }
             if notice_ns.take_if(|at_ns| now_ns() > *at_ns).is_some() {
-                for thread in self.tracker.threads.iter().take(MAX_NAMED_TASKS) {
+                for thread in self.tasks.threads.iter().take(MAX_NAMED_TASKS) {
                     let pid = thread.task().pid();
                     pr_info!("unloading waits for task {pid} to end its fork or be restored\n");
                 }
@@ -100,24 +174,159 @@ impl Framework {
             fsleep(Delta::from_millis(10));
         }
     }
+
+    fn set_online(&self, cpu: CpuId, is_online: bool) {
+        self.machine.set_online(cpu, is_online);
+        // While the module loads, this is called for each CPU that is online.
+        if self.group_files.lock().is_some() && !self.machine.is_suspended() {
+            self.tasks.deferred.counters.bump(Counter::CpuChanges);
+            let _ = self.update_topology();
+        }
+        self.hardware.perf.close(cpu, true);
+        self.tasks.deferred.setup.request(COUNTERS);
+    }
+
+    fn housekeeper_round(&self, work: u32) {
+        if work & TOPOLOGY != 0 && self.machine.has_isolation_changed() {
+            self.tasks.deferred.counters.bump(Counter::CpuChanges);
+            let _ = self.update_topology();
+        }
+        if work & RETRY != 0 {
+            // A new topology makes every view look at every thread, so there is none without need.
+            let updated = if self.machine.is_stale() {
+                self.machine.update()
+            } else {
+                Ok(())
+            };
+            if updated.and(self.topology_changed()).is_err() {
+                self.tasks.deferred.out_of_memory();
+            }
+        }
+        self.enforcer.review_queued();
+        if work & (SCAN | RETRY) != 0 {
+            self.enforcer.scan_all();
+        } else if work & REVIEW_ALL != 0 {
+            self.enforcer.review_all();
+        }
+        if work & REVIEW_ALL != 0 {
+            self.enforcer.drop_unwanted_changes();
+        }
+        self.tasks.refill_spare_records();
+    }
+
+    fn setup_round(&self, work: u32) {
+        if work & (COUNTERS | RETRY) != 0 {
+            self.hardware.update_counters();
+        }
+        if work & (PROBE_COUNTERS | RETRY) != 0 {
+            self.hardware.perf.ask_perf(work & PROBE_COUNTERS != 0);
+        }
+        self.host.maintain();
+    }
 }
 
+/// The callbacks take only locks whose holders wait for no task.
 impl hotplug::Handler for Framework {
     fn online(&self, cpu: CpuId) {
-        self.world.lock().set_online(cpu, true);
+        self.set_online(cpu, true);
     }
 
     fn offline(&self, cpu: CpuId) {
-        self.world.lock().set_online(cpu, false);
+        self.set_online(cpu, false);
     }
 }
 
 impl power::Handler for Framework {
     fn going_down(&self) {
-        self.world.lock().retire_director();
+        let had_director = self.hardware.is_director_on();
+        self.machine.set_going_down();
+        self.hardware.update();
+        self.hardware.perf.close_all();
+        if had_director {
+            pr_info!("turned Thread Director off\n");
+        }
     }
 
+    /// Registers lose their contents, the boot CPU's without a hotplug callback, and the other CPUs
+    /// go while tasks are frozen and cpusets look away. So all is undone beforehand, plans are
+    /// dropped meanwhile, and the first plan afterwards starts from scratch.
     fn set_asleep(&self, asleep: bool) {
-        self.world.lock().set_asleep(asleep);
+        if self.machine.is_suspended() == asleep {
+            return;
+        }
+        self.machine.set_suspended(asleep);
+        if asleep {
+            self.tasks.deferred.counters.bump(Counter::Suspends);
+            self.enforcer.withdraw_all();
+            self.hardware.update();
+            self.hardware.perf.close_all();
+            self.enforcer.settle();
+        } else {
+            // A CPU may have failed to come back.
+            self.enforcer.withdraw_all();
+            let _ = self.update_topology();
+        }
+    }
+}
+
+struct Housekeeper(Arc<Framework>);
+
+impl Body for Housekeeper {
+    fn run(&self) {
+        self.0
+            .tasks
+            .deferred
+            .housekeeper
+            .run(&|work| self.0.housekeeper_round(work));
+    }
+}
+
+struct Setup(Arc<Framework>);
+
+impl Body for Setup {
+    fn run(&self) {
+        self.0
+            .tasks
+            .deferred
+            .setup
+            .run(&|work| self.0.setup_round(work));
+    }
+}
+
+/// Keeps the threads of [`crate::deferred`] running.
+pub(crate) struct WorkThreads {
+    framework: Arc<Framework>,
+    housekeeper: Option<KThread<Housekeeper>>,
+    setup: Option<KThread<Setup>>,
+}
+
+impl WorkThreads {
+    pub(crate) fn start(framework: &Arc<Framework>) -> Result<Self> {
+        let mut this = Self {
+            framework: framework.clone(),
+            housekeeper: None,
+            setup: None,
+        };
+        let body = Arc::new(Housekeeper(framework.clone()), GFP_KERNEL)?;
+        let housekeeper = this
+            .housekeeper
+            .insert(KThread::spawn(c"corral", NICE, body)?);
+        framework.host.set_test_subject(housekeeper.task());
+        let body = Arc::new(Setup(framework.clone()), GFP_KERNEL)?;
+        this.setup = Some(KThread::spawn(c"corral_setup", NICE, body)?);
+        framework.tasks.deferred.setup.request(NOW);
+        Ok(this)
+    }
+}
+
+impl Drop for WorkThreads {
+    fn drop(&mut self) {
+        // In this order, since each of them may wait for the next.
+        let deferred = &self.framework.tasks.deferred;
+        deferred.setup.stop();
+        self.setup = None;
+        deferred.housekeeper.stop();
+        self.housekeeper = None;
+        self.framework.enforcer.stop_migrations();
     }
 }

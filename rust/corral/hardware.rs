@@ -1,26 +1,153 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The drivers for core types, counters, Thread Director, and cache and bandwidth control.
+//! The drivers for counters, Thread Director, and cache and bandwidth control.
 //!
-//! They reach the processor only through [`Processor`] and perf. So a module that models a
-//! processor can stand in for it, and the drivers that run over that are those that run on silicon.
+//! Each is level-triggered: it is told what the plugins want, and [`Hardware::update`] gives every
+//! CPU that and no more.
 
-mod capabilities;
-mod chip;
-mod cores;
 mod director;
-mod feedback;
-mod leaves;
-pub(crate) mod meter;
-pub(crate) mod ports;
-mod processor;
-mod registers;
+mod hooks;
+mod perf;
+mod rdt;
 
-pub use capabilities::{Allocation, CacheEvents, Capabilities, Monitoring, Throttling};
-pub(crate) use chip::{cpu_ids, Chip};
-pub use cores::{Core, Design, Kinds, StallEvents, Traits};
-pub use feedback::TableLayout;
-pub(crate) use feedback::MOST_THREAD_CLASSES;
-pub(crate) use processor::Native;
-pub use processor::{Processor, StandIn};
-pub(crate) use registers::{Class, Registers};
+pub(crate) use rdt::{LimitedThread, RdtRequest};
+
+use crate::{
+    deferred::COUNTERS,
+    machine::{Machine, Topology},
+    tasks::Tasks,
+};
+use corral_policy::{self as policy, ClassScores, Facilities, List};
+use director::ThreadDirector;
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+use perf::Perf;
+use rdt::Rdt;
+
+#[pin_data]
+pub(crate) struct Hardware {
+    tasks: Arc<Tasks>,
+    machine: Arc<Machine>,
+    #[pin]
+    pub(crate) perf: Perf,
+    #[pin]
+    pub(crate) rdt: Rdt,
+    #[pin]
+    director: Mutex<ThreadDirector>,
+}
+
+impl Hardware {
+    pub(crate) fn new(tasks: &Arc<Tasks>, machine: &Arc<Machine>) -> Result<Arc<Self>> {
+        let hardware = try_pin_init!(Self {
+            tasks: tasks.clone(),
+            machine: machine.clone(),
+            perf <- Perf::new(tasks.clone(), machine.clone()),
+            rdt <- Rdt::new(tasks.clone(), machine.clone()),
+            director <- new_mutex!(ThreadDirector::new(machine.processor())),
+        });
+        Arc::pin_init(hardware, GFP_KERNEL)
+    }
+
+    /// Follows a change of the machine. The counters follow in the setup thread.
+    pub(crate) fn update(&self) {
+        self.rdt.update();
+        self.update_sensors();
+    }
+
+    /// Follows a change of what the plans want measured. The same holds for the counters.
+    pub(crate) fn update_sensors(&self) {
+        self.update_director(&mut self.director.lock());
+        self.tasks.deferred.setup.request(COUNTERS);
+    }
+
+    /// Opens and closes counters. Only the setup thread calls this.
+    pub(crate) fn update_counters(&self) {
+        let has_director = self.director.lock().is_on();
+        self.perf.update(has_director);
+    }
+
+    pub(crate) fn is_director_on(&self) -> bool {
+        self.director.lock().is_on()
+    }
+
+    /// Catches up with `intel_hfi`, which starts and stops its table without a word.
+    pub(crate) fn probe_director(&self) {
+        self.update_director(&mut self.director.lock());
+    }
+
+    fn update_director(&self, director: &mut ThreadDirector) {
+        let was_on = director.is_on();
+        director.set_processor(self.machine.processor());
+        if self.machine.must_reset_hardware() {
+            // Left on across a kexec, it would give the next kernel a table of another layout.
+            director.turn_off();
+        } else {
+            let (topology, wanted) = (self.machine.topology(), self.perf.wants_thread_classes());
+            if director
+                .update(&topology.packages, &self.machine.usable(), wanted)
+                .is_err()
+            {
+                self.tasks.deferred.out_of_memory();
+            }
+        }
+        if director.is_on() != was_on {
+            self.tasks.deferred.setup.request(COUNTERS);
+        }
+    }
+
+    /// Empty unless Thread Director is on.
+    pub(crate) fn class_scores(&self, topology: &Topology) -> Result<List<ClassScores>> {
+        let mut director = self.director.lock();
+        // A table that is there and unused can wait, which spares other packages an interrupt.
+        if director.is_on() || director.unavailable_reason().is_some() {
+            self.update_director(&mut director);
+        }
+        director.scores(topology)
+    }
+
+    /// Why `facility` cannot be used, if it cannot.
+    pub(crate) fn unavailable_reason(&self, facility: Facilities) -> Option<&'static str> {
+        match facility {
+            Facilities::COUNTERS => self.perf.unavailable_reason(),
+            Facilities::THREAD_DIRECTOR => self.director.lock().unavailable_reason(),
+            _ => self.rdt.missing(facility).or_else(|| self.rdt.conflict()),
+        }
+    }
+
+    /// The hardware that works at the moment.
+    pub(crate) fn facilities(&self) -> Facilities {
+        let mut conflict = None;
+        let mut works = |facility| match facility {
+            Facilities::COUNTERS | Facilities::THREAD_DIRECTOR => {
+                self.unavailable_reason(facility).is_none()
+            }
+            // Looking for resctrl is slow, so that is done once.
+            _ => {
+                self.rdt.missing(facility).is_none()
+                    && conflict
+                        .get_or_insert_with(|| self.rdt.conflict())
+                        .is_none()
+            }
+        };
+        let all = Facilities::NAMED.into_iter().map(|(facility, _)| facility);
+        all.filter(|&facility| works(facility))
+            .fold(Facilities::NONE, Facilities::and)
+    }
+
+    /// Names the first of `needs` that is missing.
+    pub(crate) fn require(&self, needs: Facilities) -> policy::Result {
+        for (needed, facility) in Facilities::NAMED {
+            if let Some(reason) = needs
+                .contains(needed)
+                .then(|| self.unavailable_reason(needed))
+                .flatten()
+            {
+                return Err(policy::Error::Missing { facility, reason });
+            }
+        }
+        Ok(())
+    }
+}

@@ -3,31 +3,84 @@
 //! Corral: scheduler plugins in safe Rust, as loadable modules.
 //!
 //! A plugin is a [`Policy`](policy::Policy) and one use of [`plugin!`]; see
-//! `Documentation/writing-a-plugin.rst`. The rest of this crate is the loop around it:
-//! `tracker` observes, `runner` lets the plugin decide, `world` enforces, and `watchdog` contains.
+//! `Documentation/writing-a-plugin.rst`. The rest of this crate is the loop around it.
+//!
+//! # Layers
+//!
+//! A module may use only those below it, which a test checks. It asks for work from above through
+//! `deferred`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `registration` | What plugins and the testbed register. |
+//! | `sysfs` | `/sys/kernel/corral`. |
+//! | `device` | `/dev/corral`. |
+//! | `framework` | Joins the layers: hotplug, suspend, changes of rules, and two threads. |
+//! | `host` | Loads, runs, records, watches and ejects plugins, and installs the hooks. |
+//! | `enforce` | Puts plans in force, reviews threads, and undoes it all. |
+//! | `view` | Keeps each plugin's view. |
+//! | `membership` | The rules, and the application of each thread. |
+//! | `clients` | The open pages, and their threads and applications. |
+//! | `hardware` | Counters, Thread Director, and cache and bandwidth control. |
+//! | `tasks` | The records of threads and applications, and the hooks that keep them. |
+//! | `machine` | The usable CPUs and their topology. |
+//! | `processor` | CPUID and the model-specific registers. |
+//! | `page` | The memory that is shared with a process. |
+//! | `users` | Privilege, and each user's limits. |
+//! | `deferred` | Requests for the housekeeper and the setup thread. |
+//! | `trace` | The tracepoints. |
+//! | `counters` | `events/`. |
+//! | `error` | Errors with a message. |
+//! | `published` | Snapshots. |
+//! | `slot` | The places of the active plugins. |
+//! | `time` | The clock. |
+//!
+//! # Lock order
+//!
+//! Outermost first:
+//!
+//! 1. `User::request_lock`, or `Framework::plugin_files`.
+//! 2. `Host::control`. Only operators' requests wait for it.
+//! 3. The CPU hotplug lock, which switching a hook takes; `Watchdog::threads`; `Activation::keeper`.
+//! 4. `Enforcer::applied`.
+//! 5. One of `Membership::state`, `Clients::updates`, `Rdt::state`, `Hardware::director`,
+//!    `Machine::state`, `Framework::group_files` and `Migrations::in_flight`.
+//! 6. `Client::owners`, then the other spinlocks that may sleep on a real-time kernel.
+//! 7. The scheduler's `pi_lock` and run-queue locks.
+//! 8. `Thread::state`, one at a time.
+//! 9. A CPU's counters, or its `PqrState` and under that a monitor; `PendingTasks::list`.
+//! 10. The locks of an `Application`, a CPU's queues, `Clients::index` and each `Published`.
+//!
+//! From 4 on, no lock is held across a migration, a call into perf or a walk of all tasks, nor while
+//! user memory is touched, and none is taken in `mmap`.
 
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-mod control;
+mod clients;
 mod counters;
+mod deferred;
 mod device;
+mod enforce;
+mod error;
 mod framework;
-pub mod hardware;
-mod housekeeper;
+mod hardware;
+mod host;
+mod machine;
+mod membership;
 mod page;
-mod plugin;
-mod recording;
-mod refusal;
-mod runner;
+pub mod processor;
+mod published;
+mod registration;
+mod slot;
 mod sysfs;
+mod tasks;
+mod time;
 mod trace;
-mod tracker;
 mod users;
-mod watchdog;
-mod world;
+mod view;
 
 pub use corral_policy as policy;
-pub use plugin::Registration;
+pub use registration::{MockRegistration, Registration};
 
 /// All that a plugin usually needs.
 pub mod prelude {
@@ -36,12 +89,11 @@ pub mod prelude {
 }
 
 use corral_policy::Cpu;
-use framework::Framework;
-use housekeeper::Housekeeper;
+use framework::{Framework, WorkThreads};
+use host::{Recorder, WatchdogThread};
 use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
 use kernel_ext::{chardev, hotplug, power};
-use recording::Recorder;
-use watchdog::Patrol;
+use registration::FRAMEWORK;
 
 module! {
     type: Corral,
@@ -50,22 +102,16 @@ module! {
     license: "GPL",
 }
 
-kernel::sync::global_lock! {
-    /// How plugins find the framework. Never held while another lock is taken.
-    // SAFETY: `Corral::init` initialises it first, and no plugin can load before that is done.
-    unsafe(uninit) static FRAMEWORK: Mutex<Option<Arc<Framework>>> = None;
-}
-
-/// The fields are dropped in this order: first the ways in, then every effect, then the rest.
+/// The fields are dropped in this order: first the ways in, then every effect, then the threads.
 struct Corral {
     _device: chardev::Registration<Framework>,
     _record_device: Option<chardev::Registration<Recorder>>,
     _files: sysfs::Files,
     _shutdown: Shutdown,
-    _housekeeper: Housekeeper,
-    _patrol: Patrol,
     _hotplug: hotplug::Registration<Framework>,
     _power: power::Registration<Framework>,
+    _watchdog: WatchdogThread,
+    _threads: WorkThreads,
 }
 
 struct Shutdown(Arc<Framework>);
@@ -88,15 +134,15 @@ impl kernel::Module for Corral {
         }
 
         let framework = Framework::new()?;
+        let threads = WorkThreads::start(&framework)?;
+        let watchdog = WatchdogThread::start(&framework.host.watchdog)?;
         let power = power::Registration::new(framework.clone())?;
         let hotplug = hotplug::Registration::new(c"corral:online", framework.clone())?;
-        let patrol = Patrol::start(&framework.watchdog)?;
-        let housekeeper = Housekeeper::spawn(framework.clone())?;
         let shutdown = Shutdown(framework.clone());
         let files = sysfs::Files::new(&framework)?;
         // SAFETY: Nothing can fail after this, so it is dropped only when the module is unloaded.
         let device = unsafe { chardev::Registration::new(c"corral", module, framework.clone()) }?;
-        let recorder = framework.recorder.clone();
+        let recorder = framework.host.recorder.clone();
         // SAFETY: As above. For the sake of that, the module loads without it if this fails.
         let recording = unsafe { chardev::Registration::new(c"corral-record", module, recorder) };
         if let Err(error) = &recording {
@@ -108,10 +154,10 @@ impl kernel::Module for Corral {
             _record_device: recording.ok(),
             _files: files,
             _shutdown: shutdown,
-            _housekeeper: housekeeper,
-            _patrol: patrol,
             _hotplug: hotplug,
             _power: power,
+            _watchdog: watchdog,
+            _threads: threads,
         })
     }
 }

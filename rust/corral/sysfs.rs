@@ -6,20 +6,17 @@
 //! read of a private file, also checks for [`PRIVILEGE`].
 
 mod features;
-mod groups;
 mod input;
 mod plugins;
-mod recording;
 mod rules;
 mod settings;
 
-pub(crate) use groups::GroupFiles;
 pub(crate) use plugins::plugin_files;
 
 use crate::{
     counters::Counter,
-    framework::Framework,
-    refusal::{refusal, Outcome},
+    error::{error_msg, MsgResult},
+    framework::{Framework, GroupFiles},
     users::PRIVILEGE,
 };
 use core::fmt::Write;
@@ -28,48 +25,45 @@ use kernel_ext::sysfs::{Access, Directory};
 
 /// The whole tree. The fields are dropped in this order, children first.
 pub(crate) struct Files {
-    _lent: Lent,
+    _shared: SharedDirectories,
     _events: Directory,
     _features: Directory,
     _root: Directory,
 }
 
 /// Takes back the directories that other parts fill.
-struct Lent(Arc<Framework>);
+struct SharedDirectories(Arc<Framework>);
 
-impl Drop for Lent {
+impl Drop for SharedDirectories {
     fn drop(&mut self) {
-        self.0.control.lock().plugin_files = None;
-        self.0.world.lock().machine.files = None;
+        *self.0.plugin_files.lock() = None;
+        *self.0.group_files.lock() = None;
     }
 }
 
 impl Files {
     pub(crate) fn new(framework: &Arc<Framework>) -> Result<Self> {
         let mut root = Directory::in_kernel(c"corral", static_lock_class!())?;
-        let lent = Lent(framework.clone());
+        let shared = SharedDirectories(framework.clone());
         let plugins = root.child(c"plugins", static_lock_class!())?;
-        framework.control.lock().plugin_files = Some(plugins);
-        {
-            let mut world = framework.world.lock();
-            world.machine.files = Some(GroupFiles::new(&root)?);
-            world.machine_changed()?;
-            world.probe_counters();
-        }
+        *framework.plugin_files.lock() = Some(plugins);
+        let groups = GroupFiles::new(&root)?;
+        *framework.group_files.lock() = Some(groups);
+        framework.update_topology()?;
+        framework.hardware.perf.probe();
 
         let mut events = root.child(c"events", static_lock_class!())?;
         for (counter, name) in Counter::ALL {
-            let tracker = framework.tracker.clone();
+            let tasks = framework.tasks.clone();
             events.add_read_only(name, move |out| {
-                Ok(writeln!(out, "{}", tracker.counters.read(counter))?)
+                Ok(writeln!(out, "{}", tasks.deferred.counters.read(counter))?)
             })?;
         }
         let features = features::directory(&root, framework)?;
         settings::add_files(&mut root, framework)?;
-        recording::add_files(&mut root, framework)?;
         rules::add_file(&mut root, framework)?;
         Ok(Self {
-            _lent: lent,
+            _shared: shared,
             _events: events,
             _features: features,
             _root: root,
@@ -77,11 +71,16 @@ impl Files {
     }
 }
 
+/// Makes the text of a file. It runs in the reader's thread, and so takes no mutex; see [`served`].
+trait Show: Fn(&Framework, &mut (dyn Write + Send)) -> Result + Send + Sync + 'static {}
+
+impl<F: Fn(&Framework, &mut (dyn Write + Send)) -> Result + Send + Sync + 'static> Show for F {}
+
 /// Lets `show` take any lock, whoever reads the file.
-fn served(
-    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync,
-) -> impl Fn(&Framework, &mut (dyn Write + Send)) -> Result + Send + Sync {
-    move |framework, out| framework.users.caller()?.serve(|| show(framework, out))
+fn served(show: impl Show) -> impl Show {
+    move |framework: &Framework, out: &mut (dyn Write + Send)| {
+        framework.users.caller()?.serve(|| show(framework, out))
+    }
 }
 
 /// Adds a file that anyone can read.
@@ -89,9 +88,9 @@ fn add_value(
     directory: &mut Directory,
     framework: &Arc<Framework>,
     name: &str,
-    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
+    show: impl Show,
 ) -> Result {
-    let (framework, show) = (framework.clone(), served(show));
+    let framework = framework.clone();
     directory.add_read_only(name, move |out| show(&framework, out))
 }
 
@@ -111,27 +110,28 @@ fn add_setting(
     directory: &mut Directory,
     framework: &Arc<Framework>,
     file: (&'static str, Access),
-    show: impl Fn(&Framework, &mut dyn Write) -> Result + Send + Sync + 'static,
-    store: impl Fn(&Arc<Framework>, &str) -> Outcome + Send + Sync + 'static,
+    show: impl Show,
+    store: impl Fn(&Framework, &str) -> MsgResult + Send + Sync + 'static,
 ) -> Result {
-    let store =
-        move |framework: &Arc<Framework>, bytes: &[u8]| store(framework, input::text(bytes)?);
-    add_raw_setting(directory, framework, file, served(show), store)
+    add_raw_setting(directory, framework, file, show, move |framework, bytes| {
+        store(framework, input::text(bytes)?)
+    })
 }
 
-/// The same for a `store` that takes the bytes as they come, and a `show` that takes no mutex.
+/// The same for a `store` that takes the bytes as they come.
 fn add_raw_setting(
     directory: &mut Directory,
     framework: &Arc<Framework>,
     (name, access): (&'static str, Access),
-    show: impl Fn(&Framework, &mut (dyn Write + Send)) -> Result + Send + Sync + 'static,
-    store: impl Fn(&Arc<Framework>, &[u8]) -> Outcome + Send + Sync + 'static,
+    show: impl Show,
+    store: impl Fn(&Framework, &[u8]) -> MsgResult + Send + Sync + 'static,
 ) -> Result {
     let (reader, writer) = (framework.clone(), framework.clone());
     let store = move |bytes: &[u8]| {
         PRIVILEGE.require()?;
         store(&writer, bytes).map_err(|reason| {
-            *writer.last_error.lock() = Some(refusal!(reason.errno, "{name}: {reason}"));
+            let error = Arc::new(error_msg!(reason.errno, "{name}: {reason}"), GFP_KERNEL);
+            writer.last_error.replace(error.ok());
             reason.errno
         })
     };

@@ -2,10 +2,9 @@
 
 //! Fires the tracepoints of `trace/events.h`. One that is off is a no-op instruction.
 
-use crate::{hardware::Class, tracker::ThreadEntry};
 use core::fmt::{self, Write};
 use corral_policy::{
-    self as policy, Application, ApplicationId, CacheId, CpuSet, Event, Plan, View,
+    self as policy, Application, ApplicationId, CacheId, CpuSet, Event, Plan, View, WayMask,
 };
 use kernel::{
     bindings::tracepoint, jump_label::static_branch_unlikely, str::NullTerminatedFormatter,
@@ -39,15 +38,15 @@ macro_rules! is_on {
 
 /// `plugin` has taken `duration_ns` to make `plan` of `view` and `events`.
 #[inline]
-pub(crate) fn decision<'a>(
+pub(crate) fn decision(
     plugin: &str,
     duration_ns: u64,
     view: &View,
-    events: impl Iterator<Item = &'a Event>,
+    events: &[Event],
     plan: &policy::Result<Plan>,
 ) {
     if is_on!(__tracepoint_corral_decision) {
-        fire_decision(plugin, duration_ns, view, events.count(), plan);
+        fire_decision(plugin, duration_ns, view, events.len(), plan);
     }
 }
 
@@ -65,12 +64,12 @@ fn fire_decision(
     let in_plan = |count: fn(&Plan) -> usize| plan.as_ref().map_or(0, count) as u32;
     let sizes = bindings::corral_decision_sizes {
         applications: view.applications.len() as u32,
-        threads: in_view(|it| it.threads.len()),
-        samples: in_view(|it| it.samples.len()),
+        threads: in_view(|app| app.threads.len()),
+        samples: in_view(|app| app.samples.len()),
         events: events as u32,
-        grants: in_plan(|it| it.grants().len()),
-        placements: in_plan(|it| it.placements().len()),
-        allotments: in_plan(|it| it.allotments().count()),
+        grants: in_plan(|plan| plan.grants().len()),
+        placements: in_plan(|plan| plan.placements().len()),
+        allotments: in_plan(|plan| plan.allotments().count()),
     };
     let plugin = terminated::<65>(&plugin);
     let outcome = terminated::<256>(match plan {
@@ -82,16 +81,7 @@ fn fire_decision(
     unsafe { bindings::rust_do_trace_corral_decision(plugin, duration_ns, &sizes, outcome) };
 }
 
-/// Corral has changed the mask of `thread`, whose state must not be locked.
-#[inline]
-pub(crate) fn placement(thread: &ThreadEntry, from: &CpuBits, to: &CpuSet) {
-    if is_on!(__tracepoint_corral_migration) {
-        let restored = thread.state.lock().affinity.own() == *to;
-        migration(thread.task(), thread.application(), from, to, restored);
-    }
-}
-
-/// The same for any `task`. It is `restored` if the new mask is the task's own.
+/// Corral has changed the mask of `task`. It is `restored` if the new mask is the task's own.
 #[inline]
 pub(crate) fn migration(
     task: &Task,
@@ -111,22 +101,27 @@ pub(crate) fn migration(
     }
 }
 
-/// The class `number` of `cache` now holds `class`, for the sake of `cap_mbps`.
+/// The class `closid` of `cache` now holds `ways` and `throttle`, for the sake of `cap_mbps`.
 #[inline]
-pub(crate) fn partition(cache: CacheId, number: u32, class: Class, cap_mbps: Option<u32>) {
+pub(crate) fn partition(
+    cache: CacheId,
+    closid: u32,
+    ways: WayMask,
+    throttle: Option<u32>,
+    cap_mbps: Option<u32>,
+) {
     if is_on!(__tracepoint_corral_partition) {
-        let (mask, cap, throttle) = (class.ways.0, cap_mbps, class.throttle);
-        let (cap, throttle) = (cap.unwrap_or(0), throttle.unwrap_or(0));
+        let (mask, cap, throttle) = (ways.0, cap_mbps.unwrap_or(0), throttle.unwrap_or(0));
         // SAFETY: It takes only numbers.
-        unsafe { bindings::rust_do_trace_corral_partition(cache.0, number, mask, cap, throttle) };
+        unsafe { bindings::rust_do_trace_corral_partition(cache.0, closid, mask, cap, throttle) };
     }
 }
 
-/// `application` has moved to the class `number` of `cache`.
+/// `application` has moved to the class `closid` of `cache`.
 #[inline]
-pub(crate) fn class(application: ApplicationId, cache: CacheId, number: u32) {
+pub(crate) fn class(application: ApplicationId, cache: CacheId, closid: u32) {
     if is_on!(__tracepoint_corral_class) {
         // SAFETY: It takes only numbers.
-        unsafe { bindings::rust_do_trace_corral_class(application.0, cache.0, number) };
+        unsafe { bindings::rust_do_trace_corral_class(application.0, cache.0, closid) };
     }
 }

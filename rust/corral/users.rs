@@ -49,25 +49,25 @@ impl Resource {
 #[pin_data]
 struct User {
     uid: u32,
-    /// Raised under the lock of the table, or through a [`Holding`], so all zeroes stay so there.
+    /// Raised under the lock of the table, or through a [`Charge`], so all zeroes stay so there.
     held: [Atomic<u32>; Resource::COUNT],
     /// Lets their requests through one at a time.
     #[pin]
-    turn: Mutex<()>,
+    request_lock: Mutex<()>,
 }
 
 impl User {
-    fn take(user: &Arc<Self>, resource: Resource, amount: u32) -> Result<Holding> {
-        let (held, (limit, refusal)) = (&user.held[resource as usize], resource.limit());
+    fn take(user: &Arc<Self>, resource: Resource, amount: u32) -> Result<Charge> {
+        let (held, (limit, errno)) = (&user.held[resource as usize], resource.limit());
         let mut before = held.load(Relaxed);
         loop {
-            let after = before.checked_add(amount).filter(|&it| it <= limit);
-            match held.cmpxchg(before, after.ok_or(refusal)?, Relaxed) {
+            let after = before.checked_add(amount).filter(|&sum| sum <= limit);
+            match held.cmpxchg(before, after.ok_or(errno)?, Relaxed) {
                 Ok(_) => break,
                 Err(now) => before = now,
             }
         }
-        Ok(Holding {
+        Ok(Charge {
             user: user.clone(),
             resource,
             amount,
@@ -81,13 +81,13 @@ impl User {
 }
 
 /// Part of a user's allowance. Dropping it gives that back, in any context.
-pub(crate) struct Holding {
+pub(crate) struct Charge {
     user: Arc<User>,
     resource: Resource,
     amount: u32,
 }
 
-impl Holding {
+impl Charge {
     pub(crate) fn uid(&self) -> u32 {
         self.user.uid
     }
@@ -98,7 +98,7 @@ impl Holding {
     }
 }
 
-impl Drop for Holding {
+impl Drop for Charge {
     fn drop(&mut self) {
         self.user.held[self.resource as usize].fetch_sub(self.amount, Release);
     }
@@ -115,17 +115,17 @@ pub(crate) struct Users {
 struct Table {
     by_uid: RBTree<u32, Arc<User>>,
     /// How many may be added before those who hold nothing are swept out.
-    room: usize,
+    until_sweep: usize,
 }
 
 impl Table {
-    fn make_room(&mut self) {
+    fn sweep(&mut self) {
         let mut cursor = self.by_uid.cursor_front_mut();
         while let Some(at) = cursor {
             cursor = if at.current().1.holds_nothing() {
                 at.remove_current().0
             } else {
-                self.room += 1;
+                self.until_sweep += 1;
                 at.move_next()
             };
         }
@@ -138,22 +138,22 @@ impl Users {
     }
 
     /// Counts a call by `uid`.
-    fn enter(&self, uid: u32) -> Result<Holding> {
+    fn enter(&self, uid: u32) -> Result<Charge> {
         if let Some(user) = self.table.lock().by_uid.get(&uid) {
             return User::take(user, Resource::Calls, 1);
         }
         let user = pin_init!(User {
             uid,
             held: core::array::from_fn(|_| Atomic::new(0)),
-            turn <- new_mutex!((), "corral::User::turn"),
+            request_lock <- new_mutex!((), "corral::User::request_lock"),
         });
         let node = RBTreeNode::new(uid, Arc::pin_init(user, GFP_KERNEL)?, GFP_KERNEL)?;
 
         let mut table = self.table.lock();
         if table.by_uid.get(&uid).is_none() {
-            match table.room.checked_sub(1) {
-                Some(room) => table.room = room,
-                None => table.make_room(),
+            match table.until_sweep.checked_sub(1) {
+                Some(until_sweep) => table.until_sweep = until_sweep,
+                None => table.sweep(),
             }
             table.by_uid.insert(node);
         }

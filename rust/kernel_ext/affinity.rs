@@ -6,7 +6,7 @@ use crate::{
     bindings,
     cpu::{read_mask, CpuBits, MAX_CPUS},
     ftrace::Arguments,
-    task,
+    task::{self, TaskExt},
 };
 use core::ptr;
 use kernel::{
@@ -100,6 +100,16 @@ pub fn set(task: &Task, cpus: &CpuBits) -> Result {
     // SAFETY: The task is valid. The kernel reads no more of a mask than `cpumask_size()`, which
     // is `nr_cpu_ids` bits rounded up, or `NR_CPUS` bits where that is at most 256.
     to_result(unsafe { bindings::set_cpus_allowed_ptr(task.as_ptr(), cpus.as_ptr().cast()) })
+}
+
+/// Whether [`set`] may have to wait for `task` itself, which takes as long as that is kept from
+/// running. It does if the task has to leave its CPU from within `migrate_disable`.
+pub fn may_wait_for(task: &Task, cpus: &CpuBits) -> bool {
+    let cpu = task.cpu();
+    let word = cpus.get((cpu / u64::BITS) as usize).unwrap_or(&0);
+    // SAFETY: The task is valid.
+    let is_pinned = unsafe { bindings::shim_task_migration_disabled(task.as_ptr()) };
+    word >> (cpu % u64::BITS) & 1 == 0 && (is_pinned || task.is_runnable())
 }
 
 /// Puts back [`Masks::requested`], which the kernel forgets when it has to move a task off its

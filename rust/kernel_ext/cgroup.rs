@@ -4,7 +4,7 @@
 
 use crate::bindings;
 use core::marker::PhantomData;
-use kernel::{sync::rcu, task::Task};
+use kernel::{prelude::*, sync::rcu, task::Task};
 
 /// A cgroup, borrowed under RCU.
 ///
@@ -29,6 +29,12 @@ impl<'a> Cgroup<'a> {
         buffer.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
+    /// Its id, which is never reused.
+    pub fn id(&self) -> u64 {
+        // SAFETY: The cgroup is valid.
+        unsafe { bindings::shim_cgroup_id(self.0) }
+    }
+
     /// The id of its ancestor at `depth`, where the root is at 0. Ids are never reused.
     pub fn ancestor_id(&self, depth: usize) -> Option<u64> {
         // SAFETY: The cgroup is valid, and the call checks the depth.
@@ -36,4 +42,10 @@ impl<'a> Cgroup<'a> {
         // SAFETY: A cgroup keeps its ancestors valid.
         (!ancestor.is_null()).then(|| unsafe { bindings::shim_cgroup_id(ancestor) })
     }
+}
+
+/// The id of the cgroup at `path` in the caller's cgroup namespace, if any task is in or below it.
+pub fn find_populated(path: &CStr) -> Option<u64> {
+    // SAFETY: `path` ends in a NUL.
+    Some(unsafe { bindings::shim_populated_cgroup_id(path.as_char_ptr()) }).filter(|&id| id != 0)
 }

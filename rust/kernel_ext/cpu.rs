@@ -82,6 +82,16 @@ pub fn topology(cpu: CpuId) -> Option<Topology> {
     })
 }
 
+/// The distance from the node of `from` to that of `to`, where a node is 10 from itself.
+pub fn node_distance(from: CpuId, to: CpuId) -> Option<u8> {
+    // SAFETY: Both CPUs are possible, so they have per-CPU data.
+    let distance = || unsafe { bindings::shim_cpu_node_distance(from.as_u32(), to.as_u32()) };
+    (is_possible(from) && is_possible(to))
+        .then(distance)?
+        .try_into()
+        .ok()
+}
+
 /// What CPUID answers on the caller's CPU: EAX, EBX, ECX and EDX.
 pub fn cpuid(leaf: u32, subleaf: u32) -> [u32; 4] {
     let mut words = [0; 4];

@@ -7,7 +7,6 @@ use kernel::{
     container_of,
     prelude::*,
     sync::atomic::{Atomic, Full, Relaxed},
-    time::Jiffies,
     types::Opaque,
 };
 
@@ -42,7 +41,7 @@ impl Doorbell {
 
     /// Sets `reasons`. What the caller wrote before is visible to whoever takes them.
     pub fn ring(&self, reasons: u32) {
-        // Pairs with the update in `wait`. Reading first keeps frequent ringers off the cache line.
+        // Pairs with the update in `take`. Reading first keeps frequent ringers off the cache line.
         smp_mb();
         if self.reasons.load(Relaxed) & reasons == reasons {
             return;
@@ -53,14 +52,18 @@ impl Doorbell {
         }
     }
 
-    /// Sleeps until one of `reasons` is set or `timeout` has passed. Takes and returns those set.
-    pub fn wait(&self, reasons: u32, timeout: Jiffies) -> u32 {
-        let timeout = timeout.try_into().unwrap_or(c_long::MAX);
-        // SAFETY: The queue is initialised, and the word is only read, with `READ_ONCE`.
-        unsafe {
-            bindings::shim_swait_bits(self.waiters.get(), self.reasons.as_ptr(), reasons, timeout)
-        };
+    /// Clears `reasons`, and returns those of them that were set.
+    pub fn take(&self, reasons: u32) -> u32 {
         self.update(|word| word & !reasons) & reasons
+    }
+
+    /// Takes `reasons` once one of them is set, or at the monotonic time `until_ns`, which is never
+    /// if that is `u64::MAX`. The timer may fire `slack_ns` late, to share another's interrupt.
+    pub fn wait(&self, reasons: u32, until_ns: u64, slack_ns: u64) -> u32 {
+        let (queue, word) = (self.waiters.get(), self.reasons.as_ptr());
+        // SAFETY: The queue is initialised, and the word is only read, with `READ_ONCE`.
+        unsafe { bindings::shim_swait_bits(queue, word, reasons, until_ns, slack_ns) };
+        self.take(reasons)
     }
 
     fn update(&self, change: impl Fn(u32) -> u32) -> u32 {

@@ -2,7 +2,7 @@
 
 //! Kernel threads that are joined when dropped.
 
-use crate::bindings;
+use crate::{bindings, sched_attr::Attributes};
 use kernel::{
     error::from_err_ptr,
     prelude::*,
@@ -52,8 +52,9 @@ impl<T: Body> KThread<T> {
 
     /// Leaves the thread only the CPU time that nothing else wants.
     pub fn demote(&self) {
-        // SAFETY: The task is valid. Nothing is lost if the kernel refuses.
-        unsafe { bindings::shim_sched_set_idle(self.task.as_ptr()) };
+        let attributes = Attributes::of(&self.task);
+        // Nothing is lost if the kernel refuses.
+        let _ = attributes.change(&self.task, &attributes.with_idle(true));
     }
 
     /// What the thread works on.

@@ -20,7 +20,11 @@ pub enum Class {
 /// The class of `task`.
 pub fn class(task: &Task) -> Class {
     // SAFETY: The task is valid.
-    match unsafe { bindings::shim_task_policy(task.as_ptr()) } {
+    class_of_policy(unsafe { bindings::shim_task_policy(task.as_ptr()) })
+}
+
+pub(crate) fn class_of_policy(policy: u32) -> Class {
+    match policy {
         bindings::SCHED_IDLE => Class::Idle,
         bindings::SCHED_FIFO | bindings::SCHED_RR | bindings::SCHED_DEADLINE => Class::RealTime,
         _ => Class::Normal,

@@ -20,7 +20,7 @@ use crate::{
     bindings::{self, task_struct},
     cpu::CpuBits,
     ftrace::{Arguments, Callback, FunctionHook},
-    reader::Reader,
+    rcu_token::RcuReadToken,
     task::from_raw,
     tracepoint::{self, Probe},
 };
@@ -47,8 +47,9 @@ pub trait Observer: Send + Sync + 'static {
     fn executed(&self, _task: &Task, _took_leaders_pid: bool) {}
     /// `task` is exiting.
     fn exiting(&self, _task: &Task) {}
-    /// Some tasks have moved to another cgroup. Interrupts are off.
-    fn cgroup_changed(&self) {}
+    /// `task` has moved to another cgroup, alone or with its whole process. Interrupts are off, and
+    /// none of the moved tasks can fork until this returns.
+    fn cgroup_changed(&self, _task: &Task, _whole_process: bool) {}
     /// The affinity of `task` is about to change, unless the new mask has no active CPU.
     fn affinity_changing(&self, _task: &Task, _change: &Change<'_>) {}
     /// The answer to `sched_getaffinity` for `task`, if the caller may know it. This comes before
@@ -58,11 +59,14 @@ pub trait Observer: Send + Sync + 'static {
     }
     /// The scheduling policy of `task` has been set.
     fn policy_changed(&self, _task: &Task) {}
+    /// `task` is about to get the value `nice`, from another call than `sched_setattr`.
+    fn nice_changing(&self, _task: &Task, _nice: i8) {}
+
     /// `task` is runnable, and perhaps was already. *Scheduler*.
-    fn woken(&self, _task: &Task, _reader: Reader<'_>) {}
+    fn woken(&self, _task: &Task, _rcu: RcuReadToken<'_>) {}
     /// This CPU is about to run `next` in place of `previous`, which is no longer runnable if it
     /// `blocks`. *Scheduler*.
-    fn switching(&self, _previous: &Task, _next: &Task, _blocks: bool, _reader: Reader<'_>) {}
+    fn switching(&self, _previous: &Task, _next: &Task, _blocks: bool, _rcu: RcuReadToken<'_>) {}
     /// The current task is about to mount a filesystem of the type `name`. The mount may yet fail.
     fn mounting(&self, _name: &CStr) {}
     /// `task` is about to move to `cpu`. *Scheduler*.
@@ -84,6 +88,7 @@ pub enum Hook {
     AffinityChanging,
     AffinityOf,
     PolicyChanged,
+    NiceChanging,
     Woken,
     Switching,
     Mounting,
@@ -160,8 +165,8 @@ impl<T: Observer> Hooks<T> {
         use Source::{Function, Tracepoint};
         match hook {
             Hook::Forking => Function(c"arch_dup_task_struct", forking::<T>),
-            // Unlike `sched_process_fork`, this sees io_uring's threads too.
             Hook::Discarding => Function(c"exit_creds", discarding::<T>),
+            // Unlike `sched_process_fork`, this sees io_uring's threads too.
             Hook::Forked => Tracepoint(c"task_newtask", forked::<T> as *mut c_void),
             Hook::Executed => Tracepoint(c"sched_process_exec", executed::<T> as *mut c_void),
             Hook::Exiting => Tracepoint(c"sched_process_exit", exiting::<T> as *mut c_void),
@@ -170,6 +175,7 @@ impl<T: Observer> Hooks<T> {
             Hook::AffinityOf => Function(c"sched_getaffinity", get_affinity::<T>),
             // Only `__sched_setscheduler` calls this, once the new policy is in force.
             Hook::PolicyChanged => Function(c"rt_mutex_adjust_pi", policy_changed::<T>),
+            Hook::NiceChanging => Function(c"set_user_nice", nice_changing::<T>),
             Hook::Woken => Tracepoint(c"sched_wakeup", woken::<T> as *mut c_void),
             Hook::Switching => Tracepoint(c"sched_switch", switching::<T> as *mut c_void),
             Hook::Mounting => Function(c"vfs_get_tree", mounting::<T>),
@@ -224,8 +230,8 @@ entry_points! {
     fn exiting(observer, task: *mut task_struct, _: bool) {
         observer.exiting(from_raw(task))
     }
-    fn attached(observer, _: *mut c_void, _: *const c_char, _: *mut task_struct, _: bool) {
-        observer.cgroup_changed()
+    fn attached(observer, _: *mut c_void, _: *const c_char, task: *mut task_struct, whole_process: bool) {
+        observer.cgroup_changed(from_raw(task), whole_process)
     }
     fn set_affinity(observer, arguments: *mut Arguments) {
         let [task, context] = *arguments;
@@ -241,12 +247,19 @@ entry_points! {
         let [task, _] = *arguments;
         observer.policy_changed(from_raw(task.cast()))
     }
+    fn nice_changing(observer, arguments: *mut Arguments) {
+        let [task, nice] = *arguments;
+        if let nice @ -20..=19 = nice.addr() as c_long {
+            observer.nice_changing(from_raw(task.cast()), nice as i8)
+        }
+    }
+
     fn woken(observer, task: *mut task_struct) {
-        observer.woken(from_raw(task), Reader::unpreempted())
+        observer.woken(from_raw(task), RcuReadToken::unpreempted())
     }
     fn switching(observer, preempted: bool, previous: *mut task_struct, next: *mut task_struct, state: c_uint) {
         let blocks = !preempted && state != bindings::TASK_RUNNING;
-        observer.switching(from_raw(previous), from_raw(next), blocks, Reader::unpreempted())
+        observer.switching(from_raw(previous), from_raw(next), blocks, RcuReadToken::unpreempted())
     }
     fn mounting(observer, arguments: *mut Arguments) {
         let [context, _] = *arguments;

@@ -88,6 +88,9 @@ pub trait TaskExt {
     fn cpu(&self) -> u32;
     /// Its CPU time in nanoseconds, as of the last tick or switch.
     fn run_time_ns(&self) -> u64;
+    /// How long it has waited in run queues, up to the last time that it got a CPU.
+    fn wait_ns(&self) -> u64;
+
     /// A number that all threads of a process share, and that each `exec` changes.
     fn exec_id(&self) -> u64;
     /// Its command name, padded with NULs.
@@ -163,6 +166,11 @@ impl TaskExt for Task {
     fn run_time_ns(&self) -> u64 {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_run_time(self.as_ptr()) }
+    }
+
+    fn wait_ns(&self) -> u64 {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_run_delay(self.as_ptr()) }
     }
 
     fn exec_id(&self) -> u64 {

@@ -3,11 +3,11 @@
 //! Data attached to tasks, which scheduler hooks can find without a lock.
 //!
 //! A module cannot add a field to `task_struct`, so this is a hash table keyed by the task's
-//! address, read under RCU. It also has a lock-free queue of *flagged* entries, with which a hook
-//! hands work to a thread that may sleep.
+//! address, read under RCU. It also has a few lock-free queues of entries, with which a hook hands
+//! work to threads that may sleep.
 
-use crate::{bindings, compat, inline::Once, raw_spinlock::RawSpinLock, reader::Reader};
-use core::{iter, ops::Deref, ptr};
+use crate::{bindings, compat, inline::Once, raw_spinlock::RawSpinLock, rcu_token::RcuReadToken};
+use core::{array, iter, mem::MaybeUninit, ops::Deref, ptr};
 use kernel::{
     alloc::Flags,
     container_of,
@@ -15,7 +15,7 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed, Release},
-        rcu, Arc, ArcBorrow, LockClassKey,
+        rcu, Arc, ArcBorrow, LockClassKey, UniqueArc,
     },
     task::Task,
     types::Opaque,
@@ -27,22 +27,44 @@ const BUCKETS: usize = 1 << BUCKET_BITS;
 const BUCKETS_PER_STRIPE: usize = u64::BITS as usize;
 const STRIPES: usize = BUCKETS / BUCKETS_PER_STRIPE;
 
+/// The queues of a map, which are numbered from 0. An entry can be on all of them at once.
+pub const QUEUES: usize = 3;
+/// Each queue is this many lists, so that hooks on different CPUs seldom write the same head.
+const QUEUE_SHARDS: usize = 16;
+
 /// Null, or a pointer from `Arc::into_raw` that owns its reference.
 type Link<T> = Atomic<*mut Entry<T>>;
 
 /// The data of one task. The last reference may be dropped in a softirq, so dropping `T` must
 /// not sleep.
+///
+/// The start of `T` shares a cache line with what a lookup reads.
 #[pin_data]
+#[repr(C)]
 pub struct Entry<T> {
     task: ARef<Task>,
     next: Link<T>,
-    flagged: AtomicFlag,
-    next_flagged: Link<T>,
-    #[pin]
-    rcu: Opaque<bindings::callback_head>,
     #[pin]
     value: T,
+    is_queued: [AtomicFlag; QUEUES],
+    next_queued: [Link<T>; QUEUES],
+    #[pin]
+    rcu: Opaque<bindings::callback_head>,
 }
+
+/// The memory for an [`Entry`], so that one can be inserted where nothing may be allocated.
+pub struct Reservation<T>(UniqueArc<MaybeUninit<Entry<T>>>);
+
+impl<T> Reservation<T> {
+    /// Allocates it.
+    pub fn new(flags: Flags) -> Result<Self> {
+        Ok(Self(UniqueArc::new_uninit(flags)?))
+    }
+}
+
+/// The head of one list of each queue.
+#[repr(align(64))]
+struct QueueShard<T>([Link<T>; QUEUES]);
 
 // SAFETY: The links are atomic, only RCU touches `rcu`, and the rest is as `T` is.
 unsafe impl<T: Send + Sync> Send for Entry<T> {}
@@ -64,6 +86,14 @@ impl<T> Deref for Entry<T> {
     }
 }
 
+/// A position in a walk of a map. The default is the start.
+#[derive(Default)]
+pub struct Cursor {
+    bucket: usize,
+    /// The address of the task that was last visited in that bucket, or 0.
+    last_task: usize,
+}
+
 /// What some neighbouring buckets share.
 #[pin_data]
 struct Stripe {
@@ -79,12 +109,12 @@ struct Stripe {
 /// # Invariants
 ///
 /// Each chain is sorted by task address and owns a reference to its entries, which it gives up a
-/// grace period after unlinking them. An entry is linked only once. The chain from `flagged` owns
-/// a reference to its entries too, and an entry is on it only while its `flagged` is set.
+/// grace period after unlinking them. An entry is linked only once. Each list of a queue owns a
+/// reference to its entries too, and an entry is on one only while `is_queued` says so.
 pub struct TaskMap<T: Send + Sync + 'static> {
     buckets: KVBox<[Link<T>; BUCKETS]>,
     stripes: Pin<KVBox<[Stripe]>>,
-    flagged: Link<T>,
+    queues: KBox<[QueueShard<T>; QUEUE_SHARDS]>,
 }
 
 // SAFETY: The map only shares `Entry<T>`, which is `Send + Sync`.
@@ -156,10 +186,11 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
             })
         };
         let buckets = pin_init::init_array_from_fn(|_| Atomic::new(ptr::null_mut()));
+        let shard = |_| QueueShard(array::from_fn(|_| Atomic::new(ptr::null_mut())));
         Ok(Self {
             buckets: KVBox::init(buckets, GFP_KERNEL)?,
             stripes: KVBox::pin_slice(stripe, STRIPES, GFP_KERNEL)?,
-            flagged: Atomic::new(ptr::null_mut()),
+            queues: KBox::init(pin_init::init_array_from_fn(shard), GFP_KERNEL)?,
         })
     }
 
@@ -168,7 +199,7 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
     pub fn get<'a>(
         &'a self,
         task: &Task,
-        _reader: impl Into<Reader<'a>>,
+        _rcu: impl Into<RcuReadToken<'a>>,
     ) -> Option<ArcBorrow<'a, Entry<T>>> {
         let mut link = &self.buckets[bucket_of(task)];
         // Not `chain`, which reads each link one entry ahead, and makes a call for that.
@@ -195,17 +226,18 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
         &self,
         task: &Task,
         value: impl PinInit<T>,
-        flags: Flags,
-    ) -> Result<Arc<Entry<T>>> {
+        memory: Reservation<T>,
+    ) -> Arc<Entry<T>> {
         let new = pin_init!(Entry {
             task: task.into(),
             next: Atomic::new(ptr::null_mut()),
-            flagged: AtomicFlag::new(false),
-            next_flagged: Atomic::new(ptr::null_mut()),
+            is_queued: array::from_fn(|_| AtomicFlag::new(false)),
+            next_queued: array::from_fn(|_| Atomic::new(ptr::null_mut())),
             rcu <- Opaque::uninit(),
             value <- value,
         });
-        let new = Arc::pin_init(new, flags)?;
+        let Ok(new) = memory.0.pin_init_with(new);
+        let new = Arc::from(new);
 
         let bucket = bucket_of(task);
         // Declared after `new`, so that an unused entry is freed outside the lock.
@@ -214,13 +246,13 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
         let (link, successor) = unsafe { self.position(bucket, task) };
         if successor.is_some_and(|entry| *entry.task == *task) {
             // SAFETY: The link holds a reference, and the lock keeps it.
-            return Ok(unsafe { ArcBorrow::from_raw(link.load(Relaxed)) }.into());
+            return unsafe { ArcBorrow::from_raw(link.load(Relaxed)) }.into();
         }
         new.next.store(link.load(Relaxed), Relaxed);
         // INVARIANT: The position keeps the order, and the chain gets a reference.
         link.store(Arc::into_raw(new.clone()).cast_mut(), Release);
         self.note_occupancy(bucket);
-        Ok(new)
+        new
     }
 
     /// Takes `entry` out of the map, if it is still there.
@@ -259,27 +291,33 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
 
     /// Every entry that stays in the map meanwhile, once. The caller may sleep between them.
     pub fn iter(&self) -> impl Iterator<Item = Arc<Entry<T>>> + '_ {
-        let (mut bucket, mut last) = (0, ptr::null_mut::<bindings::task_struct>());
-        iter::from_fn(move || loop {
-            if last.is_null() {
-                bucket = self.occupied_from(bucket)?;
+        let mut cursor = Cursor::default();
+        iter::from_fn(move || self.advance(&mut cursor))
+    }
+
+    /// The entry after `cursor`, in the order of [`Self::iter`].
+    pub fn advance(&self, cursor: &mut Cursor) -> Option<Arc<Entry<T>>> {
+        loop {
+            if cursor.last_task == 0 {
+                cursor.bucket = self.occupied_from(cursor.bucket)?;
             }
             let _rcu = rcu::read_lock();
             // SAFETY: RCU is held until the borrow has become a reference of its own.
-            let mut entries = unsafe { chain(&self.buckets[bucket]) };
-            if let Some(entry) = entries.find(|entry| entry.task.as_ptr() > last) {
-                last = entry.task.as_ptr();
+            let mut entries = unsafe { chain(&self.buckets[cursor.bucket]) };
+            if let Some(entry) = entries.find(|entry| entry.task.as_ptr().addr() > cursor.last_task)
+            {
+                cursor.last_task = entry.task.as_ptr().addr();
                 return Some(entry.into());
             }
-            (bucket, last) = (bucket + 1, ptr::null_mut());
-        })
+            (cursor.bucket, cursor.last_task) = (cursor.bucket + 1, 0);
+        }
     }
 
     fn occupied_from(&self, bucket: usize) -> Option<usize> {
         let mut wanted = u64::MAX << (bucket % BUCKETS_PER_STRIPE);
         let stripes = self.stripes.iter().enumerate();
         for (number, stripe) in stripes.skip(bucket / BUCKETS_PER_STRIPE) {
-            let occupied = stripe.occupied.load(Acquire) & wanted;
+            let occupied = stripe.occupied.read_once() & wanted;
             if occupied != 0 {
                 return Some(number * BUCKETS_PER_STRIPE + occupied.trailing_zeros() as usize);
             }
@@ -288,40 +326,50 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
         None
     }
 
-    /// Queues `entry` for [`Self::drain_flagged`], unless it is queued. This works in any context.
-    pub fn flag(&self, entry: ArcBorrow<'_, Entry<T>>) {
-        if entry.flagged.xchg(true, Full) {
+    /// Puts `entry` on `queue`, unless it is there. This works in any context.
+    pub fn enqueue(&self, queue: usize, entry: ArcBorrow<'_, Entry<T>>) {
+        if queue >= QUEUES || entry.is_queued[queue].xchg(true, Full) {
             return;
         }
-        // INVARIANT: We set the flag, so the entry is on no chain, which gets a reference.
+        let list = &self.queues[bucket_of(&entry.task) % QUEUE_SHARDS].0[queue];
+        // INVARIANT: We set `is_queued`, so the entry is on no list, and this one gets a reference.
         let owned = Arc::into_raw(Arc::from(entry)).cast_mut();
-        let mut head = self.flagged.load(Relaxed);
+        let mut head = list.load(Relaxed);
         loop {
-            entry.next_flagged.store(head, Relaxed);
-            match self.flagged.cmpxchg(head, owned, Release) {
+            entry.next_queued[queue].store(head, Relaxed);
+            match list.cmpxchg(head, owned, Full) {
                 Ok(_) => return,
                 Err(current) => head = current,
             }
         }
     }
 
-    /// Visits the entries flagged so far, newest first. They may have been removed since.
-    pub fn drain_flagged(&self, mut visit: impl FnMut(Arc<Entry<T>>)) {
-        let mut next = self.flagged.xchg(ptr::null_mut(), Acquire);
-        while !next.is_null() {
-            // SAFETY: The exchange made the chain and its references ours.
-            let entry = unsafe { Arc::from_raw(next) };
-            next = entry.next_flagged.load(Relaxed);
-            // Fully ordered: `visit` sees what led to any flagging that this absorbs.
-            entry.flagged.xchg(false, Full);
-            visit(entry);
+    /// Visits the entries that are on `queue` by now, in any order. They may have left the map.
+    pub fn drain(&self, queue: usize, mut visit: impl FnMut(Arc<Entry<T>>)) {
+        if queue >= QUEUES {
+            return;
+        }
+        // All at once, so that an entry which `visit` queues again is left for the next time.
+        let lists = self
+            .queues
+            .each_ref()
+            .map(|shard| shard.0[queue].xchg(ptr::null_mut(), Full));
+        for mut next in lists {
+            while !next.is_null() {
+                // SAFETY: The exchange made the list and its references ours.
+                let entry = unsafe { Arc::from_raw(next) };
+                next = entry.next_queued[queue].load(Relaxed);
+                // Fully ordered: `visit` sees what led to any `enqueue` that this absorbs.
+                entry.is_queued[queue].xchg(false, Full);
+                visit(entry);
+            }
         }
     }
 }
 
 impl<T: Send + Sync + 'static> Drop for TaskMap<T> {
     fn drop(&mut self) {
-        self.drain_flagged(drop);
+        (0..QUEUES).for_each(|queue| self.drain(queue, drop));
         self.iter().for_each(|entry| self.remove(&entry));
         // The callbacks are code of the calling module.
         compat::rcu_barrier();

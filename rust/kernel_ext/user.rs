@@ -5,11 +5,11 @@
 use crate::bindings;
 use kernel::task::Task;
 
-/// The user who answers for `task`, as a uid of the initial namespace.
+/// The user whose limits `task` counts against, as a uid of the initial namespace.
 ///
 /// That is its real uid, unless it is inside a user namespace that an ordinary user has made: a
 /// range of subordinate uids does not make one user many.
-pub fn answerable_for(task: &Task) -> u32 {
+pub fn owner_uid(task: &Task) -> u32 {
     // SAFETY: The task is valid.
     let maker = |level| unsafe { bindings::shim_task_user_ns_owner(task.as_ptr(), level) };
     let mut makers = (1..).map(maker).take_while(|&uid| uid != u32::MAX);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Calls that run in a kernel worker while the caller waits.
+//! Calls that run in a kernel worker.
 
 use crate::bindings;
-use kernel::prelude::*;
+use core::ptr::NonNull;
+use kernel::{prelude::*, workqueue::Queue};
 
 /// Hands `work` to `caller` as a C function and its argument.
 ///
@@ -38,5 +39,46 @@ pub fn run<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
         lend(work, |entry, data| {
             bindings::shim_call_in_worker(entry, data)
         })
+    }
+}
+
+/// An unbound workqueue of high priority. Dropping it waits for its work, so that must not own it.
+///
+/// # Invariants
+///
+/// We own the workqueue.
+pub struct OwnedQueue(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: Any thread may use or destroy a workqueue.
+unsafe impl Send for OwnedQueue {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for OwnedQueue {}
+
+impl OwnedQueue {
+    /// Creates one called `name`.
+    pub fn new(name: &CStr) -> Result<Self> {
+        // SAFETY: `name` ends in a NUL, and is copied.
+        let queue = unsafe { bindings::shim_alloc_workqueue(name.as_char_ptr()) };
+        // INVARIANT: The new workqueue is ours.
+        Ok(Self(NonNull::new(queue).ok_or(ENOMEM)?))
+    }
+
+    /// The queue, to put work on it.
+    pub fn queue(&self) -> &Queue {
+        // SAFETY: The workqueue lives until `self` is dropped.
+        unsafe { Queue::from_raw(self.0.as_ptr()) }
+    }
+
+    /// Waits until the work that has been queued has returned.
+    pub fn flush(&self) {
+        // SAFETY: The workqueue is valid.
+        unsafe { bindings::__flush_workqueue(self.0.as_ptr()) };
+    }
+}
+
+impl Drop for OwnedQueue {
+    fn drop(&mut self) {
+        // SAFETY: We own it, and do not use it again.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
     }
 }

@@ -73,6 +73,13 @@ struct shim_cpu_topology shim_cpu_topology(unsigned int cpu)
 	};
 }
 
+int shim_cpu_node_distance(unsigned int from, unsigned int to)
+{
+	int from_node = cpu_to_node(from), to_node = cpu_to_node(to);
+
+	return from_node < 0 || to_node < 0 ? -1 : node_distance(from_node, to_node);
+}
+
 int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
 		     int (*offline)(unsigned int, struct hlist_node *))
 {

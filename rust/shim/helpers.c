@@ -71,9 +71,18 @@ void shim_init_swait(struct swait_queue_head *queue)
 	init_swait_queue_head(queue);
 }
 
-void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, long timeout)
+void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, u64 until_ns,
+		     u64 slack_ns)
 {
-	swait_event_idle_timeout_exclusive(*queue, READ_ONCE(*word) & bits, timeout);
+	ktime_t expires = min_t(u64, until_ns, KTIME_MAX);
+	DECLARE_SWAITQUEUE(wait);
+
+	do {
+		prepare_to_swait_exclusive(queue, &wait, TASK_IDLE);
+	} while (!(READ_ONCE(*word) & bits) && ktime_get() < expires &&
+		 schedule_hrtimeout_range(expires == KTIME_MAX ? NULL : &expires, slack_ns,
+					  HRTIMER_MODE_ABS));
+	finish_swait(queue, &wait);
 }
 
 void shim_tracepoint_synchronize(void)

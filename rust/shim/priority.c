@@ -2,8 +2,49 @@
 /* A task's scheduling settings, and those of its cgroups. */
 
 #include <linux/string.h>
+#include <uapi/linux/sched/types.h>
 
 #include "shim.h"
+
+struct shim_sched_attr shim_task_sched_attr(struct task_struct *task)
+{
+	/* Every change of these takes this lock. */
+	guard(raw_spinlock_irqsave)(&task->pi_lock);
+	struct shim_sched_attr attr = {
+		.policy = task->policy,
+		.rt_priority = task->rt_priority,
+		.slice_ns = task->se.custom_slice ? task->se.slice : 0,
+		.util_min = U32_MAX,
+		.util_max = U32_MAX,
+		.nice = task_nice(task),
+		.reset_on_fork = task->sched_reset_on_fork,
+	};
+
+#ifdef CONFIG_UCLAMP_TASK
+	if (task->uclamp_req[UCLAMP_MIN].user_defined)
+		attr.util_min = task->uclamp_req[UCLAMP_MIN].value;
+	if (task->uclamp_req[UCLAMP_MAX].user_defined)
+		attr.util_max = task->uclamp_req[UCLAMP_MAX].value;
+#endif
+	return attr;
+}
+
+int shim_task_set_sched_attr(struct task_struct *task, const struct shim_sched_attr *attr,
+			     bool keep_policy, bool set_clamps)
+{
+	struct sched_attr full = {
+		.sched_policy = keep_policy ? -1 : attr->policy,
+		.sched_flags = (attr->reset_on_fork ? SCHED_FLAG_RESET_ON_FORK : 0) |
+			       (set_clamps ? SCHED_FLAG_UTIL_CLAMP : 0),
+		.sched_nice = attr->nice,
+		.sched_priority = attr->rt_priority,
+		.sched_runtime = attr->slice_ns,
+		.sched_util_min = attr->util_min,
+		.sched_util_max = attr->util_max,
+	};
+
+	return sched_setattr_nocheck(task, &full);
+}
 
 int shim_task_nice(struct task_struct *task)
 {

@@ -50,16 +50,33 @@ bool shim_task_yields(struct task_struct *task);
 u64 shim_task_fork_marker(struct task_struct *task);
 unsigned int shim_task_cpu(struct task_struct *task);
 u64 shim_task_run_time(struct task_struct *task);
+u64 shim_task_run_delay(struct task_struct *task);
+bool shim_task_migration_disabled(struct task_struct *task);
 u64 shim_task_exec_id(struct task_struct *task);
 void shim_task_comm(struct task_struct *task, char *name);
 struct cgroup *shim_task_cgroup(struct task_struct *task);
 int shim_cgroup_path(struct cgroup *cgroup, char *path, size_t size);
 struct cgroup *shim_cgroup_ancestor(struct cgroup *cgroup, int level);
 u64 shim_cgroup_id(struct cgroup *cgroup);
+u64 shim_populated_cgroup_id(const char *path);
 void shim_pi_lock(struct task_struct *task);
 void shim_pi_unlock(struct task_struct *task);
 
 /* priority.c */
+/* A slice of 0 is the default one, and a clamp of U32_MAX is none. */
+struct shim_sched_attr {
+	u32 policy;
+	u32 rt_priority;
+	u32 slice_ns;
+	u32 util_min;
+	u32 util_max;
+	s8 nice;
+	bool reset_on_fork;
+};
+
+struct shim_sched_attr shim_task_sched_attr(struct task_struct *task);
+int shim_task_set_sched_attr(struct task_struct *task, const struct shim_sched_attr *attr,
+			     bool keep_policy, bool set_clamps);
 int shim_task_nice(struct task_struct *task);
 unsigned long shim_task_util_avg(struct task_struct *task);
 unsigned long shim_task_runnable_avg(struct task_struct *task);
@@ -83,6 +100,7 @@ const struct cpumask *shim_cpu_sibling_mask(unsigned int cpu);
 bool shim_cpu_isolated(unsigned int cpu);
 void shim_cpu_keep_tick(unsigned int cpu, bool keep);
 struct shim_cpu_topology shim_cpu_topology(unsigned int cpu);
+int shim_cpu_node_distance(unsigned int from, unsigned int to);
 int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
 		     int (*offline)(unsigned int, struct hlist_node *));
 int shim_cpuhp_add(int state, struct hlist_node *node);
@@ -112,7 +130,6 @@ int shim_register_sysrq_key(u8 key, const struct sysrq_key_op *operation);
 void shim_unregister_sysrq_key(u8 key, const struct sysrq_key_op *operation);
 bool shim_try_module_get(struct module *module);
 void shim_module_put(struct module *module);
-int shim_sched_set_idle(struct task_struct *task);
 
 /* capability.c */
 bool shim_capable_noaudit(int capability);
@@ -123,6 +140,7 @@ u32 shim_task_user_ns_owner(struct task_struct *task, int level);
 bool shim_task_in_init_pid_ns(struct task_struct *task);
 void shim_with_memcg_of(struct task_struct *task, void (*fn)(void *), void *data);
 void shim_call_in_worker(void (*fn)(void *), void *data);
+struct workqueue_struct *shim_alloc_workqueue(const char *name);
 
 /* helpers.c */
 typedef ssize_t (*shim_show_fn)(struct kobject *, struct kobj_attribute *, char *);
@@ -136,7 +154,8 @@ void shim_raw_spin_unlock(raw_spinlock_t *lock);
 void shim_raw_spin_assert_held(raw_spinlock_t *lock);
 void shim_init_irq_work(struct irq_work *work, void (*fn)(struct irq_work *));
 void shim_init_swait(struct swait_queue_head *queue);
-void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, long timeout);
+void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, u64 until_ns,
+		     u64 slack_ns);
 void shim_tracepoint_synchronize(void);
 void shim_cond_resched(void);
 void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name, umode_t mode,

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Wrappers for functions that some configurations make inline, and for sched_attr. */
+/* Wrappers for functions that some configurations make inline. */
 
 #include <linux/module.h>
-#include <uapi/linux/sched/types.h>
 
 #include "shim.h"
 
@@ -34,11 +33,4 @@ bool shim_try_module_get(struct module *module)
 void shim_module_put(struct module *module)
 {
 	module_put(module);
-}
-
-int shim_sched_set_idle(struct task_struct *task)
-{
-	struct sched_attr attr = { .sched_policy = SCHED_IDLE };
-
-	return sched_setattr_nocheck(task, &attr);
 }

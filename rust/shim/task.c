@@ -84,6 +84,20 @@ u64 shim_task_run_time(struct task_struct *task)
 	return READ_ONCE(task->se.sum_exec_runtime);
 }
 
+u64 shim_task_run_delay(struct task_struct *task)
+{
+#ifdef CONFIG_SCHED_INFO
+	return READ_ONCE(task->sched_info.run_delay);
+#else
+	return 0;
+#endif
+}
+
+bool shim_task_migration_disabled(struct task_struct *task)
+{
+	return READ_ONCE(task->migration_disabled);
+}
+
 u64 shim_task_exec_id(struct task_struct *task)
 {
 	return READ_ONCE(task->self_exec_id);
@@ -112,6 +126,18 @@ struct cgroup *shim_cgroup_ancestor(struct cgroup *cgroup, int level)
 u64 shim_cgroup_id(struct cgroup *cgroup)
 {
 	return cgroup_id(cgroup);
+}
+
+u64 shim_populated_cgroup_id(const char *path)
+{
+	struct cgroup *cgroup = cgroup_get_from_path(path);
+	u64 id;
+
+	if (IS_ERR(cgroup))
+		return 0;
+	id = cgroup_is_populated(cgroup) ? cgroup_id(cgroup) : 0;
+	cgroup_put(cgroup);
+	return id;
 }
 
 void shim_pi_lock(struct task_struct *task)

@@ -63,3 +63,8 @@ void shim_call_in_worker(void (*fn)(void *), void *data)
 	flush_work(&call.work);
 	destroy_work_on_stack(&call.work);
 }
+
+struct workqueue_struct *shim_alloc_workqueue(const char *name)
+{
+	return alloc_workqueue("%s", WQ_UNBOUND | WQ_HIGHPRI, 0, name);
+}

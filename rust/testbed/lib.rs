@@ -27,7 +27,7 @@ mod spec;
 mod sysfs;
 mod trace;
 
-use corral::hardware::StandIn;
+use corral::MockRegistration;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 use kernel_ext::{
     hotplug,
@@ -71,7 +71,7 @@ module! {
 
 /// The fields are dropped in this order: first those who use the machine, then what drives it.
 struct Testbed {
-    _stand_in: StandIn,
+    _stand_in: MockRegistration,
     _files: Directory,
     _resctrl: Option<resctrl::Registration>,
     _pmu: Option<pmu::Registration>,
@@ -97,7 +97,7 @@ impl kernel::Module for Testbed {
         let resctrl = unsafe { resctrl::Registration::new(&machine) }?;
         let files = sysfs::directory(&machine)?;
         Ok(Self {
-            _stand_in: StandIn::new(machine)?,
+            _stand_in: MockRegistration::new(machine)?,
             _files: files,
             _resctrl: resctrl,
             _pmu: pmu,

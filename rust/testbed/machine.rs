@@ -11,7 +11,7 @@ use crate::{
     program::{Progress, Refusal},
     spec::Spec,
 };
-use corral::hardware::Processor;
+use corral::processor::CpuOps;
 use kernel::{
     alloc::Flags,
     cpu::{nr_cpu_ids, CpuId},
@@ -29,9 +29,9 @@ use kernel_ext::{
     new_raw_spinlock,
     percpu::PerCpu,
     raw_spinlock::RawSpinLock,
-    reader::Reader,
+    rcu_token::RcuReadToken,
     sched_hooks::Observer,
-    task_map::{Entry, TaskMap},
+    task_map::{Entry, Reservation, TaskMap},
 };
 
 /// Where a CPU is in the model.
@@ -132,7 +132,9 @@ impl Machine {
 
     fn track(&self, task: &Task, flags: Flags) -> Result<Arc<Entry<Parked>>> {
         let parked = new_raw_spinlock!(None, c"Machine::threads");
-        self.threads.get_or_insert(task, parked, flags)
+        Ok(self
+            .threads
+            .get_or_insert(task, parked, Reservation::new(flags)?))
     }
 
     fn add_seat(&self, cpu: CpuId) -> Result {
@@ -175,7 +177,7 @@ impl Machine {
     }
 }
 
-impl Processor for Machine {
+impl CpuOps for Machine {
     fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
         cpuid::answer(&self.spec, CpuId::current().as_u32(), leaf, subleaf)
     }
@@ -200,7 +202,7 @@ impl Processor for Machine {
 }
 
 impl Observer for Machine {
-    fn switching(&self, previous: &Task, next: &Task, _blocks: bool, reader: Reader<'_>) {
+    fn switching(&self, previous: &Task, next: &Task, _blocks: bool, rcu: RcuReadToken<'_>) {
         let Some(seat) = self.local() else { return };
         // While all tasks are unbound, rates change only with idling and noise. Until then one long
         // step of the model counts what many short ones would.
@@ -208,7 +210,7 @@ impl Observer for Machine {
         if is_plain && now_ns() < seat.steady_until_ns.read_once() {
             return;
         }
-        let thread = self.threads.get(next, reader);
+        let thread = self.threads.get(next, rcu);
         let occupant = match thread.and_then(|thread| thread.lock().take()) {
             Some(mut progress) => {
                 let last = progress.cache.replace(seat.id);
@@ -225,7 +227,7 @@ impl Observer for Machine {
             cache.replace(core, occupant)
         });
         if let (Occupant::Bound(progress), Some(thread)) =
-            (leaving, self.threads.get(previous, reader))
+            (leaving, self.threads.get(previous, rcu))
         {
             *thread.lock() = Some(progress);
         }

@@ -98,9 +98,9 @@ mod tests {
     fn doorbells_keep_what_is_not_taken() -> Result {
         let doorbell = KBox::pin_init(Doorbell::new(), GFP_KERNEL)?;
         doorbell.ring(0b101);
-        assert_eq!(doorbell.wait(0b011, 0), 0b001);
-        assert_eq!(doorbell.wait(0b011, 1), 0);
-        assert_eq!(doorbell.wait(u32::MAX, 0), 0b100);
+        assert_eq!(doorbell.wait(0b011, u64::MAX, 0), 0b001);
+        assert_eq!(doorbell.wait(0b011, 1, 0), 0);
+        assert_eq!(doorbell.take(u32::MAX), 0b100);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 //! Decoding CPUID. The words of leaves 0x10.1 and 0xF.1 are from hwloc's dumps of real processors.
 
-use corral::{hardware::*, policy::WayMask};
+use corral::{policy::WayMask, processor::*};
 use kernel::prelude::*;
 
 const INTEL: u32 = u32::from_le_bytes(*b"Genu");

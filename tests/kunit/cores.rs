@@ -5,8 +5,8 @@
 //! The words of CPUID are put together from its documented fields, and the capacities are examples.
 
 use corral::{
-    hardware::*,
     policy::{Cpu, CpuSet, List, Siblings},
+    processor::*,
 };
 use kernel::prelude::*;
 

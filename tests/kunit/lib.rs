@@ -31,6 +31,9 @@ mod speedup;
 #[path = "../policies/fixtures/stage.rs"]
 mod stage;
 mod tasks;
+#[path = "../../rust/corral/time.rs"]
+#[expect(dead_code)]
+mod time;
 mod values;
 
 use kernel::prelude::*;

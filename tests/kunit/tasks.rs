@@ -56,7 +56,7 @@ mod tests {
         kthread::KThread,
         sched_hooks::{Hook, Hooks},
         task,
-        task_map::TaskMap,
+        task_map::{Reservation, TaskMap},
     };
 
     #[test]
@@ -93,8 +93,11 @@ mod tests {
         let map = TaskMap::new()?;
         let mut count = 0;
         for task in task::all() {
-            map.get_or_insert(&task, task.pid(), GFP_KERNEL)?;
-            assert_eq!(**map.get_or_insert(&task, -1, GFP_KERNEL)?, task.pid());
+            map.get_or_insert(&task, task.pid(), Reservation::new(GFP_KERNEL)?);
+            assert_eq!(
+                **map.get_or_insert(&task, -1, Reservation::new(GFP_KERNEL)?),
+                task.pid()
+            );
             count += 1;
         }
         assert!(count > 10);
@@ -106,17 +109,17 @@ mod tests {
     }
 
     #[test]
-    fn an_entry_is_flagged_once() -> Result {
+    fn an_entry_is_queued_once() -> Result {
         let map = TaskMap::new()?;
-        let entry = map.get_or_insert(current!(), (), GFP_KERNEL)?;
+        let entry = map.get_or_insert(current!(), (), Reservation::new(GFP_KERNEL)?);
         let drained = || {
             let mut count = 0;
-            map.drain_flagged(|_| count += 1);
+            map.drain(1, |_| count += 1);
             count
         };
         for _ in 0..2 {
-            map.flag(entry.as_arc_borrow());
-            map.flag(entry.as_arc_borrow());
+            map.enqueue(1, entry.as_arc_borrow());
+            map.enqueue(1, entry.as_arc_borrow());
             assert_eq!((drained(), drained()), (1, 0));
         }
         Ok(())

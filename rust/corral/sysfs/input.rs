@@ -3,9 +3,10 @@
 //! Reads what the operator writes, or says what is wrong with it.
 
 use crate::{
-    refusal::{refusal, Outcome, Quoted},
-    tracker::RuleKind,
-    world::{PathRule, Subject},
+    error::{error_msg, MsgResult, Quoted},
+    framework::Subject,
+    membership::PathRule,
+    tasks::RuleKind,
 };
 use corral_policy::{
     parameters::{parse_number, Kind, ValueError},
@@ -14,9 +15,9 @@ use corral_policy::{
 use kernel::prelude::*;
 use kernel_ext::sysfs::MAX_BYTES;
 
-fn check_length(bytes: &[u8]) -> Outcome {
+fn check_length(bytes: &[u8]) -> MsgResult {
     if bytes.len() > MAX_BYTES {
-        return Err(refusal!(
+        return Err(error_msg!(
             E2BIG,
             "the value is longer than {MAX_BYTES} bytes"
         ));
@@ -25,60 +26,64 @@ fn check_length(bytes: &[u8]) -> Outcome {
 }
 
 /// A value of several lines. It is safe to print on a terminal.
-pub(super) fn lines(bytes: &[u8]) -> Outcome<&str> {
+pub(super) fn lines(bytes: &[u8]) -> MsgResult<&str> {
     check_length(bytes)?;
-    let is_printable = |line: &str| !line.contains(|it: char| it.is_control() && it != '\t');
+    let is_printable =
+        |line: &str| !line.contains(|letter: char| letter.is_control() && letter != '\t');
     match core::str::from_utf8(bytes) {
         Ok(text) if text.lines().all(is_printable) => Ok(text),
-        _ => Err(refusal!(EINVAL, "the value is not lines of UTF-8 text")),
+        _ => Err(error_msg!(EINVAL, "the value is not lines of UTF-8 text")),
     }
 }
 
 /// The value without the blanks around it. It is safe to print on a terminal.
-pub(super) fn text(bytes: &[u8]) -> Outcome<&str> {
+pub(super) fn text(bytes: &[u8]) -> MsgResult<&str> {
     check_length(bytes)?;
     match core::str::from_utf8(bytes.trim_ascii()) {
         Ok(text) if !text.contains(char::is_control) => Ok(text),
-        _ => Err(refusal!(EINVAL, "the value is not one line of UTF-8 text")),
+        _ => Err(error_msg!(
+            EINVAL,
+            "the value is not one line of UTF-8 text"
+        )),
     }
 }
 
-pub(super) fn value(text: &str, kind: Kind) -> Outcome<u64> {
+pub(super) fn value(text: &str, kind: Kind) -> MsgResult<u64> {
     kind.parse(text).map_err(|error| {
         let errno = match error {
             ValueError::Malformed => EINVAL,
             ValueError::OutOfRange => ERANGE,
         };
-        refusal!(errno, "{} is not {kind}", Quoted(text))
+        error_msg!(errno, "{} is not {kind}", Quoted(text))
     })
 }
 
 /// A CPU list, or `None` for `auto`.
-pub(super) fn cpus(text: &str) -> Outcome<Option<CpuSet>> {
+pub(super) fn cpus(text: &str) -> MsgResult<Option<CpuSet>> {
     cpu_list(text, "auto")
 }
 
 /// The same, or the empty set for `none`.
-pub(super) fn cpus_or_none(text: &str) -> Outcome<Option<CpuSet>> {
+pub(super) fn cpus_or_none(text: &str) -> MsgResult<Option<CpuSet>> {
     match text {
         "none" => Ok(Some(CpuSet::EMPTY)),
         _ => cpu_list(text, "auto, none"),
     }
 }
 
-fn cpu_list(text: &str, words: &str) -> Outcome<Option<CpuSet>> {
+fn cpu_list(text: &str, words: &str) -> MsgResult<Option<CpuSet>> {
     let quoted = Quoted(text);
     match CpuSet::parse(text) {
         _ if text == "auto" => Ok(None),
         Ok(cpus) if !cpus.is_empty() => Ok(Some(cpus)),
         Err(CpuListError::TooLarge) => {
             let limit = Cpu::LIMIT;
-            Err(refusal!(
+            Err(error_msg!(
                 ERANGE,
                 "{quoted} names a CPU that is not below {limit}"
             ))
         }
-        _ => Err(refusal!(
+        _ => Err(error_msg!(
             EINVAL,
             "{quoted} is neither {words} nor a CPU list such as 0-3,8"
         )),
@@ -86,7 +91,7 @@ fn cpu_list(text: &str, words: &str) -> Outcome<Option<CpuSet>> {
 }
 
 /// Reads a line of `rules` that names a cgroup, such as `attach /a`. `None` for any other text.
-pub(super) fn path_rule(text: &str) -> Outcome<Option<(RuleKind, PathRule)>> {
+pub(super) fn path_rule(text: &str) -> MsgResult<Option<(RuleKind, PathRule)>> {
     let (word, path) = text.split_once(' ').unwrap_or_default();
     match RuleKind::ALL.into_iter().find(|kind| kind.name() == word) {
         Some(kind) if path.starts_with('/') => Ok(Some((kind, PathRule::parse(path)?))),
@@ -94,13 +99,13 @@ pub(super) fn path_rule(text: &str) -> Outcome<Option<(RuleKind, PathRule)>> {
     }
 }
 
-pub(super) fn subject(text: &str) -> Outcome<Subject> {
+pub(super) fn subject(text: &str) -> MsgResult<Subject> {
     let quoted = Quoted(text);
     match parse_number(text).map(i32::try_from) {
         _ if text.starts_with('/') => Ok(Subject::Path(PathRule::parse(text)?)),
         Some(Ok(pid @ 1..)) => Ok(Subject::Pid(pid)),
-        Some(_) => Err(refusal!(ERANGE, "{quoted} is out of range for a pid")),
-        None => Err(refusal!(
+        Some(_) => Err(error_msg!(ERANGE, "{quoted} is out of range for a pid")),
+        None => Err(error_msg!(
             EINVAL,
             "{quoted} is neither a pid nor a cgroup path starting with /"
         )),

@@ -5,7 +5,7 @@
 use super::{add_private, add_raw_setting, input, settings::show_value};
 use crate::{
     framework::Framework,
-    plugin::{Edition, Plugin},
+    host::{Plugin, TextSnapshot},
 };
 use core::fmt::Write;
 use kernel::{
@@ -39,7 +39,7 @@ pub(crate) fn plugin_files(
             move |framework, bytes| {
                 let (_, value) = writer.parameters.get(index).ok_or(ENOENT)?;
                 value.store(input::value(input::text(bytes)?, field.kind)?, Relaxed);
-                framework.tracker.subscribers.notify_reconfigured();
+                framework.tasks.subscribers.notify_reconfigured();
                 Ok(())
             },
         )?;
@@ -83,17 +83,17 @@ fn add_text_file(
         let (_, text) = reader.files.get(index).ok_or(ENOENT)?;
         Ok(out.write_str(text.get().text().unwrap_or("none\n"))?)
     };
-    let store = move |framework: &Arc<Framework>, bytes: &[u8]| {
+    let store = move |framework: &Framework, bytes: &[u8]| {
         let (_, stored) = writer.files.get(index).ok_or(ENOENT)?;
         let text = input::lines(bytes)?;
         if text.trim_ascii() == "none" {
-            stored.set(Edition::default());
+            stored.set(TextSnapshot::default());
         } else {
-            let edition = Edition::new(&|out| out.write_str(text))?;
-            crate::watchdog::check_text(framework, &writer, file, edition.clone())?;
-            stored.set(edition);
+            let snapshot = TextSnapshot::new(&|out| out.write_str(text))?;
+            framework.host.validate(&writer, file, snapshot.clone())?;
+            stored.set(snapshot);
         }
-        framework.tracker.subscribers.notify_reconfigured();
+        framework.tasks.subscribers.notify_reconfigured();
         Ok(())
     };
     add_raw_setting(

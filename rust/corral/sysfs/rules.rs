@@ -34,9 +34,8 @@ impl Snapshot {
             text: KVVec::new(),
             is_finished: false,
         };
-        let mut world = framework.world.lock();
-        world.catch_up_for_reader();
-        world.rules.list(&mut snapshot).map_err(|_| ENOMEM)?;
+        framework.catch_up_for(&framework.users.caller()?);
+        framework.membership.list_rules(&mut snapshot)?;
         Ok(snapshot)
     }
 

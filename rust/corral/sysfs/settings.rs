@@ -2,12 +2,14 @@
 
 //! The files at the top of the tree.
 
-use super::{add_private, add_setting, add_value, input};
+use super::{add_private, add_setting, add_value, input, served};
 use crate::{
-    framework::Framework,
-    refusal::Outcome,
-    tracker::RuleKind,
-    world::{Machine, Scope, Settings},
+    deferred::TOPOLOGY,
+    error::MsgResult,
+    framework::{Framework, Subject},
+    machine::{Settings, Topology},
+    membership::Scope,
+    tasks::RuleKind,
 };
 use core::fmt::Write;
 use corral_policy::{parameters::Kind, topology::GroupBy, CpuSet};
@@ -22,36 +24,93 @@ use kernel_ext::sysfs::{
 };
 
 const SCOPES: [Scope; 2] = [Scope::Attached, Scope::All];
-const SCOPE: Kind = Kind::choice(&["attached", "all"]);
-const GROUP_BY: Kind = Kind::choice(&GroupBy::NAMES);
-const WATCHDOG_MS: Kind = Kind::number(500, 60_000);
+
+/// A setting that is a number, a flag or one of some words.
+struct Number {
+    name: &'static str,
+    kind: Kind,
+    get: fn(&Framework) -> u64,
+    set: fn(&Framework, u64) -> MsgResult,
+}
+
+const NUMBERS: [Number; 6] = [
+    Number {
+        name: "watchdog_ms",
+        kind: Kind::number(500, 60_000),
+        get: |framework| framework.host.watchdog.timeout_ms.load(Relaxed),
+        set: |framework, ms| Ok(framework.host.watchdog.timeout_ms.store(ms, Relaxed)),
+    },
+    Number {
+        name: "record_buffer_kb",
+        kind: Kind::number(4, 1 << 20),
+        get: |framework| framework.host.recorder.buffer_kb.load(Relaxed),
+        set: |framework, kb| Ok(framework.host.recorder.buffer_kb.store(kb, Relaxed)),
+    },
+    Number {
+        name: "scope",
+        kind: Kind::choice(&["attached", "all"]),
+        get: |framework| framework.membership.scope() as u64,
+        set: |framework, index| framework.set_scope(*SCOPES.get(index as usize).ok_or(EINVAL)?),
+    },
+    Number {
+        name: "self_attach",
+        kind: Kind::flag(),
+        get: |framework| framework.self_attach.load(Relaxed).into(),
+        set: |framework, flag| Ok(framework.self_attach.store(flag != 0, Relaxed)),
+    },
+    Number {
+        name: "user_limits",
+        kind: Kind::flag(),
+        get: |framework| framework.hardware.rdt.user_limits.load(Relaxed).into(),
+        set: |framework, flag| {
+            framework.hardware.rdt.user_limits.store(flag != 0, Relaxed);
+            framework.tasks.subscribers.notify_reconfigured();
+            Ok(())
+        },
+    },
+    Number {
+        name: "group_by",
+        kind: Kind::choice(&GroupBy::NAMES),
+        get: |framework| framework.machine.topology().settings.group_by as u64,
+        set: |framework, index| {
+            let group_by = *GroupBy::ALL.get(index as usize).ok_or(EINVAL)?;
+            Ok(framework.configure(|settings| settings.group_by = group_by)?)
+        },
+    },
+];
 
 pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    for Number {
+        name,
+        kind,
+        get,
+        set,
+    } in NUMBERS
+    {
+        let show = served(move |framework, out| show_value(out, kind, get(framework)));
+        add_setting(
+            root,
+            framework,
+            (name, ReadWrite),
+            show,
+            move |framework, text| set(framework, input::value(text, kind)?),
+        )?;
+    }
     add_plugin_files(root, framework)?;
     add_rule_files(root, framework)?;
-    add_machine_files(root, framework)?;
-    add_user_limits(root, framework)?;
+    add_cpu_lists(root, framework)?;
     let reader = framework.clone();
     add_private(root, "last_error", move |out| {
-        match &*reader.last_error.lock() {
-            Some(refusal) => Ok(writeln!(out, "{refusal}")?),
+        match reader.last_error.get() {
+            Some(error) => Ok(writeln!(out, "{}", *error)?),
             None => Ok(writeln!(out)?),
         }
     })
 }
 
 fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
-    fn control(framework: &Framework) -> kernel::sync::MutexGuard<'_, crate::control::Control> {
-        let mut control = framework.control.lock();
-        control.reap();
-        control
-    }
-
-    let show = |framework: &Framework, out: &mut dyn Write| {
-        let control = control(framework);
-        let mut names = control.active().map(|plugin| plugin.name);
-        out.write_str(names.next().unwrap_or("none"))?;
-        names.try_for_each(|name| write!(out, " {name}"))?;
+    let show = |framework: &Framework, out: &mut (dyn Write + Send)| {
+        framework.host.show_active(out)?;
         Ok(writeln!(out)?)
     };
     add_setting(
@@ -59,182 +118,104 @@ fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result 
         framework,
         ("plugin", ReadWrite),
         show,
-        |framework, names| framework.control.lock().switch(framework, names),
+        |framework, names| framework.host.switch(names),
     )?;
-    let show = |framework: &Framework, out: &mut dyn Write| {
-        show_value(
-            out,
-            WATCHDOG_MS,
-            framework.watchdog.patience_ms.load(Relaxed),
-        )
-    };
-    let file = ("watchdog_ms", ReadWrite);
-    add_setting(root, framework, file, show, |framework, text| {
-        let ms = input::value(text, WATCHDOG_MS)?;
-        framework.watchdog.patience_ms.store(ms, Relaxed);
-        Ok(())
-    })?;
     add_value(root, framework, "state", |framework, out| {
-        Ok(writeln!(out, "{}", control(framework).state())?)
+        Ok(writeln!(out, "{}", framework.host.state())?)
     })?;
     add_value(root, framework, "last_exit", |framework, out| {
-        let control = control(framework);
-        let text = control.last_exit.as_ref().and_then(|it| it.to_str().ok());
-        Ok(writeln!(out, "{:.1000}", text.unwrap_or(""))?)
+        framework.host.show_last_exit(out)?;
+        Ok(writeln!(out)?)
     })
 }
 
 fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
-    let unreadable = |_: &Framework, _: &mut dyn Write| Err(EPERM);
+    let unreadable = |_: &Framework, _: &mut (dyn Write + Send)| Err(EPERM);
     for kind in RuleKind::ALL {
-        let file = (kind.name(), Access::Write);
-        add_setting(root, framework, file, unreadable, move |framework, text| {
-            let subject = input::subject(text)?;
-            framework.manage(|world| world.add_rule(kind, subject))
-        })?;
+        let add = move |framework: &Framework, text: &str| {
+            framework.add_rule(kind, input::subject(text)?)
+        };
+        add_setting(
+            root,
+            framework,
+            (kind.name(), Access::Write),
+            unreadable,
+            add,
+        )?;
     }
+    let remove = |framework: &Framework, text: &str| match input::path_rule(text)? {
+        Some((kind, path)) => framework.remove_rule(Some(kind), Subject::Path(path)),
+        None => framework.remove_rule(None, input::subject(text)?),
+    };
     add_setting(
         root,
         framework,
         ("detach", Access::Write),
         unreadable,
-        |framework, text| {
-            if let Some((kind, path)) = input::path_rule(text)? {
-                return framework.manage(|world| world.remove_path_rule(kind, &path));
-            }
-            let subject = input::subject(text)?;
-            framework.manage(|world| world.remove_rules(subject))
-        },
+        remove,
     )?;
-    let reader = framework.clone();
-    root.add_read_only("managed", move |out| {
-        let caller = reader.users.caller()?;
-        let threads = caller.serve(|| {
-            let mut world = reader.world.lock();
-            if caller.is_privileged() {
-                world.catch_up_for_reader();
-            }
-            Ok(world.managed_threads())
-        })?;
-        Ok(writeln!(out, "{threads}")?)
-    })?;
-
-    let show = |framework: &Framework, out: &mut dyn Write| {
-        show_value(out, SCOPE, framework.world.lock().rules.scope as u64)
-    };
-    add_setting(
-        root,
-        framework,
-        ("scope", ReadWrite),
-        show,
-        |framework, text| {
-            let scope = choose(&SCOPES, text, SCOPE)?;
-            framework.manage(|world| {
-                world.set_scope(scope);
-                Ok(())
-            })
-        },
-    )?;
-
-    let show = |framework: &Framework, out: &mut dyn Write| {
-        show_value(
-            out,
-            Kind::flag(),
-            framework.self_attach.load(Relaxed).into(),
-        )
-    };
-    add_setting(
-        root,
-        framework,
-        ("self_attach", ReadWrite),
-        show,
-        |framework, text| {
-            let allowed = input::value(text, Kind::flag())? != 0;
-            framework.self_attach.store(allowed, Relaxed);
-            Ok(())
-        },
-    )
-}
-
-fn add_user_limits(root: &mut Directory, framework: &Arc<Framework>) -> Result {
-    let show = |framework: &Framework, out: &mut dyn Write| {
-        show_value(out, Kind::flag(), framework.world.lock().user_limits.into())
-    };
-    let file = ("user_limits", ReadWrite);
-    add_setting(root, framework, file, show, |framework, text| {
-        let allowed = input::value(text, Kind::flag())? != 0;
-        framework.world.lock().user_limits = allowed;
-        framework.tracker.subscribers.notify_reconfigured();
-        Ok(())
+    add_value(root, framework, "managed", |framework, out| {
+        framework.catch_up_for(&framework.users.caller()?);
+        Ok(writeln!(out, "{}", framework.tasks.managed_threads())?)
     })
 }
 
-fn add_machine_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
-    type Current = fn(&Machine) -> &CpuSet;
+fn add_cpu_lists(root: &mut Directory, framework: &Arc<Framework>) -> Result {
+    type Current = fn(&Framework, &Topology) -> CpuSet;
     type Chosen = fn(&mut Settings) -> &mut Option<CpuSet>;
-    type Parse = fn(&str) -> Outcome<Option<CpuSet>>;
+    type Parse = fn(&str) -> MsgResult<Option<CpuSet>>;
     let lists: [(&str, Current, Chosen, Parse); 3] = [
-        ("cpus", |it| &it.usable, |it| &mut it.cpus, input::cpus),
-        ("big_cpus", |it| &it.big, |it| &mut it.big_cpus, input::cpus),
+        (
+            "cpus",
+            |framework, _| framework.machine.usable(),
+            |settings| &mut settings.cpus,
+            input::cpus,
+        ),
+        (
+            "big_cpus",
+            |_, topology| topology.big,
+            |settings| &mut settings.big_cpus,
+            input::cpus,
+        ),
         (
             "slow_cpus",
-            |it| &it.slow,
-            |it| &mut it.slow_cpus,
+            |_, topology| topology.slow,
+            |settings| &mut settings.slow_cpus,
             input::cpus_or_none,
         ),
     ];
     for (name, current, chosen, parse) in lists {
-        let show = move |framework: &Framework, out: &mut dyn Write| {
-            let mut world = framework.world.lock();
-            world.follow_isolation();
-            Ok(match current(&world.machine).non_empty() {
-                None if name == "slow_cpus" => writeln!(out, "none"),
-                cpus => writeln!(out, "{}", cpus.unwrap_or_default()),
-            }?)
+        let show = move |framework: &Framework, out: &mut (dyn Write + Send)| {
+            if framework.machine.has_isolation_changed() {
+                framework.tasks.deferred.housekeeper.request(TOPOLOGY);
+                framework.tasks.deferred.housekeeper.flush();
+            }
+            Ok(
+                match current(framework, &framework.machine.topology()).non_empty() {
+                    None if name == "slow_cpus" => writeln!(out, "none"),
+                    cpus => writeln!(out, "{}", cpus.unwrap_or_default()),
+                }?,
+            )
         };
-        add_setting(
-            root,
-            framework,
-            (name, ReadWrite),
-            show,
-            move |framework, text| {
-                let cpus = parse(text)?;
-                let mut world = framework.world.lock();
-                cpus.iter().try_for_each(|cpus| world.check_cpus(cpus))?;
-                world.configure(|settings| *chosen(settings) = cpus)
-            },
-        )?;
+        let store = move |framework: &Framework, text: &str| {
+            let cpus = parse(text)?;
+            cpus.iter()
+                .try_for_each(|cpus| framework.machine.check_cpus(cpus))?;
+            Ok(framework.configure(|settings| *chosen(settings) = cpus)?)
+        };
+        add_setting(root, framework, (name, ReadWrite), show, store)?;
 
         let file = CString::try_from_fmt(format_args!("{name}_requested"))?;
         add_value(root, framework, file.to_str()?, move |framework, out| {
-            Ok(match chosen(&mut framework.world.lock().machine.settings) {
+            let mut settings = framework.machine.topology().settings;
+            Ok(match chosen(&mut settings) {
                 None => writeln!(out, "auto"),
                 Some(cpus) if cpus.is_empty() => writeln!(out, "none"),
                 Some(cpus) => writeln!(out, "{cpus}"),
             }?)
         })?;
     }
-
-    let show = |framework: &Framework, out: &mut dyn Write| {
-        let group_by = framework.world.lock().machine.settings.group_by;
-        show_value(out, GROUP_BY, group_by as u64)
-    };
-    add_setting(
-        root,
-        framework,
-        ("group_by", ReadWrite),
-        show,
-        |framework, text| {
-            let group_by = choose(&GroupBy::ALL, text, GROUP_BY)?;
-            let mut world = framework.world.lock();
-            world.configure(|settings| settings.group_by = group_by)
-        },
-    )
-}
-
-fn choose<T: Copy>(choices: &[T], text: &str, kind: Kind) -> Outcome<T> {
-    let index = input::value(text, kind)? as usize;
-    Ok(*choices.get(index).ok_or(EINVAL)?)
+    Ok(())
 }
 
 pub(super) fn show_value(out: &mut dyn Write, kind: Kind, value: u64) -> Result {

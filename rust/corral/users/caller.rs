@@ -3,10 +3,10 @@
 //! Serves the requests of unprivileged users without letting them hold a lock that others need.
 //!
 //! A user can starve their own thread at will, with `SCHED_IDLE` beside a few spinning ones. If it
-//! held the world's lock then, every plugin would stop. So a worker takes the lock for them.
+//! held one of Corral's mutexes then, every plugin would stop. So a worker takes the lock for them.
 
-use super::{Holding, Resource, Users, PRIVILEGE};
-use crate::tracker::now_ns;
+use super::{Charge, Resource, Users, PRIVILEGE};
+use crate::time::now_ns;
 use kernel::{
     prelude::*,
     sync::aref::ARef,
@@ -15,23 +15,23 @@ use kernel::{
 };
 use kernel_ext::{user, worker};
 
-/// A request that takes longer than this is followed by a rest of its own length, up to a limit.
-const BRIEF_NS: u64 = 100_000;
-const LONGEST_REST_NS: u64 = 100_000_000;
+/// A request that takes longer than this is followed by a sleep of its own length, up to a limit.
+const THROTTLE_FROM_NS: u64 = 100_000;
+const MAX_THROTTLE_NS: u64 = 100_000_000;
 
 /// The task that makes a system call. In a worker, `current` is someone else.
 pub(crate) struct Caller {
     pub(crate) task: ARef<Task>,
     pub(crate) euid: Kuid,
     /// `None` if it is privileged.
-    call: Option<Holding>,
+    call: Option<Charge>,
 }
 
 impl Users {
     pub(crate) fn caller(&self) -> Result<Caller> {
         let task: &Task = current!();
         let is_limited = !PRIVILEGE.is_held_by_current();
-        let call = is_limited.then(|| self.enter(user::answerable_for(task)));
+        let call = is_limited.then(|| self.enter(user::owner_uid(task)));
         Ok(Caller {
             task: task.into(),
             euid: Kuid::current_euid(),
@@ -46,7 +46,7 @@ impl Caller {
     }
 
     /// Takes one of `resource` from the caller's allowance, if there is one.
-    pub(crate) fn take(&self, resource: Resource) -> Result<Option<Holding>> {
+    pub(crate) fn take(&self, resource: Resource) -> Result<Option<Charge>> {
         (self.call.as_ref().map(|call| call.also(resource, 1))).transpose()
     }
 
@@ -56,7 +56,7 @@ impl Caller {
         let Some(call) = &self.call else {
             return request();
         };
-        let _turn = call.user.turn.lock();
+        let _serialised = call.user.request_lock.lock();
         let mut took_ns = 0;
         let result = worker::run(|| {
             let start_ns = now_ns();
@@ -64,8 +64,8 @@ impl Caller {
             took_ns = now_ns() - start_ns;
             result
         });
-        if took_ns > BRIEF_NS {
-            fsleep(Delta::from_nanos(took_ns.min(LONGEST_REST_NS) as i64));
+        if took_ns > THROTTLE_FROM_NS {
+            fsleep(Delta::from_nanos(took_ns.min(MAX_THROTTLE_NS) as i64));
         }
         result
     }

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs the migrations that may wait for a user's thread, each in a worker of its own.
+//!
+//! `set_cpus_allowed_ptr` returns only once its task has left `migrate_disable`, which takes as long
+//! as the task is kept from running. Nobody who matters to other threads may wait for that.
+
+use crate::time::now_ns;
+use kernel::{
+    new_condvar, new_mutex,
+    prelude::*,
+    sync::{CondVar, CondVarTimeoutResult, Mutex},
+    time::msecs_to_jiffies,
+};
+use kernel_ext::worker::OwnedQueue;
+
+#[pin_data]
+pub(super) struct Migrations {
+    workers: OwnedQueue,
+    /// When each migration in flight began, oldest first.
+    #[pin]
+    in_flight: Mutex<KVVec<u64>>,
+    #[pin]
+    finished: CondVar,
+}
+
+impl Migrations {
+    pub(super) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            workers: OwnedQueue::new(c"corral_migrate")?,
+            in_flight <- new_mutex!(KVVec::new()),
+            finished <- new_condvar!(),
+        })
+    }
+
+    /// Has a worker call `migrate`, which must end by passing its argument to [`Self::finish`].
+    pub(super) fn spawn(&self, migrate: impl FnOnce(u64) + Send + 'static) -> Result {
+        let start_ns = {
+            let mut in_flight = self.in_flight.lock();
+            let start_ns = now_ns();
+            in_flight.push(start_ns, GFP_KERNEL)?;
+            start_ns
+        };
+        let spawned = self
+            .workers
+            .queue()
+            .try_spawn(GFP_KERNEL, move || migrate(start_ns));
+        Ok(spawned.inspect_err(|_| self.finish(start_ns))?)
+    }
+
+    pub(super) fn finish(&self, start_ns: u64) {
+        let mut in_flight = self.in_flight.lock();
+        if let Ok(index) = in_flight.binary_search(&start_ns) {
+            let _ = in_flight.remove(index);
+        }
+        self.finished.notify_all();
+    }
+
+    /// Waits until each migration that has begun has finished or is `timeout_ns` old. It gives up
+    /// at a signal, and once `is_cancelled`, which is asked again after [`Self::wake_waiters`].
+    pub(super) fn wait(&self, timeout_ns: u64, is_cancelled: &dyn Fn() -> bool) {
+        let mut in_flight = self.in_flight.lock();
+        let Some(&newest_ns) = in_flight.last() else {
+            return;
+        };
+        while let Some(start_ns) = in_flight.iter().rfind(|&&start_ns| start_ns <= newest_ns) {
+            let left_ms = (start_ns + timeout_ns)
+                .saturating_sub(now_ns())
+                .div_ceil(1_000_000);
+            if left_ms == 0 || is_cancelled() {
+                return;
+            }
+            let jiffies = msecs_to_jiffies(left_ms as u32);
+            if let CondVarTimeoutResult::Signal { .. } = self
+                .finished
+                .wait_interruptible_timeout(&mut in_flight, jiffies)
+            {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn wake_waiters(&self) {
+        let _in_flight = self.in_flight.lock();
+        self.finished.notify_all();
+    }
+
+    /// Waits until the workers have returned, however long that takes.
+    pub(super) fn flush(&self) {
+        self.workers.flush();
+    }
+}

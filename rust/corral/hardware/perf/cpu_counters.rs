@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One CPU's counters, read at switches and ticks so that the difference can go to a thread.
+//!
+//! Events for each task would cost kilobytes, and perf would swap them at every switch.
+
+use crate::{
+    hardware::director::Classifier,
+    processor::{CacheEvents, Core, CpuInfo},
+    slot::{PerSlot, PluginSlot},
+    tasks::Delta,
+};
+use core::mem;
+use corral_policy::{CoreType, PerfEvent, Sample, Sensors, ThreadId};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc};
+use kernel_ext::perf::{self, Counter, Event, Reading};
+
+/// How long a counter that is not read stays open.
+const LINGER_NS: u64 = 2_000_000_000;
+/// The events of both plugins, and as many again that linger.
+const MAX_CHANNELS: usize = 2 * PluginSlot::ALL.len() * Sample::MOST_EVENTS;
+
+/// What one plugin wants measured on one type of core.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct CounterConfig {
+    /// That of its activation.
+    serial: u64,
+    /// Each declared event that is to be counted.
+    events: [Option<PerfEvent>; Sample::MOST_EVENTS],
+    has_declared: bool,
+    pub(super) classifies: bool,
+}
+
+impl CounterConfig {
+    pub(super) fn new(serial: u64, declared: &[PerfEvent], sensors: Option<Sensors>) -> Self {
+        let is_wanted = |event: &PerfEvent| {
+            sensors
+                .is_some_and(|sensors| sensors.only_events.is_none_or(|only| only.contains(event)))
+        };
+        Self {
+            serial,
+            events: core::array::from_fn(|index| declared.get(index).copied().filter(is_wanted)),
+            has_declared: !declared.is_empty(),
+            classifies: sensors.is_some_and(|sensors| sensors.thread_classes),
+        }
+    }
+
+    pub(super) fn events(&self) -> impl Iterator<Item = PerfEvent> + '_ {
+        self.events.iter().flatten().copied()
+    }
+
+    /// Whether a sample would have anything in it.
+    fn is_on(&self) -> bool {
+        self.events().next().is_some() || (self.classifies && self.has_declared)
+    }
+}
+
+pub(crate) struct CpuCounters {
+    processor: Arc<CpuInfo>,
+    core_type: CoreType,
+    configs: PerSlot<CounterConfig>,
+    /// One for each event that is open. It never grows beyond its first capacity.
+    channels: KVec<Channel>,
+    /// For each slot that is on, the channel of each declared event that it wants.
+    routes: PerSlot<Option<[Option<u8>; Sample::MOST_EVENTS]>>,
+    classifier: Classifier,
+    /// The thread that has run since the last reading.
+    running: Option<ThreadId>,
+    read_ns: u64,
+    /// The time between the last two readings.
+    pub(crate) delta_ns: u64,
+    /// The class that was read at the last one.
+    class: Option<u8>,
+}
+
+pub(super) struct Channel {
+    event: PerfEvent,
+    /// `None` if the PMU does not have the event.
+    counter: Option<Counter>,
+    /// Since when no plugin has wanted it.
+    unread_since_ns: Option<u64>,
+    total: Reading,
+    delta: Reading,
+}
+
+/// What the PMU of `core` calls `event`. That depends on what the core is, not on `big_cpus`.
+fn translate(event: PerfEvent, processor: &CpuInfo, core: Core) -> Option<Event> {
+    let cache = match processor.capabilities.cache_events {
+        CacheEvents::Generic => Some((Event::Generic(2), Event::Generic(3))),
+        CacheEvents::Raw { references, misses } => {
+            Some((Event::Raw(references), Event::Raw(misses)))
+        }
+        CacheEvents::Missing => None,
+    };
+    let (frontend, backend) = match core.stall_events {
+        Some(raw) => (Event::Raw(raw.frontend), Event::Raw(raw.backend)),
+        None => (Event::Generic(7), Event::Generic(8)),
+    };
+    Some(match event {
+        PerfEvent::Cycles => Event::Generic(0),
+        PerfEvent::Instructions => Event::Generic(1),
+        PerfEvent::CacheReferences => cache?.0,
+        PerfEvent::CacheMisses => cache?.1,
+        PerfEvent::Branches => Event::Generic(4),
+        PerfEvent::BranchMisses => Event::Generic(5),
+        // The L1's reads. Perf knows their code on each type of core.
+        PerfEvent::L1Loads => Event::Cache(0),
+        PerfEvent::FrontendStalls => frontend,
+        PerfEvent::BackendStalls => backend,
+        PerfEvent::Raw(number) => Event::Raw(number),
+        _ => return None,
+    })
+}
+
+impl Channel {
+    /// Dropping it sleeps.
+    pub(super) fn open(
+        event: PerfEvent,
+        processor: &CpuInfo,
+        core: Core,
+        cpu: CpuId,
+    ) -> Result<Self> {
+        let counter = match translate(event, processor, core).map(|event| Counter::open(cpu, event))
+        {
+            Some(Err(error)) if error == ENOMEM => return Err(error),
+            counter => counter.and_then(Result::ok),
+        };
+        Ok(Self {
+            event,
+            counter,
+            // Until `configure` routes it.
+            unread_since_ns: Some(0),
+            total: Reading::default(),
+            delta: Reading::default(),
+        })
+    }
+
+    pub(super) fn is_missing(&self) -> bool {
+        self.counter.is_none()
+    }
+}
+
+impl CpuCounters {
+    #[inline(never)]
+    pub(super) fn new(processor: Arc<CpuInfo>) -> Result<KBox<Self>> {
+        let counters = Self {
+            processor,
+            core_type: CoreType::Big,
+            configs: Default::default(),
+            channels: KVec::with_capacity(MAX_CHANNELS, GFP_KERNEL)?,
+            routes: Default::default(),
+            classifier: Classifier::default(),
+            running: None,
+            read_ns: 0,
+            delta_ns: 0,
+            class: None,
+        };
+        Ok(KBox::new(counters, GFP_KERNEL)?)
+    }
+
+    pub(super) fn is_of(&self, processor: &Arc<CpuInfo>) -> bool {
+        Arc::ptr_eq(&self.processor, processor)
+    }
+
+    pub(super) fn has(&self, event: PerfEvent) -> bool {
+        self.channels.iter().any(|channel| channel.event == event)
+    }
+
+    /// Takes `channel`, if there is room. Follow this with [`CpuCounters::configure`].
+    pub(super) fn add(&mut self, channel: &mut Option<Channel>) {
+        let refused = channel
+            .take()
+            .and_then(|channel| self.channels.push_within_capacity(channel).err());
+        *channel = refused.map(|refused| refused.0);
+    }
+
+    /// Reads the channels that `configs` want from now on. Says whether the CPU has to be told to
+    /// [`CpuCounters::stop_classifying`].
+    pub(super) fn configure(
+        &mut self,
+        core_type: CoreType,
+        configs: &PerSlot<CounterConfig>,
+        now_ns: u64,
+    ) -> bool {
+        let is_new_activation = self
+            .configs
+            .iter()
+            .zip(configs)
+            .any(|(old, new)| old.serial != new.serial);
+        let mut has_changed = self.core_type != core_type || self.configs != *configs;
+        (self.core_type, self.configs) = (core_type, *configs);
+        for channel in &mut self.channels {
+            let is_wanted = configs
+                .iter()
+                .any(|config| config.events.contains(&Some(channel.event)));
+            has_changed |= is_wanted && channel.unread_since_ns.is_some();
+            channel.unread_since_ns = match channel.unread_since_ns {
+                _ if is_wanted => None,
+                // A plugin that has gone leaves no counter behind.
+                _ if is_new_activation => Some(0),
+                since_ns => since_ns.or(Some(now_ns)),
+            };
+        }
+        if has_changed {
+            // The delta under way is of other channels, and goes to nobody.
+            self.running = None;
+        }
+        self.route();
+        self.classifier.is_on() && !self.classifies()
+    }
+
+    fn route(&mut self) {
+        let channel_of = |event: Option<PerfEvent>| {
+            let index = self
+                .channels
+                .iter()
+                .position(|channel| Some(channel.event) == event)?;
+            index.try_into().ok()
+        };
+        self.routes = self
+            .configs
+            .each_ref()
+            .map(|config| config.is_on().then(|| config.events.map(channel_of)));
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        self.channels
+            .iter()
+            .any(|channel| channel.unread_since_ns.is_some())
+    }
+
+    /// A channel that is to be closed.
+    pub(super) fn take_expired(&mut self, now_ns: u64) -> Option<Channel> {
+        let is_expired = |since_ns| since_ns == 0 || now_ns >= since_ns + LINGER_NS;
+        let index = self
+            .channels
+            .iter()
+            .position(|channel| channel.unread_since_ns.is_some_and(is_expired))?;
+        let channel = self.channels.remove(index).ok();
+        self.route();
+        channel
+    }
+
+    fn classifies(&self) -> bool {
+        self.configs
+            .iter()
+            .any(|config| config.classifies && config.has_declared)
+    }
+
+    /// Runs on their CPU.
+    pub(super) fn stop_classifying(&mut self) {
+        self.classifier.turn_off(&*self.processor.ops);
+    }
+
+    /// Starts the delta of `next`. Says whether the one that ends with that is all `previous`'s.
+    pub(crate) fn read(&mut self, previous: Option<ThreadId>, next: Option<ThreadId>) -> bool {
+        let now_ns = perf::clock_ns();
+        self.delta_ns = now_ns.saturating_sub(mem::replace(&mut self.read_ns, now_ns));
+        self.class = None;
+        for channel in &mut self.channels {
+            let (Some(counter), None) = (&channel.counter, channel.unread_since_ns) else {
+                continue;
+            };
+            let before = mem::replace(&mut channel.total, counter.read(now_ns));
+            channel.delta = Reading {
+                count: channel.total.count.saturating_sub(before.count),
+                running_ns: channel.total.running_ns.saturating_sub(before.running_ns),
+            };
+        }
+        mem::replace(&mut self.running, next) == previous && previous.is_some()
+    }
+
+    /// Asks Thread Director, if it is on, about the thread whose delta a tick has just ended.
+    pub(crate) fn classify(&mut self) -> Result {
+        if self.classifies() {
+            self.class = self.classifier.read(&*self.processor.ops)?;
+        }
+        Ok(())
+    }
+
+    /// The last delta, which stands for `span_ns`, as the activation `serial` in `slot` wants it.
+    pub(crate) fn delta_for(
+        &self,
+        slot: PluginSlot,
+        serial: u64,
+        span_ns: u64,
+    ) -> Option<Delta<impl Iterator<Item = Option<(PerfEvent, Reading)>> + '_>> {
+        let config = &self.configs[slot as usize];
+        let routes = self.routes[slot as usize]
+            .as_ref()
+            .filter(|_| config.serial == serial)?;
+        let counts = routes.iter().map(|route| {
+            let channel = self.channels.get(usize::from((*route)?))?;
+            Some((channel.event, channel.delta))
+        });
+        Some(Delta {
+            core_type: self.core_type,
+            span_ns,
+            counts,
+            class: self.class.filter(|_| config.classifies),
+        })
+    }
+
+    /// What the last delta added to `event`, if that is being counted.
+    pub(crate) fn delta_of(&self, event: PerfEvent) -> Option<Reading> {
+        let channel = self
+            .channels
+            .iter()
+            .find(|channel| channel.event == event)?;
+        (channel.counter.is_some() && channel.unread_since_ns.is_none()).then_some(channel.delta)
+    }
+}

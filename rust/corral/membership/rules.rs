@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules that say which tasks are managed, and as which application.
+
+use super::{
+    applications::Origin,
+    path_rule::{ancestors, PathRule},
+};
+use crate::{
+    error::{error_msg, MsgResult},
+    tasks::{PidRule, PidRules, RuleKind},
+    users::{Caller, Charge, Resource},
+};
+use core::fmt;
+use corral_policy::List;
+use kernel::{
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        atomic::{Atomic, AtomicFlag, Relaxed},
+        rcu, Arc,
+    },
+    task::Task,
+};
+use kernel_ext::{
+    cgroup::Cgroup,
+    memcg,
+    task::{ProcessKey, TaskExt},
+};
+
+const MAX_PATH_RULES: usize = 1024;
+/// Holds the longest rule and one more component.
+const PATH_BUFFER_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Attached,
+    All,
+}
+
+/// A pid rule, and what it takes of a user's allowance if they made it themselves.
+type ListedPid = (Arc<PidRule>, Option<Charge>);
+
+struct ListedPath {
+    path: PathRule,
+    kind: RuleKind,
+    /// `rules` lists them in this order.
+    id: u64,
+}
+
+pub(super) struct Rules {
+    pub(super) scope: Scope,
+    pids: RBTree<(ProcessKey, RuleKind), ListedPid>,
+    /// In order of path, then kind.
+    paths: List<ListedPath>,
+    last_id: u64,
+    path_buffer: KVec<u8>,
+}
+
+fn search(paths: &[ListedPath], key: (&[u8], bool), kind: RuleKind) -> Result<usize, usize> {
+    paths.binary_search_by(|listed| (listed.path.key(), listed.kind).cmp(&(key, kind)))
+}
+
+impl Rules {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            scope: Scope::Attached,
+            pids: RBTree::new(),
+            paths: List::new(),
+            last_id: 0,
+            path_buffer: KVec::from_elem(0, PATH_BUFFER_BYTES, GFP_KERNEL)?,
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pids.is_empty() && !self.has_global_rules()
+    }
+
+    /// Whether a task can be claimed that does not descend from a tracked one.
+    pub(super) fn has_global_rules(&self) -> bool {
+        self.scope == Scope::All || !self.paths.is_empty()
+    }
+
+    /// Writes each rule as a line of `rules`. `out` fails only for want of memory.
+    pub(super) fn list(&self, out: &mut dyn fmt::Write) -> Result {
+        let mut paths = List::collect(self.paths.iter())?;
+        paths.sort_by_key(|listed| listed.id);
+        for listed in &paths {
+            writeln!(out, "{} {}", listed.kind.name(), listed.path).map_err(|_| ENOMEM)?;
+        }
+        for (rule, _) in self.pids.values() {
+            writeln!(out, "{} {}", rule.kind.name(), rule.pid).map_err(|_| ENOMEM)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_path(&mut self, kind: RuleKind, path: PathRule) -> MsgResult {
+        let Err(index) = search(&self.paths, path.key(), kind) else {
+            return Ok(());
+        };
+        if self.paths.len() >= MAX_PATH_RULES {
+            return Err(error_msg!(
+                ENOSPC,
+                "there are {MAX_PATH_RULES} cgroup rules already"
+            ));
+        }
+        self.last_id += 1;
+        let listed = ListedPath {
+            path,
+            kind,
+            id: self.last_id,
+        };
+        Ok(self.paths.insert(index, listed).map_err(Error::from)?)
+    }
+
+    pub(super) fn remove_path(&mut self, only: Option<RuleKind>, path: &PathRule) -> MsgResult {
+        let before = self.paths.len();
+        for kind in RuleKind::ALL
+            .into_iter()
+            .filter(|&kind| only.is_none_or(|only| only == kind))
+        {
+            if let Ok(index) = search(&self.paths, path.key(), kind) {
+                self.paths.remove(index);
+            }
+        }
+        match only {
+            _ if self.paths.len() < before => Ok(()),
+            None => Err(error_msg!(ENOENT, "no rule names {path}; see rules")),
+            Some(kind) => Err(error_msg!(
+                ENOENT,
+                "there is no rule {} {path}; see rules",
+                kind.name()
+            )),
+        }
+    }
+
+    pub(super) fn add_process(
+        &mut self,
+        kind: RuleKind,
+        task: &Task,
+        caller: Option<&Caller>,
+    ) -> Result<Arc<PidRule>> {
+        let key = (task.process(), kind);
+        // A revoked one is there only while its process is being detached.
+        if let Some((rule, _)) = self
+            .pids
+            .get(&key)
+            .filter(|(rule, _)| !rule.revoked.load(Relaxed))
+        {
+            return Ok(rule.clone());
+        }
+        let charge = caller.map_or(Ok(None), |caller| caller.take(Resource::Applications))?;
+        self.last_id += 1;
+        let rule = PidRule {
+            id: self.last_id,
+            kind,
+            process: task.into(),
+            pid: task.process_id(),
+            revoked: AtomicFlag::new(false),
+            users: Atomic::new(0),
+        };
+        memcg::charge(task, |flags| -> Result<_> {
+            let rule = Arc::new(rule, flags)?;
+            self.pids
+                .try_create_and_insert(key, (rule.clone(), charge), flags)?;
+            Ok(rule)
+        })
+    }
+
+    /// Takes one user off each of `pid_rules`, which ends with its last.
+    pub(super) fn put(&mut self, pid_rules: &PidRules) {
+        for rule in pid_rules.iter().flatten() {
+            if rule.users.fetch_sub(1, Relaxed) == 1 {
+                self.revoke(rule);
+            }
+        }
+    }
+
+    /// Ends `rule`, for the children that carry it too.
+    pub(super) fn revoke(&mut self, rule: &Arc<PidRule>) {
+        rule.revoked.store(true, Relaxed);
+        let key = (rule.process.process(), rule.kind);
+        if self
+            .pids
+            .get(&key)
+            .is_some_and(|(listed, _)| Arc::ptr_eq(listed, rule))
+        {
+            self.pids.remove(&key);
+        }
+    }
+
+    /// Ends the pid rules that `predicate` picks, and says whether there were any.
+    pub(super) fn revoke_all(&mut self, predicate: impl Fn(&PidRule) -> bool) -> bool {
+        let mut any = false;
+        let mut cursor = self.pids.cursor_front_mut();
+        while let Some(at) = cursor {
+            let (_, (rule, _)) = at.current();
+            cursor = if predicate(rule) {
+                rule.revoked.store(true, Relaxed);
+                any = true;
+                at.remove_current().0
+            } else {
+                at.move_next()
+            };
+        }
+        any
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.scope = Scope::Attached;
+        self.paths.clear();
+        self.revoke_all(|_| true);
+    }
+
+    /// The pid rules that `task` should carry: those of its process, or else the `inherited`.
+    pub(super) fn pid_rules(&self, task: &Task, inherited: &PidRules) -> PidRules {
+        RuleKind::ALL.map(|kind| {
+            let own = self.pids.get(&(task.process(), kind)).map(|(rule, _)| rule);
+            let rule = own.or(inherited[kind as usize].as_ref());
+            rule.filter(|rule| !rule.revoked.load(Relaxed)).cloned()
+        })
+    }
+
+    /// The application of `task`: an exclusion beats a pid, which beats the deepest path, which
+    /// beats the scope.
+    pub(super) fn classify<'a>(
+        &'a mut self,
+        task: &Task,
+        pid_rules: &'a PidRules,
+    ) -> Option<Origin<'a>> {
+        let [attached, None] = pid_rules else {
+            return None;
+        };
+        let mut by_path = None;
+        if !self.paths.is_empty() {
+            let rcu = rcu::read_lock();
+            let cgroup = Cgroup::of(task, &rcu);
+            let mut parent = None;
+            for (depth, path) in ancestors(cgroup.path(&mut self.path_buffer)).enumerate() {
+                // A cgroup is named by its own path, or by its parent's with a star.
+                let names = |kind| {
+                    let has = |key| search(&self.paths, key, kind).is_ok();
+                    has((path, false)) || parent.is_some_and(|parent| has((parent, true)))
+                };
+                if names(RuleKind::Exclude) {
+                    return None;
+                } else if names(RuleKind::Attach) {
+                    let path = if path.is_empty() { b"/" } else { path };
+                    by_path = cgroup
+                        .ancestor_id(depth)
+                        .map(|id| Origin::Cgroup { id, path });
+                }
+                parent = Some(path);
+            }
+        }
+        let by_pid = attached.as_deref().map(|rule| {
+            let listed = self.pids.get(&(rule.process.process(), rule.kind));
+            let user = listed.and_then(|(_, charge)| charge.as_ref().map(Charge::uid));
+            Origin::Pid { rule, user }
+        });
+        by_pid
+            .or(by_path)
+            .or((self.scope == Scope::All).then_some(Origin::Scope))
+    }
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a processor says about itself, and access to its registers.
+//!
+//! The drivers reach the processor only through [`CpuOps`] and perf. So a module that models a
+//! processor can take its place, and the drivers that run over that are those that run on silicon.
+
+mod capabilities;
+mod cores;
+mod feedback;
+mod leaves;
+pub(crate) mod msr;
+
+pub use capabilities::{Allocation, CacheEvents, Capabilities, Monitoring, Throttling};
+pub use cores::{Core, Design, Kinds, StallEvents, Traits};
+pub use feedback::TableLayout;
+pub(crate) use feedback::{Scores, MAX_THREAD_CLASSES};
+
+use corral_policy::CpuSet;
+use kernel::{cpu::CpuId, prelude::*, sync::Arc};
+use kernel_ext::{
+    cpu,
+    msr::{Msr, WritableMsr},
+    physical,
+};
+use leaves::Leaves;
+
+/// What the drivers ask of a processor.
+///
+/// CPUID and registers are those of the current CPU. They are accessed with interrupts off, perhaps under a
+/// run-queue lock, and give `EIO` where the processor would fault.
+pub trait CpuOps: Send + Sync + 'static {
+    /// EAX, EBX, ECX and EDX.
+    fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4];
+    /// Reads a model-specific register.
+    fn read_msr(&self, register: u32) -> Result<u64>;
+    /// Writes one.
+    fn write_msr(&self, register: u32, value: u64) -> Result;
+    /// Reads the aligned word at a physical address that a register names. The caller may sleep.
+    fn read_memory(&self, address: u64) -> Result<u64>;
+}
+
+struct Native;
+
+impl CpuOps for Native {
+    fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
+        cpu::cpuid(leaf, subleaf)
+    }
+
+    fn read_msr(&self, register: u32) -> Result<u64> {
+        Msr(register).read()
+    }
+
+    fn write_msr(&self, register: u32, value: u64) -> Result {
+        if !msr::is_writable(register) {
+            return Err(EPERM);
+        }
+        // SAFETY: These registers only select monitors, cache ways and bandwidth limits, or turn
+        // classes on. Those go to a table that is running already, whose address is not writable
+        // here. It is assumed to be that of `intel_hfi`, which is never freed. Nothing tells it
+        // from one that the kernel before a kexec left running, but the processor then overwrites
+        // that memory with or without Corral.
+        unsafe { WritableMsr::new(Msr(register)) }.write(value)
+    }
+
+    fn read_memory(&self, address: u64) -> Result<u64> {
+        physical::read_word(address)
+    }
+}
+
+/// A processor, real or modelled, and what CPUID says on its boot CPU.
+pub(crate) struct CpuInfo {
+    pub(crate) ops: Arc<dyn CpuOps>,
+    pub(crate) is_modelled: bool,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) table_layout: Result<TableLayout, &'static str>,
+    /// The size of the L3.
+    pub(crate) cache_bytes: Option<u64>,
+}
+
+impl CpuInfo {
+    /// Asks `model`, or else the processor itself.
+    pub(crate) fn new(model: Option<Arc<dyn CpuOps>>) -> Result<Arc<Self>> {
+        let is_modelled = model.is_some();
+        let ops: Arc<dyn CpuOps> = match model {
+            Some(model) => model,
+            None => Arc::new(Native, GFP_KERNEL)?,
+        };
+        // The caller may be on a core that knows nothing of the L3. Linux asks the boot CPU too.
+        let info = cpu::run_on(CpuId::from_u32(0).ok_or(ENODEV)?, || {
+            let cpuid = |leaf, subleaf| ops.cpuid(leaf, subleaf);
+            Self {
+                ops: ops.clone(),
+                is_modelled,
+                capabilities: Capabilities::decode(&cpuid),
+                table_layout: TableLayout::decode(&cpuid),
+                cache_bytes: Leaves::new(&cpuid).l3_bytes(),
+            }
+        })?;
+        Ok(Arc::new(info, GFP_KERNEL)?)
+    }
+
+    /// Asks `cpu` what kind of core it is, unless it is offline.
+    pub(crate) fn identify(&self, cpu: CpuId) -> Option<Core> {
+        let decode = || Core::decode(&|leaf, subleaf| self.ops.cpuid(leaf, subleaf));
+        cpu::run_on(cpu, decode).ok()
+    }
+}
+
+/// The kernel's ids for `cpus`.
+pub(crate) fn cpu_ids(cpus: &CpuSet) -> impl Iterator<Item = CpuId> + '_ {
+    cpus.iter().filter_map(|cpu| CpuId::from_u32(cpu.number()))
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all decoders of CPUID share.
+
+pub(super) const EXTENDED: u32 = 0x8000_0000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Vendor {
+    Intel,
+    Amd,
+    Hygon,
+}
+
+pub(super) struct Leaves<'a> {
+    cpuid: &'a dyn Fn(u32, u32) -> [u32; 4],
+    pub(super) vendor: Vendor,
+}
+
+pub(super) fn bit(word: u32, number: u32) -> bool {
+    word >> number & 1 != 0
+}
+
+impl<'a> Leaves<'a> {
+    pub(super) fn new(cpuid: &'a dyn Fn(u32, u32) -> [u32; 4]) -> Self {
+        let vendor = match &cpuid(0, 0)[1].to_le_bytes() {
+            b"Auth" => Vendor::Amd,
+            b"Hygo" => Vendor::Hygon,
+            _ => Vendor::Intel,
+        };
+        Self { cpuid, vendor }
+    }
+
+    /// Beyond its last leaf, a processor may answer with another's words.
+    pub(super) fn get(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
+        if leaf > (self.cpuid)(leaf & EXTENDED, 0)[0] {
+            return [0; 4];
+        }
+        (self.cpuid)(leaf, subleaf)
+    }
+
+    pub(super) fn l3_bytes(&self) -> Option<u64> {
+        let leaf = match self.vendor {
+            Vendor::Intel => 4,
+            _ => EXTENDED + 0x1d,
+        };
+        let caches = (0..8).map(|index| self.get(leaf, index));
+        let mut caches = caches.take_while(|[eax, ..]| eax & 0x1f != 0);
+        let [_, ebx, sets, _] = caches.find(|[eax, ..]| eax >> 5 & 7 == 3)?;
+        let factors = [ebx >> 22, ebx >> 12 & 0x3ff, ebx & 0xfff, sets];
+        (factors.iter()).try_fold(1u64, |size, &less_one| {
+            size.checked_mul(u64::from(less_one) + 1)
+        })
+    }
+}
