@@ -4,7 +4,7 @@
 # time of decision.
 # Only the stock kernel has utilisation clamps and run-queue waits.
 # guest: --kernel stock --machine numa
-# seconds: 15
+# seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 # shellcheck disable=SC2119 # The testbed has its default parameters.
 . tests/vm/lib.sh
@@ -189,7 +189,8 @@ test_a_real_time_thread_is_left_alone() {
 test_one_thread_gets_ways_of_its_own() {
 	start_testbed
 	modprobe corral_test_parts
-	spawn_attached pair test-tasks spinners 2
+	start_load pair 0-3 needy --threads 2
+	put attach "$pair"
 	eventually is 2 get managed
 	plan main_mask=12
 	eventually is c mask_of "$pair"
