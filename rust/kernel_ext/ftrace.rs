@@ -8,13 +8,14 @@ use kernel::{
     prelude::*,
 };
 
-/// The first two arguments of a hooked function. It runs with them as the hook leaves them.
+/// The first two arguments of a hooked function. The hook may change them before it runs.
 pub(crate) type Arguments = [*mut c_void; 2];
 
 /// Gets the hook's data and the hooked function's arguments.
 pub(crate) type Callback = unsafe extern "C" fn(*mut c_void, *mut Arguments);
 
-/// A hook that can be switched on and off. Finding its function is slow, so keep it around.
+/// A hook that can be switched on and off. Without `CONFIG_KPROBES`, finding its function is
+/// slow, so keep it while it is off.
 ///
 /// # Invariants
 ///
@@ -65,7 +66,8 @@ impl FunctionHook {
 
 impl Drop for FunctionHook {
     fn drop(&mut self) {
-        // This fails only once ftrace has shut itself down. It still lists the hook then.
+        // Unregistering fails only if ftrace has shut itself down. ftrace still lists the hook
+        // then, so the hook is leaked.
         if self.enable(false).is_ok() {
             // SAFETY: The hook is valid, not registered, and not used again.
             unsafe { bindings::shim_ftrace_free(self.raw) };

@@ -2,11 +2,11 @@
 
 //! One cache with its cores, advanced through time by the contention model.
 //!
-//! Rates change only when someone acts on the cache or a phase ends. So nothing ticks: whoever
-//! comes next brings all its cores up to the clock.
+//! Rates change only at a switch, a register write or the end of a phase. So there is no timer:
+//! each access first advances all cores of the cache to the present.
 
 use crate::{
-    cpu::{Core, Occupant},
+    cpu::{Core, CoreTask},
     director::Package,
     monitor::Monitor,
     registers::{Controls, Limit},
@@ -19,8 +19,8 @@ use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
 
 /// The least time for which a draw of the noise holds.
 const NOISE_NS: u64 = 10_000_000;
-/// Bounds the time with interrupts off. Past so many ends of phases, the current ones run long.
-const MOST_STEPS: u32 = 64;
+/// Bounds the time with interrupts off. After this many phase ends, the current phases run on.
+const MAX_STEPS: u32 = 64;
 
 pub(crate) struct Cache {
     pub(crate) spec: Spec,
@@ -55,7 +55,7 @@ impl Cache {
 
     /// Counts all that has happened up to `now_ns`.
     pub(crate) fn advance(&mut self, now_ns: u64) {
-        for steps_left in (0..MOST_STEPS).rev() {
+        for steps_left in (0..MAX_STEPS).rev() {
             let span = now_ns.saturating_sub(self.now_ns);
             if span == 0 {
                 break;
@@ -72,7 +72,7 @@ impl Cache {
         }
     }
 
-    /// From when on `advance` draws new noise.
+    /// The time at which `advance` next draws new noise.
     pub(crate) fn next_draw_ns(&self) -> u64 {
         self.noise_drawn_ns + NOISE_NS
     }
@@ -83,10 +83,14 @@ impl Cache {
                 continue;
             };
             monitor.traffic_bytes.add(core.bytes_per_ns(), ns);
-            let fills = |it: &Core| it.rmid == core.rmid && it.tenant.is_some();
+            let fills = |other: &Core| other.rmid == core.rmid && other.tenant.is_some();
             if fills(core) && self.cores.iter().position(fills) == Some(index) {
-                let sharers = self.cores.iter().filter(|it| fills(it));
-                monitor.fill(sharers.map(|it| it.occupancy_bytes).sum(), self.now_ns, ns);
+                let sharers = self.cores.iter().filter(|other| fills(other));
+                monitor.fill(
+                    sharers.map(|sharer| sharer.occupancy_bytes).sum(),
+                    self.now_ns,
+                    ns,
+                );
             }
         }
         let mut phase_ended = false;
@@ -99,20 +103,21 @@ impl Cache {
         }
     }
 
-    /// Puts `occupant` on `core`, and returns who was there.
-    pub(crate) fn replace(&mut self, core: usize, occupant: Occupant) -> Occupant {
+    /// Puts `task` on `core`, and returns the previous task.
+    pub(crate) fn replace(&mut self, core: usize, task: CoreTask) -> CoreTask {
         let Some(core) = self.cores.get_mut(core) else {
-            return occupant;
+            return task;
         };
-        let previous = mem::replace(&mut core.occupant, occupant);
-        match core.tenant.is_some() || core.progress().is_some() {
-            true => self.predict(),
-            false => core.set_plain_rates(&self.spec),
+        let previous = mem::replace(&mut core.task, task);
+        if core.tenant.is_some() || core.progress().is_some() {
+            self.predict();
+        } else {
+            core.set_uncached_rates(&self.spec);
         }
         previous
     }
 
-    /// Sets the rates of every core from the occupants and the registers.
+    /// Sets the rates of every core from the running tasks and the registers.
     pub(crate) fn predict(&mut self) {
         self.gather_tenants();
         contention::share_cache(&mut self.tenants);
@@ -121,7 +126,7 @@ impl Cache {
         for core in &mut self.cores {
             match core.tenant.and_then(|index| self.tenants.get(index)) {
                 Some(tenant) => core.set_rates(&self.spec, tenant),
-                None => core.set_plain_rates(&self.spec),
+                None => core.set_uncached_rates(&self.spec),
             }
         }
     }
@@ -135,8 +140,10 @@ impl Cache {
         self.tenants.clear();
         for index in 0..self.cores.len() {
             let (earlier, core) = (&self.cores[..index], &self.cores[index]);
-            let sibling = earlier.iter().find(|it| identity(it) == identity(core));
-            let tenant = sibling.and_then(|it| it.tenant).or_else(|| {
+            let sibling = earlier
+                .iter()
+                .find(|other| identity(other) == identity(core));
+            let tenant = sibling.and_then(|sibling| sibling.tenant).or_else(|| {
                 let ways = self.controls.mask(core.class);
                 let tenant = Tenant::new(core.cached()?.profile.clone(), 0, ways.into());
                 self.tenants.push_within_capacity(tenant).ok()?;
@@ -160,7 +167,7 @@ impl Cache {
                 Limit::None => continue,
                 Limit::EachCore(mbps) => Fixed::whole(mbps),
                 Limit::WholeClass(mbps) => {
-                    let class = self.cores.iter().filter(|it| it.class == core.class);
+                    let class = self.cores.iter().filter(|other| other.class == core.class);
                     let total: Fixed = class.filter_map(demand).sum();
                     Fixed::whole(mbps) * (demand(core).unwrap_or_default() / total)
                 }
@@ -186,7 +193,7 @@ impl Cache {
             && self
                 .cores
                 .iter()
-                .all(|it| it.class == 0 && it.rmid == 0 && !it.classifies)
+                .all(|core| core.class == 0 && core.rmid == 0 && !core.classifies)
     }
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One modelled core: who runs on it, how fast, and what it has counted.
+//! One modelled core: its task, its event rates and its totals.
 
 use crate::{
     program::{Cached, Progress, Work},
@@ -46,7 +46,7 @@ pub(crate) struct Events<T> {
 }
 
 impl Events<Fixed> {
-    /// Those of a program that follows no trace.
+    /// The rates of a program that follows no trace.
     fn ordinary(instructions: Fixed, cycles: Fixed, references: Fixed, misses: Fixed) -> Self {
         Self {
             instructions,
@@ -63,7 +63,7 @@ impl Events<Fixed> {
 }
 
 #[derive(Default)]
-pub(crate) enum Occupant {
+pub(crate) enum CoreTask {
     #[default]
     Idle,
     Unbound,
@@ -76,19 +76,19 @@ pub(crate) struct Core {
     pub(crate) online: bool,
     /// Whether Thread Director is on for it.
     pub(crate) classifies: bool,
-    pub(crate) occupant: Occupant,
+    pub(crate) task: CoreTask,
     /// The two halves of `PQR_ASSOC`.
     pub(crate) class: u32,
     pub(crate) rmid: u32,
     pub(crate) event_select: u64,
     pub(crate) counters_in_use: u32,
     pub(crate) totals: Events<Total>,
-    /// The index of its occupant among the cache's tenants.
+    /// The index of its task among the cache's tenants.
     pub(crate) tenant: Option<usize>,
     pub(crate) occupancy_bytes: u64,
     per_ns: Events<Fixed>,
     bytes_per_ns: Fixed,
-    /// By how much the two kinds of rate now differ from the model's.
+    /// The present relative errors of the speed and of the miss rate.
     speed_noise: Fixed,
     miss_noise: Fixed,
 }
@@ -102,13 +102,13 @@ impl Core {
     }
 
     pub(crate) fn progress(&self) -> Option<&Progress> {
-        match &self.occupant {
-            Occupant::Bound(progress) => Some(progress),
+        match &self.task {
+            CoreTask::Bound(progress) => Some(progress),
             _ => None,
         }
     }
 
-    /// The profile by which its occupant shares the L3.
+    /// The profile by which its task shares the L3.
     pub(crate) fn cached(&self) -> Option<&Cached> {
         match &self.progress()?.phase()?.work {
             Work::Cached(cached) if self.kind != Kind::Slow => Some(cached),
@@ -123,10 +123,10 @@ impl Core {
         }
     }
 
-    /// Sets the rates of an occupant that is no tenant.
-    pub(crate) fn set_plain_rates(&mut self, spec: &Spec) {
-        let cycles = match self.occupant {
-            Occupant::Idle => Fixed::ZERO,
+    /// Sets the rates of a task that does not share the L3.
+    pub(crate) fn set_uncached_rates(&mut self, spec: &Spec) {
+        let cycles = match self.task {
+            CoreTask::Idle => Fixed::ZERO,
             _ => Fixed::ratio(spec.mhz.into(), 1000),
         };
         self.per_ns = match self.window() {
@@ -160,13 +160,13 @@ impl Core {
 
     /// Draws the noise, uniformly, from the bits of `random`.
     pub(crate) fn set_noise(&mut self, spec: &Spec, random: u64) {
-        let most = Fixed::ratio(spec.noise_percent.into(), 100);
-        let draw = |bits: u16| (Fixed::ratio(bits.into(), 1 << 15) - Fixed::ONE) * most;
+        let amplitude = Fixed::ratio(spec.noise_percent.into(), 100);
+        let draw = |bits: u16| (Fixed::ratio(bits.into(), 1 << 15) - Fixed::ONE) * amplitude;
         self.speed_noise = draw(random as u16);
         self.miss_noise = draw((random >> 16) as u16);
     }
 
-    /// The time until its occupant's phase ends, if it does.
+    /// The time until its task's phase ends, if it does.
     pub(crate) fn phase_ns(&self) -> Option<u64> {
         let left = self.progress()?.left()?;
         let per_ns = self.per_ns.instructions * (Fixed::ONE + self.speed_noise);
@@ -192,7 +192,7 @@ impl Core {
         totals.branch_misses.add(per_ns.branch_misses * speed, ns);
         totals.frontend_stalls.add(per_ns.frontend_stalls, ns);
         totals.backend_stalls.add(per_ns.backend_stalls, ns);
-        if let Occupant::Bound(progress) = &mut self.occupant {
+        if let CoreTask::Bound(progress) = &mut self.task {
             let retired = totals.instructions.count().wrapping_sub(before);
             progress.retired = progress.retired.saturating_add(retired);
             if ends {

@@ -4,7 +4,7 @@
 
 use crate::{
     director,
-    registers::{AMD_LIMIT_BITS, INTEL_MOST_DELAY},
+    registers::{AMD_LIMIT_BITS, INTEL_MAX_DELAY},
     spec::{
         Kind, Spec,
         Vendor::{Amd, Intel},
@@ -62,7 +62,7 @@ pub(crate) fn answer(spec: &Spec, cpu: u32, leaf: u32, subleaf: u32) -> [u32; 4]
         (_, 0x10, 1) if masks => [spec.ways - 1, spec.shareable.0, 0, spec.masks - 1],
         (Intel, 0x10, 3) if throttles => {
             let linear = bit(2, true);
-            [INTEL_MOST_DELAY - 1, 0, linear, spec.throttles - 1]
+            [INTEL_MAX_DELAY - 1, 0, linear, spec.throttles - 1]
         }
         (Intel, 0x8000_0000, _) => [0x8000_0008, 0, 0, 0],
         (Amd, 0x8000_0000, _) => [0x8000_0026, word(b"Auth"), word(b"cAMD"), word(b"enti")],

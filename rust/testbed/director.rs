@@ -32,7 +32,7 @@ const CLUSTER: u32 = 4;
 /// One in so many of a big core's readings is invalid.
 const READINGS_PER_INVALID: u64 = 8;
 /// After every so many reads of the timestamp, the next read of a row meets an update.
-const LOOKS_PER_UPDATE: u64 = 5;
+const READS_PER_UPDATE: u64 = 5;
 
 /// The part that the cores of a cache share, which stands for their package.
 pub(crate) struct Package {
@@ -41,7 +41,7 @@ pub(crate) struct Package {
     /// The classes that the table had at its last update.
     classes: usize,
     timestamp: u64,
-    looks: u64,
+    timestamp_reads: u64,
     is_updating: bool,
     random: u64,
 }
@@ -57,7 +57,7 @@ pub(crate) fn row_of(spec: &Spec, cpu: u32) -> u32 {
 }
 
 impl Package {
-    /// As `intel_hfi` has left it.
+    /// The package as `intel_hfi` has left it.
     pub(crate) fn new(spec: &Spec, id: u32) -> Self {
         let pointer = (u64::from(id) + 1) << 24 | POINTER_VALID;
         let (pointer, config) = match spec.hfi {
@@ -70,7 +70,7 @@ impl Package {
             config,
             classes: 1,
             timestamp: 1,
-            looks: 0,
+            timestamp_reads: 0,
             is_updating: false,
             random: spec.seed,
         }
@@ -101,8 +101,8 @@ impl Package {
         }
         Some(match offset {
             0 => {
-                self.looks += 1;
-                self.is_updating = self.looks % LOOKS_PER_UPDATE == 0;
+                self.timestamp_reads += 1;
+                self.is_updating = self.timestamp_reads % READS_PER_UPDATE == 0;
                 self.timestamp
             }
             1..FIRST_ROW => 0,
@@ -138,9 +138,11 @@ pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
         THREAD_CONFIG => Ok(core.classifies.into()),
         THREAD_FEEDBACK_CHAR => {
             let class = u64::from(core.window().map_or(0, |window| window.class));
-            let is_valid = (package.config == ALL_ON && core.classifies && core.kind == Kind::Big)
+            let is_valid = package.config == ALL_ON
+                && core.classifies
+                && core.kind == Kind::Big
                 && split_mix(&mut package.random) % READINGS_PER_INVALID != 0;
-            // Whoever ignores the valid bit gets the wrong class.
+            // A driver that ignores the valid bit gets the wrong class.
             Ok(if is_valid {
                 class | CLASS_VALID
             } else {

@@ -19,11 +19,11 @@ const BRANCHES: u32 = 4;
 const BRANCH_MISSES: u32 = 5;
 const FRONTEND_STALLS: u32 = 7;
 const BACKEND_STALLS: u32 = 8;
-/// This one is a cache event, and has no such number.
+/// L1 loads are a cache event, which has no number in that enum.
 const LOADS: u32 = u32::MAX;
 const L1_READS: u64 = 0;
 
-/// The raw codes of the first six, in that order.
+/// The raw codes of `CYCLES` to `BRANCH_MISSES`, in that order.
 const INTEL_CODES: [u64; 6] = [0x003c, 0x00c0, 0x4f2e, 0x412e, 0x00c4, 0x00c5];
 const AMD_CODES: [u64; 6] = [0x0076, 0x00c0, 0x5e44, 0x4844, 0x00c2, 0x00c3];
 
@@ -45,7 +45,7 @@ pub(crate) fn total(core: &Core, kind: u32) -> u64 {
 
 fn generic(spec: &Spec, config: u64) -> Option<u32> {
     match config.try_into().ok()? {
-        // These are the L2's misses.
+        // On AMD the generic event counts the L2's misses, which are the L3's references.
         MISSES if spec.vendor == Vendor::Amd => Some(REFERENCES),
         kind @ CYCLES..=BRANCH_MISSES => Some(kind),
         kind @ (FRONTEND_STALLS | BACKEND_STALLS) if !spec.has_two_pmus() => Some(kind),
@@ -62,7 +62,9 @@ fn raw(spec: &Spec, small: bool, code: u64) -> Option<u32> {
         (true, _, 0x81d0) => Some(LOADS),
         (true, false, 0x019c) | (true, true, 0x0071) => Some(FRONTEND_STALLS),
         (true, false, 0x02a4) | (true, true, 0x0074) => Some(BACKEND_STALLS),
-        _ => (0..).zip(codes).find(|it| *it.1 == code).map(|it| it.0),
+        _ => (0..)
+            .zip(codes)
+            .find_map(|(kind, &known)| (known == code).then_some(kind)),
     }
 }
 
@@ -76,8 +78,8 @@ pub(crate) fn kind(spec: &Spec, request: &testbed_request) -> Result<u32> {
     };
     let kind = kind.ok_or(ENOENT)?;
     // The model knows no privilege levels, and counts everything as the user's.
-    match request.sampling || request.exclude_user {
-        true => Err(EOPNOTSUPP),
-        false => Ok(kind),
+    if request.sampling || request.exclude_user {
+        return Err(EOPNOTSUPP);
     }
+    Ok(kind)
 }

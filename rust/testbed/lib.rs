@@ -69,7 +69,7 @@ module! {
     },
 }
 
-/// The fields are dropped in this order: first those who use the machine, then what drives it.
+/// The fields are dropped in this order: first the users of the machine, then its hooks.
 struct Testbed {
     _stand_in: MockRegistration,
     _files: Directory,
@@ -88,7 +88,7 @@ impl kernel::Module for Testbed {
             hooks.enable(hook, true)?;
         }
         let hooks = KBox::pin_init(new_mutex!(hooks), GFP_KERNEL)?;
-        // This runs a thread on each CPU, so a switch then tells us who is there.
+        // This runs a thread on each CPU, so a switch then tells the model which task is there.
         let hotplug = hotplug::Registration::new(c"corral_testbed:online", machine.clone())?;
         // SAFETY: This runs once.
         let pmu = (machine.spec.counters > 0).then(|| unsafe { pmu::Registration::new(&machine) });

@@ -3,18 +3,18 @@
 //! The profiles and traces that have a name, and the programs that are made of them.
 
 use crate::{
-    program::{decimal, Cached, Phase, Program, Progress, Refusal, Work},
+    program::{decimal, Cached, ErrorMsg, Phase, Program, Progress, Work},
     trace::Window,
 };
 use corral::policy::{parameters::parse_number, Fixed, List, Point, Profile};
 use kernel::{prelude::*, sync::Arc, task::Task};
 
-const NAME_BYTES: usize = 64;
-const MOST_ENTRIES: usize = 4096;
-const MOST_PHASES: usize = 65_536;
-const TOO_LONG: Refusal = Refusal(E2BIG, "a trace or program has at most 65536 phases");
+const MAX_NAME_BYTES: usize = 64;
+const MAX_ENTRIES: usize = 4096;
+const MAX_PHASES: usize = 65_536;
+const TOO_LONG: ErrorMsg = ErrorMsg(E2BIG, "a trace or program has at most 65536 phases");
 /// Keeps the number of phases that one step of the model must cross small.
-const SHORTEST_PHASE: u64 = 1_000_000;
+const MIN_PHASE_INSTRUCTIONS: u64 = 1_000_000;
 /// Profiles have no curve of references. Even with noise, this many are more than the misses.
 const REFERENCES_PER_WORST_MISS: Fixed = Fixed::ratio(5, 4);
 
@@ -29,9 +29,9 @@ struct Trace {
 /// is ever the last, and hooks may drop theirs under a raw spinlock.
 #[derive(Default)]
 pub(crate) struct Library {
-    /// The last with a name is the one that it stands for.
+    /// A name stands for the last profile that has it.
     profiles: KVec<(KVec<u8>, Arc<Profile>)>,
-    /// These hide profiles of the same name.
+    /// A trace hides a profile of the same name.
     traces: KVec<Trace>,
     programs: KVec<Program>,
 }
@@ -39,45 +39,50 @@ pub(crate) struct Library {
 impl Library {
     fn find(&self, name: &str) -> Option<&Arc<Profile>> {
         let mut newest_first = self.profiles.iter().rev();
-        let (_, profile) = newest_first.find(|it| it.0.as_slice() == name.as_bytes())?;
+        let (_, profile) = newest_first.find(|(known, _)| known.as_slice() == name.as_bytes())?;
         Some(profile)
     }
 
     /// Reads `NAME IPC,MISSES,MBPS...`, with a triple for each number of ways.
-    pub(crate) fn define(&mut self, text: &str) -> Result<(), Refusal> {
+    pub(crate) fn define(&mut self, text: &str) -> Result<(), ErrorMsg> {
         let mut words = text.split_ascii_whitespace();
         let name = checked_name(words.next())?;
         let mut points = List::new();
         for word in words {
             let malformed = "a point is IPC,MISSES_PER_KILOCYCLE,MBPS, as in 1.5,12,900";
-            points.push(point(word).ok_or(Refusal(EINVAL, malformed))?)?;
+            points.push(point(word).ok_or(ErrorMsg(EINVAL, malformed))?)?;
         }
         if !points.iter().all(is_plausible) {
             let limits = "the limits are an IPC of 0.001 to 32, 1000 misses and 1000000 MB/s";
-            return Err(Refusal(ERANGE, limits));
+            return Err(ErrorMsg(ERANGE, limits));
         }
         let profile = Profile::new(points.iter().copied()).map_err(|error| match error {
-            corral::policy::Error::Other(reason) => Refusal(EINVAL, reason),
+            corral::policy::Error::Other(reason) => ErrorMsg(EINVAL, reason),
             _ => error.into(),
         })?;
 
         self.traces
-            .retain(|it| it.name.as_slice() != name.as_bytes());
-        if (self.find(name)).is_some_and(|known| known.points().eq(profile.points())) {
+            .retain(|trace| trace.name.as_slice() != name.as_bytes());
+        if self
+            .find(name)
+            .is_some_and(|known| known.points().eq(profile.points()))
+        {
             return Ok(());
         }
-        keep(
+        push_limited(
             &mut self.profiles,
             (owned(name)?, Arc::new(profile, GFP_KERNEL)?),
         )
     }
 
     fn position_of_trace(&self, name: &str) -> Option<usize> {
-        (self.traces.iter()).position(|it| it.name.as_slice() == name.as_bytes())
+        self.traces
+            .iter()
+            .position(|trace| trace.name.as_slice() == name.as_bytes())
     }
 
     /// Reads `NAME INSTRUCTIONS WINDOW...`, or `NAME + WINDOW...` to lengthen a trace.
-    pub(crate) fn trace(&mut self, text: &str) -> Result<(), Refusal> {
+    pub(crate) fn trace(&mut self, text: &str) -> Result<(), ErrorMsg> {
         let mut words = text.split_ascii_whitespace();
         let name = checked_name(words.next())?;
         let known = self.position_of_trace(name);
@@ -85,7 +90,7 @@ impl Library {
         let instructions = match words.next().unwrap_or_default() {
             "+" => {
                 let start = known.and_then(|index| self.traces.get(index));
-                let start = start.ok_or(Refusal(ENOENT, "no trace has that name"))?;
+                let start = start.ok_or(ErrorMsg(ENOENT, "no trace has that name"))?;
                 windows.extend_from_slice(&start.windows, GFP_KERNEL)?;
                 start.instructions
             }
@@ -95,8 +100,8 @@ impl Library {
             windows.push(Window::parse(word, name, windows.len())?, GFP_KERNEL)?;
         }
         match windows.len() {
-            0 => return Err(Refusal(EINVAL, "a trace needs a window")),
-            1..=MOST_PHASES => {}
+            0 => return Err(ErrorMsg(EINVAL, "a trace needs a window")),
+            1..=MAX_PHASES => {}
             _ => return Err(TOO_LONG),
         }
         let trace = Trace {
@@ -106,42 +111,47 @@ impl Library {
         };
         match known.and_then(|index| self.traces.get_mut(index)) {
             Some(known) => *known = trace,
-            None => keep(&mut self.traces, trace)?,
+            None => push_limited(&mut self.traces, trace)?,
         }
         Ok(())
     }
 
     /// Reads `NAME` or `NAME:INSTRUCTIONS...`, and starts that program for `task`.
-    pub(crate) fn start(&mut self, text: &str, task: &Task) -> Result<Progress, Refusal> {
+    pub(crate) fn start(&mut self, text: &str, task: &Task) -> Result<Progress, ErrorMsg> {
         let mut phases = KVVec::new();
         for word in text.split_ascii_whitespace() {
             self.add_phases(word, &mut phases)?;
-            if phases.len() > MOST_PHASES {
+            if phases.len() > MAX_PHASES {
                 return Err(TOO_LONG);
             }
         }
         if phases.is_empty() {
-            return Err(Refusal(EINVAL, "name a profile or a trace"));
+            return Err(ErrorMsg(EINVAL, "name a profile or a trace"));
         }
-        if (phases.iter().rev().skip(1)).any(|phase| phase.instructions.is_none()) {
-            return Err(Refusal(EINVAL, "only the last phase may lack a length"));
+        let mut before_last = phases.iter().rev().skip(1);
+        if before_last.any(|phase| phase.instructions.is_none()) {
+            return Err(ErrorMsg(EINVAL, "only the last phase may lack a length"));
         }
-        if let Some(known) = self.programs.iter().find(|it| it[..] == phases[..]) {
+        if let Some(known) = self
+            .programs
+            .iter()
+            .find(|program| program[..] == phases[..])
+        {
             return Ok(Progress::new(known.clone(), task));
         }
         let program = Arc::new(phases, GFP_KERNEL)?;
-        keep(&mut self.programs, program.clone())?;
+        push_limited(&mut self.programs, program.clone())?;
         Ok(Progress::new(program, task))
     }
 
-    fn add_phases(&self, word: &str, phases: &mut KVVec<Phase>) -> Result<(), Refusal> {
+    fn add_phases(&self, word: &str, phases: &mut KVVec<Phase>) -> Result<(), ErrorMsg> {
         let (name, instructions) = match word.split_once(':') {
             Some((name, number)) => (name, Some(length(number)?)),
             None => (word, None),
         };
         if let Some(trace) = self
             .position_of_trace(name)
-            .and_then(|it| self.traces.get(it))
+            .and_then(|index| self.traces.get(index))
         {
             let instructions = instructions.or(Some(trace.instructions));
             for work in trace.windows.iter().copied().map(Work::Traced) {
@@ -149,22 +159,22 @@ impl Library {
             }
             return Ok(());
         }
-        let unknown = Refusal(ENOENT, "no profile has that name, and no trace");
+        let unknown = ErrorMsg(ENOENT, "no profile has that name, and no trace");
         let profile = self.find(name).ok_or(unknown)?;
-        let most = |value: fn(Point) -> Fixed| profile.points().map(value).max();
-        let misses = most(|it| it.misses_per_kilocycle / it.ipc / Fixed::whole(1000));
+        let max_of = |value: fn(Point) -> Fixed| profile.points().map(value).max();
+        let misses = max_of(|point| point.misses_per_kilocycle / point.ipc / Fixed::whole(1000));
         let work = Work::Cached(Cached {
             profile: profile.clone(),
-            best_ipc: most(|it| it.ipc).unwrap_or_default(),
+            best_ipc: max_of(|point| point.ipc).unwrap_or_default(),
             references_per_instruction: misses.unwrap_or_default() * REFERENCES_PER_WORST_MISS,
         });
         Ok(phases.push(Phase { work, instructions }, GFP_KERNEL)?)
     }
 }
 
-fn checked_name(word: Option<&str>) -> Result<&str, Refusal> {
-    let name = word.filter(|it| it.len() <= NAME_BYTES && !it.contains(':'));
-    name.ok_or(Refusal(EINVAL, "a name has 1 to 64 bytes and no colon"))
+fn checked_name(word: Option<&str>) -> Result<&str, ErrorMsg> {
+    let name = word.filter(|name| name.len() <= MAX_NAME_BYTES && !name.contains(':'));
+    name.ok_or(ErrorMsg(EINVAL, "a name has 1 to 64 bytes and no colon"))
 }
 
 fn owned(name: &str) -> Result<KVec<u8>> {
@@ -173,15 +183,18 @@ fn owned(name: &str) -> Result<KVec<u8>> {
     Ok(owned)
 }
 
-fn length(word: &str) -> Result<u64, Refusal> {
+fn length(word: &str) -> Result<u64, ErrorMsg> {
     let reason = "a phase's length is a number of instructions, at least 1000000";
-    let length = parse_number(word).filter(|&it| it >= SHORTEST_PHASE);
-    length.ok_or(Refusal(EINVAL, reason))
+    let length = parse_number(word).filter(|&length| length >= MIN_PHASE_INSTRUCTIONS);
+    length.ok_or(ErrorMsg(EINVAL, reason))
 }
 
-fn keep<T>(list: &mut KVec<T>, item: T) -> Result<(), Refusal> {
-    if list.len() >= MOST_ENTRIES {
-        return Err(Refusal(ENOSPC, "there are 4096 already; reload the module"));
+fn push_limited<T>(list: &mut KVec<T>, item: T) -> Result<(), ErrorMsg> {
+    if list.len() >= MAX_ENTRIES {
+        return Err(ErrorMsg(
+            ENOSPC,
+            "there are 4096 already; reload the module",
+        ));
     }
     Ok(list.push(item, GFP_KERNEL)?)
 }

@@ -4,11 +4,11 @@
 
 use crate::{
     cache::Cache,
-    cpu::{Core, Occupant},
+    cpu::{Core, CoreTask},
     cpuid,
     library::Library,
     msr,
-    program::{Progress, Refusal},
+    program::{ErrorMsg, Progress},
     spec::Spec,
 };
 use corral::processor::CpuOps;
@@ -34,16 +34,16 @@ use kernel_ext::{
     task_map::{Entry, Reservation, TaskMap},
 };
 
-/// Where a CPU is in the model.
-pub(crate) struct Seat {
+/// The modelled cache and core of one CPU.
+pub(crate) struct CpuHandle {
     cache: Arc<RawSpinLock<Cache>>,
     id: u32,
     pub(crate) core: usize,
-    /// If its occupant is unbound, when the noise is next drawn; else 0. Only its own CPU uses this.
+    /// When the noise is next drawn if the CPU runs an unbound task, else 0. Only that CPU uses it.
     steady_until_ns: Atomic<u64>,
 }
 
-impl Seat {
+impl CpuHandle {
     /// Calls `work` with the cache, brought up to date, and the index of this core in it.
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Cache, usize) -> R) -> R {
         let mut cache = self.cache.lock();
@@ -57,16 +57,16 @@ fn now_ns() -> u64 {
     unsafe { kernel::bindings::ktime_get_mono_fast_ns() }
 }
 
-/// A thread's progress. While the thread runs, its core has that instead. The lock also keeps its
-/// holder on one CPU.
-type Parked = RawSpinLock<Option<Progress>>;
+/// The progress of a thread that is off its CPU. While it runs, its [`Core`] holds the progress.
+/// The lock also keeps its holder on one CPU.
+type SavedProgress = RawSpinLock<Option<Progress>>;
 
 #[pin_data]
 pub(crate) struct Machine {
     pub(crate) spec: Spec,
     /// Set once the CPU has been online, since only then is its cache known.
-    seats: PerCpu<SetOnce<Seat>>,
-    threads: TaskMap<Parked>,
+    handles: PerCpu<SetOnce<CpuHandle>>,
+    threads: TaskMap<SavedProgress>,
     /// Whether any thread has ever been bound.
     has_bound: Atomic<bool>,
     #[pin]
@@ -84,7 +84,7 @@ impl Machine {
     pub(crate) fn new(spec: Spec) -> Result<Arc<Self>> {
         let machine = try_pin_init!(Self {
             spec,
-            seats: PerCpu::new(|_| SetOnce::new())?,
+            handles: PerCpu::new(|_| SetOnce::new())?,
             threads: TaskMap::new()?,
             has_bound: Atomic::new(false),
             library <- new_mutex!(Library::default()),
@@ -99,52 +99,53 @@ impl Machine {
         Arc::pin_init(machine, GFP_KERNEL)
     }
 
-    pub(crate) fn seat(&self, cpu: u32) -> Option<&Seat> {
-        self.seats.get(CpuId::from_u32(cpu)?)?.as_ref()
+    pub(crate) fn handle(&self, cpu: u32) -> Option<&CpuHandle> {
+        self.handles.get(CpuId::from_u32(cpu)?)?.as_ref()
     }
 
-    /// The seat of the caller, who must not migrate meanwhile.
-    pub(crate) fn local(&self) -> Option<&Seat> {
-        self.seats.local().as_ref()
+    /// The handle of the caller, who must not migrate meanwhile.
+    pub(crate) fn local(&self) -> Option<&CpuHandle> {
+        self.handles.local().as_ref()
     }
 
-    pub(crate) fn seats(&self) -> impl Iterator<Item = (u32, &Seat)> {
-        (0..nr_cpu_ids()).filter_map(|cpu| Some((cpu, self.seat(cpu)?)))
+    pub(crate) fn handles(&self) -> impl Iterator<Item = (u32, &CpuHandle)> {
+        (0..nr_cpu_ids()).filter_map(|cpu| Some((cpu, self.handle(cpu)?)))
     }
 
-    /// One seat on each cache.
-    pub(crate) fn caches(&self) -> impl Iterator<Item = &Seat> {
-        self.seats().map(|it| it.1).filter(|seat| seat.core == 0)
+    /// One handle on each cache.
+    pub(crate) fn caches(&self) -> impl Iterator<Item = &CpuHandle> {
+        self.handles()
+            .map(|(_, handle)| handle)
+            .filter(|handle| handle.core == 0)
     }
 
     /// Starts the calling thread on the program that `text` names.
-    pub(crate) fn bind_caller(&self, text: &str) -> Result<(), Refusal> {
+    pub(crate) fn bind_caller(&self, text: &str) -> Result<(), ErrorMsg> {
         let caller = current!();
         let mut progress = self.library.lock().start(text, caller)?;
         let thread = self.track(caller, GFP_KERNEL)?;
         let _pinned = thread.lock();
-        let seat = self.local().ok_or(ENODEV)?;
-        progress.cache = Some(seat.id);
+        let handle = self.local().ok_or(ENODEV)?;
+        progress.cache = Some(handle.id);
         self.has_bound.write_once(true);
-        seat.with(|cache, core| cache.replace(core, Occupant::Bound(progress)));
+        handle.with(|cache, core| cache.replace(core, CoreTask::Bound(progress)));
         Ok(())
     }
 
-    fn track(&self, task: &Task, flags: Flags) -> Result<Arc<Entry<Parked>>> {
-        let parked = new_raw_spinlock!(None, c"Machine::threads");
-        Ok(self
-            .threads
-            .get_or_insert(task, parked, Reservation::new(flags)?))
+    fn track(&self, task: &Task, flags: Flags) -> Result<Arc<Entry<SavedProgress>>> {
+        let saved = new_raw_spinlock!(None, c"Machine::threads");
+        let reservation = Reservation::new(flags)?;
+        Ok(self.threads.get_or_insert(task, saved, reservation))
     }
 
-    fn add_seat(&self, cpu: CpuId) -> Result {
+    fn add_cpu(&self, cpu: CpuId) -> Result {
         let topology = cpu::topology(cpu).ok_or(ENODEV)?;
         let id = topology.cache.unwrap_or(topology.socket);
-        let cache = match self.caches().find(|seat| seat.id == id) {
-            Some(seat) => seat.cache.clone(),
+        let cache = match self.caches().find(|handle| handle.id == id) {
+            Some(handle) => handle.cache.clone(),
             None => {
                 let cache = Cache::new(&self.spec, id, now_ns())?;
-                Arc::pin_init(new_raw_spinlock!(cache, c"Seat::cache"), GFP_KERNEL)?
+                Arc::pin_init(new_raw_spinlock!(cache, c"CpuHandle::cache"), GFP_KERNEL)?
             }
         };
         let core = {
@@ -152,8 +153,8 @@ impl Machine {
             cores.push_within_capacity(Core::new(self.spec.kind(cpu.as_u32())))?;
             cores.len() - 1
         };
-        let seat = self.seats.get(cpu).ok_or(ENODEV)?;
-        seat.populate(Seat {
+        let handle = self.handles.get(cpu).ok_or(ENODEV)?;
+        handle.populate(CpuHandle {
             cache,
             id,
             core,
@@ -169,11 +170,11 @@ impl Machine {
         work: impl FnOnce(&mut Cache, usize) -> Result<R>,
     ) -> Result<R> {
         count.add(1, Relaxed);
-        if self.resctrl_mounted.load(Relaxed) && !msr::is_directors(&self.spec, register) {
+        if self.resctrl_mounted.load(Relaxed) && !msr::is_thread_director(&self.spec, register) {
             self.msr_while_mounted.add(1, Relaxed);
         }
-        let outcome = self.local().ok_or(EIO).and_then(|seat| seat.with(work));
-        outcome.inspect_err(|_| self.msr_refused.add(1, Relaxed))
+        let result = self.local().ok_or(EIO).and_then(|handle| handle.with(work));
+        result.inspect_err(|_| self.msr_refused.add(1, Relaxed))
     }
 }
 
@@ -195,7 +196,9 @@ impl CpuOps for Machine {
     }
 
     fn read_memory(&self, address: u64) -> Result<u64> {
-        let read = |seat: &Seat| seat.with(|it, _| it.package.read_table(&self.spec, address));
+        let read = |handle: &CpuHandle| {
+            handle.with(|cache, _| cache.package.read_table(&self.spec, address))
+        };
         let word = self.caches().find_map(read).ok_or(EFAULT);
         word.inspect_err(|_| self.msr_refused.add(1, Relaxed))
     }
@@ -203,31 +206,32 @@ impl CpuOps for Machine {
 
 impl Observer for Machine {
     fn switching(&self, previous: &Task, next: &Task, _blocks: bool, rcu: RcuReadToken<'_>) {
-        let Some(seat) = self.local() else { return };
+        let Some(handle) = self.local() else { return };
         // While all tasks are unbound, rates change only with idling and noise. Until then one long
         // step of the model counts what many short ones would.
-        let is_plain = !self.has_bound.read_once() && next.pid() != 0;
-        if is_plain && now_ns() < seat.steady_until_ns.read_once() {
+        let is_unbound = !self.has_bound.read_once() && next.pid() != 0;
+        if is_unbound && now_ns() < handle.steady_until_ns.read_once() {
             return;
         }
         let thread = self.threads.get(next, rcu);
-        let occupant = match thread.and_then(|thread| thread.lock().take()) {
+        let task = match thread.and_then(|thread| thread.lock().take()) {
             Some(mut progress) => {
-                let last = progress.cache.replace(seat.id);
-                if last.is_some_and(|last| last != seat.id) {
+                let last = progress.cache.replace(handle.id);
+                if last.is_some_and(|last| last != handle.id) {
                     self.migrations.add(1, Relaxed);
                 }
-                Occupant::Bound(progress)
+                CoreTask::Bound(progress)
             }
-            None if next.pid() == 0 => Occupant::Idle,
-            None => Occupant::Unbound,
+            None if next.pid() == 0 => CoreTask::Idle,
+            None => CoreTask::Unbound,
         };
-        let leaving = seat.with(|cache, core| {
-            (seat.steady_until_ns).write_once(if is_plain { cache.next_draw_ns() } else { 0 });
-            cache.replace(core, occupant)
+        let previous_task = handle.with(|cache, core| {
+            let until_ns = if is_unbound { cache.next_draw_ns() } else { 0 };
+            handle.steady_until_ns.write_once(until_ns);
+            cache.replace(core, task)
         });
-        if let (Occupant::Bound(progress), Some(thread)) =
-            (leaving, self.threads.get(previous, rcu))
+        if let (CoreTask::Bound(progress), Some(thread)) =
+            (previous_task, self.threads.get(previous, rcu))
         {
             *thread.lock() = Some(progress);
         }
@@ -238,9 +242,10 @@ impl Observer for Machine {
             return;
         };
         let pinned = parent.lock();
-        let inherit =
-            |cache: &mut Cache, core: usize| Some(cache.cores.get(core)?.progress()?.anew(child));
-        let progress = self.local().and_then(|seat| seat.with(inherit));
+        let inherit = |cache: &mut Cache, core: usize| {
+            Some(cache.cores.get(core)?.progress()?.restart_for(child))
+        };
+        let progress = self.local().and_then(|handle| handle.with(inherit));
         drop(pinned);
         match self.track(child, GFP_ATOMIC) {
             Ok(thread) => *thread.lock() = progress,
@@ -258,21 +263,21 @@ impl Observer for Machine {
 impl hotplug::Handler for Machine {
     fn online(&self, cpu: CpuId) {
         let number = cpu.as_u32();
-        if self.seat(number).is_none() && self.add_seat(cpu).is_err() {
+        if self.handle(number).is_none() && self.add_cpu(cpu).is_err() {
             pr_err!("out of memory: CPU {number} has no counters and no registers\n");
         }
-        if let Some(seat) = self.seat(number) {
-            seat.with(|cache, core| cache.cores[core].online = true);
+        if let Some(handle) = self.handle(number) {
+            handle.with(|cache, core| cache.cores[core].online = true);
         }
     }
 
     /// Does what resctrl does, mounted or not: a CPU forgets its class and RMID, and a cache whose
     /// CPUs have all gone its masks and throttles.
     fn offline(&self, cpu: CpuId) {
-        let Some(seat) = self.seat(cpu.as_u32()) else {
+        let Some(handle) = self.handle(cpu.as_u32()) else {
             return;
         };
-        seat.with(|cache, core| {
+        handle.with(|cache, core| {
             let core = &mut cache.cores[core];
             (core.online, core.class, core.rmid) = (false, 0, 0);
             if !cache.cores.iter().any(|core| core.online) {

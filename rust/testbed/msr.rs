@@ -38,19 +38,20 @@ fn decode(spec: &Spec, kind: Kind, number: u32) -> Result<Register> {
         _ if kind == Kind::Slow => Err(EIO),
         QM_EVTSEL if spec.rmids > 0 => Ok(Register::EventSelect),
         QM_CTR if spec.rmids > 0 => Ok(Register::Counter),
-        _ => (class(FIRST_MASK, spec.masks).map(Register::Mask))
+        _ => class(FIRST_MASK, spec.masks)
+            .map(Register::Mask)
             .or(class(first_throttle, spec.throttles).map(Register::Throttle))
             .ok_or(EIO),
     }
 }
 
-pub(crate) fn is_directors(spec: &Spec, number: u32) -> bool {
+pub(crate) fn is_thread_director(spec: &Spec, number: u32) -> bool {
     spec.thread_classes > 0 && director::REGISTERS.contains(&number)
 }
 
 /// `rdmsr` on one `core` of `cache`.
 pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
-    if is_directors(&cache.spec, number) {
+    if is_thread_director(&cache.spec, number) {
         return director::read(cache, core, number);
     }
     let core = cache.cores.get(core).ok_or(EIO)?;
@@ -71,7 +72,7 @@ pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
 
 /// `wrmsr` on one `core` of `cache`.
 pub(crate) fn write(cache: &mut Cache, core: usize, number: u32, value: u64) -> Result {
-    if is_directors(&cache.spec, number) {
+    if is_thread_director(&cache.spec, number) {
         return director::write(cache, core, number, value);
     }
     let (spec, core) = (&cache.spec, cache.cores.get_mut(core).ok_or(EIO)?);

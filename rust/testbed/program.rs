@@ -12,9 +12,9 @@ use kernel::{
 use kernel_ext::task::{ProcessKey, TaskExt};
 
 /// Why a write was refused.
-pub(crate) struct Refusal(pub(crate) Error, pub(crate) &'static str);
+pub(crate) struct ErrorMsg(pub(crate) Error, pub(crate) &'static str);
 
-impl<E: Into<Error>> From<E> for Refusal {
+impl<E: Into<Error>> From<E> for ErrorMsg {
     fn from(error: E) -> Self {
         Self(error.into(), "the kernel could not do it")
     }
@@ -78,7 +78,7 @@ impl Progress {
     }
 
     /// The start of the same program, for a new `task`.
-    pub(crate) fn anew(&self, task: &Task) -> Self {
+    pub(crate) fn restart_for(&self, task: &Task) -> Self {
         Self::new(self.program.clone(), task)
     }
 

@@ -2,13 +2,13 @@
 
 //! The masks and throttles of one cache, and the values that they refuse.
 
-use crate::spec::{Spec, Vendor, MOST_CLASSES};
+use crate::spec::{Spec, Vendor, MAX_CLASSES};
 use corral::policy::WayMask;
 use kernel::prelude::*;
 
 /// Intel's throttles are delays in percent.
-pub(crate) const INTEL_MOST_DELAY: u32 = 90;
-const INTEL_DELAY_STEP: u32 = 100 - INTEL_MOST_DELAY;
+pub(crate) const INTEL_MAX_DELAY: u32 = 90;
+const INTEL_DELAY_STEP: u32 = 100 - INTEL_MAX_DELAY;
 
 /// AMD's are limits in eighths of a GB/s. The bit above them lifts the limit.
 pub(crate) const AMD_LIMIT_BITS: u32 = 11;
@@ -25,8 +25,8 @@ pub(crate) enum Limit {
 /// A class beyond those of a facility keeps the reset value, and so is not restricted by it.
 #[derive(PartialEq)]
 pub(crate) struct Controls {
-    masks: [WayMask; MOST_CLASSES],
-    throttles: [u32; MOST_CLASSES],
+    masks: [WayMask; MAX_CLASSES],
+    throttles: [u32; MAX_CLASSES],
 }
 
 impl Controls {
@@ -37,8 +37,8 @@ impl Controls {
             Vendor::Amd => AMD_UNLIMITED,
         };
         Self {
-            masks: [spec.all_ways(); MOST_CLASSES],
-            throttles: [open; MOST_CLASSES],
+            masks: [spec.all_ways(); MAX_CLASSES],
+            throttles: [open; MAX_CLASSES],
         }
     }
 
@@ -75,7 +75,7 @@ impl Controls {
     pub(crate) fn set_throttle(&mut self, spec: &Spec, class: u32, value: u64) -> Result {
         let value: u32 = value.try_into().map_err(|_| EIO)?;
         let supported = match spec.vendor {
-            Vendor::Intel => value <= INTEL_MOST_DELAY && value % INTEL_DELAY_STEP == 0,
+            Vendor::Intel => value <= INTEL_MAX_DELAY && value % INTEL_DELAY_STEP == 0,
             Vendor::Amd => value < 2 * AMD_UNLIMITED,
         };
         if !supported {

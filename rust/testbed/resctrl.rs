@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An empty filesystem called resctrl, so that a test can be the registers' other owner.
+//! An empty filesystem called resctrl, so that tests can mount it and compete for the registers.
 
 use crate::{bindings, machine::Machine};
 use kernel::{
@@ -25,7 +25,7 @@ impl Registration {
         // SAFETY: The type is free by the caller's promise, and the machine is kept until `drop`.
         match to_result(unsafe { bindings::testbed_resctrl_register(Some(changed), data) }) {
             Err(EBUSY) => Ok(None),
-            outcome => outcome.map(|()| {
+            result => result.map(|()| {
                 let _machine = machine.clone();
                 Some(Self { _machine })
             }),
@@ -46,14 +46,16 @@ impl Drop for Registration {
 unsafe extern "C" fn changed(data: *const c_void, mounted: bool) {
     // SAFETY: The caller promises it.
     let machine = unsafe { &*data.cast::<Machine>() };
-    // The real one resets every register as it is unmounted.
-    for seat in machine.caches().filter(|_| !mounted) {
-        seat.with(|cache, _| {
-            for core in &mut cache.cores {
-                (core.class, core.rmid) = (0, 0);
-            }
-            cache.reset_controls();
-        });
+    // The real resctrl resets every register as it is unmounted.
+    if !mounted {
+        for handle in machine.caches() {
+            handle.with(|cache, _| {
+                for core in &mut cache.cores {
+                    (core.class, core.rmid) = (0, 0);
+                }
+                cache.reset_controls();
+            });
+        }
     }
     machine.resctrl_mounted.store(mounted, Relaxed);
 }

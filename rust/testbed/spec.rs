@@ -9,7 +9,7 @@ use kernel::{cpu::nr_cpu_ids, prelude::*};
 use kernel_ext::compat::parameter;
 
 /// As many registers as lie between the first throttle and the next range.
-pub(crate) const MOST_CLASSES: usize = 64;
+pub(crate) const MAX_CLASSES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Vendor {
@@ -64,8 +64,8 @@ pub(crate) struct Spec {
 
 fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32> {
     if !range.contains(&value) {
-        let (least, most) = range.into_inner();
-        pr_err!("{name} is {value}, but must be from {least} to {most}\n");
+        let (min, max) = range.into_inner();
+        pr_err!("{name} is {value}, but must be from {min} to {max}\n");
         return Err(ERANGE);
     }
     Ok(value)
@@ -87,7 +87,7 @@ impl Spec {
     /// Logs the parameter that is out of range, if one is.
     pub(crate) fn from_parameters() -> Result<Self> {
         let ways = checked!(ways, 1..=WayMask::LIMIT);
-        let classes = checked!(classes, 1..=MOST_CLASSES as u32);
+        let classes = checked!(classes, 1..=MAX_CLASSES as u32);
         let throttles = match checked!(throttles, 0..=classes) {
             0 => classes,
             some => some,
@@ -99,9 +99,10 @@ impl Spec {
         let not_big = if big == 0 { 0 } else { nr_cpu_ids() - big };
         let has_director = big > 0 && !flag!(amd);
         Ok(Self {
-            vendor: match flag!(amd) {
-                true => Vendor::Amd,
-                false => Vendor::Intel,
+            vendor: if flag!(amd) {
+                Vendor::Amd
+            } else {
+                Vendor::Intel
             },
             mhz: checked!(mhz, 100..=10_000),
             counters: checked!(counters, 0..=64),

@@ -2,7 +2,7 @@
 
 //! `/sys/kernel/corral_testbed`: what tests put into the model and read from it.
 
-use crate::{bindings, cache::Cache, machine::Machine, msr, program::Refusal};
+use crate::{bindings, cache::Cache, machine::Machine, msr, program::ErrorMsg};
 use core::{arch::asm, fmt::Write};
 use kernel::{
     cpu::CpuId,
@@ -29,7 +29,7 @@ struct Files {
 }
 
 type Show = fn(&Files, &mut dyn Write) -> Result;
-type Store = fn(&Files, &str) -> Result<(), Refusal>;
+type Store = fn(&Files, &str) -> Result<(), ErrorMsg>;
 
 const READABLE: [(&str, Show); 13] = [
     ("associations", associations),
@@ -45,17 +45,25 @@ const READABLE: [(&str, Show); 13] = [
             write!(out, " {}", cache.controls.mask(class))
         })
     }),
-    ("migrations", |it, out| count(&it.machine.migrations, out)),
-    ("msr_reads", |it, out| count(&it.machine.msr_reads, out)),
-    ("msr_refused", |it, out| count(&it.machine.msr_refused, out)),
-    ("msr_value", |it, out| count(&it.last_msr, out)),
-    ("msr_while_mounted", |it, out| {
-        count(&it.machine.msr_while_mounted, out)
+    ("migrations", |files, out| {
+        count(&files.machine.migrations, out)
     }),
-    ("msr_writes", |it, out| count(&it.machine.msr_writes, out)),
+    ("msr_reads", |files, out| {
+        count(&files.machine.msr_reads, out)
+    }),
+    ("msr_refused", |files, out| {
+        count(&files.machine.msr_refused, out)
+    }),
+    ("msr_value", |files, out| count(&files.last_msr, out)),
+    ("msr_while_mounted", |files, out| {
+        count(&files.machine.msr_while_mounted, out)
+    }),
+    ("msr_writes", |files, out| {
+        count(&files.machine.msr_writes, out)
+    }),
     ("pristine", |files, out| {
         let mut caches = files.machine.caches();
-        let pristine = caches.all(|seat| seat.with(|cache, _| cache.is_pristine()));
+        let pristine = caches.all(|handle| handle.with(|cache, _| cache.is_pristine()));
         Ok(writeln!(out, "{}", u8::from(pristine))?)
     }),
     ("running", running),
@@ -71,8 +79,12 @@ const WRITABLE: [(&str, Store); 5] = [
     ("bind", |files, text| files.machine.bind_caller(text)),
     ("halt", halt),
     ("msr", access_msr),
-    ("profile", |it, text| it.machine.library.lock().define(text)),
-    ("trace", |it, text| it.machine.library.lock().trace(text)),
+    ("profile", |files, text| {
+        files.machine.library.lock().define(text)
+    }),
+    ("trace", |files, text| {
+        files.machine.library.lock().trace(text)
+    }),
 ];
 
 pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {
@@ -90,8 +102,8 @@ pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {
     for (name, store) in WRITABLE {
         let files = files.clone();
         let store = move |bytes: &[u8]| {
-            let outcome = text(bytes).and_then(|text| store(&files, text));
-            outcome.map_err(|Refusal(error, reason)| {
+            let result = text(bytes).and_then(|text| store(&files, text));
+            result.map_err(|ErrorMsg(error, reason)| {
                 *files.last_error.lock() = Some((name, reason));
                 error
             })
@@ -101,11 +113,11 @@ pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {
     Ok(directory)
 }
 
-fn text(bytes: &[u8]) -> Result<&str, Refusal> {
+fn text(bytes: &[u8]) -> Result<&str, ErrorMsg> {
     if bytes.len() > MAX_BYTES {
-        return Err(Refusal(E2BIG, "the value is longer than a page"));
+        return Err(ErrorMsg(E2BIG, "the value is longer than a page"));
     }
-    core::str::from_utf8(bytes).map_err(|_| Refusal(EINVAL, "the value is not UTF-8 text"))
+    core::str::from_utf8(bytes).map_err(|_| ErrorMsg(EINVAL, "the value is not UTF-8 text"))
 }
 
 fn count(count: &Atomic<u64>, out: &mut dyn Write) -> Result {
@@ -118,8 +130,8 @@ fn each_class(
     classes: u32,
     show: fn(&Cache, u32, &mut dyn Write) -> core::fmt::Result,
 ) -> Result {
-    for seat in files.machine.caches() {
-        seat.with(|cache, _| {
+    for handle in files.machine.caches() {
+        handle.with(|cache, _| {
             write!(out, "{}", cache.id)?;
             (0..classes).try_for_each(|class| show(cache, class, out))?;
             writeln!(out)
@@ -129,23 +141,28 @@ fn each_class(
 }
 
 fn associations(files: &Files, out: &mut dyn Write) -> Result {
-    for (cpu, seat) in files.machine.seats() {
-        let (class, rmid) = seat.with(|it, core| (it.cores[core].class, it.cores[core].rmid));
+    for (cpu, handle) in files.machine.handles() {
+        let (class, rmid) =
+            handle.with(|cache, core| (cache.cores[core].class, cache.cores[core].rmid));
         writeln!(out, "{cpu} {class} {rmid}")?;
     }
     Ok(())
 }
 
 fn running(files: &Files, out: &mut dyn Write) -> Result {
-    for (cpu, seat) in files.machine.seats() {
-        let tenant = seat.with(|cache, core| {
+    for (cpu, handle) in files.machine.handles() {
+        let tenant = handle.with(|cache, core| {
             let core = cache.cores.get(core)?;
             let tenant = cache.tenants.get(core.tenant?)?;
             Some((core.progress()?.thread, cache.id, tenant.clone()))
         });
-        if let Some((thread, cache, it)) = tenant {
-            let (mask, ways, mbps) = (it.allotment.ways, it.occupied_ways, it.bandwidth_mbps);
-            let (slowdown, mbps) = (it.slowdown, mbps.round());
+        if let Some((thread, cache, tenant)) = tenant {
+            let (mask, ways, mbps) = (
+                tenant.allotment.ways,
+                tenant.occupied_ways,
+                tenant.bandwidth_mbps,
+            );
+            let (slowdown, mbps) = (tenant.slowdown, mbps.round());
             writeln!(
                 out,
                 "{thread} {cpu} {cache} {mask} {ways:?} {slowdown:?} {mbps}"
@@ -157,7 +174,7 @@ fn running(files: &Files, out: &mut dyn Write) -> Result {
 
 /// Waits for an interrupt. To the guest's scheduler and to the model the caller runs on, but the
 /// emulator has no instructions to execute for it.
-fn halt(_: &Files, _: &str) -> Result<(), Refusal> {
+fn halt(_: &Files, _: &str) -> Result<(), ErrorMsg> {
     // An isolated CPU may have no tick to wake it.
     if !cpu::is_isolated(CpuId::current()) {
         // SAFETY: This touches no state, and a write to sysfs runs with interrupts on.
@@ -170,22 +187,25 @@ fn halt(_: &Files, _: &str) -> Result<(), Refusal> {
 }
 
 /// Reads `CPU REGISTER [VALUE]`. These accesses are not counted.
-fn access_msr(files: &Files, text: &str) -> Result<(), Refusal> {
-    const USAGE: Refusal = Refusal(EINVAL, "write CPU REGISTER to read, and add VALUE to write");
+fn access_msr(files: &Files, text: &str) -> Result<(), ErrorMsg> {
+    const USAGE: ErrorMsg = ErrorMsg(EINVAL, "write CPU REGISTER to read, and add VALUE to write");
     let number = |word: &str| match word.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).map_err(|_| USAGE),
         None => word.parse().map_err(|_| USAGE),
     };
     let mut numbers = text.split_ascii_whitespace().map(number);
-    let mut small = || u32::try_from(numbers.next().ok_or(USAGE)??).map_err(|_| USAGE);
-    let (cpu, register) = (small()?, small()?);
+    let mut next_u32 = || u32::try_from(numbers.next().ok_or(USAGE)??).map_err(|_| USAGE);
+    let (cpu, register) = (next_u32()?, next_u32()?);
     let (value, None) = (numbers.next().transpose()?, numbers.next()) else {
         return Err(USAGE);
     };
-    let seat = (files.machine.seat(cpu)).ok_or(Refusal(ENXIO, "there is no such CPU"))?;
-    let outcome = seat.with(|cache, core| match value {
+    let handle = files
+        .machine
+        .handle(cpu)
+        .ok_or(ErrorMsg(ENXIO, "there is no such CPU"))?;
+    let result = handle.with(|cache, core| match value {
         Some(value) => msr::write(cache, core, register, value),
-        None => msr::read(cache, core, register).map(|it| files.last_msr.store(it, Relaxed)),
+        None => msr::read(cache, core, register).map(|value| files.last_msr.store(value, Relaxed)),
     });
-    outcome.map_err(|error| Refusal(error, "the processor refuses that access"))
+    result.map_err(|error| ErrorMsg(error, "the processor refuses that access"))
 }

@@ -7,24 +7,24 @@
 use crate::{
     cache::split_mix,
     cpu::Events,
-    program::{decimal, Refusal},
+    program::{decimal, ErrorMsg},
     spec::Kind,
 };
 use corral::policy::{parameters::parse_number, Fixed};
 use kernel::prelude::*;
 
 const SLOW_IPC: Fixed = Fixed::ratio(7, 10);
-/// How far the factor that an event follows strays, for a program and again for each window.
-const STRAY: Fixed = Fixed::ratio(12, 100);
+/// How far the factor that an event follows deviates, for a program and again for each window.
+const DEVIATION: Fixed = Fixed::ratio(12, 100);
 /// How far a program's loads and branches are from those of others with its factor.
-const CHARACTER: Fixed = Fixed::ratio(1, 5);
+const PROGRAM_VARIATION: Fixed = Fixed::ratio(1, 5);
 
 /// A stretch of a program with one speedup factor.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Window {
     factor: Fixed,
     pub(crate) class: u8,
-    /// Seeds what is the same throughout the program, and what is this window's own.
+    /// The seeds of the deviations of the whole program, and of this window alone.
     seeds: [u64; 2],
 }
 
@@ -35,17 +35,19 @@ fn draw(state: &mut u64) -> Fixed {
 
 impl Window {
     /// Reads `FACTOR` or `FACTOR,CLASS`, as the window number `index` of the program `name`.
-    pub(crate) fn parse(word: &str, name: &str, index: usize) -> Result<Self, Refusal> {
+    pub(crate) fn parse(word: &str, name: &str, index: usize) -> Result<Self, ErrorMsg> {
         let (factor, class) = word.split_once(',').unwrap_or((word, "0"));
         let (Some(factor), Some(class)) = (decimal(factor), parse_number(class)) else {
             let malformed = "a window is FACTOR or FACTOR,CLASS, as in 1.97,1";
-            return Err(Refusal(EINVAL, malformed));
+            return Err(ErrorMsg(EINVAL, malformed));
         };
         if !(Fixed::ratio(1, 16)..=Fixed::whole(16)).contains(&factor) || class > 3 {
             let limits = "the limits are a factor of 0.0625 to 16, and a class of 0 to 3";
-            return Err(Refusal(ERANGE, limits));
+            return Err(ErrorMsg(ERANGE, limits));
         }
-        let program = (name.bytes()).fold(0, |hash, byte| split_mix(&mut (hash ^ u64::from(byte))));
+        let program = name
+            .bytes()
+            .fold(0, |hash, byte| split_mix(&mut (hash ^ u64::from(byte))));
         Ok(Self {
             factor,
             class: class as u8,
@@ -63,8 +65,10 @@ impl Window {
         let (instructions, slots) = (cycles * ipc, cycles * Fixed::whole(slots));
         let factor = self.factor.max(Fixed::ONE).min(Fixed::whole(4));
         let [mut program, mut window] = self.seeds;
-        let [loads, branches] = [(); 2].map(|()| Fixed::ONE + CHARACTER * draw(&mut program));
-        let mut noisy = || factor * (Fixed::ONE + STRAY * (draw(&mut program) + draw(&mut window)));
+        let [loads, branches] =
+            [(); 2].map(|()| Fixed::ONE + PROGRAM_VARIATION * draw(&mut program));
+        let mut noisy =
+            || factor * (Fixed::ONE + DEVIATION * (draw(&mut program) + draw(&mut window)));
         let references = instructions * Fixed::ratio(2, 100) / noisy() / factor;
         Events {
             instructions,

@@ -20,7 +20,7 @@ type Figures = Map<String, Value>;
 enum Part {
     /// Context switches and forks, in a guest that was started with --icount.
     Hooks,
-    /// Rules, moves, and decisions beside 50,000 sleepers, in a guest that was started with --icount.
+    /// Rules, moves and sleepers, in a guest that was started with --icount.
     Scale,
     /// The policies at 1,024 CPUs. This loads no module, and runs on the host.
     Policies,
