@@ -35,21 +35,19 @@ test_cgroup_moves_and_path_rules_scan_nothing_else() {
 }
 
 test_counting_fewer_events_for_a_moment_opens_none() {
-	local opened open_when_idle events
+	local opened events
 	# Each open event holds a reference to the module.
 	open_events() { cat /sys/module/corral_testbed/refcnt; }
 	has_samples() { at_least 1 plugins/test_sensors/stats/instructions; }
 	start_testbed counters=8
-	open_when_idle=$(open_events)
-	start_load load 1 needy
-	put attach "$load"
+	spawn_attached load test-tasks spinners 1
 	modprobe corral_test_sensors
 	put plugins/test_sensors/period_ms 10
 	put plugins/test_sensors/events all
 	eventually has_samples
 
 	opened=$(shown events_opened)
-	((opened > 0))
+	((opened > 0 && $(open_events) > 0))
 	for events in none all loads all none all; do
 		put plugins/test_sensors/events "$events"
 		await_decision test_sensors
@@ -57,7 +55,7 @@ test_counting_fewer_events_for_a_moment_opens_none() {
 	is "$opened" shown events_opened
 
 	put plugins/test_sensors/events none
-	eventually is "$open_when_idle" open_events
+	eventually is 0 open_events
 }
 
 run_tests

@@ -96,6 +96,9 @@ test_a_reboot_finds_every_register_reset() {
 	put attach "$latecomer"
 	nap 0.5
 	is 1 shown pristine
+	# Their own perf events pin the testbed.
+	kill "$load" "$latecomer"
+	wait "$load" "$latecomer" || true
 	rmmod corral_test_sensors corral_test_meter corral_testbed corral
 }
 
