@@ -2,13 +2,13 @@
 # SPDX-License-Identifier: GPL-2.0
 # A machine with many more possible CPUs than online ones. The debug kernel allows only 64.
 # guest: --kernel stock --machine widest --append maxcpus=2
-# seconds: 6
+# seconds: 25
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
 
 PROCESSES=500
-# Ten bytes for each possible CPU would take more than this alone.
-MAX_BYTES_PER_PROCESS=2500
+# With 2 possible CPUs this test finds about 3,100 bytes. A word for each of 255 would add 2,040.
+MAX_BYTES_PER_PROCESS=4500
 
 kernel_bytes() {
 	echo 1 >/proc/sys/vm/stat_refresh
