@@ -281,6 +281,11 @@ impl Clients {
             .for_each(|client| client.wake_gated());
     }
 
+    pub(crate) fn wake_all_gated(&self) {
+        self.starting_at(UNMANAGED)
+            .for_each(|(_, client)| client.wake_gated());
+    }
+
     /// Tells each managed process what `plan` grants it. An application's thread target is split
     /// evenly among its malleable processes. With `only_lower`, only targets that fall are written.
     pub(crate) fn reply(&self, plan: &Plan, only_lower: bool) {

@@ -32,7 +32,7 @@ pub(crate) const SCAN: u32 = 1 << 3;
 pub(crate) const REVIEW_ALL: u32 = 1 << 4;
 /// For the housekeeper: find the usable CPUs again.
 pub(crate) const TOPOLOGY: u32 = 1 << 5;
-/// For the setup thread: open and close perf's counters.
+/// For the setup thread: open and close perf's counters, and update `groups/`.
 pub(crate) const COUNTERS: u32 = 1 << 6;
 /// For the setup thread: ask perf whether it has any.
 pub(crate) const PROBE_COUNTERS: u32 = 1 << 7;
@@ -65,6 +65,12 @@ impl Deferred {
     pub(crate) fn out_of_memory(&self) {
         self.counters.bump(Counter::FailedAllocations);
         self.housekeeper.request(RETRY);
+    }
+
+    /// The same for the setup thread.
+    pub(crate) fn setup_out_of_memory(&self) {
+        self.counters.bump(Counter::FailedAllocations);
+        self.setup.request(RETRY);
     }
 }
 
@@ -125,9 +131,13 @@ impl WorkThread {
             if work == SOON {
                 work |= wait(!SOON, last_round_ns + tick_ns());
             }
-            self.rounds.lock().started += 1;
-            // A flush counts on this round for all that was requested before it was counted.
-            work |= self.doorbell.take(u32::MAX);
+            {
+                // Under the lock, so that the round takes all that an earlier flush waits for, and
+                // leaves a later one its wake-up.
+                let mut rounds = self.rounds.lock();
+                rounds.started += 1;
+                work |= self.doorbell.take(u32::MAX);
+            }
             if work & STOP != 0 {
                 return;
             }

@@ -75,12 +75,30 @@ impl Framework {
         }
     }
 
+    /// Runs a `request` that takes locks. A plan may starve a managed caller, even one with privilege.
+    fn serve<R: Send>(
+        &self,
+        caller: &Caller,
+        request: impl FnOnce() -> Result<R> + Send,
+    ) -> Result<R> {
+        if caller.is_privileged() && self.tasks.threads.find(&caller.task).is_some() {
+            return worker::run(request);
+        }
+        caller.serve(request)
+    }
+
     fn attach(&self, caller: &Caller) -> Result {
         if !caller.is_privileged() && !self.self_attach.load(Relaxed) {
             return Err(EPERM);
         }
         let attach = || self.add_process_rule(RuleKind::Attach, &caller.task, Some(caller));
-        caller.serve(|| attach().map_err(|error| error.errno))
+        let attach = || attach().map_err(|error| error.errno);
+        // The caller is managed from halfway through.
+        if caller.is_privileged() {
+            worker::run(attach)
+        } else {
+            caller.serve(attach)
+        }
     }
 
     /// Like an arrival, a thread at the gate brings a decision at once, since a core idles until then.
@@ -161,7 +179,7 @@ impl Device for Framework {
                 require_owner(client)?;
                 let caller = caller()?;
                 return Ok(
-                    caller.serve(|| self.clients.claim_slot(client, &caller.task))? as isize,
+                    self.serve(&caller, || self.clients.claim_slot(client, &caller.task))? as isize,
                 );
             }
             uapi::CORRAL_IOC_OWN_AFFINITY => {
@@ -169,14 +187,14 @@ impl Device for Framework {
             }
             uapi::CORRAL_IOC_NEXT_APPLICATION => exchange(argument, |report| {
                 let caller = caller()?;
-                caller.serve(|| self.next_application(&caller, report))
+                self.serve(&caller, || self.next_application(&caller, report))
             })?,
             uapi::CORRAL_IOC_DETAILS => exchange(argument, |report| {
                 let caller = caller()?;
-                caller.serve(|| self.details(&caller, report))
+                self.serve(&caller, || self.details(&caller, report))
             })?,
             uapi::CORRAL_IOC_NEXT_CACHE => exchange(argument, |report| {
-                caller()?.serve(|| self.next_cache(report))
+                self.serve(&caller()?, || self.next_cache(report))
             })?,
             uapi::CORRAL_IOC_AWAIT_ADMISSION => {
                 require_owner(client)?;

@@ -262,9 +262,7 @@ impl Enforcer {
             );
         } else {
             self.review_all();
-            clients
-                .managed()
-                .for_each(|(_, client)| client.wake_gated());
+            clients.wake_all_gated();
         }
         self.migrations
             .wait(DECISION_TIMEOUT_NS, &|| !claim.is_active());

@@ -31,7 +31,10 @@ use kernel::{
     cpu::CpuId,
     new_mutex,
     prelude::*,
-    sync::{atomic::AtomicFlag, Arc, Mutex},
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex,
+    },
     time::{delay::fsleep, Delta},
 };
 use kernel_ext::{
@@ -58,6 +61,8 @@ pub(crate) struct Framework {
     #[pin]
     pub(crate) users: Users,
     pub(crate) self_attach: AtomicFlag,
+    /// The CPUs that were online at load are all known.
+    pub(crate) is_loaded: AtomicFlag,
     #[pin]
     pub(crate) last_error: Published<Option<Arc<ErrorMsg>>>,
     /// `groups/` and `plugins/` in sysfs. `None` until the module has loaded, and again at unload.
@@ -80,56 +85,55 @@ impl Framework {
         };
         let enforcer = &Enforcer::new(sources.clone(), membership.clone())?;
         let framework = try_pin_init!(Self {
-            host <- Host::new(enforcer),
-            enforcer: enforcer.clone(),
-            membership,
-            clients: sources.clients,
-            hardware: sources.hardware,
-            machine: sources.machine,
-            tasks: sources.tasks,
-            users <- Users::new(),
-            self_attach: AtomicFlag::new(false),
-            last_error <- Published::new(None),
-            group_files <- new_mutex!(None),
-            plugin_files <- new_mutex!(None),
-        });
+                    host <- Host::new(enforcer),
+                    enforcer: enforcer.clone(),
+                    membership,
+                    clients: sources.clients,
+                    hardware: sources.hardware,
+                    machine: sources.machine,
+                    tasks: sources.tasks,
+                    users <- Users::new(),
+                    self_attach: AtomicFlag::new(false),
+        is_loaded: AtomicFlag::new(false),
+                    last_error <- Published::new(None),
+                    group_files <- new_mutex!(None),
+                    plugin_files <- new_mutex!(None),
+                });
         Arc::pin_init(framework, GFP_KERNEL)
     }
 
     /// Takes in the machine as it is now, as far as memory allows, and the rest later.
     pub(crate) fn update_topology(&self) -> Result {
         let updated = self.machine.update();
-        updated
-            .and(self.topology_changed())
-            .inspect_err(|_| self.tasks.deferred.out_of_memory())
+        self.topology_changed();
+        updated.inspect_err(|_| self.tasks.deferred.out_of_memory())
     }
 
-    /// Brings sysfs and the registers in line with a new topology. The housekeeper, the setup thread
-    /// and the plugins follow.
-    fn topology_changed(&self) -> Result {
+    /// Brings the registers in line with a new topology. The housekeeper, the setup thread and the
+    /// plugins follow.
+    fn topology_changed(&self) {
+        self.machine
+            .with_latest(|topology| self.tasks.set_big_cpus(&topology.online, &topology.big));
         self.hardware.update();
-        self.tasks.deferred.housekeeper.request(REVIEW_ALL);
         self.tasks.subscribers.notify_reconfigured();
-
-        // The topology is read under the lock, so that the last caller shows the latest.
-        let mut files = self.group_files.lock();
-        let topology = self.machine.topology();
-        self.tasks.set_big_cpus(&topology.online, &topology.big);
         // Threads cannot be put on a new CPU until it is active, and nothing says when that is.
-        if !self.machine.is_suspended() && !topology.online.is_within(&CpuSet(cpu::active())) {
-            self.tasks.deferred.housekeeper.request(RETRY);
-        }
-        files
-            .iter_mut()
-            .try_for_each(|files| files.show(&topology.groups))
+        let are_active = self
+            .machine
+            .topology()
+            .online
+            .is_within(&CpuSet(cpu::active()));
+        let retry = if are_active || self.machine.is_suspended() {
+            0
+        } else {
+            RETRY
+        };
+        self.tasks.deferred.housekeeper.request(REVIEW_ALL | retry);
     }
 
     /// Changes the operator's settings, and waits until threads and counters have followed.
     pub(crate) fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result {
         self.machine.configure(change)?;
-        if self.topology_changed().is_err() {
-            self.tasks.deferred.out_of_memory();
-        }
+        self.topology_changed();
         self.enforcer.settle();
         self.tasks.deferred.setup.flush();
         Ok(())
@@ -141,6 +145,7 @@ impl Framework {
         self.machine.set_model(model)?;
         let _ = self.update_topology();
         self.hardware.perf.probe();
+        self.hardware.perf.wait_for_closing();
         self.tasks.subscribers.notify_reconfigured();
         Ok(())
     }
@@ -178,7 +183,7 @@ impl Framework {
     fn set_online(&self, cpu: CpuId, is_online: bool) {
         self.machine.set_online(cpu, is_online);
         // While the module loads, this is called for each CPU that is online.
-        if self.group_files.lock().is_some() && !self.machine.is_suspended() {
+        if self.is_loaded.load(Relaxed) && !self.machine.is_suspended() {
             self.tasks.deferred.counters.bump(Counter::CpuChanges);
             let _ = self.update_topology();
         }
@@ -191,16 +196,11 @@ impl Framework {
             self.tasks.deferred.counters.bump(Counter::CpuChanges);
             let _ = self.update_topology();
         }
-        if work & RETRY != 0 {
-            // A new topology makes every view look at every thread, so there is none without need.
-            let updated = if self.machine.is_stale() {
-                self.machine.update()
-            } else {
-                Ok(())
-            };
-            if updated.and(self.topology_changed()).is_err() {
-                self.tasks.deferred.out_of_memory();
-            }
+        // A new topology makes every view look at every thread, so there is none without need.
+        if work & RETRY != 0 && self.machine.is_stale() {
+            let _ = self.update_topology();
+        } else if work & RETRY != 0 {
+            self.topology_changed();
         }
         self.enforcer.review_queued();
         if work & (SCAN | RETRY) != 0 {
@@ -217,6 +217,16 @@ impl Framework {
     fn setup_round(&self, work: u32) {
         if work & (COUNTERS | RETRY) != 0 {
             self.hardware.update_counters();
+            // Not in hotplug or the housekeeper, since removing a file waits for its readers.
+            let topology = self.machine.topology();
+            if self
+                .group_files
+                .lock()
+                .iter_mut()
+                .any(|files| files.show(&topology.groups).is_err())
+            {
+                self.tasks.deferred.setup_out_of_memory();
+            }
         }
         if work & (PROBE_COUNTERS | RETRY) != 0 {
             self.hardware.perf.ask_perf(work & PROBE_COUNTERS != 0);

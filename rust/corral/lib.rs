@@ -39,12 +39,12 @@
 //!
 //! Outermost first:
 //!
-//! 1. `User::request_lock`, or `Framework::plugin_files`.
+//! 1. `User::request_lock`, `Framework::plugin_files` or `Framework::group_files`.
 //! 2. `Host::control`. Only operators' requests wait for it.
 //! 3. The CPU hotplug lock, which switching a hook takes; `Watchdog::threads`; `Activation::keeper`.
 //! 4. `Enforcer::applied`.
 //! 5. One of `Membership::state`, `Clients::updates`, `Rdt::state`, `Hardware::director`,
-//!    `Machine::state`, `Framework::group_files` and `Migrations::in_flight`.
+//!    `Machine::state` and `Migrations::in_flight`.
 //! 6. `Client::owners`, then the other spinlocks that may sleep on a real-time kernel.
 //! 7. The scheduler's `pi_lock` and run-queue locks.
 //! 8. `Thread::state`, one at a time.

@@ -100,6 +100,12 @@ impl Machine {
         self.topology.get()
     }
 
+    /// Calls `read` while no other topology can be published, so that the last call has the latest.
+    pub(crate) fn with_latest(&self, read: impl FnOnce(&Topology)) {
+        let _state = self.state.lock();
+        read(&self.topology());
+    }
+
     /// The online CPUs that plans may hand out.
     pub(crate) fn usable(&self) -> CpuSet {
         self.usable.get()

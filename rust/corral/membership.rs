@@ -132,16 +132,19 @@ impl Membership {
         task: &Task,
         caller: Option<&Caller>,
     ) -> Result<Arc<PidRule>> {
-        self.edit_rules(|rules| rules.add_process(kind, task, caller))
+        self.edit_rules(|rules| {
+            let rule = rules.add_process(kind, task, caller)?;
+            rule.users.add(1, Relaxed);
+            Ok(rule)
+        })
     }
 
-    /// Removes `rule` if no thread has taken it up, and says whether it did.
-    pub(crate) fn remove_if_unused(&self, rule: &Arc<PidRule>) -> bool {
+    /// Follows [`Self::add_process`] once the threads have been assigned. If none of them has taken
+    /// up `rule`, this removes it and returns true.
+    pub(crate) fn remove_if_unused(&self, rule: Arc<PidRule>) -> bool {
         self.edit_rules(|rules| {
-            let is_unused = rule.users.load(Relaxed) == 0;
-            if is_unused {
-                rules.revoke(rule);
-            }
+            let is_unused = rule.users.load(Relaxed) == 1;
+            rules.put(&[Some(rule), None]);
             is_unused
         })
     }

@@ -20,7 +20,11 @@ use crate::{
     users::PRIVILEGE,
 };
 use core::fmt::Write;
-use kernel::{prelude::*, static_lock_class, sync::Arc};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{atomic::Relaxed, Arc},
+};
 use kernel_ext::sysfs::{Access, Directory};
 
 /// The whole tree. The fields are dropped in this order, children first.
@@ -49,6 +53,7 @@ impl Files {
         *framework.plugin_files.lock() = Some(plugins);
         let groups = GroupFiles::new(&root)?;
         *framework.group_files.lock() = Some(groups);
+        framework.is_loaded.store(true, Relaxed);
         framework.update_topology()?;
         framework.hardware.perf.probe();
 

@@ -29,7 +29,7 @@ pub(crate) use priority::Priority;
 pub(crate) use rdt_group::RdtGroup;
 pub(crate) use sampling::{scaled, Delta, SampleShape, Sampling};
 pub(crate) use subscribers::{Backlog, COLLECT, COUNTING, OWNS_MEMORY, STOP};
-pub(crate) use thread::{PidRule, PidRules, RuleKind, ThreadEntry, ThreadState};
+pub(crate) use thread::{Aspect, PidRule, PidRules, RuleKind, ThreadEntry, ThreadState};
 
 use crate::{
     deferred::{Deferred, NOW, SOON},

@@ -26,7 +26,10 @@ pub struct Masks {
     pub requested: Option<CpuBits>,
 }
 
-fn with_pi_lock<R>(task: &Task, work: impl FnOnce(*mut bindings::task_struct) -> R) -> R {
+pub(crate) fn with_pi_lock<R>(
+    task: &Task,
+    work: impl FnOnce(*mut bindings::task_struct) -> R,
+) -> R {
     // SAFETY: The task is valid.
     unsafe { bindings::shim_pi_lock(task.as_ptr()) };
     let result = work(task.as_ptr());

@@ -3,6 +3,7 @@
 //! Reading and setting all that `sched_setattr` does, but for the parameters of deadline tasks.
 
 use crate::{
+    affinity::with_pi_lock,
     bindings,
     priority::{class_of_policy, Class},
 };
@@ -20,8 +21,15 @@ pub const HAS_CLAMPS: bool = cfg!(CONFIG_UCLAMP_TASK);
 impl Attributes {
     /// The attributes of `task`. This takes its `pi_lock`, so scheduler hooks cannot call it.
     pub fn of(task: &Task) -> Self {
-        // SAFETY: The task is valid.
-        unsafe { bindings::shim_task_sched_attr(task.as_ptr()) }
+        Self::with(task, |attributes| *attributes)
+    }
+
+    /// Calls `inspect` with them, under that lock, so they cannot change until it returns.
+    pub fn with<R>(task: &Task, inspect: impl FnOnce(&Self) -> R) -> R {
+        with_pi_lock(task, |task| {
+            // SAFETY: The task is valid, and its `pi_lock` is held.
+            inspect(&unsafe { bindings::shim_task_sched_attr(task) })
+        })
     }
 
     /// The class of its policy.

@@ -74,6 +74,9 @@ pub trait TaskExt {
     fn is_unborn(&self) -> bool;
     /// Whether it runs or waits for a CPU.
     fn is_runnable(&self) -> bool;
+    /// Whether it is on a run queue, as it still is for a moment after it has begun to wait.
+    fn is_queued(&self) -> bool;
+
     /// Whether a signal or its cgroup's freezer has stopped it.
     fn is_stopped(&self) -> bool;
     /// Whether its mask may be narrowed without asking it. Real-time tasks do not share a CPU
@@ -135,6 +138,11 @@ impl TaskExt for Task {
 
     fn is_runnable(&self) -> bool {
         state(self) == bindings::TASK_RUNNING
+    }
+
+    fn is_queued(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_queued(self.as_ptr()) }
     }
 
     fn is_stopped(&self) -> bool {

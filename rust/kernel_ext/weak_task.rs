@@ -33,6 +33,6 @@ impl WeakTask {
         let found = unsafe { bindings::shim_task_at_or_after(&mut pid) };
         // SAFETY: A listed task keeps a reference until a grace period after it is unlisted.
         let found = (!found.is_null()).then(|| unsafe { task::from_raw(found) });
-        found.filter(|it| Self::of(it) == self).map(ARef::from)
+        found.filter(|task| Self::of(task) == self).map(ARef::from)
     }
 }

@@ -6,10 +6,9 @@
 
 #include "shim.h"
 
+/* The caller holds the task's pi_lock, as every change of these does. */
 struct shim_sched_attr shim_task_sched_attr(struct task_struct *task)
 {
-	/* Every change of these takes this lock. */
-	guard(raw_spinlock_irqsave)(&task->pi_lock);
 	struct shim_sched_attr attr = {
 		.policy = task->policy,
 		.rt_priority = task->rt_priority,

@@ -44,6 +44,7 @@ struct task_struct *shim_first_thread(struct task_struct *task);
 struct task_struct *shim_next_thread(struct task_struct *thread);
 unsigned int shim_task_flags(struct task_struct *task);
 unsigned int shim_task_state(struct task_struct *task);
+bool shim_task_queued(struct task_struct *task);
 bool shim_task_stopped(struct task_struct *task);
 unsigned int shim_task_policy(struct task_struct *task);
 bool shim_task_yields(struct task_struct *task);

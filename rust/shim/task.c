@@ -42,6 +42,11 @@ unsigned int shim_task_state(struct task_struct *task)
 	return READ_ONCE(task->__state);
 }
 
+bool shim_task_queued(struct task_struct *task)
+{
+	return task_is_runnable(task);
+}
+
 bool shim_task_stopped(struct task_struct *task)
 {
 	/* The flag is a bit field, and the answer may be stale in any case. */

@@ -191,7 +191,7 @@ impl Client {
         Ok(())
     }
 
-    pub(crate) fn wake_gated(&self) {
+    pub(super) fn wake_gated(&self) {
         let _changes = self.changes.lock();
         self.gate.notify_all();
     }

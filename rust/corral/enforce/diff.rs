@@ -65,10 +65,7 @@ impl Enforcer {
         self.sources.tasks.default_alarm.set(new.default_alarm());
 
         if old.gates_beacons() && !new.gates_beacons() {
-            self.sources
-                .clients
-                .managed()
-                .for_each(|(_, client)| client.wake_gated());
+            self.sources.clients.wake_all_gated();
         }
     }
 

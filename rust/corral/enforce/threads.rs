@@ -7,7 +7,7 @@ use super::Enforcer;
 use crate::{
     counters::Counter,
     deferred::RETRY,
-    tasks::{Affinity, Limits, Priority, Step, ThreadEntry},
+    tasks::{Affinity, Aspect, Limits, Priority, Step, ThreadEntry},
     trace,
 };
 use corral_policy::{ApplicationId, Cpu, CpuSet, SchedAttr};
@@ -36,10 +36,17 @@ impl Enforcer {
     /// Brings `thread` in line with the plan, here or in a worker.
     pub(crate) fn enforce(self: &Arc<Self>, thread: &Arc<ThreadEntry>) {
         // The review that follows its fork does that for a child.
-        if thread.state.lock().is_premature(thread.task()) || !thread.begin_update() {
+        if thread.state.lock().is_premature(thread.task()) {
             return;
         }
-        if !self.update(thread, false) {
+        let mut is_due = thread.begin_update(Aspect::Priority);
+        while is_due {
+            if self.set_priority(thread).is_err() {
+                self.count_failure();
+            }
+            is_due = !thread.end_update(Aspect::Priority);
+        }
+        if thread.begin_update(Aspect::Affinity) && !self.update(thread, false) {
             let (this, moving) = (self.clone(), thread.clone());
             let migrate = move |start_ns| {
                 this.update(&moving, true);
@@ -52,34 +59,30 @@ impl Enforcer {
         }
     }
 
-    /// Does the update that the caller has begun. Returns false if that is not over, because it
-    /// might wait for the task and the caller `may_wait` not.
+    fn count_failure(&self) {
+        let deferred = &self.sources.tasks.deferred;
+        deferred.counters.bump(Counter::FailedPlacements);
+        deferred.housekeeper.request(RETRY);
+    }
+
+    /// Does the update of the affinity that the caller has begun. Returns false if that is not over,
+    /// because it might wait for the task and `may_wait` forbids that.
     fn update(&self, thread: &Arc<ThreadEntry>, may_wait: bool) -> bool {
         let counters = &self.sources.tasks.deferred.counters;
         loop {
-            let state = thread.state.lock();
-            let application = state
-                .application_id()
-                .filter(|_| !thread.task().is_exiting());
-            drop(state);
-            let mut has_failed = self.set_priority(thread, application).is_err();
             for _ in 0..ATTEMPTS {
-                match self.place(thread, application, may_wait) {
+                match self.place(thread, may_wait) {
                     Placed::Raced => {
                         counters.bump(Counter::RacedPlacements);
                         continue;
                     }
                     Placed::WouldWait => return false,
-                    Placed::Failed => has_failed = true,
+                    Placed::Failed => self.count_failure(),
                     Placed::Done => {}
                 }
                 break;
             }
-            if has_failed {
-                counters.bump(Counter::FailedPlacements);
-                self.sources.tasks.deferred.housekeeper.request(RETRY);
-            }
-            if thread.end_update() {
+            if thread.end_update(Aspect::Affinity) {
                 self.membership.forget_if_done(thread);
                 return true;
             }
@@ -87,44 +90,32 @@ impl Enforcer {
     }
 
     #[inline(never)]
-    fn set_priority(&self, thread: &ThreadEntry, application: Option<ApplicationId>) -> Result {
+    fn set_priority(&self, thread: &ThreadEntry) -> Result {
+        let (task, application) = (thread.task(), planned_application(thread));
         let planned = self
             .placement
             .with(|plan| Some(plan.as_ref()?.priority(application?, thread.id)));
-        let (task, planned) = (thread.task(), planned.unwrap_or(SchedAttr::NONE));
-        if planned == SchedAttr::NONE
-            && !thread
-                .state
-                .lock()
-                .priority
-                .is_some_and(|priority| priority.is_imposed)
-        {
+        let planned = planned.unwrap_or(SchedAttr::NONE);
+        let is_imposed = |priority: Priority| priority.is_imposed;
+        if planned == SchedAttr::NONE && !thread.state.lock().priority.is_some_and(is_imposed) {
             return Ok(());
         }
-        let actual = Attributes::of(task);
-        let wanted = thread
-            .state
-            .lock()
-            .priority
-            .get_or_insert(Priority::new(actual))
-            .begin(&actual, &planned, current!());
+        let (actual, wanted) = Attributes::with(task, |actual| {
+            let mut state = thread.state.lock();
+            let priority = state.priority.get_or_insert(Priority::new(*actual));
+            (*actual, priority.begin(actual, &planned, current!()))
+        });
         let result = actual.change(task, &wanted);
-        let actual = Attributes::of(task);
-        if let Some(priority) = &mut thread.state.lock().priority {
-            priority.finish(&actual, &wanted, result.is_ok());
-        }
+        thread.observe_priority(task, |priority, actual| {
+            priority.finish(actual, &wanted, result.is_ok())
+        });
         result
     }
 
     #[inline(never)]
-    fn place(
-        &self,
-        thread: &Arc<ThreadEntry>,
-        application: Option<ApplicationId>,
-        may_wait: bool,
-    ) -> Placed {
+    fn place(&self, thread: &Arc<ThreadEntry>, may_wait: bool) -> Placed {
         let (task, tasks) = (thread.task(), &self.sources.tasks);
-        let application = application.filter(|_| task.is_movable());
+        let application = planned_application(thread).filter(|_| task.is_movable());
         let placement = self
             .placement
             .with(|plan| plan.as_ref()?.placement(application?, thread.id).copied());
@@ -208,6 +199,12 @@ impl Enforcer {
         affinity::reinstate_requested(thread.task(), &requested.0)
             .inspect_err(|_| counters.bump(Counter::FailedAllocations))
     }
+}
+
+/// The application whose part of the plan holds for `thread`.
+fn planned_application(thread: &ThreadEntry) -> Option<ApplicationId> {
+    let application = thread.state.lock().application_id();
+    application.filter(|_| !thread.task().is_exiting())
 }
 
 /// Corral has changed the mask of `thread`, which was runnable on `busy_on` if that is set.

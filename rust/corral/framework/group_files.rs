@@ -6,8 +6,7 @@ use corral_policy::{CoreType, Group};
 use kernel::{prelude::*, static_lock_class, str::CString};
 use kernel_ext::sysfs::Directory;
 
-/// Each file holds a copy of its value and takes no lock, so any lock may be held while
-/// directories are removed.
+/// Each file holds a copy of its value, and takes no lock.
 pub(crate) struct GroupFiles {
     groups: KVec<(Group, Directory)>,
     directory: Directory,

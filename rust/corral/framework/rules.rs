@@ -58,7 +58,7 @@ impl Framework {
             .host
             .with_hooks(|| Ok(self.membership.add_process(kind, task, caller)?))?;
         self.enforcer.scan_process(task);
-        if self.membership.remove_if_unused(&rule) {
+        if self.membership.remove_if_unused(rule) {
             return Err(task.live_thread().map_or(ESRCH, |_| ENOMEM).into());
         }
         Ok(())

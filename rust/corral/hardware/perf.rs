@@ -26,10 +26,11 @@ use kernel::{
     new_spinlock,
     prelude::*,
     sync::{
-        atomic::{Atomic, AtomicFlag, Relaxed},
+        atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed},
         lock::Guard,
         Arc, SpinLock,
     },
+    time::{delay::fsleep, Delta},
 };
 use kernel_ext::{
     cpu,
@@ -51,6 +52,8 @@ pub(crate) struct Perf {
     #[pin]
     has_counters: Published<Option<bool>>,
     must_ask: AtomicFlag,
+    /// The calls of [`Perf::close`] that are under way.
+    closing: Atomic<u32>,
     /// The serial number of each slot's [`SampleShape`], or 0.
     serials: PerSlot<Atomic<u64>>,
 }
@@ -80,6 +83,7 @@ impl Perf {
                     cpus: PerCpu::new(|_| new_raw_spinlock!(CpuState::default(), c"corral::Perf::cpus"))?,
                     has_counters <- Published::new(None),
         must_ask: AtomicFlag::new(false),
+        closing: Atomic::new(0),
         serials: PluginSlot::ALL.map(|_| Atomic::new(0)),
                 })
     }
@@ -172,18 +176,10 @@ impl Perf {
             // That says nothing about the hardware, and leaves the last answer standing.
             Err(error) if error == ENOMEM => {
                 self.must_ask.store(true, Relaxed);
-                self.retry_later();
+                self.tasks.deferred.setup_out_of_memory();
             }
             pmu => _ = self.has_counters.replace(Some(pmu.is_ok())),
         }
-    }
-
-    fn retry_later(&self) {
-        self.tasks
-            .deferred
-            .counters
-            .bump(Counter::FailedAllocations);
-        self.tasks.deferred.setup.request(RETRY);
     }
 
     pub(super) fn update(&self, has_director: bool) {
@@ -191,7 +187,7 @@ impl Perf {
             match self.update_cpu(id, has_director) {
                 Ok(false) => {}
                 Ok(true) => self.tasks.deferred.setup.request(RETRY),
-                Err(_) => self.retry_later(),
+                Err(_) => self.tasks.deferred.setup_out_of_memory(),
             }
         }
     }
@@ -320,6 +316,15 @@ impl Perf {
                 .for_each(|counters| counters.stop_classifying());
             state.counters.take()
         };
+        self.closing.fetch_add(1, Full);
         drop(cpu::run_on(cpu, take));
+        self.closing.fetch_sub(1, Full);
+    }
+
+    /// Waits for the counters that a hotplug or suspend callback is closing.
+    pub(crate) fn wait_for_closing(&self) {
+        while self.closing.load(Acquire) != 0 {
+            fsleep(Delta::from_millis(1));
+        }
     }
 }

@@ -5,7 +5,7 @@
 //! A child copies its parent's mask and priority at the start of `fork`, but is announced only at
 //! the end. So the parent's record says whether it is between the two.
 
-use super::{Tasks, ThreadEntry};
+use super::{Priority, Tasks, ThreadEntry};
 use crate::{counters::Counter, trace};
 use kernel::{
     sync::{
@@ -87,6 +87,10 @@ impl Fork {
 impl Tasks {
     /// Gives `child` a record like that of `parent`, or else its own mask and priority.
     pub(super) fn finish_fork(&self, parent: &ThreadEntry, child: &Task, clone_flags: u64) {
+        if parent.state.lock().priority.is_some() {
+            // No hook sees a change of `SCHED_RESET_ON_FORK` alone.
+            parent.observe_priority(parent.task(), Priority::observe_user);
+        }
         match self.track(child) {
             Ok(child) => self.hand_down(parent, &child, clone_flags),
             Err(_) => self.abandon(parent, child, clone_flags),

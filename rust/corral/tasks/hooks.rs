@@ -2,7 +2,7 @@
 
 //! What each hook does. Nearly all leave after one hash lookup if the task is not tracked.
 
-use super::{PidRules, Tasks, ThreadEntry};
+use super::{PidRules, Priority, Tasks, ThreadEntry};
 use crate::{counters::Counter, slot::PluginSlot, time::now_ns};
 use corral_policy::{Cpu, CpuSet, EventKind, Subscriptions};
 use kernel::{
@@ -14,7 +14,6 @@ use kernel_ext::{
     affinity::Change,
     cpu::{self, CpuBits},
     rcu_token::RcuReadToken,
-    sched_attr::Attributes,
     sched_hooks::{Observer, CLONE_INTO_CGROUP},
     task::TaskExt,
 };
@@ -142,12 +141,11 @@ impl Observer for Tasks {
 
     fn policy_changed(&self, task: &Task) {
         self.if_tracked(task, |thread| {
-            let actual = Attributes::of(task);
-            match &mut thread.state.lock().priority {
-                Some(priority) if priority.is_written_by(current!()) => return,
-                Some(priority) => priority.observe(&actual),
-                None => {}
+            let is_ours = |priority: Priority| priority.is_written_by(current!());
+            if thread.state.lock().priority.is_some_and(is_ours) {
+                return;
             }
+            thread.observe_priority(task, Priority::observe_user);
             self.note_change(thread);
             // Real-time threads are not placed, so this one may also gain or lose its placement.
             self.request_review(thread);

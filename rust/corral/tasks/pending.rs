@@ -121,19 +121,22 @@ impl Tasks {
         self.add_to(&mut self.pending.list.lock(), task, pid_rules);
     }
 
-    /// If `parent` is pending, and has no record with pid rules to hand down, `child` is too.
+    /// If `parent` is pending, `child` is too, unless a record of the parent has all to hand down.
     #[inline]
     pub(super) fn inherit_pending(&self, parent: &Task, child: &Task) {
-        if !self.pending.any.load(Acquire)
-            || self
-                .threads
-                .find(parent)
-                .is_some_and(|parent| parent.state.lock().has_pid_rules())
-        {
+        if !self.pending.any.load(Acquire) {
             return;
         }
+        let record = self.threads.find(parent);
+        let has_pid_rules = record
+            .as_ref()
+            .map(|record| record.state.lock().has_pid_rules());
         let mut list = self.pending.list.lock();
-        if let Some(index) = position(&list, parent) {
+        let lacks_something = |&index: &usize| match has_pid_rules {
+            Some(has_some) => !has_some && list[index].pid_rules.iter().any(Option::is_some),
+            None => true,
+        };
+        if let Some(index) = position(&list, parent).filter(lacks_something) {
             // The parent's entry keeps the rules, so dropping this copy frees nothing.
             let pid_rules = list[index].pid_rules.clone();
             self.add_to(&mut list, child, &pid_rules);

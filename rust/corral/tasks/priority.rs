@@ -46,6 +46,10 @@ impl Priority {
             (own.nice, own.slice_ns) = (own.nice.max(0), 0);
             (own.util_min, own.util_max) = (NO_CLAMP, NO_CLAMP);
         }
+        // Corral sets no real-time policy, so the parent has changed its own during the fork.
+        if own.class() == Class::RealTime || actual.class() == Class::RealTime {
+            (own.policy, own.rt_priority) = (actual.policy, actual.rt_priority);
+        }
         Self {
             own,
             is_imposed: own != actual,
@@ -58,7 +62,7 @@ impl Priority {
     }
 
     /// Takes each attribute of `actual` that Corral did not know of for the thread's own.
-    pub(super) fn observe(&mut self, actual: &Attributes) {
+    fn observe(&mut self, actual: &Attributes) {
         macro_rules! adopt {
             ($($field:ident),*) => {$(
                 if self.known.iter().all(|known| known.$field != actual.$field) {
@@ -76,6 +80,13 @@ impl Priority {
             util_max,
             reset_on_fork
         );
+    }
+
+    /// Follows a change by the thread's user. One that ends a real-time policy can bring back a
+    /// slice of Corral's, which the kernel would not restore until then.
+    pub(super) fn observe_user(&mut self, actual: &Attributes) {
+        self.observe(actual);
+        self.is_imposed |= self.own != *actual;
     }
 
     /// Decides what `writer` is to set on a thread that has `actual` and is planned to have `attr`.

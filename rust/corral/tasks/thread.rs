@@ -29,6 +29,7 @@ use kernel_ext::{
     perf::Reading,
     raw_spinlock::RawSpinLock,
     runnable_count::RunnableBit,
+    sched_attr::Attributes,
     task::TaskExt,
     task_map::{Entry, Reservation},
 };
@@ -70,7 +71,8 @@ pub(crate) struct ThreadState {
     pub(super) last_event_ns: u64,
     /// The address of the mask that Corral is setting, by which the hook knows it, or 0.
     pub(super) mask_in_flight: usize,
-    update: Update,
+    /// Indexed by [`Aspect`].
+    updates: [Update; 2],
     pub(crate) exited: bool,
     /// The fork hook is done with it.
     pub(super) announced: bool,
@@ -82,7 +84,15 @@ pub(crate) struct ThreadState {
     pub(crate) forgotten: bool,
 }
 
-/// Whether someone is bringing the task in line with the plan. No lock is held for that, since it
+/// What a plan sets on a task. Each is updated apart, so that a migration which waits for the task
+/// keeps nobody from restoring its priority.
+#[derive(Clone, Copy)]
+pub(crate) enum Aspect {
+    Affinity,
+    Priority,
+}
+
+/// Whether someone is bringing an aspect in line with the plan. No lock is held for that, since it
 /// may wait for the task.
 #[derive(Clone, Copy, PartialEq)]
 enum Update {
@@ -121,7 +131,7 @@ impl Thread {
             recent_misses: Reading::default(),
             last_event_ns: 0,
             mask_in_flight: 0,
-            update: Update::Idle,
+            updates: [Update::Idle; 2],
             exited: false,
             announced: false,
             change_in_flight: false,
@@ -164,9 +174,9 @@ impl Thread {
         mem::replace(&mut state.rdt_subgroup, subgroup)
     }
 
-    /// Makes the caller the one who updates the task, or has whoever does so do it again.
-    pub(crate) fn begin_update(&self) -> bool {
-        let update = &mut self.state.lock().update;
+    /// Makes the caller the one who updates `aspect`, or has whoever does so do it again.
+    pub(crate) fn begin_update(&self, aspect: Aspect) -> bool {
+        let update = &mut self.state.lock().updates[aspect as usize];
         let is_first = *update == Update::Idle;
         *update = if is_first {
             Update::Running
@@ -176,9 +186,9 @@ impl Thread {
         is_first
     }
 
-    /// Returns false if the caller has to update the task again.
-    pub(crate) fn end_update(&self) -> bool {
-        let update = &mut self.state.lock().update;
+    /// Returns false if the caller has to update `aspect` again.
+    pub(crate) fn end_update(&self, aspect: Aspect) -> bool {
+        let update = &mut self.state.lock().updates[aspect as usize];
         let is_done = *update == Update::Running;
         *update = if is_done {
             Update::Idle
@@ -186,6 +196,20 @@ impl Thread {
             Update::Running
         };
         is_done
+    }
+
+    /// If Corral has set the priority of its `task`, calls `observe` with the attributes that the
+    /// task has. Those cannot change meanwhile, or an old one could pass for the user's.
+    pub(crate) fn observe_priority(
+        &self,
+        task: &Task,
+        observe: impl FnOnce(&mut Priority, &Attributes),
+    ) {
+        Attributes::with(task, |actual| {
+            if let Some(priority) = &mut self.state.lock().priority {
+                observe(priority, actual);
+            }
+        });
     }
 
     /// Sets the affinity of its `task` without the hook taking that for the user's wish. The caller
@@ -208,7 +232,7 @@ impl ThreadState {
     }
 
     pub(crate) fn is_updating(&self) -> bool {
-        self.update != Update::Idle
+        self.updates != [Update::Idle; 2]
     }
 
     /// Whether the task may have a mask or a priority of Corral's.

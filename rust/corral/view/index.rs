@@ -253,10 +253,14 @@ impl Index {
                     smp_mb();
                 }
                 let (allowed, run_time_ns) = (thread.allowed, thread.run_time_ns);
-                describer.thread(&shown.record, thread, is_idle)?;
+                let described = describer.thread(&shown.record, thread, is_idle);
                 awake.has_narrowed |= !allowed.is_within(&thread.allowed);
                 app.allowed |= thread.allowed;
-                if thread.runnable
+                described?;
+                // One that is about to wait may go on instead, without a wake-up.
+                let is_queued = is_idle && shown.record.task().is_queued();
+                if is_queued
+                    || thread.runnable
                     || thread.run_time_ns != run_time_ns
                     || thread.hints != Default::default()
                 {
