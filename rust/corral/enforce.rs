@@ -6,10 +6,13 @@
 //! plan, and repairs the difference; undoing is a review against no plan. So whoever changes an
 //! input only has to name the threads that it concerns, and a step that fails is tried again.
 
+mod audit;
 mod diff;
 mod migrations;
 mod scan;
 mod threads;
+
+pub(crate) use audit::Audit;
 
 use crate::{
     deferred::REVIEW_ALL,
@@ -25,7 +28,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
-        atomic::{Atomic, AtomicFlag, Relaxed},
+        atomic::{Atomic, AtomicFlag, Full, Relaxed},
         Arc, Mutex,
     },
 };
@@ -175,6 +178,7 @@ impl Enforcer {
         self.replace_plan(slot, applied, None);
         self.surveys[slot as usize].replace(None);
         if slot == PluginSlot::Placement {
+            self.sources.tasks.has_stale_sleepers.store(false, Relaxed);
             self.sources.clients.reply(&Plan::default(), false);
         }
         self.sources.tasks.deferred.housekeeper.request(REVIEW_ALL);
@@ -218,6 +222,7 @@ impl Enforcer {
         survey: Option<Arc<Survey>>,
         keeper: &mut ViewKeeper,
         view: &mut View,
+        audit: &mut Audit,
     ) -> Result {
         let Sources {
             machine,
@@ -252,14 +257,16 @@ impl Enforcer {
             previous
         };
 
-        // A thread that joins after this is reviewed against the new plan.
+        // A thread that joins after the collection is reviewed against the new plan, and so is a
+        // sleeper that wakes after it.
+        let has_stale_sleepers = &self.sources.tasks.has_stale_sleepers;
+        has_stale_sleepers.xchg(true, Full);
         if keeper.collect(view) {
-            self.enforce_changes(
-                previous.as_deref().unwrap_or(&Plan::default()),
-                &plan,
-                keeper,
-                view,
-            );
+            let none = Plan::default();
+            if !self.enforce_changes(previous.as_deref().unwrap_or(&none), &plan, keeper, view) {
+                audit.note_stale_sleepers();
+            }
+            has_stale_sleepers.store(audit.has_stale_sleepers(), Relaxed);
         } else {
             self.review_all();
             clients.wake_all_gated();

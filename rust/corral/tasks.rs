@@ -75,6 +75,8 @@ pub(crate) struct Tasks {
     pub(crate) default_alarm: DefaultAlarm,
     /// A cgroup rule or `scope=all` may claim a task that no tracked thread has forked.
     pub(crate) has_global_rules: AtomicFlag,
+    /// Some sleepers have yet to get what the plan says, so each is reviewed when it wakes.
+    pub(crate) has_stale_sleepers: AtomicFlag,
     /// For the affinity hook, which may run with preemption off and so cannot allocate.
     #[pin]
     spare_records: RawSpinLock<KVec<ThreadMemory>>,
@@ -96,22 +98,23 @@ impl Tasks {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let spare_records = KVec::with_capacity(SPARE_RECORDS, GFP_KERNEL)?;
         let tasks = try_pin_init!(Self {
-            threads: TaskMap::new()?,
-            subscribers <- Subscribers::new(),
-            pending <- PendingTasks::new(),
-            deferred <- Deferred::new(),
-            unmanaged: Unmanaged::new()?,
-            default_alarm: DefaultAlarm::new(),
-            has_global_rules: AtomicFlag::new(false),
-            spare_records <- new_raw_spinlock!(spare_records, c"corral::Tasks::spare_records"),
-            is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
-            totals: Totals {
-                last_thread_id: Atomic::new(0),
-                managed: Atomic::new(0),
-                forgotten: Atomic::new(0),
-            },
-            test_mask: Atomic::new(0),
-        });
+                    threads: TaskMap::new()?,
+                    subscribers <- Subscribers::new(),
+                    pending <- PendingTasks::new(),
+                    deferred <- Deferred::new(),
+                    unmanaged: Unmanaged::new()?,
+                    default_alarm: DefaultAlarm::new(),
+                    has_global_rules: AtomicFlag::new(false),
+        has_stale_sleepers: AtomicFlag::new(false),
+                    spare_records <- new_raw_spinlock!(spare_records, c"corral::Tasks::spare_records"),
+                    is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
+                    totals: Totals {
+                        last_thread_id: Atomic::new(0),
+                        managed: Atomic::new(0),
+                        forgotten: Atomic::new(0),
+                    },
+                    test_mask: Atomic::new(0),
+                });
         Arc::pin_init(tasks, GFP_KERNEL)
     }
 

@@ -56,16 +56,16 @@ pub(crate) fn cmpxchg<T>(atomic: &Atomic<*mut T>, old: *mut T, new: *mut T) -> *
 
 /// `atomic_add`.
 #[inline(always)]
-pub(crate) fn add(atomic: &Atomic<i32>, value: i32) {
+pub(crate) fn add<const VALUE: i32>(atomic: &Atomic<i32>) {
     if USES_HELPERS {
-        return atomic.add(value, Relaxed);
+        return atomic.add(VALUE, Relaxed);
     }
     // SAFETY: This is one atomic access to a valid, aligned integer.
     unsafe {
         asm!(
-            "lock add dword ptr [{}], {:e}",
+            "lock add dword ptr [{}], {}",
             in(reg) atomic.as_ptr(),
-            in(reg) value,
+            const VALUE,
             options(nostack),
         )
     };

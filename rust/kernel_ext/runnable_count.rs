@@ -26,7 +26,7 @@ const RUNNABLE: usize = 1;
 const SEALED: usize = 2;
 
 /// A cache line of its own, since any CPU may write it.
-#[repr(align(64))]
+#[repr(C, align(64))]
 struct Shared {
     runnable: Atomic<i32>,
     references: Refcount,
@@ -103,23 +103,34 @@ impl Default for RunnableBit {
 impl RunnableBit {
     /// Sets or clears it, unless it is sealed. Says whether that was a change, which is fully
     /// ordered. This works in any context.
-    #[inline]
-    pub fn set(&self, runnable: bool, _rcu: RcuReadToken<'_>) -> bool {
-        let mut word = self.0.read_once();
+    pub fn set(&self, runnable: bool, rcu: RcuReadToken<'_>) -> bool {
         loop {
-            if word.addr() & (RUNNABLE | SEALED) != usize::from(!runnable) {
-                return false;
+            if let Some(has_changed) = self.try_set(runnable, rcu) {
+                return has_changed;
             }
-            let found = inline::cmpxchg(&self.0, word, word.map_addr(|bits| bits ^ RUNNABLE));
-            if core::mem::replace(&mut word, found) == found {
-                break;
-            }
+        }
+    }
+
+    /// One attempt at [`Self::set`], which fails only if someone else changes it meanwhile.
+    #[inline(always)]
+    pub fn try_set(&self, runnable: bool, _rcu: RcuReadToken<'_>) -> Option<bool> {
+        let word = self.0.read_once();
+        // If it is to change, this is the word without either bit.
+        let count = word.map_addr(|bits| bits.wrapping_sub(usize::from(!runnable)));
+        if count.addr() & (RUNNABLE | SEALED) != 0 {
+            return Some(false);
+        }
+        let changed = count.map_addr(|bits| bits.wrapping_add(usize::from(runnable)));
+        if inline::cmpxchg(&self.0, word, changed) != word {
+            return None;
         }
         // SAFETY: The word owned a reference during this read-side critical section.
-        if let Some(shared) = unsafe { count_in(word).as_ref() } {
-            inline::add(&shared.runnable, if runnable { 1 } else { -1 });
+        match unsafe { count.as_ref() } {
+            Some(shared) if runnable => inline::add::<1>(&shared.runnable),
+            Some(shared) => inline::add::<-1>(&shared.runnable),
+            None => {}
         }
-        true
+        Some(true)
     }
 
     /// Whether it is set.

@@ -173,7 +173,7 @@ impl TaskExt for Task {
     #[inline]
     fn run_time_ns(&self) -> u64 {
         // SAFETY: The task is valid.
-        unsafe { bindings::shim_task_run_time(self.as_ptr()) }
+        unsafe { (&raw const (*self.as_ptr()).se.sum_exec_runtime).read_volatile() }
     }
 
     fn wait_ns(&self) -> u64 {

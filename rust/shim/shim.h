@@ -50,7 +50,6 @@ unsigned int shim_task_policy(struct task_struct *task);
 bool shim_task_yields(struct task_struct *task);
 u64 shim_task_fork_marker(struct task_struct *task);
 unsigned int shim_task_cpu(struct task_struct *task);
-u64 shim_task_run_time(struct task_struct *task);
 u64 shim_task_run_delay(struct task_struct *task);
 bool shim_task_migration_disabled(struct task_struct *task);
 u64 shim_task_exec_id(struct task_struct *task);

@@ -84,11 +84,6 @@ unsigned int shim_task_cpu(struct task_struct *task)
 	return task_cpu(task);
 }
 
-u64 shim_task_run_time(struct task_struct *task)
-{
-	return READ_ONCE(task->se.sum_exec_runtime);
-}
-
 u64 shim_task_run_delay(struct task_struct *task)
 {
 #ifdef CONFIG_SCHED_INFO

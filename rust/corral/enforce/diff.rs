@@ -8,6 +8,9 @@ use corral_policy::{Grant, Plan, ThreadId, View};
 use kernel::sync::Arc;
 use kernel_ext::task::TaskExt;
 
+/// The most sleepers that follow their applications at once. The audit takes care of the rest.
+const MAX_SLEEPERS: u32 = 32;
+
 /// Visits each key for which `part` of its value differs between two sorted lists.
 fn for_each_change<'a, K: Ord + Copy, V, P: PartialEq + ?Sized>(
     mut old: &'a [(K, V)],
@@ -70,13 +73,14 @@ impl Enforcer {
     }
 
     /// Enforces the threads whose mask or priority differs, and wakes those that are admitted.
+    /// Returns false if it has left out sleepers.
     pub(super) fn enforce_changes(
         self: &Arc<Self>,
         old: &Plan,
         new: &Plan,
         keeper: &ViewKeeper,
         view: &View,
-    ) {
+    ) -> bool {
         let mut enforce =
             |id: ThreadId| _ = keeper.thread(id).inspect(|thread| self.enforce(thread));
         for_each_change(
@@ -92,9 +96,18 @@ impl Enforcer {
             &mut enforce,
         );
 
-        // The threads that are awake come first in an application, and are the urgent ones.
+        let (mut budget, mut is_whole) = (MAX_SLEEPERS, true);
         let mut enforce_all = |id| {
-            let threads = view.application(id).map_or(&[][..], |app| &app.threads);
+            let Some(app) = view.application(id) else {
+                return;
+            };
+            let rest = budget.checked_sub(app.sleepers);
+            (budget, is_whole) = (rest.unwrap_or(budget), is_whole && rest.is_some());
+            let threads = if rest.is_some() {
+                &app.threads
+            } else {
+                app.awake_threads()
+            };
             threads.iter().for_each(|thread| enforce(thread.id));
         };
         for_each_change(
@@ -121,5 +134,6 @@ impl Enforcer {
             |serial| Some(serial),
             &mut wake,
         );
+        is_whole
     }
 }

@@ -17,14 +17,11 @@ use kernel::{
 use kernel_ext::{
     kthread::cond_resched,
     task::{self, TaskExt},
-    task_map::Cursor,
 };
 
 /// How often a scan looks again for tasks that were forked meanwhile, before it leaves that to the
 /// housekeeper.
 const ROUNDS: usize = 3;
-/// How many threads each audit checks.
-const AUDITED_THREADS: usize = 4;
 
 /// How a pass over some tasks has ended, from the best to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -132,22 +129,6 @@ impl Enforcer {
                 self.review(&thread);
             }
             cond_resched();
-        }
-    }
-
-    /// Checks the next few threads after `cursor`. A hook runs before the change that it reports,
-    /// so every review that it asks for can come too early.
-    pub(crate) fn audit(self: &Arc<Self>, cursor: &mut Cursor) {
-        let tasks = &self.sources.tasks;
-        for _ in 0..AUDITED_THREADS {
-            let Some(thread) = tasks.threads.advance(cursor) else {
-                *cursor = Cursor::default();
-                return;
-            };
-            if thread.task().is_runnable() {
-                tasks.note_awake(thread.as_arc_borrow());
-            }
-            self.enforce(&thread);
         }
     }
 

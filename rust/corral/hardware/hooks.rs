@@ -21,12 +21,23 @@ use kernel_ext::{
 /// About how many deltas a thread's recent rate of misses covers.
 const RECENT_DELTAS: u64 = 32;
 
+/// Whether a switch leaves counters, classes and views as they are. Among threads that switch often,
+/// nearly every one does.
+#[inline(always)]
+fn needs_nothing(previous: &ThreadEntry, next: &ThreadEntry) -> bool {
+    !previous.throttle.is_counted()
+        && !next.is_sleeper.read_once()
+        && previous.rdt_key() == next.rdt_key()
+        && next.throttle.skips_slice(next.task().run_time_ns())
+}
+
 impl Observer for Hardware {
     #[inline]
     fn switching(&self, previous: &Task, next: &Task, _blocks: bool, rcu: RcuReadToken<'_>) {
         let threads = &self.tasks.threads;
         match (threads.get(previous, rcu), threads.get(next, rcu)) {
             (None, None) => self.dissociate(),
+            (Some(previous), Some(next)) if needs_nothing(&previous, &next) => {}
             (previous, next) => self.switch_tracked(previous.as_deref(), next),
         }
     }

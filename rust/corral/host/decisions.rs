@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     counters::Counter,
+    enforce::Audit,
     tasks::{Backlog, COLLECT, COUNTING, STOP},
     time::{now_ns, tick_ns, NEVER},
     view::empty_view,
@@ -19,7 +20,7 @@ use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
 };
-use kernel_ext::{task::TaskExt, task_map::Cursor};
+use kernel_ext::task::TaskExt;
 
 /// A plugin is ejected after this many failed decisions in a row.
 const MAX_FAILURES: u32 = 3;
@@ -43,7 +44,7 @@ struct Decisions<'a> {
     window_start_ns: u64,
     /// When the last plan wants the next decision.
     requested_ns: u64,
-    audited: Cursor,
+    audit: Audit,
 }
 
 impl Activation {
@@ -62,7 +63,7 @@ impl Activation {
             values: List::new(),
             window_start_ns: now_ns(),
             requested_ns: NEVER,
-            audited: Cursor::default(),
+            audit: Audit::default(),
         };
         self.tasks().recount_runnable();
         decisions.run()
@@ -257,7 +258,14 @@ impl Decisions<'_> {
         let plan = Arc::new(plan, GFP_KERNEL).map_err(Error::from);
         if plan
             .and_then(|plan| {
-                enforcer.apply(claim, plan, survey, &mut activation.keeper.lock(), view)
+                enforcer.apply(
+                    claim,
+                    plan,
+                    survey,
+                    &mut activation.keeper.lock(),
+                    view,
+                    &mut self.audit,
+                )
             })
             .is_err()
         {
@@ -267,7 +275,7 @@ impl Decisions<'_> {
             return Ok(());
         }
         if view.window_ends {
-            enforcer.audit(&mut self.audited);
+            enforcer.audit(&mut self.audit);
         }
 
         has_memory &= self

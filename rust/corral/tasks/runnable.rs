@@ -6,7 +6,7 @@
 
 use super::{thread::Thread, Tasks, ThreadEntry, ThreadState};
 use corral_policy::{EventKind, Subscriptions};
-use kernel::sync::{rcu, ArcBorrow};
+use kernel::sync::{atomic::Relaxed, rcu, ArcBorrow};
 use kernel_ext::{inline::Once, rcu_token::RcuReadToken, task::TaskExt};
 
 const EVENTS: Subscriptions = Subscriptions::ACTIVE.and(Subscriptions::INACTIVE);
@@ -23,10 +23,9 @@ impl Tasks {
     ) {
         if (runnable && thread.is_sleeper.read_once())
             || self.subscribers.any(EVENTS.and(Subscriptions::RUNNABLE))
+            || thread.runnable.try_set(runnable, rcu).is_none()
         {
             self.set_runnable_and_announce(thread, runnable, rcu);
-        } else {
-            thread.runnable.set(runnable, rcu);
         }
     }
 
@@ -53,6 +52,9 @@ impl Tasks {
         if thread.is_sleeper.read_once() {
             thread.is_sleeper.write_once(false);
             self.note_change(thread);
+            if self.has_stale_sleepers.load(Relaxed) {
+                self.request_review(thread);
+            }
         }
     }
 

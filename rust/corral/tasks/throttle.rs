@@ -21,16 +21,17 @@ const HALVING_NS: u64 = 1 << 23;
 /// A longer gap between counted time slices was spent on a CPU without counters, or before there were any.
 const MAX_GAP_NS: u64 = CREDIT_NS + tick_ns();
 
-/// Whether to count a slice. The low bits of its `run_time_ns` are the source of chance.
+/// Whether to count a slice of a thread that is out of debt at `due_ns`. The low bits of its
+/// `run_time_ns` are the source of chance.
 #[inline]
-fn draw(debt_ns: u64, run_time_ns: u64) -> bool {
+fn draw(due_ns: u64, run_time_ns: u64) -> bool {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let random = run_time_ns.wrapping_mul(GOLDEN_RATIO);
     let random = (random ^ random >> 32).wrapping_mul(GOLDEN_RATIO);
-    // Rounded at random too, so that the chance has no steps.
-    let excess_ns = debt_ns.saturating_sub(CREDIT_NS);
-    let halvings = excess_ns.saturating_add(random % HALVING_NS) / HALVING_NS;
-    u64::from(random.leading_zeros()) >= halvings
+    // Negative within the credit. Rounded at random too, so that the chance has no steps.
+    let excess_ns = due_ns.wrapping_sub(run_time_ns).wrapping_sub(CREDIT_NS);
+    let halvings = excess_ns.wrapping_add(random % HALVING_NS) as i64 >> HALVING_NS.ilog2();
+    i64::from((random | 1).leading_zeros()) >= halvings
 }
 
 /// Only the CPU that runs the thread uses this, with interrupts off. The run-queue locks order
@@ -54,15 +55,24 @@ impl SampleThrottle {
         }
     }
 
-    /// The thread gets a CPU, having run for `run_time_ns`. Says whether to count this slice.
+    /// The thread gets a CPU, having run for `run_time_ns`. Says whether this slice is skipped, and
+    /// if so, notes that. The answer is the same however often it is asked.
     #[inline]
-    pub(crate) fn begin_slice(&self, run_time_ns: u64) -> bool {
-        let due_ns = self.due_ns.read_once();
-        if !draw(due_ns.saturating_sub(run_time_ns), run_time_ns) {
+    pub(crate) fn skips_slice(&self, run_time_ns: u64) -> bool {
+        let skips = !draw(self.due_ns.read_once(), run_time_ns);
+        if skips {
             self.has_gap.write_once(true);
+        }
+        skips
+    }
+
+    /// The same, but says whether to count the slice, and if so, charges for that.
+    pub(crate) fn begin_slice(&self, run_time_ns: u64) -> bool {
+        if self.skips_slice(run_time_ns) {
             return false;
         }
-        (self.due_ns).write_once(due_ns.max(run_time_ns).saturating_add(PRICE_NS));
+        let due_ns = self.due_ns.read_once().max(run_time_ns);
+        self.due_ns.write_once(due_ns.saturating_add(PRICE_NS));
         self.count_the_rest();
         true
     }
@@ -72,10 +82,15 @@ impl SampleThrottle {
         self.is_counted.write_once(true);
     }
 
+    #[inline]
+    pub(crate) fn is_counted(&self) -> bool {
+        self.is_counted.read_once()
+    }
+
     /// The thread leaves its CPU. Says whether it was being counted.
     #[inline]
     pub(crate) fn end_slice(&self) -> bool {
-        let was_counted = self.is_counted.read_once();
+        let was_counted = self.is_counted();
         self.is_counted.write_once(false);
         was_counted
     }
