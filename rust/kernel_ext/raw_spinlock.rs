@@ -52,7 +52,7 @@ unsafe impl Backend for RawSpinLockBackend {
     }
 
     #[inline]
-    unsafe fn unlock(lock: *mut Self::State, _: &()) {
+    unsafe fn unlock(lock: *mut Self::State, (): &()) {
         // SAFETY: The caller holds the lock.
         unsafe { bindings::shim_raw_spin_unlock(lock) }
     }
