@@ -137,7 +137,10 @@ impl Device for Framework {
 
     fn release(&self, client: &Client) {
         // Whoever closes it last may be anyone.
-        let _ = worker::run(|| Ok(self.clients.close(client)));
+        let _ = worker::run(|| {
+            self.clients.close(client);
+            Ok(())
+        });
     }
 
     fn mmap(&self, client: &Client, vma: &VmaNew) -> Result {

@@ -7,7 +7,7 @@
 . tests/vm/lib.sh
 
 PROCESSES=500
-# With 2 possible CPUs this test finds about 3,100 bytes. A word for each of 255 would add 2,040.
+# A process takes about 3,100 bytes with 2 possible CPUs. A word for each of 255 would add 2,040.
 MAX_BYTES_PER_PROCESS=4500
 
 kernel_bytes() {

@@ -98,8 +98,10 @@ impl Framework {
 
     pub(crate) fn set_scope(&self, scope: Scope) -> MsgResult {
         if scope == Scope::All {
-            self.host
-                .with_hooks(|| Ok(self.membership.set_scope(scope)))?;
+            self.host.with_hooks(|| {
+                self.membership.set_scope(scope);
+                Ok(())
+            })?;
             self.enforcer.scan_all();
         } else {
             self.membership.set_scope(scope);

@@ -38,13 +38,19 @@ const NUMBERS: [Number; 6] = [
         name: "watchdog_ms",
         kind: Kind::number(500, 60_000),
         get: |framework| framework.host.watchdog.timeout_ms.load(Relaxed),
-        set: |framework, ms| Ok(framework.host.watchdog.timeout_ms.store(ms, Relaxed)),
+        set: |framework, ms| {
+            framework.host.watchdog.timeout_ms.store(ms, Relaxed);
+            Ok(())
+        },
     },
     Number {
         name: "record_buffer_kb",
         kind: Kind::number(4, 1 << 20),
         get: |framework| framework.host.recorder.buffer_kb.load(Relaxed),
-        set: |framework, kb| Ok(framework.host.recorder.buffer_kb.store(kb, Relaxed)),
+        set: |framework, kb| {
+            framework.host.recorder.buffer_kb.store(kb, Relaxed);
+            Ok(())
+        },
     },
     Number {
         name: "scope",
@@ -56,7 +62,10 @@ const NUMBERS: [Number; 6] = [
         name: "self_attach",
         kind: Kind::flag(),
         get: |framework| framework.self_attach.load(Relaxed).into(),
-        set: |framework, flag| Ok(framework.self_attach.store(flag != 0, Relaxed)),
+        set: |framework, flag| {
+            framework.self_attach.store(flag != 0, Relaxed);
+            Ok(())
+        },
     },
     Number {
         name: "user_limits",
