@@ -122,7 +122,8 @@ it_answers_again_after_running_out_of_descriptors() {
 	done
 	eventually has_descriptors_below 20
 	local status=$?
-	kill "${watchers[@]}" && ((status == 0)) && is 55 ask submit fib 10
+	# A watcher that has yet to exec would run the trap that ends the server.
+	kill -KILL "${watchers[@]}" && ((status == 0)) && is 55 ask submit fib 10
 }
 
 output_that_is_not_text_fails_the_job() {
