@@ -69,13 +69,14 @@ fn require_owner(client: &Client) -> Result {
 
 impl Framework {
     /// Counts a refusal that is due to a limit.
-    fn count_refusal(&self, error: &Error) {
-        if [EDQUOT, EMFILE, ENFILE].contains(error) {
+    fn count_refusal<T>(&self, result: Result<T>) -> Result<T> {
+        if matches!(&result, Err(error) if [EDQUOT, EMFILE, ENFILE].contains(error)) {
             self.tasks.deferred.counters.bump(Counter::QuotaRefusals);
         }
+        result
     }
 
-    /// Runs a `request` that takes locks. A plan may starve a managed caller, even one with privilege.
+    /// Runs a `request` that takes locks. A plan may starve a managed caller, even with privilege.
     fn serve<R: Send>(
         &self,
         caller: &Caller,
@@ -101,7 +102,7 @@ impl Framework {
         }
     }
 
-    /// Like an arrival, a thread at the gate brings a decision at once, since a core idles until then.
+    /// Like an arrival, a thread at the gate brings a decision at once: a core idles until then.
     fn await_admission(&self, client: &Client) -> Result {
         let Some(thread) = self.tasks.threads.find(current!()) else {
             return Ok(());
@@ -130,9 +131,7 @@ impl Device for Framework {
     type Open = Client;
 
     fn open(&self) -> Result<Arc<Client>> {
-        self.clients
-            .open(&self.users.caller()?)
-            .inspect_err(|error| self.count_refusal(error))
+        self.count_refusal(self.clients.open(&self.users.caller()?))
     }
 
     fn release(&self, client: &Client) {
@@ -145,9 +144,7 @@ impl Device for Framework {
 
     fn mmap(&self, client: &Client, vma: &VmaNew) -> Result {
         require_owner(client)?;
-        client
-            .map(vma)
-            .inspect_err(|error| self.count_refusal(error))
+        self.count_refusal(client.map(vma))
     }
 
     fn read(&self, client: &Client, mut out: UserSliceWriter, may_block: bool) -> Result<usize> {
@@ -166,24 +163,20 @@ impl Device for Framework {
     fn ioctl(&self, client: &Client, command: u32, argument: UserPtr) -> Result<isize> {
         let caller = || self.users.caller();
         match command {
-            uapi::CORRAL_IOC_ATTACH => {
-                (self.attach(&caller()?)).inspect_err(|error| self.count_refusal(error))?
-            }
+            uapi::CORRAL_IOC_ATTACH => self.count_refusal(self.attach(&caller()?))?,
             uapi::CORRAL_IOC_NOTIFY => {
                 // An observer must not be able to keep the plugins busy.
                 let caller = self.tasks.threads.find(current!());
                 if caller.is_some_and(|thread| thread.state.lock().application.is_some()) {
-                    self.tasks
-                        .subscribers
-                        .notify_hints(PRIVILEGE.is_held_by_current());
+                    let is_privileged = PRIVILEGE.is_held_by_current();
+                    self.tasks.subscribers.notify_hints(is_privileged);
                 }
             }
             uapi::CORRAL_IOC_CLAIM_SLOT => {
                 require_owner(client)?;
                 let caller = caller()?;
-                return Ok(
-                    self.serve(&caller, || self.clients.claim_slot(client, &caller.task))? as isize,
-                );
+                let claim = || self.clients.claim_slot(client, &caller.task);
+                return Ok(self.serve(&caller, claim)? as isize);
             }
             uapi::CORRAL_IOC_OWN_AFFINITY => {
                 exchange(argument, |request| self.own_affinity(&caller()?, request))?

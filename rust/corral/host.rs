@@ -19,7 +19,7 @@ pub(crate) use text::TextSnapshot;
 pub(crate) use watchdog::WatchdogThread;
 
 use crate::{
-    deferred::{NOW, RETRY, SOON},
+    deferred::{Deferred, NOW, RETRY, SOON},
     enforce::Enforcer,
     error::MsgResult,
     slot::PerSlot,
@@ -71,6 +71,10 @@ impl Host {
         })
     }
 
+    fn deferred(&self) -> &Deferred {
+        &self.enforcer.sources.tasks.deferred
+    }
+
     /// Names a kernel thread of Corral's own, on which to try the affinity hook.
     pub(crate) fn set_test_subject(&self, task: &Task) {
         self.control.lock().hooks.test_subject = Some(task.into());
@@ -94,10 +98,8 @@ impl Host {
 
     pub(crate) fn show_last_exit(&self, out: &mut dyn fmt::Write) -> fmt::Result {
         let status = self.status.lock();
-        let text = status
-            .last_exit
-            .as_ref()
-            .and_then(|text| text.to_str().ok());
+        let text = status.last_exit.as_ref();
+        let text = text.and_then(|text| text.to_str().ok());
         write!(out, "{:.1000}", text.unwrap_or(""))
     }
 
@@ -127,16 +129,13 @@ impl Host {
         drop(control);
         self.enforcer.settle();
         // This also removes the hooks that have ended up unused, after a failure too.
-        self.enforcer.sources.tasks.deferred.setup.flush();
+        self.deferred().setup.flush();
         result
     }
 
     fn publish(&self, control: &mut Control) {
         let mut status = self.status.lock();
-        status.active = control
-            .active
-            .each_ref()
-            .map(|active| Some(active.as_ref()?.plugin().name));
+        status.active = control.per_slot(|plugin| plugin.name);
         status.failed = control.failed;
         if let Some(text) = control.new_exit.take() {
             status.last_exit = text.ok();
@@ -147,13 +146,13 @@ impl Host {
     /// follow them. Those stay for as long as there is a rule or a tracked thread.
     pub(crate) fn with_hooks<R>(&self, change: impl FnOnce() -> MsgResult<R>) -> MsgResult<R> {
         let mut control = self.control.lock();
-        self.enforcer.sources.tasks.deferred.setup.request(SOON);
+        self.deferred().setup.request(SOON);
         control.hooks.follow_tasks().and_then(|()| change())
     }
 
     /// The setup thread's part: clears away ejected plugins, and updates the hooks.
     pub(crate) fn maintain(&self) {
-        let setup = &self.enforcer.sources.tasks.deferred.setup;
+        let setup = &self.deferred().setup;
         // The holder may be waiting for a plugin that waits for this thread.
         let Some(mut control) = self.control.try_lock() else {
             return setup.request(SOON);
@@ -172,15 +171,10 @@ impl Host {
             setup.request(NOW);
         }
 
-        let active = control
-            .active
-            .each_ref()
-            .map(|active| Some(active.as_ref()?.plugin().subscriptions));
-        let updated = control.hooks.update(
-            active,
-            self.enforcer.membership.has_rules(),
-            self.watchdog.is_quiescent(),
-        );
+        let active = control.per_slot(|plugin| plugin.subscriptions);
+        let has_rules = self.enforcer.membership.has_rules();
+        let is_quiescent = self.watchdog.is_quiescent();
+        let updated = control.hooks.update(active, has_rules, is_quiescent);
         drop(control);
         match updated {
             Ok(true) => self.enforcer.refresh_slots(),

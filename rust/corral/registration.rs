@@ -9,7 +9,7 @@ use kernel_ext::{compat, sysfs::Directory};
 
 kernel::sync::global_lock! {
     /// How they find the framework. Never held while another lock is taken.
-    // SAFETY: `Corral::init` initialises it first, and no other module can load before that is done.
+    // SAFETY: `Corral::init` initialises it first, and no other module can load until it is done.
     pub(crate) unsafe(uninit) static FRAMEWORK: Mutex<Option<Arc<Framework>>> = None;
 }
 
@@ -96,11 +96,9 @@ impl Registration {
             files: None,
         };
         let parent = this.framework.plugin_files.lock();
-        this.files = Some(sysfs::plugin_files(
-            parent.as_ref().ok_or(ENODEV)?,
-            &this.framework,
-            &this.plugin,
-        )?);
+        let directory = parent.as_ref().ok_or(ENODEV)?;
+        let files = sysfs::plugin_files(directory, &this.framework, &this.plugin)?;
+        this.files = Some(files);
         drop(parent);
         Ok(this)
     }
@@ -125,11 +123,9 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.files = None;
-        self.framework.host.remove(&self.plugin);
-        self.framework
-            .host
-            .watchdog
-            .wait_for_abandoned(&self.plugin);
+        let host = &self.framework.host;
+        host.remove(&self.plugin);
+        host.watchdog.wait_for_abandoned(&self.plugin);
     }
 }
 

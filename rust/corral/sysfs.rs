@@ -118,9 +118,8 @@ fn add_setting(
     show: impl Show,
     store: impl Fn(&Framework, &str) -> MsgResult + Send + Sync + 'static,
 ) -> Result {
-    add_raw_setting(directory, framework, file, show, move |framework, bytes| {
-        store(framework, input::text(bytes)?)
-    })
+    let store = move |framework: &Framework, bytes: &[u8]| store(framework, input::text(bytes)?);
+    add_raw_setting(directory, framework, file, show, store)
 }
 
 /// The same for a `store` that takes the bytes as they come.

@@ -55,7 +55,7 @@ use subscribers::Subscribers;
 use thread::{Thread, ThreadMemory};
 use unmanaged::Unmanaged;
 
-/// The queue of `threads` for the housekeeper. Those before it are for the views, one for each slot.
+/// The queue of `threads` for the housekeeper. Those before it are for the views, one per slot.
 const REVIEWS: usize = PluginSlot::ALL.len();
 /// A view holds on to exited threads until it is updated, so it is asked to after this many.
 const EXITS_PER_COLLECTION: u32 = 256;
@@ -98,23 +98,23 @@ impl Tasks {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let spare_records = KVec::with_capacity(SPARE_RECORDS, GFP_KERNEL)?;
         let tasks = try_pin_init!(Self {
-                    threads: TaskMap::new()?,
-                    subscribers <- Subscribers::new(),
-                    pending <- PendingTasks::new(),
-                    deferred <- Deferred::new(),
-                    unmanaged: Unmanaged::new()?,
-                    default_alarm: DefaultAlarm::new(),
-                    has_global_rules: AtomicFlag::new(false),
-        has_stale_sleepers: AtomicFlag::new(false),
-                    spare_records <- new_raw_spinlock!(spare_records, c"corral::Tasks::spare_records"),
-                    is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
-                    totals: Totals {
-                        last_thread_id: Atomic::new(0),
-                        managed: Atomic::new(0),
-                        forgotten: Atomic::new(0),
-                    },
-                    test_mask: Atomic::new(0),
-                });
+            threads: TaskMap::new()?,
+            subscribers <- Subscribers::new(),
+            pending <- PendingTasks::new(),
+            deferred <- Deferred::new(),
+            unmanaged: Unmanaged::new()?,
+            default_alarm: DefaultAlarm::new(),
+            has_global_rules: AtomicFlag::new(false),
+            has_stale_sleepers: AtomicFlag::new(false),
+            spare_records <- new_raw_spinlock!(spare_records, c"corral::Tasks::spare_records"),
+            is_big: PerCpu::new(|_| AtomicFlag::new(true))?,
+            totals: Totals {
+                last_thread_id: Atomic::new(0),
+                managed: Atomic::new(0),
+                forgotten: Atomic::new(0),
+            },
+            test_mask: Atomic::new(0),
+        });
         Arc::pin_init(tasks, GFP_KERNEL)
     }
 
@@ -198,11 +198,9 @@ impl Tasks {
         let left = state.application.take();
         let _subgroup = thread.set_rdt_subgroup(&mut state, None);
         thread.runnable.join(None);
-        state
-            .sampling
-            .iter_mut()
-            .flatten()
-            .for_each(|sampling| sampling.reset());
+        for sampling in state.sampling.iter_mut().flatten() {
+            sampling.reset();
+        }
         if left.is_some() {
             self.totals.managed.fetch_sub(1, Relaxed);
         }
@@ -269,11 +267,8 @@ impl Tasks {
     }
 
     pub(crate) fn core_type(&self, cpu: u32) -> Option<CoreType> {
+        use CoreType::{Big, Small};
         let is_big = self.is_big.get(CpuId::from_u32(cpu)?)?.load(Relaxed);
-        Some(if is_big {
-            CoreType::Big
-        } else {
-            CoreType::Small
-        })
+        Some(if is_big { Big } else { Small })
     }
 }

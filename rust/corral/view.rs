@@ -18,9 +18,7 @@ use crate::{
     tasks::{Tasks, ThreadEntry},
 };
 use cgroups::Cgroups;
-use corral_policy::{
-    self as policy, ApplicationId, CpuSet, Facilities, List, Sample, ThreadId, View,
-};
+use corral_policy::{ApplicationId, CpuSet, Facilities, List, Sample, ThreadId, View};
 use index::{find, Index};
 use kernel::{prelude::*, sync::Arc};
 use kernel_ext::kthread::cond_resched;
@@ -95,10 +93,8 @@ impl ViewKeeper {
             self.sources.tasks.deferred.housekeeper.request(TOPOLOGY);
         }
         let topology = machine.topology();
-        let is_complete = self
-            .topology
-            .take()
-            .is_some_and(|shown| Arc::ptr_eq(&shown, &topology));
+        let shown = self.topology.take();
+        let is_complete = shown.is_some_and(|shown| Arc::ptr_eq(&shown, &topology));
         self.absorb_changes(view)?;
         if !is_complete {
             describe::machine(view, &topology)?;
@@ -136,12 +132,10 @@ impl ViewKeeper {
     /// Has every thread described once more, without keeping the sleepers awake.
     fn absorb_all(&mut self, view: &mut View) -> Result {
         let mut all = List::new();
-        for thread in self
-            .index
-            .threads()
-            .filter(|thread| thread.state.lock().forgotten)
-        {
-            all.push(with_application(thread.clone()))?;
+        for thread in self.index.threads() {
+            if thread.state.lock().forgotten {
+                all.push(with_application(thread.clone()))?;
+            }
         }
         for thread in self.sources.tasks.threads.iter() {
             all.push(with_application(thread))?;
@@ -169,9 +163,8 @@ impl ViewKeeper {
     fn describe_hardware(&self, view: &mut View, topology: &Topology) -> Result {
         let hardware = &self.sources.hardware;
         if self.slot.is_some() {
-            hardware
-                .rdt
-                .measure(view.now_ns, &mut self.index.awake_applications())?;
+            let mut awake = self.index.awake_applications();
+            hardware.rdt.measure(view.now_ns, &mut awake)?;
         }
         view.class_scores = hardware.class_scores(topology)?;
         view.facilities = hardware.facilities();
@@ -188,15 +181,14 @@ impl ViewKeeper {
     #[inline(never)]
     fn read_pages(&mut self, view: &mut View) -> Result {
         for application in self.index.awake_applications() {
-            find(view, application.id)
-                .into_iter()
-                .for_each(|app| app.hints.clear());
+            if let Some(app) = find(view, application.id) {
+                app.hints.clear();
+            }
         }
         let Sources { tasks, clients, .. } = &self.sources;
         for (id, client) in clients.managed() {
-            let owner = client
-                .live_owner()
-                .and_then(|owner| tasks.threads.find(&owner));
+            let owner = client.live_owner();
+            let owner = owner.and_then(|owner| tasks.threads.find(&owner));
             if let (Some(hints), Some(owner)) = (clients.hints(&client), owner) {
                 if self.index.absorb(view, &owner, true)? == Some(id) {
                     find(view, id).ok_or(ENOENT)?.hints.push(hints)?;
@@ -225,8 +217,9 @@ impl ViewKeeper {
         if has_narrowed {
             allowed = union_up_to(view.applications.iter().map(|app| &app.allowed), &allowed);
         }
-        view.awake_applications()
-            .for_each(|app: &policy::Application| allowed |= app.allowed);
+        for app in view.awake_applications() {
+            allowed |= app.allowed;
+        }
         if core::mem::replace(&mut self.allowed, allowed) != allowed && self.slot.is_some() {
             self.sources.machine.set_managed_cpus(&allowed);
         }
@@ -239,7 +232,7 @@ fn with_application(thread: Arc<ThreadEntry>) -> (Option<ApplicationId>, Arc<Thr
     (application, thread)
 }
 
-/// The union of `sets`, or of as many of them as it takes to cover `previous`, which is usually one.
+/// The union of `sets`, or of as many as it takes to cover `previous`, which is usually one.
 fn union_up_to<'a>(sets: impl Iterator<Item = &'a CpuSet>, previous: &CpuSet) -> CpuSet {
     let mut union = CpuSet::EMPTY;
     for set in sets {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Describes applications and caches to those who may see them, as for `corralctl status` and `top`.
+//! Describes applications and caches to those who may see them, for `corralctl status` and `top`.
 
 use crate::{
     framework::Framework,
@@ -86,16 +86,11 @@ impl Framework {
     #[inline(never)]
     fn report(&self, application: &Application, pid: Pid, report: &mut corral_application) {
         let id = application.id;
-        let grant = self
-            .enforcer
-            .placement
-            .with(|plan| plan.as_ref()?.grant(id).copied());
+        let placement = &self.enforcer.placement;
+        let grant = placement.with(|plan| plan.as_ref()?.grant(id).copied());
         let grant = grant.unwrap_or_default();
-        let runnable = self
-            .tasks
-            .subscribers
-            .any(Subscriptions::ACTIVITY)
-            .then(|| application.load.runnable());
+        let is_counted = self.tasks.subscribers.any(Subscriptions::ACTIVITY);
+        let runnable = is_counted.then(|| application.load.runnable());
         let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
 
         *report = corral_application::default();
@@ -126,14 +121,14 @@ impl Framework {
 
         let process = application.process.as_ref();
         let command = process.map(|task| task.live_thread().as_ref().unwrap_or(task).name());
-        let name = command
-            .as_ref()
-            .map_or(&application.path[..], |command| &command[..]);
-        let room = report
-            .name
-            .iter_mut()
-            .take(uapi::CORRAL_NAME_BYTES as usize - 1);
-        room.zip(name).for_each(|(to, from)| *to = *from);
+        let name: &[u8] = match &command {
+            Some(command) => command,
+            None => &application.path,
+        };
+        let room = &mut report.name[..uapi::CORRAL_NAME_BYTES as usize - 1];
+        for (to, from) in room.iter_mut().zip(name) {
+            *to = *from;
+        }
     }
 
     /// Fills in `report` for the application `report.id`. One that `caller` may not see is as
@@ -172,19 +167,15 @@ impl Framework {
     #[inline(never)]
     fn report_findings(&self, id: ApplicationId, report: &mut corral_details) {
         let mut has_cpus = false;
-        for survey in self
-            .enforcer
-            .surveys
-            .iter()
-            .filter_map(|survey| survey.get())
-        {
+        let surveys = &self.enforcer.surveys;
+        for survey in surveys.iter().filter_map(|survey| survey.get()) {
             let Some(finding) = survey.finding(id) else {
                 continue;
             };
             let assessment = &finding.assessment;
-            report.class_name = assessment
-                .class
-                .map_or(report.class_name, |class| class.bytes());
+            if let Some(class) = assessment.class {
+                report.class_name = class.bytes();
+            }
             report.speedup = assessment.speedup.map_or(report.speedup, as_fraction);
             report.efficiency = assessment.efficiency.map_or(report.efficiency, as_fraction);
             if !core::mem::replace(&mut has_cpus, true) {
@@ -200,10 +191,8 @@ impl Framework {
             return Err(ENOENT);
         }
         let caches = self.machine.topology().describe_caches()?;
-        let cache = caches
-            .iter()
-            .find(|cache| cache.id.0 >= report.id)
-            .ok_or(ENOENT)?;
+        let cache = caches.iter().find(|cache| cache.id.0 >= report.id);
+        let cache = cache.ok_or(ENOENT)?;
         *report = corral_cache {
             id: cache.id.0,
             ways: cache.ways,
@@ -232,8 +221,6 @@ fn report_allotments(plan: &Plan, id: ApplicationId, report: &mut corral_details
 }
 
 fn as_fraction(number: Fixed) -> u32 {
-    number
-        .of(uapi::CORRAL_FRACTION_ONE.into())
-        .try_into()
-        .unwrap_or(u32::MAX)
+    let fraction = number.of(uapi::CORRAL_FRACTION_ONE.into());
+    fraction.try_into().unwrap_or(u32::MAX)
 }

@@ -41,8 +41,8 @@ pub(super) struct Activation {
     pub(super) recorder: Arc<Recorder>,
     pub(super) plugin: Arc<Plugin>,
     pub(super) claim: Claim,
-    /// Only the thread locks this until it has ended, and never across a call into the plugin. It is
-    /// here so that a thread which panics or stalls there keeps no task in memory.
+    /// Only the thread locks this until it has ended, and never across a call into the plugin. It
+    /// is here so that a thread which panics or stalls there keeps no task in memory.
     #[pin]
     pub(super) keeper: Mutex<ViewKeeper>,
     #[pin]
@@ -57,14 +57,10 @@ pub(super) struct Activation {
 impl ActivePlugin {
     pub(super) fn spawn(host: &Host, plugin: &Arc<Plugin>) -> MsgResult<Self> {
         let (slot, sources) = (PluginSlot::of(plugin.owns), &host.enforcer.sources);
-        sources
-            .tasks
-            .subscribers
-            .allocate_queues(slot, plugin.subscriptions)?;
-        let has_activity = plugin.subscriptions.overlaps(Subscriptions::ACTIVITY);
-        let claim = host
-            .enforcer
-            .claim(slot, plugin.subscriptions, plugin.counting);
+        let (subscribers, subscriptions) = (&sources.tasks.subscribers, plugin.subscriptions);
+        subscribers.allocate_queues(slot, subscriptions)?;
+        let has_activity = subscriptions.overlaps(Subscriptions::ACTIVITY);
+        let claim = host.enforcer.claim(slot, subscriptions, plugin.counting);
         let keeper = ViewKeeper::new(sources.clone(), Some(slot), has_activity);
         let activation = pin_init!(Activation {
             enforcer: host.enforcer.clone(),
@@ -99,6 +95,10 @@ impl ActivePlugin {
 
     pub(super) fn plugin(&self) -> &Arc<Plugin> {
         &self.activation.plugin
+    }
+
+    pub(super) fn is(&self, plugin: &Arc<Plugin>) -> bool {
+        Arc::ptr_eq(self.plugin(), plugin)
     }
 
     /// Whether it has been ejected, though its thread may still be busy.

@@ -36,9 +36,14 @@ impl Control {
         self.active.iter().flatten().map(ActivePlugin::plugin)
     }
 
+    /// What `read` says of the active plugin of each slot.
+    pub(super) fn per_slot<T>(&self, read: impl Fn(&Plugin) -> T) -> PerSlot<Option<T>> {
+        let slots = self.active.each_ref();
+        slots.map(|active| Some(read(active.as_ref()?.plugin())))
+    }
+
     fn is_active(&self, plugin: &Arc<Plugin>) -> bool {
-        self.active_plugins()
-            .any(|active| Arc::ptr_eq(active, plugin))
+        self.active.iter().flatten().any(|active| active.is(plugin))
     }
 
     pub(super) fn add(&mut self, plugin: Arc<Plugin>) -> Result {
@@ -50,7 +55,7 @@ impl Control {
     }
 
     pub(super) fn remove(&mut self, plugin: &Arc<Plugin>) {
-        self.stop(|active| Arc::ptr_eq(active.plugin(), plugin), "unloaded");
+        self.stop(|active| active.is(plugin), "unloaded");
         self.loaded.retain(|other| !Arc::ptr_eq(other, plugin));
     }
 
@@ -62,10 +67,8 @@ impl Control {
         for name in names.split_ascii_whitespace().filter(|_| names != "none") {
             let Some(plugin) = self.loaded.iter().find(|plugin| plugin.name == name) else {
                 let name = Quoted(name);
-                return Err(error_msg!(
-                    ENOENT,
-                    "no plugin {name} is loaded; see plugins/"
-                ));
+                let error = error_msg!(ENOENT, "no plugin {name} is loaded; see plugins/");
+                return Err(error);
             };
             wanted.push(plugin.clone(), GFP_KERNEL)?;
         }
@@ -95,10 +98,8 @@ impl Control {
             let mut earlier = wanted.iter().take(index);
             if let Some(conflicting) = earlier.find(|other| other.owns.overlaps(plugin.owns)) {
                 let (one, other) = (conflicting.name, plugin.name);
-                return Err(error_msg!(
-                    EBUSY,
-                    "{one} and {other} control the same resource"
-                ));
+                let error = error_msg!(EBUSY, "{one} and {other} control the same resource");
+                return Err(error);
             }
         }
 
@@ -110,11 +111,7 @@ impl Control {
                 ready.push(self.prepare(host, plugin)?, GFP_KERNEL)?;
             }
         }
-        let is_unwanted = |active: &ActivePlugin| {
-            !wanted
-                .iter()
-                .any(|plugin| Arc::ptr_eq(plugin, active.plugin()))
-        };
+        let is_unwanted = |active: &ActivePlugin| !wanted.iter().any(|plugin| active.is(plugin));
         self.stop(is_unwanted, "switched off");
         self.failed = false;
         for plugin in ready {
@@ -139,22 +136,17 @@ impl Control {
 
     /// Ejects `plugin`, if it is active, for what its code did in another thread.
     pub(super) fn eject(&mut self, plugin: &Arc<Plugin>, cause: Cause) {
-        for active in self
-            .active
-            .iter()
-            .flatten()
-            .filter(|active| Arc::ptr_eq(active.plugin(), plugin))
-        {
-            active.eject(cause);
+        for active in self.active.iter().flatten() {
+            if active.is(plugin) {
+                active.eject(cause);
+            }
         }
     }
 
     /// Stops the plugins that `predicate` picks. `reason` is recorded if none of them did wrong.
     pub(super) fn stop(&mut self, predicate: impl Fn(&ActivePlugin) -> bool, reason: &str) {
-        let stopping = self
-            .active
-            .each_mut()
-            .map(|slot| slot.take_if(|active| predicate(active)));
+        let slots = self.active.each_mut();
+        let stopping = slots.map(|slot| slot.take_if(|active| predicate(active)));
         // Every plan is withdrawn before any thread is waited for.
         stopping.iter().flatten().for_each(ActivePlugin::cancel);
         let mut has_ejected = false;

@@ -9,7 +9,7 @@ use super::{
     watchdog::{Call, PluginThread},
 };
 use crate::{
-    counters::Counter,
+    counters::{Counter, Counters},
     enforce::Audit,
     tasks::{Backlog, COLLECT, COUNTING, STOP},
     time::{now_ns, tick_ns, NEVER},
@@ -20,7 +20,7 @@ use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
 };
-use kernel_ext::task::TaskExt;
+use kernel_ext::{doorbell::Doorbell, task::TaskExt};
 
 /// A plugin is ejected after this many failed decisions in a row.
 const MAX_FAILURES: u32 = 3;
@@ -48,6 +48,14 @@ struct Decisions<'a> {
 }
 
 impl Activation {
+    fn counters(&self) -> &Counters {
+        &self.tasks().deferred.counters
+    }
+
+    fn doorbell(&self) -> &Doorbell {
+        self.tasks().subscribers.doorbell(self.claim.slot)
+    }
+
     #[inline(never)]
     pub(super) fn decide_until_stopped(
         &self,
@@ -71,15 +79,9 @@ impl Activation {
 }
 
 impl Decisions<'_> {
-    fn count(&self, counter: Counter) {
-        self.activation.tasks().deferred.counters.bump(counter);
-    }
-
     fn run(&mut self) -> policy::Result {
-        let (plugin, hardware) = (
-            &self.activation.plugin,
-            &self.activation.enforcer.sources.hardware,
-        );
+        let (plugin, counters) = (&self.activation.plugin, self.activation.counters());
+        let hardware = &self.activation.enforcer.sources.hardware;
         // The first decision ends the window of the slot's previous plugin.
         let (mut failures, mut is_first) = (0, true);
         loop {
@@ -92,7 +94,7 @@ impl Decisions<'_> {
             }
             self.requested_ns = NEVER;
             match self.observe(core::mem::take(&mut is_first) || is_renewed) {
-                Err(_) => self.count(Counter::FailedAllocations),
+                Err(_) => counters.bump(Counter::FailedAllocations),
                 Ok(_) if !self.view.facilities.contains(plugin.needs) => {
                     hardware.require(plugin.needs)?
                 }
@@ -101,7 +103,7 @@ impl Decisions<'_> {
                     _ if self.thread.is_abandoned() => return Ok(()),
                     Ok(()) => failures = 0,
                     Err(error) => {
-                        self.count(Counter::FailedDecisions);
+                        counters.bump(Counter::FailedDecisions);
                         failures += 1;
                         if failures == MAX_FAILURES {
                             return Err(error);
@@ -119,25 +121,17 @@ impl Decisions<'_> {
     /// plugin is to stop.
     fn wait(&mut self, worked_ns: u64) -> bool {
         let activation = self.activation;
-        let (doorbell, start_ns) = (
-            activation
-                .tasks()
-                .subscribers
-                .doorbell(activation.claim.slot),
-            now_ns(),
-        );
-        let requested_ns = self
-            .requested_ns
-            .max(start_ns + worked_ns.max(MIN_REQUESTED_NS));
+        let doorbell = activation.doorbell();
+        let start_ns = now_ns();
+        let earliest_ns = start_ns + worked_ns.max(MIN_REQUESTED_NS);
+        let requested_ns = self.requested_ns.max(earliest_ns);
         let hold_off_ns = (worked_ns * HOLD_OFF_PER_WORK).clamp(MIN_HOLD_OFF_NS, MAX_HOLD_OFF_NS);
         let window_end_ns = self.window_start_ns + activation.plugin.period_ns();
+        let hold_off_end_ns = window_end_ns.min(start_ns + hold_off_ns);
         let phases = [
             // So that a storm of requests cannot take a whole CPU.
             (STOP, start_ns + worked_ns.max(tick_ns())),
-            (
-                !Subscriptions::RUNNABLE.0,
-                window_end_ns.min(start_ns + hold_off_ns),
-            ),
+            (!Subscriptions::RUNNABLE.0, hold_off_end_ns),
             (u32::MAX, window_end_ns),
         ];
         let mut reasons = 0;
@@ -158,10 +152,8 @@ impl Decisions<'_> {
     /// Drops the events and samples from before the start of a fresh instance, which has seen what
     /// came of them. Short of memory it gets them after all, which is recorded like the rest.
     fn discard_news(&mut self) {
-        let (subscribers, slot) = (
-            &self.activation.tasks().subscribers,
-            self.activation.claim.slot,
-        );
+        let subscribers = &self.activation.tasks().subscribers;
+        let slot = self.activation.claim.slot;
         let wanted = self.activation.plugin.subscriptions;
         if wanted.overlaps(COUNTING) {
             let _ = subscribers.collect_samples(slot, &mut self.backlog, |_, _| Ok(()));
@@ -175,11 +167,8 @@ impl Decisions<'_> {
     #[inline(never)]
     fn observe(&mut self, ends_window: bool) -> Result<u64> {
         let (activation, view) = (self.activation, &mut *self.view);
-        let (tasks, plugin, slot) = (
-            activation.tasks(),
-            &activation.plugin,
-            activation.claim.slot,
-        );
+        let (plugin, slot) = (&activation.plugin, activation.claim.slot);
+        let (subscribers, counters) = (&activation.tasks().subscribers, activation.counters());
         view.now_ns = now_ns();
         view.window_ns = view.now_ns - self.window_start_ns;
         view.window_ends = ends_window || view.window_ns >= plugin.period_ns();
@@ -187,9 +176,9 @@ impl Decisions<'_> {
             self.window_start_ns = view.now_ns;
         }
         self.values.clear();
-        plugin
-            .values()
-            .try_for_each(|value| self.values.push(value))?;
+        for value in plugin.values() {
+            self.values.push(value)?;
+        }
 
         let mut keeper = activation.keeper.lock();
         keeper.update(view)?;
@@ -198,21 +187,14 @@ impl Decisions<'_> {
                 sample.events = plugin.counting.on(sample.core_type);
                 keeper.deliver(view, application, sample)
             };
-            let dropped = tasks
-                .subscribers
-                .collect_samples(slot, &mut self.backlog, deliver)?;
-            tasks
-                .deferred
-                .counters
-                .add(Counter::DroppedSamples, dropped);
+            let dropped = subscribers.collect_samples(slot, &mut self.backlog, deliver)?;
+            counters.add(Counter::DroppedSamples, dropped);
         }
         if !plugin.subscriptions.overlaps(Subscriptions::EVENTS) {
             return Ok(0);
         }
-        let dropped = tasks
-            .subscribers
-            .collect_events(slot, view.now_ns, &mut self.backlog)?;
-        tasks.deferred.counters.add(Counter::DroppedEvents, dropped);
+        let dropped = subscribers.collect_events(slot, view.now_ns, &mut self.backlog)?;
+        counters.add(Counter::DroppedEvents, dropped);
         Ok(dropped)
     }
 
@@ -234,42 +216,28 @@ impl Decisions<'_> {
     #[inline(never)]
     fn enforce(&mut self, mut plan: Plan) -> policy::Result {
         let (activation, instance, view) = (self.activation, self.instance.get(), &mut *self.view);
-        self.thread
-            .call(Call::Deciding, || instance.grant_limits(view, &mut plan))?;
+        let grant_limits = || instance.grant_limits(view, &mut plan);
+        self.thread.call(Call::Deciding, grant_limits)?;
         plan.check(view, activation.plugin.owns)?;
-        let survey = self.thread.call(Call::Reporting, || {
-            Ok(instance.survey(view, &self.values, &plan))
-        })?;
+        let take_survey = || Ok(instance.survey(view, &self.values, &plan));
+        let survey = self.thread.call(Call::Reporting, take_survey)?.ok();
         // A plan is not lost for want of memory to describe it.
-        let survey = survey
-            .ok()
-            .and_then(|survey| Arc::new(survey, GFP_KERNEL).ok());
+        let survey = survey.and_then(|survey| Arc::new(survey, GFP_KERNEL).ok());
         let mut has_memory = survey.is_some();
         self.requested_ns = plan.next_decision_ns().unwrap_or(NEVER);
-        let tasks = activation.tasks();
         if plan.wants_follow_up() {
-            tasks
-                .subscribers
-                .doorbell(activation.claim.slot)
-                .ring(Subscriptions::RUNNABLE.0);
+            activation.doorbell().ring(Subscriptions::RUNNABLE.0);
         }
 
         let (enforcer, claim) = (&activation.enforcer, &activation.claim);
+        let counters = activation.counters();
         let plan = Arc::new(plan, GFP_KERNEL).map_err(Error::from);
-        if plan
-            .and_then(|plan| {
-                enforcer.apply(
-                    claim,
-                    plan,
-                    survey,
-                    &mut activation.keeper.lock(),
-                    view,
-                    &mut self.audit,
-                )
-            })
-            .is_err()
-        {
-            tasks.deferred.counters.bump(Counter::FailedAllocations);
+        let applied = plan.and_then(|plan| {
+            let mut keeper = activation.keeper.lock();
+            enforcer.apply(claim, plan, survey, &mut keeper, view, &mut self.audit)
+        });
+        if applied.is_err() {
+            counters.bump(Counter::FailedAllocations);
             return Ok(());
         } else if !claim.is_active() {
             return Ok(());
@@ -278,16 +246,11 @@ impl Decisions<'_> {
             enforcer.audit(&mut self.audit);
         }
 
-        has_memory &= self
-            .thread
-            .call(Call::Reporting, || Ok(instance.publish(&activation.plugin)))?
-            .is_ok();
-        tasks
-            .deferred
-            .counters
-            .add(Counter::FailedAllocations, u64::from(!has_memory));
+        let publish = || Ok(instance.publish(&activation.plugin));
+        has_memory &= self.thread.call(Call::Reporting, publish)?.is_ok();
+        counters.add(Counter::FailedAllocations, u64::from(!has_memory));
         if view.cpus.is_empty() {
-            tasks.deferred.counters.bump(Counter::SkippedDecisions);
+            counters.bump(Counter::SkippedDecisions);
         } else {
             activation.plugin.decisions.add(1, Relaxed);
         }

@@ -17,7 +17,7 @@ use kernel_ext::{
     sched_hooks::{Hook, Hooks, Observer},
 };
 
-/// The hooks that follow tasks, their affinity and their priority while anything is attached or active.
+/// These follow tasks, their affinity and their priority while anything is attached or active.
 const LIFECYCLE: [Hook; 10] = [
     Hook::Exiting,
     Hook::AffinityChanging,
@@ -50,9 +50,8 @@ pub(super) struct InstalledHooks {
 }
 
 fn enable<T: Observer>(hooks: &mut Hooks<T>, hook: Hook) -> MsgResult {
-    hooks
-        .enable(hook, true)
-        .map_err(|errno| error_msg!(errno, "the kernel refused the hook {hook:?}: {errno:?}"))
+    let refused = |errno| error_msg!(errno, "the kernel refused the hook {hook:?}: {errno:?}");
+    hooks.enable(hook, true).map_err(refused)
 }
 
 fn disable<T: Observer>(hooks: &mut Hooks<T>, hook: Hook) {
@@ -83,10 +82,12 @@ fn hardware_hooks(needed: Subscriptions) -> [(Hook, bool); 3] {
 }
 
 fn enable_wanted<T: Observer>(hooks: &mut Hooks<T>, wanted: &[(Hook, bool)]) -> MsgResult {
-    wanted
-        .iter()
-        .filter(|(_, is_wanted)| *is_wanted)
-        .try_for_each(|&(hook, _)| enable(hooks, hook))
+    for &(hook, is_wanted) in wanted {
+        if is_wanted {
+            enable(hooks, hook)?;
+        }
+    }
+    Ok(())
 }
 
 /// Removing a function hook waits until every kernel thread has slept. A plugin that spins would
@@ -123,14 +124,11 @@ impl InstalledHooks {
         }
         self.sources.tasks.refill_spare_records();
         self.has_lifecycle_hooks = true;
-        LIFECYCLE
-            .iter()
-            .try_for_each(|&hook| enable(&mut self.of_tasks, hook))?;
-        match self
-            .sources
-            .tasks
-            .test_affinity_hook(self.test_subject.as_ref().ok_or(ENODEV)?)
-        {
+        for hook in LIFECYCLE {
+            enable(&mut self.of_tasks, hook)?;
+        }
+        let subject = self.test_subject.as_ref().ok_or(ENODEV)?;
+        match self.sources.tasks.test_affinity_hook(subject) {
             Err(errno) if errno == EOPNOTSUPP => Err(error_msg!(
                 errno,
                 "this kernel hides changes of affinity from ftrace"
@@ -154,33 +152,27 @@ impl InstalledHooks {
         has_rules: bool,
         is_quiescent: bool,
     ) -> MsgResult<bool> {
-        let Sources {
-            tasks,
-            machine,
-            hardware,
-            ..
-        } = &self.sources;
+        let (tasks, machine) = (&self.sources.tasks, &self.sources.machine);
+        let rdt = &self.sources.hardware.rdt;
         let has_view = active.iter().any(Option::is_some);
         let is_idle = !has_view && !has_rules && tasks.threads.is_empty();
         if is_idle && is_quiescent && self.has_lifecycle_hooks {
             (self.has_lifecycle_hooks, self.follows_tasks) = (false, false);
-            LIFECYCLE
-                .iter()
-                .for_each(|&hook| disable(&mut self.of_tasks, hook));
+            for hook in LIFECYCLE {
+                disable(&mut self.of_tasks, hook);
+            }
             self.of_tasks.synchronize();
             // For the records that late hooks have made.
             tasks.deferred.housekeeper.request(REVIEW_ALL);
         }
 
-        let mut needed = active
-            .into_iter()
-            .flatten()
-            .fold(Subscriptions::NONE, Subscriptions::and);
+        let subscriptions = active.into_iter().flatten();
+        let mut needed = subscriptions.fold(Subscriptions::NONE, Subscriptions::and);
         // On a hybrid machine, slots follow their threads' core type.
         if !is_idle && machine.topology().is_hybrid() {
             needed = needed.and(Subscriptions::MIGRATE);
         }
-        let has_limits = hardware.rdt.has_limits();
+        let has_limits = rdt.has_limits();
         if has_limits {
             needed = needed.and(OWNS_MEMORY);
         }
@@ -192,7 +184,7 @@ impl InstalledHooks {
         disable_unwanted(&mut self.of_hardware, &of_hardware, is_quiescent);
         machine.keep_ticks(needed.overlaps(TICKED.and(HARDWARE)));
         if has_limits {
-            hardware.rdt.hold_for_limits();
+            rdt.hold_for_limits();
         }
         let migrations = needed.overlaps(Subscriptions::MIGRATE);
         Ok(!core::mem::replace(&mut self.follows_migrations, migrations) && migrations)

@@ -38,22 +38,13 @@ impl<'a> PluginInstance<'a> {
         thread: &'a PluginThread,
         instance: &'a mut KBox<dyn Instance>,
     ) -> policy::Result<Self> {
+        let plugin = &activation.plugin;
         Ok(Self {
             activation,
             thread,
             instance,
-            texts: List::collect(
-                activation
-                    .plugin
-                    .files
-                    .iter()
-                    .map(|_| TextSnapshot::default()),
-            )?,
-            stream: RecordStream::new(
-                &activation.recorder,
-                &activation.plugin,
-                &activation.recorded_as,
-            ),
+            texts: List::collect(plugin.files.iter().map(|_| TextSnapshot::default()))?,
+            stream: RecordStream::new(&activation.recorder, plugin, &activation.recorded_as),
         })
     }
 
@@ -83,34 +74,26 @@ impl<'a> PluginInstance<'a> {
                 .interrupt(format_args!("it cannot start afresh: {error}")),
         }
         // This fails only if the thread has been abandoned, which the caller looks for.
-        let _ = self
-            .thread
-            .call(Call::Stopping, || Ok(spare.take().map(drop)));
+        let stop = || Ok(spare.take().map(drop));
+        let _ = self.thread.call(Call::Stopping, stop);
         is_renewed
     }
 
     /// Passes on the text files that have changed.
     pub(super) fn offer_files(&mut self) -> policy::Result {
-        for ((file, text), taken) in self
-            .activation
-            .plugin
-            .files
-            .iter()
-            .zip(self.texts.iter_mut())
-        {
+        let files = &self.activation.plugin.files;
+        for ((file, text), taken) in files.iter().zip(self.texts.iter_mut()) {
             let latest = text.get();
             if latest.is(taken) {
                 continue;
             }
             self.stream.file(file.name, latest.text());
             let offer = || self.instance.on_file(file.name, latest.text());
-            self.thread
-                .call(Call::Deciding, offer)
-                .inspect_err(|&error| {
-                    if error == policy::Error::OutOfMemory {
-                        self.stream.interrupt(format_args!("{error}"));
-                    }
-                })?;
+            let offered = self.thread.call(Call::Deciding, offer);
+            if let Err(error @ policy::Error::OutOfMemory) = offered {
+                self.stream.interrupt(format_args!("{error}"));
+            }
+            offered?;
             *taken = latest;
         }
         Ok(())
@@ -123,9 +106,8 @@ impl<'a> PluginInstance<'a> {
             .question(input.values, input.dropped, input.events, view);
 
         let start_ns = now_ns();
-        let plan = self
-            .thread
-            .call(Call::Deciding, || decide(&mut **self.instance, input));
+        let work = || decide(&mut **self.instance, input);
+        let plan = self.thread.call(Call::Deciding, work);
         let duration_ns = now_ns() - start_ns;
         let plan = plan.and_then(|mut plan| plan.check(view, plugin.owns).map(|()| plan));
 

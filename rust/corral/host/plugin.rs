@@ -91,10 +91,8 @@ impl Plugin {
     pub(crate) fn new<P: Policy>(module: &'static ThisModule, name: &'static str) -> Result<Self> {
         let period = const {
             let period = Field::period_ms(P::PERIOD_MS);
-            assert!(
-                period.kind.allows(period.default),
-                "PERIOD_MS is out of range"
-            );
+            let is_allowed = period.kind.allows(period.default);
+            assert!(is_allowed, "PERIOD_MS is out of range");
             period
         };
         let subscriptions = const {
@@ -149,17 +147,17 @@ impl Plugin {
 
     /// The current values of the policy's own parameters.
     pub(crate) fn values(&self) -> impl Iterator<Item = u64> + '_ {
-        (self.parameters.iter().skip(1)).map(|(_, value)| value.load(Relaxed))
+        let own = self.parameters.iter().skip(1);
+        own.map(|(_, value)| value.load(Relaxed))
     }
 
     /// Checks that every name makes a file of its own in sysfs.
     pub(crate) fn has_usable_names(&self) -> bool {
         fn usable<'a>(names: impl Iterator<Item = &'a str> + Clone) -> bool {
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
             names.clone().all(|name| {
                 (1..=64).contains(&name.len())
-                    && name
-                        .bytes()
-                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                    && name.bytes().all(is_allowed)
                     && names.clone().filter(|other| *other == name).count() == 1
             })
         }

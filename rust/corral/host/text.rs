@@ -41,7 +41,8 @@ impl fmt::Write for Page {
         if self.0.len() + text.len() > TextFile::MOST_BYTES {
             return Err(fmt::Error);
         }
-        (self.0.extend_from_slice(text.as_bytes(), GFP_KERNEL)).map_err(|_| fmt::Error)
+        let written = self.0.extend_from_slice(text.as_bytes(), GFP_KERNEL);
+        written.map_err(|_| fmt::Error)
     }
 }
 

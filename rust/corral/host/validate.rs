@@ -37,14 +37,8 @@ impl Host {
         file: TextFile,
         text: TextSnapshot,
     ) -> MsgResult {
-        let validation = Arc::new(
-            Validation {
-                file,
-                text,
-                result: SetOnce::new(),
-            },
-            GFP_KERNEL,
-        )?;
+        let result = SetOnce::new();
+        let validation = Arc::new(Validation { file, text, result }, GFP_KERNEL)?;
         let mut control = self.control.lock();
         let thread = self.watchdog.spawn(plugin, validation.clone())?;
         self.watchdog.release(&thread);

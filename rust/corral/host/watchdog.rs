@@ -80,10 +80,8 @@ impl Watchdog {
         let name = CString::try_from_fmt(format_args!("corral/{}", plugin.name))?;
         let thread = PluginThread::new(plugin.clone(), job)?;
         let mut threads = self.threads.lock();
-        if threads
-            .iter()
-            .any(|watched| watched.is_abandoned() && watched.is_for(plugin))
-        {
+        let stalled = |watched: &WatchedThread| watched.is_abandoned() && watched.is_for(plugin);
+        if threads.iter().any(stalled) {
             let name = plugin.name;
             return Err(error_msg!(EBUSY, "{name} still has a thread that stalled"));
         }
@@ -99,9 +97,8 @@ impl Watchdog {
     pub(super) fn release(&self, thread: &PluginThread) {
         thread.wait_until_settled();
         let mut threads = self.threads.lock();
-        let index = threads
-            .iter()
-            .position(|watched| watched.watches(thread) && !watched.is_abandoned());
+        let is_done = |watched: &WatchedThread| watched.watches(thread) && !watched.is_abandoned();
+        let index = threads.iter().position(is_done);
         let finished = index.map(|index| threads.remove(index));
         self.last_release_ns.store(now_ns(), Relaxed);
         drop(threads);
@@ -116,14 +113,10 @@ impl Watchdog {
         threads.is_empty() && now_ns() >= self.last_release_ns.load(Relaxed) + QUIESCENT_NS
     }
 
-    /// Holds up the unloading of a module that was too far gone to be pinned for its abandoned thread.
+    /// Holds up the unloading of a module too far gone to be pinned for its abandoned thread.
     pub(crate) fn wait_for_abandoned(&self, plugin: &Arc<Plugin>) {
-        let has_abandoned = || {
-            self.threads
-                .lock()
-                .iter()
-                .any(|watched| watched.is_for(plugin))
-        };
+        let is_for_plugin = |watched: &WatchedThread| watched.is_for(plugin);
+        let has_abandoned = || self.threads.lock().iter().any(is_for_plugin);
         if has_abandoned() {
             pr_warn!("unloading {} waits for its stalled thread\n", plugin.name);
         }
@@ -152,9 +145,8 @@ impl Body for Watchdog {
     fn run(&self) {
         let mut next_check_ns = NEVER;
         loop {
-            let reasons = self
-                .doorbell
-                .wait(CHANGED | SYSRQ | STOP, next_check_ns, tick_ns());
+            let wanted = CHANGED | SYSRQ | STOP;
+            let reasons = self.doorbell.wait(wanted, next_check_ns, tick_ns());
             if reasons & STOP != 0 {
                 return;
             }

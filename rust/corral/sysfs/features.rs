@@ -17,40 +17,30 @@ fn show(out: &mut dyn Write, unavailable_reason: Option<&str>, is_modelled: bool
     }?)
 }
 
+fn cache_topology(framework: &Framework, out: &mut (dyn Write + Send)) -> Result {
+    let is_unknown = !framework.machine.topology().has_cache_ids;
+    let reason = is_unknown.then_some("the processor reports no cache ids");
+    show(out, reason, false)
+}
+
+fn core_types(framework: &Framework, out: &mut (dyn Write + Send)) -> Result {
+    let topology = framework.machine.topology();
+    let are_alike = topology.detected.big == topology.online;
+    let reason = are_alike.then_some("the processor reports one type of core");
+    show(out, reason, framework.machine.is_modelled())
+}
+
 pub(super) fn directory(root: &Directory, framework: &Arc<Framework>) -> Result<Directory> {
     let mut directory = root.child(c"features", static_lock_class!())?;
-    add_value(
-        &mut directory,
-        framework,
-        "cache_topology",
-        |framework, out| {
-            let is_unknown = !framework.machine.topology().has_cache_ids;
-            show(
-                out,
-                is_unknown.then_some("the processor reports no cache ids"),
-                false,
-            )
-        },
-    )?;
-    add_value(&mut directory, framework, "core_types", |framework, out| {
-        let topology = framework.machine.topology();
-        let are_alike = topology.detected.big == topology.online;
-        show(
-            out,
-            are_alike.then_some("the processor reports one type of core"),
-            framework.machine.is_modelled(),
-        )
-    })?;
+    add_value(&mut directory, framework, "cache_topology", cache_topology)?;
+    add_value(&mut directory, framework, "core_types", core_types)?;
     for (facility, name) in Facilities::NAMED {
         let show = served(move |framework, out| {
             if facility == Facilities::THREAD_DIRECTOR {
                 framework.hardware.probe_director();
             }
-            show(
-                out,
-                framework.hardware.unavailable_reason(facility),
-                framework.machine.is_modelled(),
-            )
+            let reason = framework.hardware.unavailable_reason(facility);
+            show(out, reason, framework.machine.is_modelled())
         });
         add_value(&mut directory, framework, name, show)?;
     }

@@ -17,10 +17,8 @@ use kernel_ext::sysfs::MAX_BYTES;
 
 fn check_length(bytes: &[u8]) -> MsgResult {
     if bytes.len() > MAX_BYTES {
-        return Err(error_msg!(
-            E2BIG,
-            "the value is longer than {MAX_BYTES} bytes"
-        ));
+        let error = error_msg!(E2BIG, "the value is longer than {MAX_BYTES} bytes");
+        return Err(error);
     }
     Ok(())
 }
@@ -39,13 +37,9 @@ pub(super) fn lines(bytes: &[u8]) -> MsgResult<&str> {
 /// The value without the blanks around it. It is safe to print on a terminal.
 pub(super) fn text(bytes: &[u8]) -> MsgResult<&str> {
     check_length(bytes)?;
-    match core::str::from_utf8(bytes.trim_ascii()) {
-        Ok(text) if !text.contains(char::is_control) => Ok(text),
-        _ => Err(error_msg!(
-            EINVAL,
-            "the value is not one line of UTF-8 text"
-        )),
-    }
+    let text = core::str::from_utf8(bytes.trim_ascii()).ok();
+    let text = text.filter(|text| !text.contains(char::is_control));
+    text.ok_or_else(|| error_msg!(EINVAL, "the value is not one line of UTF-8 text"))
 }
 
 pub(super) fn value(text: &str, kind: Kind) -> MsgResult<u64> {
@@ -73,21 +67,19 @@ pub(super) fn cpus_or_none(text: &str) -> MsgResult<Option<CpuSet>> {
 
 fn cpu_list(text: &str, words: &str) -> MsgResult<Option<CpuSet>> {
     let quoted = Quoted(text);
-    match CpuSet::parse(text) {
-        _ if text == "auto" => Ok(None),
-        Ok(cpus) if !cpus.is_empty() => Ok(Some(cpus)),
+    let limit = Cpu::LIMIT;
+    let error = match CpuSet::parse(text) {
+        _ if text == "auto" => return Ok(None),
+        Ok(cpus) if !cpus.is_empty() => return Ok(Some(cpus)),
         Err(CpuListError::TooLarge) => {
-            let limit = Cpu::LIMIT;
-            Err(error_msg!(
-                ERANGE,
-                "{quoted} names a CPU that is not below {limit}"
-            ))
+            error_msg!(ERANGE, "{quoted} names a CPU that is not below {limit}")
         }
-        _ => Err(error_msg!(
+        _ => error_msg!(
             EINVAL,
             "{quoted} is neither {words} nor a CPU list such as 0-3,8"
-        )),
-    }
+        ),
+    };
+    Err(error)
 }
 
 /// Reads a line of `rules` that names a cgroup, such as `attach /a`. `None` for any other text.

@@ -14,7 +14,7 @@ use kernel::{
     str::CString,
     sync::{atomic::Relaxed, Arc},
 };
-use kernel_ext::sysfs::{Access, Directory};
+use kernel_ext::sysfs::{Access::ReadWrite, Directory};
 
 /// Returns the directories of `plugin` in the order in which to drop them.
 pub(crate) fn plugin_files(
@@ -30,19 +30,14 @@ pub(crate) fn plugin_files(
             let (_, value) = reader.parameters.get(index).ok_or(ENOENT)?;
             show_value(out, field.kind, value.load(Relaxed))
         };
-        let file = (field.name, Access::ReadWrite);
-        add_raw_setting(
-            &mut directory,
-            framework,
-            file,
-            show,
-            move |framework, bytes| {
-                let (_, value) = writer.parameters.get(index).ok_or(ENOENT)?;
-                value.store(input::value(input::text(bytes)?, field.kind)?, Relaxed);
-                framework.tasks.subscribers.notify_reconfigured();
-                Ok(())
-            },
-        )?;
+        let store = move |framework: &Framework, bytes: &[u8]| {
+            let (_, value) = writer.parameters.get(index).ok_or(ENOENT)?;
+            value.store(input::value(input::text(bytes)?, field.kind)?, Relaxed);
+            framework.tasks.subscribers.notify_reconfigured();
+            Ok(())
+        };
+        let file = (field.name, ReadWrite);
+        add_raw_setting(&mut directory, framework, file, show, store)?;
     }
 
     for index in 0..plugin.files.len() {
@@ -96,11 +91,5 @@ fn add_text_file(
         framework.tasks.subscribers.notify_reconfigured();
         Ok(())
     };
-    add_raw_setting(
-        directory,
-        framework,
-        (file.name, Access::ReadWrite),
-        show,
-        store,
-    )
+    add_raw_setting(directory, framework, (file.name, ReadWrite), show, store)
 }

@@ -89,21 +89,12 @@ const NUMBERS: [Number; 6] = [
 ];
 
 pub(super) fn add_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
-    for Number {
-        name,
-        kind,
-        get,
-        set,
-    } in NUMBERS
-    {
+    for number in NUMBERS {
+        let Number { kind, get, set, .. } = number;
         let show = served(move |framework, out| show_value(out, kind, get(framework)));
-        add_setting(
-            root,
-            framework,
-            (name, ReadWrite),
-            show,
-            move |framework, text| set(framework, input::value(text, kind)?),
-        )?;
+        let store =
+            move |framework: &Framework, text: &str| set(framework, input::value(text, kind)?);
+        add_setting(root, framework, (number.name, ReadWrite), show, store)?;
     }
     add_plugin_files(root, framework)?;
     add_rule_files(root, framework)?;
@@ -122,13 +113,8 @@ fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result 
         framework.host.show_active(out)?;
         Ok(writeln!(out)?)
     };
-    add_setting(
-        root,
-        framework,
-        ("plugin", ReadWrite),
-        show,
-        |framework, names| framework.host.switch(names),
-    )?;
+    let store = |framework: &Framework, names: &str| framework.host.switch(names);
+    add_setting(root, framework, ("plugin", ReadWrite), show, store)?;
     add_value(root, framework, "state", |framework, out| {
         Ok(writeln!(out, "{}", framework.host.state())?)
     })?;
@@ -144,25 +130,15 @@ fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
         let add = move |framework: &Framework, text: &str| {
             framework.add_rule(kind, input::subject(text)?)
         };
-        add_setting(
-            root,
-            framework,
-            (kind.name(), Access::Write),
-            unreadable,
-            add,
-        )?;
+        let file = (kind.name(), Access::Write);
+        add_setting(root, framework, file, unreadable, add)?;
     }
     let remove = |framework: &Framework, text: &str| match input::path_rule(text)? {
         Some((kind, path)) => framework.remove_rule(Some(kind), Subject::Path(path)),
         None => framework.remove_rule(None, input::subject(text)?),
     };
-    add_setting(
-        root,
-        framework,
-        ("detach", Access::Write),
-        unreadable,
-        remove,
-    )?;
+    let file = ("detach", Access::Write);
+    add_setting(root, framework, file, unreadable, remove)?;
     add_value(root, framework, "managed", |framework, out| {
         framework.catch_up_for(&framework.users.caller()?);
         Ok(writeln!(out, "{}", framework.tasks.managed_threads())?)
@@ -199,17 +175,17 @@ fn add_cpu_lists(root: &mut Directory, framework: &Arc<Framework>) -> Result {
                 framework.tasks.deferred.housekeeper.request(TOPOLOGY);
                 framework.tasks.deferred.housekeeper.flush();
             }
-            Ok(
-                match current(framework, &framework.machine.topology()).non_empty() {
-                    None if name == "slow_cpus" => writeln!(out, "none"),
-                    cpus => writeln!(out, "{}", cpus.unwrap_or_default()),
-                }?,
-            )
+            let cpus = current(framework, &framework.machine.topology());
+            Ok(match cpus.non_empty() {
+                None if name == "slow_cpus" => writeln!(out, "none"),
+                cpus => writeln!(out, "{}", cpus.unwrap_or_default()),
+            }?)
         };
         let store = move |framework: &Framework, text: &str| {
             let cpus = parse(text)?;
-            cpus.iter()
-                .try_for_each(|cpus| framework.machine.check_cpus(cpus))?;
+            if let Some(cpus) = &cpus {
+                framework.machine.check_cpus(cpus)?;
+            }
             Ok(framework.configure(|settings| *chosen(settings) = cpus)?)
         };
         add_setting(root, framework, (name, ReadWrite), show, store)?;

@@ -9,13 +9,13 @@
 //!
 //! # States
 //!
-//! | State      | `imposed`   | The kernel's mask             | Leaves for                          |
-//! |------------|-------------|-------------------------------|-------------------------------------|
-//! | free       | `None`      | `own`                         | confined, at `begin` with a plan    |
-//! | confined   | `Some(m)`   | `m`, or about to be           | restoring, at `begin` without one   |
-//! | restoring  | `Some(own)` | `own`, or about to be         | free, at an undisturbed `finish`    |
-//! | overridden | `Some(m)`   | a new `own`, or about to be   | confined or restoring, at `begin`   |
-//! | stranded   | `Some(m)`   | Linux's pick; `m` is offline  | confined or restoring, at `begin`   |
+//! | State      | `imposed`   | The kernel's mask            | Leaves for                        |
+//! |------------|-------------|------------------------------|-----------------------------------|
+//! | free       | `None`      | `own`                        | confined, at `begin` with a plan  |
+//! | confined   | `Some(m)`   | `m`, or about to be          | restoring, at `begin` without one |
+//! | restoring  | `Some(own)` | `own`, or about to be        | free, at an undisturbed `finish`  |
+//! | overridden | `Some(m)`   | a new `own`, or about to be  | confined or restoring, at `begin` |
+//! | stranded   | `Some(m)`   | Linux's pick; `m` is offline | confined or restoring, at `begin` |
 //!
 //! [`Affinity::record`] makes a confined or restoring thread overridden, and hotplug makes it
 //! stranded. A child starts as a copy of its parent, by [`Affinity::inherit`]. A failed write goes
@@ -24,20 +24,20 @@
 //!
 //! # Races
 //!
-//! | Race                                    | Seen by                     | Repair                |
-//! |-----------------------------------------|-----------------------------|-----------------------|
-//! | A user's hook runs during our write     | `changes` differs at finish | begin again           |
-//! | Our write comes between a user's hook   | `change_in_flight`          | a second review, a    |
-//! | and their write, which then undoes ours |                             | tick later; the audit |
-//! | A user's hook ran before we tracked it  | `changes` is 0, and the     | believe the kernel's  |
-//! |                                         | mask is not the one we know | mask, or its request  |
-//! | The last CPU of our mask goes offline   | `imposed` has no active CPU,| reinstate the request,|
-//! |                                         | or `requested` was erased   | and write again       |
-//! | A fork copies our mask while we restore | `Fork::may_be_running`      | keep the parent's     |
-//! |                                         |                             | record until it ends  |
-//! | A cpuset moves a child before its fork  | the child's `changes`, or   | the child owns that   |
-//! | hook runs                               | `Fork::has_placed_child`    | mask                  |
-//! | Two of our own writes                   | `Thread::begin_update`      | one writer at a time  |
+//! | Race                                 | Seen by                     | Repair                 |
+//! |--------------------------------------|-----------------------------|------------------------|
+//! | A user's hook runs in our write      | `changes` differs at finish | begin again            |
+//! | We write between a user's hook       | `change_in_flight`          | a second review, a     |
+//! | and their write, which undoes ours   |                             | tick later; the audit  |
+//! | A user's hook ran before tracking    | `changes` is 0, and the     | believe the kernel's   |
+//! |                                      | mask is not the one we know | mask, or its request   |
+//! | Our mask's last CPU goes offline     | `imposed` is all offline,   | reinstate the request, |
+//! |                                      | or `requested` was erased   | and write again        |
+//! | A fork copies a mask that we restore | `Fork::may_be_running`      | keep the parent's      |
+//! |                                      |                             | record until it ends   |
+//! | A cpuset moves a child before its    | the child's `changes`, or   | the child owns that    |
+//! | fork hook runs                       | `Fork::has_placed_child`    | mask                   |
+//! | Two of our own writes                | `Thread::begin_update`      | one writer at a time   |
 
 mod packed;
 
@@ -141,14 +141,15 @@ impl Affinity {
     fn reconcile(&mut self, masks: &Masks, active: &CpuSet) -> bool {
         let (actual, requested) = (CpuSet(masks.allowed), masks.requested.map(CpuSet));
         let erased = self.requested.is_some() && requested.is_none();
-        let stranded = (self.imposed).is_some_and(|imposed| erased || !imposed.overlaps(active));
+        let is_lost = |imposed: CpuSet| erased || !imposed.overlaps(active);
+        let stranded = self.imposed.is_some_and(is_lost);
+        let has_new_request = self.touched && requested != self.requested;
         let believed = if !self.own.overlaps(active) {
             // With all its own CPUs gone, Linux would have picked a new mask in any case.
             actual.overlaps(active)
         } else if stranded || self.changes > 0 {
             false
-        } else if let Some(wish) = requested.filter(|_| self.touched && requested != self.requested)
-        {
+        } else if let Some(wish) = requested.filter(|_| has_new_request) {
             // Our own write may have hidden the mask that came with this request.
             (self.own, self.requested) = ((wish & self.own).non_empty().unwrap_or(wish), requested);
             self.imposed = Some(actual);

@@ -153,13 +153,9 @@ impl Application {
     }
 
     pub(crate) fn count_move(&self, from: u32, to: u32) {
-        let (at_ns, moves) = (now_ns(), &mut self.state.lock().moves);
-        let count = moves.count.saturating_add(1);
-        *moves = Moves {
-            count,
-            at_ns,
-            from,
-            to,
-        };
+        let at_ns = now_ns();
+        let moves = &mut self.state.lock().moves;
+        moves.count = moves.count.saturating_add(1);
+        (moves.at_ns, moves.from, moves.to) = (at_ns, from, to);
     }
 }

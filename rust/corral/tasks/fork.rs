@@ -111,10 +111,9 @@ impl Tasks {
             application.join();
         }
         let pid_rules = inherited.pid_rules.clone();
-        pid_rules
-            .iter()
-            .flatten()
-            .for_each(|rule| rule.users.add(1, Relaxed));
+        for rule in pid_rules.iter().flatten() {
+            rule.users.add(1, Relaxed);
+        }
         let (affinity, priority) = (inherited.affinity.get(), inherited.priority);
         drop(inherited);
 
@@ -151,10 +150,8 @@ impl Tasks {
         }
         if let Some(priority) = priority {
             let actual = Attributes::of(child);
-            if actual
-                .change(child, &priority.for_child(actual).own)
-                .is_err()
-            {
+            let own = priority.for_child(actual).own;
+            if actual.change(child, &own).is_err() {
                 counters.bump(Counter::FailedPlacements);
             }
         }

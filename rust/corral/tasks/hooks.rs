@@ -39,9 +39,8 @@ impl Tasks {
     fn prepare_for_change(&self, child: &Task) {
         let rcu = rcu::read_lock();
         let caller = self.threads.get(current!(), &rcu);
-        if caller.is_some_and(|caller| caller.fork.note_placed(child))
-            || self.threads.get(child, &rcu).is_some()
-        {
+        let is_forking = caller.is_some_and(|caller| caller.fork.note_placed(child));
+        if is_forking || self.threads.get(child, &rcu).is_some() {
             return;
         }
         let spare = self.spare_records.lock().pop();
@@ -213,10 +212,8 @@ impl Observer for Tasks {
         let Some(application) = &state.application else {
             return self.unmanaged.sample(current!(), slots);
         };
-        if application
-            .load
-            .sample(now_ns(), slots, &self.default_alarm)
-        {
+        let load = &application.load;
+        if load.sample(now_ns(), slots, &self.default_alarm) {
             let doorbell = self.subscribers.doorbell(PluginSlot::Placement);
             doorbell.ring(Subscriptions::ACTIVITY.0);
         }

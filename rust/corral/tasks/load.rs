@@ -9,7 +9,7 @@ use crate::{
     slot::{PerSlot, PluginSlot},
     time::tick_ns,
 };
-use corral_policy::{Activity, Alarm, List};
+use corral_policy::{Activity, Alarm};
 use kernel::{
     alloc::Flags,
     cpu::nr_cpu_ids,
@@ -78,8 +78,8 @@ impl DefaultAlarm {
 
     pub(crate) fn set(&self, alarm: Option<Alarm>) {
         let Threshold { threads, ticks } = alarm.map_or(Threshold::NEVER, Threshold::of);
-        self.0
-            .store(u64::from(threads) << 32 | u64::from(ticks), Relaxed);
+        let word = u64::from(threads) << 32 | u64::from(ticks);
+        self.0.store(word, Relaxed);
     }
 
     fn get(&self) -> Threshold {
@@ -132,10 +132,9 @@ impl Load {
             let length = (2 * width).min(nr_cpu_ids()) as usize + 1;
             let mut ticks = KVec::from_elem([0; 2], length, GFP_KERNEL)?;
             let mut state = self.state.lock();
-            ticks
-                .iter_mut()
-                .zip(&state.ticks)
-                .for_each(|(new, old)| *new = *old);
+            for (new, old) in ticks.iter_mut().zip(&state.ticks) {
+                *new = *old;
+            }
             core::mem::swap(&mut state.ticks, &mut ticks);
         }
         if counts >= width.min(MAX_COUNTS) as usize {
@@ -180,11 +179,8 @@ impl Load {
         if runnable <= alarm.threads as usize {
             return false;
         }
-        let above = state
-            .ticks
-            .iter()
-            .take(state.peak + 1)
-            .skip(alarm.threads as usize + 1);
+        let sampled = state.ticks.iter().take(state.peak + 1);
+        let above = sampled.skip(alarm.threads as usize + 1);
         let ticks = above.map(|ticks| u64::from(ticks[PluginSlot::Placement as usize]));
         if ticks.sum::<u64>() < alarm.ticks.into() {
             return false;
@@ -208,7 +204,7 @@ impl Load {
         window_ends: bool,
         activity: &mut Activity,
     ) -> Result {
-        let times: &mut List<u64> = &mut activity.0;
+        let times = &mut activity.0;
         times.clear();
         // Nothing may be allocated under the lock.
         let length = self.state.lock().peak + 1;

@@ -14,7 +14,7 @@ impl Tasks {
         // First, because the fork hook fills in the child's record before it lets go of the child.
         let inherited = self.mask_to_inherit(task);
         // A record says that a mask is imposed from before it is set until after it is replaced.
-        // So the two agree while the mask cannot change, even if the task was not tracked until now.
+        // So the two agree while the mask cannot change, even for a task not tracked until now.
         affinity::with_allowed(task, |&actual| {
             let own = match self.threads.get(task, &rcu::read_lock()) {
                 Some(thread) => thread.state.lock().affinity.hidden_own(inherited),
@@ -22,9 +22,8 @@ impl Tasks {
             };
             let active = CpuSet(cpu::active());
             // With all its own CPUs offline, Linux picks a new mask for a task.
-            own.filter(|own| own.overlaps(&active))
-                .unwrap_or(CpuSet(actual))
-                & active
+            let own = own.filter(|own| own.overlaps(&active));
+            own.unwrap_or(CpuSet(actual)) & active
         })
     }
 

@@ -43,14 +43,17 @@ pub(crate) struct PendingTasks {
 }
 
 fn position(list: &[PendingTask], task: &Task) -> Option<usize> {
-    list.iter()
-        .position(|pending| pending.task.process() == task.process())
+    let is_same = |pending: &PendingTask| pending.task.process() == task.process();
+    list.iter().position(is_same)
 }
 
 impl PendingTasks {
     pub(super) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            list <- new_raw_spinlock!(KVec::with_capacity(CAPACITY, GFP_KERNEL)?, c"corral::PendingTasks"),
+            list <- new_raw_spinlock!(
+                KVec::with_capacity(CAPACITY, GFP_KERNEL)?,
+                c"corral::PendingTasks"
+            ),
             any: AtomicFlag::new(false),
         })
     }
@@ -82,10 +85,9 @@ impl PendingTasks {
 
     /// `carried`, with its gaps filled by what the process of `task` has inherited here.
     pub(crate) fn complete(&self, task: &Task, carried: &PidRules) -> PidRules {
-        let list = self.any.load(Acquire).then(|| self.list.lock());
-        let pending = list
-            .as_ref()
-            .and_then(|list| list.get(position(list, task)?));
+        let guard = self.any.load(Acquire).then(|| self.list.lock());
+        let list = guard.as_deref().map_or(&[][..], |list| list);
+        let pending = position(list, task).and_then(|index| list.get(index));
         RuleKind::ALL.map(|kind| {
             let inherited = pending.and_then(|pending| pending.pid_rules[kind as usize].as_ref());
             carried[kind as usize].as_ref().or(inherited).cloned()

@@ -113,7 +113,7 @@ impl Priority {
         wanted
     }
 
-    /// Records that the thread has `actual` after a write that `succeeded`, or not, to set `wanted`.
+    /// Records that the thread has `actual` after a write of `wanted`, which `succeeded` or not.
     pub(crate) fn finish(&mut self, actual: &Attributes, wanted: &Attributes, succeeded: bool) {
         self.observe(actual);
         (self.known, self.writer) = ([*actual; 2], 0);

@@ -67,9 +67,8 @@ impl RdtGroup {
     }
 
     pub(crate) fn closid(&self, domain: usize) -> u32 {
-        self.domains()
-            .get(domain)
-            .map_or(0, |state| state.closid.load(Relaxed) as u32)
+        let state = self.domains().get(domain);
+        state.map_or(0, |state| state.closid.load(Relaxed) as u32)
     }
 
     /// Says whether that is a change.

@@ -62,22 +62,15 @@ impl Tasks {
         &self,
         thread: &Thread,
         state: Option<&mut ThreadState>,
-        is: bool,
+        runnable: bool,
     ) {
         if thread.rdt_key() != 0 {
             // Only a managed thread has such a key.
             self.subscribers.notify(Subscriptions::RUNNABLE);
         }
         if let Some(state) = state {
-            self.emit(
-                thread,
-                state,
-                if is {
-                    EventKind::Active
-                } else {
-                    EventKind::Inactive
-                },
-            );
+            use EventKind::{Active, Inactive};
+            self.emit(thread, state, if runnable { Active } else { Inactive });
         }
     }
 

@@ -110,10 +110,8 @@ impl Sampling {
 
         let open = &mut self.open[delta.core_type as usize];
         open.run_time_ns = open.run_time_ns.saturating_add(delta.span_ns);
-        if let Some(ticks) = delta
-            .class
-            .and_then(|class| open.ticks.get_mut(usize::from(class)))
-        {
+        let class = delta.class.map(usize::from);
+        if let Some(ticks) = class.and_then(|class| open.ticks.get_mut(class)) {
             *ticks = ticks.saturating_add(1);
         }
         let mut instructions = None;
@@ -135,6 +133,7 @@ impl Sampling {
             return None;
         }
 
+        let count = |event: usize| scaled(*open.totals.get(event)?, open.run_time_ns);
         let sample = Sample {
             thread,
             core_type: delta.core_type,
@@ -142,9 +141,7 @@ impl Sampling {
             run_time_ns: open.run_time_ns,
             thread_class: open.commonest_class(),
             events: &[],
-            counts: core::array::from_fn(|event| {
-                scaled(*open.totals.get(event)?, open.run_time_ns)
-            }),
+            counts: core::array::from_fn(count),
         };
         open.clear();
         Some((sample, self.window.urgent))

@@ -55,9 +55,8 @@ pub(crate) struct Backlog {
 
 impl Backlog {
     pub(crate) fn due(&self) -> &[Event] {
-        &self.events[..self
-            .events
-            .partition_point(|event| event.at_ns < self.due_before_ns)]
+        let is_due = |event: &Event| event.at_ns < self.due_before_ns;
+        &self.events[..self.events.partition_point(is_due)]
     }
 }
 
@@ -112,9 +111,9 @@ impl Subscribers {
 
     /// Asks every plugin for a decision.
     pub(crate) fn notify_reconfigured(&self) {
-        self.doorbells
-            .iter()
-            .for_each(|doorbell| doorbell.ring(RECONFIGURED));
+        for doorbell in &self.doorbells {
+            doorbell.ring(RECONFIGURED);
+        }
     }
 
     /// Makes sure that `slot` has the queues for `subscriptions`.
@@ -133,12 +132,12 @@ impl Subscribers {
         self.events.clear(slot);
         self.samples.clear(slot);
         self.doorbell(slot).take(u32::MAX);
-        self.subscriptions[slot as usize]
-            .write_once(subscriptions.map_or(0, |bits| bits.and(VIEW).0));
+        let bits = subscriptions.map_or(0, |bits| bits.and(VIEW).0);
+        self.subscriptions[slot as usize].write_once(bits);
         let [placement, memory] = &self.subscriptions;
+        let all = placement.read_once() | memory.read_once();
         // Fully ordered: either a hook tells the new view of a change, or that view's walk sees it.
-        self.all
-            .xchg(placement.read_once() | memory.read_once(), Full);
+        self.all.xchg(all, Full);
     }
 
     /// Queues an event of `thread`, whose lock is held, if that is managed.
@@ -191,9 +190,8 @@ impl Subscribers {
     ) -> Result<u64> {
         let delivered_ns = backlog.due_before_ns;
         backlog.events.retain(|event| event.at_ns >= delivered_ns);
-        let dropped = self
-            .events
-            .collect(slot, &mut backlog.spare_events, &mut backlog.events)?;
+        let spare = &mut backlog.spare_events;
+        let dropped = self.events.collect(slot, spare, &mut backlog.events)?;
         backlog.events.sort_by_key(|event| event.at_ns);
         backlog.due_before_ns = now_ns;
         Ok(dropped)
@@ -207,13 +205,12 @@ impl Subscribers {
         mut deliver: impl FnMut(ApplicationId, Sample) -> Result,
     ) -> Result<u64> {
         let mut samples = List::new();
-        let dropped = self
-            .samples
-            .collect(slot, &mut backlog.spare_samples, &mut samples)?;
+        let spare = &mut backlog.spare_samples;
+        let mut dropped = self.samples.collect(slot, spare, &mut samples)?;
         samples.sort_by_key(|(at_ns, ..)| *at_ns);
-        let failed = samples
-            .iter()
-            .filter(|&&(_, of, sample)| deliver(of, sample).is_err());
-        Ok(dropped + failed.count() as u64)
+        for &(_, of, sample) in &samples {
+            dropped += u64::from(deliver(of, sample).is_err());
+        }
+        Ok(dropped)
     }
 }

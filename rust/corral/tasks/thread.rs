@@ -164,38 +164,31 @@ impl Thread {
         state: &mut ThreadState,
         subgroup: Option<Arc<RdtGroup>>,
     ) -> Option<Arc<RdtGroup>> {
-        let whole = state
-            .application
-            .as_ref()
-            .map(|application| &application.rdt);
+        let whole = state.application.as_ref().map(|app| &app.rdt);
         let group = subgroup.as_deref().or(whole);
-        self.rdt_key
-            .write_once(group.map_or(0, |group| ptr::from_ref(group).addr()));
+        let key = group.map_or(0, |group| ptr::from_ref(group).addr());
+        self.rdt_key.write_once(key);
         mem::replace(&mut state.rdt_subgroup, subgroup)
     }
 
     /// Makes the caller the one who updates `aspect`, or has whoever does so do it again.
     pub(crate) fn begin_update(&self, aspect: Aspect) -> bool {
         let update = &mut self.state.lock().updates[aspect as usize];
-        let is_first = *update == Update::Idle;
-        *update = if is_first {
-            Update::Running
-        } else {
-            Update::Outdated
+        *update = match *update {
+            Update::Idle => Update::Running,
+            Update::Running | Update::Outdated => Update::Outdated,
         };
-        is_first
+        *update == Update::Running
     }
 
     /// Returns false if the caller has to update `aspect` again.
     pub(crate) fn end_update(&self, aspect: Aspect) -> bool {
         let update = &mut self.state.lock().updates[aspect as usize];
-        let is_done = *update == Update::Running;
-        *update = if is_done {
-            Update::Idle
-        } else {
-            Update::Running
+        *update = match *update {
+            Update::Running => Update::Idle,
+            Update::Idle | Update::Outdated => Update::Running,
         };
-        is_done
+        *update == Update::Idle
     }
 
     /// If Corral has set the priority of its `task`, calls `observe` with the attributes that the

@@ -2,23 +2,27 @@
 
 //! Which of a thread's time slices on a CPU are worth two readings of the counters.
 //!
-//! Each counted slice puts a thread [`PRICE_NS`] of run time in debt. So one with longer time slices is
-//! counted exactly, one with shorter time slices is sampled, and the readings cost a bounded part of the
-//! CPU time however many threads switch however often. A tick starts a delta for free.
+//! Each counted slice puts a thread [`PRICE_NS`] of run time in debt. So one with longer time
+//! slices is counted exactly, one with shorter time slices is sampled, and the readings cost a
+//! bounded part of the CPU time however many threads switch however often. A tick starts a delta
+//! for free.
 //!
-//! The time slices are drawn at random, with a chance that falls slowly with the debt. Taking the first
-//! one that is affordable would mostly take the one after a long slice, and never the long one.
+//! The time slices are drawn at random, with a chance that falls slowly with the debt. Taking the
+//! first one that is affordable would mostly take the one after a long slice, and never the long
+//! one.
 
 use crate::time::tick_ns;
 use kernel::sync::atomic::Atomic;
 use kernel_ext::inline::Once;
 
 const PRICE_NS: u64 = 1_000_000;
-/// Up to this debt every slice is counted, so that a burst of short time slices among long ones is too.
+/// Up to this debt every slice is counted, so that a burst of short time slices among long ones is
+/// too.
 const CREDIT_NS: u64 = 16 * PRICE_NS;
 /// Each further debt of this much halves the chance.
 const HALVING_NS: u64 = 1 << 23;
-/// A longer gap between counted time slices was spent on a CPU without counters, or before there were any.
+/// A longer gap between counted time slices was spent on a CPU without counters, or before there
+/// were any.
 const MAX_GAP_NS: u64 = CREDIT_NS + tick_ns();
 
 /// Whether to count a slice of a thread that is out of debt at `due_ns`. The low bits of its

@@ -47,7 +47,8 @@ impl Caller {
 
     /// Takes one of `resource` from the caller's allowance, if there is one.
     pub(crate) fn take(&self, resource: Resource) -> Result<Option<Charge>> {
-        (self.call.as_ref().map(|call| call.also(resource, 1))).transpose()
+        let charge = self.call.as_ref().map(|call| call.also(resource, 1));
+        charge.transpose()
     }
 
     /// Runs `request`, which may take any lock. However many threads a user has, others wait for

@@ -5,7 +5,10 @@
 use core::iter;
 use corral_policy::{Cgroup, CgroupId, Fixed, List, Priority, SchedClass};
 use kernel::{prelude::*, sync::rcu, task::Task};
-use kernel_ext::priority::{self, Class, CpuCgroup};
+use kernel_ext::{
+    priority::{self, Class, CpuCgroup},
+    sched_attr::Attributes,
+};
 
 /// A prime, since the ids of cgroups often differ by the same number of files.
 const RECENT_SLOTS: usize = 251;
@@ -60,8 +63,11 @@ impl Cgroups {
 }
 
 /// The class and nice value of `task`, or its `own` ones if a plan may have replaced them.
-pub(super) fn priority_of(task: &Task, own: Option<(Class, i8)>) -> Priority {
-    let (class, nice) = own.unwrap_or_else(|| (priority::class(task), priority::nice(task)));
+pub(super) fn priority_of(task: &Task, own: Option<Attributes>) -> Priority {
+    let (class, nice) = match own {
+        Some(own) => (own.class(), own.nice),
+        None => (priority::class(task), priority::nice(task)),
+    };
     let class = match class {
         Class::Idle => SchedClass::Idle,
         Class::Normal => SchedClass::Normal,

@@ -92,12 +92,9 @@ impl Describer<'_> {
         thread.allowed = state.affinity.own() & self.cpus;
         thread.hints = state.slots.hints();
         let is_privileged = state.slots.are_privileged();
-        let own = state
-            .priority
-            .map(|priority| (priority.own.class(), priority.own.nice));
-        let lacks_sampling = self
-            .slot
-            .is_some_and(|slot| hardware.perf.lacks_sampling(slot, &state));
+        let own = state.priority.map(|priority| priority.own);
+        let lacks_sampling = |slot| hardware.perf.lacks_sampling(slot, &state);
+        let lacks_sampling = self.slot.is_some_and(lacks_sampling);
         drop(state);
 
         if !is_privileged {
@@ -112,10 +109,8 @@ impl Describer<'_> {
         thread.wait_ns = task.wait_ns();
         thread.priority = priority_of(task, own);
         thread.priority.cgroup = self.cgroups.add(task, usize::MAX)?;
-        if lacks_sampling
-            && (thread.runnable || !is_idle)
-            && hardware.perf.update_sampling(record, true).is_err()
-        {
+        let needs_sampling = lacks_sampling && (thread.runnable || !is_idle);
+        if needs_sampling && hardware.perf.update_sampling(record, true).is_err() {
             self.sources.tasks.deferred.out_of_memory();
         }
         Ok(())
@@ -141,9 +136,8 @@ impl Describer<'_> {
         app.samples.clear();
         (app.occupancy_bytes, app.bandwidth_mbps) = self.sources.hardware.rdt.usage(app.id);
         if let (Some(slot), true) = (self.slot, self.has_activity) {
-            record
-                .load
-                .read(slot, self.window_ends || is_idle, &mut app.activity)?;
+            let window_ends = self.window_ends || is_idle;
+            record.load.read(slot, window_ends, &mut app.activity)?;
         }
         if is_idle {
             (app.activity, app.samples, app.hints) = Default::default();
@@ -151,10 +145,8 @@ impl Describer<'_> {
         }
 
         let Some(process) = &record.process else {
-            let mut components = record
-                .path
-                .rsplit(|&byte| byte == b'/')
-                .filter(|name| !name.is_empty());
+            let components = record.path.rsplit(|&byte| byte == b'/');
+            let mut components = components.filter(|name| !name.is_empty());
             awake.cpu_cgroup = self.cgroups.add(member, components.clone().count())?;
             rename(&mut app.name, components.next().unwrap_or(b"/"))?;
             return rename(&mut app.cgroup, &record.path);
@@ -162,10 +154,8 @@ impl Describer<'_> {
         // The children of a process that has ended keep its name.
         let live = process.live_thread();
         let command = live.as_ref().unwrap_or(process).name();
-        rename(
-            &mut app.name,
-            command.split(|&byte| byte == 0).next().unwrap_or_default(),
-        )?;
+        let name = command.split(|&byte| byte == 0).next();
+        rename(&mut app.name, name.unwrap_or_default())?;
         let task = live.as_deref().unwrap_or(member);
         awake.cpu_cgroup = self.cgroups.add(task, usize::MAX)?;
         let cgroup_id = Cgroup::of(task, &rcu::read_lock()).id();

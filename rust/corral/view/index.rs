@@ -17,8 +17,10 @@ use kernel_ext::{compat::smp_mb, inline::Once, kthread::cond_resched, task::Task
 /// What has been active in one window stays awake through the next.
 const AWAKE_WINDOWS: u64 = 2;
 
+type Threads = RBTree<ThreadId, ShownThread>;
+
 pub(super) struct Index {
-    threads: RBTree<ThreadId, ShownThread>,
+    threads: Threads,
     /// In order of id.
     awake: List<AwakeApplication>,
     /// The number of the current window. Window 0 is long ago.
@@ -55,12 +57,7 @@ pub(super) fn find(view: &mut View, id: ApplicationId) -> Option<&mut policy::Ap
 }
 
 /// Exchanges two threads of `app`.
-fn swap(
-    threads: &mut RBTree<ThreadId, ShownThread>,
-    app: &mut policy::Application,
-    one: usize,
-    other: usize,
-) {
+fn swap(threads: &mut Threads, app: &mut policy::Application, one: usize, other: usize) {
     if one == other || one.max(other) >= app.threads.len() {
         return;
     }
@@ -73,11 +70,7 @@ fn swap(
 }
 
 /// Makes the awake thread at `position` of `app` its first sleeper.
-fn put_to_sleep(
-    threads: &mut RBTree<ThreadId, ShownThread>,
-    app: &mut policy::Application,
-    position: usize,
-) {
+fn put_to_sleep(threads: &mut Threads, app: &mut policy::Application, position: usize) {
     app.sleepers += 1;
     swap(threads, app, position, app.awake_threads().len());
 }
@@ -103,10 +96,13 @@ impl Index {
         self.awake.iter().map(|awake| &awake.record)
     }
 
+    fn awake_position(&self, id: ApplicationId) -> Result<usize, usize> {
+        let id_of = |awake: &AwakeApplication| awake.record.id;
+        self.awake.binary_search_by_key(&id, id_of)
+    }
+
     pub(super) fn is_awake(&self, id: ApplicationId) -> bool {
-        self.awake
-            .binary_search_by_key(&id, |awake| awake.record.id)
-            .is_ok()
+        self.awake_position(id).is_ok()
     }
 
     /// Puts `record` among the awake threads of the application that it is in now, which this
@@ -122,10 +118,8 @@ impl Index {
         let application = record.application().filter(|_| !record.task().is_exiting());
         let id = application.as_ref().map(|application| application.id);
         let shown = self.threads.get(&record.id);
-        if let Some(left) = shown
-            .map(|shown| shown.application.clone())
-            .filter(|left| Some(left.id) != id)
-        {
+        let previous = shown.map(|shown| shown.application.clone());
+        if let Some(left) = previous.filter(|left| Some(left.id) != id) {
             self.wake_application(&left, self.window)?.has_narrowed = true;
             self.remove(find(view, left.id).ok_or(ENOENT)?, record.id);
         }
@@ -153,13 +147,11 @@ impl Index {
         let index = match position(view, id) {
             Ok(index) => index,
             Err(index) => {
-                view.applications.insert(
-                    index,
-                    policy::Application {
-                        id,
-                        ..Default::default()
-                    },
-                )?;
+                let app = policy::Application {
+                    id,
+                    ..Default::default()
+                };
+                view.applications.insert(index, app)?;
                 index
             }
         };
@@ -171,10 +163,7 @@ impl Index {
         record: &Arc<Application>,
         active_in: u64,
     ) -> Result<&mut AwakeApplication> {
-        let index = match self
-            .awake
-            .binary_search_by_key(&record.id, |awake| awake.record.id)
-        {
+        let index = match self.awake_position(record.id) {
             Ok(index) => index,
             Err(index) => {
                 let awake = AwakeApplication {
@@ -259,11 +248,8 @@ impl Index {
                 described?;
                 // One that is about to wait may go on instead, without a wake-up.
                 let is_queued = is_idle && shown.record.task().is_queued();
-                if is_queued
-                    || thread.runnable
-                    || thread.run_time_ns != run_time_ns
-                    || thread.hints != Default::default()
-                {
+                let has_run = thread.runnable || thread.run_time_ns != run_time_ns;
+                if is_queued || has_run || thread.hints != Default::default() {
                     (shown.active_in, awake.active_in) = (window, window);
                 } else if is_idle {
                     put_to_sleep(&mut self.threads, app, position);
@@ -271,17 +257,12 @@ impl Index {
                 cond_resched();
             }
             if core::mem::take(&mut awake.has_narrowed) {
-                app.allowed = union_up_to(
-                    app.threads.iter().map(|thread| &thread.allowed),
-                    &app.allowed,
-                );
+                let sets = app.threads.iter().map(|thread| &thread.allowed);
+                app.allowed = union_up_to(sets, &app.allowed);
                 has_narrowed = true;
             }
-            if let Some(member) = app
-                .threads
-                .first()
-                .and_then(|thread| self.threads.get(&thread.id))
-            {
+            let first = app.threads.first();
+            if let Some(member) = first.and_then(|thread| self.threads.get(&thread.id)) {
                 let is_idle = window >= awake.active_in + AWAKE_WINDOWS;
                 describer.application(awake, member.record.task(), app, is_idle)?;
             }
@@ -302,10 +283,8 @@ impl Index {
                 cgroup: awake.cpu_cgroup,
                 ..Priority::default()
             };
-            let weight = view
-                .cgroups_of(priority)
-                .next()
-                .map(|(_, cgroup)| cgroup.weight);
+            let nearest = view.cgroups_of(priority).next();
+            let weight = nearest.map(|(_, cgroup)| cgroup.weight);
             let quota = view.quotas_of(priority).map(|(_, quota)| quota).min();
             let app = &mut view.applications[index];
             (app.weight, app.quota) = (weight, quota);

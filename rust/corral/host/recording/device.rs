@@ -84,11 +84,12 @@ impl Device for Recorder {
     ) -> Result<usize> {
         loop {
             let copied = self.copy(&mut cursor.lock(), &mut out)?;
-            match (copied, may_block) {
-                _ if copied > 0 || out.is_empty() => return Ok(copied),
-                (_, true) => self.await_frame()?,
-                (_, false) => return Err(EAGAIN),
+            if copied > 0 || out.is_empty() {
+                return Ok(copied);
+            } else if !may_block {
+                return Err(EAGAIN);
             }
+            self.await_frame()?;
         }
     }
 

@@ -110,7 +110,7 @@ impl<'a> RecordStream<'a> {
         }
     }
 
-    /// PidRules a gap, which lasts until the next start.
+    /// Marks a gap, which lasts until the next start.
     pub(crate) fn interrupt(&mut self, reason: fmt::Arguments<'_>) {
         let run = self.run.xchg(0, Relaxed);
         let run = match self.state {
@@ -122,10 +122,9 @@ impl<'a> RecordStream<'a> {
         self.state = State::InGap;
         if let Some(run) = run {
             let plugin = self.plugin.name;
+            let write = |reason: &str| self.recorder.write(run, &Entry::Gap { plugin, reason });
             // If this fails too, the next start still says what was missed.
-            let _ = with_text(reason, |reason| {
-                self.recorder.write(run, &Entry::Gap { plugin, reason })
-            });
+            let _ = with_text(reason, write);
         }
     }
 

@@ -134,8 +134,8 @@ impl PluginThread {
         work: impl FnOnce() -> policy::Result<T>,
     ) -> policy::Result<T> {
         const TOO_LATE: policy::Error = policy::Error::Other("it was abandoned");
-        let inside =
-            CallState(self.calls.fetch_add(1, Relaxed) * CallState::PER_CALL + call as u64);
+        let number = self.calls.fetch_add(1, Relaxed);
+        let inside = CallState(number * CallState::PER_CALL + call as u64);
         if !self.step(CallState::FRAMEWORK, inside) {
             return Err(TOO_LATE);
         }

@@ -44,7 +44,8 @@ impl CallTimer {
     /// for a CPU is the fault of whoever had it.
     fn charged_ns(&mut self, task: &Task) -> u64 {
         let before_ns = core::mem::replace(&mut self.last_seen_ns, now_ns());
-        let interval_ns = (self.last_seen_ns.saturating_sub(before_ns)).min(2 * CHECK_PERIOD_NS);
+        let elapsed_ns = self.last_seen_ns.saturating_sub(before_ns);
+        let interval_ns = elapsed_ns.min(2 * CHECK_PERIOD_NS);
         self.watched_ns += interval_ns;
         if !task.is_runnable() {
             self.asleep_ns += interval_ns;
