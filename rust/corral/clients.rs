@@ -49,14 +49,16 @@ pub(crate) struct Clients {
     last_serial: Atomic<u64>,
 }
 
-/// Each client is in both trees, under its serial number. Nodes are made and freed outside the lock.
+/// Each client is in both trees, under its serial number. Nodes are made and freed outside the
+/// lock.
 #[derive(Default)]
 struct Index {
     by_process: RBTree<(ProcessKey, u64), Arc<Client>>,
     by_application: RBTree<(ApplicationId, u64), Arc<Client>>,
 }
 
-/// The first client of `tree` from `key` on. The tree holds it too, so it may be dropped under the lock.
+/// The first client of `tree` from `key` on. The tree holds it too, so it may be dropped under the
+/// lock.
 fn first_from<K: Ord + Copy>(
     tree: &RBTree<(K, u64), Arc<Client>>,
     key: (K, u64),
@@ -108,18 +110,12 @@ impl Clients {
     pub(crate) fn close(&self, client: &Client) {
         let _updates = self.updates.lock();
         let application = client.application();
-        let _nodes = {
-            let mut index = self.index.lock();
-            let by_process = index
-                .by_process
-                .remove_node(&(client.process(), client.serial));
-            (
-                by_process,
-                index
-                    .by_application
-                    .remove_node(&(application, client.serial)),
-            )
-        };
+        let (process, serial) = (client.process(), client.serial);
+        let mut index = self.index.lock();
+        let _process_node = index.by_process.remove_node(&(process, serial));
+        let _application_node = index.by_application.remove_node(&(application, serial));
+        // The nodes are freed outside the raw spinlock.
+        drop(index);
         let owners = core::mem::take(&mut *client.owners.lock());
         for owner in owners.iter().filter_map(WeakTask::upgrade) {
             self.relink(&owner);
@@ -165,8 +161,8 @@ impl Clients {
         &self,
         id: ApplicationId,
     ) -> impl Iterator<Item = Arc<Client>> + '_ {
-        self.starting_at(id)
-            .map_while(move |(found, client)| (found == id).then_some(client))
+        let clients = self.starting_at(id);
+        clients.map_while(move |(found, client)| (found == id).then_some(client))
     }
 
     /// What the process of `client` says now, if it lives and has mapped the page.
@@ -211,30 +207,30 @@ impl Clients {
         }
         let _updates = self.updates.lock();
         self.link_slots(thread);
-        self.of_process(process)
-            .fold(false, |any, client| self.update_application(&client) | any)
+        let mut has_changed = false;
+        for client in self.of_process(process) {
+            has_changed |= self.update_application(&client);
+        }
+        has_changed
     }
 
     /// Lets the hooks find the slots of `thread`, if it is managed.
     fn link_slots(&self, thread: &Arc<ThreadEntry>) {
         let task = thread.task();
         let is_managed = thread.state.lock().application.is_some();
-        let clients = self
+        let mut found = self
             .of_process(task.process())
-            .filter(|client| is_managed && client.belongs_to(task));
-        let mut found =
-            clients.filter_map(|client| client.slot(client.owners.lock().slot_of(task)?));
-        let slots =
-            Slots::new(task, &mut found).inspect_err(|_| self.tasks.deferred.out_of_memory());
-        let mut slots = slots.unwrap_or_default();
+            .filter(|client| is_managed && client.belongs_to(task))
+            .filter_map(|client| client.slot(client.owners.lock().slot_of(task)?));
+        let mut slots = Slots::new(task, &mut found)
+            .inspect_err(|_| self.tasks.deferred.out_of_memory())
+            .unwrap_or_default();
 
         let mut state = thread.state.lock();
         if !task.is_exiting() {
             state.slots.abandon_all_but(&slots);
-            slots.set_core_type(
-                self.tasks
-                    .core_type(state.destination.unwrap_or(task.cpu())),
-            );
+            let cpu = state.destination.unwrap_or(task.cpu());
+            slots.set_core_type(self.tasks.core_type(cpu));
         }
         let has_changed = !state.slots.is_same_as(&slots);
         core::mem::swap(&mut state.slots, &mut slots);
@@ -248,12 +244,10 @@ impl Clients {
     }
 
     fn update_application(&self, client: &Arc<Client>) -> bool {
-        let owner = client
-            .live_owner()
-            .and_then(|owner| self.tasks.threads.find(&owner));
-        let new = owner
-            .and_then(|owner| owner.state.lock().application_id())
-            .unwrap_or(UNMANAGED);
+        let owner = client.live_owner();
+        let thread = owner.and_then(|owner| self.tasks.threads.find(&owner));
+        let new = thread.and_then(|thread| thread.state.lock().application_id());
+        let new = new.unwrap_or(UNMANAGED);
         let old = client.application();
         if old == new {
             return false;
@@ -262,10 +256,8 @@ impl Clients {
         {
             let tree = &mut self.index.lock().by_application;
             if let Some(node) = tree.remove_node(&(old, client.serial)) {
-                tree.insert(
-                    node.into_reservation()
-                        .into_node((new, client.serial), client.clone()),
-                );
+                let reservation = node.into_reservation();
+                tree.insert(reservation.into_node((new, client.serial), client.clone()));
             }
         }
         if new == UNMANAGED {
@@ -277,13 +269,15 @@ impl Clients {
 
     /// Has the threads of `process` that wait at the gate look at the plan again.
     pub(crate) fn wake_gated(&self, process: ProcessKey) {
-        self.of_process(process)
-            .for_each(|client| client.wake_gated());
+        for client in self.of_process(process) {
+            client.wake_gated();
+        }
     }
 
     pub(crate) fn wake_all_gated(&self) {
-        self.starting_at(UNMANAGED)
-            .for_each(|(_, client)| client.wake_gated());
+        for (_, client) in self.starting_at(UNMANAGED) {
+            client.wake_gated();
+        }
     }
 
     /// Tells each managed process what `plan` grants it. An application's thread target is split
@@ -296,10 +290,8 @@ impl Clients {
             if core::mem::replace(&mut application, id) != id && grant.is_some() {
                 let is_malleable =
                     |client: &Arc<Client>| self.hints(client).is_some_and(|hints| hints.malleable);
-                (takers, rank) = (
-                    self.of_application(id).filter(is_malleable).count() as u32,
-                    0,
-                );
+                takers = self.of_application(id).filter(is_malleable).count() as u32;
+                rank = 0;
             }
             let reply = grant.zip(self.hints(&client)).map(|(grant, hints)| {
                 let total = grant.thread_target.filter(|_| hints.malleable);

@@ -143,29 +143,22 @@ impl WorkThread {
             }
 
             last_round_ns = now_ns();
-            let is_retry_due = last_round_ns >= retry_ns;
-            if is_retry_due {
+            let due_retry = if last_round_ns >= retry_ns { RETRY } else { 0 };
+            if due_retry != 0 {
                 retry_ns = NEVER;
             }
             if work & RETRY != 0 {
                 retry_ns = retry_ns.min(last_round_ns + RETRY_NS);
             }
             let run_time_ns = current!().run_time_ns();
-            round(if is_retry_due {
-                work | RETRY
-            } else {
-                work & !RETRY
-            });
+            round((work & !RETRY) | due_retry);
             self.rounds.lock().finished += 1;
             self.round_finished.notify_all();
 
             // A storm of long rounds must not take a whole CPU.
             let worked_ns = current!().run_time_ns().saturating_sub(run_time_ns);
-            rest_until_ns = if worked_ns > tick_ns() {
-                now_ns() + worked_ns
-            } else {
-                0
-            };
+            let was_long = worked_ns > tick_ns();
+            rest_until_ns = if was_long { now_ns() + worked_ns } else { 0 };
         }
     }
 }

@@ -15,7 +15,7 @@ mod threads;
 pub(crate) use audit::Audit;
 
 use crate::{
-    deferred::REVIEW_ALL,
+    deferred::{Deferred, REVIEW_ALL},
     hardware::{LimitedThread, RdtRequest},
     membership::Membership,
     published::Published,
@@ -99,6 +99,10 @@ impl Enforcer {
         Arc::pin_init(enforcer, GFP_KERNEL)
     }
 
+    fn deferred(&self) -> &Deferred {
+        &self.sources.tasks.deferred
+    }
+
     pub(crate) fn claim(
         &self,
         slot: PluginSlot,
@@ -121,20 +125,18 @@ impl Enforcer {
         if claim.is_cancelled.load(Relaxed) {
             return;
         }
-        let (hardware, owns_memory) = (
-            &self.sources.hardware,
-            claim.subscriptions.overlaps(OWNS_MEMORY),
-        );
+        let subscribers = &self.sources.tasks.subscribers;
+        let owns_memory = claim.subscriptions.overlaps(OWNS_MEMORY);
         applied[claim.slot as usize].owns_memory = owns_memory;
-        self.sources
-            .tasks
-            .subscribers
-            .subscribe(claim.slot, Some(claim.subscriptions));
-        hardware
-            .perf
-            .set_demand(claim.slot, claim.serial, &claim.counting, None);
-        hardware.rdt.reset(owns_memory.then_some(true));
+        subscribers.subscribe(claim.slot, Some(claim.subscriptions));
+        self.set_demand(claim, None);
+        self.sources.hardware.rdt.reset(owns_memory.then_some(true));
         claim.is_active.store(true, Relaxed);
+    }
+
+    fn set_demand(&self, claim: &Claim, sensors: Option<Sensors>) {
+        let perf = &self.sources.hardware.perf;
+        perf.set_demand(claim.slot, claim.serial, &claim.counting, sensors);
     }
 
     /// Ends `claim` and undoes its plan. This waits for no thread: the housekeeper restores those,
@@ -145,32 +147,27 @@ impl Enforcer {
         if !claim.is_active.xchg(false, Relaxed) {
             return;
         }
-        let Sources {
-            tasks, hardware, ..
-        } = &self.sources;
-        let applied = &mut applied[claim.slot as usize];
-        self.withdraw(claim.slot, applied);
-        hardware
-            .rdt
-            .reset(core::mem::take(applied).owns_memory.then_some(false));
-        hardware
-            .perf
-            .set_demand(claim.slot, 0, &Counting::NONE, None);
+        let slot = claim.slot;
+        let hardware = &self.sources.hardware;
+        let applied = &mut applied[slot as usize];
+        self.withdraw(slot, applied);
+        let owned_memory = core::mem::take(applied).owns_memory;
+        hardware.rdt.reset(owned_memory.then_some(false));
+        hardware.perf.set_demand(slot, 0, &Counting::NONE, None);
         hardware.update_sensors();
-        tasks.subscribers.subscribe(claim.slot, None);
-        tasks.subscribers.doorbell(claim.slot).ring(STOP);
+        let subscribers = &self.sources.tasks.subscribers;
+        subscribers.subscribe(slot, None);
+        subscribers.doorbell(slot).ring(STOP);
         self.migrations.wake_waiters();
     }
 
     /// Undoes every plan, for a suspend. The plugins stay active.
     pub(crate) fn withdraw_all(&self) {
+        let rdt = &self.sources.hardware.rdt;
         let mut applied = self.applied.lock();
         for (slot, applied) in PluginSlot::ALL.into_iter().zip(&mut *applied) {
             self.withdraw(slot, applied);
-            self.sources
-                .hardware
-                .rdt
-                .reset(applied.owns_memory.then_some(true));
+            rdt.reset(applied.owns_memory.then_some(true));
         }
     }
 
@@ -181,18 +178,16 @@ impl Enforcer {
             self.sources.tasks.has_stale_sleepers.store(false, Relaxed);
             self.sources.clients.reply(&Plan::default(), false);
         }
-        self.sources.tasks.deferred.housekeeper.request(REVIEW_ALL);
+        self.deferred().housekeeper.request(REVIEW_ALL);
     }
 
     /// Lets go of the threads that were queued for the view of a plugin which has gone.
     pub(crate) fn drop_unwanted_changes(&self) {
-        let (_applied, tasks) = (self.applied.lock(), &self.sources.tasks);
+        let tasks = &self.sources.tasks;
+        let _applied = self.applied.lock();
         for slot in PluginSlot::ALL {
-            if tasks
-                .subscribers
-                .active_slots()
-                .all(|active| active != slot)
-            {
+            let mut active_slots = tasks.subscribers.active_slots();
+            if active_slots.all(|active| active != slot) {
                 tasks.drain_changes(slot, drop);
             }
         }
@@ -200,7 +195,7 @@ impl Enforcer {
 
     /// Waits until the threads that have been queued for a review so far have had it.
     pub(crate) fn settle(&self) {
-        self.sources.tasks.deferred.housekeeper.flush();
+        self.deferred().housekeeper.flush();
         self.wait_for_migrations();
     }
 
@@ -224,25 +219,15 @@ impl Enforcer {
         view: &mut View,
         audit: &mut Audit,
     ) -> Result {
-        let Sources {
-            machine,
-            hardware,
-            clients,
-            ..
-        } = &self.sources;
+        let (hardware, clients) = (&self.sources.hardware, &self.sources.clients);
         let request = self.rdt_request(claim, &plan, keeper)?;
         let previous = {
             let applied = &mut self.applied.lock()[claim.slot as usize];
-            if !claim.is_active() || machine.is_suspended() {
+            if !claim.is_active() || self.sources.machine.is_suspended() {
                 return Ok(());
             }
             if applied.sensors.replace(plan.sensors()) != Some(plan.sensors()) {
-                hardware.perf.set_demand(
-                    claim.slot,
-                    claim.serial,
-                    &claim.counting,
-                    applied.sensors,
-                );
+                self.set_demand(claim, applied.sensors);
                 hardware.update_sensors();
             }
             // Before the windows, so that a sample with a new tag has only the new masks in it.
@@ -271,8 +256,8 @@ impl Enforcer {
             self.review_all();
             clients.wake_all_gated();
         }
-        self.migrations
-            .wait(DECISION_TIMEOUT_NS, &|| !claim.is_active());
+        let is_cancelled = || !claim.is_active();
+        self.migrations.wait(DECISION_TIMEOUT_NS, &is_cancelled);
         self.update_replies();
         Ok(())
     }
@@ -283,19 +268,15 @@ impl Enforcer {
         plan: &Arc<Plan>,
         keeper: &ViewKeeper,
     ) -> Result<RdtRequest> {
+        let owns_memory = claim.subscriptions.overlaps(OWNS_MEMORY);
         let mut request = RdtRequest {
-            plan: claim
-                .subscriptions
-                .overlaps(OWNS_MEMORY)
-                .then(|| plan.clone()),
+            plan: owns_memory.then(|| plan.clone()),
             allotted: List::new(),
             limited: List::new(),
         };
         let mut last = None;
-        for (id, ..) in plan
-            .allotments()
-            .filter(|&(id, ..)| last.replace(id) != Some(id))
-        {
+        let ids = plan.allotments().map(|(id, ..)| id);
+        for id in ids.filter(|&id| last.replace(id) != Some(id)) {
             if let Some(application) = self.membership.application(id) {
                 request.allotted.push(application)?;
             }
@@ -323,10 +304,8 @@ impl Enforcer {
         }
         let previous = core::mem::replace(&mut applied.plan, plan);
         let none = Plan::default();
-        let (old, new) = (
-            previous.as_deref().unwrap_or(&none),
-            applied.plan.as_deref().unwrap_or(&none),
-        );
+        let old = previous.as_deref().unwrap_or(&none);
+        let new = applied.plan.as_deref().unwrap_or(&none);
         self.update_applications(slot, old, new);
         previous
     }

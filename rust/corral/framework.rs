@@ -5,14 +5,16 @@
 
 mod group_files;
 mod rules;
+mod work_threads;
 
 pub(crate) use group_files::GroupFiles;
 pub(crate) use rules::Subject;
+pub(crate) use work_threads::WorkThreads;
 
 use crate::{
     clients::Clients,
     counters::Counter,
-    deferred::{COUNTERS, NICE, NOW, PROBE_COUNTERS, RETRY, REVIEW_ALL, SCAN, TOPOLOGY},
+    deferred::{COUNTERS, RETRY, REVIEW_ALL},
     enforce::Enforcer,
     error::ErrorMsg,
     hardware::Hardware,
@@ -37,12 +39,7 @@ use kernel::{
     },
     time::{delay::fsleep, Delta},
 };
-use kernel_ext::{
-    cpu, hotplug,
-    kthread::{Body, KThread},
-    power,
-    sysfs::Directory,
-};
+use kernel_ext::{cpu, hotplug, power, sysfs::Directory};
 
 /// How long unloading waits for tasks before it names them in the log.
 const UNLOAD_NOTICE_NS: u64 = 10_000_000_000;
@@ -85,20 +82,20 @@ impl Framework {
         };
         let enforcer = &Enforcer::new(sources.clone(), membership.clone())?;
         let framework = try_pin_init!(Self {
-                    host <- Host::new(enforcer),
-                    enforcer: enforcer.clone(),
-                    membership,
-                    clients: sources.clients,
-                    hardware: sources.hardware,
-                    machine: sources.machine,
-                    tasks: sources.tasks,
-                    users <- Users::new(),
-                    self_attach: AtomicFlag::new(false),
-        is_loaded: AtomicFlag::new(false),
-                    last_error <- Published::new(None),
-                    group_files <- new_mutex!(None),
-                    plugin_files <- new_mutex!(None),
-                });
+            host <- Host::new(enforcer),
+            enforcer: enforcer.clone(),
+            membership,
+            clients: sources.clients,
+            hardware: sources.hardware,
+            machine: sources.machine,
+            tasks: sources.tasks,
+            users <- Users::new(),
+            self_attach: AtomicFlag::new(false),
+            is_loaded: AtomicFlag::new(false),
+            last_error <- Published::new(None),
+            group_files <- new_mutex!(None),
+            plugin_files <- new_mutex!(None),
+        });
         Arc::pin_init(framework, GFP_KERNEL)
     }
 
@@ -112,21 +109,14 @@ impl Framework {
     /// Brings the registers in line with a new topology. The housekeeper, the setup thread and the
     /// plugins follow.
     fn topology_changed(&self) {
-        self.machine
-            .with_latest(|topology| self.tasks.set_big_cpus(&topology.online, &topology.big));
+        let machine = &self.machine;
+        machine.with_latest(|topology| self.tasks.set_big_cpus(&topology.online, &topology.big));
         self.hardware.update();
         self.tasks.subscribers.notify_reconfigured();
         // Threads cannot be put on a new CPU until it is active, and nothing says when that is.
-        let are_active = self
-            .machine
-            .topology()
-            .online
-            .is_within(&CpuSet(cpu::active()));
-        let retry = if are_active || self.machine.is_suspended() {
-            0
-        } else {
-            RETRY
-        };
+        let are_active = machine.topology().online.is_within(&CpuSet(cpu::active()));
+        let must_retry = !are_active && !machine.is_suspended();
+        let retry = if must_retry { RETRY } else { 0 };
         self.tasks.deferred.housekeeper.request(REVIEW_ALL | retry);
     }
 
@@ -190,49 +180,6 @@ impl Framework {
         self.hardware.perf.close(cpu, true);
         self.tasks.deferred.setup.request(COUNTERS);
     }
-
-    fn housekeeper_round(&self, work: u32) {
-        if work & TOPOLOGY != 0 && self.machine.has_isolation_changed() {
-            self.tasks.deferred.counters.bump(Counter::CpuChanges);
-            let _ = self.update_topology();
-        }
-        // A new topology makes every view look at every thread, so there is none without need.
-        if work & RETRY != 0 && self.machine.is_stale() {
-            let _ = self.update_topology();
-        } else if work & RETRY != 0 {
-            self.topology_changed();
-        }
-        self.enforcer.review_queued();
-        if work & (SCAN | RETRY) != 0 {
-            self.enforcer.scan_all();
-        } else if work & REVIEW_ALL != 0 {
-            self.enforcer.review_all();
-        }
-        if work & REVIEW_ALL != 0 {
-            self.enforcer.drop_unwanted_changes();
-        }
-        self.tasks.refill_spare_records();
-    }
-
-    fn setup_round(&self, work: u32) {
-        if work & (COUNTERS | RETRY) != 0 {
-            self.hardware.update_counters();
-            // Not in hotplug or the housekeeper, since removing a file waits for its readers.
-            let topology = self.machine.topology();
-            if self
-                .group_files
-                .lock()
-                .iter_mut()
-                .any(|files| files.show(&topology.groups).is_err())
-            {
-                self.tasks.deferred.setup_out_of_memory();
-            }
-        }
-        if work & (PROBE_COUNTERS | RETRY) != 0 {
-            self.hardware.perf.ask_perf(work & PROBE_COUNTERS != 0);
-        }
-        self.host.maintain();
-    }
 }
 
 /// The callbacks take only locks whose holders wait for no task.
@@ -276,67 +223,5 @@ impl power::Handler for Framework {
             self.enforcer.withdraw_all();
             let _ = self.update_topology();
         }
-    }
-}
-
-struct Housekeeper(Arc<Framework>);
-
-impl Body for Housekeeper {
-    fn run(&self) {
-        self.0
-            .tasks
-            .deferred
-            .housekeeper
-            .run(&|work| self.0.housekeeper_round(work));
-    }
-}
-
-struct Setup(Arc<Framework>);
-
-impl Body for Setup {
-    fn run(&self) {
-        self.0
-            .tasks
-            .deferred
-            .setup
-            .run(&|work| self.0.setup_round(work));
-    }
-}
-
-/// Keeps the threads of [`crate::deferred`] running.
-pub(crate) struct WorkThreads {
-    framework: Arc<Framework>,
-    housekeeper: Option<KThread<Housekeeper>>,
-    setup: Option<KThread<Setup>>,
-}
-
-impl WorkThreads {
-    pub(crate) fn start(framework: &Arc<Framework>) -> Result<Self> {
-        let mut this = Self {
-            framework: framework.clone(),
-            housekeeper: None,
-            setup: None,
-        };
-        let body = Arc::new(Housekeeper(framework.clone()), GFP_KERNEL)?;
-        let housekeeper = this
-            .housekeeper
-            .insert(KThread::spawn(c"corral", NICE, body)?);
-        framework.host.set_test_subject(housekeeper.task());
-        let body = Arc::new(Setup(framework.clone()), GFP_KERNEL)?;
-        this.setup = Some(KThread::spawn(c"corral_setup", NICE, body)?);
-        framework.tasks.deferred.setup.request(NOW);
-        Ok(this)
-    }
-}
-
-impl Drop for WorkThreads {
-    fn drop(&mut self) {
-        // In this order, since each of them may wait for the next.
-        let deferred = &self.framework.tasks.deferred;
-        deferred.setup.stop();
-        self.setup = None;
-        deferred.housekeeper.stop();
-        self.housekeeper = None;
-        self.framework.enforcer.stop_migrations();
     }
 }

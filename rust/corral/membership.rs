@@ -53,7 +53,8 @@ pub(crate) enum Assignment {
     Unborn,
     /// There was no memory for its record.
     Failed,
-    /// It is new if it has just been tracked, or has other pid rules than it would have handed down.
+    /// It is new if it has just been tracked, or has other pid rules than it would have handed
+    /// down.
     Tracked {
         thread: Arc<ThreadEntry>,
         is_new: bool,
@@ -91,17 +92,15 @@ impl Membership {
     }
 
     pub(crate) fn application(&self, id: ApplicationId) -> Option<Arc<Application>> {
-        self.application_from(id)
-            .filter(|application| application.id == id)
+        self.application_from(id).filter(|found| found.id == id)
     }
 
     fn edit_rules<R>(&self, edit: impl FnOnce(&mut Rules) -> R) -> R {
         let rules = &mut self.state.lock().rules;
         let result = edit(rules);
+        let has_global_rules = rules.has_global_rules();
         // Fully ordered: either the scan sees a task in its new cgroup, or the hook sees this.
-        self.tasks
-            .has_global_rules
-            .xchg(rules.has_global_rules(), Full);
+        self.tasks.has_global_rules.xchg(has_global_rules, Full);
         // The hooks follow.
         self.tasks.deferred.setup.request(SOON);
         result
@@ -163,18 +162,14 @@ impl Membership {
     }
 
     /// Gives the process of `task`, which is `pid`, revoked rules of its own. Those displace the
-    /// inherited ones, which its relatives keep. Assign its threads, and then [`Self::revoke`] them.
+    /// inherited ones, which its relatives keep. Assign its threads, and then [`Self::revoke`]
+    /// them.
     pub(crate) fn disinherit(&self, pid: Pid, task: &Task) -> MsgResult<PidRules> {
-        let carried = self
-            .tasks
-            .threads
-            .find(task)
-            .map(|thread| thread.state.lock().pid_rules.clone());
+        let thread = self.tasks.threads.find(task);
+        let carried = thread.map(|thread| thread.state.lock().pid_rules.clone());
         let state = &mut *self.state.lock();
-        let inherited = self
-            .tasks
-            .pending
-            .complete(task, &carried.unwrap_or_default());
+        let pending = &self.tasks.pending;
+        let inherited = pending.complete(task, &carried.unwrap_or_default());
         let inherited = state.rules.pid_rules(task, &inherited);
         if inherited.iter().all(Option::is_none) {
             return Err(error_msg!(
@@ -186,26 +181,19 @@ impl Membership {
         for rule in inherited.iter().flatten() {
             own[rule.kind as usize] = state.rules.add_process(rule.kind, task, None).ok();
             if own[rule.kind as usize].is_none() {
-                own.iter()
-                    .flatten()
-                    .for_each(|rule| state.rules.revoke(rule));
+                state.rules.revoke_each(&own);
                 return Err(ENOMEM.into());
             }
         }
-        own.iter()
-            .flatten()
-            .for_each(|rule| rule.revoked.store(true, Relaxed));
+        for rule in own.iter().flatten() {
+            rule.revoked.store(true, Relaxed);
+        }
         self.remove_pending_locked(state, task, None);
         Ok(own)
     }
 
     pub(crate) fn revoke(&self, pid_rules: &PidRules) {
-        self.edit_rules(|rules| {
-            pid_rules
-                .iter()
-                .flatten()
-                .for_each(|rule| rules.revoke(rule))
-        });
+        self.edit_rules(|rules| rules.revoke_each(pid_rules));
     }
 
     /// Lets go of the pending process of `task`, unless it has been added again since `serial`.
@@ -215,9 +203,8 @@ impl Membership {
 
     fn remove_pending_locked(&self, state: &mut State, task: &Task, serial: Option<u64>) -> bool {
         let removed = self.tasks.pending.remove(task, serial);
-        removed
-            .inspect(|pending| state.rules.put(&pending.pid_rules))
-            .is_some()
+        let removed = removed.inspect(|pending| state.rules.put(&pending.pid_rules));
+        removed.is_some()
     }
 
     /// Checks `task` against the rules, and tracks it first if one claims it.
@@ -232,8 +219,8 @@ impl Membership {
         }
         let inherited = self.tasks.pending.complete(task, &PidRules::default());
         let pid_rules = state.rules.pid_rules(task, &inherited);
-        if pid_rules.iter().all(Option::is_none) && state.rules.classify(task, &pid_rules).is_none()
-        {
+        let has_pid_rules = pid_rules.iter().any(Option::is_some);
+        if !has_pid_rules && state.rules.classify(task, &pid_rules).is_none() {
             return Assignment::Unclaimed;
         } else if task.is_unborn() {
             return Assignment::Unborn;
@@ -270,24 +257,22 @@ impl Membership {
             self.tasks.note_exit(thread);
             Default::default()
         } else {
-            let pid_rules = state
-                .rules
-                .pid_rules(task, &self.tasks.pending.complete(task, &carried));
+            let inherited = self.tasks.pending.complete(task, &carried);
+            let pid_rules = state.rules.pid_rules(task, &inherited);
             let origin = state.rules.classify(task, &pid_rules);
-            let application = origin.map(|origin| state.applications.find_or_add(origin, task));
-            let application = application
-                .transpose()
-                .inspect_err(|_| self.tasks.deferred.out_of_memory());
-            (pid_rules, application.unwrap_or(None))
+            let found = origin.map(|origin| state.applications.find_or_add(origin, task));
+            if matches!(found, Some(Err(_))) {
+                self.tasks.deferred.out_of_memory();
+            }
+            (pid_rules, found.and_then(Result::ok))
         };
 
         let ids = |rules: &PidRules| rules.each_ref().map(|rule| Some(rule.as_ref()?.id));
         let has_changed = ids(&pid_rules) != ids(&carried);
         if has_changed {
-            pid_rules
-                .iter()
-                .flatten()
-                .for_each(|rule| rule.users.add(1, Relaxed));
+            for rule in pid_rules.iter().flatten() {
+                rule.users.add(1, Relaxed);
+            }
             let previous = core::mem::replace(&mut thread.state.lock().pid_rules, pid_rules);
             state.rules.put(&previous);
         }
@@ -301,12 +286,9 @@ impl Membership {
         thread: &Arc<ThreadEntry>,
         application: Option<Arc<Application>>,
     ) {
-        if thread.state.lock().application_id()
-            != application.as_ref().map(|application| application.id)
-        {
-            let arrives = application
-                .as_ref()
-                .is_some_and(|application| application.threads() == 0);
+        let id = application.as_ref().map(|new| new.id);
+        if thread.state.lock().application_id() != id {
+            let arrives = application.as_ref().is_some_and(|new| new.threads() == 0);
             let ended = self.tasks.transfer(thread, application.clone());
             if let Some(ended) = &ended {
                 state.applications.remove(ended);
@@ -339,21 +321,16 @@ impl Membership {
             return;
         }
         let state = self.state.lock();
-        let (exited, is_updating, is_imposed, is_touched) = {
-            let record = thread.state.lock();
-            (
-                record.exited,
-                record.is_updating(),
-                record.is_imposed(),
-                record.is_touched(),
-            )
-        };
+        let record = thread.state.lock();
+        let (exited, is_updating) = (record.exited, record.is_updating());
+        let (is_imposed, is_touched) = (record.is_imposed(), record.is_touched());
+        drop(record);
         if !is_unclaimed() || is_updating {
             // Whoever is updating it calls this afterwards.
             return;
-        } else if !exited
-            && (is_imposed || (is_touched && thread.fork.may_be_running(thread.task())))
-        {
+        }
+        let may_be_forking = || is_touched && thread.fork.may_be_running(thread.task());
+        if !exited && (is_imposed || may_be_forking()) {
             return self.tasks.deferred.housekeeper.request(RETRY);
         }
         thread.state.lock().forgotten = true;

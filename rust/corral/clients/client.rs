@@ -98,9 +98,8 @@ impl Client {
 
     /// A thread that it belongs to, if one is left.
     pub(crate) fn live_owner(&self) -> Option<ARef<Task>> {
-        self.opener
-            .live_thread()
-            .filter(|thread| self.belongs_to(thread))
+        let thread = self.opener.live_thread();
+        thread.filter(|thread| self.belongs_to(thread))
     }
 
     pub(super) fn application(&self) -> ApplicationId {
@@ -118,10 +117,8 @@ impl Client {
         } else if size > uapi::CORRAL_MAX_PAGE_BYTES as usize {
             return Err(EINVAL);
         }
-        let charge = self
-            .charge
-            .as_ref()
-            .map(|charge| charge.also(Resource::MappedBytes, size as u32));
+        let charge = self.charge.as_ref();
+        let charge = charge.map(|charge| charge.also(Resource::MappedBytes, size as u32));
         let area = Area::map(vma, charge.transpose()?)?;
         self.area.populate(area).then_some(()).ok_or(EBUSY)
     }

@@ -49,14 +49,12 @@ impl Owners {
             cond_resched();
             let at = cursor.or_else(|| self.slots.cursor_front())?;
             self.sweep_position = *at.current().0;
-            if self
-                .sweep_position
-                .upgrade()
-                .is_none_or(|owner| owner.is_exiting())
-            {
+            let owner = self.sweep_position.upgrade();
+            if owner.is_none_or(|owner| owner.is_exiting()) {
                 return Some(self.sweep_position);
             }
-            cursor = (at.peek_next()).and_then(|(next, _)| self.slots.cursor_lower_bound(next));
+            let next = at.peek_next();
+            cursor = next.and_then(|(next, _)| self.slots.cursor_lower_bound(next));
         }
         None
     }

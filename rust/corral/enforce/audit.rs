@@ -36,11 +36,8 @@ impl Enforcer {
     /// Checks the next few threads.
     pub(crate) fn audit(self: &Arc<Self>, audit: &mut Audit) {
         let tasks = &self.sources.tasks;
-        let count = if audit.has_stale_sleepers() {
-            THREADS_IF_STALE
-        } else {
-            THREADS
-        };
+        let is_stale = audit.has_stale_sleepers();
+        let count = if is_stale { THREADS_IF_STALE } else { THREADS };
         for _ in 0..count {
             let Some(thread) = tasks.threads.advance(&mut audit.cursor) else {
                 audit.cursor = Cursor::default();

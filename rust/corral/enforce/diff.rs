@@ -4,24 +4,23 @@
 
 use super::Enforcer;
 use crate::{slot::PluginSlot, view::ViewKeeper};
-use corral_policy::{Grant, Plan, ThreadId, View};
+use corral_policy::{ApplicationId, CpuSet, Grant, Plan, ThreadId, View};
 use kernel::sync::Arc;
 use kernel_ext::task::TaskExt;
 
 /// The most sleepers that follow their applications at once. The audit takes care of the rest.
 const MAX_SLEEPERS: u32 = 32;
 
-/// Visits each key for which `part` of its value differs between two sorted lists.
-fn for_each_change<'a, K: Ord + Copy, V, P: PartialEq + ?Sized>(
-    mut old: &'a [(K, V)],
-    mut new: &'a [(K, V)],
-    part: fn(&V) -> Option<&P>,
+/// Visits each key of the sorted `list` for which `part` of its value differs between two plans.
+fn for_each_change<'a, K: Ord + Copy, V, P: PartialEq>(
+    plans: [&'a Plan; 2],
+    list: fn(&'a Plan) -> &'a [(K, V)],
+    part: fn(&'a V) -> Option<&'a P>,
     visit: &mut dyn FnMut(K),
 ) {
-    while let Some(key) = Iterator::chain(old.first().into_iter(), new.first())
-        .map(|(key, _)| *key)
-        .min()
-    {
+    let [mut old, mut new] = plans.map(list);
+    let first_key = |list: &[(K, V)]| list.first().map(|(key, _)| *key);
+    while let Some(key) = first_key(old).into_iter().chain(first_key(new)).min() {
         let [before, after] = [&mut old, &mut new].map(|list| match list.split_first() {
             Some(((first, value), rest)) if *first == key => {
                 *list = rest;
@@ -35,15 +34,25 @@ fn for_each_change<'a, K: Ord + Copy, V, P: PartialEq + ?Sized>(
     }
 }
 
+/// The mask that `grant` imposes.
+fn confinement(grant: &Grant) -> Option<&CpuSet> {
+    grant.confined.then_some(&grant.cpus)
+}
+
+/// The applications for which `plan` sets an alarm.
+fn with_alarms(plan: &Plan) -> impl Iterator<Item = ApplicationId> + '_ {
+    let grants = plan.grants().iter();
+    grants.filter_map(|(id, grant)| grant.alarm.is_some().then_some(*id))
+}
+
 impl Enforcer {
     /// Sets the windows and the alarms of the applications that either plan names.
     pub(super) fn update_applications(&self, slot: PluginSlot, old: &Plan, new: &Plan) {
-        for (id, _) in Iterator::chain(old.windows(), new.windows())
-            .filter(|&(id, _)| old.window(id) != new.window(id))
-        {
-            self.membership
-                .application(id)
-                .inspect(|application| application.set_window(slot, new.window(id)));
+        let windows = old.windows().chain(new.windows());
+        for (id, _) in windows.filter(|&(id, _)| old.window(id) != new.window(id)) {
+            if let Some(application) = self.membership.application(id) {
+                application.set_window(slot, new.window(id));
+            }
         }
         if slot != PluginSlot::Placement {
             return;
@@ -51,19 +60,11 @@ impl Enforcer {
 
         // An alarm goes off only once, so each plan sets all of its own.
         let alarm = |id| new.grant(id)?.alarm;
-        let dropped = old
-            .grants()
-            .iter()
-            .filter(|(id, grant)| grant.alarm.is_some() && alarm(*id).is_none());
-        for &(id, _) in Iterator::chain(
-            dropped,
-            new.grants()
-                .iter()
-                .filter(|(_, grant)| grant.alarm.is_some()),
-        ) {
-            self.membership
-                .application(id)
-                .inspect(|application| application.load.set_alarm(alarm(id)));
+        let dropped = with_alarms(old).filter(|&id| alarm(id).is_none());
+        for id in dropped.chain(with_alarms(new)) {
+            if let Some(application) = self.membership.application(id) {
+                application.load.set_alarm(alarm(id));
+            }
         }
         self.sources.tasks.default_alarm.set(new.default_alarm());
 
@@ -81,59 +82,37 @@ impl Enforcer {
         keeper: &ViewKeeper,
         view: &View,
     ) -> bool {
-        let mut enforce =
-            |id: ThreadId| _ = keeper.thread(id).inspect(|thread| self.enforce(thread));
-        for_each_change(
-            old.placements(),
-            new.placements(),
-            |cpus| Some(cpus),
-            &mut enforce,
-        );
-        for_each_change(
-            old.thread_priorities(),
-            new.thread_priorities(),
-            |attr| Some(attr),
-            &mut enforce,
-        );
+        let plans = [old, new];
+        let mut enforce = |id: ThreadId| {
+            if let Some(thread) = keeper.thread(id) {
+                self.enforce(thread);
+            }
+        };
+        for_each_change(plans, Plan::placements, Some, &mut enforce);
+        for_each_change(plans, Plan::thread_priorities, Some, &mut enforce);
 
         let (mut budget, mut is_whole) = (MAX_SLEEPERS, true);
         let mut enforce_all = |id| {
             let Some(app) = view.application(id) else {
                 return;
             };
-            let rest = budget.checked_sub(app.sleepers);
-            (budget, is_whole) = (rest.unwrap_or(budget), is_whole && rest.is_some());
-            let threads = if rest.is_some() {
+            let threads = if app.sleepers <= budget {
+                budget -= app.sleepers;
                 &app.threads
             } else {
+                is_whole = false;
                 app.awake_threads()
             };
             threads.iter().for_each(|thread| enforce(thread.id));
         };
-        for_each_change(
-            old.grants(),
-            new.grants(),
-            |grant: &Grant| grant.confined.then_some(&grant.cpus),
-            &mut enforce_all,
-        );
-        for_each_change(
-            old.priorities(),
-            new.priorities(),
-            |attr| Some(attr),
-            &mut enforce_all,
-        );
+        for_each_change(plans, Plan::grants, confinement, &mut enforce_all);
+        for_each_change(plans, Plan::priorities, Some, &mut enforce_all);
 
-        let mut wake = |id| {
-            _ = keeper
-                .thread(id)
-                .inspect(|thread| self.sources.clients.wake_gated(thread.task().process()))
-        };
-        for_each_change(
-            old.admissions(),
-            new.admissions(),
-            |serial| Some(serial),
-            &mut wake,
-        );
+        for_each_change(plans, Plan::admissions, Some, &mut |id| {
+            if let Some(thread) = keeper.thread(id) {
+                self.sources.clients.wake_gated(thread.task().process());
+            }
+        });
         is_whole
     }
 }

@@ -2,8 +2,8 @@
 
 //! Runs the migrations that may wait for a user's thread, each in a worker of its own.
 //!
-//! `set_cpus_allowed_ptr` returns only once its task has left `migrate_disable`, which takes as long
-//! as the task is kept from running. Nobody who matters to other threads may wait for that.
+//! `set_cpus_allowed_ptr` returns only once its task has left `migrate_disable`, which takes as
+//! long as the task is kept from running. Nobody who matters to other threads may wait for that.
 
 use crate::time::now_ns;
 use kernel::{
@@ -41,10 +41,8 @@ impl Migrations {
             in_flight.push(start_ns, GFP_KERNEL)?;
             start_ns
         };
-        let spawned = self
-            .workers
-            .queue()
-            .try_spawn(GFP_KERNEL, move || migrate(start_ns));
+        let queue = self.workers.queue();
+        let spawned = queue.try_spawn(GFP_KERNEL, move || migrate(start_ns));
         Ok(spawned.inspect_err(|_| self.finish(start_ns))?)
     }
 
@@ -64,17 +62,14 @@ impl Migrations {
             return;
         };
         while let Some(start_ns) = in_flight.iter().rfind(|&&start_ns| start_ns <= newest_ns) {
-            let left_ms = (start_ns + timeout_ns)
-                .saturating_sub(now_ns())
-                .div_ceil(1_000_000);
-            if left_ms == 0 || is_cancelled() {
+            let left_ns = (start_ns + timeout_ns).saturating_sub(now_ns());
+            if left_ns == 0 || is_cancelled() {
                 return;
             }
-            let jiffies = msecs_to_jiffies(left_ms as u32);
-            if let CondVarTimeoutResult::Signal { .. } = self
-                .finished
-                .wait_interruptible_timeout(&mut in_flight, jiffies)
-            {
+            let jiffies = msecs_to_jiffies(left_ns.div_ceil(1_000_000) as u32);
+            let finished = &self.finished;
+            let woken = finished.wait_interruptible_timeout(&mut in_flight, jiffies);
+            if matches!(woken, CondVarTimeoutResult::Signal { .. }) {
                 return;
             }
         }

@@ -7,7 +7,7 @@ use crate::{
     counters::Counter,
     deferred::{SCAN, SOON},
     membership::{Assignment, Subtree},
-    tasks::{PendingTask, ThreadEntry},
+    tasks::{PendingTask, PidRule, ThreadEntry},
 };
 use kernel::{
     prelude::*,
@@ -39,11 +39,9 @@ impl Enforcer {
     /// Brings `thread` in line with the rules and the plan.
     fn review(self: &Arc<Self>, thread: &Arc<ThreadEntry>) {
         cond_resched();
+        let tasks = &self.sources.tasks;
         if thread.state.lock().is_premature(thread.task()) {
-            return self
-                .sources
-                .tasks
-                .request_review_soon(thread.as_arc_borrow());
+            return tasks.request_review_soon(thread.as_arc_borrow());
         }
         self.membership.assign(thread);
         self.follow_assignment(thread);
@@ -54,19 +52,15 @@ impl Enforcer {
         if self.sources.clients.link(thread) {
             self.update_replies();
         }
-        if self
-            .sources
-            .hardware
-            .perf
-            .update_sampling(thread, thread.task().is_runnable())
-            .is_err()
-        {
+        let perf = &self.sources.hardware.perf;
+        let is_runnable = thread.task().is_runnable();
+        if perf.update_sampling(thread, is_runnable).is_err() {
             tasks.deferred.out_of_memory();
         }
         // A review can overtake the change that asked for it.
         let must_repeat = core::mem::take(&mut thread.state.lock().change_in_flight);
-        // Even an exiting thread is restored: a zombie's mask can still be read, and a dead leader's
-        // passes for its process's.
+        // Even an exiting thread is restored: a zombie's mask can still be read, and a dead
+        // leader's passes for its process's.
         self.enforce(thread);
         if must_repeat {
             tasks.request_review_soon(thread.as_arc_borrow());
@@ -94,24 +88,19 @@ impl Enforcer {
     }
 
     pub(crate) fn review_all(self: &Arc<Self>) {
-        self.sources
-            .tasks
-            .threads
-            .iter()
-            .for_each(|thread| self.review(&thread));
+        for thread in self.sources.tasks.threads.iter() {
+            self.review(&thread);
+        }
     }
 
     /// Reviews the threads that carry a pid rule which has ended.
     pub(crate) fn review_revoked(self: &Arc<Self>) {
+        let is_revoked = |rule: &Arc<PidRule>| rule.revoked.load(Relaxed);
         for thread in self.sources.tasks.threads.iter() {
-            if thread
-                .state
-                .lock()
-                .pid_rules
-                .iter()
-                .flatten()
-                .any(|rule| rule.revoked.load(Relaxed))
-            {
+            let state = thread.state.lock();
+            let has_revoked = state.pid_rules.iter().flatten().any(is_revoked);
+            drop(state);
+            if has_revoked {
                 self.review(&thread);
             }
             cond_resched();
@@ -137,11 +126,7 @@ impl Enforcer {
         if !self.membership.has_rules() {
             return self.review_all();
         }
-        self.sources
-            .tasks
-            .deferred
-            .counters
-            .bump(Counter::FullScans);
+        self.deferred().counters.bump(Counter::FullScans);
         self.until_settled(&|| self.examine_all(&|_| true));
     }
 
@@ -158,7 +143,7 @@ impl Enforcer {
     /// Repeats `pass` until it changes nothing, because a thread may fork just before it is found.
     fn until_settled(&self, pass: &dyn Fn() -> Pass) {
         if !(0..ROUNDS).any(|_| matches!(pass(), Pass::Settled | Pass::Failed)) {
-            self.sources.tasks.deferred.housekeeper.request(SCAN);
+            self.deferred().housekeeper.request(SCAN);
         }
     }
 
@@ -177,21 +162,16 @@ impl Enforcer {
         let count = task.threads(&rcu::read_lock()).count();
         let Ok(mut threads) = KVVec::with_capacity(count, GFP_KERNEL) else {
             // Slower, but it needs no memory, and the caller relies on every thread being seen.
-            self.sources
-                .tasks
-                .deferred
-                .counters
-                .bump(Counter::FailedAllocations);
+            self.deferred().counters.bump(Counter::FailedAllocations);
             return self.examine_all(&|other| other.process() == task.process());
         };
-        let is_whole = task
-            .threads(&rcu::read_lock())
-            .all(|thread| threads.push_within_capacity(ARef::from(thread)).is_ok());
-        let mut pass = if is_whole {
-            Pass::Settled
-        } else {
-            Pass::Incomplete
-        };
+        let mut pass = Pass::Settled;
+        for thread in task.threads(&rcu::read_lock()) {
+            if threads.push_within_capacity(ARef::from(thread)).is_err() {
+                pass = Pass::Incomplete;
+                break;
+            }
+        }
         for thread in &threads {
             pass = pass.max(self.examine(thread));
             cond_resched();

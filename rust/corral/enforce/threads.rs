@@ -60,15 +60,14 @@ impl Enforcer {
     }
 
     fn count_failure(&self) {
-        let deferred = &self.sources.tasks.deferred;
-        deferred.counters.bump(Counter::FailedPlacements);
-        deferred.housekeeper.request(RETRY);
+        self.deferred().counters.bump(Counter::FailedPlacements);
+        self.deferred().housekeeper.request(RETRY);
     }
 
-    /// Does the update of the affinity that the caller has begun. Returns false if that is not over,
-    /// because it might wait for the task and `may_wait` forbids that.
+    /// Does the update of the affinity that the caller has begun. Returns false if that is not
+    /// over, because it might wait for the task and `may_wait` forbids that.
     fn update(&self, thread: &Arc<ThreadEntry>, may_wait: bool) -> bool {
-        let counters = &self.sources.tasks.deferred.counters;
+        let counters = &self.deferred().counters;
         loop {
             for _ in 0..ATTEMPTS {
                 match self.place(thread, may_wait) {
@@ -92,10 +91,10 @@ impl Enforcer {
     #[inline(never)]
     fn set_priority(&self, thread: &ThreadEntry) -> Result {
         let (task, application) = (thread.task(), planned_application(thread));
-        let planned = self
-            .placement
-            .with(|plan| Some(plan.as_ref()?.priority(application?, thread.id)));
-        let planned = planned.unwrap_or(SchedAttr::NONE);
+        let planned = self.placement.with(|plan| match (plan, application) {
+            (Some(plan), Some(application)) => plan.priority(application, thread.id),
+            _ => SchedAttr::NONE,
+        });
         let is_imposed = |priority: Priority| priority.is_imposed;
         if planned == SchedAttr::NONE && !thread.state.lock().priority.is_some_and(is_imposed) {
             return Ok(());
@@ -119,13 +118,7 @@ impl Enforcer {
         let placement = self
             .placement
             .with(|plan| plan.as_ref()?.placement(application?, thread.id).copied());
-        if placement.is_none()
-            && thread
-                .state
-                .lock()
-                .affinity
-                .is_at_rest(&CpuSet(cpu::active()))
-        {
+        if placement.is_none() && is_at_rest(thread) {
             return Placed::Done;
         }
 
@@ -143,16 +136,11 @@ impl Enforcer {
             step.is_partial = self.reinstate_request(thread).is_err();
         }
         let busy_on = Cpu::new(task.cpu()).filter(|_| task.is_runnable());
-        let succeeded = step
-            .write
-            .as_ref()
-            .is_none_or(|cpus| thread.impose(task, cpus).is_ok());
-        let undisturbed = thread
-            .state
-            .lock()
-            .affinity
-            .update(|own| own.finish(&step, &masks, succeeded));
-        if let (Some(to), true) = (&step.write, succeeded) {
+        let write = step.write.as_ref();
+        let succeeded = write.is_none_or(|cpus| thread.impose(task, cpus).is_ok());
+        let finish = |own: &mut Affinity| own.finish(&step, &masks, succeeded);
+        let undisturbed = thread.state.lock().affinity.update(finish);
+        if let (Some(to), true) = (write, succeeded) {
             report_move(thread, &masks, to, busy_on);
         }
         match (succeeded && !step.is_partial, undisturbed) {
@@ -176,12 +164,8 @@ impl Enforcer {
         let mut state = thread.state.lock();
         let mut own: Affinity = state.affinity.get();
         let step = own.begin(masks, placement, &Limits { active, usable });
-        if !may_wait
-            && step
-                .write
-                .as_ref()
-                .is_some_and(|cpus| affinity::may_wait_for(thread.task(), &cpus.0))
-        {
+        let would_wait = |cpus: &CpuSet| affinity::may_wait_for(thread.task(), &cpus.0);
+        if !may_wait && step.write.as_ref().is_some_and(would_wait) {
             return None;
         }
         state.affinity.set(&own);
@@ -191,7 +175,7 @@ impl Enforcer {
     /// Linux has forgotten what the user asked for, because the last CPU of our mask went offline.
     #[inline(never)]
     fn reinstate_request(&self, thread: &ThreadEntry) -> Result {
-        let counters = &self.sources.tasks.deferred.counters;
+        let counters = &self.deferred().counters;
         counters.bump(Counter::HotplugRescues);
         let Some(requested) = thread.state.lock().affinity.requested() else {
             return Ok(());
@@ -199,6 +183,11 @@ impl Enforcer {
         affinity::reinstate_requested(thread.task(), &requested.0)
             .inspect_err(|_| counters.bump(Counter::FailedAllocations))
     }
+}
+
+fn is_at_rest(thread: &ThreadEntry) -> bool {
+    let state = thread.state.lock();
+    state.affinity.is_at_rest(&CpuSet(cpu::active()))
 }
 
 /// The application whose part of the plan holds for `thread`.
@@ -213,15 +202,10 @@ fn report_move(thread: &ThreadEntry, from: &Masks, to: &CpuSet, busy_on: Option<
     let state = thread.state.lock();
     let (application, restored) = (state.application.clone(), state.affinity.own() == *to);
     drop(state);
-    trace::migration(
-        thread.task(),
-        application.as_ref().map(|application| application.id),
-        &from.allowed,
-        to,
-        restored,
-    );
-    if let (Some(application), Some(cpu)) = (application, busy_on.filter(|&cpu| !to.contains(cpu)))
-    {
+    let id = application.as_ref().map(|application| application.id);
+    trace::migration(thread.task(), id, &from.allowed, to, restored);
+    let left = busy_on.filter(|&cpu| !to.contains(cpu));
+    if let (Some(application), Some(cpu)) = (application, left) {
         application.count_move(cpu.number(), thread.task().cpu());
     }
 }

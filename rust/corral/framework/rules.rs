@@ -38,8 +38,8 @@ impl Framework {
             Subject::Pid(pid) => self.add_process_rule(kind, &*user_process(pid)?, None)?,
             Subject::Path(path) => {
                 let subtree = path.subtree()?;
-                self.host
-                    .with_hooks(|| self.membership.add_path(kind, path))?;
+                let add = || self.membership.add_path(kind, path);
+                self.host.with_hooks(add)?;
                 self.scan(&subtree);
             }
         }
@@ -54,9 +54,8 @@ impl Framework {
         task: &Task,
         caller: Option<&Caller>,
     ) -> MsgResult {
-        let rule = self
-            .host
-            .with_hooks(|| Ok(self.membership.add_process(kind, task, caller)?))?;
+        let add = || Ok(self.membership.add_process(kind, task, caller)?);
+        let rule = self.host.with_hooks(add)?;
         self.enforcer.scan_process(task);
         if self.membership.remove_if_unused(rule) {
             return Err(task.live_thread().map_or(ESRCH, |_| ENOMEM).into());

@@ -55,10 +55,8 @@ impl Applications {
         self.last_id += 1;
         let id = ApplicationId(self.last_id);
         memcg::charge(task, |flags| {
-            self.add(
-                Application::new((id, key), process, path, user, flags)?,
-                flags,
-            )
+            let application = Application::new((id, key), process, path, user, flags)?;
+            self.add(application, flags)
         })
     }
 

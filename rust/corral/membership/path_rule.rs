@@ -86,10 +86,8 @@ impl SubtreePath {
     pub(crate) fn find(&self) -> Option<Subtree> {
         // A worker is in the initial cgroup namespace, as the paths of rules are.
         let id = worker::run(|| cgroup::find_populated(&self.path).ok_or(ENOENT)).ok()?;
-        Some(Subtree {
-            id,
-            depth: self.depth,
-        })
+        let depth = self.depth;
+        Some(Subtree { id, depth })
     }
 }
 

@@ -94,6 +94,11 @@ impl Rules {
         Ok(())
     }
 
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
     pub(super) fn add_path(&mut self, kind: RuleKind, path: PathRule) -> MsgResult {
         let Err(index) = search(&self.paths, path.key(), kind) else {
             return Ok(());
@@ -104,32 +109,25 @@ impl Rules {
                 "there are {MAX_PATH_RULES} cgroup rules already"
             ));
         }
-        self.last_id += 1;
-        let listed = ListedPath {
-            path,
-            kind,
-            id: self.last_id,
-        };
+        let id = self.next_id();
+        let listed = ListedPath { path, kind, id };
         Ok(self.paths.insert(index, listed).map_err(Error::from)?)
     }
 
     pub(super) fn remove_path(&mut self, only: Option<RuleKind>, path: &PathRule) -> MsgResult {
         let before = self.paths.len();
-        for kind in RuleKind::ALL
-            .into_iter()
-            .filter(|&kind| only.is_none_or(|only| only == kind))
-        {
+        let is_meant = |kind: &RuleKind| only.is_none_or(|only| only == *kind);
+        for kind in RuleKind::ALL.into_iter().filter(is_meant) {
             if let Ok(index) = search(&self.paths, path.key(), kind) {
                 self.paths.remove(index);
             }
         }
-        match only {
+        match only.map(|kind| kind.name()) {
             _ if self.paths.len() < before => Ok(()),
             None => Err(error_msg!(ENOENT, "no rule names {path}; see rules")),
             Some(kind) => Err(error_msg!(
                 ENOENT,
-                "there is no rule {} {path}; see rules",
-                kind.name()
+                "there is no rule {kind} {path}; see rules"
             )),
         }
     }
@@ -141,18 +139,14 @@ impl Rules {
         caller: Option<&Caller>,
     ) -> Result<Arc<PidRule>> {
         let key = (task.process(), kind);
+        let listed = self.pids.get(&key).map(|(rule, _)| rule);
         // A revoked one is there only while its process is being detached.
-        if let Some((rule, _)) = self
-            .pids
-            .get(&key)
-            .filter(|(rule, _)| !rule.revoked.load(Relaxed))
-        {
+        if let Some(rule) = listed.filter(|rule| !rule.revoked.load(Relaxed)) {
             return Ok(rule.clone());
         }
         let charge = caller.map_or(Ok(None), |caller| caller.take(Resource::Applications))?;
-        self.last_id += 1;
         let rule = PidRule {
-            id: self.last_id,
+            id: self.next_id(),
             kind,
             process: task.into(),
             pid: task.process_id(),
@@ -161,8 +155,8 @@ impl Rules {
         };
         memcg::charge(task, |flags| -> Result<_> {
             let rule = Arc::new(rule, flags)?;
-            self.pids
-                .try_create_and_insert(key, (rule.clone(), charge), flags)?;
+            let listed = (rule.clone(), charge);
+            self.pids.try_create_and_insert(key, listed, flags)?;
             Ok(rule)
         })
     }
@@ -177,15 +171,18 @@ impl Rules {
     }
 
     /// Ends `rule`, for the children that carry it too.
-    pub(super) fn revoke(&mut self, rule: &Arc<PidRule>) {
+    fn revoke(&mut self, rule: &Arc<PidRule>) {
         rule.revoked.store(true, Relaxed);
         let key = (rule.process.process(), rule.kind);
-        if self
-            .pids
-            .get(&key)
-            .is_some_and(|(listed, _)| Arc::ptr_eq(listed, rule))
-        {
+        let listed = self.pids.get(&key);
+        if listed.is_some_and(|(listed, _)| Arc::ptr_eq(listed, rule)) {
             self.pids.remove(&key);
+        }
+    }
+
+    pub(super) fn revoke_each(&mut self, pid_rules: &PidRules) {
+        for rule in pid_rules.iter().flatten() {
+            self.revoke(rule);
         }
     }
 
@@ -246,9 +243,8 @@ impl Rules {
                     return None;
                 } else if names(RuleKind::Attach) {
                     let path = if path.is_empty() { b"/" } else { path };
-                    by_path = cgroup
-                        .ancestor_id(depth)
-                        .map(|id| Origin::Cgroup { id, path });
+                    let id = cgroup.ancestor_id(depth);
+                    by_path = id.map(|id| Origin::Cgroup { id, path });
                 }
                 parent = Some(path);
             }
@@ -258,8 +254,7 @@ impl Rules {
             let user = listed.and_then(|(_, charge)| charge.as_ref().map(Charge::uid));
             Origin::Pid { rule, user }
         });
-        by_pid
-            .or(by_path)
-            .or((self.scope == Scope::All).then_some(Origin::Scope))
+        let by_scope = (self.scope == Scope::All).then_some(Origin::Scope);
+        by_pid.or(by_path).or(by_scope)
     }
 }
