@@ -65,8 +65,7 @@ impl Hardware {
 
     /// Opens and closes counters. Only the setup thread calls this.
     pub(crate) fn update_counters(&self) {
-        let has_director = self.director.lock().is_on();
-        self.perf.update(has_director);
+        self.perf.update(self.is_director_on());
     }
 
     pub(crate) fn is_director_on(&self) -> bool {
@@ -86,10 +85,8 @@ impl Hardware {
             director.turn_off();
         } else {
             let (topology, wanted) = (self.machine.topology(), self.perf.wants_thread_classes());
-            if director
-                .update(&topology.packages, &self.machine.usable(), wanted)
-                .is_err()
-            {
+            let updated = director.update(&topology.packages, &self.machine.usable(), wanted);
+            if updated.is_err() {
                 self.tasks.deferred.out_of_memory();
             }
         }
@@ -119,32 +116,31 @@ impl Hardware {
 
     /// The hardware that works at the moment.
     pub(crate) fn facilities(&self) -> Facilities {
+        // Looking for resctrl is slow, so that is done once.
         let mut conflict = None;
-        let mut works = |facility| match facility {
-            Facilities::COUNTERS | Facilities::THREAD_DIRECTOR => {
-                self.unavailable_reason(facility).is_none()
+        let mut rdt_conflict = || *conflict.get_or_insert_with(|| self.rdt.conflict());
+        let mut working = Facilities::NONE;
+        for (facility, _) in Facilities::NAMED {
+            let reason = match facility {
+                Facilities::COUNTERS | Facilities::THREAD_DIRECTOR => {
+                    self.unavailable_reason(facility)
+                }
+                _ => self.rdt.missing(facility).or_else(&mut rdt_conflict),
+            };
+            if reason.is_none() {
+                working = working.and(facility);
             }
-            // Looking for resctrl is slow, so that is done once.
-            _ => {
-                self.rdt.missing(facility).is_none()
-                    && conflict
-                        .get_or_insert_with(|| self.rdt.conflict())
-                        .is_none()
-            }
-        };
-        let all = Facilities::NAMED.into_iter().map(|(facility, _)| facility);
-        all.filter(|&facility| works(facility))
-            .fold(Facilities::NONE, Facilities::and)
+        }
+        working
     }
 
     /// Names the first of `needs` that is missing.
     pub(crate) fn require(&self, needs: Facilities) -> policy::Result {
         for (needed, facility) in Facilities::NAMED {
-            if let Some(reason) = needs
-                .contains(needed)
-                .then(|| self.unavailable_reason(needed))
-                .flatten()
-            {
+            if !needs.contains(needed) {
+                continue;
+            }
+            if let Some(reason) = self.unavailable_reason(needed) {
                 return Err(policy::Error::Missing { facility, reason });
             }
         }

@@ -183,8 +183,8 @@ impl Machine {
         }
         let settings = state.settings;
         self.publish(&mut state, &settings).inspect_err(|_| {
-            self.usable
-                .replace(self.usable() & settings.usable(&state.online));
+            let remaining = self.usable() & settings.usable(&state.online);
+            self.usable.replace(remaining);
             self.is_stale.store(true, Relaxed);
         })
     }
@@ -203,10 +203,8 @@ impl Machine {
     pub(crate) fn check_cpus(&self, cpus: &CpuSet) -> MsgResult {
         let possible = CpuSet(cpu::possible());
         if !cpus.is_within(&possible) {
-            Err(error_msg!(
-                ERANGE,
-                "this machine has only the CPUs {possible}"
-            ))
+            let error = error_msg!(ERANGE, "this machine has only the CPUs {possible}");
+            Err(error)
         } else if !cpus.is_empty() && !cpus.overlaps(&self.state.lock().online) {
             Err(error_msg!(EINVAL, "none of these CPUs is online"))
         } else {

@@ -27,8 +27,8 @@ use leaves::Leaves;
 
 /// What the drivers ask of a processor.
 ///
-/// CPUID and registers are those of the current CPU. They are accessed with interrupts off, perhaps under a
-/// run-queue lock, and give `EIO` where the processor would fault.
+/// CPUID and registers are those of the current CPU. They are accessed with interrupts off, perhaps
+/// under a run-queue lock, and give `EIO` where the processor would fault.
 pub trait CpuOps: Send + Sync + 'static {
     /// EAX, EBX, ECX and EDX.
     fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4];

@@ -73,7 +73,7 @@ impl Package {
             pointer & POINTER_VALID != 0 && processor.read_msr(FEEDBACK_CONFIG)? & FEEDBACK_ON != 0;
         self.table = is_running.then_some(pointer & !POINTER_FLAGS);
         if wanted && is_running {
-            (self.enabled).set(processor, FEEDBACK_CONFIG, CLASSES_ON)?;
+            self.enabled.set(processor, FEEDBACK_CONFIG, CLASSES_ON)?;
         }
         Ok(is_running)
     }
@@ -128,10 +128,15 @@ impl ThreadDirector {
         let reserved = self.packages.reserve(packages.len(), GFP_KERNEL);
         reserved.inspect_err(|_| self.turn_off())?;
         let packages = || packages.iter().filter(|group| group.cpus.overlaps(usable));
-        self.conflict = packages().fold(None, |conflict, group| {
-            let has_table = self.update_package(group, usable, wanted && conflict.is_none());
-            conflict.or(has_table.map_or(Some(REFUSED), |found| (!found).then_some(NO_TABLE)))
-        });
+        let mut conflict = None;
+        for group in packages() {
+            match self.update_package(group, usable, wanted && conflict.is_none()) {
+                Ok(true) => {}
+                Ok(false) => conflict = conflict.or(Some(NO_TABLE)),
+                Err(_) => conflict = conflict.or(Some(REFUSED)),
+            }
+        }
+        self.conflict = conflict;
         let is_on = wanted && self.conflict.is_none();
         self.is_on = is_on;
         self.clear_packages(&|socket| {
@@ -160,7 +165,8 @@ impl ThreadDirector {
         let here = CpuId::current();
         let cpu = cpu_ids(&(group.cpus & *usable)).min_by_key(|&id| id != here);
         let (cpu, socket) = (cpu.ok_or(ENODEV)?, group.location.socket);
-        if !self.packages.iter().any(|package| package.socket == socket) {
+        let is_same = |package: &Package| package.socket == socket;
+        if !self.packages.iter().any(is_same) {
             self.packages.push_within_capacity(Package {
                 socket,
                 cpu,
@@ -168,10 +174,7 @@ impl ThreadDirector {
                 enabled: OwnedBits::default(),
             })?;
         }
-        let package = self
-            .packages
-            .iter_mut()
-            .find(|package| package.socket == socket);
+        let package = self.packages.iter_mut().find(|known| is_same(known));
         let (package, ops) = (package.ok_or(ENODEV)?, &*self.processor.ops);
         package.cpu = cpu;
         cpu::run_on(cpu, || package.update(ops, wanted))?
@@ -184,14 +187,11 @@ impl ThreadDirector {
             return Ok(List::new());
         };
         let read = |best: Scores, group: &Group| {
-            let mut known = self.packages.iter();
-            let table = known
-                .find(|package| package.socket == group.location.socket)?
-                .table?;
+            let is_same = |package: &&Package| package.socket == group.location.socket;
+            let table = self.packages.iter().find(is_same)?.table?;
             let row = |cpu| (topology.core(cpu).table_row, topology.big.contains(cpu));
-            layout.raise(best, &*self.processor.ops, table, || {
-                group.cpus.iter().map(row)
-            })
+            let rows = || group.cpus.iter().map(row);
+            layout.raise(best, &*self.processor.ops, table, rows)
         };
         let scores = topology.packages.iter().try_fold(Scores::default(), read);
         self.scores = scores.unwrap_or(self.scores);

@@ -21,8 +21,8 @@ use kernel_ext::{
 /// About how many deltas a thread's recent rate of misses covers.
 const RECENT_DELTAS: u64 = 32;
 
-/// Whether a switch leaves counters, classes and views as they are. Among threads that switch often,
-/// nearly every one does.
+/// Whether a switch leaves counters, classes and views as they are. Among threads that switch
+/// often, nearly every one does.
 #[inline(always)]
 fn needs_nothing(previous: &ThreadEntry, next: &ThreadEntry) -> bool {
     !previous.throttle.is_counted()
@@ -109,12 +109,11 @@ impl Hardware {
 
     #[inline(never)]
     fn associate(&self, thread: Option<&ThreadEntry>, is_tick: bool) {
+        let cpus = &self.rdt.cpus;
         let state = thread.map(|thread| thread.state.lock());
         // A thread changes its key only under that lock.
-        self.rdt
-            .cpus
-            .local_key()
-            .write_once(thread.map_or(0, |thread| thread.rdt_key()));
+        let key = thread.map_or(0, |thread| thread.rdt_key());
+        cpus.local_key().write_once(key);
         let groups = state.as_ref().and_then(|state| {
             let whole = &state.application.as_ref()?.rdt;
             let Some(own) = state.rdt_subgroup.as_deref() else {
@@ -127,16 +126,14 @@ impl Hardware {
             own.ran.store(true, Relaxed);
             Some((own, whole))
         });
-        if self.rdt.cpus.associate(groups).is_err() {
+        if cpus.associate(groups).is_err() {
             self.tasks.deferred.counters.bump(Counter::RefusedRegisters);
         }
         // An application that sleeps through every tick is still read once in each interval.
-        if let Some((_, monitored)) =
-            groups.filter(|(_, group)| is_tick || !group.ran.load(Relaxed))
-        {
-            self.rdt
-                .cpus
-                .read_monitor(monitored, now_ns(), tick_ns() / 2);
+        if let Some((_, monitored)) = groups {
+            if is_tick || !monitored.ran.load(Relaxed) {
+                cpus.read_monitor(monitored, now_ns(), tick_ns() / 2);
+            }
         }
     }
 
@@ -148,10 +145,8 @@ impl Hardware {
         let Some(counters) = cpu.counters.as_deref_mut() else {
             return;
         };
-        let is_whole = counters.read(
-            previous.map(|thread| thread.id),
-            next.map(|thread| thread.id),
-        );
+        let id = |thread: &ThreadEntry| thread.id;
+        let is_whole = counters.read(previous.map(id), next.map(id));
         let (Some(thread), Some(state)) = (previous, state.as_deref_mut()) else {
             return;
         };
@@ -167,12 +162,8 @@ impl Hardware {
         let run_time_ns = (!is_tick).then(|| thread.task().run_time_ns());
         let span_ns = thread.throttle.cover(counters.delta_ns, run_time_ns);
         if self.rdt.is_in_use() {
-            charge_misses(
-                &application.rdt,
-                counters,
-                span_ns,
-                &mut state.recent_misses,
-            );
+            let recent = &mut state.recent_misses;
+            charge_misses(&application.rdt, counters, span_ns, recent);
         }
         let mut has_sample = [false; 2];
         for slot in subscribers.slots(COUNTING) {
@@ -180,18 +171,16 @@ impl Hardware {
                 continue;
             };
             let delta = counters.delta_for(slot, sampling.shape.serial, span_ns);
-            if let Some((sample, urgent)) =
-                delta.and_then(|delta| sampling.charge(slot, (application, thread.id), delta))
-            {
+            let charge = |delta| sampling.charge(slot, (application, thread.id), delta);
+            if let Some((sample, urgent)) = delta.and_then(charge) {
                 subscribers.queue_sample(slot, application.id, sample, urgent);
                 has_sample[slot as usize] = true;
             }
         }
-        for slot in subscribers
-            .slots(Subscriptions::SAMPLE)
-            .filter(|&slot| has_sample[slot as usize])
-        {
-            subscribers.queue_event(slot, thread.id, state, EventKind::Sample);
+        for slot in subscribers.slots(Subscriptions::SAMPLE) {
+            if has_sample[slot as usize] {
+                subscribers.queue_event(slot, thread.id, state, EventKind::Sample);
+            }
         }
     }
 }
@@ -212,11 +201,9 @@ fn charge_misses(group: &RdtGroup, counters: &CpuCounters, span_ns: u64, recent:
         _ => span_ns.saturating_sub(counters.delta_ns),
     };
     let in_gap = Fixed::ratio(gap_ns, recent.running_ns.max(1)).of(recent.count);
-    group
-        .misses
-        .add(delta.count.saturating_add(in_gap), Relaxed);
-    group
-        .counted_ns
-        .add(delta.running_ns.saturating_add(gap_ns), Relaxed);
+    let misses = delta.count.saturating_add(in_gap);
+    let counted_ns = delta.running_ns.saturating_add(gap_ns);
+    group.misses.add(misses, Relaxed);
+    group.counted_ns.add(counted_ns, Relaxed);
     group.run_time_ns.add(span_ns, Relaxed);
 }

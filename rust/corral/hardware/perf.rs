@@ -19,7 +19,7 @@ use crate::{
     tasks::{SampleShape, Sampling, Tasks, ThreadEntry, ThreadState},
     time::now_ns,
 };
-use corral_policy::{CoreType, Counting, Cpu, Sensors};
+use corral_policy::{CoreType, Counting, Cpu, PerfEvent, Sensors};
 use cpu_counters::{Channel, CounterConfig};
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
@@ -74,18 +74,37 @@ pub(super) struct CpuState {
     epoch: u64,
 }
 
+impl CpuState {
+    /// Whether it has counters, and none of them is for `event`.
+    fn lacks(&self, event: PerfEvent) -> bool {
+        self.counters.as_ref().is_some_and(|open| !open.has(event))
+    }
+
+    fn take_expired(&mut self) -> Option<Channel> {
+        self.counters.as_mut()?.take_expired(now_ns())
+    }
+
+    /// Runs on its CPU.
+    fn stop_classifying(&mut self) {
+        if let Some(counters) = &mut self.counters {
+            counters.stop_classifying();
+        }
+    }
+}
+
 impl Perf {
     pub(super) fn new(tasks: Arc<Tasks>, machine: Arc<Machine>) -> impl PinInit<Self, Error> {
+        let cpu_state = |_| new_raw_spinlock!(CpuState::default(), c"corral::Perf::cpus");
         try_pin_init!(Self {
-                    tasks,
-                    machine,
-                    demands <- new_spinlock!(PerSlot::<Demand>::default()),
-                    cpus: PerCpu::new(|_| new_raw_spinlock!(CpuState::default(), c"corral::Perf::cpus"))?,
-                    has_counters <- Published::new(None),
-        must_ask: AtomicFlag::new(false),
-        closing: Atomic::new(0),
-        serials: PluginSlot::ALL.map(|_| Atomic::new(0)),
-                })
+            tasks,
+            machine,
+            demands <- new_spinlock!(PerSlot::<Demand>::default()),
+            cpus: PerCpu::new(cpu_state)?,
+            has_counters <- Published::new(None),
+            must_ask: AtomicFlag::new(false),
+            closing: Atomic::new(0),
+            serials: PluginSlot::ALL.map(|_| Atomic::new(0)),
+        })
     }
 
     pub(super) fn local(&self) -> Guard<'_, CpuState, RawSpinLockBackend> {
@@ -115,19 +134,15 @@ impl Perf {
     }
 
     pub(super) fn wants_thread_classes(&self) -> bool {
-        self.demands
-            .lock()
-            .iter()
-            .any(|demand| demand.configs[0].classifies)
+        let demands = self.demands.lock();
+        demands.iter().any(|demand| demand.configs[0].classifies)
     }
 
     /// Whether the plugin in `slot` counts, and a thread with `state` has no room for its samples.
     pub(crate) fn lacks_sampling(&self, slot: PluginSlot, state: &ThreadState) -> bool {
         let serial = self.serials[slot as usize].read_once();
-        serial != 0
-            && state.sampling[slot as usize]
-                .as_ref()
-                .is_none_or(|sampling| sampling.shape.serial != serial)
+        let sampling = state.sampling[slot as usize].as_ref();
+        serial != 0 && sampling.is_none_or(|sampling| sampling.shape.serial != serial)
     }
 
     /// Frees the samples of `thread` that no plugin needs, and gives it room for those that one
@@ -203,23 +218,19 @@ impl Perf {
         let core_type = topology.core_type(cpu);
         let (mut configs, is_declared) = {
             let demands = self.demands.lock();
-            let configs = demands
-                .each_ref()
-                .map(|demand| demand.configs[core_type as usize]);
+            let config = |demand: &Demand| demand.configs[core_type as usize];
+            let configs = demands.each_ref().map(config);
             (configs, demands.iter().any(|demand| demand.shape.is_some()))
         };
-        configs
-            .iter_mut()
-            .for_each(|config| config.classifies &= has_director);
+        for config in &mut configs {
+            config.classifies &= has_director;
+        }
         let is_needed = is_declared
             && self.machine.usable().contains(cpu)
             && !self.machine.must_reset_hardware();
 
-        let is_current = state
-            .lock()
-            .counters
-            .as_ref()
-            .map(|counters| counters.is_of(&processor));
+        let is_of_processor = |counters: &CpuCounters| counters.is_of(&processor);
+        let is_current = state.lock().counters.as_deref().map(is_of_processor);
         if is_current.is_some() && !(is_needed && is_current == Some(true)) {
             self.close(id, false);
         }
@@ -239,27 +250,20 @@ impl Perf {
         }
         let mut result = Ok(());
         for event in configs.iter().flat_map(CounterConfig::events) {
-            if state
-                .lock()
-                .counters
-                .as_ref()
-                .is_none_or(|counters| counters.has(event))
-            {
+            if !state.lock().lacks(event) {
                 continue;
             }
             let channel = Channel::open(event, &processor, topology.core(cpu), id);
             result = result.and(channel.as_ref().map(drop).map_err(|&error| error));
             let mut channel = channel.ok();
             if channel.as_ref().is_some_and(Channel::is_missing) {
-                self.tasks
-                    .deferred
-                    .counters
-                    .bump(Counter::MissingPerfEvents);
+                let deferred = &self.tasks.deferred;
+                deferred.counters.bump(Counter::MissingPerfEvents);
             }
             install(&mut |counters| {
-                counters
-                    .iter_mut()
-                    .for_each(|counters| counters.add(&mut channel))
+                if let Some(counters) = counters {
+                    counters.add(&mut channel);
+                }
             });
         }
 
@@ -271,22 +275,12 @@ impl Perf {
             }
         });
         if must_stop_classifying {
-            let stop = || {
-                state
-                    .lock()
-                    .counters
-                    .iter_mut()
-                    .for_each(|counters| counters.stop_classifying())
-            };
             // If the CPU has gone, hotplug has done that.
-            let _ = cpu::run_on(id, stop);
+            let _ = cpu::run_on(id, || state.lock().stop_classifying());
         }
         loop {
-            let expired = state
-                .lock()
-                .counters
-                .as_mut()
-                .and_then(|counters| counters.take_expired(now_ns()));
+            // Closing sleeps, so the channel must outlive the lock.
+            let expired = state.lock().take_expired();
             if expired.is_none() {
                 return result.map(|()| has_unread);
             }
@@ -295,13 +289,14 @@ impl Perf {
 
     /// Closes all counters at once, after `Machine::must_reset_hardware` has become true.
     pub(crate) fn close_all(&self) {
-        (0..nr_cpu_ids())
-            .filter_map(CpuId::from_u32)
-            .for_each(|cpu| self.close(cpu, true));
+        for cpu in (0..nr_cpu_ids()).filter_map(CpuId::from_u32) {
+            self.close(cpu, true);
+        }
     }
 
     /// Closes the counters of `cpu`. That is due whenever it comes or goes, after the topology has
-    /// been updated. If the caller `is_outside_setup`, that thread installs none that it has opened.
+    /// been updated. If the caller `is_outside_setup`, that thread installs none that it has
+    /// opened.
     pub(crate) fn close(&self, cpu: CpuId, is_outside_setup: bool) {
         let Some(state) = self.cpus.get(cpu) else {
             return;
@@ -310,10 +305,7 @@ impl Perf {
         let take = || {
             let mut state = state.lock();
             state.epoch += u64::from(is_outside_setup);
-            state
-                .counters
-                .iter_mut()
-                .for_each(|counters| counters.stop_classifying());
+            state.stop_classifying();
             state.counters.take()
         };
         self.closing.fetch_add(1, Full);

@@ -18,7 +18,7 @@ use crate::{
     counters::Counter,
     deferred::NOW,
     machine::Machine,
-    processor::{cpu_ids, CpuInfo, Monitoring, Throttling},
+    processor::{cpu_ids, CpuInfo, Throttling},
     slot::PluginSlot,
     tasks::{Application, Tasks},
 };
@@ -131,12 +131,9 @@ impl Rdt {
     pub(crate) fn apply(&self, slot: PluginSlot, request: RdtRequest) {
         let state = &mut *self.state.lock();
         for application in &request.allotted {
-            if application
-                .rdt
-                .allocate_domains()
-                .and(state.applications.add(application))
-                .is_err()
-            {
+            let allocated = application.rdt.allocate_domains();
+            let added = state.applications.add(application);
+            if allocated.is_err() || added.is_err() {
                 self.tasks.deferred.out_of_memory();
             }
         }
@@ -163,8 +160,8 @@ impl Rdt {
     }
 
     fn update_locked(&self, state: &mut State) {
-        self.is_in_use
-            .write_once(self.has_owner.load(Relaxed) || state.holds_for_limits);
+        let is_in_use = self.has_owner.load(Relaxed) || state.holds_for_limits;
+        self.is_in_use.write_once(is_in_use);
         if self.take_or_release(state).is_err() {
             self.tasks.deferred.out_of_memory();
         }
@@ -222,10 +219,8 @@ impl Rdt {
         };
         let inspect = || (0..processor.classes()).all(is_default);
         let topology = self.machine.topology();
-        let mut cpus = topology
-            .caches
-            .iter()
-            .filter_map(|cache| cpu_ids(&cache.cpus).next());
+        let caches = topology.caches.iter();
+        let mut cpus = caches.filter_map(|cache| cpu_ids(&cache.cpus).next());
         processor.classes() == 0 || cpus.all(|cpu| self.cpus.inspect(cpu, inspect) != Some(false))
     }
 
@@ -250,11 +245,6 @@ impl Rdt {
         let Some(capabilities) = &topology.capabilities else {
             return Some("memory is too short to ask the processor");
         };
-        let monitors = |is_present: fn(Monitoring) -> bool, reason| {
-            capabilities.monitoring.map_or_else(Some, |monitoring| {
-                (!is_present(monitoring)).then_some(reason)
-            })
-        };
         match facility {
             Facilities::CACHE_ALLOCATION => capabilities.allocation.err(),
             Facilities::BANDWIDTH_ALLOCATION => match capabilities.throttling {
@@ -266,14 +256,18 @@ impl Rdt {
                 }
                 throttling => throttling.err(),
             },
-            Facilities::CACHE_MONITORING => monitors(
-                |monitoring| monitoring.occupancy,
-                "the processor does not monitor occupancy",
-            ),
-            _ => monitors(
-                |monitoring| monitoring.traffic_bits.is_some(),
-                "the processor does not monitor memory traffic",
-            ),
+            Facilities::CACHE_MONITORING => match capabilities.monitoring {
+                Ok(monitoring) if !monitoring.occupancy => {
+                    Some("the processor does not monitor occupancy")
+                }
+                monitoring => monitoring.err(),
+            },
+            _ => match capabilities.monitoring {
+                Ok(monitoring) if monitoring.traffic_bits.is_none() => {
+                    Some("the processor does not monitor memory traffic")
+                }
+                monitoring => monitoring.err(),
+            },
         }
     }
 
@@ -290,10 +284,8 @@ impl Rdt {
         if !self.has_owner.load(Relaxed) {
             hints.cache_ways_limit = None;
         }
-        self.tasks
-            .deferred
-            .counters
-            .add(Counter::IgnoredLimits, u64::from(*hints != stated));
+        let counters = &self.tasks.deferred.counters;
+        counters.add(Counter::IgnoredLimits, u64::from(*hints != stated));
     }
 
     /// The cache that `application` holds, and its traffic in MB/s, as far as those are known.

@@ -49,16 +49,13 @@ pub(crate) struct Topology {
 
 /// `cpus`, with what Linux says about them.
 fn locate(cpus: &CpuSet) -> impl Iterator<Item = (Cpu, cpu::Topology)> + '_ {
-    cpus.iter()
-        .filter_map(|cpu| Some((cpu, cpu::topology(CpuId::from_u32(cpu.number())?)?)))
+    let place = |cpu: Cpu| cpu::topology(CpuId::from_u32(cpu.number())?);
+    cpus.iter().filter_map(move |cpu| Some((cpu, place(cpu)?)))
 }
 
 fn siblings_of(cpu: Cpu) -> CpuSet {
-    CpuSet(
-        CpuId::from_u32(cpu.number())
-            .map(cpu::siblings)
-            .unwrap_or_default(),
-    )
+    let siblings = CpuId::from_u32(cpu.number()).map(cpu::siblings);
+    CpuSet(siblings.unwrap_or_default())
 }
 
 impl Topology {
@@ -99,10 +96,8 @@ impl Topology {
 
     /// What CPUID says on `cpu`.
     pub(crate) fn core(&self, cpu: Cpu) -> Core {
-        self.cores
-            .get(cpu.number() as usize)
-            .copied()
-            .unwrap_or_default()
+        let core = self.cores.get(cpu.number() as usize);
+        core.copied().unwrap_or_default()
     }
 
     /// A processor that reports no cache ids has one cache.

@@ -74,10 +74,8 @@ impl Area {
         };
         smp_mb();
         let is_stated = work_ns != 0 && deadline.period_ns != 0;
-        (
-            is_stated.then_some(deadline),
-            before | u32::from(serial() != before),
-        )
+        let is_torn = serial() != before;
+        (is_stated.then_some(deadline), before | u32::from(is_torn))
     }
 
     /// Writes `reply` over `previous`. Says whether the process is to be woken for that.
@@ -90,13 +88,8 @@ impl Area {
             let serial = offset_of!(Header, answered_serial);
             self.store(serial, 0);
             if let Some(word) = self.memory.u64_at(offset_of!(Header, granted_period_ns)) {
-                word.store(
-                    reply
-                        .answer
-                        .and_then(|answer| answer.period_ns)
-                        .unwrap_or(0),
-                    Release,
-                );
+                let period_ns = reply.answer.and_then(|answer| answer.period_ns);
+                word.store(period_ns.unwrap_or(0), Release);
             }
             self.store(serial, reply.answer.map_or(0, |answer| answer.serial));
         }
@@ -130,12 +123,10 @@ impl Slot {
             _ => return None,
         };
         let flags = word(offset_of!(RawSlot, beacon_flags));
+        let footprint = offset_of!(RawSlot, beacon_footprint_bytes);
         Some(Beacon {
             reuses,
-            footprint_bytes: wide(
-                offset_of!(RawSlot, beacon_footprint_bytes),
-                MAX_FOOTPRINT_BYTES,
-            ),
+            footprint_bytes: wide(footprint, MAX_FOOTPRINT_BYTES),
             duration_ns: wide(offset_of!(RawSlot, beacon_duration_ns), MAX_HINTED_NS),
             is_expected: flags & uapi::CORRAL_BEACON_EXPECTED != 0,
             waits: flags & uapi::CORRAL_BEACON_WAITS != 0,

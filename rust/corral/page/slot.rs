@@ -27,9 +27,8 @@ impl Slots {
         if slots[0].is_none() {
             return Ok(Self::default());
         }
-        Ok(Self(Some(memcg::charge(task, |flags| {
-            KBox::new(slots, flags)
-        })?)))
+        let slots = memcg::charge(task, |flags| KBox::new(slots, flags))?;
+        Ok(Self(Some(slots)))
     }
 
     fn iter(&self) -> impl Iterator<Item = &Slot> {
@@ -42,11 +41,8 @@ impl Slots {
     }
 
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.iter().count() == other.iter().count()
-            && self
-                .iter()
-                .zip(other.iter())
-                .all(|(one, other)| one.is(other))
+        let mut pairs = self.iter().zip(other.iter());
+        self.iter().count() == other.iter().count() && pairs.all(|(one, other)| one.is(other))
     }
 
     /// Whether all are in pages that were opened with privilege.
@@ -69,10 +65,8 @@ impl Slots {
 
     /// Each hint is that of the first slot that states it.
     pub(crate) fn hints(&self) -> ThreadHints {
-        self.iter()
-            .map(Slot::hints)
-            .reduce(merge)
-            .unwrap_or_default()
+        let hints = self.iter().map(Slot::hints);
+        hints.reduce(merge).unwrap_or_default()
     }
 
     /// The serial number with which the thread asks to pass a plan's gate, if it does.

@@ -135,13 +135,13 @@ impl Leaves<'_> {
         if self.vendor != Vendor::Intel {
             let [bits, _, _, edx] = self.get(EXTENDED + 0x20, 1);
             let present = bit(self.get(EXTENDED + 8, 0)[1], 6) && (1..32).contains(&bits);
-            return present
-                .then_some(())
-                .ok_or(MISSING)
-                .map(|()| Throttling::Absolute {
-                    classes: classes(edx),
-                    unlimited: 1 << bits,
-                });
+            if !present {
+                return Err(MISSING);
+            }
+            return Ok(Throttling::Absolute {
+                classes: classes(edx),
+                unlimited: 1 << bits,
+            });
         }
         let [eax, _, ecx, edx] = self.get(0x10, 3);
         let longest_delay = (eax & 0xfff) + 1;

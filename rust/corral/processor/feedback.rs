@@ -74,8 +74,8 @@ impl TableLayout {
                 }
                 let row = processor.read_memory(address + offset).ok()?.to_le_bytes();
                 let performances = row.into_iter().step_by(self.capabilities.max(1));
-                for (ClassScores { big, small }, performance) in scores.iter_mut().zip(performances)
-                {
+                for (class, performance) in scores.iter_mut().zip(performances) {
+                    let ClassScores { big, small } = class;
                     let best = if is_big { big } else { small };
                     *best = performance.max(*best);
                 }

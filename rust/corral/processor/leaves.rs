@@ -47,8 +47,7 @@ impl<'a> Leaves<'a> {
         let mut caches = caches.take_while(|[eax, ..]| eax & 0x1f != 0);
         let [_, ebx, sets, _] = caches.find(|[eax, ..]| eax >> 5 & 7 == 3)?;
         let factors = [ebx >> 22, ebx >> 12 & 0x3ff, ebx & 0xfff, sets];
-        (factors.iter()).try_fold(1u64, |size, &less_one| {
-            size.checked_mul(u64::from(less_one) + 1)
-        })
+        let factors = factors.map(|less_one| u64::from(less_one) + 1);
+        factors.into_iter().try_fold(1, u64::checked_mul)
     }
 }

@@ -120,8 +120,8 @@ impl Channel {
         core: Core,
         cpu: CpuId,
     ) -> Result<Self> {
-        let counter = match translate(event, processor, core).map(|event| Counter::open(cpu, event))
-        {
+        let translated = translate(event, processor, core);
+        let counter = match translated.map(|event| Counter::open(cpu, event)) {
             Some(Err(error)) if error == ENOMEM => return Err(error),
             counter => counter.and_then(Result::ok),
         };
@@ -162,16 +162,20 @@ impl CpuCounters {
         Arc::ptr_eq(&self.processor, processor)
     }
 
+    fn position(&self, event: PerfEvent) -> Option<usize> {
+        self.channels.iter().position(|open| open.event == event)
+    }
+
     pub(super) fn has(&self, event: PerfEvent) -> bool {
-        self.channels.iter().any(|channel| channel.event == event)
+        self.position(event).is_some()
     }
 
     /// Takes `channel`, if there is room. Follow this with [`CpuCounters::configure`].
     pub(super) fn add(&mut self, channel: &mut Option<Channel>) {
-        let refused = channel
-            .take()
-            .and_then(|channel| self.channels.push_within_capacity(channel).err());
-        *channel = refused.map(|refused| refused.0);
+        if let Some(new) = channel.take() {
+            let refused = self.channels.push_within_capacity(new).err();
+            *channel = refused.map(|refused| refused.0);
+        }
     }
 
     /// Reads the channels that `configs` want from now on. Says whether the CPU has to be told to
@@ -182,17 +186,13 @@ impl CpuCounters {
         configs: &PerSlot<CounterConfig>,
         now_ns: u64,
     ) -> bool {
-        let is_new_activation = self
-            .configs
-            .iter()
-            .zip(configs)
-            .any(|(old, new)| old.serial != new.serial);
+        let mut pairs = self.configs.iter().zip(configs);
+        let is_new_activation = pairs.any(|(old, new)| old.serial != new.serial);
         let mut has_changed = self.core_type != core_type || self.configs != *configs;
         (self.core_type, self.configs) = (core_type, *configs);
         for channel in &mut self.channels {
-            let is_wanted = configs
-                .iter()
-                .any(|config| config.events.contains(&Some(channel.event)));
+            let event = Some(channel.event);
+            let is_wanted = configs.iter().any(|config| config.events.contains(&event));
             has_changed |= is_wanted && channel.unread_since_ns.is_some();
             channel.unread_since_ns = match channel.unread_since_ns {
                 _ if is_wanted => None,
@@ -210,41 +210,29 @@ impl CpuCounters {
     }
 
     fn route(&mut self) {
-        let channel_of = |event: Option<PerfEvent>| {
-            let index = self
-                .channels
-                .iter()
-                .position(|channel| Some(channel.event) == event)?;
-            index.try_into().ok()
-        };
-        self.routes = self
-            .configs
-            .each_ref()
-            .map(|config| config.is_on().then(|| config.events.map(channel_of)));
+        let channel_of = |event: Option<PerfEvent>| self.position(event?)?.try_into().ok();
+        let route = |config: &CounterConfig| config.is_on().then(|| config.events.map(channel_of));
+        self.routes = self.configs.each_ref().map(route);
     }
 
     pub(super) fn has_unread(&self) -> bool {
-        self.channels
-            .iter()
-            .any(|channel| channel.unread_since_ns.is_some())
+        let is_unread = |channel: &Channel| channel.unread_since_ns.is_some();
+        self.channels.iter().any(is_unread)
     }
 
     /// A channel that is to be closed.
     pub(super) fn take_expired(&mut self, now_ns: u64) -> Option<Channel> {
-        let is_expired = |since_ns| since_ns == 0 || now_ns >= since_ns + LINGER_NS;
-        let index = self
-            .channels
-            .iter()
-            .position(|channel| channel.unread_since_ns.is_some_and(is_expired))?;
+        let is_old = |since_ns| since_ns == 0 || now_ns >= since_ns + LINGER_NS;
+        let is_expired = |channel: &Channel| channel.unread_since_ns.is_some_and(is_old);
+        let index = self.channels.iter().position(is_expired)?;
         let channel = self.channels.remove(index).ok();
         self.route();
         channel
     }
 
     fn classifies(&self) -> bool {
-        self.configs
-            .iter()
-            .any(|config| config.classifies && config.has_declared)
+        let classifies = |config: &CounterConfig| config.classifies && config.has_declared;
+        self.configs.iter().any(classifies)
     }
 
     /// Runs on their CPU.
@@ -286,9 +274,8 @@ impl CpuCounters {
         span_ns: u64,
     ) -> Option<Delta<impl Iterator<Item = Option<(PerfEvent, Reading)>> + '_>> {
         let config = &self.configs[slot as usize];
-        let routes = self.routes[slot as usize]
-            .as_ref()
-            .filter(|_| config.serial == serial)?;
+        let routes = self.routes[slot as usize].as_ref();
+        let routes = routes.filter(|_| config.serial == serial)?;
         let counts = routes.iter().map(|route| {
             let channel = self.channels.get(usize::from((*route)?))?;
             Some((channel.event, channel.delta))
@@ -303,10 +290,7 @@ impl CpuCounters {
 
     /// What the last delta added to `event`, if that is being counted.
     pub(crate) fn delta_of(&self, event: PerfEvent) -> Option<Reading> {
-        let channel = self
-            .channels
-            .iter()
-            .find(|channel| channel.event == event)?;
+        let channel = self.channels.iter().find(|open| open.event == event)?;
         (channel.counter.is_some() && channel.unread_since_ns.is_none()).then_some(channel.delta)
     }
 }

@@ -62,26 +62,27 @@ struct Cap {
     throttle: Option<u32>,
 }
 
-fn throttle(throttling: Throttling, cap_mbps: u32, delay_percent: u32) -> Option<u32> {
-    match throttling {
-        Throttling::Absolute { unlimited, .. } => {
-            Some((cap_mbps / LIMIT_UNIT_MBPS).max(1)).filter(|&limit| limit < unlimited)
-        }
-        Throttling::Delay { .. } => Some(delay_percent).filter(|&delay| delay != 0),
+impl Cap {
+    fn new(mbps: u32, throttling: Option<Throttling>, delay_percent: u32) -> Self {
+        let throttle = throttling.and_then(|throttling| match throttling {
+            Throttling::Absolute { unlimited, .. } => {
+                Some((mbps / LIMIT_UNIT_MBPS).max(1)).filter(|&limit| limit < unlimited)
+            }
+            Throttling::Delay { .. } => Some(delay_percent).filter(|&delay| delay != 0),
+        });
+        Self { mbps, throttle }
     }
 }
 
 /// Takes a subgroup's `cap` out of the absolute limit of its application, if that leaves any.
 fn subtract(wanted: &mut Wanted, application: ApplicationId, cap: Option<Cap>) -> bool {
-    let whole = wanted
-        .iter_mut()
-        .find(|((_, owner), _)| *owner == Some((application, None)));
+    let owner = Some((application, None));
+    let whole = wanted.iter_mut().find(|(key, _)| key.1 == owner);
     let Some(limit) = whole.and_then(|(_, cap)| cap.as_mut()?.throttle.as_mut()) else {
         return true;
     };
-    let part = cap
-        .and_then(|cap| cap.throttle)
-        .filter(|part| *part < *limit);
+    let part = cap.and_then(|cap| cap.throttle);
+    let part = part.filter(|part| *part < *limit);
     *limit -= part.unwrap_or(0);
     part.is_some()
 }
@@ -111,24 +112,18 @@ impl Capacity {
     ) -> Result<Option<Key>> {
         let (id, limits) = (subgroup.application.id, subgroup.limits);
         let ways = limits.ways.or(allotment.map(|allotment| allotment.ways));
-        let ways = ways
-            .unwrap_or(self.all_ways)
-            .lowest(limits.max_ways.unwrap_or(WayMask::LIMIT));
+        let max_ways = limits.max_ways.unwrap_or(WayMask::LIMIT);
+        let ways = ways.unwrap_or(self.all_ways).lowest(max_ways);
         let imposed = allotment.and_then(|allotment| allotment.cap_mbps);
         let mbps = imposed.map(|mbps| members.part(subgroup, mbps));
         let mut cap = mbps.or(limits.cap_mbps).map(|mbps| {
-            let delay = members
-                .applications
-                .usage(id)
-                .map_or(0, |usage| usage.delay_percent);
+            let usage = members.applications.usage(id);
+            let delay = usage.map_or(0, |usage| usage.delay_percent);
             let delay = delay.max(subgroup.usage.delay_percent);
-            let throttle = self
-                .throttling
-                .and_then(|throttling| throttle(throttling, mbps, delay));
-            Cap { mbps, throttle }
+            Cap::new(mbps, self.throttling, delay)
         });
-        if cap.is_some() && wanted.iter().filter(|(_, cap)| cap.is_some()).count() >= self.throttles
-        {
+        let capped = wanted.iter().filter(|(_, cap)| cap.is_some());
+        if cap.is_some() && capped.count() >= self.throttles {
             counters.bump(Counter::DroppedCaps);
             // A class without a cap would be a way out of its application's.
             if imposed.is_some() {
@@ -157,11 +152,8 @@ impl Capacity {
 impl Classes {
     pub(super) fn new(processor: &CpuInfo) -> Result<Self> {
         let count = processor.classes().saturating_sub(1) as usize;
-        Ok(Self(KVec::from_elem(
-            ClassSlot::default(),
-            count,
-            GFP_KERNEL,
-        )?))
+        let slots = KVec::from_elem(ClassSlot::default(), count, GFP_KERNEL)?;
+        Ok(Self(slots))
     }
 
     /// The registers may have been reset.
@@ -194,13 +186,8 @@ impl Classes {
                 slot.written = held.and(wanted);
                 if let Some(held) = held {
                     slot.is_dirty = true;
-                    trace::partition(
-                        cache,
-                        closid,
-                        held.ways,
-                        held.throttle,
-                        cap.map(|cap| cap.mbps),
-                    );
+                    let cap_mbps = cap.map(|cap| cap.mbps);
+                    trace::partition(cache, closid, held.ways, held.throttle, cap_mbps);
                 }
             }
         }
@@ -208,10 +195,8 @@ impl Classes {
     }
 
     pub(super) fn closid_of(&self, assignments: &Assignments, member: Member) -> Option<u32> {
-        let index = assignments
-            .binary_search_by_key(&member, |(member, _)| *member)
-            .ok()?;
-        let (_, key) = assignments.get(index)?;
+        let index = assignments.binary_search_by_key(&member, |(member, _)| *member);
+        let (_, key) = assignments.get(index.ok()?)?;
         let index = self.0.iter().position(|slot| slot.holder == Some(*key));
         index.map(|index| index as u32 + 1)
     }
@@ -248,25 +233,18 @@ impl Classes {
         }
 
         let throttling = processor.capabilities.throttling.ok();
-        let throttles = throttling
-            .map_or(0, |throttling| throttling.classes() as usize - 1)
-            .min(classes);
+        let throttles = throttling.map_or(0, |throttling| throttling.classes() as usize - 1);
+        let throttles = throttles.min(classes);
         let mut dropped = capped.len() as u64;
         for &(index, mbps, delay_percent) in capped.iter().take(throttles) {
             let &(member, shared) = assignments.get(index).ok_or(EINVAL)?;
-            if assignments
-                .iter()
-                .filter(|(_, key)| *key == shared)
-                .nth(1)
-                .is_none()
-            {
+            let mut sharers = assignments.iter().filter(|(_, key)| *key == shared);
+            if sharers.nth(1).is_none() {
                 wanted.retain(|(key, _)| *key != shared);
             }
             if wanted.len() < classes {
                 let own = (shared.0, Some(member));
-                let throttle =
-                    throttling.and_then(|throttling| throttle(throttling, mbps, delay_percent));
-                wanted.insert(0, (own, Some(Cap { mbps, throttle })))?;
+                wanted.insert(0, (own, Some(Cap::new(mbps, throttling, delay_percent))))?;
                 *assignments.get_mut(index).ok_or(EINVAL)? = (member, own);
                 dropped -= 1;
             }
@@ -282,9 +260,8 @@ impl Classes {
         for subgroup in members.subgroups {
             let id = subgroup.application.id;
             let allotment = plan.allotment(id, cache);
-            if let Some(key) =
-                capacity.add_subgroup(subgroup, allotment, members, &mut wanted, counters)?
-            {
+            let key = capacity.add_subgroup(subgroup, allotment, members, &mut wanted, counters)?;
+            if let Some(key) = key {
                 assignments.push(((id, Some(subgroup.number)), key))?;
             }
         }
@@ -302,10 +279,8 @@ impl Classes {
         }
         for &(key, cap) in wanted {
             let has_owner = key.1.is_some();
-            let slots = self
-                .0
-                .iter_mut()
-                .take(if has_owner { throttles } else { usize::MAX });
+            let eligible = if has_owner { throttles } else { usize::MAX };
+            let slots = self.0.iter_mut().take(eligible);
             let best = slots.rev().min_by_key(|slot| match slot.holder {
                 Some(holder) if holder == key => 0,
                 None => 1 + u8::from(slot.was_held),

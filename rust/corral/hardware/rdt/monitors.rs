@@ -2,7 +2,7 @@
 
 //! Each application's cache occupancy and bandwidth, and the feedback that holds it to its cap.
 
-use super::{partitions::Partition, pqr::Reading, Rdt, State};
+use super::{partitions::Partition, pqr::Reading, subgroups::Subgroup, Rdt, State};
 use crate::{
     counters::{Counter, Counters},
     processor::Throttling,
@@ -64,8 +64,8 @@ struct Interval<'a> {
 
 impl Monitored {
     fn position(&self, id: ApplicationId) -> Result<usize, usize> {
-        self.list
-            .binary_search_by_key(&id, |entry| entry.application.id)
+        let id_of = |entry: &Entry| entry.application.id;
+        self.list.binary_search_by_key(&id, id_of)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Application> {
@@ -81,15 +81,12 @@ impl Monitored {
         match self.position(application.id) {
             Ok(index) => self.list[index].wanted_ns = wanted_ns,
             Err(index) => {
-                let (application, usage) = (application.clone(), Usage::default());
-                self.list.insert(
-                    index,
-                    Entry {
-                        application,
-                        usage,
-                        wanted_ns,
-                    },
-                )?;
+                let entry = Entry {
+                    application: application.clone(),
+                    usage: Usage::default(),
+                    wanted_ns,
+                };
+                self.list.insert(index, entry)?;
             }
         }
         Ok(())
@@ -98,18 +95,15 @@ impl Monitored {
     /// Drops those that have ended, and those that are idle and in the default class.
     fn prune(&mut self, now_ns: u64) {
         self.list.retain(|entry| {
+            let group = &entry.application.rdt;
             let has_class = || {
-                entry
-                    .application
-                    .rdt
-                    .domains()
-                    .iter()
-                    .any(|state| state.closid.load(Relaxed) != 0)
+                let mut domains = group.domains().iter();
+                domains.any(|state| state.closid.load(Relaxed) != 0)
             };
-            let stays = entry.application.threads() > 0
-                && (now_ns < entry.wanted_ns + IDLE_NS || has_class());
+            let is_recent = now_ns < entry.wanted_ns + IDLE_NS;
+            let stays = entry.application.threads() > 0 && (is_recent || has_class());
             if !stays {
-                entry.application.rdt.rmid.store(0, Relaxed);
+                group.rmid.store(0, Relaxed);
             }
             stays
         });
@@ -127,10 +121,8 @@ impl Usage {
         self.is_monitored = traffic_bytes.is_some();
         self.is_active = group.ran.xchg(false, Relaxed);
 
-        let monitors = interval
-            .caches
-            .iter()
-            .filter_map(|cache| cache.domain.monitors.get(rmid));
+        let caches = interval.caches.iter();
+        let monitors = caches.filter_map(|cache| cache.domain.monitors.get(rmid));
         let held = monitors.filter_map(|monitor| {
             let monitor = monitor.reading.lock();
             let is_fresh = interval.now_ns.saturating_sub(monitor.read_ns) < STALE_NS;
@@ -168,9 +160,8 @@ fn next_delay(delay_percent: u32, measured_mbps: u32, cap_mbps: u32, step: u32) 
     // Without the margin, noise would flap between two steps when the cap falls on one.
     let allowed = Fixed::ratio(u64::from(cap_mbps) * 105, u64::from(measured_mbps) * 100);
     let share = allowed.of((100 - delay_percent).into()).min(100) as u32;
-    (100 - share)
-        .next_multiple_of(step)
-        .min((100 - step) / step * step)
+    let longest = (100 - step) / step * step;
+    (100 - share).next_multiple_of(step).min(longest)
 }
 
 /// The bytes since the last call: as monitored, and as estimated from misses.
@@ -182,10 +173,9 @@ fn take_traffic(group: &RdtGroup) -> (Option<u64>, Option<u64>) {
         running_ns: take(&group.counted_ns),
     };
     let misses = scaled(misses, take(&group.run_time_ns));
-    (
-        (group.readings.xchg(0, Relaxed) >= 0).then_some(monitored),
-        misses.map(|misses| misses.saturating_mul(Sample::LINE_BYTES)),
-    )
+    let is_reliable = group.readings.xchg(0, Relaxed) >= 0;
+    let estimated = misses.map(|misses| misses.saturating_mul(Sample::LINE_BYTES));
+    (is_reliable.then_some(monitored), estimated)
 }
 
 impl Rdt {
@@ -223,16 +213,10 @@ impl Rdt {
 impl State {
     /// The groups of all applications and subgroups.
     pub(super) fn groups(&mut self) -> impl Iterator<Item = (&RdtGroup, &mut Usage)> {
-        let applications = self
-            .applications
-            .list
-            .iter_mut()
-            .map(|entry| (&entry.application.rdt, &mut entry.usage));
-        let subgroups = self
-            .subgroups
-            .list
-            .iter_mut()
-            .map(|subgroup| (&*subgroup.group, &mut subgroup.usage));
+        let entries = self.applications.list.iter_mut();
+        let applications = entries.map(|entry| (&entry.application.rdt, &mut entry.usage));
+        let subgroups = self.subgroups.list.iter_mut();
+        let subgroups = subgroups.map(|subgroup| (&*subgroup.group, &mut subgroup.usage));
         Iterator::chain(applications, subgroups)
     }
 
@@ -247,11 +231,9 @@ impl State {
 
     fn read_groups(&mut self, now_ns: u64, elapsed_ns: u64) {
         let monitoring = self.processor.capabilities.monitoring;
+        let partitions = self.partitions.as_ref();
         let interval = Interval {
-            caches: self
-                .partitions
-                .as_ref()
-                .map_or(&[], |partitions| &partitions.caches),
+            caches: partitions.map_or(&[], |partitions| &partitions.caches),
             monitors_traffic: monitoring.is_ok_and(|monitoring| monitoring.traffic_bits.is_some()),
             now_ns,
             elapsed_ns,
@@ -275,35 +257,22 @@ impl State {
         else {
             return;
         };
-        for Entry {
-            application, usage, ..
-        } in self
-            .applications
-            .list
-            .iter_mut()
-            .filter(|entry| entry.usage.is_active)
-        {
+        let plan = self.plan.as_ref();
+        let entries = self.applications.list.iter_mut();
+        for entry in entries.filter(|entry| entry.usage.is_active) {
+            let (application, usage) = (&entry.application, &mut entry.usage);
             // Its bandwidth is one figure, so that is held to the caps of the caches it used.
             let domains = partitions.caches.iter().zip(application.rdt.domains());
             let used = domains.filter(|(_, state)| state.ran.xchg(false, Relaxed));
-            let caps = used.map(|(cache, _)| {
-                self.plan
-                    .as_ref()?
-                    .allotment(application.id, cache.domain.id)?
-                    .cap_mbps
-            });
+            let cap_on = |cache| plan?.allotment(application.id, cache)?.cap_mbps;
+            let caps = used.map(|(cache, _)| cap_on(cache.domain.id));
             let cap = caps.reduce(|sum, cap| Some(sum?.saturating_add(cap?)));
             usage.update_delay(cap.flatten(), step_percent, counters);
         }
-        for subgroup in self
-            .subgroups
-            .list
-            .iter_mut()
-            .filter(|subgroup| subgroup.usage.is_active)
-        {
-            subgroup
-                .usage
-                .update_delay(subgroup.limits.cap_mbps, step_percent, counters);
+        for Subgroup { usage, limits, .. } in &mut self.subgroups.list {
+            if usage.is_active {
+                usage.update_delay(limits.cap_mbps, step_percent, counters);
+            }
         }
     }
 
@@ -322,10 +291,8 @@ impl State {
             groups.push((subgroup.usage.is_active, &subgroup.group.rmid))?;
         }
         let rmids = |wanted| {
-            groups
-                .iter()
-                .filter(move |(is_active, _)| *is_active == wanted)
-                .map(|(_, rmid)| *rmid)
+            let groups = groups.iter();
+            groups.filter_map(move |&(is_active, rmid)| (is_active == wanted).then_some(rmid))
         };
         if rmids(true).all(|rmid| rmid.load(Relaxed) != 0) {
             return Ok(());
@@ -336,10 +303,8 @@ impl State {
         let last = partitions.last_rmid;
         let unused = Iterator::chain(last + 1..monitoring.monitors, 1..=last)
             .filter(|rmid| taken.binary_search(rmid).is_err());
-        let idle = rmids(false)
-            .map(|rmid| rmid.xchg(0, Relaxed))
-            .filter(|&rmid| rmid != 0);
-        let mut free = Iterator::chain(unused, idle);
+        let idle = rmids(false).map(|rmid| rmid.xchg(0, Relaxed));
+        let mut free = Iterator::chain(unused, idle.filter(|&rmid| rmid != 0));
         for needy in rmids(true).filter(|rmid| rmid.load(Relaxed) == 0) {
             let Some(rmid) = free.next() else {
                 counters.bump(Counter::MonitorShortages);

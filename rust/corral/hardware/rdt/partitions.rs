@@ -43,17 +43,16 @@ impl Rdt {
             cpu_ids(&partitions.cpus).for_each(|cpu| _ = self.cpus.remove(cpu));
             for Partition { domain, classes } in &mut partitions.caches {
                 classes.note_reset(domain.id, &state.processor);
-                state
-                    .applications
-                    .iter()
-                    .for_each(|application| set_closid(application, domain, 0));
+                for application in state.applications.iter() {
+                    set_closid(application, domain, 0);
+                }
                 for subgroup in &state.subgroups.list {
                     subgroup.group.set_closid(domain.index, 0);
                 }
             }
-            state
-                .groups()
-                .for_each(|(group, _)| group.rmid.store(0, Relaxed));
+            for (group, _) in state.groups() {
+                group.rmid.store(0, Relaxed);
+            }
             state.restart_measuring();
         }
         if !self.is_in_use() {
@@ -76,10 +75,8 @@ impl Rdt {
         for cache in &topology.caches {
             let (id, cpus) = (Topology::cache_id(cache), cache.cpus & usable);
             if !partitions.caches.iter().any(|known| known.domain.id == id) {
-                let rmids = processor
-                    .capabilities
-                    .monitoring
-                    .map_or(0, |monitoring| monitoring.monitors);
+                let monitoring = processor.capabilities.monitoring;
+                let rmids = monitoring.map_or(0, |monitoring| monitoring.monitors);
                 let partition = Partition {
                     domain: Domain::new(id, partitions.caches.len(), rmids)?,
                     classes: Classes::new(processor)?,
@@ -87,12 +84,11 @@ impl Rdt {
                 partitions.caches.push(partition, GFP_KERNEL)?;
             }
             let mut caches = partitions.caches.iter_mut();
-            let Partition { domain, classes } =
-                caches.find(|known| known.domain.id == id).ok_or(ENODEV)?;
+            let partition = caches.find(|known| known.domain.id == id).ok_or(ENODEV)?;
             for cpu in cpu_ids(&cpus.without(partitions.cpus)) {
-                self.cpus.open(cpu, processor, domain);
+                self.cpus.open(cpu, processor, &partition.domain);
                 // resctrl resets the registers of a cache whose first CPU comes online.
-                classes.forget_writes();
+                partition.classes.forget_writes();
             }
             partitions.cpus |= cpus;
         }
@@ -129,13 +125,11 @@ impl Rdt {
             subgroups: &state.subgroups.list,
         };
         for Partition { domain, classes } in &mut partitions.caches {
-            let cache = topology
-                .caches
-                .iter()
-                .find(|cache| Topology::cache_id(cache) == domain.id);
+            let mut caches = topology.caches.iter();
+            let cache = caches.find(|cache| Topology::cache_id(cache) == domain.id);
             // An open CPU stays online, since hotplug needs this lock to close it.
-            let Some(cpu) = cache.and_then(|cache| cpu_ids(&(cache.cpus & partitions.cpus)).next())
-            else {
+            let cpu = cache.and_then(|cache| cpu_ids(&(cache.cpus & partitions.cpus)).next());
+            let Some(cpu) = cpu else {
                 continue;
             };
             let assignments =
@@ -150,11 +144,8 @@ impl Rdt {
 
             let closid_of = |id, subgroup| classes.closid_of(&assignments, (id, subgroup));
             for application in members.applications.iter() {
-                set_closid(
-                    application,
-                    domain,
-                    closid_of(application.id, None).unwrap_or(0),
-                );
+                let closid = closid_of(application.id, None);
+                set_closid(application, domain, closid.unwrap_or(0));
             }
             for subgroup in members.subgroups {
                 let id = subgroup.application.id;

@@ -45,7 +45,11 @@ pub(super) struct Reading {
 
 impl Domain {
     pub(super) fn new(id: CacheId, index: usize, rmids: u32) -> Result<Arc<Self>> {
-        let monitor = |_| try_pin_init!(Monitor { reading <- new_raw_spinlock!(Reading::default(), c"corral::Monitor") });
+        let monitor = |_| {
+            try_pin_init!(Monitor {
+                reading <- new_raw_spinlock!(Reading::default(), c"corral::Monitor"),
+            })
+        };
         let monitors = KVBox::pin_slice(monitor, rmids as usize, GFP_KERNEL)?;
         let domain = Self {
             id,
@@ -86,7 +90,7 @@ impl PqrState {
 
 pub(crate) struct RdtCpus {
     states: PerCpu<RawSpinLock<Option<PqrState>>>,
-    /// The `Thread::rdt_key` for which each CPU was last given a class and a monitor.
+    /// The `ThreadEntry::rdt_key` for which each CPU was last given a class and a monitor.
     keys: PerCpu<Atomic<usize>>,
     /// The registers are resctrl's, and no state opens.
     pub(super) yielded: AtomicFlag,
@@ -139,9 +143,9 @@ impl RdtCpus {
     /// Resets every register and leaves them alone from now on. This does not sleep.
     pub(crate) fn yield_to_resctrl(&self) {
         self.yielded.xchg(true, Full);
-        (0..nr_cpu_ids())
-            .filter_map(CpuId::from_u32)
-            .for_each(|cpu| self.close(cpu));
+        for cpu in (0..nr_cpu_ids()).filter_map(CpuId::from_u32) {
+            self.close(cpu);
+        }
     }
 
     /// Runs `work` on `cpu`, with or without a state, unless the registers are resctrl's.
@@ -183,10 +187,8 @@ impl RdtCpus {
     pub(crate) fn associate(&self, groups: Option<(&RdtGroup, &RdtGroup)>) -> Result {
         let written = self.if_open(|state| {
             let wanted = groups.map_or((0, 0), |(group, monitored)| {
-                (
-                    group.closid(state.domain.index),
-                    monitored.rmid.load(Relaxed),
-                )
+                let closid = group.closid(state.domain.index);
+                (closid, monitored.rmid.load(Relaxed))
             });
             if core::mem::replace(&mut state.association, wanted) == wanted {
                 return Ok(());

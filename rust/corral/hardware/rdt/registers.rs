@@ -22,26 +22,21 @@ pub(super) struct Class {
 }
 
 impl CpuInfo {
-    /// Whether there is any of them.
+    /// Whether the processor can allocate or monitor its caches.
     pub(super) fn has_rdt(&self) -> bool {
         self.capabilities.allocation.is_ok() || self.capabilities.monitoring.is_ok()
     }
 
     pub(super) fn classes(&self) -> u32 {
-        self.capabilities
-            .allocation
-            .map_or(0, |allocation| allocation.classes)
+        let allocation = self.capabilities.allocation;
+        allocation.map_or(0, |allocation| allocation.classes)
     }
 
     /// What every class holds after a reset.
     pub(super) fn default_class(&self) -> Class {
+        let allocation = self.capabilities.allocation;
         Class {
-            ways: WayMask::span(
-                0,
-                self.capabilities
-                    .allocation
-                    .map_or(0, |allocation| allocation.ways),
-            ),
+            ways: WayMask::span(0, allocation.map_or(0, |allocation| allocation.ways)),
             throttle: None,
         }
     }
@@ -69,24 +64,21 @@ impl CpuInfo {
     pub(super) fn write_class(&self, closid: u32, class: Class) -> Result {
         let masked = self.ops.write_msr(L3_MASK_0 + closid, class.ways.0.into());
         let throttled = self.throttle_of(closid).map_or(Ok(()), |(register, off)| {
-            self.ops
-                .write_msr(register, class.throttle.unwrap_or(off).into())
+            let value = class.throttle.unwrap_or(off);
+            self.ops.write_msr(register, value.into())
         });
         masked.and(throttled)
     }
 
     /// Says whose class and monitor the code that runs from now on uses.
     pub(super) fn associate(&self, closid: u32, rmid: u32) -> Result {
-        self.ops
-            .write_msr(PQR_ASSOC, u64::from(closid) << 32 | u64::from(rmid))
+        let value = u64::from(closid) << 32 | u64::from(rmid);
+        self.ops.write_msr(PQR_ASSOC, value)
     }
 
     pub(super) fn occupancy_bytes(&self, rmid: u32) -> Option<u64> {
-        let monitoring = self
-            .capabilities
-            .monitoring
-            .ok()
-            .filter(|monitoring| monitoring.occupancy)?;
+        let monitoring = self.capabilities.monitoring.ok();
+        let monitoring = monitoring.filter(|monitoring| monitoring.occupancy)?;
         let units = self.read_monitor(rmid, OCCUPANCY)?;
         Some(units.saturating_mul(monitoring.unit_bytes.into()))
     }
@@ -102,9 +94,8 @@ impl CpuInfo {
     }
 
     fn read_monitor(&self, rmid: u32, event: u64) -> Option<u64> {
-        self.ops
-            .write_msr(QM_EVTSEL, u64::from(rmid) << 32 | event)
-            .ok()?;
+        let selector = u64::from(rmid) << 32 | event;
+        self.ops.write_msr(QM_EVTSEL, selector).ok()?;
         let value = self.ops.read_msr(QM_CTR).ok()?;
         (value & ERROR_OR_UNAVAILABLE == 0).then_some(value)
     }

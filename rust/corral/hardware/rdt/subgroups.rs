@@ -42,9 +42,8 @@ impl Subgroup {
     /// Otherwise, changing one's limits would hide traffic from the application's cap.
     fn merge_into_parent(&self) {
         let whole = &self.application.rdt;
-        whole
-            .traffic_bytes
-            .add(self.group.traffic_bytes.xchg(0, Relaxed), Relaxed);
+        let bytes = self.group.traffic_bytes.xchg(0, Relaxed);
+        whole.traffic_bytes.add(bytes, Relaxed);
         if self.group.ran.load(Relaxed) {
             whole.ran.store(true, Relaxed);
         }
@@ -53,12 +52,8 @@ impl Subgroup {
 
     /// Counts the caches that it has run on as its application's.
     pub(super) fn report_caches_to_parent(&self) {
-        for (own, whole) in self
-            .group
-            .domains()
-            .iter()
-            .zip(self.application.rdt.domains())
-        {
+        let domains = self.group.domains().iter();
+        for (own, whole) in domains.zip(self.application.rdt.domains()) {
             if own.ran.xchg(false, Relaxed) {
                 whole.ran.store(true, Relaxed);
             }
@@ -83,13 +78,13 @@ impl Subgroups {
         application: Arc<Application>,
         limits: ThreadLimits,
     ) -> Result<Arc<RdtGroup>> {
-        let mut list = self.list.iter_mut();
-        if let Some(known) =
-            list.find(|known| known.application.id == application.id && known.limits == limits)
-        {
-            known.has_threads = true;
-            return Ok(known.group.clone());
-        } else if self.list.len() >= MAX_SUBGROUPS {
+        for known in &mut self.list {
+            if known.application.id == application.id && known.limits == limits {
+                known.has_threads = true;
+                return Ok(known.group.clone());
+            }
+        }
+        if self.list.len() >= MAX_SUBGROUPS {
             return Err(ENOSPC);
         }
         let group = Arc::new(RdtGroup::new(), GFP_KERNEL)?;
@@ -112,7 +107,7 @@ impl Subgroups {
         Ok(group)
     }
 
-    /// The limits of `thread`. The second slot, that of a plugin which owns only memory, comes first.
+    /// The limits of `thread`. The second slot, of a plugin that owns only memory, comes first.
     fn limits_of(&self, thread: &ThreadEntry) -> Option<ThreadLimits> {
         self.limited.iter().rev().find_map(|limited| {
             let index = limited.binary_search_by_key(&thread.id, |limited| limited.thread.id);
@@ -169,24 +164,21 @@ impl Rdt {
         }
 
         let (were_wanted, has_rdt) = (subgroups.wanted_ns.is_some(), state.processor.has_rdt());
-        subgroups
-            .list
-            .iter_mut()
-            .for_each(|subgroup| subgroup.has_threads = false);
+        for subgroup in &mut subgroups.list {
+            subgroup.has_threads = false;
+        }
         for slot in PluginSlot::ALL {
             for index in 0..subgroups.limited[slot as usize].len() {
                 let thread = subgroups.limited[slot as usize][index].thread.clone();
-                let (Some(application), Some(limits)) =
-                    (thread.application(), subgroups.limits_of(&thread))
-                else {
+                let limits = subgroups.limits_of(&thread);
+                let (Some(application), Some(limits)) = (thread.application(), limits) else {
                     continue;
                 };
                 subgroups.wanted_ns = has_rdt.then(now_ns);
                 let can_hold =
                     state.partitions.is_some() && state.applications.add(&application).is_ok();
-                let group = can_hold
-                    .then(|| subgroups.join(application.clone(), limits).ok())
-                    .flatten();
+                let joined = can_hold.then(|| subgroups.join(application.clone(), limits));
+                let group = joined.and_then(Result::ok);
                 if group.is_none() && (were_wanted || !has_rdt) {
                     self.tasks.deferred.counters.bump(Counter::IgnoredLimits);
                 }
@@ -213,9 +205,9 @@ impl Rdt {
     /// Gives every thread its application's group back. The hardware is yet to follow.
     pub(super) fn dissolve_subgroups(&self, state: &mut State) {
         for limited in &mut state.subgroups.limited {
-            limited
-                .iter()
-                .for_each(|limited| set_subgroup(&limited.thread, None));
+            for LimitedThread { thread, .. } in limited.iter() {
+                set_subgroup(thread, None);
+            }
             limited.clear();
         }
         state.subgroups.list.clear();
