@@ -21,6 +21,7 @@ use crate::{
     processor::{cpu_ids, CpuInfo, Throttling},
     slot::PluginSlot,
     tasks::{Application, Tasks},
+    time::now_ns,
 };
 use corral_policy::{ApplicationId, Facilities, List, Plan, ThreadHints};
 use kernel::{
@@ -130,9 +131,10 @@ impl Rdt {
     /// its next tick.
     pub(crate) fn apply(&self, slot: PluginSlot, request: RdtRequest) {
         let state = &mut *self.state.lock();
+        let now_ns = now_ns();
         for application in &request.allotted {
             let allocated = application.rdt.allocate_domains();
-            let added = state.applications.add(application);
+            let added = state.applications.add(application, now_ns);
             if allocated.is_err() || added.is_err() {
                 self.tasks.deferred.out_of_memory();
             }

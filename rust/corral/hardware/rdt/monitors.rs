@@ -24,6 +24,7 @@ const INTERVAL_NS: u64 = 250_000_000;
 /// An application that has not run on a cache for this long is taken to hold none of it.
 const STALE_NS: u64 = 1_000_000_000;
 /// After this long without running or an allotment, it loses its monitor and costs nothing more.
+/// One that has no monitor to lose is dropped after [`INTERVAL_NS`], so that few sleepers are kept.
 const IDLE_NS: u64 = 5_000_000_000;
 
 /// The applications that have run lately or have an allotment. No other has a class or a monitor.
@@ -76,8 +77,7 @@ impl Monitored {
         Some(&self.list.get(self.position(id).ok()?)?.usage)
     }
 
-    pub(super) fn add(&mut self, application: &Arc<Application>) -> Result {
-        let wanted_ns = self.measured_ns;
+    pub(super) fn add(&mut self, application: &Arc<Application>, wanted_ns: u64) -> Result {
         match self.position(application.id) {
             Ok(index) => self.list[index].wanted_ns = wanted_ns,
             Err(index) => {
@@ -100,7 +100,9 @@ impl Monitored {
                 let mut domains = group.domains().iter();
                 domains.any(|state| state.closid.load(Relaxed) != 0)
             };
-            let is_recent = now_ns < entry.wanted_ns + IDLE_NS;
+            let has_monitor = group.rmid.load(Relaxed) != 0;
+            let kept_ns = if has_monitor { IDLE_NS } else { INTERVAL_NS };
+            let is_recent = now_ns < entry.wanted_ns + kept_ns;
             let stays = entry.application.threads() > 0 && (is_recent || has_class());
             if !stays {
                 group.rmid.store(0, Relaxed);
@@ -191,8 +193,9 @@ impl Rdt {
             return Ok(());
         }
         for application in awake {
-            state.applications.add(application)?;
+            state.applications.add(application, now_ns)?;
         }
+        state.applications.prune(now_ns);
         let elapsed_ns = now_ns.saturating_sub(state.applications.measured_ns);
         if elapsed_ns < INTERVAL_NS {
             return Ok(());
@@ -202,8 +205,7 @@ impl Rdt {
             self.probe_locked(state);
         }
         self.take_or_release(state)?;
-        let previous_ns = core::mem::replace(&mut state.applications.measured_ns, now_ns);
-        state.applications.prune(previous_ns);
+        state.applications.measured_ns = now_ns;
         state.read_groups(now_ns, elapsed_ns);
         state.update_delays(&self.tasks.deferred.counters);
         state.assign_rmids(&self.tasks.deferred.counters)

@@ -155,7 +155,7 @@ impl Rdt {
         slot: PluginSlot,
         limited: List<LimitedThread>,
     ) {
-        let subgroups = &mut state.subgroups;
+        let (subgroups, now_ns) = (&mut state.subgroups, now_ns());
         let previous = core::mem::replace(&mut subgroups.limited[slot as usize], limited);
         for LimitedThread { thread, .. } in &previous {
             if subgroups.limits_of(thread).is_none() {
@@ -174,9 +174,9 @@ impl Rdt {
                 let (Some(application), Some(limits)) = (thread.application(), limits) else {
                     continue;
                 };
-                subgroups.wanted_ns = has_rdt.then(now_ns);
-                let can_hold =
-                    state.partitions.is_some() && state.applications.add(&application).is_ok();
+                subgroups.wanted_ns = has_rdt.then_some(now_ns);
+                let can_hold = state.partitions.is_some()
+                    && state.applications.add(&application, now_ns).is_ok();
                 let joined = can_hold.then(|| subgroups.join(application.clone(), limits));
                 let group = joined.and_then(Result::ok);
                 if group.is_none() && (were_wanted || !has_rdt) {
@@ -193,7 +193,7 @@ impl Rdt {
         });
 
         match subgroups.wanted_ns {
-            Some(wanted_ns) if now_ns().saturating_sub(wanted_ns) > LINGER_NS => {
+            Some(wanted_ns) if now_ns.saturating_sub(wanted_ns) > LINGER_NS => {
                 self.dissolve_subgroups(state);
                 self.update_locked(state);
             }
