@@ -55,8 +55,8 @@ test_1_every_plugin_under_stress() {
 	put watchdog_ms 60000
 	[[ $processor == *big=* ]] || put big_cpus 0-1
 	start_witnesses
-	start_modelled_programs
 	start_stress
+	start_modelled_programs
 	keep_pausing &
 	for plugin in "${PLUGINS[@]}"; do
 		turn "$plugin" $(((seconds + ${#PLUGINS[@]} - 1) / ${#PLUGINS[@]}))

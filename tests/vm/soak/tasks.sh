@@ -38,7 +38,13 @@ start_stress() {
 	start_in stressor stress "${stress[@]}" --fork 1 --clone 1 --clone-max 8 --exec 1 \
 		--exec-max 2 --futex 1 --switch 1 &>/tmp/stress.log
 	start_in repinner restless "${stress[@]}" --affinity 1 --affinity-sleep 200000000 &>/tmp/restless.log
+	# At nice 19, beside the other tasks, stress-ng can take a whole lap to start its workers.
+	eventually has_processes stress 6
+	eventually has_processes restless 2
 }
+
+# has_processes CGROUP COUNT: at least that many.
+has_processes() { (($(wc -l <"$CGROUPS/test/$1/cgroup.procs") >= $2)); }
 
 # Emulated, a task that loops over a system call is next to never seen in user mode. That holds up
 # the grace period for which ftrace waits, so every task is made to sleep now and then.
