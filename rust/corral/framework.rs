@@ -39,7 +39,7 @@ use kernel::{
     },
     time::{delay::fsleep, Delta},
 };
-use kernel_ext::{cpu, hotplug, power, sysfs::Directory};
+use kernel_ext::{cpu, hotplug, kthread::cond_resched, power, sysfs::Directory};
 
 /// How long unloading waits for tasks before it names them in the log.
 const UNLOAD_NOTICE_NS: u64 = 10_000_000_000;
@@ -217,6 +217,10 @@ impl power::Handler for Framework {
             self.enforcer.withdraw_all();
             self.hardware.update();
             self.hardware.perf.close_all();
+            for thread in self.tasks.threads.iter() {
+                thread.state.lock().discard_open_samples();
+                cond_resched();
+            }
             self.enforcer.settle();
         } else {
             // A CPU may have failed to come back.

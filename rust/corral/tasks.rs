@@ -198,9 +198,7 @@ impl Tasks {
         let left = state.application.take();
         let _subgroup = thread.set_rdt_subgroup(&mut state, None);
         thread.runnable.join(None);
-        for sampling in state.sampling.iter_mut().flatten() {
-            sampling.reset();
-        }
+        state.discard_open_samples();
         if left.is_some() {
             self.totals.managed.fetch_sub(1, Relaxed);
         }

@@ -220,6 +220,12 @@ impl ThreadState {
         self.application.as_ref().map(|application| application.id)
     }
 
+    pub(crate) fn discard_open_samples(&mut self) {
+        for sampling in self.sampling.iter_mut().flatten() {
+            sampling.reset();
+        }
+    }
+
     pub(crate) fn has_pid_rules(&self) -> bool {
         self.pid_rules.iter().any(Option::is_some)
     }
