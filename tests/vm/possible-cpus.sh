@@ -7,16 +7,21 @@
 . tests/vm/lib.sh
 
 PROCESSES=500
-# A process takes about 3,100 bytes with 2 possible CPUs. A word for each of 255 would add 2,040.
-MAX_BYTES_PER_PROCESS=4500
+# The records of a process take about 2,000 bytes. A word for each of 255 CPUs would add 2,040.
+MAX_RECORD_BYTES=3000
+# The total also has the view's arrays, which double in size, so it varies from 3,000 to 5,000 bytes.
+# A cache line for each CPU would add 16,320, and be too large for a slab.
+MAX_TOTAL_BYTES=10000
 
-kernel_bytes() {
+record_bytes() { awk '/^kmalloc-/ { bytes += $2 * $4 } END { print bytes }' /proc/slabinfo; }
+
+total_bytes() {
 	echo 1 >/proc/sys/vm/stat_refresh
 	awk '/^(SUnreclaim|VmallocUsed|Percpu):/ { kb += $2 } END { print kb * 1024 }' /proc/meminfo
 }
 
 test_a_process_costs_no_memory_for_each_cpu() {
-	local before bytes
+	local records total
 	is 0-254 cat /sys/devices/system/cpu/possible
 	modprobe corral_elastic
 	spawn forker test-tasks forker "$PROCESSES"
@@ -24,12 +29,14 @@ test_a_process_costs_no_memory_for_each_cpu() {
 	# This installs the hooks, whose memory is not the processes'.
 	put attach "$$"
 	await_decision elastic
-	before=$(kernel_bytes)
+	records=$(record_bytes) total=$(total_bytes)
 	put scope all
 	eventually at_least "$PROCESSES" managed
 	await_decision elastic
-	bytes=$((($(kernel_bytes) - before) / $(get managed)))
-	((bytes > 0 && bytes <= MAX_BYTES_PER_PROCESS)) || fail "a process takes $bytes bytes"
+	records=$((($(record_bytes) - records) / $(get managed)))
+	total=$((($(total_bytes) - total) / $(get managed)))
+	((records > 0 && records <= MAX_RECORD_BYTES && total <= MAX_TOTAL_BYTES)) ||
+		fail "a process takes $total bytes, $records of them in records"
 }
 
 run_tests
