@@ -109,6 +109,8 @@ test_loading_the_testbed() {
 		armed_program rmmod corral_testbed
 		eventually is 'unavailable: perf has no hardware counters here' get features/counters
 	}
+	# Linux 7.3.11 oopses if this runs out of memory: perf_pmu_free() cancels the timer of a NULL context.
+	spare perf_pmu_register
 	sweep 150 load
 }
 
@@ -253,7 +255,8 @@ test_the_housekeeper() {
 		eventually has_struck_or
 		disarm "$housekeeper"
 		is_confined
-		! has_struck || has_risen failed_allocations
+		# kvrealloc tries twice, so it hides a single failure.
+		((!lasting)) || ! has_struck || has_risen failed_allocations
 		move "$victim" other
 		is_free
 	}
@@ -263,6 +266,10 @@ test_the_housekeeper() {
 	start_victim
 	put attach /test/job
 	confine_to 0x4
+	prepare_faults
+	set_faults probability 100
+	nth=1 lasting=1 strike arrive
+	has_struck
 	sweep 9 arrive
 }
 

@@ -28,6 +28,14 @@ prepare_faults() {
 	trap 'set_faults probability 0' EXIT
 }
 
+# spare FUNCTION: no allocation fails below that function of the kernel.
+spare() {
+	local start end
+	{ read -r start _ && read -r end _; } < <(grep -m1 -A1 " $1\$" /proc/kallsyms)
+	set_faults reject-start "0x$start"
+	set_faults reject-end "0x$end"
+}
+
 # Whether an allocation has failed since `times` was last set.
 has_struck() { (($(<"${FAULTS[0]}/times") + $(<"${FAULTS[1]}/times") < 2 * MAX_FAULTS)); }
 
