@@ -284,20 +284,23 @@ impl Clients {
     /// evenly among its malleable processes. With `only_lower`, only targets that fall are written.
     pub(crate) fn reply(&self, plan: &Plan, only_lower: bool) {
         let _updates = self.updates.lock();
-        let (mut application, mut takers, mut rank) = (UNMANAGED, 0, 0);
+        let (mut application, mut pages, mut takers, mut rank) = (UNMANAGED, 0, 0, 0);
         for (id, client) in self.managed() {
             let grant = plan.grant(id);
             if core::mem::replace(&mut application, id) != id && grant.is_some() {
-                let is_malleable =
-                    |client: &Arc<Client>| self.hints(client).is_some_and(|hints| hints.malleable);
-                takers = self.of_application(id).filter(is_malleable).count() as u32;
-                rank = 0;
+                (pages, takers, rank) = (0, 0, 0);
+                for hints in self
+                    .of_application(id)
+                    .filter_map(|client| self.hints(&client))
+                {
+                    (pages, takers) = (pages + 1, takers + u32::from(hints.malleable));
+                }
             }
             let reply = grant.zip(self.hints(&client)).map(|(grant, hints)| {
                 let total = grant.thread_target.filter(|_| hints.malleable);
                 let share = total.map_or(0, |total| even_share(total, takers.max(1), rank));
                 rank += u32::from(hints.malleable);
-                Reply::new(grant, &hints, share)
+                Reply::new(grant, &hints, share, pages)
             });
             client.reply(reply.unwrap_or_default(), only_lower);
             cond_resched();

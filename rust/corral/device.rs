@@ -8,7 +8,7 @@ use crate::{
     clients::Client,
     counters::Counter,
     framework::Framework,
-    tasks::RuleKind,
+    membership::Action,
     users::{Caller, PRIVILEGE},
 };
 use corral_policy::Subscriptions;
@@ -88,11 +88,11 @@ impl Framework {
         caller.serve(request)
     }
 
-    fn attach(&self, caller: &Caller) -> Result {
+    fn attach(&self, caller: &Caller, action: Action) -> Result {
         if !caller.is_privileged() && !self.self_attach.load(Relaxed) {
             return Err(EPERM);
         }
-        let attach = || self.add_process_rule(RuleKind::Attach, &caller.task, Some(caller));
+        let attach = || self.add_process_rule(action, &caller.task, Some(caller));
         let attach = || attach().map_err(|error| error.errno);
         // The caller is managed from halfway through.
         if caller.is_privileged() {
@@ -163,7 +163,12 @@ impl Device for Framework {
     fn ioctl(&self, client: &Client, command: u32, argument: UserPtr) -> Result<isize> {
         let caller = || self.users.caller();
         match command {
-            uapi::CORRAL_IOC_ATTACH => self.count_refusal(self.attach(&caller()?))?,
+            uapi::CORRAL_IOC_ATTACH => {
+                self.count_refusal(self.attach(&caller()?, Action::Attach))?
+            }
+            uapi::CORRAL_IOC_BORROW => {
+                self.count_refusal(self.attach(&caller()?, Action::Borrow))?
+            }
             uapi::CORRAL_IOC_NOTIFY => {
                 // An observer must not be able to keep the plugins busy.
                 let caller = self.tasks.threads.find(current!());

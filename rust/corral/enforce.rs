@@ -301,6 +301,7 @@ impl Enforcer {
         }
         if slot == PluginSlot::Placement {
             self.placement.replace(plan.clone());
+            self.sources.tasks.update_yielding(plan.as_deref());
         }
         let previous = core::mem::replace(&mut applied.plan, plan);
         let none = Plan::default();

@@ -110,7 +110,10 @@ impl Framework {
     /// plugins follow.
     fn topology_changed(&self) {
         let machine = &self.machine;
-        machine.with_latest(|topology| self.tasks.set_big_cpus(&topology.online, &topology.big));
+        machine.with_latest(|topology| {
+            self.tasks.set_big_cpus(&topology.online, &topology.big);
+            self.tasks.yielding.set_siblings(&topology.siblings);
+        });
         self.hardware.update();
         self.tasks.subscribers.notify_reconfigured();
         // Threads cannot be put on a new CPU until it is active, and nothing says when that is.

@@ -66,7 +66,7 @@ impl Host {
             enforcer: enforcer.clone(),
             watchdog: Watchdog::new(tasks.clone())?,
             recorder: Recorder::new(tasks.clone())?,
-            control <- new_mutex!(Control::new(&enforcer.sources)),
+            control <- new_mutex!(Control::new(&enforcer.sources)?),
             status <- new_spinlock!(Status::default()),
         })
     }

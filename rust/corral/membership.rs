@@ -10,15 +10,15 @@ mod path_rule;
 mod rules;
 
 pub(crate) use path_rule::{PathRule, Subtree, SubtreePath};
-pub(crate) use rules::Scope;
+pub(crate) use rules::{Action, Scope};
 
 use crate::{
     deferred::{RETRY, SOON},
     error::{error_msg, MsgResult},
-    tasks::{Application, PidRule, PidRules, RuleKind, Tasks, ThreadEntry},
+    tasks::{Application, PidRule, PidRules, Tasks, ThreadEntry},
     users::Caller,
 };
-use applications::Applications;
+use applications::{Applications, Origin};
 use core::fmt;
 use corral_policy::{ApplicationId, Subscriptions};
 use kernel::{
@@ -110,32 +110,57 @@ impl Membership {
         self.edit_rules(|rules| rules.scope = scope);
     }
 
-    pub(crate) fn add_path(&self, kind: RuleKind, path: PathRule) -> MsgResult {
-        self.edit_rules(|rules| rules.add_path(kind, path))
+    pub(crate) fn add_path(&self, action: Action, path: PathRule) -> MsgResult {
+        self.edit_rules(|rules| rules.add_path(action, path))
     }
 
-    /// Removes the rule of `kind` that names `path`, or else both.
-    pub(crate) fn remove_path(&self, kind: Option<RuleKind>, path: &PathRule) -> MsgResult {
-        self.edit_rules(|rules| rules.remove_path(kind, path))
+    /// Removes the rule with `action` that names `path`, or else all that do.
+    pub(crate) fn remove_path(&self, action: Option<Action>, path: &PathRule) -> MsgResult {
+        self.edit_rules(|rules| rules.remove_path(action, path))
     }
 
     pub(crate) fn clear_rules(&self) {
         self.edit_rules(Rules::clear);
     }
 
-    /// The rule of `kind` for the process of `task`, which is made if there is none. If the process
-    /// makes it itself, that counts against the limits of `caller`.
+    /// The rule with `action` for the process of `task`, which is made if there is none. If the
+    /// process makes it itself, that counts against the limits of `caller`.
     pub(crate) fn add_process(
         &self,
-        kind: RuleKind,
+        action: Action,
         task: &Task,
         caller: Option<&Caller>,
     ) -> Result<Arc<PidRule>> {
         self.edit_rules(|rules| {
-            let rule = rules.add_process(kind, task, caller)?;
+            // Only the operator may make a lender of a borrower.
+            let stays_borrower = caller.is_some() && self.is_borrower(rules, task);
+            let action = if stays_borrower {
+                Action::Borrow
+            } else {
+                action
+            };
+            let rule = rules.add_process(action, task, caller)?;
             rule.users.add(1, Relaxed);
             Ok(rule)
         })
+    }
+
+    /// Whether `rules` make a borrower of `task`, even if it has not been assigned yet.
+    fn is_borrower(&self, rules: &mut Rules, task: &Task) -> bool {
+        let pid_rules = self.due_pid_rules(rules, task);
+        let origin = rules.classify(task, &pid_rules);
+        origin.is_some_and(|origin| origin.borrows())
+    }
+
+    /// The pid rules that `task` should carry, whether it is tracked or not.
+    fn due_pid_rules(&self, rules: &Rules, task: &Task) -> PidRules {
+        let thread = self.tasks.threads.find(task);
+        let carried = thread.map(|thread| thread.state.lock().pid_rules.clone());
+        let inherited = self
+            .tasks
+            .pending
+            .complete(task, &carried.unwrap_or_default());
+        rules.pid_rules(task, &inherited)
     }
 
     /// Follows [`Self::add_process`] once the threads have been assigned. If none of them has taken
@@ -165,12 +190,8 @@ impl Membership {
     /// inherited ones, which its relatives keep. Assign its threads, and then [`Self::revoke`]
     /// them.
     pub(crate) fn disinherit(&self, pid: Pid, task: &Task) -> MsgResult<PidRules> {
-        let thread = self.tasks.threads.find(task);
-        let carried = thread.map(|thread| thread.state.lock().pid_rules.clone());
         let state = &mut *self.state.lock();
-        let pending = &self.tasks.pending;
-        let inherited = pending.complete(task, &carried.unwrap_or_default());
-        let inherited = state.rules.pid_rules(task, &inherited);
+        let inherited = self.due_pid_rules(&state.rules, task);
         if inherited.iter().all(Option::is_none) {
             return Err(error_msg!(
                 ENOENT,
@@ -179,7 +200,7 @@ impl Membership {
         }
         let mut own = PidRules::default();
         for rule in inherited.iter().flatten() {
-            own[rule.kind as usize] = state.rules.add_process(rule.kind, task, None).ok();
+            own[rule.kind as usize] = state.rules.add_process(Action::of(rule), task, None).ok();
             if own[rule.kind as usize].is_none() {
                 state.rules.revoke_each(&own);
                 return Err(ENOMEM.into());
@@ -260,7 +281,11 @@ impl Membership {
             let inherited = self.tasks.pending.complete(task, &carried);
             let pid_rules = state.rules.pid_rules(task, &inherited);
             let origin = state.rules.classify(task, &pid_rules);
-            let found = origin.map(|origin| state.applications.find_or_add(origin, task));
+            let found = origin.map(|origin| -> Result<_> {
+                let application = state.applications.find_or_add(&origin, task)?;
+                self.set_role(thread, &application, &origin);
+                Ok(application)
+            });
             if matches!(found, Some(Err(_))) {
                 self.tasks.deferred.out_of_memory();
             }
@@ -278,6 +303,17 @@ impl Membership {
         }
         self.set_application(state, thread, application);
         has_changed
+    }
+
+    /// Gives `application` the role of its rule. The views see that through its member `thread`.
+    fn set_role(&self, thread: &Arc<ThreadEntry>, application: &Application, origin: &Origin<'_>) {
+        if application.borrows.load(Relaxed) != origin.borrows() {
+            application.borrows.store(origin.borrows(), Relaxed);
+            if application.threads() > 0 {
+                self.tasks.note_change(thread.as_arc_borrow());
+                self.tasks.subscribers.notify(Subscriptions::APPLICATIONS);
+            }
+        }
     }
 
     fn set_application(

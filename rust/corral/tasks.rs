@@ -20,7 +20,9 @@ mod sampling;
 mod subscribers;
 mod thread;
 mod throttle;
+mod times;
 mod unmanaged;
+mod yielding;
 
 pub(crate) use affinity::{Affinity, Limits, Step};
 pub(crate) use application::{Application, Key};
@@ -30,6 +32,7 @@ pub(crate) use rdt_group::RdtGroup;
 pub(crate) use sampling::{scaled, Delta, SampleShape, Sampling};
 pub(crate) use subscribers::{Backlog, COLLECT, COUNTING, OWNS_MEMORY, STOP};
 pub(crate) use thread::{Aspect, PidRule, PidRules, RuleKind, ThreadEntry, ThreadState};
+pub(crate) use yielding::{Precedence, YieldHooks};
 
 use crate::{
     deferred::{Deferred, NOW, SOON},
@@ -54,6 +57,7 @@ use pending::PendingTasks;
 use subscribers::Subscribers;
 use thread::{Thread, ThreadMemory};
 use unmanaged::Unmanaged;
+use yielding::Yielding;
 
 /// The queue of `threads` for the housekeeper. Those before it are for the views, one per slot.
 const REVIEWS: usize = PluginSlot::ALL.len();
@@ -84,6 +88,8 @@ pub(crate) struct Tasks {
     totals: Totals,
     /// The address of the mask with which the affinity hook is being tested, until it sees that.
     test_mask: Atomic<usize>,
+    /// After `threads`, since dropping it waits until their records have been dropped.
+    pub(crate) yielding: Yielding,
 }
 
 /// Forks and exits write these, so they share no cache line with what each switch reads.
@@ -114,6 +120,7 @@ impl Tasks {
                 forgotten: Atomic::new(0),
             },
             test_mask: Atomic::new(0),
+            yielding: Yielding::new()?,
         });
         Arc::pin_init(tasks, GFP_KERNEL)
     }
@@ -194,6 +201,7 @@ impl Tasks {
             self.subscribers.notify(Subscriptions::RUNNABLE);
         }
         self.emit(thread, &mut state, EventKind::Free { last_thread });
+        state.account_times(thread);
         // Both are kept until after the lock, and with the first the count of runnable threads.
         let left = state.application.take();
         let _subgroup = thread.set_rdt_subgroup(&mut state, None);

@@ -26,10 +26,12 @@ pub mod power;
 pub mod priority;
 pub mod raw_spinlock;
 pub mod rcu_token;
+pub mod resume_work;
 pub mod runnable_count;
 pub mod sched_attr;
 pub mod sched_hooks;
 pub mod shared_memory;
+pub mod spin_loop;
 pub mod sysfs;
 pub mod sysrq;
 pub mod task;
@@ -39,3 +41,6 @@ mod tracepoint;
 pub mod user;
 pub mod weak_task;
 pub mod worker;
+
+/// For `pr_info!`, as `module!` would define it.
+const __LOG_PREFIX: &[u8] = b"corral\0";

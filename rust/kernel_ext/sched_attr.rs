@@ -52,12 +52,23 @@ impl Attributes {
         Self { policy, ..self }
     }
 
+    /// The policy that a task has for a moment during a change to `wanted`, if that takes two calls.
+    /// The kernel ignores the slice of a call that asks for `SCHED_IDLE`.
+    pub fn policy_on_way_to(&self, wanted: &Self) -> Option<u32> {
+        let takes_two = wanted.class() == Class::Idle && wanted.slice_ns != self.slice_ns;
+        let is_batch = self.policy == bindings::SCHED_BATCH;
+        takes_two.then_some(if is_batch {
+            self.policy
+        } else {
+            bindings::SCHED_NORMAL
+        })
+    }
+
     /// Changes the attributes of `task` from `self` to `wanted`, without any check of permission.
     /// A real-time task keeps its slice, and a deadline task all but its nice value.
     pub fn change(mut self, task: &Task, wanted: &Self) -> Result {
-        if wanted.class() == Class::Idle && wanted.slice_ns != self.slice_ns {
-            // The kernel ignores the slice of a call that asks for `SCHED_IDLE`.
-            self.write(task, &wanted.with_idle(false))?;
+        if let Some(policy) = self.policy_on_way_to(wanted) {
+            self.write(task, &Self { policy, ..*wanted })?;
         }
         self.nice = wanted.nice;
         if self != *wanted && !wanted.is_deadline() {

@@ -62,6 +62,8 @@ pub trait Observer: Send + Sync + 'static {
     /// `task` is about to get the value `nice`, from another call than `sched_setattr`.
     fn nice_changing(&self, _task: &Task, _nice: i8) {}
 
+    /// `task` is runnable for the first time. *Scheduler*.
+    fn started(&self, _task: &Task, _rcu: RcuReadToken<'_>) {}
     /// `task` is runnable, and perhaps was already. *Scheduler*.
     fn woken(&self, _task: &Task, _rcu: RcuReadToken<'_>) {}
     /// This CPU is about to run `next` in place of `previous`, which is no longer runnable if it
@@ -89,6 +91,7 @@ pub enum Hook {
     AffinityOf,
     PolicyChanged,
     NiceChanging,
+    Started,
     Woken,
     Switching,
     Mounting,
@@ -176,6 +179,7 @@ impl<T: Observer> Hooks<T> {
             // Only `__sched_setscheduler` calls this, once the new policy is in force.
             Hook::PolicyChanged => Function(c"rt_mutex_adjust_pi", policy_changed::<T>),
             Hook::NiceChanging => Function(c"set_user_nice", nice_changing::<T>),
+            Hook::Started => Tracepoint(c"sched_wakeup_new", started::<T> as *mut c_void),
             Hook::Woken => Tracepoint(c"sched_wakeup", woken::<T> as *mut c_void),
             Hook::Switching => Tracepoint(c"sched_switch", switching::<T> as *mut c_void),
             Hook::Mounting => Function(c"vfs_get_tree", mounting::<T>),
@@ -254,6 +258,9 @@ entry_points! {
         }
     }
 
+    fn started(observer, task: *mut task_struct) {
+        observer.started(from_raw(task), RcuReadToken::unpreempted())
+    }
     fn woken(observer, task: *mut task_struct) {
         observer.woken(from_raw(task), RcuReadToken::unpreempted())
     }

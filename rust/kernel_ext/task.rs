@@ -60,6 +60,12 @@ pub fn all() -> impl Iterator<Item = ARef<Task>> {
     })
 }
 
+/// Puts the current task behind the others on its run queue, as `sched_yield` does.
+pub fn yield_now() {
+    // SAFETY: It has no preconditions beyond a context that may sleep.
+    unsafe { bindings::shim_yield() }
+}
+
 /// Names a process for as long as a reference to one of its tasks is held, even a dead one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ProcessKey(usize);
@@ -68,6 +74,8 @@ pub struct ProcessKey(usize);
 pub trait TaskExt {
     /// Whether it is a kernel thread.
     fn is_kernel_thread(&self) -> bool;
+    /// Whether io_uring has made it.
+    fn is_io_worker(&self) -> bool;
     /// Whether it has begun to exit.
     fn is_exiting(&self) -> bool;
     /// Whether it is still being forked.
@@ -79,6 +87,10 @@ pub trait TaskExt {
 
     /// Whether a signal or its cgroup's freezer has stopped it.
     fn is_stopped(&self) -> bool;
+    /// Whether it is to die, stop or freeze before it next runs in user mode.
+    fn must_halt(&self) -> bool;
+    /// Whether it has a real-time priority, if only one that it inherits through a lock.
+    fn runs_real_time(&self) -> bool;
     /// Whether its mask may be narrowed without asking it. Real-time tasks do not share a CPU
     /// fairly, and deadline tasks and some of the kernel's refuse.
     fn is_movable(&self) -> bool;
@@ -93,6 +105,10 @@ pub trait TaskExt {
     fn run_time_ns(&self) -> u64;
     /// How long it has waited in run queues, up to the last time that it got a CPU.
     fn wait_ns(&self) -> u64;
+    /// How often it has left its CPU to sleep.
+    fn sleeps(&self) -> u64;
+    /// How often it has left its CPU and stayed runnable.
+    fn preemptions(&self) -> u64;
 
     /// A number that all threads of a process share, and that each `exec` changes.
     fn exec_id(&self) -> u64;
@@ -128,6 +144,10 @@ impl TaskExt for Task {
         has_flag(self, bindings::PF_KTHREAD)
     }
 
+    fn is_io_worker(&self) -> bool {
+        has_flag(self, bindings::PF_IO_WORKER)
+    }
+
     fn is_exiting(&self) -> bool {
         has_flag(self, bindings::PF_EXITING)
     }
@@ -148,6 +168,16 @@ impl TaskExt for Task {
     fn is_stopped(&self) -> bool {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_stopped(self.as_ptr()) }
+    }
+
+    fn must_halt(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_must_halt(self.as_ptr()) }
+    }
+
+    fn runs_real_time(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_runs_real_time(self.as_ptr()) }
     }
 
     fn yields(&self) -> bool {
@@ -179,6 +209,16 @@ impl TaskExt for Task {
     fn wait_ns(&self) -> u64 {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_run_delay(self.as_ptr()) }
+    }
+
+    fn sleeps(&self) -> u64 {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_sleeps(self.as_ptr()) }
+    }
+
+    fn preemptions(&self) -> u64 {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_preemptions(self.as_ptr()) }
     }
 
     fn exec_id(&self) -> u64 {

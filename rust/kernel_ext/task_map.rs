@@ -129,9 +129,13 @@ fn stripe_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
 }
 
 #[inline]
-fn bucket_of(task: &Task) -> usize {
+fn bucket_at(address: usize) -> usize {
     const GOLDEN_RATIO: usize = 0x61c8_8646_80b5_83eb;
-    task.as_ptr().addr().wrapping_mul(GOLDEN_RATIO) >> (usize::BITS - BUCKET_BITS)
+    address.wrapping_mul(GOLDEN_RATIO) >> (usize::BITS - BUCKET_BITS)
+}
+
+fn bucket_of(task: &Task) -> usize {
+    bucket_at(task.as_ptr().addr())
 }
 
 /// The entries from `link` on.
@@ -199,16 +203,26 @@ impl<T: Send + Sync + 'static> TaskMap<T> {
     pub fn get<'a>(
         &'a self,
         task: &Task,
+        rcu: impl Into<RcuReadToken<'a>>,
+    ) -> Option<ArcBorrow<'a, Entry<T>>> {
+        self.get_at(task.as_ptr().addr(), rcu)
+    }
+
+    /// The same for the task at `address`, where there need be none.
+    #[inline(always)]
+    pub fn get_at<'a>(
+        &'a self,
+        address: usize,
         _rcu: impl Into<RcuReadToken<'a>>,
     ) -> Option<ArcBorrow<'a, Entry<T>>> {
-        let mut link = &self.buckets[bucket_of(task)];
+        let mut link = &self.buckets[bucket_at(address)];
         // Not `chain`, which reads each link one entry ahead, and makes a call for that.
         loop {
             // As in `rcu_dereference`, the dependency pairs with the release that linked it.
             let entry = link.read_once();
             // SAFETY: RCU keeps the chain's references alive for `'a`.
             let found = unsafe { entry.as_ref() }?;
-            if ptr::eq(found.task(), task) {
+            if found.task.as_ptr().addr() == address {
                 // SAFETY: Likewise.
                 return Some(unsafe { ArcBorrow::from_raw(entry) });
             }

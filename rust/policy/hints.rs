@@ -11,7 +11,7 @@ pub struct ProcessHints {
     pub pid: u32,
     /// It follows a thread target.
     pub malleable: bool,
-    /// The most threads it can use.
+    /// The most threads it can use. Unless it is malleable, they are a team that meets at barriers.
     pub max_threads: Option<u32>,
     /// The threads it could use right now.
     pub desire: Option<u32>,

@@ -101,6 +101,7 @@ mod siblings;
 mod survey;
 mod table;
 pub mod topology;
+mod usage;
 mod view;
 
 pub use activity::Activity;
@@ -114,7 +115,7 @@ pub use fixed::Fixed;
 pub use hints::{Beacon, Deadline, ProcessHints, ThreadHints};
 pub use list::List;
 pub use name::Name;
-pub use plan::{Alarm, Answer, Grant, Plan, Sensors};
+pub use plan::{Alarm, Answer, Grant, Lenders, Plan, Sensors};
 pub use policy::{Flaw, Policy, Report, Resources, Statistic, TextFile};
 pub use priority::{Cgroup, CgroupId, Priority, SchedAttr, SchedClass};
 pub use profile::{Curve, Point, Profile};
@@ -123,6 +124,7 @@ pub use siblings::Siblings;
 pub use survey::{Assessment, Finding, Label, Survey};
 pub use table::{find, PerApplication, PerCache, PerGroup, PerThread, Table};
 pub use topology::{CoreType, Group, GroupId, Node};
+pub use usage::Usage;
 pub use view::{
     Application, ApplicationId, ClassScores, Role, Thread, ThreadId, UnmanagedLoad, View,
 };
@@ -131,9 +133,9 @@ pub use view::{
 pub mod prelude {
     pub use crate::{
         even_share, parameters, Alarm, Allotment, Application, Assessment, Budget, Cache, Counting,
-        Cpu, CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Length, List, Name,
-        PerApplication, PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Report, Resources,
-        Result, Role, Sample, SchedAttr, SchedClass, Statistic, Subscriptions, TextFile, Thread,
-        View, WayMask, Window,
+        Cpu, CpuSet, Error, Event, EventKind, Facilities, Fixed, Group, Lenders, Length, List,
+        Name, PerApplication, PerCache, PerGroup, PerThread, PerfEvent, Plan, Policy, Report,
+        Resources, Result, Role, Sample, SchedAttr, SchedClass, Statistic, Subscriptions, TextFile,
+        Thread, View, WayMask, Window,
     };
 }

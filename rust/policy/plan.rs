@@ -38,6 +38,19 @@ pub struct Plan {
     pub(crate) thread_limits: List<(ThreadId, ThreadLimits)>,
     pub(crate) default_alarm: Option<Alarm>,
     pub(crate) decide_at_ns: Option<u64>,
+    /// In order of thread, once checked.
+    pub(crate) precedences: List<(ThreadId, bool)>,
+    pub(crate) lends_siblings: bool,
+}
+
+/// The tasks to which an application yields; see [`Plan::yield_to`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lenders {
+    /// The threads of the applications that do not yield themselves and have no `borrow` rule.
+    Managed,
+    /// Those, and the tasks that Corral does not manage. Of the latter, kernel threads and tasks
+    /// that are niced or `SCHED_IDLE` do not count, and none keeps more than its own CPU.
+    All,
 }
 
 /// What a plan wants measured. The default is all the declared events, and no classes.
@@ -66,6 +79,10 @@ pub struct Grant {
     pub answer: Option<Answer>,
     /// How many of its threads are kept waiting in a beacon.
     pub held: u32,
+    /// The tasks for which its threads leave a CPU at once.
+    pub yields_to: Option<Lenders>,
+    /// The most threads with which its runtimes may spin while they wait.
+    pub spin_limit: Option<u32>,
 }
 
 /// The answer to a [`crate::Deadline`].
@@ -137,9 +154,52 @@ impl Plan {
         self.thread_priorities.push((thread, attr))
     }
 
+    /// Has the threads of `application` stop whenever one of `lenders` is runnable on their CPU, or
+    /// runs on another CPU of their core. That takes microseconds, and no decision.
+    ///
+    /// A thread stops on its way back to user mode, so it finishes a system call first. One that
+    /// has been stopped for long gets a short turn, in case it holds a lock. Real-time threads are
+    /// left alone.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use corral_policy::{prelude::*, ApplicationId, ThreadId};
+    /// # let (mut plan, batch, compactor) = (Plan::default(), ApplicationId(1), ThreadId(2));
+    /// // A batch job stops for every other task, except for a database's background thread.
+    /// plan.yield_to(batch, Lenders::All)?;
+    /// plan.set_precedence(compactor, false)?;
+    ///
+    /// assert_eq!(plan.yields_to(batch), Some(Lenders::All));
+    /// assert!(!plan.has_precedence(compactor));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn yield_to(&mut self, application: ApplicationId, lenders: Lenders) -> Result {
+        self.grant_mut(application)?.yields_to = Some(lenders);
+        Ok(())
+    }
+
+    /// Says whether applications yield to `thread` of a lender, as they do by default. If not,
+    /// Linux decides between them.
+    pub fn set_precedence(&mut self, thread: ThreadId, has_precedence: bool) -> Result {
+        self.precedences.push((thread, has_precedence))
+    }
+
+    /// Lets the applications that yield go on while a lender runs on another CPU of their core.
+    pub fn lend_siblings(&mut self) {
+        self.lends_siblings = true;
+    }
+
     /// Asks the malleable processes of `application` to run `threads` threads between them.
     pub fn set_thread_target(&mut self, application: ApplicationId, threads: u32) -> Result {
         self.grant_mut(application)?.thread_target = Some(threads);
+        Ok(())
+    }
+
+    /// Asks the runtimes of `application` to wait without spinning if they have more than `threads`
+    /// between them. Without this, they do so whenever they have a thread target.
+    pub fn limit_spinning(&mut self, application: ApplicationId, threads: u32) -> Result {
+        self.grant_mut(application)?.spin_limit = Some(threads);
         Ok(())
     }
 
@@ -363,6 +423,33 @@ impl Plan {
         let own = find(&self.thread_priorities, thread);
         let attr = own.or_else(|| find(&self.priorities, application));
         attr.copied().unwrap_or_default()
+    }
+
+    /// The tasks to which `application` yields.
+    pub fn yields_to(&self, application: ApplicationId) -> Option<Lenders> {
+        self.grant(application)?.yields_to
+    }
+
+    /// Whether any application yields.
+    pub fn has_yielders(&self) -> bool {
+        self.grants
+            .iter()
+            .any(|(_, grant)| grant.yields_to.is_some())
+    }
+
+    /// Whether a checked plan has applications yield to `thread` of a lender.
+    pub fn has_precedence(&self, thread: ThreadId) -> bool {
+        find(&self.precedences, thread).copied().unwrap_or(true)
+    }
+
+    /// The threads whose precedence the plan sets; in order, once it is checked.
+    pub fn precedences(&self) -> &[(ThreadId, bool)] {
+        &self.precedences
+    }
+
+    /// Whether a lender keeps only its own CPU.
+    pub fn lends_siblings(&self) -> bool {
+        self.lends_siblings
     }
 
     /// The priorities of whole applications, in order.

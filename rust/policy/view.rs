@@ -4,7 +4,7 @@
 
 use crate::{
     Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Name, Node,
-    Priority, ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints,
+    Priority, ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints, Usage,
 };
 use core::{iter, ops::Range};
 
@@ -222,7 +222,8 @@ pub enum Role {
     /// It runs the threads that it has, and may leave cores idle.
     #[default]
     Lender,
-    /// It takes up the cores that it is given, since one of its processes follows a thread target.
+    /// It runs on what the others leave. It has a `borrow` rule, or one of its processes follows a
+    /// thread target.
     Borrower,
 }
 
@@ -264,6 +265,10 @@ pub struct Application {
     pub quota: Option<Fixed>,
     /// Whether it lends cores or borrows them.
     pub role: Role,
+    /// Whether the plan of the plugin that owns placement has it yield to lenders.
+    pub yields: bool,
+    /// How its threads have used their CPUs.
+    pub usage: Usage,
 }
 
 impl Application {

@@ -95,6 +95,12 @@ void shim_cond_resched(void)
 	cond_resched();
 }
 
+void shim_yield(void)
+{
+	/* The caller has no event to wait for: it wants the next task on this run queue to run. */
+	yield();
+}
+
 void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name, umode_t mode,
 			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store)
 {

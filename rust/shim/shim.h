@@ -46,11 +46,16 @@ unsigned int shim_task_flags(struct task_struct *task);
 unsigned int shim_task_state(struct task_struct *task);
 bool shim_task_queued(struct task_struct *task);
 bool shim_task_stopped(struct task_struct *task);
+bool shim_task_must_halt(struct task_struct *task);
+bool shim_task_runs_real_time(struct task_struct *task);
 unsigned int shim_task_policy(struct task_struct *task);
 bool shim_task_yields(struct task_struct *task);
 u64 shim_task_fork_marker(struct task_struct *task);
 unsigned int shim_task_cpu(struct task_struct *task);
 u64 shim_task_run_delay(struct task_struct *task);
+u64 shim_task_sleeps(struct task_struct *task);
+u64 shim_task_preemptions(struct task_struct *task);
+bool shim_interrupted_user_code(u8 *code, size_t size);
 bool shim_task_migration_disabled(struct task_struct *task);
 u64 shim_task_exec_id(struct task_struct *task);
 void shim_task_comm(struct task_struct *task, char *name);
@@ -61,6 +66,12 @@ u64 shim_cgroup_id(struct cgroup *cgroup);
 u64 shim_populated_cgroup_id(const char *path);
 void shim_pi_lock(struct task_struct *task);
 void shim_pi_unlock(struct task_struct *task);
+
+/* task_work.c */
+bool shim_task_work_add(struct task_struct *task, struct callback_head *work,
+			void (*fn)(struct callback_head *));
+bool shim_task_work_cancel(struct task_struct *task, struct callback_head *work);
+void shim_synchronize_rcu_tasks(void);
 
 /* priority.c */
 /* A slice of 0 is the default one, and a clamp of U32_MAX is none. */
@@ -158,6 +169,7 @@ void shim_swait_bits(struct swait_queue_head *queue, const u32 *word, u32 bits, 
 		     u64 slack_ns);
 void shim_tracepoint_synchronize(void);
 void shim_cond_resched(void);
+void shim_yield(void);
 void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name, umode_t mode,
 			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store);
 void *shim_vzalloc_account(size_t size);

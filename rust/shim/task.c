@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wrappers for the macros and inline functions on tasks and cgroups. */
 
+#include <linux/freezer.h>
 #include <linux/pid.h>
 #include <linux/pid_namespace.h>
+#include <linux/sched/rt.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
+#include <linux/uaccess.h>
+
+#include <asm/irq_regs.h>
 
 #include "shim.h"
 
@@ -53,6 +58,18 @@ bool shim_task_stopped(struct task_struct *task)
 	return task_is_stopped(task) || data_race(cgroup_task_frozen(task));
 }
 
+bool shim_task_must_halt(struct task_struct *task)
+{
+	return fatal_signal_pending(task) || freezing(task) ||
+	       READ_ONCE(task->jobctl) & (JOBCTL_PENDING_MASK | JOBCTL_TRAP_FREEZE);
+}
+
+bool shim_task_runs_real_time(struct task_struct *task)
+{
+	/* The priority can change at any time, so a stale one is as good. */
+	return data_race(rt_or_dl_task(task));
+}
+
 unsigned int shim_task_policy(struct task_struct *task)
 {
 	return READ_ONCE(task->policy);
@@ -91,6 +108,25 @@ u64 shim_task_run_delay(struct task_struct *task)
 #else
 	return 0;
 #endif
+}
+
+u64 shim_task_sleeps(struct task_struct *task)
+{
+	return READ_ONCE(task->nvcsw);
+}
+
+u64 shim_task_preemptions(struct task_struct *task)
+{
+	return READ_ONCE(task->nivcsw);
+}
+
+/* Reads the bytes on both sides of the user's instruction that this interrupt has stopped at. */
+bool shim_interrupted_user_code(u8 *code, size_t size)
+{
+	struct pt_regs *regs = in_hardirq() ? get_irq_regs() : NULL;
+
+	return regs && user_mode(regs) &&
+	       !copy_from_user_nofault(code, (void __user *)(regs->ip - size / 2), size);
 }
 
 bool shim_task_migration_disabled(struct task_struct *task)

@@ -51,7 +51,8 @@ struct corral_page_header {
 	__u32 answered_serial;	/* the demand_serial that granted_period_ns is for */
 	__u64 granted_period_ns;	/* the period that can be kept; 0 is a refusal */
 	__u32 held;		/* threads of the application that wait in a beacon */
-	__u32 reserved_kernel[7];
+	__u32 spin_limit;	/* with more threads, wait without spinning; 0 is no limit */
+	__u32 reserved_kernel[6];
 
 	/* Written by the runtime. */
 	__u32 malleable;	/* not 0: the process follows thread_target */
@@ -102,6 +103,8 @@ struct corral_cpus {
 #define CORRAL_APP_MALLEABLE	2
 #define CORRAL_APP_CONFINED	4 /* its threads are kept on cpus */
 #define CORRAL_APP_RUNNABLE	8 /* runnable is known */
+#define CORRAL_APP_BORROWS	16 /* its rule makes it a borrower */
+#define CORRAL_APP_YIELDS	32 /* its threads yield to lenders */
 
 struct corral_application {
 	__u64 id;		/* in: the last id seen, or 0; out: the next */
@@ -148,7 +151,12 @@ struct corral_details {
 	__u32 last_move_from;	/* and between which CPUs */
 	__u32 last_move_to;
 	__u32 efficiency;	/* as a fraction, if the plugin goes by one */
-	__u32 reserved[13];
+	__u32 reserved_for_alignment;
+	__u64 run_ns;		/* its CPU time, up to the last decision */
+	__u64 wait_ns;		/* the time that it waited for a CPU */
+	__u64 borrowed_ns;	/* the part of run_ns in which it was ready to yield */
+	__u64 taken_back_ns;	/* the part of run_ns on cores taken from a borrower */
+	__u32 reserved[4];
 	struct corral_cpus thread_cpus;		/* where the plan keeps single threads */
 	struct corral_cpus running_cpus;	/* of its runnable threads, at the last decision */
 	struct corral_allotment allotments[CORRAL_ALLOTMENTS];	/* in order of cache */
@@ -186,6 +194,8 @@ enum corral_ioctl {
 	CORRAL_IOC_NEXT_CACHE = _IOWR(0xC7, 7, struct corral_cache),
 	/* Blocks until the plugin admits the beacon in the calling thread's slot. */
 	CORRAL_IOC_AWAIT_ADMISSION = _IO(0xC7, 8),
+	/* As CORRAL_IOC_ATTACH, and the process is a borrower. */
+	CORRAL_IOC_BORROW = _IO(0xC7, 9),
 };
 
 #endif /* _CORRAL_UAPI_H */

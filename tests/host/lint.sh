@@ -24,8 +24,9 @@ kernel_clippy() {
 
 check "lint: rustfmt" rustfmt --edition 2021 --check "${rust[@]}"
 check "lint: clippy, kernel" kernel_clippy
+# A borrower that makes way for a lender is one of the few right uses of yield().
 check "lint: checkpatch" "$kernel/build/source/scripts/checkpatch.pl" \
-	--no-tree --terse --show-types --ignore NEW_TYPEDEFS -f "${c[@]}"
+	--no-tree --terse --show-types --ignore NEW_TYPEDEFS,YIELD -f "${c[@]}"
 check "lint: clang-format" clang-format --dry-run -Werror tools/beacon/*.{cpp,h} tests/beacon/*.cpp
 check "lint: shellcheck" shellcheck -x "${shell[@]}"
 check "lint: the manual" tools/manual

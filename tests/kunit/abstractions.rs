@@ -17,6 +17,7 @@ mod tests {
         msr::{Msr, WritableMsr},
         new_raw_spinlock,
         percpu::PerCpu,
+        resume_work::{Callback, Registry},
         shared_memory::SharedMemory,
     };
 
@@ -101,6 +102,34 @@ mod tests {
         assert_eq!(doorbell.wait(0b011, u64::MAX, 0), 0b001);
         assert_eq!(doorbell.wait(0b011, 1, 0), 0);
         assert_eq!(doorbell.take(u32::MAX), 0b100);
+        Ok(())
+    }
+
+    #[test]
+    fn a_cancelled_resume_work_is_released() -> Result {
+        struct Holder(#[expect(dead_code)] Arc<()>);
+        impl Callback for Holder {
+            fn run(&self) {}
+        }
+
+        // This is a kernel thread, so its works stay queued.
+        let (registry, token) = (Registry::new()?, Arc::new((), GFP_KERNEL)?);
+        let work = || registry.work(current!(), Holder(token.clone()), GFP_KERNEL);
+        let works = [work()?, work()?, work()?];
+        for work in &works {
+            work.queue();
+            work.queue();
+        }
+        for index in [1, 2, 2, 0] {
+            works[index].cancel();
+        }
+        drop(works);
+        let is_released = Arc::into_unique_or_drop(token).is_some();
+        // Dropping the registry would wait for a work that has leaked.
+        if !is_released {
+            core::mem::forget(registry);
+        }
+        assert!(is_released);
         Ok(())
     }
 

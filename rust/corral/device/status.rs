@@ -15,7 +15,7 @@ use corral_uapi::{
 use kernel::{
     pid_namespace::PidNamespace,
     prelude::*,
-    sync::{aref::ARef, Arc},
+    sync::{aref::ARef, atomic::Relaxed, Arc},
     task::Pid,
 };
 use kernel_ext::{kthread::cond_resched, task::TaskExt, user};
@@ -101,7 +101,9 @@ impl Framework {
             Key::Scope(_) => uapi::CORRAL_ORIGIN_SCOPE,
         };
         report.flags = flag(grant.confined, uapi::CORRAL_APP_CONFINED)
-            | flag(runnable.is_some(), uapi::CORRAL_APP_RUNNABLE);
+            | flag(runnable.is_some(), uapi::CORRAL_APP_RUNNABLE)
+            | flag(grant.yields_to.is_some(), uapi::CORRAL_APP_YIELDS)
+            | flag(application.borrows.load(Relaxed), uapi::CORRAL_APP_BORROWS);
         for client in self.clients.of_application(id) {
             if let Some(hints) = self.clients.hints(&client) {
                 report.flags |= uapi::CORRAL_APP_HAS_RUNTIME
@@ -137,9 +139,14 @@ impl Framework {
         let id = ApplicationId(report.id);
         let application: Arc<Application> = self.membership.application(id).ok_or(ENOENT)?;
         self.viewer(caller)?.pid_of(&application).ok_or(ENOENT)?;
+        let times = &application.times;
         *report = corral_details {
             id: id.0,
             first_cache: report.first_cache,
+            run_ns: times.run.get(),
+            wait_ns: times.wait.get(),
+            borrowed_ns: times.borrowed.get(),
+            taken_back_ns: times.taken_back.get(),
             ..Default::default()
         };
 

@@ -4,8 +4,8 @@
 
 use super::Enforcer;
 use crate::{slot::PluginSlot, view::ViewKeeper};
-use corral_policy::{ApplicationId, CpuSet, Grant, Plan, ThreadId, View};
-use kernel::sync::Arc;
+use corral_policy::{ApplicationId, CpuSet, Grant, Lenders, Plan, ThreadId, View};
+use kernel::sync::{atomic::Relaxed, Arc};
 use kernel_ext::task::TaskExt;
 
 /// The most sleepers that follow their applications at once. The audit takes care of the rest.
@@ -15,7 +15,7 @@ const MAX_SLEEPERS: u32 = 32;
 fn for_each_change<'a, K: Ord + Copy, V, P: PartialEq>(
     plans: [&'a Plan; 2],
     list: fn(&'a Plan) -> &'a [(K, V)],
-    part: fn(&'a V) -> Option<&'a P>,
+    part: fn(&'a V) -> Option<P>,
     visit: &mut dyn FnMut(K),
 ) {
     let [mut old, mut new] = plans.map(list);
@@ -34,9 +34,10 @@ fn for_each_change<'a, K: Ord + Copy, V, P: PartialEq>(
     }
 }
 
-/// The mask that `grant` imposes.
-fn confinement(grant: &Grant) -> Option<&CpuSet> {
-    grant.confined.then_some(&grant.cpus)
+/// The mask that `grant` imposes and whom it has yield, unless it does neither.
+fn imposed(grant: &Grant) -> Option<(Option<&CpuSet>, Option<Lenders>)> {
+    let parts = (grant.confined.then_some(&grant.cpus), grant.yields_to);
+    (parts != (None, None)).then_some(parts)
 }
 
 /// The applications for which `plan` sets an alarm.
@@ -46,7 +47,7 @@ fn with_alarms(plan: &Plan) -> impl Iterator<Item = ApplicationId> + '_ {
 }
 
 impl Enforcer {
-    /// Sets the windows and the alarms of the applications that either plan names.
+    /// Updates the records of the applications that either plan names.
     pub(super) fn update_applications(&self, slot: PluginSlot, old: &Plan, new: &Plan) {
         let windows = old.windows().chain(new.windows());
         for (id, _) in windows.filter(|&(id, _)| old.window(id) != new.window(id)) {
@@ -57,6 +58,13 @@ impl Enforcer {
         if slot != PluginSlot::Placement {
             return;
         }
+
+        let yields = |grant: &Grant| grant.yields_to.map(drop);
+        for_each_change([old, new], Plan::grants, yields, &mut |id| {
+            if let Some(application) = self.membership.application(id) {
+                (application.yields).store(new.yields_to(id).is_some(), Relaxed);
+            }
+        });
 
         // An alarm goes off only once, so each plan sets all of its own.
         let alarm = |id| new.grant(id)?.alarm;
@@ -73,7 +81,7 @@ impl Enforcer {
         }
     }
 
-    /// Enforces the threads whose mask or priority differs, and wakes those that are admitted.
+    /// Enforces the threads whose mask, priority or precedence differs, and wakes those that are admitted.
     /// Returns false if it has left out sleepers.
     pub(super) fn enforce_changes(
         self: &Arc<Self>,
@@ -90,6 +98,7 @@ impl Enforcer {
         };
         for_each_change(plans, Plan::placements, Some, &mut enforce);
         for_each_change(plans, Plan::thread_priorities, Some, &mut enforce);
+        for_each_change(plans, Plan::precedences, Some, &mut enforce);
 
         let (mut budget, mut is_whole) = (MAX_SLEEPERS, true);
         let mut enforce_all = |id| {
@@ -105,7 +114,7 @@ impl Enforcer {
             };
             threads.iter().for_each(|thread| enforce(thread.id));
         };
-        for_each_change(plans, Plan::grants, confinement, &mut enforce_all);
+        for_each_change(plans, Plan::grants, imposed, &mut enforce_all);
         for_each_change(plans, Plan::priorities, Some, &mut enforce_all);
 
         for_each_change(plans, Plan::admissions, Some, &mut |id| {

@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gives one thread the mask and the priority of the current plan, within the limits that its user
-//! has set. No lock is held while the task is changed.
+//! Gives one thread the mask, the priority and the precedence of the current plan, within the
+//! limits that its user has set. No lock is held while the task is changed.
 
 use super::Enforcer;
 use crate::{
     counters::Counter,
     deferred::RETRY,
-    tasks::{Affinity, Aspect, Limits, Priority, Step, ThreadEntry},
+    tasks::{Affinity, Aspect, Limits, Precedence, Priority, Step, ThreadEntry},
     trace,
 };
 use corral_policy::{ApplicationId, Cpu, CpuSet, SchedAttr};
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
 use kernel_ext::{
     affinity::{self, Masks},
     cpu,
@@ -43,6 +46,9 @@ impl Enforcer {
         while is_due {
             if self.set_priority(thread).is_err() {
                 self.count_failure();
+            }
+            if self.set_precedence(thread).is_err() {
+                self.deferred().out_of_memory();
             }
             is_due = !thread.end_update(Aspect::Priority);
         }
@@ -86,6 +92,26 @@ impl Enforcer {
                 return true;
             }
         }
+    }
+
+    fn set_precedence(&self, thread: &ThreadEntry) -> Result {
+        let task = thread.task();
+        let application = thread.application().filter(|_| !task.is_exiting());
+        let precedence = application.as_ref().map_or(Precedence::Lender, |app| {
+            let (yields_to, has_precedence) = self.placement.with(|plan| match plan {
+                Some(plan) => (plan.yields_to(app.id), plan.has_precedence(thread.id)),
+                None => (None, true),
+            });
+            match yields_to {
+                Some(lenders) if task.is_movable() => Precedence::Yields(lenders),
+                Some(_) => Precedence::Exempt,
+                None if app.borrows.load(Relaxed) => Precedence::Undecided,
+                None if has_precedence => Precedence::Lender,
+                None => Precedence::Exempt,
+            }
+        });
+        let tasks = &self.sources.tasks;
+        tasks.set_precedence(thread, application.as_ref(), precedence)
     }
 
     #[inline(never)]

@@ -5,8 +5,7 @@
 use super::Framework;
 use crate::{
     error::{error_msg, MsgResult},
-    membership::{PathRule, Scope, SubtreePath},
-    tasks::RuleKind,
+    membership::{Action, PathRule, Scope, SubtreePath},
     users::Caller,
 };
 use kernel::{
@@ -33,12 +32,12 @@ fn user_process(pid: Pid) -> MsgResult<ARef<Task>> {
 }
 
 impl Framework {
-    pub(crate) fn add_rule(&self, kind: RuleKind, subject: Subject) -> MsgResult {
+    pub(crate) fn add_rule(&self, action: Action, subject: Subject) -> MsgResult {
         match subject {
-            Subject::Pid(pid) => self.add_process_rule(kind, &*user_process(pid)?, None)?,
+            Subject::Pid(pid) => self.add_process_rule(action, &*user_process(pid)?, None)?,
             Subject::Path(path) => {
                 let subtree = path.subtree()?;
-                let add = || self.membership.add_path(kind, path);
+                let add = || self.membership.add_path(action, path);
                 self.host.with_hooks(add)?;
                 self.scan(&subtree);
             }
@@ -50,11 +49,11 @@ impl Framework {
     /// If the process of `task` asks for this itself, it counts against the limits of `caller`.
     pub(crate) fn add_process_rule(
         &self,
-        kind: RuleKind,
+        action: Action,
         task: &Task,
         caller: Option<&Caller>,
     ) -> MsgResult {
-        let add = || Ok(self.membership.add_process(kind, task, caller)?);
+        let add = || Ok(self.membership.add_process(action, task, caller)?);
         let rule = self.host.with_hooks(add)?;
         self.enforcer.scan_process(task);
         if self.membership.remove_if_unused(rule) {
@@ -63,13 +62,13 @@ impl Framework {
         Ok(())
     }
 
-    /// Removes the rule of `kind` that names `subject`, or else both. A pid has no kind.
-    pub(crate) fn remove_rule(&self, kind: Option<RuleKind>, subject: Subject) -> MsgResult {
+    /// Removes the rule with `action` that names `subject`, or else all that do, as for any pid.
+    pub(crate) fn remove_rule(&self, action: Option<Action>, subject: Subject) -> MsgResult {
         match subject {
             Subject::Pid(pid) => self.remove_process_rules(pid)?,
             Subject::Path(path) => {
                 let subtree = path.subtree()?;
-                self.membership.remove_path(kind, &path)?;
+                self.membership.remove_path(action, &path)?;
                 if self.tasks.has_global_rules.load(Relaxed) {
                     self.scan(&subtree);
                 } else {

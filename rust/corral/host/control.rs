@@ -14,7 +14,7 @@ use kernel::{prelude::*, str::CString, sync::Arc};
 pub(super) struct Control {
     loaded: KVec<Arc<Plugin>>,
     pub(super) active: PerSlot<Option<ActivePlugin>>,
-    pub(super) hooks: InstalledHooks,
+    pub(super) hooks: KBox<InstalledHooks>,
     /// A plugin was ejected, and the operator has not switched since.
     pub(super) failed: bool,
     /// The text for `last_exit`, until it is published.
@@ -22,14 +22,14 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub(super) fn new(sources: &Sources) -> Self {
-        Self {
+    pub(super) fn new(sources: &Sources) -> Result<Self> {
+        Ok(Self {
             loaded: KVec::new(),
             active: [None, None],
-            hooks: InstalledHooks::new(sources),
+            hooks: InstalledHooks::new(sources)?,
             failed: false,
             new_exit: None,
-        }
+        })
     }
 
     fn active_plugins(&self) -> impl Iterator<Item = &Arc<Plugin>> {

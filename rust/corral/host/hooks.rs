@@ -7,11 +7,15 @@ use crate::{
     error::{error_msg, MsgResult},
     hardware::Hardware,
     slot::PerSlot,
-    tasks::{Tasks, COUNTING, OWNS_MEMORY},
+    tasks::{Tasks, YieldHooks, COUNTING, OWNS_MEMORY},
     view::Sources,
 };
 use corral_policy::Subscriptions;
-use kernel::{prelude::*, sync::aref::ARef, task::Task};
+use kernel::{
+    prelude::*,
+    sync::{aref::ARef, Arc},
+    task::Task,
+};
 use kernel_ext::{
     compat::EOPNOTSUPP,
     sched_hooks::{Hook, Hooks, Observer},
@@ -30,6 +34,14 @@ const LIFECYCLE: [Hook; 10] = [
     Hook::Executed,
     Hook::CgroupChanged,
 ];
+/// The one on switches comes first, since only that undoes what the others note.
+const YIELDING: [Hook; 5] = [
+    Hook::Switching,
+    Hook::Woken,
+    Hook::Started,
+    Hook::Migrating,
+    Hook::Tick,
+];
 const RUNNABLE: Subscriptions = Subscriptions::ACTIVITY
     .and(Subscriptions::ACTIVE)
     .and(Subscriptions::INACTIVE)
@@ -41,6 +53,7 @@ pub(super) struct InstalledHooks {
     sources: Sources,
     of_tasks: Hooks<Tasks>,
     of_hardware: Hooks<Hardware>,
+    of_yielding: Hooks<YieldHooks>,
     /// Some of [`LIFECYCLE`] may be installed.
     has_lifecycle_hooks: bool,
     /// All of them are, and they work.
@@ -105,16 +118,20 @@ fn disable_unwanted<T: Observer>(
 }
 
 impl InstalledHooks {
-    pub(super) fn new(sources: &Sources) -> Self {
-        Self {
+    /// They are large, so they stay out of the stack frames of their owners.
+    #[inline(never)]
+    pub(super) fn new(sources: &Sources) -> Result<KBox<Self>> {
+        let hooks = Self {
             sources: sources.clone(),
             of_tasks: Hooks::new(sources.tasks.clone()),
             of_hardware: Hooks::new(sources.hardware.clone()),
+            of_yielding: Hooks::new(Arc::new(YieldHooks(sources.tasks.clone()), GFP_KERNEL)?),
             has_lifecycle_hooks: false,
             follows_tasks: false,
             follows_migrations: false,
             test_subject: None,
-        }
+        };
+        Ok(KBox::new(hooks, GFP_KERNEL)?)
     }
 
     /// Installs the hooks that any managed task needs. Only [`Self::update`] removes them.
@@ -177,12 +194,16 @@ impl InstalledHooks {
             needed = needed.and(OWNS_MEMORY);
         }
         let (of_tasks, of_hardware) = (task_hooks(needed, has_view), hardware_hooks(needed));
+        let yields = tasks.yielding.needs_hooks();
+        let of_yielding = YIELDING.map(|hook| (hook, yields));
         // First, since one hook may take over from another.
         enable_wanted(&mut self.of_tasks, &of_tasks)?;
         enable_wanted(&mut self.of_hardware, &of_hardware)?;
+        enable_wanted(&mut self.of_yielding, &of_yielding)?;
+        disable_unwanted(&mut self.of_yielding, &of_yielding, is_quiescent);
         disable_unwanted(&mut self.of_tasks, &of_tasks, is_quiescent);
         disable_unwanted(&mut self.of_hardware, &of_hardware, is_quiescent);
-        machine.keep_ticks(needed.overlaps(TICKED.and(HARDWARE)));
+        machine.keep_ticks(yields || needed.overlaps(TICKED.and(HARDWARE)));
         if has_limits {
             rdt.hold_for_limits();
         }

@@ -8,7 +8,7 @@ use kernel::{
     alloc::Flags,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::Arc,
+    sync::{atomic::Relaxed, Arc},
     task::Task,
 };
 use kernel_ext::{memcg, task::TaskExt};
@@ -22,8 +22,19 @@ pub(super) enum Origin<'a> {
     Cgroup {
         id: u64,
         path: &'a [u8],
+        borrows: bool,
     },
     Scope,
+}
+
+impl Origin<'_> {
+    pub(super) fn borrows(&self) -> bool {
+        match self {
+            Self::Pid { rule, .. } => rule.borrows.load(Relaxed),
+            Self::Cgroup { borrows, .. } => *borrows,
+            Self::Scope => false,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -41,12 +52,12 @@ impl Applications {
     /// The application of `task`, whose cgroup pays for it if it has to be made.
     pub(super) fn find_or_add(
         &mut self,
-        origin: Origin<'_>,
+        origin: &Origin<'_>,
         task: &Task,
     ) -> Result<Arc<Application>> {
-        let (key, process, path, user) = match origin {
+        let (key, process, path, user) = match *origin {
             Origin::Pid { rule, user } => (Key::Pid(rule.id), Some(&*rule.process), &[][..], user),
-            Origin::Cgroup { id, path } => (Key::Cgroup(id), None, path, None),
+            Origin::Cgroup { id, path, .. } => (Key::Cgroup(id), None, path, None),
             Origin::Scope => (Key::Scope(task.process()), Some(task), &[][..], None),
         };
         if let Some(application) = self.by_key.get(&key) {

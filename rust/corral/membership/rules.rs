@@ -38,12 +38,48 @@ pub(crate) enum Scope {
     All,
 }
 
+/// What a rule does. Each has a file of its name, and `rules` lists it with that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Action {
+    Attach,
+    Borrow,
+    Exclude,
+}
+
+impl Action {
+    pub(crate) const ALL: [Self; 3] = [Self::Attach, Self::Borrow, Self::Exclude];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Attach => "attach",
+            Self::Borrow => "borrow",
+            Self::Exclude => "exclude",
+        }
+    }
+
+    /// A pid or a path has at most one rule of each kind.
+    fn kind(self) -> RuleKind {
+        match self {
+            Self::Attach | Self::Borrow => RuleKind::Attach,
+            Self::Exclude => RuleKind::Exclude,
+        }
+    }
+
+    pub(super) fn of(rule: &PidRule) -> Self {
+        match rule.kind {
+            RuleKind::Attach if rule.borrows.load(Relaxed) => Self::Borrow,
+            RuleKind::Attach => Self::Attach,
+            RuleKind::Exclude => Self::Exclude,
+        }
+    }
+}
+
 /// A pid rule, and what it takes of a user's allowance if they made it themselves.
 type ListedPid = (Arc<PidRule>, Option<Charge>);
 
 struct ListedPath {
     path: PathRule,
-    kind: RuleKind,
+    action: Action,
     /// `rules` lists them in this order.
     id: u64,
 }
@@ -58,7 +94,7 @@ pub(super) struct Rules {
 }
 
 fn search(paths: &[ListedPath], key: (&[u8], bool), kind: RuleKind) -> Result<usize, usize> {
-    paths.binary_search_by(|listed| (listed.path.key(), listed.kind).cmp(&(key, kind)))
+    paths.binary_search_by(|listed| (listed.path.key(), listed.action.kind()).cmp(&(key, kind)))
 }
 
 impl Rules {
@@ -86,10 +122,10 @@ impl Rules {
         let mut paths = List::collect(self.paths.iter())?;
         paths.sort_by_key(|listed| listed.id);
         for listed in &paths {
-            writeln!(out, "{} {}", listed.kind.name(), listed.path).map_err(|_| ENOMEM)?;
+            writeln!(out, "{} {}", listed.action.name(), listed.path).map_err(|_| ENOMEM)?;
         }
         for (rule, _) in self.pids.values() {
-            writeln!(out, "{} {}", rule.kind.name(), rule.pid).map_err(|_| ENOMEM)?;
+            writeln!(out, "{} {}", Action::of(rule).name(), rule.pid).map_err(|_| ENOMEM)?;
         }
         Ok(())
     }
@@ -99,9 +135,13 @@ impl Rules {
         self.last_id
     }
 
-    pub(super) fn add_path(&mut self, kind: RuleKind, path: PathRule) -> MsgResult {
-        let Err(index) = search(&self.paths, path.key(), kind) else {
-            return Ok(());
+    pub(super) fn add_path(&mut self, action: Action, path: PathRule) -> MsgResult {
+        let index = match search(&self.paths, path.key(), action.kind()) {
+            Ok(index) => {
+                self.paths[index].action = action;
+                return Ok(());
+            }
+            Err(index) => index,
         };
         if self.paths.len() >= MAX_PATH_RULES {
             return Err(error_msg!(
@@ -110,38 +150,41 @@ impl Rules {
             ));
         }
         let id = self.next_id();
-        let listed = ListedPath { path, kind, id };
+        let listed = ListedPath { path, action, id };
         Ok(self.paths.insert(index, listed).map_err(Error::from)?)
     }
 
-    pub(super) fn remove_path(&mut self, only: Option<RuleKind>, path: &PathRule) -> MsgResult {
+    pub(super) fn remove_path(&mut self, only: Option<Action>, path: &PathRule) -> MsgResult {
         let before = self.paths.len();
-        let is_meant = |kind: &RuleKind| only.is_none_or(|only| only == *kind);
-        for kind in RuleKind::ALL.into_iter().filter(is_meant) {
+        for kind in RuleKind::ALL {
             if let Ok(index) = search(&self.paths, path.key(), kind) {
-                self.paths.remove(index);
+                if only.is_none_or(|only| only == self.paths[index].action) {
+                    self.paths.remove(index);
+                }
             }
         }
-        match only.map(|kind| kind.name()) {
+        match only.map(Action::name) {
             _ if self.paths.len() < before => Ok(()),
             None => Err(error_msg!(ENOENT, "no rule names {path}; see rules")),
-            Some(kind) => Err(error_msg!(
+            Some(action) => Err(error_msg!(
                 ENOENT,
-                "there is no rule {kind} {path}; see rules"
+                "there is no rule {action} {path}; see rules"
             )),
         }
     }
 
     pub(super) fn add_process(
         &mut self,
-        kind: RuleKind,
+        action: Action,
         task: &Task,
         caller: Option<&Caller>,
     ) -> Result<Arc<PidRule>> {
+        let (kind, borrows) = (action.kind(), action == Action::Borrow);
         let key = (task.process(), kind);
         let listed = self.pids.get(&key).map(|(rule, _)| rule);
         // A revoked one is there only while its process is being detached.
         if let Some(rule) = listed.filter(|rule| !rule.revoked.load(Relaxed)) {
+            rule.borrows.store(borrows, Relaxed);
             return Ok(rule.clone());
         }
         let charge = caller.map_or(Ok(None), |caller| caller.take(Resource::Applications))?;
@@ -150,6 +193,7 @@ impl Rules {
             kind,
             process: task.into(),
             pid: task.process_id(),
+            borrows: AtomicFlag::new(borrows),
             revoked: AtomicFlag::new(false),
             users: Atomic::new(0),
         };
@@ -234,17 +278,18 @@ impl Rules {
             let cgroup = Cgroup::of(task, &rcu);
             let mut parent = None;
             for (depth, path) in ancestors(cgroup.path(&mut self.path_buffer)).enumerate() {
-                // A cgroup is named by its own path, or by its parent's with a star.
-                let names = |kind| {
-                    let has = |key| search(&self.paths, key, kind).is_ok();
-                    has((path, false)) || parent.is_some_and(|parent| has((parent, true)))
+                // A cgroup is named by its own path, or else by its parent's with a star.
+                let rule_of = |kind| {
+                    let find = |key| self.paths.get(search(&self.paths, key, kind).ok()?);
+                    find((path, false)).or_else(|| find((parent?, true)))
                 };
-                if names(RuleKind::Exclude) {
+                if rule_of(RuleKind::Exclude).is_some() {
                     return None;
-                } else if names(RuleKind::Attach) {
+                } else if let Some(rule) = rule_of(RuleKind::Attach) {
+                    let borrows = rule.action == Action::Borrow;
                     let path = if path.is_empty() { b"/" } else { path };
                     let id = cgroup.ancestor_id(depth);
-                    by_path = id.map(|id| Origin::Cgroup { id, path });
+                    by_path = id.map(|id| Origin::Cgroup { id, path, borrows });
                 }
                 parent = Some(path);
             }

@@ -23,12 +23,14 @@ pub(crate) struct Reply {
     pub(crate) thread_target: u32,
     answer: Option<Answer>,
     held: u32,
+    spin_limit: u32,
     requests: u32,
 }
 
 impl Reply {
     /// For a process that states `hints`, and has `thread_target` of its application's `grant`.
-    pub(crate) fn new(grant: &Grant, hints: &ProcessHints, thread_target: u32) -> Self {
+    /// The application has so many `pages`.
+    pub(crate) fn new(grant: &Grant, hints: &ProcessHints, thread_target: u32, pages: u32) -> Self {
         // The page that states a demand need not be the one that follows the target.
         let is_asking = hints.deadline.is_some() || hints.is_changing_demand();
         let wants_efficiency = hints.malleable && grant.wants_efficiency;
@@ -36,6 +38,9 @@ impl Reply {
             thread_target,
             answer: grant.answer.filter(|_| is_asking),
             held: grant.held,
+            spin_limit: grant
+                .spin_limit
+                .map_or(0, |limit| (limit / pages.max(1)).max(1)),
             requests: u32::from(wants_efficiency) * uapi::CORRAL_REQUEST_EFFICIENCY,
         }
     }
@@ -83,6 +88,7 @@ impl Area {
         self.store(offset_of!(Header, requests), reply.requests);
         self.store(offset_of!(Header, thread_target), reply.thread_target);
         self.store(offset_of!(Header, held), reply.held);
+        self.store(offset_of!(Header, spin_limit), reply.spin_limit);
         if previous.answer != reply.answer {
             // A reader that finds its serial number before and after the period has the right one.
             let serial = offset_of!(Header, answered_serial);

@@ -5,8 +5,7 @@
 use crate::{
     error::{error_msg, MsgResult, Quoted},
     framework::Subject,
-    membership::PathRule,
-    tasks::RuleKind,
+    membership::{Action, PathRule},
 };
 use corral_policy::{
     parameters::{parse_number, Kind, ValueError},
@@ -83,10 +82,10 @@ fn cpu_list(text: &str, words: &str) -> MsgResult<Option<CpuSet>> {
 }
 
 /// Reads a line of `rules` that names a cgroup, such as `attach /a`. `None` for any other text.
-pub(super) fn path_rule(text: &str) -> MsgResult<Option<(RuleKind, PathRule)>> {
+pub(super) fn path_rule(text: &str) -> MsgResult<Option<(Action, PathRule)>> {
     let (word, path) = text.split_once(' ').unwrap_or_default();
-    match RuleKind::ALL.into_iter().find(|kind| kind.name() == word) {
-        Some(kind) if path.starts_with('/') => Ok(Some((kind, PathRule::parse(path)?))),
+    match Action::ALL.into_iter().find(|action| action.name() == word) {
+        Some(action) if path.starts_with('/') => Ok(Some((action, PathRule::parse(path)?))),
         _ => Ok(None),
     }
 }

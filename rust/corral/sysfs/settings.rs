@@ -8,8 +8,7 @@ use crate::{
     error::MsgResult,
     framework::{Framework, Subject},
     machine::{Settings, Topology},
-    membership::Scope,
-    tasks::RuleKind,
+    membership::{Action, Scope},
 };
 use core::fmt::Write;
 use corral_policy::{parameters::Kind, topology::GroupBy, CpuSet};
@@ -126,15 +125,15 @@ fn add_plugin_files(root: &mut Directory, framework: &Arc<Framework>) -> Result 
 
 fn add_rule_files(root: &mut Directory, framework: &Arc<Framework>) -> Result {
     let unreadable = |_: &Framework, _: &mut (dyn Write + Send)| Err(EPERM);
-    for kind in RuleKind::ALL {
+    for action in Action::ALL {
         let add = move |framework: &Framework, text: &str| {
-            framework.add_rule(kind, input::subject(text)?)
+            framework.add_rule(action, input::subject(text)?)
         };
-        let file = (kind.name(), Access::Write);
+        let file = (action.name(), Access::Write);
         add_setting(root, framework, file, unreadable, add)?;
     }
     let remove = |framework: &Framework, text: &str| match input::path_rule(text)? {
-        Some((kind, path)) => framework.remove_rule(Some(kind), Subject::Path(path)),
+        Some((action, path)) => framework.remove_rule(Some(action), Subject::Path(path)),
         None => framework.remove_rule(None, input::subject(text)?),
     };
     let file = ("detach", Access::Write);

@@ -2,7 +2,7 @@
 
 //! The record of one application.
 
-use super::{load::Load, RdtGroup};
+use super::{load::Load, times::Times, RdtGroup};
 use crate::{
     slot::{PerSlot, PluginSlot},
     time::now_ns,
@@ -14,7 +14,7 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         Arc,
     },
     task::Task,
@@ -44,10 +44,15 @@ pub(crate) struct Application {
     pub(crate) path: KVec<u8>,
     /// The unprivileged user who attached it.
     attached_by: Option<u32>,
+    /// Its rule makes it a borrower.
+    pub(crate) borrows: AtomicFlag,
+    /// The plan for placement has it yield.
+    pub(crate) yields: AtomicFlag,
     /// The fork hook raises this under the lock of a member, and only `membership` lowers it.
     threads: Atomic<u32>,
     #[pin]
     pub(crate) load: Load,
+    pub(crate) times: Times,
     pub(crate) rdt: RdtGroup,
     /// Raised at each change of `windows`, so that the hooks seldom need the lock.
     window_serial: Atomic<u32>,
@@ -88,8 +93,11 @@ impl Application {
             process: process.map(ARef::from),
             path,
             attached_by,
+            borrows: AtomicFlag::new(false),
+            yields: AtomicFlag::new(false),
             threads: Atomic::new(0),
             load <- load,
+            times: Times::default(),
             rdt: RdtGroup::new(),
             window_serial: Atomic::new(0),
             state <- new_raw_spinlock!(State::default(), c"corral::Application::state"),

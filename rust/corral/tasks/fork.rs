@@ -123,6 +123,7 @@ impl Tasks {
         if !parent.fork.has_placed_child(clone_flags) {
             state.affinity.update(|own| own.inherit(&affinity));
         }
+        child.precedence.set(parent.precedence.get().for_child());
         child.runnable.set(true, (&rcu::read_lock()).into());
         if let Some(application) = application {
             self.enter(child, &mut state, application, false);

@@ -109,7 +109,10 @@ impl Priority {
             }
         }
         self.is_imposed |= wanted != self.own;
-        (self.known, self.writer) = ([*actual, wanted], writer.as_ptr().addr());
+        // A fork can see the policy in between, and must not take it for the user's.
+        let policy = actual.policy_on_way_to(&wanted).unwrap_or(actual.policy);
+        let before = Attributes { policy, ..*actual };
+        (self.known, self.writer) = ([before, wanted], writer.as_ptr().addr());
         wanted
     }
 

@@ -4,7 +4,7 @@
 //!
 //! This takes no lock unless a plugin wants the events, whose order the thread's lock gives.
 
-use super::{thread::Thread, Tasks, ThreadEntry, ThreadState};
+use super::{thread::Thread, Precedence, Tasks, ThreadEntry, ThreadState};
 use corral_policy::{EventKind, Subscriptions};
 use kernel::sync::{atomic::Relaxed, rcu, ArcBorrow};
 use kernel_ext::{inline::Once, rcu_token::RcuReadToken, task::TaskExt};
@@ -55,6 +55,10 @@ impl Tasks {
             if self.has_stale_sleepers.load(Relaxed) {
                 self.request_review(thread);
             }
+            // A plan leaves out a borrower that sleeps, so it would not yield until the next one.
+            if thread.precedence.get() == Precedence::Undecided {
+                self.subscribers.notify(Subscriptions::ACTIVITY);
+            }
         }
     }
 
@@ -64,8 +68,7 @@ impl Tasks {
         state: Option<&mut ThreadState>,
         runnable: bool,
     ) {
-        if thread.rdt_key() != 0 {
-            // Only a managed thread has such a key.
+        if thread.is_managed() {
             self.subscribers.notify(Subscriptions::RUNNABLE);
         }
         if let Some(state) = state {

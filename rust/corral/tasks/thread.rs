@@ -7,6 +7,8 @@ use super::{
     fork::Fork,
     priority::Priority,
     throttle::SampleThrottle,
+    times::ThreadTimes,
+    yielding::{AtomicPrecedence, Yielder},
     Application, RdtGroup, Sampling,
 };
 use crate::{page::Slots, slot::PerSlot};
@@ -28,6 +30,7 @@ use kernel_ext::{
     new_raw_spinlock,
     perf::Reading,
     raw_spinlock::RawSpinLock,
+    resume_work::ResumeWork,
     runnable_count::RunnableBit,
     sched_attr::Attributes,
     task::TaskExt,
@@ -44,6 +47,7 @@ pub(crate) struct Thread {
     pub(crate) runnable: RunnableBit,
     /// Some view shows it as a sleeper, and is to be told when it wakes.
     pub(crate) is_sleeper: Atomic<bool>,
+    pub(super) precedence: AtomicPrecedence,
     /// The address of the [`RdtGroup`] that it runs with, or 0, so that a switch within a group
     /// needs no lock.
     rdt_key: Atomic<usize>,
@@ -65,6 +69,9 @@ pub(crate) struct ThreadState {
     pub(crate) affinity: Packed,
     /// `None` until Corral has set its priority, or one that it was copied from.
     pub(crate) priority: Option<Priority>,
+    /// Set while the plan has it yield to lenders.
+    pub(super) yielder: Option<Arc<ResumeWork<Yielder>>>,
+    pub(super) times: ThreadTimes,
     pub(crate) sampling: PerSlot<Option<KBox<Sampling>>>,
     /// Decaying sums of its cache misses.
     pub(crate) recent_misses: Reading,
@@ -127,6 +134,8 @@ impl Thread {
             rdt_subgroup: None,
             affinity,
             priority: None,
+            yielder: None,
+            times: ThreadTimes::of(task),
             sampling: Default::default(),
             recent_misses: Reading::default(),
             last_event_ns: 0,
@@ -141,6 +150,7 @@ impl Thread {
         pin_init!(Self {
             runnable: RunnableBit::default(),
             is_sleeper: Atomic::new(false),
+            precedence: AtomicPrecedence::new(),
             rdt_key: Atomic::new(0),
             throttle: SampleThrottle::new(),
             id,
@@ -156,6 +166,12 @@ impl Thread {
     #[inline]
     pub(crate) fn rdt_key(&self) -> usize {
         self.rdt_key.read_once()
+    }
+
+    /// Whether it has an application, which gives it a group. This takes no lock.
+    #[inline]
+    pub(super) fn is_managed(&self) -> bool {
+        self.rdt_key() != 0
     }
 
     /// Returns the previous subgroup, which the caller must drop after the lock.
@@ -234,9 +250,11 @@ impl ThreadState {
         self.updates != [Update::Idle; 2]
     }
 
-    /// Whether the task may have a mask or a priority of Corral's.
+    /// Whether the task may have a mask, a priority or work of Corral's.
     pub(crate) fn is_imposed(&self) -> bool {
-        self.affinity.is_imposed() || self.priority.is_some_and(|priority| priority.is_imposed)
+        self.affinity.is_imposed()
+            || self.yielder.is_some()
+            || self.priority.is_some_and(|priority| priority.is_imposed)
     }
 
     /// Whether it has ever had one, which a child may have copied.
@@ -252,19 +270,13 @@ impl ThreadState {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RuleKind {
+    /// It makes a lender or a borrower.
     Attach,
     Exclude,
 }
 
 impl RuleKind {
     pub(crate) const ALL: [Self; 2] = [Self::Attach, Self::Exclude];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Attach => "attach",
-            Self::Exclude => "exclude",
-        }
-    }
 }
 
 /// The pid rules that a thread carries and hands down, indexed by [`RuleKind`].
@@ -277,6 +289,8 @@ pub(crate) struct PidRule {
     /// A task of the process, and the pid it had in the initial namespace.
     pub(crate) process: ARef<Task>,
     pub(crate) pid: Pid,
+    /// Its application is a borrower. This changes in place, since children hold the rule.
+    pub(crate) borrows: AtomicFlag,
     /// Its users drop it at their next review.
     pub(crate) revoked: AtomicFlag,
     /// The threads and pending tasks that carry it. The fork hook raises this under the lock of

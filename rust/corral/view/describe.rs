@@ -13,7 +13,11 @@ use crate::{
     tasks::{Tasks, ThreadEntry},
 };
 use corral_policy::{self as policy, Cpu, CpuSet, List, Name, Role, Thread, UnmanagedLoad, View};
-use kernel::{prelude::*, sync::rcu, task::Task};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, rcu},
+    task::Task,
+};
 use kernel_ext::{
     cgroup::Cgroup,
     task::{self, TaskExt},
@@ -88,7 +92,8 @@ impl Describer<'_> {
         is_idle: bool,
     ) -> Result {
         let (task, hardware) = (record.task(), &self.sources.hardware);
-        let state = record.state.lock();
+        let mut state = record.state.lock();
+        let times = state.account_times(record);
         thread.allowed = state.affinity.own() & self.cpus;
         thread.hints = state.slots.hints();
         let is_privileged = state.slots.are_privileged();
@@ -105,8 +110,7 @@ impl Describer<'_> {
         thread.cpu = Cpu::new(task.cpu()).unwrap_or_default();
         thread.movable = task.is_movable();
         thread.runnable = task.is_runnable() || task.is_unborn();
-        thread.run_time_ns = task.run_time_ns();
-        thread.wait_ns = task.wait_ns();
+        (thread.run_time_ns, thread.wait_ns) = (times.run_ns, times.wait_ns);
         thread.priority = priority_of(task, own);
         thread.priority.cgroup = self.cgroups.add(task, usize::MAX)?;
         let needs_sampling = lacks_sampling && (thread.runnable || !is_idle);
@@ -128,11 +132,12 @@ impl Describer<'_> {
         let record = &*awake.record;
         app.user = record.user();
         app.hints.sort_by_key(|hints| hints.pid);
-        app.role = if app.is_malleable() {
+        app.role = if record.borrows.load(Relaxed) || app.is_malleable() {
             Role::Borrower
         } else {
             Role::Lender
         };
+        (app.yields, app.usage) = (record.yields.load(Relaxed), record.times.usage());
         app.samples.clear();
         (app.occupancy_bytes, app.bandwidth_mbps) = self.sources.hardware.rdt.usage(app.id);
         if let (Some(slot), true) = (self.slot, self.has_activity) {

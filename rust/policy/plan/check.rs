@@ -42,6 +42,10 @@ impl Plan {
             )?;
         }
         require(sort_unique(&mut self.admissions), "admits a thread twice")?;
+        require(
+            sort_unique(&mut self.precedences),
+            "sets a thread's precedence twice",
+        )?;
         require(sort_unique(&mut self.threads), "places a thread twice")?;
         let mut placements = self.threads.iter();
         placements.try_for_each(|(_, cpus)| check_cpus(cpus, true))

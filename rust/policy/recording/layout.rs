@@ -103,6 +103,7 @@ enums! {
     CoreType { 0 Big, 1 Small, }
     SchedClass { 0 Normal, 1 Idle, 2 RealTime, }
     Role { 0 Lender, 1 Borrower, }
+    Lenders { 0 Managed, 1 All, }
 }
 
 structs! {
@@ -122,8 +123,9 @@ structs! {
     Application {
         id, user, threads, allowed, activity, hints, samples, occupancy_bytes, bandwidth_mbps,
         profile, sleepers since 5, name since 5, cgroup since 5, weight since 5, quota since 5,
-        role since 5
+        role since 5, yields since 6, usage since 6
     };
+    Usage { run_ns, spin_ns, sleeps, preemptions };
     Thread {
         id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup,
         priority since 5, wait_ns since 5
@@ -146,10 +148,11 @@ structs! {
     Plan {
         grants, threads, allotments, windows, sensors, wants_follow_up, gates_beacons since 4,
         admissions since 4, priorities since 5, thread_priorities since 5, thread_limits since 5,
-        default_alarm since 5, decide_at_ns since 5
+        default_alarm since 5, decide_at_ns since 5, precedences since 6, lends_siblings since 6
     };
     Grant {
-        cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3, held since 4
+        cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3, held since 4,
+        yields_to since 6, spin_limit since 6
     };
     SchedAttr { class, nice, slice_ns, util_min, util_max };
     ThreadLimits { ways, max_ways, cap_mbps, group };

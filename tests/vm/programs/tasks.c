@@ -53,6 +53,18 @@ static void spinners(const char *count)
 	with_threads(count, spin_forever);
 }
 
+static void ignore(int signal)
+{
+}
+
+/* Spins, and handles a signal every millisecond. */
+static void interrupted(const char *unused)
+{
+	signal(SIGALRM, ignore);
+	ualarm(1000, 1000);
+	spin_forever(NULL);
+}
+
 /* Stops until the test has attached this process and sends SIGCONT. */
 static void await_test(void)
 {
@@ -252,6 +264,7 @@ int main(int argc, char **argv)
 	static const struct command commands[] = {
 		{ "sleepers", sleepers },
 		{ "spinners", spinners },
+		{ "interrupted", interrupted },
 		{ "late-spinners", late_spinners },
 		{ "exec-in-thread", exec_in_thread },
 		{ "exec-in-pinned-thread", exec_in_pinned_thread },

@@ -28,7 +28,7 @@ step_reload() {
 
 step_attach() {
 	local file
-	one_of attach attach exclude detach detach
+	one_of attach borrow exclude detach detach
 	file=$pick
 	one_of '/test/*' /test /test/stress "${witnesses[@]}" "$stressor" "$needy"
 	try_to_put "$file" "$pick"

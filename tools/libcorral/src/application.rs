@@ -40,6 +40,10 @@ pub struct Application {
     pub has_runtime: bool,
     /// One of its processes follows the thread target.
     pub malleable: bool,
+    /// Its rule makes it a borrower, or it is malleable.
+    pub is_borrower: bool,
+    /// Its threads leave a CPU whenever a lender needs that.
+    pub yields: bool,
     /// Its threads are kept on `cpus`.
     pub confined: bool,
     /// What the plan gives or reserves.
@@ -79,6 +83,8 @@ impl From<&corral_application> for Application {
             counts_runnable: raw.flags & uapi::CORRAL_APP_RUNNABLE != 0,
             has_runtime: raw.flags & uapi::CORRAL_APP_HAS_RUNTIME != 0,
             malleable: raw.flags & uapi::CORRAL_APP_MALLEABLE != 0,
+            is_borrower: raw.flags & (uapi::CORRAL_APP_BORROWS | uapi::CORRAL_APP_MALLEABLE) != 0,
+            yields: raw.flags & uapi::CORRAL_APP_YIELDS != 0,
             confined: raw.flags & uapi::CORRAL_APP_CONFINED != 0,
             cpus: raw.cpus.into(),
             thread_target: NonZeroU32::new(raw.thread_target),

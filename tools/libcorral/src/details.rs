@@ -29,6 +29,14 @@ pub struct Details {
     pub occupancy_bytes: Option<u64>,
     /// Its recent memory traffic in MB/s.
     pub bandwidth_mbps: Option<u32>,
+    /// The CPU time of its threads since they joined it, up to the last decision of a plugin.
+    pub cpu_time: Duration,
+    /// The time that they have waited for a CPU.
+    pub wait_time: Duration,
+    /// The part of `cpu_time` in which they were ready to yield to a lender.
+    pub borrowed_time: Duration,
+    /// The part of `cpu_time` on cores that they had taken back from a borrower.
+    pub taken_back_time: Duration,
 }
 
 /// A thread's move from one CPU to another.
@@ -105,6 +113,10 @@ impl Details {
             allotments: Vec::new(),
             occupancy_bytes: has(uapi::CORRAL_DETAILS_OCCUPANCY).then_some(raw.occupancy_bytes),
             bandwidth_mbps: has(uapi::CORRAL_DETAILS_BANDWIDTH).then_some(raw.bandwidth_mbps),
+            cpu_time: Duration::from_nanos(raw.run_ns),
+            wait_time: Duration::from_nanos(raw.wait_ns),
+            borrowed_time: Duration::from_nanos(raw.borrowed_ns),
+            taken_back_time: Duration::from_nanos(raw.taken_back_ns),
         }
     }
 }

@@ -33,6 +33,11 @@ impl Device {
         self.command(uapi::CORRAL_IOC_ATTACH).map(drop)
     }
 
+    /// The same, and makes it a borrower, which runs on what the other applications leave.
+    pub fn attach_as_borrower(&self) -> io::Result<()> {
+        self.command(uapi::CORRAL_IOC_BORROW).map(drop)
+    }
+
     /// Has the plugin look at the caller's hints now, not at its next period.
     pub fn notify(&self) -> io::Result<()> {
         self.command(uapi::CORRAL_IOC_NOTIFY).map(drop)

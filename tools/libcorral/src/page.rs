@@ -102,7 +102,13 @@ impl Page {
         self.load(offset_of!(Header, held))
     }
 
-    /// Waits for a change of the thread target, [`Page::held_threads`] or
+    /// With more threads than this, the process should sleep where it would otherwise spin.
+    #[inline]
+    pub fn spin_limit(&self) -> Option<NonZeroU32> {
+        NonZeroU32::new(self.load(offset_of!(Header, spin_limit)))
+    }
+
+    /// Waits for a change of the thread target, [`Page::held_threads`], [`Page::spin_limit`] or
     /// [`Page::deadline_answer`], and returns whether there was one.
     ///
     /// A change since the last call counts. A signal gives [`io::ErrorKind::Interrupted`].

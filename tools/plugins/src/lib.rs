@@ -39,8 +39,6 @@ pub enum Category {
 pub struct Entry {
     pub name: &'static str,
     pub category: Category,
-    /// Whether it can give an application a thread target.
-    pub gives_targets: bool,
 }
 
 /// What a tool makes of each plugin.
@@ -57,19 +55,11 @@ impl FromPolicy for Entry {
 /// Every plugin, in the order in which lists show them.
 pub fn all<T: FromPolicy>() -> Vec<T> {
     use Category::*;
-    let entry = |name, category| Entry {
-        name,
-        category,
-        gives_targets: false,
-    };
-    let with_targets = |name, category| Entry {
-        gives_targets: true,
-        ..entry(name, category)
-    };
+    let entry = |name, category| Entry { name, category };
     vec![
-        T::from_policy::<elastic::Elastic>(with_targets("elastic", Demand)),
+        T::from_policy::<elastic::Elastic>(entry("elastic", Demand)),
         T::from_policy::<aarr::Aarr>(entry("aarr", CoreTypes)),
-        T::from_policy::<hsp::Hsp>(with_targets("hsp", CoreTypes)),
+        T::from_policy::<hsp::Hsp>(entry("hsp", CoreTypes)),
         T::from_policy::<lfoc::Lfoc>(entry("lfoc", Contention)),
         T::from_policy::<dino::Dino>(entry("dino", Contention)),
         T::from_policy::<dc::DivideAndContent>(entry("dc", Contention)),

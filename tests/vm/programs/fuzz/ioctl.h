@@ -29,7 +29,7 @@ static unsigned int make_command(void)
 		CORRAL_IOC_OWN_AFFINITY, CORRAL_IOC_OWN_AFFINITY,
 		CORRAL_IOC_NEXT_APPLICATION, CORRAL_IOC_NEXT_APPLICATION,
 		CORRAL_IOC_DETAILS, CORRAL_IOC_DETAILS, CORRAL_IOC_NEXT_CACHE,
-		CORRAL_IOC_AWAIT_ADMISSION,
+		CORRAL_IOC_AWAIT_ADMISSION, CORRAL_IOC_BORROW,
 	};
 	unsigned int damage = below(2) ? 1U << below(32) : roll();
 
@@ -148,7 +148,8 @@ static void ioctl_step(void)
 
 	switch (command) {
 	case CORRAL_IOC_ATTACH:
-		return attach(handle);
+	case CORRAL_IOC_BORROW:
+		return attach_with(handle, command);
 	case CORRAL_IOC_CLAIM_SLOT:
 		return claim_slot(handle);
 	case CORRAL_IOC_AWAIT_ADMISSION:

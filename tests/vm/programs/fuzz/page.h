@@ -140,11 +140,16 @@ static void claim_slot(struct handle *handle)
 	CHECK(ioctl(handle->device, CORRAL_IOC_CLAIM_SLOT) == slot || is_interference(errno));
 }
 
-static void attach(struct handle *handle)
+static void attach_with(struct handle *handle, unsigned int command)
 {
 	/* Someone else may have turned self_attach off. */
-	CHECK(!handle->is_open || !ioctl(handle->device, CORRAL_IOC_ATTACH) ||
+	CHECK(!handle->is_open || !ioctl(handle->device, command) ||
 	      (!alone && errno == EPERM) || is_interference(errno));
+}
+
+static void attach(struct handle *handle)
+{
+	attach_with(handle, CORRAL_IOC_ATTACH);
 }
 
 static void notify(struct handle *handle)

@@ -105,7 +105,8 @@ static enum grammar make_parameter(const char *name, struct text *value)
 static enum grammar make_value(const char *name, struct text *value)
 {
 	*value = (struct text){};
-	if (!strcmp(name, "attach") || !strcmp(name, "exclude") || !strcmp(name, "detach")) {
+	if (!strcmp(name, "attach") || !strcmp(name, "borrow") || !strcmp(name, "exclude") ||
+	    !strcmp(name, "detach")) {
 		make_subject(value);
 		return SUBJECT;
 	} else if (!strchr(name, '/') && strstr(name, "cpus")) {

@@ -5,8 +5,8 @@
 use super::Outcome;
 use crate::untrusted::printable_name;
 use corral_policy::{
-    Alarm, Allotment, ApplicationId, CacheId, CpuSet, Grant, Name, Plan, SchedAttr, SchedClass,
-    Sensors, ThreadId, ThreadLimits, View, Window,
+    Alarm, Allotment, ApplicationId, CacheId, CpuSet, Grant, Lenders, Name, Plan, SchedAttr,
+    SchedClass, Sensors, ThreadId, ThreadLimits, View, Window,
 };
 use std::{cmp::Ordering, collections::HashMap, iter};
 
@@ -26,6 +26,8 @@ pub(super) enum Item<'a> {
     ThreadLimits(ThreadId, ThreadLimits),
     DefaultAlarm(Alarm),
     DecideAt(u64),
+    Precedence(ThreadId, bool),
+    LendSiblings,
 }
 
 impl Item<'_> {
@@ -46,6 +48,8 @@ impl Item<'_> {
             Self::ThreadLimits(id, _) => (11, id.0, 0),
             Self::DefaultAlarm(_) => (12, 0, 0),
             Self::DecideAt(_) => (13, 0, 0),
+            Self::Precedence(id, _) => (14, id.0, 0),
+            Self::LendSiblings => (15, 0, 0),
         }
     }
 }
@@ -89,6 +93,10 @@ fn items_of_plan(plan: &Plan) -> impl Iterator<Item = Item<'_>> {
         }))
         .chain(plan.default_alarm().map(Item::DefaultAlarm))
         .chain(plan.next_decision_ns().map(Item::DecideAt))
+        .chain(each(plan.precedences(), |id, has| {
+            Item::Precedence(id, *has)
+        }))
+        .chain(plan.lends_siblings().then_some(Item::LendSiblings))
 }
 
 /// What each of two outcomes says about each subject.
@@ -159,6 +167,13 @@ impl<'a> Names<'a> {
             .chunks(Self::MAX_NAME_BYTES)
             .next()
             .map(printable_name)
+    }
+}
+
+pub(super) fn lenders_name(lenders: Lenders) -> &'static str {
+    match lenders {
+        Lenders::Managed => "managed",
+        Lenders::All => "all",
     }
 }
 

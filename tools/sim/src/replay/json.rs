@@ -6,7 +6,7 @@
 
 use super::{
     command::{Detail, Report},
-    items::{class_name, items, Item, Names},
+    items::{class_name, items, lenders_name, Item, Names},
     Outcome, Step, Tally,
 };
 use crate::untrusted::printable;
@@ -105,6 +105,8 @@ fn item(item: &Item<'_>, names: &Names) -> Value {
             "confined": it.confined,
             "thread_target": it.thread_target,
             "held": it.held,
+            "yields_to": it.yields_to.map(lenders_name),
+            "spin_limit": it.spin_limit,
             "wants_efficiency": it.wants_efficiency,
             "answer": it.answer.map(|it| json!({"serial": it.serial, "period_ns": it.period_ns})),
             "alarm": it.alarm.map(alarm),
@@ -143,6 +145,8 @@ fn item(item: &Item<'_>, names: &Names) -> Value {
         }),
         Item::DefaultAlarm(default) => json!({"kind": "default_alarm", "alarm": alarm(*default)}),
         Item::DecideAt(at_ns) => json!({"kind": "decide_at", "at_ns": at_ns}),
+        Item::Precedence(_, has) => json!({"kind": "precedence", "has_precedence": has}),
+        Item::LendSiblings => json!({"kind": "lend_siblings"}),
     };
     match *item {
         Item::Grant(id, _)
@@ -156,6 +160,7 @@ fn item(item: &Item<'_>, names: &Names) -> Value {
         }
         Item::Placement(id, _)
         | Item::Admission(id, _)
+        | Item::Precedence(id, _)
         | Item::ThreadPriority(id, _)
         | Item::ThreadLimits(id, _) => {
             value["thread"] = id.0.into();

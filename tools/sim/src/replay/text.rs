@@ -4,7 +4,7 @@
 
 use super::{
     command::{Detail, Report},
-    items::{class_name, pairs, Item, Names},
+    items::{class_name, lenders_name, pairs, Item, Names},
     Decision, Step, Tally,
 };
 use crate::untrusted::printable;
@@ -120,6 +120,9 @@ fn describe(item: &Item<'_>, names: &Names, now_ns: u64) -> String {
         Item::ThreadPriority(id, attr) => format!("{}: {}", thread(id), priority(attr)),
         Item::ThreadLimits(id, limits) => format!("{}: {}", thread(id), thread_limits(limits)),
         Item::DefaultAlarm(default) => format!("any other application: {}", alarm(default)),
+        Item::Precedence(id, true) => format!("{}: borrowers yield to it", thread(id)),
+        Item::Precedence(id, false) => format!("{}: no borrower yields to it", thread(id)),
+        Item::LendSiblings => "a lender keeps only its own CPU of a core".into(),
         Item::DecideAt(at_ns) => {
             let delay_ns = i128::from(at_ns) - i128::from(now_ns);
             format!("decide again in {} ms", delay_ns as f64 / 1e6)
@@ -177,6 +180,13 @@ fn grant(grant: &Grant) -> String {
         grant
             .wants_efficiency
             .then_some(", asked for its efficiency"),
+    );
+    let lenders = grant.yields_to.map(lenders_name);
+    text.extend(lenders.map(|name| format!(", yields to {name} lenders")));
+    text.extend(
+        grant
+            .spin_limit
+            .map(|limit| format!(", spins with up to {limit} threads")),
     );
     text.extend((grant.held > 0).then(|| format!(", {} held in beacons", grant.held)));
     text.extend(grant.answer.map(|it| match it.period_ns {

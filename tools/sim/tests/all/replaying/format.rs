@@ -175,6 +175,13 @@ fn full_application() -> Application {
         weight: Some(85),
         quota: Some(Fixed::whole(86)),
         role: Role::Borrower,
+        yields: true,
+        usage: Usage {
+            run_ns: 101,
+            spin_ns: 102,
+            sleeps: 103,
+            preemptions: 104,
+        },
     }
 }
 
@@ -222,6 +229,10 @@ fn full_plan() -> Result<Plan> {
     let (threads, usage_ns) = (96, 97);
     plan.set_default_alarm(Alarm { threads, usage_ns });
     plan.decide_at(98);
+    plan.yield_to(id, corral_policy::Lenders::All)?;
+    plan.set_precedence(ThreadId(100), false)?;
+    plan.lend_siblings();
+    plan.limit_spinning(id, 101)?;
     Ok(plan)
 }
 
@@ -290,7 +301,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (1113, 2_635_977_971));
+    assert_eq!((bodies.len(), checksum(&bodies)), (1131, 1_909_940_778));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -406,4 +417,14 @@ fn a_recording_of_version_5_opens_whole() {
     assert!(cgroups.any(|(_, job)| (job.weight, job.quota) == (300, Some(Fixed::ratio(3, 2)))));
     let mut unmanaged = view.unmanaged.iter().filter_map(|load| load.priority);
     assert!(unmanaged.any(|priority| priority.nice == 3));
+}
+
+/// From a guest: elastic, and a borrower whose threads spin on each other.
+#[test]
+fn a_recording_of_version_6_opens_whole() {
+    let records = whole(include_bytes!("../../recordings/version-6.rec"));
+    let mut apps = views(&records).flat_map(|view| &view.applications);
+    assert!(apps.any(|app| app.yields && app.usage.spin_ns > 0));
+    let mut grants = plans(&records).flat_map(Plan::grants);
+    assert!(grants.any(|(_, grant)| grant.yields_to == Some(Lenders::All)));
 }

@@ -75,7 +75,7 @@ fn a_difference_is_shown_with_its_process() {
     let grant = json!({
         "kind": "grant", "application": 1, "pid": 412, "cpus": [1, 2], "confined": true,
         "thread_target": null, "wants_efficiency": false, "alarm": null, "answer": null,
-        "held": 0, "name": null, "cgroup": null,
+        "held": 0, "name": null, "cgroup": null, "yields_to": null, "spin_limit": null,
     });
     assert_eq!(report["steps"][1]["recorded"], json!([grant]));
     assert_eq!(report["steps"][1]["replayed"], json!([]));
