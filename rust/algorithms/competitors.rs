@@ -92,7 +92,8 @@ impl<'a> Competitors<'a> {
             .any(|(index, rank)| self.range(index).is_some_and(|(lowest, _)| lowest < rank))
     }
 
-    /// How many of them are below the cgroup that has `index` in [`View::cgroups`].
+    /// How many of them are below the cgroup that has `index` in [`View::cgroups`]. The index after
+    /// the last stands for the root.
     pub fn threads_below(&self, index: usize) -> u32 {
         self.below.get(index).map_or(0, |below| below.threads)
     }

@@ -36,7 +36,7 @@ mod tests {
     }
 
     #[test]
-    fn takes_back_within_a_window_but_lends_only_at_its_end() {
+    fn takes_back_within_a_window_and_lends_once_the_threads_sleep() {
         let mut scene = Scene::new([cpus("0-7")]);
         let (rigid, malleable) = (scene.rigid(4), scene.malleable(CpuSet::ALL, None));
         scene.keep_busy(rigid, 1);
@@ -49,9 +49,6 @@ mod tests {
         scene.decide();
         assert_eq!(scene.held(malleable).count(), 5);
         scene.record(rigid, 0, &[]);
-        scene.decide();
-        assert_eq!(scene.held(malleable).count(), 5);
-        scene.view.window_ends = true;
         scene.decide();
         assert_eq!(scene.held(malleable).count(), 8);
     }

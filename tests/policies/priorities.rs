@@ -158,8 +158,11 @@ fn a_burst_is_reserved_for_up_to_the_quota() {
     let mut scene = Scene::new([cpus("0-7")]);
     let service = cgroup(&mut scene.view, ROOT, 100, Some(1.5));
     let apps = [lender(&mut scene, 6, service), scene.team(CpuSet::ALL)];
-    scene.record(apps[0], 0, &[(6, 10 * crate::scene::MS)]);
-    assert_eq!(counts(&mut scene, apps), [2, 6]);
+    scene.keep_busy(apps[0], 0);
+    scene.decide();
+    scene.record(apps[0], 6, &[(6, 10 * crate::scene::MS)]);
+    scene.decide();
+    assert_eq!(apps.map(|id| scene.held(id).count()), [2, 6]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 //! One application's share of the cores, while a decision works it out.
 
+use crate::waiting::Waiting;
 use corral_policy::{Application, Cpu, CpuSet, Group, GroupId, Priority, View};
 
 /// What an application was given by the last decision at which it was awake. It stays awake for a
@@ -15,14 +16,16 @@ pub(super) struct Holding {
     pub(super) cpus: CpuSet,
     pub(super) home: Option<GroupId>,
     pub(super) drep_cores: Option<u32>,
+    pub(super) waiting: Waiting,
+    pub(super) has_short_slice: bool,
 }
 
 /// What one awake application wants, and what it has been given so far.
 pub(super) struct Claim<'a> {
     pub(super) app: &'a Application,
-    /// Whether it gets a thread target.
     pub(super) borrows: bool,
-
+    /// Whether it has been served before the other borrowers, for the sake of a deadline.
+    pub(super) has_deadline: bool,
     /// How many cores have chosen it, under `split=drep`.
     pub(super) drep_cores: Option<u32>,
     /// That of its busiest thread.
@@ -37,6 +40,11 @@ pub(super) struct Claim<'a> {
     pub(super) unweighted: Option<u32>,
     /// Whether it has used all the cores that it had. Only the end of a window can show otherwise.
     pub(super) is_saturated: bool,
+    pub(super) waiting: Waiting,
+    /// Whether no other task uses its CPUs much.
+    pub(super) is_alone: bool,
+    /// The slice of its threads, if that is to be shorter than their own.
+    pub(super) slice_ns: Option<u32>,
     pub(super) before: Holding,
     /// What it has so far.
     pub(super) cpus: CpuSet,
@@ -52,7 +60,7 @@ impl<'a> Claim<'a> {
         Self {
             app,
             borrows: false,
-
+            has_deadline: false,
             drep_cores: None,
             priority: priority_of(app),
             allowed: app.allowed,
@@ -61,6 +69,9 @@ impl<'a> Claim<'a> {
             unweighted: None,
             is_saturated: demand.max(app.runnable()) >= before.cpus.count()
                 || (before.is_saturated && !view.window_ends),
+            waiting: before.waiting,
+            is_alone: false,
+            slice_ns: None,
             before: *before,
             cpus: CpuSet::EMPTY,
             home: None,
@@ -113,6 +124,8 @@ impl<'a> Claim<'a> {
             cpus: self.cpus,
             home: self.home,
             drep_cores: self.drep_cores,
+            waiting: self.waiting,
+            has_short_slice: self.slice_ns.is_some(),
         }
     }
 }

@@ -31,8 +31,11 @@ pub(super) fn effective_threads(
     kept.max(app.activity.effective_thread_count(usage_ns))
 }
 
-/// The most cores that a malleable application should get.
-pub(super) fn max_cpus(app: &Application, parameters: &Parameters) -> u32 {
+/// The most cores that a borrower with an effective count of `threads` needs.
+pub(super) fn max_cpus(app: &Application, threads: u32, parameters: &Parameters) -> u32 {
+    if !app.is_malleable() {
+        return threads;
+    }
     let limit = Some(parameters.max_threads).filter(|&limit| limit != 0);
     let is_deq = parameters.split == Split::Deq;
     let desire = if is_deq { app.desire() } else { None };
@@ -41,7 +44,7 @@ pub(super) fn max_cpus(app: &Application, parameters: &Parameters) -> u32 {
     limit.unwrap_or(u32::MAX).min(usable.unwrap_or(u32::MAX))
 }
 
-/// The CPUs that the working threads of a malleable application may use. An idle launcher or
+/// The CPUs that the working threads of a borrower may use. An idle launcher or
 /// helper thread may be allowed others, which would be of no use.
 ///
 /// Parked workers must count, or the team could never grow. They are told from helpers by their
@@ -49,7 +52,7 @@ pub(super) fn max_cpus(app: &Application, parameters: &Parameters) -> u32 {
 pub(super) fn usable_cpus(app: &Application) -> Result<CpuSet> {
     let has_too_many = app.sleepers > app.allowed.count().saturating_add(MAX_IDLE_HELPERS);
     let mut threads = app.threads.iter();
-    if has_too_many || threads.all(|thread| thread.allowed == app.allowed) {
+    if has_too_many || !app.is_malleable() || threads.all(|thread| thread.allowed == app.allowed) {
         return Ok(app.allowed);
     }
     let mut team = List::collect(team(app, &app.threads))?;
@@ -64,9 +67,10 @@ pub(super) fn runnable(app: &Application) -> impl Iterator<Item = &Thread> {
     app.awake_threads().iter().filter(|thread| thread.runnable)
 }
 
-/// Those of `threads` that follow the thread target of `app`.
+/// Those of `threads` that follow the thread target of `app`, or all if it has none.
 fn team<'a>(app: &'a Application, threads: &'a [Thread]) -> impl Iterator<Item = &'a Thread> {
-    threads.iter().filter(|thread| app.follows_target(thread))
+    let has_target = app.is_malleable();
+    (threads.iter()).filter(move |thread| !has_target || app.follows_target(thread))
 }
 
 /// Lowers what the `rigid` claims want to their quotas, and to the threads that are no less
@@ -116,13 +120,14 @@ pub(super) fn limit_loans(
     let mut limited = List::new();
     for claim in borrowers {
         let app = claim.app;
-        // Each of its malleable processes may be in a cgroup of its own.
+        // Each of its processes may be in a cgroup of its own.
         let team = team(app, app.awake_threads());
         let mut priorities = List::collect(team.map(|thread| thread.priority))?;
         priorities.sort_and_dedup_by_key(|priority| (priority.cgroup, priority.class));
         let has_quota = |&priority: &_| view.quotas_of(priority).next().is_some();
         if !priorities.is_empty() && priorities.iter().all(has_quota) {
-            limited.push((claim, priorities, app.runnable_rigid()))?;
+            let rigid_threads = app.is_malleable().then(|| app.runnable_rigid());
+            limited.push((claim, priorities, rigid_threads.unwrap_or(0)))?;
         }
     }
     let mut round = 0u32;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Step 2: divides the idle cores between the malleable applications.
+//! Step 2: divides the idle cores between the borrowers.
 
 use super::claim::{held, total_wanted, Claim};
 use core::cmp::Reverse;
@@ -36,6 +36,25 @@ pub(super) fn lend(
     }
     let no_siblings = Siblings::default();
     lend_cores(view, claims, free, &no_siblings, span_groups, budget)
+}
+
+/// Lends what none of the `claims` needs of `free` to those that are not malleable. They can then
+/// start more threads without waiting for a decision.
+pub(super) fn lend_surplus(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    free: &CpuSet,
+    span_groups: bool,
+    budget: &mut Budget,
+) -> Result {
+    if claims.iter().all(|claim| claim.app.is_malleable()) {
+        return Ok(());
+    }
+    for claim in claims.iter_mut().filter(|claim| !claim.app.is_malleable()) {
+        claim.wanted = claim.allowed.count();
+    }
+    let surplus = free.without(held(claims));
+    lend(view, claims, surplus, span_groups, budget)
 }
 
 /// Gives each claim a home group and splits each group evenly between its residents. With

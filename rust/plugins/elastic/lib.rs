@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The Elasticity Manager: lends the cores that rigid applications leave idle to malleable ones.
+//! The Elasticity Manager: lends the cores that rigid applications leave idle to borrowers.
 //!
 //! After C. Bilbao's thesis on PMCSched, algorithm 1 of chapter 5. Each decision
 //!
-//! 1. reserves for each rigid application as many cores as its effective thread count, and
-//! 2. divides the rest evenly between the malleable applications, which are packed onto their
-//!    cores and told to run one thread on each.
+//! 1. reserves for each rigid application as many cores as its effective thread count, but none
+//!    for threads that only run in bursts,
+//! 2. divides the rest evenly between the borrowers, which are packed onto their cores and, if they
+//!    are malleable, told to run one thread on each, and
+//! 3. has the borrowers yield those cores whenever a lender wakes there.
 //!
-//! Beyond the thesis, both steps respect pinned threads, cache groups, physical cores, quotas and
-//! weights. Step 1 also covers the load of tasks that are not managed, and an alarm takes cores
-//! back as soon as a rigid application outgrows its reservation.
+//! The thesis has only malleable borrowers, and no step 3. Beyond it, the steps also respect pinned
+//! threads, cache groups, physical cores, quotas and weights. Step 1 covers the load of tasks that
+//! are not managed, and an alarm brings a decision as soon as a lender outgrows its reservation.
 //!
 //! [`Split`] lists the ways in which step 2 can divide the cores.
 //!
@@ -24,6 +26,7 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
+mod bursts;
 mod claim;
 mod demand;
 mod idle_reserve;
@@ -31,19 +34,31 @@ mod lend;
 mod quotas;
 mod reserve;
 mod split;
+mod teams;
 mod unmanaged;
 mod users;
+mod waiting;
 mod weights;
+mod yielding;
 
 pub use split::Split;
 
+use bursts::Bursts;
 use claim::{held, Claim, Holding};
 use corral_algorithms::competitors::Competitors;
-use corral_policy::{if_affordable, prelude::*};
+use corral_policy::{if_affordable, prelude::*, Role};
 use idle_reserve::IdleLenders;
 use quotas::Quotas;
 use split::Splitter;
+use teams::Lags;
 use unmanaged::Unmanaged;
+
+/// A thread that a burst has displaced moves only to a CPU that is idle. So a team stops spinning
+/// once the bursts of others add up to this many CPUs.
+const MAX_BURSTS_FOR_SPINNING: Fixed = Fixed::ratio(1, 5);
+/// The slice of a borrower that spins, and so the longest that one of its threads keeps a core from
+/// another. It costs nothing while each has a core to itself.
+const SPINNING_SLICE_NS: u32 = 200_000;
 
 corral_policy::parameters! {
     /// The settings of [`Elastic`].
@@ -53,7 +68,7 @@ corral_policy::parameters! {
         usage_us: u64 = 8_000, number(1, 1_000_000);
         /// The most cores a malleable application gets; 0 is no limit.
         max_threads: u32 = 0, number(0, 1024);
-        /// The cores a malleable application keeps when none is idle.
+        /// The cores a borrower keeps when none is idle.
         min_threads: u32 = 1, number(1, 1024);
         /// The cores that stay unlent while some rigid application is idle.
         idle_reserve: u32 = 0, number(0, 1024);
@@ -63,7 +78,7 @@ corral_policy::parameters! {
         split: Split = Split::Equal, choice(&["equal", "scaf", "deq", "drep", "deadline"]);
         /// Under SCAF, how long a malleable application may be silent before it counts as rigid.
         silence_ms: u64 = 2_000, number(100, 600_000);
-        /// Whether the idle hyperthreads of a reserved core are lent, which slows its owner.
+        /// Whether the idle hyperthreads of a lender's core are lent, which slows its owner.
         lend_siblings: bool = false, flag();
     }
 }
@@ -80,6 +95,8 @@ pub struct Elastic {
     /// Those of the current decision.
     parameters: Parameters,
     holdings: PerApplication<Holding>,
+    bursts: Bursts,
+    lags: Lags,
     splitter: Splitter,
     unmanaged: Unmanaged,
     idle_lenders: IdleLenders,
@@ -127,8 +144,15 @@ impl Policy for Elastic {
         self.splitter.observe(view, &self.holdings, parameters)?;
         let mut decision = Decision::default();
         self.claim(view, &mut decision)?;
+        // A deadline can be promised only on cores that no burst takes.
+        if decision.borrowers.is_empty() || parameters.split == Split::Deadline {
+            self.bursts = Bursts::default();
+        } else if let Some(time_ns) = self.bursts.limit(view, &mut decision.rigid)? {
+            plan.decide_at(time_ns);
+        }
         self.reserve(view, &mut decision, budget)?;
         self.lend(view, &mut decision, budget)?;
+        self.arrange(view, &mut decision, plan)?;
         self.publish(view, &decision, plan)?;
         self.remember(&decision)
     }
@@ -153,8 +177,14 @@ impl Elastic {
             let threads = demand::effective_threads(view, app, before, parameters.usage_ns());
             let mut claim = Claim::rigid(view, app, threads, before);
             let is_real_time = claim.priority.class == SchedClass::RealTime;
-            if app.is_malleable() && !self.splitter.is_silent(app) && !is_real_time {
-                claim.borrow(demand::max_cpus(app, parameters), demand::usable_cpus(app)?);
+            // Recordings from before there were roles have only the hints.
+            let is_borrower = app.role == Role::Borrower || app.is_malleable();
+            if is_borrower && !self.splitter.is_silent(app) && !is_real_time {
+                let max_cpus = demand::max_cpus(app, threads, parameters);
+                claim.borrow(max_cpus, demand::usable_cpus(app)?);
+                claim
+                    .waiting
+                    .update(view, app, claim.before.has_short_slice);
                 decision.borrowers.push(claim)?;
             } else {
                 decision.rigid.push(claim)?;
@@ -208,6 +238,9 @@ impl Elastic {
         }))?;
         let served = splitter.serve_first(view, claims, free, budget)?;
         let promised = held(claims);
+        for claim in claims.iter_mut().take(served) {
+            claim.has_deadline = true;
+        }
         let others = claims.get_mut(served..).unwrap_or_default();
         let avoided = lend::avoidable(others, free, &decision.busy);
         let offered = free.without(avoided);
@@ -215,13 +248,33 @@ impl Elastic {
 
         // Pins and groups can leave a claim short, and then it gets what was held back too.
         let is_held_back = weights::lift(others);
-        if is_held_back || !avoided.is_empty() {
+        let is_trimmed = teams::trim(view, others, parameters.min_threads);
+        if is_held_back || is_trimmed || !avoided.is_empty() {
             let left = free.without(held(others));
             lend::lend(view, others, left, parameters.span_groups, budget)?;
         }
+        lend::lend_surplus(view, others, free, parameters.span_groups, budget)?;
         let (pinned, min_threads) = (&decision.pinned, parameters.min_threads);
         lend::share(claims, pinned, &promised, min_threads, budget);
         splitter.answer(claims)
+    }
+
+    /// Helps the threads of each borrower to share the cores that it has got.
+    #[inline(never)]
+    fn arrange(&mut self, view: &View, decision: &mut Decision<'_>, plan: &mut Plan) -> Result {
+        let is_quiet = self.bursts.load() + self.unmanaged.scattered < MAX_BURSTS_FOR_SPINNING;
+        let (mut given, mut shared) = (held(&decision.rigid), decision.busy);
+        for claim in &decision.borrowers {
+            shared |= given & claim.cpus;
+            given |= claim.cpus;
+        }
+        for claim in decision.borrowers.iter_mut() {
+            claim.is_alone = is_quiet && !shared.overlaps(&claim.cpus);
+            if claim.waiting.spins(view) {
+                claim.slice_ns = Some(SPINNING_SLICE_NS);
+            }
+        }
+        self.lags.place(view, &mut decision.borrowers, plan)
     }
 
     #[inline(never)]
@@ -242,18 +295,35 @@ impl Elastic {
                 plan.reserve(app.id, claim.cpus)?;
             } else if !claim.cpus.is_empty() {
                 plan.confine(app.id, claim.cpus)?;
-                let left = claim.cpus.count().saturating_sub(app.runnable_rigid());
-                plan.set_thread_target(app.id, left.max(1))?;
-                self.splitter.publish(app, borrowers.len(), plan)?;
+                if !app.hints.is_empty() {
+                    // Beside other tasks, half of the cores stay free for the displaced threads.
+                    let threads = if claim.is_alone {
+                        claim.cpus.count()
+                    } else {
+                        (claim.cpus.without(decision.busy).count() / 2).max(1)
+                    };
+                    plan.limit_spinning(app.id, threads)?;
+                }
+                if app.is_malleable() {
+                    let left = claim.cpus.count().saturating_sub(app.runnable_rigid());
+                    plan.set_thread_target(app.id, left.max(1))?;
+                    self.splitter.publish(app, borrowers.len(), plan)?;
+                }
             }
-            if !claim.borrows && !borrowers.is_empty() && claim.demand < app.allowed.count() {
+            // More threads than its demand need a core that a borrower may have.
+            let has_rival = borrowers.len() > usize::from(claim.borrows);
+            let has_target = claim.borrows && app.is_malleable();
+            if has_rival && !has_target && claim.demand < app.allowed.count() {
                 plan.set_alarm(app.id, alarm(claim.demand))?;
             } else if plan.default_alarm().is_some() {
                 // This alarm never goes off. It exempts the application from the default one.
                 plan.set_alarm(app.id, alarm(u32::MAX))?;
             }
         }
-        Ok(())
+        if self.parameters.lend_siblings {
+            plan.lend_siblings();
+        }
+        yielding::publish(view, rigid, borrowers, &self.unmanaged, plan)
     }
 
     fn remember(&mut self, decision: &Decision<'_>) -> Result {

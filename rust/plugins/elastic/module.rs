@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Lends idle cores to malleable applications; see `Documentation/elastic.rst`.
+//! Lends idle cores to borrowers; see `Documentation/elastic.rst`.
 
 #![forbid(unsafe_code)]
 
 corral::plugin! {
     policy: corral_elastic::Elastic,
     name: "corral_elastic",
-    description: "Corral plugin that lends idle cores to malleable applications",
+    description: "Corral plugin that lends the idle cores of some programs to others",
 }

@@ -4,9 +4,12 @@
 
 #![allow(clippy::disallowed_methods, reason = "a test may panic")]
 
-use crate::scene::{cpus, pair_cpus, Scene};
+use crate::scene::{cpus, pair_cpus, Scene, MS};
 use corral_elastic::Split;
-use corral_policy::{Application, Cpu, CpuSet, Priority};
+use corral_policy::{
+    Application, ApplicationId, Cgroup, CgroupId, Cpu, CpuSet, Lenders, Node, Priority, Role,
+    SchedAttr,
+};
 use fastrand::Rng;
 
 const SEEDS: u64 = 3000;
@@ -233,4 +236,322 @@ fn the_largest_machine_fits_the_budget() {
         .collect();
     scene.decide();
     assert!(borrowers.iter().all(|&app| scene.held(app).count() == 8));
+}
+
+/// Adds an application that has a `borrow` rule and busy `threads`, and is not malleable.
+fn borrower_by_rule(scene: &mut Scene, threads: usize) -> ApplicationId {
+    let id = scene.rigid(threads);
+    scene.app(id).role = Role::Borrower;
+    id
+}
+
+/// To whom `id` yields, and whether it is made `SCHED_IDLE`.
+fn yielding(scene: &Scene, id: ApplicationId) -> (Option<Lenders>, bool) {
+    let is_idle = scene.plan.priority(id, Default::default()) == SchedAttr::IDLE;
+    (scene.plan.yields_to(id), is_idle)
+}
+
+#[test]
+fn a_borrower_by_rule_gets_what_the_others_leave_and_no_thread_target() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (lender, borrower) = (scene.rigid(2), borrower_by_rule(&mut scene, 1));
+    scene.decide();
+    assert_eq!(scene.held(borrower), cpus("2-7"));
+    assert_eq!(scene.grant(borrower).thread_target, None);
+    assert_eq!(yielding(&scene, borrower), (Some(Lenders::All), true));
+    assert_eq!(yielding(&scene, lender), (None, false));
+}
+
+#[test]
+fn a_borrower_by_rule_leaves_another_the_cores_that_it_has_no_threads_for() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (narrow, wide) = (
+        borrower_by_rule(&mut scene, 2),
+        borrower_by_rule(&mut scene, 20),
+    );
+    scene.decide();
+    assert_eq!([narrow, wide].map(|id| scene.held(id).count()), [2, 6]);
+    assert!(!scene.held(narrow).overlaps(&scene.held(wide)));
+    assert_eq!(scene.grant(narrow).alarm.unwrap().threads, 2);
+}
+
+#[test]
+fn nobody_yields_to_a_niced_thread_but_still_to_the_rest_of_its_application() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (lender, borrower) = (scene.rigid(2), borrower_by_rule(&mut scene, 8));
+    scene.app(lender).threads[1].priority.nice = 10;
+    scene.decide();
+    let threads = [0, 1].map(|index| scene.app(lender).threads[index].id);
+    assert_eq!(
+        threads.map(|id| scene.plan.has_precedence(id)),
+        [true, false]
+    );
+    assert_eq!(yielding(&scene, borrower), (Some(Lenders::All), false));
+}
+
+#[test]
+fn only_a_malleable_borrower_competes_with_unmanaged_load_that_fills_the_machine() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (malleable, by_rule) = (scene.team(CpuSet::ALL), borrower_by_rule(&mut scene, 8));
+    (0..8).for_each(|cpu| scene.load(cpu, 100, Priority::default()));
+    scene.settle();
+    assert_eq!(yielding(&scene, malleable), (Some(Lenders::Managed), false));
+    assert_eq!(yielding(&scene, by_rule), (Some(Lenders::All), true));
+}
+
+#[test]
+fn no_core_is_reserved_for_threads_that_run_in_bursts() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (lender, borrower) = (scene.rigid(3), scene.team(CpuSet::ALL));
+    for (busy_ms, lent) in [
+        ([0; 3], 5),
+        ([10, 20, 100], 7),
+        ([10, 80, 100], 6),
+        ([5; 3], 8),
+    ] {
+        scene.view.now_ns += 100 * MS;
+        for (thread, ms) in scene.app(lender).threads.iter_mut().zip(busy_ms) {
+            thread.run_time_ns += ms * MS;
+        }
+        scene.decide();
+        assert_eq!(scene.held(borrower).count(), lent, "{busy_ms:?}");
+    }
+}
+
+#[test]
+fn a_niced_command_does_not_end_the_yielding_to_other_unmanaged_tasks() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let borrower = borrower_by_rule(&mut scene, 8);
+    let nice = 19;
+    scene.load(
+        0,
+        100,
+        Priority {
+            nice,
+            ..Priority::default()
+        },
+    );
+    scene.settle();
+    assert_eq!(yielding(&scene, borrower), (Some(Lenders::All), false));
+}
+
+#[test]
+fn a_borrower_keeps_its_class_beside_a_lender_that_it_outranks() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (lender, borrower) = (scene.rigid(1), borrower_by_rule(&mut scene, 8));
+    for (id, app, weight) in [(1, lender, 50), (2, borrower, 1000)] {
+        let id = CgroupId(id);
+        let cgroup = Cgroup {
+            id,
+            weight,
+            parent: None,
+            is_idle: false,
+            quota: None,
+        };
+        scene.view.cgroups.push(cgroup).unwrap();
+        let threads = scene.app(app).threads.iter_mut();
+        threads.for_each(|thread| thread.priority.cgroup = Some(id));
+    }
+    scene.decide();
+    assert_eq!(yielding(&scene, borrower), (Some(Lenders::All), false));
+}
+
+#[test]
+fn a_borrower_keeps_its_class_until_there_is_somebody_to_yield_to() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let borrower = borrower_by_rule(&mut scene, 8);
+    scene.settle();
+    assert_eq!(yielding(&scene, borrower), (Some(Lenders::All), false));
+    scene.load(0, 10, Priority::default());
+    scene.settle();
+    assert_eq!(yielding(&scene, borrower), (Some(Lenders::All), true));
+}
+
+#[test]
+fn an_idle_borrower_by_rule_keeps_no_core_from_another() {
+    let mut scene = Scene::new([cpus("0-3")]);
+    let (idle, busy) = (borrower_by_rule(&mut scene, 2), scene.team(CpuSet::ALL));
+    scene.keep_busy(idle, 0);
+    scene.decide();
+    assert_eq!(scene.held(busy), cpus("0-3"));
+    assert_eq!(scene.grant(idle).alarm.unwrap().threads, 0);
+}
+
+#[test]
+fn a_team_may_spin_on_only_half_of_the_cores_that_bursts_disturb() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (lender, team) = (scene.rigid(2), scene.team(CpuSet::ALL));
+    for (busy_ms, limit) in [([0, 0], 6), ([100, 5], 7), ([100, 30], 3), ([5, 5], 8)] {
+        scene.view.now_ns += 100 * MS;
+        for (thread, ms) in scene.app(lender).threads.iter_mut().zip(busy_ms) {
+            (thread.run_time_ns, thread.runnable) = (thread.run_time_ns + ms * MS, ms % 100 == 0);
+        }
+        scene.decide();
+        assert_eq!(scene.grant(team).spin_limit, Some(limit), "{busy_ms:?}");
+    }
+}
+
+/// Adds a borrower whose runtime states a team of that many busy `threads`.
+fn fixed_team(scene: &mut Scene, threads: usize) -> ApplicationId {
+    let id = borrower_by_rule(scene, threads);
+    scene.make_malleable(id, Some(threads as u32));
+    scene.app(id).hints[0].malleable = false;
+    id
+}
+
+/// Has `id` run for 200 ms more, with that many `sleeps` and that much of it in spin loops.
+fn run(scene: &mut Scene, id: ApplicationId, sleeps: u64, spin_ms: u64) {
+    let usage = &mut scene.app(id).usage;
+    usage.run_ns += 200 * MS;
+    usage.spin_ns += spin_ms * MS;
+    usage.sleeps += sleeps;
+}
+
+const SHORT_PHASES: u64 = 1000;
+const LONG_PHASES: u64 = 20;
+
+/// Moves the threads of `id` as the plan says, and returns how many share the CPU of each.
+fn follow_plan(scene: &mut Scene, id: ApplicationId) -> Vec<u64> {
+    let plan = core::mem::take(&mut scene.plan);
+    let threads = &mut scene.app(id).threads;
+    for thread in threads.iter_mut() {
+        let cpus = plan.placement(id, thread.id).unwrap();
+        if !cpus.contains(thread.cpu) {
+            thread.cpu = cpus.iter().next().unwrap();
+        }
+    }
+    let sharers = |cpu| threads.iter().filter(|thread| thread.cpu == cpu).count() as u64;
+    let counts = threads.iter().map(|thread| sharers(thread.cpu)).collect();
+    scene.plan = plan;
+    counts
+}
+
+#[test]
+fn a_large_team_with_short_phases_is_dealt_evenly_and_stays_there() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let (_lender, team) = (scene.rigid(1), fixed_team(&mut scene, 24));
+    run(&mut scene, team, SHORT_PHASES, 0);
+    scene.decide();
+    let first = scene.plan.placements().to_vec();
+    assert_eq!(first.len(), 24);
+    let sharers = follow_plan(&mut scene, team);
+    assert_eq!(sharers[..8], [4, 4, 4, 3, 3, 3, 3, 4]);
+    scene.decide();
+    assert_eq!(scene.plan.placements(), first);
+    assert_eq!(scene.plan.next_decision_ns(), None);
+}
+
+#[test]
+fn the_threads_of_a_team_with_long_phases_advance_alike() {
+    for (threads, lender) in [(8, 1), (8, 3), (12, 1), (24, 1)] {
+        let mut scene = Scene::new([cpus("0-7")]);
+        let team = fixed_team(&mut scene, threads);
+        let lender = scene.rigid(lender);
+        run(&mut scene, team, LONG_PHASES, 0);
+        for _ in 0..50 {
+            scene.decide();
+            let step_ns = scene.plan.next_decision_ns().unwrap() - scene.view.now_ns;
+            scene.view.now_ns += step_ns;
+            let sharers = follow_plan(&mut scene, team);
+            for (thread, sharers) in scene.app(team).threads.iter_mut().zip(sharers) {
+                thread.wait_ns += step_ns - step_ns / sharers;
+            }
+            (scene.app(lender).threads.iter_mut()).for_each(|thread| thread.run_time_ns += step_ns);
+        }
+        // On fixed cores they would be 17 to 100 ms apart by now.
+        let waits = scene.app(team).threads.iter().map(|thread| thread.wait_ns);
+        let spread_ns = waits.clone().max().unwrap() - waits.min().unwrap();
+        assert!(spread_ns <= 8 * MS, "{threads} threads: {spread_ns}");
+    }
+}
+
+#[test]
+fn no_thread_of_a_team_is_placed_where_it_could_come_to_harm() {
+    let harms: [fn(&mut Scene, ApplicationId); 4] = [
+        |scene, team| scene.app(team).threads[0].allowed = cpus("7"),
+        |scene, team| scene.app(team).threads[0].pid = 1,
+        |scene, _| scene.load(7, 50, Priority::default()),
+        |scene, _| {
+            for list in ["0-3", "4-7"] {
+                let cpus = cpus(list);
+                let node = Node {
+                    cpus,
+                    ..Node::default()
+                };
+                scene.view.nodes.push(node).unwrap();
+            }
+        },
+    ];
+    for (index, harm) in harms.into_iter().enumerate() {
+        let mut scene = Scene::new([cpus("0-7")]);
+        let (_lender, team) = (scene.rigid(1), fixed_team(&mut scene, 24));
+        run(&mut scene, team, SHORT_PHASES, 0);
+        harm(&mut scene, team);
+        scene.decide();
+        assert_eq!(scene.plan.placements(), [], "{index}");
+    }
+}
+
+#[test]
+fn a_team_leaves_another_borrower_the_cores_that_save_it_no_round() {
+    for (sleeps, expected) in [(SHORT_PHASES, [4, 8]), (LONG_PHASES, [6, 6])] {
+        let mut scene = Scene::new([cpus("0-11")]);
+        let (team, other) = (fixed_team(&mut scene, 8), scene.team(CpuSet::ALL));
+        run(&mut scene, team, sleeps, 0);
+        scene.decide();
+        assert_eq!([team, other].map(|id| scene.held(id).count()), expected);
+    }
+}
+
+#[test]
+fn a_trimmed_team_keeps_its_physical_cores() {
+    let mut scene = Scene::new([cpus("0-11")]);
+    pair_cpus(&mut scene.view, 1);
+    let (team, _other) = (fixed_team(&mut scene, 8), scene.team(CpuSet::ALL));
+    run(&mut scene, team, SHORT_PHASES, 0);
+    scene.decide();
+    let held = scene.held(team);
+    assert_eq!(
+        (held.count(), scene.view.siblings.count_cores(&held)),
+        (4, 3)
+    );
+}
+
+#[test]
+fn idle_workers_cost_a_team_no_core_and_bring_no_decision() {
+    for sleeps in [SHORT_PHASES, LONG_PHASES] {
+        let mut scene = Scene::new([cpus("0-11")]);
+        let (team, _other) = (fixed_team(&mut scene, 8), scene.team(CpuSet::ALL));
+        scene.keep_busy(team, 5);
+        run(&mut scene, team, sleeps, 0);
+        scene.decide();
+        assert_eq!(scene.held(team).count(), 5);
+    }
+    let mut scene = Scene::new([cpus("0-3")]);
+    let team = fixed_team(&mut scene, 99);
+    scene.keep_busy(team, 1);
+    run(&mut scene, team, LONG_PHASES, 0);
+    scene.decide();
+    assert_eq!(scene.plan.next_decision_ns(), None);
+}
+
+#[test]
+fn only_a_borrower_that_spins_without_sleeping_gets_a_short_slice() {
+    for (sleeps, spin_ms, spins) in [(0, 100, true), (0, 4, false), (SHORT_PHASES, 100, false)] {
+        let mut scene = Scene::new([cpus("0-3")]);
+        let borrower = borrower_by_rule(&mut scene, 8);
+        let has_short_slice = |scene: &mut Scene| {
+            scene.decide();
+            scene
+                .plan
+                .priority(borrower, Default::default())
+                .slice_ns
+                .is_some()
+        };
+        run(&mut scene, borrower, sleeps, spin_ms);
+        assert_eq!(has_short_slice(&mut scene), spins, "{sleeps} {spin_ms}");
+        scene.view.now_ns += 2000 * MS;
+        run(&mut scene, borrower, 0, 0);
+        assert!(!has_short_slice(&mut scene));
+    }
 }

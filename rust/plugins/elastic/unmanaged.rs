@@ -4,7 +4,7 @@
 
 use super::claim::{total_wanted, Claim};
 use corral_algorithms::competitors::Competitors;
-use corral_policy::{find, CpuSet, Fixed, Result, View};
+use corral_policy::{find, CpuSet, Fixed, List, Priority, Result, SchedClass, View};
 
 /// The load is averaged over at least this long.
 const SPAN_NS: u64 = 250_000_000;
@@ -13,6 +13,8 @@ const SPANS: usize = 4;
 /// A core is set aside for three quarters of a runnable thread, and kept down to half of one.
 const ROUNDING_UP: Fixed = Fixed::ratio(1, 4);
 const ROUNDING_DOWN: Fixed = Fixed::ratio(1, 2);
+/// Less than this many runnable threads is the background of any machine.
+const MIN_SUSTAINED: Fixed = Fixed::ratio(1, 20);
 
 /// The smoothed load of unmanaged tasks, and the CPUs that are left to them.
 #[derive(Default)]
@@ -28,6 +30,12 @@ pub(super) struct Unmanaged {
     /// Where tasks that are not niced ran for that long.
     seen_on: CpuSet,
     held: CpuSet,
+    /// How many CPUs it kept busy in the last window, apart from those.
+    pub(super) scattered: Fixed,
+    /// Where it is given no core, though it needs one, because a borrower would be left too few.
+    crowded: CpuSet,
+    /// The settings of what was busy in the last window, and is outranked by a borrower.
+    pub(super) outranked: List<Priority>,
 }
 
 impl Unmanaged {
@@ -39,12 +47,22 @@ impl Unmanaged {
         let is_long = |ns| ns >= view.window_ns / 4;
         let seen = view.unmanaged_ns.iter().filter(|&&(_, ns)| is_long(ns));
         self.seen_on = seen.map(|&(cpu, _)| cpu).collect();
-        self.busy = CpuSet::EMPTY;
+        let elsewhere = view
+            .unmanaged_ns
+            .iter()
+            .filter(|&&(cpu, _)| !self.held.contains(cpu));
+        let elsewhere_ns = elsewhere.fold(0u64, |sum, &(_, ns)| sum.saturating_add(ns));
+        self.scattered = Fixed::ratio(elsewhere_ns, view.window_ns);
+        (self.busy, self.outranked) = (CpuSet::EMPTY, List::new());
         let mut busy_tasks = Competitors::new(view)?;
         let loads = view.unmanaged.iter();
         for load in loads.filter(|load| is_long(load.runnable_ns)) {
             self.busy.insert(load.cpu);
-            busy_tasks.add(load.priority.unwrap_or_default());
+            let priority = load.priority.unwrap_or_default();
+            busy_tasks.add(priority);
+            if borrowers.outrank(priority) {
+                self.outranked.push(priority)?;
+            }
         }
         for load in &view.unmanaged {
             let priority = load.priority.unwrap_or_default();
@@ -73,7 +91,7 @@ impl Unmanaged {
 
     /// Takes its cores out of `free`: where it runs if possible, since it may be pinned there.
     ///
-    /// These tasks have no right to come first. So if they would leave one of the `borrowers`
+    /// These tasks have no right to come before a malleable application. So if they would leave one
     /// less than half of its free cores, and too few, Linux arbitrates on those.
     pub(super) fn reserve(&mut self, free: &mut CpuSet, borrowers: &[Claim<'_>]) {
         let before = core::mem::take(&mut self.held);
@@ -83,14 +101,29 @@ impl Unmanaged {
             self.held |= available.iter().take(missing as usize).collect();
         }
         let wanted = total_wanted(borrowers);
-        for claim in borrowers {
+        self.crowded = CpuSet::EMPTY;
+        for claim in borrowers.iter().filter(|claim| claim.app.is_malleable()) {
             let usable = *free & claim.allowed;
             let left = usable.without(self.held).count();
             if left < wanted && left.saturating_mul(2) < usable.count() {
+                self.crowded |= self.held & usable;
                 self.held = self.held.without(usable);
             }
         }
         *free = free.without(self.held);
+    }
+
+    /// Whether Linux is to arbitrate between this load and the borrower that has `claim`.
+    pub(super) fn competes_with(&self, claim: &Claim<'_>) -> bool {
+        // The framework has nobody yield to a niced task, but knows nothing of cgroups' weights.
+        let is_ordinary = |load: &Priority| load.nice <= 0 && load.class == SchedClass::Normal;
+        self.outranked.iter().any(is_ordinary)
+            || (claim.app.is_malleable() && self.crowded.overlaps(&claim.allowed))
+    }
+
+    /// Whether there has been some load in each of the last spans.
+    pub(super) fn is_sustained(&self) -> bool {
+        self.history.iter().all(|&threads| threads >= MIN_SUSTAINED)
     }
 
     pub(super) fn held(&self) -> u32 {
