@@ -19,7 +19,7 @@ const BYSTANDER: Window = Window {
 };
 
 impl Learner {
-    /// Allots the `allocations` of the known programs, and adds the other `busy` ones as newcomers.
+    /// Allots the `allocations`, and adds as newcomers the unknown `busy` programs that have none.
     pub fn publish(
         &self,
         view: &View,
@@ -33,7 +33,10 @@ impl Learner {
             let domains = busy.threads.iter().filter_map(|thread| domains.of(thread));
             domains.map(|domain| (busy.app.id, domain))
         });
-        cache_allocation::add_newcomers(&mut allocations, &view.caches, newcomers)?;
+        let is_new =
+            |&(app, domain): &_| cache_allocation::find(&allocations, app, domain).is_none();
+        let newcomers = List::collect(newcomers.filter(is_new))?;
+        cache_allocation::add_newcomers(&mut allocations, &view.caches, newcomers.iter().copied())?;
 
         let is_watched =
             |record: &Record| record.profile.is_some() || view.now_ns < record.paused_until_ns;

@@ -5,6 +5,7 @@
 //! After Saez, Castro, Fanizzi and Prieto-Matias (2022), and section 2.2.4 of C. Bilbao's thesis.
 //! Streaming programs are confined to a few ways, sensitive ones get the rest alone or in pairs,
 //! and light ones go where they do least harm. Threads stay wherever they are.
+//! Beyond LFOC+, the borrowers of a plugin that lends cores give way to its lenders.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
@@ -13,6 +14,9 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
+mod borrowers;
+
+use borrowers::Borrowers;
 use corral_algorithms::{
     cache_allocation,
     cluster::cluster,
@@ -34,6 +38,8 @@ corral_policy::parameters! {
         streaming_threshold: u32 = 10, number(1, 1000);
         /// The samples that a sweep takes at each size.
         sampling_windows: u32 = 2, number(1, 100);
+        /// Where the memory of one cache saturates, in MB/s; 0 is the default.
+        peak_mbps: u32 = 0, number(0, 10_000_000);
     }
 }
 
@@ -68,11 +74,13 @@ impl Policy for Lfoc {
         let (domains, busy) = self.learner.observe(view, &settings)?;
         let programs = self.learner.programs(&busy, &settings)?;
 
-        let mapping = as_found(&programs, &domains)?;
-        let allocations =
+        let borrowers = Borrowers::new(&domains, &busy, &programs)?;
+        let mapping = as_found(&programs, &domains, &borrowers)?;
+        let mut allocations =
             cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
                 cluster(members, cache, parameters.streaming_ways, budget)
             })?;
+        borrowers.limit(view, parameters, &mut allocations)?;
         self.learner
             .publish(view, &domains, &busy, allocations, plan)
     }
@@ -82,12 +90,17 @@ impl Policy for Lfoc {
     }
 }
 
-/// Where Linux or another plugin has put the threads.
-fn as_found<'a>(programs: &[Program<'a>], domains: &Domains) -> Result<Mapping<'a>> {
+/// Where Linux or another plugin has put the threads, without those of `borrowers` that give way.
+fn as_found<'a>(
+    programs: &[Program<'a>],
+    domains: &Domains,
+    borrowers: &Borrowers<'_>,
+) -> Result<Mapping<'a>> {
     let mut workers = List::new();
     for (index, Program { busy, .. }) in programs.iter().enumerate() {
         for &thread in &busy.threads {
-            if let Some(domain) = domains.of(thread) {
+            let domain = domains.of(thread);
+            if let Some(domain) = domain.filter(|&domain| !borrowers.gives_way(busy, domain)) {
                 workers.push(Worker::new(index, busy, thread, domain, Hold::Pinned))?;
             }
         }
