@@ -28,7 +28,8 @@ test_the_master_gets_the_big_core() {
 	put big_cpus 1
 	modprobe corral_hsp
 	spawn pid corralctl run -- omp-phases spin...
-	eventually is 4 threads_of "$pid"
+	# The team, and the thread of the preload.
+	eventually is 5 threads_of "$pid"
 	eventually is 1 cpus_of "$pid"
 	put big_cpus 0
 	eventually is 0 cpus_of "$pid"

@@ -124,15 +124,35 @@ test_descendants_choose_their_own_thread_count() {
 	is $'1\n1' run taskset -c 0 sh -c 'nproc; omp-phases size'
 }
 
-test_only_a_plugin_with_targets_gets_passive_waiting() {
-	# shellcheck disable=SC2016 # The inner shell expands it.
-	policy() { run sh -c 'echo "${OMP_WAIT_POLICY:-unset}"'; }
-	is unset policy
-	modprobe corral_beacon
-	is unset policy
-	rmmod corral_beacon
+# How the threads of omp-waits wait at present.
+waits() {
+	: >/tmp/waits
+	eventually test -s /tmp/waits
+	last_line /tmp/waits
+}
+
+test_threads_spin_only_while_each_has_a_core() {
+	local program
 	modprobe corral_elastic
-	is passive policy
+	for program in 'omp-waits long' 'omp-waits short' 'llvm-waits short'; do
+		# shellcheck disable=SC2086 # It has an argument.
+		spawn team corralctl run -- taskset -c 0,1 $program >>/tmp/waits
+		eventually is spins waits
+		spawn_attached service taskset -c 0 test-tasks spinners 1
+		eventually is 1 cpus_of "$team"
+		eventually is sleeps waits
+		kill "$service"
+		eventually is spins waits
+		kill "$team"
+	done
+}
+
+test_the_users_wait_policy_holds() {
+	modprobe corral_elastic
+	spawn team env OMP_WAIT_POLICY=passive corralctl run -- omp-waits short >>/tmp/waits
+	await_decision elastic
+	waits
+	is sleeps waits
 }
 
 test_under_sudo_the_program_is_its_users_and_attached() {

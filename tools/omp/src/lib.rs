@@ -8,6 +8,7 @@
 //! - [`parking`] decides who runs. It knows neither OpenMP nor the kernel.
 //! - [`aid`] sizes chunks for big and small cores, if [`setting`] says so. Nor does it know them.
 //! - [`shrinking`] makes teams smaller, also on request.
+//! - [`waiting`] decides whether threads spin at a barrier.
 //! - [`efficiency`] measures how well the process scales, from the times in [`ledger`].
 //! - [`openmp`] applies these to regions and loops, whose entry points are in [`gomp`] and [`kmp`].
 //! - [`process`], with [`link`], [`slot`], [`roster`] and [`watcher`], connects them to the page.
@@ -35,6 +36,7 @@ mod setting;
 mod shrinking;
 mod signals;
 mod slot;
+mod waiting;
 mod watcher;
 
 #[used]

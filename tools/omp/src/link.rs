@@ -62,15 +62,20 @@ impl Link {
         seccomp::allows_calls().then(|| self.page.get()?.claim_slot().ok())?
     }
 
-    /// States that the process can adapt up to `threads` threads, or with 0 that it cannot.
-    pub(crate) fn set_hints(&self, threads: u32) {
+    /// States how many `threads` the process can use, and whether it can do with fewer.
+    pub(crate) fn set_hints(&self, threads: u32, is_malleable: bool) {
         self.mapped().set_max_threads(threads);
-        self.mapped().set_malleable(threads != 0);
+        self.mapped().set_malleable(is_malleable);
     }
 
     #[inline]
     pub(crate) fn wants_efficiency(&self) -> bool {
         self.mapped().wants_efficiency()
+    }
+
+    #[inline]
+    pub(crate) fn spin_limit(&self) -> Option<u32> {
+        self.mapped().spin_limit().map(u32::from)
     }
 
     pub(crate) fn set_efficiency(&self, efficiency: Option<Efficiency>) {

@@ -14,6 +14,7 @@ mod member;
 mod region;
 mod runtime;
 pub(crate) mod shape;
+mod spinning;
 
 pub(crate) use binding::{Binding, Family, Origin};
 pub(crate) use context::Context;
@@ -21,3 +22,4 @@ pub(crate) use dealer::Reply;
 pub(crate) use member::Member;
 pub(crate) use region::{Region, Request};
 pub(crate) use runtime::{real, Runtime};
+pub(crate) use spinning::Spinning;

@@ -11,6 +11,7 @@ use crate::{
     seccomp,
     setting::{self, Aid},
     shrinking::Shrinker,
+    waiting::Waiting,
     watcher::Watcher,
 };
 use corral::{unnoticed, Page, Retry};
@@ -37,6 +38,7 @@ pub(crate) struct Process {
     pub(crate) estimator: Estimator,
     pub(crate) gate: Gate<Link>,
     pub(crate) roster: Roster,
+    pub(crate) waiting: Waiting,
     pub(crate) watcher: Watcher,
     /// The threads in teams of more than one.
     threads: AtomicU32,
@@ -88,6 +90,7 @@ impl Process {
             estimator: Estimator::new(setting::estimator()),
             gate: Gate::new(link),
             roster: Roster::new(),
+            waiting: Waiting::default(),
             watcher: Watcher::default(),
             threads: AtomicU32::new(0),
             claim: AtomicU32::new(0),
@@ -199,16 +202,25 @@ impl Process {
 
     #[cold]
     fn publish(&self) {
+        self.write_hints();
+        unnoticed(|| self.gate.host.notify());
+    }
+
+    /// Follows a change of the claim or of the roster. A rigid process states the size of its team.
+    pub(crate) fn write_hints(&self) {
+        let hints = || match self.claim.load(SeqCst) {
+            0 => (self.roster.team_size(), false),
+            claim => (claim, true),
+        };
         // Writers can overtake each other, so each repeats until it has written the latest value.
         loop {
-            let claim = self.claim.load(SeqCst);
-            self.gate.host.set_hints(claim);
+            let (threads, is_malleable) = hints();
+            self.gate.host.set_hints(threads, is_malleable);
             fence(SeqCst);
-            if self.claim.load(SeqCst) == claim {
+            if hints() == (threads, is_malleable) {
                 break;
             }
         }
-        unnoticed(|| self.gate.host.notify());
     }
 }
 

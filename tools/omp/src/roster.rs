@@ -73,11 +73,18 @@ impl Roster {
             place.load(SeqCst) == 0 && place.compare_exchange(0, own, SeqCst, SeqCst).is_ok()
         };
         self.workers.fetch_add(is_worker.into(), SeqCst);
+        process.write_hints();
         ENTRY.set(Some(Entry {
             process,
             tid: self.tids.iter().find(take),
             is_worker,
         }));
+    }
+
+    /// The workers with their master, or 0 if there are none.
+    pub(crate) fn team_size(&self) -> u32 {
+        let workers = self.workers.load(SeqCst);
+        workers + u32::from(workers != 0)
     }
 
     /// Whether the program has bound its threads to different CPUs.
@@ -105,7 +112,11 @@ extern "C" fn leave(_: *mut c_void) {
     if let Some(place) = entry.tid {
         place.store(0, SeqCst);
     }
-    if entry.is_worker && entry.process.roster.workers.fetch_sub(1, SeqCst) == 1 {
-        unnoticed(|| entry.process.rest());
+    if entry.is_worker {
+        let was_last = entry.process.roster.workers.fetch_sub(1, SeqCst) == 1;
+        entry.process.write_hints();
+        if was_last {
+            unnoticed(|| entry.process.rest());
+        }
     }
 }

@@ -155,12 +155,14 @@ fn watch(process: &Process) {
     link.notify();
     while idle_samples < IDLE_SAMPLES && !process.watcher.must_end() {
         process.review_affinity();
+        process.waiting.review(process);
         let next_sample = link.now() + SAMPLE_PERIOD;
         while let Some(left) = next_sample.checked_sub(link.now()) {
             link.wait(left);
             if process.watcher.must_end() {
                 return;
             }
+            process.waiting.review(process);
             gate.review();
             reporter.review();
         }

@@ -192,6 +192,21 @@ impl<'a> Object<'a> {
             })
     }
 
+    /// The address of the two words of its variables that have `values`, if only one pair does.
+    pub(crate) fn only_variables_with(&self, values: [u64; 2]) -> Option<usize> {
+        let is_constant = |address| {
+            (self.segments(abi::PT_GNU_RELRO, 0)).any(|segment| segment.contains(&address))
+        };
+        let mut found = (self.segments(abi::PT_LOAD, abi::PF_R | abi::PF_W))
+            .flat_map(|data| {
+                (data.start.next_multiple_of(8)..data.end.saturating_sub(15)).step_by(8)
+            })
+            // SAFETY: The words are aligned, and in a segment that is mapped by the invariant.
+            .filter(|&address| unsafe { (address as *const [u64; 2]).read_volatile() } == values)
+            .filter(|&address| !is_constant(address));
+        found.next().filter(|_| found.next().is_none())
+    }
+
     /// Whether it has a constant structure with a pointer in it whose first 8 bytes are `head`.
     /// Other data may look the same.
     pub(crate) fn may_have_constant(&self, head: u64) -> bool {

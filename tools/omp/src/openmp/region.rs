@@ -10,6 +10,7 @@ use crate::{
     process::Process,
     shrinking::Sized,
     slot::OwnSlot,
+    waiting::{Waiting, Watched},
 };
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -44,6 +45,7 @@ pub(crate) struct Region {
     site: Option<&'static Site>,
     lead: Option<Lead>,
     sized: Option<Sized>,
+    _watched: Option<Watched>,
 }
 
 impl Region {
@@ -63,6 +65,7 @@ impl Region {
             site: None,
             lead: None,
             sized: None,
+            _watched: None,
         };
         if let Some(process) = region.process {
             if region.outer.is_none() && runtime.level() == 0 {
@@ -80,6 +83,11 @@ impl Region {
         OwnSlot::get(&process.gate.host).favour();
         if request.threads == Some(1) {
             return;
+        }
+        if let Some(spinning) = &self.runtime().spinning {
+            let team_size = (request.threads).unwrap_or_else(|| self.runtime().max_threads());
+            // SAFETY: The program is in a call of the library until the region is dropped.
+            self._watched = unsafe { Waiting::open(process, spinning, team_size) };
         }
         let site = *self.site.insert(process.ledger.site(self.code));
         let is_exact = process.estimator.is_on(&process.gate.host);

@@ -2,7 +2,7 @@
 
 //! The functions of one OpenMP library.
 
-use super::Family;
+use super::{Family, Spinning};
 use crate::loader::Object;
 use std::{
     ffi::{c_int, c_uint, c_void},
@@ -20,6 +20,7 @@ pub(crate) struct Runtime {
     pub(super) is_native: bool,
     /// The address of each of the family's names, or 0.
     entry_points: Box<[usize]>,
+    pub(super) spinning: Option<Spinning>,
     get_level: Query,
     get_thread_num: Query,
     get_num_threads: Query,
@@ -49,6 +50,7 @@ impl Runtime {
             entry_points: (family.names.iter())
                 .map(|name| entry_point(name).unwrap_or(0))
                 .collect(),
+            spinning: Spinning::find(library, family.is_llvm),
             get_level: query("omp_get_level")?,
             get_thread_num: query("omp_get_thread_num")?,
             get_num_threads: query("omp_get_num_threads")?,
