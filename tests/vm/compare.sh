@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # guest: --machine quad
-# seconds: 10
+# seconds: 20
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
 
@@ -118,6 +118,101 @@ test_a_check_loads_nothing_and_leaves_out_what_cannot_help() {
 	[[ ! -e loaded ]]
 	grep -q 'variants: stock, elastic, beacon$' text
 	grep -q '^hsp is left out: hsp needs core_types' text
+}
+
+# service_workload SERVER LOAD: the commands of a service that is ready once the file `up` exists.
+service_workload() {
+	workload <<-EOF
+		runs = 1
+		[service]
+		name = "db"
+		command = "$1"
+		ready = ["test", "-e", "up"]
+		[load]
+		name = "client"
+		command = "$2"
+		latency = "{p50:ms} {p99:ms}"
+		[[program]]
+		command = ["true"]
+		[[variant]]
+		plugins = "elastic"
+	EOF
+}
+
+test_redis_is_measured_beside_a_borrower() {
+	local before
+	workload <<-'EOF'
+		repeats = 1
+		runs = 1
+		[service]
+		name = "redis"
+		command = "echo $$ >>servers; exec redis-server --port 0 --unixsocket redis.sock --save ''"
+		ready = ["redis-cli", "-e", "-s", "redis.sock", "ping"]
+		[load]
+		command = ["redis-benchmark", "-s", "redis.sock", "-t", "set", "-c", "2", "-n", "50"]
+		latency = "p99 max {} {} {p50:ms} {} {p99:ms}"
+		[[program]]
+		name = "batch"
+		# Under elastic, it ends only once it has been made a borrower, which is SCHED_IDLE.
+		command = """read plugin </sys/kernel/corral/plugin; [ $plugin = none ] && exit
+			until set -- $(cat /proc/$$/stat) && [ ${41} = 5 ]; do :; done
+			[ -e seen ] || { corralctl status --json >status && mv status seen; }"""
+		timeout_s = 180
+		[[variant]]
+		plugins = "elastic"
+	EOF
+	modprobe corral_elastic
+	before=$(state)
+	"${COMPARE[@]}" --save-json w.json >text
+	is "$before" state
+	is '{"0":"borrower","service":"lender"}' jq -cS '.applications |
+		map({(.name | split("/")[-1]): .role}) | add | del(.load)' seen
+	# Each of three servers has shut down in order, and so removed its socket.
+	is 3 grep -c . servers
+	[[ ! -e redis.sock && ! -e /proc/$(last_line servers)/exe ]]
+	is '[["service_alone",0,true],["alone",1,false],["mix",1,true],["mix",1,true]]' \
+		jq -c '[.trials[] | [.kind, (.programs | length), .load_runs[0].latency_ms.p99 > 0]]' w.json
+	is '[true,"undecided"]' jq -c '[.service.latency_alone_ms.p50.value > 0,
+		.variants[1].latency_ms.p99.verdict]' w.json
+	grep -q 'P50 MS  *P99 MS  *BATCH STP' text
+	grep -qF '<td>redis alone</td>' w.html
+}
+
+test_a_service_or_load_that_fails_is_named() {
+	local before
+	modprobe corral_elastic
+	before=$(state)
+	# The service dies at its first request.
+	service_workload 'mkfifo up; read line <up; echo no memory >&2; exit 3' 'echo >up; exec sleep 1000'
+	complains $'the service "db" has ended (exit status: 3); its standard error ends:\n  no memory' "${COMPARE[@]}"
+	service_workload ': >up; exec sleep 1000' 'echo refused'
+	complains $'"client": the pattern matches nothing; its standard output ends:\n  refused' "${COMPARE[@]}"
+	is "$before" state
+}
+
+slow_test_a_service_that_is_never_ready_times_out() {
+	local before
+	before=$(state)
+	service_workload 'exec sleep 1000' true
+	sed -i '/^ready/a ready_timeout_s = 1' w.toml
+	complains 'the service "db" was not ready after 1 s' "${COMPARE[@]}"
+	is "$before" state
+}
+
+test_a_service_does_not_outlive_a_killed_comparison() {
+	local pid before
+	service_workload 'sleep 1000 & echo $! >up; wait' ': >loading; exec sleep 1000'
+	modprobe corral_elastic
+	before=$(state)
+	spawn pid "${COMPARE[@]}"
+	eventually test -e loading -a -s up
+	kill -KILL "$pid"
+	eventually test ! -e "/proc/$(<up)/exe"
+	wait "$pid" || true
+	put plugin elastic
+	# The next comparison removes the cgroups, though it gets no further than the stale file.
+	complains 'ready succeeds before the service "db" has started' "${COMPARE[@]}"
+	is "$before" state
 }
 
 run_tests

@@ -28,7 +28,8 @@ const FORMAT: &str = r#"A workload:
   version = 1
   repeats = 5                      # also: runs, warm_up
 
-  [[program]]                      # also: name, copies, env, dir, cpus, user, preload, timeout_s
+  [[program]]                      # also: name, copies, env, dir, cpus, user, preload,
+                                   #   borrow, timeout_s
   command = ["primecount", "--legendre", "1e14"]
 
   [[program]]
@@ -37,6 +38,15 @@ const FORMAT: &str = r#"A workload:
   [[variant]]                      # also: name, env; with no variant, each plugin is tried
   plugins = ["elastic"]
   parameters = { period_ms = 20 }
+
+To see a server's latency beside the programs, which then borrow, add:
+  [service]                        # also: name, env, dir, cpus, user, ready_timeout_s
+  command = "redis-server --port 0 --unixsocket redis.sock --save ''"
+  ready = "redis-cli -e -s redis.sock ping"
+
+  [load]                           # also: name, env, dir, cpus, user, timeout_s
+  command = "redis-benchmark -s redis.sock -t set"
+  latency = "p99 max {} {} {p50:ms} {} {p99:ms}"   # its output, with the numbers marked
 
 The programs run as the user who ran sudo. Ctrl-C ends them, puts the machine back and reports
 the finished runs."#;
@@ -130,12 +140,7 @@ fn check_report(workload: &Workload) -> String {
     let variants = workload.variant_names();
     let mut lines = vec![format!("The workload is valid. Its variants: {variants}")];
     lines.extend(workload.left_out.iter().cloned());
-    if !is_root()
-        && workload
-            .programs
-            .iter()
-            .any(|program| program.user.is_some())
-    {
+    if !is_root() && workload.commands().any(|program| program.user.is_some()) {
         lines.push("To check its programs as their users, use sudo.".into());
     }
     lines.join("\n")

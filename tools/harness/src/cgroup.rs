@@ -51,9 +51,12 @@ impl Cgroup {
 
     /// A file to which a process writes `0` to move itself in.
     pub fn entrance(&self) -> Result<File> {
-        let path = self.file("cgroup.procs");
-        let file = File::options().write(true).open(&path);
-        file.with_context(|| format!("cannot open {}", path.display()))
+        self.open_for_writing("cgroup.procs")
+    }
+
+    /// A file to which a process writes `1` to kill every task.
+    pub(crate) fn kill_file(&self) -> Result<File> {
+        self.open_for_writing("cgroup.kill")
     }
 
     pub fn usage(&self) -> Result<Usage> {
@@ -97,12 +100,19 @@ impl Cgroup {
         self.folder.join(file)
     }
 
+    fn open_for_writing(&self, file: &str) -> Result<File> {
+        let path = self.file(file);
+        let file = File::options().write(true).open(&path);
+        file.with_context(|| format!("cannot open {}", path.display()))
+    }
+
     fn read(&self, file: &str) -> Result<String> {
         let path = self.file(file);
         fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
     }
 
-    fn write(&self, file: &str, value: &str) -> Result<()> {
+    /// Sets one of its files.
+    pub fn write(&self, file: &str, value: &str) -> Result<()> {
         let path = self.file(file);
         fs::write(&path, value)
             .with_context(|| format!("cannot write {value} to {}", path.display()))

@@ -2,16 +2,19 @@
 
 //! Checks a workload, runs its trials, and puts the machine back.
 
+mod capture;
 mod cast;
 mod checks;
+mod load;
 mod machine;
 mod progress;
-mod stderr;
+mod server;
 mod trial;
+mod watchdog;
 
 pub use cast::{Cast, Preload};
 
-use crate::results::{Ending, Results, Step, Trial};
+use crate::results::{Ending, Results, Step};
 use crate::schedule::schedule;
 use crate::workload::Workload;
 use anyhow::{Context, Result};
@@ -35,7 +38,7 @@ impl Comparison {
         // The programs would run on while their clocks were not being read.
         corral_signals::ignore(libc::SIGTSTP);
         let interruption = Interruption::catch()?;
-        let mut machine = Machine::take_over(workload.members().len())?;
+        let mut machine = Machine::take_over(&workload)?;
         let (mut notes, mut parameters) = (Vec::from_iter(machine.bystanders()?), Vec::new());
         let rehearsed = workload.keep_variants(|variant| {
             interruption.check()?;
@@ -114,16 +117,11 @@ impl Comparison {
             self.interruption.check()?;
             let title = step.title(workload);
             progress.begin(match step {
-                Step::WarmUp(_) => title.clone(),
+                Step::WarmUp(_) | Step::ServiceWarmUp => title.clone(),
                 _ => format!("repeat {} of {}: {title}", repeat + 1, workload.repeats),
             });
-            let (runs, outcome) = runner.run(step, &mut progress);
-            trials.push(Trial {
-                repeat,
-                step,
-                is_complete: outcome.is_ok(),
-                runs,
-            });
+            let (trial, outcome) = runner.run(repeat, step, &mut progress);
+            trials.push(trial);
             outcome.context(title)?;
         }
         Ok(())
@@ -131,15 +129,19 @@ impl Comparison {
 }
 
 /// Each trial and its repeat. The runs alone open a repeat, so that every mix that finishes
-/// has its slowdowns.
+/// has its slowdowns. The service goes first, so that a mistake in its settings shows at once.
 fn steps(workload: &Workload, is_hybrid: bool) -> Vec<(usize, Step)> {
     let programs = || 0..workload.programs.len();
-    let warm_ups = programs().filter(|_| workload.warm_up);
-    let mut steps = Vec::from_iter(warm_ups.map(|it| (0, Step::WarmUp(it))));
+    let of_service = |step| workload.service.iter().map(move |_| step);
+    let mut steps = Vec::new();
+    if workload.warm_up {
+        let warm_ups = of_service(Step::ServiceWarmUp).chain(programs().map(Step::WarmUp));
+        steps.extend(warm_ups.map(|step| (0, step)));
+    }
     let variants = Vec::from_iter(0..workload.variants.len());
     let mixes = schedule(workload.repeats, 1, &variants);
     for (repeat, mixes) in mixes.chunks(variants.len()).enumerate() {
-        let alone = programs().map(Step::Alone);
+        let alone = of_service(Step::ServiceAlone).chain(programs().map(Step::Alone));
         let small = programs().filter(|_| is_hybrid).map(Step::Small);
         let mixes = mixes.iter().map(|&(_, _, variant)| Step::Mix(variant));
         steps.extend(alone.chain(small).chain(mixes).map(|step| (repeat, step)));
@@ -160,5 +162,22 @@ mod tests {
         let second = [Alone(0), Mix(1), Mix(0)].map(|it| (1, it));
         assert_eq!(steps(false)[..7], [&first[..], &second].concat());
         assert_eq!((steps(true).len(), steps(true)[2]), (13, (0, Small(0))));
+    }
+
+    #[test]
+    fn the_service_runs_alone_first_in_each_repeat() {
+        let mut workload = crate::figures::tests::example_with_service().workload;
+        workload.programs.truncate(1);
+        let steps = super::steps(&workload, false);
+        let first = [
+            ServiceWarmUp,
+            WarmUp(0),
+            ServiceAlone,
+            Alone(0),
+            Mix(0),
+            Mix(1),
+        ];
+        assert_eq!(steps[..6], first.map(|step| (0, step)));
+        assert_eq!(steps[6], (1, ServiceAlone));
     }
 }

@@ -13,6 +13,7 @@ use crate::launch::Run;
 use crate::mix::Summary;
 use crate::results::{Results, Step, Trial, STOCK};
 use crate::stats::{geometric_mean, holm_threshold, logarithms, mean, p_value, Ratio};
+use crate::workload::Workload;
 use corral_sim::metrics::{aggregate_speedup, Metrics};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +24,8 @@ pub(crate) enum Metric {
     Asp,
     /// That of a program, over its copies.
     Slowdown(usize),
+    /// The service's milliseconds at a percentile, by its place among the workload's.
+    Latency(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,13 +48,22 @@ pub(crate) struct Times {
 }
 
 impl Metric {
-    pub(crate) fn name(self) -> &'static str {
+    pub(crate) fn name(self, workload: &Workload) -> String {
         match self {
-            Self::Unfairness => "unfairness",
-            Self::Stp => "STP",
-            Self::Antt => "ANTT",
-            Self::Asp => "aggregate speedup",
-            Self::Slowdown(_) => "slowdown",
+            Self::Unfairness => "unfairness".into(),
+            Self::Stp => "STP".into(),
+            Self::Antt => "ANTT".into(),
+            Self::Asp => "aggregate speedup".into(),
+            Self::Slowdown(_) => "slowdown".into(),
+            Self::Latency(percentile) => format!("{} latency", workload.percentiles()[percentile]),
+        }
+    }
+
+    /// The name, with the unit if there is one.
+    pub(crate) fn label(self, workload: &Workload) -> String {
+        match self {
+            Self::Latency(_) => format!("{} in ms", self.name(workload)),
+            _ => self.name(workload),
         }
     }
 
@@ -71,14 +83,22 @@ impl Judgement {
 }
 
 /// The completion time of a program.
-pub(crate) fn seconds(runs: &[Run]) -> f64 {
+fn seconds(runs: &[Run]) -> f64 {
     geometric_mean(&Vec::from_iter(runs.iter().map(|run| run.wall)))
+}
+
+/// The service's latency at a percentile in a trial that has runs of the load.
+fn milliseconds(trial: &Trial, percentile: usize) -> f64 {
+    let runs = trial.load.iter().map(|run| run.latencies[percentile]);
+    geometric_mean(&Vec::from_iter(runs))
 }
 
 impl Results {
     /// The metrics of a whole mix. With one kind of core, the aggregate speedup only repeats STP.
     pub(crate) fn mix_metrics(&self) -> Vec<Metric> {
-        let mut metrics = vec![Metric::Unfairness, Metric::Stp, Metric::Antt];
+        let percentiles = 0..self.workload.percentiles().len();
+        let mut metrics = Vec::from_iter(percentiles.map(Metric::Latency));
+        metrics.extend([Metric::Unfairness, Metric::Stp, Metric::Antt]);
         metrics.extend((!self.facts.small_cpus.is_empty()).then_some(Metric::Asp));
         metrics
     }
@@ -166,12 +186,31 @@ impl Results {
         })
     }
 
+    /// The service's milliseconds at a percentile, over all repeats of `step`.
+    pub(crate) fn latency(&self, step: Step, percentile: usize) -> Option<Ratio> {
+        let samples = Vec::from_iter(self.of(step).map(|trial| milliseconds(trial, percentile)));
+        (!samples.is_empty()).then(|| Ratio::of(&samples))
+    }
+
     fn samples(&self, variant: usize, metric: Metric) -> Vec<f64> {
         let trials = self.of(Step::Mix(variant));
         trials.filter_map(|it| self.sample(it, metric)).collect()
     }
 
     fn sample(&self, mix: &Trial, metric: Metric) -> Option<f64> {
+        let slowdowns = || self.slowdowns(mix, metric);
+        Some(match metric {
+            Metric::Unfairness => Metrics::of(&slowdowns()?).unfairness,
+            Metric::Stp => Metrics::of(&slowdowns()?).stp,
+            Metric::Antt => Metrics::of(&slowdowns()?).antt,
+            Metric::Asp => aggregate_speedup(slowdowns()?.into_iter().map(f64::recip)),
+            Metric::Slowdown(_) => geometric_mean(&slowdowns()?),
+            Metric::Latency(percentile) => milliseconds(mix, percentile),
+        })
+    }
+
+    /// Those of the members of `mix` that `metric` is about.
+    fn slowdowns(&self, mix: &Trial, metric: Metric) -> Option<Vec<f64>> {
         let members = self.workload.members();
         // With one kind of core, every core is a small one.
         let baseline = match metric == Metric::Asp && !self.facts.small_cpus.is_empty() {
@@ -188,12 +227,6 @@ impl Results {
                 slowdowns.push(seconds(runs) / seconds(&alone.runs[0]));
             }
         }
-        Some(match metric {
-            Metric::Unfairness => Metrics::of(&slowdowns).unfairness,
-            Metric::Stp => Metrics::of(&slowdowns).stp,
-            Metric::Antt => Metrics::of(&slowdowns).antt,
-            Metric::Asp => aggregate_speedup(slowdowns.iter().map(|it| it.recip())),
-            Metric::Slowdown(_) => geometric_mean(&slowdowns),
-        })
+        Some(slowdowns)
     }
 }

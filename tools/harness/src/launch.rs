@@ -5,10 +5,10 @@
 use crate::account::Credentials;
 use crate::cgroup::{Cgroup, Usage};
 use anyhow::{bail, ensure, Context, Result};
-use rustix::process::{waitid, Pid, WaitId, WaitIdOptions};
+use rustix::process::{kill_process_group, waitid, Pid, Signal, WaitId, WaitIdOptions};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Instant;
 
 /// A shell script that succeeds if `execvp` would find `$1`.
@@ -20,10 +20,11 @@ pub const IS_EXECUTABLE: &str = r#"
     done
     exit 1"#;
 
-/// What `taskset` and `setpriv` do, without charging the program for one more `exec`.
+/// What `taskset`, `chrt --idle` and `setpriv` do, without charging the program for one more `exec`.
 #[derive(Default)]
 pub struct Placement {
     pub cpus: Option<Vec<usize>>,
+    pub has_idle_policy: bool,
     pub user: Option<Credentials>,
 }
 
@@ -83,6 +84,11 @@ impl Placement {
             if let Some(cpus) = &self.cpus {
                 set_affinity(cpus.iter().copied())?;
             }
+            if self.has_idle_policy {
+                let parameters = libc::sched_param { sched_priority: 0 };
+                // SAFETY: The pointer is to a valid structure.
+                check(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &parameters) })?;
+            }
             self.user.as_ref().map_or(Ok(()), Credentials::assume)
         };
         // SAFETY: `place` only makes system calls. It neither allocates nor takes a lock.
@@ -131,7 +137,26 @@ impl Running<'_> {
         }
     }
 
+    /// `None` while the program runs.
+    pub(crate) fn exit_status(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.child.try_wait()
+    }
+
+    /// Sends `SIGTERM` to the process group that the program leads. Returns false if the program
+    /// has ended, since the group's id may then be another's.
+    pub(crate) fn terminate_group(&mut self) -> io::Result<bool> {
+        let is_running = self.exit_status()?.is_none();
+        if is_running {
+            kill_process_group(Pid::from_child(&self.child), Signal::TERM)?;
+        }
+        Ok(is_running)
+    }
+
     pub fn kill(mut self) -> Result<()> {
+        self.kill_and_reap()
+    }
+
+    pub(crate) fn kill_and_reap(&mut self) -> Result<()> {
         self.child.kill()?;
         self.child.wait()?;
         Ok(())

@@ -19,7 +19,13 @@ use tables::Table;
 /// For a terminal, where the conclusion is best seen at the end.
 pub fn text(results: &Results) -> String {
     let mut paragraphs = vec![prose::setting(results).join("\n")];
-    let tables = [tables::alone, tables::slowdowns, tables::metrics].map(|it| it(results));
+    let tables = [
+        tables::alone,
+        tables::slowdowns,
+        tables::metrics,
+        tables::service,
+    ]
+    .map(|table| table(results));
     paragraphs.extend(tables.iter().filter(|it| !it.rows.is_empty()).map(columns));
     paragraphs.push(prose::notes(results).join("\n"));
     paragraphs.push(prose::conclusions(results).join("\n"));

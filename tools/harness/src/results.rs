@@ -3,7 +3,7 @@
 //! All that a comparison has measured.
 
 use crate::launch::Run;
-use crate::workload::{Member, Workload};
+use crate::workload::{Member, Service, Workload};
 use corral::CpuSet;
 use corral_sim::untrusted::printable;
 use std::cell::OnceCell;
@@ -18,7 +18,17 @@ pub(crate) enum Step {
     Alone(usize),
     /// Alone on the small cores, for the aggregate speedup.
     Small(usize),
+    ServiceWarmUp,
+    /// The service under its load, with no program.
+    ServiceAlone,
     Mix(usize),
+}
+
+/// A finished run of the load generator.
+pub(crate) struct LoadRun {
+    pub(crate) run: Run,
+    /// In milliseconds, for each of the workload's percentiles.
+    pub(crate) latencies: Vec<f64>,
 }
 
 pub(crate) struct Trial {
@@ -29,6 +39,8 @@ pub(crate) struct Trial {
     pub(crate) is_complete: bool,
     /// The finished runs of each of the step's members.
     pub(crate) runs: Vec<Vec<Run>>,
+    /// Empty if the step has no service.
+    pub(crate) load: Vec<LoadRun>,
 }
 
 /// The machine on which the trials ran.
@@ -71,7 +83,16 @@ impl Step {
             Self::WarmUp(program) | Self::Alone(program) | Self::Small(program) => {
                 vec![Member { program, copy: 1 }]
             }
+            Self::ServiceWarmUp | Self::ServiceAlone => Vec::new(),
             Self::Mix(_) => workload.members(),
+        }
+    }
+
+    /// The service, if it runs in this step.
+    pub(crate) fn service(self, workload: &Workload) -> Option<&Service> {
+        match self {
+            Self::WarmUp(_) | Self::Alone(_) | Self::Small(_) => None,
+            Self::ServiceWarmUp | Self::ServiceAlone | Self::Mix(_) => workload.service.as_ref(),
         }
     }
 
@@ -81,6 +102,8 @@ impl Step {
             Self::WarmUp(program) => format!("{} warming up", name(program)),
             Self::Alone(program) => format!("{} alone", name(program)),
             Self::Small(program) => format!("{} alone on small cores", name(program)),
+            Self::ServiceWarmUp => "the service warming up".into(),
+            Self::ServiceAlone => "the service alone".into(),
             Self::Mix(variant) => format!("the mix under {}", workload.variants[variant].name),
         })
     }
@@ -101,7 +124,8 @@ impl Results {
 
     /// Whether any run has finished, other than to warm up.
     pub fn has_runs(&self) -> bool {
-        self.of(Step::Alone(0)).next().is_some()
+        let mut first = self.of(Step::ServiceAlone).chain(self.of(Step::Alone(0)));
+        first.next().is_some()
     }
 
     /// Whether a mix has finished, which gives slowdowns.

@@ -2,12 +2,16 @@
 
 //! The file that says what to compare.
 
+mod latency;
 mod program;
+mod service;
 #[cfg(test)]
 mod tests;
 mod variant;
 
+pub use latency::LatencyPattern;
 pub use program::{Invocation, Program};
+pub use service::Service;
 pub use variant::Variant;
 
 use crate::mix::FULL_RUNS;
@@ -33,7 +37,9 @@ pub struct Workload {
     /// How often the slowest program runs in a mix.
     pub runs: usize,
     pub warm_up: bool,
+    /// The batch: those that end by themselves, and are judged by their time.
     pub programs: Vec<Program>,
+    pub service: Option<Service>,
     /// Stock Linux comes first.
     pub variants: Vec<Variant>,
     /// Why each variant that cannot run was left out, fit to print.
@@ -58,7 +64,7 @@ impl Workload {
         // The version goes first, since a later one will have other keys.
         check_version(file)?;
         let own_keys = [
-            "version", "repeats", "runs", "warm_up", "program", "variant",
+            "version", "repeats", "runs", "warm_up", "program", "service", "load", "variant",
         ];
         file.allow_only(&[&own_keys[..], &program::SHARED_KEYS].concat())?;
         Ok(Self {
@@ -67,6 +73,7 @@ impl Workload {
             runs: count(file, "runs", 1..=MOST_RUNS)?.unwrap_or(FULL_RUNS),
             warm_up: flag(file, "warm_up")?.unwrap_or(true),
             programs: programs(file)?,
+            service: Service::read(file)?,
             variants: variants(file)?,
             left_out: Vec::new(),
         })
@@ -93,6 +100,18 @@ impl Workload {
     pub fn variant_names(&self) -> String {
         let names = self.variants.iter().map(|variant| printable(&variant.name));
         Vec::from_iter(names).join(", ")
+    }
+
+    /// All that a comparison starts: the programs, and the commands of the service.
+    pub fn commands(&self) -> impl Iterator<Item = &Program> {
+        let of_service = self.service.iter().flat_map(Service::commands);
+        self.programs.iter().chain(of_service)
+    }
+
+    /// The names of the service's percentiles, in ascending order. None without a service.
+    pub(crate) fn percentiles(&self) -> Vec<String> {
+        let service = self.service.as_ref();
+        service.map_or_else(Vec::new, |service| service.latency.names())
     }
 
     /// In the order of the file.

@@ -32,7 +32,7 @@ impl Cast {
     /// needs it.
     pub fn new(workload: &Workload, preload: impl FnOnce() -> Result<Preload>) -> Result<Self> {
         let mut accounts = BTreeMap::new();
-        for program in &workload.programs {
+        for program in workload.commands() {
             let key = program.user.as_ref().map(|it| it.0.clone());
             if accounts.contains_key(&key) {
                 continue;
@@ -47,7 +47,7 @@ impl Cast {
         let is_needed = has_plugins && workload.programs.iter().any(|it| it.preload);
         let preload = is_needed.then(preload).transpose()?.unwrap_or_default();
         let cast = Self { accounts, preload };
-        (workload.programs.iter()).try_for_each(|it| checks::check(&cast, it))?;
+        (workload.commands()).try_for_each(|program| checks::check(&cast, program))?;
         Ok(cast)
     }
 
@@ -59,6 +59,7 @@ impl Cast {
 
     pub(super) fn placement(&self, program: &Program, cpus: Option<CpuSet>) -> Placement {
         Placement {
+            has_idle_policy: false,
             cpus: cpus.map(|it| it.iter().map(|cpu| cpu as usize).collect()),
             user: self.account(program).map(|it| it.credentials.clone()),
         }
@@ -120,8 +121,8 @@ impl Cast {
     }
 }
 
-/// Passive, which plugins that give thread targets need, unless the user has chosen. An empty value
-/// in the workload asks for the runtime's own default, which no value names.
+/// Passive unless the user has chosen, so that no plugin is credited with the wait policy. An empty
+/// value in the workload asks for the runtime's own default, which no value names.
 fn set_wait_policy(command: &mut Command) {
     match given(command, WAIT_POLICY.as_ref()) {
         Some(policy) if policy.is_empty() => _ = command.env_remove(WAIT_POLICY),

@@ -154,6 +154,25 @@ mod tests {
     }
 
     #[test]
+    fn each_command_of_a_service_is_checked() {
+        let with = |[server, ready, load]: [&str; 3]| {
+            let text = format!(
+                "command = 'true'\n[service]\ncommand = '{server}'\nready = '{ready}'\n\
+                 [load]\ncommand = '{load}'\nlatency = '{{p50}} {{p99}}'"
+            );
+            refusal(&text, "")
+        };
+        assert_eq!(with(["true"; 3]), None);
+        for (missing, line) in [5, 6, 8].into_iter().enumerate() {
+            let mut commands = ["true"; 3];
+            commands[missing] = "no-such";
+            let refusal = with(commands).unwrap();
+            let expected = format!("w:{line}: there is no program");
+            assert!(refusal.starts_with(&expected), "{refusal}");
+        }
+    }
+
+    #[test]
     fn what_cannot_is_refused_with_its_line() {
         for (program, expected) in [
             (

@@ -2,12 +2,12 @@
 
 //! What a comparison does to the machine, and undoes.
 
-use super::{cast::SHELL, checks::online_cpus};
+use super::{cast::SHELL, checks::online_cpus, watchdog::Watchdog};
 use crate::cgroup::Cgroup;
 use crate::launch::{self, Placement};
 use crate::lock::Lock;
 use crate::results::Facts;
-use crate::workload::Variant;
+use crate::workload::{Variant, Workload};
 use anyhow::{bail, ensure, Context, Result};
 use corral::{CpuSet, Device};
 use corral_control::{sysfs, Selection, Transaction};
@@ -18,44 +18,59 @@ use std::process::{Command, Stdio};
 use std::{thread, time::Duration};
 
 const CGROUP: &str = "corral-compare";
-/// Makes each member of a mix an application.
-const RULE: &str = "/corral-compare/*";
+/// Each child of these is an application. A rule for each child could exceed the kernel's limit.
+const LENDERS: &str = "corral-compare/lenders";
+const BORROWERS: &str = "corral-compare/borrowers";
+/// The file that takes each rule, and the cgroup whose children the rule names.
+const RULES: [(&str, &str); 2] = [("attach", LENDERS), ("borrow", BORROWERS)];
 
-/// Corral with no active plugin, and a cgroup for each member of a mix.
+/// Corral with no active plugin, and a cgroup for each member of a mix, the service and its load.
 ///
 /// The fields are dropped in this order.
 pub(super) struct Machine {
+    _watchdog: Watchdog,
     pub(super) cgroups: Vec<Cgroup>,
-    _parent: Cgroup,
+    pub(super) service_cgroup: Cgroup,
+    pub(super) load_cgroup: Cgroup,
+    _parents: [Cgroup; 3],
     transaction: Transaction,
     _lock: Lock,
 }
 
 /// The plugins of one variant, for as long as they are active.
 pub(super) struct Regime {
-    _rule: Option<Rule>,
+    _rules: Option<Rules>,
     transaction: Transaction,
     plugins: Vec<String>,
 }
 
-struct Rule;
+struct Rules;
 
 impl Machine {
-    pub(super) fn take_over(members: usize) -> Result<Self> {
+    pub(super) fn take_over(workload: &Workload) -> Result<Self> {
         let lock = Lock::for_measurement("compare")?;
-        allow_open_files(members)?;
+        let members = workload.members();
+        allow_open_files(members.len())?;
         // With the lock held, these can only be from a comparison that was killed.
         Cgroup::remove_leftover(CGROUP)?;
-        drop(Rule);
+        drop(Rules);
 
         let mut transaction = Transaction::default();
         transaction.load_core()?;
         transaction.activate(&[])?;
         let parent = Cgroup::new(CGROUP)?;
-        let cgroups = (0..members).map(|index| Cgroup::new(&format!("{CGROUP}/{index}")));
+        let (lenders, borrowers) = (Cgroup::new(LENDERS)?, Cgroup::new(BORROWERS)?);
+        let cgroups = members.iter().enumerate().map(|(index, member)| {
+            let borrows = workload.programs[member.program].borrow;
+            let parent = if borrows { BORROWERS } else { LENDERS };
+            Cgroup::new(&format!("{parent}/{index}"))
+        });
         let machine = Self {
+            _watchdog: Watchdog::start(&parent)?,
             cgroups: cgroups.collect::<Result<_>>()?,
-            _parent: parent,
+            service_cgroup: Cgroup::new(&format!("{LENDERS}/service"))?,
+            load_cgroup: Cgroup::new(&format!("{LENDERS}/load"))?,
+            _parents: [lenders, borrowers, parent],
             transaction,
             _lock: lock,
         };
@@ -65,7 +80,7 @@ impl Machine {
 
     /// A pid rule or an exclusion beats ours, and the plugins would not see the programs.
     fn check_rule(&self) -> Result<()> {
-        let (_rule, cgroup) = (Rule::add()?, &self.cgroups[0]);
+        let (_rules, cgroup) = (Rules::add()?, &self.cgroups[0]);
         let mut shell = Command::new(SHELL);
         shell.args(["-c", "read line"]).stdin(Stdio::piped());
         let waiter = launch::start(SHELL, shell, cgroup, Placement::default())?;
@@ -114,7 +129,7 @@ impl Machine {
         let mut transaction = Transaction::default();
         transaction.switch(&variant.plugins)?;
         Ok(Regime {
-            _rule: (!variant.plugins.is_empty()).then(Rule::add).transpose()?,
+            _rules: (!variant.plugins.is_empty()).then(Rules::add).transpose()?,
             transaction,
             plugins: variant.plugins.iter().map(|it| it.name().into()).collect(),
         })
@@ -134,7 +149,8 @@ impl Machine {
     }
 
     pub(super) fn restore(self) -> Result<()> {
-        drop((self.cgroups, self._parent));
+        drop((self._watchdog, self.cgroups));
+        drop((self.service_cgroup, self.load_cgroup, self._parents));
         self.transaction.roll_back()
     }
 }
@@ -153,22 +169,28 @@ impl Regime {
     }
 
     pub(super) fn leave(self) -> Result<()> {
-        drop(self._rule);
+        drop(self._rules);
         self.transaction.roll_back()
     }
 }
 
-impl Rule {
+impl Rules {
     fn add() -> Result<Self> {
-        sysfs::write("attach", RULE)?;
-        Ok(Self)
+        // If the second rule is refused, dropping this removes the first.
+        let rules = Self;
+        for (file, parent) in RULES {
+            sysfs::write(file, format!("/{parent}/*"))?;
+        }
+        Ok(rules)
     }
 }
 
-impl Drop for Rule {
+impl Drop for Rules {
     fn drop(&mut self) {
-        // This fails only if the rule is not there.
-        let _ = sysfs::write("detach", RULE);
+        for (_, parent) in RULES {
+            // This fails only if the rule is not there.
+            let _ = sysfs::write("detach", format!("/{parent}/*"));
+        }
     }
 }
 

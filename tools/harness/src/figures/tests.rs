@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::*;
-use crate::results::{Ending, Facts};
-use crate::workload::Workload;
+use crate::results::{Ending, Facts, LoadRun};
 use corral_control::toml;
 
 pub(crate) const HOSTILE: &str = "<script>\u{1b}[2J\n&";
@@ -19,6 +18,7 @@ fn trial(repeat: usize, step: Step, walls: &[&[f64]], scale: f64) -> Trial {
         step,
         is_complete: true,
         runs: runs.collect(),
+        load: Vec::new(),
     }
 }
 
@@ -52,6 +52,40 @@ pub(crate) fn example() -> Results {
         ending: Ending::Complete,
         significance: Default::default(),
     }
+}
+
+/// The same beside a service. Alone its p50 and p99 are 0.1 and 0.2 ms, and under stock Linux 0.2
+/// and 8 ms. The plugin leaves p50 as it is, and cuts p99 to about a quarter.
+pub(crate) fn example_with_service() -> Results {
+    let name = serde_json::to_string(HOSTILE).unwrap();
+    let text = format!(
+        "version = 1\n[[program]]\ncommand = 'a'\n[service]\ncommand = {name}\nname = {name}\n\
+         ready = 'ready'\n[load]\ncommand = 'load'\nlatency = '{{p50:ms}} {{p99:ms}}'"
+    );
+    let workload = Workload::from_toml("w".into(), &toml::parse("w", &text).unwrap());
+    let mut results = example();
+    results.workload.service = workload.unwrap().service;
+    for repeat in 0..3 {
+        let alone = trial(repeat, Step::ServiceAlone, &[], 1.0);
+        results.trials.insert(7 * repeat, alone);
+    }
+    let run = Run {
+        wall: 1.0,
+        cpu: 0.5,
+        waiting: 0.0,
+    };
+    for trial in &mut results.trials {
+        let noise = [1.0, 1.02, 1.0 / 1.02][trial.repeat];
+        let latencies = match trial.step {
+            Step::ServiceAlone => vec![vec![0.1, 0.2]],
+            Step::Mix(STOCK) => vec![vec![0.2, 4.0], vec![0.2, 16.0]],
+            Step::Mix(_) => vec![vec![0.2 * noise, 2.0 * noise]],
+            _ => Vec::new(),
+        };
+        let runs = latencies.into_iter();
+        trial.load = Vec::from_iter(runs.map(|latencies| LoadRun { run, latencies }));
+    }
+    results
 }
 
 fn value(results: &Results, variant: usize, metric: Metric) -> String {
@@ -125,6 +159,28 @@ fn a_difference_that_only_a_single_test_would_find_is_undecided() {
     let (change, judgement) = figure.against_stock.unwrap();
     assert!(change.interval.unwrap().0 > 1.0);
     assert_eq!(judgement, Judgement::Undecided);
+}
+
+#[test]
+fn latency_is_judged_as_the_other_figures_are() {
+    let (results, p99) = (example_with_service(), Metric::Latency(1));
+    assert_eq!(value(&results, STOCK, p99), "8.000 [8.000, 8.000]");
+    let (change, verdict) = results.figure(1, p99).unwrap().against_stock.unwrap();
+    assert_eq!(change.to_string(), "0.250 [0.238, 0.263]");
+    assert_eq!(verdict, Judgement::Better);
+    assert_eq!(
+        judgement(&results, Metric::Latency(0)),
+        Judgement::Undecided
+    );
+}
+
+#[test]
+fn a_service_adds_to_the_tests_but_not_to_the_batch() {
+    let (with, without) = (example_with_service(), example());
+    assert_eq!(with.p_values().len(), without.p_values().len() + 2);
+    for metric in without.mix_metrics() {
+        assert_eq!(value(&with, 1, metric), value(&without, 1, metric));
+    }
 }
 
 #[test]

@@ -50,6 +50,11 @@ is <b>undecided</b>. The verdicts have Holm's correction for their number, so th
 than an interval that excludes no change.</p>
 ";
 
+const SERVICE_METHOD: &str = "<p>The service's <b>latency</b> is as its load generator printed it:
+the geometric mean of a percentile over the generator's runs. The generator restarts as the programs
+do. Neither it nor the service counts in STP, ANTT or unfairness.</p>
+";
+
 pub fn html(results: &Results) -> String {
     let title = xml(&format!("Corral: {}", results.workload.title));
     let mut page = format!("{HEAD}<title>{title}</title>\n</head>\n<body>\n<h1>{title}</h1>\n");
@@ -59,6 +64,10 @@ pub fn html(results: &Results) -> String {
     }
     page += &paragraphs("finding", prose::conclusions(results));
     page += &paragraphs("note", prose::notes(results));
+    let has_service = results.workload.service.is_some();
+    if has_service {
+        page += &section(&tables::service(results), "");
+    }
     if results.has_figures() {
         page += &section(&tables::metrics(results), &metric_plots(results));
         page += &section(&tables::slowdowns(results), &slowdown_plots(results));
@@ -66,11 +75,12 @@ pub fn html(results: &Results) -> String {
     for table in [tables::alone, tables::commands, tables::variants] {
         page += &section(&table(results), "");
     }
-    let runs = tables::runs(results);
-    let (title, runs) = (runs.title, table(&runs));
-    format!(
-        "{page}{METHOD}<details><summary>{title}</summary>\n{runs}</details>\n</body>\n</html>\n"
-    )
+    page += METHOD;
+    if has_service {
+        page += SERVICE_METHOD;
+        page += &folded(&tables::load_runs(results));
+    }
+    page + &folded(&tables::runs(results)) + "</body>\n</html>\n"
 }
 
 fn metric_plots(results: &Results) -> String {
@@ -80,10 +90,8 @@ fn metric_plots(results: &Results) -> String {
         } else {
             "lower"
         };
-        plots(
-            results,
-            &[(format!("{} ({best} is better)", metric.name()), metric)],
-        )
+        let label = metric.label(&results.workload);
+        plots(results, &[(format!("{label} ({best} is better)"), metric)])
     }))
 }
 
@@ -101,6 +109,11 @@ fn paragraphs(class: &str, lines: Vec<String>) -> String {
 
 fn section(content: &Table, plots: &str) -> String {
     format!("<h2>{}</h2>\n{plots}{}", content.title, table(content))
+}
+
+fn folded(content: &Table) -> String {
+    let (title, table) = (content.title, table(content));
+    format!("<details><summary>{title}</summary>\n{table}</details>\n")
 }
 
 fn table(table: &Table) -> String {

@@ -62,6 +62,11 @@ pub(super) fn notes(results: &Results) -> Vec<String> {
             ));
         }
     }
+    let mut load_alone = results.of(Step::ServiceAlone).flat_map(|trial| &trial.load);
+    if load_alone.any(|load| load.run.wall < SHORT_RUN_S) {
+        let note = "the load is so short that the pauses between its runs count; make it longer";
+        notes.push(note.into());
+    }
     Vec::from_iter(notes.iter().map(|note| format!("Note: {note}.")))
 }
 
@@ -74,7 +79,8 @@ pub(super) fn conclusions(results: &Results) -> Vec<String> {
         let judged = Vec::from_iter(metrics.map(|metric| (metric, judge(metric))));
         let clause = |judgement: Judgement| {
             let metrics = judged.iter().filter(|it| it.1 == Some(judgement));
-            let names = Vec::from_iter(metrics.map(|it| it.0.name())).join(", ");
+            let names = Vec::from_iter(metrics.map(|(metric, _)| metric.name(&results.workload)))
+                .join(", ");
             (!names.is_empty()).then(|| format!("{} in {names}", judgement.name()))
         };
         let judgements = [Judgement::Better, Judgement::Worse, Judgement::Undecided];

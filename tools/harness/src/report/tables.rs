@@ -2,9 +2,10 @@
 
 //! The tables of a report. Their cells are fit to print.
 
-use crate::figures::{seconds, Figure, Metric, Times};
-use crate::results::{Results, Step};
-use crate::workload::{Environment, Invocation, Program};
+use crate::figures::{Figure, Metric, Times};
+use crate::results::{Results, Step, Trial};
+use crate::stats::geometric_mean;
+use crate::workload::{Environment, Invocation, Program, Workload};
 use corral_sim::untrusted::printable;
 
 /// Of one program in one trial. JSON has them all.
@@ -12,14 +13,44 @@ const LISTED_RUNS: usize = 20;
 
 pub(super) struct Table {
     pub(super) title: &'static str,
-    pub(super) heads: Vec<&'static str>,
+    pub(super) heads: Vec<String>,
     pub(super) rows: Vec<Vec<String>>,
+}
+
+fn heads(names: &[&str]) -> Vec<String> {
+    names.iter().map(|&name| name.into()).collect()
+}
+
+/// The service's latencies, alone and under each variant, beside the batch's throughput.
+pub(super) fn service(results: &Results) -> Table {
+    let (workload, percentiles) = (&results.workload, results.workload.percentiles());
+    let row = |name: String, step, throughput: String| {
+        let latency = |percentile| Some(results.latency(step, percentile)?.to_string());
+        let latencies: Option<Vec<_>> = (0..percentiles.len()).map(latency).collect();
+        Some([vec![name], latencies?, vec![throughput]].concat())
+    };
+    let mut rows = Vec::new();
+    if let Some(service) = &workload.service {
+        let alone = format!("{} alone", label(&service.server));
+        rows.extend(row(alone, Step::ServiceAlone, "-".into()));
+        let variants = workload.variants.iter().enumerate();
+        rows.extend(variants.filter_map(|(index, variant)| {
+            let throughput = results.figure(index, Metric::Stp)?.estimate.to_string();
+            row(printable(&variant.name), Step::Mix(index), throughput)
+        }));
+    }
+    let latencies = Vec::from_iter(percentiles.iter().map(|name| format!("{name} ms")));
+    Table {
+        title: "The service's latency beside the batch's throughput",
+        heads: [heads(&["variant"]), latencies, heads(&["batch STP"])].concat(),
+        rows,
+    }
 }
 
 pub(super) fn alone(results: &Results) -> Table {
     let is_hybrid = !results.facts.small_cpus.is_empty();
-    let mut heads = vec!["program", "seconds", "CPUs", "waiting"];
-    heads.extend(is_hybrid.then_some("seconds on small cores"));
+    let mut heads = heads(&["program", "seconds", "CPUs", "waiting"]);
+    heads.extend(is_hybrid.then(|| "seconds on small cores".into()));
     let row = |(index, program)| {
         let times = results.times(Step::Alone(index), index)?;
         let mut row = vec![label(program), times.seconds.to_string()];
@@ -51,16 +82,16 @@ pub(super) fn slowdowns(results: &Results) -> Table {
     }
     Table {
         title: "Each program in the mix",
-        heads: vec![
+        heads: heads(&[
             "program", "variant", "slowdown", "seconds", "CPUs", "waiting", "verdict",
-        ],
+        ]),
         rows,
     }
 }
 
 pub(super) fn metrics(results: &Results) -> Table {
     let rows = results.mix_metrics().into_iter().flat_map(|metric| {
-        for_each_variant(results, metric.name().into(), move |variant| {
+        for_each_variant(results, metric.label(&results.workload), move |variant| {
             let Figure {
                 estimate,
                 against_stock,
@@ -74,24 +105,37 @@ pub(super) fn metrics(results: &Results) -> Table {
     });
     Table {
         title: "The mix as a whole",
-        heads: vec!["metric", "variant", "value", "against stock", "verdict"],
+        heads: heads(&["metric", "variant", "value", "against stock", "verdict"]),
         rows: rows.collect(),
     }
 }
 
 pub(super) fn commands(results: &Results) -> Table {
-    let row = |program: &Program| {
+    let row = |program: &Program, role: &str| {
         let command = match &program.command.0 {
             Invocation::Words(words) => format!("{words:?}"),
             Invocation::Shell(line) => printable(line),
         };
-        let cpus = program.cpus.as_ref().map_or(results.facts.cpus, |it| it.0);
-        vec![label(program), command, cpus.to_string()]
+        let cpus = program.cpus_or(results.facts.cpus);
+        vec![label(program), role.into(), command, cpus.to_string()]
     };
+    let mut rows = Vec::new();
+    if let Some(service) = &results.workload.service {
+        rows.push(row(&service.server, "service"));
+        rows.push(row(&service.load, "load generator"));
+    }
+    for program in &results.workload.programs {
+        let role = if program.borrow {
+            "batch, borrower"
+        } else {
+            "batch"
+        };
+        rows.push(row(program, role));
+    }
     Table {
         title: "Programs",
-        heads: vec!["program", "command", "CPUs"],
-        rows: results.workload.programs.iter().map(row).collect(),
+        heads: heads(&["program", "role", "command", "CPUs"]),
+        rows,
     }
 }
 
@@ -110,7 +154,7 @@ pub(super) fn variants(results: &Results) -> Table {
     });
     Table {
         title: "Variants",
-        heads: vec!["variant", "parameters", "environment"],
+        heads: heads(&["variant", "parameters", "environment"]),
         rows: rows.collect(),
     }
 }
@@ -118,32 +162,60 @@ pub(super) fn variants(results: &Results) -> Table {
 pub(super) fn runs(results: &Results) -> Table {
     let (workload, mut rows) = (&results.workload, Vec::new());
     for trial in &results.trials {
-        let ending = if trial.is_complete {
-            ""
-        } else {
-            " (cut short)"
-        };
         let members = trial.step.members(workload).into_iter().zip(&trial.runs);
         for (member, runs) in members.filter(|it| !it.1.is_empty()) {
-            let listed = runs.iter().take(LISTED_RUNS);
-            let mut times = Vec::from_iter(listed.map(|it| format!("{:.3}", it.wall)));
-            if runs.len() > LISTED_RUNS {
-                times.push(format!("and {} more", runs.len() - LISTED_RUNS));
-            }
-            rows.push(vec![
-                (trial.repeat + 1).to_string(),
-                trial.step.title(workload) + ending,
-                printable(&workload.programs[member.program].name),
-                format!("{:.3}", seconds(runs)),
-                times.join(" "),
-            ]);
+            let name = printable(&workload.programs[member.program].name);
+            let times = Vec::from_iter(runs.iter().map(|run| run.wall));
+            rows.push(runs_row(workload, trial, name, &times));
         }
     }
     Table {
         title: "Runs",
-        heads: vec!["repeat", "trial", "program", "mean", "seconds of each run"],
+        heads: heads(&["repeat", "trial", "program", "mean", "seconds of each run"]),
         rows,
     }
+}
+
+pub(super) fn load_runs(results: &Results) -> Table {
+    let (workload, mut rows) = (&results.workload, Vec::new());
+    for trial in results.trials.iter().filter(|trial| !trial.load.is_empty()) {
+        for (percentile, name) in workload.percentiles().into_iter().enumerate() {
+            let latencies = Vec::from_iter(trial.load.iter().map(|run| run.latencies[percentile]));
+            rows.push(runs_row(workload, trial, name, &latencies));
+        }
+    }
+    Table {
+        title: "Runs of the load generator",
+        heads: heads(&[
+            "repeat",
+            "trial",
+            "percentile",
+            "mean",
+            "milliseconds in each run",
+        ]),
+        rows,
+    }
+}
+
+/// `values` has one for each run of `subject` in `trial`.
+fn runs_row(workload: &Workload, trial: &Trial, subject: String, values: &[f64]) -> Vec<String> {
+    let ending = if trial.is_complete {
+        ""
+    } else {
+        " (cut short)"
+    };
+    let listed = values.iter().take(LISTED_RUNS);
+    let mut listed = Vec::from_iter(listed.map(|value| format!("{value:.3}")));
+    if values.len() > LISTED_RUNS {
+        listed.push(format!("and {} more", values.len() - LISTED_RUNS));
+    }
+    vec![
+        (trial.repeat + 1).to_string(),
+        trial.step.title(workload) + ending,
+        subject,
+        format!("{:.3}", geometric_mean(values)),
+        listed.join(" "),
+    ]
 }
 
 pub(super) fn label(program: &Program) -> String {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::*;
-use crate::figures::tests::{example, HOSTILE};
+use crate::figures::tests::{example, example_with_service, HOSTILE};
 use crate::results::Ending;
 
 fn words(text: &str) -> String {
@@ -51,6 +51,57 @@ fn json_has_every_run() {
     assert_eq!(report["trials"].as_array().unwrap().len(), 18);
     let run = serde_json::json!({ "wall_s": 4.0, "cpu_s": 2.0, "waiting_s": null });
     assert_eq!(report["trials"][4]["programs"][0]["runs"][1], run);
+}
+
+#[test]
+fn each_report_has_the_latency_beside_the_throughput() {
+    let results = example_with_service();
+    let (text, page, report) = (words(&text(&results)), html(&results), json(&results));
+    for expected in [
+        "VARIANT P50 MS P99 MS BATCH STP",
+        "& alone 0.100 [0.100, 0.100] 0.200 [0.200, 0.200] -",
+        "stock 0.200 [0.200, 0.200] 8.000 [8.000, 8.000] 0.667 [0.667, 0.667]",
+        "2.000 [1.904, 2.101] x 0.250 [0.238, 0.263] better",
+        "better in p99 latency, unfairness, ANTT; undecided in p50 latency, STP.",
+    ] {
+        assert!(text.contains(expected), "{expected} is not in {text}");
+    }
+    assert!(page.contains("<td>8.000 [8.000, 8.000]</td><td>0.667 [0.667, 0.667]</td>"));
+    assert!(page.contains("<td>p99</td><td>8.000</td><td>4.000 16.000</td>"));
+    assert_eq!(page.matches("<svg").count(), 2 + 3 + 2);
+    assert!(!page.contains("<script") && !(page + &text).contains('\x1b'));
+    assert_eq!(
+        report["variants"][1]["latency_ms"]["p99"]["verdict"],
+        "better"
+    );
+    let alone = report["service"]["latency_alone_ms"]["p99"]["value"].as_f64();
+    assert!((alone.unwrap() - 0.2).abs() < 1e-9);
+    assert_eq!(
+        report["trials"][5]["load_runs"][1]["latency_ms"]["p99"],
+        16.0
+    );
+}
+
+#[test]
+fn without_a_service_no_report_has_a_latency() {
+    let results = example();
+    assert!(!(text(&results) + &html(&results)).contains("latency"));
+    let report = json(&results);
+    assert!(report["service"].is_null() && report["variants"][0]["latency_ms"].is_null());
+}
+
+#[test]
+fn a_service_can_be_reported_wherever_it_stops() {
+    for finished in 0..21 {
+        let mut results = example_with_service();
+        results.trials.truncate(finished + 1);
+        results.trials[finished].is_complete = false;
+        results.trials[finished].load.clear();
+        assert_eq!(results.has_runs(), finished > 0);
+        assert!(!(text(&results) + &html(&results)).contains("NaN"));
+        let stock = &json(&results)["variants"][0];
+        assert_eq!(stock["latency_ms"]["p50"].is_null(), finished <= 5);
+    }
 }
 
 #[test]

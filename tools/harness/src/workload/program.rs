@@ -10,9 +10,18 @@ use corral_sim::untrusted::quoted;
 use std::time::Duration;
 
 /// These may also stand at the top of the file, for all programs.
-pub(super) const SHARED_KEYS: [&str; 6] = ["env", "dir", "cpus", "user", "preload", "timeout_s"];
+pub(super) const SHARED_KEYS: [&str; 7] = [
+    "env",
+    "dir",
+    "cpus",
+    "user",
+    "preload",
+    "borrow",
+    "timeout_s",
+];
 const LONGEST_TIMEOUT_S: usize = 7 * 24 * 3600;
 
+#[derive(Clone)]
 pub enum Invocation {
     /// A program and its arguments; never empty.
     Words(Vec<String>),
@@ -20,6 +29,7 @@ pub enum Invocation {
 }
 
 /// What only the machine can confirm keeps its line.
+#[derive(Clone)]
 pub struct Program {
     pub name: String,
     pub command: (Invocation, Place),
@@ -30,6 +40,8 @@ pub struct Program {
     pub cpus: Option<(CpuSet, Place)>,
     pub user: Option<(String, Place)>,
     pub preload: bool,
+    /// The plugins take it for a borrower, even if it is not malleable.
+    pub borrow: bool,
     /// For one run.
     pub timeout: Duration,
 }
@@ -37,9 +49,15 @@ pub struct Program {
 impl Program {
     pub(super) fn read(table: &Entry, file: &Entry) -> Result<Self> {
         table.allow_only(&[&["name", "command", "copies"][..], &SHARED_KEYS].concat())?;
+        Self::read_settings(table, file)
+    }
+
+    /// Leaves it to the caller to refuse the keys that `table` may not have.
+    pub(super) fn read_settings(table: &Entry, file: &Entry) -> Result<Self> {
         let (command, place) = located(table.require("command")?, Invocation::read)?;
         let timeout_s = |table| count(table, "timeout_s", 1..=LONGEST_TIMEOUT_S);
         let timeout_s = timeout_s(table)?.or(timeout_s(file)?).unwrap_or(3600);
+        let borrow = shared(table, file, "borrow", Entry::flag)?;
         Ok(Self {
             name: name(table)?.unwrap_or_else(|| command.default_name()),
             command: (command, place),
@@ -49,13 +67,19 @@ impl Program {
             cpus: shared(table, file, "cpus", cpus)?,
             user: shared(table, file, "user", word)?,
             preload: shared(table, file, "preload", Entry::flag)?.is_none_or(|it| it.0),
+            // Beside a service, the batch is there to use what the service leaves.
+            borrow: borrow.map_or(file.get("service").is_some(), |(borrow, _)| borrow),
             timeout: Duration::from_secs(timeout_s as u64),
         })
+    }
+
+    pub(crate) fn cpus_or(&self, default: CpuSet) -> CpuSet {
+        self.cpus.as_ref().map_or(default, |&(cpus, _)| cpus)
     }
 }
 
 impl Invocation {
-    fn read(entry: &Entry) -> Result<Self> {
+    pub(super) fn read(entry: &Entry) -> Result<Self> {
         let command = match &entry.value {
             Value::Text(_) => Self::Shell(word(entry)?),
             Value::List(words) => Self::Words(words.iter().map(argument).collect::<Result<_>>()?),

@@ -3,6 +3,8 @@
 use super::*;
 
 const HEAD: &str = "version = 1\n[[program]]\ncommand = 'true'\n";
+const SERVICE: &str = "[service]\ncommand = 'server'\nready = 'ping'\n";
+const LOAD: &str = "[load]\ncommand = 'client'\nlatency = '{p50} {p99}'\n";
 
 fn parse(text: &str) -> Result<Workload> {
     Workload::from_toml("w".into(), &toml::parse("w", text)?)
@@ -20,6 +22,72 @@ fn the_sample_is_valid() {
     assert_eq!(names, ["stock", "elastic", "elastic-fast"]);
     let parameters = workload.variants[2].plugins[0].parameters();
     assert_eq!(parameters, [("period_ms".into(), "20".into())]);
+}
+
+#[test]
+fn the_sample_with_a_service_is_valid() {
+    let workload = Workload::read(Path::new("../../samples/workload-service.toml")).unwrap();
+    assert_eq!(workload.percentiles(), ["p50", "p95", "p99"]);
+}
+
+#[test]
+fn programs_borrow_by_default_only_beside_a_service() {
+    let borrows = |text: String| parse(&text).unwrap().programs[0].borrow;
+    assert!(!borrows(HEAD.into()));
+    assert!(borrows(format!("{HEAD}borrow = true")));
+    assert!(borrows(format!("borrow = true\n{HEAD}")));
+    assert!(borrows(format!("{HEAD}{SERVICE}{LOAD}")));
+    assert!(!borrows(format!("{HEAD}borrow = false\n{SERVICE}{LOAD}")));
+}
+
+#[test]
+fn a_service_shares_the_files_settings_but_always_lends() {
+    let top = "borrow = true\npreload = true\ndir = 'top'\ntimeout_s = 9";
+    let workload = parse(&format!("{top}\n{HEAD}{SERVICE}dir = 'own'\n{LOAD}")).unwrap();
+    let service = workload.service.unwrap();
+    let summaries = service.commands().map(|program| {
+        assert!(!program.borrow && !program.preload);
+        let (directory, _) = program.directory.as_ref().unwrap();
+        format!("{} {directory}", program.command.0.first_word())
+    });
+    assert_eq!(summaries, ["server own", "ping own", "client top"]);
+    assert_eq!(service.ready.timeout.as_secs(), 60);
+    assert_eq!(service.load.timeout.as_secs(), 9);
+}
+
+#[test]
+fn a_wrong_service_is_refused_with_its_line() {
+    let both = format!("{SERVICE}{LOAD}");
+    for (text, expected) in [
+        (SERVICE.into(), "w:4: the service has no load generator"),
+        (LOAD.into(), "w:4: the load has nothing to drive"),
+        ("borrow = 1".into(), "w:4: borrow must be true or false"),
+        (
+            both.replace("[service]", "[[service]]"),
+            "w:4: service must be a table",
+        ),
+        (both.replace("ready", "#"), "w:4: the key ready is missing"),
+        (both.replace("'ping'", "5"), "w:6: ready must be a string"),
+        (
+            format!("{SERVICE}copies = 2\n{LOAD}"),
+            "w:7: unknown key \"copies\"",
+        ),
+        (
+            format!("{SERVICE}ready_timeout_s = 0\n{LOAD}"),
+            "w:7: ready_timeout_s must be from 1",
+        ),
+        (
+            both.replace("latency", "#"),
+            "w:7: the key latency is missing",
+        ),
+        (both.replace("{p99}", ""), "w:9: latency must mark"),
+        (
+            format!("{both}borrow = true"),
+            "w:10: unknown key \"borrow\"",
+        ),
+    ] {
+        assert_refused(&format!("{HEAD}{text}"), expected);
+    }
 }
 
 #[test]
