@@ -26,7 +26,7 @@ test_run_sets_defaults_and_keeps_the_users_choices() {
 	local show=(printenv OMP_NUM_THREADS OMP_WAIT_POLICY LD_PRELOAD)
 	local preload='/[^:]*/bin/libcorral_omp.so'
 	modprobe corral_elastic
-	says 1 "^passive.$preload\$" corralctl run -- "${show[@]}"
+	says 1 "^$preload\$" corralctl run -- "${show[@]}"
 	OMP_NUM_THREADS=3,2 OMP_WAIT_POLICY=active LD_PRELOAD=libm.so.6 \
 		says 0 "^3,2.active.$preload:libm.so.6\$" corralctl run -- "${show[@]}"
 }

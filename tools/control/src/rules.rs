@@ -6,7 +6,7 @@ use crate::sysfs;
 use std::{fmt, io};
 
 /// Each is named as the file that adds a rule of its kind.
-pub const KINDS: [&str; 2] = ["attach", "exclude"];
+pub const KINDS: [&str; 3] = ["attach", "borrow", "exclude"];
 
 /// The kernel's limit on the rules that name cgroups.
 pub const MAX_PATH_RULES: usize = 1024;
@@ -35,6 +35,15 @@ impl Rule {
 
     pub fn is_exclusion(&self) -> bool {
         self.kind == "exclude"
+    }
+
+    /// Whether one makes a lender and the other a borrower of the same subject. The kernel keeps
+    /// only the later of two such rules.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        self.subject == other.subject
+            && self.kind != other.kind
+            && !self.is_exclusion()
+            && !other.is_exclusion()
     }
 }
 

@@ -26,6 +26,16 @@ pub(crate) struct Arguments {
     format: Format,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Attach {
+    /// Make borrowers of them: they run on the cores that other programs leave
+    #[arg(long)]
+    borrow: bool,
+
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
 impl Arguments {
     /// Makes the change for each subject, or else for none.
     fn change(
@@ -64,6 +74,10 @@ impl Arguments {
     }
 }
 
+pub(crate) fn attach(Attach { borrow, arguments }: &Attach) -> Result<()> {
+    add(if *borrow { "borrow" } else { "attach" }, arguments)
+}
+
 /// Adds rules of `kind`.
 pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
     let resolve = |subject: &Subject, _: &[Rule]| {
@@ -74,7 +88,7 @@ pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
         Ok(text)
     };
     arguments.change(kind, resolve)?;
-    if kind == "attach" && sysfs::plugins()?.is_empty() {
+    if kind != "exclude" && sysfs::plugins()?.is_empty() {
         warn("no plugin is active, so nothing changes until one is; next: corralctl use PLUGIN");
     }
     Ok(())

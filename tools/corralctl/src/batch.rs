@@ -61,7 +61,7 @@ fn attach() -> Option<Page> {
     let map = || -> Result<Page> {
         let device = sysfs::open_device()?.context("Corral is not loaded")?;
         // A rule for its cgroup may cover the batch all the same, so the page is still of use.
-        if let Err(error) = run::attach(&device) {
+        if let Err(error) = device.attach().map_err(run::explain_refusal) {
             warn(format!(
                 "jobs wait for their turn only if a rule covers them: {error}"
             ));

@@ -29,7 +29,8 @@ pub(crate) const ATTACH: &str = "Examples:
   sudo corralctl attach 4711             # with its future children
   sudo corralctl attach db.service       # running or not
   sudo corralctl attach worker@.service  # each instance on its own
-  sudo corralctl attach '/batch/*'       # each child cgroup on its own";
+  sudo corralctl attach '/batch/*'       # each child cgroup on its own
+  sudo corralctl attach --borrow backup.service";
 
 pub(crate) const EXCLUDE: &str = "Examples:
   sudo corralctl exclude ssh.service
@@ -48,6 +49,7 @@ pub(crate) const CONFIG: &str = "Examples:
   sudo corralctl config --output /etc/corral.toml   # keep it for each boot";
 
 pub(crate) const RUN: &str = "Examples:
+  sudo corralctl run -- make -j64
   sudo corralctl run -- primecount 1e15
   sudo corralctl run --threads 8 --aid dynamic -- ./solver input.dat";
 

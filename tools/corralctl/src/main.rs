@@ -71,14 +71,14 @@ enum Command {
     Off(switch::Off),
     /// Have processes, cgroups or systemd units managed
     #[command(after_help = examples::ATTACH)]
-    Attach(attach::Arguments),
+    Attach(attach::Attach),
     /// Keep processes, cgroups or systemd units from being managed, whatever else covers them
     #[command(after_help = examples::EXCLUDE)]
     Exclude(attach::Arguments),
     /// Take back an attach or an exclude
     #[command(after_help = examples::DETACH)]
     Detach(attach::Arguments),
-    /// Attach a command and let its OpenMP loops follow the cores it is given
+    /// Run a command as a borrower, on the cores that other programs leave
     #[command(after_help = examples::RUN)]
     Run(run::Arguments),
     /// Run a list of commands, starting another whenever a core is free
@@ -141,7 +141,7 @@ fn dispatch(invocation: Invocation) -> Result<ExitCode, Failure> {
         Command::Doctor(arguments) => return Ok(doctor::run(&arguments)?),
         Command::Use(arguments) => switch::run_use(&arguments)?,
         Command::Off(arguments) => switch::run_off(&arguments)?,
-        Command::Attach(arguments) => attach::add("attach", &arguments)?,
+        Command::Attach(arguments) => attach::attach(&arguments)?,
         Command::Exclude(arguments) => attach::add("exclude", &arguments)?,
         Command::Detach(arguments) => attach::detach(&arguments)?,
         Command::Run(arguments) => match run::run(&arguments)? {},

@@ -6,10 +6,10 @@ use crate::{
     failure::{warn, Failure, LOAD_A_PLUGIN},
     preload, sysfs,
 };
-use corral::{aid, omp, Device};
+use corral::{aid, omp};
 use corral_harness::account::Account;
 use std::{
-    convert::Infallible, env, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
+    convert::Infallible, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
 };
 
 /// The statuses of `env` and the shell, which commands leave free.
@@ -19,6 +19,10 @@ const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// Make it a borrower only while it has an OpenMP loop that can adapt, and a lender otherwise
+    #[arg(long)]
+    lend: bool,
+
     /// Set OMP_NUM_THREADS, the most threads of an OpenMP team
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
     threads: Option<i32>,
@@ -44,7 +48,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
     let program = &arguments.command[0];
     let mut command = Command::new(program);
     command.args(&arguments.command[1..]);
-    prepare(&mut command).map_err(|error| Failure::new(OWN_FAILURE, error))?;
+    prepare(&mut command, arguments.lend).map_err(|error| Failure::new(OWN_FAILURE, error))?;
     if let Some(threads) = arguments.threads {
         command.env("OMP_NUM_THREADS", threads.to_string());
     }
@@ -72,7 +76,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
     ))
 }
 
-fn prepare(command: &mut Command) -> io::Result<()> {
+fn prepare(command: &mut Command, lends: bool) -> io::Result<()> {
     let Some(device) = sysfs::open_device()? else {
         warn(format!(
             "Corral is not loaded, so the command runs as it is; to load it: {LOAD_A_PLUGIN}"
@@ -80,47 +84,33 @@ fn prepare(command: &mut Command) -> io::Result<()> {
         return Ok(());
     };
     preload::add(command, &preload::find()?)?;
-    attach(&device)?;
+    let attached = if lends {
+        device.attach()
+    } else {
+        device.attach_as_borrower()
+    };
+    attached.map_err(explain_refusal)?;
     // A container may have the device and no sysfs, which is no reason to stop.
-    let plugins = sysfs::plugins().ok();
-    if plugins.as_ref().is_some_and(Vec::is_empty) {
+    if sysfs::plugins().is_ok_and(|plugins| plugins.is_empty()) {
         warn(format!(
             "no plugin is active, so nothing changes until one is; to load one: {LOAD_A_PLUGIN}"
         ));
     }
-
-    // A thread that spins at a barrier takes a core from those that the target lets work. Waiting
-    // passively costs time, so it is not asked for where there will be no target.
-    let may_get_target =
-        plugins.is_none_or(|plugins| plugins.iter().any(|name| gives_targets(name)));
-    if may_get_target && env::var_os("OMP_WAIT_POLICY").is_none_or(|policy| policy.is_empty()) {
-        command.env("OMP_WAIT_POLICY", "passive");
-    }
     Ok(())
 }
 
-fn gives_targets(plugin: &str) -> bool {
-    match plugin {
-        "hsp" => sysfs::read::<u8>("plugins/hsp/park").ok() != Some(0),
-        _ => corral_plugins::find(plugin).is_none_or(|entry| entry.gives_targets),
-    }
-}
-
-pub(crate) fn attach(device: &Device) -> io::Result<()> {
-    device.attach().map_err(|error| {
-        let root = sysfs::ROOT;
-        let closed = sysfs::read::<u8>("self_attach").ok() != Some(1);
-        io::Error::other(
-            if error.kind() == io::ErrorKind::PermissionDenied && closed {
-                format!(
-                    "only root may attach a program; to let every user attach their own: \
-                 echo 1 | sudo tee {root}/self_attach"
-                )
-            } else if error.kind() == io::ErrorKind::QuotaExceeded {
-                "cannot attach the command: you have as many attached as a user may".into()
-            } else {
-                format!("cannot attach the command: {error}")
-            },
-        )
+/// Says why this process could not attach itself.
+pub(crate) fn explain_refusal(error: io::Error) -> io::Error {
+    let root = sysfs::ROOT;
+    let closed = sysfs::read::<u8>("self_attach").ok() != Some(1);
+    io::Error::other(match error.kind() {
+        io::ErrorKind::PermissionDenied if closed => format!(
+            "only root may attach a program; to let every user attach their own: \
+             echo 1 | sudo tee {root}/self_attach"
+        ),
+        io::ErrorKind::QuotaExceeded => {
+            "cannot attach the command: you have as many attached as a user may".into()
+        }
+        _ => format!("cannot attach the command: {error}"),
     })
 }

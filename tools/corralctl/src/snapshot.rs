@@ -5,13 +5,14 @@
 //! These types are also the JSON of `Documentation/monitoring.rst`. Within one [`VERSION`], keys
 //! are only ever added, and each has a default so that older files can be read.
 
+mod advice;
 mod formats;
 mod read;
 #[cfg(test)]
 pub(crate) mod samples;
 mod saved;
 
-pub(crate) use formats::{inert_json, Name};
+pub(crate) use formats::{inert_json, seconds, Name};
 pub(crate) use read::Extent;
 
 use corral::CpuSet;
@@ -115,6 +116,35 @@ pub(crate) struct Application {
     pub(crate) allotment: Option<Allotment>,
     #[serde(default)]
     pub(crate) allotments: Vec<Allotment>,
+    #[serde(default)]
+    pub(crate) role: Role,
+    #[serde(default)]
+    pub(crate) yields: bool,
+    #[serde(default)]
+    pub(crate) cpu_ms: u64,
+    #[serde(default)]
+    pub(crate) wait_ms: u64,
+    #[serde(default)]
+    pub(crate) borrowed_ms: u64,
+    #[serde(default)]
+    pub(crate) taken_back_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    #[default]
+    Lender,
+    Borrower,
+}
+
+impl Role {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Lender => "lender",
+            Self::Borrower => "borrower",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,7 +165,7 @@ pub(crate) struct Allotment {
 impl Snapshot {
     /// Why there is no application to show, and what to do about it.
     pub(crate) fn why_no_applications(&self) -> [&'static str; 2] {
-        let attaches = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.kind == "attach");
+        let attaches = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.kind != "exclude");
         match self.rules.as_ref().map(attaches) {
             _ if self.managed > 0 => [
                 "Nothing of yours is attached.",

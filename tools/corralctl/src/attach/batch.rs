@@ -23,12 +23,15 @@ pub(super) fn change(action: &'static str, subjects: &[String], before: &[Rule])
     let interruption = Interruption::catch()?;
     let mut changes = Transaction::default();
     for path in paths {
-        let mut existing = before.iter().filter(|rule| rule.subject == path);
-        if action == "detach" {
-            existing.try_for_each(|rule| changes.remove_rule(rule))?;
-        } else if !existing.any(|rule| rule.kind == action) {
-            let (kind, subject) = (action, path.into());
-            changes.add_rule(&Rule { kind, subject })?;
+        let (kind, subject) = (action, path.into());
+        let new = Rule { kind, subject };
+        for old in before.iter().filter(|old| old.subject == path) {
+            if action == "detach" || new.contradicts(old) {
+                changes.remove_rule(old)?;
+            }
+        }
+        if action != "detach" && !before.contains(&new) {
+            changes.add_rule(&new)?;
         }
     }
     interruption.check()?;

@@ -9,6 +9,7 @@ use corral_control::{
     rules::{self, Rule, MAX_PATH_RULES},
     shipped, Interruption, Selection, Transaction,
 };
+use corral_sim::untrusted::printable;
 use std::path::Path;
 
 /// Applies all of `file` or nothing. Returns the cgroup rules that stay though it lacks them.
@@ -54,7 +55,10 @@ fn resolve_rules(file: &File, applied: &[Rule]) -> Result<Vec<Rule>> {
     for (kind, subject, place) in &file.rules {
         let subject = place.blame(subject.resolve_or_keep(applied))?;
         let rule = Rule { kind, subject };
-        if !wanted.contains(&rule) {
+        if wanted.iter().any(|other| rule.contradicts(other)) {
+            let subject = printable(&rule.subject);
+            return Err(place.error(format!("{subject} is in both attach and borrow")));
+        } else if !wanted.contains(&rule) {
             wanted.push(rule);
         }
     }
@@ -94,7 +98,9 @@ pub(super) fn plan_rules(
         .iter()
         .filter(|rule| !wanted.contains(rule))
         .cloned();
-    let (old, kept): (Vec<_>, Vec<_>) = unwanted.partition(|rule| applied.contains(rule));
+    let must_go =
+        |rule: &Rule| applied.contains(rule) || wanted.iter().any(|new| new.contradicts(rule));
+    let (old, kept): (Vec<_>, Vec<_>) = unwanted.partition(must_go);
     ensure!(
         wanted.len() + kept.len() <= MAX_PATH_RULES,
         "the file has {} rules, and {} more were made by hand or for jobs, but the limit is \

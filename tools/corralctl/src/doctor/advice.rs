@@ -47,7 +47,7 @@ impl Advice {
         } else if suits("elastic") {
             (
                 Some("elastic"),
-                "it lends idle cores to OpenMP programs that are started with `corralctl run`, \
+                "it lends idle cores to the programs that you make borrowers, \
                  and changes nothing without one",
             )
         } else {

@@ -77,7 +77,7 @@ fn state(system: &System) -> Finding {
         _ if plugins == "elastic" && system.corral("plugins/elastic/stats/lent_cpus") == "0" => {
             Status::Note
                 .of("state", "active: elastic, which is lending no CPU now")
-                .cure("it needs idle cores, and an OpenMP program: sudo corralctl run -- COMMAND")
+                .cure("it needs idle cores, and a borrower: sudo corralctl run -- COMMAND")
         }
         _ => Status::Ok.of(
             "state",

@@ -21,7 +21,7 @@ const DESCRIPTION: [&str; 3] = [
     "A wrong key or value is refused with its line, and the machine stays as it was. The file is \
      UTF-8 text of at most 1 MiB.",
 ];
-const KEYS: [(&str, &str); 4] = [
+const KEYS: [(&str, &str); 5] = [
     ("version", "Of the format: 1, which is also the default."),
     (
         "plugin",
@@ -35,13 +35,18 @@ const KEYS: [(&str, &str); 4] = [
          known to systemd; a cgroup need not exist yet.",
     ),
     (
+        "borrow",
+        "The same for borrowers, which run on the cores that other programs leave.",
+    ),
+    (
         "exclude",
-        "The same for what is never managed. The two lists have at most 1024 entries together.",
+        "The same for what is never managed. The three lists have at most 1024 entries together.",
     ),
 ];
 const EXAMPLE: &str = r#"version = 1
 plugin = ["elastic"]
 attach = ["db.service", "machine.slice/*"]
+borrow = ["backup.service"]
 self_attach = true
 
 [plugins.elastic]

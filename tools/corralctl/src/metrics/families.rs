@@ -3,7 +3,7 @@
 //! Every metric. `Documentation/monitoring.rst` lists them too.
 
 use super::exposition::{label, Label, Metrics};
-use crate::snapshot::{Allotment, Application, Snapshot};
+use crate::snapshot::{Allotment, Application, Role, Snapshot};
 use serde_json::Number;
 use std::collections::BTreeSet;
 
@@ -92,10 +92,10 @@ fn topology(metrics: &mut Metrics, snapshot: &Snapshot) {
     }
 }
 
-/// A gauge's name, its help, and its value if that is known.
-type Gauge<T> = (&'static str, &'static str, fn(&T) -> Option<Number>);
+/// A metric's name, its help, and its value if that is known.
+type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<Number>);
 
-const APPLICATION_GAUGES: [Gauge<Application>; 10] = [
+const APPLICATION_GAUGES: [Metric<Application>; 11] = [
     ("threads", "Its threads.", |it| Some(it.threads.into())),
     (
         "running_cpus",
@@ -110,6 +110,11 @@ const APPLICATION_GAUGES: [Gauge<Application>; 10] = [
     ("malleable", "Whether it follows a thread target.", |it| {
         Some(u8::from(it.malleable).into())
     }),
+    (
+        "borrower",
+        "Whether it borrows cores, and does not lend them.",
+        |app| Some(u8::from(app.role == Role::Borrower).into()),
+    ),
     ("target_threads", "The threads that it should run.", |it| {
         Some(it.thread_target?.get().into())
     }),
@@ -138,7 +143,31 @@ const APPLICATION_GAUGES: [Gauge<Application>; 10] = [
     ),
 ];
 
-const ALLOTMENT_GAUGES: [Gauge<Allotment>; 2] = [
+const APPLICATION_COUNTERS: [Metric<Application>; 5] = [
+    (
+        "moves",
+        "Times that Corral took a runnable thread of it off its CPU.",
+        |app| Some(app.moves.into()),
+    ),
+    ("cpu_seconds", "Its CPU time.", |app| seconds(app.cpu_ms)),
+    (
+        "wait_seconds",
+        "The time that its threads waited for a CPU.",
+        |app| seconds(app.wait_ms),
+    ),
+    (
+        "borrowed_seconds",
+        "Its CPU time on cores that were lent to it.",
+        |app| seconds(app.borrowed_ms),
+    ),
+    (
+        "taken_back_seconds",
+        "Its CPU time on cores that it took back from a borrower.",
+        |app| seconds(app.taken_back_ms),
+    ),
+];
+
+const ALLOTMENT_GAUGES: [Metric<Allotment>; 2] = [
     (
         "cache_ways",
         "Its ways of a cache on which it is limited.",
@@ -170,10 +199,14 @@ fn applications(metrics: &mut Metrics, applications: &[Application]) {
             family.add(identified(it, []), value);
         }
     }
-    let help = "Times that Corral took a runnable thread of it off its CPU.";
-    let family = metrics.counter("application_moves", help);
-    for it in applications {
-        family.add(identified(it, []), it.moves);
+    for (name, help, value) in APPLICATION_COUNTERS {
+        let family = metrics.counter(&format!("application_{name}"), help);
+        for (app, value) in applications
+            .iter()
+            .filter_map(|app| Some((app, value(app)?)))
+        {
+            family.add(identified(app, []), value);
+        }
     }
 }
 
@@ -201,6 +234,10 @@ fn identified<const N: usize>(application: &Application, more: [Label; N]) -> Ve
 /// To Prometheus, an empty label is an absent one.
 fn optional(name: &'static str, value: Option<impl ToString>) -> Label {
     (name, value.map(|it| it.to_string()).unwrap_or_default())
+}
+
+fn seconds(ms: u64) -> Option<Number> {
+    Number::from_f64(ms as f64 / 1e3)
 }
 
 fn bytes_per_second(mbps: u32) -> Number {

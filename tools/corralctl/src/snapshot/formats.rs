@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How names, CPU sets and masks are written in JSON.
+//! How names, times, CPU sets and masks are written.
 
 use corral_sim::untrusted::printable_name;
 use serde::{de::Error, Deserialize, Deserializer, Serialize, Serializer};
@@ -33,6 +33,11 @@ impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         String::deserialize(from).map(|name| Self(name.into()))
     }
+}
+
+/// A time in `ms`, for people.
+pub(crate) fn seconds(ms: u64) -> String {
+    format!("{:.1} s", ms as f64 / 1e3)
 }
 
 /// The same `json` in ASCII. It need not escape all the characters that can control a terminal.

@@ -2,7 +2,7 @@
 
 //! Takes a snapshot of this machine. Looking attaches nothing and maps no page.
 
-use super::{Allotment, Application, Cache, Group, Move, Name, Rule, Snapshot, VERSION};
+use super::{Allotment, Application, Cache, Group, Move, Name, Role, Rule, Snapshot, VERSION};
 use crate::{
     failure::{Failure, LOAD_A_PLUGIN},
     subject, sysfs,
@@ -195,6 +195,16 @@ impl Application {
             bandwidth_mbps: details.bandwidth_mbps,
             allotment: allotments.first().copied(),
             allotments,
+            role: if listed.is_borrower {
+                Role::Borrower
+            } else {
+                Role::Lender
+            },
+            yields: listed.yields,
+            cpu_ms: details.cpu_time.as_millis() as u64,
+            wait_ms: details.wait_time.as_millis() as u64,
+            borrowed_ms: details.borrowed_time.as_millis() as u64,
+            taken_back_ms: details.taken_back_time.as_millis() as u64,
         }
     }
 }

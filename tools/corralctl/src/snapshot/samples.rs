@@ -68,6 +68,7 @@ pub(crate) fn desktop() -> Snapshot {
     let solver = Application {
         threads: 4,
         malleable: true,
+        role: Role::Borrower,
         has_runtime: true,
         thread_cpus: cpus("0-2"),
         running_cpus: cpus("0-1"),

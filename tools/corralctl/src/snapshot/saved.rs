@@ -2,7 +2,7 @@
 
 //! Reads a snapshot that `--json` has printed, perhaps on someone else's machine.
 
-use super::{Snapshot, VERSION};
+use super::{Role, Snapshot, VERSION};
 use anyhow::{anyhow, ensure, Context, Result};
 use corral_sim::untrusted::printable;
 use serde::Deserialize;
@@ -51,6 +51,10 @@ impl Snapshot {
             "a cache must have 1 to 32 ways"
         );
         for application in &mut snapshot.applications {
+            // A file without roles has no other borrowers.
+            if application.malleable {
+                application.role = Role::Borrower;
+            }
             if application.allotments.is_empty() {
                 application.allotments.extend(application.allotment);
             }

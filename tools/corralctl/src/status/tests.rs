@@ -3,7 +3,7 @@
 use super::*;
 use crate::snapshot::{
     samples::{self, allotment, cpus, machine, HOSTILE},
-    Application, Rule,
+    Application, Role, Rule,
 };
 use serde_json::{json, Value};
 use std::num::NonZeroU32;
@@ -14,6 +14,7 @@ fn application(name: &[u8]) -> Application {
         runnable: Some(3),
         has_runtime: true,
         malleable: true,
+        role: Role::Borrower,
         confined: true,
         cpus: cpus("1-3"),
         thread_target: NonZeroU32::new(3),
@@ -26,6 +27,7 @@ fn rigid_cgroup() -> Application {
         origin: "cgroup".into(),
         pid: None,
         malleable: false,
+        role: Role::Lender,
         confined: false,
         cpus: cpus("0"),
         thread_target: None,
@@ -64,6 +66,19 @@ PID  NAME         THREADS  RUNNABLE  TARGET  CPUS                 KIND
 -    /db.service  9        3         -       any; CPU 0 reserved  rigid: no loop that can adapt";
     let status = status(vec![application(b"solver"), rigid_cgroup()]);
     assert_eq!(text::render(&status), expected);
+}
+
+#[test]
+fn text_shows_what_each_has_borrowed_or_taken_back() {
+    let (mut solver, mut database) = (application(b"solver"), rigid_cgroup());
+    (solver.cpu_ms, solver.wait_ms, solver.borrowed_ms) = (61_500, 2_300, 61_400);
+    (database.cpu_ms, database.wait_ms, database.taken_back_ms) = (4_200, 20, 3_900);
+    let expected = "
+
+PID  NAME         ROLE      CPU TIME  WAITED  BORROWED  TAKEN BACK
+412  solver       borrower  61.5 s    2.3 s   61.4 s    -
+-    /db.service  lender    4.2 s     0.0 s   -         3.9 s";
+    assert!(text::render(&status(vec![solver, database])).ends_with(expected));
 }
 
 #[test]
@@ -121,6 +136,16 @@ fn names_cannot_control_the_terminal() {
 
 #[test]
 fn json_keeps_its_shape() {
+    let application = json!({
+        "id": 12, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
+        "runnable": 3, "malleable": false, "has_runtime": true, "confined": false, "cpus": [0],
+        "thread_target": null, "allotment": null, "allotments": [], "class": null,
+        "speedup_factor": null, "efficiency": null,
+        "moves": 0, "last_move": null, "thread_cpus": [],
+        "running_cpus": [], "occupancy_bytes": null, "bandwidth_mbps": null,
+        "role": "lender", "yields": false,
+        "cpu_ms": 0, "wait_ms": 0, "borrowed_ms": 0, "taken_back_ms": 0,
+    });
     let expected = json!({
         "version": 1, "plugins": ["elastic"], "state": "running", "scope": "attached",
         "cpus": [0, 1, 2, 3], "big_cpus": [0, 1, 2, 3], "slow_cpus": [], "managed": 0,
@@ -130,14 +155,7 @@ fn json_keeps_its_shape() {
             "node": 0, "socket": 1, "cache": null,
         }],
         "caches": [{"id": 0, "cpus": [0, 1, 2, 3], "ways": 11, "way_bytes": 2097152}],
-        "applications": [{
-            "id": 12, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
-            "runnable": 3, "malleable": false, "has_runtime": true, "confined": false, "cpus": [0],
-            "thread_target": null, "allotment": null, "allotments": [], "class": null,
-            "speedup_factor": null, "efficiency": null,
-            "moves": 0, "last_move": null, "thread_cpus": [],
-            "running_cpus": [], "occupancy_bytes": null, "bandwidth_mbps": null,
-        }],
+        "applications": [application],
     });
     assert_eq!(json_of(&status(vec![rigid_cgroup()])), expected);
 }

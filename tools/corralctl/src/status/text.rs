@@ -4,10 +4,10 @@
 
 use crate::{
     failure::LOAD_A_PLUGIN,
-    snapshot::{Application, Group, Rule, Snapshot},
+    snapshot::{seconds, Application, Group, Rule, Snapshot},
 };
 use corral_sim::untrusted::{printable, printable_name};
-use std::array;
+use std::{array, num::NonZeroU64};
 
 pub(super) fn render(status: &Snapshot) -> String {
     let groups = table(
@@ -19,9 +19,19 @@ pub(super) fn render(status: &Snapshot) -> String {
         parts.push(table(["RULE", "SUBJECT", ""], rules.iter().map(rule)));
     }
     parts.push(applications(status));
-    if has_no_borrower(status) {
-        parts.push("elastic changes nothing now: no application is malleable.".into());
+    if status.applications.iter().any(|app| app.cpu_ms > 0) {
+        let titles = [
+            "PID",
+            "NAME",
+            "ROLE",
+            "CPU TIME",
+            "WAITED",
+            "BORROWED",
+            "TAKEN BACK",
+        ];
+        parts.push(table(titles, status.applications.iter().map(times)));
     }
+    parts.extend(status.lending_advice());
     let mut allotments = status.applications.iter().flat_map(allotments).peekable();
     if allotments.peek().is_some() {
         let titles = ["PID", "NAME", "CACHE", "WAYS", "MASK", "CAP MB/S"];
@@ -59,17 +69,6 @@ fn rule(rule: &Rule) -> [String; 3] {
     [rule.kind.clone(), printable(&rule.subject), remark.into()]
 }
 
-/// Whether `elastic` has nobody to lend to, as far as the caller can tell.
-fn has_no_borrower(status: &Snapshot) -> bool {
-    let seen: u64 = (status.applications.iter())
-        .map(|app| u64::from(app.threads))
-        .sum();
-    status.plugins.iter().any(|plugin| plugin == "elastic")
-        && seen > 0
-        && seen >= status.managed
-        && !status.applications.iter().any(|app| app.malleable)
-}
-
 fn applications(status: &Snapshot) -> String {
     if status.applications.is_empty() {
         return status.why_no_applications().join(" ");
@@ -103,6 +102,18 @@ fn application(application: &Application) -> [String; 7] {
         or_dash(application.thread_target),
         cpus,
         kind.into(),
+    ]
+}
+
+fn times(application: &Application) -> [String; 7] {
+    [
+        or_dash(application.pid),
+        application.name.to_string(),
+        application.role.name().into(),
+        seconds(application.cpu_ms),
+        seconds(application.wait_ms),
+        or_dash(NonZeroU64::new(application.borrowed_ms).map(|ms| seconds(ms.get()))),
+        or_dash(NonZeroU64::new(application.taken_back_ms).map(|ms| seconds(ms.get()))),
     ]
 }
 

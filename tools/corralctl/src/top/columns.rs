@@ -3,7 +3,7 @@
 //! What each column of the table says about an application.
 
 use super::{text::mebibytes, watch::Recent};
-use crate::snapshot::Application;
+use crate::snapshot::{seconds, Application};
 use corral_sim::untrusted::printable;
 
 pub(super) struct Row<'a> {
@@ -48,9 +48,13 @@ impl Column {
 }
 
 /// Those after the letter and the name.
-pub(super) const COLUMNS: [Column; 13] = [
+pub(super) const COLUMNS: [Column; 18] = [
     Column::number("PID", 6, |row| Some(row.application.pid?.to_string())),
     Column::text("CLASS", 0, class),
+    Column::text("ROLE", 3, |row| {
+        (row.application.cpu_ms > 0).then(|| row.application.role.name().into())
+    })
+    .optional(),
     Column::number("FACTOR", 1, |row| {
         Some(format!("{:.2}", row.application.speedup_factor?))
     }),
@@ -65,6 +69,10 @@ pub(super) const COLUMNS: [Column; 13] = [
         Some(row.application.thread_target?.to_string())
     }),
     Column::text("CPUS", 4, cpus),
+    Column::number("CPU TIME", 9, |row| time(row.application.cpu_ms)).optional(),
+    Column::number("WAITED", 7, |row| time(row.application.wait_ms)).optional(),
+    Column::number("BORROWED", 4, |row| time(row.application.borrowed_ms)).optional(),
+    Column::number("TAKEN BACK", 4, |row| time(row.application.taken_back_ms)).optional(),
     Column::number("WAYS", 7, ways).optional(),
     Column::number("CACHE", 11, |row| {
         row.application.occupancy_bytes.map(mebibytes)
@@ -94,6 +102,10 @@ fn cpus(Row { application, .. }: &Row<'_>) -> Option<String> {
         cpus if application.is_only_reserving() => format!("({cpus})"),
         cpus => cpus.to_string(),
     })
+}
+
+fn time(ms: u64) -> Option<String> {
+    (ms > 0).then(|| seconds(ms))
 }
 
 /// One number for each cache on which it is limited.

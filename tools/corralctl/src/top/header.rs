@@ -20,6 +20,8 @@ pub(super) fn lines(snapshot: &Snapshot, is_saved: bool, width: usize) -> Lines 
         lines.push(format!(" {}", printable(&snapshot.last_exit)).red().into());
     } else if snapshot.plugins.is_empty() {
         lines.push(format!(" To start a plugin: {LOAD_A_PLUGIN}").into());
+    } else if let Some(advice) = snapshot.lending_advice() {
+        lines.push(format!(" {advice}").into());
     }
     let events = snapshot.events.iter().filter(|(_, &count)| count > 0);
     let events = Vec::from_iter(events.map(|(name, count)| format!("{name} {count}")));

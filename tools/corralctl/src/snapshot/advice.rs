@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Says when lending gains nothing, and what would help.
+
+use super::{Role, Snapshot};
+
+/// With less CPU time and wait than this, a borrower has not shown what it gets.
+const MIN_TIME_MS: u64 = 1000;
+/// A borrower that waits this many times as long as it runs gets next to nothing.
+const STARVED_RATIO: u64 = 10;
+
+impl Snapshot {
+    /// `None` if lending works, or the caller cannot see enough to tell.
+    pub(crate) fn lending_advice(&self) -> Option<String> {
+        let applications = self.applications.iter();
+        let borrowers = Vec::from_iter(applications.filter(|app| app.role == Role::Borrower));
+        if !self.plugins.iter().any(|plugin| plugin == "elastic") {
+            let is_waiting = self.plugins.is_empty() && !borrowers.is_empty();
+            return is_waiting.then(|| {
+                "The borrowers yield to nobody; to change that: sudo corralctl use elastic".into()
+            });
+        }
+        let threads = self.applications.iter().map(|app| u64::from(app.threads));
+        let sees_all = threads.sum::<u64>() >= self.managed.max(1);
+        if borrowers.is_empty() {
+            return sees_all.then(|| {
+                "elastic changes nothing now: there is no borrower. \
+                 Try: corralctl attach --borrow UNIT"
+                    .into()
+            });
+        }
+        let starved = borrowers.iter().find(|app| {
+            app.wait_ms >= MIN_TIME_MS
+                && app.wait_ms / STARVED_RATIO > app.cpu_ms
+                && app.cpus.len() <= 1
+        })?;
+        Some(format!(
+            "{} gains little: the others leave it no idle core. \
+             For an even share, attach it as a lender.",
+            starved.name
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{samples, Application};
+    use super::*;
+
+    fn advice(plugin: Option<&str>, role: Role, [cpu_ms, wait_ms]: [u64; 2]) -> Option<String> {
+        let application = Application {
+            role,
+            cpu_ms,
+            wait_ms,
+            ..samples::application(1, "xz")
+        };
+        let snapshot = Snapshot {
+            plugins: Vec::from_iter(plugin.map(String::from)),
+            applications: vec![application],
+            ..samples::machine(1, 4)
+        };
+        snapshot.lending_advice()
+    }
+
+    #[test]
+    fn each_reason_for_no_gain_is_named() {
+        for (plugin, role, times, expected) in [
+            (None, Role::Borrower, [0, 0], "use elastic"),
+            (Some("elastic"), Role::Lender, [0, 0], "--borrow"),
+            (
+                Some("elastic"),
+                Role::Borrower,
+                [50, 9000],
+                "xz gains little",
+            ),
+        ] {
+            assert!(advice(plugin, role, times).unwrap().contains(expected));
+        }
+    }
+
+    #[test]
+    fn there_is_no_advice_while_lending_works_or_is_not_wanted() {
+        assert_eq!(advice(Some("elastic"), Role::Borrower, [5000, 9000]), None);
+        assert_eq!(advice(Some("elastic"), Role::Borrower, [0, 20]), None);
+        assert_eq!(advice(Some("hsp"), Role::Borrower, [50, 9000]), None);
+        assert_eq!(advice(None, Role::Lender, [0, 0]), None);
+    }
+}
