@@ -112,7 +112,7 @@ demo-tools:
 		-p corral_omp && $(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so)'
 
 programs = $(patsubst $(1)/%.c,build/bin/$(2)-%,$(wildcard $(1)/*.c))
-llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases restricted shrink)
+llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases restricted shrink waits)
 compile = $(CC) -O2 -Wall -Werror -o $@ $< $(1)
 
 guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
@@ -136,8 +136,11 @@ build/copies/second.so: build/copies/first.so
 build/bin/llvm-%: override CC := clang
 build/bin/llvm-%: tests/omp/%.c $(wildcard tests/omp/*.h)
 	$(call compile,-fopenmp)
+build/bin/bench-blas: LDLIBS := -l:libopenblas.so.0
+build/bin/bench-fft: LDLIBS := -lfftw3_omp -lfftw3
+build/bin/bench-service: LDLIBS := -lm
 build/bin/bench-%: tools/bench/workloads/%.c $(wildcard tools/bench/workloads/*.h)
-	$(call compile,-fopenmp)
+	$(call compile,-fopenmp $(LDLIBS))
 build/bin/test-%: tests/vm/programs/%.c $(wildcard tests/vm/programs/*.h tests/vm/programs/*/*.h) rust/uapi/corral_uapi.h
 	$(call compile,-D_GNU_SOURCE -pthread -Irust/uapi)
 build/bin/corral-sample-malleable: samples/malleable/malleable.c $(built)/libcorral.a

@@ -7,16 +7,20 @@
 pub mod pairs;
 mod profile;
 mod report;
-pub mod results;
-pub mod variant;
+mod results;
+pub mod service;
+pub mod teams;
+mod variant;
+pub mod window;
 
+use crate::cgroup::Cgroup;
 use crate::inputs::{self, Sizes};
 use crate::job::{Job, Program};
 use crate::mix;
 use crate::options::name;
 use crate::outputs::Outputs;
 use crate::plugin::{self, Echo, Plugin};
-use crate::schedule::save;
+use crate::schedule::{load_figures, save};
 use crate::trials::{Trial, Trials};
 use anyhow::{ensure, Context, Result};
 use pairs::{Programs, Workload};
@@ -65,7 +69,12 @@ pub fn run(options: &Options) -> Result<()> {
     outcome?;
     report::print(&results);
     if let Some(folder) = &folder {
-        save(folder, "elastic.json", &report::figures(&results))?;
+        let mut figures = report::figures(&results);
+        for machine in service::MACHINES {
+            figures.extend(load_figures(folder, &service::file(machine))?);
+        }
+        figures.extend(load_figures(folder, teams::FILE)?);
+        save(folder, "elastic.json", &figures.into())?;
     }
     Ok(())
 }
@@ -86,15 +95,17 @@ fn measure(
     let mut outputs = Outputs::new()?;
     warm_up(&options.workloads(), &programs, cgroups, &mut outputs)?;
 
-    let schedule = options.schedule(repeat, |&variant| variant == Variant::Elastic);
+    let mut schedule = options.schedule(repeat, |variant| variant.has_plugin());
+    schedule.retain(|(workload, variant)| workload.has_openmp() || !variant.is_passive());
     let mut plugin: Option<Plugin> = None;
     for &(workload, variant) in &schedule {
-        let load = || load_plugin(&options.settings, cgroups);
-        plugin::keep_loaded_if(variant == Variant::Elastic, &mut plugin, load)?;
+        let load = || load_plugin(&options.settings, &cgroups.rigid, &cgroups.borrower);
+        plugin::keep_loaded_if(variant.has_plugin(), &mut plugin, load)?;
 
         let pair = programs.pair(workload);
         let jobs = variant.jobs(&pair, cgroups, CPUS);
-        let runs = mix::run(&jobs, options.runs(), &mut outputs)
+        let mix = || mix::run(&jobs, options.runs(), &mut outputs);
+        let runs = borrow_if(variant == Variant::Rule, &cgroups.borrower, mix)
             .with_context(|| format!("{} {}", name(workload), name(variant)))?;
         plugin.as_ref().map(Plugin::ensure_running).transpose()?;
         let trial = Trial {
@@ -109,6 +120,17 @@ fn measure(
     }
     results.outputs.push(outputs);
     plugin.map_or(Ok(()), Plugin::unload)
+}
+
+/// Does `work`, for the time of which `cgroup` has a `borrow` rule if `has_rule`.
+fn borrow_if<T>(has_rule: bool, cgroup: &Cgroup, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    if !has_rule {
+        return work();
+    }
+    Echo::Off.write("borrow", &cgroup.path())?;
+    let outcome = work()?;
+    Echo::Off.write("detach", &cgroup.path())?;
+    Ok(outcome)
 }
 
 /// Runs each program alone. That takes the reference outputs with no module loaded, and fills
@@ -130,19 +152,18 @@ fn warm_up(
     Ok(())
 }
 
-fn load_plugin(settings: &[(String, String)], cgroups: &Cgroups) -> Result<Plugin> {
+fn load_plugin(
+    settings: &[(String, String)],
+    lender: &Cgroup,
+    borrower: &Cgroup,
+) -> Result<Plugin> {
     let plugin = Plugin::load("elastic", Echo::Off)?;
     for (parameter, value) in settings {
         plugin.set(parameter, value)?;
     }
-    attach(&plugin, cgroups)?;
-    Ok(plugin)
-}
-
-/// Adds the rule for the rigid program, and gets the one-time costs of the first
-/// attach and of reading the launcher out of the way.
-pub fn attach(plugin: &Plugin, cgroups: &Cgroups) -> Result<()> {
-    plugin.echo.write("attach", &cgroups.rigid.path())?;
+    Echo::Off.write("attach", &lender.path())?;
+    // No timed run pays for the first attach, or for reading the launcher.
     let nothing = Program::new("corralctl", "corralctl run -- true");
-    Job::new(&nothing, &cgroups.openmp).warm_up()
+    Job::new(&nothing, borrower).warm_up()?;
+    Ok(plugin)
 }

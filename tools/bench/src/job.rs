@@ -12,8 +12,8 @@ use std::process::{Command, Stdio};
 
 pub use launch::{Run, Running};
 
-/// What `corralctl run` sets. Baselines run both with and without it, or the plugin would be
-/// credited with the wait policy.
+/// The preload chooses the wait policy. Baselines run both with and without this, or the plugin
+/// would be credited with that.
 pub const PASSIVE: (&str, &str) = ("OMP_WAIT_POLICY", "passive");
 
 /// A command line and the name that its results go by.
@@ -49,6 +49,8 @@ pub struct Job<'a> {
     pub cpus: Option<Range<usize>>,
     /// Whether a mix sets the cgroup's `cpu.idle`. At most one of its jobs may ask for that.
     pub idle: bool,
+    /// Does what `chrt --idle` does.
+    pub has_idle_policy: bool,
 }
 
 impl<'a> Job<'a> {
@@ -62,6 +64,7 @@ impl<'a> Job<'a> {
             omp_threads: None,
             cpus: None,
             idle: false,
+            has_idle_policy: false,
         }
     }
 
@@ -86,6 +89,7 @@ impl<'a> Job<'a> {
         command.stdout(File::create(output)?);
         let placement = Placement {
             cpus: self.cpus.clone().map(Vec::from_iter),
+            has_idle_policy: self.has_idle_policy,
             user: None,
         };
         launch::start(self.program.name, command, self.cgroup, placement)

@@ -30,11 +30,15 @@ use std::process::ExitCode;
 enum Command {
     /// Compares corral_elastic with what an operator can do without it.
     Elastic(elastic::Options),
+    /// Measures the latency of a service beside a batch job, without and with corral_elastic.
+    ElasticService(elastic::service::Options),
+    /// Measures static loops beside a busy CPU, without and with corral_elastic.
+    ElasticTeams(elastic::teams::Options),
     /// Compares AID and corral_hsp with the standard schedules and stock Linux.
     Aid(aid::Options),
     /// Compares corral_hsp's estimators with corral_aarr, on the testbed.
     Asymmetry(asymmetry::Options),
-    /// Runs one pair of programs without and with corral_elastic.
+    /// Runs a service beside a compressor, without and with corral_elastic.
     Demo,
     /// Compares the plugins for caches and memory with stock Linux, on the testbed.
     Contention(contention::Options),
@@ -67,9 +71,11 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Elastic(options) => elastic::run(&options),
+        Command::ElasticService(options) => elastic::service::run(&options),
+        Command::ElasticTeams(options) => elastic::teams::run(&options),
         Command::Aid(options) => aid::run(&options),
         Command::Asymmetry(options) => asymmetry::run(&options),
-        Command::Demo => demo::run(),
+        Command::Demo => demo::lending::run(),
         Command::Contention(options) => contention::run(&options),
         Command::Decisions(options) => contention::decisions::run(&options),
         Command::DemoFairness => demo::fairness::run(),

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The workloads. Each program takes 0.45 to 0.65 s under the static split of `even8`.
+//! The workloads. Most programs take 0.45 to 0.65 s under the static split of `even8`.
 
 use crate::inputs::{self, Sizes};
 use crate::job::Program;
+use crate::options::name;
 use anyhow::Result;
 use std::fs;
 
-/// A pair, named after its rigid program and its OpenMP program.
+/// A pair, named after its rigid program and its borrower.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Workload {
@@ -17,15 +18,40 @@ pub enum Workload {
     ArchiveMagick,
     PigzStencil,
     BatchPrimecount,
+    SqliteXz,
+    BackupZstd,
+    ArchiveMake,
+    Bzip2Pool,
+    Bzip2Blas,
+    PigzFft,
+    BackupClustalo,
+    SqliteFasttree,
+    RedisXz,
 }
 
 impl Workload {
+    fn programs(self) -> [String; 2] {
+        let name = name(self);
+        let (rigid, borrower) = name.split_once('_').unwrap_or_default();
+        [rigid, borrower].map(String::from)
+    }
+
     pub fn class(self) -> Class {
-        match self {
-            Self::Bzip2Primecount | Self::SqliteStencil => Class::Serial,
-            Self::BackupGm | Self::ArchiveMagick => Class::Phased,
-            Self::PigzStencil | Self::BatchPrimecount => Class::Busy,
+        match self.programs()[0].as_str() {
+            "bzip2" | "sqlite" | "redis" => Class::Serial,
+            "backup" | "archive" => Class::Phased,
+            _ => Class::Busy,
         }
+    }
+
+    /// Whether the borrower spends its parallel time in dynamic or guided loops.
+    pub fn has_dynamic_loops(self) -> bool {
+        ["primecount", "stencil", "gm", "magick"].contains(&self.programs()[1].as_str())
+    }
+
+    /// Whether the borrower has a wait policy to choose.
+    pub fn has_openmp(self) -> bool {
+        !["xz", "zstd", "make", "pool"].contains(&self.programs()[1].as_str())
     }
 }
 
@@ -51,8 +77,9 @@ pub struct Pair {
     pub class: Class,
     /// Has a thread count of its own choosing, four at most.
     pub rigid: Program,
-    /// Spends its parallel time in dynamic or guided loops.
-    pub openmp: Program,
+    /// Starts a thread or a process for each CPU that it may use.
+    pub borrower: Program,
+    pub has_openmp: bool,
 }
 
 /// Counts the primes up to `limit`. Of primecount's algorithms, Legendre's is the
@@ -80,19 +107,36 @@ pub fn sqlite(rows: u32) -> Program {
     sqlite
 }
 
-/// The programs of one repeat.
-pub struct Programs {
-    bzip2: Program,
-    sqlite: Program,
-    backup: Program,
-    archive: Program,
-    pigz: Program,
-    batch: Program,
-    primecount: Program,
-    stencil: Program,
-    gm: Program,
-    magick: Program,
+/// A Redis server, and a client that has it count `requests` from ten connections.
+fn redis(requests: usize) -> Program {
+    let script = format!(
+        "redis-server --port 0 --unixsocket redis.sock --save '' >/dev/null & \
+         until redis-cli -s redis.sock del count >/dev/null 2>&1; do sleep 0.01; done; \
+         redis-benchmark -s redis.sock -c 10 -n {requests} incr count >/dev/null; \
+         redis-cli -s redis.sock get count; kill $!; wait"
+    );
+    Program::script("redis", &script)
 }
+
+/// Sums a series in a pool of processes, one for each CPU that it may use.
+const POOL: &str = "\
+import concurrent.futures, os, sys
+def part(first): return sum(n * n % 7 for n in range(first, first + int(sys.argv[1])))
+with concurrent.futures.ProcessPoolExecutor(os.process_cpu_count()) as pool:
+    print(sum(pool.map(part, range(64))))
+";
+
+/// Compiles each of some small files again, and prints their checksums.
+const MAKEFILE: &str = "\
+units = $(addsuffix .s,$(shell seq $(UNITS)))
+all: $(units); @cksum $(units)
+$(units): %.s: unit.c; @gcc -O2 -S -DN=$* -o $@ $<
+";
+const UNIT: &str =
+    "long sum(long *a) { long s = 0; for (int i = 0; i < 99 + N; i++) s += a[i] % N; return s; }\n";
+
+/// The programs of one repeat.
+pub struct Programs(Vec<Program>);
 
 impl Programs {
     /// Also writes the files that they read into the working directory.
@@ -114,36 +158,69 @@ impl Programs {
 
         let archive = "sort unsorted.txt && pigz -c -n -p 4 archive.txt";
         let batch = "for n in 1 2 3 4; do bzip2 -c batch.txt >$n.bz2 & done; wait; cat ?.bz2";
-        Ok(Self {
-            bzip2: bzip2("bzip2.txt"),
-            sqlite: sqlite(sizes.draw(60_000).try_into()?),
-            backup: backup("backup.txt", 4),
-            archive: Program::script("archive", archive),
-            pigz: Program::new("pigz", "pigz -c -n -p 4 pigz.txt"),
-            batch: Program::script("batch", batch),
-            primecount: primecount(sizes.draw(280_000_000_000) as u64),
-            stencil: Program::new(
+        let mut programs = vec![
+            bzip2("bzip2.txt"),
+            sqlite(sizes.draw(60_000).try_into()?),
+            backup("backup.txt", 4),
+            Program::script("archive", archive),
+            Program::new("pigz", "pigz -c -n -p 4 pigz.txt"),
+            Program::script("batch", batch),
+            primecount(sizes.draw(280_000_000_000) as u64),
+            Program::new(
                 "stencil",
                 &format!("bench-stencil {}", sizes.draw_arguments(44)),
             ),
-            gm: Program::new("gm", "gm convert gm.ppm -paint 10 ppm:-"),
-            magick: Program::new("magick", "magick magick.ppm -fx u*u*u+(1-u)*u/2 ppm:-"),
-        })
+            Program::new("gm", "gm convert gm.ppm -paint 10 ppm:-"),
+            Program::new("magick", "magick magick.ppm -fx u*u*u+(1-u)*u/2 ppm:-"),
+        ];
+        programs.extend(other_borrowers(&mut sizes)?);
+        programs.push(redis(sizes.draw(2400)));
+        Ok(Self(programs))
     }
 
     pub fn pair(&self, workload: Workload) -> Pair {
-        let (rigid, openmp) = match workload {
-            Workload::Bzip2Primecount => (&self.bzip2, &self.primecount),
-            Workload::SqliteStencil => (&self.sqlite, &self.stencil),
-            Workload::BackupGm => (&self.backup, &self.gm),
-            Workload::ArchiveMagick => (&self.archive, &self.magick),
-            Workload::PigzStencil => (&self.pigz, &self.stencil),
-            Workload::BatchPrimecount => (&self.batch, &self.primecount),
-        };
+        let [rigid, borrower] = workload.programs().map(|name| {
+            let program = self.0.iter().find(|program| program.name == name);
+            program
+                .expect("each pair is named after two programs")
+                .clone()
+        });
         Pair {
             class: workload.class(),
-            rigid: rigid.clone(),
-            openmp: openmp.clone(),
+            rigid,
+            borrower,
+            has_openmp: workload.has_openmp(),
         }
     }
+}
+
+/// Those with thread pools, processes or static loops.
+fn other_borrowers(sizes: &mut Sizes) -> Result<[Program; 8]> {
+    fs::write("xz.txt", inputs::text(sizes.draw(800 << 10)))?;
+    fs::write("zstd.txt", inputs::text(sizes.draw(8000 << 10)))?;
+    fs::write("clustalo.fasta", inputs::strands(sizes.draw(14), 94))?;
+    fs::write("fasttree.fasta", inputs::strands(30, sizes.draw(130)))?;
+    for (file, text) in [("pool.py", POOL), ("Makefile", MAKEFILE), ("unit.c", UNIT)] {
+        fs::write(file, text)?;
+    }
+    let make = format!(
+        "exec make -sB -j$(OMP_NUM_THREADS= nproc) UNITS={}",
+        sizes.draw(16)
+    );
+    Ok([
+        Program::new("xz", "xz -c -1 -T0 --block-size=16KiB xz.txt"),
+        Program::new("zstd", "zstd -c -T0 -B512KiB zstd.txt"),
+        Program::script("make", &make),
+        Program::new(
+            "pool",
+            &format!("python3 -S pool.py {}", sizes.draw(12_000)),
+        ),
+        Program::new("blas", &format!("bench-blas {}", sizes.draw(40))),
+        Program::new("fft", &format!("bench-fft {}", sizes.draw(40))),
+        Program::new("clustalo", "clustalo -i clustalo.fasta --seqtype=DNA"),
+        Program::new(
+            "fasttree",
+            "fasttreeMP -nt -quiet -noml -nosupport fasttree.fasta",
+        ),
+    ])
 }

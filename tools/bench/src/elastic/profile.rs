@@ -30,10 +30,13 @@ pub fn print(workloads: &[Workload], programs: &Programs, cgroups: &Cgroups) -> 
         alone(rigid, pair.class.name())?;
     }
     for (index, pair) in pairs.iter().enumerate() {
-        if pairs[..index].iter().all(|seen| seen.openmp != pair.openmp) {
+        if pairs[..index]
+            .iter()
+            .all(|seen| seen.borrower != pair.borrower)
+        {
             for variant in [Variant::Static, Variant::Oversubscribed] {
-                let [_, openmp] = variant.jobs(pair, cgroups, CPUS);
-                alone(openmp, "OpenMP")?;
+                let [_, borrower] = variant.jobs(pair, cgroups, CPUS);
+                alone(borrower, "borrows")?;
             }
         }
     }

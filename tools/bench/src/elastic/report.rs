@@ -3,18 +3,29 @@
 //! The tables and the JSON files.
 
 use super::pairs::Workload;
-use super::results::{Results, OPENMP, RIGID};
+use super::results::{Results, BORROWER, RIGID};
 use super::variant::{Variant, BASELINES};
 use crate::mix::Summary;
 use crate::options::name;
 use crate::outputs::Outputs;
 use crate::stats::{flat_object, Ratio, Verdict};
 use clap::ValueEnum;
-use serde_json::{json, Value};
+use serde_json::{json, Map, Value};
+
+/// The two ways to make a borrower, and what the names of their figures begin with.
+const WAYS: [(Variant, &str); 2] = [(Variant::Elastic, ""), (Variant::Rule, "rule_")];
+
+fn headlines(results: &Results) -> Vec<(String, Ratio)> {
+    let of_way = |(own, prefix)| {
+        let figures = results.headlines(own).into_iter();
+        figures.map(move |(name, ratio)| (format!("{prefix}{name}"), ratio))
+    };
+    WAYS.into_iter().flat_map(of_way).collect()
+}
 
 pub fn print(results: &Results) {
     print_times(results);
-    let headlines = results.headlines();
+    let headlines = headlines(results);
     if !headlines.is_empty() {
         print_wait_policies(results);
         println!(
@@ -25,7 +36,7 @@ pub fn print(results: &Results) {
         }
         println!();
         for (name, ratio) in headlines {
-            print_ratio(name, ratio);
+            print_ratio(&name, ratio);
         }
     }
     println!("\nEach program's output was the same in every run with the same input.");
@@ -34,7 +45,7 @@ pub fn print(results: &Results) {
 fn print_times(results: &Results) {
     let columns = "seconds   CPUs  waiting";
     println!("\nMean time of a run, CPU share and run-queue wait (measured)\n");
-    println!("{:50}{:26}OpenMP program", "", "rigid program");
+    println!("{:50}{:26}borrower", "", "rigid program");
     println!(
         "{:18}{:8}{:24}{columns}   {columns}",
         "pair", "class", "variant"
@@ -42,9 +53,9 @@ fn print_times(results: &Results) {
     for &pair in Workload::value_variants() {
         for &variant in Variant::value_variants() {
             let times = |job| results.trials.summary(pair, variant, job).map(times);
-            if let [Some(rigid), Some(openmp)] = [RIGID, OPENMP].map(times) {
+            if let [Some(rigid), Some(borrower)] = [RIGID, BORROWER].map(times) {
                 let (pair, class, variant) = (name(pair), pair.class().name(), name(variant));
-                println!("{pair:18}{class:8}{variant:24}{rigid}   {openmp}");
+                println!("{pair:18}{class:8}{variant:24}{rigid}   {borrower}");
             }
         }
     }
@@ -70,7 +81,7 @@ fn print_wait_policies(results: &Results) {
         for baseline in BASELINES {
             let ratios = baseline
                 .variants
-                .map(|variant| results.throughput(&[pair], &[variant]));
+                .map(|variant| results.throughput(Variant::Elastic, &[pair], &[variant]));
             if ratios.iter().any(Option::is_some) {
                 let cell = |ratio: Ratio| format!("{:.3}", ratio.value);
                 let [default, passive] = ratios.map(|ratio| ratio.map_or("-".into(), cell));
@@ -95,20 +106,24 @@ fn pair_figures(results: &Results) -> Vec<(String, Ratio)> {
     for &pair in Workload::value_variants() {
         for baseline in BASELINES {
             let figure = format!("{}_stp_vs_{}", name(pair), baseline.name);
-            let ratio = results.throughput(&[pair], &baseline.variants);
+            let ratio = results.throughput(Variant::Elastic, &[pair], &baseline.variants);
             figures.extend(ratio.map(|ratio| (figure, ratio)));
         }
         let figure = format!("{}_rigid_slowdown", name(pair));
-        figures.extend(results.rigid_slowdown(pair).map(|ratio| (figure, ratio)));
+        let ratio = results.rigid_slowdown(Variant::Elastic, pair);
+        figures.extend(ratio.map(|ratio| (figure, ratio)));
+        for (own, prefix) in WAYS {
+            let figure = format!("{}_{prefix}stp_vs_best_stock", name(pair));
+            let gains = results.gains_over_best_stock(own, pair);
+            figures.extend(gains.map(|gains| (figure, Ratio::of(&gains))));
+        }
     }
     figures
 }
 
 /// A flat object of names and numbers.
-pub fn figures(results: &Results) -> Value {
-    let headlines = results.headlines().into_iter();
-    let headlines = headlines.map(|(name, ratio)| (name.to_string(), ratio));
-    flat_object(headlines.chain(pair_figures(results))).into()
+pub fn figures(results: &Results) -> Map<String, Value> {
+    flat_object(headlines(results).into_iter().chain(pair_figures(results)))
 }
 
 /// Every run that counted, and the hashes of each repeat's outputs.
@@ -119,7 +134,7 @@ pub fn raw_runs(results: &Results) -> Value {
             "variant": name(trial.variant),
             "repeat": trial.repeat,
             "rigid": Value::from_iter(&trial.runs[RIGID]),
-            "openmp": Value::from_iter(&trial.runs[OPENMP]),
+            "openmp": Value::from_iter(&trial.runs[BORROWER]),
         })
     });
     let hashes = results.outputs.iter().map(hashes);

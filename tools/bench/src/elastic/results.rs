@@ -3,16 +3,16 @@
 //! The mixes that have run, and the figures that follow from them.
 
 use super::pairs::{Class, Workload};
-use super::variant::{Variant, OVERSUBSCRIBED, SCHED_IDLE, STATIC};
+use super::variant::{Variant, BASELINES, OVERSUBSCRIBED, SCHED_IDLE, STATIC};
 use crate::mix::Summary;
 use crate::outputs::Outputs;
-use crate::stats::Ratio;
+use crate::stats::{geometric_mean, Ratio};
 use crate::trials::{Trial, Trials};
 use clap::ValueEnum;
 
 /// Where each program of a pair is among a mix's jobs.
 pub const RIGID: usize = 0;
-pub const OPENMP: usize = 1;
+pub const BORROWER: usize = 1;
 
 pub struct Results {
     pub trials: Trials<Workload, Variant>,
@@ -22,50 +22,81 @@ pub struct Results {
 
 /// The mean of two programs' speedups: the system throughput, STP.
 pub fn throughput(speedups: [f64; 2]) -> f64 {
-    (speedups[RIGID] + speedups[OPENMP]) / 2.0
+    (speedups[RIGID] + speedups[BORROWER]) / 2.0
 }
 
 /// The throughput of `other` over that of `base`.
-pub fn gain(base: &[Summary; 2], other: &[Summary; 2]) -> f64 {
-    throughput([RIGID, OPENMP].map(|job| base[job].wall / other[job].wall))
+fn gain(base: &[Summary; 2], other: &[Summary; 2]) -> f64 {
+    throughput([RIGID, BORROWER].map(|job| base[job].wall / other[job].wall))
 }
 
 fn summaries(trial: &Trial<Workload, Variant>) -> [Summary; 2] {
-    [RIGID, OPENMP].map(|job| trial.summary(job))
+    [RIGID, BORROWER].map(|job| trial.summary(job))
 }
 
+/// A stock setting counts as an operator's choice if it slows the rigid program by no more than this.
+const MAX_STOCK_SLOWDOWN: f64 = 1.05;
+
 impl Results {
-    /// Elastic's throughput over the best of `baselines` for each pair, if both sides have run.
-    pub fn throughput(&self, pairs: &[Workload], baselines: &[Variant]) -> Option<Ratio> {
-        let gain = |base: &_, elastic: &_| gain(&summaries(base), &summaries(elastic));
-        let gains = self
-            .trials
-            .compare(pairs, Variant::Elastic, baselines, gain)?;
-        Some(Ratio::of(&gains))
+    /// The throughput of `own` over the best of `baselines` for each pair, if both sides have run.
+    pub fn throughput(
+        &self,
+        own: Variant,
+        pairs: &[Workload],
+        baselines: &[Variant],
+    ) -> Option<Ratio> {
+        Some(Ratio::of(&self.gains(own, pairs, baselines)?))
     }
 
-    /// The rigid program's time under elastic over its time in the static split.
-    pub fn rigid_slowdown(&self, pair: Workload) -> Option<Ratio> {
+    /// The same for each repeat.
+    fn gains(&self, own: Variant, pairs: &[Workload], baselines: &[Variant]) -> Option<Vec<f64>> {
+        let gain = |base: &_, own: &_| gain(&summaries(base), &summaries(own));
+        self.trials.compare(pairs, own, baselines, gain)
+    }
+
+    /// The rigid program's time under `own` over its time in the static split.
+    pub fn rigid_slowdown(&self, own: Variant, pair: Workload) -> Option<Ratio> {
         let time = |trial: &Trial<_, _>| trial.summary(RIGID).wall;
-        let speedup = |base: &_, elastic: &_| time(base) / time(elastic);
-        let speedups = self
-            .trials
-            .compare(&[pair], Variant::Elastic, &STATIC.variants, speedup)?;
+        let speedup = |base: &_, own: &_| time(base) / time(own);
+        let speedups = (self.trials).compare(&[pair], own, &STATIC.variants, speedup)?;
         Some(Ratio::of(&Vec::from_iter(
             speedups.into_iter().map(f64::recip),
         )))
     }
 
-    /// The figures that sum up the benchmark, less those whose mixes were left out.
-    pub fn headlines(&self) -> Vec<(&'static str, Ratio)> {
+    /// For each repeat, the throughput of `own` over the best stock setting that spares the rigid
+    /// program.
+    pub fn gains_over_best_stock(&self, own: Variant, pair: Workload) -> Option<Vec<f64>> {
+        let spares = |&variant: &Variant| {
+            let slowdown = self.rigid_slowdown(variant, pair);
+            slowdown.is_some_and(|slowdown| slowdown.value <= MAX_STOCK_SLOWDOWN)
+        };
+        let stock = BASELINES.iter().flat_map(|baseline| baseline.variants);
+        self.gains(own, &[pair], &Vec::from_iter(stock.filter(spares)))
+    }
+
+    /// The figures that sum up the benchmark for `own`, less those whose mixes were left out.
+    pub fn headlines(&self, own: Variant) -> Vec<(&'static str, Ratio)> {
         let all = Workload::value_variants();
         let over_static = |classes: &[Class]| {
             let mut pairs = all.to_vec();
-            pairs.retain(|pair| classes.contains(&pair.class()));
-            self.throughput(&pairs, &STATIC.variants)
+            pairs.retain(|pair| pair.has_dynamic_loops() && classes.contains(&pair.class()));
+            self.throughput(own, &pairs, &STATIC.variants)
         };
-        let slowdowns = all.iter().filter_map(|&pair| self.rigid_slowdown(pair));
-        let worst = slowdowns.max_by(|a, b| a.value.total_cmp(&b.value));
+        let by_value = |one: &Ratio, other: &Ratio| one.value.total_cmp(&other.value);
+        let slowdowns = all
+            .iter()
+            .filter_map(|&pair| self.rigid_slowdown(own, pair));
+        let gains = all
+            .iter()
+            .filter_map(|&pair| self.gains_over_best_stock(own, pair));
+        let gains = Vec::from_iter(gains);
+        let mean_gain = gains.iter().map(Vec::len).min().map(|repeats| {
+            let of_repeat = |repeat: usize| Vec::from_iter(gains.iter().map(|gains| gains[repeat]));
+            Ratio::of(&Vec::from_iter(
+                (0..repeats).map(|repeat| geometric_mean(&of_repeat(repeat))),
+            ))
+        });
         [
             (
                 "stp_vs_static",
@@ -76,13 +107,18 @@ impl Results {
             ("stp_vs_static_busy", over_static(&[Class::Busy])),
             (
                 "stp_vs_oversubscribed",
-                self.throughput(all, &OVERSUBSCRIBED.variants),
+                self.throughput(own, all, &OVERSUBSCRIBED.variants),
             ),
             (
                 "stp_vs_sched_idle",
-                self.throughput(all, &SCHED_IDLE.variants),
+                self.throughput(own, all, &SCHED_IDLE.variants),
             ),
-            ("rigid_slowdown", worst),
+            ("stp_vs_best_stock", mean_gain),
+            (
+                "worst_vs_best_stock",
+                gains.iter().map(|gains| Ratio::of(gains)).min_by(by_value),
+            ),
+            ("rigid_slowdown", slowdowns.max_by(by_value)),
         ]
         .into_iter()
         .filter_map(|(name, ratio)| Some((name, ratio?)))
@@ -100,7 +136,11 @@ mod tests {
             outputs: Vec::new(),
         };
         let line = |(name, ratio)| format!("{name} {ratio}");
-        results.headlines().into_iter().map(line).collect()
+        results
+            .headlines(Variant::Elastic)
+            .into_iter()
+            .map(line)
+            .collect()
     }
 
     #[test]
@@ -124,24 +164,44 @@ mod tests {
 
     #[test]
     fn each_headline_covers_its_own_pairs() {
-        let rows = Workload::value_variants().iter().flat_map(|&pair| {
-            let times = match pair.class() {
-                Class::Serial => [2.0, 1.0],
-                Class::Phased => [2.0, 2.0],
-                Class::Busy => [4.0, 2.0],
-            };
-            [
-                (pair, Variant::Static, [2.0, 2.0]),
-                (pair, Variant::Elastic, times),
-            ]
-        });
+        let pairs = Workload::value_variants().iter();
+        let rows = pairs
+            .filter(|pair| pair.has_dynamic_loops())
+            .flat_map(|&pair| {
+                let times = match pair.class() {
+                    Class::Serial => [2.0, 1.0],
+                    Class::Phased => [2.0, 2.0],
+                    Class::Busy => [4.0, 2.0],
+                };
+                [
+                    (pair, Variant::Static, [2.0, 2.0]),
+                    (pair, Variant::Elastic, times),
+                ]
+            });
         let expected = [
             "stp_vs_static 1.225",
             "stp_vs_static_serial 1.500",
             "stp_vs_static_phased 1.000",
             "stp_vs_static_busy 0.750",
+            "stp_vs_best_stock 1.040",
+            "worst_vs_best_stock 0.750",
             "rigid_slowdown 2.000",
         ];
         assert_eq!(headlines(rows), expected);
+    }
+
+    #[test]
+    fn a_setting_that_slows_the_rigid_program_is_not_the_best_stock_one() {
+        let pair = Workload::SqliteXz;
+        let lines = headlines([
+            (pair, Variant::Static, [2.0, 4.0]),
+            (pair, Variant::SchedIdleSpinning, [2.0, 3.0]),
+            (pair, Variant::OversubscribedSpinning, [2.2, 1.0]),
+            (pair, Variant::Elastic, [2.0, 2.0]),
+        ]);
+        assert!(
+            lines.contains(&"stp_vs_best_stock 1.250".into()),
+            "{lines:?}"
+        );
     }
 }

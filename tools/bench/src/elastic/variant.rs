@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ways to share a machine between a rigid program and an OpenMP program.
+//! The ways to share a machine between a rigid program and a borrower.
 
 use super::pairs::Pair;
 use crate::cgroup::Cgroup;
 use crate::job::{Job, PASSIVE};
 use anyhow::Result;
 
-/// In the order in which they run. Elastic is at one end, so that on real cores the plugin is
+/// In the order in which they run. The plugin's are at one end, so that on real cores it is
 /// loaded once for two pairs.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -20,12 +20,18 @@ pub enum Variant {
     SchedIdleSpinning,
     /// The same, and OpenMP waits passively.
     SchedIdle,
+    /// The borrower has a thread for every CPU, and the policy SCHED_IDLE.
+    IdlePolicySpinning,
+    /// The same, and OpenMP waits passively.
+    IdlePolicy,
     /// Each program is pinned to half of the CPUs.
     Static,
     /// The same, and OpenMP waits passively.
     StaticPassive,
-    /// corral_elastic manages both.
+    /// corral_elastic manages both, and `corralctl run` starts the borrower.
     Elastic,
+    /// The same, but the borrower's cgroup has a rule. If it uses OpenMP it has the preload.
+    Rule,
 }
 
 /// A way to share the machine without Corral.
@@ -48,47 +54,68 @@ pub const SCHED_IDLE: Baseline = Baseline {
     name: "sched_idle",
     variants: [Variant::SchedIdleSpinning, Variant::SchedIdle],
 };
-pub const BASELINES: [Baseline; 3] = [STATIC, OVERSUBSCRIBED, SCHED_IDLE];
+const IDLE_POLICY: Baseline = Baseline {
+    name: "idle_policy",
+    variants: [Variant::IdlePolicySpinning, Variant::IdlePolicy],
+};
+pub const BASELINES: [Baseline; 4] = [STATIC, OVERSUBSCRIBED, SCHED_IDLE, IDLE_POLICY];
+
+const PRELOAD: (&str, &str) = ("LD_PRELOAD", "/opt/corral/bin/libcorral_omp.so");
 
 /// A cgroup for each program of a pair.
 pub struct Cgroups {
     pub rigid: Cgroup,
-    pub openmp: Cgroup,
+    pub borrower: Cgroup,
 }
 
 impl Cgroups {
     pub fn new() -> Result<Self> {
         Ok(Self {
             rigid: Cgroup::new("rigid")?,
-            openmp: Cgroup::new("openmp")?,
+            borrower: Cgroup::new("borrower")?,
         })
     }
 }
 
 impl Variant {
-    /// The rigid job and the OpenMP job, on a machine of `cpus` CPUs.
+    pub fn has_plugin(self) -> bool {
+        matches!(self, Self::Elastic | Self::Rule)
+    }
+
+    pub fn is_passive(self) -> bool {
+        BASELINES
+            .iter()
+            .any(|baseline| baseline.variants[1] == self)
+    }
+
+    /// The rigid job and the borrower's, on a machine of `cpus` CPUs.
     pub fn jobs<'a>(self, pair: &'a Pair, cgroups: &'a Cgroups, cpus: usize) -> [Job<'a>; 2] {
         let mut rigid = Job::new(&pair.rigid, &cgroups.rigid);
-        let mut openmp = Job::new(&pair.openmp, &cgroups.openmp);
-        if matches!(
-            self,
-            Self::Oversubscribed | Self::SchedIdle | Self::StaticPassive
-        ) {
-            openmp.environment = &[PASSIVE];
+        let mut borrower = Job::new(&pair.borrower, &cgroups.borrower);
+        if self.is_passive() {
+            borrower.environment = &[PASSIVE];
         }
         match self {
-            Self::Oversubscribed | Self::OversubscribedSpinning => openmp.omp_threads = Some(cpus),
+            Self::Oversubscribed | Self::OversubscribedSpinning => {
+                borrower.omp_threads = Some(cpus)
+            }
             Self::SchedIdle | Self::SchedIdleSpinning => {
-                openmp.omp_threads = Some(cpus);
-                openmp.idle = true;
+                borrower.omp_threads = Some(cpus);
+                borrower.idle = true;
+            }
+            Self::IdlePolicy | Self::IdlePolicySpinning => {
+                borrower.omp_threads = Some(cpus);
+                borrower.has_idle_policy = true;
             }
             Self::Static | Self::StaticPassive => {
                 rigid.cpus = Some(0..cpus / 2);
-                openmp.cpus = Some(cpus / 2..cpus);
-                openmp.omp_threads = Some(cpus - cpus / 2);
+                borrower.cpus = Some(cpus / 2..cpus);
+                borrower.omp_threads = Some(cpus - cpus / 2);
             }
-            Self::Elastic => openmp.launcher = &["corralctl", "run", "--"],
+            Self::Elastic => borrower.launcher = &["corralctl", "run", "--"],
+            Self::Rule if pair.has_openmp => borrower.environment = &[PRELOAD],
+            Self::Rule => {}
         }
-        [rigid, openmp]
+        [rigid, borrower]
     }
 }
