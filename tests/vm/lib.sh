@@ -138,6 +138,9 @@ priority_of() {
 	echo "${policies[fields[38]]} ${fields[16]}"
 }
 
+# sched_field NAME THREAD
+sched_field() { [[ $(<"/proc/$2/sched") =~ $'\n'$1\ *:\ *([0-9]+) ]] && echo "${BASH_REMATCH[1]}"; }
+
 name_of() { echo "$(<"/proc/$1/comm")"; }
 # `kill -0` takes a zombie for alive, and a shell that only naps may never reap its child:
 # in bash 5.2, a `read -t` that expires before it waits can leave SIGCHLD blocked.

@@ -22,9 +22,6 @@ plan() {
 	await_decision test_parts
 }
 
-# sched_field NAME THREAD
-sched_field() { [[ $(<"/proc/$2/sched") =~ $'\n'$1\ *:\ *([0-9]+) ]] && echo "${BASH_REMATCH[1]}"; }
-
 second_thread_of() {
 	local task
 	for task in "/proc/$1"/task/*; do
