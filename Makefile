@@ -40,16 +40,16 @@ tools:
 	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --lib --bins --examples
 	@mkdir -p build/bin
 	@$(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
-		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/beacon/corral-cc
+		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/commands/cc/corral-cc
 	@ln -sf corral-cc build/bin/corral-c++
 	@if [ -e "$$(llvm-config-19 --includedir 2>/dev/null)/llvm" ] && command -v clang++-19 >/dev/null; \
 	then $(MAKE) -s $(jobs) build/bin/corral-beacon.so; \
 	else echo 'corral: llvm-19-dev or clang-19 is missing, so corral-cc is left out' >&2; fi
 
 # It takes LLVM's symbols from the clang that loads it.
-build/bin/corral-beacon.so: $(patsubst tools/beacon/%.cpp,build/beacon/%.o,$(wildcard tools/beacon/*.cpp))
+build/bin/corral-beacon.so: $(patsubst tools/commands/cc/%.cpp,build/beacon/%.o,$(wildcard tools/commands/cc/*.cpp))
 	clang++-19 -shared -s -o $@ $^
-build/beacon/%.o: tools/beacon/%.cpp $(wildcard tools/beacon/*.h)
+build/beacon/%.o: tools/commands/cc/%.cpp $(wildcard tools/commands/cc/*.h)
 	@mkdir -p $(@D)
 	clang++-19 $(patsubst -I%,-isystem %,$(shell llvm-config-19 --cxxflags)) -O1 -fPIC -DNDEBUG \
 		-fvisibility-inlines-hidden -Wall -Wextra -Werror -c -o $@ $<
@@ -64,7 +64,7 @@ clean:
 	rm -rf build
 
 demo:
-	@tools/demo/run
+	@tools/dev/demo/run
 
 test:
 	@tools/env/run tests/run $(T)
@@ -73,7 +73,7 @@ test-full:
 	@tools/env/run tests/run --full $(T)
 
 manual:
-	@tools/manual
+	@tools/dev/manual
 
 test-install:
 	@tests/install/run $(if $(filter 1,$(QUICK)),--quick) $(STEPS)
@@ -85,7 +85,7 @@ soak:
 	@tests/soak "$(MINUTES)" "$(CYCLES)"
 
 bench:
-	@QUICK=$(QUICK) tools/bench/run $(B)
+	@QUICK=$(QUICK) tools/dev/bench/run $(B)
 
 # The targets from here on run inside the toolchain root.
 .PHONY: emulator guest-modules demo-modules demo-tools
@@ -118,7 +118,7 @@ compile = $(CC) -O2 -Wall -Werror -o $@ $< $(1)
 guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
 guest-tools: tools
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
-		$(call programs,tools/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
+		$(call programs,tools/dev/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
 		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels) \
 		build/copies/second.so
 
@@ -139,7 +139,7 @@ build/bin/llvm-%: tests/omp/%.c $(wildcard tests/omp/*.h)
 build/bin/bench-blas: LDLIBS := -l:libopenblas.so.0
 build/bin/bench-fft: LDLIBS := -lfftw3_omp -lfftw3
 build/bin/bench-service: LDLIBS := -lm
-build/bin/bench-%: tools/bench/workloads/%.c $(wildcard tools/bench/workloads/*.h)
+build/bin/bench-%: tools/dev/bench/workloads/%.c $(wildcard tools/dev/bench/workloads/*.h)
 	$(call compile,-fopenmp $(LDLIBS))
 build/bin/test-%: tests/vm/programs/%.c $(wildcard tests/vm/programs/*.h tests/vm/programs/*/*.h) rust/uapi/corral_uapi.h
 	$(call compile,-D_GNU_SOURCE -pthread -Irust/uapi)

@@ -3,7 +3,7 @@
 //! Corral: scheduler plugins in safe Rust, as loadable modules.
 //!
 //! A plugin is a [`Policy`](policy::Policy) and one use of [`plugin!`]; see
-//! `Documentation/writing-a-plugin.rst`. The rest of this crate is the loop around it.
+//! `Documentation/develop/writing-a-plugin.rst`. The rest of this crate is the loop around it.
 //!
 //! # Layers
 //!

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The format of recordings, which `Documentation/recording-format.rst` specifies.
+//! The format of recordings, which `Documentation/reference/formats.rst` specifies.
 //!
 //! The kernel writes [`Entry`]s, which borrow what a plugin saw. User space reads them back as
 //! [`Owned`] records. Both follow the one list of fields in `layout.rs`.

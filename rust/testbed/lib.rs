@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Modelled counters, RDT, PQoS and hybrid cores for guests; see `Documentation/testbed.rst`.
+//! Modelled counters, RDT, PQoS and hybrid cores for guests; see `Documentation/develop/testbed.rst`.
 //!
 //! A `machine` has caches, and a `cache` has cores. What they count follows from the `program` of
 //! each running thread, from the `registers` and from [`corral_algorithms::contention`].

@@ -2,7 +2,7 @@
 
 //! Programs that are given by their speedup factors, and what they make a core count.
 //!
-//! The relation between a factor and the counts is invented; `Documentation/testbed.rst` has it.
+//! The relation between a factor and the counts is invented; `Documentation/develop/testbed.rst` has it.
 
 use crate::{
     cache::split_mix,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
  * What /dev/corral shares with user space: the page and the ioctls.
- * Documentation/page.rst describes the protocol.
+ * Documentation/runtimes/libcorral.rst describes the protocol.
  *
  * Within one CORRAL_ABI_VERSION, fields are only ever carved out of reserved
  * space, and zero keeps meaning "not stated".

@@ -98,7 +98,7 @@ policies_are_in_their_modules() {
 }
 
 tutorial_shows_the_samples() {
-	sed -n '/^\.\. code-block:: rust/,/^[^ ]/{/^[^ ]/!p}' Documentation/writing-a-plugin.rst |
+	sed -n '/^\.\. code-block:: rust/,/^[^ ]/{/^[^ ]/!p}' Documentation/develop/writing-a-plugin.rst |
 		sed 's/^    //' | diff -B - <(cat samples/partition/partition.rs samples/isolate/isolate.rs)
 }
 

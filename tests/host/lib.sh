@@ -3,14 +3,14 @@
 # What the checks that need no guest source. They run inside the toolchain root.
 
 # Limits on time only keep a hang from lasting, so they are far beyond what a loaded host needs.
-PATIENCE_S=300
+TIMEOUT_S=300
 failures=0
 
 # Whether this is `make test-full`.
 is_full() { [[ -v TEST_FULL ]]; }
 
 # bounded COMMAND...
-bounded() { timeout --verbose "$PATIENCE_S" "$@"; }
+bounded() { timeout --verbose "$TIMEOUT_S" "$@"; }
 
 # check NAME COMMAND...: reports one result, with the command's output if it fails.
 check() {
@@ -25,7 +25,7 @@ check() {
 }
 
 eventually() {
-	local deadline=$((SECONDS + PATIENCE_S))
+	local deadline=$((SECONDS + TIMEOUT_S))
 	until "$@" &>/dev/null; do
 		((SECONDS < deadline)) || { "$@" || ! echo "never true: $*"; } || return
 		sleep 0.02

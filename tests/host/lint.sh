@@ -9,7 +9,7 @@ sources() { find . \( -name .git -o -name build \) -prune -o -type f \( "$@" \) 
 kernel=$(tools/env/kernel debug) || exit
 
 mapfile -t rust < <(sources -name '*.rs')
-mapfile -t c < <(sources -name '*.[ch]' ! -path './tools/beacon/*')
+mapfile -t c < <(sources -name '*.[ch]' ! -path './tools/commands/cc/*')
 mapfile -t shell < <(sources -name '*.sh' -o -perm -u+x | xargs grep -lE '^(#!.*sh$|# shellcheck shell=)')
 
 unlicensed() { ! grep -L SPDX-License-Identifier "${rust[@]}" "${c[@]}" "${shell[@]}" | grep .; }
@@ -27,9 +27,9 @@ check "lint: clippy, kernel" kernel_clippy
 # A borrower that makes way for a lender is one of the few right uses of yield().
 check "lint: checkpatch" "$kernel/build/source/scripts/checkpatch.pl" \
 	--no-tree --terse --show-types --ignore NEW_TYPEDEFS,YIELD -f "${c[@]}"
-check "lint: clang-format" clang-format --dry-run -Werror tools/beacon/*.{cpp,h} tests/beacon/*.cpp
+check "lint: clang-format" clang-format --dry-run -Werror tools/commands/cc/*.{cpp,h} tests/beacon/*.cpp
 check "lint: shellcheck" shellcheck -x "${shell[@]}"
-check "lint: the manual" tools/manual
+check "lint: the manual" tools/dev/manual
 check "lint: licence lines" unlicensed
 # This profile shares its build scripts and macros with the tests, and unlike release it checks each crate
 # only once. It comes last, because it waits while the tests are being compiled.

@@ -13,7 +13,7 @@ trap 'rm -rf "$work"' EXIT
 # in_copy TEST: runs it in a checkout that has only the runner. Its guests are plain shells, which
 # note their arguments in `boots`.
 in_copy() {
-	mkdir -p "$work/$1"/tests/{host,vm} && cp --parents tests/{run,pool.sh} tools/{env,vm}/lib.sh "$work/$1" &&
+	mkdir -p "$work/$1"/tests/{host,vm} && cp --parents tests/{run,pool.sh} tools/{env,kbuild,vm}/lib.sh "$work/$1" &&
 		cd "$work/$1" || return
 	printf 'guest guest-tools:\n\t@test ! -e broken\n' >Makefile
 	cat >tools/vm/run <<-'END'

@@ -22,7 +22,7 @@
 #define ITERATIONS	24
 
 /* Only keeps a fault from hanging. */
-#define PATIENCE_S	120
+#define TIMEOUT_S	120
 
 static inline void check(bool holds, const char *where, const char *what)
 {
@@ -86,7 +86,7 @@ static inline int threads_in_a_loop(void)
 /* A loaded host may keep the others from a loop until it is over, but not from every loop. */
 static inline void await_several_threads(void)
 {
-	double deadline = omp_get_wtime() + PATIENCE_S;
+	double deadline = omp_get_wtime() + TIMEOUT_S;
 
 	while (threads_in_a_loop() == 1)
 		CHECK(omp_get_wtime() < deadline);
@@ -95,7 +95,7 @@ static inline void await_several_threads(void)
 /* A target arrives some time after the first loop that can adapt. */
 static inline void await_target_of_one(void)
 {
-	double deadline = omp_get_wtime() + PATIENCE_S;
+	double deadline = omp_get_wtime() + TIMEOUT_S;
 
 	while (threads_in_a_loop() > 1)
 		CHECK(omp_get_wtime() < deadline);

@@ -6,7 +6,7 @@
 #include "check.h"
 
 /* Less than the 10 seconds after which parked threads suspect a deadlock. */
-#define PATIENCE	8
+#define TIMEOUT	8
 
 static _Atomic int arrived;
 
@@ -27,7 +27,7 @@ static void long_chunk(const char *command)
 	CHECK(arrived == 1);
 	shell = popen(command, "w");
 	CHECK(shell);
-	spin_for_team(PATIENCE);
+	spin_for_team(TIMEOUT);
 	CHECK(arrived == TEAM);
 	CHECK(pclose(shell) == 0);
 }
@@ -41,7 +41,7 @@ int main(int argc, char **argv)
 		if (arrived++ == 0)
 			long_chunk(argv[1]);
 		else
-			spin_for_team(PATIENCE);
+			spin_for_team(TIMEOUT);
 	}
 	return 0;
 }

@@ -17,7 +17,7 @@ impl FromPolicy for Listed {
 
 #[test]
 fn each_folder_is_listed_once_with_its_own_policy() {
-    let folders = fs::read_dir("../../rust/plugins").unwrap();
+    let folders = fs::read_dir("../../../rust/plugins").unwrap();
     let mut folders = Vec::from_iter(folders.map(|folder| folder.unwrap().file_name()));
     let mut names = Vec::new();
     for Listed(name, crate_name) in corral_plugins::all() {

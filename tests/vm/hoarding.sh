@@ -14,7 +14,7 @@ test_an_endless_plan_is_ejected_and_kills_nothing() {
 	put watchdog_ms 60000
 	modprobe corral_test_hoarder
 	spawn_attached sleeper sleep 600
-	PATIENCE_S=120 eventually is failed get state
+	TIMEOUT_S=120 eventually is failed get state
 	[[ $(get last_exit) == test_hoarder:*'out of memory' ]] || fail "$(get last_exit)"
 	is "$kills" grep '^oom_kill ' /proc/vmstat
 	confine_to 0x4

@@ -21,10 +21,10 @@ CGROUPS=/sys/fs/cgroup
 # shellcheck disable=SC2034 # For the tests.
 KTHREADD=2
 # Limits for one wait and for a whole test, by the guest's clock. They only turn a hang into a failure.
-PATIENCE_S=30
+TIMEOUT_S=30
 TEST_TIMEOUT_S=300
 # Without lockstep the host's load counts too.
-[[ -n ${LOCKSTEP:-} ]] || PATIENCE_S=180 TEST_TIMEOUT_S=800
+[[ -n ${LOCKSTEP:-} ]] || TIMEOUT_S=180 TEST_TIMEOUT_S=800
 # Exit statuses: of a test, and of a script after which the guest is unfit for more.
 SKIPPED=77
 GUEST_BROKEN=78
@@ -57,7 +57,7 @@ is() {
 # eventually COMMAND...: COMMAND succeeds in the end. Use it to wait for a state, and never to
 # repeat a measurement.
 eventually() {
-	local deadline=$((SECONDS + PATIENCE_S)) first_us=${EPOCHREALTIME/./} try_us nap_us nap_s
+	local deadline=$((SECONDS + TIMEOUT_S)) first_us=${EPOCHREALTIME/./} try_us nap_us nap_s
 	while try_us=${EPOCHREALTIME/./} && ! "$@" 2>/dev/null; do
 		((SECONDS < deadline)) || { "$@" || fail "never true: $*"; }
 		# Polling takes under a quarter of a CPU, which elastic does not count as load.

@@ -6,7 +6,7 @@
 # shellcheck disable=SC2317 # Helpers take functions by name.
 . tests/vm/lib.sh
 
-PATIENCE_S=120
+TIMEOUT_S=120
 SLURM=/tmp/slurm
 SCOPE=/system.slice/node_slurmstepd.scope
 export SLURM_CONF=$SLURM/slurm.conf

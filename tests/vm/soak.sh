@@ -13,7 +13,7 @@ set --
 . tests/vm/soak/tasks.sh
 . tests/vm/soak/operators.sh
 
-PATIENCE_S=180
+TIMEOUT_S=180
 TEST_TIMEOUT_S=$((seconds * 10 + cycles * 30 + 1800))
 FULL_CYCLE=20
 mapfile -t PLUGINS < <(shipped_plugins)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# What an unprivileged user can take, see and gain; see Documentation/security.rst.
+# What an unprivileged user can take, see and gain; see Documentation/guide/security.rst.
 # guest: --machine quad
 # tags: races
 # seconds: 23

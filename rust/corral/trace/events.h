@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Corral's tracepoints. Documentation/observing.rst describes their fields. */
+/* Corral's tracepoints. Documentation/develop/recording.rst describes their fields. */
 
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM corral

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shares big-core time equally; see `Documentation/aarr.rst`.
+//! Shares big-core time equally; see `Documentation/plugins/hybrid.rst`.
 
 #![forbid(unsafe_code)]
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Holds back the loops that would not fit; see `Documentation/beacon.rst`.
+//! Holds back the loops that would not fit; see `Documentation/plugins/beacon.rst`.
 
 #![forbid(unsafe_code)]
 

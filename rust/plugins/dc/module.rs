@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Balances contention between caches and divides each; see `Documentation/dc.rst`.
+//! Balances contention between caches and divides each; see `Documentation/plugins/caches.rst`.
 
 #![forbid(unsafe_code)]
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Spreads cache-missing threads over the groups; see `Documentation/dino.rst`.
+//! Spreads cache-missing threads over the groups; see `Documentation/plugins/caches.rst`.
 
 #![forbid(unsafe_code)]
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Lends idle cores to borrowers; see `Documentation/elastic.rst`.
+//! Lends idle cores to borrowers; see `Documentation/plugins/elastic.rst`.
 
 #![forbid(unsafe_code)]
 

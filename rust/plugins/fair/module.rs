@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Searches placement, masks and caps for fairness; see `Documentation/fair.rst`.
+//! Searches placement, masks and caps for fairness; see `Documentation/plugins/caches.rst`.
 
 #![forbid(unsafe_code)]
 

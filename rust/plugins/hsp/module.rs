@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gives the big cores to the threads that gain most; see `Documentation/hsp.rst`.
+//! Gives the big cores to the threads that gain most; see `Documentation/plugins/hybrid.rst`.
 
 #![forbid(unsafe_code)]
 

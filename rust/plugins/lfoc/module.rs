@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Divides each cache for fairness; see `Documentation/lfoc.rst`.
+//! Divides each cache for fairness; see `Documentation/plugins/caches.rst`.
 
 #![forbid(unsafe_code)]
 

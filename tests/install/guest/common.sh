@@ -5,7 +5,7 @@
 USE=(the_plugin_loads_and_sysfs_configures_it primecount_counts_right_under_the_preload
 	the_lender_lends_its_core_and_gets_it_back a_unit_is_attached_before_it_starts the_configuration_is_saved)
 
-PATIENCE_S=600
+TIMEOUT_S=600
 LENDER=/system.slice/lender.service
 
 apt_install() { apt-get install --yes --no-install-recommends "$@"; }
@@ -108,7 +108,7 @@ the_lender_lends_its_core_and_gets_it_back() {
 	# shellcheck disable=SC2064 # The variables are gone by then.
 	trap "kill $borrower" EXIT
 	eventually borrows "$borrower" "$(nproc)"
-	spawn feeder timeout "$PATIENCE_S" dd if=/dev/urandom of=/var/lib/lender bs=1M &>/dev/null
+	spawn feeder timeout "$TIMEOUT_S" dd if=/dev/urandom of=/var/lib/lender bs=1M &>/dev/null
 	eventually borrows "$borrower" "$(($(nproc) - 1))"
 	kill "$feeder"
 	eventually borrows "$borrower" "$(nproc)"

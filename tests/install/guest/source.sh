@@ -37,7 +37,7 @@ an_interrupted_make_does_no_harm() {
 	setpriv --reuid=builder --regid=builder --init-groups --reset-env sh -c "cd ~/corral && $make" &
 	build=$!
 	set +m
-	PATIENCE_S=600 eventually compgen -G '/home/builder/.cache/corral/metadata-*/source'
+	TIMEOUT_S=600 eventually compgen -G '/home/builder/.cache/corral/metadata-*/source'
 	kill -KILL -- "-$build"
 	is '' find /home/builder/.cache/corral -name '*.done'
 }

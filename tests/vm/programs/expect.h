@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* Only keeps a fault from hanging the test. */
-#define PATIENCE_MS 30000
+#define TIMEOUT_MS 30000
 
 static inline void expect_at(int holds, const char *text, int line)
 {
@@ -22,7 +22,7 @@ static inline void expect_at(int holds, const char *text, int line)
 
 static inline int keep_waiting(int waited_ms, const char *text, int line)
 {
-	expect_at(waited_ms < PATIENCE_MS, text, line);
+	expect_at(waited_ms < TIMEOUT_MS, text, line);
 	usleep(10000);
 	return waited_ms + 10;
 }

@@ -65,7 +65,7 @@ static void check_bystander(const cpu_set_t *own)
 {
 	/* If it was managed from birth, a plan may have raced with its own choice. */
 	for (int waited_ms = 0; !keeps_to(own); waited_ms += 10) {
-		CHECK(!alone && waited_ms < PATIENCE_MS);
+		CHECK(!alone && waited_ms < TIMEOUT_MS);
 		usleep(10000);
 	}
 }

@@ -158,7 +158,7 @@ static void hand_down(const char *unused)
 	changed.fd = device = open_device();
 	header = map(device, PAGE_BYTES);
 	header->malleable = 1;
-	EXPECT(take_application() && poll(&changed, 1, PATIENCE_MS) == 1);
+	EXPECT(take_application() && poll(&changed, 1, TIMEOUT_MS) == 1);
 	while (application.pid != getpid())
 		EXPECT(!ioctl(device, CORRAL_IOC_NEXT_APPLICATION, &application));
 	parents_details.id = application.id;

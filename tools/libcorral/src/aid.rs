@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! How a launcher asks the OpenMP preload for AID. `Documentation/aid.rst` describes the methods.
+//! How a launcher asks the OpenMP preload for AID. `Documentation/runtimes/openmp.rst` describes the methods.
 
 use std::{fmt, num::NonZeroU64, str::FromStr};
 

@@ -18,7 +18,7 @@
 //! ```
 //!
 //! Without the module, opening fails with [`std::io::ErrorKind::NotFound`]. C programs use
-//! `include/corral.h`. `Documentation/page.rst` describes the protocol.
+//! `include/corral.h`. `Documentation/runtimes/libcorral.rst` describes the protocol.
 
 #![warn(missing_docs)]
 

@@ -3,7 +3,7 @@
 //! What the code from `corral-cc` calls around a loop nest.
 //!
 //! The compiler leaves a constant [`Site`] for each nest, and works out its *values* each time the
-//! nest is about to run. `tools/beacon/Emit.cpp` writes both. Programs keep calling these functions,
+//! nest is about to run. `tools/commands/cc/Emit.cpp` writes both. Programs keep calling these functions,
 //! so another layout needs other names.
 
 mod footprint;
@@ -21,8 +21,8 @@ use std::{
 };
 
 /// The paper's thresholds: less fits in a core's own cache, or is over before a decision pays.
-const LEAST_BYTES: f64 = 32_768.0;
-const LEAST_NS: f64 = 10e6;
+const MIN_BYTES: f64 = 32_768.0;
+const MIN_NS: f64 = 10e6;
 
 const REUSES: u32 = 1;
 const IS_EXPECTED: u32 = 2;
@@ -95,7 +95,7 @@ impl Site {
             Affine::new(values)
         };
         // Not on the heap: the nest may be part of an allocator, or of a signal handler.
-        let mut loops = [MaybeUninit::uninit(); space::MOST_LOOPS];
+        let mut loops = [MaybeUninit::uninit(); space::MAX_LOOPS];
         let loops = fill(
             &mut loops,
             self.loops().iter().map(|it| Loop {
@@ -106,7 +106,7 @@ impl Site {
         );
         // SAFETY: The compiler has made that many.
         let sites = unsafe { slice::from_raw_parts(self.accesses, self.access_count.into()) };
-        let mut accesses = [MaybeUninit::uninit(); space::MOST_ACCESSES];
+        let mut accesses = [MaybeUninit::uninit(); space::MAX_ACCESSES];
         let accesses = fill(
             &mut accesses,
             sites.iter().map(|it| Access {
@@ -158,7 +158,7 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
         let ns = site.predict_ns(&nest);
         (
             ns,
-            if ns >= LEAST_NS || is_training {
+            if ns >= MIN_NS || is_training {
                 footprint::bytes(&nest)
             } else {
                 0.0
@@ -169,7 +169,7 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
         // SAFETY: The caller vouches for the values.
         let (ns, bytes) = unsafe { site.read(frame, forecast) };
         (state.predicted_ns, state.footprint_bytes) = (ns as u64, bytes as u64);
-        let fires = !is_training && ns >= LEAST_NS && bytes >= LEAST_BYTES;
+        let fires = !is_training && ns >= MIN_NS && bytes >= MIN_BYTES;
         if fires {
             ANNOUNCED.set(frame as usize);
             let beacon = Beacon {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! How a launcher sets up the OpenMP preload. See `Documentation/openmp.rst` and `scaf.rst`.
+//! How a launcher sets up the OpenMP preload. See `Documentation/runtimes/openmp.rst` and `scaf.rst`.
 
 use crate::each_line;
 use std::{

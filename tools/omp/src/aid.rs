@@ -10,7 +10,7 @@
 //! 2. A thread between chunks holds nothing, and may park.
 //! 3. What a slow thread has not begun is there for the others to take.
 //!
-//! This module knows neither OpenMP nor the kernel. `Documentation/aid.rst` is the manual.
+//! This module knows neither OpenMP nor the kernel. `Documentation/runtimes/openmp.rst` is the manual.
 
 mod hand;
 mod pace;

@@ -3,7 +3,7 @@
 //! `libcorral_omp.so`: preloaded over libgomp or libomp, it makes a program follow its thread target.
 //!
 //! By default teams keep their size. Surplus threads sleep between the chunks of a loop, which the
-//! program cannot tell from their being slow. `Documentation/openmp.rst` is the manual.
+//! program cannot tell from their being slow. `Documentation/runtimes/openmp.rst` is the manual.
 //!
 //! - [`parking`] decides who runs. It knows neither OpenMP nor the kernel.
 //! - [`aid`] sizes chunks for big and small cores, if [`setting`] says so. Nor does it know them.

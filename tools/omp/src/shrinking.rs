@@ -23,10 +23,10 @@ use survey::{Survey, Verdict};
 
 /// libgomp ends the threads that a smaller team leaves over, and makes them again for a larger
 /// one. If that happens more often between two looks of the watcher, teams keep their size.
-const MOST_REGROWTHS: u32 = 16;
+const MAX_REGROWTHS: u32 = 16;
 
 /// The kernel may put off an unprivileged process's notification for this long.
-const TARGET_PATIENCE: Duration = Duration::from_millis(100);
+const TARGET_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Keeps all later teams of the process, and of its forked children, at their full size.
 static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
@@ -79,7 +79,7 @@ impl Shrinker {
             true => process.gate.target(),
             false => process.gate.host.target(),
         };
-        let is_calm = self.regrowths.load(Relaxed) <= MOST_REGROWTHS;
+        let is_calm = self.regrowths.load(Relaxed) <= MAX_REGROWTHS;
         Some(Sized {
             threads: (target < full && is_calm).then_some(target),
             full,
@@ -92,9 +92,9 @@ impl Shrinker {
         let link = &process.gate.host;
         let has_target = || link.target() != u32::MAX;
         if !has_target() && !self.has_waited_in_vain.load(Relaxed) {
-            let deadline = link.now() + TARGET_PATIENCE;
+            let deadline = link.now() + TARGET_TIMEOUT;
             while !has_target() && seccomp::allows_calls() && link.now() < deadline {
-                unnoticed(|| thread::sleep(TARGET_PATIENCE / 500));
+                unnoticed(|| thread::sleep(TARGET_TIMEOUT / 500));
             }
         }
         self.has_waited_in_vain.store(!has_target(), Relaxed);

@@ -6,9 +6,9 @@ use crate::{
     baselines::{optimal, Equal, Optimal, Random, Ucp},
     machine::Machine,
     seat::Instance,
-    untrusted::quoted,
 };
 use anyhow::{anyhow, bail, ensure, Result};
+use corral_io::escape::quoted;
 use corral_plugins::{Category, Entry, FromPolicy};
 use corral_policy::{
     parameters::Field, Budget, Counting, Error, Facilities, Plan, Policy, Resources, Subscriptions,

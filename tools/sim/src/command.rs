@@ -6,9 +6,11 @@ mod cache;
 mod hybrid;
 mod timesharing;
 
-use crate::{catalog::Input, replay, untrusted::printable, workloads::Workload, Catalog};
+use crate::{catalog::Input, replay, workloads::Workload, Catalog};
 use anyhow::{anyhow, bail, Result};
 use clap::{value_parser, ArgGroup, Args, FromArgMatches};
+use corral_io::escape::printable;
+use corral_io::print;
 use corral_policy::{Cpu, Policy};
 use std::{
     io::{self, Write},
@@ -127,16 +129,6 @@ impl Arguments {
 
 pub(crate) fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
-}
-
-/// Prints a report. A reader that has gone away is no error.
-pub fn print(output: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{output}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            bail!("cannot write the report: {error}")
-        }
-        _ => Ok(()),
-    }
 }
 
 /// The `main` that [`plugin!`](crate::plugin!) declares. `P` is the default policy.

@@ -5,20 +5,16 @@
 mod replay;
 mod world;
 
-use crate::{
-    catalog::Choice,
-    metrics::{aggregate_speedup, mean, Metrics},
-    traces::Trace,
-    Record,
-};
+use crate::{catalog::Choice, traces::Trace, Record};
 use anyhow::{ensure, Result};
 use corral_policy::Cpu;
+use corral_stats::metrics::{aggregate_speedup, mean, Metrics};
 use world::World;
 
 /// Programs start again until each has run this often.
 const RUNS: u64 = 3;
 /// The most programs times decisions in one workload, which take about half a minute.
-const MOST_STEPS: f64 = 2e7;
+const MAX_STEPS: f64 = 2e7;
 /// Replaying this many windows takes about as long as one such step.
 const WINDOWS_PER_STEP: f64 = 50.0;
 
@@ -77,8 +73,8 @@ impl Setup {
         let steps = programs.len() as f64 * ns / period_ns;
         let steps = steps + windows.sum::<f64>() / WINDOWS_PER_STEP;
         ensure!(
-            steps <= MOST_STEPS,
-            "it would take {steps:.0} steps, and the limit is {MOST_STEPS}; use fewer programs, \
+            steps <= MAX_STEPS,
+            "it would take {steps:.0} steps, and the limit is {MAX_STEPS}; use fewer programs, \
              shorter traces or windows, or a longer period_ms"
         );
         Ok(())
@@ -160,7 +156,7 @@ pub fn simulate_named(
 ) -> Result<Outcome> {
     setup.check(choice, programs)?;
     let step_ns = choice.step_ns();
-    let most_steps = 2.0 * MOST_STEPS / programs.len() as f64;
+    let most_steps = 2.0 * MAX_STEPS / programs.len() as f64;
     let deadline_ns = (100.0 * setup.expected_ns(programs)).min(most_steps * step_ns as f64);
     let mut world = World::start(*setup, programs, names, choice)?;
     while !world.step(step_ns)? {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Runs Corral's policies on profiles of programs. `Documentation/simulator.rst` is its manual.
+//! Runs Corral's policies on profiles of programs. `Documentation/develop/simulator.rst` is its manual.
 //!
 //! A policy gets real views and its plans are checked, as in the kernel. What the programs then
 //! do is predicted by [`corral_algorithms::contention`], or replayed from traces by [`hybrid`].
@@ -22,14 +22,11 @@
 mod baselines;
 pub mod bench;
 mod catalog;
-pub mod chart;
 pub mod command;
-pub mod destination;
 pub mod hybrid;
 mod library;
 mod machine;
 mod meter;
-pub mod metrics;
 mod noise;
 pub mod profiles;
 pub mod programs;
@@ -43,7 +40,6 @@ mod simulation;
 pub mod synthetic;
 pub mod timesharing;
 pub mod traces;
-pub mod untrusted;
 pub mod workloads;
 mod world;
 

@@ -2,8 +2,8 @@
 
 //! The programs that a file describes.
 
-use crate::untrusted::quoted;
 use anyhow::{anyhow, ensure, Result};
+use corral_io::escape::quoted;
 use std::collections::BTreeMap;
 
 /// Each program takes a kilobyte while it is read, however short its rows are.

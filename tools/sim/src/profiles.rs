@@ -10,11 +10,11 @@ pub use writer::{extended, write, Measurement};
 use crate::{
     library::rows_of,
     sheet::{Sheet, Table},
-    untrusted::quoted,
     Library,
 };
 use anyhow::Result;
 use columns::{Columns, Entry};
+use corral_io::escape::quoted;
 use corral_policy::Profile;
 use std::{collections::BTreeMap, ops::Deref, path::Path};
 

@@ -5,10 +5,10 @@
 use crate::{
     library::rows_of,
     sheet::{is_title, Column, Row, Sheet, Table, NO_DECIMAL_MARK},
-    untrusted::quoted,
     Library,
 };
 use anyhow::{bail, ensure, Result};
+use corral_io::escape::quoted;
 use corral_policy::{Role, SchedClass};
 use std::{collections::BTreeMap, ops::RangeInclusive, path::Path};
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Feeds a recording to a policy, and compares its plans with the recorded ones.
-//! `Documentation/observing.rst` is the manual.
+//! `Documentation/develop/recording.rst` is the manual.
 
 mod command;
 mod items;

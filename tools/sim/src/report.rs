@@ -8,7 +8,8 @@ pub(crate) mod plot;
 pub(crate) mod text;
 pub(crate) mod timesharing;
 
-use crate::{metrics::Metrics, workloads::Workload, Mode, Outcome, Record, Setup};
+use crate::{workloads::Workload, Mode, Outcome, Record, Setup};
+use corral_stats::metrics::Metrics;
 
 pub(crate) struct Report<'a> {
     pub(crate) policy: &'a str,

@@ -2,7 +2,7 @@
 
 //! Runs each plugin's policy on the largest machine that Corral supports.
 //!
-//! This is about what a decision costs, not what it is worth. `Documentation/benchmark-scale.rst`
+//! This is about what a decision costs, not what it is worth. `Documentation/results/methods.rst`
 //! has the method.
 
 mod crowd;

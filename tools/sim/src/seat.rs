@@ -17,7 +17,7 @@ pub(crate) const TICK_NS: u64 = 4_000_000;
 /// The least time from a decision to one that it asks for.
 const MIN_DECISION_GAP_NS: u64 = 100_000;
 /// A plugin is ejected after this many failed decisions in a row.
-const MOST_FAILURES: u32 = 3;
+const MAX_FAILURES: u32 = 3;
 /// This many events for each thread bring an early decision, as a half-full queue does.
 const EVENTS_BEFORE_DECISION: usize = 256;
 
@@ -255,7 +255,7 @@ impl<'a> Seat<'a> {
                 self.record.failed_decisions += 1;
                 self.failures += 1;
                 let name = self.plugin.name;
-                ensure!(self.failures < MOST_FAILURES, "{name} was ejected: {error}");
+                ensure!(self.failures < MAX_FAILURES, "{name} was ejected: {error}");
             }
         }
         Ok(())

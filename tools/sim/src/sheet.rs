@@ -8,17 +8,15 @@ mod table;
 pub(crate) use number::NO_DECIMAL_MARK;
 pub(crate) use table::{is_title, Column, Table};
 
-use crate::untrusted::{printable, quoted};
 use anyhow::{anyhow, Error, Result};
-use std::{fmt::Display, fs::File, io::Read, path::Path};
+use corral_io::escape::{printable_path, quoted};
+use std::{fmt::Display, path::Path};
 
 /// What may separate cells, the likeliest first.
 pub(crate) const DELIMITERS: [u8; 4] = *b",;\t|";
-const MOST_MEBIBYTES: u64 = 16;
+const MAX_MEBIBYTES: u64 = 16;
 /// The parser takes eight bytes for each cell of a row, even an empty one.
 const MAX_LINE_BYTES: usize = 1 << 20;
-/// How the workbooks of spreadsheets begin: as a zip archive, or as a compound file.
-const WORKBOOK_SIGNATURES: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 /// The latest version of the formats, and that of a file which names none.
 const VERSION: u32 = 1;
 
@@ -50,32 +48,17 @@ impl Row {
 
 impl Sheet {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let name = printable(&path.to_string_lossy());
-        let fault = |cause: &dyn Display| anyhow!("{name}: {cause}");
-        let (mut bytes, limit) = (Vec::new(), MOST_MEBIBYTES << 20);
-        File::open(path)
-            .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-            .map_err(|error| fault(&error))?;
-        if bytes.len() as u64 > limit {
-            return Err(fault(&format!("it is larger than {MOST_MEBIBYTES} MiB")));
-        }
-        if (WORKBOOK_SIGNATURES.iter()).any(|signature| bytes.starts_with(signature)) {
-            return Err(fault(&"it is a workbook or an archive; save it as CSV"));
-        }
-        // This follows a byte-order mark, and so reads UTF-16 too.
-        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        // DOS programs end a file with Ctrl-Z.
-        let text = text.trim_end_matches('\x1a').replace("\r\n", "\n");
-        let text = text.replace('\r', "\n");
+        let (name, text) = (
+            printable_path(path),
+            corral_io::read_text(path, MAX_MEBIBYTES)?,
+        );
         let sheet = Self { name, text };
-        for (line, text) in (1..).zip(sheet.text.lines()) {
-            if text.contains('\0') || (is_malformed && text.contains(char::REPLACEMENT_CHARACTER)) {
-                let encoding = encoding.name();
-                let cause = format!("it is not text in {encoding}; save the file as UTF-8");
-                return Err(sheet.fault_at(line, cause));
-            } else if text.len() > MAX_LINE_BYTES {
-                return Err(sheet.fault_at(line, "it is longer than 1 MiB"));
-            }
+        if let Some(index) = sheet
+            .text
+            .lines()
+            .position(|line| line.len() > MAX_LINE_BYTES)
+        {
+            return Err(sheet.fault_at(index + 1, "it is longer than 1 MiB"));
         }
         sheet.check_version()?;
         Ok(sheet)

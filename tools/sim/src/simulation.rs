@@ -6,19 +6,19 @@ use crate::{
     catalog::Choice,
     machine::{Machine, Place},
     meter::Meter,
-    metrics::Metrics,
     noise::Noise,
     seat::{Record, TICK_NS},
     world::World,
 };
 use anyhow::{anyhow, ensure, Result};
 use corral_policy::{Allotment, Profile, Window};
+use corral_stats::metrics::Metrics;
 
 /// The time between offline decisions: the longest period, so no policy waits for the clock.
 const ROUND_NS: u64 = 60_000_000_000;
 /// A plan has settled once it has lasted this many rounds.
 const QUIET_ROUNDS: u32 = 8;
-const MOST_ROUNDS: u32 = 200;
+const MAX_ROUNDS: u32 = 200;
 
 /// What the policies know, and what is scored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,7 +144,7 @@ fn settle(world: &mut World) -> Result<bool> {
     }
 
     let mut quiet_rounds = 0;
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         let before = state(world);
         world.tick(ROUND_NS)?;
         let is_quiet = state(world) == before && world.seats.iter().all(|it| it.failures == 0);

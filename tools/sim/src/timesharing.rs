@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Runs programs that sleep, wake and share CPUs under a policy, one event at a time.
-//! `Documentation/simulator-services.rst` describes the model.
+//! `Documentation/develop/simulator.rst` describes the model.
 
 mod process;
 mod scheduler;
@@ -10,12 +10,12 @@ mod world;
 
 use crate::{
     catalog::Choice,
-    metrics::mean,
     programs::{Program, MAX_THREADS},
     Record,
 };
 use anyhow::{ensure, Result};
 use corral_policy::{Cpu, CpuSet};
+use corral_stats::metrics::mean;
 use world::World;
 
 /// The limit on a workload's events times its CPUs and threads, which take about half a minute.

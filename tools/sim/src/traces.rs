@@ -5,10 +5,10 @@
 use crate::{
     library::rows_of,
     sheet::{Sheet, Table},
-    untrusted::quoted,
     Library,
 };
 use anyhow::Result;
+use corral_io::escape::quoted;
 use std::{collections::BTreeMap, ops::RangeInclusive, path::Path};
 
 const NAME: &str = "bench";

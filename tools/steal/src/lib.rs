@@ -19,7 +19,7 @@
 //!
 //! Under `corral_elastic` a [`Pool`] tells the kernel how many cores it desires, and follows the
 //! thread target. Without the module it is a pool of fixed size. A [`server::Server`] runs many
-//! jobs in one runtime. `Documentation/stealing.rst` is the manual.
+//! jobs in one runtime. `Documentation/runtimes/stealing.rst` is the manual.
 
 #![warn(missing_docs)]
 

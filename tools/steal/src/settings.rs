@@ -44,7 +44,7 @@ impl Default for Settings {
     }
 }
 
-const MOST_THREADS: usize = corral_policy::Cpu::LIMIT as usize;
+const MAX_THREADS: usize = corral_policy::Cpu::LIMIT as usize;
 
 pub(crate) fn require(holds: bool, fault: &'static str) -> io::Result<()> {
     let error = || io::Error::new(io::ErrorKind::InvalidInput, fault);
@@ -64,7 +64,7 @@ impl Settings {
     pub(crate) fn resolved(mut self) -> io::Result<Self> {
         let quanta = Duration::from_micros(100)..=Duration::from_millis(500);
         require(
-            self.threads <= MOST_THREADS,
+            self.threads <= MAX_THREADS,
             "a runtime has at most 1,024 threads",
         )?;
         require(
@@ -74,7 +74,7 @@ impl Settings {
         if self.threads == 0 {
             // This heeds the `cpu.max` of every ancestor, and never sees a plugin's mask.
             let cpus = thread::available_parallelism().map_or(1, usize::from);
-            self.threads = cpus.min(MOST_THREADS);
+            self.threads = cpus.min(MAX_THREADS);
         }
         Ok(self)
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The model file, as `Documentation/train.rst` describes it.
+//! The model file, as `Documentation/plugins/hybrid.rst` describes it.
 
 use super::{Feature, Model, Regression, Step};
 use core::fmt::{self, Write};

@@ -6,7 +6,7 @@
 //! overlap or a nest is triangular, evenly spread bytes of the lattice are tested: does this access
 //! touch it, and no earlier one? That takes the same time for any size of problem.
 
-use super::space::{Access, Affine, Chain, Nest, MOST_ACCESSES, MOST_DEPTH};
+use super::space::{Access, Affine, Chain, Nest, MAX_ACCESSES, MAX_DEPTH};
 
 const SAMPLES: u32 = 144;
 /// A lattice this many times as large as all that is touched gets more samples, since few hit.
@@ -15,9 +15,9 @@ const SPARSE_SAMPLES: u32 = 987;
 /// An access that can add less than this part of what is counted is not looked at.
 const NEGLIGIBLE: f64 = 0.01;
 /// A search for one byte gives up after this many steps, and takes it to be touched.
-const MOST_STEPS: u32 = 64;
+const MAX_STEPS: u32 = 64;
 /// Irrational strides, one for each axis but the longest.
-const ROTATIONS: [f64; MOST_DEPTH] = [
+const ROTATIONS: [f64; MAX_DEPTH] = [
     0.618_033_988_75,
     0.414_213_562_37,
     0.732_050_807_57,
@@ -27,7 +27,7 @@ const ROTATIONS: [f64; MOST_DEPTH] = [
 ];
 
 /// The lowest and the highest value of each variable.
-type Ranges = [(i64, i64); MOST_DEPTH];
+type Ranges = [(i64, i64); MAX_DEPTH];
 
 /// Narrows `ranges` to where `affine` can be 0 or more. `None` if it cannot, else whether they shrank.
 fn narrow(ranges: &mut Ranges, affine: &Affine) -> Option<bool> {
@@ -63,7 +63,7 @@ fn negated(affine: &Affine) -> Affine {
 
 /// Narrows `ranges` by the trip counts and `conditions`, until they hardly change.
 fn settle(ranges: &mut Ranges, chain: &Chain, conditions: &[Affine]) -> Option<()> {
-    for _ in 0..MOST_DEPTH {
+    for _ in 0..MAX_DEPTH {
         let mut has_shrunk = false;
         for condition in conditions {
             has_shrunk |= narrow(ranges, condition)?;
@@ -94,7 +94,7 @@ fn fraction(positive: f64) -> f64 {
 }
 
 /// Strides and counts, shortest stride first. The first has a stride of one byte.
-struct Lattice([(i64, i64); MOST_DEPTH + 1], usize);
+struct Lattice([(i64, i64); MAX_DEPTH + 1], usize);
 
 impl Lattice {
     fn axes(&self) -> &[(i64, i64)] {
@@ -137,7 +137,7 @@ impl<'a> Region<'a> {
 
     /// It holds every byte of the access. Says also whether it holds no other.
     fn lattice(&self, chain: &Chain) -> (Lattice, bool) {
-        let mut axes: [(i64, i64); MOST_DEPTH] = std::array::from_fn(|depth| {
+        let mut axes: [(i64, i64); MAX_DEPTH] = std::array::from_fn(|depth| {
             let (low, high) = self.ranges[depth];
             (
                 self.access.address.steps[depth].saturating_abs(),
@@ -145,8 +145,8 @@ impl<'a> Region<'a> {
             )
         });
         axes.sort_unstable();
-        let mut lattice = Lattice([(1, self.access.bytes); MOST_DEPTH + 1], 1);
-        let mut is_exact = (0..MOST_DEPTH).all(|depth| !chain.depends_on(depth));
+        let mut lattice = Lattice([(1, self.access.bytes); MAX_DEPTH + 1], 1);
+        let mut is_exact = (0..MAX_DEPTH).all(|depth| !chain.depends_on(depth));
         for (stride, count) in axes
             .into_iter()
             .filter(|&(stride, count)| stride > 0 && count > 1)
@@ -188,7 +188,7 @@ impl<'a> Region<'a> {
             &nest.chain(self.access.within),
             &[before, past],
             self.ranges,
-            &mut { MOST_STEPS },
+            &mut { MAX_STEPS },
         )
     }
 
@@ -204,14 +204,14 @@ impl<'a> Region<'a> {
             return false;
         }
         let stride = |depth: &usize| self.access.address.steps[*depth].unsigned_abs();
-        let open = (0..MOST_DEPTH).filter(|it| stride(it) > 0 && ranges[*it].0 < ranges[*it].1);
+        let open = (0..MAX_DEPTH).filter(|it| stride(it) > 0 && ranges[*it].0 < ranges[*it].1);
         let Some(depth) = open.max_by_key(stride).filter(|_| *steps > 0) else {
             return true;
         };
         *steps -= 1;
         let (low, high) = ranges[depth];
         // One end first, since with overlapping strides that usually settles it.
-        let middle = if *steps == MOST_STEPS - 1 {
+        let middle = if *steps == MAX_STEPS - 1 {
             low
         } else {
             low + (high - low) / 2
@@ -224,7 +224,7 @@ impl<'a> Region<'a> {
 }
 
 pub(super) fn bytes(nest: &Nest<'_>) -> f64 {
-    let mut room = [std::mem::MaybeUninit::uninit(); MOST_ACCESSES];
+    let mut room = [std::mem::MaybeUninit::uninit(); MAX_ACCESSES];
     let regions = super::fill(
         &mut room,
         nest.accesses.iter().filter_map(|it| Region::new(nest, it)),

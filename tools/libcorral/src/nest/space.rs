@@ -2,16 +2,16 @@
 
 //! The iterations of a nest. Each loop counts from 0, and its variable is named by its depth.
 
-/// `tools/beacon/Nest.h` has the same limits.
-pub(super) const MOST_DEPTH: usize = 6;
-pub(super) const MOST_LOOPS: usize = 32;
-pub(super) const MOST_ACCESSES: usize = 64;
+/// `tools/commands/cc/Nest.h` has the same limits.
+pub(super) const MAX_DEPTH: usize = 6;
+pub(super) const MAX_LOOPS: usize = 32;
+pub(super) const MAX_ACCESSES: usize = 64;
 
 /// A constant plus a multiple of each variable.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Affine {
     pub(super) constant: i64,
-    pub(super) steps: [i64; MOST_DEPTH],
+    pub(super) steps: [i64; MAX_DEPTH],
 }
 
 impl Affine {
@@ -24,7 +24,7 @@ impl Affine {
         affine
     }
 
-    fn at(&self, point: &[f64; MOST_DEPTH]) -> f64 {
+    fn at(&self, point: &[f64; MAX_DEPTH]) -> f64 {
         let terms = self.steps.iter().zip(point);
         self.constant as f64 + terms.map(|(&step, x)| step as f64 * x).sum::<f64>()
     }
@@ -53,7 +53,7 @@ pub(super) struct Nest<'a> {
 /// The trip counts of a loop and of those around it, outermost first.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Chain {
-    trips: [Affine; MOST_DEPTH],
+    trips: [Affine; MAX_DEPTH],
     length: usize,
 }
 
@@ -67,7 +67,7 @@ impl Chain {
         self.trips().iter().any(|it| it.steps[depth] != 0)
     }
 
-    fn count(&self, depth: usize, mut point: [f64; MOST_DEPTH]) -> f64 {
+    fn count(&self, depth: usize, mut point: [f64; MAX_DEPTH]) -> f64 {
         let Some(trips) = self.trips().get(depth) else {
             return 1.0;
         };
@@ -101,7 +101,7 @@ impl Nest<'_> {
 
     /// How often the body of a loop runs in all.
     pub(super) fn iterations(&self, index: usize) -> f64 {
-        self.chain(index).count(0, [0.0; MOST_DEPTH])
+        self.chain(index).count(0, [0.0; MAX_DEPTH])
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 /// Fewer say more about the start than about the code.
-const LEAST_INSTRUCTIONS: u64 = 10_000;
+const MIN_INSTRUCTIONS: u64 = 10_000;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
@@ -20,7 +20,7 @@ pub(super) struct Counts {
 
 impl Counts {
     pub(super) fn cycles_per_instruction(self) -> Option<f64> {
-        let is_enough = self.instructions >= LEAST_INSTRUCTIONS && self.cycles != 0;
+        let is_enough = self.instructions >= MIN_INSTRUCTIONS && self.cycles != 0;
         is_enough.then(|| self.cycles as f64 / self.instructions as f64)
     }
 

@@ -16,11 +16,11 @@ const STEP: Duration = Duration::from_millis(10);
 const SHORTEST_NS: u64 = 40_000_000;
 const LONGEST_NS: u64 = 250_000_000;
 /// A window needs this many chunks from each thread, or as many regions.
-const LEAST_STEPS: u64 = 8;
+const MIN_STEPS: u64 = 8;
 /// With more cores than this in use, the cap has not held.
 const ONE_CORE: f64 = 1.5;
 /// The outer windows may differ by this factor.
-const MOST_DRIFT: f64 = 2.0;
+const MAX_DRIFT: f64 = 2.0;
 
 /// A site of a running program.
 pub(super) trait Subject {
@@ -57,7 +57,7 @@ pub(super) fn run(subject: &mut impl Subject, threads: u32, streams: u32) -> Out
         let drift = before.pace() / after.pace();
         let speedup = (before.pace() + after.pace()) / 2.0 / alone.pace();
         let factor = (before + after).busy_cores() / speedup;
-        let is_steady = (1.0 / MOST_DRIFT..=MOST_DRIFT).contains(&drift);
+        let is_steady = (1.0 / MAX_DRIFT..=MAX_DRIFT).contains(&drift);
         (is_steady && factor.is_finite()).then_some(Inflation { factor, threads })
     };
     let inflation = measure();
@@ -79,7 +79,7 @@ fn window(subject: &mut impl Subject, streams: u32) -> Option<Reading> {
     let since = subject.read();
     while subject.wait(STEP) {
         let so_far = subject.read() - since;
-        if so_far.wall_ns >= SHORTEST_NS && so_far.steps >= LEAST_STEPS * u64::from(streams) {
+        if so_far.wall_ns >= SHORTEST_NS && so_far.steps >= MIN_STEPS * u64::from(streams) {
             return Some(so_far);
         }
         if so_far.wall_ns >= LONGEST_NS {

@@ -14,9 +14,9 @@ use std::time::Duration;
 /// A probe may hold the program to one thread for a part in this many of its time.
 const BUDGET: u64 = 33;
 const FIRST_PROBE_NS: u64 = 400_000_000;
-const LEAST_PAUSE_NS: u64 = 1_000_000_000;
+const MIN_PAUSE_NS: u64 = 1_000_000_000;
 /// Each probe without a result doubles the pause, up to this factor.
-const MOST_BACK_OFF: u64 = 16;
+const MAX_BACK_OFF: u64 = 16;
 
 /// One thread shows nothing of how a program scales. Without a report it gets a share to show it.
 const EXPIRY_NS: u64 = 8_000_000_000;
@@ -130,9 +130,9 @@ impl<'a> Reporter<'a> {
 
         self.back_off = match outcome.inflation {
             Some(_) => 1,
-            None => (2 * self.back_off).min(MOST_BACK_OFF),
+            None => (2 * self.back_off).min(MAX_BACK_OFF),
         };
-        self.until_probe_ns = (outcome.cost_ns * BUDGET).max(LEAST_PAUSE_NS * self.back_off);
+        self.until_probe_ns = (outcome.cost_ns * BUDGET).max(MIN_PAUSE_NS * self.back_off);
         if let Some(new) = outcome.inflation {
             let before = self.probed.map_or(new.factor, |old| old.at(threads));
             let factor = (before + new.factor) / 2.0;

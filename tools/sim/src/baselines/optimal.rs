@@ -12,11 +12,11 @@ use super::profile;
 use crate::machine::Machine;
 use anyhow::ensure;
 use corral_policy::{prelude::*, Profile};
-use front::{Front, Layout, MOST_PROGRAMS};
+use front::{Front, Layout, MAX_PROGRAMS};
 use std::{collections::HashMap, iter, rc::Rc};
 
 /// Some ten seconds' work.
-const MOST_LAYOUTS: f64 = 30e6;
+const MAX_LAYOUTS: f64 = 30e6;
 
 /// A set of programs; program `n` is bit `n`.
 type Set = u32;
@@ -48,17 +48,17 @@ impl Policy for Optimal {
 /// Refuses a search that would take too long.
 pub(crate) fn admits(machine: &Machine, programs: usize) -> anyhow::Result<()> {
     ensure!(
-        programs <= MOST_PROGRAMS,
-        "optimal is exhaustive, and {programs} programs are too many; the limit is {MOST_PROGRAMS}"
+        programs <= MAX_PROGRAMS,
+        "optimal is exhaustive, and {programs} programs are too many; the limit is {MAX_PROGRAMS}"
     );
     let (programs, cores) = (programs as u32, machine.cores);
     let fewest = programs.saturating_sub((machine.groups - 1) * cores).max(1);
     let layouts = |size| binomial(programs, size) * group::layouts(size, machine.ways);
     let layouts: f64 = (fewest..=cores).map(layouts).sum();
     ensure!(
-        layouts <= MOST_LAYOUTS,
+        layouts <= MAX_LAYOUTS,
         "optimal is exhaustive, and {layouts:.0} layouts are too many; the limit is \
-         {MOST_LAYOUTS}, so use fewer programs or more --groups"
+         {MAX_LAYOUTS}, so use fewer programs or more --groups"
     );
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 //! A mean over mixes, and how far other mixes of the kind might move it.
 
-use crate::metrics::mean;
+use corral_stats::metrics::mean;
 use std::fmt;
 
 const RESAMPLES: usize = 10_000;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The simulated half of `make bench B=asymmetry`. `Documentation/benchmark-asymmetry.rst` has
+//! The simulated half of `make bench B=asymmetry`. `Documentation/results/methods.rst` has
 //! the method.
 
 #![forbid(unsafe_code)]

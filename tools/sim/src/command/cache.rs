@@ -4,13 +4,13 @@
 
 use super::{shown, Arguments, SharedOptions, ONLINE_NOISE_PERCENT};
 use crate::{
-    destination::Destination,
     profiles,
     report::{self, Report},
     simulate_named, workloads, Choice, Mode, Setup,
 };
 use anyhow::{ensure, Result};
 use clap::{value_parser, Args};
+use corral_io::AtomicFile;
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -117,12 +117,12 @@ impl Options {
 }
 
 /// Refuses each of `inputs` under any name, since profiles can take hours to measure.
-fn plot_destination(path: &Path, inputs: [&Path; 2]) -> Result<Destination> {
+fn plot_destination(path: &Path, inputs: [&Path; 2]) -> Result<AtomicFile> {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let plot = identity(path);
     for input in inputs {
         let is_input = plot.is_some() && plot == identity(input);
         ensure!(!is_input, "the plot would overwrite {}", shown(input));
     }
-    Destination::new(path)
+    AtomicFile::new(path)
 }

@@ -7,11 +7,11 @@ use crate::{
     hybrid::{simulate_named, Setup},
     report::hybrid::Report,
     traces::{self, Estimates},
-    untrusted::printable,
     workloads, Choice,
 };
 use anyhow::Result;
 use clap::{value_parser, Args};
+use corral_io::escape::printable;
 use corral_policy::Cpu;
 use std::path::Path;
 

@@ -3,7 +3,7 @@
 //! An outcome as a sequence of small items, which can be compared and shown one by one.
 
 use super::Outcome;
-use crate::untrusted::printable_name;
+use corral_io::escape::printable_name;
 use corral_policy::{
     Alarm, Allotment, ApplicationId, CacheId, CpuSet, Grant, Lenders, Name, Plan, SchedAttr,
     SchedClass, Sensors, ThreadId, ThreadLimits, View, Window,

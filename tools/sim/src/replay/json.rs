@@ -9,7 +9,7 @@ use super::{
     items::{class_name, items, lenders_name, Item, Names},
     Outcome, Step, Tally,
 };
-use crate::untrusted::printable;
+use corral_io::escape::printable;
 use corral_policy::{Alarm, CpuSet, Length, SchedAttr};
 use serde_json::{json, Value};
 use std::{

@@ -6,14 +6,15 @@ use super::{
     run::{Question, Run},
     Decision, Observer, Options, Outcome, Reader, Step, Tally,
 };
-use crate::{untrusted::quoted, Catalog};
+use crate::Catalog;
 use anyhow::{anyhow, bail, ensure, Result};
+use corral_io::escape::quoted;
 use corral_policy::recording::{Owned, Record};
 use std::{collections::BTreeMap, io::Read};
 
 /// The kernel has a run for each active plugin, and now and then one that is just ending.
-const MOST_OPEN_RUNS: usize = 64;
-const MOST_PLUGINS: usize = 1024;
+const MAX_OPEN_RUNS: usize = 64;
+const MAX_PLUGINS: usize = 1024;
 
 /// A replay in progress.
 pub struct Player<'a> {
@@ -115,8 +116,8 @@ impl<'a> Player<'a> {
                 }
                 self.runs.insert(id, run);
                 ensure!(
-                    self.runs.len() <= MOST_OPEN_RUNS,
-                    "it has more than {MOST_OPEN_RUNS} plugins at once"
+                    self.runs.len() <= MAX_OPEN_RUNS,
+                    "it has more than {MAX_OPEN_RUNS} plugins at once"
                 );
             }
             Record::Gap { plugin, reason } => {
@@ -227,8 +228,8 @@ impl<'a> Player<'a> {
 
     fn tally(&mut self, plugin: &str) -> Result<&mut Tally> {
         ensure!(
-            self.tallies.len() < MOST_PLUGINS,
-            "it has {MOST_PLUGINS} or more different plugins"
+            self.tallies.len() < MAX_PLUGINS,
+            "it has {MAX_PLUGINS} or more different plugins"
         );
         Ok(self.tallies.entry(plugin.into()).or_default())
     }

@@ -7,7 +7,7 @@ use super::{
     items::{class_name, lenders_name, pairs, Item, Names},
     Decision, Step, Tally,
 };
-use crate::untrusted::printable;
+use corral_io::escape::printable;
 use corral_policy::{
     Alarm, ApplicationId, Grant, Length, SchedAttr, Sensors, ThreadId, ThreadLimits, Window,
 };

@@ -5,11 +5,11 @@
 use super::{count, figures, json, text, Times};
 use crate::{
     hybrid::{Outcome, Setup},
-    metrics::Metrics,
     traces::{Estimates, Trace},
-    untrusted::printable,
     workloads::Workload,
 };
+use corral_io::escape::printable;
+use corral_stats::metrics::Metrics;
 use serde_json::{json, Value};
 
 pub(crate) struct Report<'a> {

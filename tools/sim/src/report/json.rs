@@ -3,7 +3,8 @@
 //! The report for programs. Within a version, keys are only ever added.
 
 use super::{Report, Times};
-use crate::{metrics::Metrics, workloads::Workload, Mode, Outcome, Record};
+use crate::{workloads::Workload, Mode, Outcome, Record};
+use corral_stats::metrics::Metrics;
 use serde_json::{json, Value};
 
 pub(super) const VERSION: u32 = 1;

@@ -3,12 +3,9 @@
 //! The report as an SVG picture: for each program, its ways and a bar for its slowdown.
 
 use super::{count, figures, Report};
-use crate::{
-    chart::{decimals, round_step, COLOURS},
-    untrusted::{shortened, xml},
-    workloads::Workload,
-    Outcome, Program,
-};
+use crate::{workloads::Workload, Outcome, Program};
+use corral_io::chart::{decimals, round_step, COLOURS};
+use corral_io::escape::{shortened, xml};
 
 const WIDTH: f64 = 880.0;
 const ROW: f64 = 20.0;

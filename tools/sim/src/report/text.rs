@@ -3,7 +3,8 @@
 //! The report for people.
 
 use super::{figures, Report, Times};
-use crate::{untrusted::printable, workloads::Workload, Outcome, Record};
+use crate::{workloads::Workload, Outcome, Record};
+use corral_io::escape::printable;
 
 pub(crate) fn render(report: &Report) -> String {
     let mut paragraphs = vec![report.title()];

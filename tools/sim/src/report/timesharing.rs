@@ -6,9 +6,9 @@ use super::{count, json, text, Times};
 use crate::{
     programs::Program,
     timesharing::{Distribution, Figures, Outcome, Setup},
-    untrusted::printable,
     workloads::Workload,
 };
+use corral_io::escape::printable;
 use serde_json::{json, Value};
 
 pub(crate) struct Report<'a> {

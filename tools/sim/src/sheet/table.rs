@@ -3,8 +3,8 @@
 //! Rows under a header, whose columns are found by their titles.
 
 use super::{number, Row, Sheet, DELIMITERS};
-use crate::untrusted::quoted;
 use anyhow::{anyhow, bail, ensure, Result};
+use corral_io::escape::quoted;
 use std::ops::RangeInclusive;
 
 const LONGEST_NAME: usize = 255;

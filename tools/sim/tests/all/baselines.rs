@@ -4,11 +4,9 @@
 
 use crate::{assert_near, synthetic, MIXES};
 use corral_algorithms::contention::{predict, Tenant};
-use corral_sim::{
-    metrics::Metrics,
-    policy::{Fixed, Point, Profile, WayMask},
-    simulate, workloads, Catalog, Mode, Outcome, Setup,
-};
+use corral_policy::{Fixed, Point, Profile, WayMask};
+use corral_sim::{simulate, workloads, Catalog, Mode, Outcome, Setup};
+use corral_stats::metrics::Metrics;
 use fastrand::Rng;
 
 fn run(policy: &str, setup: Setup, programs: &[&Profile]) -> Outcome {

@@ -3,7 +3,8 @@
 //! What a policy sees of the simulator, and what becomes of its plans.
 
 use crate::{assert_near, synthetic};
-use corral_sim::{policy::ThreadLimits, prelude::*, simulate, Catalog, Mode, Outcome, Setup};
+use corral_policy::ThreadLimits;
+use corral_sim::{prelude::*, simulate, Catalog, Mode, Outcome, Setup};
 
 parameters! {
     struct Script {

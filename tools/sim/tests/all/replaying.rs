@@ -6,11 +6,11 @@ mod damage;
 mod format;
 mod reports;
 
+use corral_policy::{
+    recording::{frame::HEADER, Entry, Outcome},
+    ApplicationId, Name, ThreadId,
+};
 use corral_sim::{
-    policy::{
-        recording::{frame::HEADER, Entry, Outcome},
-        ApplicationId, Name, ThreadId,
-    },
     prelude::*,
     replay::{Options, Player, Reader, Step, Tally},
     Catalog,

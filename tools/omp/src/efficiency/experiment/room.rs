@@ -5,7 +5,7 @@
 use std::{fs, path::Path};
 
 /// Copying the page tables of a larger process would hold it up for too long.
-const MOST_RESIDENT_BYTES: u64 = 2 << 30;
+const MAX_RESIDENT_BYTES: u64 = 2 << 30;
 
 pub(super) fn is_enough() -> bool {
     is_enough_by(|path| fs::read_to_string(path).ok())
@@ -33,7 +33,7 @@ fn is_enough_by(read: impl Fn(&Path) -> Option<String>) -> bool {
     let own = cgroups.lines().find_map(|line| line.strip_prefix("0::/"));
     // A write to a huge page that cannot be copied raises `SIGBUS`.
     bytes(&status, "HugetlbPages:").unwrap_or(0) == 0
-        && resident <= MOST_RESIDENT_BYTES
+        && resident <= MAX_RESIDENT_BYTES
         && bytes(&text("/proc/meminfo"), "MemAvailable:") >= Some(resident)
         && (Path::new("/sys/fs/cgroup")
             .join(own.unwrap_or(""))

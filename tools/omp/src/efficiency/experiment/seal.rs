@@ -13,7 +13,7 @@ use std::{
 /// The copy reports this often, since it may be killed at any time.
 const REPORT_US: libc::suseconds_t = 2_000;
 /// It ends after this many reports, which also bounds the memory that it can copy.
-const MOST_REPORTS: u32 = 125;
+const MAX_REPORTS: u32 = 125;
 
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
 
@@ -133,7 +133,7 @@ fn start_alarm() -> Option<()> {
 
 extern "C" fn on_signal(signal: c_int) {
     publish();
-    if signal != libc::SIGALRM || REPORTS.fetch_add(1, SeqCst) >= MOST_REPORTS {
+    if signal != libc::SIGALRM || REPORTS.fetch_add(1, SeqCst) >= MAX_REPORTS {
         leave();
     }
 }

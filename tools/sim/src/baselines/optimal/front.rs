@@ -5,7 +5,7 @@
 use corral_policy::{Fixed, WayMask};
 use std::cmp::Reverse;
 
-pub(super) const MOST_PROGRAMS: usize = 16;
+pub(super) const MAX_PROGRAMS: usize = 16;
 
 /// Where one program is. Its mask is empty if the layout does not cover it.
 #[derive(Clone, Copy, Default)]
@@ -19,7 +19,7 @@ pub(super) struct Layout {
     pub(super) lowest_slowdown: Fixed,
     pub(super) highest_slowdown: Fixed,
     pub(super) stp: Fixed,
-    pub(super) slots: [Slot; MOST_PROGRAMS],
+    pub(super) slots: [Slot; MAX_PROGRAMS],
 }
 
 impl Layout {

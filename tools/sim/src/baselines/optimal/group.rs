@@ -4,7 +4,7 @@
 
 use super::{
     binomial, divisions,
-    front::{Front, Layout, Slot, MOST_PROGRAMS},
+    front::{Front, Layout, Slot, MAX_PROGRAMS},
     Set,
 };
 use corral_algorithms::contention::{share_bandwidth, share_cache, Tenant};
@@ -94,7 +94,7 @@ impl Search<'_> {
         if self.front.beats(lowest_slowdown, highest_slowdown) {
             return;
         }
-        let mut slots = [Slot::default(); MOST_PROGRAMS];
+        let mut slots = [Slot::default(); MAX_PROGRAMS];
         for (program, tenant) in members(self.set).zip(&self.tenants) {
             slots[program].ways = tenant.allotment.ways;
         }

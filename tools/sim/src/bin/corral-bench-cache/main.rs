@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `make bench B=cache`. `Documentation/benchmark-cache.rst` has the method.
+//! `make bench B=cache`. `Documentation/results/methods.rst` has the method.
 
 #![forbid(unsafe_code)]
 

@@ -5,9 +5,9 @@
 use crate::{suite::Suite, variant::Runs};
 use corral_sim::{
     bench::{row, Results},
-    metrics::{mean, Metrics},
     Outcome,
 };
+use corral_stats::metrics::{mean, Metrics};
 use serde_json::{json, Value};
 use std::iter::zip;
 

@@ -4,9 +4,8 @@
 
 use crate::suite::Suite;
 use anyhow::{Context, Result};
-use corral_sim::{
-    command::ONLINE_NOISE_PERCENT, policy::Profile, simulate, Catalog, Choice, Mode, Outcome, Setup,
-};
+use corral_policy::Profile;
+use corral_sim::{command::ONLINE_NOISE_PERCENT, simulate, Catalog, Choice, Mode, Outcome, Setup};
 use std::iter::zip;
 
 pub const NOISE_PERCENT: f64 = 10.0;

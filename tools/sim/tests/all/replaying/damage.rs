@@ -3,11 +3,8 @@
 //! Files that are cut, corrupt, foreign or made to do harm.
 
 use super::{replay, Tape, VERSION_1};
-use corral_sim::{
-    policy::recording::frame::{Prefix, HEADER, MOST_BODY_BYTES},
-    replay::Reader,
-    Catalog,
-};
+use corral_policy::recording::frame::{Prefix, HEADER, MOST_BODY_BYTES};
+use corral_sim::{replay::Reader, Catalog};
 
 fn framed(body: &[u8]) -> Vec<u8> {
     [&Prefix::of(body).0, body].concat()

@@ -3,14 +3,12 @@
 //! The format keeps every field, and stays what it was.
 
 use super::VERSION_1;
-use corral_sim::{
-    policy::{
-        recording::{frame::Prefix, Decoder, Entry, Outcome, Owned, Record, VERSION},
-        topology::Location,
-        *,
-    },
-    replay::Reader,
+use corral_policy::{
+    recording::{frame::Prefix, Decoder, Entry, Outcome, Owned, Record, VERSION},
+    topology::Location,
+    *,
 };
+use corral_sim::replay::Reader;
 
 const EVENTS: &[PerfEvent] = &[
     PerfEvent::Instructions,

@@ -4,14 +4,11 @@
 
 use super::Tape;
 use clap::{Args, Command, FromArgMatches};
-use corral_sim::{
-    policy::{
-        recording::{Entry, Outcome},
-        Alarm, ApplicationId, CpuSet, Plan, SchedAttr, ThreadId, ThreadLimits, WayMask,
-    },
-    replay::Arguments,
-    Catalog,
+use corral_policy::{
+    recording::{Entry, Outcome},
+    Alarm, ApplicationId, CpuSet, Plan, SchedAttr, ThreadId, ThreadLimits, WayMask,
 };
+use corral_sim::{replay::Arguments, Catalog};
 use serde_json::{json, Value};
 use std::{cell::RefCell, fs, thread};
 

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reads and writes `/sys/kernel/corral`.
+
+use corral::{CpuSet, Device};
+use corral_policy as policy;
+use std::{
+    fmt::Display,
+    fs,
+    io::{self, Write},
+    path::Path,
+    str::FromStr,
+};
+
+pub const ROOT: &str = "/sys/kernel/corral";
+
+/// The settings that read as the CPUs in force, and have another file for what was written.
+const CPU_LISTS: [&str; 3] = ["cpus", "big_cpus", "slow_cpus"];
+
+/// Cores that are handed out together.
+pub struct Group {
+    pub id: u32,
+    pub cpus: CpuSet,
+    pub core_type: String,
+    pub node: Option<u32>,
+    pub socket: Option<u32>,
+    pub cache: Option<u32>,
+}
+
+/// Opens the device, or returns `None` if the module is not loaded.
+pub fn open_device() -> io::Result<Option<Device>> {
+    match Device::open() {
+        Ok(device) => Ok(Some(device)),
+        Err(_) if !is_present() => Ok(None),
+        Err(error) => Err(io::Error::other(format!(
+            "the module is loaded, but /dev/corral cannot be opened: {error}; \
+             in a container, pass the device in"
+        ))),
+    }
+}
+
+/// Whether `corral.ko` is loaded.
+pub fn is_present() -> bool {
+    Path::new(ROOT).exists()
+}
+
+fn explain(file: &str, kind: io::ErrorKind, reason: impl Display) -> io::Error {
+    io::Error::new(
+        kind,
+        format!("cannot read {ROOT}/{file}: {reason}{}", cure(kind)),
+    )
+}
+
+fn cure(kind: io::ErrorKind) -> &'static str {
+    match kind {
+        io::ErrorKind::PermissionDenied => "; only root with CAP_SYS_ADMIN may, so use sudo",
+        _ => "",
+    }
+}
+
+/// The content of `file`, blanks included.
+pub fn read_verbatim(file: &str) -> io::Result<String> {
+    let bytes = fs::read(Path::new(ROOT).join(file));
+    let bytes = bytes.map_err(|error| explain(file, error.kind(), error))?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+pub fn read<T: FromStr<Err: Display>>(file: &str) -> io::Result<T> {
+    let value = read_verbatim(file)?.trim().parse();
+    value.map_err(|error| explain(file, io::ErrorKind::InvalidData, error))
+}
+
+/// What to write to a setting or parameter to give it the value that it has now.
+pub fn read_setting(file: &str) -> io::Result<String> {
+    if CPU_LISTS.contains(&file) {
+        read_verbatim(&format!("{file}_requested"))
+    } else {
+        read_verbatim(file)
+    }
+}
+
+/// Whether two texts mean the same to `file`, as `0,1` and `0-1` do to a list of CPUs.
+pub fn is_same_value(file: &str, one: &str, other: &str) -> bool {
+    let (one, other) = (one.trim(), other.trim());
+    match (policy::CpuSet::parse(one), policy::CpuSet::parse(other)) {
+        (Ok(one), Ok(other)) if CPU_LISTS.contains(&file) => one == other,
+        _ => one == other,
+    }
+}
+
+/// The error of a refused write has the kernel's reason, and the kind of its errno.
+pub fn write(file: &str, value: impl Display) -> io::Result<()> {
+    let path = Path::new(ROOT).join(file);
+    let explain = |error: io::Error| {
+        let cure = cure(error.kind());
+        io::Error::new(
+            error.kind(),
+            format!("cannot write {ROOT}/{file}: {error}{cure}"),
+        )
+    };
+    let mut opened = fs::OpenOptions::new()
+        .write(true)
+        .open(path)
+        .map_err(explain)?;
+    // A write of no bytes would succeed without reaching Corral.
+    let value = Some(value.to_string()).filter(|it| !it.is_empty());
+    let written = opened.write_all(value.as_deref().unwrap_or("\n").as_bytes());
+    written.map_err(|error| match read::<String>("last_error") {
+        Ok(reason) => io::Error::new(error.kind(), reason),
+        Err(_) => explain(error),
+    })
+}
+
+/// The names of the active plugins.
+pub fn plugins() -> io::Result<Vec<String>> {
+    let names: String = read("plugin")?;
+    let names = names.split_whitespace().filter(|&name| name != "none");
+    Ok(names.map(String::from).collect())
+}
+
+/// The sorted names of the entries of `folder`.
+pub fn list(folder: &str) -> io::Result<Vec<String>> {
+    let entries = fs::read_dir(Path::new(ROOT).join(folder));
+    let entries = entries.map_err(|error| explain(folder, error.kind(), error))?;
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
+}
+
+pub fn has_plugin(name: &str) -> bool {
+    Path::new(ROOT).join("plugins").join(name).exists()
+}
+
+/// The names of the parameters of a loaded plugin.
+pub fn parameters(plugin: &str) -> io::Result<Vec<String>> {
+    let mut names = list(&format!("plugins/{plugin}"))?;
+    names.retain(|name| name != "stats");
+    Ok(names)
+}
+
+pub fn groups() -> io::Result<Vec<Group>> {
+    let mut groups = Vec::new();
+    for id in list("groups")?.iter().filter_map(|name| name.parse().ok()) {
+        match group(id) {
+            Ok(group) => groups.push(group),
+            // Hotplug or a write to `group_by` has just removed it.
+            Err(_) if !Path::new(&format!("{ROOT}/groups/{id}")).exists() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    groups.sort_by_key(|group| group.id);
+    Ok(groups)
+}
+
+fn group(id: u32) -> io::Result<Group> {
+    let file = |name| format!("groups/{id}/{name}");
+    // A group that spans several of these has no number for it.
+    let number = |name| read::<String>(&file(name)).map(|text| text.parse().ok());
+    Ok(Group {
+        id,
+        cpus: read(&file("cpus"))?,
+        core_type: read(&file("core_type"))?,
+        node: number("node")?,
+        socket: number("socket")?,
+        cache: number("cache")?,
+    })
+}

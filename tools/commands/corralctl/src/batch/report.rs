@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Each job's status and the progress, on standard error and in a file.
+
+use super::Job;
+use anyhow::{Context, Result};
+use corral_harness::account::Account;
+use corral_io::escape::printable;
+use serde_json::json;
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::{fs::fchown, process::ExitStatusExt},
+    path::Path,
+    process::ExitStatus,
+    time::{Duration, Instant},
+};
+
+const SHOWN_CHARS: usize = 100;
+
+pub(super) struct Report {
+    jobs: u64,
+    ended: u64,
+    failed: u64,
+    began: Instant,
+    is_quiet: bool,
+    /// A full disk does not stop the jobs. It is reported at the end.
+    file: io::Result<Option<File>>,
+}
+
+/// In one write, between those of the jobs. Nobody may be reading.
+fn say(text: &str) {
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Creates the file of statuses, for `user` if the jobs run as another.
+pub(super) fn create_file(path: &Path, user: Option<&Account>) -> Result<File> {
+    let file = File::create_new(path).with_context(|| format!("cannot create {path:?}"))?;
+    if let Some(Account { credentials, .. }) = user {
+        // Some file systems have no owners, and the statuses matter more.
+        let _ = fchown(&file, Some(credentials.uid), Some(credentials.gid));
+    }
+    Ok(file)
+}
+
+impl Report {
+    pub(super) fn new(jobs: u64, file: Option<File>, is_quiet: bool) -> Self {
+        Self {
+            jobs,
+            ended: 0,
+            failed: 0,
+            began: Instant::now(),
+            is_quiet,
+            file: Ok(file),
+        }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        job: &Job,
+        outcome: io::Result<ExitStatus>,
+        took: Duration,
+        held: usize,
+    ) {
+        let status = outcome.as_ref().ok();
+        let has_failed = !status.is_some_and(ExitStatus::success);
+        self.ended += 1;
+        self.failed += u64::from(has_failed);
+        let (command, seconds) = (job.command.to_string_lossy(), took.as_secs_f64());
+        if has_failed || !self.is_quiet {
+            let verdict = match &outcome {
+                Ok(status) if status.success() => "ok".into(),
+                Ok(status) => format!("failed ({status})"),
+                Err(error) => format!("not started ({error})"),
+            };
+            let shown = printable(&String::from_iter(command.chars().take(SHOWN_CHARS)));
+            let waiting = if held > 0 {
+                format!(", {held} waiting")
+            } else {
+                String::new()
+            };
+            let (ended, jobs, line) = (self.ended, self.jobs, job.line);
+            say(&format!(
+                "[{ended}/{jobs}{waiting}] line {line} {verdict} in {seconds:.2} s: {shown}"
+            ));
+        }
+        if let Ok(Some(file)) = &mut self.file {
+            let record = json!({
+                "version": 1,
+                "line": job.line,
+                "command": command,
+                "status": status.and_then(ExitStatus::code),
+                "signal": status.and_then(ExitStatus::signal),
+                "error": outcome.as_ref().err().map(ToString::to_string),
+                "seconds": seconds,
+            });
+            if let Err(error) = file.write_all(format!("{record}\n").as_bytes()) {
+                self.file = Err(error);
+            }
+        }
+    }
+
+    /// Says whether every job has succeeded.
+    pub(super) fn finish(self) -> Result<bool> {
+        let (succeeded, left) = (self.ended - self.failed, self.jobs - self.ended);
+        let seconds = self.began.elapsed().as_secs_f64();
+        say(&format!(
+            "{succeeded} ok, {} failed, {left} not run, in {seconds:.1} s",
+            self.failed
+        ));
+        self.file.context("cannot write the statuses")?;
+        Ok(succeeded == self.jobs)
+    }
+}

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! corral.toml(5), from the tables that the file is checked against.
+
+use super::{verbatim, DATE, MANUAL, SOURCE};
+use crate::config::{
+    settings::{self, Values},
+    DEFAULT_PATH,
+};
+use clap_mangen::roff::{bold, roman, Roff};
+use corral_control::builtin;
+use corral_policy::parameters::Kind;
+
+const DESCRIPTION: [&str; 3] = [
+    "corralctl apply makes the machine as this TOML file says, and corral.service does that at \
+     boot. Keys are named as the files in /sys/kernel/corral. corralctl config prints what is in \
+     force, in this format.",
+    "All that the file leaves out goes back to its default, and the rules that an earlier file had \
+     and this one lacks are removed. Rules that were made by hand or for jobs stay. A file that \
+     sets nothing loads no module.",
+    "A wrong key or value is refused with its line, and the machine stays as it was. The file is \
+     UTF-8 text of at most 1 MiB.",
+];
+const KEYS: [(&str, &str); 5] = [
+    ("version", "Of the format: 1, which is also the default."),
+    (
+        "plugin",
+        "The active plugin, or a list of plugins that own different resources. Their modules are \
+         loaded. Default: none.",
+    ),
+    (
+        "attach",
+        "A list of systemd units and of cgroups by their path from /, each of which is one \
+         application. With /* at its end, each of its children is one. A unit must be \
+         known to systemd; a cgroup need not exist yet.",
+    ),
+    (
+        "borrow",
+        "The same for borrowers, which run on the cores that other programs leave.",
+    ),
+    (
+        "exclude",
+        "The same for what is never managed. The three lists have at most 1024 entries together.",
+    ),
+];
+const EXAMPLE: &str = r#"version = 1
+plugin = ["elastic"]
+attach = ["db.service", "machine.slice/*"]
+borrow = ["backup.service"]
+self_attach = true
+
+[plugins.elastic]
+max_threads = 6"#;
+
+pub(super) fn page() -> Roff {
+    let mut page = Roff::new();
+    page.control("TH", ["CORRAL.TOML", "5", DATE, SOURCE, MANUAL]);
+    page.control("SH", ["NAME"]);
+    page.text([roman("corral.toml - Corral's plugins, rules and settings")]);
+    page.control("SH", ["SYNOPSIS"]).text([roman(DEFAULT_PATH)]);
+    page.control("SH", ["DESCRIPTION"]);
+    for (index, paragraph) in DESCRIPTION.into_iter().enumerate() {
+        if index > 0 {
+            page.control("PP", []);
+        }
+        page.text([roman(paragraph)]);
+    }
+
+    page.control("SH", ["KEYS"]);
+    for (key, meaning) in KEYS {
+        item(&mut page, key, meaning);
+    }
+    for setting in &settings::ALL {
+        let values = describe(setting.values, setting.default);
+        item(
+            &mut page,
+            setting.name,
+            &format!("{} {values}", setting.meaning),
+        );
+    }
+
+    page.control("SH", ["PARAMETERS"]).text([roman(
+        "A plugin's table loads it, whether it is active or not. Its page in Corral's manual says \
+         what each parameter means.",
+    )]);
+    for plugin in builtin::all() {
+        page.control("SS", [&*format!("[plugins.{}]", plugin.name)]);
+        for field in &plugin.fields {
+            let values = describe(Values::Of(field.kind), &builtin::default_of(field));
+            item(&mut page, field.name, &values);
+        }
+        for file in plugin.files {
+            let values =
+                "It is lines of text between ''' and ''', of at most 4095 bytes. Default: none.";
+            item(&mut page, file.name, values);
+        }
+    }
+
+    verbatim(page.control("SH", ["EXAMPLES"]), EXAMPLE);
+    page.control("SH", ["SEE ALSO"]);
+    page.text([roman(
+        "corralctl(1), corralctl-apply(1), corralctl-config(1)",
+    )]);
+    page
+}
+
+fn item(page: &mut Roff, key: &str, text: &str) {
+    page.control("TP", []).text([bold(key)]).text([roman(text)]);
+}
+
+fn describe(values: Values, default: &str) -> String {
+    let default = match (values, default) {
+        (Values::Of(Kind::Flag), "0") => "false",
+        (Values::Of(Kind::Flag), _) => "true",
+        _ => default,
+    };
+    format!("It is {values}. Default: {default}.")
+}

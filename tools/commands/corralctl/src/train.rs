@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `corralctl train`: fits `hsp`'s models to the user's programs. See `Documentation/plugins/hybrid.rst`.
+
+mod commands;
+mod fit;
+mod pairing;
+mod recording;
+mod report;
+#[cfg(test)]
+mod tests;
+mod validation;
+
+use crate::{
+    destination::{self, AtomicFile},
+    failure::{warn, Failure},
+    instrument::{self, Instrument},
+    sysfs,
+};
+use anyhow::{ensure, Context, Result};
+use corral_algorithms::speedup::Model;
+use corral_io::escape::quoted;
+use corral_io::print;
+use corral_plugins::recorder::CORE_TYPES;
+use corral_policy::CoreType;
+use pairing::Example;
+use recording::Recording;
+use report::Report;
+use std::{
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+const BOTH_TYPES: [CoreType; 2] = [CoreType::Big, CoreType::Small];
+/// One to hold out, and one to learn from.
+const MIN_PROGRAMS: usize = 2;
+const MODEL_FILE: &str = "plugins/hsp/model";
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The model file to create or replace
+    #[arg(long, short, value_name = "FILE", default_value = "speedup.model")]
+    output: PathBuf,
+
+    /// A file with more commands, one on each line
+    #[arg(long = "commands", value_name = "FILE")]
+    list: Option<PathBuf>,
+
+    /// By how much a program's two runs may differ in instructions
+    #[arg(long, value_name = "PERCENT", default_value_t = 5)]
+    #[arg(value_parser = clap::value_parser!(u8).range(0..=100))]
+    tolerance: u8,
+
+    /// Also give the model to hsp
+    #[arg(long)]
+    load: bool,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+
+    /// Single-threaded programs, each as one quoted shell command; each runs twice
+    #[arg(value_name = "COMMAND", required_unless_present = "list")]
+    commands: Vec<OsString>,
+}
+
+/// What was learned from one command.
+struct Program {
+    command: String,
+    /// For each type of core.
+    examples: [Vec<Example>; 2],
+}
+
+pub(crate) fn train(arguments: &Arguments) -> Result<(), Failure> {
+    run(arguments).map_err(|error| Failure::new(1, format!("{error:#}")))
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let commands = commands::gather(&arguments.commands, arguments.list.as_deref())?;
+    let output = prepare(&arguments.output)?;
+    ensure!(
+        !arguments.load || Path::new(sysfs::ROOT).join(MODEL_FILE).exists(),
+        "--load needs hsp; to load it: sudo modprobe corral_hsp"
+    );
+
+    let _lock = instrument::lock("train")?;
+    let recorder = Instrument::activate("recorder")?;
+    let evidence = recorder.evidence()?;
+    let (mut programs, mut left_out) = (Vec::new(), Vec::new());
+    for (number, command) in (1..).zip(&commands) {
+        let name = commands::name(command);
+        let shown = quoted(&name);
+        warn(format_args!("{number} of {}: {shown}", commands.len()));
+        match measure(&recorder, command, &shown, arguments.tolerance)? {
+            Ok(examples) => programs.push(Program {
+                command: name,
+                examples,
+            }),
+            Err(reason) => {
+                warn(format_args!("{shown} is left out: {reason}"));
+                left_out.push((name, reason));
+            }
+        }
+        ensure!(
+            commands.len() - left_out.len() >= MIN_PROGRAMS,
+            "fewer than {MIN_PROGRAMS} programs are left; nothing was written"
+        );
+    }
+    drop(recorder);
+
+    let trained = validation::train(&programs)?;
+    let text = trained.model.to_string();
+    let written = (output.draft(text.as_bytes())).and_then(|draft| output.replace_with(draft));
+    written.inspect_err(|_| warn(format_args!("the model, so that it is not lost:\n{text}")))?;
+    let report = Report {
+        evidence,
+        output: &arguments.output,
+        programs: &programs,
+        left_out: &left_out,
+        trained: &trained,
+    };
+    print(&match arguments.json {
+        true => report.json().to_string(),
+        false => report.text(),
+    })?;
+    if arguments.load {
+        load(&trained.model)?;
+    }
+    Ok(())
+}
+
+/// Finds what would stop the model from being written, before the long measurement.
+fn prepare(path: &Path) -> Result<AtomicFile> {
+    let output = destination::for_user(path)?;
+    if output.has_content() {
+        let (empty_model, mut start) = (Model::default().to_string(), Vec::new());
+        let magic = empty_model.split(' ').next().unwrap_or_default();
+        let read = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+        read.with_context(|| format!("cannot read {path:?}"))?;
+        ensure!(
+            start.trim_ascii_start().starts_with(magic.as_bytes()),
+            "{path:?} exists and is not a model; choose another --output"
+        );
+    }
+    output.draft(b"")?;
+    Ok(output)
+}
+
+/// The examples from `command`, which errors call `shown`, or why it is of no use.
+fn measure(
+    recorder: &Instrument,
+    command: &OsStr,
+    shown: &str,
+    tolerance_percent: u8,
+) -> Result<Result<[Vec<Example>; 2], String>> {
+    let dropped = || sysfs::read::<u64>("events/dropped_samples");
+    // Only a change starts a new recording, and the last program may have ended on big cores.
+    recorder.set("core_type", CORE_TYPES[CoreType::Small as usize])?;
+    let mut recordings = BOTH_TYPES.map(Recording::new);
+    for (recording, core_type) in recordings.iter_mut().zip(CORE_TYPES) {
+        recorder.set("core_type", core_type)?;
+        let dropped_before = dropped()?;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "--"]).arg(command).stdout(Stdio::null());
+        recorder.run(&mut shell, shown, || {
+            recording.add(&recorder.statistic::<String>("windows")?)
+        })?;
+        if dropped()? != dropped_before {
+            return Ok(Err(
+                "the kernel dropped samples; use a quieter machine".into()
+            ));
+        } else if let Err(reason) = recording.check() {
+            return Ok(Err(reason));
+        }
+    }
+    Ok(pairing::pair(&recordings, tolerance_percent))
+}
+
+fn load(model: &Model) -> Result<()> {
+    sysfs::write(MODEL_FILE, model).context("the model was written, but hsp did not take it")?;
+    let estimator: String = sysfs::read("plugins/hsp/estimator")?;
+    warn(match estimator.starts_with("model") {
+        true => "hsp has the model".into(),
+        false => format!(
+            "hsp has the model; to use it: echo model | sudo tee {}/plugins/hsp/estimator",
+            sysfs::ROOT
+        ),
+    });
+    Ok(())
+}

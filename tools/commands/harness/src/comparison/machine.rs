@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a comparison does to the machine, and undoes.
+
+use super::{cast::SHELL, checks::online_cpus, watchdog::Watchdog};
+use crate::cgroup::Cgroup;
+use crate::launch::{self, Placement};
+use crate::lock::Lock;
+use crate::results::Facts;
+use crate::workload::{Variant, Workload};
+use anyhow::{bail, ensure, Context, Result};
+use corral::{CpuSet, Device};
+use corral_control::{sysfs, PluginSpec, Transaction};
+use corral_io::escape::printable;
+use rustix::process::{getrlimit, setrlimit, Resource};
+use std::fs;
+use std::process::{Command, Stdio};
+use std::{thread, time::Duration};
+
+const CGROUP: &str = "corral-compare";
+/// Each child of these is an application. A rule for each child could exceed the kernel's limit.
+const LENDERS: &str = "corral-compare/lenders";
+const BORROWERS: &str = "corral-compare/borrowers";
+/// The file that takes each rule, and the cgroup whose children the rule names.
+const RULES: [(&str, &str); 2] = [("attach", LENDERS), ("borrow", BORROWERS)];
+
+/// Corral with no active plugin, and a cgroup for each member of a mix, the service and its load.
+///
+/// The fields are dropped in this order.
+pub(super) struct Machine {
+    _watchdog: Watchdog,
+    pub(super) cgroups: Vec<Cgroup>,
+    pub(super) service_cgroup: Cgroup,
+    pub(super) load_cgroup: Cgroup,
+    _parents: [Cgroup; 3],
+    transaction: Transaction,
+    _lock: Lock,
+}
+
+/// The plugins of one variant, for as long as they are active.
+pub(super) struct Regime {
+    _rules: Option<Rules>,
+    transaction: Transaction,
+    plugins: Vec<String>,
+}
+
+struct Rules;
+
+impl Machine {
+    pub(super) fn take_over(workload: &Workload) -> Result<Self> {
+        let lock = Lock::for_measurement("compare")?;
+        let members = workload.members();
+        allow_open_files(members.len())?;
+        // With the lock held, these can only be from a comparison that was killed.
+        Cgroup::remove_leftover(CGROUP)?;
+        drop(Rules);
+
+        let mut transaction = Transaction::default();
+        transaction.load_core()?;
+        transaction.activate(&[])?;
+        let parent = Cgroup::new(CGROUP)?;
+        let (lenders, borrowers) = (Cgroup::new(LENDERS)?, Cgroup::new(BORROWERS)?);
+        let cgroups = members.iter().enumerate().map(|(index, member)| {
+            let borrows = workload.programs[member.program].borrow;
+            let parent = if borrows { BORROWERS } else { LENDERS };
+            Cgroup::new(&format!("{parent}/{index}"))
+        });
+        let machine = Self {
+            _watchdog: Watchdog::start(&parent)?,
+            cgroups: cgroups.collect::<Result<_>>()?,
+            service_cgroup: Cgroup::new(&format!("{LENDERS}/service"))?,
+            load_cgroup: Cgroup::new(&format!("{LENDERS}/load"))?,
+            _parents: [lenders, borrowers, parent],
+            transaction,
+            _lock: lock,
+        };
+        machine.check_rule()?;
+        Ok(machine)
+    }
+
+    /// A pid rule or an exclusion beats ours, and the plugins would not see the programs.
+    fn check_rule(&self) -> Result<()> {
+        let (_rules, cgroup) = (Rules::add()?, &self.cgroups[0]);
+        let mut shell = Command::new(SHELL);
+        shell.args(["-c", "read line"]).stdin(Stdio::piped());
+        let waiter = launch::start(SHELL, shell, cgroup, Placement::default())?;
+        for _ in 0..500 {
+            let applications = device()?.applications()?;
+            if applications.iter().any(|it| it.name == *cgroup.path()) {
+                return waiter.kill();
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+        waiter.kill()?;
+        bail!(
+            "a pid rule or an exclusion would keep the programs from the plugins; \
+             detach it (see {}/rules)",
+            sysfs::ROOT
+        )
+    }
+
+    /// A note, if the plugins will have more to manage than the mix.
+    pub(super) fn bystanders(&self) -> Result<Option<String>> {
+        let applications = device()?.applications()?;
+        let own = self.cgroups[0].path();
+        let others = applications.iter().filter(|it| it.name != *own).count();
+        let note = format!("the plugins also manage what was attached before: {others} more");
+        Ok((others > 0).then_some(note))
+    }
+
+    /// Loads the plugins of `variant` and starts them once. Returns all their parameters.
+    pub(super) fn rehearse(&mut self, variant: &Variant) -> Result<Vec<(String, String)>> {
+        for plugin in &variant.plugins {
+            self.transaction.load(plugin.name())?;
+        }
+        let regime = self.enter(variant)?;
+        let mut values = Vec::new();
+        for plugin in variant.plugins.iter().map(PluginSpec::name) {
+            for parameter in sysfs::parameters(plugin)? {
+                let value = sysfs::read(&format!("plugins/{plugin}/{parameter}"))?;
+                values.push((format!("{plugin}.{parameter}"), value));
+            }
+        }
+        regime.leave().map(|()| values)
+    }
+
+    /// The plugins start afresh, and know nothing of earlier mixes.
+    pub(super) fn enter(&self, variant: &Variant) -> Result<Regime> {
+        let mut transaction = Transaction::default();
+        transaction.switch(&variant.plugins)?;
+        Ok(Regime {
+            _rules: (!variant.plugins.is_empty()).then(Rules::add).transpose()?,
+            transaction,
+            plugins: variant.plugins.iter().map(|it| it.name().into()).collect(),
+        })
+    }
+
+    pub(super) fn facts(&self) -> Result<Facts> {
+        let (own, online) = (device()?.own_affinity(0)?, online_cpus()?);
+        let cpus = part(&own, &online, true);
+        let features = sysfs::list("features")?.into_iter();
+        let mut states = features.map(|it| sysfs::read::<String>(&format!("features/{it}")));
+        Ok(Facts {
+            kernel: printable(fs::read_to_string("/proc/sys/kernel/osrelease")?.trim()),
+            small_cpus: part(&cpus, &sysfs::read("big_cpus")?, false),
+            cpus,
+            is_modelled: states.any(|it| it.is_ok_and(|state| state == "modelled")),
+        })
+    }
+
+    pub(super) fn restore(self) -> Result<()> {
+        drop((self._watchdog, self.cgroups));
+        drop((self.service_cgroup, self.load_cgroup, self._parents));
+        self.transaction.roll_back()
+    }
+}
+
+impl Regime {
+    /// A time taken after a plugin was ejected or switched would not be this variant's.
+    pub(super) fn ensure_unchanged(&self) -> Result<()> {
+        let active = sysfs::plugins()?;
+        ensure!(
+            active.len() == self.plugins.len() && active.iter().all(|it| self.plugins.contains(it)),
+            "the plugins changed meanwhile: plugin is now {}, and last_exit {:?}",
+            sysfs::read::<String>("plugin")?,
+            sysfs::read::<String>("last_exit")?
+        );
+        Ok(())
+    }
+
+    pub(super) fn leave(self) -> Result<()> {
+        drop(self._rules);
+        self.transaction.roll_back()
+    }
+}
+
+impl Rules {
+    fn add() -> Result<Self> {
+        // If the second rule is refused, dropping this removes the first.
+        let rules = Self;
+        for (file, parent) in RULES {
+            sysfs::write(file, format!("/{parent}/*"))?;
+        }
+        Ok(rules)
+    }
+}
+
+impl Drop for Rules {
+    fn drop(&mut self) {
+        for (_, parent) in RULES {
+            // This fails only if the rule is not there.
+            let _ = sysfs::write("detach", format!("/{parent}/*"));
+        }
+    }
+}
+
+/// The CPUs of `set` that are inside `other`, or else those outside it.
+pub(super) fn part(set: &CpuSet, other: &CpuSet, is_inside: bool) -> CpuSet {
+    let chosen = (set.iter()).filter(|&cpu| other.iter().any(|it| it == cpu) == is_inside);
+    let list = Vec::from_iter(chosen.map(|cpu| cpu.to_string())).join(",");
+    list.parse().unwrap_or_default()
+}
+
+fn device() -> Result<Device> {
+    sysfs::open_device()?.context("Corral was unloaded meanwhile")
+}
+
+/// Each member takes a few files while it starts, and all start at once.
+fn allow_open_files(members: usize) -> Result<()> {
+    let (mut limit, needed) = (getrlimit(Resource::Nofile), 64 + 8 * members as u64);
+    if limit.current.is_some_and(|it| it < needed) {
+        limit.current = Some(needed);
+        limit.maximum = limit.maximum.map(|it| it.max(needed));
+        let raised = setrlimit(Resource::Nofile, limit);
+        raised.with_context(|| format!("cannot have {needed} open files; raise `ulimit -n`"))?;
+    }
+    Ok(())
+}
