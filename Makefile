@@ -34,13 +34,15 @@ kernel:
 modules: kernel
 	@+$(kbuild) $(or $(ONLY_MODULES:%=%.ko),modules)
 
+# What `make install` installs. corralctl has the simulator and the algorithms in it anyway; naming
+# them leaves their libraries where an outside plugin's Makefile looks.
 tools:
 	@command -v cargo >/dev/null || { echo 'corral: cargo is missing; install the cargo package' >&2; exit 1; }
-	@$(cargo) --release --workspace --exclude corral-jobs
-	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --lib --bins --examples
+	@$(cargo) --release $(addprefix -p ,corralctl corral_omp libcorral corral_sim corral_algorithms $(dev_commands))
+	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal
 	@mkdir -p build/bin
-	@$(copy_to_bin) $(addprefix $(built)/,corralctl corral-bench corral-testbed libcorral_omp.so) \
-		$(unwinding)/corral-jobs $(built)/libcorral.so $(built)/libcorral.a tools/commands/cc/corral-cc
+	@$(copy_to_bin) $(addprefix $(built)/,corralctl libcorral_omp.so libcorral.so libcorral.a $(dev_commands)) \
+		$(unwinding)/corral-jobs tools/commands/cc/corral-cc
 	@ln -sf corral-cc build/bin/corral-c++
 	@if [ -e "$$(llvm-config-19 --includedir 2>/dev/null)/llvm" ] && command -v clang++-19 >/dev/null; \
 	then $(MAKE) -s $(jobs) build/bin/corral-beacon.so; \
@@ -57,7 +59,7 @@ build/beacon/%.o: tools/commands/cc/%.cpp $(wildcard tools/commands/cc/*.h)
 install uninstall:
 	@OUT='$(OUT)' PREFIX='$(PREFIX)' packaging/install $@
 
-deb:
+deb: manual
 	@tools/env/run packaging/deb
 
 clean:
@@ -116,7 +118,9 @@ llvm_programs = $(addprefix build/bin/llvm-,aid edges experiment loops phases re
 compile = $(CC) -O2 -Wall -Werror -o $@ $< $(1)
 
 guest-tools: CARGOFLAGS := $(if $(wildcard $(built)/corralctl),--quiet)
+guest-tools: dev_commands := corral-bench corral-testbed
 guest-tools: tools
+	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --examples
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
 		$(call programs,tools/dev/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
 		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels) \
