@@ -20,8 +20,8 @@ fn decode(vendor: u32, more: &[((u32, u32), [u32; 4])]) -> Capabilities {
     Capabilities::decode(&|leaf, subleaf| {
         let mut leaves = Iterator::chain(more.iter(), &common);
         leaves
-            .find(|it| it.0 == (leaf, subleaf))
-            .map_or([0; 4], |it| it.1)
+            .find(|answer| answer.0 == (leaf, subleaf))
+            .map_or([0; 4], |answer| answer.1)
     })
 }
 
@@ -125,9 +125,14 @@ mod tests {
 
         let absurd = Capabilities::decode(&|_, _| [u32::MAX; 4]);
         assert_eq!(
-            absurd.allocation.map(|it| (it.ways, it.classes)),
+            absurd
+                .allocation
+                .map(|allocation| (allocation.ways, allocation.classes)),
             Ok((32, 64))
         );
-        assert_eq!(absurd.monitoring.map(|it| it.traffic_bits), Ok(Some(24)));
+        assert_eq!(
+            absurd.monitoring.map(|monitoring| monitoring.traffic_bits),
+            Ok(Some(24))
+        );
     }
 }

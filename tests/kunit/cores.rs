@@ -22,8 +22,8 @@ const SKYMONT: u32 = 0x2000_0003;
 
 fn cpuid(leaves: &[Leaf]) -> impl Fn(u32, u32) -> [u32; 4] + '_ {
     |leaf, subleaf| {
-        let found = leaves.iter().find(|it| it.0 == (leaf, subleaf));
-        found.map_or([0; 4], |it| it.1)
+        let found = leaves.iter().find(|answer| answer.0 == (leaf, subleaf));
+        found.map_or([0; 4], |answer| answer.1)
     }
 }
 
@@ -134,7 +134,10 @@ mod tests {
 
     #[test]
     fn stall_events_go_by_generation() {
-        let codes = |core: Core| core.stall_events.map(|it| (it.frontend, it.backend));
+        let codes = |core: Core| {
+            core.stall_events
+                .map(|events| (events.frontend, events.backend))
+        };
         assert_eq!(codes(intel(GOLDEN_COVE, 3)), Some((0x019c, 0x02a4)));
         assert_eq!(codes(intel(CRESTMONT, 2)), Some((0x71, 0x74)));
         assert_eq!(codes(intel(SKYMONT, 3)), Some((0x019c, 0x02a4)));
@@ -145,7 +148,8 @@ mod tests {
     #[test]
     fn classes_must_fit_the_kernels_rows() {
         let (feedback, both) = (1 << 19, 1 << 19 | 1 << 23);
-        let shape = layout(both, 4, 0x9_0103).map(|it| (it.classes, it.capabilities, it.bytes));
+        let shape =
+            layout(both, 4, 0x9_0103).map(|table| (table.classes, table.capabilities, table.bytes));
         assert_eq!(shape, Ok((4, 2, 8192)));
         assert!(layout(both, 8, 1).is_ok());
         assert!(layout(both, 5, 3).is_err());

@@ -18,8 +18,8 @@ mod tests {
     fn on_first<P: Policy>(mix: &Mix<P>, apps: &[ApplicationId]) -> u32 {
         let residents = mix.residents(&mix.view.caches[0]);
         residents
-            .filter(|it| apps.contains(&it.0.id))
-            .map(|it| it.1)
+            .filter(|resident| apps.contains(&resident.0.id))
+            .map(|resident| resident.1)
             .sum()
     }
 
@@ -35,11 +35,11 @@ mod tests {
         let [e, f, g, h] = mix.start_all([HUNGRY, STREAM, LIGHT, HUNGRY]);
         mix.period();
         assert_eq!(
-            [&[a, b, c, f][..], &[e, h], &[d, g]].map(|it| on_first(&mix, it)),
+            [&[a, b, c, f][..], &[e, h], &[d, g]].map(|apps| on_first(&mix, apps)),
             [2, 1, 1]
         );
-        assert_eq!([e, h].map(|it| mix.mask(it).count()), [9; 2]);
-        assert_eq!([a, b, c, d, f, g].map(|it| mix.mask(it).count()), [2; 6]);
+        assert_eq!([e, h].map(|app| mix.mask(app).count()), [9; 2]);
+        assert_eq!([a, b, c, d, f, g].map(|app| mix.mask(app).count()), [2; 6]);
         assert_eq!(mix.statistic("migrations"), 2);
     }
 
@@ -49,7 +49,7 @@ mod tests {
         let [free, pinned, ..] = mix.start_all([sensitive(90, 10), HUNGRY, LIGHT, LIGHT]);
         mix.pin(pinned);
         mix.period();
-        assert_eq!([free, pinned].map(|it| mix.site(it)), [1, 0]);
+        assert_eq!([free, pinned].map(|app| mix.site(app)), [1, 0]);
     }
 
     #[test]
@@ -57,7 +57,7 @@ mod tests {
         let mut mix = Mix::<DivideAndContent>::new(2, 2);
         let [stream, fragile, ..] = mix.start_all([STREAM, sensitive(15, 2), LIGHT, LIGHT]);
         mix.period();
-        assert_eq!([stream, fragile].map(|it| mix.site(it)), [0, 1]);
+        assert_eq!([stream, fragile].map(|app| mix.site(app)), [0, 1]);
     }
 
     #[test]
@@ -93,7 +93,9 @@ mod tests {
         let mut mix = Mix::<DivideAndContent>::new(2, 2);
         let [_, moved, ..] = mix.start_all([HUNGRY, HUNGRY, LIGHT, LIGHT]);
         mix.period();
-        let residents = mix.residents(&mix.view.caches[1]).map(|it| it.0.id);
+        let residents = mix
+            .residents(&mix.view.caches[1])
+            .map(|resident| resident.0.id);
         let neighbour = residents.max().unwrap();
         let first = mix.view.applications[0].id;
         enter_phase(&mut mix, first, LIGHT);
@@ -138,7 +140,10 @@ mod tests {
         mix.start_all([LIGHT; 4]);
         mix.period();
         mix.period();
-        assert_eq!([superdevils, devils].map(|it| on_first(&mix, &it)), [1, 1]);
+        assert_eq!(
+            [superdevils, devils].map(|apps| on_first(&mix, &apps)),
+            [1, 1]
+        );
         assert_eq!(mix.statistic("migrations"), 4);
     }
 }

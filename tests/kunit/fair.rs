@@ -27,7 +27,7 @@ mod tests {
         mix.view
             .caches
             .iter_mut()
-            .for_each(|it| it.peak_mbps = Some(peak_mbps));
+            .for_each(|cache| cache.peak_mbps = Some(peak_mbps));
         mix.start_all(KINDS);
         mix
     }

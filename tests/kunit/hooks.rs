@@ -95,7 +95,10 @@ mod tests {
         assert!((1000..1100).contains(&outcome.counted[0]));
         assert!((SECOND_NS - 10_000_000..=SECOND_NS).contains(&outcome.covered_ns));
         let outcome = run(&[900_000, 10_000, 10_000, 10_000]);
-        assert!(outcome.counted.iter().all(|it| (200..320).contains(it)));
+        assert!(outcome
+            .counted
+            .iter()
+            .all(|count| (200..320).contains(count)));
     }
 
     #[test]

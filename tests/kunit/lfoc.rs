@@ -66,10 +66,16 @@ mod tests {
         let apps = mix.start_all([streaming(30), sensitive(60, 7), LIGHT, sensitive(40, 3)]);
         mix.view.caches[0].shareable = WayMask(0x600);
         mix.period();
-        assert_eq!(apps.map(|it| mix.mask(it).0), [0x600, 0x03f, 0x600, 0x1c0]);
+        assert_eq!(
+            apps.map(|app| mix.mask(app).0),
+            [0x600, 0x03f, 0x600, 0x1c0]
+        );
         mix.view.caches[0].shareable = WayMask(0x003);
         mix.period();
-        assert_eq!(apps.map(|it| mix.mask(it).0), [0x003, 0x7e0, 0x003, 0x01c]);
+        assert_eq!(
+            apps.map(|app| mix.mask(app).0),
+            [0x003, 0x7e0, 0x003, 0x01c]
+        );
     }
 
     #[test]
@@ -83,8 +89,8 @@ mod tests {
         assert_eq!(mix.mask(stream).count(), 1);
         let expected = [stream, stream, first, second, first];
         assert_eq!(
-            light.map(|it| mix.mask(it)),
-            expected.map(|it| mix.mask(it))
+            light.map(|app| mix.mask(app)),
+            expected.map(|app| mix.mask(app))
         );
     }
 
@@ -106,7 +112,7 @@ mod tests {
         let (undivided, _) = mix.score();
         mix.period();
         let (lower, upper) = (mix.mask(mild[0]), mix.mask(hungry[0]));
-        assert!(mild.iter().all(|&it| mix.mask(it) == lower) && mix.mask(hungry[1]) == upper);
+        assert!(mild.iter().all(|&app| mix.mask(app) == lower) && mix.mask(hungry[1]) == upper);
         assert!(lower.0 ^ upper.0 == 0x7ff && upper.count() > lower.count());
         assert!(mix.score().0 < undivided);
     }

@@ -102,7 +102,10 @@ mod tests {
         }
         assert!(count > 10);
         assert_eq!(map.iter().count(), count);
-        assert_eq!(map.find(current!()).map(|it| **it), Some(current!().pid()));
+        assert_eq!(
+            map.find(current!()).map(|pid| **pid),
+            Some(current!().pid())
+        );
         map.iter().for_each(|entry| map.remove(&entry));
         assert!(map.is_empty() && map.find(current!()).is_none());
         Ok(())

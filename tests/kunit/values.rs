@@ -45,8 +45,8 @@ mod tests {
             let groups = group(machine, by).unwrap();
             groups
                 .iter()
-                .map(|it| it.cpus)
-                .eq(lists.iter().map(|it| cpus(it)))
+                .map(|group| group.cpus)
+                .eq(lists.iter().map(|list| cpus(list)))
         };
         assert!(is(GroupBy::Llc, &["0,64", "2", "1023"]));
         assert!(is(GroupBy::Numa, &["0,2,64", "1023"]));

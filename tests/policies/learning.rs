@@ -51,7 +51,7 @@ fn noise_seldom_changes_a_class() {
 #[test]
 fn a_sweep_isolates_its_subject_and_grows_by_one_way() {
     let (mut live, [light, stream, hungry]) = one_of_each();
-    live.run_until(1000, |it| it.is_sampled(hungry));
+    live.run_until(1000, |live| live.is_sampled(hungry));
     let mut sizes = Vec::new();
     while live.is_sampled(hungry) {
         let mask = live.mix.mask(hungry);
@@ -71,7 +71,7 @@ fn only_fair_sweeps_a_streaming_program_to_the_end() {
     fn last_size<P: Policy>(kind: Kind) -> u32 {
         let mut live = Live::<P>::new(Mix::new(1, 4));
         let (id, mut size) = (live.start(kind, 1), 0);
-        live.run_until(1000, |it| it.is_sampled(id));
+        live.run_until(1000, |live| live.is_sampled(id));
         while live.is_sampled(id) {
             size = live.mix.mask(id).count();
             live.tick();
@@ -92,7 +92,7 @@ fn samples_again_in_a_new_phase() {
     ];
     for (has_occupancy, (index, phase, expected)) in [true, false]
         .into_iter()
-        .flat_map(|it| changes.map(|change| (it, change)))
+        .flat_map(|phase| changes.map(|change| (phase, change)))
     {
         let (mut live, ids) = one_of_each();
         live.has_occupancy = has_occupancy;
@@ -160,11 +160,11 @@ fn a_sweep_ends_when_its_subject_blocks_exits_or_moves() {
     ];
     for (mishap, sensitive) in mishaps.into_iter().zip([0, 1, 0]) {
         let (mut live, [_, stream, hungry]) = one_of_each();
-        live.run_until(1000, |it| {
-            it.is_sampled(hungry) && it.mix.mask(hungry).count() == 5
+        live.run_until(1000, |live| {
+            live.is_sampled(hungry) && live.mix.mask(hungry).count() == 5
         });
         mishap(&mut live, hungry);
-        live.run_until(200, |it| !it.is_sampled(hungry));
+        live.run_until(200, |live| !live.is_sampled(hungry));
         assert_eq!(live.mix.statistic("aborted_samplings"), 1);
         live.run_ms(2000);
         assert_eq!(classes(&live), [1, 1, sensitive, 0]);
@@ -205,7 +205,7 @@ fn a_sleeper_is_left_alone_until_it_works() {
     live.run_ms(2000);
     assert_eq!(classes(&live), [1, 1, 0, 0]);
     live.mix.app_mut(hungry).threads[0].runnable = true;
-    live.run_until(600, |it| classes(it) == [1, 1, 1, 0]);
+    live.run_until(600, |live| classes(live) == [1, 1, 1, 0]);
 }
 
 /// The unfairness of a badly placed mix, before and after a policy has had two seconds.

@@ -82,7 +82,7 @@ fn predicted<const N: usize>(
 #[test]
 fn ways_are_split_by_misses_and_only_within_a_mask() {
     let [slow, fast, hungry] =
-        [streaming(10), streaming(30), sensitive(50, 11)].map(|it| it.profile(11));
+        [streaming(10), streaming(30), sensitive(50, 11)].map(|kind| kind.profile(11));
     let (shared, private) = (WayMask(0xff).into(), WayMask(0x700).into());
     let tenants = predicted(
         [

@@ -15,7 +15,7 @@ backend_stalls 2.0000 -0.3000
 checksum 3880622289
 ";
 
-fn flaw(text: &str) -> String {
+fn parse_error(text: &str) -> String {
     assert!(Model::parse(text).is_err());
     Model::check(text).unwrap_err().to_string()
 }
@@ -67,10 +67,10 @@ fn each_flaw_is_named_with_its_line() {
             "line 9: there is text after",
         ),
     ] {
-        let found = flaw(&VERSION_1.replace(from, to));
+        let found = parse_error(&VERSION_1.replace(from, to));
         assert!(found.starts_with(wanted), "{found}");
     }
-    assert!(flaw("").contains("ends before its checksum"));
+    assert!(parse_error("").contains("ends before its checksum"));
 }
 
 #[test]

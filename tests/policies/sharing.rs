@@ -84,7 +84,7 @@ fn random_mix<P: Policy>(rng: &mut Rng) -> Mix<P> {
 fn is_pinned(app: &corral_policy::Application, cpus: CpuSet) -> bool {
     app.threads
         .iter()
-        .any(|it| !it.movable || it.allowed != cpus)
+        .any(|thread| !thread.movable || thread.allowed != cpus)
 }
 
 fn check_masks<P: Policy>(mix: &Mix<P>, seed: u64) {
@@ -93,13 +93,23 @@ fn check_masks<P: Policy>(mix: &Mix<P>, seed: u64) {
             .residents(cache)
             .map(|(app, _)| mix.allotment(app.id, cache))
             .collect();
-        let masks: BTreeSet<_> = held.iter().map(|it| it.ways).collect();
-        assert!(masks.iter().all(|it| it.is_contiguous()), "seed {seed}");
-        let overlap = |one: &WayMask| masks.iter().any(|it| it != one && it.overlaps(*one));
+        let masks: BTreeSet<_> = held.iter().map(|allotment| allotment.ways).collect();
+        assert!(masks.iter().all(|mask| mask.is_contiguous()), "seed {seed}");
+        let overlap = |one: &WayMask| {
+            masks
+                .iter()
+                .any(|other| other != one && other.overlaps(*one))
+        };
         assert!(!masks.iter().any(overlap), "seed {seed}: {masks:?}");
 
-        let caps = held.iter().filter(|it| it.cap_mbps.is_some()).count();
-        let clusters = masks.iter().filter(|&&it| it != cache.all_ways()).count();
+        let caps = held
+            .iter()
+            .filter(|allotment| allotment.cap_mbps.is_some())
+            .count();
+        let clusters = masks
+            .iter()
+            .filter(|&&mask| mask != cache.all_ways())
+            .count();
         assert!(caps + clusters <= cache.classes as usize, "seed {seed}");
         let can_cap = mix
             .view
@@ -116,7 +126,8 @@ fn check_pins<P: Policy>(mix: &Mix<P>, seed: u64) {
         .iter()
         .filter(|app| is_pinned(app, mix.view.cpus))
     {
-        let is_placed = |it: &corral_policy::Thread| mix.plan.placement(app.id, it.id).is_some();
+        let is_placed =
+            |thread: &corral_policy::Thread| mix.plan.placement(app.id, thread.id).is_some();
         assert!(!app.threads.iter().any(is_placed), "seed {seed}");
     }
 }
@@ -125,15 +136,15 @@ fn check_pins<P: Policy>(mix: &Mix<P>, seed: u64) {
 fn check_groups<P: Policy>(mix: &Mix<P>, seed: u64) {
     let (cpus, threads) = (
         mix.view.cpus,
-        mix.view.threads().filter(|it| it.runnable).count(),
+        mix.view.threads().filter(|thread| thread.runnable).count(),
     );
     for cache in &mix.view.caches {
         let slots = (cache.cpus.count() * cpus.count().max(threads as u32)).div_ceil(cpus.count());
-        let held: u32 = mix.residents(cache).map(|it| it.1).sum();
+        let held: u32 = mix.residents(cache).map(|resident| resident.1).sum();
         let pinned = mix
             .residents(cache)
-            .filter(|it| is_pinned(it.0, cpus))
-            .map(|it| it.1)
+            .filter(|resident| is_pinned(resident.0, cpus))
+            .map(|resident| resident.1)
             .sum();
         assert!(held <= slots.max(pinned), "seed {seed}: {held} in {slots}");
     }
@@ -180,8 +191,13 @@ pub(crate) fn holds_while_learning<P: Policy>() {
         let mut live = Live::new(random_mix::<P>(rng));
         live.noise = 0.1;
         for _ in 0..1000 {
-            let ids: Vec<ApplicationId> =
-                live.mix.view.applications.iter().map(|it| it.id).collect();
+            let ids: Vec<ApplicationId> = live
+                .mix
+                .view
+                .applications
+                .iter()
+                .map(|app| app.id)
+                .collect();
             match (rng.u8(..150), rng.choice(ids)) {
                 (0..3, _) => {
                     let id = live.start(random_kind(rng), random_threads(rng));
@@ -211,10 +227,13 @@ pub(crate) fn copes_with_a_huge_machine<P: Policy>(caches: u32) {
     mix.app_mut(idle)
         .threads
         .iter_mut()
-        .for_each(|it| it.runnable = false);
+        .for_each(|thread| thread.runnable = false);
     mix.period();
     check_masks(&mix, 0);
-    assert!(mix.plan.grant(idle).is_none() && mix.plan.allotments().all(|it| it.0 != idle));
+    assert!(
+        mix.plan.grant(idle).is_none()
+            && mix.plan.allotments().all(|allotment| allotment.0 != idle)
+    );
     if P::OWNS.overlaps(Resources::PLACEMENT) {
         check_groups(&mix, 0);
     }

@@ -47,15 +47,21 @@ fn hsp_gives_a_factor_only_once_it_has_measured_one() {
     };
     machine.decide();
     assert_eq!(
-        findings(&machine).map(|it| it.assessment.speedup),
+        findings(&machine).map(|status| status.assessment.speedup),
         [None; 2]
     );
     machine.run(45);
     let findings = findings(&machine);
-    let factors = findings.map(|it| it.assessment.speedup.map(hundredths));
+    let factors = findings.map(|status| status.assessment.speedup.map(hundredths));
     assert_eq!(factors, [Some(262), Some(131)]);
-    assert_eq!(findings.map(|it| it.thread_cpus), [cpus("0"), cpus("1")]);
-    assert_eq!(findings.map(|it| it.running_cpus), [cpus("0"), cpus("1")]);
+    assert_eq!(
+        findings.map(|status| status.thread_cpus),
+        [cpus("0"), cpus("1")]
+    );
+    assert_eq!(
+        findings.map(|status| status.running_cpus),
+        [cpus("0"), cpus("1")]
+    );
 }
 
 #[test]

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# One guest of `make soak`. usage: soak.sh [SECONDS [CYCLES [LAP]]]
-# It runs a lap of SECONDS of stress on the processor number LAP, and then the cycles. 0 is none.
+# One guest of `make soak`. usage: soak.sh [SECONDS [CYCLES [ROUND]]]
+# It runs a round of SECONDS of stress on the processor number ROUND, and then the cycles. 0 is none.
 # guest: --machine dual
 # tags: full parallel
 # seconds: 150
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
-seconds=${1:-60} cycles=${2:-3} lap=${3:-0}
+seconds=${1:-60} cycles=${2:-3} round=${3:-0}
 set --
 . tests/vm/lib.sh
 . tests/vm/testbed/lib.sh
@@ -17,7 +17,7 @@ TIMEOUT_S=180
 TEST_TIMEOUT_S=$((seconds * 10 + cycles * 30 + 1800))
 FULL_CYCLE=20
 mapfile -t PLUGINS < <(shipped_plugins)
-# Each lap has the next of these processors.
+# Each round has the next of these processors.
 PROCESSORS=('big=2 counters=9' 'amd=1' 'classes=3 rmids=4 counters=2' 'big=2 slow=1 hfi=1')
 
 exec {progress}>&1
@@ -48,7 +48,7 @@ turn() {
 }
 
 test_1_every_plugin_under_stress() {
-	local plugin parameters processor=${PROCESSORS[lap % ${#PROCESSORS[@]}]}
+	local plugin parameters processor=${PROCESSORS[round % ${#PROCESSORS[@]}]}
 	read -ra parameters <<<"$processor"
 	modprobe corral_testbed "${parameters[@]}"
 	# The emulator is slow enough here to make a stall of an honest decision.

@@ -35,26 +35,35 @@ impl Policy for Listener {
     const PERIOD_MS: u32 = 20;
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::EVENTS.and(Subscriptions::HINTS);
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("fork", |it| it.heard[0]),
-        ("exec", |it| it.heard[1]),
-        ("active", |it| it.heard[2]),
-        ("inactive", |it| it.heard[3]),
-        ("migrate", |it| it.heard[4]),
-        ("tick", |it| it.heard[5]),
-        ("exit", |it| it.heard[6]),
-        ("free", |it| it.heard[7]),
-        ("new_applications", |it| it.new_applications),
-        ("last_threads", |it| it.last_threads),
-        ("dropped", |it| it.dropped),
-        ("out_of_order", |it| it.out_of_order),
-        ("thread_states", |it| it.has_left.iter().count() as u64),
-        ("desire", |it| it.process.desire.unwrap_or(0).into()),
-        ("efficiency", |it| it.process.efficiency.unwrap_or(0).into()),
-        ("span_ns", |it| {
-            it.process.deadline.map_or(0, |it| it.span_ns)
+        ("fork", |plugin| plugin.heard[0]),
+        ("exec", |plugin| plugin.heard[1]),
+        ("active", |plugin| plugin.heard[2]),
+        ("inactive", |plugin| plugin.heard[3]),
+        ("migrate", |plugin| plugin.heard[4]),
+        ("tick", |plugin| plugin.heard[5]),
+        ("exit", |plugin| plugin.heard[6]),
+        ("free", |plugin| plugin.heard[7]),
+        ("new_applications", |plugin| plugin.new_applications),
+        ("last_threads", |plugin| plugin.last_threads),
+        ("dropped", |plugin| plugin.dropped),
+        ("out_of_order", |plugin| plugin.out_of_order),
+        ("thread_states", |plugin| {
+            plugin.has_left.iter().count() as u64
         }),
-        ("priority", |it| it.thread.big_core_priority.into()),
-        ("ways", |it| it.thread.cache_ways_limit.unwrap_or(0).into()),
+        ("desire", |plugin| plugin.process.desire.unwrap_or(0).into()),
+        ("efficiency", |plugin| {
+            plugin.process.efficiency.unwrap_or(0).into()
+        }),
+        ("span_ns", |plugin| {
+            plugin
+                .process
+                .deadline
+                .map_or(0, |deadline| deadline.span_ns)
+        }),
+        ("priority", |plugin| plugin.thread.big_core_priority.into()),
+        ("ways", |plugin| {
+            plugin.thread.cache_ways_limit.unwrap_or(0).into()
+        }),
     ];
 
     fn on_event(&mut self, event: &Event) -> Result {
@@ -82,7 +91,7 @@ impl Policy for Listener {
         let mut pages = view.applications.iter().flat_map(|app| &app.hints);
         self.process = pages.next().copied().unwrap_or_default();
         let threads = view.threads().map(|thread| thread.hints);
-        self.thread = (threads.max_by_key(|it| it.big_core_priority)).unwrap_or_default();
+        self.thread = (threads.max_by_key(|hints| hints.big_core_priority)).unwrap_or_default();
         self.has_left.refresh(view)
     }
 }

@@ -61,25 +61,27 @@ impl Policy for Meter {
         window: Window::of(Length::RunTimeNs(50_000_000)),
     };
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("samples", |it| it.samples),
-        ("events", |it| it.events),
-        ("tag", |it| it.last.tag.into()),
-        ("small", |it| (it.last.core_type == CoreType::Small).into()),
-        ("run_time_ns", |it| it.last.run_time_ns),
-        ("instructions", |it| {
-            it.last.count(PerfEvent::Instructions).unwrap_or(0)
+        ("samples", |plugin| plugin.samples),
+        ("events", |plugin| plugin.events),
+        ("tag", |plugin| plugin.last.tag.into()),
+        ("small", |plugin| {
+            (plugin.last.core_type == CoreType::Small).into()
         }),
-        ("counted", |it| {
-            it.last.counts.iter().flatten().count() as u64
+        ("run_time_ns", |plugin| plugin.last.run_time_ns),
+        ("instructions", |plugin| {
+            plugin.last.count(PerfEvent::Instructions).unwrap_or(0)
         }),
-        ("milli_ipc", |it| thousandths(it.last.ipc())),
-        ("milli_mpkc", |it| {
-            thousandths(it.last.misses_per_kilocycle())
+        ("counted", |plugin| {
+            plugin.last.counts.iter().flatten().count() as u64
         }),
-        ("occupancy_bytes", |it| it.occupancy_bytes),
-        ("bandwidth_mbps", |it| it.bandwidth_mbps),
-        ("monitored", |it| it.monitored),
-        ("caches", |it| it.caches),
+        ("milli_ipc", |plugin| thousandths(plugin.last.ipc())),
+        ("milli_mpkc", |plugin| {
+            thousandths(plugin.last.misses_per_kilocycle())
+        }),
+        ("occupancy_bytes", |plugin| plugin.occupancy_bytes),
+        ("bandwidth_mbps", |plugin| plugin.bandwidth_mbps),
+        ("monitored", |plugin| plugin.monitored),
+        ("caches", |plugin| plugin.caches),
     ];
 
     fn on_event(&mut self, _: &Event) -> Result {
@@ -94,7 +96,10 @@ impl Policy for Meter {
             self.occupancy_bytes = app.occupancy_bytes.unwrap_or(0);
             self.bandwidth_mbps = app.bandwidth_mbps.unwrap_or(0).into();
         }
-        let occupancies = view.applications.iter().filter_map(|it| it.occupancy_bytes);
+        let occupancies = view
+            .applications
+            .iter()
+            .filter_map(|app| app.occupancy_bytes);
         self.monitored = occupancies.count() as u64;
         self.caches = view.caches.len() as u64;
 

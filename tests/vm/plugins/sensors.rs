@@ -53,47 +53,77 @@ impl Policy for Sensors {
 
     const COUNTING: Counting = speedup::COUNTING;
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("small", |it| (it.last.core_type == CoreType::Small).into()),
-        ("instructions", |it| it.rate(PerfEvent::Instructions)),
-        ("loads", |it| it.rate(PerfEvent::L1Loads)),
-        ("frontend_stalls", |it| it.rate(PerfEvent::FrontendStalls)),
-        ("backend_stalls", |it| it.rate(PerfEvent::BackendStalls)),
-        ("top_score", |it| it.top_score.into()),
+        ("small", |plugin| {
+            (plugin.last.core_type == CoreType::Small).into()
+        }),
+        ("instructions", |plugin| {
+            plugin.rate(PerfEvent::Instructions)
+        }),
+        ("loads", |plugin| plugin.rate(PerfEvent::L1Loads)),
+        ("frontend_stalls", |plugin| {
+            plugin.rate(PerfEvent::FrontendStalls)
+        }),
+        ("backend_stalls", |plugin| {
+            plugin.rate(PerfEvent::BackendStalls)
+        }),
+        ("top_score", |plugin| plugin.top_score.into()),
         ("of_uid_0", |sensors| sensors.of_uid_0),
     ];
     const REPORTS: &'static [Report<Self>] = &[
-        ("counted", |it, out| {
-            let mut counts = it.last.counts.iter().take(it.last.events.len());
+        ("counted", |plugin, out| {
+            let mut counts = plugin.last.counts.iter().take(plugin.last.events.len());
             counts.try_for_each(|count| write!(out, "{}", u8::from(count.is_some())))
         }),
-        ("class", |it, out| write!(out, "{:?}", it.last.thread_class)),
-        ("classes_seen", |it, out| {
-            let mut seen = (0..).zip(it.classified).filter(|(_, samples)| *samples > 0);
+        ("class", |plugin, out| {
+            write!(out, "{:?}", plugin.last.thread_class)
+        }),
+        ("classes_seen", |plugin, out| {
+            let mut seen = (0..)
+                .zip(plugin.classified)
+                .filter(|(_, samples)| *samples > 0);
             seen.try_for_each(|(class, _)| write!(out, "{class}"))
         }),
-        ("scores", |it, out| {
-            (it.scores.iter()).try_for_each(|it| write!(out, "{}/{};", it.big, it.small))
+        ("scores", |plugin, out| {
+            plugin
+                .scores
+                .iter()
+                .try_for_each(|score| write!(out, "{}/{};", score.big, score.small))
         }),
-        ("slow_cpus", |it, out| write!(out, "{}", it.slow_cpus)),
-        ("sibling_cpus", |it, out| write!(out, "{}", it.sibling_cpus)),
-        ("cached_cpus", |it, out| write!(out, "{}", it.cached_cpus)),
+        ("slow_cpus", |plugin, out| {
+            write!(out, "{}", plugin.slow_cpus)
+        }),
+        ("sibling_cpus", |plugin, out| {
+            write!(out, "{}", plugin.sibling_cpus)
+        }),
+        ("cached_cpus", |plugin, out| {
+            write!(out, "{}", plugin.cached_cpus)
+        }),
     ];
 
     fn decide(&mut self, view: &View, asked: &Settings, plan: &mut Plan, _: &mut Budget) -> Result {
-        for sample in view.applications.iter().take(1).flat_map(|it| &it.samples) {
+        for sample in view
+            .applications
+            .iter()
+            .take(1)
+            .flat_map(|app| &app.samples)
+        {
             self.last = *sample;
             let class = sample.thread_class.map(usize::from);
-            if let Some(samples) = class.and_then(|it| self.classified.get_mut(it)) {
+            if let Some(samples) = class.and_then(|class| self.classified.get_mut(class)) {
                 *samples += 1;
             }
         }
         let users = view.applications.iter().map(|app| app.user);
         self.of_uid_0 = users.filter(|&user| user == Some(0)).count() as u64;
         self.scores = List::collect(view.class_scores.iter().copied())?;
-        let scores = self.scores.iter().map(|it| it.big.max(it.small));
+        let scores = self.scores.iter().map(|score| score.big.max(score.small));
         self.top_score = scores.fold(self.top_score, u8::max);
         (self.slow_cpus, self.sibling_cpus) = (view.slow_cpus, view.sibling_cpus);
-        self.cached_cpus = view.caches.iter().flat_map(|it| it.cpus.iter()).collect();
+        self.cached_cpus = view
+            .caches
+            .iter()
+            .flat_map(|cache| cache.cpus.iter())
+            .collect();
 
         match asked.events {
             0 => plan.count_only(&[]),

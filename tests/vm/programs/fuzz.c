@@ -84,9 +84,9 @@ static void make_steps(const struct target *target, long steps)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	}
 	for (progress->step = 0; progress->step < steps; progress->step++) {
-		/* So that what happens in one step does not change the dice of the next. */
-		dice = progress->seed * 1000003 + progress->step;
-		dice = roll();
+		/* So that what happens in one step does not change the random numbers of the next. */
+		random_state = progress->seed * 1000003 + progress->step;
+		random_state = roll();
 		target->step();
 	}
 	if (target->finish)

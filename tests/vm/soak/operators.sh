@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # The operators of the soak, who all work at once. Each function is one step on `$plugin`.
-# shellcheck disable=SC2154 # The caller sets lap, plugin and witnesses.
+# shellcheck disable=SC2154 # The caller sets round, plugin and witnesses.
 
 OPERATORS=(switch reload attach hotplug)
 
@@ -57,7 +57,7 @@ operate_for() {
 		(
 			: >>"/tmp/steps.$operator"
 			steps=$(<"/tmp/steps.$operator")
-			RANDOM=$((lap * 10000 + ${#steps} + ${#pids[@]}))
+			RANDOM=$((round * 10000 + ${#steps} + ${#pids[@]}))
 			while :; do
 				"step_$operator"
 				printf . >>"/tmp/steps.$operator"

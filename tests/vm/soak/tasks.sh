@@ -38,7 +38,7 @@ start_stress() {
 	start_in stressor stress "${stress[@]}" --fork 1 --clone 1 --clone-max 8 --exec 1 \
 		--exec-max 2 --futex 1 --switch 1 &>/tmp/stress.log
 	start_in repinner restless "${stress[@]}" --affinity 1 --affinity-sleep 200000000 &>/tmp/restless.log
-	# At nice 19, beside the other tasks, stress-ng can take a whole lap to start its workers.
+	# At nice 19, beside the other tasks, stress-ng can take a whole round to start its workers.
 	eventually has_processes stress 6
 	eventually has_processes restless 2
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the parts of the fuzzer share: dice, checks, and access to sysfs. */
+/* What the parts of the fuzzer share: random numbers, checks, and access to sysfs. */
 #ifndef FUZZ_H
 #define FUZZ_H
 
@@ -40,7 +40,7 @@ static struct {
 
 static bool alone;
 static pid_t bystander;
-static __thread __u64 dice;
+static __thread __u64 random_state;
 
 static void check_at(bool holds, const char *text, const char *file, int line)
 {
@@ -55,7 +55,7 @@ static void check_at(bool holds, const char *text, const char *file, int line)
 /* SplitMix64 */
 static __u64 roll(void)
 {
-	__u64 bits = dice += 0x9e3779b97f4a7c15;
+	__u64 bits = random_state += 0x9e3779b97f4a7c15;
 
 	bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
 	bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;

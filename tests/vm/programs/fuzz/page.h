@@ -176,14 +176,14 @@ static void await_change(struct handle *handle)
 struct racer {
 	pthread_t thread;
 	struct handle *handle;
-	__u64 dice;
+	__u64 random_state;
 };
 
 static void *race(void *argument)
 {
 	struct racer *racer = argument;
 
-	dice = racer->dice;
+	random_state = racer->random_state;
 	claim_slot(racer->handle);
 	for (int round = 0; round < 4; round++) {
 		scribble(racer->handle);
@@ -197,7 +197,7 @@ static void race_threads(struct handle *handle)
 	struct racer racers[3];
 
 	for (int index = 0; index < COUNT(racers); index++) {
-		racers[index] = (struct racer){ .handle = handle, .dice = roll() };
+		racers[index] = (struct racer){ .handle = handle, .random_state = roll() };
 		CHECK(!pthread_create(&racers[index].thread, NULL, race, &racers[index]));
 	}
 	for (int index = 0; index < COUNT(racers); index++)
