@@ -6,8 +6,6 @@
 set -o pipefail
 . tests/host/lib.sh
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 sources=$PWD/tests/beacon
 cd "$work" || exit
 

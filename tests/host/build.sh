@@ -8,8 +8,6 @@
 
 kernel=$(tools/env/kernel stock) || exit
 modules=$(modules_folder stock)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 
 # stops_with EDIT MESSAGE: with the kernel's configuration edited so, make says just that.
 stops_with() {
@@ -49,7 +47,8 @@ staged() { make -s "$1" OUT="$modules" DESTDIR="$work/root"; }
 installs() {
 	local prefix=$work/root/usr/local
 	staged install &&
-		ls "$work"/root/lib/modules/*/updates/corral{,_elastic}.ko* "$prefix"/lib/corral/*.so &&
+		ls "$work"/root/lib/modules/*/updates/corral{,_elastic}.ko* "$prefix"/lib/corral/*.so \
+			"$prefix/share/doc/corral/Documentation/guide/quick-start.rst" &&
 		"$prefix/bin/corralctl" apply --check "$work/root/etc/corral.toml" &&
 		grep -x 'ExecStart=/usr/local/bin/corralctl apply' "$prefix/lib/systemd/system/corral.service"
 }
@@ -67,7 +66,16 @@ packages_build() {
 	local files
 	make -s deb && files=$(for package in build/deb/*.deb; do dpkg-deb --contents "$package"; done) &&
 		grep -q '/usr/src/corral-.*/dkms.conf$' <<<"$files" && grep -q '/usr/bin/corralctl$' <<<"$files" &&
-		! grep testbed <<<"$files"
+		grep -q '/usr/share/doc/corral/html/index.html$' <<<"$files" && ! grep testbed <<<"$files" | grep -v /usr/share/doc/
+}
+
+# No command of a user's make names a developer's tool.
+builds_only_the_product() {
+	local commands
+	commands=$(make -n tools) && grep -q corralctl <<<"$commands" &&
+		! grep -E 'bench|testbed|--workspace|--examples|tools/(dev|env|vm)' <<<"$commands" &&
+		! cargo tree --locked --manifest-path tools/Cargo.toml --edges normal,build \
+			-p corralctl -p corral-jobs -p corral_omp | grep tools/dev
 }
 
 # No function of an installed module takes more than 0xa00 bytes, 2.5 KB, of the 16 KB stack. A
@@ -157,6 +165,7 @@ check "build: other rustc" stops_with 's/"rustc 1\./"rustc 0./' "built by 'rustc
 check "build: no Rust metadata" stops_with '' 'lacks the Rust metadata*install'
 check "build: no source for the metadata" names_the_source
 check "build: another version's source" refuses_other_source
+check "build: make builds only the product" builds_only_the_product
 check "build: make install" installs
 check "build: make uninstall" uninstalls
 check "build: both keep the operator's settings" keeps_settings

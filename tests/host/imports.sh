@@ -5,9 +5,6 @@
 # seconds: 2
 . tests/host/lib.sh
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-
 # check_with CHECK FILE CODE: checks a small tree in which FILE ends with CODE.
 check_with() {
 	rm -rf "${work:?}"/*

@@ -8,8 +8,6 @@
 set -o pipefail
 . tests/host/lib.sh
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 socket=$work/socket
 
 ask() { bounded corral-jobs "$1" "$socket" "${@:2}"; }

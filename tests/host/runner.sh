@@ -7,9 +7,6 @@
 # shellcheck disable=SC2016 # The quoted text is for the made-up suites.
 . tests/host/lib.sh
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-
 # in_copy TEST: runs it in a checkout that has only the runner. Its guests are plain shells, which
 # note their arguments in `boots`.
 in_copy() {

@@ -6,8 +6,6 @@ set -o pipefail
 . tests/host/lib.sh
 
 data=../shared/data/cache
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 
 sim() { corralctl sim --profiles samples/profiles/synthetic.csv --workloads samples/profiles/mixes.csv "$@"; }
 

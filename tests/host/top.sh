@@ -6,7 +6,6 @@
 set -o pipefail
 . tests/host/lib.sh
 
-work=$(mktemp -d)
 tmux() { command tmux -u -f /dev/null -S "$work/socket" "$@"; }
 trap 'tmux kill-server; rm -rf "$work"' EXIT
 unset NO_COLOR COLUMNS
@@ -20,7 +19,7 @@ jq -n '{version: 1, plugins: ["elastic"], state: "running", scope: "all", cpus: 
 
 shows() { [[ $(tmux capture-pane -p "${@:2}") == *"$1"* ]]; }
 # A frame may reach the terminal in parts.
-await() { eventually shows "$@" || ! tmux capture-pane -p; }
+await() { (eventually shows "$@") || ! tmux capture-pane -p; }
 
 # start [VARIABLE=VALUE]: runs it in a new terminal of 80 by 24, between two looks at the settings.
 start() {

@@ -28,7 +28,7 @@ test_reacts_without_waiting_for_its_period() {
 	spawn rigid test-tasks late-spinners 2
 	eventually has_state T "$rigid"
 	put attach "$rigid"
-	# Twice the patience of `eventually`, so no period ends during this test.
+	# Twice the timeout of `eventually`, so no period ends during this test.
 	put plugins/elastic/period_ms 60000
 	borrower first
 	eventually is 8 target first

@@ -23,7 +23,7 @@ sorted_cpu_lists_of() { sorted $(cpu_lists_of "$1"); }
 
 test_a_sequential_program_goes_first_and_its_core_is_refilled_without_a_period() {
 	start hsp
-	# Twice the patience of `eventually`, so no period ends during this test.
+	# Twice the timeout of `eventually`, so no period ends during this test.
 	put plugins/hsp/period_ms 60000
 	spawn_attached parallel test-tasks spinners 3
 	eventually is '0-1 0-1 2-3' sorted_cpu_lists_of "$parallel"

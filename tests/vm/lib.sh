@@ -15,6 +15,8 @@
 #
 # The host pays for the guest's instructions and not for its sleep. A fork costs as much as 30
 # reads of sysfs, and pgrep as 200, so the helpers that tests poll with start no process.
+# shellcheck source=tests/lib.sh
+. "${BASH_SOURCE[0]%/*}/../lib.sh"
 
 SYS=/sys/kernel/corral
 CGROUPS=/sys/fs/cgroup
@@ -31,44 +33,12 @@ GUEST_BROKEN=78
 only=("$@")
 declare -gA noted
 
-fail() {
-	echo "$*" >&2
-	exit 1
-}
-
 skip() {
 	echo "$*" >&2
 	exit "$SKIPPED"
 }
 
-# is VALUE COMMAND...: COMMAND succeeds and prints VALUE. A function runs in this shell.
-is() {
-	local - wanted=$1 found status output=/tmp/output.$BASHPID.${#FUNCNAME[@]}
-	shift
-	# Under `set -e`, `$(<FILE)` of a missing file ends the shell even inside a condition.
-	set +e
-	"$@" >"$output" && status=0 || status=$?
-	found=$(<"$output")
-	[[ $status == 0 && $found == "$wanted" ]] && return
-	echo "'$*' printed '$found' with status $status, not '$wanted'" >&2
-	return 1
-}
-
-# eventually COMMAND...: COMMAND succeeds in the end. Use it to wait for a state, and never to
-# repeat a measurement.
-eventually() {
-	local deadline=$((SECONDS + TIMEOUT_S)) first_us=${EPOCHREALTIME/./} try_us nap_us nap_s
-	while try_us=${EPOCHREALTIME/./} && ! "$@" 2>/dev/null; do
-		((SECONDS < deadline)) || { "$@" || fail "never true: $*"; }
-		# Polling takes under a quarter of a CPU, which elastic does not count as load.
-		nap_us=$((10000 + (try_us - first_us) / 4))
-		nap_us=$(((nap_us < 100000 ? nap_us : 100000) + 3 * (${EPOCHREALTIME/./} - try_us)))
-		printf -v nap_s %d.%06d $((nap_us / 1000000)) $((nap_us % 1000000))
-		nap "$nap_s"
-	done
-}
-
-# Sleeps without a fork.
+# In a guest, a pause must not fork.
 nap() { read -rt "$1" -u "$never_readable" || true; }
 
 # The names of the plugins that come with Corral, and of those among them that are for operators.
@@ -142,9 +112,6 @@ priority_of() {
 sched_field() { [[ $(<"/proc/$2/sched") =~ $'\n'$1\ *:\ *([0-9]+) ]] && echo "${BASH_REMATCH[1]}"; }
 
 name_of() { echo "$(<"/proc/$1/comm")"; }
-# `kill -0` takes a zombie for alive, and a shell that only naps may never reap its child:
-# in bash 5.2, a `read -t` that expires before it waits can leave SIGCHLD blocked.
-is_alive() { [[ -e /proc/$1/exe ]]; }
 has_state() { [[ $(<"/proc/$2/stat") == *") $1 "* ]]; }
 threads_of() {
 	local tasks=("/proc/$1"/task/*)

@@ -4,13 +4,13 @@
 
 # An NMI becomes a panic that lists every CPU's stack, every task and every lock held.
 # shellcheck disable=SC2034 # For the script that sources this.
-AUTOPSY_ARGUMENTS='unknown_nmi_panic panic_print=0x49'
-AUTOPSY_SECONDS=20
+HANG_DUMP_ARGUMENTS='unknown_nmi_panic panic_print=0x49'
+HANG_DUMP_SECONDS=20
 
-# autopsy QEMU_PID MONITOR CONSOLE REPORT. MONITOR.in and MONITOR.out are QEMU's pipes.
-autopsy() {
-	local deadline=$((SECONDS + AUTOPSY_SECONDS))
-	timeout "$AUTOPSY_SECONDS" cat "$2.out" >"$2.log" &
+# dump_hung_guest QEMU_PID MONITOR CONSOLE REPORT. MONITOR.in and MONITOR.out are QEMU's pipes.
+dump_hung_guest() {
+	local deadline=$((SECONDS + HANG_DUMP_SECONDS))
+	timeout "$HANG_DUMP_SECONDS" cat "$2.out" >"$2.log" &
 	printf '%s\n' 'info registers -a' nmi 1<>"$2.in"
 	while kill -0 "$1" 2>/dev/null && ((SECONDS < deadline)); do
 		sleep 0.2
@@ -22,8 +22,8 @@ autopsy() {
 	} >"$4"
 }
 
-# show_autopsy REPORT: the CPUs, the last words, and the first frames of the user's tasks.
-show_autopsy() {
+# show_hang_dump REPORT: the CPUs, the last messages, and the first frames of the user's tasks.
+show_hang_dump() {
 	awk '
 		/NMI received|NMI: Not continuing/ { panicked = 1 }
 		!panicked { if (/^(CPU#|QEMU)/) print; else before[n++] = $0; next }

@@ -33,7 +33,7 @@ stage_modules() {
 	mkdir -p "$folder/updates"
 	for module in "${built[@]}" "${@:4}"; do
 		name=$(modinfo -F name "$module" 2>/dev/null) || name=''
-		[[ -n $name ]] || fail "$RUNNER_FAILED" "${module##*/} is not a kernel module"
+		[[ -n $name ]] || die_with_status "$RUNNER_FAILED" "${module##*/} is not a kernel module"
 		cp "$module" "$folder/updates/$name.ko"
 		# Debug information is most of a module's size, and so of the time that it takes to load.
 		[[ $module != "$3"/* ]] || objcopy --strip-debug "$folder/updates/$name.ko"

@@ -7,8 +7,8 @@
 # shellcheck disable=SC2034 # Each user of this file needs only some of them.
 readonly EMULATOR_FAULT=121 NO_REAL_CORES=122 KERNEL_FAULT=123 TIMED_OUT=124 RUNNER_FAILED=125
 
-# fail STATUS MESSAGE...
-fail() {
+# die_with_status STATUS MESSAGE...
+die_with_status() {
 	say "${@:2}"
 	exit "$1"
 }

@@ -22,7 +22,7 @@ load_machine() {
 		read -ra speeds <<<"$rest"
 		return
 	done <"$checkout/tools/vm/machines"
-	fail "$RUNNER_FAILED" "there is no machine '$1'; choose from: $(machine_names)"
+	die_with_status "$RUNNER_FAILED" "there is no machine '$1'; choose from: $(machine_names)"
 }
 
 # The next three print one option or value a line.

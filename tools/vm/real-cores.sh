@@ -40,7 +40,7 @@ choose_host_cpus() {
 		else
 			kind=full-size core=${big[0]:-} big=("${big[@]:1}")
 		fi
-		[[ -n $core ]] || fail "$NO_REAL_CORES" "this host has too few $kind cores for machine $machine," \
+		[[ -n $core ]] || die_with_status "$NO_REAL_CORES" "this host has too few $kind cores for machine $machine," \
 			"which has $((cpus / threads)) cores and $cpus CPUs"
 		read -ra siblings <<<"$core"
 		host_cpus+=("${siblings[@]}")
@@ -49,7 +49,7 @@ choose_host_cpus() {
 
 # Sets host_cpus from this host, or ends the script with the reason why it cannot.
 require_real_cores() {
-	kvm_is_usable || fail "$NO_REAL_CORES" "real cores need KVM: a CPU with VMX or SVM, and access to /dev/kvm"
+	kvm_is_usable || die_with_status "$NO_REAL_CORES" "real cores need KVM: a CPU with VMX or SVM, and access to /dev/kvm"
 	choose_host_cpus /sys/devices "$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)"
 }
 

@@ -15,13 +15,6 @@ tell() { echo "$2" >"$BED/$1"; }
 shown() { echo "$(<"$BED/$1")"; }
 rdmsr() { tell msr "$1 $2" && shown msr_value; }
 
-# complains TEXT COMMAND...: COMMAND fails, and says TEXT.
-complains() {
-	local output
-	! output=$("${@:2}" 2>&1) || fail "'${*:2}' succeeded"
-	[[ $output == *"$1"* ]] || fail "'${*:2}' said '$output', not '$1'"
-}
-
 # between LEAST MOST FOUND
 between() { (($1 <= $3 && $3 <= $2)) || ! echo "$3 is not between $1 and $2" >&2; }
 
