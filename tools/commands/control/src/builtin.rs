@@ -2,8 +2,9 @@
 
 //! What is known of Corral's own plugins without loading them.
 
+use crate::settings::{Setting, Values};
 use corral_plugins::{Category, Entry, FromPolicy};
-use corral_policy::{parameters::Field, Facilities, Policy, Resources, TextFile};
+use corral_policy::{Facilities, Policy, Resources};
 
 /// A plugin and two of its parameters, of which the first may not exceed the second unless that
 /// is 0, for no limit.
@@ -14,42 +15,35 @@ pub struct Plugin {
     pub name: &'static str,
     pub owns: Resources,
     pub needs: Facilities,
-    /// Its parameters of one line.
-    pub fields: Vec<Field>,
-    /// Those of several.
-    pub files: &'static [TextFile],
+    pub parameters: Vec<Setting>,
 }
 
 impl FromPolicy for Plugin {
     fn from_policy<P: Policy>(entry: Entry) -> Self {
+        let parameter = |name, values, default: String| Setting {
+            name,
+            values,
+            default: default.into(),
+            meaning: "",
+        };
+        let fields = corral_plugins::fields::<P>().into_iter().map(|field| {
+            let mut default = String::new();
+            // A default that its kind does not allow would not have compiled.
+            let _ = field.kind.write(field.default, &mut default);
+            parameter(field.name, Values::Of(field.kind), default)
+        });
+        let files = P::FILES.iter();
+        let files = files.map(|file| parameter(file.name, Values::Lines(file), "none".into()));
         Self {
             name: entry.name,
             owns: P::OWNS,
             needs: P::NEEDS,
-            fields: corral_plugins::fields::<P>(),
-            files: P::FILES,
+            parameters: fields.chain(files).collect(),
         }
     }
 }
 
-impl Plugin {
-    /// The name of each parameter, and what it reads as after loading.
-    pub fn defaults(&self) -> Vec<(&'static str, String)> {
-        let fields = self.fields.iter().map(|it| (it.name, default_of(it)));
-        let files = self.files.iter().map(|it| (it.name, "none".into()));
-        fields.chain(files).collect()
-    }
-}
-
-/// The default of `field`, as sysfs spells it.
-pub fn default_of(field: &Field) -> String {
-    let mut text = String::new();
-    // A default that its kind does not allow would not have compiled.
-    let _ = field.kind.write(field.default, &mut text);
-    text
-}
-
-/// Those that are for operators.
+/// The plugins that are for operators.
 pub fn all() -> Vec<Plugin> {
     let mut plugins = corral_plugins::all::<Plugin>();
     plugins.retain(|plugin| !is_instrument(plugin.name));
@@ -65,12 +59,18 @@ pub fn find(name: &str) -> Option<Plugin> {
     all().into_iter().find(|plugin| plugin.name == name)
 }
 
-/// Their names, for a message.
+/// The parameters of the plugin `name`. None are known of a plugin from elsewhere.
+pub fn parameters(name: &str) -> Vec<Setting> {
+    find(name).map_or(Vec::new(), |plugin| plugin.parameters)
+}
+
+/// The names of the plugins, for a message.
 pub fn names() -> String {
     Vec::from_iter(all().iter().map(|plugin| plugin.name)).join(", ")
 }
 
-/// Whether the two are known to own the same resource.
-pub fn are_rivals(one: &str, other: &str) -> bool {
-    (find(one).zip(find(other))).is_some_and(|(one, other)| one.owns.overlaps(other.owns))
+/// Whether two plugins are known to own the same resource.
+pub fn conflict(one: &str, other: &str) -> bool {
+    let plugins = find(one).zip(find(other));
+    plugins.is_some_and(|(one, other)| one.owns.overlaps(other.owns))
 }

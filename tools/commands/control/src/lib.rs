@@ -21,6 +21,7 @@ pub mod module;
 mod plugin_spec;
 mod privilege;
 pub mod rules;
+pub mod settings;
 pub mod sysfs;
 pub mod toml;
 mod transaction;

@@ -4,12 +4,7 @@
 
 use anyhow::{ensure, Context, Result};
 use corral_io::escape::printable;
-use std::{
-    env,
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{os::unix::process::CommandExt, path::Path, process::Command};
 
 /// The module of the framework.
 pub const CORE: &str = "corral";
@@ -39,17 +34,12 @@ pub fn field(module: &str, field: &str) -> Result<String> {
     run("modinfo", &["--field", field, module])
 }
 
-/// The PATH of a user, and that of cron, lack the folders of these tools.
-fn find(tool: &str) -> PathBuf {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).chain(["/usr/sbin", "/sbin"].map(PathBuf::from));
-    let found = folders.map(|it| it.join(tool)).find(|it| it.is_file());
-    found.unwrap_or_else(|| Path::new(tool).into())
-}
-
 fn run(tool: &str, arguments: &[&str]) -> Result<String> {
-    // In a group of its own, so that a second Ctrl-C does not cut the tidying up short.
-    let output = (Command::new(find(tool)).args(arguments))
+    // The PATH of a user, and that of cron, lack the directories of these tools.
+    let path = which::which(tool).or_else(|_| which::which_in(tool, Some("/usr/sbin:/sbin"), "/"));
+    // In a group of its own, so that a second Ctrl-C does not cut the rollback short.
+    let output = Command::new(path.unwrap_or(tool.into()))
+        .args(arguments)
         .process_group(0)
         .output()
         .with_context(|| format!("cannot run {tool}; install kmod"))?;

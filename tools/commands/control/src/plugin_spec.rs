@@ -2,8 +2,11 @@
 
 //! A plugin and values for some of its parameters, checked as far as can be without the kernel.
 
-use crate::{builtin, module, sysfs, toml::Entry};
-use anyhow::{anyhow, bail, ensure, Result};
+use crate::{
+    builtin, module, settings, sysfs,
+    toml::{Location, Value},
+};
+use anyhow::{bail, ensure, Result};
 use corral_io::escape::quoted;
 use corral_policy::TextFile;
 
@@ -14,7 +17,7 @@ pub struct PluginSpec {
     parameters: Vec<(String, String)>,
 }
 
-/// Whether it can name a plugin or a parameter, and so is harmless in a path and on a terminal.
+/// Whether `text` can name a plugin or a parameter, and so is harmless in a path and on a terminal.
 fn is_name(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     (1..=64).contains(&text.len()) && text.bytes().all(is_allowed)
@@ -53,19 +56,15 @@ impl PluginSpec {
         found.map(|(_, value)| value.as_str())
     }
 
-    fn has(&self, parameter: &str) -> bool {
-        self.get(parameter).is_some()
-    }
-
-    /// Refuses a minimum above its maximum. `current` gives the value of a parameter that this
-    /// selection leaves as it is.
+    /// Refuses a minimum above its maximum. `current` gives the value of a parameter that is not
+    /// given here.
     pub(crate) fn check_bounds(&self, current: impl Fn(&str) -> Result<u64>) -> Result<()> {
         let value = |parameter| match self.get(parameter) {
             Some(text) => Ok(text.trim().parse()?),
             None => current(parameter),
         };
         for (plugin, low, high) in builtin::BOUNDS {
-            if plugin == self.name && (self.has(low) || self.has(high)) {
+            if plugin == self.name && self.get(low).or(self.get(high)).is_some() {
                 let (min, max) = (value(low)?, value(high)?);
                 ensure!(
                     max == 0 || min <= max,
@@ -78,12 +77,24 @@ impl PluginSpec {
 
     /// Adds a parameter. For a plugin from elsewhere, only the kernel can check it.
     pub fn with(mut self, parameter: &str, value: &str) -> Result<Self> {
-        let (shown, most) = (quoted(parameter), TextFile::MOST_BYTES);
-        ensure!(!self.has(parameter), "{shown} is given twice");
-        ensure!(value.len() <= most, "{shown} is longer than {most} bytes");
-        match builtin::find(&self.name) {
-            Some(plugin) => check(&plugin, parameter, value)?,
-            None => ensure!(is_name(parameter), "{shown} is not a parameter's name"),
+        let (shown, limit) = (quoted(parameter), TextFile::MOST_BYTES);
+        ensure!(self.get(parameter).is_none(), "{shown} is given twice");
+        ensure!(value.len() <= limit, "{shown} is longer than {limit} bytes");
+        let known = builtin::parameters(&self.name);
+        match settings::find(&known, parameter) {
+            Some(setting) => setting.check(value)?,
+            None if known.is_empty() => {
+                ensure!(is_name(parameter), "{shown} is not a parameter's name")
+            }
+            None => {
+                let lines = String::from_iter(known.iter().map(|known| {
+                    format!(
+                        "\n  {}: {} (default {})",
+                        known.name, known.values, known.default
+                    )
+                }));
+                bail!("{} has no parameter {shown}; it has:{lines}", self.name)
+            }
         }
         self.parameters.push((parameter.into(), value.into()));
         // A bound that is not given yet contradicts nothing.
@@ -91,65 +102,40 @@ impl PluginSpec {
         Ok(self)
     }
 
-    /// Adds each entry of a TOML table as a parameter.
-    pub fn with_table(self, table: &Entry) -> Result<Self> {
-        table.table()?.iter().try_fold(self, Self::with_entry)
-    }
-
-    /// Adds one such entry.
-    pub fn with_entry(self, entry: &Entry) -> Result<Self> {
-        let fields = builtin::find(&self.name).map_or(Vec::new(), |it| it.fields);
-        let value = match fields.iter().find(|it| it.name == entry.key) {
-            Some(field) => entry.of_kind(field.kind)?,
-            None => entry.sysfs_text()?,
+    /// Adds a parameter from a TOML file. `table` is where its table is.
+    pub fn with_toml(self, parameter: &str, value: &Value, table: &Location) -> Result<Self> {
+        let location = table.at(parameter);
+        let text = match settings::find(&builtin::parameters(&self.name), parameter) {
+            Some(setting) => setting.values.read(value, &location)?,
+            None => value
+                .sysfs_text()
+                .ok_or_else(|| location.must_be("a whole number, a string, true or false"))?,
         };
-        entry.place.blame(self.with(&entry.key, &value))
+        location.blame(self.with(parameter, &text))
     }
 
     /// Adds the default of each other parameter, if the plugin is one of Corral's own.
     pub fn with_defaults(mut self) -> Self {
-        let plugin = builtin::find(&self.name);
-        for (parameter, value) in plugin.iter().flat_map(builtin::Plugin::defaults) {
-            if !self.has(parameter) {
-                self.parameters.push((parameter.into(), value));
+        for parameter in builtin::parameters(&self.name) {
+            if self.get(parameter.name).is_none() {
+                self.parameters
+                    .push((parameter.name.into(), parameter.default.into()));
             }
         }
         self
     }
 
-    /// Refuses plugins that are known not to run together.
-    pub fn check_together(selections: &[Self]) -> Result<()> {
-        for (index, Self { name, .. }) in selections.iter().enumerate() {
-            for Self { name: earlier, .. } in &selections[..index] {
-                ensure!(earlier != name, "{name} is named twice");
-                ensure!(
-                    !builtin::are_rivals(earlier, name),
-                    "{earlier} and {name} control the same resource; choose one"
-                );
-            }
+    /// Refuses this plugin if it is known not to run together with `others`.
+    pub fn check_beside<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let name = &self.name;
+        for Self { name: other, .. } in others {
+            ensure!(other != name, "{name} is named twice");
+            ensure!(
+                !builtin::conflict(other, name),
+                "{other} and {name} control the same resource; choose one"
+            );
         }
         Ok(())
-    }
-}
-
-fn check(plugin: &builtin::Plugin, parameter: &str, value: &str) -> Result<()> {
-    if let Some(field) = plugin.fields.iter().find(|it| it.name == parameter) {
-        let refusal = |_| anyhow!("{parameter} is {}, not {}", field.kind, quoted(value));
-        return field.kind.parse(value.trim()).map(drop).map_err(refusal);
-    }
-    match plugin.files.iter().find(|it| it.name == parameter) {
-        Some(_) if value.trim() == "none" => Ok(()),
-        Some(file) => (file.check)(value).map_err(|flaw| anyhow!("{parameter}, its {flaw}")),
-        None => {
-            let fields = plugin.fields.iter().map(|it| {
-                let default = builtin::default_of(it);
-                format!("\n  {}: {} (default {default})", it.name, it.kind)
-            });
-            let files = (plugin.files.iter()).map(|it| format!("\n  {}: lines of text", it.name));
-            let known = String::from_iter(fields.chain(files));
-            let (name, parameter) = (plugin.name, quoted(parameter));
-            bail!("{name} has no parameter {parameter}; it has:{known}")
-        }
     }
 }
 
@@ -158,8 +144,8 @@ mod tests {
     use super::*;
 
     fn refusal(plugin: &str, parameter: &str, value: &str) -> String {
-        let selection = PluginSpec::new(plugin).and_then(|it| it.with(parameter, value));
-        selection.unwrap_err().to_string()
+        let spec = PluginSpec::new(plugin).and_then(|spec| spec.with(parameter, value));
+        spec.unwrap_err().to_string()
     }
 
     #[test]
@@ -186,17 +172,20 @@ mod tests {
     fn defaults_fill_in_the_rest() {
         let hsp = PluginSpec::new("hsp").unwrap().with("period_ms", "7");
         let hsp = hsp.unwrap().with_defaults();
-        let periods = hsp.parameters.iter().filter(|it| it.0 == "period_ms");
-        assert_eq!(Vec::from_iter(periods.map(|it| &it.1)), ["7"]);
+        let periods = hsp
+            .parameters
+            .iter()
+            .filter(|(name, _)| name == "period_ms");
+        assert_eq!(Vec::from_iter(periods.map(|(_, value)| value)), ["7"]);
         assert!(hsp.parameters.contains(&("model".into(), "none".into())));
     }
 
     #[test]
     fn plugins_run_together_if_their_resources_differ() {
-        let together = |names: [&str; 2]| {
-            PluginSpec::check_together(&names.map(|name| PluginSpec::new(name).unwrap())).is_ok()
-        };
-        assert!(together(["elastic", "lfoc"]));
-        assert!(!together(["fair", "lfoc"]));
+        let [elastic, fair, lfoc] = ["elastic", "fair", "lfoc"]
+            .map(PluginSpec::new)
+            .map(Result::unwrap);
+        assert!(lfoc.check_beside(&[elastic]).is_ok());
+        assert!(lfoc.check_beside(&[fair]).is_err());
     }
 }

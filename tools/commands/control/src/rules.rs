@@ -5,14 +5,14 @@
 use crate::sysfs;
 use std::{fmt, io};
 
-/// Each is named as the file that adds a rule of its kind.
+/// The kinds of rule. Each is named as the file that adds a rule of its kind.
 pub const KINDS: [&str; 3] = ["attach", "borrow", "exclude"];
 
 /// The kernel's limit on the rules that name cgroups.
 pub const MAX_PATH_RULES: usize = 1024;
 
 /// A line of `rules`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rule {
     /// One of [`KINDS`].
     pub kind: &'static str,
@@ -21,12 +21,15 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn new(kind: &'static str, subject: impl Into<String>) -> Self {
+        let subject = subject.into();
+        Self { kind, subject }
+    }
+
     pub fn parse(line: &str) -> Option<Self> {
         let (word, subject) = line.split_once(' ')?;
-        Some(Self {
-            kind: KINDS.into_iter().find(|&kind| kind == word)?,
-            subject: subject.into(),
-        })
+        let kind = KINDS.into_iter().find(|&kind| kind == word)?;
+        Some(Self::new(kind, subject))
     }
 
     pub fn is_path(&self) -> bool {
@@ -37,13 +40,14 @@ impl Rule {
         self.kind == "exclude"
     }
 
-    /// Whether one makes a lender and the other a borrower of the same subject. The kernel keeps
-    /// only the later of two such rules.
-    pub fn contradicts(&self, other: &Self) -> bool {
-        self.subject == other.subject
-            && self.kind != other.kind
-            && !self.is_exclusion()
-            && !other.is_exclusion()
+    /// The rule that gives the same subject the other role, of lender and borrower. The kernel
+    /// keeps only the later of the two.
+    pub fn opposite(&self) -> Option<Self> {
+        match self.kind {
+            "attach" => Some(Self::new("borrow", &self.subject)),
+            "borrow" => Some(Self::new("attach", &self.subject)),
+            _ => None,
+        }
     }
 }
 
@@ -59,7 +63,7 @@ pub fn all() -> io::Result<Vec<Rule>> {
     Ok(text.lines().filter_map(Rule::parse).collect())
 }
 
-/// Those of them that name cgroups.
+/// The rules in force that name cgroups.
 pub fn paths() -> io::Result<Vec<Rule>> {
     Ok(all()?.into_iter().filter(Rule::is_path).collect())
 }

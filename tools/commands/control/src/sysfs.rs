@@ -2,6 +2,7 @@
 
 //! Reads and writes `/sys/kernel/corral`.
 
+use crate::settings::is_cpu_list;
 use corral::{CpuSet, Device};
 use corral_policy as policy;
 use std::{
@@ -13,9 +14,6 @@ use std::{
 };
 
 pub const ROOT: &str = "/sys/kernel/corral";
-
-/// The settings that read as the CPUs in force, and have another file for what was written.
-const CPU_LISTS: [&str; 3] = ["cpus", "big_cpus", "slow_cpus"];
 
 /// Cores that are handed out together.
 pub struct Group {
@@ -44,35 +42,33 @@ pub fn is_present() -> bool {
     Path::new(ROOT).exists()
 }
 
-fn explain(file: &str, kind: io::ErrorKind, reason: impl Display) -> io::Error {
-    io::Error::new(
-        kind,
-        format!("cannot read {ROOT}/{file}: {reason}{}", cure(kind)),
-    )
-}
-
-fn cure(kind: io::ErrorKind) -> &'static str {
-    match kind {
+/// The error for a failure to `action` a file.
+fn explain(action: &str, file: &str, error: io::Error) -> io::Error {
+    let hint = match error.kind() {
         io::ErrorKind::PermissionDenied => "; only root with CAP_SYS_ADMIN may, so use sudo",
         _ => "",
-    }
+    };
+    let message = format!("cannot {action} {ROOT}/{file}: {error}{hint}");
+    io::Error::new(error.kind(), message)
 }
 
 /// The content of `file`, blanks included.
 pub fn read_verbatim(file: &str) -> io::Result<String> {
     let bytes = fs::read(Path::new(ROOT).join(file));
-    let bytes = bytes.map_err(|error| explain(file, error.kind(), error))?;
+    let bytes = bytes.map_err(|error| explain("read", file, error))?;
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 pub fn read<T: FromStr<Err: Display>>(file: &str) -> io::Result<T> {
+    let invalid = |error: T::Err| io::Error::new(io::ErrorKind::InvalidData, error.to_string());
     let value = read_verbatim(file)?.trim().parse();
-    value.map_err(|error| explain(file, io::ErrorKind::InvalidData, error))
+    value.map_err(|error| explain("read", file, invalid(error)))
 }
 
 /// What to write to a setting or parameter to give it the value that it has now.
 pub fn read_setting(file: &str) -> io::Result<String> {
-    if CPU_LISTS.contains(&file) {
+    // A list of CPUs reads as those in force, and has another file for what was written.
+    if is_cpu_list(file) {
         read_verbatim(&format!("{file}_requested"))
     } else {
         read_verbatim(file)
@@ -83,31 +79,23 @@ pub fn read_setting(file: &str) -> io::Result<String> {
 pub fn is_same_value(file: &str, one: &str, other: &str) -> bool {
     let (one, other) = (one.trim(), other.trim());
     match (policy::CpuSet::parse(one), policy::CpuSet::parse(other)) {
-        (Ok(one), Ok(other)) if CPU_LISTS.contains(&file) => one == other,
+        (Ok(one), Ok(other)) if is_cpu_list(file) => one == other,
         _ => one == other,
     }
 }
 
 /// The error of a refused write has the kernel's reason, and the kind of its errno.
 pub fn write(file: &str, value: impl Display) -> io::Result<()> {
-    let path = Path::new(ROOT).join(file);
-    let explain = |error: io::Error| {
-        let cure = cure(error.kind());
-        io::Error::new(
-            error.kind(),
-            format!("cannot write {ROOT}/{file}: {error}{cure}"),
-        )
-    };
-    let mut opened = fs::OpenOptions::new()
+    let opened = fs::File::options()
         .write(true)
-        .open(path)
-        .map_err(explain)?;
+        .open(Path::new(ROOT).join(file));
+    let mut opened = opened.map_err(|error| explain("write", file, error))?;
+    let value = value.to_string();
     // A write of no bytes would succeed without reaching Corral.
-    let value = Some(value.to_string()).filter(|it| !it.is_empty());
-    let written = opened.write_all(value.as_deref().unwrap_or("\n").as_bytes());
+    let written = opened.write_all(if value.is_empty() { "\n" } else { &value }.as_bytes());
     written.map_err(|error| match read::<String>("last_error") {
         Ok(reason) => io::Error::new(error.kind(), reason),
-        Err(_) => explain(error),
+        Err(_) => explain("write", file, error),
     })
 }
 
@@ -118,10 +106,10 @@ pub fn plugins() -> io::Result<Vec<String>> {
     Ok(names.map(String::from).collect())
 }
 
-/// The sorted names of the entries of `folder`.
-pub fn list(folder: &str) -> io::Result<Vec<String>> {
-    let entries = fs::read_dir(Path::new(ROOT).join(folder));
-    let entries = entries.map_err(|error| explain(folder, error.kind(), error))?;
+/// The sorted names of the entries of `directory`.
+pub fn list(directory: &str) -> io::Result<Vec<String>> {
+    let entries = fs::read_dir(Path::new(ROOT).join(directory));
+    let entries = entries.map_err(|error| explain("read", directory, error))?;
     let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
     let mut names = names.collect::<io::Result<Vec<_>>>()?;
     names.sort();

@@ -3,12 +3,9 @@
 //! Changes to the machine that can be taken back.
 
 use crate::{module, rules::Rule, sysfs, PluginSpec};
-use anyhow::{bail, ensure, Result};
+use anyhow::{bail, ensure, Error, Result};
 use corral_io::escape::quoted;
-use std::{
-    io::{self, Write},
-    mem,
-};
+use std::io::{self, Write};
 
 /// Saves each thing before it changes it. Dropping it rolls back, unless it was committed.
 ///
@@ -72,17 +69,14 @@ impl Transaction {
     }
 
     /// Loads a plugin and writes its parameters.
-    pub fn prepare(&mut self, selection: &PluginSpec) -> Result<()> {
-        self.load(selection.name())?;
-        selection.check_bounds(|parameter| {
-            Ok(sysfs::read(&format!(
-                "plugins/{}/{parameter}",
-                selection.name()
-            ))?)
-        })?;
-        (selection.parameters().iter()).try_for_each(|(parameter, value)| {
-            self.set_parameter(selection.name(), parameter, value)
-        })
+    pub fn prepare(&mut self, spec: &PluginSpec) -> Result<()> {
+        let plugin = spec.name();
+        self.load(plugin)?;
+        spec.check_bounds(|parameter| Ok(sysfs::read(&format!("plugins/{plugin}/{parameter}"))?))?;
+        for (parameter, value) in spec.parameters() {
+            self.set_parameter(plugin, parameter, value)?;
+        }
+        Ok(())
     }
 
     /// Makes these loaded plugins the only active ones. One that is active already runs on.
@@ -93,19 +87,19 @@ impl Transaction {
         self.plugins.get_or_insert(before);
         // Only a write ends the state `failed`.
         if !is_same || sysfs::read::<String>("state")? == "failed" {
-            write_plugins(&plugins.join(" "))?;
+            write_plugins(plugins.join(" "))?;
         }
         Ok(())
     }
 
-    /// Prepares `selections` and makes them the only active plugins. With none, that leaves
+    /// Prepares `specs` and makes them the only active plugins. With none, that leaves
     /// everything to Linux.
-    pub fn switch(&mut self, selections: &[PluginSpec]) -> Result<()> {
-        if selections.is_empty() && !sysfs::is_present() {
+    pub fn switch(&mut self, specs: &[PluginSpec]) -> Result<()> {
+        if specs.is_empty() && !sysfs::is_present() {
             return Ok(());
         }
-        selections.iter().try_for_each(|it| self.prepare(it))?;
-        self.activate(&Vec::from_iter(selections.iter().map(PluginSpec::name)))
+        specs.iter().try_for_each(|spec| self.prepare(spec))?;
+        self.activate(&Vec::from_iter(specs.iter().map(PluginSpec::name)))
     }
 
     /// Adds a rule for a cgroup, which must not be in force yet, since rolling back removes it.
@@ -139,34 +133,35 @@ impl Transaction {
     }
 
     fn undo_all(&mut self) -> Result<()> {
-        let mut errors = Vec::new();
-        for (file, value) in mem::take(&mut self.undo).iter().rev() {
-            errors.extend(write_back(file, value).err().map(|it| it.to_string()));
+        let mut results = Vec::new();
+        for (file, value) in self.undo.drain(..).rev() {
+            results.push(match sysfs::write(&file, value) {
+                // Someone else has removed the rule.
+                Err(error) if file == "detach" && error.kind() == io::ErrorKind::NotFound => Ok(()),
+                written => written.map_err(Error::from),
+            });
         }
-        if let Some(plugins) = self.plugins.take() {
-            let switched = write_plugins(&plugins.join(" "));
-            errors.extend(switched.err().map(|it| it.to_string()));
-        }
-        for module in mem::take(&mut self.modules).iter().rev() {
-            if module::is_loaded(module) {
-                errors.extend(module::unload(module).err().map(|it| format!("{it:#}")));
-            }
-        }
-        let failures = errors.join("; ");
-        ensure!(errors.is_empty(), "cannot put everything back: {failures}");
+        results.extend(
+            self.plugins
+                .take()
+                .map(|names| write_plugins(names.join(" "))),
+        );
+        let modules = self.modules.drain(..).rev();
+        results.extend(
+            modules
+                .filter(|name| module::is_loaded(name))
+                .map(|name| module::unload(&name)),
+        );
+        let errors = results.into_iter().filter_map(Result::err);
+        let errors = Vec::from_iter(errors.map(|error| format!("{error:#}"))).join("; ");
+        ensure!(errors.is_empty(), "cannot put everything back: {errors}");
         Ok(())
     }
 }
 
-fn write_plugins(names: &str) -> io::Result<()> {
-    sysfs::write("plugin", if names.is_empty() { "none" } else { names })
-}
-
-fn write_back(file: &str, value: &str) -> io::Result<()> {
-    match sysfs::write(file, value) {
-        Err(error) if file == "detach" && error.kind() == io::ErrorKind::NotFound => Ok(()),
-        written => written,
-    }
+fn write_plugins(names: String) -> Result<()> {
+    let names = if names.is_empty() { "none" } else { &names };
+    Ok(sysfs::write("plugin", names)?)
 }
 
 impl Drop for Transaction {

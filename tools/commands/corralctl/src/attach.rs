@@ -5,22 +5,22 @@
 mod batch;
 
 use crate::{
-    failure::{require_root, warn},
+    failure::{require_root, warn, LOAD_A_PLUGIN},
     format::Format,
-    subject::{self, Subject},
-    sysfs,
+    rule_target::{absence_warning, is_absent_cgroup, RuleTarget, UnitPaths},
 };
 use anyhow::{ensure, Result};
-use corral_control::rules::{self, Rule};
+use corral_control::{rules, sysfs};
 use corral_harness::lock::Lock;
 use corral_io::escape::printable;
-use serde_json::json;
+use indexmap::IndexSet;
+use serde::Serialize;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// A pid, a cgroup's path or a systemd unit. With /* at its end, each child of that cgroup
     #[arg(required = true, value_name = "PID|CGROUP|UNIT")]
-    subjects: Vec<String>,
+    targets: Vec<String>,
 
     #[command(flatten)]
     format: Format,
@@ -36,42 +36,46 @@ pub(crate) struct Attach {
     arguments: Arguments,
 }
 
-impl Arguments {
-    /// Makes the change for each subject, or else for none.
-    fn change(
-        &self,
-        action: &'static str,
-        resolve: impl Fn(&Subject, &[Rule]) -> Result<String>,
-    ) -> Result<()> {
-        let subjects = self.subjects.iter().map(|it| Subject::parse(it));
-        let subjects = subjects.collect::<Result<Vec<_>>>()?;
-        ensure!(
-            sysfs::is_present(),
-            "Corral is not loaded; to load it: sudo corralctl use elastic"
-        );
-        require_root("change the rules")?;
-        let _lock = Lock::for_rules()?;
-        let before = rules::all()?;
-        let mut resolved = Vec::new();
-        for subject in &subjects {
-            let text = resolve(subject, &before)?;
-            if !resolved.contains(&text) {
-                resolved.push(text);
-            }
-        }
+/// What `--json` prints.
+#[derive(Serialize)]
+struct Change {
+    action: &'static str,
+    subjects: IndexSet<String>,
+}
 
-        match &resolved[..] {
-            // The kernel takes one write whole or not at all.
-            [subject] => sysfs::write(action, subject)?,
-            several => batch::change(action, several, &before)?,
+/// Writes each target to the file `action`, or else none.
+fn change(action: &'static str, arguments: &Arguments) -> Result<()> {
+    let targets = arguments.targets.iter().map(|text| RuleTarget::parse(text));
+    let targets = targets.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        sysfs::is_present(),
+        "Corral is not loaded; to load it: {LOAD_A_PLUGIN}"
+    );
+    require_root("change the rules")?;
+    let _lock = Lock::for_rules()?;
+    let before = rules::all()?;
+    let known = UnitPaths::new(before.iter().map(|rule| &rule.subject));
+    let mut subjects = IndexSet::new();
+    for target in &targets {
+        let subject = match target.path_among(&known) {
+            // A unit may have ended, or moved to another slice, since its rule was made.
+            Some(path) if action == "detach" => path,
+            _ => target.resolve()?,
+        };
+        if action != "detach" && is_absent_cgroup(&subject) {
+            warn(absence_warning(&subject));
         }
-
-        let lines = resolved
-            .iter()
-            .map(|it| format!("{action} {}", printable(it)));
-        let text = Vec::from_iter(lines).join("\n");
-        (self.format).print(&text, json!({"action": action, "subjects": resolved}))
+        subjects.insert(subject);
     }
+
+    match subjects.len() {
+        // The kernel takes one write whole or not at all.
+        1 => sysfs::write(action, &subjects[0])?,
+        _ => batch::change(action, &subjects, &before.into_iter().collect())?,
+    }
+    let line = |subject: &String| format!("{action} {}", printable(subject));
+    let text = Vec::from_iter(subjects.iter().map(line)).join("\n");
+    arguments.format.print(&text, Change { action, subjects })
 }
 
 pub(crate) fn attach(Attach { borrow, arguments }: &Attach) -> Result<()> {
@@ -80,14 +84,7 @@ pub(crate) fn attach(Attach { borrow, arguments }: &Attach) -> Result<()> {
 
 /// Adds rules of `kind`.
 pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
-    let resolve = |subject: &Subject, _: &[Rule]| {
-        let text = subject.resolve()?;
-        if subject::is_absent_cgroup(&text) {
-            warn(subject::absence_warning(&text));
-        }
-        Ok(text)
-    };
-    arguments.change(kind, resolve)?;
+    change(kind, arguments)?;
     if kind != "exclude" && sysfs::plugins()?.is_empty() {
         warn("no plugin is active, so nothing changes until one is; next: corralctl use PLUGIN");
     }
@@ -95,11 +92,5 @@ pub(crate) fn add(kind: &'static str, arguments: &Arguments) -> Result<()> {
 }
 
 pub(crate) fn detach(arguments: &Arguments) -> Result<()> {
-    // A unit may have ended, or moved to another slice, since its rule was made.
-    let resolve = |subject: &Subject, rules: &[Rule]| {
-        subject
-            .path_among(rules)
-            .map_or_else(|| subject.resolve(), Ok)
-    };
-    arguments.change("detach", resolve)
+    change("detach", arguments)
 }

@@ -7,35 +7,36 @@ mod apply;
 mod document;
 mod file;
 mod live;
-pub(crate) mod settings;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use file::File;
 
 use crate::{
-    destination::AtomicFile,
     failure::{require_root, warn},
     format::Format,
     switch::describe,
-    sysfs,
 };
 use anyhow::{ensure, Context, Result};
 use applied::AppliedRules;
 use corral_control::{
     rules::{self, Rule},
-    toml,
+    sysfs, toml,
 };
 use corral_harness::lock::Lock;
-use corral_io::escape::printable;
+use corral_io::{
+    escape::{printable, printable_path},
+    read_text, AtomicFile,
+};
+use indexmap::IndexSet;
 use live::Live;
-use serde_json::json;
-use std::path::PathBuf;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
 
 pub(crate) const DEFAULT_PATH: &str = "/etc/corral.toml";
-/// Of the file's format.
+/// The version of the file's format.
 const VERSION: i64 = 1;
-/// Of one kind. A file may have a thousand rules.
+/// The limit on warnings of one kind. A file may have a thousand rules.
 const MAX_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
@@ -62,9 +63,19 @@ pub(crate) struct Show {
     format: Format,
 }
 
+/// What `apply --json` prints.
+#[derive(Serialize)]
+struct Outcome<'a> {
+    file: &'a str,
+    empty: bool,
+    applied: bool,
+    plugins: &'a [String],
+    /// The rules that stay though the file lacks them.
+    kept: Vec<String>,
+}
+
 pub(crate) fn apply(arguments: &Apply) -> Result<()> {
     let file = File::read(&arguments.file)?;
-    let (name, plugins) = (arguments.file.to_string_lossy(), file.active_plugins());
     // The defaults are in force while the module is not loaded.
     let applied = !arguments.check && (!file.is_empty || sysfs::is_present());
     let mut kept = Vec::new();
@@ -74,27 +85,29 @@ pub(crate) fn apply(arguments: &Apply) -> Result<()> {
         kept = apply::apply(&file, &arguments.file)?;
     }
     apply::warn_of_absent_cgroups(&file);
-    warn_of_each(kept.iter().filter(|rule| !is_for_job(rule)).map(|rule| {
-        format!(
-            "kept `{}`, which was made by hand; `corralctl detach` removes it",
-            printable(&rule.to_string())
-        )
-    }));
-    if !file.is_empty && file.active.is_none() {
+    warn_of_each(kept.iter().filter(|rule| !is_for_job(rule)), |rule| {
+        let rule = printable(&rule.to_string());
+        format!("kept `{rule}`, which was made by hand; `corralctl detach` removes it")
+    });
+    if !file.is_empty && !file.has("plugin") {
         warn("the file has no key `plugin`, so with it no plugin is active");
     }
-    let outcome = if applied {
-        format!("is applied; active: {}", describe(&plugins))
+    let name = printable_path(&arguments.file);
+    let text = if applied {
+        format!("{name} is applied; active: {}", describe(&file.active))
     } else if file.is_empty {
-        "sets nothing".into()
+        format!("{name} sets nothing")
     } else {
-        "is valid".into()
+        format!("{name} is valid")
     };
-    let kept = Vec::from_iter(kept.iter().map(Rule::to_string));
-    let object = json!({
-        "file": name, "empty": file.is_empty, "applied": applied, "plugins": plugins, "kept": kept,
-    });
-    (arguments.format).print(&format!("{} {outcome}", printable(&name)), object)
+    let outcome = Outcome {
+        file: &arguments.file.to_string_lossy(),
+        empty: file.is_empty,
+        applied,
+        plugins: &file.active,
+        kept: kept.iter().map(Rule::to_string).collect(),
+    };
+    arguments.format.print(&text, outcome)
 }
 
 pub(crate) fn show(arguments: &Show) -> Result<()> {
@@ -105,50 +118,59 @@ pub(crate) fn show(arguments: &Show) -> Result<()> {
     require_root("read the rules")?;
     let _lock = Lock::for_plugins()?;
     let applied = AppliedRules::lock()?;
-    let (jobs, rules): (Vec<_>, Vec<_>) = (rules::paths()?.into_iter())
-        .partition(|rule| is_for_job(rule) && !applied.rules.contains(rule));
-    warn_of_each(jobs.iter().map(|rule| {
-        format!(
-            "left out `{}`, which ends with its job",
-            printable(&rule.to_string())
-        )
-    }));
-    let live = Live::read(rules)?;
+    let ends_with_job = |rule: &Rule| is_for_job(rule) && !applied.rules.contains(rule);
+    let (jobs, mut rules): (IndexSet<_>, IndexSet<_>) =
+        rules::paths()?.into_iter().partition(ends_with_job);
+    warn_of_each(jobs.iter(), |rule| {
+        let rule = printable(&rule.to_string());
+        format!("left out `{rule}`, which ends with its job")
+    });
+    rules.sort();
+    let live = Live::read(&rules)?;
     let Some(path) = &arguments.output else {
         // A pager may take its time.
         drop(applied);
         let text = document::update("the configuration", "", &live)?;
-        return arguments.format.print(text.trim_end(), live.json());
+        return arguments.format.print(text.trim_end(), live);
     };
+    save(path, &live).context("nothing was written")?;
+    applied.save(path, &rules)
+}
 
-    let destination = AtomicFile::new(path)?;
-    let old = destination
-        .has_content()
-        .then(|| toml::read_text(destination.path()));
-    let text = (old.transpose())
-        .and_then(|old| document::update(&toml::name_of(path), &old.unwrap_or_default(), &live))
-        .context("nothing was written")?;
-    destination.replace_with(destination.draft(text.as_bytes())?)?;
-    applied.save(path, &live.rules)
+/// Creates or updates the file at `path`. One that already says what is `live` is not touched, so
+/// it keeps its encoding and its line endings.
+fn save(path: &Path, live: &Live) -> Result<()> {
+    let file = AtomicFile::new(path)?;
+    let mut old = String::new();
+    if file.has_content() {
+        old = read_text(file.path(), toml::MAX_MEBIBYTES)?;
+    }
+    let new = document::update(&printable_path(path), &old, live)?;
+    if new != old {
+        file.replace_with(file.draft(new.as_bytes())?)?;
+    }
+    Ok(())
 }
 
 /// Whether `rule` names one job of a batch system: a cgroup such as `job_4711`, or one that Slurm
 /// has made under another name.
 fn is_for_job(rule: &Rule) -> bool {
     let is_numbered_job = |name: &str| {
-        let number = name
-            .strip_prefix("job")
-            .and_then(|rest| rest.strip_prefix(['_', '.', '-']));
-        number.is_some_and(|number| number.starts_with(|first: char| first.is_ascii_digit()))
+        let rest = name.strip_prefix("job").unwrap_or_default();
+        matches!(rest.as_bytes(), [b'_' | b'.' | b'-', b'0'..=b'9', ..])
     };
     let below_slurm = rule.subject.split_once("slurmstepd.scope/");
     rule.subject.split('/').any(is_numbered_job)
         || below_slurm.is_some_and(|(_, below)| !matches!(below, "*" | "system"))
 }
 
-fn warn_of_each(mut warnings: impl Iterator<Item = String>) {
-    warnings.by_ref().take(MAX_WARNINGS).for_each(warn);
-    match warnings.count() {
+fn warn_of_each<T>(mut items: impl Iterator<Item = T>, warning: impl Fn(T) -> String) {
+    items
+        .by_ref()
+        .take(MAX_WARNINGS)
+        .map(warning)
+        .for_each(warn);
+    match items.count() {
         0 => {}
         more => warn(format!("and {more} more like that")),
     }

@@ -10,7 +10,7 @@ use std::{
     process::ExitCode,
 };
 
-/// The cure for a missing module or plugin.
+/// The fix for a missing module or plugin.
 pub(crate) const LOAD_A_PLUGIN: &str = "sudo corralctl use elastic";
 
 /// Why a command gives up.
@@ -22,10 +22,8 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(status: u8, reason: impl Display) -> Self {
-        Self {
-            status,
-            reason: reason.to_string(),
-        }
+        let reason = reason.to_string();
+        Self { status, reason }
     }
 
     pub(crate) fn report(&self) -> ExitCode {

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use corral_io::print;
-use serde_json::Value;
+use serde::Serialize;
 
 /// Within a version, keys are only ever added.
 const JSON_VERSION: u32 = 1;
@@ -17,12 +17,13 @@ pub(crate) struct Format {
 }
 
 impl Format {
-    /// Prints `text`, or `object` with its version.
-    pub(crate) fn print(&self, text: &str, mut object: Value) -> Result<()> {
-        object["version"] = JSON_VERSION.into();
-        match self.json {
-            true => print(&object.to_string()),
-            false => print(text),
+    /// Prints `text`, or `object` with its version and its keys sorted.
+    pub(crate) fn print(&self, text: &str, object: impl Serialize) -> Result<()> {
+        if !self.json {
+            return print(text);
         }
+        let mut object = serde_json::to_value(object)?;
+        object["version"] = JSON_VERSION.into();
+        print(object)
     }
 }

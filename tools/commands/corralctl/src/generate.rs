@@ -19,7 +19,7 @@ use std::{
 const NAME: &str = "corralctl";
 const SOURCE: &str = concat!("Corral ", env!("CARGO_PKG_VERSION"));
 const MANUAL: &str = "Corral Manual";
-/// Of the last change to the pages. That of the build would make a package irreproducible.
+/// The date of the last change to the pages. That of the build would make a package irreproducible.
 const DATE: &str = "2026-12-26";
 const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Bash, "corralctl.bash"),
@@ -31,15 +31,13 @@ const COMPLETIONS: [(Shell, &str); 3] = [
 pub(crate) struct Arguments {
     /// Where to make man/ and completions/
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 /// `command` has only the subcommands that users should see.
 pub(crate) fn run(arguments: &Arguments, command: Command) -> Result<()> {
-    let (man, completions) = (
-        arguments.folder.join("man"),
-        arguments.folder.join("completions"),
-    );
+    let man = arguments.directory.join("man");
+    let completions = arguments.directory.join("completions");
     for (shell, name) in COMPLETIONS {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command.clone(), NAME, &mut script);
@@ -51,29 +49,21 @@ pub(crate) fn run(arguments: &Arguments, command: Command) -> Result<()> {
         let name = command.get_display_name().unwrap_or(NAME);
         save(&man, &format!("{name}.1"), &page(command)?)?;
     }
-    save(
-        &man,
-        "corral.toml.5",
-        configuration::page().render().as_bytes(),
-    )
+    let page = configuration::page().render();
+    save(&man, "corral.toml.5", page.as_bytes())
 }
 
-fn save(folder: &Path, name: &str, content: &[u8]) -> Result<()> {
-    let path = folder.join(name);
-    let saved = fs::create_dir_all(folder).and_then(|()| fs::write(&path, content));
+fn save(directory: &Path, name: &str, content: &[u8]) -> Result<()> {
+    let path = directory.join(name);
+    let saved = fs::create_dir_all(directory).and_then(|()| fs::write(&path, content));
     saved.with_context(|| format!("cannot write {path:?}"))
 }
 
 fn page(command: &Command) -> Result<Vec<u8>> {
     let title = command.get_display_name().unwrap_or(NAME).to_uppercase();
     // clap_mangen would fill the examples like prose.
-    let man = Man::new(
-        command
-            .clone()
-            .after_help(None)
-            .after_long_help(None)
-            .version(None),
-    );
+    let bare = command.clone().after_help(None).after_long_help(None);
+    let man = Man::new(bare.version(None));
     let mut page = Vec::new();
     let man = man.title(title).date(DATE).source(SOURCE).manual(MANUAL);
     man.render(&mut page)?;
@@ -85,10 +75,10 @@ fn page(command: &Command) -> Result<Vec<u8>> {
         verbatim(&mut rest, text.trim_start_matches("Examples:\n"));
     }
     rest.control("SH", ["SEE ALSO"]);
-    rest.text([roman(match command.has_subcommands() {
-        true => "corral.toml(5)",
-        false => "corralctl(1), corral.toml(5)",
-    })]);
+    if !command.has_subcommands() {
+        rest.text([roman("corralctl(1),")]);
+    }
+    rest.text([roman("corral.toml(5)")]);
     page.extend(rest.render().bytes());
     Ok(page)
 }

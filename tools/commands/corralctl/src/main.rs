@@ -21,11 +21,11 @@ mod metrics;
 mod preload;
 mod profile;
 mod record;
+mod rule_target;
 mod run;
 mod sim;
 mod snapshot;
 mod status;
-mod subject;
 mod switch;
 mod top;
 mod train;
@@ -34,6 +34,7 @@ use clap::{CommandFactory, Parser};
 use corral_control::sysfs;
 use corral_sim::{replay, Catalog};
 use failure::Failure;
+use rule_target as subject;
 use std::process::ExitCode;
 
 #[derive(Parser)]
@@ -48,7 +49,7 @@ enum Invocation {
 
 const ABOUT: &str = "Chooses how Corral shares this machine, and shows what each program is given";
 
-// Apart from the hidden one, which completions would offer.
+// The commands that users see. `generate` is not among them, or completions would offer it.
 #[derive(Parser)]
 #[command(version, about = ABOUT, after_help = examples::OVERVIEW)]
 enum Command {

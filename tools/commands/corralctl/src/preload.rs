@@ -14,14 +14,14 @@ use std::{
 
 const LIBRARY: &str = "libcorral_omp.so";
 
-/// The folder that holds the library, in a build tree or an installation.
+/// The directory that holds the library, in a build tree or an installation.
 pub(crate) fn find() -> io::Result<PathBuf> {
     let mut own = env::current_exe()?;
     own.pop();
     let prefix = own.parent().unwrap_or(&own);
     [own.clone(), prefix.join("lib"), prefix.join("lib/corral")]
         .into_iter()
-        .find(|folder| folder.join(LIBRARY).is_file())
+        .find(|directory| directory.join(LIBRARY).is_file())
         .ok_or_else(|| {
             io::Error::other(format!(
                 "{LIBRARY} is not in {}, nor in ../lib or ../lib/corral from there; \
@@ -31,28 +31,29 @@ pub(crate) fn find() -> io::Result<PathBuf> {
         })
 }
 
-pub(crate) fn add(command: &mut Command, folder: &Path) -> io::Result<()> {
-    let has = |byte| folder.as_os_str().as_bytes().contains(&byte);
+pub(crate) fn add(command: &mut Command, directory: &Path) -> io::Result<()> {
+    let has = |byte| directory.as_os_str().as_bytes().contains(&byte);
     if has(b':') || has(b' ') && has(b';') {
         return Err(io::Error::other(format!(
             "the dynamic loader cannot take the path {}; move Corral to a plainer one",
-            folder.display()
+            directory.display()
         )));
     }
     let mut prepend = |variable, entry: &OsStr| {
-        command.env(variable, prepended(entry, env::var_os(variable)));
+        command.env(
+            variable,
+            prepended(entry, env::var_os(variable).unwrap_or_default()),
+        );
     };
     // The preload makes this the default, but a program can have defaults of its own.
-    prepend(
-        "ASAN_OPTIONS",
-        OsStr::from_bytes(omp::ASAN_OPTIONS.to_bytes()),
-    );
+    let options = OsStr::from_bytes(omp::ASAN_OPTIONS.to_bytes());
+    prepend("ASAN_OPTIONS", options);
     // LD_PRELOAD splits at spaces, and has no way to quote one.
     if has(b' ') {
-        prepend("LD_LIBRARY_PATH", folder.as_os_str());
+        prepend("LD_LIBRARY_PATH", directory.as_os_str());
         prepend("LD_PRELOAD", LIBRARY.as_ref());
     } else {
-        prepend("LD_PRELOAD", folder.join(LIBRARY).as_os_str());
+        prepend("LD_PRELOAD", directory.join(LIBRARY).as_os_str());
     }
     // This process uses the device under its filters before the command runs, so the preload may.
     let filters = omp::seccomp_filters("/proc/self/status");
@@ -62,16 +63,14 @@ pub(crate) fn add(command: &mut Command, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn prepended(entry: &OsStr, list: Option<OsString>) -> OsString {
-    match list.filter(|list| !list.is_empty()) {
-        None => entry.into(),
-        Some(list) => {
-            let first = list.as_bytes().split(|&byte| byte == b':').next();
-            if first == Some(entry.as_bytes()) {
-                return list;
-            }
-            [entry, &list].join(OsStr::new(":"))
-        }
+fn prepended(entry: &OsStr, list: OsString) -> OsString {
+    let first = list.as_bytes().split(|&byte| byte == b':').next();
+    if list.is_empty() {
+        entry.into()
+    } else if first == Some(entry.as_bytes()) {
+        list
+    } else {
+        [entry, &list].join(OsStr::new(":"))
     }
 }
 
@@ -82,7 +81,7 @@ mod tests {
     #[test]
     fn the_users_list_is_kept() {
         for (list, expected) in [("", "a"), ("b c", "a:b c"), ("a:b", "a:b"), ("ab", "a:ab")] {
-            assert_eq!(prepended("a".as_ref(), Some(list.into())), expected);
+            assert_eq!(prepended("a".as_ref(), list.into()), expected);
         }
     }
 
@@ -90,7 +89,8 @@ mod tests {
     fn a_space_goes_through_the_search_path() {
         let mut command = Command::new("true");
         add(&mut command, Path::new("/my tools")).unwrap();
-        let first_entries: Vec<_> = (command.get_envs())
+        let first_entries: Vec<_> = command
+            .get_envs()
             .filter(|(variable, _)| variable.as_bytes().starts_with(b"LD_"))
             .map(|(_, list)| list.unwrap().to_str().unwrap().split(':').next().unwrap())
             .collect();

@@ -4,9 +4,10 @@
 
 use crate::{
     failure::{warn, Failure, LOAD_A_PLUGIN},
-    preload, sysfs,
+    preload,
 };
 use corral::{aid, omp};
+use corral_control::sysfs;
 use corral_harness::account::Account;
 use std::{
     convert::Infallible, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
@@ -70,10 +71,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
         io::ErrorKind::NotFound => NOT_FOUND,
         _ => CANNOT_EXECUTE,
     };
-    Err(Failure::new(
-        status,
-        format!("cannot run {program:?}: {error}"),
-    ))
+    let reason = format!("cannot run {program:?}: {error}");
+    Err(Failure::new(status, reason))
 }
 
 fn prepare(command: &mut Command, lends: bool) -> io::Result<()> {

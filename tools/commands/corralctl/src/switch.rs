@@ -5,15 +5,16 @@
 use crate::{
     failure::{require_root, warn},
     format::Format,
-    sysfs,
 };
 use anyhow::{bail, Context, Result};
-use corral_control::{builtin, module, rules, Interruption, PluginSpec, Transaction};
+use corral_control::{builtin, module, rules, sysfs, Interruption, PluginSpec, Transaction};
 use corral_harness::lock::Lock;
-use corral_io::escape::quoted;
-use corral_sim::read_text;
-use serde_json::json;
-use std::{io, path::Path};
+use corral_io::{escape::quoted, read_text};
+use serde::Serialize;
+use std::io;
+
+/// The limit on the file of a value `@FILE`. That on the value itself is far lower.
+const MAX_FILE_MEBIBYTES: u64 = 1;
 
 #[derive(clap::Args)]
 pub(crate) struct Use {
@@ -46,49 +47,59 @@ pub(crate) struct Off {
     format: Format,
 }
 
-fn select(plugin: &str, words: &[String]) -> Result<Vec<PluginSpec>> {
+/// What `--json` prints.
+#[derive(Serialize)]
+struct Change {
+    plugins: Vec<String>,
+    stopped: Vec<String>,
+}
+
+fn parse_specs(plugin: &str, words: &[String]) -> Result<Vec<PluginSpec>> {
     if plugin == "none" {
         bail!("to stop every plugin: corralctl off");
     }
-    let (mut selections, mut last) = (Vec::new(), PluginSpec::new(plugin)?);
+    let (mut specs, mut last) = (Vec::new(), PluginSpec::new(plugin)?);
     for word in words {
         last = match word.split_once('=') {
             Some((parameter, value)) => match value.strip_prefix('@') {
-                Some(file) => last.with(parameter, &read_text(Path::new(file))?)?,
+                Some(file) => {
+                    last.with(parameter, &read_text(file.as_ref(), MAX_FILE_MEBIBYTES)?)?
+                }
                 None => last.with(parameter, value)?,
             },
             None => {
-                selections.push(last);
+                specs.push(last);
                 let context = || format!("{} is not PARAMETER=VALUE", quoted(word));
-                PluginSpec::new(word).with_context(context)?
+                let next = PluginSpec::new(word).with_context(context)?;
+                next.check_beside(&specs)?;
+                next
             }
         };
     }
-    selections.push(last);
-    PluginSpec::check_together(&selections)?;
-    Ok(selections)
+    specs.push(last);
+    Ok(specs)
 }
 
 pub(crate) fn run_use(arguments: &Use) -> Result<()> {
-    let selections = select(&arguments.plugin, &arguments.words)?;
+    let specs = parse_specs(&arguments.plugin, &arguments.words)?;
     require_root("switch plugins")?;
     let _lock = Lock::for_plugins()?;
     let interruption = Interruption::catch()?;
     let before = active()?;
-    let chosen = Vec::from_iter(selections.iter().map(PluginSpec::name));
+    let chosen = Vec::from_iter(specs.iter().map(PluginSpec::name));
     let may_stay = |old: &&str| {
-        let is_rival = |new: &&str| new == old || builtin::are_rivals(new, old);
-        !arguments.only && !chosen.iter().any(is_rival)
+        let replaces = |new: &&str| new == old || builtin::conflict(new, old);
+        !arguments.only && !chosen.iter().any(replaces)
     };
     let others = Vec::from_iter(before.iter().map(String::as_str).filter(may_stay));
 
     let mut changes = Transaction::default();
-    selections.iter().try_for_each(|it| changes.prepare(it))?;
+    specs.iter().try_for_each(|spec| changes.prepare(spec))?;
     activate_beside(&mut changes, &chosen, &others)?;
     interruption.check()?;
     changes.commit();
 
-    report(&before, &arguments.format)?;
+    report(before, &arguments.format)?;
     if sysfs::read::<String>("scope")? != "all" && rules::all()?.is_empty() {
         warn("nothing is attached yet; next: corralctl run -- COMMAND, or corralctl attach UNIT");
     }
@@ -97,7 +108,7 @@ pub(crate) fn run_use(arguments: &Use) -> Result<()> {
 
 /// Keeps one of `others` if it can. Only the kernel knows what a plugin from elsewhere owns.
 fn activate_beside(changes: &mut Transaction, chosen: &[&str], others: &[&str]) -> Result<()> {
-    let is_busy = |it: &io::Error| it.kind() == io::ErrorKind::ResourceBusy;
+    let is_busy = |error: &io::Error| error.kind() == io::ErrorKind::ResourceBusy;
     for other in others {
         match changes.activate(&[&[*other], chosen].concat()) {
             Err(error) if error.downcast_ref().is_some_and(is_busy) => {}
@@ -112,7 +123,8 @@ pub(crate) fn run_off(arguments: &Off) -> Result<()> {
     let mut kept = Vec::new();
     if let Some(plugin) = &arguments.plugin {
         PluginSpec::new(plugin)?;
-        kept.extend(before.iter().map(String::as_str).filter(|it| it != plugin));
+        kept.extend(before.iter().map(String::as_str));
+        kept.retain(|name| name != plugin);
     }
     if sysfs::is_present() {
         require_root("stop plugins")?;
@@ -123,40 +135,41 @@ pub(crate) fn run_off(arguments: &Off) -> Result<()> {
             unload()?;
         }
     }
-    report(&before, &arguments.format)
+    report(before, &arguments.format)
 }
 
 fn unload() -> Result<()> {
-    let plugins = sysfs::list("plugins")?;
-    (plugins.iter()).try_for_each(|plugin| module::unload(&module::of(plugin)))?;
+    for plugin in sysfs::list("plugins")? {
+        module::unload(&module::of(&plugin))?;
+    }
     module::unload(module::CORE)
         .context("the plugins are gone, but a program may still have /dev/corral open")
 }
 
 /// The active plugins, of which there are none without the module.
 fn active() -> io::Result<Vec<String>> {
-    match sysfs::is_present() {
-        true => sysfs::plugins(),
-        false => Ok(Vec::new()),
+    if !sysfs::is_present() {
+        return Ok(Vec::new());
     }
+    sysfs::plugins()
 }
 
 /// Names `plugins` in a line of a report.
-pub(crate) fn describe(plugins: &[impl AsRef<str>]) -> String {
+pub(crate) fn describe(plugins: &[String]) -> String {
     match plugins {
         [] => "none".into(),
-        _ => Vec::from_iter(plugins.iter().map(AsRef::as_ref)).join(" "),
+        _ => plugins.join(" "),
     }
 }
 
-fn report(before: &[String], format: &Format) -> Result<()> {
+fn report(before: Vec<String>, format: &Format) -> Result<()> {
     let plugins = active()?;
-    let stopped = Vec::from_iter(before.iter().filter(|it| !plugins.contains(it)));
+    let stopped = Vec::from_iter(before.into_iter().filter(|name| !plugins.contains(name)));
     let mut text = format!("active: {}", describe(&plugins));
     if !stopped.is_empty() {
         text += &format!("\nstopped: {}", describe(&stopped));
     }
-    format.print(&text, json!({"plugins": plugins, "stopped": stopped}))
+    format.print(&text, Change { plugins, stopped })
 }
 
 #[cfg(test)]
@@ -165,15 +178,15 @@ mod tests {
 
     fn parse(line: &str) -> Result<Vec<PluginSpec>> {
         let words = Vec::from_iter(line.split(' ').map(String::from));
-        select(&words[0], &words[1..])
+        parse_specs(&words[0], &words[1..])
     }
 
     #[test]
     fn a_parameter_belongs_to_the_plugin_before_it() {
-        let selections = parse("elastic period_ms=7 lfoc period_ms=9").unwrap();
-        let periods = selections
+        let specs = parse("elastic period_ms=7 lfoc period_ms=9").unwrap();
+        let periods = specs
             .iter()
-            .map(|it| (it.name(), &*it.parameters()[0].1));
+            .map(|spec| (spec.name(), &*spec.parameters()[0].1));
         assert_eq!(Vec::from_iter(periods), [("elastic", "7"), ("lfoc", "9")]);
     }
 

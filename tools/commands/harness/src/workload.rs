@@ -7,6 +7,7 @@ mod program;
 mod service;
 #[cfg(test)]
 mod tests;
+mod values;
 mod variant;
 
 pub use latency::LatencyPattern;
@@ -16,16 +17,20 @@ pub use variant::Variant;
 
 use crate::mix::FULL_RUNS;
 use anyhow::{ensure, Result};
-use corral_control::toml::{self, Entry};
-use corral_io::escape::{printable, printable_name, quoted};
-use std::{ops::RangeInclusive, os::unix::ffi::OsStrExt, path::Path};
+use corral_control::toml::{self, Document, Location, OneOrMany, Table};
+use corral_io::escape::{printable, printable_path, quoted};
+use program::{ProgramTable, Timeout};
+use serde::Deserialize;
+use service::{LoadTable, ServiceTable};
+use std::path::Path;
+use values::{Count, Cpus, Word};
+use variant::VariantTable;
 
 const VERSION: i64 = 1;
 pub const MAX_REPEATS: usize = 100;
 const MAX_RUNS: usize = 100;
 const MAX_COPIES: usize = 1024;
 const MAX_VARIANTS: usize = 32;
-const LONGEST_NAME: usize = 64;
 
 /// Variables, and their values.
 pub type Environment = Vec<(String, String)>;
@@ -54,27 +59,53 @@ pub struct Member {
     pub copy: usize,
 }
 
+/// The top table of the file. The keys from `env` on are defaults for all commands.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: Option<i64>,
+    repeats: Option<Count<MAX_REPEATS>>,
+    runs: Option<Count<MAX_RUNS>>,
+    warm_up: Option<bool>,
+    #[serde(default)]
+    program: OneOrMany<ProgramTable>,
+    service: Option<ServiceTable>,
+    load: Option<LoadTable>,
+    #[serde(default)]
+    variant: OneOrMany<VariantTable>,
+    #[serde(default)]
+    env: Table,
+    dir: Option<Word>,
+    cpus: Option<Cpus>,
+    user: Option<Word>,
+    preload: Option<bool>,
+    borrow: Option<bool>,
+    timeout_s: Option<Timeout>,
+}
+
 impl Workload {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default();
-        Self::from_toml(printable_name(name.as_bytes()), &toml::read(path)?)
+        Self::from_toml(printable_path(name.as_ref()), &toml::read(path)?)
     }
 
-    pub(crate) fn from_toml(title: String, file: &Entry) -> Result<Self> {
-        // The version goes first, since a later one will have other keys.
-        check_version(file)?;
-        let own_keys = [
-            "version", "repeats", "runs", "warm_up", "program", "service", "load", "variant",
-        ];
-        file.allow_only(&[&own_keys[..], &program::SHARED_KEYS].concat())?;
+    pub(crate) fn from_toml(title: String, document: &Document) -> Result<Self> {
+        document.check_version(VERSION)?;
+        document.at("service").require_table()?;
+        document.at("load").require_table()?;
+        let (mut file, top): (File, _) = (document.decode()?, document.top());
+        if file.version.is_none() {
+            let fix = format!("begin the file with: version = {VERSION}");
+            return Err(top.error(format!("the version is missing; {fix}")));
+        }
         Ok(Self {
             title,
-            repeats: count(file, "repeats", 1..=MAX_REPEATS)?.unwrap_or(5),
-            runs: count(file, "runs", 1..=MAX_RUNS)?.unwrap_or(FULL_RUNS),
-            warm_up: flag(file, "warm_up")?.unwrap_or(true),
-            programs: programs(file)?,
-            service: Service::read(file)?,
-            variants: variants(file)?,
+            repeats: file.repeats.map_or(5, |count| count.0),
+            runs: file.runs.map_or(FULL_RUNS, |count| count.0),
+            warm_up: file.warm_up.unwrap_or(true),
+            programs: programs(&file, &top)?,
+            service: Service::new(file.service.take(), file.load.take(), &file, &top)?,
+            variants: variants(file.variant.0, &top)?,
             left_out: Vec::new(),
         })
     }
@@ -88,7 +119,7 @@ impl Workload {
                     let note = format!("{} is left out: {error:#}", variant.name);
                     self.left_out.push(printable(&note));
                 }
-                Err(error) => return Err(variant.place.error(error)),
+                Err(error) => return Err(variant.location.error(error)),
             }
         }
         let reasons = self.left_out.join("\n");
@@ -116,113 +147,51 @@ impl Workload {
 
     /// In the order of the file.
     pub fn members(&self) -> Vec<Member> {
-        let copies = |(program, it): (usize, &Program)| {
-            (1..=it.copies).map(move |copy| Member { program, copy })
+        let copies = |(program, Program { copies, .. }): (usize, &Program)| {
+            (1..=*copies).map(move |copy| Member { program, copy })
         };
         self.programs.iter().enumerate().flat_map(copies).collect()
     }
 }
 
-fn check_version(file: &Entry) -> Result<()> {
-    let Some(version) = file.get("version") else {
-        let cure = format!("the version is missing; begin the file with: version = {VERSION}");
-        return Err(file.place.error(cure));
-    };
-    match version.integer()? {
-        VERSION => Ok(()),
-        other => Err(version.place.error(format!(
-            "this corralctl reads workloads of version {VERSION}, not {other}"
-        ))),
-    }
-}
-
-fn programs(file: &Entry) -> Result<Vec<Program>> {
+fn programs(file: &File, top: &Location) -> Result<Vec<Program>> {
     let mut programs: Vec<Program> = Vec::new();
-    for entry in file.get("program").map_or(&[][..], Entry::one_or_many) {
-        let program = Program::read(entry, file)?;
-        if programs.iter().any(|it| it.name == program.name) {
+    for (table, location) in top.at("program").zip(&file.program.0) {
+        let program = Program::new(table, &location, file)?;
+        if programs.iter().any(|other| other.name == program.name) {
             let name = quoted(&program.name);
-            let cure = "give this one another name, or use copies";
-            return Err((entry.place).error(format!("two programs are called {name}; {cure}")));
+            let fix = "give this one another name, or use copies";
+            return Err(location.error(format!("two programs are called {name}; {fix}")));
         }
         programs.push(program);
-        if programs.iter().map(|it| it.copies).sum::<usize>() > MAX_COPIES {
+        if programs.iter().map(|program| program.copies).sum::<usize>() > MAX_COPIES {
             let limit = format!("a mix has at most {MAX_COPIES} programs, copies included");
-            return Err(entry.place.error(limit));
+            return Err(location.error(limit));
         }
     }
     if programs.is_empty() {
-        let cure = "there is no program; add a [[program]] with a command";
-        return Err(file.place.error(cure));
+        return Err(top.error("there is no program; add a [[program]] with a command"));
     }
     Ok(programs)
 }
 
-fn variants(file: &Entry) -> Result<Vec<Variant>> {
-    let mut variants = vec![Variant::stock(&file.place)];
-    for entry in file.get("variant").map_or(&[][..], Entry::one_or_many) {
-        let variant = Variant::read(entry)?;
-        if variants.iter().any(|it| it.name == variant.name) {
-            return Err(entry.place.error(match variant.name.as_str() {
+fn variants(tables: Vec<VariantTable>, top: &Location) -> Result<Vec<Variant>> {
+    let mut variants = vec![Variant::stock(top)];
+    for (table, location) in top.at("variant").zip(tables) {
+        let variant = Variant::new(table, &location)?;
+        if variants.iter().any(|other| other.name == variant.name) {
+            return Err(location.error(match variant.name.as_str() {
                 variant::STOCK => "stock Linux always runs; remove or name this variant".into(),
                 name => format!("two variants are called {}; name this one", quoted(name)),
             }));
         }
         if variants.len() > MAX_VARIANTS {
-            let limit = format!("a workload has at most {MAX_VARIANTS} variants");
-            return Err(entry.place.error(limit));
+            return Err(location.error(format!("a workload has at most {MAX_VARIANTS} variants")));
         }
         variants.push(variant);
     }
     if variants.len() == 1 {
-        variants.extend(Variant::each_plugin(&file.place)?);
+        variants.extend(Variant::each_plugin(top)?);
     }
     Ok(variants)
-}
-
-fn count(table: &Entry, key: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
-    let read = |entry: &Entry| {
-        let (number, first, last) = (entry.integer()?, range.start(), range.end());
-        let count = usize::try_from(number).ok().filter(|it| range.contains(it));
-        let refusal = format!("{key} must be from {first} to {last}, not {number}");
-        count.ok_or_else(|| entry.place.error(refusal))
-    };
-    table.get(key).map(read).transpose()
-}
-
-fn flag(table: &Entry, key: &str) -> Result<Option<bool>> {
-    table.get(key).map(Entry::flag).transpose()
-}
-
-/// A string that can be passed to a program.
-fn word(entry: &Entry) -> Result<String> {
-    match entry.text()? {
-        text if text.contains('\0') => Err(entry.place.error("no program can take a NUL")),
-        text => Ok(text.into()),
-    }
-}
-
-fn name(table: &Entry) -> Result<Option<String>> {
-    let read = |entry: &Entry| {
-        let name = entry.text()?;
-        if name.trim().is_empty() || name.chars().count() > LONGEST_NAME {
-            let limit = format!("a name has from 1 to {LONGEST_NAME} characters");
-            return Err(entry.place.error(limit));
-        }
-        Ok(name.into())
-    };
-    table.get("name").map(read).transpose()
-}
-
-fn environment(table: &Entry) -> Result<Environment> {
-    let read = |entry: &Entry| {
-        if entry.key.is_empty() || entry.key.contains(['=', '\0']) {
-            let key = quoted(&entry.key);
-            return Err(entry.place.error(format!("{key} cannot name a variable")));
-        }
-        let number = entry.integer().map(|it| it.to_string());
-        Ok((entry.key.clone(), number.or_else(|_| word(entry))?))
-    };
-    let variables = table.get("env").map(Entry::table).transpose()?;
-    variables.unwrap_or_default().iter().map(read).collect()
 }

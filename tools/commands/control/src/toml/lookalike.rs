@@ -12,9 +12,9 @@ pub(super) fn explain(text: &str, offset: usize) -> Option<String> {
         .rev()
         .filter(|&earlier| is_curly_quote(earlier));
     after.chars().take(1).chain(earlier).find_map(|character| {
-        let (name, cure) = describe(character)?;
+        let (name, fix) = describe(character)?;
         Some(format!(
-            "the line has {name} (U+{:04X}); {cure}",
+            "the line has {name} (U+{:04X}); {fix}",
             u32::from(character)
         ))
     })
@@ -27,7 +27,8 @@ fn is_curly_quote(character: char) -> bool {
 fn describe(character: char) -> Option<(&'static str, &'static str)> {
     const SPACE: &str = "type an ordinary space";
     Some(match character {
-        _ if character.is_ascii() => return None,
+        '\t' | '\n' | ' '..='~' => return None,
+        _ if character.is_ascii() => ("a control character", "delete it"),
         _ if is_curly_quote(character) => ("a curly quote", "type a straight \" or '"),
         '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", SPACE),
         _ if character.is_whitespace() => ("a typographic space", SPACE),

@@ -2,49 +2,51 @@
 
 use super::*;
 
+fn refusal(text: &str) -> String {
+    parse("t", text).err().expect(text).to_string()
+}
+
 #[test]
-fn every_entry_knows_its_line() {
+fn every_value_has_its_line() {
     let text =
         "\u{feff}a = [\r\n 1,\r\n 2]\r\n[b.c]\r\nd.e = '''\r\nx\r\n'''\r\n[[f]]\r\n[[f]]\r\n";
-    let file = parse("t", text).unwrap();
-    let lines = |key| {
-        Vec::from_iter(
-            file.get(key)
-                .unwrap()
-                .one_or_many()
-                .iter()
-                .map(|it| it.place.line),
-        )
-    };
+    let document = parse("t", text).unwrap();
+    for (key, lines) in [("a", &[2, 3][..]), ("b", &[4]), ("f", &[8, 9])] {
+        for (line, location) in document.at(key).zip(lines) {
+            assert_eq!(location.to_string(), format!("t:{line}"));
+        }
+    }
+    let deep = document.at("b").at("c").at("d").at("e").must_be("1");
     assert_eq!(
-        [lines("a"), lines("b"), lines("f")],
-        [vec![2, 3], vec![4], vec![8, 9]]
+        deep.to_string(),
+        "t:5: e must be 1, not the string \"x\\n\""
     );
-    let deep = ["b", "c", "d", "e"]
-        .iter()
-        .fold(&file, |it, key| it.get(key).unwrap());
-    assert_eq!((deep.place.line, deep.text().unwrap()), (5, "x\n"));
 }
 
 #[test]
 fn errors_have_a_line_and_no_control_characters() {
-    let error = parse("t", "a = 1\n\na = 2").unwrap_err().to_string();
-    assert!(
-        error.starts_with("t:3: this is not valid TOML: duplicate"),
-        "{error}"
-    );
-    let file = parse("t", "a = 1\n\"\\u001b\" = 2").unwrap();
+    assert!(refusal("a = 1\n\na = 2").starts_with("t:3: this is not valid TOML: duplicate"));
+    assert!(refusal("\na =").ends_with("t:2: this is not valid TOML: the line is incomplete"));
+    let document = parse("t", "a = 1\n\"\\u001b\" = 2").unwrap();
     assert_eq!(
-        file.allow_only(&["a"]).unwrap_err().to_string(),
+        document.at("\u{1b}").unknown_key("a").to_string(),
         "t:2: unknown key \"\\u{1b}\"; the keys here are: a"
     );
 }
 
 #[test]
+fn lone_carriage_returns_end_lines() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "# Old Mac\ra = 1\rb = 2\r").unwrap();
+    let table: Table<u8> = read(file.path()).unwrap().decode().unwrap();
+    assert_eq!((table["a"], table["b"]), (1, 2));
+}
+
+#[test]
 fn endless_input_and_nesting_are_refused() {
-    let error = read(Path::new("/dev/zero")).unwrap_err();
-    assert!(error.to_string().contains("larger than the limit"));
-    assert!(parse("t", &format!("a = {}", "[".repeat(100_000))).is_err());
+    let error = read(Path::new("/dev/zero")).err().unwrap();
+    assert!(error.to_string().contains("larger than 1 MiB"));
+    assert!(refusal(&format!("a = {}", "[".repeat(100_000))).starts_with("t:1: "));
 }
 
 #[test]
@@ -62,16 +64,15 @@ fn a_typographic_character_is_named() {
         ("a = [\"x”, \"y\"]", "curly quote (U+201D)"),
         ("a = –1", "dash"),
         ("a\u{200b} = 1", "invisible character"),
+        ("# \u{1b}[0m", "control character (U+001B)"),
     ] {
-        let error = parse("t", &format!("# “fine”\n{line}\n"))
-            .unwrap_err()
-            .to_string();
+        let error = refusal(&format!("# “fine”\n{line}\n"));
         assert!(
             error.starts_with("t:2: ") && error.contains(name),
             "{line}: {error}"
         );
     }
-    let unrelated = parse("t", "a = x # “fine”").unwrap_err().to_string();
+    let unrelated = refusal("a = x # “fine”");
     assert!(!unrelated.contains("curly"), "{unrelated}");
     assert!(parse("t", "a = '“x”\u{a0}'").is_ok());
 }

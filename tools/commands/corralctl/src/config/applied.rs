@@ -3,9 +3,9 @@
 //! Remembers which cgroup rules belong to the configuration, so that `apply` removes no others.
 
 use super::DEFAULT_PATH;
-use crate::sysfs;
 use anyhow::{Context, Result};
-use corral_control::rules::Rule;
+use corral_control::{rules::Rule, sysfs};
+use indexmap::IndexSet;
 use rustix::fs::{flock, FlockOperation};
 use std::{
     fs::{self, DirBuilder, File},
@@ -15,30 +15,30 @@ use std::{
 };
 use tempfile::NamedTempFile;
 
-const FOLDER: &str = "/run/corral-apply";
+const DIRECTORY: &str = "/run/corral-apply";
 const FILE: &str = "/run/corral-apply/rules";
 /// A symbolic link to the file that was last applied.
 const SOURCE: &str = "/run/corral-apply/source";
 
 /// The rules of the configuration in force. Others wait while one of these exists.
 pub(super) struct AppliedRules {
-    pub(super) rules: Vec<Rule>,
+    pub(super) rules: IndexSet<Rule>,
     _lock: File,
 }
 
 impl AppliedRules {
     pub(super) fn lock() -> Result<Self> {
-        Self::try_lock().with_context(|| format!("cannot use {FOLDER}"))
+        Self::try_lock().with_context(|| format!("cannot use {DIRECTORY}"))
     }
 
     fn try_lock() -> io::Result<Self> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(FOLDER)?;
-        let lock = File::open(FOLDER)?;
+            .create(DIRECTORY)?;
+        let lock = File::open(DIRECTORY)?;
         flock(&lock, FlockOperation::LockExclusive)?;
-        let mut rules = Vec::new();
+        let mut rules = IndexSet::new();
         if sysfs::is_present() && Path::new(FILE).exists() {
             let text = fs::read_to_string(FILE)?;
             let lines = text.strip_prefix(&header()?).unwrap_or_default().lines();
@@ -48,7 +48,7 @@ impl AppliedRules {
     }
 
     /// Notes that `source` has been applied, and has `rules`.
-    pub(super) fn apply(&self, source: &Path, rules: &[Rule]) -> Result<()> {
+    pub(super) fn apply(&self, source: &Path, rules: &IndexSet<Rule>) -> Result<()> {
         // There may be no link yet, and a pipe has no path to link to.
         let _ = fs::remove_file(SOURCE);
         if let Ok(source) = fs::canonicalize(source) {
@@ -59,7 +59,7 @@ impl AppliedRules {
 
     /// Notes that `rules` have been saved in `path`. They become the configuration's only if that
     /// is the file in force or the default one, since a backup must not expose them to a reload.
-    pub(super) fn save(&self, path: &Path, rules: &[Rule]) -> Result<()> {
+    pub(super) fn save(&self, path: &Path, rules: &IndexSet<Rule>) -> Result<()> {
         let path = fs::canonicalize(path).ok();
         let is_same = |other| path.is_some() && fs::canonicalize(other).ok() == path;
         if is_same(SOURCE) || is_same(DEFAULT_PATH) {
@@ -68,12 +68,12 @@ impl AppliedRules {
         Ok(())
     }
 
-    fn replace(&self, rules: &[Rule]) -> Result<()> {
+    fn replace(&self, rules: &IndexSet<Rule>) -> Result<()> {
         let write = || -> io::Result<()> {
             let lines = String::from_iter(rules.iter().map(|rule| format!("{rule}\n")));
-            let mut draft = NamedTempFile::new_in(FOLDER)?;
-            draft.write_all((header()? + &lines).as_bytes())?;
-            draft.persist(FILE)?;
+            let mut temp = NamedTempFile::new_in(DIRECTORY)?;
+            temp.write_all((header()? + &lines).as_bytes())?;
+            temp.persist(FILE)?;
             Ok(())
         };
         write().with_context(|| format!("cannot write {FILE}"))

@@ -2,15 +2,16 @@
 
 //! Makes the machine as a file says, changing only what differs.
 
-use super::{applied::AppliedRules, settings, warn_of_each, File};
-use crate::{subject, sysfs};
+use super::{applied::AppliedRules, warn_of_each, File};
+use crate::rule_target::{absence_warning, is_absent_cgroup, UnitPaths};
 use anyhow::{ensure, Result};
 use corral_control::{
     builtin,
     rules::{self, Rule, MAX_PATH_RULES},
-    Interruption, PluginSpec, Transaction,
+    settings, sysfs, Interruption, PluginSpec, Transaction,
 };
 use corral_io::escape::printable;
+use indexmap::IndexSet;
 use std::path::Path;
 
 /// Applies all of `file` or nothing. Returns the cgroup rules that stay though it lacks them.
@@ -24,12 +25,14 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
     // The scope narrows before the rules change and widens after, as the last setting. So what the
     // file leaves to Linux is not managed even for a moment.
     if file
-        .setting("scope")
-        .is_none_or(|(scope, _)| scope != "all")
+        .settings
+        .get("scope")
+        .is_none_or(|scope| scope != "all")
     {
         changes.set("scope", "attached")?;
     }
-    let (steps, kept) = plan_rules(&rules::paths()?, &applied.rules, &wanted)?;
+    let in_force = IndexSet::from_iter(rules::paths()?);
+    let (steps, kept) = plan_rules(&in_force, &applied.rules, &wanted)?;
     for step in steps {
         interruption.check()?;
         match step {
@@ -38,10 +41,11 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
         }
     }
     for setting in &settings::ALL {
-        match file.setting(setting.name) {
-            Some((value, place)) => place.blame(changes.set(setting.name, value))?,
-            None => changes.set(setting.name, setting.default)?,
-        }
+        let value = file
+            .settings
+            .get(setting.name)
+            .map_or(&*setting.default, String::as_str);
+        file.blame(setting.name, changes.set(setting.name, value))?;
     }
     apply_plugins(file, &mut changes)?;
     interruption.check()?;
@@ -51,17 +55,17 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
 }
 
 /// The rules of `file`, each once.
-fn resolve_rules(file: &File, applied: &[Rule]) -> Result<Vec<Rule>> {
-    let mut wanted = Vec::new();
-    for (kind, subject, place) in &file.rules {
-        let subject = place.blame(subject.resolve_or_keep(applied))?;
+fn resolve_rules(file: &File, applied: &IndexSet<Rule>) -> Result<IndexSet<Rule>> {
+    let known = UnitPaths::new(applied.iter().map(|rule| &rule.subject));
+    let mut wanted = IndexSet::new();
+    for (kind, target, location) in &file.rules {
+        let subject = location.blame(target.resolve_or_keep(&known))?;
         let rule = Rule { kind, subject };
-        if wanted.iter().any(|other| rule.contradicts(other)) {
+        if rule.opposite().is_some_and(|other| wanted.contains(&other)) {
             let subject = printable(&rule.subject);
-            return Err(place.error(format!("{subject} is in both attach and borrow")));
-        } else if !wanted.contains(&rule) {
-            wanted.push(rule);
+            return Err(location.error(format!("{subject} is in both attach and borrow")));
         }
+        wanted.insert(rule);
     }
     Ok(wanted)
 }
@@ -71,12 +75,12 @@ pub(super) fn warn_of_absent_cgroups(file: &File) {
     let unchecked = file
         .rules
         .iter()
-        .filter(|(_, subject, _)| subject.is_unchecked());
-    warn_of_each(unchecked.filter_map(|(_, subject, place)| {
-        let path = subject.resolve().ok()?;
-        subject::is_absent_cgroup(&path)
-            .then(|| format!("{place}: {}", subject::absence_warning(&path)))
-    }));
+        .filter(|(_, target, _)| target.is_unchecked());
+    let paths = unchecked.filter_map(|(_, target, at)| Some((target.resolve().ok()?, at)));
+    let absent = paths.filter(|(path, _)| is_absent_cgroup(path));
+    warn_of_each(absent, |(path, at)| {
+        format!("{at}: {}", absence_warning(&path))
+    });
 }
 
 #[derive(Debug, PartialEq)]
@@ -91,17 +95,14 @@ pub(super) enum Step {
 /// No step has a cgroup managed that neither configuration manages, unless the old and the new
 /// exclusions together exceed the kernel's limit.
 pub(super) fn plan_rules(
-    in_force: &[Rule],
-    applied: &[Rule],
-    wanted: &[Rule],
+    in_force: &IndexSet<Rule>,
+    applied: &IndexSet<Rule>,
+    wanted: &IndexSet<Rule>,
 ) -> Result<(Vec<Step>, Vec<Rule>)> {
-    let unwanted = in_force
-        .iter()
-        .filter(|rule| !wanted.contains(rule))
-        .cloned();
-    let must_go =
-        |rule: &Rule| applied.contains(rule) || wanted.iter().any(|new| new.contradicts(rule));
-    let (old, kept): (Vec<_>, Vec<_>) = unwanted.partition(must_go);
+    let must_go = |rule: &Rule| {
+        applied.contains(rule) || rule.opposite().is_some_and(|other| wanted.contains(&other))
+    };
+    let (old, kept): (Vec<_>, Vec<_>) = in_force.difference(wanted).cloned().partition(must_go);
     ensure!(
         wanted.len() + kept.len() <= MAX_PATH_RULES,
         "the file has {} rules, and {} more were made by hand or for jobs, but the limit is \
@@ -109,19 +110,16 @@ pub(super) fn plan_rules(
         wanted.len(),
         kept.len()
     );
-    let new = wanted
-        .iter()
-        .filter(|rule| !in_force.contains(rule))
-        .cloned();
+    let new = wanted.difference(in_force).cloned();
     let (new_exclusions, new_attachments): (Vec<_>, Vec<_>) = new.partition(Rule::is_exclusion);
     let (old_exclusions, old_attachments): (Vec<_>, Vec<_>) =
         old.into_iter().partition(Rule::is_exclusion);
 
-    let room = (MAX_PATH_RULES + old_attachments.len()).saturating_sub(in_force.len());
+    let free = (MAX_PATH_RULES + old_attachments.len()).saturating_sub(in_force.len());
     let mut steps = Vec::from_iter(old_attachments.into_iter().map(Step::Remove));
     let mut removals = old_exclusions.into_iter().map(Step::Remove);
     for (index, exclusion) in new_exclusions.into_iter().enumerate() {
-        if index >= room {
+        if index >= free {
             steps.extend(removals.next());
         }
         steps.push(Step::Add(exclusion));
@@ -134,31 +132,25 @@ pub(super) fn plan_rules(
 /// A plugin gets its parameters before it starts and after it stops, so none runs with values
 /// that were not meant for it.
 fn apply_plugins(file: &File, changes: &mut Transaction) -> Result<()> {
-    let active = file.active_plugins();
+    let active = Vec::from_iter(file.active.iter().map(String::as_str));
     let configure = |changes: &mut Transaction, is_active: bool| -> Result<()> {
-        for (selection, entry) in &file.plugins {
-            let plugin = selection.name();
+        for (plugin, (spec, table)) in &file.plugins {
             // A module that is missing refuses the file before any plugin has been stopped.
-            entry.place.blame(changes.load(plugin))?;
-            if active.contains(&plugin) == is_active {
-                for (parameter, value) in selection.clone().with_defaults().parameters() {
-                    let place = &entry.get(parameter).unwrap_or(entry).place;
-                    place.blame(changes.set_parameter(plugin, parameter, value))?;
+            table.blame(changes.load(plugin))?;
+            if file.active.contains(plugin) == is_active {
+                for (parameter, value) in spec.clone().with_defaults().parameters() {
+                    let written = changes.set_parameter(plugin, parameter, value);
+                    table.at(parameter).blame(written)?;
                 }
             }
         }
         Ok(())
     };
     configure(changes, true)?;
-    let activated = changes.activate(&active);
-    match &file.active {
-        Some((_, place)) => place.blame(activated)?,
-        None => activated?,
-    }
+    file.blame("plugin", changes.activate(&active))?;
     configure(changes, false)?;
     for plugin in builtin::all() {
-        let is_named = (file.plugins.iter()).any(|(named, _)| named.name() == plugin.name);
-        if !is_named && sysfs::has_plugin(plugin.name) {
+        if !file.plugins.contains_key(plugin.name) && sysfs::has_plugin(plugin.name) {
             changes.prepare(&PluginSpec::new(plugin.name)?.with_defaults())?;
         }
     }

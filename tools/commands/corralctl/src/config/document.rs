@@ -3,13 +3,20 @@
 //! Writes the configuration in force into the text of a file, and leaves the rest as it is.
 
 use super::{
-    live::{self, Live},
+    live::{Live, LiveValue},
     File, VERSION,
 };
-use crate::{failure::warn, subject::Subject, sysfs};
+use crate::{
+    failure::warn,
+    rule_target::{RuleTarget, UnitPaths},
+};
 use anyhow::{Context, Result};
-use corral_control::{rules::KINDS, toml};
-use toml_edit::{Array, DocumentMut, Item, RawString, Table, TableLike, Value};
+use corral_control::{sysfs, toml};
+use indexmap::IndexSet;
+use serde::{de::IntoDeserializer, Deserialize, Serialize};
+use toml_edit::{
+    ser::ValueSerializer, Array, DocumentMut, Item, RawString, Table, TableLike, Value,
+};
 
 /// A new list of more entries than this has a line for each.
 const MAX_INLINE_ENTRIES: usize = 2;
@@ -18,7 +25,7 @@ const INDENT: &str = "    ";
 /// The configuration `old`, which errors call `name`, changed to say what is `live`. Comments,
 /// names of units and the tables of plugins that are not loaded stay.
 pub(super) fn update(name: &str, old: &str, live: &Live) -> Result<String> {
-    let file = File::new(&toml::parse(name, old)?)?;
+    let file = File::new(toml::parse(name, old)?)?;
     let mut document: DocumentMut = old.parse()?;
     let unchanged = document.to_string();
     // New keys would go above the comments of a file that has nothing else.
@@ -28,47 +35,39 @@ pub(super) fn update(name: &str, old: &str, live: &Live) -> Result<String> {
         document["version"] = toml_edit::value(VERSION);
     }
 
-    let active = Vec::from_iter(live.active.iter().map(String::as_str));
-    let was_active = file.active_plugins();
-    let is_same =
-        was_active.len() == active.len() && active.iter().all(|name| was_active.contains(name));
-    if file.active.is_none() || !is_same {
-        update_list(&mut document, "plugin", &active, |entry| Some(entry.into()));
+    let is_same = IndexSet::<&String>::from_iter(&file.active)
+        == IndexSet::<&String>::from_iter(&live.active);
+    if !file.has("plugin") || !is_same {
+        update_list(&mut document, "plugin", &live.active, |name| {
+            Some(name.into())
+        });
     }
-    for kind in KINDS {
-        let paths = live.paths(kind);
-        if !paths.is_empty() || document.contains_key(kind) {
-            update_list(&mut document, kind, &paths, |entry| {
-                Subject::parse(entry)
-                    .ok()?
-                    .resolve_or_keep(&live.rules)
-                    .ok()
-            });
+    let known = UnitPaths::new(live.paths.values().flatten());
+    let resolve = |entry: &str| RuleTarget::parse(entry).ok()?.resolve_or_keep(&known).ok();
+    for (kind, paths) in &live.paths {
+        if !paths.is_empty() || file.has(kind) {
+            update_list(&mut document, kind, paths, resolve);
         }
     }
-    update_values(document.as_table_mut(), &live.settings);
+    update_values(document.as_table_mut(), &live.settings)?;
     for (plugin, parameters) in &live.plugins {
-        let has_table = document
-            .get("plugins")
-            .is_some_and(|all| all.get(plugin).is_some());
-        if !has_table && parameters.iter().all(|parameter| parameter.is_default) {
-            continue;
-        } else if !has_table {
+        let table = document.get("plugins").and_then(|all| all.get(plugin));
+        if table.is_none() {
+            if parameters.values().all(|parameter| parameter.is_default) {
+                continue;
+            }
             add_table(&mut document, plugin)?;
         }
         let table = document["plugins"][plugin].as_table_like_mut();
-        update_values(
-            table.context("a plugin's parameters are not a table")?,
-            parameters,
-        );
+        update_values(table.context("parameters are not a table")?, parameters)?;
     }
 
     let text = heading + &document.to_string();
     // Through sysfs, parameters can be given values that contradict each other.
-    if let Err(error) = toml::parse(name, &text).and_then(|top| File::new(&top)) {
+    if let Err(error) = toml::parse(name, &text).and_then(File::new) {
         warn(format!("`corralctl apply` would refuse this: {error:#}"));
     }
-    // The printer would drop a byte order mark and carriage returns.
+    // The printer does not reproduce every text: it drops carriage returns, for one.
     Ok(if text == unchanged { old.into() } else { text })
 }
 
@@ -90,52 +89,40 @@ fn add_table(document: &mut DocumentMut, plugin: &str) -> Result<()> {
     });
     let mut table = Table::new();
     if plugins.is_table() {
-        table
-            .decor_mut()
-            .set_prefix(take_last_comments(document) + "\n");
+        let comments = take_last_comments(document);
+        table.decor_mut().set_prefix(comments + "\n");
     }
     let plugins = document["plugins"].as_table_like_mut();
-    plugins
-        .context("plugins is not a table")?
-        .insert(plugin, table.into());
+    let plugins = plugins.context("plugins is not a table")?;
+    plugins.insert(plugin, table.into());
     Ok(())
 }
 
 /// A key that is back at its default stays with that value, since comments may go with it.
-fn update_values(table: &mut dyn TableLike, items: &[live::Item]) {
-    for item in items {
-        let mut new = match &item.value {
-            serde_json::Value::Bool(flag) => Value::from(*flag),
-            serde_json::Value::String(text) => Value::from(text),
-            number => number
-                .as_i64()
-                .map_or_else(|| number.to_string().into(), Value::from),
-        };
-        match table.get_mut(&item.key).and_then(Item::as_value_mut) {
-            Some(old) if sysfs::is_same_value(&item.key, &sysfs_text(old), &sysfs_text(&new)) => {}
+fn update_values(table: &mut dyn TableLike, values: &toml::Table<LiveValue>) -> Result<()> {
+    for (key, LiveValue { value, is_default }) in values {
+        let mut new = value.serialize(ValueSerializer::new())?;
+        match table.get_mut(key).and_then(Item::as_value_mut) {
             Some(old) => {
-                *new.decor_mut() = old.decor().clone();
-                *old = new;
+                let written = toml::Value::deserialize(old.clone().into_deserializer())?;
+                let texts = written.sysfs_text().zip(value.sysfs_text());
+                if !texts.is_some_and(|(old, new)| sysfs::is_same_value(key, &old, &new)) {
+                    *new.decor_mut() = old.decor().clone();
+                    *old = new;
+                }
             }
-            None if item.is_default => {}
-            None => _ = table.insert(&item.key, Item::Value(new)),
+            None if *is_default => {}
+            None => _ = table.insert(key, Item::Value(new)),
         }
     }
-}
-
-fn sysfs_text(value: &Value) -> String {
-    match value {
-        Value::Boolean(flag) => u8::from(*flag.value()).to_string(),
-        Value::Integer(number) => number.value().to_string(),
-        value => value.as_str().unwrap_or_default().into(),
-    }
+    Ok(())
 }
 
 /// Makes the list `key` stand for `wanted`. `resolve` says what an entry of it stands for.
 fn update_list(
     top: &mut Table,
     key: &str,
-    wanted: &[&str],
+    wanted: &[String],
     resolve: impl Fn(&str) -> Option<String>,
 ) {
     let value = top.entry(key).or_insert(toml_edit::value(Array::new()));
@@ -148,24 +135,19 @@ fn update_list(
         *list.decor_mut() = value.decor().clone();
         list
     });
+    let mut missing = IndexSet::<&String>::from_iter(wanted);
     let resolved = Vec::from_iter(list.iter().map(|entry| resolve(entry.as_str()?)));
-    let is_wanted = |entry: &Option<String>| {
-        entry
-            .as_deref()
-            .is_some_and(|entry| wanted.contains(&entry))
-    };
-    let is_listed = |wanted: &str| resolved.iter().flatten().any(|entry| entry == wanted);
-    let missing = Vec::from_iter(wanted.iter().filter(|wanted| !is_listed(wanted)));
-    if missing.is_empty() && resolved.iter().all(is_wanted) {
+    let is_wanted =
+        |entry: &Option<String>| entry.as_ref().is_some_and(|entry| missing.contains(entry));
+    let stays = Vec::from_iter(resolved.iter().map(is_wanted));
+    let listed = IndexSet::<&String>::from_iter(resolved.iter().flatten());
+    missing.retain(|entry| !listed.contains(entry));
+    if missing.is_empty() && !stays.contains(&false) {
         return;
     }
 
     let is_multiline = wanted.len() > MAX_INLINE_ENTRIES && list.is_empty();
-    for (index, entry) in resolved.iter().enumerate().rev() {
-        if !is_wanted(entry) {
-            remove_entry(&mut list, index);
-        }
-    }
+    retain_entries(&mut list, &stays);
     for entry in missing {
         append_entry(&mut list, entry, is_multiline);
     }
@@ -176,18 +158,31 @@ fn text_of(raw: Option<&RawString>) -> &str {
     raw.and_then(RawString::as_str).unwrap_or_default()
 }
 
-/// The comments around the entry pass to what follows it.
-fn remove_entry(list: &mut Array, index: usize) {
-    let entry = list.remove(index);
-    let before = [entry.decor().prefix(), entry.decor().suffix()]
-        .map(text_of)
-        .concat();
-    let after = match list.get(index) {
-        Some(next) => text_of(next.decor().prefix()),
-        None => text_of(Some(list.trailing())),
-    };
+/// Removes each entry that is false in `stays`. The comments around it pass to what follows it.
+fn retain_entries(list: &mut Array, stays: &[bool]) {
+    let mut kept: Vec<Value> = Vec::new();
+    for (index, &stays) in stays.iter().enumerate().rev() {
+        let entry = list.remove(index);
+        if stays {
+            kept.push(entry);
+        } else if let Some(next) = kept.last_mut() {
+            let prefix = close_gap(&entry, next.decor().prefix());
+            next.decor_mut().set_prefix(prefix);
+        } else {
+            list.set_trailing(close_gap(&entry, Some(list.trailing())));
+        }
+    }
+    for entry in kept.into_iter().rev() {
+        list.push_formatted(entry);
+    }
+}
+
+/// Joins the blanks and comments around a `removed` entry with those `after` its comma.
+fn close_gap(removed: &Value, after: Option<&RawString>) -> String {
+    let (decor, after) = (removed.decor(), text_of(after));
+    let before = [decor.prefix(), decor.suffix()].map(text_of).concat();
     let rest = after.trim_start_matches([' ', '\t', '\r']);
-    let joined = if rest.starts_with('\n') {
+    if rest.starts_with('\n') {
         // The entry ended its line, so the blanks before it go too.
         format!("{}{rest}", before.trim_end())
     } else if before.contains('\n') || !rest.starts_with('#') {
@@ -195,17 +190,13 @@ fn remove_entry(list: &mut Array, index: usize) {
         format!("{before}{rest}")
     } else {
         after.into()
-    };
-    match list.get_mut(index) {
-        Some(next) => next.decor_mut().set_prefix(joined),
-        None => list.set_trailing(joined),
     }
 }
 
 /// The entry gets a line of its own if `is_multiline`, or if the closing bracket has one.
 fn append_entry(list: &mut Array, entry: &str, is_multiline: bool) {
     let mut end = String::new();
-    if let Some(last) = list.iter_mut().last() {
+    if let Some(last) = list.get_mut(list.len().saturating_sub(1)) {
         end += text_of(last.decor().suffix());
         last.decor_mut().set_suffix("");
     }

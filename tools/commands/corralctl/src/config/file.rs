@@ -2,138 +2,146 @@
 
 //! A configuration file, checked as far as can be without the kernel.
 
-use super::{settings, VERSION};
-use crate::subject::Subject;
-use anyhow::Result;
+use super::VERSION;
+use crate::rule_target::RuleTarget;
+use anyhow::{anyhow, Result};
 use corral_control::{
     rules::{KINDS, MAX_PATH_RULES},
-    toml::{self, Entry, Place},
+    settings,
+    toml::{self, Document, Location, OneOrMany, Table, Value},
     PluginSpec,
 };
+use serde::Deserialize;
 use std::path::Path;
 
-#[derive(Default)]
 pub(crate) struct File {
+    document: Document,
     /// It has nothing but comments and its version.
     pub(super) is_empty: bool,
-    /// The key `plugin`.
-    pub(super) active: Option<(Vec<String>, Place)>,
-    /// Each plugin that is active or has a table, with that table or else its name.
-    pub(super) plugins: Vec<(PluginSpec, Entry)>,
-    pub(super) rules: Vec<(&'static str, Subject, Place)>,
-    settings: Vec<(&'static str, String, Place)>,
+    /// The plugins that the key `plugin` names.
+    pub(super) active: Vec<String>,
+    /// Each plugin that is active or has a table, with the location of that table or else its name.
+    pub(super) plugins: Table<(PluginSpec, Location)>,
+    pub(super) rules: Vec<(&'static str, RuleTarget, Location)>,
+    /// The settings that it has, as they are written to sysfs.
+    pub(super) settings: Table<String>,
+}
+
+/// The keys of the top table, other than the version and those of [`settings::ALL`].
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lists {
+    plugin: OneOrMany<String>,
+    attach: OneOrMany<Value>,
+    borrow: OneOrMany<Value>,
+    exclude: OneOrMany<Value>,
+    plugins: Table<Table>,
 }
 
 impl File {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        Self::new(&toml::read(path)?)
+        Self::new(toml::read(path)?)
     }
 
-    pub(super) fn new(top: &Entry) -> Result<Self> {
-        // First, since another version may have other keys.
-        if let Some(entry) = top.get("version") {
-            let version = entry.integer()?;
-            if version != VERSION {
-                return Err(entry.place.error(format!(
-                    "this is version {version} of the format, and this corralctl reads {VERSION}"
-                )));
+    pub(super) fn new(document: Document) -> Result<Self> {
+        document.check_version(VERSION)?;
+        let (top, known): (Table, _) = (document.decode()?, keys());
+        let mut settings = Table::new();
+        for (key, value) in &top {
+            let location = document.at(key);
+            if let Some(setting) = settings::find(&settings::ALL, key) {
+                settings.insert(key.clone(), setting.values.read(value, &location)?);
+            } else if !known.contains(&key.as_str()) {
+                return Err(location.unknown_key(&known.join(", ")));
             }
         }
-        top.allow_only(&keys())?;
+        let tables = document.at("plugins").require_table();
+        tables.map_err(|error| anyhow!("{error}; to choose plugins, write `plugin`"))?;
+        let lists: Lists = document.decode()?;
+
         let mut file = Self {
-            is_empty: top.table()?.iter().all(|it| it.key == "version"),
-            ..Self::default()
+            document,
+            is_empty: top.keys().all(|key| key == "version"),
+            active: Vec::new(),
+            plugins: Table::new(),
+            rules: Vec::new(),
+            settings,
         };
-        for setting in &settings::ALL {
-            if let Some(entry) = top.get(setting.name) {
-                let value = setting.values.read(entry)?;
-                (file.settings).push((setting.name, value, entry.place.clone()));
-            }
+        file.add_rules("attach", &lists.attach.0)?;
+        file.add_rules("borrow", &lists.borrow.0)?;
+        file.add_rules("exclude", &lists.exclude.0)?;
+        file.add_active(&lists.plugin.0)?;
+        for (plugin, parameters) in &lists.plugins {
+            file.add_parameters(plugin, parameters)?;
         }
-        for kind in KINDS {
-            let entries = top.get(kind).map_or(&[][..], Entry::one_or_many);
-            entries.iter().try_for_each(|it| file.add_rule(kind, it))?;
-        }
-        if let Some(entry) = top.get("plugin") {
-            file.add_active(entry)?;
-        }
-        let tables = top.get("plugins").map_or(Ok(&[][..]), |it| {
-            (it.table())
-                .map_err(|error| anyhow::anyhow!("{error}; to choose plugins, write `plugin`"))
-        })?;
-        tables.iter().try_for_each(|it| file.add_parameters(it))?;
         Ok(file)
     }
 
-    fn add_rule(&mut self, kind: &'static str, entry: &Entry) -> Result<()> {
-        const PID: &str = "a pid does not outlast a reboot; name a cgroup or a unit";
-        let place = &entry.place;
-        if entry.integer().is_ok() {
-            return Err(place.error(PID));
-        } else if self.rules.len() == MAX_PATH_RULES {
-            return Err(place.error(format!("there may be at most {MAX_PATH_RULES} rules")));
-        }
-        match place.blame(Subject::parse(entry.text()?))? {
-            Subject::Pid(_) => return Err(place.error(PID)),
-            subject => self.rules.push((kind, subject, place.clone())),
+    fn add_rules(&mut self, kind: &'static str, list: &[Value]) -> Result<()> {
+        for (value, location) in self.document.at(kind).zip(list) {
+            if self.rules.len() == MAX_PATH_RULES {
+                return Err(location.error(format!("there may be at most {MAX_PATH_RULES} rules")));
+            }
+            let target = match value {
+                Value::Text(text) => location.blame(RuleTarget::parse(text))?,
+                Value::Integer(pid) => RuleTarget::Pid(*pid as u32),
+                _ => return Err(location.must_be("a string")),
+            };
+            if let RuleTarget::Pid(_) = target {
+                let cause = "a pid does not outlast a reboot; name a cgroup or a unit";
+                return Err(location.error(cause));
+            }
+            self.rules.push((kind, target, location));
         }
         Ok(())
     }
 
-    fn add_active(&mut self, entry: &Entry) -> Result<()> {
-        let mut active = Vec::new();
-        for item in entry.one_or_many() {
+    fn add_active(&mut self, list: &[String]) -> Result<()> {
+        for (names, location) in self.document.at("plugin").zip(list) {
             // As in sysfs, one string may name several, or none.
-            for name in item.text()?.split_whitespace().filter(|&it| it != "none") {
-                let selection = item.place.blame(PluginSpec::new(name))?;
-                active.push(selection.clone());
-                item.place.blame(PluginSpec::check_together(&active))?;
-                self.plugins.push((selection, item.clone()));
+            for name in names.split_whitespace().filter(|&name| name != "none") {
+                let spec = location.blame(PluginSpec::new(name))?;
+                location.blame(spec.check_beside(self.plugins.values().map(|(other, _)| other)))?;
+                self.plugins.insert(name.into(), (spec, location.clone()));
+                self.active.push(name.into());
             }
-        }
-        let names = active.iter().map(|it| it.name().into()).collect();
-        self.active = Some((names, entry.place.clone()));
-        Ok(())
-    }
-
-    fn add_parameters(&mut self, table: &Entry) -> Result<()> {
-        let selection = table.place.blame(PluginSpec::new(&table.key))?;
-        // In TOML, a key that is added at the end of a file lands in its last table.
-        let is_misplaced = |it: &&Entry| keys().contains(&&*it.key);
-        let selection = selection.with_table(table).map_err(|error| {
-            match table
-                .table()
-                .ok()
-                .and_then(|it| it.iter().find(is_misplaced))
-            {
-                Some(Entry { key, place, .. }) => place.error(format!(
-                    "{key} is not a parameter of {}; move it above the first [table]",
-                    table.key
-                )),
-                None => error,
-            }
-        })?;
-        let plugin = (selection, table.clone());
-        match (self.plugins.iter_mut()).find(|(it, _)| it.name() == table.key) {
-            Some(active) => *active = plugin,
-            None => self.plugins.push(plugin),
         }
         Ok(())
     }
 
-    pub(super) fn setting(&self, name: &str) -> Option<(&str, &Place)> {
-        let (_, value, place) = self.settings.iter().find(|it| it.0 == name)?;
-        Some((value, place))
+    fn add_parameters(&mut self, plugin: &str, parameters: &Table) -> Result<()> {
+        let table = self.document.at("plugins").at(plugin);
+        let mut spec = table.blame(PluginSpec::new(plugin))?;
+        for (key, value) in parameters {
+            spec = spec.with_toml(key, value, &table).map_err(|error| {
+                if !keys().contains(&key.as_str()) {
+                    return error;
+                }
+                // In TOML, a key that is added at the end of a file lands in its last table.
+                table.at(key).error(format!(
+                    "{key} is not a parameter of {plugin}; move it above the first [table]"
+                ))
+            })?;
+        }
+        self.plugins.insert(plugin.into(), (spec, table));
+        Ok(())
     }
 
-    pub(super) fn active_plugins(&self) -> Vec<&str> {
-        let names = self.active.iter().flat_map(|(names, _)| names);
-        names.map(String::as_str).collect()
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.document.has(key)
+    }
+
+    /// Puts the line of `key`, if the file has that key, before the error of `result`.
+    pub(super) fn blame(&self, key: &str, result: Result<()>) -> Result<()> {
+        if !self.has(key) {
+            return result;
+        }
+        self.document.at(key).blame(result)
     }
 }
 
-/// Those of the top table.
+/// The keys of the top table.
 pub(super) fn keys() -> Vec<&'static str> {
-    let settings = settings::ALL.map(|it| it.name);
+    let settings = settings::ALL.each_ref().map(|setting| setting.name);
     [&["version", "plugin"], &KINDS[..], &settings, &["plugins"]].concat()
 }

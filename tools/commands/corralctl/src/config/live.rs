@@ -2,113 +2,88 @@
 
 //! The configuration that the kernel has now.
 
-use super::settings::{self, Values};
-use crate::sysfs;
 use anyhow::Result;
 use corral_control::{
     builtin,
     rules::{Rule, KINDS},
+    settings::{self, Setting, Values},
+    sysfs,
+    toml::{Table, Value},
 };
 use corral_policy::parameters::Kind;
-use serde_json::{json, Map, Value};
+use indexmap::IndexSet;
+use serde::Serialize;
 
-/// A key and its value.
-pub(super) struct Item {
-    pub(super) key: String,
+/// What `config --json` prints: every key of the file, with the defaults too.
+#[derive(Serialize)]
+pub(super) struct Live {
+    #[serde(rename = "plugin")]
+    pub(super) active: Vec<String>,
+    /// For each kind of rule, the cgroups that are worth saving.
+    #[serde(flatten)]
+    pub(super) paths: Table<Vec<String>>,
+    #[serde(flatten)]
+    pub(super) settings: Table<LiveValue>,
+    /// The parameters of each loaded plugin.
+    pub(super) plugins: Table<Table<LiveValue>>,
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub(super) struct LiveValue {
     pub(super) value: Value,
+    #[serde(skip)]
     pub(super) is_default: bool,
 }
 
-pub(super) struct Live {
-    pub(super) active: Vec<String>,
-    /// The cgroup rules that are worth saving.
-    pub(super) rules: Vec<Rule>,
-    pub(super) settings: Vec<Item>,
-    /// The parameters of each loaded plugin.
-    pub(super) plugins: Vec<(String, Vec<Item>)>,
-}
-
-impl Item {
-    pub(super) fn new(
-        key: &str,
-        values: Option<Values>,
-        text: &str,
-        default: Option<&str>,
-    ) -> Self {
-        let line = text.trim();
-        let value = match (values, line.parse::<i64>()) {
-            (Some(Values::Of(Kind::Flag)), _) => json!(line == "1"),
-            (Some(Values::Of(Kind::Number(..))) | None, Ok(number)) => json!(number),
-            _ if line.contains('\n') => json!(text),
-            _ => json!(line),
-        };
-        Self {
-            key: key.into(),
-            value,
-            is_default: default == Some(line),
-        }
-    }
-}
-
 impl Live {
-    pub(super) fn read(mut rules: Vec<Rule>) -> Result<Self> {
-        rules.sort();
-        let mut settings = Vec::new();
-        for setting in &settings::ALL {
-            let text = sysfs::read_setting(setting.name)?;
-            let (values, default) = (Some(setting.values), Some(setting.default));
-            settings.push(Item::new(setting.name, values, &text, default));
+    pub(super) fn read(rules: &IndexSet<Rule>) -> Result<Self> {
+        let mut plugins = Table::new();
+        for plugin in sysfs::list("plugins")? {
+            if !builtin::is_instrument(&plugin) {
+                let (directory, names) =
+                    (format!("plugins/{plugin}/"), sysfs::parameters(&plugin)?);
+                let parameters = read_values(&directory, names, &builtin::parameters(&plugin))?;
+                plugins.insert(plugin, parameters);
+            }
         }
-        let mut loaded = sysfs::list("plugins")?;
-        loaded.retain(|name| !builtin::is_instrument(name));
-        let plugins = (loaded.into_iter()).map(|name| parameters(&name).map(|items| (name, items)));
+        let names = settings::ALL.iter().map(|setting| setting.name.into());
         Ok(Self {
             active: sysfs::plugins()?,
-            rules,
-            settings,
-            plugins: plugins.collect::<Result<_>>()?,
+            paths: paths_by_kind(rules),
+            settings: read_values("", names.collect(), &settings::ALL)?,
+            plugins,
         })
-    }
-
-    /// The subjects of the rules of `kind`.
-    pub(super) fn paths(&self, kind: &str) -> Vec<&str> {
-        let rules = self.rules.iter().filter(|rule| rule.kind == kind);
-        rules.map(|rule| rule.subject.as_str()).collect()
-    }
-
-    /// Every key, with the defaults too.
-    pub(super) fn json(&self) -> Value {
-        let object = |items: &[Item]| {
-            Value::from_iter(
-                items
-                    .iter()
-                    .map(|item| (item.key.clone(), item.value.clone())),
-            )
-        };
-        let plugins = (self.plugins.iter()).map(|(name, items)| (name.clone(), object(items)));
-        let mut top = object(&self.settings);
-        top["plugin"] = json!(self.active);
-        for kind in KINDS {
-            top[kind] = json!(self.paths(kind));
-        }
-        top["plugins"] = Map::from_iter(plugins).into();
-        top
     }
 }
 
-fn parameters(plugin: &str) -> Result<Vec<Item>> {
-    let known = builtin::find(plugin);
-    let defaults = known.as_ref().map_or(Vec::new(), builtin::Plugin::defaults);
-    let item = |name: &String| {
-        let text = sysfs::read_verbatim(&format!("plugins/{plugin}/{name}"))?;
-        let field = (known.iter().flat_map(|it| &it.fields)).find(|it| it.name == name);
-        let default = defaults.iter().find(|it| it.0 == name).map(|it| &*it.1);
-        Ok(Item::new(
-            name,
-            field.map(|it| Values::Of(it.kind)),
-            &text,
-            default,
-        ))
+pub(super) fn paths_by_kind(rules: &IndexSet<Rule>) -> Table<Vec<String>> {
+    let paths = |kind| rules.iter().filter(move |rule| rule.kind == kind);
+    let paths = |kind| paths(kind).map(|rule| rule.subject.clone()).collect();
+    KINDS.map(|kind| (kind.into(), paths(kind))).into()
+}
+
+/// Reads the files `names` of a `directory` in sysfs.
+fn read_values(directory: &str, names: Vec<String>, known: &[Setting]) -> Result<Table<LiveValue>> {
+    let read = |name: String| {
+        let text = sysfs::read_setting(&format!("{directory}{name}"))?;
+        let value = LiveValue::new(&text, settings::find(known, &name));
+        Ok((name, value))
     };
-    sysfs::parameters(plugin)?.iter().map(item).collect()
+    names.into_iter().map(read).collect()
+}
+
+impl LiveValue {
+    /// `text` is from sysfs. A plugin from elsewhere has no known `setting`.
+    pub(super) fn new(text: &str, setting: Option<&Setting>) -> Self {
+        let line = text.trim();
+        let value = match (setting.map(|setting| setting.values), line.parse()) {
+            (Some(Values::Of(Kind::Flag)), _) => Value::Flag(line == "1"),
+            (Some(Values::Of(Kind::Number(..))) | None, Ok(number)) => Value::Integer(number),
+            _ if line.contains('\n') => Value::Text(text.into()),
+            _ => Value::Text(line.into()),
+        };
+        let is_default = setting.is_some_and(|setting| setting.default == line);
+        Self { value, is_default }
+    }
 }

@@ -2,150 +2,128 @@
 
 use super::{
     apply::{plan_rules, Step},
-    live::Item,
-    settings::Values,
+    live::{paths_by_kind, LiveValue},
     *,
 };
 use corral_algorithms::speedup::Model;
-use corral_policy::parameters::Kind;
+use corral_control::{builtin, settings};
 
 const SAMPLE: &str = include_str!("../../../../../samples/corral.toml");
 
 fn parse(text: &str) -> Result<File> {
-    File::new(&toml::parse("f", text)?)
+    File::new(toml::parse("f", text)?)
+}
+
+/// The wrong line of `text` has a comment, which is how the cause of the error begins.
+fn assert_refused(text: &str) {
+    let (before, cause) = text.split_once("# ").unwrap();
+    let (line, cause) = (before.split('\n').count(), cause.lines().next().unwrap());
+    let error = parse(text).err().expect(text).to_string();
+    assert!(error.starts_with(&format!("f:{line}: {cause}")), "{error}");
 }
 
 #[test]
 fn the_sample_sets_nothing_and_shows_every_key() {
     assert!(parse(SAMPLE).unwrap().is_empty && parse("").unwrap().is_empty);
     // As in sshd_config, a setting that is commented out has no space after its #.
-    let lines = SAMPLE.lines().filter(|it| !it.starts_with("# "));
-    let enabled = Vec::from_iter(lines.map(|it| it.trim_start_matches('#'))).join("\n");
+    let lines = SAMPLE.lines().filter(|line| !line.starts_with("# "));
+    let enabled = Vec::from_iter(lines.map(|line| line.trim_start_matches('#'))).join("\n");
     let file = parse(&enabled).unwrap();
     for setting in &settings::ALL {
-        assert_eq!(file.setting(setting.name).unwrap().0, setting.default);
+        assert_eq!(file.settings[setting.name], setting.default);
     }
-    let top = toml::parse("f", &enabled).unwrap();
-    assert!(file::keys().iter().all(|key| top.get(key).is_some()));
+    assert!(file::keys().iter().all(|key| file.has(key)));
 }
 
 #[test]
 fn a_mistake_is_refused_with_its_line() {
-    for (text, start) in [
-        ("version = 2\nnew = 1", "f:1: this is version 2"),
-        (
-            "\nplugn = 'elastic'",
-            "f:2: unknown key \"plugn\"; the keys here are: version, plugin,",
-        ),
-        (
-            "plugins = ['elastic']",
-            "f:1: plugins must be a table, not a list; to choose",
-        ),
-        (
-            "plugin = [\n'fair',\n'lfoc']",
-            "f:3: fair and lfoc control the same",
-        ),
-        (
-            "plugin = 'el-astic'",
-            "f:1: there is no plugin \"el-astic\"",
-        ),
-        (
-            "scope = 'some'",
-            "f:1: scope must be one of: attached all, not \"some\"",
-        ),
-        (
-            "watchdog_ms = 499",
-            "f:1: watchdog_ms must be a number from 500",
-        ),
-        (
-            "watchdog_ms = 1e3",
-            "f:1: watchdog_ms must be a number from 500",
-        ),
-        (
-            "self_attach = 'yes'",
-            "f:1: self_attach must be true or false",
-        ),
-        ("cpus = 4", "f:1: cpus must be \"auto\", or CPUs"),
-        ("cpus = '3-1'", "f:1: cpus must be \"auto\", or CPUs"),
-        ("cpus = 'none'", "f:1: cpus must be \"auto\", or CPUs"),
-        ("attach = [\n'/a',\n42]", "f:3: a pid does not outlast"),
-        ("exclude = '42'", "f:1: a pid does not outlast"),
-        ("exclude = ['/a/../b']", "f:1: \"/a/../b\" has a . or .."),
-        (
-            "[plugins.hsp]\n\nperiod = 1",
-            "f:3: hsp has no parameter \"period\"; it has:\n",
-        ),
-        (
-            "[plugins.hsp]\nperiod_ms = true",
-            "f:2: period_ms must be a number",
-        ),
-        (
-            "[plugins.hsp]\nperiod_ms = -1",
-            "f:2: period_ms must be a number",
-        ),
-        (
-            "[plugins.hsp]\nmodel = '''\nx\n'''",
-            "f:2: model, its line 1: ",
-        ),
-        (
-            "[plugins.hsp]\nscope = 'all'",
-            "f:2: scope is not a parameter of hsp; move it",
-        ),
-        (
-            "[plugins.elastic]\nmin_threads = 8\nmax_threads = 2",
-            "f:3: min_threads (8) is above max_threads (2)",
-        ),
-        ("plugins.hsp = 1", "f:1: hsp must be a table"),
+    for text in [
+"version = 2 # this is version 2\nnew = 1",
+"\nplugn = 'elastic' # unknown key \"plugn\"; the keys here are: version, plugin,",
+"plugins = ['elastic'] # plugins must be a table, not a list; to choose",
+"plugin = [\n'fair',\n'lfoc'] # fair and lfoc control the same",
+"plugin = 'el-astic' # there is no plugin \"el-astic\"",
+"scope = 'some' # scope must be one of: attached all, not the string \"some\"",
+"watchdog_ms = 499 # watchdog_ms must be a number from 500",
+"watchdog_ms = 1e3 # watchdog_ms must be a number from 500",
+"self_attach = 'yes' # self_attach must be true or false",
+"cpus = 4 # cpus must be \"auto\", or CPUs",
+"cpus = '3-1' # cpus must be \"auto\", or CPUs",
+"cpus = 'none' # cpus must be \"auto\", or CPUs",
+"attach = [\n'/a',\n42] # a pid does not outlast",
+"exclude = '42' # a pid does not outlast",
+"exclude = ['/a/../b'] # \"/a/../b\" has a . or ..",
+"[plugins.hsp]\n\nperiod = 1 # hsp has no parameter \"period\"; it has:",
+"[plugins.hsp]\nperiod_ms = true # period_ms must be a number",
+"[plugins.hsp]\nperiod_ms = -1 # period_ms must be a number",
+"[plugins.hsp]\nmodel = 'x' # model, its line 1:",
+"[plugins.hsp]\nscope = 'all' # scope is not a parameter of hsp; move it",
+"[plugins.elastic]\nmin_threads = 8\nmax_threads = 2 # min_threads (8) is above max_threads (2)",
+"[plugin.hsp] # plugin must be a string, not a table",
+"plugins.hsp = 1 # hsp must be a table",
     ] {
-        let error = parse(text).err().expect(text).to_string();
-        assert!(error.starts_with(start), "{text}: {error}");
+        assert_refused(text);
     }
-    let many = format!("attach = [{}]", "'/a',\n".repeat(1025));
-    let error = parse(&many).err().unwrap().to_string();
-    assert!(error.starts_with("f:1025: there may be at most"));
+    let most = "'/a',\n".repeat(1024);
+    assert_refused(&format!("attach = [{most}'/a'] # there may be at most"));
+}
+
+fn rules(lines: impl IntoIterator<Item: AsRef<str>>) -> IndexSet<Rule> {
+    let parse = |line: &str| Rule::parse(line).unwrap();
+    lines.into_iter().map(|line| parse(line.as_ref())).collect()
+}
+
+fn values(known: &[settings::Setting], texts: &[(&str, &str)]) -> toml::Table<LiveValue> {
+    let value = |name, text| LiveValue::new(text, settings::find(known, name));
+    texts
+        .iter()
+        .map(|&(name, text)| (name.into(), value(name, text)))
+        .collect()
+}
+
+/// `elastic` with `max_threads` of 6 on the CPUs 0-1, under these rules.
+fn live<'a>(lines: impl IntoIterator<Item = &'a str>) -> Live {
+    let parameters = values(&builtin::parameters("elastic"), &[("max_threads", "6")]);
+    Live {
+        active: vec!["elastic".into()],
+        paths: paths_by_kind(&rules(lines)),
+        settings: values(&settings::ALL, &[("cpus", "0-1"), ("scope", "attached")]),
+        plugins: [("elastic".into(), parameters)].into(),
+    }
 }
 
 #[test]
 fn what_is_printed_reads_back() {
     let (model, odd_path) = (Model::default().to_string(), "/a\\x2d'b \"c\"/é");
-    let flag = Some(Values::Of(Kind::Flag));
+    let texts = [
+        ("cpus", "3\n"),
+        ("self_attach", "1\n"),
+        ("scope", "attached\n"),
+    ];
     let live = Live {
         active: vec!["hsp".into(), "lfoc".into()],
-        rules: rules(&[&format!("attach {odd_path}"), "attach /b", "attach /c/*"]),
-        settings: vec![
-            Item::new("cpus", Some(Values::Cpus(&[])), "3\n", Some("auto")),
-            Item::new("self_attach", flag, "1\n", Some("0")),
-            Item::new("scope", None, "attached\n", Some("attached")),
-        ],
-        plugins: vec![("hsp".into(), vec![Item::new("model", None, &model, None)])],
+        settings: values(&settings::ALL, &texts),
+        plugins: [("hsp".into(), values(&[], &[("model", &model)]))].into(),
+        ..live([&format!("attach {odd_path}"), "attach /b", "attach /c/*"])
     };
     let file = parse(&document::update("f", "", &live).unwrap()).unwrap();
-    assert_eq!(file.active_plugins(), ["hsp", "lfoc"]);
+    assert_eq!(file.active, ["hsp", "lfoc"]);
     assert_eq!(file.rules[0].1.resolve().unwrap(), odd_path);
-    let settings = ["cpus", "self_attach", "scope"].map(|it| Some(file.setting(it)?.0));
-    assert_eq!(settings, [Some("3"), Some("1"), None]);
-    assert_eq!(file.plugins[0].0.parameters()[0].1, model);
+    assert_eq!(
+        format!("{:?}", file.settings),
+        r#"{"cpus": "3", "self_attach": "1"}"#
+    );
+    assert_eq!(file.plugins["hsp"].0.parameters()[0].1, model);
 }
 
-fn rules(lines: &[&str]) -> Vec<Rule> {
-    lines
-        .iter()
-        .map(|line| Rule::parse(line).unwrap())
-        .collect()
-}
-
-/// `elastic` with `max_threads` of 6 on the CPUs 0-1, under these rules.
-fn live(lines: &[&str]) -> Live {
-    let max_threads = Item::new("max_threads", None, "6", Some("0"));
-    Live {
-        active: vec!["elastic".into()],
-        rules: rules(lines),
-        settings: vec![
-            Item::new("cpus", None, "0-1", Some("auto")),
-            Item::new("scope", None, "attached", Some("attached")),
-        ],
-        plugins: vec![("elastic".into(), vec![max_threads])],
-    }
+#[test]
+fn json_has_every_key_with_its_type() {
+    assert_eq!(
+        serde_json::to_string(&live(["borrow /a"])).unwrap(),
+        r#"{"plugin":["elastic"],"attach":[],"borrow":["/a"],"exclude":[],"cpus":"0-1","#
+            .to_owned()
+            + r#""scope":"attached","plugins":{"elastic":{"max_threads":6}}}"#
+    );
 }
 
 #[test]
@@ -153,10 +131,10 @@ fn a_file_that_says_what_is_in_force_stays_as_it_is() {
     let old =
         "\u{feff}# Ours\r\nplugin = 'elastic'\r\nattach = 'a.slice/*' # VMs\r\ncpus = '0,1'\r\n\
                plugins = { elastic = { max_threads = '6' }, hsp = { period_ms = 7 } }\r\n";
-    assert_eq!(
-        document::update("f", old, &live(&["attach /a.slice/*"])).unwrap(),
-        old
-    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, old).unwrap();
+    save(file.path(), &live(["attach /a.slice/*"])).unwrap();
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), old);
 }
 
 #[test]
@@ -192,7 +170,7 @@ cpus = \"0-1\"
 [plugins.elastic]
 max_threads = 6
 ";
-    let live = live(&["attach /a.slice/*", "attach /b", "attach /new"]);
+    let live = live(["attach /a.slice/*", "attach /b", "attach /new"]);
     assert_eq!(document::update("f", old, &live).unwrap(), expected);
 }
 
@@ -209,23 +187,17 @@ fn no_layout_loses_a_comment_or_a_rule() {
         "# 1\n[plugins.elastic] # 2\nmax_threads = 2 # 3\n# 4",
     ];
     let all = ["attach /a", "attach /b", "attach /c", "attach /d"];
-    for (old, subset) in layouts
-        .iter()
-        .flat_map(|old| (0..16).map(move |subset| (old, subset)))
-    {
-        let chosen = (0..4)
-            .filter(|index| (subset >> index) & 1 == 1)
-            .map(|index| all[index]);
-        let live = live(&Vec::from_iter(chosen));
+    let subsets = |old| (0..16).map(move |subset| (old, subset));
+    for (old, subset) in layouts.into_iter().flat_map(subsets) {
+        let chosen = (0..4).filter(|index| (subset >> index) & 1 == 1);
+        let live = live(chosen.map(|index| all[index]));
         let new = document::update("f", old, &live).unwrap();
         let file = parse(&new).unwrap_or_else(|error| panic!("{error}\n{new}"));
         let mut paths = Vec::from_iter(file.rules.iter().map(|rule| rule.1.resolve().unwrap()));
         paths.sort();
-        assert_eq!(paths, live.paths("attach"), "{new}");
-        assert_eq!(
-            file.plugins[0].0.parameters(),
-            [("max_threads".into(), "6".into())]
-        );
+        assert_eq!(paths, live.paths["attach"], "{new}");
+        let (elastic, _) = &file.plugins["elastic"];
+        assert_eq!(elastic.parameters(), [("max_threads".into(), "6".into())]);
         for comment in old.lines().filter_map(|line| line.split_once('#')) {
             assert!(new.contains(&format!("#{}", comment.1)), "{new}");
         }
@@ -234,20 +206,17 @@ fn no_layout_loses_a_comment_or_a_rule() {
 
 #[test]
 fn a_file_that_is_no_configuration_is_not_replaced() {
-    let error = document::update("f", "name = 'x'", &live(&[])).unwrap_err();
+    let error = document::update("f", "name = 'x'", &live([])).unwrap_err();
     assert!(error.to_string().starts_with("f:1: unknown key"));
 }
 
 #[test]
 fn only_the_rules_that_differ_change_and_exclusions_leave_no_gap() {
-    let applied = rules(&[
-        "attach /same",
-        "attach /old",
-        "exclude /x/y",
-        "attach /detached",
-    ]);
-    let in_force = [&applied[..3], &rules(&["attach /job_7", "exclude /old"])].concat();
-    let wanted = rules(&["attach /x", "attach /same", "exclude /x/*"]);
+    let old = ["attach /same", "attach /old", "exclude /x/y"];
+    let by_hand = ["attach /job_7", "exclude /old"];
+    let applied = rules(old.iter().chain(&["attach /detached"]));
+    let in_force = rules(old.iter().chain(&by_hand));
+    let wanted = rules(["attach /x", "attach /same", "exclude /x/*"]);
     let (steps, kept) = plan_rules(&in_force, &applied, &wanted).unwrap();
     let expected = [
         Step::Remove(applied[1].clone()),
@@ -256,26 +225,24 @@ fn only_the_rules_that_differ_change_and_exclusions_leave_no_gap() {
         Step::Add(wanted[0].clone()),
     ];
     assert_eq!(steps, expected);
-    assert_eq!(kept, in_force[3..]);
+    assert_eq!(kept, Vec::from_iter(rules(by_hand)));
 }
 
 #[test]
 fn a_full_set_of_rules_is_replaced_within_the_limit() {
-    let many = |name: &str| {
-        Vec::from_iter((0..1024).map(|n| Rule::parse(&format!("exclude /{name}{n}")).unwrap()))
-    };
+    let many = |name| rules((0..1024).map(|index| format!("exclude /{name}{index}")));
     let (old, new) = (many("old"), many("new"));
     let mut count = old.len();
     for step in plan_rules(&old, &old, &new).unwrap().0 {
-        count = if matches!(step, Step::Add(_)) {
-            count + 1
-        } else {
-            count - 1
-        };
+        match step {
+            Step::Add(_) => count += 1,
+            Step::Remove(_) => count -= 1,
+        }
         assert!((1023..=1024).contains(&count));
     }
     assert_eq!(count, 1024);
-    let error = plan_rules(&old[..1], &[], &new).unwrap_err().to_string();
+    let (one, none) = (rules(["exclude /a"]), IndexSet::new());
+    let error = plan_rules(&one, &none, &new).unwrap_err().to_string();
     assert!(error.contains("1024 rules, and 1 more"), "{error}");
 }
 

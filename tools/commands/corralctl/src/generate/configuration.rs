@@ -3,12 +3,12 @@
 //! corral.toml(5), from the tables that the file is checked against.
 
 use super::{verbatim, DATE, MANUAL, SOURCE};
-use crate::config::{
-    settings::{self, Values},
-    DEFAULT_PATH,
-};
+use crate::config::DEFAULT_PATH;
 use clap_mangen::roff::{bold, roman, Roff};
-use corral_control::builtin;
+use corral_control::{
+    builtin,
+    settings::{self, Setting, Values},
+};
 use corral_policy::parameters::Kind;
 
 const DESCRIPTION: [&str; 3] = [
@@ -22,7 +22,10 @@ const DESCRIPTION: [&str; 3] = [
      UTF-8 text of at most 1 MiB.",
 ];
 const KEYS: [(&str, &str); 5] = [
-    ("version", "Of the format: 1, which is also the default."),
+    (
+        "version",
+        "The version of the format: 1, which is also the default.",
+    ),
     (
         "plugin",
         "The active plugin, or a list of plugins that own different resources. Their modules are \
@@ -71,12 +74,7 @@ pub(super) fn page() -> Roff {
         item(&mut page, key, meaning);
     }
     for setting in &settings::ALL {
-        let values = describe(setting.values, setting.default);
-        item(
-            &mut page,
-            setting.name,
-            &format!("{} {values}", setting.meaning),
-        );
+        describe(&mut page, setting);
     }
 
     page.control("SH", ["PARAMETERS"]).text([roman(
@@ -85,14 +83,8 @@ pub(super) fn page() -> Roff {
     )]);
     for plugin in builtin::all() {
         page.control("SS", [&*format!("[plugins.{}]", plugin.name)]);
-        for field in &plugin.fields {
-            let values = describe(Values::Of(field.kind), &builtin::default_of(field));
-            item(&mut page, field.name, &values);
-        }
-        for file in plugin.files {
-            let values =
-                "It is lines of text between ''' and ''', of at most 4095 bytes. Default: none.";
-            item(&mut page, file.name, values);
+        for parameter in &plugin.parameters {
+            describe(&mut page, parameter);
         }
     }
 
@@ -108,11 +100,13 @@ fn item(page: &mut Roff, key: &str, text: &str) {
     page.control("TP", []).text([bold(key)]).text([roman(text)]);
 }
 
-fn describe(values: Values, default: &str) -> String {
-    let default = match (values, default) {
+fn describe(page: &mut Roff, setting: &Setting) {
+    let default = match (setting.values, &*setting.default) {
         (Values::Of(Kind::Flag), "0") => "false",
         (Values::Of(Kind::Flag), _) => "true",
-        _ => default,
+        (_, default) => default,
     };
-    format!("It is {values}. Default: {default}.")
+    let (meaning, values) = (setting.meaning, setting.values.in_toml());
+    let text = format!("{meaning} It is {values}. Default: {default}.");
+    item(page, setting.name, text.trim_start());
 }

@@ -54,7 +54,8 @@ impl LatencyPattern {
         );
         let mut percentiles = Vec::new();
         let parts = pattern.split("...").map(str::trim);
-        let parts = (parts.filter(|part| !part.is_empty()))
+        let parts = parts
+            .filter(|part| !part.is_empty())
             .map(|part| translate(part, &mut percentiles))
             .collect::<Result<Vec<_>>>()?;
         percentiles.sort_by(|left, right| left.rank.total_cmp(&right.rank));
@@ -82,8 +83,11 @@ impl LatencyPattern {
             matches.next().is_none(),
             "the pattern matches more than once; run one test, or begin it with more text"
         );
-        let read = |percentile: &Percentile| percentile.milliseconds(&found);
-        let latencies = (self.percentiles.iter().map(read)).collect::<Result<Vec<_>>>()?;
+        let latencies = self
+            .percentiles
+            .iter()
+            .map(|mark| mark.milliseconds(&found));
+        let latencies = latencies.collect::<Result<Vec<_>>>()?;
         ensure!(
             latencies.is_sorted(),
             "{} cannot be {latencies:?} ms, so the pattern marks the wrong numbers",
@@ -133,7 +137,7 @@ impl Percentile {
 
 /// The regular expression for a `part` of a pattern that has no `...`.
 fn translate(part: &str, percentiles: &mut Vec<Percentile>) -> Result<String> {
-    let units = Vec::from_iter(UNITS.map(|(spellings, _)| spellings.join("|"))).join("|");
+    let units = UNITS.map(|(spellings, _)| spellings.join("|")).join("|");
     let mut regex = String::new();
     if part.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '{') {
         regex += WORD_START;
@@ -157,10 +161,7 @@ fn translate(part: &str, percentiles: &mut Vec<Percentile>) -> Result<String> {
 
 /// In milliseconds.
 fn unit_length(unit: &str) -> Result<f64> {
-    match UNITS
-        .iter()
-        .find(|(spellings, _)| spellings.contains(&unit))
-    {
+    match UNITS.iter().find(|(names, _)| names.contains(&unit)) {
         Some(&(_, length)) => Ok(length),
         None => bail!("{} is not a unit; use ns, us, ms or s", quoted(unit)),
     }

@@ -2,24 +2,18 @@
 
 //! A `[[program]]` of a workload.
 
-use super::{count, environment, name, word, Environment, LONGEST_NAME, MAX_COPIES};
+use super::values::{environment, Count, Cpus, Name, Word, MAX_NAME_CHARS};
+use super::{Environment, File, MAX_COPIES};
 use anyhow::Result;
 use corral::CpuSet;
-use corral_control::toml::{Entry, Place, Value};
-use corral_io::escape::quoted;
+use corral_control::toml::{Location, Table, Value};
+use serde::Deserialize;
 use std::time::Duration;
 
-/// These may also stand at the top of the file, for all programs.
-pub(super) const SHARED_KEYS: [&str; 7] = [
-    "env",
-    "dir",
-    "cpus",
-    "user",
-    "preload",
-    "borrow",
-    "timeout_s",
-];
-const LONGEST_TIMEOUT_S: usize = 7 * 24 * 3600;
+const DEFAULT_TIMEOUT_S: usize = 3600;
+const MAX_TIMEOUT_S: usize = 7 * 24 * 3600;
+
+pub(super) type Timeout = Count<MAX_TIMEOUT_S>;
 
 #[derive(Clone)]
 pub enum Invocation {
@@ -28,17 +22,17 @@ pub enum Invocation {
     Shell(String),
 }
 
-/// What only the machine can confirm keeps its line.
+/// The values that only the machine can confirm keep their locations, for later errors.
 #[derive(Clone)]
 pub struct Program {
     pub name: String,
-    pub command: (Invocation, Place),
+    pub command: (Invocation, Location),
     pub copies: usize,
     /// A later value overrides an earlier one.
     pub environment: Environment,
-    pub directory: Option<(String, Place)>,
-    pub cpus: Option<(CpuSet, Place)>,
-    pub user: Option<(String, Place)>,
+    pub directory: Option<(String, Location)>,
+    pub cpus: Option<(CpuSet, Location)>,
+    pub user: Option<(String, Location)>,
     pub preload: bool,
     /// The plugins take it for a borrower, even if it is not malleable.
     pub borrow: bool,
@@ -46,29 +40,52 @@ pub struct Program {
     pub timeout: Duration,
 }
 
-impl Program {
-    pub(super) fn read(table: &Entry, file: &Entry) -> Result<Self> {
-        table.allow_only(&[&["name", "command", "copies"][..], &SHARED_KEYS].concat())?;
-        Self::read_settings(table, file)
-    }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(super) struct ProgramTable {
+    pub(super) name: Option<Name>,
+    pub(super) command: Command,
+    pub(super) copies: Option<Count<MAX_COPIES>>,
+    #[serde(default)]
+    pub(super) env: Table,
+    pub(super) dir: Option<Word>,
+    pub(super) cpus: Option<Cpus>,
+    pub(super) user: Option<Word>,
+    pub(super) preload: Option<bool>,
+    pub(super) borrow: Option<bool>,
+    pub(super) timeout_s: Option<Timeout>,
+}
 
-    /// Leaves it to the caller to refuse the keys that `table` may not have.
-    pub(super) fn read_settings(table: &Entry, file: &Entry) -> Result<Self> {
-        let (command, place) = located(table.require("command")?, Invocation::read)?;
-        let timeout_s = |table| count(table, "timeout_s", 1..=LONGEST_TIMEOUT_S);
-        let timeout_s = timeout_s(table)?.or(timeout_s(file)?).unwrap_or(3600);
-        let borrow = shared(table, file, "borrow", Entry::flag)?;
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a string for the shell, or a list of strings"
+)]
+pub(super) enum Command {
+    Shell(String),
+    Words(Vec<Value>),
+}
+
+impl Program {
+    /// `table` is at `location`, and the top of `file` supplies what it leaves out.
+    pub(super) fn new(table: &ProgramTable, location: &Location, file: &File) -> Result<Self> {
+        let command = Invocation::new(&table.command, location.at("command"))?;
+        let common_environment = environment(&file.env, &location.document().top())?;
+        let name = table.name.clone();
+        // Beside a service, the batch is there to use what the service leaves.
+        let has_service = location.document().has("service");
+        let timeout_s = table.timeout_s.or(file.timeout_s);
+        let timeout_s = timeout_s.map_or(DEFAULT_TIMEOUT_S, |count| count.0);
         Ok(Self {
-            name: name(table)?.unwrap_or_else(|| command.default_name()),
-            command: (command, place),
-            copies: count(table, "copies", 1..=MAX_COPIES)?.unwrap_or(1),
-            environment: [environment(file)?, environment(table)?].concat(),
-            directory: shared(table, file, "dir", word)?,
-            cpus: shared(table, file, "cpus", cpus)?,
-            user: shared(table, file, "user", word)?,
-            preload: shared(table, file, "preload", Entry::flag)?.is_none_or(|it| it.0),
-            // Beside a service, the batch is there to use what the service leaves.
-            borrow: borrow.map_or(file.get("service").is_some(), |(borrow, _)| borrow),
+            name: name.map_or_else(|| command.0.default_name(), |name| name.0),
+            command,
+            copies: table.copies.map_or(1, |count| count.0),
+            environment: [common_environment, environment(&table.env, location)?].concat(),
+            directory: inherit("dir", &table.dir, &file.dir, location).map(|(dir, at)| (dir.0, at)),
+            cpus: inherit("cpus", &table.cpus, &file.cpus, location).map(|(cpus, at)| (cpus.0, at)),
+            user: inherit("user", &table.user, &file.user, location).map(|(user, at)| (user.0, at)),
+            preload: table.preload.or(file.preload).unwrap_or(true),
+            borrow: table.borrow.or(file.borrow).unwrap_or(has_service),
             timeout: Duration::from_secs(timeout_s as u64),
         })
     }
@@ -79,15 +96,24 @@ impl Program {
 }
 
 impl Invocation {
-    pub(super) fn read(entry: &Entry) -> Result<Self> {
-        let command = match &entry.value {
-            Value::Text(_) => Self::Shell(word(entry)?),
-            Value::List(words) => Self::Words(words.iter().map(argument).collect::<Result<_>>()?),
-            _ => return Err(entry.mistyped("a string for the shell, or a list of strings")),
+    pub(super) fn new(command: &Command, location: Location) -> Result<(Self, Location)> {
+        let word = |(value, location): (&Value, Location)| {
+            let Value::Text(text) = value else {
+                let fix = "each word of a command must be a string; put it in quotes";
+                return Err(location.error(fix));
+            };
+            Word::check(text, &location)
         };
-        match command.first_word() {
-            "" => Err(entry.place.error("the command is empty")),
-            _ => Ok(command),
+        let invocation = match command {
+            Command::Shell(line) => Self::Shell(Word::check(line, &location)?),
+            Command::Words(words) => {
+                let words = location.clone().zip(words).map(word);
+                Self::Words(words.collect::<Result<_>>()?)
+            }
+        };
+        match invocation.first_word() {
+            "" => Err(location.error("the command is empty")),
+            _ => Ok((invocation, location)),
         }
     }
 
@@ -100,37 +126,20 @@ impl Invocation {
 
     fn default_name(&self) -> String {
         let mut parts = self.first_word().rsplit('/');
-        let name = parts.find(|it| !it.is_empty()).unwrap_or("/");
-        name.chars().take(LONGEST_NAME).collect()
+        let name = parts.find(|part| !part.is_empty()).unwrap_or("/");
+        name.chars().take(MAX_NAME_CHARS).collect()
     }
 }
 
-fn argument(entry: &Entry) -> Result<String> {
-    entry.text().map_err(|_| {
-        let cure = "each word of a command must be a string; put it in quotes";
-        entry.place.error(cure)
-    })?;
-    word(entry)
-}
-
-fn located<T>(entry: &Entry, read: fn(&Entry) -> Result<T>) -> Result<(T, Place)> {
-    Ok((read(entry)?, entry.place.clone()))
-}
-
-/// The program's own value, or else the file's. A wrong one is refused even if it is not used.
-fn shared<T>(
-    table: &Entry,
-    file: &Entry,
+/// The value of `key` in the program's own `table`, or else at the top of the file.
+fn inherit<T: Clone>(
     key: &str,
-    read: fn(&Entry) -> Result<T>,
-) -> Result<Option<(T, Place)>> {
-    let [own, common] = [table, file].map(|it| it.get(key).map(|it| located(it, read)));
-    Ok(own.transpose()?.or(common.transpose()?))
-}
-
-fn cpus(entry: &Entry) -> Result<CpuSet> {
-    let list = entry.text()?;
-    let cpus = list.parse().ok().filter(|it: &CpuSet| !it.is_empty());
-    let refusal = format!("cpus is a list such as \"0-3,8\", not {}", quoted(list));
-    cpus.ok_or_else(|| entry.place.error(refusal))
+    own: &Option<T>,
+    common: &Option<T>,
+    table: &Location,
+) -> Option<(T, Location)> {
+    match own {
+        Some(own) => Some((own.clone(), table.at(key))),
+        None => Some((common.clone()?, table.document().at(key))),
+    }
 }

@@ -2,14 +2,14 @@
 
 //! The `[service]` of a workload, with the `[load]` that drives it.
 
-use super::program::{Invocation, Program};
-use super::{count, LatencyPattern};
+use super::program::{Command, Invocation, Program, ProgramTable, Timeout};
+use super::values::{Count, Cpus, Name, Word};
+use super::{File, LatencyPattern};
 use anyhow::Result;
-use corral_control::toml::Entry;
+use corral_control::toml::{Location, Table};
+use serde::Deserialize;
 use std::time::Duration;
 
-/// Those of a `[[program]]` that both tables have.
-const COMMON_KEYS: [&str; 6] = ["name", "command", "env", "dir", "cpus", "user"];
 const DEFAULT_READY_TIMEOUT_S: usize = 60;
 const MAX_READY_TIMEOUT_S: usize = 24 * 3600;
 
@@ -23,49 +23,91 @@ pub struct Service {
     pub latency: LatencyPattern,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServiceTable {
+    name: Option<Name>,
+    command: Command,
+    #[serde(default)]
+    env: Table,
+    dir: Option<Word>,
+    cpus: Option<Cpus>,
+    user: Option<Word>,
+    ready: Command,
+    ready_timeout_s: Option<Count<MAX_READY_TIMEOUT_S>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LoadTable {
+    name: Option<Name>,
+    command: Command,
+    #[serde(default)]
+    env: Table,
+    dir: Option<Word>,
+    cpus: Option<Cpus>,
+    user: Option<Word>,
+    timeout_s: Option<Timeout>,
+    latency: String,
+}
+
+/// The `[[program]]` that a service's or load's `$table` amounts to. It is a lender, so it gets no
+/// preload, which would make an OpenMP program malleable and so a borrower.
+macro_rules! lender {
+    ($table:ident, $timeout_s:expr) => {
+        ProgramTable {
+            name: $table.name,
+            command: $table.command,
+            copies: None,
+            env: $table.env,
+            dir: $table.dir,
+            cpus: $table.cpus,
+            user: $table.user,
+            preload: Some(false),
+            borrow: Some(false),
+            timeout_s: $timeout_s,
+        }
+    };
+}
+
 impl Service {
-    pub(super) fn read(file: &Entry) -> Result<Option<Self>> {
-        let (service, load) = match (file.get("service"), file.get("load")) {
+    pub(super) fn new(
+        service: Option<ServiceTable>,
+        load: Option<LoadTable>,
+        file: &File,
+        top: &Location,
+    ) -> Result<Option<Self>> {
+        let (at_service, at_load) = (top.at("service"), top.at("load"));
+        let (service, load) = match (service, load) {
             (None, None) => return Ok(None),
             (Some(service), Some(load)) => (service, load),
-            (Some(service), None) => {
-                let cure = "the service has no load generator; add a [load] with a command";
-                return Err(service.place.error(cure));
+            (Some(_), None) => {
+                let cause = "the service has no load generator; add a [load] with a command";
+                return Err(at_service.error(cause));
             }
-            (None, Some(load)) => {
-                let cure = "the load has nothing to drive; add a [service] with a command";
-                return Err(load.place.error(cure));
+            (None, Some(_)) => {
+                let cause = "the load has nothing to drive; add a [service] with a command";
+                return Err(at_load.error(cause));
             }
         };
-        service.allow_only(&[&COMMON_KEYS[..], &["ready", "ready_timeout_s"]].concat())?;
-        load.allow_only(&[&COMMON_KEYS[..], &["timeout_s", "latency"]].concat())?;
-
-        let server = lender(service, file)?;
-        let ready = service.require("ready")?;
-        let timeout_s = count(service, "ready_timeout_s", 1..=MAX_READY_TIMEOUT_S)?;
-        let latency = load.require("latency")?;
+        let server = Program::new(&lender!(service, None), &at_service, file)?;
+        let timeout_s = service
+            .ready_timeout_s
+            .map_or(DEFAULT_READY_TIMEOUT_S, |count| count.0);
+        let latency = LatencyPattern::new(&load.latency);
         Ok(Some(Self {
             ready: Program {
-                command: (Invocation::read(ready)?, ready.place.clone()),
-                timeout: Duration::from_secs(timeout_s.unwrap_or(DEFAULT_READY_TIMEOUT_S) as u64),
+                command: Invocation::new(&service.ready, at_service.at("ready"))?,
+                timeout: Duration::from_secs(timeout_s as u64),
                 ..server.clone()
             },
             server,
-            load: lender(load, file)?,
-            latency: latency.place.blame(LatencyPattern::new(latency.text()?))?,
+            load: Program::new(&lender!(load, load.timeout_s), &at_load, file)?,
+            latency: at_load.at("latency").blame(latency)?,
         }))
     }
 
     pub(super) fn commands(&self) -> [&Program; 3] {
         [&self.server, &self.ready, &self.load]
     }
-}
-
-/// A lender gets no preload, which would make an OpenMP program malleable and so a borrower.
-fn lender(table: &Entry, file: &Entry) -> Result<Program> {
-    Ok(Program {
-        preload: false,
-        borrow: false,
-        ..Program::read_settings(table, file)?
-    })
 }

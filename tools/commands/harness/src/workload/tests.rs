@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::*;
+use std::collections::BTreeMap;
 
 const HEAD: &str = "version = 1\n[[program]]\ncommand = 'true'\n";
 const SERVICE: &str = "[service]\ncommand = 'server'\nready = 'ping'\n";
@@ -10,15 +11,18 @@ fn parse(text: &str) -> Result<Workload> {
     Workload::from_toml("w".into(), &toml::parse("w", text)?)
 }
 
-fn assert_refused(text: &str, expected: &str) {
+/// The wrong line of `text` has a comment, which is how the cause of the error begins.
+fn assert_refused(text: &str) {
+    let (before, cause) = text.split_once("# ").unwrap();
+    let (line, cause) = (before.split('\n').count(), cause.lines().next().unwrap());
     let error = parse(text).err().expect(text).to_string();
-    assert!(error.starts_with(expected), "{text}\ngave: {error}");
+    assert!(error.starts_with(&format!("w:{line}: {cause}")), "{error}");
 }
 
 #[test]
 fn the_sample_is_valid() {
     let workload = Workload::read(Path::new("../../../samples/workload.toml")).unwrap();
-    let names = Vec::from_iter(workload.variants.iter().map(|it| &it.name));
+    let names = Vec::from_iter(workload.variants.iter().map(|variant| &variant.name));
     assert_eq!(names, ["stock", "elastic", "elastic-fast"]);
     let parameters = workload.variants[2].plugins[0].parameters();
     assert_eq!(parameters, [("period_ms".into(), "20".into())]);
@@ -58,35 +62,21 @@ fn a_service_shares_the_files_settings_but_always_lends() {
 #[test]
 fn a_wrong_service_is_refused_with_its_line() {
     let both = format!("{SERVICE}{LOAD}");
-    for (text, expected) in [
-        (SERVICE.into(), "w:4: the service has no load generator"),
-        (LOAD.into(), "w:4: the load has nothing to drive"),
-        ("borrow = 1".into(), "w:4: borrow must be true or false"),
-        (
-            both.replace("[service]", "[[service]]"),
-            "w:4: service must be a table",
+    for text in [
+        SERVICE.replace("]", "] # the service has no load generator"),
+        LOAD.replace("]", "] # the load has nothing to drive"),
+        both.replace("[service]", "[[service]] # service must be a table"),
+        format!("[service] # the key ready is missing\ncommand = 'a'\n{LOAD}"),
+        both.replace("'ping'", "5 # ready must be a string"),
+        format!("{SERVICE}copies = 2 # unknown key \"copies\"\n{LOAD}"),
+        format!(
+            "{SERVICE}ready_timeout_s = 0 # ready_timeout_s must be a whole number from 1\n{LOAD}"
         ),
-        (both.replace("ready", "#"), "w:4: the key ready is missing"),
-        (both.replace("'ping'", "5"), "w:6: ready must be a string"),
-        (
-            format!("{SERVICE}copies = 2\n{LOAD}"),
-            "w:7: unknown key \"copies\"",
-        ),
-        (
-            format!("{SERVICE}ready_timeout_s = 0\n{LOAD}"),
-            "w:7: ready_timeout_s must be from 1",
-        ),
-        (
-            both.replace("latency", "#"),
-            "w:7: the key latency is missing",
-        ),
-        (both.replace("{p99}", ""), "w:9: latency must mark"),
-        (
-            format!("{both}borrow = true"),
-            "w:10: unknown key \"borrow\"",
-        ),
+        format!("{SERVICE}[load] # the key latency is missing\ncommand = 'a'"),
+        both.replace("{p99}'", "' # latency must mark"),
+        format!("{both}borrow = true # unknown key \"borrow\""),
     ] {
-        assert_refused(&format!("{HEAD}{text}"), expected);
+        assert_refused(&format!("{HEAD}{text}"));
     }
 }
 
@@ -96,8 +86,8 @@ fn the_defaults_are_the_method_and_every_plugin() {
     assert_eq!((workload.repeats, workload.runs), (5, 3));
     let (stock, others) = workload.variants.split_first().unwrap();
     assert!(stock.plugins.is_empty() && !stock.is_optional);
-    assert!(others.iter().all(|it| it.is_optional));
-    assert!(others.iter().any(|it| it.name == "fair"));
+    assert!(others.iter().all(|variant| variant.is_optional));
+    assert!(others.iter().any(|variant| variant.name == "fair"));
 }
 
 #[test]
@@ -106,112 +96,77 @@ fn a_program_overrides_what_the_file_shares() {
         [[program]]\ncommand = ['/bin/x', 'y z']\ncopies = 2\n\
         [[program]]\ncommand = 'y | z'\ncpus = '3'\npreload = false\nenv.A = '2'";
     let workload = parse(text).unwrap();
-    let summaries = workload.programs.iter().map(|it| {
-        let (cpus, seconds) = (it.cpus.as_ref().unwrap().0, it.timeout.as_secs());
-        let (_, a) = it.environment.iter().rfind(|it| it.0 == "A").unwrap();
-        format!("{} {cpus} {seconds} {} {a}", it.name, it.preload)
-    });
-    assert_eq!(
-        Vec::from_iter(summaries),
-        ["x 0-1 9 true 1", "y 3 9 false 2"]
-    );
-    let members = workload
-        .members()
-        .into_iter()
-        .map(|it| (it.program, it.copy));
+    let summaries = Vec::from_iter(workload.programs.iter().map(|program| {
+        let (cpus, location) = program.cpus.as_ref().unwrap();
+        let variables = BTreeMap::from_iter(program.environment.clone());
+        let (name, preload, timeout) = (&program.name, program.preload, program.timeout);
+        let a = &variables["A"];
+        format!("{name} {cpus} {location} {timeout:?} {preload} {a}")
+    }));
+    assert_eq!(summaries, ["x 0-1 w:2 9s true 1", "y 3 w:10 9s false 2"]);
+    let members = workload.members().into_iter();
+    let members = members.map(|Member { program, copy }| (program, copy));
     assert_eq!(Vec::from_iter(members), [(0, 1), (0, 2), (1, 1)]);
 }
 
 #[test]
+fn dotted_keys_make_tables_too() {
+    let text = "version = 1\nprogram.command = 'x'\nvariant.plugins = 'hsp'";
+    let workload = parse(text).unwrap();
+    assert_eq!(workload.variant_names(), "stock, hsp");
+    assert_eq!(workload.variants[1].location.to_string(), "w:3");
+}
+
+#[test]
 fn a_wrong_file_is_refused_with_its_line() {
-    for (text, expected) in [
-        ("", "w:1: the version is missing"),
-        (
-            "new = 1\nversion = 2",
-            "w:2: this corralctl reads workloads of version 1, not 2",
-        ),
-        ("version = 1", "w:1: there is no program"),
-        ("version = 1\nrepeat = 1", "w:2: unknown key \"repeat\""),
-        (
-            "version = 1\nrepeats = 0",
-            "w:2: repeats must be from 1 to 100, not 0",
-        ),
-        (
-            "version = 1\n[[program]]",
-            "w:2: the key command is missing",
-        ),
-        (
-            "version = 1\n[[program]]\ncommand = []",
-            "w:3: the command is empty",
-        ),
-        (
-            "version = 1\n[[program]]\ncommand = ['a',\n1]",
-            "w:4: each word of a command",
-        ),
-        (
-            "version = 1\n[[program]]\ncommand = \"a\\u0000\"",
-            "w:3: no program can take a NUL",
-        ),
+    for text in [
+        "# the version is missing",
+        "new = 1\nversion = 2 # this is version 2",
+        "version = 1 # there is no program",
+        "version = 1\nrepeat = 1 # unknown key \"repeat\"",
+        "version = 1\nrepeats = 0 # repeats must be a whole number from 1 to 100, not 0",
+        "version = 1\n[[program]] # the key command is missing",
+        "version = 1\n[[program]]\ncommand = [] # the command is empty",
+        "version = 1\n[[program]]\ncommand = ['a',\n1] # each word of a command",
+        "version = 1\n[[program]]\ncommand = \"a\\u0000\" # no program can take a NUL",
     ] {
-        assert_refused(text, expected);
+        assert_refused(text);
     }
 }
 
 #[test]
 fn a_wrong_program_is_refused_with_its_line() {
-    for (text, expected) in [
-        ("copies = -1", "w:4: copies must be from 1 to 1024"),
-        ("cpus = '3-1'", "w:4: cpus is a list such as"),
-        ("cpus = ''", "w:4: cpus is a list such as"),
-        ("name = ' '", "w:4: a name has from 1 to 64"),
-        (
-            "env = { 'a=b' = 'c' }",
-            "w:4: \"a=b\" cannot name a variable",
-        ),
-        (
-            "[[program]]\ncommand = ['true']",
-            "w:4: two programs are called \"true\"",
-        ),
-        (
-            "[[program]]\ncommand = 'a'\ncopies = 1024",
-            "w:4: a mix has at most 1024",
-        ),
+    for text in [
+        "copies = -1 # copies must be a whole number from 1 to 1024",
+        "env = 2027-01-04 # no key takes a date",
+        "borrow = 1 # borrow must be true or false",
+        "dir.x = 1 # dir must be a string, not a table",
+        "cpus = '3-1' # cpus must be CPUs such as",
+        "cpus = '' # cpus must be CPUs such as",
+        "name = ' ' # a name has from 1 to 64",
+        "env = { 'a=b' = 'c' } # \"a=b\" cannot name a variable",
+        "[[program]] # two programs are called \"true\"\ncommand = ['true']",
+        "[[program]] # a mix has at most 1024\ncommand = 'a'\ncopies = 1024",
     ] {
-        assert_refused(&format!("{HEAD}{text}"), expected);
+        assert_refused(&format!("{HEAD}{text}"));
     }
 }
 
 #[test]
 fn a_wrong_variant_is_refused_with_its_line() {
-    for (text, expected) in [
-        ("[]", "w:4: stock Linux always runs"),
-        ("'../x'", "w:5: there is no plugin"),
-        (
-            "['fair',\n'lfoc']",
-            "w:6: fair and lfoc control the same resource",
-        ),
-        (
-            "'hsp'\n[[variant]]\nplugins = 'hsp'",
-            "w:6: two variants are called",
-        ),
-        (
-            "'hsp'\nparameters.period = 1",
-            "w:6: hsp has no parameter \"period\"",
-        ),
-        ("'hsp'\nparameters.period_ms = true", "w:6: period_ms"),
-        (
-            "'hsp'\nparameters.hsp.period_ms = 0",
-            "w:6: period_ms must be a number from 1",
-        ),
-        (
-            "'hsp'\nparameters.dc.period_ms = 1",
-            "w:6: \"dc\" is not among",
-        ),
-        (
-            "['hsp', 'lfoc']\nparameters.period_ms = 1",
-            "w:6: say whose parameter",
-        ),
+    for text in [
+        "'../x' # there is no plugin",
+        "['fair',\n'lfoc'] # fair and lfoc control the same resource",
+        "'hsp'\n[[variant]] # two variants are called\nplugins = 'hsp'",
+        "'hsp'\nparameters.period = 1 # hsp has no parameter \"period\"",
+        "'hsp'\nparameters.period_ms = true # period_ms",
+        "'hsp'\nparameters.hsp.period_ms = 0 # period_ms must be a number from 1",
+        "'hsp'\nparameters.dc.period_ms = 1 # \"dc\" is not among",
+        "['hsp', 'lfoc']\nparameters.period_ms = 1 # say whose parameter",
     ] {
-        assert_refused(&format!("{HEAD}[[variant]]\nplugins = {text}"), expected);
+        assert_refused(&format!("{HEAD}[[variant]]\nplugins = {text}"));
     }
+    assert_refused(&format!(
+        "{HEAD}[[variant]] # stock Linux always runs\nplugins = []"
+    ));
 }

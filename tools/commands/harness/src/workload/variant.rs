@@ -2,11 +2,13 @@
 
 //! A `[[variant]]` of a workload: one way to run the mix.
 
-use super::{environment, name, Environment};
+use super::values::{environment, Name};
+use super::Environment;
 use anyhow::Result;
-use corral_control::toml::{Entry, Place, Value};
+use corral_control::toml::{Location, OneOrMany, Table, Value};
 use corral_control::{builtin, PluginSpec};
 use corral_io::escape::quoted;
+use serde::Deserialize;
 
 pub(super) const STOCK: &str = "stock";
 
@@ -17,79 +19,97 @@ pub struct Variant {
     pub environment: Environment,
     /// The file did not ask for it, so it is left out if it cannot run.
     pub is_optional: bool,
-    pub place: Place,
+    pub location: Location,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(super) struct VariantTable {
+    name: Option<Name>,
+    plugins: OneOrMany<String>,
+    #[serde(default)]
+    parameters: Table<Parameters>,
+    #[serde(default)]
+    env: Table,
+}
+
+/// An entry of a variant's `parameters`.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Parameters {
+    /// Its key is a plugin.
+    OfPlugin(Table),
+    /// Its key is a parameter of the only plugin.
+    Single(Value),
 }
 
 impl Variant {
-    pub(super) fn stock(place: &Place) -> Self {
+    pub(super) fn stock(location: &Location) -> Self {
         Self {
             name: STOCK.into(),
             plugins: Vec::new(),
             environment: Vec::new(),
             is_optional: false,
-            place: place.clone(),
+            location: location.clone(),
         }
     }
 
-    pub(super) fn each_plugin(place: &Place) -> Result<Vec<Self>> {
+    pub(super) fn each_plugin(location: &Location) -> Result<Vec<Self>> {
         let alone = |plugin: builtin::Plugin| {
             Ok(Self {
                 name: plugin.name.into(),
                 plugins: vec![PluginSpec::new(plugin.name)?],
                 is_optional: true,
-                ..Self::stock(place)
+                ..Self::stock(location)
             })
         };
         builtin::all().into_iter().map(alone).collect()
     }
 
-    pub(super) fn read(table: &Entry) -> Result<Self> {
-        table.allow_only(&["name", "plugins", "parameters", "env"])?;
-        let mut plugins = plugins(table.require("plugins")?)?;
-        let parameters = table.get("parameters").map(Entry::table).transpose()?;
-        for entry in parameters.unwrap_or_default() {
-            set_parameters(&mut plugins, entry)?;
+    pub(super) fn new(table: VariantTable, location: &Location) -> Result<Self> {
+        let mut plugins = Vec::new();
+        for (name, location) in location.at("plugins").zip(&table.plugins.0) {
+            let plugin = location.blame(PluginSpec::new(name))?;
+            location.blame(plugin.check_beside(&plugins))?;
+            plugins.push(plugin);
         }
-        let default_name = match Vec::from_iter(plugins.iter().map(PluginSpec::name)) {
-            names if names.is_empty() => STOCK.into(),
-            names => names.join("+"),
+        for (key, entry) in &table.parameters {
+            entry.add_to(&mut plugins, key, &location.at("parameters"))?;
+        }
+        let default_name = if plugins.is_empty() {
+            STOCK.into()
+        } else {
+            table.plugins.0.join("+")
         };
         Ok(Self {
-            name: name(table)?.unwrap_or(default_name),
+            name: table.name.map_or(default_name, |name| name.0),
             plugins,
-            environment: environment(table)?,
-            ..Self::stock(&table.place)
+            environment: environment(&table.env, location)?,
+            ..Self::stock(location)
         })
     }
 }
 
-fn plugins(list: &Entry) -> Result<Vec<PluginSpec>> {
-    let mut plugins = Vec::new();
-    for entry in list.one_or_many() {
-        plugins.push(entry.place.blame(PluginSpec::new(entry.text()?))?);
-        entry.place.blame(PluginSpec::check_together(&plugins))?;
-    }
-    Ok(plugins)
-}
-
-/// `entry` is a plugin's table of parameters, or one parameter of the only plugin.
-fn set_parameters(plugins: &mut [PluginSpec], entry: &Entry) -> Result<()> {
-    let key = quoted(&entry.key);
-    let (plugin, parameters) = match (&entry.value, plugins) {
-        (Value::Table(parameters), plugins) => {
-            let plugin = plugins.iter_mut().find(|it| it.name() == entry.key);
-            let refusal = format!("{key} is not among the plugins of this variant");
-            let plugin = plugin.ok_or_else(|| entry.place.error(refusal))?;
-            (plugin, &parameters[..])
+impl Parameters {
+    /// This is the entry `key` of the table at `table`.
+    fn add_to(&self, plugins: &mut [PluginSpec], key: &str, table: &Location) -> Result<()> {
+        let (location, shown) = (table.at(key), quoted(key));
+        match (self, plugins) {
+            (Self::OfPlugin(parameters), plugins) => {
+                let Some(plugin) = plugins.iter_mut().find(|plugin| plugin.name() == key) else {
+                    let cause = format!("{shown} is not among the plugins of this variant");
+                    return Err(location.error(cause));
+                };
+                for (parameter, value) in parameters {
+                    *plugin = plugin.clone().with_toml(parameter, value, &location)?;
+                }
+            }
+            (Self::Single(value), [only]) => *only = only.clone().with_toml(key, value, table)?,
+            _ => {
+                let fix = format!("say whose parameter {shown} is, as in elastic.period_ms = 20");
+                return Err(location.error(fix));
+            }
         }
-        (_, [only]) => (only, std::slice::from_ref(entry)),
-        _ => {
-            let cure = format!("say whose parameter {key} is, as in elastic.period_ms = 20");
-            return Err(entry.place.error(cure));
-        }
-    };
-    for parameter in parameters {
-        *plugin = plugin.clone().with_entry(parameter)?;
+        Ok(())
     }
-    Ok(())
 }

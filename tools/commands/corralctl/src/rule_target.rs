@@ -8,18 +8,17 @@ mod tests;
 mod unit;
 
 use anyhow::{bail, ensure, Result};
-use corral_control::rules::Rule;
 use corral_io::escape::{printable, quoted};
 use corral_policy::parameters::parse_number;
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 use unit::Unit;
 
 const MOUNT_POINT: &str = "/sys/fs/cgroup";
 /// The kernel's limit.
-const LONGEST_PATH: usize = 1023;
+const MAX_PATH_BYTES: usize = 1023;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Subject {
+pub(crate) enum RuleTarget {
     Pid(u32),
     /// Spelled as the kernel lists it.
     Cgroup(String),
@@ -27,7 +26,7 @@ pub(crate) enum Subject {
     Unit(Unit, String),
 }
 
-impl Subject {
+impl RuleTarget {
     /// Checks the form, and asks neither the kernel nor systemd.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let text = text.trim_ascii();
@@ -39,12 +38,11 @@ impl Subject {
         }
         let (name, path) = text.split_at(text.find('/').unwrap_or(text.len()));
         if name.is_empty() && !path.is_empty() {
-            let inside = Path::new(path).starts_with(MOUNT_POINT);
-            let path = path
-                .strip_prefix(MOUNT_POINT)
-                .filter(|_| inside)
-                .unwrap_or(path);
-            return Ok(Self::Cgroup(join("", &normalize(path)?)));
+            let path = match path.strip_prefix(MOUNT_POINT) {
+                Some(inside) if Path::new(path).starts_with(MOUNT_POINT) => inside,
+                _ => path,
+            };
+            return Ok(Self::Cgroup(or_root(normalize(path)?)));
         }
         Ok(Self::Unit(Unit::parse(name)?, normalize(path)?))
     }
@@ -54,30 +52,27 @@ impl Subject {
         match self {
             Self::Pid(pid) => Ok(pid.to_string()),
             Self::Cgroup(path) => Ok(path.clone()),
-            Self::Unit(unit, below) => Ok(join(
-                "",
-                &normalize(&join(&unit.cgroup(&systemd::Host)?, below))?,
-            )),
+            Self::Unit(unit, below) => {
+                let cgroup = unit.cgroup(&systemd::Host)?;
+                Ok(or_root(normalize(&join(&cgroup, below))?))
+            }
         }
     }
 
-    /// For a unit, the one path among `rules` that has its name, in whatever slice.
-    pub(crate) fn path_among(&self, rules: &[Rule]) -> Option<String> {
+    /// For a unit, the one path among those `known` that has its name, in whatever slice.
+    pub(crate) fn path_among(&self, known: &UnitPaths) -> Option<String> {
         let Self::Unit(unit, below) = self else {
             return None;
         };
-        let end = format!("/{}{below}", unit.folder());
-        let mut paths =
-            (rules.iter().map(|rule| &rule.subject)).filter(|path| path.ends_with(&end));
-        let first = paths.next()?;
-        paths.all(|other| other == first).then(|| first.clone())
+        let end = format!("/{}{below}", unit.directory());
+        known.0.get(end.as_str())?.map(String::from)
     }
 
     /// Like [`Self::resolve`], but a unit that has ended, and that systemd has forgotten, keeps
-    /// the path that it has among `rules`.
-    pub(crate) fn resolve_or_keep(&self, rules: &[Rule]) -> Result<String> {
+    /// the path that it has among those `known`.
+    pub(crate) fn resolve_or_keep(&self, known: &UnitPaths) -> Result<String> {
         self.resolve()
-            .or_else(|error| self.path_among(rules).ok_or(error))
+            .or_else(|error| self.path_among(known).ok_or(error))
     }
 
     /// Whether it resolves even if it is mistyped. Any other name is checked against systemd.
@@ -90,43 +85,58 @@ impl Subject {
     }
 }
 
+/// Finds the paths of rules by how they end. An end that several paths have maps to `None`.
+pub(crate) struct UnitPaths<'a>(HashMap<&'a str, Option<&'a str>>);
+
+impl<'a> UnitPaths<'a> {
+    pub(crate) fn new(paths: impl IntoIterator<Item = &'a String>) -> Self {
+        let mut ends = HashMap::new();
+        for path in paths {
+            for (start, _) in path.match_indices('/') {
+                let only = ends.entry(&path[start..]).or_insert(Some(path.as_str()));
+                only.take_if(|other| other != path);
+            }
+        }
+        Self(ends)
+    }
+}
+
 pub(crate) fn absence_warning(path: &str) -> String {
-    format!(
-        "{} does not exist yet; the rule holds once it does",
-        printable(path)
-    )
+    let path = printable(path);
+    format!("{path} does not exist yet; the rule holds once it does")
 }
 
 /// Whether a resolved subject is a cgroup that is not there.
 pub(crate) fn is_absent_cgroup(subject: &str) -> bool {
-    let folder = format!("{MOUNT_POINT}{}", subject.trim_end_matches('*'));
-    subject.starts_with('/') && !Path::new(&folder).exists()
+    let directory = format!("{MOUNT_POINT}{}", subject.trim_end_matches('*'));
+    subject.starts_with('/') && !Path::new(&directory).exists()
 }
 
 fn join(cgroup: &str, below: &str) -> String {
-    match format!("{}{below}", cgroup.trim_end_matches('/')) {
-        root if root.is_empty() => "/".into(),
-        path => path,
-    }
+    format!("{}{below}", cgroup.trim_end_matches('/'))
+}
+
+fn or_root(path: String) -> String {
+    format!("/{}", path.trim_start_matches('/'))
 }
 
 /// Each component of `path` after one slash. Refuses what the kernel would.
 fn normalize(path: &str) -> Result<String> {
     let shown = quoted(path);
     ensure!(
-        path.len() <= LONGEST_PATH,
-        "{shown} is longer than {LONGEST_PATH} bytes"
+        path.len() <= MAX_PATH_BYTES,
+        "{shown} is longer than {MAX_PATH_BYTES} bytes"
     );
     ensure!(
         !path.contains(char::is_control),
         "{shown} has a control character"
     );
-    let components = path.split('/').filter(|it| !it.is_empty());
+    let components = path.split('/').filter(|name| !name.is_empty());
     ensure!(
-        !components.clone().any(|it| matches!(it, "." | "..")),
+        !components.clone().any(|name| matches!(name, "." | "..")),
         "{shown} has a . or .. component"
     );
-    let normal = String::from_iter(components.flat_map(|it| ["/", it]));
+    let normal = String::from_iter(components.flat_map(|name| ["/", name]));
     ensure!(
         !normal.strip_suffix("/*").unwrap_or(&normal).contains('*'),
         "{shown} may have * only as its whole last component"

@@ -3,7 +3,8 @@
 //! What this machine says about units.
 
 use super::MOUNT_POINT;
-use std::{fs, path::PathBuf, process::Command};
+use std::{collections::HashMap, process::Command, sync::LazyLock};
+use walkdir::WalkDir;
 
 /// A unit that systemd has a definition for.
 pub(super) struct Description {
@@ -18,7 +19,8 @@ impl Description {
     /// Reads the output of `systemctl show`.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let property = |name: &str| {
-            let value = (text.lines()).find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+            let mut lines = text.lines();
+            let value = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
             value.unwrap_or_default().to_string()
         };
         let (id, slice, cgroup) = (property("Id"), property("Slice"), property("ControlGroup"));
@@ -45,19 +47,30 @@ impl Manager for Host {
     }
 
     fn find_cgroups(&self, name: &str) -> Vec<String> {
-        let (mut found, mut pending) = (Vec::new(), vec![PathBuf::from(MOUNT_POINT)]);
-        while let Some(folder) = pending.pop() {
-            // A cgroup may vanish at any moment.
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            for entry in entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())) {
-                let path = entry.path();
-                match entry.file_name() == name {
-                    true => found.extend(path.to_str().map(|it| it[MOUNT_POINT.len()..].into())),
-                    false => pending.push(path),
-                }
+        // One walk serves all the units of a command.
+        static CGROUPS: LazyLock<CgroupsByName> = LazyLock::new(|| cgroups_below(MOUNT_POINT));
+        CGROUPS.get(name).cloned().unwrap_or_default()
+    }
+}
+
+type CgroupsByName = HashMap<String, Vec<String>>;
+
+/// A cgroup that lies within another of the same name is left out.
+pub(super) fn cgroups_below(root: &str) -> CgroupsByName {
+    let mut cgroups = CgroupsByName::new();
+    let entries = WalkDir::new(root).into_iter();
+    // A cgroup may vanish at any moment, so errors are skipped.
+    for entry in entries
+        .filter_entry(|entry| entry.file_type().is_dir())
+        .flatten()
+    {
+        let path = entry.path().to_str().map_or("", |path| &path[root.len()..]);
+        if let Some((parent, name)) = path.rsplit_once('/') {
+            if !parent.split('/').any(|ancestor| ancestor == name) {
+                cgroups.entry(name.into()).or_default().push(path.into());
             }
         }
-        found.sort();
-        found
     }
+    cgroups.values_mut().for_each(|paths| paths.sort());
+    cgroups
 }

@@ -78,7 +78,7 @@ fn what_would_be_a_guess_is_refused() {
 }
 
 #[test]
-fn subjects_are_spelled_as_the_kernel_lists_them() {
+fn targets_are_spelled_as_the_kernel_lists_them() {
     for (text, resolved) in [
         (" 007 ", "7"),
         ("//a//b c/", "/a/b c"),
@@ -88,19 +88,36 @@ fn subjects_are_spelled_as_the_kernel_lists_them() {
         ("machine.slice/*", "/machine.slice/*"),
         ("-.slice/*", "/*"),
     ] {
-        assert_eq!(Subject::parse(text).unwrap().resolve().unwrap(), resolved);
+        assert_eq!(
+            RuleTarget::parse(text).unwrap().resolve().unwrap(),
+            resolved
+        );
     }
     let long = "/a".repeat(512);
-    for text in [
-        "",
-        "0",
-        "4294967297",
-        "/a/../b",
-        "/a*",
-        "/*/a",
-        "/a\nb",
-        &long,
-    ] {
-        assert!(Subject::parse(text).is_err(), "{text}");
+    let pids = ["", "0", "4294967297"].into_iter();
+    for text in pids.chain(["/a/../b", "/a*", "/*/a", "/a\nb", &long]) {
+        assert!(RuleTarget::parse(text).is_err(), "{text}");
     }
+}
+
+#[test]
+fn a_unit_is_found_among_rules_unless_that_is_ambiguous() {
+    let paths = ["/a/db.service", "/a/db.service", "/a/x.scope", "/b/x.scope"].map(String::from);
+    let find = |unit| {
+        RuleTarget::parse(unit)
+            .unwrap()
+            .path_among(&UnitPaths::new(&paths))
+    };
+    assert_eq!(find("db").unwrap(), "/a/db.service");
+    assert_eq!(["b", "db/*", "x.scope"].map(find), [None, None, None]);
+}
+
+#[test]
+fn only_the_outermost_cgroups_of_a_name_are_found() {
+    let root = tempfile::tempdir().unwrap();
+    for path in ["b/x/x", "a/x"] {
+        std::fs::create_dir_all(root.path().join(path)).unwrap();
+    }
+    let cgroups = systemd::cgroups_below(root.path().to_str().unwrap());
+    assert_eq!(cgroups["x"], ["/a/x", "/b/x"]);
 }

@@ -8,7 +8,7 @@ use corral_io::escape::{printable, quoted};
 
 const KINDS: [&str; 6] = ["service", "scope", "slice", "socket", "mount", "swap"];
 const KINDS_WITHOUT_PROCESSES: [&str; 5] = ["target", "timer", "path", "device", "automount"];
-const LONGEST_NAME: usize = 255;
+const MAX_NAME_BYTES: usize = 255;
 /// systemd puts `_` before a name that could be taken for a file of one of these.
 const CONTROLLERS: [&str; 9] = [
     "cgroup", "cpu", "cpuacct", "cpuset", "io", "blkio", "memory", "devices", "pids",
@@ -24,14 +24,14 @@ pub(crate) struct Unit {
 
 impl Unit {
     pub(super) fn parse(name: &str) -> Result<Self> {
-        let is_allowed = |it: char| it.is_ascii_alphanumeric() || ":-_.\\@".contains(it);
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b":-_.\\@".contains(&byte);
         let (stem, suffix) = name.rsplit_once('.').unwrap_or((name, ""));
         let kind = KINDS.into_iter().find(|&kind| kind == suffix);
         let is_slice_name = || stem == "-" || !stem.split('-').any(str::is_empty);
         ensure!(
             !stem.is_empty()
-                && name.len() <= LONGEST_NAME
-                && name.chars().all(is_allowed)
+                && name.len() <= MAX_NAME_BYTES
+                && name.bytes().all(is_allowed)
                 && (kind != Some("slice") || is_slice_name()),
             "{} is not a pid, a cgroup's path from /, or a unit such as db.service",
             quoted(name)
@@ -56,8 +56,8 @@ impl Unit {
     }
 
     /// The last component of its cgroup.
-    pub(super) fn folder(&self) -> String {
-        folder(&self.name())
+    pub(super) fn directory(&self) -> String {
+        directory(&self.name())
     }
 
     /// The slice of a unit that names none. The instances of a template have one to themselves.
@@ -78,18 +78,16 @@ impl Unit {
         } else if self.is_slice() {
             return Ok(slice_path(&name));
         } else if let Some(known) = manager.describe(&name) {
-            return Ok(match known.cgroup.is_empty() {
-                true => join(
-                    &slice_path(&known.slice),
-                    &format!("/{}", folder(&known.id)),
-                ),
-                false => known.cgroup,
-            });
+            if !known.cgroup.is_empty() {
+                return Ok(known.cgroup);
+            }
+            let below = format!("/{}", directory(&known.id));
+            return Ok(join(&slice_path(&known.slice), &below));
         }
         // A user's units are unknown to the system's manager.
-        match &manager.find_cgroups(&self.folder())[..] {
+        match &manager.find_cgroups(&self.directory())[..] {
             [only] => Ok(only.clone()),
-            [] => Err(self.unknown(&self.folder())),
+            [] => Err(self.unknown(&self.directory())),
             several => bail!(
                 "{name} has several cgroups; name one of: {}",
                 printable(&several.join(" "))
@@ -120,26 +118,24 @@ impl Unit {
         let own = self.default_slice();
         // systemd describes only instances, but any will do.
         let sample = manager.describe(&format!("{}0.{}", self.stem, self.kind));
-        match sample.map(|it| it.slice) {
+        match sample.map(|instance| instance.slice) {
             Some(slice) if slice != own => bail!(
                 "the instances of {} have no slice to themselves, but run in the likes of {}; \
                  name an instance, or SLICE/* for every unit of a slice",
                 self.name(),
                 printable(&slice)
             ),
-            None if manager.find_cgroups(&folder(&own)).is_empty() => Err(self.unknown("*")),
+            None if manager.find_cgroups(&directory(&own)).is_empty() => Err(self.unknown("*")),
             _ => Ok(format!("{}/*", slice_path(&own))),
         }
     }
 }
 
-fn folder(name: &str) -> String {
+fn directory(name: &str) -> String {
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    match name.starts_with(['_', '.']) || name.starts_with("cgroup.") || CONTROLLERS.contains(&stem)
-    {
-        true => format!("_{name}"),
-        false => name.into(),
-    }
+    let is_reserved =
+        name.starts_with(['_', '.']) || name.starts_with("cgroup.") || CONTROLLERS.contains(&stem);
+    format!("{}{name}", if is_reserved { "_" } else { "" })
 }
 
 /// `a-b.slice` lies in `a.slice`, and `-.slice` is the root.
@@ -148,9 +144,7 @@ fn slice_path(slice: &str) -> String {
     if matches!(stem, "-" | "") {
         return "/".into();
     }
-    let ends = stem
-        .match_indices('-')
-        .map(|(at, _)| at)
-        .chain([stem.len()]);
-    String::from_iter(ends.map(|end| format!("/{}", folder(&format!("{}.slice", &stem[..end])))))
+    let parents = stem.match_indices('-').map(|(end, _)| &stem[..end]);
+    let names = parents.chain([stem]).map(|stem| format!("{stem}.slice"));
+    String::from_iter(names.map(|name| format!("/{}", directory(&name))))
 }
