@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Names the characters that word processors and web pages put in place of TOML's own.
+//! Names the stray characters that come with text from word processors, web pages and terminals.
 
 /// Says what to type instead, if such a character is why parsing `text` failed at `offset`.
 pub(super) fn explain(text: &str, offset: usize) -> Option<String> {
@@ -27,6 +27,7 @@ fn is_curly_quote(character: char) -> bool {
 fn describe(character: char) -> Option<(&'static str, &'static str)> {
     const SPACE: &str = "type an ordinary space";
     Some(match character {
+        '`' => ("a backtick", "delete a Markdown fence, or type \" or '"),
         '\t' | '\n' | ' '..='~' => return None,
         _ if character.is_ascii() => ("a control character", "delete it"),
         _ if is_curly_quote(character) => ("a curly quote", "type a straight \" or '"),

@@ -63,6 +63,7 @@ fn a_typographic_character_is_named() {
         ("a = \"x”", "curly quote (U+201D)"),
         ("a = [\"x”, \"y\"]", "curly quote (U+201D)"),
         ("a = –1", "dash"),
+        ("```toml", "Markdown fence"),
         ("a\u{200b} = 1", "invisible character"),
         ("# \u{1b}[0m", "control character (U+001B)"),
     ] {

@@ -5,15 +5,15 @@
 use super::DEFAULT_PATH;
 use anyhow::{Context, Result};
 use corral_control::{rules::Rule, sysfs};
+use corral_io::AtomicFile;
 use indexmap::IndexSet;
 use rustix::fs::{flock, FlockOperation};
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Write},
+    io,
     os::unix::fs::{symlink, DirBuilderExt, MetadataExt},
     path::Path,
 };
-use tempfile::NamedTempFile;
 
 const DIRECTORY: &str = "/run/corral-apply";
 const FILE: &str = "/run/corral-apply/rules";
@@ -69,14 +69,9 @@ impl AppliedRules {
     }
 
     fn replace(&self, rules: &IndexSet<Rule>) -> Result<()> {
-        let write = || -> io::Result<()> {
-            let lines = String::from_iter(rules.iter().map(|rule| format!("{rule}\n")));
-            let mut temp = NamedTempFile::new_in(DIRECTORY)?;
-            temp.write_all((header()? + &lines).as_bytes())?;
-            temp.persist(FILE)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {FILE}"))
+        let lines = String::from_iter(rules.iter().map(|rule| format!("{rule}\n")));
+        let file = AtomicFile::new(FILE.as_ref())?;
+        file.replace_with(file.draft((header()? + &lines).as_bytes())?)
     }
 }
 
