@@ -10,7 +10,7 @@ PREFIX=/tmp/compare
 install -Dt "$PREFIX" build/bin/{corralctl,libcorral_omp.so}
 COMPARE=("$PREFIX/corralctl" compare w.toml)
 
-# Moves into a new folder, and makes the standard input a workload there.
+# Moves into a new directory, and makes the standard input a workload there.
 workload() {
 	cd "$(mktemp -d)" || return
 	chmod 777 .
@@ -82,7 +82,7 @@ test_a_signal_ends_the_programs_and_keeps_the_finished_runs() {
 	[[ ! -e /proc/$(<child)/exe ]]
 	is "$before" state
 	is '["interrupted",[true,true,false]]' jq -c '[.status, [.trials[].complete]]' w.json
-	grep -q 'Interrupted after 1 of 10 mixes' w.html
+	grep -q 'was interrupted after 1 of 10 mixes' w.html
 }
 
 test_a_failure_is_named_and_spares_the_last_report() {
@@ -174,8 +174,9 @@ test_redis_is_measured_beside_a_borrower() {
 		jq -c '[.trials[] | [.kind, (.programs | length), .load_runs[0].latency_ms.p99 > 0]]' w.json
 	is '[true,"undecided"]' jq -c '[.service.latency_alone_ms.p50.value > 0,
 		.variants[1].latency_ms.p99.verdict]' w.json
-	grep -q 'P50 MS  *P99 MS  *BATCH STP' text
-	grep -qF '<td>redis alone</td>' w.html
+	grep -q '^No recommendation: one repeat' text
+	grep -q 'p99 latency  *elastic  *[0-9]' text
+	grep -qF '<td>redis</td><td>service</td>' w.html
 }
 
 test_a_service_or_load_that_fails_is_named() {

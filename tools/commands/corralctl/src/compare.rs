@@ -62,7 +62,7 @@ pub(crate) struct Arguments {
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// Print the figures and every run as JSON, in place of the tables
+    /// Print the results and every run as JSON, in place of the report
     #[arg(long)]
     json: bool,
 
@@ -92,14 +92,14 @@ fn compare(arguments: &Arguments) -> Result<Outcome> {
     workload.repeats = arguments.repeats.map_or(workload.repeats, usize::from);
     let hardware = Hardware::of_this_machine();
     workload.keep_variants(|variant| check_hardware(variant, &hardware))?;
-    let cast = LaunchEnv::new(&workload, find_preload)?;
+    let launch_env = LaunchEnv::new(&workload, find_preload)?;
     let outputs = Outputs::prepare(arguments)?;
     if arguments.check {
-        print(&check_report(&workload))?;
+        print(check_report(&workload))?;
         return Ok(Outcome::Complete);
     }
     require_root("switch plugins and make cgroups, as this does")?;
-    let Some(comparison) = Comparison::prepare(workload, cast)? else {
+    let Some(comparison) = Comparison::prepare(workload, launch_env)? else {
         return Ok(Outcome::Interrupted);
     };
     comparison.plan().iter().for_each(warn);
@@ -114,11 +114,11 @@ fn compare(arguments: &Arguments) -> Result<Outcome> {
         outcome.map_or_else(|error| errors.push(error), warn);
     }
     errors.iter().for_each(|error| warn(format!("{error:#}")));
-    Ok(match results.ending {
+    Ok(match results.outcome {
         Outcome::Complete if !errors.is_empty() => {
             Outcome::Failed("all trials ran, but see above".into())
         }
-        ending => ending,
+        outcome => outcome,
     })
 }
 
@@ -157,9 +157,10 @@ fn find_preload() -> Result<Preload> {
 }
 
 fn show(results: &Results, as_json: bool) -> Result<()> {
-    match as_json {
-        true => print(&report::json(results).to_string()),
-        false if results.has_runs() => print(&report::text(results)),
-        false => Ok(()),
+    if as_json {
+        print(report::json(results))?;
+    } else if results.has_runs() {
+        print(report::text(results))?;
     }
+    Ok(())
 }

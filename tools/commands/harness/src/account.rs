@@ -2,14 +2,14 @@
 
 //! The user that a program runs as. Under sudo, that is the user who ran sudo.
 
-use crate::launch::check;
-use anyhow::{ensure, Context, Result};
+use crate::launch::SHELL;
+use anyhow::{Context, Result};
 use corral_io::escape::quoted;
+use nix::unistd::{getgrouplist, setgid, setgroups, setuid, Gid, Uid, User};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::{env, io};
+use std::{env, ffi::CString, io, path::PathBuf, process::Command};
 
-/// What sudo sets to describe itself or root, and a program of the user's must not go by.
+/// What sudo sets to describe itself or root, and a program of the user's must not rely on.
 const SUDO_VARIABLES: [&str; 6] = [
     "MAIL",
     "SUDO_COMMAND",
@@ -22,15 +22,15 @@ const SUDO_VARIABLES: [&str; 6] = [
 pub struct Account {
     pub name: String,
     pub credentials: Credentials,
-    home: String,
-    shell: String,
+    home: PathBuf,
+    shell: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Credentials {
     pub uid: u32,
     pub gid: u32,
-    pub groups: Vec<u32>,
+    pub groups: Vec<Gid>,
 }
 
 pub fn is_root() -> bool {
@@ -41,13 +41,10 @@ impl Credentials {
     /// Becomes this user for good. It may be called between `fork` and `exec`.
     ///
     /// `Command::uid` would drop the user's groups, and come before a move into a cgroup.
-    pub(crate) fn assume(&self) -> io::Result<()> {
-        // SAFETY: The pointer and the length describe `groups`.
-        check(unsafe { libc::setgroups(self.groups.len(), self.groups.as_ptr()) })?;
-        // SAFETY: The call takes no pointer.
-        check(unsafe { libc::setgid(self.gid) })?;
-        // SAFETY: The call takes no pointer.
-        check(unsafe { libc::setuid(self.uid) })
+    pub(crate) fn switch_to(&self) -> io::Result<()> {
+        setgroups(&self.groups)?;
+        setgid(self.gid.into())?;
+        Ok(setuid(self.uid.into())?)
     }
 }
 
@@ -67,51 +64,38 @@ impl Account {
     pub fn apply_to(&self, command: &mut Command) {
         self.set_environment(command);
         let credentials = self.credentials.clone();
-        // SAFETY: `assume` only makes system calls. It neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || credentials.assume()) };
+        // SAFETY: `switch_to` only makes system calls. It neither allocates nor takes a lock.
+        unsafe { command.pre_exec(move || credentials.switch_to()) };
     }
 
     pub(crate) fn set_environment(&self, command: &mut Command) {
-        command.envs([
-            ("USER", &self.name),
-            ("LOGNAME", &self.name),
-            ("HOME", &self.home),
-            ("SHELL", &self.shell),
-        ]);
+        command.env("USER", &self.name).env("LOGNAME", &self.name);
+        command.env("HOME", &self.home).env("SHELL", &self.shell);
         for variable in SUDO_VARIABLES {
             command.env_remove(variable);
         }
     }
 
-    /// `user` is a name or a number. The system's tools also know the users of a directory
-    /// service.
+    /// `user` is a name or a number.
     pub(crate) fn find(user: &str) -> Result<Self> {
-        let unknown = || format!("there is no user {}", quoted(user));
-        let entry = output("getent", &["passwd", "--", user]).with_context(unknown)?;
-        let [name, _, uid, gid, _, home, shell] = Vec::from_iter(entry.trim_end().split(':'))[..]
-        else {
-            anyhow::bail!(unknown());
+        let entry = match user.parse() {
+            Ok(uid) => User::from_uid(Uid::from_raw(uid)),
+            Err(_) => User::from_name(user),
         };
-        let groups = output("id", &["-G", "--", name])?;
-        let groups = groups.split_whitespace().map(str::parse);
+        let unknown = || format!("there is no user {}", quoted(user));
+        let entry = entry.with_context(unknown)?.with_context(unknown)?;
+        let has_shell = !entry.shell.as_os_str().is_empty();
         Ok(Self {
-            name: name.into(),
-            home: home.into(),
-            shell: if shell.is_empty() { "/bin/sh" } else { shell }.into(),
             credentials: Credentials {
-                uid: uid.parse()?,
-                gid: gid.parse()?,
-                groups: groups.collect::<Result<_, _>>()?,
+                uid: entry.uid.as_raw(),
+                gid: entry.gid.as_raw(),
+                groups: getgrouplist(&CString::new(&*entry.name)?, entry.gid)?,
             },
+            name: entry.name,
+            home: entry.dir,
+            shell: if has_shell { entry.shell } else { SHELL.into() },
         })
     }
-}
-
-fn output(tool: &str, arguments: &[&str]) -> Result<String> {
-    let output = Command::new(tool).args(arguments).output();
-    let output = output.with_context(|| format!("cannot run {tool}"))?;
-    ensure!(output.status.success(), "{tool} does not know the name");
-    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 #[cfg(test)]
@@ -122,7 +106,7 @@ mod tests {
     fn a_user_is_found_by_name_or_number() {
         assert_eq!(Account::find("0").unwrap().name, "root");
         let root = Account::find("root").unwrap().credentials;
-        assert_eq!((root.uid, root.groups[0]), (0, root.gid));
+        assert_eq!((root.uid, root.groups[0].as_raw()), (0, root.gid));
         for user in ["", "--help", "no such user"] {
             assert!(Account::find(user).is_err(), "{user}");
         }

@@ -7,9 +7,9 @@
 
 use anyhow::{Context, Result};
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use walkdir::WalkDir;
 
 /// The second is where systemd puts version 2 beside version 1.
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
@@ -17,7 +17,7 @@ const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 /// A cgroup, named by its path from the root, emptied and removed on drop.
 pub struct Cgroup {
     name: String,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 /// What a cgroup's tasks have had so far.
@@ -31,32 +31,22 @@ pub struct Usage {
 
 impl Cgroup {
     pub fn new(name: &str) -> Result<Self> {
-        let folder = mount_point()?.join(name);
-        fs::create_dir(&folder).with_context(|| format!("cannot create the cgroup /{name}"))?;
+        let directory = mount_point()?.join(name);
+        fs::create_dir(&directory).with_context(|| format!("cannot create the cgroup /{name}"))?;
         let name = name.into();
-        Ok(Self { name, folder })
+        Ok(Self { name, directory })
     }
 
     /// Empties and removes what a process that was killed has left of the cgroup `name`.
     pub fn remove_leftover(name: &str) -> Result<()> {
-        let (folder, name) = (mount_point()?.join(name), name.into());
-        drop(Self { name, folder });
+        let (directory, name) = (mount_point()?.join(name), name.into());
+        drop(Self { name, directory });
         Ok(())
     }
 
     /// The path as `/sys/kernel/corral/attach` takes it.
     pub fn path(&self) -> String {
         format!("/{}", self.name)
-    }
-
-    /// A file to which a process writes `0` to move itself in.
-    pub fn entrance(&self) -> Result<File> {
-        self.open_for_writing("cgroup.procs")
-    }
-
-    /// A file to which a process writes `1` to kill every task.
-    pub(crate) fn kill_file(&self) -> Result<File> {
-        self.open_for_writing("cgroup.kill")
     }
 
     pub fn usage(&self) -> Result<Usage> {
@@ -77,7 +67,7 @@ impl Cgroup {
 
     /// Kills every task, and returns when they have gone.
     pub fn kill(&self) -> Result<()> {
-        fs::write(self.file("cgroup.kill"), "1")
+        fs::write(self.directory.join("cgroup.kill"), "1")
             .with_context(|| format!("cannot empty the cgroup {}", self.path()))?;
         while self.is_populated()? {
             std::thread::sleep(Duration::from_millis(10));
@@ -96,24 +86,21 @@ impl Cgroup {
         outcome.and_then(|value| disabled.map(|()| value))
     }
 
-    fn file(&self, file: &str) -> PathBuf {
-        self.folder.join(file)
-    }
-
-    fn open_for_writing(&self, file: &str) -> Result<File> {
-        let path = self.file(file);
+    /// Opens one of its files, for a child process to write.
+    pub(crate) fn open_for_writing(&self, file: &str) -> Result<File> {
+        let path = self.directory.join(file);
         let file = File::options().write(true).open(&path);
         file.with_context(|| format!("cannot open {}", path.display()))
     }
 
     fn read(&self, file: &str) -> Result<String> {
-        let path = self.file(file);
+        let path = self.directory.join(file);
         fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
     }
 
     /// Sets one of its files.
     pub fn write(&self, file: &str, value: &str) -> Result<()> {
-        let path = self.file(file);
+        let path = self.directory.join(file);
         fs::write(&path, value)
             .with_context(|| format!("cannot write {value} to {}", path.display()))
     }
@@ -132,22 +119,18 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         // A leftover is reported by the next attempt to create it.
         let _ = self.kill();
-        let _ = remove_tree(&self.folder);
+        // A program may have made cgroups of its own.
+        let entries = WalkDir::new(&self.directory)
+            .contents_first(true)
+            .into_iter();
+        for entry in entries.flatten().filter(|entry| entry.file_type().is_dir()) {
+            let _ = fs::remove_dir(entry.path());
+        }
     }
 }
 
 fn mount_point() -> Result<&'static Path> {
-    let mut folders = MOUNT_POINTS.into_iter().map(Path::new);
-    let found = folders.find(|it| it.join("cgroup.controllers").exists());
+    let mut candidates = MOUNT_POINTS.into_iter().map(Path::new);
+    let found = candidates.find(|path| path.join("cgroup.controllers").exists());
     found.context("cgroup v2 is not mounted; run: mount -t cgroup2 none /sys/fs/cgroup")
-}
-
-/// A program may have made cgroups of its own.
-fn remove_tree(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)?.flatten() {
-        if entry.file_type()?.is_dir() {
-            remove_tree(&entry.path())?;
-        }
-    }
-    fs::remove_dir(folder)
 }

@@ -3,8 +3,8 @@
 //! Checks a workload, runs its trials, and puts the machine back.
 
 mod capture;
-mod cast;
 mod checks;
+mod launch_env;
 mod load;
 mod machine;
 mod progress;
@@ -12,7 +12,7 @@ mod server;
 mod trial;
 mod watchdog;
 
-pub use cast::{LaunchEnv, Preload};
+pub use launch_env::{LaunchEnv, Preload};
 
 use crate::results::{Outcome, Results, Step};
 use crate::schedule::schedule;
@@ -21,11 +21,12 @@ use anyhow::{Context, Result};
 use corral_control::Interruption;
 use machine::Machine;
 use progress::Progress;
+use std::time::SystemTime;
 use trial::Runner;
 
 /// A workload that is ready to run. Dropping it puts the machine back.
 pub struct Comparison {
-    cast: LaunchEnv,
+    launch_env: LaunchEnv,
     machine: Machine,
     results: Results,
     interruption: Interruption,
@@ -34,34 +35,35 @@ pub struct Comparison {
 impl Comparison {
     /// Takes over the machine, and tries each variant's plugins and parameters. Returns `None`
     /// if it is interrupted.
-    pub fn prepare(mut workload: Workload, cast: LaunchEnv) -> Result<Option<Self>> {
+    pub fn prepare(mut workload: Workload, launch_env: LaunchEnv) -> Result<Option<Self>> {
         // The programs would run on while their clocks were not being read.
         corral_signals::ignore(libc::SIGTSTP);
         let interruption = Interruption::catch()?;
         let mut machine = Machine::take_over(&workload)?;
-        let (mut notes, mut parameters) = (Vec::from_iter(machine.bystanders()?), Vec::new());
-        let rehearsed = workload.keep_variants(|variant| {
+        let (mut notes, mut parameters) = (Vec::from_iter(machine.other_apps_note()?), Vec::new());
+        let tried = workload.keep_variants(|variant| {
             interruption.check()?;
-            parameters.push(machine.rehearse(variant)?);
+            parameters.push(machine.dry_run(variant)?);
             Ok(())
         });
         if interruption.has_come() {
             return machine.restore().map(|()| None);
         }
-        rehearsed?;
+        tried?;
         notes.append(&mut workload.left_out);
-        notes.extend(cast.note(&workload));
+        notes.extend(launch_env.note());
         let results = Results {
             workload,
-            facts: machine.facts()?,
+            host: machine.host_info()?,
+            start: SystemTime::now(),
             parameters,
             notes,
             trials: Vec::new(),
-            ending: Outcome::Complete,
+            outcome: Outcome::Complete,
             significance: Default::default(),
         };
         Ok(Some(Self {
-            cast,
+            launch_env,
             machine,
             results,
             interruption,
@@ -70,58 +72,47 @@ impl Comparison {
 
     /// What will run, in a line, and the notes.
     pub fn plan(&self) -> Vec<String> {
-        let Results {
-            workload, notes, ..
-        } = &self.results;
-        let (trials, names) = (self.steps().len(), workload.variant_names());
+        let workload = &self.results.workload;
+        let trials = steps(workload, self.results.is_hybrid()).len();
+        let names = workload.variant_names();
         let plan = format!("{}: {trials} trials, of {names}", workload.title);
-        [&[plan], &notes[..]].concat()
+        [&[plan], &self.results.notes[..]].concat()
     }
 
     /// However it ends, the results hold the finished runs. The second value tells whether
     /// the machine is as it was.
     pub fn run(mut self) -> (Results, Result<()>) {
         if let Err(error) = self.run_trials() {
-            self.results.ending = match self.interruption.has_come() {
-                true => Outcome::Interrupted,
-                false => Outcome::Failed(format!("{error:#}")),
+            self.results.outcome = if self.interruption.has_come() {
+                Outcome::Interrupted
+            } else {
+                Outcome::Failed(format!("{error:#}"))
             };
         }
         (self.results, self.machine.restore())
     }
 
-    fn steps(&self) -> Vec<(usize, Step)> {
-        steps(
-            &self.results.workload,
-            !self.results.facts.small_cpus.is_empty(),
-        )
-    }
-
     fn run_trials(&mut self) -> Result<()> {
-        let steps = self.steps();
-        let Results {
-            workload,
-            facts,
-            trials,
-            ..
-        } = &mut self.results;
-        let mut progress = Progress::new(steps.len());
+        let workload = &self.results.workload;
+        let steps = steps(workload, self.results.is_hybrid());
+        let progress = Progress::new(steps.len());
         let runner = Runner {
             workload,
-            facts,
-            cast: &self.cast,
+            host: &self.results.host,
+            launch_env: &self.launch_env,
             machine: &self.machine,
             interruption: &self.interruption,
         };
-        for (repeat, step) in steps {
+        for (index, (repeat, step)) in steps.into_iter().enumerate() {
             self.interruption.check()?;
             let title = step.title(workload);
-            progress.begin(match step {
+            let status = match step {
                 Step::WarmUp(_) | Step::ServiceWarmUp => title.clone(),
                 _ => format!("repeat {} of {}: {title}", repeat + 1, workload.repeats),
-            });
-            let (trial, outcome) = runner.run(repeat, step, &mut progress);
-            trials.push(trial);
+            };
+            progress.begin(index, &status);
+            let (trial, outcome) = runner.run(repeat, step, &progress);
+            self.results.trials.push(trial);
             outcome.context(title)?;
         }
         Ok(())
@@ -152,32 +143,27 @@ fn steps(workload: &Workload, is_hybrid: bool) -> Vec<(usize, Step)> {
 #[cfg(test)]
 mod tests {
     use super::Step::*;
+    use crate::fixtures::{example, example_with_service};
 
     #[test]
     fn the_variants_change_places_behind_the_runs_alone() {
-        let mut workload = crate::figures::tests::example().workload;
+        let mut workload = example().workload;
         workload.programs.truncate(1);
         let steps = |is_hybrid| super::steps(&workload, is_hybrid);
-        let first = [WarmUp(0), Alone(0), Mix(0), Mix(1)].map(|it| (0, it));
-        let second = [Alone(0), Mix(1), Mix(0)].map(|it| (1, it));
+        let first = [WarmUp(0), Alone(0), Mix(0), Mix(1)].map(|step| (0, step));
+        let second = [Alone(0), Mix(1), Mix(0)].map(|step| (1, step));
         assert_eq!(steps(false)[..7], [&first[..], &second].concat());
         assert_eq!((steps(true).len(), steps(true)[2]), (13, (0, Small(0))));
     }
 
     #[test]
     fn the_service_runs_alone_first_in_each_repeat() {
-        let mut workload = crate::figures::tests::example_with_service().workload;
+        let mut workload = example_with_service().workload;
         workload.programs.truncate(1);
         let steps = super::steps(&workload, false);
-        let first = [
-            ServiceWarmUp,
-            WarmUp(0),
-            ServiceAlone,
-            Alone(0),
-            Mix(0),
-            Mix(1),
-        ];
-        assert_eq!(steps[..6], first.map(|step| (0, step)));
+        let alone = [ServiceWarmUp, WarmUp(0), ServiceAlone, Alone(0)];
+        assert_eq!(steps[..4], alone.map(|step| (0, step)));
+        assert_eq!(steps[4..6], [(0, Mix(0)), (0, Mix(1))]);
         assert_eq!(steps[6], (1, ServiceAlone));
     }
 }

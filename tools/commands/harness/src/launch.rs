@@ -6,21 +6,25 @@ use crate::account::Credentials;
 use crate::cgroup::{Cgroup, Usage};
 use anyhow::{bail, ensure, Context, Result};
 use rustix::process::{kill_process_group, waitid, Pid, Signal, WaitId, WaitIdOptions};
+use rustix::thread::{sched_setaffinity, CpuSet};
+use serde::Serialize;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Instant;
 
+pub(crate) const SHELL: &str = "/bin/sh";
+
 /// A shell script that succeeds if `execvp` would find `$1`.
 pub const IS_EXECUTABLE: &str = r#"
     case $1 in */*) test -f "$1" && test -x "$1"; exit; esac
     set -f; IFS=:
-    for folder in $PATH; do
-        test -f "${folder:-.}/$1" && test -x "${folder:-.}/$1" && exit
+    for directory in $PATH; do
+        test -f "${directory:-.}/$1" && test -x "${directory:-.}/$1" && exit
     done
     exit 1"#;
 
-/// What `taskset`, `chrt --idle` and `setpriv` do, without charging the program for one more `exec`.
+/// What `taskset`, `chrt --idle` and `setpriv` do, without the cost of another `exec`.
 #[derive(Default)]
 pub struct Placement {
     pub cpus: Option<Vec<usize>>,
@@ -38,17 +42,20 @@ pub struct Running<'a> {
 }
 
 /// A completed run. Times are in seconds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Run {
+    #[serde(rename = "wall_s")]
     pub wall: f64,
+    #[serde(rename = "cpu_s")]
     pub cpu: f64,
     /// Not a number, and null in JSON, if the kernel does not account for it.
+    #[serde(rename = "waiting_s")]
     pub waiting: f64,
 }
 
 impl From<&Run> for serde_json::Value {
     fn from(run: &Run) -> Self {
-        serde_json::json!({ "wall_s": run.wall, "cpu_s": run.cpu, "waiting_s": run.waiting })
+        serde_json::json!(run)
     }
 }
 
@@ -59,7 +66,7 @@ pub fn start<'a>(
     cgroup: &'a Cgroup,
     placement: Placement,
 ) -> Result<Running<'a>> {
-    placement.impose(&mut command, Some(cgroup))?;
+    placement.apply_to(&mut command, Some(cgroup))?;
     let before = cgroup.usage()?;
     let start = Instant::now();
     let child = command.spawn();
@@ -74,12 +81,13 @@ pub fn start<'a>(
 
 impl Placement {
     /// Has `command` place itself between `fork` and `exec`.
-    pub(crate) fn impose(self, command: &mut Command, cgroup: Option<&Cgroup>) -> Result<()> {
-        let mut entrance = cgroup.map(Cgroup::entrance).transpose()?;
+    pub(crate) fn apply_to(self, command: &mut Command, cgroup: Option<&Cgroup>) -> Result<()> {
+        let procs_file = cgroup.map(|cgroup| cgroup.open_for_writing("cgroup.procs"));
+        let mut procs_file = procs_file.transpose()?;
         let place = move || {
-            // First, since the cpuset that it leaves may lack the CPUs.
-            if let Some(entrance) = &mut entrance {
-                entrance.write_all(b"0")?;
+            // The cgroup goes first, since the cpuset that the process leaves may lack the CPUs.
+            if let Some(procs_file) = &mut procs_file {
+                procs_file.write_all(b"0")?;
             }
             if let Some(cpus) = &self.cpus {
                 set_affinity(cpus.iter().copied())?;
@@ -87,9 +95,11 @@ impl Placement {
             if self.has_idle_policy {
                 let parameters = libc::sched_param { sched_priority: 0 };
                 // SAFETY: The pointer is to a valid structure.
-                check(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &parameters) })?;
+                if unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &parameters) } != 0 {
+                    return Err(io::Error::last_os_error());
+                }
             }
-            self.user.as_ref().map_or(Ok(()), Credentials::assume)
+            self.user.as_ref().map_or(Ok(()), Credentials::switch_to)
         };
         // SAFETY: `place` only makes system calls. It neither allocates nor takes a lock.
         unsafe { command.pre_exec(place) };
@@ -165,19 +175,9 @@ impl Running<'_> {
 
 /// Confines the calling thread.
 pub fn set_affinity(cpus: impl Iterator<Item = usize>) -> io::Result<()> {
-    // SAFETY: A `cpu_set_t` is an array of integers, and all zeroes is the empty set.
-    let mut set: libc::cpu_set_t = unsafe { std::mem::zeroed() };
-    for cpu in cpus.take_while(|&cpu| cpu < libc::CPU_SETSIZE as usize) {
-        // SAFETY: `cpu` is within the set.
-        unsafe { libc::CPU_SET(cpu, &mut set) };
+    let mut set = CpuSet::new();
+    for cpu in cpus.take_while(|&cpu| cpu < CpuSet::MAX_CPU) {
+        set.set(cpu);
     }
-    // SAFETY: The pointer and the size describe `set`.
-    check(unsafe { libc::sched_setaffinity(0, size_of_val(&set), &set) })
-}
-
-pub(crate) fn check(result: libc::c_int) -> io::Result<()> {
-    match result {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    Ok(sched_setaffinity(None, &set)?)
 }

@@ -5,13 +5,15 @@
 //!
 //! The benchmarks and `corralctl compare` share the lower half: [`launch`] starts a program in
 //! its [`cgroup`], [`mix`] keeps several running and [`schedule`] interleaves the variants.
-//! On top of that, a [`comparison`] turns a user's [`workload`]
-//! into [`results`], and [`report`] shows the figures that follow from them.
+//! On top of that, a [`comparison`] turns a user's [`workload`] into [`results`], and [`report`]
+//! presents them.
 
 pub mod account;
+mod analysis;
 pub mod cgroup;
 pub mod comparison;
-mod figures;
+#[cfg(test)]
+mod fixtures;
 pub mod launch;
 pub mod lock;
 pub mod mix;

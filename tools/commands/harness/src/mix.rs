@@ -20,15 +20,15 @@ use std::time::Duration;
 pub const FULL_RUNS: usize = 3;
 
 /// Which job has finished, and how.
-type Report = (usize, Result<Run>);
+type Finished = (usize, Result<Run>);
 
 /// The process of a job's current run, which may have left its cgroup.
 #[derive(Default)]
-struct Leader(Mutex<Option<Pid>>);
+struct MainProcess(Mutex<Option<Pid>>);
 
-impl Leader {
+impl MainProcess {
     fn set(&self, running: Option<&Running<'_>>) {
-        let pid = running.and_then(|it| Pid::from_raw(it.pid() as i32));
+        let pid = running.and_then(|running| Pid::from_raw(running.pid() as i32));
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = pid;
     }
 
@@ -91,31 +91,33 @@ pub fn run<'a>(
 ) -> Result<()> {
     let (over, start) = (&AtomicBool::new(false), &start);
     let (sender, receiver) = mpsc::channel();
-    let jobs = Vec::from_iter(cgroups.iter().map(|&cgroup| (cgroup, Leader::default())));
-    thread::scope(|scope| {
-        let started = jobs
+    let jobs = Vec::from_iter(
+        cgroups
             .iter()
-            .enumerate()
-            .try_for_each(|(job, (cgroup, leader))| {
-                let sender = sender.clone();
-                let work = move || keep_running(job, cgroup, leader, start, over, &sender);
-                thread::Builder::new().spawn_scoped(scope, work).map(drop)
-            });
+            .map(|&cgroup| (cgroup, MainProcess::default())),
+    );
+    thread::scope(|scope| {
+        let mut numbered = jobs.iter().enumerate();
+        let started = numbered.try_for_each(|(job, (cgroup, process))| {
+            let sender = sender.clone();
+            let work = move || keep_running(job, cgroup, process, start, over, &sender);
+            thread::Builder::new().spawn_scoped(scope, work).map(drop)
+        });
         let started = started.context("cannot start a thread for each program");
         let outcome = started.and_then(|()| collect(&receiver, tally, watch));
         over.store(true, Ordering::SeqCst);
-        let killed = jobs.iter().map(|(cgroup, leader)| leader.kill(cgroup));
+        let killed = jobs.iter().map(|(cgroup, process)| process.kill(cgroup));
         killed.fold(outcome, Result::and)
     })
 }
 
 fn collect(
-    reports: &Receiver<Report>,
+    finished: &Receiver<Finished>,
     tally: &mut Tally,
     mut watch: impl FnMut(&Tally) -> Result<Duration>,
 ) -> Result<()> {
     while !tally.is_over() {
-        if let Ok((job, run)) = reports.recv_timeout(watch(tally)?) {
+        if let Ok((job, run)) = finished.recv_timeout(watch(tally)?) {
             let run = run.inspect_err(|_| tally.failed = Some(job))?;
             tally.record(job, run);
         }
@@ -126,25 +128,25 @@ fn collect(
 fn keep_running<'a>(
     job: usize,
     cgroup: &Cgroup,
-    leader: &Leader,
+    process: &MainProcess,
     start: impl Fn(usize, usize) -> Result<Running<'a>>,
     over: &AtomicBool,
-    reports: &Sender<Report>,
+    finished: &Sender<Finished>,
 ) {
     for attempt in 0.. {
         let run = start(job, attempt).and_then(|running| {
-            leader.set(Some(&running));
+            process.set(Some(&running));
             // The mix may have ended just before the program entered its cgroup.
             if over.load(Ordering::SeqCst) {
-                leader.kill(cgroup)?;
+                process.kill(cgroup)?;
             }
             let exited = running.await_exit();
-            leader.set(None);
+            process.set(None);
             exited?;
             running.finish()
         });
         let failed = run.is_err();
-        if reports.send((job, run)).is_err() || failed || over.load(Ordering::SeqCst) {
+        if finished.send((job, run)).is_err() || failed || over.load(Ordering::SeqCst) {
             return;
         }
     }

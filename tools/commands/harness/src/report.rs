@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shows the results as text, as JSON and as a page.
+//! Presents the results as text, as a page and as JSON. Text and page begin with a recommendation,
+//! and go on to the evidence for it.
 
+mod context;
+mod evidence;
 mod html;
 mod json;
-mod plot;
-mod prose;
-mod tables;
+mod recommendation;
 #[cfg(test)]
 mod tests;
 
@@ -14,36 +15,30 @@ pub use html::html;
 pub use json::json;
 
 use crate::results::Results;
-use tables::Table;
+use corral_io::table;
+use recommendation::Recommendation;
 
-/// For a terminal, where the conclusion is best seen at the end.
+/// The report for a terminal.
 pub fn text(results: &Results) -> String {
-    let mut paragraphs = vec![prose::setting(results).join("\n")];
-    let tables = [
-        tables::alone,
-        tables::slowdowns,
-        tables::metrics,
-        tables::service,
-    ]
-    .map(|table| table(results));
-    paragraphs.extend(tables.iter().filter(|it| !it.rows.is_empty()).map(columns));
-    paragraphs.push(prose::notes(results).join("\n"));
-    paragraphs.push(prose::conclusions(results).join("\n"));
-    paragraphs.retain(|it| !it.is_empty());
+    let recommendation = Recommendation::of(results);
+    let mut paragraphs = vec![
+        recommendation.to_string(),
+        recommendation.others.join("\n"),
+        table(context::conditions(results)),
+        context::notes(results).join("\n"),
+    ];
+    for section in evidence::sections(results) {
+        let heads = Vec::from_iter(section.heads.iter().map(|head| head.to_uppercase()));
+        let rows = section.groups.into_iter().flat_map(|group| group.rows);
+        let lines = table([heads].into_iter().chain(rows.map(|row| row.cells)));
+        paragraphs.push(format!("{}\n{lines}", section.title).replace('\n', "\n  "));
+    }
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs.join("\n\n")
 }
 
-fn columns(table: &Table) -> String {
-    let heads = Vec::from_iter(table.heads.iter().map(|it| it.to_uppercase()));
-    let rows = || [&heads].into_iter().chain(&table.rows);
-    let width = |column: usize| rows().map(|row| row[column].chars().count()).max();
-    let widths = Vec::from_iter((0..heads.len()).filter_map(width));
-    let lines = rows().map(|row| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(it, width)| format!("  {it:width$}"));
-        format!("\n{}", String::from_iter(cells).trim_end())
-    });
-    table.title.to_owned() + &String::from_iter(lines)
+/// `value` with three significant digits, or all of its whole part.
+fn number(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) as usize;
+    format!("{value:.decimals$}")
 }

@@ -6,12 +6,12 @@ use crate::launch::Run;
 use crate::workload::{Member, Service, Workload};
 use corral::CpuSet;
 use corral_io::escape::printable;
-use std::cell::OnceCell;
+use std::{cell::OnceCell, time::SystemTime};
 
-/// The place of stock Linux among the variants.
+/// The index of stock Linux among the variants.
 pub(crate) const STOCK: usize = 0;
 
-/// What a trial runs: a program or a variant, by its place in the workload.
+/// What a trial runs: a program or a variant, by its index in the workload.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Step {
     WarmUp(usize),
@@ -35,7 +35,7 @@ pub(crate) struct Trial {
     /// From 0.
     pub(crate) repeat: usize,
     pub(crate) step: Step,
-    /// Only a complete trial counts in the figures.
+    /// Only a complete trial counts in the metrics.
     pub(crate) is_complete: bool,
     /// The finished runs of each of the step's members.
     pub(crate) runs: Vec<Vec<Run>>,
@@ -45,7 +45,9 @@ pub(crate) struct Trial {
 
 /// The machine on which the trials ran.
 #[derive(Default)]
-pub(crate) struct Facts {
+pub(crate) struct HostInfo {
+    pub(crate) name: String,
+    pub(crate) cpu_model: Option<String>,
     pub(crate) kernel: String,
     /// Those that the programs may use by default.
     pub(crate) cpus: CpuSet,
@@ -65,14 +67,15 @@ pub enum Outcome {
 
 pub struct Results {
     pub(crate) workload: Workload,
-    pub(crate) facts: Facts,
+    pub(crate) host: HostInfo,
+    pub(crate) start: SystemTime,
     /// For each variant, the value of every `PLUGIN.PARAMETER`.
     pub(crate) parameters: Vec<Vec<(String, String)>>,
     /// What the reader should know, fit to print.
     pub(crate) notes: Vec<String>,
     /// In the order in which they ran.
     pub(crate) trials: Vec<Trial>,
-    pub ending: Outcome,
+    pub outcome: Outcome,
     /// The largest significant p-value, if any. The first verdict works it out, after all trials.
     pub(crate) significance: OnceCell<Option<f64>>,
 }
@@ -111,25 +114,33 @@ impl Step {
 
 impl Results {
     pub(crate) fn evidence(&self) -> &'static str {
-        match self.facts.is_modelled {
-            true => "modelled",
-            false => "measured",
+        if self.host.is_modelled {
+            "modelled"
+        } else {
+            "measured"
         }
     }
 
+    pub(crate) fn is_hybrid(&self) -> bool {
+        !self.host.small_cpus.is_empty()
+    }
+
     /// The complete trials of `step`, one for each repeat.
-    pub(crate) fn of(&self, step: Step) -> impl Iterator<Item = &Trial> {
-        (self.trials.iter()).filter(move |it| it.step == step && it.is_complete)
+    pub(crate) fn trials_of(&self, step: Step) -> impl Iterator<Item = &Trial> {
+        let trials = self.trials.iter();
+        trials.filter(move |trial| trial.step == step && trial.is_complete)
     }
 
     /// Whether any run has finished, other than to warm up.
     pub fn has_runs(&self) -> bool {
-        let mut first = self.of(Step::ServiceAlone).chain(self.of(Step::Alone(0)));
+        let mut first = self
+            .trials_of(Step::ServiceAlone)
+            .chain(self.trials_of(Step::Alone(0)));
         first.next().is_some()
     }
 
     /// Whether a mix has finished, which gives slowdowns.
-    pub fn has_figures(&self) -> bool {
-        self.of(Step::Mix(STOCK)).next().is_some()
+    pub fn has_mix(&self) -> bool {
+        self.trials_of(Step::Mix(STOCK)).next().is_some()
     }
 }

@@ -26,19 +26,19 @@ pub fn schedule<V: Copy>(
     mixes
 }
 
-pub fn save(folder: &Path, name: &str, value: &serde_json::Value) -> Result<()> {
-    let path = folder.join(name);
-    fs::create_dir_all(folder)
+pub fn save(directory: &Path, name: &str, value: &serde_json::Value) -> Result<()> {
+    let path = directory.join(name);
+    fs::create_dir_all(directory)
         .and_then(|()| fs::write(&path, format!("{value:#}\n")))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The figures that an earlier part of a benchmark has saved.
 pub fn load_figures(
-    folder: &Path,
+    directory: &Path,
     name: &str,
 ) -> Result<serde_json::Map<String, serde_json::Value>> {
-    let path = folder.join(name);
+    let path = directory.join(name);
     let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
     read().with_context(|| format!("cannot read {}", path.display()))
 }

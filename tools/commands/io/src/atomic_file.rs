@@ -2,7 +2,7 @@
 
 //! A file that is replaced whole or not at all.
 
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{ensure, Context, Result};
 use rustix::process::geteuid;
 use std::{
     env, fs,
@@ -23,14 +23,14 @@ pub struct AtomicFile {
 }
 
 impl AtomicFile {
-    /// If `path` is a link, it is its target that is replaced. A stranger's link is refused.
+    /// If `path` is a link, it is its target that is replaced. Another user's link is refused.
     pub fn new(path: &Path) -> Result<Self> {
         ensure!(
             !path.as_os_str().as_encoded_bytes().ends_with(b"/")
                 && (path.is_file() || !path.exists()),
             "{path:?} is not a regular file; choose another file"
         );
-        let sudo_user = env::var("SUDO_UID").ok().and_then(|it| it.parse().ok());
+        let sudo_user = env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
         let trusted = [0, geteuid().as_raw(), sudo_user.unwrap_or(0)];
         let target = follow_links(path, &trusted)?;
         let path = if target.exists() { target } else { path.into() };
@@ -60,32 +60,38 @@ impl AtomicFile {
             .filter(fs::Metadata::is_file)
     }
 
-    /// A file beside it that holds `content`, with its owner and permissions.
+    /// Replaces the file's content.
+    pub fn write(&self, content: &[u8]) -> Result<()> {
+        self.replace_with(self.draft(content)?)
+    }
+
+    /// A temporary file beside it that holds `content`, with its owner and permissions.
     pub fn draft(&self, content: &[u8]) -> Result<NamedTempFile> {
-        let draft = self.try_draft(content, false);
-        draft.with_context(|| format!("cannot write {:?}", self.path))
+        self.explain(self.try_draft(content, false))
     }
 
     /// The same, but only its owner can read it.
     pub fn private_draft(&self, content: &[u8]) -> Result<NamedTempFile> {
-        let draft = self.try_draft(content, true);
-        draft.with_context(|| format!("cannot write {:?}", self.path))
+        self.explain(self.try_draft(content, true))
     }
 
     /// Puts `draft` in the file's place.
     pub fn replace_with(&self, draft: NamedTempFile) -> Result<()> {
-        let replaced = draft.persist(&self.path).map(drop);
-        replaced.with_context(|| format!("cannot write {:?}", self.path))
+        self.explain(draft.persist(&self.path)).map(drop)
+    }
+
+    fn explain<T, E>(&self, result: impl Context<T, E>) -> Result<T> {
+        result.with_context(|| format!("cannot write {:?}", self.path))
     }
 
     fn try_draft(&self, content: &[u8], is_private: bool) -> io::Result<NamedTempFile> {
-        let folder = self.path.parent().filter(|it| *it != Path::new(""));
+        let path = path::absolute(&self.path)?;
         let mode = if is_private { 0o600 } else { 0o666 };
         let mut draft = tempfile::Builder::new()
             .permissions(fs::Permissions::from_mode(mode))
-            .tempfile_in(folder.unwrap_or(Path::new(".")))?;
+            .tempfile_in(path.parent().unwrap_or(&path))?;
         if let (Some(file), false) = (self.old_file(), is_private) {
-            // Not by name: whoever may write the folder could make that a link.
+            // Not by name: whoever may write the directory could make that a link.
             fchown(draft.as_file(), Some(file.uid()), Some(file.gid()))?;
             draft.as_file().set_permissions(file.permissions())?;
         } else if let Some((uid, gid)) = self.owner {
@@ -114,7 +120,7 @@ fn follow_links(path: &Path, trusted: &[u32]) -> Result<PathBuf> {
         }
         rest = components.as_path().into();
         let link = fs::symlink_metadata(&followed).ok();
-        let Some(owner) = link.filter(fs::Metadata::is_symlink).map(|it| it.uid()) else {
+        let Some(owner) = link.filter(fs::Metadata::is_symlink).map(|link| link.uid()) else {
             continue;
         };
         ensure!(
@@ -123,9 +129,10 @@ fn follow_links(path: &Path, trusted: &[u32]) -> Result<PathBuf> {
              choose another file, or name the link's target"
         );
         links += 1;
-        if links > MAX_LINKS {
-            bail!("{path:?} leads through too many links; choose another file");
-        }
+        ensure!(
+            links <= MAX_LINKS,
+            "{path:?} leads through too many links; choose another file"
+        );
         rest = fs::read_link(&followed).with_context(context)?.join(rest);
         followed.pop();
     }
@@ -148,7 +155,7 @@ mod tests {
         symlink("loop", root.join("loop")).unwrap();
 
         assert_eq!(follow_links(&file, &[]).unwrap(), file);
-        for path in ["real/link", "folder/file"].map(|it| root.join(it)) {
+        for path in ["real/link", "folder/file"].map(|name| root.join(name)) {
             assert_eq!(AtomicFile::new(&path).unwrap().path(), file);
             let refusal = follow_links(&path, &[]).unwrap_err().to_string();
             assert!(refusal.contains("another user"), "{refusal}");

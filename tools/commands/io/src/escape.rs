@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shows text from a file without letting it control a terminal or a browser.
+//! Shows text from a file without letting it control a terminal.
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
@@ -23,11 +23,11 @@ pub fn printable_path(path: &Path) -> String {
 fn escaped(bytes: &[u8], kept: &[char]) -> String {
     let mut shown = String::new();
     for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match kept.contains(&character) {
-                true => shown.push(character),
-                false => shown.extend(character.escape_debug()),
-            }
+        // Unlike that of a `char`, the escape of a `str` keeps the marks that follow a letter.
+        for piece in chunk.valid().split_inclusive(kept) {
+            let text = piece.trim_end_matches(kept);
+            shown.extend(text.escape_debug());
+            shown += &piece[text.len()..];
         }
         shown.extend(chunk.invalid().escape_ascii().map(char::from));
     }
@@ -48,8 +48,12 @@ pub fn quoted(text: &str) -> String {
     format!("\"{}\"", shortened(text, 60))
 }
 
-/// Printable `text` as the content of an XML element.
-pub fn xml(text: &str) -> String {
-    let text = text.replace('&', "&amp;");
-    text.replace('<', "&lt;").replace('>', "&gt;")
+#[test]
+fn every_script_stays_legible_but_no_control_passes() {
+    let legible = "हिन्दी ที่นี่ e\u{301} \"it's\" \\";
+    assert_eq!(printable(legible), legible);
+    let controls = "\u{301}\x1b\u{9b}'\n\u{202e}\u{200b}";
+    let shown = r"\u{301}\u{1b}\u{9b}'\n\u{202e}\u{200b}";
+    assert_eq!(printable(controls), shown);
+    assert_eq!(printable_name(b"a\\'\xff"), r"a\\'\xff");
 }

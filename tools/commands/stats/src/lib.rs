@@ -6,6 +6,7 @@
 
 pub mod metrics;
 
+use serde::Serialize;
 use serde_json::{json, Map, Value};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use std::fmt;
@@ -14,7 +15,7 @@ use std::fmt;
 const ALPHA: f64 = 0.05;
 
 pub fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+    metrics::mean(values.iter().copied())
 }
 
 /// The mean for ratios: a gain and a loss by the same factor cancel.
@@ -55,12 +56,27 @@ pub fn holm_threshold(mut p_values: Vec<f64>) -> Option<f64> {
     significant.last().map(|(p, _)| p)
 }
 
-/// A ratio that was measured once in each repeat.
-#[derive(Clone, Copy)]
+/// The mean of a quantity that was measured once in each repeat.
+#[derive(Clone, Copy, Serialize)]
+#[serde(into = "FlatRatio")]
 pub struct Ratio {
     pub value: f64,
     /// The 95% confidence interval, which takes two repeats at least.
     pub interval: Option<(f64, f64)>,
+}
+
+#[derive(Serialize)]
+struct FlatRatio {
+    value: f64,
+    low: Option<f64>,
+    high: Option<f64>,
+}
+
+impl From<Ratio> for FlatRatio {
+    fn from(Ratio { value, interval }: Ratio) -> Self {
+        let (low, high) = interval.unzip();
+        Self { value, low, high }
+    }
 }
 
 /// How a ratio compares with 1.
@@ -156,10 +172,16 @@ mod tests {
     }
 
     #[test]
-    fn a_difference_within_the_noise_is_undecided() {
-        assert_eq!(Ratio::of(&[1.3, 0.9, 1.2]).verdict(), Verdict::Undecided);
-        assert_eq!(Ratio::of(&[1.3, 1.25, 1.2]).verdict(), Verdict::Above);
-        assert_eq!(Ratio::of(&[0.8, 0.82, 0.81]).verdict(), Verdict::Below);
+    fn only_a_difference_beyond_the_noise_has_a_verdict() {
+        for (samples, expected) in [
+            (&[1.3, 0.9, 1.2][..], Verdict::Undecided),
+            (&[1.3, 1.25, 1.2], Verdict::Above),
+            (&[0.8, 0.82, 0.81], Verdict::Below),
+            (&[5.0], Verdict::Undecided),
+            (&[2.0; 100], Verdict::Above),
+        ] {
+            assert_eq!(Ratio::of(samples).verdict(), expected, "{samples:?}");
+        }
     }
 
     #[test]
@@ -182,15 +204,5 @@ mod tests {
         assert_eq!(holm_threshold(vec![0.04, 0.005, 0.03, 0.015]), Some(0.015));
         assert_eq!(holm_threshold(vec![0.04, 0.02]), Some(0.04));
         assert_eq!(holm_threshold(vec![0.03, 0.03]), None);
-    }
-
-    #[test]
-    fn one_sample_decides_nothing() {
-        assert_eq!(Ratio::of(&[5.0]).verdict(), Verdict::Undecided);
-    }
-
-    #[test]
-    fn many_samples_have_an_interval() {
-        assert_eq!(Ratio::of(&[2.0; 100]).verdict(), Verdict::Above);
     }
 }

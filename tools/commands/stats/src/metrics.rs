@@ -22,7 +22,7 @@ impl Metrics {
     pub fn of(slowdowns: &[f64]) -> Self {
         let each = || slowdowns.iter().copied();
         let antt = mean(each());
-        let cov = mean(each().map(|it| (it - antt).powi(2))).sqrt() / antt;
+        let cov = mean(each().map(|slowdown| (slowdown - antt).powi(2))).sqrt() / antt;
         Self {
             unfairness: each().fold(0.0, f64::max) / each().fold(f64::INFINITY, f64::min),
             stp: each().map(f64::recip).sum(),
@@ -36,18 +36,18 @@ impl Metrics {
     pub fn mean(all: impl ExactSizeIterator<Item = Self> + Clone) -> Self {
         let of = |figure: fn(Self) -> f64| mean(all.clone().map(figure));
         Self {
-            unfairness: of(|it| it.unfairness),
-            stp: of(|it| it.stp),
-            antt: of(|it| it.antt),
-            cov: of(|it| it.cov),
-            jain: of(|it| it.jain),
+            unfairness: of(|metrics| metrics.unfairness),
+            stp: of(|metrics| metrics.stp),
+            antt: of(|metrics| metrics.antt),
+            cov: of(|metrics| metrics.cov),
+            jain: of(|metrics| metrics.jain),
         }
     }
 }
 
 /// The aggregate speedup, ASP, from each program's speed over its speed alone on small cores.
 pub fn aggregate_speedup(speedups: impl Iterator<Item = f64>) -> f64 {
-    speedups.map(|it| it - 1.0).sum()
+    speedups.map(|speedup| speedup - 1.0).sum()
 }
 
 /// The arithmetic mean.

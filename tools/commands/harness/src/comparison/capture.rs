@@ -9,8 +9,8 @@ use corral_io::escape::printable;
 use rustix::fs::{fallocate, fcntl_setfl, memfd_create, FallocateFlags, MemfdFlags, OFlags};
 use std::{fs::File, os::unix::fs::FileExt};
 
-const KEPT_BYTES: u64 = 2000;
-const SHOWN_LINES: usize = 10;
+const TAIL_BYTES: u64 = 2000;
+const TAIL_LINES: usize = 10;
 
 pub(super) struct Capture {
     file: File,
@@ -35,7 +35,7 @@ impl Capture {
     }
 
     /// Empties it, and returns it for the next run.
-    pub(super) fn afresh(&self) -> Result<File> {
+    pub(super) fn reset(&self) -> Result<File> {
         self.file.set_len(0)?;
         Ok(self.file.try_clone()?)
     }
@@ -46,19 +46,19 @@ impl Capture {
     }
 
     /// Up to `limit` bytes, of a capture that has not been trimmed.
-    pub(super) fn beginning(&self, limit: u64) -> Result<String> {
+    pub(super) fn head(&self, limit: u64) -> Result<String> {
         let mut bytes = vec![0; self.length().min(limit) as usize];
         self.file.read_exact_at(&mut bytes, 0)?;
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
-    fn start_of_the_end(&self) -> u64 {
-        self.length().saturating_sub(KEPT_BYTES)
+    fn tail_offset(&self) -> u64 {
+        self.length().saturating_sub(TAIL_BYTES)
     }
 
     /// Frees the memory of all but the end.
     pub(super) fn trim(&self) {
-        let length = self.start_of_the_end();
+        let length = self.tail_offset();
         if length > 0 {
             let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             // If this fails, the memory is freed at the end of the run.
@@ -68,13 +68,13 @@ impl Capture {
 
     /// `error`, followed by the last lines, fit to print.
     pub(super) fn explain(&self, error: Error) -> Error {
-        let mut bytes = [0; KEPT_BYTES as usize];
-        let length = self.file.read_at(&mut bytes, self.start_of_the_end());
+        let mut bytes = [0; TAIL_BYTES as usize];
+        let length = self.file.read_at(&mut bytes, self.tail_offset());
         let text = String::from_utf8_lossy(&bytes[..length.unwrap_or(0)]);
         let lines = Vec::from_iter(text.trim_end().lines().map(printable));
         let (message, title) = (format!("{error:#}"), self.title);
         let separator = if message.contains('\n') { "\n" } else { "; " };
-        match &lines[lines.len().saturating_sub(SHOWN_LINES)..] {
+        match &lines[lines.len().saturating_sub(TAIL_LINES)..] {
             [] => anyhow!(message),
             last => anyhow!("{message}{separator}{title} ends:\n  {}", last.join("\n  ")),
         }
@@ -92,12 +92,12 @@ mod tests {
         let stderr = Capture::stderr().unwrap();
         let explained = || stderr.explain(anyhow!("failed")).to_string();
         let text = "x\n".repeat(1 << 22) + "\x1b[2J\n";
-        stderr.afresh().unwrap().write_all(text.as_bytes()).unwrap();
+        stderr.reset().unwrap().write_all(text.as_bytes()).unwrap();
         stderr.trim();
         assert!(stderr.file.metadata().unwrap().blocks() * 512 <= 1 << 22);
         assert!(explained().ends_with("x\n  \\u{1b}[2J"));
-        assert_eq!(explained().lines().count(), 1 + SHOWN_LINES);
-        stderr.afresh().unwrap().write_all(b"new").unwrap();
+        assert_eq!(explained().lines().count(), 1 + TAIL_LINES);
+        stderr.reset().unwrap().write_all(b"new").unwrap();
         assert_eq!(explained(), "failed; its standard error ends:\n  new");
     }
 }

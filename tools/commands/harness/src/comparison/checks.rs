@@ -5,8 +5,8 @@
 //! A shell is asked in the program's place, since the answer depends on its user, its
 //! directory and its `PATH`.
 
-use super::cast::{LaunchEnv, SHELL};
-use crate::launch::IS_EXECUTABLE;
+use super::LaunchEnv;
+use crate::launch::{IS_EXECUTABLE, SHELL};
 use crate::workload::{Invocation, Program};
 use anyhow::{ensure, Context, Result};
 use corral::CpuSet;
@@ -18,8 +18,8 @@ use std::process::Command;
 /// Succeeds if the shell itself knows `$1`, and otherwise goes on.
 const IS_BUILT_IN: &str = r#"case $(command -v -- "$1") in '' | */*) ;; *) exit 0; esac"#;
 
-pub(super) fn check(cast: &LaunchEnv, program: &Program) -> Result<()> {
-    let probe = Probe { cast, program };
+pub(super) fn check(env: &LaunchEnv, program: &Program) -> Result<()> {
+    let probe = Probe { env, program };
     if let Some((cpus, place)) = &program.cpus {
         place.blame(check_online(cpus))?;
     }
@@ -28,10 +28,10 @@ pub(super) fn check(cast: &LaunchEnv, program: &Program) -> Result<()> {
     }
     let (command, place) = &program.command;
     place.blame(probe.check_command(command))?;
-    match program.preload {
-        true => place.blame(probe.check_preload()),
-        false => Ok(()),
+    if program.preload {
+        place.blame(probe.check_preload())?;
     }
+    Ok(())
 }
 
 pub(super) fn online_cpus() -> Result<CpuSet> {
@@ -41,22 +41,21 @@ pub(super) fn online_cpus() -> Result<CpuSet> {
 
 fn check_online(cpus: &CpuSet) -> Result<()> {
     let online = online_cpus()?;
-    let are_online = cpus.iter().all(|cpu| online.iter().any(|it| it == cpu));
+    let are_online = cpus.intersection(&online) == *cpus;
     ensure!(are_online, "cpus is {cpus}, but only {online} are online");
     Ok(())
 }
 
-/// The first word of a shell's `line`, if that is surely the name of a command.
-fn plain_command<'a>(line: &str, word: &'a str) -> Option<&'a str> {
-    let is_plain = |it: char| it.is_alphanumeric() || "_-+./".contains(it);
-    let defines_it = line.trim_start()[word.len()..]
-        .trim_start()
-        .starts_with('(');
-    (word.chars().all(is_plain) && !defines_it).then_some(word)
+/// Whether `word`, the first of a shell's `line`, is surely the name of a command.
+fn is_command_name(line: &str, word: &str) -> bool {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "_-+./".contains(letter);
+    let rest = line.trim_start()[word.len()..].trim_start();
+    let defines_function = rest.starts_with('(');
+    word.chars().all(is_plain) && !defines_function
 }
 
 struct Probe<'a> {
-    cast: &'a LaunchEnv,
+    env: &'a LaunchEnv,
     program: &'a Program,
 }
 
@@ -64,8 +63,8 @@ impl Probe<'_> {
     fn check_directory(&self, directory: &str) -> Result<()> {
         let shown = quoted(directory);
         ensure!(Path::new(directory).is_dir(), "{shown} is not a directory");
-        let (is_open, _) = self.ask(self.shell(&["-c", "test -x ."]))?;
-        ensure!(is_open, "{} cannot enter {shown}", self.who());
+        let (is_open, _) = self.run(self.shell(&["-c", "test -x ."]))?;
+        ensure!(is_open, "{} cannot enter {shown}", self.user_name());
         Ok(())
     }
 
@@ -74,20 +73,20 @@ impl Probe<'_> {
         let script = match command {
             Invocation::Words(_) => IS_EXECUTABLE.into(),
             Invocation::Shell(line) => {
-                let (is_valid, complaint) = self.ask(self.shell(&["-n", "-c", line]))?;
-                ensure!(is_valid, "the shell refuses the command: {complaint}");
-                if plain_command(line, word).is_none() {
+                let (is_valid, stderr) = self.run(self.shell(&["-n", "-c", line]))?;
+                ensure!(is_valid, "the shell refuses the command: {stderr}");
+                if !is_command_name(line, word) {
                     return Ok(());
                 }
                 [IS_BUILT_IN, IS_EXECUTABLE].concat()
             }
         };
-        let (is_found, _) = self.ask(self.shell(&["-c", &script, SHELL, word]))?;
+        let (is_found, _) = self.run(self.shell(&["-c", &script, SHELL, word]))?;
         ensure!(
             is_found,
             "there is no program {} that {} can run; install it, or give its path",
             quoted(word),
-            self.who()
+            self.user_name()
         );
         Ok(())
     }
@@ -95,47 +94,44 @@ impl Probe<'_> {
     /// The dynamic loader only warns, and the program would then not follow its cores.
     fn check_preload(&self) -> Result<()> {
         let mut shell = self.shell(&["-c", ":"]);
-        self.cast.add_preload(&mut shell);
-        let (_, complaint) = self.ask(shell)?;
+        self.env.add_preload(&mut shell);
+        let (_, stderr) = self.run(shell)?;
         ensure!(
-            !complaint.contains("libcorral_omp"),
-            "{} cannot load the OpenMP preload; install Corral, or set preload = false: {complaint}",
-            self.who()
+            !stderr.contains("libcorral_omp"),
+            "{} cannot load the OpenMP preload; install Corral, or set preload = false: {stderr}",
+            self.user_name()
         );
         Ok(())
     }
 
-    fn who(&self) -> String {
-        let account = self.cast.account(self.program);
-        account.map_or("this user".into(), |it| printable(&it.name))
+    fn user_name(&self) -> String {
+        let account = self.env.account(self.program);
+        account.map_or("this user".into(), |user| printable(&user.name))
     }
 
     fn shell(&self, arguments: &[&str]) -> Command {
-        let mut shell = self.cast.surround(SHELL, self.program);
+        let mut shell = self.env.base_command(SHELL, self.program);
         shell.args(arguments);
         shell
     }
 
-    /// Whether `shell` succeeded, and what it complained of.
-    fn ask(&self, mut shell: Command) -> Result<(bool, String)> {
-        (self.cast.placement(self.program, None)).impose(&mut shell, None)?;
-        let output = shell
-            .output()
-            .context("cannot start a shell in its place")?;
-        let complaint = printable(String::from_utf8_lossy(&output.stderr).trim());
-        Ok((output.status.success(), complaint))
+    /// Whether `shell` succeeded, and its standard error.
+    fn run(&self, mut shell: Command) -> Result<(bool, String)> {
+        let placement = self.env.placement(self.program, None);
+        placement.apply_to(&mut shell, None)?;
+        let output = shell.output().context("cannot start a shell to check it")?;
+        let stderr = printable(String::from_utf8_lossy(&output.stderr).trim());
+        Ok((output.status.success(), stderr))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::Workload;
-    use corral_control::toml;
+    use crate::fixtures;
 
     fn refusal(program: &str, library: &str) -> Option<String> {
-        let file = toml::parse("w", &format!("version = 1\n[[program]]\n{program}")).unwrap();
-        let workload = Workload::from_toml("w".into(), &file).unwrap();
+        let workload = fixtures::workload(&format!("[[program]]\ncommand = {program}"));
         let preload = || Ok(vec![("LD_PRELOAD".into(), library.into())]);
         Some(LaunchEnv::new(&workload, preload).err()?.to_string())
     }
@@ -143,11 +139,11 @@ mod tests {
     #[test]
     fn what_can_start_is_accepted() {
         for program in [
-            "command = ['false']",
-            "command = ['./sh']\ndir = '/bin'",
-            "command = 'for i in 1; do exit 1; done'",
-            "command = 'A=1 false'",
-            "command = ' work () { false; }; work'",
+            "['false']",
+            "['./sh']\ndir = '/bin'",
+            "'for i in 1; do exit 1; done'",
+            "'A=1 false'",
+            "' work () { false; }; work'",
         ] {
             assert_eq!(refusal(program, ""), None, "{program}");
         }
@@ -157,7 +153,7 @@ mod tests {
     fn each_command_of_a_service_is_checked() {
         let with = |[server, ready, load]: [&str; 3]| {
             let text = format!(
-                "command = 'true'\n[service]\ncommand = '{server}'\nready = '{ready}'\n\
+                "'true'\n[service]\ncommand = '{server}'\nready = '{ready}'\n\
                  [load]\ncommand = '{load}'\nlatency = '{{p50}} {{p99}}'"
             );
             refusal(&text, "")
@@ -168,39 +164,28 @@ mod tests {
             commands[missing] = "no-such";
             let refusal = with(commands).unwrap();
             let expected = format!("w:{line}: there is no program");
-            assert!(refusal.starts_with(&expected), "{refusal}");
+            assert!(refusal.contains(&expected), "{refusal}");
         }
     }
 
     #[test]
     fn what_cannot_is_refused_with_its_line() {
+        let missing = "w:3: there is no program";
         for (program, expected) in [
-            (
-                "command = ['no-such']",
-                "w:3: there is no program \"no-such\"",
-            ),
-            ("command = 'no-such | cat'", "w:3: there is no program"),
-            ("command = '/etc/passwd'", "w:3: there is no program"),
-            ("command = ['exit']", "w:3: there is no program"),
-            (
-                "command = ['sh']\nenv.PATH = '/none'",
-                "w:3: there is no program",
-            ),
-            ("command = 'true; ('", "w:3: the shell refuses"),
-            (
-                "command = 'true'\ndir = '/none'",
-                "w:4: \"/none\" is not a directory",
-            ),
-            (
-                "command = 'true'\ncpus = '0-1023'",
-                "w:4: cpus is 0-1023, but only",
-            ),
-            ("command = 'true'\nuser = 'no one'", "w:4: there is no user"),
+            ("['no-such']", "w:3: there is no program \"no-such\""),
+            ("'no-such | cat'", missing),
+            ("'/etc/passwd'", missing),
+            ("['exit']", missing),
+            ("['sh']\nenv.PATH = '/none'", missing),
+            ("'true; ('", "w:3: the shell refuses"),
+            ("'true'\ndir = '/none'", "w:4: \"/none\" is not a directory"),
+            ("'true'\ncpus = '0-1023'", "w:4: cpus is 0-1023, but only"),
+            ("'true'\nuser = 'no one'", "w:4: there is no user"),
         ] {
             let refusal = refusal(program, "").expect(program);
-            assert!(refusal.starts_with(expected), "{refusal}");
+            assert!(refusal.contains(expected), "{refusal}");
         }
-        let refusal = refusal("command = 'true'", "/none/libcorral_omp.so");
+        let refusal = refusal("'true'", "/none/libcorral_omp.so");
         assert!(refusal.unwrap().contains("cannot load the OpenMP preload"));
     }
 }

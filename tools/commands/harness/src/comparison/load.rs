@@ -47,7 +47,7 @@ impl<'a> LatencyLog<'a> {
             return Ok(());
         }
         self.check_size()?;
-        let output = self.stdout.beginning(MAX_OUTPUT_MIB << 20)?;
+        let output = self.stdout.head(MAX_OUTPUT_MIB << 20)?;
         let latencies = if output.trim().is_empty() {
             Err(anyhow!("its standard output is empty"))
         } else {
@@ -59,18 +59,19 @@ impl<'a> LatencyLog<'a> {
     }
 
     pub(super) fn into_runs(self) -> Vec<Vec<f64>> {
-        (self.runs.into_inner()).unwrap_or_else(PoisonError::into_inner)
+        let runs = self.runs.into_inner();
+        runs.unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::figures::tests::example_with_service;
+    use crate::fixtures::example_with_service;
     use std::io::Write;
 
     fn print(log: &LatencyLog<'_>, text: &str) {
-        let mut stdout = log.stdout.afresh().unwrap();
+        let mut stdout = log.stdout.reset().unwrap();
         stdout.write_all(text.as_bytes()).unwrap();
     }
 

@@ -2,18 +2,18 @@
 
 //! What a comparison does to the machine, and undoes.
 
-use super::{cast::SHELL, checks::online_cpus, watchdog::Watchdog};
+use super::{checks::online_cpus, watchdog::Watchdog};
 use crate::cgroup::Cgroup;
-use crate::launch::{self, Placement};
+use crate::launch::{self, Placement, SHELL};
 use crate::lock::Lock;
-use crate::results::Facts;
+use crate::results::HostInfo;
 use crate::workload::{Variant, Workload};
 use anyhow::{bail, ensure, Context, Result};
 use corral::{CpuSet, Device};
 use corral_control::{sysfs, PluginSpec, Transaction};
-use corral_io::escape::printable;
+use procfs::{CpuInfo, Current};
 use rustix::process::{getrlimit, setrlimit, Resource};
-use std::fs;
+use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 use std::{thread, time::Duration};
 
@@ -38,12 +38,13 @@ pub(super) struct Machine {
 }
 
 /// The plugins of one variant, for as long as they are active.
-pub(super) struct Regime {
+pub(super) struct ActivePlugins {
     _rules: Option<Rules>,
     transaction: Transaction,
-    plugins: Vec<String>,
+    names: BTreeSet<String>,
 }
 
+/// The rules that hand the programs to the plugins. They are removed on drop.
 struct Rules;
 
 impl Machine {
@@ -86,7 +87,7 @@ impl Machine {
         let waiter = launch::start(SHELL, shell, cgroup, Placement::default())?;
         for _ in 0..500 {
             let applications = device()?.applications()?;
-            if applications.iter().any(|it| it.name == *cgroup.path()) {
+            if applications.iter().any(|app| app.name == *cgroup.path()) {
                 return waiter.kill();
             }
             thread::sleep(Duration::from_millis(20));
@@ -100,20 +101,20 @@ impl Machine {
     }
 
     /// A note, if the plugins will have more to manage than the mix.
-    pub(super) fn bystanders(&self) -> Result<Option<String>> {
+    pub(super) fn other_apps_note(&self) -> Result<Option<String>> {
         let applications = device()?.applications()?;
         let own = self.cgroups[0].path();
-        let others = applications.iter().filter(|it| it.name != *own).count();
+        let others = applications.iter().filter(|app| app.name != *own).count();
         let note = format!("the plugins also manage what was attached before: {others} more");
         Ok((others > 0).then_some(note))
     }
 
     /// Loads the plugins of `variant` and starts them once. Returns all their parameters.
-    pub(super) fn rehearse(&mut self, variant: &Variant) -> Result<Vec<(String, String)>> {
+    pub(super) fn dry_run(&mut self, variant: &Variant) -> Result<Vec<(String, String)>> {
         for plugin in &variant.plugins {
             self.transaction.load(plugin.name())?;
         }
-        let regime = self.enter(variant)?;
+        let plugins = self.activate(variant)?;
         let mut values = Vec::new();
         for plugin in variant.plugins.iter().map(PluginSpec::name) {
             for parameter in sysfs::parameters(plugin)? {
@@ -121,30 +122,34 @@ impl Machine {
                 values.push((format!("{plugin}.{parameter}"), value));
             }
         }
-        regime.leave().map(|()| values)
+        plugins.deactivate().map(|()| values)
     }
 
     /// The plugins start afresh, and know nothing of earlier mixes.
-    pub(super) fn enter(&self, variant: &Variant) -> Result<Regime> {
+    pub(super) fn activate(&self, variant: &Variant) -> Result<ActivePlugins> {
         let mut transaction = Transaction::default();
         transaction.switch(&variant.plugins)?;
-        Ok(Regime {
+        let names = variant.plugins.iter().map(PluginSpec::name);
+        Ok(ActivePlugins {
             _rules: (!variant.plugins.is_empty()).then(Rules::add).transpose()?,
             transaction,
-            plugins: variant.plugins.iter().map(|it| it.name().into()).collect(),
+            names: names.map(String::from).collect(),
         })
     }
 
-    pub(super) fn facts(&self) -> Result<Facts> {
-        let (own, online) = (device()?.own_affinity(0)?, online_cpus()?);
-        let cpus = part(&own, &online, true);
-        let features = sysfs::list("features")?.into_iter();
-        let mut states = features.map(|it| sysfs::read::<String>(&format!("features/{it}")));
-        Ok(Facts {
-            kernel: printable(fs::read_to_string("/proc/sys/kernel/osrelease")?.trim()),
-            small_cpus: part(&cpus, &sysfs::read("big_cpus")?, false),
+    pub(super) fn host_info(&self) -> Result<HostInfo> {
+        let cpus = device()?.own_affinity(0)?.intersection(&online_cpus()?);
+        let big_cpus: CpuSet = sysfs::read("big_cpus")?;
+        let state = |feature: &String| sysfs::read::<String>(&format!("features/{feature}"));
+        let states = Vec::from_iter(sysfs::list("features")?.iter().flat_map(state));
+        let (system, cpu_info) = (rustix::system::uname(), CpuInfo::current().ok());
+        Ok(HostInfo {
+            name: system.nodename().to_string_lossy().into(),
+            cpu_model: cpu_info.and_then(|info| info.model_name(0).map(String::from)),
+            kernel: system.release().to_string_lossy().into(),
             cpus,
-            is_modelled: states.any(|it| it.is_ok_and(|state| state == "modelled")),
+            small_cpus: cpus.iter().filter(|&cpu| !big_cpus.contains(cpu)).collect(),
+            is_modelled: states.iter().any(|state| state == "modelled"),
         })
     }
 
@@ -155,12 +160,11 @@ impl Machine {
     }
 }
 
-impl Regime {
+impl ActivePlugins {
     /// A time taken after a plugin was ejected or switched would not be this variant's.
     pub(super) fn ensure_unchanged(&self) -> Result<()> {
-        let active = sysfs::plugins()?;
         ensure!(
-            active.len() == self.plugins.len() && active.iter().all(|it| self.plugins.contains(it)),
+            BTreeSet::from_iter(sysfs::plugins()?) == self.names,
             "the plugins changed meanwhile: plugin is now {}, and last_exit {:?}",
             sysfs::read::<String>("plugin")?,
             sysfs::read::<String>("last_exit")?
@@ -168,7 +172,7 @@ impl Regime {
         Ok(())
     }
 
-    pub(super) fn leave(self) -> Result<()> {
+    pub(super) fn deactivate(self) -> Result<()> {
         drop(self._rules);
         self.transaction.roll_back()
     }
@@ -194,13 +198,6 @@ impl Drop for Rules {
     }
 }
 
-/// The CPUs of `set` that are inside `other`, or else those outside it.
-pub(super) fn part(set: &CpuSet, other: &CpuSet, is_inside: bool) -> CpuSet {
-    let chosen = (set.iter()).filter(|&cpu| other.iter().any(|it| it == cpu) == is_inside);
-    let list = Vec::from_iter(chosen.map(|cpu| cpu.to_string())).join(",");
-    list.parse().unwrap_or_default()
-}
-
 fn device() -> Result<Device> {
     sysfs::open_device()?.context("Corral was unloaded meanwhile")
 }
@@ -208,9 +205,9 @@ fn device() -> Result<Device> {
 /// Each member takes a few files while it starts, and all start at once.
 fn allow_open_files(members: usize) -> Result<()> {
     let (mut limit, needed) = (getrlimit(Resource::Nofile), 64 + 8 * members as u64);
-    if limit.current.is_some_and(|it| it < needed) {
+    if limit.current.is_some_and(|current| current < needed) {
         limit.current = Some(needed);
-        limit.maximum = limit.maximum.map(|it| it.max(needed));
+        limit.maximum = limit.maximum.map(|maximum| maximum.max(needed));
         let raised = setrlimit(Resource::Nofile, limit);
         raised.with_context(|| format!("cannot have {needed} open files; raise `ulimit -n`"))?;
     }

@@ -3,82 +3,44 @@
 //! Shows on standard error how far a comparison has come: a bar on a terminal, and otherwise
 //! a line for each trial.
 
-use std::io::{self, IsTerminal, Write};
-use std::{env, time::Instant};
+use indicatif::{FormattedDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::env;
+use std::io::{self, Write};
 
-const BAR_WIDTH: usize = 20;
-const ERASE_LINE: &str = "\r\x1b[K";
-/// A line that wrapped could not be erased.
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
+/// The bar's positions within one trial.
+const STEPS: u64 = 100;
 
-pub(super) struct Progress {
-    is_terminal: bool,
-    trials: usize,
-    begun: usize,
-    title: String,
-    start: Instant,
-    shown: String,
-}
+/// The bar has no thread of its own and is seldom drawn, since that would disturb the programs.
+pub(super) struct Progress(ProgressBar);
 
 impl Progress {
     pub(super) fn new(trials: usize) -> Self {
-        let is_dumb = env::var_os("TERM").is_some_and(|it| it == "dumb");
-        Self {
-            is_terminal: io::stderr().is_terminal() && !is_dumb,
-            trials,
-            begun: 0,
-            title: String::new(),
-            start: Instant::now(),
-            shown: String::new(),
+        let style = ProgressStyle::with_template("[{bar:20}] {elapsed_precise} {wide_msg}");
+        let style = style.expect("the template is valid").progress_chars("#.");
+        let bar = ProgressBar::hidden().with_style(style);
+        bar.set_length(trials as u64 * STEPS);
+        if env::var_os("TERM").is_none_or(|terminal| terminal != "dumb") {
+            bar.set_draw_target(ProgressDrawTarget::stderr_with_hz(1));
         }
+        Self(bar)
     }
 
-    /// `title` is fit to print.
-    pub(super) fn begin(&mut self, title: String) {
-        self.begun += 1;
-        self.title = title;
-        if !self.is_terminal {
-            write(&format!("{}\n", self.status()));
+    /// `trial` counts from 0, and `title` is fit to print.
+    pub(super) fn begin(&self, trial: usize, title: &str) {
+        let trials = self.0.length().unwrap_or(0) / STEPS;
+        let status = format!("{}/{trials} {title}", trial + 1);
+        if self.0.is_hidden() {
+            let elapsed = FormattedDuration(self.0.elapsed());
+            // The comparison is worth finishing even if nobody is watching.
+            let _ = writeln!(io::stderr(), "{elapsed} {status}");
         }
+        self.0.set_position(trial as u64 * STEPS);
+        self.0.set_message(status);
     }
 
-    /// `part` of the current trial is done.
-    pub(super) fn show(&mut self, part: f64) {
-        let done = (self.begun as f64 - 1.0 + part) / self.trials as f64;
-        let filled = "#".repeat((done * BAR_WIDTH as f64) as usize);
-        let line = format!("[{filled:.<BAR_WIDTH$}] {}", self.status());
-        if self.is_terminal && line != self.shown {
-            write(&format!("{ERASE_LINE}{WRAP_OFF}{line}{WRAP_ON}"));
-            self.shown = line;
-        }
+    /// `part` of the current trial is done, from 0 to less than 1.
+    pub(super) fn show(&self, part: f64) {
+        let start = self.0.position() / STEPS * STEPS;
+        self.0.set_position(start + (part * STEPS as f64) as u64);
     }
-
-    fn status(&self) -> String {
-        let Self {
-            begun,
-            trials,
-            title,
-            ..
-        } = self;
-        let seconds = self.start.elapsed().as_secs();
-        format!(
-            "{begun}/{trials} {}:{:02} {title}",
-            seconds / 60,
-            seconds % 60
-        )
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.is_terminal {
-            write(ERASE_LINE);
-        }
-    }
-}
-
-fn write(text: &str) {
-    // The comparison is worth finishing even if nobody is watching.
-    let _ = io::stderr().write_all(text.as_bytes());
 }

@@ -2,19 +2,17 @@
 
 //! Starts the service for a trial, waits until it is ready, and stops it.
 
-use super::{capture::Capture, LaunchEnv};
+use super::{capture::Capture, trial::Runner};
 use crate::cgroup::Cgroup;
 use crate::launch::{self, Running};
 use crate::workload::{Program, Service, Variant};
 use anyhow::{anyhow, ensure, Error, Result};
-use corral::CpuSet;
-use corral_control::Interruption;
 use corral_io::escape::quoted;
 use std::fs::File;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Nothing is being measured while this file waits, so it can look often.
+/// Nothing is measured while the service starts or stops, so polling can be frequent.
 const POLL: Duration = Duration::from_millis(10);
 /// Between two attempts of `ready`.
 const RETRY_DELAY: Duration = Duration::from_millis(50);
@@ -27,14 +25,9 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// All that it takes to start the service.
 pub(super) struct Launcher<'a> {
+    pub(super) runner: &'a Runner<'a>,
     pub(super) service: &'a Service,
     pub(super) variant: &'a Variant,
-    pub(super) cast: &'a LaunchEnv,
-    pub(super) default_cpus: CpuSet,
-    pub(super) cgroup: &'a Cgroup,
-    /// For `ready`. It is emptied after each attempt.
-    pub(super) probe_cgroup: &'a Cgroup,
-    pub(super) interruption: &'a Interruption,
 }
 
 /// A service that has been started. Dropping it stops it.
@@ -60,11 +53,12 @@ impl<'a> Launcher<'a> {
         );
 
         let (stdout, stderr) = (Capture::stdout()?, Capture::stderr()?);
-        let streams = (stdout.afresh()?, stderr.afresh()?);
+        let streams = (stdout.reset()?, stderr.reset()?);
+        let cgroup = &self.runner.machine.service_cgroup;
         let mut server = Server {
             name,
-            running: self.launch(&self.service.server, self.cgroup, streams)?,
-            cgroup: self.cgroup,
+            running: self.launch(&self.service.server, cgroup, streams)?,
+            cgroup,
             stdout,
             stderr,
         };
@@ -90,16 +84,18 @@ impl<'a> Launcher<'a> {
         timeout: Duration,
         mut watch: impl FnMut() -> Result<()>,
     ) -> Result<bool> {
-        let streams = (output.afresh()?, output.afresh()?);
-        let mut probe = self.launch(&self.service.ready, self.probe_cgroup, streams)?;
+        let streams = (output.reset()?, output.reset()?);
+        // The load has not started, so its cgroup is free.
+        let cgroup = &self.runner.machine.load_cgroup;
+        let mut probe = self.launch(&self.service.ready, cgroup, streams)?;
         let waited = wait_until(timeout.max(MIN_PROBE_TIMEOUT), || {
-            self.interruption.check()?;
+            self.runner.interruption.check()?;
             watch()?;
             output.trim();
             Ok(probe.exit_status()?.is_some())
         });
         let status = probe.exit_status();
-        let killed = probe.kill().and(self.probe_cgroup.kill());
+        let killed = probe.kill().and(cgroup.kill());
         waited.and(killed)?;
         Ok(status?.is_some_and(|status| status.success()))
     }
@@ -110,10 +106,11 @@ impl<'a> Launcher<'a> {
         cgroup: &'a Cgroup,
         (stdout, stderr): (File, File),
     ) -> Result<Running<'a>> {
-        let mut command = self.cast.command(program, self.variant);
+        let launch_env = self.runner.launch_env;
+        let mut command = launch_env.command(program, self.variant);
         command.stdout(stdout).stderr(stderr);
-        let cpus = program.cpus_or(self.default_cpus);
-        let placement = self.cast.placement(program, Some(cpus));
+        let cpus = program.cpus_or(self.runner.host.cpus);
+        let placement = launch_env.placement(program, Some(cpus));
         launch::start(&program.name, command, cgroup, placement)
     }
 }

@@ -2,22 +2,22 @@
 
 //! Runs one trial: a program or the service alone, or the mix under one variant.
 
-use super::machine::{part, Machine};
+use super::machine::Machine;
 use super::server::{Launcher, Server};
 use super::{capture::Capture, load::LatencyLog, progress::Progress, LaunchEnv};
 use crate::cgroup::Cgroup;
 use crate::launch::{self, Running};
 use crate::mix::{self, Tally};
-use crate::results::{Facts, LoadRun, Step, Trial, STOCK};
-use crate::workload::{Program, Service, Variant, Workload};
+use crate::results::{HostInfo, LoadRun, Step, Trial, STOCK};
+use crate::workload::{Program, Variant, Workload};
 use anyhow::{anyhow, ensure, Result};
 use corral::CpuSet;
 use corral_control::Interruption;
 use corral_io::escape::quoted;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// How soon a signal or a timeout is noticed. Each look takes a CPU from a program.
+/// How soon a signal or a timeout is noticed. Each poll takes a CPU from a program.
 const POLL: Duration = Duration::from_millis(200);
 
 /// In one mix, of all programs. It bounds the memory, and the size of the raw runs.
@@ -25,8 +25,8 @@ const MAX_RUNS: usize = 100_000;
 
 pub(super) struct Runner<'a> {
     pub(super) workload: &'a Workload,
-    pub(super) facts: &'a Facts,
-    pub(super) cast: &'a LaunchEnv,
+    pub(super) host: &'a HostInfo,
+    pub(super) launch_env: &'a LaunchEnv,
     pub(super) machine: &'a Machine,
     pub(super) interruption: &'a Interruption,
 }
@@ -42,9 +42,8 @@ struct Job<'a> {
     stderr: Capture,
     /// Only the load generator has one.
     log: Option<LatencyLog<'a>>,
-    begin: Instant,
-    /// When its current run started, from `begin`.
-    started_ms: AtomicU64,
+    /// When its current run started.
+    started: Mutex<Instant>,
 }
 
 impl Runner<'_> {
@@ -53,7 +52,7 @@ impl Runner<'_> {
         &self,
         repeat: usize,
         step: Step,
-        progress: &mut Progress,
+        progress: &Progress,
     ) -> (Trial, Result<()>) {
         let mut trial = Trial {
             repeat,
@@ -62,12 +61,12 @@ impl Runner<'_> {
             runs: vec![Vec::new(); step.members(self.workload).len()],
             load: Vec::new(),
         };
-        let outcome = self.fill(&mut trial, progress);
+        let outcome = self.measure(&mut trial, progress);
         trial.is_complete = outcome.is_ok();
         (trial, outcome)
     }
 
-    fn fill(&self, trial: &mut Trial, progress: &mut Progress) -> Result<()> {
+    fn measure(&self, trial: &mut Trial, progress: &Progress) -> Result<()> {
         let step = trial.step;
         let (variant, needed) = match step {
             Step::Mix(variant) => (variant, self.workload.runs),
@@ -76,18 +75,20 @@ impl Runner<'_> {
             _ => (STOCK, 1),
         };
         let variant = &self.workload.variants[variant];
-        let regime = self.machine.enter(variant)?;
-        progress.show(0.0);
-        let service = step.service(self.workload);
-        let server = service.map(|service| self.launcher(service, variant).start());
-        let mut server = server.transpose()?;
+        let plugins = self.machine.activate(variant)?;
+        let launcher = step.service(self.workload).map(|service| Launcher {
+            runner: self,
+            service,
+            variant,
+        });
+        let mut server = launcher.map(|launcher| launcher.start()).transpose()?;
         let jobs = self.jobs(step)?;
 
         let mut tally = Tally::new(jobs.len(), needed);
         let start = |job: usize, attempt| self.start(&jobs[job], attempt, variant);
         let watch = |tally: &Tally| {
             self.interruption.check()?;
-            regime.ensure_unchanged()?;
+            plugins.ensure_unchanged()?;
             server.iter_mut().try_for_each(Server::watch)?;
             jobs.iter().try_for_each(Job::watch)?;
             check_size(tally, &jobs)?;
@@ -103,21 +104,9 @@ impl Runner<'_> {
         }
         let outcome = outcome.and_then(|()| server.iter_mut().try_for_each(Server::watch));
         outcome.and(record(trial, jobs, tally))?;
-        regime.ensure_unchanged()?;
+        plugins.ensure_unchanged()?;
         drop(server);
-        regime.leave()
-    }
-
-    fn launcher<'a>(&'a self, service: &'a Service, variant: &'a Variant) -> Launcher<'a> {
-        Launcher {
-            service,
-            variant,
-            cast: self.cast,
-            default_cpus: self.facts.cpus,
-            cgroup: &self.machine.service_cgroup,
-            probe_cgroup: &self.machine.load_cgroup,
-            interruption: self.interruption,
-        }
+        plugins.deactivate()
     }
 
     /// The members of `step`, and then the load generator. That restarts as the members do, so
@@ -144,9 +133,9 @@ impl Runner<'_> {
     }
 
     fn job<'a>(&self, program: &'a Program, cgroup: &'a Cgroup, step: Step) -> Result<Job<'a>> {
-        let (mut cpus, small) = (program.cpus_or(self.facts.cpus), self.facts.small_cpus);
+        let (mut cpus, small) = (program.cpus_or(self.host.cpus), self.host.small_cpus);
         if let Step::Small(_) = step {
-            let own_small = part(&cpus, &small, true);
+            let own_small = cpus.intersection(&small);
             cpus = if own_small.is_empty() {
                 small
             } else {
@@ -161,8 +150,7 @@ impl Runner<'_> {
             cpus,
             stderr: Capture::stderr()?,
             log: None,
-            begin: Instant::now(),
-            started_ms: AtomicU64::new(0),
+            started: Mutex::new(Instant::now()),
         })
     }
 
@@ -177,30 +165,29 @@ impl Runner<'_> {
         if job.cgroup.is_populated()? {
             job.cgroup.kill()?;
         }
-        let mut command = self.cast.command(job.program, variant);
+        let mut command = self.launch_env.command(job.program, variant);
         if let Some(log) = &job.log {
             log.catch_up(attempt)?;
-            command.stdout(log.stdout.afresh()?);
+            command.stdout(log.stdout.reset()?);
         }
         command.env("CORRAL_COPY", job.copy.to_string());
-        command.stderr(job.stderr.afresh()?);
-        job.started_ms.store(job.now_ms(), Relaxed);
+        command.stderr(job.stderr.reset()?);
+        *job.started() = Instant::now();
         // Always set, because the program leaves our cpuset for its cgroup.
-        let placement = self.cast.placement(job.program, Some(job.cpus));
+        let placement = self.launch_env.placement(job.program, Some(job.cpus));
         launch::start(&job.name, command, job.cgroup, placement)
     }
 }
 
 impl Job<'_> {
-    fn now_ms(&self) -> u64 {
-        self.begin.elapsed().as_millis() as u64
+    fn started(&self) -> MutexGuard<'_, Instant> {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn watch(&self) -> Result<()> {
         self.stderr.trim();
         self.log.iter().try_for_each(LatencyLog::check_size)?;
-        let age = self.now_ms().saturating_sub(self.started_ms.load(Relaxed));
-        if Duration::from_millis(age) > self.program.timeout {
+        if self.started().elapsed() > self.program.timeout {
             return Err(self.stderr.explain(anyhow!(
                 "{} had not ended after {} s; raise its timeout_s if it needs longer",
                 self.name,
@@ -219,7 +206,8 @@ fn record(trial: &mut Trial, jobs: Vec<Job<'_>>, tally: Tally) -> Result<()> {
             trial.runs[index] = runs;
             continue;
         };
-        outcome = (log.catch_up(runs.len())).map_err(|error| job.stderr.explain(error));
+        let read = log.catch_up(runs.len());
+        outcome = read.map_err(|error| job.stderr.explain(error));
         let runs = runs.into_iter().zip(log.into_runs());
         trial.load = Vec::from_iter(runs.map(|(run, latencies)| LoadRun { run, latencies }));
     }

@@ -5,8 +5,7 @@
 //! `PR_SET_PDEATHSIG` would reach only a program's first process, and only until that changes
 //! its user.
 
-use super::cast::SHELL;
-use crate::cgroup::Cgroup;
+use crate::{cgroup::Cgroup, launch::SHELL};
 use anyhow::{Context, Result};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -18,10 +17,11 @@ impl Watchdog {
     pub(super) fn start(cgroup: &Cgroup) -> Result<Self> {
         let mut shell = Command::new(SHELL);
         shell.args(["-c", "read line; echo 1"]);
+        shell.stdin(Stdio::piped()).stderr(Stdio::null());
         // An open file cannot reach the next comparison's cgroup of the same name.
-        shell.stdout(cgroup.kill_file()?);
+        shell.stdout(cgroup.open_for_writing("cgroup.kill")?);
         // In a group of its own, the shell outlives a signal to ours.
-        (shell.stdin(Stdio::piped()).stderr(Stdio::null())).process_group(0);
+        shell.process_group(0);
         Ok(Self(shell.spawn().context("cannot start a shell")?))
     }
 }

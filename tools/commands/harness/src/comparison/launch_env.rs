@@ -4,7 +4,7 @@
 
 use super::checks;
 use crate::account::{is_root, Account};
-use crate::launch::Placement;
+use crate::launch::{Placement, SHELL};
 use crate::workload::{Invocation, Program, Variant, Workload};
 use anyhow::{Context, Result};
 use corral::CpuSet;
@@ -14,16 +14,18 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-pub(super) const SHELL: &str = "/bin/sh";
 const WAIT_POLICY: &str = "OMP_WAIT_POLICY";
 
 /// The variables that have the dynamic loader preload the OpenMP library. Each is a list.
 pub type Preload = Vec<(OsString, OsString)>;
 
 /// What the programs of a workload need from this machine.
+#[derive(Default)]
 pub struct LaunchEnv {
-    /// By the name that the file gives, or else by `None` for the user who ran sudo.
-    accounts: BTreeMap<Option<String>, Option<Account>>,
+    /// The users that the workload names.
+    accounts: BTreeMap<String, Account>,
+    /// For the programs that name none.
+    sudo_user: Option<Account>,
     preload: Preload,
 }
 
@@ -31,46 +33,51 @@ impl LaunchEnv {
     /// Checks that each program can start, and runs none. `preload` is called only if a program
     /// needs it.
     pub fn new(workload: &Workload, preload: impl FnOnce() -> Result<Preload>) -> Result<Self> {
-        let mut accounts = BTreeMap::new();
+        let mut launch_env = Self::default();
         for program in workload.commands() {
-            let key = program.user.as_ref().map(|it| it.0.clone());
-            if accounts.contains_key(&key) {
-                continue;
+            if let Some((user, place)) = &program.user {
+                let account = place.blame(Account::find(user))?;
+                launch_env.accounts.insert(user.clone(), account);
             }
-            let account = match &program.user {
-                Some((user, place)) => Some(place.blame(Account::find(user))?),
-                None => Account::of_sudo_user().context("set user in the workload")?,
-            };
-            accounts.insert(key, account);
         }
-        let has_plugins = workload.variants.iter().any(|it| !it.plugins.is_empty());
-        let is_needed = has_plugins && workload.programs.iter().any(|it| it.preload);
-        let preload = is_needed.then(preload).transpose()?.unwrap_or_default();
-        let cast = Self { accounts, preload };
-        (workload.commands()).try_for_each(|program| checks::check(&cast, program))?;
-        Ok(cast)
+        if workload.commands().any(|program| program.user.is_none()) {
+            launch_env.sudo_user = Account::of_sudo_user().context("set user in the workload")?;
+        }
+        let has_plugins = |variant: &Variant| !variant.plugins.is_empty();
+        let wants_preload = workload.programs.iter().any(|program| program.preload);
+        if wants_preload && workload.variants.iter().any(has_plugins) {
+            launch_env.preload = preload()?;
+        }
+        for program in workload.commands() {
+            checks::check(&launch_env, program)?;
+        }
+        Ok(launch_env)
     }
 
     /// The user that `program` is changed to.
     pub(super) fn account(&self, program: &Program) -> Option<&Account> {
-        let key = program.user.as_ref().map(|it| it.0.clone());
-        self.accounts.get(&key)?.as_ref().filter(|_| is_root())
+        match &program.user {
+            _ if !is_root() => None,
+            Some((user, _)) => self.accounts.get(user),
+            None => self.sudo_user.as_ref(),
+        }
     }
 
     pub(super) fn placement(&self, program: &Program, cpus: Option<CpuSet>) -> Placement {
         Placement {
             has_idle_policy: false,
-            cpus: cpus.map(|it| it.iter().map(|cpu| cpu as usize).collect()),
-            user: self.account(program).map(|it| it.credentials.clone()),
+            cpus: cpus.map(|cpus| cpus.iter().map(|cpu| cpu as usize).collect()),
+            user: self.account(program).map(|user| user.credentials.clone()),
         }
     }
 
-    /// `executable` in the surroundings of `program`.
-    pub(super) fn surround(&self, executable: &str, program: &Program) -> Command {
+    /// `executable` with the directory and the variables of `program`.
+    pub(super) fn base_command(&self, executable: &str, program: &Program) -> Command {
         let mut command = Command::new(executable);
         // Each run must do the same work, and input could be read only once. In a group of
         // its own, a program does not take Ctrl-C for a failure.
-        (command.stdin(Stdio::null()).stdout(Stdio::null())).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command.process_group(0);
         if let Some(account) = self.account(program) {
             account.set_environment(&mut command);
         }
@@ -87,34 +94,28 @@ impl LaunchEnv {
             Invocation::Words(words) => (words[0].as_str(), words[1..].to_vec()),
             Invocation::Shell(line) => (SHELL, vec!["-c".into(), line.clone()]),
         };
-        let mut command = self.surround(executable, program);
-        (command.args(arguments)).envs(variant.environment.iter().cloned());
-        if self.preloads(program) {
+        let mut command = self.base_command(executable, program);
+        command.args(arguments);
+        command.envs(variant.environment.iter().cloned());
+        if program.preload && !self.preload.is_empty() {
             self.add_preload(&mut command);
             set_wait_policy(&mut command);
         }
         command
     }
 
-    fn preloads(&self, program: &Program) -> bool {
-        program.preload && !self.preload.is_empty()
-    }
-
     /// Tells the reader if the baseline does not run the programs as they are.
-    pub(super) fn note(&self, workload: &Workload) -> Option<String> {
-        let note = "stock too has the OpenMP preload, and passive waiting unless you set \
-                    OMP_WAIT_POLICY";
-        let is_preloaded = workload
-            .programs
-            .iter()
-            .any(|program| self.preloads(program));
-        is_preloaded.then(|| note.into())
+    pub(super) fn note(&self) -> Option<String> {
+        let note = "the stock variant also has the OpenMP preload, and passive waiting unless \
+                    OMP_WAIT_POLICY is set";
+        (!self.preload.is_empty()).then(|| note.into())
     }
 
     pub(super) fn add_preload(&self, command: &mut Command) {
         for (variable, list) in &self.preload {
-            let lists = [Some(list.as_os_str()), given(command, variable)];
-            let lists = Vec::from_iter(lists.into_iter().flatten().filter(|it| !it.is_empty()));
+            let mut lists = vec![list.as_os_str()];
+            lists.extend(variable_of(command, variable));
+            lists.retain(|list| !list.is_empty());
             let joined = lists.join(OsStr::new(":"));
             command.env(variable, joined);
         }
@@ -124,7 +125,7 @@ impl LaunchEnv {
 /// Passive unless the user has chosen, so that no plugin is credited with the wait policy. An empty
 /// value in the workload asks for the runtime's own default, which no value names.
 fn set_wait_policy(command: &mut Command) {
-    match given(command, WAIT_POLICY.as_ref()) {
+    match variable_of(command, WAIT_POLICY.as_ref()) {
         Some(policy) if policy.is_empty() => _ = command.env_remove(WAIT_POLICY),
         None if env::var_os(WAIT_POLICY).is_none_or(|policy| policy.is_empty()) => {
             command.env(WAIT_POLICY, "passive");
@@ -133,25 +134,24 @@ fn set_wait_policy(command: &mut Command) {
     }
 }
 
-fn given<'a>(command: &'a Command, variable: &OsStr) -> Option<&'a OsStr> {
-    command.get_envs().find(|it| it.0 == variable)?.1
+fn variable_of<'a>(command: &'a Command, variable: &OsStr) -> Option<&'a OsStr> {
+    command.get_envs().find(|&(name, _)| name == variable)?.1
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use corral_control::toml;
+    use crate::fixtures;
 
     /// What the first program of `workload` finds in its environment, under each variant.
     fn environments(workload: &str) -> Vec<BTreeMap<OsString, Option<OsString>>> {
-        let text = format!("version = 1\n[[program]]\ncommand = 'true'\n{workload}");
-        let workload = Workload::from_toml("w".into(), &toml::parse("w", &text).unwrap()).unwrap();
-        let cast =
-            LaunchEnv::new(&workload, || Ok(vec![("LIST".into(), "library".into())])).unwrap();
+        let workload = fixtures::workload(&format!("[[program]]\ncommand = 'true'\n{workload}"));
+        let preload = || Ok(vec![("LIST".into(), "library".into())]);
+        let launch_env = LaunchEnv::new(&workload, preload).unwrap();
         Vec::from_iter(workload.variants.iter().map(|variant| {
-            let command = cast.command(&workload.programs[0], variant);
+            let command = launch_env.command(&workload.programs[0], variant);
             let variables = command.get_envs();
-            (variables.map(|(name, value)| (name.into(), value.map(OsString::from)))).collect()
+            BTreeMap::from_iter(variables.map(|(name, value)| (name.into(), value.map(Into::into))))
         }))
     }
 
@@ -169,9 +169,7 @@ mod tests {
             "env.OMP_WAIT_POLICY = 'active'\n[[variant]]\nplugins = 'elastic'\n\
              [[variant]]\nname = 'default'\nplugins = []\nenv.OMP_WAIT_POLICY = ''",
         );
-        let policies = all
-            .iter()
-            .map(|environment| environment[OsStr::new(WAIT_POLICY)].clone());
+        let policies = all.iter().map(|env| env[OsStr::new(WAIT_POLICY)].clone());
         let active = Some(OsString::from("active"));
         assert_eq!(Vec::from_iter(policies), [active.clone(), active, None]);
     }
