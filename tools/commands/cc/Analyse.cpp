@@ -16,15 +16,15 @@
 namespace corral {
 namespace {
 
-constexpr unsigned MostCallDepth = 4, MostInstructions = 20000, MostTerms = 200000;
-/// Made-up addresses lie above all real ones, with a gigabyte for each pointer to a row.
+constexpr unsigned MaxCallDepth = 4, MaxInstructions = 20000, MaxTerms = 200000;
+/// Synthetic addresses lie above all real ones, with a gigabyte for each pointer to a row.
 constexpr uint64_t FirstRow = 1ULL << 62, RowScale = 1 << 27;
 constexpr unsigned RowBits = 34;
 
 /// The nest's own function, or one that is called from within the nest.
 struct Scope {
-  Function &Code;
-  ScalarEvolution &Evolution;
+  Function &F;
+  ScalarEvolution &SE;
   LoopInfo &Loops;
   const Scope *Caller;
   CallBase *Call;
@@ -37,17 +37,17 @@ using Form = std::optional<Affine>;
 class Analyser {
 public:
   Analyser(Loop &Root, FunctionAnalysisManager &Analyses)
-      : Analyses(Analyses), Code(*Root.getHeader()->getParent()),
-        Evolution(Analyses.getResult<ScalarEvolutionAnalysis>(Code)),
-        Expander(Evolution, Code.getParent()->getDataLayout(), "beacon"),
-        Word(Type::getInt64Ty(Code.getContext())) {
+      : Analyses(Analyses), F(*Root.getHeader()->getParent()),
+        SE(Analyses.getResult<ScalarEvolutionAnalysis>(F)),
+        Expander(SE, F.getParent()->getDataLayout(), "beacon"),
+        Word(Type::getInt64Ty(F.getContext())) {
     Found.Root = &Root;
-    auto &Dominators = Analyses.getResult<DominatorTreeAnalysis>(Code);
-    Before = Dominators.getNode(Root.getHeader())->getIDom()->getBlock()->getTerminator();
+    auto &DT = Analyses.getResult<DominatorTreeAnalysis>(F);
+    Before = DT.getNode(Root.getHeader())->getIDom()->getBlock()->getTerminator();
   }
 
   Nest run() {
-    Scope Own{Code, Evolution, Analyses.getResult<LoopAnalysis>(Code), nullptr, nullptr, 0};
+    Scope Own{F, SE, Analyses.getResult<LoopAnalysis>(F), nullptr, nullptr, 0};
     visitLoop(*Found.Root, Own, 0);
     std::string Shape;
     for (const Level &Each : Found.Levels)
@@ -61,38 +61,38 @@ public:
 
 private:
   FunctionAnalysisManager &Analyses;
-  Function &Code;
-  ScalarEvolution &Evolution;
+  Function &F;
+  ScalarEvolution &SE;
   SCEVExpander Expander;
   Type *Word;
   Instruction *Before;
   Nest Found;
   unsigned Instructions = 0, Terms = 0;
 
-  void doubt(StringRef Reason) {
-    if (Found.Doubt.empty())
-      Found.Doubt = Reason;
+  void markInexact(StringRef Reason) {
+    if (Found.InexactReason.empty())
+      Found.InexactReason = Reason;
   }
 
   Affine constant(const SCEV *Value) {
     Affine Result;
     if (Value->getType()->isPointerTy()) {
-      Result.Array = Evolution.getPointerBase(Value);
-      Value = Evolution.getPtrToIntExpr(Value, Word);
+      Result.Array = SE.getPointerBase(Value);
+      Value = SE.getPtrToIntExpr(Value, Word);
     }
-    Result.Constant = Evolution.getTruncateOrSignExtend(Value, Word);
-    Result.Steps.fill(Evolution.getZero(Word));
+    Result.Constant = SE.getTruncateOrSignExtend(Value, Word);
+    Result.Steps.fill(SE.getZero(Word));
     return Result;
   }
 
-  Affine constant(uint64_t Value) { return constant(Evolution.getConstant(Word, Value)); }
+  Affine constant(uint64_t Value) { return constant(SE.getConstant(Word, Value)); }
 
   Affine sum(Affine One, const Affine &Other) {
-    One.Constant = Evolution.getAddExpr(One.Constant, Other.Constant);
+    One.Constant = SE.getAddExpr(One.Constant, Other.Constant);
     for (auto [Own, Step] : zip(One.Steps, Other.Steps))
-      Own = Evolution.getAddExpr(Own, Step);
+      Own = SE.getAddExpr(Own, Step);
     One.Array = One.Array ? One.Array : Other.Array;
-    One.IsOfRows |= Other.IsOfRows;
+    One.IsRowPointer |= Other.IsRowPointer;
     return One;
   }
 
@@ -101,9 +101,9 @@ private:
       std::swap(One, Other);
     if (Other.varies())
       return std::nullopt;
-    One.Constant = Evolution.getMulExpr(One.Constant, Other.Constant);
+    One.Constant = SE.getMulExpr(One.Constant, Other.Constant);
     for (const SCEV *&Step : One.Steps)
-      Step = Evolution.getMulExpr(Step, Other.Constant);
+      Step = SE.getMulExpr(Step, Other.Constant);
     return One;
   }
 
@@ -113,36 +113,36 @@ private:
     if (Kind == scMulExpr)
       return product(One, Other);
     if (Kind == scUDivExpr) {
-      if (One.varies() || Other.varies() || !Evolution.isKnownNonZero(Other.Constant))
+      if (One.varies() || Other.varies() || !SE.isKnownNonZero(Other.Constant))
         return std::nullopt;
-      return constant(Evolution.getUDivExpr(One.Constant, Other.Constant));
+      return constant(SE.getUDivExpr(One.Constant, Other.Constant));
     }
     bool IsMax = Kind == scSMaxExpr || Kind == scUMaxExpr;
     if (!One.varies() && !Other.varies())
-      return constant(IsMax ? Evolution.getSMaxExpr(One.Constant, Other.Constant)
-                            : Evolution.getSMinExpr(One.Constant, Other.Constant));
-    // The other one matters only at an edge: for an empty row, or the last tile.
+      return constant(IsMax ? SE.getSMaxExpr(One.Constant, Other.Constant)
+                            : SE.getSMinExpr(One.Constant, Other.Constant));
+    // The constant bound matters only at an edge: for an empty row, or the last tile.
     if (!IsMax)
-      doubt("a bound is the lesser of two");
+      markInexact("a bound is the lesser of two");
     return One.varies() ? One : Other;
   }
 
-  /// `Value` as the code of `At` sees it.
+  /// `Value` as an affine function, as seen from within the loop `At`.
   Form form(const SCEV *Value, const Scope &In, const Loop *At) {
-    if (isa<SCEVCouldNotCompute>(Value) || ++Terms > MostTerms)
+    if (isa<SCEVCouldNotCompute>(Value) || ++Terms > MaxTerms)
       return std::nullopt;
     if (auto *Pointer = dyn_cast<PointerType>(Value->getType());
         Pointer && Pointer->getAddressSpace())
       return std::nullopt;
     if (auto *Number = dyn_cast<SCEVConstant>(Value))
-      return constant(Evolution.getConstant(Number->getAPInt()));
-    if (!In.Caller && Evolution.isLoopInvariant(Value, Found.Root))
+      return constant(SE.getConstant(Number->getAPInt()));
+    if (!In.Caller && SE.isLoopInvariant(Value, Found.Root))
       // The variable of an earlier loop could not be multiplied without changing that loop.
-      return Expander.isSafeToExpandAt(Value, Before) && !Evolution.containsAddRecurrence(Value)
+      return Expander.isSafeToExpandAt(Value, Before) && !SE.containsAddRecurrence(Value)
                  ? Form(constant(Value))
                  : std::nullopt;
     if (auto *Cast = dyn_cast<SCEVCastExpr>(Value)) {
-      // A narrow one is how a remainder is written.
+      // A narrow cast is how scalar evolution writes a remainder, which is not affine.
       bool Wraps = Cast->getOperand()->getType()->isIntegerTy() &&
                    Cast->getOperand()->getType()->getIntegerBitWidth() < 32;
       return Wraps ? std::nullopt : form(Cast->getOperand(), In, At);
@@ -164,7 +164,7 @@ private:
   Form formOfSeries(const SCEVAddRecExpr &Series, const Scope &In, const Loop *At) {
     const Loop *Own = Series.getLoop();
     if (!Series.isAffine() || !At || !Own->contains(At) ||
-        In.Depth + Own->getLoopDepth() > MostDepth || (!In.Caller && !Found.Root->contains(Own)))
+        In.Depth + Own->getLoopDepth() > MaxDepth || (!In.Caller && !Found.Root->contains(Own)))
       return std::nullopt;
     Form Start = form(Series.getOperand(0), In, At), Step = form(Series.getOperand(1), In, At);
     if (!Start || !Step || Step->varies())
@@ -178,33 +178,32 @@ private:
     if (auto *Parameter = dyn_cast<Argument>(Leaf); Parameter && In.Caller)
       return formAt(In.Call->getArgOperand(Parameter->getArgNo()), *In.Call, *In.Caller);
     if (isa<GlobalVariable>(Leaf))
-      return constant(Evolution.getSCEV(Leaf));
+      return constant(SE.getSCEV(Leaf));
     auto *Load = dyn_cast<LoadInst>(Leaf);
     if (!Load || !Load->getType()->isPointerTy())
       return std::nullopt;
     Form Place = formAt(Load->getPointerOperand(), *Load, In);
-    if (!Place || Place->IsOfRows)
+    if (!Place || Place->IsRowPointer)
       return std::nullopt;
-    const SCEV *Low =
-        Evolution.getTruncateExpr(Place->Constant, Type::getIntNTy(Code.getContext(), RowBits));
-    Place->Constant = Evolution.getZeroExtendExpr(Low, Word);
-    Place->IsOfRows = true;
+    const SCEV *Low = SE.getTruncateExpr(Place->Constant, Type::getIntNTy(F.getContext(), RowBits));
+    Place->Constant = SE.getZeroExtendExpr(Low, Word);
+    Place->IsRowPointer = true;
     return sum(*product(*Place, constant(RowScale)), constant(FirstRow));
   }
 
   Form formAt(Value *Operand, Instruction &User, const Scope &In) {
-    if (!In.Evolution.isSCEVable(Operand->getType()))
+    if (!In.SE.isSCEVable(Operand->getType()))
       return std::nullopt;
     Loop *At = In.Loops.getLoopFor(User.getParent());
-    return form(In.Evolution.getSCEVAtScope(Operand, At), In, At);
+    return form(In.SE.getSCEVAtScope(Operand, At), In, At);
   }
 
-  /// Returns its index, unless the nest has grown too large.
+  /// Returns the new level's index, unless the nest has grown too large.
   std::optional<unsigned> addLevel(Loop *Source, unsigned Parent, const Affine &Trips,
                                    bool IsCounted) {
     unsigned Depth = Found.Levels.empty() ? 0 : Found.Levels[Parent].Depth + 1;
-    if (Depth == MostDepth || Found.Levels.size() == MostLevels) {
-      Found.Obstacle = "it has more than 32 loops, or is more than 6 deep";
+    if (Depth == MaxDepth || Found.Levels.size() == MaxLevels) {
+      Found.SkipReason = "it has more than 32 loops, or is more than 6 deep";
       return std::nullopt;
     }
     Found.Levels.push_back({Source, Parent, Depth, Trips, IsCounted});
@@ -213,12 +212,12 @@ private:
 
   void visitLoop(Loop &Source, const Scope &In, unsigned Parent) {
     Loop *Outer = Source.getParentLoop();
-    const SCEV *Repeats = In.Evolution.getBackedgeTakenCount(&Source);
+    const SCEV *Repeats = In.SE.getBackedgeTakenCount(&Source);
     Form Exact = isa<SCEVCouldNotCompute>(Repeats)
                      ? std::nullopt
-                     : form(In.Evolution.getSCEVAtScope(Repeats, Outer), In, Outer);
+                     : form(In.SE.getSCEVAtScope(Repeats, Outer), In, Outer);
     if (!Exact)
-      doubt("a trip count is not known beforehand");
+      markInexact("a trip count is not known beforehand");
     auto Index = addLevel(&Source, Parent, Exact ? sum(*Exact, constant(1)) : constant(1),
                           Exact.has_value());
     if (!Index)
@@ -232,13 +231,13 @@ private:
 
   void visitBlock(BasicBlock &Block, const Scope &In, unsigned Within) {
     for (Instruction &Each : Block.instructionsWithoutDebug()) {
-      if (++Instructions > MostInstructions)
-        Found.Obstacle = "it has more than 20,000 instructions";
-      if (!Found.Obstacle.empty())
+      if (++Instructions > MaxInstructions)
+        Found.SkipReason = "it has more than 20,000 instructions";
+      if (!Found.SkipReason.empty())
         return;
       Found.Levels[Within].Instructions += !isa<PHINode>(Each);
       if (Value *Pointer = getLoadStorePointerOperand(&Each)) {
-        TypeSize Size = Code.getParent()->getDataLayout().getTypeStoreSize(getLoadStoreType(&Each));
+        TypeSize Size = F.getParent()->getDataLayout().getTypeStoreSize(getLoadStoreType(&Each));
         addAccess(addressOf(Pointer, Each, In), Within, Size.getKnownMinValue());
       } else if (auto *Copy = dyn_cast<MemIntrinsic>(&Each)) {
         visitCopy(*Copy, In, Within);
@@ -251,7 +250,7 @@ private:
   Form addressOf(Value *Pointer, Instruction &User, const Scope &In) {
     Form Address = formAt(Pointer, User, In);
     if (!Address && !isa<AllocaInst>(getUnderlyingObject(Pointer)))
-      doubt("an access is indirect or irregular");
+      markInexact("an access is indirect or irregular");
     return Address;
   }
 
@@ -262,8 +261,8 @@ private:
     };
     if (!Address || !Address->varies() || Bytes == 0 || any_of(Found.Accesses, IsSame))
       return;
-    if (Found.Accesses.size() == MostAccesses)
-      doubt("only its first 64 accesses are counted");
+    if (Found.Accesses.size() == MaxAccesses)
+      markInexact("only its first 64 accesses are counted");
     else
       Found.Accesses.push_back({Within, Bytes, *Address});
   }
@@ -271,31 +270,31 @@ private:
   void visitCopy(MemIntrinsic &Copy, const Scope &In, unsigned Within) {
     Form Length = formAt(Copy.getLength(), Copy, In);
     if (!Length)
-      return doubt("the length of a copy is not known beforehand");
+      return markInexact("the length of a copy is not known beforehand");
     auto *Fixed = dyn_cast<ConstantInt>(Copy.getLength());
-    bool IsOfOneItem = Fixed && Fixed->getValue().ule(64);
-    auto Index = IsOfOneItem ? std::optional(Within) : addLevel(nullptr, Within, *Length, true);
+    bool IsScalar = Fixed && Fixed->getValue().ule(64);
+    auto Index = IsScalar ? std::optional(Within) : addLevel(nullptr, Within, *Length, true);
     for (unsigned Operand = 0; Index && Operand < (isa<MemTransferInst>(Copy) ? 2 : 1); Operand++) {
       Form Address = addressOf(Copy.getArgOperand(Operand), Copy, In);
-      if (Address && !IsOfOneItem)
-        Address->Steps[Found.Levels[*Index].Depth] = Evolution.getOne(Word);
-      addAccess(Address, *Index, IsOfOneItem ? Fixed->getZExtValue() : 1);
+      if (Address && !IsScalar)
+        Address->Steps[Found.Levels[*Index].Depth] = SE.getOne(Word);
+      addAccess(Address, *Index, IsScalar ? Fixed->getZExtValue() : 1);
     }
   }
 
   void visitCall(CallBase &Call, const Scope &In, unsigned Within) {
     Function *Callee = Call.getCalledFunction();
-    bool IsOpen =
+    bool CanAnalyse =
         Callee && !Callee->isDeclaration() && !Callee->isInterposable() && !Callee->hasOptNone();
     unsigned Calls = 0;
     for (const Scope *Outer = &In; Outer; Outer = Outer->Caller)
-      IsOpen &= &Outer->Code != Callee && ++Calls <= MostCallDepth;
-    if (!IsOpen) {
+      CanAnalyse &= &Outer->F != Callee && ++Calls <= MaxCallDepth;
+    if (!CanAnalyse) {
       LibFunc Known;
-      bool IsArithmetic = Analyses.getResult<TargetLibraryAnalysis>(Code).getLibFunc(Call, Known) &&
+      bool IsArithmetic = Analyses.getResult<TargetLibraryAnalysis>(F).getLibFunc(Call, Known) &&
                           Call.getType()->isFloatingPointTy();
       if (!IsArithmetic && !Call.doesNotAccessMemory())
-        doubt("it calls code that cannot be seen");
+        markInexact("it calls code that cannot be seen");
       return;
     }
     Found.Calls.push_back(&Call);

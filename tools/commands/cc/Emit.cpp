@@ -16,14 +16,14 @@
 namespace corral {
 namespace {
 
-constexpr double LeastNs = 10e6, LeastTrainingNs = 50e3, LeastBytes = 32768;
+constexpr double MinNs = 10e6, MinTrainingNs = 50e3, MinBytes = 32768;
 constexpr unsigned FrameWords = 3;
 enum Flags { Reuses = 1, IsExpected = 2, IsTraining = 4 };
 
 using Expand = function_ref<Value *(const SCEV *)>;
 
 /// False only for a nest below the thresholds, so that a short one pays for no call.
-Value *mayBeLarge(const Nest &Nest, bool Trains, IRBuilder<> &Builder, Expand Expand) {
+Value *mayBeLarge(const Nest &Nest, bool ForTraining, IRBuilder<> &Builder, Expand Expand) {
   auto Real = [&](double Number) { return ConstantFP::get(Builder.getDoubleTy(), Number); };
   auto Positive = [&](const SCEV *Term) {
     Value *Number = Expand(Term), *Zero = Builder.getInt64(0);
@@ -31,44 +31,45 @@ Value *mayBeLarge(const Nest &Nest, bool Trains, IRBuilder<> &Builder, Expand Ex
         Builder.CreateSelect(Builder.CreateICmpSGT(Number, Zero), Number, Zero),
         Builder.getDoubleTy());
   };
-  if (Trains && !all_of(Nest.Levels, [](const Level &Each) { return Each.IsCounted; }))
+  if (ForTraining && !all_of(Nest.Levels, [](const Level &Each) { return Each.IsCounted; }))
     return Builder.getTrue();
   SmallVector<Value *> Trips, Iterations;
   Value *Ns = Real(Nest.FixedNs), *Bytes = Real(0);
   for (const Level &Each : Nest.Levels) {
-    Value *Most = Positive(Each.Trips.Constant);
+    Value *MaxTrips = Positive(Each.Trips.Constant);
     for (unsigned Outer = Each.Parent, Depth = Each.Depth; Depth--;
          Outer = Nest.Levels[Outer].Parent)
       if (!Each.Trips.Steps[Depth]->isZero())
-        Most = Builder.CreateFAdd(
-            Most, Builder.CreateFMul(Positive(Each.Trips.Steps[Depth]), Trips[Outer]));
-    Trips.push_back(Most);
-    Iterations.push_back(Each.Depth ? Builder.CreateFMul(Iterations[Each.Parent], Most) : Most);
+        MaxTrips = Builder.CreateFAdd(
+            MaxTrips, Builder.CreateFMul(Positive(Each.Trips.Steps[Depth]), Trips[Outer]));
+    Trips.push_back(MaxTrips);
+    Iterations.push_back(Each.Depth ? Builder.CreateFMul(Iterations[Each.Parent], MaxTrips)
+                                    : MaxTrips);
     Ns = Builder.CreateFAdd(Ns, Builder.CreateFMul(Iterations.back(), Real(Each.IterationNs)));
   }
   for (const Access &Each : Nest.Accesses)
     Bytes =
         Builder.CreateFAdd(Bytes, Builder.CreateFMul(Iterations[Each.Within], Real(Each.Bytes)));
-  Value *IsLong = Builder.CreateFCmpOGE(Ns, Real(Trains ? LeastTrainingNs : LeastNs));
+  Value *IsLong = Builder.CreateFCmpOGE(Ns, Real(ForTraining ? MinTrainingNs : MinNs));
   // At run time, the library checks the footprint.
   return isa<Constant>(Bytes)
-             ? Builder.CreateAnd(IsLong, Builder.CreateFCmpOGE(Bytes, Real(LeastBytes)))
+             ? Builder.CreateAnd(IsLong, Builder.CreateFCmpOGE(Bytes, Real(MinBytes)))
              : IsLong;
 }
 
 class Emitter {
 public:
-  Emitter(bool Trains, FunctionAnalysisManager &Analyses, Module &Unit)
-      : Trains(Trains), Analyses(Analyses), Unit(Unit), Builder(Unit.getContext()) {}
+  Emitter(bool ForTraining, FunctionAnalysisManager &Analyses, Module &M)
+      : ForTraining(ForTraining), Analyses(Analyses), M(M), Builder(M.getContext()) {}
 
-  /// Before any block is split, while the loops of all functions are as they were analysed.
+  /// Adds the training counters. Call it before any block is split, which would change the loops.
   void count(const Nest &Nest) {
     for (const Level &Each : Nest.Levels) {
       if (Each.IsCounted || Counters.contains(Each.Source))
         continue;
       auto *Pair = ArrayType::get(Builder.getInt64Ty(), 2);
       auto *Counter = Counters[Each.Source] =
-          new GlobalVariable(Unit, Pair, false, GlobalValue::PrivateLinkage,
+          new GlobalVariable(M, Pair, false, GlobalValue::PrivateLinkage,
                              Constant::getNullValue(Pair), "beacon.counters");
       BasicBlock *Header = Each.Source->getHeader();
       Builder.SetInsertPoint(Header, Header->begin());
@@ -82,30 +83,30 @@ public:
     }
   }
 
-  /// The nests of one function.
-  void surround(ArrayRef<const Nest *> Nests) {
-    Function &Code = Nests.front()->function();
-    auto &Dominators = Analyses.getResult<DominatorTreeAnalysis>(Code);
-    auto &Loops = Analyses.getResult<LoopAnalysis>(Code);
+  /// Adds the calls around `Nests`, which must all be in one function.
+  void instrument(ArrayRef<const Nest *> Nests) {
+    Function &F = Nests.front()->function();
+    auto &DT = Analyses.getResult<DominatorTreeAnalysis>(F);
+    auto &Loops = Analyses.getResult<LoopAnalysis>(F);
     for (const Nest *Each : Nests)
       if (!Each->Root->getLoopPreheader())
-        InsertPreheaderForLoop(Each->Root, &Dominators, &Loops, nullptr, false);
-    SmallVector<Open> Opened;
+        InsertPreheaderForLoop(Each->Root, &DT, &Loops, nullptr, false);
+    SmallVector<OpenBeacon> Beacons;
     for (const Nest *Each : Nests)
       if (Each->Root->getLoopPreheader())
-        Opened.push_back(begin(*Each, Dominators, Loops));
+        Beacons.push_back(begin(*Each, DT, Loops));
 
     // A call that throws leaves the loop by no edge, unless it is given one.
     SmallVector<Instruction *> Resumes;
-    if (any_of(Opened, [](const Open &Each) { return Each.MayThrow; })) {
-      EscapeEnumerator Escapes(Code, "beacon.unwind");
+    if (any_of(Beacons, [](const OpenBeacon &Each) { return Each.MayThrow; })) {
+      EscapeEnumerator Escapes(F, "beacon.unwind");
       while (IRBuilder<> *Escape = Escapes.Next())
         if (isa<ResumeInst>(*Escape->GetInsertPoint()))
           Resumes.push_back(&*Escape->GetInsertPoint());
     }
-    for (const Open &Each : Opened) {
+    for (const OpenBeacon &Each : Beacons) {
       for (BasicBlock *Exit : Each.Exits) {
-        // Otherwise an exception that it does not catch would pass it by.
+        // Without the cleanup flag, an exception that the pad does not catch would skip the end.
         if (LandingPadInst *Pad = Exit->getLandingPadInst())
           Pad->setCleanup(true);
         end(Each, &*Exit->getFirstNonPHIOrDbgOrAlloca());
@@ -113,24 +114,24 @@ public:
       for (Instruction *Resume : Resumes)
         end(Each, Resume);
     }
-    Changed.insert(&Code);
+    Changed.insert(&F);
   }
 
-  /// What was inferred of a function and its callers holds no more.
-  void forgetEffects() {
+  /// The new calls and stores invalidate what was inferred of their functions and the callers.
+  void dropInferredAttributes() {
     for (unsigned Next = 0; Next < Changed.size(); Next++) {
-      Function *Code = Changed[Next];
+      Function *F = Changed[Next];
       for (auto Kind :
            {Attribute::Memory, Attribute::NoSync, Attribute::NoFree, Attribute::Speculatable})
-        Code->removeFnAttr(Kind);
-      for (User *Use : Code->users())
+        F->removeFnAttr(Kind);
+      for (User *Use : F->users())
         if (auto *Call = dyn_cast<CallBase>(Use))
           Changed.insert(Call->getFunction());
     }
   }
 
 private:
-  struct Open {
+  struct OpenBeacon {
     Constant *Site;
     Value *Frame, *HasBegun;
     SmallVector<BasicBlock *> Exits;
@@ -138,9 +139,9 @@ private:
     bool MayThrow;
   };
 
-  bool Trains;
+  bool ForTraining;
   FunctionAnalysisManager &Analyses;
-  Module &Unit;
+  Module &M;
   IRBuilder<> Builder;
   DenseMap<Loop *, GlobalVariable *> Counters;
   SetVector<Function *> Changed;
@@ -154,7 +155,7 @@ private:
   }
 
   Constant *global(Constant *Content) {
-    return new GlobalVariable(Unit, Content->getType(), true, GlobalValue::PrivateLinkage, Content,
+    return new GlobalVariable(M, Content->getType(), true, GlobalValue::PrivateLinkage, Content,
                               "beacon.site");
   }
 
@@ -174,22 +175,23 @@ private:
     for (const Access &Each : Nest.Accesses)
       Accesses.push_back(
           ConstantStruct::getAnon({Builder.getInt32(Each.Within), Builder.getInt32(Each.Bytes)}));
-    unsigned Bits = Nest.Reuses * Reuses | !Nest.Doubt.empty() * IsExpected | Trains * IsTraining;
+    unsigned Bits =
+        Nest.Reuses * Reuses | !Nest.InexactReason.empty() * IsExpected | ForTraining * IsTraining;
     return global(ConstantStruct::getAnon(
         {Builder.getInt64(Nest.Id), Builder.getInt64(Nest.Shape),
-         global(ConstantDataArray::getString(Unit.getContext(), Nest.function().getName())),
+         global(ConstantDataArray::getString(M.getContext(), Nest.function().getName())),
          Builder.getInt32(Bits), Builder.getInt16(Levels.size()), Builder.getInt16(Accesses.size()),
          Real(Nest.FixedNs), table(Levels), table(Accesses)}));
   }
 
-  void call(StringRef Name, const Open &Nest) {
+  void call(StringRef Name, const OpenBeacon &Nest) {
     FunctionCallee Callee =
-        Unit.getOrInsertFunction(Name, Builder.getVoidTy(), Builder.getPtrTy(), Builder.getPtrTy());
+        M.getOrInsertFunction(Name, Builder.getVoidTy(), Builder.getPtrTy(), Builder.getPtrTy());
     Builder.SetCurrentDebugLocation(Nest.Place);
     Builder.CreateCall(Callee, {Nest.Site, Nest.Frame})->setDoesNotThrow();
   }
 
-  Open begin(const Nest &Nest, DominatorTree &Dominators, LoopInfo &Loops) {
+  OpenBeacon begin(const Nest &Nest, DominatorTree &DT, LoopInfo &Loops) {
     SmallVector<const SCEV *> Values;
     auto Append = [&](const Affine &Form, unsigned Variables) {
       Values.push_back(Form.Constant);
@@ -200,34 +202,34 @@ private:
     for (const Access &Each : Nest.Accesses)
       Append(Each.Address, Nest.Levels[Each.Within].Depth + 1);
 
-    Function &Code = Nest.function();
-    Builder.SetInsertPoint(&Code.getEntryBlock(), Code.getEntryBlock().begin());
-    Open Result{
+    Function &F = Nest.function();
+    Builder.SetInsertPoint(&F.getEntryBlock(), F.getEntryBlock().begin());
+    OpenBeacon Result{
         site(Nest),
         Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), FrameWords + Values.size())),
         Builder.CreateAlloca(Builder.getInt1Ty()),
         {},
         Nest.Root->getStartLoc(),
         false};
-    Builder.SetInsertPointPastAllocas(&Code);
+    Builder.SetInsertPointPastAllocas(&F);
     Builder.CreateStore(Builder.getFalse(), Result.HasBegun);
     Nest.Root->getUniqueExitBlocks(Result.Exits);
     for (BasicBlock *Block : Nest.Root->blocks())
       Result.MayThrow |=
           any_of(*Block, [](Instruction &Each) { return isa<CallInst>(Each) && Each.mayThrow(); });
 
-    SCEVExpander Expander(Analyses.getResult<ScalarEvolutionAnalysis>(Code), Unit.getDataLayout(),
+    SCEVExpander Expander(Analyses.getResult<ScalarEvolutionAnalysis>(F), M.getDataLayout(),
                           "beacon", false);
     auto Expand = [&](const SCEV *Term) {
-      // The program itself may never work it out, so it could be poison.
+      // Frozen, since the program itself may never compute the value, so it could be poison.
       Value *Number =
           Expander.expandCodeFor(Term, Builder.getInt64Ty(), &*Builder.GetInsertPoint());
       return isa<ConstantInt>(Number) ? Number : Builder.CreateFreeze(Number);
     };
     Instruction *Entry = Nest.Root->getLoopPreheader()->getTerminator();
     Builder.SetInsertPoint(Entry);
-    DomTreeUpdater Updater(Dominators, DomTreeUpdater::UpdateStrategy::Eager);
-    Builder.SetInsertPoint(SplitBlockAndInsertIfThen(mayBeLarge(Nest, Trains, Builder, Expand),
+    DomTreeUpdater Updater(DT, DomTreeUpdater::UpdateStrategy::Eager);
+    Builder.SetInsertPoint(SplitBlockAndInsertIfThen(mayBeLarge(Nest, ForTraining, Builder, Expand),
                                                      Entry, false, nullptr, &Updater, &Loops));
     for (auto [Index, Term] : enumerate(Values))
       Builder.CreateStore(
@@ -238,7 +240,7 @@ private:
     return Result;
   }
 
-  void end(const Open &Nest, Instruction *Before) {
+  void end(const OpenBeacon &Nest, Instruction *Before) {
     Builder.SetInsertPoint(Before);
     Value *HasBegun = Builder.CreateLoad(Builder.getInt1Ty(), Nest.HasBegun);
     Builder.SetInsertPoint(SplitBlockAndInsertIfThen(HasBegun, Before, false));
@@ -249,31 +251,31 @@ private:
 
 } // namespace
 
-bool isAlwaysSmall(const Nest &Nest, bool Trains) {
+bool isAlwaysSmall(const Nest &Nest, bool ForTraining) {
   auto IsFixed = [](const Level &Each) {
     return isa<SCEVConstant>(Each.Trips.Constant) &&
            all_of(Each.Trips.Steps, IsaPred<SCEVConstant>);
   };
   if (!all_of(Nest.Levels, IsFixed))
     return false;
-  // With constants alone it folds everything, and needs no place to write to.
+  // With only constants the builder folds everything, and so needs no insertion point.
   IRBuilder<> Builder(Nest.function().getContext());
   auto Expand = [](const SCEV *Term) -> Value * { return cast<SCEVConstant>(Term)->getValue(); };
-  return mayBeLarge(Nest, Trains, Builder, Expand) == Builder.getFalse();
+  return mayBeLarge(Nest, ForTraining, Builder, Expand) == Builder.getFalse();
 }
 
-void emit(ArrayRef<const Nest *> Nests, bool Trains, FunctionAnalysisManager &Analyses) {
-  Emitter Writer(Trains, Analyses, *Nests.front()->function().getParent());
+void emit(ArrayRef<const Nest *> Nests, bool ForTraining, FunctionAnalysisManager &Analyses) {
+  Emitter Writer(ForTraining, Analyses, *Nests.front()->function().getParent());
   for (const Nest *Each : Nests)
-    if (Trains)
+    if (ForTraining)
       Writer.count(*Each);
   while (!Nests.empty()) {
     auto Own = Nests.take_while(
         [&](const Nest *Each) { return &Each->function() == &Nests.front()->function(); });
-    Writer.surround(Own);
+    Writer.instrument(Own);
     Nests = Nests.drop_front(Own.size());
   }
-  Writer.forgetEffects();
+  Writer.dropInferredAttributes();
 }
 
 } // namespace corral

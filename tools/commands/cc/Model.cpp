@@ -9,7 +9,7 @@
 namespace corral {
 namespace {
 
-constexpr uint64_t MostBytes = 16 << 20;
+constexpr uint64_t MaxBytes = 16 << 20;
 /// Without training: two instructions a cycle at 2.5 GHz, and 10 GB/s for a copy.
 constexpr double InstructionNs = 0.2, CopiedByteNs = 0.1;
 
@@ -18,9 +18,9 @@ bool readTime(StringRef Text, double &Ns) { return !Text.getAsDouble(Ns) && Ns >
 } // namespace
 
 Model::Model(const char *Name, LLVMContext &Context) : Path(Name ? Name : "") {
-  if (std::string Fault = Path.empty() ? "" : read(); !Fault.empty()) {
+  if (std::string Problem = Path.empty() ? "" : read(); !Problem.empty()) {
     Entries.clear();
-    Context.emitError(describe("cannot be used: " + Fault));
+    Context.emitError(describe("cannot be used: " + Problem));
   }
 }
 
@@ -35,7 +35,7 @@ std::string Model::read() {
   sys::fs::file_status Status;
   if (std::error_code Error = sys::fs::status(Path, Status))
     return Error.message();
-  if (!sys::fs::is_regular_file(Status) || Status.getSize() > MostBytes)
+  if (!sys::fs::is_regular_file(Status) || Status.getSize() > MaxBytes)
     return "it is not a file of at most 16 MiB";
   auto File = MemoryBuffer::getFile(Path);
   if (!File)
@@ -81,7 +81,7 @@ bool Model::readLine(StringRef Line) {
   return Entries.emplace(std::pair(Id, Shape), std::move(Read)).second;
 }
 
-void Model::apply(Nest &Nest, ScalarEvolution &Evolution) const {
+void Model::apply(Nest &Nest, ScalarEvolution &SE) const {
   auto Found = Entries.find({Nest.Id, Nest.Shape});
   Nest.IsTrained = Found != Entries.end() && Found->second.Trips.size() == Nest.Levels.size();
   if (!Nest.IsTrained) {
@@ -100,7 +100,7 @@ void Model::apply(Nest &Nest, ScalarEvolution &Evolution) const {
   for (auto [Each, Ns, Trips] : zip(Nest.Levels, Found->second.IterationNs, Found->second.Trips)) {
     Each.IterationNs = Ns;
     if (!Each.IsCounted)
-      Each.Trips.Constant = Evolution.getConstant(Each.Trips.Constant->getType(), Trips);
+      Each.Trips.Constant = SE.getConstant(Each.Trips.Constant->getType(), Trips);
   }
 }
 

@@ -12,11 +12,11 @@ namespace corral {
 
 class Model {
 public:
-  /// Is empty without a `Path`. A file that cannot be read whole fails the compilation.
+  /// Without a `Path` the model is empty. A file that cannot be read whole fails the compilation.
   Model(const char *Path, LLVMContext &Context);
 
   /// Gives `Nest` its times and unknown trip counts, or else estimates from its instructions.
-  void apply(Nest &Nest, ScalarEvolution &Evolution) const;
+  void apply(Nest &Nest, ScalarEvolution &SE) const;
 
 private:
   struct Entry {
@@ -29,7 +29,7 @@ private:
   /// By id and shape: programs with a file and a function of the same names can share a model.
   std::map<std::pair<uint64_t, uint64_t>, Entry> Entries;
 
-  /// Returns what is wrong, or nothing.
+  /// Returns an error message, or an empty string on success.
   std::string read();
   bool readLine(StringRef Line);
   std::string describe(const Twine &Text) const;

@@ -13,17 +13,17 @@ namespace corral {
 using namespace llvm;
 
 // libcorral's nest/space.rs has the same limits.
-constexpr unsigned MostDepth = 6, MostLevels = 32, MostAccesses = 64;
+constexpr unsigned MaxDepth = 6, MaxLevels = 32, MaxAccesses = 64;
 
 /// A constant plus a step for each iteration of the enclosing loop at each depth. All are 64-bit
 /// integers that can be worked out before the nest begins.
 struct Affine {
   const SCEV *Constant = nullptr;
-  std::array<const SCEV *, MostDepth> Steps;
-  /// Of an address: the pointer that it is derived from.
+  std::array<const SCEV *, MaxDepth> Steps;
+  /// For an address, the base pointer that it is derived from.
   const SCEV *Array = nullptr;
-  /// The array is one of pointers to rows, which are given made-up addresses.
-  bool IsOfRows = false;
+  /// The address goes through an array of row pointers, whose rows get synthetic addresses.
+  bool IsRowPointer = false;
 
   bool varies() const {
     return any_of(Steps, [](const SCEV *Step) { return !Step->isZero(); });
@@ -35,7 +35,7 @@ struct Level {
   Loop *Source;
   unsigned Parent, Depth;
   Affine Trips;
-  /// Otherwise `Trips` is its mean in training, or else 1.
+  /// Whether the trip count is known. If not, `Trips` is its mean in training, or else 1.
   bool IsCounted;
   unsigned Instructions = 0;
   double IterationNs = 0;
@@ -48,14 +48,14 @@ struct Access {
 
 struct Nest {
   Loop *Root;
-  /// Each comes after its parent.
+  /// Each loop comes after its parent.
   SmallVector<Level> Levels;
   SmallVector<Access> Accesses;
   /// The calls whose functions are part of it.
   SmallVector<CallBase *> Calls;
-  /// Why its figures are only expected ones, or why it has none.
-  StringRef Doubt, Obstacle;
-  /// Names it from build to build, and changes with its code.
+  /// Why the nest's figures are only estimates, and why it gets no beacon. Empty if not so.
+  StringRef InexactReason, SkipReason;
+  /// `Id` identifies the nest across builds, and `Shape` changes with its code.
   uint64_t Id = 0, Shape = 0;
   double FixedNs = 0;
   bool Reuses = false, IsTrained = false;
@@ -63,11 +63,11 @@ struct Nest {
   Function &function() const { return *Root->getHeader()->getParent(); }
 };
 
-/// Changes no code.
+/// Finds the loops and accesses of the nest under `Root`, without changing any code.
 Nest analyse(Loop &Root, FunctionAnalysisManager &Analyses);
 
 /// Whether some reuse distance depends on the trip count of a loop.
-bool reuses(const Nest &Nest, ScalarEvolution &Evolution);
+bool reuses(const Nest &Nest, ScalarEvolution &SE);
 
 /// Whether its trip counts are constants that keep it below the thresholds.
 bool isAlwaysSmall(const Nest &Nest, bool IsTraining);

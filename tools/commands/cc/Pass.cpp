@@ -17,17 +17,17 @@ namespace {
 
 constexpr const char *PassName = "corral-beacon";
 
-StringRef obstacleIn(const Function &Code) {
-  if (Code.hasOptNone())
+StringRef reasonToSkipFunction(const Function &F) {
+  if (F.hasOptNone())
     return "it is not optimised";
-  if (Code.callsFunctionThatReturnsTwice())
+  if (F.callsFunctionThatReturnsTwice())
     return "its function calls setjmp or vfork";
-  if (Code.hasFnAttribute(Attribute::StrictFP) || Code.hasFnAttribute(Attribute::NoImplicitFloat))
+  if (F.hasFnAttribute(Attribute::StrictFP) || F.hasFnAttribute(Attribute::NoImplicitFloat))
     return "its function restricts floating point";
   return "";
 }
 
-StringRef obstacleTo(const Nest &Nest, bool Trains) {
+StringRef reasonToSkipNest(const Nest &Nest, bool ForTraining) {
   if (Nest.Accesses.empty())
     return "it has no access to an array that can be followed";
   if (!Nest.Root->getHeader()->canSplitPredecessors() ||
@@ -35,76 +35,76 @@ StringRef obstacleTo(const Nest &Nest, bool Trains) {
         return isa<IndirectBrInst, CallBrInst>(From->getTerminator());
       }))
     return "a computed goto enters it";
-  if (!isAlwaysSmall(Nest, Trains))
+  if (!isAlwaysSmall(Nest, ForTraining))
     return "";
   bool IsCounted = all_of(Nest.Levels, [](const Level &Each) { return Each.IsCounted; });
   return IsCounted || Nest.IsTrained ? "it stays below 32 KB or 10 ms"
                                      : "its trip count is unknown until it is trained";
 }
 
-void remark(const Nest &Nest, bool Trains, FunctionAnalysisManager &Analyses) {
+void remark(const Nest &Nest, bool ForTraining, FunctionAnalysisManager &Analyses) {
   auto &Remarks = Analyses.getResult<OptimizationRemarkEmitterAnalysis>(Nest.function());
-  if (!Nest.Obstacle.empty()) {
+  if (!Nest.SkipReason.empty()) {
     Remarks.emit(OptimizationRemarkMissed(PassName, "NoBeacon", Nest.Root->getStartLoc(),
                                           Nest.Root->getHeader())
-                 << "no beacon: " << Nest.Obstacle);
+                 << "no beacon: " << Nest.SkipReason);
     return;
   }
-  OptimizationRemark Said(PassName, "Beacon", Nest.Root->getStartLoc(), Nest.Root->getHeader());
-  Said << (Nest.Doubt.empty() ? "precise " : "expected ") << (Nest.Reuses ? "reuse" : "stream")
-       << " beacon; loops: " << ore::NV("Loops", Nest.Levels.size())
-       << ", accesses: " << ore::NV("Accesses", Nest.Accesses.size())
-       << (Trains           ? ", timed for training"
-           : Nest.IsTrained ? ", trained"
-                            : ", not trained");
-  if (!Nest.Doubt.empty())
-    Said << "; " << Nest.Doubt;
-  Remarks.emit(Said);
+  OptimizationRemark Remark(PassName, "Beacon", Nest.Root->getStartLoc(), Nest.Root->getHeader());
+  Remark << (Nest.InexactReason.empty() ? "precise " : "expected ")
+         << (Nest.Reuses ? "reuse" : "stream")
+         << " beacon; loops: " << ore::NV("Loops", Nest.Levels.size())
+         << ", accesses: " << ore::NV("Accesses", Nest.Accesses.size())
+         << (ForTraining      ? ", timed for training"
+             : Nest.IsTrained ? ", trained"
+                              : ", not trained");
+  if (!Nest.InexactReason.empty())
+    Remark << "; " << Nest.InexactReason;
+  Remarks.emit(Remark);
 }
 
 struct BeaconPass : PassInfoMixin<BeaconPass> {
   static bool isRequired() { return true; }
 
-  PreservedAnalyses run(Module &Unit, ModuleAnalysisManager &ModuleAnalyses) {
-    if (Unit.getDataLayout().getPointerSizeInBits() != 64 || Unit.getFunction("corral_nest_begin"))
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager &ModuleAnalyses) {
+    if (M.getDataLayout().getPointerSizeInBits() != 64 || M.getFunction("corral_nest_begin"))
       return PreservedAnalyses::all();
-    auto &Analyses =
-        ModuleAnalyses.getResult<FunctionAnalysisManagerModuleProxy>(Unit).getManager();
-    bool Trains = getenv("CORRAL_BEACON_TRAIN");
-    Model Times(Trains ? nullptr : getenv("CORRAL_BEACON_MODEL"), Unit.getContext());
+    auto &Analyses = ModuleAnalyses.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
+    bool ForTraining = getenv("CORRAL_BEACON_TRAIN");
+    Model Times(ForTraining ? nullptr : getenv("CORRAL_BEACON_MODEL"), M.getContext());
     std::vector<Nest> Nests;
-    for (Function &Code : Unit)
-      if (!Code.isDeclarationForLinker())
-        find(Code, Times, Trains, Analyses, Nests);
+    for (Function &F : M)
+      if (!F.isDeclarationForLinker())
+        find(F, Times, ForTraining, Analyses, Nests);
 
-    SmallPtrSet<const Function *, 8> Hoisted = hoist(Unit, Nests);
+    SmallPtrSet<const Function *, 8> Hoisted = hoist(M, Nests);
     SmallVector<const Nest *> Chosen;
     for (Nest &Each : Nests) {
       if (Hoisted.contains(&Each.function()))
-        Each.Obstacle = "it is hoisted into the beacon of a loop that calls its function";
-      remark(Each, Trains, Analyses);
-      if (Each.Obstacle.empty())
+        Each.SkipReason = "it is hoisted into the beacon of a loop that calls its function";
+      remark(Each, ForTraining, Analyses);
+      if (Each.SkipReason.empty())
         Chosen.push_back(&Each);
     }
     if (Chosen.empty())
       return PreservedAnalyses::all();
-    emit(Chosen, Trains, Analyses);
+    emit(Chosen, ForTraining, Analyses);
     return PreservedAnalyses::none();
   }
 
-  static void find(Function &Code, const Model &Times, bool Trains,
+  static void find(Function &F, const Model &Times, bool ForTraining,
                    FunctionAnalysisManager &Analyses, std::vector<Nest> &Nests) {
-    StringRef File = sys::path::filename(Code.getParent()->getSourceFileName());
-    for (auto [Number, Root] : enumerate(reverse(Analyses.getResult<LoopAnalysis>(Code)))) {
-      Nest Found{Root, {}, {}, {}, "", obstacleIn(Code)};
-      if (Found.Obstacle.empty())
+    StringRef File = sys::path::filename(F.getParent()->getSourceFileName());
+    for (auto [Number, Root] : enumerate(reverse(Analyses.getResult<LoopAnalysis>(F)))) {
+      Nest Found{Root, {}, {}, {}, "", reasonToSkipFunction(F)};
+      if (Found.SkipReason.empty())
         Found = analyse(*Root, Analyses);
-      if (Found.Obstacle.empty()) {
-        auto &Evolution = Analyses.getResult<ScalarEvolutionAnalysis>(Code);
-        Found.Id = xxh3_64bits((File + " " + Code.getName() + " " + Twine(Number)).str());
-        Found.Reuses = reuses(Found, Evolution);
-        Times.apply(Found, Evolution);
-        Found.Obstacle = obstacleTo(Found, Trains);
+      if (Found.SkipReason.empty()) {
+        auto &SE = Analyses.getResult<ScalarEvolutionAnalysis>(F);
+        Found.Id = xxh3_64bits((File + " " + F.getName() + " " + Twine(Number)).str());
+        Found.Reuses = reuses(Found, SE);
+        Times.apply(Found, SE);
+        Found.SkipReason = reasonToSkipNest(Found, ForTraining);
       }
       Nests.push_back(std::move(Found));
     }
@@ -112,11 +112,11 @@ struct BeaconPass : PassInfoMixin<BeaconPass> {
 
   /// The functions that run only within the beacons of loops further out. Any other keeps its
   /// beacons, which the library ignores within another.
-  static SmallPtrSet<const Function *, 8> hoist(Module &Unit, ArrayRef<Nest> Nests) {
+  static SmallPtrSet<const Function *, 8> hoist(Module &M, ArrayRef<Nest> Nests) {
     SmallPtrSet<const User *, 16> InLoops, Seen;
     for (const Nest &Each : Nests)
       for (CallBase *Call :
-           Each.Obstacle.empty() ? ArrayRef<CallBase *>(Each.Calls) : ArrayRef<CallBase *>())
+           Each.SkipReason.empty() ? ArrayRef<CallBase *>(Each.Calls) : ArrayRef<CallBase *>())
         (Call->getFunction() == &Each.function() ? InLoops : Seen).insert(Call);
     SmallPtrSet<const Function *, 8> Hoisted;
     auto IsCovered = [&](const User *Use) {
@@ -124,9 +124,9 @@ struct BeaconPass : PassInfoMixin<BeaconPass> {
              (Seen.contains(Use) && Hoisted.contains(cast<CallBase>(Use)->getFunction()));
     };
     for (bool HasGrown = true; std::exchange(HasGrown, false);)
-      for (Function &Code : Unit)
-        if (Code.hasLocalLinkage() && !Code.user_empty() && all_of(Code.users(), IsCovered))
-          HasGrown |= Hoisted.insert(&Code).second;
+      for (Function &F : M)
+        if (F.hasLocalLinkage() && !F.user_empty() && all_of(F.users(), IsCovered))
+          HasGrown |= Hoisted.insert(&F).second;
     return Hoisted;
   }
 };

@@ -8,17 +8,17 @@
 namespace corral {
 namespace {
 
-/// Data that come back within this many iterations of an innermost loop stay cached anyway.
-constexpr uint64_t FewIterations = 16;
+/// Data reused within this many iterations of an innermost loop stay cached anyway.
+constexpr uint64_t MinReuseDistance = 16;
 
 std::optional<uint64_t> magnitude(const SCEV *Value) {
   auto *Number = dyn_cast<SCEVConstant>(Value);
   return Number ? std::optional(Number->getAPInt().abs().getZExtValue()) : std::nullopt;
 }
 
-/// An outer loop repeats, or only shifts, what an inner one goes through.
-bool comesBack(const Affine &Address) {
-  for (unsigned Outer = 0; Outer < MostDepth; Outer++)
+/// Whether an outer loop repeats, or only shifts, the addresses that an inner one goes through.
+bool hasSelfReuse(const Affine &Address) {
+  for (unsigned Outer = 0; Outer < MaxDepth; Outer++)
     for (const SCEV *Inner : drop_begin(Address.Steps, Outer + 1)) {
       const SCEV *Step = Address.Steps[Outer];
       bool Shifts = Step == Inner || (magnitude(Step) && magnitude(Step) == magnitude(Inner));
@@ -28,31 +28,31 @@ bool comesBack(const Affine &Address) {
   return false;
 }
 
-bool meetLater(const Nest &Nest, const Access &One, const Access &Other,
-               ScalarEvolution &Evolution) {
-  if (One.Address.Array != Other.Address.Array || One.Address.IsOfRows != Other.Address.IsOfRows)
+bool hasGroupReuse(const Nest &Nest, const Access &One, const Access &Other, ScalarEvolution &SE) {
+  if (One.Address.Array != Other.Address.Array ||
+      One.Address.IsRowPointer != Other.Address.IsRowPointer)
     return false;
   if (One.Within != Other.Within || One.Address.Steps != Other.Address.Steps)
     return true;
-  auto Distance = magnitude(Evolution.getMinusSCEV(One.Address.Constant, Other.Address.Constant));
+  auto Distance = magnitude(SE.getMinusSCEV(One.Address.Constant, Other.Address.Constant));
   auto Stride = magnitude(One.Address.Steps[Nest.Levels[One.Within].Depth]);
   if (!Distance || !Stride)
     return true;
   auto IsInside = [&](const Level &Each) { return Each.Depth > 0 && Each.Parent == One.Within; };
   // Less than a stride apart, they are fields of one item.
-  return *Distance >= *Stride * (any_of(Nest.Levels, IsInside) ? 1 : FewIterations);
+  return *Distance >= *Stride * (any_of(Nest.Levels, IsInside) ? 1 : MinReuseDistance);
 }
 
 } // namespace
 
-bool reuses(const Nest &Nest, ScalarEvolution &Evolution) {
+bool reuses(const Nest &Nest, ScalarEvolution &SE) {
   if (Nest.Levels.size() == 1)
     return false;
   for (auto [Index, One] : enumerate(Nest.Accesses)) {
-    if (comesBack(One.Address))
+    if (hasSelfReuse(One.Address))
       return true;
     for (const Access &Other : drop_begin(Nest.Accesses, Index + 1))
-      if (meetLater(Nest, One, Other, Evolution))
+      if (hasGroupReuse(Nest, One, Other, SE))
         return true;
   }
   return false;
