@@ -10,11 +10,11 @@ set -o pipefail
 
 socket=$work/socket
 
-ask() { bounded corral-jobs "$1" "$socket" "${@:2}"; }
-seen() { ask watch --count 1 | jq -c "$1"; }
+client() { bounded corral-jobs "$1" "$socket" "${@:2}"; }
+snapshot() { client watch --count 1 | jq -c "$1"; }
 
 # Sends its input as it is, and prints the answers.
-talk() {
+send_raw() {
 	bounded perl -MIO::Socket::UNIX -e '
 		my $server = IO::Socket::UNIX->new($ARGV[0]) or die $!;
 		print $server $_ while <STDIN>;
@@ -28,30 +28,30 @@ serving() (
 		fib=build/bin/job-fib.so hold=build/bin/job-hold.so primes=build/bin/job-primes.so &
 	server=$!
 	trap 'rm -f "$work/held"; kill "$server" 2>/dev/null; wait' EXIT
-	eventually ask limit && "$1"
+	eventually client limit && "$1"
 )
 
 hold() {
 	touch "$work/held"
 	corral-jobs submit "$socket" hold "$work/held" >"$work/holder" &
 	holder=$!
-	eventually is 1 seen '.running | length'
+	eventually is 1 snapshot '.running | length'
 }
 
 count_threads() { cat /proc/"$server"/task/*/comm | grep -cx "$1"; }
 
 jobs_run_on_the_servers_workers() {
-	is 832040 ask submit fib 30 && is 9592 ask submit primes 1..100000 && hold &&
+	is 832040 client submit fib 30 && is 9592 client submit primes 1..100000 && hold &&
 		eventually is 3 grep -c . "$work/held" && eventually is 1 count_threads steal-overseer &&
 		is 3 grep -c '^steal-0' <(sed "s|.*|/proc/$server/task/&/comm|" "$work/held" | xargs cat)
 }
 
 failures_are_named_and_harm_nobody() {
-	hold && complains 'status 1: the input must be a number' ask submit fib ten &&
-		complains 'panicked: 0 is neither prime nor composite' ask submit primes 0..100000 &&
-		complains 'no program is called \u{1b}[2J' ask submit $'\e[2J' &&
+	hold && complains 'status 1: the input must be a number' client submit fib ten &&
+		complains 'panicked: 0 is neither prime nor composite' client submit primes 0..100000 &&
+		complains 'no program is called \u{1b}[2J' client submit $'\e[2J' &&
 		rm "$work/held" && wait "$holder" && is released cat "$work/holder" &&
-		is '[2,1]' seen '[.completed, .panicked]'
+		is '[2,1]' snapshot '[.completed, .panicked]'
 }
 
 malformed_requests_are_answered_one_by_one() {
@@ -62,52 +62,60 @@ malformed_requests_are_answered_one_by_one() {
 		printf '{"op":"hello","tag":"%0255d"}\n' 0
 		head -c 200000 /dev/zero | tr '\0' '['
 		printf '\n%s\n%s' '{"op":"hello"}' '{"op":"submit","program":"fib","input":"10","tag":["x"]}'
-	} | talk >"$work/answers" &&
+	} | send_raw >"$work/answers" &&
 		is 11 grep -c '"error":"malformed"' "$work/answers" &&
 		is '[4,"unknown variant"]' jq -sc '.[3] | [.tag, .message[:15]]' "$work/answers" &&
 		is '[1,["x"],"55"]' jq -sc '[.[11].version, .[12].tag, .[12].output]' "$work/answers"
 }
 
 many_requests_can_be_under_way() {
-	seq -f '{"op":"submit","program":"fib","input":"17","tag":%g}' 500 | talk >"$work/answers" &&
+	seq -f '{"op":"submit","program":"fib","input":"17","tag":%g}' 500 | send_raw >"$work/answers" &&
 		is '[500,["1597"]]' jq -sc '[(map(.tag) | unique | length), (map(.output) | unique)]' "$work/answers" &&
-		is true seen '.flow_us | .min <= .p50 and .p50 <= .p99 and .p99 <= .max'
+		is true snapshot '.flow_us | .min <= .p50 and .p50 <= .p99 and .p99 <= .max'
 }
 
 a_full_queue_refuses_and_a_vanished_client_leaves_it() {
 	hold || return
 	corral-jobs submit "$socket" fib 93 &
 	local waiter=$!
-	eventually is 1 seen .queued && complains 'the queue is full: its limit is 1' ask submit fib 1 &&
-		kill "$waiter" "$holder" && eventually is '[0,1]' seen '[.queued, .cancelled]' &&
-		rm "$work/held" && is 55 ask submit fib 10
+	eventually is 1 snapshot .queued && complains 'the queue is full: its limit is 1' client submit fib 1 &&
+		kill "$waiter" "$holder" && eventually is '[0,1]' snapshot '[.queued, .cancelled]' &&
+		rm "$work/held" && is 55 client submit fib 10
 }
 
-work_grows() { ask watch --period-ms 5 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'; }
+work_grows() { client watch --period-ms 5 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'; }
 
 an_outside_scheduler_caps_the_cores() {
-	hold && is '{"bandwidth_mbps":null,"cache_ways":2,"cores":1,"queue":1024}' ask limit --cores 1 --cache-ways 2 &&
-		is '[1,1]' seen '[.cores, .running[0].cores]' && ask limit --cores 0 &&
-		is '[3,2]' seen '[.running[0].cores, .limits.cache_ways]' && eventually work_grows
+	hold && is '{"bandwidth_mbps":null,"cache_ways":2,"cores":1,"queue":1024}' client limit --cores 1 --cache-ways 2 &&
+		is '[1,1]' snapshot '[.cores, .running[0].cores]' && client limit --cores 0 &&
+		is '[3,2]' snapshot '[.running[0].cores, .limits.cache_ways]' && eventually work_grows
 }
 
 an_infeasible_deadline_is_refused() {
 	printf '{"op":"submit","program":"fib","input":"9","deadline":{"work_us":%d,"span_us":0,"within_us":9}}\n' 28 27 |
-		talk | is '["refused","34"]' jq -sc 'map(.error // .output)'
+		send_raw | is '["refused","34"]' jq -sc 'map(.error // .output)'
 }
 
 # tests/vm/jobs.sh tries it as another user.
 the_socket_is_its_owners_alone() {
-	is 600 stat -c %a "$socket" && complains 'another server listens there' ask serve fib=build/bin/job-fib.so
+	is 600 stat -c %a "$socket" && complains 'another server listens there' client serve fib=build/bin/job-fib.so
 }
 
 a_signal_lets_running_jobs_finish() {
 	hold || return
-	complains 'cancelled before it began' ask submit fib 93 &
+	complains 'cancelled before it began' client submit fib 93 &
 	local waiter=$!
-	eventually is 1 seen .queued && kill "$server" && wait "$waiter" && eventually test ! -e "$socket" &&
+	eventually is 1 snapshot .queued && kill "$server" && wait "$waiter" && eventually test ! -e "$socket" &&
 		rm "$work/held" && wait "$holder" && wait "$server" && is released cat "$work/holder"
 }
+
+a_second_signal_ends_the_server_at_once() {
+	hold && kill "$server" && eventually test ! -e "$socket" && kill "$server" || return
+	wait "$server"
+	is 1 echo $?
+}
+
+watching_ends_with_its_reader() { client watch --period-ms 1 | head -n 1 | is 3 jq .cores; }
 
 has_descriptors_below() { seq -f "/proc/$server/fd/%g" 0 $(($1 - 1)) | xargs ls; }
 
@@ -121,11 +129,11 @@ it_answers_again_after_running_out_of_descriptors() {
 	eventually has_descriptors_below 20
 	local status=$?
 	# A watcher that has yet to exec would run the trap that ends the server.
-	kill -KILL "${watchers[@]}" && ((status == 0)) && is 55 ask submit fib 10
+	kill -KILL "${watchers[@]}" && ((status == 0)) && is 55 client submit fib 10
 }
 
 output_that_is_not_text_fails_the_job() {
-	complains 'the output is not UTF-8: caf\xe9' ask submit latin && is 55 ask submit fib 10
+	complains 'the output is not UTF-8: caf\xe9' client submit latin && is 55 client submit fib 10
 }
 
 a_stale_socket_is_replaced() { kill -KILL "$server" && ! wait "$server" && [[ -S $socket ]] && serving true; }
@@ -133,17 +141,18 @@ a_stale_socket_is_replaced() { kill -KILL "$server" && ! wait "$server" && [[ -S
 bad_arguments_are_named() {
 	echo keep >"$work/file"
 	complains 'is not a socket' corral-jobs serve "$work/file" fib=build/bin/job-fib.so && is keep cat "$work/file" &&
-		complains 'cannot load fib: ' ask serve "fib=$work/file" &&
-		complains 'undefined symbol: corral_job' ask serve fib=build/cargo/release/libcorral.so &&
-		complains 'two programs are called a' ask serve a=build/bin/job-{fib,hold}.so &&
-		[[ ! -e $socket ]] && complains 'cannot connect to' ask limit
+		complains 'cannot load fib: ' client serve "fib=$work/file" &&
+		complains 'undefined symbol: corral_job' client serve fib=build/cargo/release/libcorral.so &&
+		complains 'two programs are called a' client serve a=build/bin/job-{fib,hold}.so &&
+		[[ ! -e $socket ]] && complains 'cannot connect to' client limit
 }
 
 check "steal: the C API" is 3 bounded env CORRAL_THREADS=3 steal-forks
 check "steal: the C API on one thread" is 1 bounded env CORRAL_THREADS=1 steal-forks
 for name in jobs_run_on_the_servers_workers failures_are_named_and_harm_nobody \
 	malformed_requests_are_answered_one_by_one many_requests_can_be_under_way \
-	an_outside_scheduler_caps_the_cores the_socket_is_its_owners_alone a_stale_socket_is_replaced; do
+	an_outside_scheduler_caps_the_cores the_socket_is_its_owners_alone a_stale_socket_is_replaced \
+	a_second_signal_ends_the_server_at_once watching_ends_with_its_reader; do
 	check "jobs: $name" serving "$name" --policy equal
 done
 for name in a_full_queue_refuses_and_a_vanished_client_leaves_it a_signal_lets_running_jobs_finish; do

@@ -2,19 +2,19 @@
 
 //! `corralctl batch`: runs a list of commands, with one on each core that is free.
 
+mod admission;
 mod events;
 mod list;
 mod report;
-mod room;
 
 use crate::{failure::warn, run, sysfs};
+use admission::Admission;
 use anyhow::{Context, Result};
 use corral::Page;
 use corral_harness::account::Account;
 use events::Events;
-use list::{Job, List};
+use list::{Job, JobList};
 use report::Report;
-use room::Room;
 use rustix::{
     io::Errno,
     process::{kill_process_group, wait, Pid, Signal, WaitOptions},
@@ -74,7 +74,7 @@ fn attach() -> Option<Page> {
 
 fn start(job: &Job, user: Option<&Account>) -> std::io::Result<Pid> {
     let mut shell = Command::new("/bin/sh");
-    // A group of its own lets a signal reach all that it has started.
+    // A process group of its own lets a signal reach everything that the job has started.
     shell
         .args(["-c", "--"])
         .arg(&job.command)
@@ -86,21 +86,19 @@ fn start(job: &Job, user: Option<&Account>) -> std::io::Result<Pid> {
     shell.spawn().map(|child| Pid::from_child(&child))
 }
 
-fn is_shortage(error: &std::io::Error) -> bool {
-    matches!(
-        Errno::from_io_error(error),
-        Some(Errno::AGAIN | Errno::NOMEM)
-    )
+fn is_out_of_resources(error: &std::io::Error) -> bool {
+    let errno = Errno::from_io_error(error);
+    matches!(errno, Some(Errno::AGAIN | Errno::NOMEM))
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let mut list = List::open(&arguments.file)?;
+    let mut list = JobList::open(&arguments.file)?;
     let user = Account::of_sudo_user()?;
-    // This is the affinity, bounded by `cpu.max` of the cgroup and of all above it.
+    // The CPUs of the affinity, bounded by `cpu.max` of the cgroup and of all above it.
     let own_cpus = thread::available_parallelism()?.get();
     let mut events = Events::new(attach())?;
     let cores = arguments.jobs.map_or(own_cpus, usize::from);
-    let mut room = Room::new(cores, arguments.waiting.map_or(3 * cores, usize::from));
+    let mut admission = Admission::new(cores, arguments.waiting.map_or(3 * cores, usize::from));
     let create = |path| report::create_file(path, user.as_ref());
     let status_file = arguments.status.as_deref().map(create).transpose()?;
     let mut report = Report::new(list.jobs, status_file, arguments.quiet);
@@ -108,50 +106,42 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     loop {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if let Some((job, began)) = running.remove(&pid) {
-                report.add(
-                    &job,
-                    Ok(ExitStatus::from_raw(status.as_raw())),
-                    began.elapsed(),
-                    events.held(),
-                );
+                let status = ExitStatus::from_raw(status.as_raw());
+                report.add(&job, Ok(status), began.elapsed(), events.waiting_jobs());
             }
         }
         if let Some(signal) = events.take_signal() {
-            let passed = if stopped_by.replace(signal).is_some() {
-                Signal::KILL
-            } else {
-                signal
-            };
-            // A group that has just gone needs none.
-            running
-                .keys()
-                .for_each(|&pid| _ = kill_process_group(pid, passed));
+            let is_repeated = stopped_by.replace(signal).is_some();
+            let passed = if is_repeated { Signal::KILL } else { signal };
+            // This fails only for a group that has just exited.
+            for &pid in running.keys() {
+                let _ = kill_process_group(pid, passed);
+            }
         }
-        let has_more = |list: &List| stopped_by.is_none() && !list.is_exhausted();
-        while has_more(&list) && room.takes_another(running.len(), events.held()) {
-            events.promise_cores(cores);
+        let has_more = |list: &JobList| stopped_by.is_none() && !list.is_exhausted();
+        while has_more(&list) && admission.may_start(running.len(), events.waiting_jobs()) {
+            events.reserve_cores(cores);
             let Some(job) = list.next().context("cannot read the copy of the list")? else {
                 break;
             };
             match start(&job, user.as_ref()) {
                 Ok(pid) => _ = running.insert(pid, (job, Instant::now())),
-                // It is tried again at the next event, since a job that ends gives some back.
-                Err(error) if is_shortage(&error) && !running.is_empty() => {
+                // The job is tried again at the next event, since one that ends frees resources.
+                Err(error) if is_out_of_resources(&error) && !running.is_empty() => {
                     list.put_back(job);
-                    events.withdraw_promise();
+                    events.cancel_reservation();
                     break;
                 }
-                Err(error) => report.add(&job, Err(error), Duration::ZERO, events.held()),
+                Err(error) => report.add(&job, Err(error), Duration::ZERO, events.waiting_jobs()),
             }
         }
-        if !has_more(&list) || room.is_draining() {
-            events.withdraw_promise();
+        if !has_more(&list) || admission.is_draining() {
+            events.cancel_reservation();
         }
         if running.is_empty() {
-            let has_succeeded = report.finish()?;
-            return Ok(stopped_by
-                .map_or(u8::from(!has_succeeded), |it| 128 + it.as_raw() as u8)
-                .into());
+            let status = u8::from(!report.finish()?);
+            let status = stopped_by.map_or(status, |signal| 128 + signal.as_raw() as u8);
+            return Ok(status.into());
         }
         events.wait()?;
     }

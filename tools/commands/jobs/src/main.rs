@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `corral-jobs`: a job server on a Unix socket, and its client. See `Documentation/runtimes/stealing.rst`.
+//! `corral-jobs`: a job server on a Unix socket, and its client. The manual is
+//! `Documentation/runtimes/stealing.rst`.
 
 mod client;
 mod protocol;
@@ -9,7 +10,8 @@ mod session;
 mod socket;
 
 use clap::Parser;
-use std::process::ExitCode;
+use corral_io::escape::printable;
+use std::{path::PathBuf, process::ExitCode};
 
 /// Runs parallel jobs from shared objects, and moves cores between them.
 #[derive(Parser)]
@@ -18,32 +20,52 @@ enum Command {
     /// Listens for jobs, until SIGINT or SIGTERM.
     Serve(serve::Options),
     /// Runs one job, and prints its output.
-    Submit(client::Submit),
+    Submit {
+        /// Where the server listens.
+        socket: PathBuf,
+        #[command(flatten)]
+        job: protocol::Submission,
+    },
     /// Changes what a server may use, and prints its limits.
-    Limit(client::Limit),
+    Limit {
+        /// Where the server listens.
+        socket: PathBuf,
+        #[command(flatten)]
+        limits: protocol::Limits,
+    },
     /// Prints snapshots of a server, as one JSON object a line.
-    Watch(client::Watch),
+    Watch {
+        /// Where the server listens.
+        socket: PathBuf,
+        /// The time between two snapshots.
+        #[arg(long, default_value_t = 1000)]
+        period_ms: u64,
+        /// Stop after this many.
+        #[arg(long)]
+        count: Option<usize>,
+    },
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve(options) => serve::run(options),
-        Command::Submit(options) => options.run(),
-        Command::Limit(options) => options.run(),
-        Command::Watch(options) => options.run(),
+        Command::Submit { socket, job } => client::submit(&socket, job),
+        Command::Limit { socket, limits } => client::limit(&socket, limits),
+        Command::Watch {
+            socket,
+            period_ms,
+            count,
+        } => client::watch(&socket, period_ms, count),
     };
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("corral-jobs: {}", printable(&format!("{error:#}")));
+    eprintln!("corral-jobs: {}", printable_lines(&format!("{error:#}")));
     ExitCode::FAILURE
 }
 
-/// A job's text must not be able to drive a terminal.
-fn printable(text: &str) -> String {
-    let escaped = |it: char| match it.is_control() && !matches!(it, '\n' | '\t') {
-        true => it.escape_default().to_string(),
-        false => it.to_string(),
-    };
-    text.chars().map(escaped).collect()
+/// Escapes all control characters but newlines and tabs, so that a job cannot drive a terminal.
+fn printable_lines(text: &str) -> String {
+    let line = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t");
+    Vec::from_iter(text.split('\n').map(line)).join("\n")
 }

@@ -3,6 +3,7 @@
 //! `corral-jobs serve`: loads the programs, and accepts clients.
 
 use crate::{
+    protocol::ErrorKind,
     session::{self, refuse, Service},
     socket::{self, Socket},
 };
@@ -15,12 +16,12 @@ use rustix::{
     event::{poll, PollFd, PollFlags},
     io::Errno,
 };
-use signal_hook::consts::{SIGINT, SIGTERM};
+
 use std::{
     collections::BTreeMap,
     mem,
     net::Shutdown,
-    os::unix::net::UnixStream,
+    os::{fd::AsFd, unix::net::UnixStream},
     path::PathBuf,
     sync::{atomic::AtomicBool, Arc, Weak},
     thread,
@@ -28,10 +29,10 @@ use std::{
 };
 
 const MAX_CLIENTS: usize = 128;
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Policy {
+enum PolicyName {
     /// Each core chooses a job at random, for a low mean flow time.
     Drep,
     /// Even shares, but no more than a job desires.
@@ -43,7 +44,7 @@ enum Policy {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Desire {
+enum FeedbackName {
     Saws,
     ASteal,
 }
@@ -56,11 +57,11 @@ pub struct Options {
     #[arg(required = true, value_name = "NAME=FILE", value_parser = parse_program)]
     programs: Vec<(String, PathBuf)>,
     /// How cores are divided between jobs.
-    #[arg(long, value_enum, default_value_t = Policy::Drep)]
-    policy: Policy,
+    #[arg(long, value_enum, default_value_t = PolicyName::Drep)]
+    policy: PolicyName,
     /// How a job's desire is worked out.
-    #[arg(long, value_enum, default_value_t = Desire::Saws)]
-    feedback: Desire,
+    #[arg(long, value_enum, default_value_t = FeedbackName::Saws)]
+    feedback: FeedbackName,
     /// The most cores to use [default: all, within the CPU quota].
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -73,25 +74,21 @@ pub struct Options {
 }
 
 fn parse_program(text: &str) -> Result<(String, PathBuf), &'static str> {
-    match text.split_once('=') {
-        Some((name, file)) if !name.is_empty() && !file.is_empty() => {
-            Ok((name.into(), file.into()))
-        }
-        _ => Err("write it as in fib=./fib.so"),
-    }
+    text.split_once('=')
+        .filter(|(name, file)| !name.is_empty() && !file.is_empty())
+        .map(|(name, file)| (name.into(), file.into()))
+        .ok_or("write it as in fib=./fib.so")
 }
 
 impl Options {
     fn load(&self) -> Result<BTreeMap<String, Program>> {
         let mut programs = BTreeMap::new();
         for (name, file) in &self.programs {
-            // SAFETY: The operator has named it.
+            // SAFETY: The operator has named the file as code to run inside the server.
             let program = unsafe { Program::load(file) };
             let program = program.with_context(|| format!("cannot load {name}"))?;
-            ensure!(
-                programs.insert(name.clone(), program).is_none(),
-                "two programs are called {name}"
-            );
+            let is_new = programs.insert(name.clone(), program).is_none();
+            ensure!(is_new, "two programs are called {name}");
         }
         Ok(programs)
     }
@@ -99,30 +96,19 @@ impl Options {
     fn start(&self) -> Result<Server> {
         let mut settings = Settings::with_threads(self.threads.map_or(0, usize::from));
         settings.feedback = match self.feedback {
-            Desire::Saws => Feedback::Saws,
-            Desire::ASteal => Feedback::ASteal,
+            FeedbackName::Saws => Feedback::Saws,
+            FeedbackName::ASteal => Feedback::ASteal,
         };
         let containers = self.containers.into();
         let server = match self.policy {
-            Policy::Drep => Server::new(settings, containers, Drep::default()),
-            Policy::Deq => Server::new(settings, containers, Deq),
-            Policy::Equal => Server::new(settings, containers, Equal),
-            Policy::Deadline => Server::new(settings, containers, Deadlines),
+            PolicyName::Drep => Server::new(settings, containers, Drep::default()),
+            PolicyName::Deq => Server::new(settings, containers, Deq),
+            PolicyName::Equal => Server::new(settings, containers, Equal),
+            PolicyName::Deadline => Server::new(settings, containers, Deadlines),
         }?;
         server.limit(|limits| limits.queue = self.queue.into());
         Ok(server)
     }
-}
-
-/// Becomes readable at the first signal. A second one ends the process at once.
-fn signals() -> Result<UnixStream> {
-    let ((reader, writer), has_come) = (UnixStream::pair()?, Arc::new(AtomicBool::new(false)));
-    for signal in corral_signals::catchable(&[SIGINT, SIGTERM]) {
-        signal_hook::flag::register_conditional_shutdown(signal, 1, has_come.clone())?;
-        signal_hook::flag::register(signal, has_come.clone())?;
-        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
-    }
-    Ok(reader)
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -130,40 +116,30 @@ pub fn run(options: Options) -> Result<()> {
         cfg!(panic = "unwind"),
         "this build cannot survive a job's panic; build it with make"
     );
-    let (signals, socket) = (signals()?, Socket::bind(&options.socket)?);
+    let signals = corral_signals::shutdown_requests()?;
+    let socket = Socket::bind(&options.socket)?;
     let service = &Service {
         programs: options.load()?,
         server: options.start()?,
         is_closing: AtomicBool::new(false),
     };
     thread::scope(|scope| {
-        // Only its session keeps a stream open. If this list did, descriptors that had run out
-        // would never come back, since it is pruned only after a client is accepted.
+        // These are weak so that a stream closes when its session ends. The list is pruned only
+        // after an accept, which fails for as long as no descriptor is free.
         let mut clients: Vec<Weak<UnixStream>> = Vec::new();
         while let Some(stream) = accept(&socket, &signals) {
             clients.retain(|stream| stream.strong_count() > 0);
             let stream = Arc::new(stream);
-            let own = stream.clone();
-            if !socket::is_owner(&stream) {
-                refuse(
-                    &stream,
-                    "forbidden",
-                    "only the server's own user may connect",
-                );
+            if !socket::is_same_user(&stream) {
+                let message = "only the server's own user may connect";
+                refuse(&stream, ErrorKind::Forbidden.answer(message));
             } else if clients.len() >= MAX_CLIENTS {
-                refuse(
-                    &stream,
-                    "busy",
-                    format!("the server has {MAX_CLIENTS} clients already"),
-                );
+                let message = format!("the server has {MAX_CLIENTS} clients already");
+                refuse(&stream, ErrorKind::Busy.answer(message));
             } else {
-                let serve = move || session::run(service, &own);
-                match thread::Builder::new().spawn_scoped(scope, serve) {
-                    Ok(_) => clients.push(Arc::downgrade(&stream)),
-                    Err(error) => {
-                        refuse(&stream, "busy", format!("cannot start a thread: {error}"))
-                    }
-                }
+                clients.push(Arc::downgrade(&stream));
+                let owned = stream.clone();
+                session::spawn_or_refuse(scope, &stream, move || session::run(service, &owned));
             }
         }
         drop(socket);
@@ -175,14 +151,12 @@ pub fn run(options: Options) -> Result<()> {
     Ok(())
 }
 
-/// `None` after a signal.
+/// Waits for the next client. Returns `None` once a signal has asked for a shutdown.
 fn accept(socket: &Socket, signals: &UnixStream) -> Option<UnixStream> {
-    let mut has_complained = false;
+    let mut has_warned = false;
     loop {
-        let mut fds = [
-            PollFd::new(signals, PollFlags::IN),
-            PollFd::new(&socket.listener, PollFlags::IN),
-        ];
+        let files = [signals.as_fd(), socket.listener.as_fd()];
+        let mut fds = files.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let accepted = match poll(&mut fds, None) {
             Err(Errno::INTR) => continue,
             Ok(_) if !fds[0].revents().is_empty() => return None,
@@ -192,11 +166,11 @@ fn accept(socket: &Socket, signals: &UnixStream) -> Option<UnixStream> {
         match accepted {
             Ok((stream, _)) => return Some(stream),
             Err(error) => {
-                // Descriptors or memory are short, which may pass.
-                if !mem::replace(&mut has_complained, true) {
+                // The process is short of descriptors or memory, which may pass.
+                if !mem::replace(&mut has_warned, true) {
                     eprintln!("corral-jobs: cannot accept a client for now: {error}");
                 }
-                thread::sleep(ACCEPT_RETRY);
+                thread::sleep(ACCEPT_RETRY_DELAY);
             }
         }
     }

@@ -3,29 +3,29 @@
 //! One client. A thread reads its requests and another writes the answers, so that no worker ever
 //! waits for a client.
 
-use crate::protocol::{self, failure, microseconds, Request, Submission, MAX_LINE_BYTES};
+use crate::protocol::{self, microseconds, Answer, ErrorKind, JobEnded, Request, Submission, Tag};
 use corral_steal::server::{Failure, JobId, Outcome, Program, ProgramError, Refusal, Server};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
-use serde_json::{json, Value};
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::CString,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read},
     net::Shutdown,
     os::unix::net::UnixStream,
     sync::{
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
     },
-    thread,
+    thread::{self, Scope},
     time::{Duration, Instant},
 };
 
 /// With this many requests unanswered, no more are read.
 const MAX_OPEN_REQUESTS: usize = 4096;
-/// A client that takes no answer for this long has vanished.
+/// A client that reads no answer for this long is disconnected.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How often a session that has nothing to write looks whether the client is still there.
+/// How often a session that has nothing to write checks that the client is still connected.
 const CHECK_PERIOD: Duration = Duration::from_millis(50);
 
 pub struct Service {
@@ -35,43 +35,47 @@ pub struct Service {
 }
 
 impl Service {
-    /// Cancels the queued jobs, and has every session end when the others are answered.
+    /// Cancels the queued jobs. Each session ends once its running jobs are answered.
     pub fn close(&self) {
         self.is_closing.store(true, Relaxed);
         self.server.cancel_all();
     }
 }
 
+/// What the reader and the workers send to the writer.
 enum Message {
-    /// The last word on a request.
-    Answer(Value),
-    Taken(JobId),
-    Ended(JobId, Value),
-    Subscribe(Option<Value>, Duration),
+    Answer(Tag, Answer),
+    /// The server has accepted a job, whose answer comes with `Ended`.
+    Accepted(JobId),
+    Ended(Tag, JobEnded),
+    Subscribe(Tag, Duration),
 }
 
-fn tagged(mut answer: Value, tag: Option<Value>) -> Value {
-    if let Some(tag) = tag {
-        answer["tag"] = tag;
-    }
-    answer
-}
-
-/// Says why, and hangs up.
-pub fn refuse(mut stream: &UnixStream, kind: &str, message: impl std::fmt::Display) {
-    let _ = stream.write_all(format!("{}\n", failure(kind, message)).as_bytes());
+/// Sends the client an error, and hangs up.
+pub fn refuse(stream: &UnixStream, error: Answer) {
+    let _ = protocol::send(stream, error, None);
     let _ = stream.shutdown(Shutdown::Both);
 }
 
+/// Starts a thread for a client, or refuses the client if that fails.
+pub fn spawn_or_refuse<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    stream: &UnixStream,
+    work: impl FnOnce() + Send + 'scope,
+) {
+    if let Err(error) = thread::Builder::new().spawn_scoped(scope, work) {
+        let message = format!("cannot start a thread: {error}");
+        refuse(stream, ErrorKind::Busy.answer(message));
+    }
+}
+
 pub fn run(service: &Service, stream: &UnixStream) {
-    let ((messages, inbox), (permits, returns)) =
-        (mpsc::channel(), mpsc::sync_channel(MAX_OPEN_REQUESTS));
+    let (messages, inbox) = mpsc::channel();
+    // Bounds the open requests: the reader adds an item for each, and the writer takes it out.
+    let (permits, returns) = mpsc::sync_channel(MAX_OPEN_REQUESTS);
     thread::scope(|scope| {
         let read = move || read_requests(service, stream, &messages, &permits);
-        if let Err(error) = thread::Builder::new().spawn_scoped(scope, read) {
-            refuse(stream, "busy", format!("cannot start a thread: {error}"));
-            return;
-        }
+        spawn_or_refuse(scope, stream, read);
         let mut writer = Writer {
             service,
             stream,
@@ -79,12 +83,12 @@ pub fn run(service: &Service, stream: &UnixStream) {
             subscription: None,
         };
         let _ = writer.run(&inbox, &returns);
-        // The reader ends at either, and may have submitted more by then.
+        // Either of these ends the reader, which may have submitted more jobs by then.
         drop(returns);
         let _ = stream.shutdown(Shutdown::Both);
         writer.cancel_queued();
         for message in inbox {
-            if let Message::Taken(id) = message {
+            if let Message::Accepted(id) = message {
                 service.server.cancel(id);
             }
         }
@@ -101,108 +105,91 @@ fn read_requests(
     loop {
         line.clear();
         let read = (&mut reader)
-            .take(MAX_LINE_BYTES as u64 + 1)
+            .take(protocol::MAX_LINE_BYTES as u64 + 1)
             .read_until(b'\n', &mut line);
         if matches!(read, Ok(0) | Err(_)) || permits.send(()).is_err() {
             return;
         }
-        if line.len() > MAX_LINE_BYTES {
-            let answer = failure(
-                "malformed",
-                format!("a request has at most {MAX_LINE_BYTES} bytes"),
-            );
-            let _ = messages.send(Message::Answer(answer));
-            if line.last() != Some(&b'\n') && reader.skip_until(b'\n').is_err() {
-                return;
-            }
-        } else {
-            let _ = messages.send(respond(service, &line, messages));
+        let _ = messages.send(respond(service, &line, messages));
+        let is_cut_short = line.len() > protocol::MAX_LINE_BYTES && !line.ends_with(b"\n");
+        if is_cut_short && reader.skip_until(b'\n').is_err() {
+            return;
         }
     }
 }
 
 fn respond(service: &Service, line: &[u8], messages: &Sender<Message>) -> Message {
+    let server = &service.server;
     let (tag, request) = protocol::parse(line);
     let answer = match request {
-        Err(error) => failure("malformed", error),
-        Ok(Request::Hello {}) => json!({
-            "version": protocol::VERSION,
-            "programs": Value::from_iter(service.programs.keys().cloned()),
-        }),
-        Ok(Request::Snapshot {}) => protocol::snapshot(&service.server.snapshot()),
-        Ok(Request::Limit(change)) => {
-            json!({"limits": protocol::limits(&service.server.limit(|it| change.apply(it)))})
-        }
-        Ok(Request::Subscribe {
-            period_ms: period_ms @ 1..=3_600_000,
-        }) => {
-            return Message::Subscribe(tag, Duration::from_millis(period_ms));
-        }
-        Ok(Request::Subscribe { .. }) => {
-            failure("malformed", "period_ms must be from 1 to 3600000")
-        }
+        Err(error) => ErrorKind::Malformed.answer(error),
+        Ok(Request::Hello {}) => Answer::Hello {
+            version: protocol::VERSION,
+            programs: service.programs.keys().cloned().collect(),
+        },
+        Ok(Request::Snapshot {}) => Answer::snapshot(server.snapshot()),
+        Ok(Request::Limit(new)) => Answer::Limits(server.limit(|old| new.apply_to(old)).into()),
+        Ok(Request::Subscribe { period_ms }) => match period_ms {
+            1..=3_600_000 => return Message::Subscribe(tag, Duration::from_millis(period_ms)),
+            _ => ErrorKind::Malformed.answer("period_ms must be from 1 to 3600000"),
+        },
         Ok(Request::Submit(job)) => match submit(service, job, tag.clone(), messages.clone()) {
-            Ok(id) => return Message::Taken(id),
+            Ok(id) => return Message::Accepted(id),
             Err(answer) => answer,
         },
     };
-    Message::Answer(tagged(answer, tag))
+    Message::Answer(tag, answer)
 }
 
 fn submit(
     service: &Service,
     job: Submission,
-    tag: Option<Value>,
+    tag: Tag,
     messages: Sender<Message>,
-) -> Result<JobId, Value> {
-    let program = service.programs.get(&job.program).copied();
-    let program = program.ok_or_else(|| {
-        failure(
-            "unknown_program",
-            format!("no program is called {}", job.program),
-        )
-    })?;
+) -> Result<JobId, Answer> {
+    let (server, name, needs) = (&service.server, &job.program, job.needs());
+    let unknown = || ErrorKind::UnknownProgram.answer(format!("no program is called {name}"));
+    let program = *service.programs.get(name).ok_or_else(unknown)?;
     if service.is_closing.load(Relaxed) {
-        return Err(failure("cancelled", Failure::Cancelled));
+        return Err(ErrorKind::Cancelled.answer(Failure::Cancelled));
     }
-    let needs = job.needs();
-    let input = CString::new(job.input).map_err(|_| failure("malformed", "the input has a NUL"))?;
+    let input = CString::new(job.input);
+    let input = input.map_err(|_| ErrorKind::Malformed.answer("the input has a NUL"))?;
     let done = move |outcome: Outcome<_>| {
-        let _ = messages.send(Message::Ended(outcome.id, tagged(report(outcome), tag)));
+        let _ = messages.send(Message::Ended(tag, answer_of(outcome)));
     };
-    let taken = service
-        .server
-        .submit_with(needs, move || program.run(&input), done);
-    taken.map_err(|refusal| match refusal {
-        Refusal::QueueFull(_) => failure("queue_full", refusal),
-        _ => failure("refused", refusal),
+    let accepted = server.submit_with(needs, move || program.run(&input), done);
+    accepted.map_err(|refusal| match refusal {
+        Refusal::QueueFull(_) => ErrorKind::QueueFull.answer(refusal),
+        _ => ErrorKind::Refused.answer(refusal),
     })
 }
 
-fn report(outcome: Outcome<Result<String, ProgramError>>) -> Value {
-    let mut answer = match outcome.result {
-        Ok(Ok(output)) => json!({ "output": output }),
-        Ok(Err(error)) => failure("failed", error),
-        Err(error @ Failure::Cancelled) => failure("cancelled", error),
-        Err(error) => failure("panicked", error),
-    };
-    answer["job"] = outcome.id.into();
-    answer["waited_us"] = microseconds(outcome.waited).into();
-    answer["flow_us"] = microseconds(outcome.flow).into();
-    answer
+fn answer_of(outcome: Outcome<Result<String, ProgramError>>) -> JobEnded {
+    JobEnded {
+        job: outcome.id,
+        waited_us: microseconds(outcome.waited),
+        flow_us: microseconds(outcome.flow),
+        result: match outcome.result {
+            Ok(Ok(output)) => Answer::Output(output),
+            Ok(Err(error)) => ErrorKind::Failed.answer(error),
+            Err(error @ Failure::Cancelled) => ErrorKind::Cancelled.answer(error),
+            Err(error) => ErrorKind::Panicked.answer(error),
+        },
+    }
 }
 
 struct Writer<'a> {
     service: &'a Service,
     stream: &'a UnixStream,
-    /// A job's end can be heard of before it is heard to be taken. Either toggles its id here.
+    /// The unanswered jobs. `Ended` can arrive before `Accepted`, so each toggles the job's id.
     jobs: BTreeSet<JobId>,
-    /// Its tag, its period, and when it is next due.
-    subscription: Option<(Option<Value>, Duration, Instant)>,
+    /// The subscription's tag, its period, and when the next snapshot is due.
+    subscription: Option<(Tag, Duration, Instant)>,
 }
 
 impl Writer<'_> {
-    /// Ends when there is nothing more to say, or nobody to say it to.
+    /// Returns once all requests are answered and no more can come, or the client has gone.
     fn run(&mut self, inbox: &Receiver<Message>, permits: &Receiver<()>) -> io::Result<()> {
         self.stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
         while !self.has_hung_up() {
@@ -221,15 +208,15 @@ impl Writer<'_> {
                 }
             };
             match message {
-                Message::Taken(id) => {
+                Message::Accepted(id) => {
                     self.toggle(id);
                     continue;
                 }
-                Message::Ended(id, answer) => {
-                    self.toggle(id);
-                    self.write(&answer)?;
+                Message::Ended(tag, answer) => {
+                    self.toggle(answer.job);
+                    protocol::send(self.stream, answer, tag)?;
                 }
-                Message::Answer(answer) => self.write(&answer)?,
+                Message::Answer(tag, answer) => protocol::send(self.stream, answer, tag)?,
                 Message::Subscribe(tag, period) => {
                     self.subscription = Some((tag, period, Instant::now()))
                 }
@@ -261,16 +248,9 @@ impl Writer<'_> {
             return Ok(*due - now);
         }
         *due = now + *period;
-        let (tag, period) = (tag.clone(), *period);
-        self.write(&tagged(
-            protocol::snapshot(&self.service.server.snapshot()),
-            tag,
-        ))?;
-        Ok(period)
-    }
-
-    fn write(&mut self, answer: &Value) -> io::Result<()> {
-        self.stream.write_all(format!("{answer}\n").as_bytes())
+        let snapshot = Answer::snapshot(self.service.server.snapshot());
+        protocol::send(self.stream, snapshot, tag.clone())?;
+        Ok(*period)
     }
 
     /// A client that has only shut down its writing still waits for answers.

@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Dropping it removes the file.
+/// A listening socket, whose file is removed on drop.
 pub struct Socket {
     pub listener: UnixListener,
     path: PathBuf,
@@ -45,10 +45,8 @@ fn remove_if_stale(path: &Path) -> Result<()> {
     let Ok(metadata) = fs::symlink_metadata(path) else {
         return Ok(());
     };
-    ensure!(
-        metadata.file_type().is_socket(),
-        "it exists, and is not a socket"
-    );
+    let is_socket = metadata.file_type().is_socket();
+    ensure!(is_socket, "it exists, and is not a socket");
     match UnixStream::connect(path) {
         Ok(_) => bail!("another server listens there"),
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
@@ -58,7 +56,7 @@ fn remove_if_stale(path: &Path) -> Result<()> {
     }
 }
 
-/// The mode of the file is not enough: it can be changed, and does not stop root.
-pub fn is_owner(stream: &UnixStream) -> bool {
+/// Checks the peer's user. The file's mode is not enough: it can change, and does not stop root.
+pub fn is_same_user(stream: &UnixStream) -> bool {
     socket_peercred(stream).is_ok_and(|peer| peer.uid == process::geteuid())
 }

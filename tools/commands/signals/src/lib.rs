@@ -14,16 +14,17 @@ use std::{
     os::unix::net::UnixStream,
     ptr,
     sync::{
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
         Arc,
     },
 };
 
-const ENDING_SIGNALS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+const TERMINATING_SIGNALS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
 /// Those of `signals` that may be given a handler.
 pub fn catchable(signals: &[c_int]) -> impl Iterator<Item = c_int> + '_ {
-    (signals.iter().copied()).filter(|&signal| signal == SIGINT || !is_ignored(signal))
+    let may_catch = |&signal: &c_int| signal == SIGINT || !is_ignored(signal);
+    signals.iter().copied().filter(may_catch)
 }
 
 fn is_ignored(signal: c_int) -> bool {
@@ -34,30 +35,49 @@ fn is_ignored(signal: c_int) -> bool {
     action.sa_sigaction == libc::SIG_IGN
 }
 
-/// Has this process and its future children ignore `signal`.
+/// Makes this process and its future children ignore `signal`.
 pub fn ignore(signal: c_int) {
     // SAFETY: This installs no handler, so no code runs in a signal's context.
     unsafe { libc::signal(signal, libc::SIG_IGN) };
 }
 
-/// Holds the number of the last signal that asked for an end, or 0.
+/// Writes a byte to `socket` whenever `signal` arrives, for a loop that waits in `poll`.
+pub fn notify(signal: c_int, socket: &UnixStream) -> Result<()> {
+    signal_hook::low_level::pipe::register(signal, socket.try_clone()?)?;
+    Ok(())
+}
+
+/// For a server: the socket becomes readable at the first `SIGINT` or `SIGTERM`, and a second one
+/// ends the process at once with status 1.
+pub fn shutdown_requests() -> Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    let is_repeated = Arc::new(AtomicBool::new(false));
+    for signal in catchable(&[SIGINT, SIGTERM]) {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, is_repeated.clone())?;
+        signal_hook::flag::register(signal, is_repeated.clone())?;
+        notify(signal, &writer)?;
+    }
+    Ok(reader)
+}
+
+/// The number of the last terminating signal that has arrived, or 0.
 #[derive(Clone)]
 pub struct Interruption(Arc<AtomicUsize>);
 
 impl Interruption {
     /// From now on, Ctrl-C and its like no longer end this process.
     pub fn catch() -> Result<Self> {
-        Self::catch_each(catchable(&ENDING_SIGNALS))
+        Self::catch_each(catchable(&TERMINATING_SIGNALS))
     }
 
     /// For a program that only passes signals on to its children, which must keep ignoring even
-    /// `SIGINT`. Each signal also writes a byte to `socket`, for a loop that waits in `poll`.
+    /// `SIGINT`. Each signal also writes to `socket`, as with [`notify`].
     pub fn catch_and_notify(socket: &UnixStream) -> Result<Self> {
-        let mut signals = Vec::from(ENDING_SIGNALS);
+        let mut signals = Vec::from(TERMINATING_SIGNALS);
         signals.retain(|&signal| !is_ignored(signal));
         let interruption = Self::catch_each(signals.iter().copied())?;
         for signal in signals {
-            signal_hook::low_level::pipe::register(signal, socket.try_clone()?)?;
+            notify(signal, socket)?;
         }
         Ok(interruption)
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The commands. All are checked before the first runs, and none is kept in memory.
+//! The list of commands. All are checked before the first runs, and none is kept in memory.
 
 use crate::command_list;
 use anyhow::{Context, Result};
@@ -18,7 +18,7 @@ pub(super) struct Job {
 }
 
 /// Reads from a copy, so that a pipe can be counted and a file can be edited meanwhile.
-pub(super) struct List {
+pub(super) struct JobList {
     pub(super) jobs: u64,
     /// Each job's line number in 8 bytes, then its command and a NUL.
     copy: BufReader<File>,
@@ -26,16 +26,18 @@ pub(super) struct List {
     returned: Option<Job>,
 }
 
-impl List {
+impl JobList {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let read = || match path == Path::new("-") {
-            true => Self::from(io::stdin().lock()),
-            false => Self::from(BufReader::new(File::open(path)?)),
+        let read = || -> Result<Self> {
+            if path == Path::new("-") {
+                return Self::copy_from(io::stdin().lock());
+            }
+            Self::copy_from(BufReader::new(File::open(path)?))
         };
         read().with_context(|| format!("cannot read {path:?}"))
     }
 
-    fn from(source: impl BufRead) -> Result<Self> {
+    fn copy_from(source: impl BufRead) -> Result<Self> {
         let copy = tempfile::tempfile().context("cannot make a temporary file")?;
         let (mut copy, mut jobs) = (BufWriter::new(copy), 0);
         command_list::read(source, |line, command| {
@@ -56,7 +58,7 @@ impl List {
         self.taken == self.jobs && self.returned.is_none()
     }
 
-    /// Makes it the next one again.
+    /// Makes `job` the next one again.
     pub(super) fn put_back(&mut self, job: Job) {
         self.returned = Some(job);
     }

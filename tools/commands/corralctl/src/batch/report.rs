@@ -6,7 +6,7 @@ use super::Job;
 use anyhow::{Context, Result};
 use corral_harness::account::Account;
 use corral_io::escape::printable;
-use serde_json::json;
+use serde::Serialize;
 use std::{
     fs::File,
     io::{self, Write},
@@ -16,7 +16,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-const SHOWN_CHARS: usize = 100;
+const MAX_COMMAND_CHARS: usize = 100;
+
+/// A line of the file that `--status` names.
+#[derive(Serialize)]
+struct JobStatus<'a> {
+    version: u32,
+    line: u64,
+    command: &'a str,
+    status: Option<i32>,
+    signal: Option<i32>,
+    error: Option<String>,
+    seconds: f64,
+}
 
 pub(super) struct Report {
     jobs: u64,
@@ -28,8 +40,8 @@ pub(super) struct Report {
     file: io::Result<Option<File>>,
 }
 
-/// In one write, between those of the jobs. Nobody may be reading.
-fn say(text: &str) {
+/// Uses one write, so that the jobs' output cannot split the line. A closed stream is no error.
+fn log(text: &str) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
@@ -60,7 +72,7 @@ impl Report {
         job: &Job,
         outcome: io::Result<ExitStatus>,
         took: Duration,
-        held: usize,
+        waiting: usize,
     ) {
         let status = outcome.as_ref().ok();
         let has_failed = !status.is_some_and(ExitStatus::success);
@@ -68,46 +80,44 @@ impl Report {
         self.failed += u64::from(has_failed);
         let (command, seconds) = (job.command.to_string_lossy(), took.as_secs_f64());
         if has_failed || !self.is_quiet {
-            let verdict = match &outcome {
+            let result = match &outcome {
                 Ok(status) if status.success() => "ok".into(),
                 Ok(status) => format!("failed ({status})"),
                 Err(error) => format!("not started ({error})"),
             };
-            let shown = printable(&String::from_iter(command.chars().take(SHOWN_CHARS)));
-            let waiting = if held > 0 {
-                format!(", {held} waiting")
-            } else {
-                String::new()
+            let shown = printable(&String::from_iter(command.chars().take(MAX_COMMAND_CHARS)));
+            let waiting = match waiting {
+                0 => String::new(),
+                count => format!(", {count} waiting"),
             };
             let (ended, jobs, line) = (self.ended, self.jobs, job.line);
-            say(&format!(
-                "[{ended}/{jobs}{waiting}] line {line} {verdict} in {seconds:.2} s: {shown}"
+            log(&format!(
+                "[{ended}/{jobs}{waiting}] line {line} {result} in {seconds:.2} s: {shown}"
             ));
         }
         if let Ok(Some(file)) = &mut self.file {
-            let record = json!({
-                "version": 1,
-                "line": job.line,
-                "command": command,
-                "status": status.and_then(ExitStatus::code),
-                "signal": status.and_then(ExitStatus::signal),
-                "error": outcome.as_ref().err().map(ToString::to_string),
-                "seconds": seconds,
-            });
-            if let Err(error) = file.write_all(format!("{record}\n").as_bytes()) {
+            let record = JobStatus {
+                version: 1,
+                line: job.line,
+                command: &command,
+                status: status.and_then(ExitStatus::code),
+                signal: status.and_then(ExitStatus::signal),
+                error: outcome.as_ref().err().map(ToString::to_string),
+                seconds,
+            };
+            let line = serde_json::to_string(&record).map_err(io::Error::from);
+            if let Err(error) = line.and_then(|line| file.write_all((line + "\n").as_bytes())) {
                 self.file = Err(error);
             }
         }
     }
 
-    /// Says whether every job has succeeded.
+    /// Prints the totals, and returns whether every job has succeeded.
     pub(super) fn finish(self) -> Result<bool> {
         let (succeeded, left) = (self.ended - self.failed, self.jobs - self.ended);
         let seconds = self.began.elapsed().as_secs_f64();
-        say(&format!(
-            "{succeeded} ok, {} failed, {left} not run, in {seconds:.1} s",
-            self.failed
-        ));
+        let counts = format!("{succeeded} ok, {} failed, {left} not run", self.failed);
+        log(&format!("{counts}, in {seconds:.1} s"));
         self.file.context("cannot write the statuses")?;
         Ok(succeeded == self.jobs)
     }
