@@ -14,10 +14,13 @@ fn main() {
     // With this, `std` needs no libgcc_s, which a chroot or a container may lack.
     println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
 
-    // These entry points begin in assembly, from which Rust cannot export a name.
+    // The entry points below are written in assembly, from which Rust cannot export a name.
     println!("cargo::rustc-cdylib-link-arg=-Wl,--defsym=__kmpc_fork_call=corral_fork_call");
     let table = fs::read_to_string(GOMP_TABLE).expect(GOMP_TABLE);
-    for name in (table.split_whitespace()).filter(|word| word.starts_with("GOMP_")) {
+    for name in table
+        .split_whitespace()
+        .filter(|word| word.starts_with("GOMP_"))
+    {
         println!("cargo::rustc-cdylib-link-arg=-Wl,--defsym={name}=corral_{name}");
     }
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! How a launcher asks the OpenMP preload for AID. `Documentation/runtimes/openmp.rst` describes the methods.
+//! The setting with which a launcher asks the OpenMP preload for AID.
+//! `Documentation/runtimes/openmp.rst` describes the methods.
 
 use std::{fmt, num::NonZeroU64, str::FromStr};
 
@@ -51,11 +52,12 @@ impl FromStr for Setting {
             Some((name, chunk)) => (name, Some(chunk.trim())),
             None => (text, None),
         };
-        let method = (Method::ALL.into_iter())
-            .find(|method| method.name().eq_ignore_ascii_case(name.trim()))
-            .ok_or("the method must be static, hybrid, dynamic or guided")?;
-        let chunk = (chunk.map(str::parse).transpose())
-            .map_err(|_| "the chunk size must be a whole number from 1 to 2^64 - 1")?;
+        let is_named = |method: &Method| method.name().eq_ignore_ascii_case(name.trim());
+        let method = Method::ALL.into_iter().find(is_named);
+        let method = method.ok_or("the method must be static, hybrid, dynamic or guided")?;
+        let chunk = chunk.map(str::parse).transpose();
+        let chunk =
+            chunk.map_err(|_| "the chunk size must be a whole number from 1 to 2^64 - 1")?;
         Ok(Self { method, chunk })
     }
 }
@@ -71,23 +73,23 @@ impl fmt::Display for Setting {
 mod tests {
     use super::*;
 
-    fn tidied(text: &str) -> Result<String, &'static str> {
+    fn round_trip(text: &str) -> Result<String, &'static str> {
         text.parse().map(|setting: Setting| setting.to_string())
     }
 
     #[test]
     fn a_setting_is_read_as_omp_schedule_would_be() {
-        assert_eq!(tidied("hybrid").unwrap(), "hybrid");
-        assert_eq!(tidied(" Guided , 16 ").unwrap(), "guided,16");
+        assert_eq!(round_trip("hybrid").unwrap(), "hybrid");
+        assert_eq!(round_trip(" Guided , 16 ").unwrap(), "guided,16");
     }
 
     #[test]
     fn the_bad_part_is_named() {
         for text in ["", "auto", ",4", "static 4"] {
-            assert!(tidied(text).unwrap_err().contains("method"));
+            assert!(round_trip(text).unwrap_err().contains("method"));
         }
         for chunk in ["", "0", "-1", "1.5", "1,2", "18446744073709551616"] {
-            let error = tidied(&format!("static,{chunk}")).unwrap_err();
+            let error = round_trip(&format!("static,{chunk}")).unwrap_err();
             assert!(error.contains("chunk size"));
         }
     }

@@ -2,7 +2,7 @@
 
 //! Beacons that wait for their turn. The process has one page for them, opened at the first.
 
-use crate::{mapping, unnoticed, Beacon, Guarded, Page, Retry, Slot};
+use crate::{mapping, sys::preserve_errno, Beacon, Guarded, Page, Retry, Slot};
 use corral_uapi as uapi;
 use std::{
     cell::Cell,
@@ -12,12 +12,12 @@ use std::{
     sync::atomic::{AtomicPtr, Ordering::Acquire},
 };
 
-/// Further threads run unannounced.
-const SLOTS: u32 = 1020;
+/// Threads beyond this many run without announcing their phases.
+const MAX_THREADS: u32 = 1020;
 
 thread_local! {
     static SLOT: Cell<Option<(&'static Guarded<Page>, Slot<'static>)>> = const { Cell::new(None) };
-    /// The beacons that the thread is in. Only the outermost counts.
+    /// How deeply the thread's beacons are nested. Only the outermost is announced.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static SERIAL: Cell<u32> = const { Cell::new(0) };
 }
@@ -65,7 +65,7 @@ fn is_usable(page: &Guarded<Page>) -> bool {
     page.get().is_some_and(|page| !page.is_inherited())
 }
 
-/// The process's page. A forked child gets a new one, as does a program that has closed the old.
+/// The process's page. It is mapped anew after `fork`, or if the program has closed its descriptor.
 fn page() -> Option<&'static Guarded<Page>> {
     static PAGE: AtomicPtr<Guarded<Page>> = AtomicPtr::new(ptr::null_mut());
     static OPENING: Retry = Retry::new();
@@ -73,11 +73,11 @@ fn page() -> Option<&'static Guarded<Page>> {
     // SAFETY: A page that was ever published is never freed.
     match unsafe { current.as_ref() } {
         Some(page) if is_usable(page) => return Some(page),
-        // A process may have only a few pages.
+        // The kernel limits the pages of a process, so release the one that is lost.
         Some(lost) => lost.unchecked().unshare(),
         None => {}
     }
-    OPENING.run(|| mapping::publish(&PAGE, current, Page::open_guarded(SLOTS)?))?;
+    OPENING.run(|| mapping::publish(&PAGE, current, Page::open_guarded(MAX_THREADS)?))?;
     // SAFETY: As above.
     unsafe { PAGE.load(Acquire).as_ref() }
 }
@@ -91,18 +91,17 @@ pub(crate) fn begin(beacon: Beacon, is_expected: bool) {
     if DEPTH.replace(DEPTH.get().saturating_add(1)) > 0 {
         return;
     }
-    unnoticed(|| {
-        let (page, slot) = SLOT
-            .get()
-            .filter(|&(page, _)| is_usable(page))
-            .or_else(claim)?;
+    preserve_errno(|| {
+        let claimed = SLOT.get().filter(|&(page, _)| is_usable(page));
+        let (page, slot) = claimed.or_else(claim)?;
         SLOT.set(Some((page, slot)));
         SERIAL.set(SERIAL.get().wrapping_add(1));
         let flags = u32::from(is_expected) * uapi::CORRAL_BEACON_EXPECTED;
         slot.set_beacon_state(SERIAL.get(), flags | uapi::CORRAL_BEACON_WAITS);
         slot.set_beacon(Some(beacon));
         let is_interrupted = |error: io::Error| error.kind() == io::ErrorKind::Interrupted;
-        while (page.get()?.device().await_admission()).is_err_and(is_interrupted) {}
+        let wait = |page: &Page| page.device().await_admission();
+        while wait(page.get()?).is_err_and(is_interrupted) {}
         slot.set_beacon_state(SERIAL.get(), flags);
         Some(())
     });
@@ -115,6 +114,6 @@ pub(crate) fn end() {
     if let Some((page, slot)) = SLOT.get().filter(|(_, slot)| !slot.page().is_inherited()) {
         slot.set_beacon(None);
         // If that fails, the plugin finds out at its next period.
-        unnoticed(|| page.get()?.device().notify().ok());
+        preserve_errno(|| page.get()?.device().notify().ok());
     }
 }

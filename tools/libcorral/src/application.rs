@@ -6,7 +6,7 @@ use crate::CpuSet;
 use corral_uapi::{self as uapi, corral_application};
 use std::{ffi::OsString, num::NonZeroU32, os::unix::ffi::OsStringExt};
 
-/// What made an application.
+/// How an application came to be managed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// A process was attached.
@@ -26,7 +26,7 @@ pub struct Application {
     pub id: u64,
     /// A command or a cgroup path: any bytes, chosen by the application's user.
     pub name: OsString,
-    /// What made it.
+    /// How it came to be managed.
     pub origin: Origin,
     /// Its first process, in the caller's namespace. A cgroup has none.
     pub pid: Option<NonZeroU32>,
@@ -46,7 +46,7 @@ pub struct Application {
     pub yields: bool,
     /// Its threads are kept on `cpus`.
     pub confined: bool,
-    /// What the plan gives or reserves.
+    /// The CPUs that the plan gives it or reserves for it.
     pub cpus: CpuSet,
     /// The threads it should run, if there is a limit.
     pub thread_target: Option<NonZeroU32>,

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-/// A missing device node means a missing module, which `ENODEV` says better.
+/// Reports a missing device node as `ENODEV`, since it means that the module is not loaded.
 fn errno(error: &io::Error) -> c_int {
     match error.raw_os_error() {
         Some(libc::ENOENT) => libc::ENODEV,
@@ -93,51 +93,30 @@ extern "C" fn corral_notify(page: Option<&Page>) -> c_int {
     with_page(page, |page| page.device().notify().map(|()| 0))
 }
 
-#[no_mangle]
-extern "C" fn corral_set_malleable(page: Option<&Page>, malleable: bool) {
-    if let Some(page) = page {
-        page.set_malleable(malleable);
-    }
+/// Takes rows of `function(argument) => method of Page;`.
+macro_rules! process_hints {
+    ($($name:ident($($value:ident: $type:ty)?) => $method:ident;)+) => {$(
+        #[no_mangle]
+        extern "C" fn $name(page: Option<&Page> $(, $value: $type)?) {
+            if let Some(page) = page {
+                page.$method($($value)?);
+            }
+        }
+    )+};
 }
 
-#[no_mangle]
-extern "C" fn corral_set_max_threads(page: Option<&Page>, threads: c_uint) {
-    if let Some(page) = page {
-        page.set_max_threads(threads);
-    }
-}
-
-#[no_mangle]
-extern "C" fn corral_set_desire(page: Option<&Page>, threads: c_uint) {
-    if let Some(page) = page {
-        page.set_desire(threads);
-    }
-}
-
-#[no_mangle]
-extern "C" fn corral_set_efficiency(page: Option<&Page>, efficiency: f64) {
-    if let Some(page) = page {
-        page.set_efficiency(efficiency);
-    }
-}
-
-#[no_mangle]
-extern "C" fn corral_set_efficiency_threads(page: Option<&Page>, threads: c_uint) {
-    if let Some(page) = page {
-        page.set_efficiency_threads(threads);
-    }
+process_hints! {
+    corral_set_malleable(malleable: bool) => set_malleable;
+    corral_set_max_threads(threads: c_uint) => set_max_threads;
+    corral_set_desire(threads: c_uint) => set_desire;
+    corral_set_efficiency(efficiency: f64) => set_efficiency;
+    corral_set_efficiency_threads(threads: c_uint) => set_efficiency_threads;
+    corral_heartbeat() => heartbeat;
 }
 
 #[no_mangle]
 extern "C" fn corral_wants_efficiency(page: Option<&Page>) -> bool {
     page.is_some_and(Page::wants_efficiency)
-}
-
-#[no_mangle]
-extern "C" fn corral_heartbeat(page: Option<&Page>) {
-    if let Some(page) = page {
-        page.heartbeat();
-    }
 }
 
 #[no_mangle]
@@ -186,32 +165,23 @@ extern "C" fn corral_core_type(page: Option<&Page>, index: c_int) -> c_uint {
     core_type.map_or(uapi::CORRAL_CORE_UNKNOWN, |core_type| core_type as c_uint)
 }
 
-#[no_mangle]
-extern "C" fn corral_set_big_core_priority(page: Option<&Page>, index: c_int, priority: u8) {
-    if let Some(slot) = slot(page, index) {
-        slot.set_big_core_priority(priority);
-    }
+/// Takes rows of `function(argument) => method of Slot;`.
+macro_rules! thread_hints {
+    ($($name:ident($value:ident: $type:ty) => $method:ident;)+) => {$(
+        #[no_mangle]
+        extern "C" fn $name(page: Option<&Page>, index: c_int, $value: $type) {
+            if let Some(slot) = slot(page, index) {
+                slot.$method($value);
+            }
+        }
+    )+};
 }
 
-#[no_mangle]
-extern "C" fn corral_set_cache_ways_limit(page: Option<&Page>, index: c_int, ways: c_uint) {
-    if let Some(slot) = slot(page, index) {
-        slot.set_cache_ways_limit(ways);
-    }
-}
-
-#[no_mangle]
-extern "C" fn corral_set_bandwidth_limit(page: Option<&Page>, index: c_int, mbps: c_uint) {
-    if let Some(slot) = slot(page, index) {
-        slot.set_bandwidth_limit_mbps(mbps);
-    }
-}
-
-#[no_mangle]
-extern "C" fn corral_set_limit_group(page: Option<&Page>, index: c_int, group: c_uint) {
-    if let Some(slot) = slot(page, index) {
-        slot.set_limit_group(group);
-    }
+thread_hints! {
+    corral_set_big_core_priority(priority: u8) => set_big_core_priority;
+    corral_set_cache_ways_limit(ways: c_uint) => set_cache_ways_limit;
+    corral_set_bandwidth_limit(mbps: c_uint) => set_bandwidth_limit_mbps;
+    corral_set_limit_group(group: c_uint) => set_limit_group;
 }
 
 #[no_mangle]
@@ -248,7 +218,7 @@ extern "C" fn corral_beacon_begin(
     is_expected: bool,
 ) -> c_int {
     let begun = beacon(phase, footprint_bytes, duration_ns)
-        .map(|it| crate::announce::begin(it, is_expected));
+        .map(|beacon| crate::announce::begin(beacon, is_expected));
     begun.map_or(-libc::EINVAL, |()| 0)
 }
 

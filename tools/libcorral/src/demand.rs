@@ -17,7 +17,7 @@ pub struct Deadline {
     pub period: Duration,
     /// If this is longer, the period may be stretched that far when others need the cores.
     pub longest_period: Duration,
-    /// How readily, relative to others. 0 counts as 1.
+    /// How readily the period is stretched, relative to those of others. 0 counts as 1.
     pub elasticity: u16,
 }
 
@@ -26,10 +26,11 @@ pub struct Deadline {
 pub enum Answer {
     /// The process has the cores to keep this period.
     Granted(Duration),
-    /// It has not. If an earlier demand was granted, that is still being served.
+    /// The cores are not available. If an earlier demand was granted, that is still being served.
     Refused,
 }
 
+/// A sequence lock over the demand: odd while a thread writes it, and 0 before the first.
 const SERIAL: usize = offset_of!(Header, demand_serial);
 
 impl Page {
@@ -41,17 +42,12 @@ impl Page {
                 _ => thread::yield_now(),
             }
         };
-        for (field, time) in [
-            (offset_of!(Header, work_ns), deadline.work),
-            (offset_of!(Header, span_ns), deadline.span),
-            (offset_of!(Header, period_ns), deadline.period),
-            (
-                offset_of!(Header, longest_period_ns),
-                deadline.longest_period,
-            ),
-        ] {
-            self.store_wide(field, nanoseconds(time));
-        }
+        let store_time = |field, time| self.store_u64(field, nanoseconds(time));
+        store_time(offset_of!(Header, work_ns), deadline.work);
+        store_time(offset_of!(Header, span_ns), deadline.span);
+        store_time(offset_of!(Header, period_ns), deadline.period);
+        let longest = deadline.longest_period;
+        store_time(offset_of!(Header, longest_period_ns), longest);
         self.store(offset_of!(Header, elasticity), deadline.elasticity.into());
         self.store(SERIAL, serial.wrapping_add(2).max(2));
     }
@@ -62,8 +58,9 @@ impl Page {
         let is_answered =
             || serial != 0 && self.load(offset_of!(Header, answered_serial)) == serial;
         let period_ns =
-            is_answered().then(|| self.load_wide(offset_of!(Header, granted_period_ns)));
-        Some(match period_ns.filter(|_| is_answered())? {
+            is_answered().then(|| self.load_u64(offset_of!(Header, granted_period_ns)))?;
+        // The kernel may have begun another answer during that read.
+        is_answered().then_some(match period_ns {
             0 => Answer::Refused,
             ns => Answer::Granted(Duration::from_nanos(ns)),
         })

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What the plugins think of an application, and what they have done to it.
+//! The plugins' estimates for an application, and the resources that they have given it.
 
 use crate::{Allotment, CpuSet};
 use corral_uapi::{self as uapi, corral_cache, corral_details};
 use std::{io, num::NonZeroU32, time::Duration};
 
-/// The part of an application's state that takes a request of its own.
+/// The part of an application's state that [`crate::Device::details`] reads.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Details {
     /// The class into which a plugin sorts it.
@@ -75,31 +75,33 @@ impl From<&corral_cache> for Cache {
 }
 
 impl Details {
-    /// Calls `ask` with rising values of `first_cache`, until it has all the allotments.
-    pub(crate) fn gather(ask: impl Fn(u32) -> io::Result<corral_details>) -> io::Result<Self> {
-        let mut raw = ask(0)?;
+    /// Calls `query` with rising values of `first_cache`, until it has all the allotments.
+    pub(crate) fn gather(query: impl Fn(u32) -> io::Result<corral_details>) -> io::Result<Self> {
+        let mut raw = query(0)?;
         let mut details = Self::without_allotments(&raw);
         loop {
-            let used = raw.allotments.iter().filter(|it| it.mask != 0);
-            details.allotments.extend(used.map(|it| Allotment {
-                cache: it.cache,
-                mask: it.mask,
-                cap_mbps: NonZeroU32::new(it.cap_mbps),
+            let used = raw.allotments.iter().filter(|entry| entry.mask != 0);
+            details.allotments.extend(used.map(|entry| Allotment {
+                cache: entry.cache,
+                mask: entry.mask,
+                cap_mbps: NonZeroU32::new(entry.cap_mbps),
             }));
-            let next = (details.allotments.last()).and_then(|it| it.cache.checked_add(1));
-            match next.filter(|_| raw.flags & uapi::CORRAL_DETAILS_MORE != 0) {
-                Some(first_cache) => raw = ask(first_cache)?,
-                None => return Ok(details),
+            let last = details.allotments.last();
+            match last.and_then(|last| last.cache.checked_add(1)) {
+                Some(next) if raw.flags & uapi::CORRAL_DETAILS_MORE != 0 => raw = query(next)?,
+                _ => return Ok(details),
             }
         }
     }
 
     fn without_allotments(raw: &corral_details) -> Self {
         let class = raw.class_name.split(|&byte| byte == 0).next();
-        let fraction = |it| (it != 0).then(|| f64::from(it) / f64::from(uapi::CORRAL_FRACTION_ONE));
+        let class = class.filter(|name| !name.is_empty());
+        let one = f64::from(uapi::CORRAL_FRACTION_ONE);
+        let fraction = |fixed| (fixed != 0).then(|| f64::from(fixed) / one);
         let has = |flag| raw.flags & flag != 0;
         Self {
-            class: (class.filter(|it| !it.is_empty())).map(|it| String::from_utf8_lossy(it).into()),
+            class: class.map(|name| String::from_utf8_lossy(name).into()),
             speedup: fraction(raw.speedup),
             efficiency: fraction(raw.efficiency),
             moves: raw.moves,
@@ -139,7 +141,7 @@ mod tests {
                 Ok(raw)
             });
             let found = details.unwrap().allotments;
-            assert!(found.iter().map(|it| it.cache).eq(ids()), "{found:?}");
+            assert!(found.iter().map(|entry| entry.cache).eq(ids()), "{found:?}");
         }
     }
 
@@ -153,9 +155,7 @@ mod tests {
         };
         assert_eq!(read(0), Details::default());
         let known = read(uapi::CORRAL_DETAILS_BANDWIDTH);
-        assert_eq!(
-            (known.bandwidth_mbps, known.occupancy_bytes),
-            (Some(0), None)
-        );
+        assert_eq!(known.bandwidth_mbps, Some(0));
+        assert_eq!(known.occupancy_bytes, None);
     }
 }

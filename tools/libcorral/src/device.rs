@@ -2,15 +2,14 @@
 
 //! An open `/dev/corral` and its ioctls.
 
-use crate::{check, Application, Cache, CpuSet, Details};
+use crate::{sys, Application, Cache, CpuSet, Details};
 use corral_uapi::{
     self as uapi, corral_application, corral_cache, corral_details, corral_ioctl,
     corral_own_affinity,
 };
 use std::{
-    ffi::c_void,
     io,
-    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     ptr,
 };
 
@@ -22,10 +21,7 @@ impl Device {
     /// Opens the device. It does not allocate, so an allocator may call it.
     pub fn open() -> io::Result<Self> {
         let flags = libc::O_RDWR | libc::O_CLOEXEC | libc::O_NONBLOCK;
-        // SAFETY: The path is a C string.
-        let fd = check(unsafe { libc::open(c"/dev/corral".as_ptr(), flags) })?;
-        // SAFETY: The descriptor is new, so nothing else owns it.
-        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+        sys::open(c"/dev/corral", flags).map(Self)
     }
 
     /// Attaches the calling process. `EPERM` unless it has `CAP_SYS_ADMIN` or `self_attach` is 1.
@@ -33,12 +29,12 @@ impl Device {
         self.command(uapi::CORRAL_IOC_ATTACH).map(drop)
     }
 
-    /// The same, and makes it a borrower, which runs on what the other applications leave.
+    /// Attaches the calling process as a borrower, which runs on what the other applications leave.
     pub fn attach_as_borrower(&self) -> io::Result<()> {
         self.command(uapi::CORRAL_IOC_BORROW).map(drop)
     }
 
-    /// Has the plugin look at the caller's hints now, not at its next period.
+    /// Makes the plugin read the caller's hints now, not at its next period.
     pub fn notify(&self) -> io::Result<()> {
         self.command(uapi::CORRAL_IOC_NOTIFY).map(drop)
     }
@@ -52,7 +48,7 @@ impl Device {
             ..Default::default()
         };
         // SAFETY: This request reads and writes a `corral_own_affinity`.
-        unsafe { self.ioctl(uapi::CORRAL_IOC_OWN_AFFINITY, (&raw mut query).cast()) }?;
+        unsafe { self.ioctl(uapi::CORRAL_IOC_OWN_AFFINITY, &raw mut query) }?;
         Ok(query.cpus.into())
     }
 
@@ -64,9 +60,8 @@ impl Device {
                 id: found.last().map_or(0, |last| last.id),
                 ..Default::default()
             };
-            let argument = (&raw mut query).cast();
             // SAFETY: This request reads and writes a `corral_application`.
-            match unsafe { self.ioctl(uapi::CORRAL_IOC_NEXT_APPLICATION, argument) } {
+            match unsafe { self.ioctl(uapi::CORRAL_IOC_NEXT_APPLICATION, &raw mut query) } {
                 Ok(_) => found.push(Application::from(&query)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(found),
                 Err(error) => return Err(error),
@@ -75,7 +70,7 @@ impl Device {
     }
 
     /// More about the application `id`. Fails with [`io::ErrorKind::NotFound`] if it has ended or
-    /// is not the caller's, and with `ENOTTY` if the module is too old to tell.
+    /// is not the caller's.
     pub fn details(&self, id: u64) -> io::Result<Details> {
         Details::gather(|first_cache| {
             let mut query = corral_details {
@@ -84,21 +79,21 @@ impl Device {
                 ..Default::default()
             };
             // SAFETY: This request reads and writes a `corral_details`.
-            unsafe { self.ioctl(uapi::CORRAL_IOC_DETAILS, (&raw mut query).cast()) }?;
+            unsafe { self.ioctl(uapi::CORRAL_IOC_DETAILS, &raw mut query) }?;
             Ok(query)
         })
     }
 
-    /// The caches that Corral is partitioning, in order of id. `ENOTTY` as above.
+    /// The caches that Corral is partitioning, in order of id.
     pub fn caches(&self) -> io::Result<Vec<Cache>> {
         let mut found: Vec<Cache> = Vec::new();
-        while let Some(id) = found.last().map_or(Some(0), |it| it.id.checked_add(1)) {
+        while let Some(id) = found.last().map_or(Some(0), |last| last.id.checked_add(1)) {
             let mut query = corral_cache {
                 id,
                 ..Default::default()
             };
             // SAFETY: This request reads and writes a `corral_cache`.
-            match unsafe { self.ioctl(uapi::CORRAL_IOC_NEXT_CACHE, (&raw mut query).cast()) } {
+            match unsafe { self.ioctl(uapi::CORRAL_IOC_NEXT_CACHE, &raw mut query) } {
                 Ok(_) => found.push(Cache::from(&query)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => break,
                 Err(error) => return Err(error),
@@ -117,16 +112,16 @@ impl Device {
 
     fn command(&self, request: corral_ioctl) -> io::Result<u32> {
         // SAFETY: A null argument gives the kernel no memory to touch.
-        unsafe { self.ioctl(request, ptr::null_mut()) }
+        unsafe { self.ioctl(request, ptr::null_mut::<()>()) }
     }
 
     /// # Safety
     ///
     /// `argument` must be null, or valid for reads and writes of the type that `request` names.
-    unsafe fn ioctl(&self, request: corral_ioctl, argument: *mut c_void) -> io::Result<u32> {
-        // SAFETY: The caller vouches for the argument.
+    unsafe fn ioctl<T>(&self, request: corral_ioctl, argument: *mut T) -> io::Result<u32> {
+        // SAFETY: The caller guarantees that `argument` suits `request`.
         let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, argument) };
-        check(result).map(i32::unsigned_abs)
+        sys::check(result).map(i32::unsigned_abs)
     }
 }
 

@@ -7,13 +7,13 @@ use std::{
     os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd},
 };
 
-/// A descriptor moves up here, so that the program's own files get their usual numbers.
-const MIN_NUMBER: RawFd = 255;
+/// Descriptors are moved this high, so that the program's own files get their usual numbers.
+const MIN_HIGH_FD: RawFd = 255;
 
 /// Gives a descriptor a high number if one is free.
-pub fn out_of_the_way(low: OwnedFd) -> OwnedFd {
+pub fn move_to_high_fd(low: OwnedFd) -> OwnedFd {
     // SAFETY: This only duplicates a descriptor.
-    match unsafe { libc::fcntl(low.as_raw_fd(), libc::F_DUPFD_CLOEXEC, MIN_NUMBER) } {
+    match unsafe { libc::fcntl(low.as_raw_fd(), libc::F_DUPFD_CLOEXEC, MIN_HIGH_FD) } {
         // SAFETY: The descriptor is new, so nothing else owns it.
         high @ 0.. => unsafe { OwnedFd::from_raw_fd(high) },
         _ => low,
@@ -37,13 +37,13 @@ fn inode_of(file: &impl AsFd) -> Option<(libc::dev_t, libc::ino_t)> {
 }
 
 impl<T: AsFd> Guarded<T> {
-    /// Remembers which file the descriptor of `value` stands for.
+    /// Remembers which file the descriptor of `value` refers to.
     pub fn new(value: T) -> Self {
         let inode = inode_of(&value);
         Self { value, inode }
     }
 
-    /// The value, if its descriptor still stands for the same file.
+    /// The value, if its descriptor still refers to the same file.
     pub fn get(&self) -> Option<&T> {
         (self.inode.is_some() && inode_of(&self.value) == self.inode).then_some(&self.value)
     }

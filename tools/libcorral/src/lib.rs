@@ -38,7 +38,8 @@ pub mod omp;
 mod page;
 mod retry;
 mod slot;
-mod unnoticed;
+#[doc(hidden)]
+pub mod sys;
 
 pub use announce::Announcement;
 pub use application::{Allotment, Application, Origin};
@@ -50,34 +51,11 @@ pub use page::Page;
 pub use slot::{Beacon, CoreType, Reuse, Slot};
 #[doc(hidden)]
 pub use {
-    guarded::{out_of_the_way, Guarded},
+    guarded::{move_to_high_fd, Guarded},
     lines::each_line,
     retry::Retry,
-    unnoticed::unnoticed,
 };
 
-use std::{io, time::Duration};
-
-/// Turns the C library's "negative and `errno`" into a `Result`.
-fn check(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(result)
-}
-
-/// Reads a clock through the C library, which a test can stand in for.
-#[doc(hidden)]
-pub fn read_clock(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is valid for writes.
-    unnoticed(|| unsafe { libc::clock_gettime(clock, &mut time) });
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-fn nanoseconds(duration: Duration) -> u64 {
+fn nanoseconds(duration: std::time::Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }

@@ -2,12 +2,11 @@
 
 //! The shared memory, made safe against `fork`.
 
-use crate::check;
+use crate::sys::{check, map, READ_WRITE};
 use std::{
-    ffi::{c_int, c_void},
     io,
     os::fd::{AsRawFd, BorrowedFd},
-    ptr::{self, NonNull},
+    ptr::NonNull,
     sync::atomic::{AtomicPtr, Ordering},
 };
 
@@ -31,17 +30,9 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 const ANCHOR_BYTES: usize = size_of::<*mut u8>();
-const PROTECTION: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
-fn map(len: usize, flags: c_int, fd: c_int) -> io::Result<NonNull<c_void>> {
-    // SAFETY: The kernel chooses the address, so nothing is replaced.
-    let address = unsafe { libc::mmap(ptr::null_mut(), len, PROTECTION, flags, fd, 0) };
-    NonNull::new(address)
-        .filter(|_| address != libc::MAP_FAILED)
-        .ok_or_else(io::Error::last_os_error)
-}
-
-/// Stores `value` in `place` for good if that still holds `expected`, and otherwise drops it.
+/// Stores `value` in `place`, never to be freed, if that still holds `expected`. Otherwise drops
+/// it.
 ///
 /// It takes no lock and does not use the heap: the caller may be an allocator or a signal handler.
 pub(crate) fn publish<T>(place: &AtomicPtr<T>, expected: *mut T, value: T) -> io::Result<()> {
@@ -49,7 +40,8 @@ pub(crate) fn publish<T>(place: &AtomicPtr<T>, expected: *mut T, value: T) -> io
     let new = map(size_of::<T>(), flags, -1)?.cast::<T>().as_ptr();
     // SAFETY: The mapping is new, large enough, and aligned to a page.
     unsafe { new.write(value) };
-    if (place.compare_exchange(expected, new, Ordering::AcqRel, Ordering::Acquire)).is_err() {
+    let exchanged = place.compare_exchange(expected, new, Ordering::AcqRel, Ordering::Acquire);
+    if exchanged.is_err() {
         // SAFETY: No other thread has seen the mapping.
         unsafe {
             new.drop_in_place();
@@ -76,12 +68,12 @@ impl Mapping {
         Ok(mapping)
     }
 
-    /// Puts private zeroes in the place of the shared memory.
+    /// Replaces the shared memory with private zeroes.
     pub(crate) fn unshare(&self) {
         if let Some(start) = self.start() {
             let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
             // SAFETY: The range is this mapping's, stays mapped, and is accessed only atomically.
-            unsafe { libc::mmap(start.as_ptr().cast(), self.len, PROTECTION, flags, -1, 0) };
+            unsafe { libc::mmap(start.as_ptr().cast(), self.len, READ_WRITE, flags, -1, 0) };
         }
     }
 

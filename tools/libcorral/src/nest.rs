@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What the code from `corral-cc` calls around a loop nest.
+//! The functions that code from `corral-cc` calls around a loop nest.
 //!
 //! The compiler leaves a constant [`Site`] for each nest, and works out its *values* each time the
-//! nest is about to run. `tools/commands/cc/Emit.cpp` writes both. Programs keep calling these functions,
-//! so another layout needs other names.
+//! nest is about to run. `tools/commands/cc/Emit.cpp` writes both. Compiled programs keep calling
+//! these functions, so a new layout needs new names.
 
 mod footprint;
 mod log;
 mod space;
 
-use crate::{announce, Beacon, Reuse};
+use crate::{announce, sys, Beacon, Reuse};
 use space::{Access, Affine, Loop, Nest};
 use std::{
     cell::Cell,
@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-/// The paper's thresholds: less fits in a core's own cache, or is over before a decision pays.
+/// The paper's thresholds. A smaller nest fits in a core's cache, or ends before a decision pays.
 const MIN_BYTES: f64 = 32_768.0;
 const MIN_NS: f64 = 10e6;
 
@@ -37,7 +37,7 @@ struct Site {
     loop_count: u16,
     access_count: u16,
     fixed_ns: f64,
-    /// Each comes after its parent.
+    /// Each loop comes after its parent.
     loops: *const LoopSite,
     accesses: *const AccessSite,
 }
@@ -47,7 +47,7 @@ struct LoopSite {
     iteration_ns: f64,
     /// In a training build, if the trip count is unknown: its entries and its iterations so far.
     counters: *const [AtomicU64; 2],
-    /// The root is its own.
+    /// The index of the enclosing loop. The root is its own parent.
     parent: u32,
     depth: u32,
 }
@@ -60,6 +60,7 @@ struct AccessSite {
 
 /// On the stack of the nest's function. The values follow it: for each loop its trip count, and for
 /// each access its address, as a constant and a coefficient for each enclosing loop.
+#[derive(Default)]
 #[repr(C)]
 struct Frame {
     /// 0 unless the run is to be logged.
@@ -75,7 +76,7 @@ thread_local! {
 
 impl Site {
     fn loops(&self) -> &[LoopSite] {
-        // SAFETY: The compiler has made that many.
+        // SAFETY: The compiler has emitted an array of this length.
         unsafe { slice::from_raw_parts(self.loops, self.loop_count.into()) }
     }
 
@@ -89,64 +90,51 @@ impl Site {
     ) -> R {
         let mut next = frame.wrapping_add(1).cast::<i64>();
         let mut affine = |variables: u32| {
-            // SAFETY: The caller says that they are there.
+            // SAFETY: The caller guarantees that the site's values follow the frame.
             let values = unsafe { slice::from_raw_parts(next, variables as usize + 1) };
             next = next.wrapping_add(values.len());
             Affine::new(values)
         };
         // Not on the heap: the nest may be part of an allocator, or of a signal handler.
         let mut loops = [MaybeUninit::uninit(); space::MAX_LOOPS];
-        let loops = fill(
-            &mut loops,
-            self.loops().iter().map(|it| Loop {
-                parent: it.parent as usize,
-                depth: it.depth as usize,
-                trips: affine(it.depth),
-            }),
-        );
-        // SAFETY: The compiler has made that many.
+        let parsed = self.loops().iter().map(|site| Loop {
+            parent: site.parent as usize,
+            depth: site.depth as usize,
+            trips: affine(site.depth),
+        });
+        let loops = fill(&mut loops, parsed);
+        // SAFETY: The compiler has emitted an array of this length.
         let sites = unsafe { slice::from_raw_parts(self.accesses, self.access_count.into()) };
         let mut accesses = [MaybeUninit::uninit(); space::MAX_ACCESSES];
-        let accesses = fill(
-            &mut accesses,
-            sites.iter().map(|it| Access {
-                within: it.within as usize,
-                bytes: it.bytes.into(),
-                address: affine(self.loops()[it.within as usize].depth + 1),
-            }),
-        );
-        work(loops, accesses)
+        let parsed = sites.iter().map(|site| Access {
+            within: site.within as usize,
+            bytes: site.bytes.into(),
+            address: affine(self.loops()[site.within as usize].depth + 1),
+        });
+        work(loops, fill(&mut accesses, parsed))
     }
 
     fn predict_ns(&self, nest: &Nest<'_>) -> f64 {
-        let times = self.loops().iter().enumerate();
-        self.fixed_ns
-            + times
-                .map(|(index, it)| it.iteration_ns * nest.iterations(index))
-                .sum::<f64>()
+        let loops = self.loops().iter().enumerate();
+        let times = loops.map(|(index, site)| site.iteration_ns * nest.iterations(index));
+        self.fixed_ns + times.sum::<f64>()
     }
 }
 
-fn fill<T>(room: &mut [MaybeUninit<T>], items: impl Iterator<Item = T>) -> &mut [T] {
-    let count = room
-        .iter_mut()
-        .zip(items)
-        .map(|(place, item)| _ = place.write(item))
-        .count();
-    // SAFETY: That many have just been written.
-    unsafe { slice::from_raw_parts_mut(room.as_mut_ptr().cast(), count) }
+/// Collects `items` into `buffer`, as far as they fit.
+fn fill<T>(buffer: &mut [MaybeUninit<T>], items: impl Iterator<Item = T>) -> &mut [T] {
+    let pairs = buffer.iter_mut().zip(items);
+    let count = pairs.map(|(place, item)| _ = place.write(item)).count();
+    // SAFETY: The first `count` elements have just been written.
+    unsafe { slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), count) }
 }
 
 /// # Safety
 ///
-/// Both must be as the compiler makes them, and the frame must stay until [`corral_nest_end`].
+/// `site` and `frame` must be the compiler's, and the frame must live until [`corral_nest_end`].
 #[no_mangle]
 unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
-    let mut state = Frame {
-        began_ns: 0,
-        footprint_bytes: 0,
-        predicted_ns: 0,
-    };
+    let mut state = Frame::default();
     let is_training = site.flags & IS_TRAINING != 0;
     // A frame that is no longer above this one has been left by `longjmp`.
     if (1..=frame as usize).contains(&ANNOUNCED.get()) {
@@ -156,28 +144,19 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
     let forecast = |loops: &mut [Loop], accesses: &[Access]| {
         let nest = Nest { loops, accesses };
         let ns = site.predict_ns(&nest);
-        (
-            ns,
-            if ns >= MIN_NS || is_training {
-                footprint::bytes(&nest)
-            } else {
-                0.0
-            },
-        )
+        let bytes = (ns >= MIN_NS || is_training).then(|| footprint::bytes(&nest));
+        (ns, bytes.unwrap_or(0.0))
     };
     if is_training || ANNOUNCED.get() == 0 {
-        // SAFETY: The caller vouches for the values.
+        // SAFETY: The caller guarantees that the site's values follow the frame.
         let (ns, bytes) = unsafe { site.read(frame, forecast) };
         (state.predicted_ns, state.footprint_bytes) = (ns as u64, bytes as u64);
         let fires = !is_training && ns >= MIN_NS && bytes >= MIN_BYTES;
         if fires {
             ANNOUNCED.set(frame as usize);
+            let reuses = site.flags & REUSES != 0;
             let beacon = Beacon {
-                reuse: if site.flags & REUSES != 0 {
-                    Reuse::Reuse
-                } else {
-                    Reuse::Stream
-                },
+                reuse: if reuses { Reuse::Reuse } else { Reuse::Stream },
                 footprint_bytes: state.footprint_bytes,
                 duration: Duration::from_nanos(state.predicted_ns),
             };
@@ -185,11 +164,11 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
         }
         if (fires || is_training) && log::is_wanted() {
             // SAFETY: The values are there, and the frame's function does not read them again.
-            unsafe { note_counters(site, frame) };
-            state.began_ns = log::now_ns();
+            unsafe { save_counters(site, frame) };
+            state.began_ns = sys::now_ns();
         }
     }
-    // SAFETY: The caller vouches for the frame.
+    // SAFETY: The caller guarantees that the frame is valid.
     unsafe { frame.write(state) };
 }
 
@@ -198,33 +177,33 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
 /// # Safety
 ///
 /// `frame` must be followed by the values of `site`.
-unsafe fn note_counters(site: &Site, frame: *mut Frame) {
+unsafe fn save_counters(site: &Site, frame: *mut Frame) {
     let mut value = frame.wrapping_add(1).cast::<u64>();
-    for it in site.loops() {
-        // SAFETY: Counters are static, and the caller vouches for the value.
+    for loop_site in site.loops() {
+        // SAFETY: Counters are static, and the caller guarantees that the value is there.
         unsafe {
-            if let Some([_, iterations]) = it.counters.as_ref() {
+            if let Some([_, iterations]) = loop_site.counters.as_ref() {
                 value.write(iterations.load(Relaxed));
             }
         }
-        value = value.wrapping_add(it.depth as usize + 1);
+        value = value.wrapping_add(loop_site.depth as usize + 1);
     }
 }
 
 /// # Safety
 ///
-/// Both must be those of a call of [`corral_nest_begin`] on this thread.
+/// `site` and `frame` must be those of a call of [`corral_nest_begin`] on this thread.
 #[no_mangle]
 unsafe extern "C" fn corral_nest_end(site: &Site, frame: *mut Frame) {
-    // SAFETY: That call has written it.
+    // SAFETY: `corral_nest_begin` has written the frame.
     let state = unsafe { frame.read() };
-    let took_ns = (state.began_ns != 0).then(|| log::now_ns() - state.began_ns);
+    let took_ns = (state.began_ns != 0).then(|| sys::now_ns() - state.began_ns);
     if ANNOUNCED.get() == frame as usize {
         ANNOUNCED.set(0);
         announce::end();
     }
     if let Some(took_ns) = took_ns {
-        // SAFETY: The values are still there.
+        // SAFETY: The values still follow the frame.
         unsafe { site.read(frame, |loops, _| log::write(site, &state, took_ns, loops)) };
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! How a launcher sets up the OpenMP preload. See `Documentation/runtimes/openmp.rst` and `scaf.rst`.
+//! The settings that a launcher gives the OpenMP preload. See `Documentation/runtimes/openmp.rst`.
 
 use crate::each_line;
 use std::{
@@ -13,13 +13,13 @@ use std::{
 /// The environment variable that lets teams shrink if it is 1.
 pub const SHRINK: &str = "CORRAL_SHRINK";
 
-/// The one that holds an [`Estimator`].
+/// The environment variable that holds an [`Estimator`].
 pub const ESTIMATOR: &str = "CORRAL_ESTIMATOR";
 
-/// The one that says how many of a process's seccomp filters are known to let it use the device.
+/// The environment variable that says how many seccomp filters are known to allow the device.
 pub const SECCOMP_FILTERS: &str = "CORRAL_SECCOMP_FILTERS";
 
-/// What AddressSanitizer must be told, to start after a preloaded library.
+/// The options that let AddressSanitizer start after a preloaded library.
 pub const ASAN_OPTIONS: &CStr = c"verify_asan_link_order=0";
 
 /// The number of seccomp filters in a `status` file of `/proc`, or 0 if that cannot be read.
@@ -51,7 +51,8 @@ impl FromStr for Estimator {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        ([Self::Experiment, Self::Progress].into_iter())
+        [Self::Experiment, Self::Progress]
+            .into_iter()
             .find(|estimator| estimator.to_string().eq_ignore_ascii_case(text.trim()))
             .ok_or("the estimator must be experiment or progress")
     }

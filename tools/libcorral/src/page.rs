@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The page: the thread target, and the hints of a whole process.
+//! The shared-memory interface: the thread target, and the hints of a whole process.
 
-use crate::{check, mapping::Mapping, out_of_the_way, Device, Guarded, Slot};
+use crate::{
+    mapping::Mapping,
+    move_to_high_fd,
+    sys::{self, check},
+    Device, Guarded, Slot,
+};
 use corral_uapi::{self as uapi, corral_page_header as Header, corral_page_slot};
 use std::{
     io,
@@ -72,7 +77,7 @@ impl Page {
     /// Maps a page for a program that does not know of its descriptor.
     #[doc(hidden)]
     pub fn open_guarded(threads: u32) -> io::Result<Guarded<Self>> {
-        let device = out_of_the_way(Device::open()?.into()).into();
+        let device = move_to_high_fd(Device::open()?.into()).into();
         Self::map(device, threads).map(Guarded::new)
     }
 
@@ -118,11 +123,7 @@ impl Page {
             return Err(io::Error::from_raw_os_error(libc::EPERM));
         }
         let fd = self.device.as_fd().as_raw_fd();
-        let mut request = libc::pollfd {
-            fd,
-            events: libc::POLLIN,
-            revents: 0,
-        };
+        let mut request = sys::readable(fd);
         let milliseconds = timeout.map_or(-1, |timeout| {
             let rounded = timeout.as_nanos().div_ceil(1_000_000);
             rounded.try_into().unwrap_or(i32::MAX)
@@ -191,50 +192,48 @@ impl Page {
         (index < self.slots).then(|| Slot::new(self, index))
     }
 
-    /// The address of the `T` at `offset`, or `None` in a forked child.
+    /// The atomic integer at `offset`, or `None` in a forked child.
     #[inline]
-    fn field<T>(&self, offset: usize) -> Option<*mut T> {
+    fn field<T: Atomic>(&self, offset: usize) -> Option<&T> {
         assert!(offset % size_of::<T>() == 0 && offset < slot_offset(self.slots));
-        Some(self.mapping.start()?.as_ptr().wrapping_add(offset).cast())
+        // SAFETY: The field is aligned and mapped by the invariant, and all access to it is atomic.
+        Some(unsafe { self.mapping.start()?.add(offset).cast().as_ref() })
     }
 
     #[inline]
     pub(crate) fn load(&self, offset: usize) -> u32 {
-        self.field(offset).map_or(0, |field| {
-            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
-            unsafe { AtomicU32::from_ptr(field) }.load(Ordering::Acquire)
-        })
+        let field = self.field::<AtomicU32>(offset);
+        field.map_or(0, |field| field.load(Ordering::Acquire))
     }
 
-    pub(crate) fn load_wide(&self, offset: usize) -> u64 {
-        self.field(offset).map_or(0, |field| {
-            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
-            unsafe { AtomicU64::from_ptr(field) }.load(Ordering::Acquire)
-        })
+    pub(crate) fn load_u64(&self, offset: usize) -> u64 {
+        let field = self.field::<AtomicU64>(offset);
+        field.map_or(0, |field| field.load(Ordering::Acquire))
     }
 
     /// Sets the lowest bit, and returns the value before.
     pub(crate) fn make_odd(&self, offset: usize) -> u32 {
-        self.field(offset).map_or(0, |field| {
-            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
-            unsafe { AtomicU32::from_ptr(field) }.fetch_or(1, Ordering::Acquire)
-        })
+        let field = self.field::<AtomicU32>(offset);
+        field.map_or(0, |field| field.fetch_or(1, Ordering::Acquire))
     }
 
     pub(crate) fn store(&self, offset: usize, value: u32) {
-        if let Some(field) = self.field(offset) {
-            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
-            unsafe { AtomicU32::from_ptr(field) }.store(value, Ordering::Release);
+        if let Some(field) = self.field::<AtomicU32>(offset) {
+            field.store(value, Ordering::Release);
         }
     }
 
-    pub(crate) fn store_wide(&self, offset: usize, value: u64) {
-        if let Some(field) = self.field(offset) {
-            // SAFETY: `field` is aligned and mapped, and all access to the page is atomic.
-            unsafe { AtomicU64::from_ptr(field) }.store(value, Ordering::Release);
+    pub(crate) fn store_u64(&self, offset: usize, value: u64) {
+        if let Some(field) = self.field::<AtomicU64>(offset) {
+            field.store(value, Ordering::Release);
         }
     }
 }
+
+/// The types that the fields of a page have.
+trait Atomic {}
+impl Atomic for AtomicU32 {}
+impl Atomic for AtomicU64 {}
 
 impl AsFd for Page {
     fn as_fd(&self) -> BorrowedFd<'_> {

@@ -1,29 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Decides when to try again what has failed.
+//! Limits how often a failing operation is tried again.
 
-use crate::read_clock;
+use crate::sys::coarse_now_ns;
 use std::{
     io,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
 };
 
 /// Until there have been this many failures in a row, the next try may follow at once.
-const PROMPT_TRIES: u64 = 64;
-const PAUSE: Duration = Duration::from_millis(100);
+const MAX_IMMEDIATE_TRIES: u64 = 64;
+const PAUSE_NS: u64 = 100_000_000;
 const NEVER: u64 = u64::MAX;
 
-/// Keeps a lasting error from costing a system call in every loop, and a passing one from lasting.
+/// Retries a transient error at once, and a lasting one rarely, so that it costs no call per loop.
 #[derive(Debug, Default)]
 pub struct Retry {
     failures: AtomicU64,
     /// The time of the next try, or 0 for at once.
     due_ns: AtomicU64,
-}
-
-fn now_ns() -> u64 {
-    read_clock(libc::CLOCK_MONOTONIC_COARSE).as_nanos() as u64
 }
 
 impl Retry {
@@ -39,7 +34,7 @@ impl Retry {
     #[inline]
     pub fn run<T>(&self, attempt: impl FnOnce() -> io::Result<T>) -> Option<T> {
         let due_ns = self.due_ns.load(Relaxed);
-        if due_ns == NEVER || (due_ns != 0 && now_ns() < due_ns) {
+        if due_ns == NEVER || (due_ns != 0 && coarse_now_ns() < due_ns) {
             return None;
         }
         let result = attempt();
@@ -57,8 +52,8 @@ impl Retry {
         match error.map(io::Error::kind) {
             None => self.failures.store(0, Relaxed),
             Some(io::ErrorKind::NotFound) => self.give_up(),
-            Some(_) if self.failures.fetch_add(1, Relaxed) + 1 < PROMPT_TRIES => {}
-            Some(_) => _ = (self.due_ns).fetch_max(now_ns() + PAUSE.as_nanos() as u64, Relaxed),
+            Some(_) if self.failures.fetch_add(1, Relaxed) + 1 < MAX_IMMEDIATE_TRIES => {}
+            Some(_) => _ = self.due_ns.fetch_max(coarse_now_ns() + PAUSE_NS, Relaxed),
         }
     }
 }
@@ -72,7 +67,7 @@ mod tests {
     }
 
     #[test]
-    fn a_passing_error_is_tried_again_at_once() {
+    fn a_transient_error_is_tried_again_at_once() {
         let retry = Retry::new();
         fail(&retry, libc::EMFILE);
         assert_eq!(retry.run(|| Ok(7)), Some(7));
@@ -81,11 +76,11 @@ mod tests {
     #[test]
     fn a_lasting_error_is_tried_again_after_a_pause() {
         let retry = Retry::new();
-        let start_ns = now_ns();
-        (0..PROMPT_TRIES).for_each(|_| fail(&retry, libc::EDQUOT));
-        assert!((start_ns + PAUSE.as_nanos() as u64..NEVER).contains(&retry.due_ns.load(Relaxed)));
+        let start_ns = coarse_now_ns();
+        (0..MAX_IMMEDIATE_TRIES).for_each(|_| fail(&retry, libc::EDQUOT));
+        assert!((start_ns + PAUSE_NS..NEVER).contains(&retry.due_ns.load(Relaxed)));
         while retry.run(|| Ok(())).is_none() {
-            std::thread::sleep(PAUSE / 10);
+            std::thread::sleep(std::time::Duration::from_nanos(PAUSE_NS / 10));
         }
     }
 

@@ -63,7 +63,7 @@ impl<'a> Slot<'a> {
 
     /// The kind of core that the thread runs on, if the kernel has said.
     pub fn core_type(&self) -> Option<CoreType> {
-        match self.page.load(self.at(offset_of!(Raw, core_type))) {
+        match self.page.load(self.offset(offset_of!(Raw, core_type))) {
             uapi::CORRAL_CORE_BIG => Some(CoreType::Big),
             uapi::CORRAL_CORE_SMALL => Some(CoreType::Small),
             _ => None,
@@ -72,54 +72,53 @@ impl<'a> Slot<'a> {
 
     /// Ranks the thread for a big core within its application. Higher goes first.
     pub fn set_big_core_priority(&self, priority: u8) {
-        let field = self.at(offset_of!(Raw, big_core_priority));
+        let field = self.offset(offset_of!(Raw, big_core_priority));
         self.page.store(field, priority.into());
     }
 
     /// Narrows the thread's share of the cache. Zero lifts the limit.
     pub fn set_cache_ways_limit(&self, ways: u32) {
-        let field = self.at(offset_of!(Raw, cache_ways_limit));
+        let field = self.offset(offset_of!(Raw, cache_ways_limit));
         self.page.store(field, ways);
     }
 
     /// Narrows the thread's memory bandwidth. Zero lifts the limit.
     pub fn set_bandwidth_limit_mbps(&self, mbps: u32) {
-        let field = self.at(offset_of!(Raw, bandwidth_limit_mbps));
+        let field = self.offset(offset_of!(Raw, bandwidth_limit_mbps));
         self.page.store(field, mbps);
     }
 
     /// Threads share their limits only if they also state the same group.
     pub fn set_limit_group(&self, group: u32) {
         self.page
-            .store(self.at(offset_of!(Raw, limit_group)), group);
+            .store(self.offset(offset_of!(Raw, limit_group)), group);
     }
 
     /// States a phase, or with `None` its end. Unlike [`Beacon::announce`], this does not wait.
     pub fn set_beacon(&self, beacon: Option<Beacon>) {
         if let Some(beacon) = beacon {
-            let footprint = self.at(offset_of!(Raw, beacon_footprint_bytes));
-            self.page.store_wide(footprint, beacon.footprint_bytes);
-            let duration = self.at(offset_of!(Raw, beacon_duration_ns));
-            self.page.store_wide(duration, nanoseconds(beacon.duration));
+            let footprint = self.offset(offset_of!(Raw, beacon_footprint_bytes));
+            self.page.store_u64(footprint, beacon.footprint_bytes);
+            let duration = self.offset(offset_of!(Raw, beacon_duration_ns));
+            self.page.store_u64(duration, nanoseconds(beacon.duration));
         }
         // Last, so that a reader that sees the kind also sees its figures.
         let kind = beacon.map_or(uapi::CORRAL_BEACON_NONE, |beacon| beacon.reuse as u32);
-        self.page.store(self.at(offset_of!(Raw, beacon)), kind);
+        self.page.store(self.offset(offset_of!(Raw, beacon)), kind);
     }
 
     /// Call this before [`Slot::set_beacon`].
     pub(crate) fn set_beacon_state(&self, serial: u32, flags: u32) {
-        self.page
-            .store(self.at(offset_of!(Raw, beacon_serial)), serial);
-        self.page
-            .store(self.at(offset_of!(Raw, beacon_flags)), flags);
+        let store = |field, value| self.page.store(self.offset(field), value);
+        store(offset_of!(Raw, beacon_serial), serial);
+        store(offset_of!(Raw, beacon_flags), flags);
     }
 
     pub(crate) fn page(&self) -> &'a Page {
         self.page
     }
 
-    fn at(&self, field: usize) -> usize {
+    fn offset(&self, field: usize) -> usize {
         slot_offset(self.index) + field
     }
 }

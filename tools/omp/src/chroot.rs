@@ -2,11 +2,11 @@
 
 //! Takes the preload out of `LD_PRELOAD` when the process moves to a root that cannot load it.
 //!
-//! Where the preload is missing, the loader would complain on every program's standard error.
+//! Where the preload is missing, the loader would print an error to every program's standard error.
 //! With an older C library, no program would start.
 
 use crate::seccomp;
-use corral::unnoticed;
+use corral::sys::preserve_errno;
 use libc::c_char;
 use std::{
     env,
@@ -39,13 +39,13 @@ fn file_size(address: *const c_void) -> Option<i64> {
     }
 }
 
-/// These tell a root that has the same builds of the preload and of the C library.
+/// The sizes of the preload and of the C library, which show whether a root has the same builds.
 fn file_sizes() -> [Option<i64>; 2] {
     let functions = [
         file_sizes as *const c_void,
         libc::gnu_get_libc_version as *const c_void,
     ];
-    unnoticed(|| functions.map(file_size))
+    preserve_errno(|| functions.map(file_size))
 }
 
 /// Runs a call that may change the root.
@@ -53,7 +53,7 @@ pub(crate) fn around<T>(change: impl FnOnce() -> T) -> T {
     let before = (!seccomp::has_own_filter()).then(file_sizes);
     let result = change();
     if before.is_some_and(|before| before != file_sizes()) && !IS_UNLOADABLE.swap(true, Relaxed) {
-        unnoticed(edit_own_environment);
+        preserve_errno(edit_own_environment);
     }
     result
 }
@@ -63,7 +63,7 @@ fn other_libraries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     entries.filter(|entry| !entry.is_empty() && !entry.ends_with(LIBRARY))
 }
 
-/// For `execv`, `system` and the others that the C library gives its own environment.
+/// Edits `environ`, which `execv`, `system` and their like pass to the new program.
 fn edit_own_environment() {
     let list = env::var_os(VARIABLE).unwrap_or_default();
     let others = Vec::from_iter(other_libraries(list.as_bytes())).join(&b':');
@@ -84,7 +84,7 @@ pub(crate) unsafe fn with_environment<T>(
     execute: impl Fn(*const *const c_char) -> T,
 ) -> T {
     let is_needed = IS_UNLOADABLE.load(Relaxed) && !environment.is_null();
-    // SAFETY: The caller vouches for the list.
+    // SAFETY: The caller passes a valid list, and it is not null.
     let edited = is_needed.then(|| unsafe { with_edited(environment, &execute) });
     edited.flatten().unwrap_or_else(|| execute(environment))
 }
@@ -112,14 +112,12 @@ unsafe fn with_edited<T>(
     let mut text = [0; MAX_LIST_BYTES + 1];
     let mut writer = Cursor::new(&mut text[..MAX_LIST_BYTES]);
     for (index, library) in other_libraries(list).enumerate() {
-        writer
-            .write_all(if index == 0 { PREFIX } else { b":" })
-            .ok()?;
+        let separator = if index == 0 { PREFIX } else { b":" };
+        writer.write_all(separator).ok()?;
         writer.write_all(library).ok()?;
     }
-    let variable = CStr::from_bytes_until_nul(&text)
-        .ok()
-        .filter(|text| !text.is_empty());
+    let variable = CStr::from_bytes_until_nul(&text).ok();
+    let variable = variable.filter(|text| !text.is_empty());
     let mut copy = [ptr::null(); MAX_VARIABLES + 1];
     let kept = entries().filter(|entry| !entry.to_bytes().starts_with(PREFIX));
     for (index, entry) in kept.chain(variable).enumerate() {

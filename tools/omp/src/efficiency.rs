@@ -15,9 +15,9 @@ mod reporter;
 mod trial;
 
 pub(crate) use reporter::Reporter;
-pub(crate) use trial::Findings;
+pub(crate) use trial::TrialResults;
 
-use crate::{ledger::Site, link::Link, process::Process};
+use crate::{device::DeviceHandle, process::Process, region_times::Site};
 use corral::omp::Estimator as Method;
 use progress::Progress;
 use reading::Inflation;
@@ -26,7 +26,7 @@ use trial::Trial;
 
 /// What the threads of a process share with its [`Reporter`].
 pub(crate) struct Estimator {
-    /// What the user has asked for. The process then measures even if no plugin wants to know.
+    /// The estimator that the user has chosen, with which the process measures under any plugin.
     chosen: Option<Method>,
     /// False once it is known that there can be no experiments.
     may_experiment: AtomicBool,
@@ -43,20 +43,20 @@ impl Estimator {
     }
 
     #[inline]
-    pub(crate) fn is_on(&self, link: &Link) -> bool {
-        self.chosen.is_some() || link.wants_efficiency()
+    pub(crate) fn is_on(&self, device: &DeviceHandle) -> bool {
+        self.chosen.is_some() || device.wants_efficiency()
     }
 
     /// Measures the run of `site` that is about to start, if that is due. `serially` runs it on one
     /// thread, and is called only in a copy of the process.
     #[inline]
-    pub(crate) fn try_out(
+    pub(crate) fn begin_trial(
         &self,
         process: &'static Process,
         site: &'static Site,
         serially: &dyn Fn(),
     ) -> Option<Trial> {
-        let is_wanted = self.is_on(&process.gate.host) && self.may_experiment.load(Relaxed);
+        let is_wanted = self.is_on(process.device()) && self.may_experiment.load(Relaxed);
         is_wanted.then(|| Trial::begin(process, site, serially))?
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Stands between a program built with GCC and libgomp.
+//! Interposes the calls that a program built with GCC makes to libgomp.
 
 mod abi;
 mod entry;

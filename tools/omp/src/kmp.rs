@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Stands between a program built with clang and LLVM's libomp.
+//! Interposes the calls that a program built with clang makes to LLVM's libomp.
 //!
 //! # Safety
 //!
@@ -9,7 +9,7 @@
 mod dispatch;
 mod fork;
 
-use crate::openmp::{loops::Caller, Family, Origin};
+use crate::openmp::{loops::Caller, symbols, Family, Origin};
 use std::ffi::c_void;
 
 /// The libraries that have these entry points.
@@ -29,17 +29,6 @@ fn origin(code: *const c_void, symbol: Symbol) -> Origin {
 #[inline]
 fn caller(location: Location, symbol: Symbol) -> Caller {
     Caller::new(&FAMILY, origin(location, symbol))
-}
-
-macro_rules! symbols {
-    ($($name:ident)+) => {
-        /// An index into [`NAMES`].
-        #[allow(non_camel_case_types)]
-        #[derive(Clone, Copy)]
-        enum Symbol { $($name,)+ }
-
-        const NAMES: [&str; [$(Symbol::$name,)+].len()] = [$(stringify!($name),)+];
-    };
 }
 
 symbols! {

@@ -1,42 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! `libcorral_omp.so`: preloaded over libgomp or libomp, it makes a program follow its thread target.
+//! `libcorral_omp.so`, a preload over libgomp or libomp that follows the thread target.
 //!
 //! By default teams keep their size. Surplus threads sleep between the chunks of a loop, which the
 //! program cannot tell from their being slow. `Documentation/runtimes/openmp.rst` is the manual.
 //!
 //! - [`parking`] decides who runs. It knows neither OpenMP nor the kernel.
-//! - [`aid`] sizes chunks for big and small cores, if [`setting`] says so. Nor does it know them.
+//! - [`aid`] sizes chunks for big and small cores, if [`setting`] says so. It knows neither of
+//!   them.
 //! - [`shrinking`] makes teams smaller, also on request.
-//! - [`waiting`] decides whether threads spin at a barrier.
-//! - [`efficiency`] measures how well the process scales, from the times in [`ledger`].
+//! - [`wait_policy`] decides whether threads spin at a barrier.
+//! - [`efficiency`] measures how well the process scales, from the times in [`region_times`].
 //! - [`openmp`] applies these to regions and loops, whose entry points are in [`gomp`] and [`kmp`].
-//! - [`process`], with [`link`], [`slot`], [`roster`] and [`watcher`], connects them to the page.
+//! - [`process`], with [`device`], [`slot`], [`registry`] and [`watcher`], talks to the kernel.
 //! - [`loader`] tells which libraries there are, and what each object is bound to.
 //! - [`seccomp`], [`chroot`] and [`sanitizers`] keep the preload out of a program's way, with the
-//!   help of [`passed_on`].
+//!   help of [`interpose`].
 
 mod aid;
 mod chroot;
 mod claim;
+mod device;
 mod efficiency;
 mod gomp;
+mod interpose;
 mod kmp;
-mod ledger;
-mod link;
 mod loader;
 mod openmp;
 mod parking;
-mod passed_on;
 mod process;
-mod roster;
+mod region_times;
+mod registry;
 mod sanitizers;
 mod seccomp;
 mod setting;
 mod shrinking;
 mod signals;
 mod slot;
-mod waiting;
+mod wait_policy;
 mod watcher;
 
 #[used]
@@ -44,9 +45,9 @@ mod watcher;
 static CONSTRUCTOR: extern "C" fn() = initialise;
 
 extern "C" fn initialise() {
-    corral::unnoticed(|| {
+    corral::sys::preserve_errno(|| {
         seccomp::initialise();
-        passed_on::find_all();
+        interpose::find_all();
         loader::register_fork_handlers();
     });
 }

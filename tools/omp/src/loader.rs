@@ -6,19 +6,19 @@
 //! constructor may be waiting for its team. `dlopen` would also keep a library loaded. So the
 //! preload reads the objects' own tables, under the brief lock of `dl_iterate_phdr`.
 
+mod fork_lock;
 mod global;
 mod object;
-mod unforked;
 
+pub(crate) use fork_lock::register_fork_handlers;
 pub(crate) use global::global_scope;
 pub(crate) use object::Object;
-pub(crate) use unforked::register_fork_handlers;
 
+use fork_lock::with_fork_lock;
 use std::{
     ffi::{c_int, c_void, CStr},
     ptr::NonNull,
 };
-use unforked::unforked;
 
 /// The list of loaded objects, which cannot change while this exists.
 pub(crate) struct Loader {
@@ -43,8 +43,8 @@ fn iterate(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
-/// ThreadSanitizer sees the preload's calls of `malloc` and `memcmp`, and of all locks only this.
-fn visibly_locked<T>(work: impl FnOnce() -> T) -> T {
+/// ThreadSanitizer sees the preload's `malloc` and `memcmp`, and no lock but a pthread mutex.
+fn with_pthread_mutex<T>(work: impl FnOnce() -> T) -> T {
     static mut MUTEX: libc::pthread_mutex_t = libc::PTHREAD_MUTEX_INITIALIZER;
     // SAFETY: The mutex is initialised, and only the C library touches it.
     unsafe { libc::pthread_mutex_lock(&raw mut MUTEX) };
@@ -59,13 +59,13 @@ impl Loader {
     /// `work` is never held in a child. `work` must not call `dlsym`, or this function.
     pub(crate) fn lock<T>(work: impl FnOnce(&Self) -> T) -> T {
         let (mut work, mut result) = (Some(work), None);
-        unforked(|| {
+        with_fork_lock(|| {
             iterate(&mut |info| {
                 let loader = Self {
                     loads: info.dlpi_adds,
                     unloads: info.dlpi_subs,
                 };
-                result = work.take().map(|work| visibly_locked(|| work(&loader)));
+                result = work.take().map(|work| with_pthread_mutex(|| work(&loader)));
                 false
             })
         });

@@ -4,22 +4,22 @@
 //!
 //! By default, every call reaches the library with its own arguments and returns the library's own
 //! result. The only changes are a delay before some requests for a chunk, and a wrapper around
-//! each region's body. With AID, the [`dealer`] answers those requests.
+//! each region's body. With AID, the [`dispatcher`] answers those requests.
 
 mod binding;
 mod context;
-mod dealer;
+mod dispatcher;
+pub(crate) mod loop_spec;
 pub(crate) mod loops;
 mod member;
 mod region;
 mod runtime;
-pub(crate) mod shape;
 mod spinning;
 
 pub(crate) use binding::{Binding, Family, Origin};
 pub(crate) use context::Context;
-pub(crate) use dealer::Reply;
+pub(crate) use dispatcher::Reply;
 pub(crate) use member::Member;
 pub(crate) use region::{Region, Request};
-pub(crate) use runtime::{real, Runtime};
-pub(crate) use spinning::Spinning;
+pub(crate) use runtime::{real, symbols, Runtime};
+pub(crate) use spinning::SpinControl;

@@ -2,11 +2,11 @@
 
 //! Decides which threads take chunks and which sleep.
 //!
-//! A thread in a loop holds one of the [`Gate`]'s permits, of which the process has as many as
+//! A thread in a loop holds one of the [`Semaphore`]'s permits, of which the process has as many as
 //! its target. A thread that finds none, or finds too many in use, parks. Four rules keep that
 //! from hanging or slowing a program:
 //!
-//! 1. The first thread into a loop is its keeper, which never parks. So every loop advances,
+//! 1. The first thread into a loop is its leader, which never parks. So every loop advances,
 //!    whatever other teams, nested or not, do with the permits.
 //! 2. When a loop runs out, all who are parked on it go on at once.
 //! 3. When the running threads stop asking for chunks, the parked ones go on until they ask again,
@@ -15,16 +15,16 @@
 //!
 //! There are no locks, whose holder could be preempted just when cores are scarce.
 
-mod bell;
-mod gate;
+mod event_count;
 mod history;
-mod seat;
+mod semaphore;
 mod stall;
 mod team;
 #[cfg(test)]
 mod tests;
+mod thread_state;
 
-pub(crate) use gate::{Gate, Host};
-pub(crate) use history::Site;
-pub(crate) use seat::{Loop, Seat};
+pub(crate) use history::LoopKey;
+pub(crate) use semaphore::{Host, Semaphore};
 pub(crate) use team::Team;
+pub(crate) use thread_state::{Loop, ThreadState};

@@ -3,18 +3,18 @@
 //! The state of a process that has run OpenMP code with the module loaded.
 
 use crate::{
+    device::DeviceHandle,
     efficiency::Estimator,
-    ledger::Ledger,
-    link::Link,
-    parking::{Gate, Host},
-    roster::Roster,
+    parking::{Host, Semaphore},
+    region_times::RegionTimes,
+    registry::ThreadRegistry,
     seccomp,
     setting::{self, Aid},
     shrinking::Shrinker,
-    waiting::Waiting,
+    wait_policy::WaitPolicy,
     watcher::Watcher,
 };
-use corral::{unnoticed, Page, Retry};
+use corral::{sys::preserve_errno, Page, Retry};
 use std::{
     io, ptr,
     sync::atomic::{fence, AtomicBool, AtomicPtr, AtomicU32, Ordering::SeqCst},
@@ -22,7 +22,7 @@ use std::{
 
 /// Null, or a `Process` that is never freed.
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
-/// Null, or the `Process` of a forked child's parent. LeakSanitizer would report it if it were lost.
+/// Null, or a forked child's inherited `Process`, kept reachable for LeakSanitizer.
 static INHERITED: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static CONNECTING: Retry = Retry::new();
 static FORK_HANDLER_SET: AtomicBool = AtomicBool::new(false);
@@ -32,19 +32,19 @@ const AID_SLOTS: u32 = 2048;
 
 pub(crate) struct Process {
     pub(crate) aid: Option<Aid>,
-    /// There is one if the user lets teams shrink.
+    /// `Some` if the user lets teams shrink.
     pub(crate) shrinker: Option<Shrinker>,
-    pub(crate) ledger: Ledger,
+    pub(crate) region_times: RegionTimes,
     pub(crate) estimator: Estimator,
-    pub(crate) gate: Gate<Link>,
-    pub(crate) roster: Roster,
-    pub(crate) waiting: Waiting,
+    pub(crate) semaphore: Semaphore<DeviceHandle>,
+    pub(crate) registry: ThreadRegistry,
+    pub(crate) wait_policy: WaitPolicy,
     pub(crate) watcher: Watcher,
     /// The threads in teams of more than one.
     threads: AtomicU32,
     /// The threads that the page says the process can use; 0 while it is rigid.
     claim: AtomicU32,
-    /// A loop or a region that can adapt has begun since the watcher last looked.
+    /// A loop or a region that can adapt has begun since the watcher's last sample.
     adapted: AtomicBool,
     /// The watcher has found that threads of teams are bound to different CPUs.
     is_bound: AtomicBool,
@@ -53,6 +53,11 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    #[inline]
+    pub(crate) fn device(&self) -> &DeviceHandle {
+        &self.semaphore.host
+    }
+
     /// The process, if it has mapped a page.
     #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
@@ -67,7 +72,7 @@ impl Process {
             return None;
         }
         Self::current().or_else(|| {
-            CONNECTING.run(|| unnoticed(Self::connect))?;
+            CONNECTING.run(|| preserve_errno(Self::connect))?;
             Self::current()
         })
     }
@@ -78,7 +83,7 @@ impl Process {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let slots = if setting::has_aid() { AID_SLOTS } else { 0 };
-        let link = Link::new(Page::open_guarded(slots)?)?;
+        let device = DeviceHandle::new(Page::open_guarded(slots)?)?;
         if !FORK_HANDLER_SET.swap(true, SeqCst) {
             // SAFETY: The handler is async-signal-safe, and a preload is never unloaded.
             unsafe { libc::pthread_atfork(None, None, Some(forget_parent)) };
@@ -86,11 +91,11 @@ impl Process {
         let new = Box::into_raw(Box::new(Self {
             aid: Aid::from_environment(),
             shrinker: setting::may_shrink().then(Shrinker::default),
-            ledger: Ledger::new(),
+            region_times: RegionTimes::new(),
             estimator: Estimator::new(setting::estimator()),
-            gate: Gate::new(link),
-            roster: Roster::new(),
-            waiting: Waiting::default(),
+            semaphore: Semaphore::new(device),
+            registry: ThreadRegistry::new(),
+            wait_policy: WaitPolicy::default(),
             watcher: Watcher::default(),
             threads: AtomicU32::new(0),
             claim: AtomicU32::new(0),
@@ -106,26 +111,26 @@ impl Process {
         Ok(())
     }
 
-    /// Leaves the copy of a serial experiment without a page, for good.
-    pub(crate) fn disown() {
+    /// Leaves the copy of a serial experiment permanently without a page.
+    pub(crate) fn detach_copy() {
         CONNECTING.give_up();
         CURRENT.store(ptr::null_mut(), SeqCst);
     }
 
-    /// Makes the process rigid once it has a seccomp filter. With `may_call` the filter is yet to be
+    /// Makes the process rigid because of a seccomp filter. With `may_call` the filter is not yet
     /// installed, and there is time to end the watcher, which it might kill.
-    pub(crate) fn withdraw(may_call: bool) {
+    pub(crate) fn become_rigid(may_call: bool) {
         if let Some(process) = Self::current() {
             process.lower_claim(0);
-            if may_call && !process.gate.host.is_inherited() {
+            if may_call && !process.device().is_inherited() {
                 process.watcher.stop(process);
             }
         }
     }
 
     /// Ends the watcher, since the OpenMP library has ended all its threads.
-    pub(crate) fn rest(&'static self) {
-        if self.threads() == 0 && !self.gate.host.is_inherited() && seccomp::allows_calls() {
+    pub(crate) fn stop_watcher(&'static self) {
+        if self.threads() == 0 && !self.device().is_inherited() && seccomp::allows_calls() {
             self.watcher.stop(self);
             self.lower_claim(0);
         }
@@ -143,7 +148,7 @@ impl Process {
 
     /// Makes the process rigid for as long as its threads are bound to different CPUs.
     pub(crate) fn review_affinity(&self) {
-        let is_bound = self.roster.differ_in_affinity();
+        let is_bound = self.registry.differ_in_affinity();
         self.is_bound.store(is_bound, SeqCst);
         if is_bound {
             self.lower_claim(0);
@@ -152,7 +157,7 @@ impl Process {
 
     /// The threads that the process should run and can use; 0 while it is rigid.
     pub(crate) fn allocation(&self) -> u32 {
-        self.claim.load(SeqCst).min(self.gate.host.target())
+        self.claim.load(SeqCst).min(self.device().target())
     }
 
     pub(crate) fn threads(&self) -> u32 {
@@ -196,26 +201,27 @@ impl Process {
 
     /// Whether a loop or a region that can adapt has begun since the last call.
     pub(crate) fn take_adapted(&self) -> bool {
-        self.shrinker.iter().for_each(Shrinker::look);
+        self.shrinker.iter().for_each(Shrinker::reset_regrowths);
         self.adapted.swap(false, SeqCst)
     }
 
     #[cold]
     fn publish(&self) {
         self.write_hints();
-        unnoticed(|| self.gate.host.notify());
+        preserve_errno(|| self.device().notify());
     }
 
-    /// Follows a change of the claim or of the roster. A rigid process states the size of its team.
+    /// Follows a change of the claim or of the registry. A rigid process states the size of its
+    /// team.
     pub(crate) fn write_hints(&self) {
         let hints = || match self.claim.load(SeqCst) {
-            0 => (self.roster.team_size(), false),
+            0 => (self.registry.team_size(), false),
             claim => (claim, true),
         };
         // Writers can overtake each other, so each repeats until it has written the latest value.
         loop {
             let (threads, is_malleable) = hints();
-            self.gate.host.set_hints(threads, is_malleable);
+            self.device().set_hints(threads, is_malleable);
             fence(SeqCst);
             if hints() == (threads, is_malleable) {
                 break;
@@ -229,7 +235,7 @@ extern "C" fn forget_parent() {
     // SAFETY: `CURRENT` is null or never freed.
     if let Some(parent) = unsafe { CURRENT.swap(ptr::null_mut(), SeqCst).as_ref() } {
         INHERITED.store(ptr::from_ref(parent).cast_mut(), SeqCst);
-        // SAFETY: The process, and so its link, is never dropped.
-        unnoticed(|| unsafe { parent.gate.host.abandon() });
+        // SAFETY: The process, and so its device handle, is never dropped.
+        preserve_errno(|| unsafe { parent.device().close_inherited() });
     }
 }

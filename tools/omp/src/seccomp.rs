@@ -7,7 +7,7 @@
 //! process shares with `corralctl run`.
 
 use crate::process::Process;
-use corral::{omp, unnoticed};
+use corral::{omp, sys::preserve_errno};
 use libc::{c_int, c_long};
 use std::{
     env,
@@ -21,15 +21,15 @@ const UNFILTERED: u8 = 1;
 const SHARED_FILTER: u8 = 2;
 const OWN_FILTER: u8 = 3;
 
-/// Call it early: later the program may forbid itself to open files.
+/// Call this early: later the program may forbid itself to open files.
 pub(crate) fn initialise() {
     state();
 }
 
-/// Another library's constructor can come before the preload's.
+/// Reads the state at first use, since another library's constructor can run before the preload's.
 fn state() -> u8 {
     if STATE.load(SeqCst) == UNKNOWN {
-        STATE.fetch_max(unnoticed(read_state), SeqCst);
+        STATE.fetch_max(preserve_errno(read_state), SeqCst);
     }
     STATE.load(SeqCst)
 }
@@ -55,9 +55,9 @@ pub(crate) fn allows_calls() -> bool {
     // A program can install a filter without the C library.
     // SAFETY: This request has no arguments.
     let is_filtered = || unsafe { libc::syscall(libc::SYS_prctl, libc::PR_GET_SECCOMP) } != 0;
-    if state() == UNFILTERED && unnoticed(is_filtered) {
+    if state() == UNFILTERED && preserve_errno(is_filtered) {
         STATE.store(OWN_FILTER, SeqCst);
-        Process::withdraw(false);
+        Process::become_rigid(false);
     }
     !has_own_filter()
 }
@@ -75,7 +75,7 @@ pub(crate) fn is_unfiltered() -> bool {
     allows_calls() && state() == UNFILTERED
 }
 
-/// Steps aside if the program's next system call, with this first argument, installs a filter.
+/// Turns the preload off if the system call `number`, with this first argument, installs a filter.
 /// `PR_SET_NO_NEW_PRIVS` counts, for the programs that go on to do that in assembly.
 pub(crate) fn before_call(number: c_long, request: c_int) {
     let is_filter = match number {
@@ -89,6 +89,6 @@ pub(crate) fn before_call(number: c_long, request: c_int) {
     if is_filter && !has_own_filter() {
         let may_call = Process::current().is_some() && allows_calls();
         STATE.store(OWN_FILTER, SeqCst);
-        unnoticed(|| Process::withdraw(may_call));
+        preserve_errno(|| Process::become_rigid(may_call));
     }
 }

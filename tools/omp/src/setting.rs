@@ -2,8 +2,7 @@
 
 //! What the user has asked for in the environment.
 
-use crate::link;
-use corral::{aid, omp};
+use corral::{aid, omp, sys};
 use std::{
     env,
     io::{self, Write},
@@ -11,19 +10,22 @@ use std::{
     time::Duration,
 };
 
-/// A request for a chunk costs up to a microsecond or two in a large team.
-const SHORT: Duration = Duration::from_micros(20);
+/// The shortest worthwhile chunk. A request for one costs up to 2 microseconds in a large team.
+const MIN_CHUNK: Duration = Duration::from_micros(20);
 
 /// Each request reads the clock, which on some machines costs far more than the rest of it.
-const SHORT_IN_CLOCK_READS: u32 = 30;
+const MIN_CHUNK_CLOCK_READS: u32 = 30;
 
 const VARIABLES: [&str; 3] = [aid::VARIABLE, omp::SHRINK, omp::ESTIMATOR];
 
-/// Says why one of [`VARIABLES`] has no effect. Neither a thread nor a forked child says it again.
-pub(crate) fn complain(variable: &str, reason: &str) {
-    static SAID: [AtomicBool; VARIABLES.len()] = [const { AtomicBool::new(false) }; 3];
-    let said = VARIABLES.iter().zip(&SAID).find(|it| *it.0 == variable);
-    if said.is_none_or(|(_, said)| !said.swap(true, Relaxed)) {
+/// Warns that one of [`VARIABLES`] has no effect, once for all threads and forked children.
+pub(crate) fn warn_once(variable: &str, reason: &str) {
+    static WARNED: [AtomicBool; VARIABLES.len()] = [const { AtomicBool::new(false) }; 3];
+    let warned = VARIABLES
+        .iter()
+        .zip(&WARNED)
+        .find(|(&name, _)| name == variable);
+    if warned.is_none_or(|(_, warned)| !warned.swap(true, Relaxed)) {
         let text = env::var_os(variable).unwrap_or_default();
         let line = format!("libcorral_omp.so: ignoring {variable}={text:?}: {reason}\n");
         // The program may have closed its standard error.
@@ -34,7 +36,9 @@ pub(crate) fn complain(variable: &str, reason: &str) {
 fn read<T>(variable: &str, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Option<T> {
     let text = env::var_os(variable).filter(|text| !text.is_empty())?;
     let parsed = parse(&text.to_string_lossy());
-    parsed.inspect_err(|reason| complain(variable, reason)).ok()
+    parsed
+        .inspect_err(|reason| warn_once(variable, reason))
+        .ok()
 }
 
 fn lower_case(variable: &str) -> String {
@@ -56,7 +60,7 @@ pub(crate) fn may_shrink() -> bool {
     is_asked_for == Some(true)
 }
 
-/// Whether the user has asked for AID, rightly or not. Unlike [`Aid`], this never complains.
+/// Whether the user has asked for AID, even with an invalid setting. This never warns.
 pub(crate) fn has_aid() -> bool {
     env::var_os(aid::VARIABLE).is_some_and(|text| !text.is_empty())
 }
@@ -67,7 +71,7 @@ pub(crate) struct Aid {
     /// Whether `OMP_SCHEDULE` names the static schedule, if it is set.
     pub(crate) static_is_the_default: Option<bool>,
     /// A chunk that takes less is not worth the call.
-    pub(crate) short_ns: u64,
+    pub(crate) min_chunk_ns: u64,
 }
 
 impl Aid {
@@ -77,16 +81,18 @@ impl Aid {
         Some(Self {
             setting,
             static_is_the_default: schedule.map(|text| text.contains("static")),
-            short_ns: SHORT.max(clock_cost() * SHORT_IN_CLOCK_READS).as_nanos() as u64,
+            min_chunk_ns: MIN_CHUNK
+                .max(clock_cost() * MIN_CHUNK_CLOCK_READS)
+                .as_nanos() as u64,
         })
     }
 }
 
-/// The least of a few tries, since any one may be interrupted.
+/// The time that a read of the clock takes: the least of a few tries, as any may be interrupted.
 fn clock_cost() -> Duration {
     let one_try = |_| {
-        let before = link::now();
-        link::now().saturating_sub(before)
+        let before = sys::now();
+        sys::now().saturating_sub(before)
     };
     (0..8).map(one_try).min().unwrap_or_default()
 }

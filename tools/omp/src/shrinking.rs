@@ -3,14 +3,15 @@
 //! Sizes a team by the thread target when its region starts, so that static loops adapt too.
 //!
 //! A program can rely on the size of its teams in ways that a preload cannot see, so this is done
-//! only on request. Any sign that it does ends shrinking for good.
+//! only on request. Any sign that it does disables shrinking permanently.
 
-mod survey;
+mod scan;
 
 use crate::{
-    ledger::Site, loader::Loader, openmp::Runtime, parking::Host, process::Process, seccomp,
+    loader::Loader, openmp::Runtime, parking::Host, process::Process, region_times::Site, seccomp,
 };
-use corral::unnoticed;
+use corral::sys::preserve_errno;
+use scan::{ImportScan, Safety};
 use std::{
     sync::{
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -19,10 +20,9 @@ use std::{
     thread,
     time::Duration,
 };
-use survey::{Survey, Verdict};
 
-/// libgomp ends the threads that a smaller team leaves over, and makes them again for a larger
-/// one. If that happens more often between two looks of the watcher, teams keep their size.
+/// libgomp ends the threads that a smaller team leaves over, and makes them again for a larger one.
+/// If that happens more often between two samples of the watcher, teams keep their size.
 const MAX_REGROWTHS: u32 = 16;
 
 /// The kernel may put off an unprivileged process's notification for this long.
@@ -34,20 +34,20 @@ static IS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 pub(crate) struct Shrinker {
     /// Locked only within [`Loader::lock`].
-    survey: Mutex<Survey>,
+    scan: Mutex<ImportScan>,
     /// The default size of a team when that was last seen, or 0.
-    full: AtomicU32,
-    has_waited_in_vain: AtomicBool,
+    full_size: AtomicU32,
+    has_timed_out: AtomicBool,
     /// The size of the last outermost team of more than one.
-    pool: AtomicU32,
+    last_size: AtomicU32,
     regrowths: AtomicU32,
 }
 
 /// A region that could shrink. The process claims its full size, so that the target can rise.
-pub(crate) struct Sized {
+pub(crate) struct TeamSize {
     /// `None` is the full size.
     pub(crate) threads: Option<u32>,
-    full: u32,
+    full_size: u32,
     process: &'static Process,
 }
 
@@ -59,45 +59,50 @@ impl Shrinker {
         site: &Site,
         code: usize,
         runtime: &Runtime,
-    ) -> Option<Sized> {
-        let full = runtime.max_threads();
+    ) -> Option<TeamSize> {
+        let full_size = runtime.max_threads();
         // Parking is better for a long loop, whose team could not grow again.
         let is_left_to_park = site.parks() && !site.is_brief();
         // The program may have reached the library's setter through `dlsym`.
-        if ![0, full].contains(&self.full.swap(full, Relaxed)) {
+        if ![0, full_size].contains(&self.full_size.swap(full_size, Relaxed)) {
             IS_FORBIDDEN.store(true, Relaxed);
         }
-        if full < 2 || is_left_to_park || process.is_bound() || !self.is_safe(site, code, runtime) {
+        if full_size < 2
+            || is_left_to_park
+            || process.is_bound()
+            || !self.is_safe(site, code, runtime)
+        {
             return None;
         }
         site.note_shrinking();
-        process.add_threads(full);
-        process.raise_claim(full);
+        process.add_threads(full_size);
+        process.raise_claim(full_size);
         self.await_target(process);
         // A team cannot grow, so one that may last does not follow a probe's cap.
-        let target = match site.is_brief() {
-            true => process.gate.target(),
-            false => process.gate.host.target(),
+        let target = if site.is_brief() {
+            process.semaphore.target()
+        } else {
+            process.device().target()
         };
-        let is_calm = self.regrowths.load(Relaxed) <= MAX_REGROWTHS;
-        Some(Sized {
-            threads: (target < full && is_calm).then_some(target),
-            full,
+        let is_stable = self.regrowths.load(Relaxed) <= MAX_REGROWTHS;
+        Some(TeamSize {
+            threads: (target < full_size && is_stable).then_some(target),
+            full_size,
             process,
         })
     }
 
-    /// A process that is new, or has been silent, gets its target only after it has made a claim.
+    /// Waits for a target, which a new or long idle process gets only after it has made a claim.
     fn await_target(&self, process: &Process) {
-        let link = &process.gate.host;
-        let has_target = || link.target() != u32::MAX;
-        if !has_target() && !self.has_waited_in_vain.load(Relaxed) {
-            let deadline = link.now() + TARGET_TIMEOUT;
-            while !has_target() && seccomp::allows_calls() && link.now() < deadline {
-                unnoticed(|| thread::sleep(TARGET_TIMEOUT / 500));
+        let device = process.device();
+        let has_target = || device.target() != u32::MAX;
+        if !has_target() && !self.has_timed_out.load(Relaxed) {
+            let deadline = device.now() + TARGET_TIMEOUT;
+            while !has_target() && seccomp::allows_calls() && device.now() < deadline {
+                preserve_errno(|| thread::sleep(TARGET_TIMEOUT / 500));
             }
         }
-        self.has_waited_in_vain.store(!has_target(), Relaxed);
+        self.has_timed_out.store(!has_target(), Relaxed);
     }
 
     fn is_safe(&self, site: &Site, code: usize, runtime: &Runtime) -> bool {
@@ -105,14 +110,14 @@ impl Shrinker {
             return false;
         }
         let (is_new, is_dynamic) = (site.is_single() && !site.shrinks(), runtime.is_dynamic());
-        let judge = |loader: &Loader| {
-            let mut survey = self.survey.lock().unwrap_or_else(PoisonError::into_inner);
-            survey.judge(loader, code, is_new, is_dynamic)
+        let check = |loader: &Loader| {
+            let mut scan = self.scan.lock().unwrap_or_else(PoisonError::into_inner);
+            scan.check(loader, code, is_new, is_dynamic)
         };
-        match unnoticed(|| Loader::lock(judge)) {
-            Verdict::Safe => true,
-            Verdict::SafeOnceRun => site.is_single() && site.runs() != 0,
-            Verdict::Unsafe => {
+        match preserve_errno(|| Loader::lock(check)) {
+            Safety::Safe => true,
+            Safety::SafeOnceRun => site.is_single() && site.runs() != 0,
+            Safety::Unsafe => {
                 IS_FORBIDDEN.store(true, Relaxed);
                 false
             }
@@ -121,19 +126,19 @@ impl Shrinker {
 
     /// Notes the size of an outermost team of more than one.
     pub(crate) fn note_team(&self, threads: u32) {
-        if self.pool.swap(threads, Relaxed) < threads {
+        if self.last_size.swap(threads, Relaxed) < threads {
             self.regrowths.fetch_add(1, Relaxed);
         }
     }
 
     /// Begins a new count of regrowths.
-    pub(crate) fn look(&self) {
+    pub(crate) fn reset_regrowths(&self) {
         self.regrowths.store(0, Relaxed);
     }
 }
 
-impl Drop for Sized {
+impl Drop for TeamSize {
     fn drop(&mut self) {
-        self.process.remove_threads(self.full);
+        self.process.remove_threads(self.full_size);
     }
 }

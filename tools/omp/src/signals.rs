@@ -4,7 +4,7 @@
 
 use std::{mem::MaybeUninit, ptr};
 
-/// Runs `work` with all signals blocked. What it starts never takes one meant for the program.
+/// Runs `work` with all signals blocked. Threads and children that it starts inherit that mask.
 pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `all` is filled before it is read.

@@ -2,12 +2,12 @@
 
 //! The calling thread's slot in the page.
 
-use crate::link::Link;
-use corral::{unnoticed, Slot};
+use crate::device::DeviceHandle;
+use corral::{sys::preserve_errno, Slot};
 use corral_policy::CoreType;
 use std::{cell::Cell, ptr};
 
-/// Above the workers, which state none.
+/// The master's priority for a big core. Workers state none, so any value ranks above them.
 const MASTER_PRIORITY: u8 = 1;
 
 thread_local! {
@@ -17,21 +17,21 @@ thread_local! {
 /// A thread's slot, if it could get one.
 #[derive(Clone, Copy)]
 pub(crate) struct OwnSlot {
-    /// A forked child has another.
-    link: &'static Link,
+    /// The page that the slot is in. A forked child has a new one, and claims another slot.
+    device: &'static DeviceHandle,
     slot: Option<Slot<'static>>,
-    is_favoured: bool,
+    wants_big_core: bool,
 }
 
 impl OwnSlot {
     /// Asks the kernel only at a thread's first call.
-    pub(crate) fn get(link: &'static Link) -> Self {
-        let known = OWN.get().filter(|own| ptr::eq(own.link, link));
+    pub(crate) fn get(device: &'static DeviceHandle) -> Self {
+        let known = OWN.get().filter(|own| ptr::eq(own.device, device));
         known.unwrap_or_else(|| {
             let own = Self {
-                link,
-                slot: unnoticed(|| link.claim_slot()),
-                is_favoured: false,
+                device,
+                slot: preserve_errno(|| device.claim_slot()),
+                wants_big_core: false,
             };
             OWN.set(Some(own));
             own
@@ -39,11 +39,11 @@ impl OwnSlot {
     }
 
     /// Asks for a big core before the process's other threads, as this one runs the serial code.
-    pub(crate) fn favour(mut self) {
-        if let (Some(slot), false) = (self.slot, self.is_favoured) {
+    pub(crate) fn request_big_core(mut self) {
+        if let (Some(slot), false) = (self.slot, self.wants_big_core) {
             slot.set_big_core_priority(MASTER_PRIORITY);
-            unnoticed(|| self.link.notify());
-            self.is_favoured = true;
+            preserve_errno(|| self.device.notify());
+            self.wants_big_core = true;
             OWN.set(Some(self));
         }
     }

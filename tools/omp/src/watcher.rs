@@ -6,10 +6,10 @@
 //! that the program could close. So it sleeps on a futex, and this thread polls.
 
 use crate::{
-    claim::Evidence, efficiency::Reporter, parking::Host, process::Process, seccomp,
+    claim::ClaimWindow, efficiency::Reporter, parking::Host, process::Process, seccomp,
     signals::without_signals,
 };
-use corral::{unnoticed, Retry};
+use corral::{sys::preserve_errno, Retry};
 use std::{
     ffi::c_void,
     io, ptr,
@@ -23,12 +23,13 @@ const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
 /// The thread ends after this many samples with no team.
 const IDLE_SAMPLES: u32 = 4;
 
-/// How often, and how many times, [`Watcher::stop`] looks whether the kernel has removed the thread.
+/// How often, and how many times, [`Watcher::stop`] checks whether the kernel has removed the
+/// thread.
 const EXIT_POLL: Duration = Duration::from_micros(100);
 const MAX_EXIT_POLLS: u32 = 10_000;
 
-/// Any thread may go from the first state to the second, and the watcher may go back. Whoever goes
-/// on to the third waits for `leaving`, and then returns to the first.
+/// Any thread may go from `IDLE` to `RUNNING`, and the watcher may go back. A thread that sets
+/// `STOPPING` waits for `leaving`, and then sets `IDLE`.
 const IDLE: u8 = 0;
 const RUNNING: u8 = 1;
 const STOPPING: u8 = 2;
@@ -48,20 +49,19 @@ pub(crate) struct Watcher {
 impl Watcher {
     #[inline]
     pub(crate) fn ensure_running(&self, process: &'static Process) {
-        if self.state.load(SeqCst) == IDLE && !process.gate.host.is_inherited() {
-            self.spawning.run(|| unnoticed(|| self.start(process)));
+        if self.state.load(SeqCst) == IDLE && !process.device().is_inherited() {
+            self.spawning.run(|| preserve_errno(|| self.start(process)));
         }
     }
 
-    fn change(&self, from: u8, to: u8) -> bool {
-        self.state
-            .compare_exchange(from, to, SeqCst, SeqCst)
-            .is_ok()
+    fn transition(&self, from: u8, to: u8) -> bool {
+        let exchanged = self.state.compare_exchange(from, to, SeqCst, SeqCst);
+        exchanged.is_ok()
     }
 
     #[cold]
     fn start(&self, process: &'static Process) -> io::Result<()> {
-        if !seccomp::allows_calls() || !self.change(IDLE, RUNNING) {
+        if !seccomp::allows_calls() || !self.transition(IDLE, RUNNING) {
             return Ok(());
         }
         spawn(process).inspect_err(|_| _ = self.leave(NO_THREAD))
@@ -69,13 +69,13 @@ impl Watcher {
 
     /// Returns once the thread is out of the process, which may then call `unshare`.
     pub(crate) fn stop(&self, process: &Process) {
-        if !self.change(RUNNING, STOPPING) {
+        if !self.transition(RUNNING, STOPPING) {
             while self.state.load(SeqCst) == STOPPING {
                 thread::sleep(EXIT_POLL);
             }
             return;
         }
-        process.gate.host.interrupt();
+        process.device().interrupt();
         while self.leaving.load(SeqCst) == 0 {
             thread::sleep(EXIT_POLL);
         }
@@ -98,7 +98,7 @@ impl Watcher {
 
     /// Gives up the state `RUNNING`. Returns false if another thread is waiting for that.
     fn leave(&self, tid: libc::pid_t) -> bool {
-        let is_voluntary = self.change(RUNNING, IDLE);
+        let is_voluntary = self.transition(RUNNING, IDLE);
         if !is_voluntary {
             self.leaving.store(tid, SeqCst);
         }
@@ -108,7 +108,7 @@ impl Watcher {
     /// Returns false if a team started just now and relies on this thread.
     fn retire(&self, process: &Process, tid: libc::pid_t) -> bool {
         let is_needed = || process.threads() != 0 && !seccomp::has_own_filter();
-        !(self.leave(tid) && is_needed() && self.change(IDLE, RUNNING))
+        !(self.leave(tid) && is_needed() && self.transition(IDLE, RUNNING))
     }
 }
 
@@ -146,34 +146,34 @@ fn spawn(process: &'static Process) -> io::Result<()> {
 
 /// Returns when the process has been idle for a while, or the thread must end.
 fn watch(process: &Process) {
-    let (gate, link) = (&process.gate, &process.gate.host);
-    let mut evidence = Evidence::default();
+    let (semaphore, device) = (&process.semaphore, process.device());
+    let mut window = ClaimWindow::default();
     let mut reporter = Reporter::new(process);
     let (mut idle_samples, mut last_permits) = (0, 0);
     // After a long serial phase, the plugin may have taken the process for silent.
-    link.heartbeat();
-    link.notify();
+    device.heartbeat();
+    device.notify();
     while idle_samples < IDLE_SAMPLES && !process.watcher.must_end() {
         process.review_affinity();
-        process.waiting.review(process);
-        let next_sample = link.now() + SAMPLE_PERIOD;
-        while let Some(left) = next_sample.checked_sub(link.now()) {
-            link.wait(left);
+        process.wait_policy.review(process);
+        let next_sample = device.now() + SAMPLE_PERIOD;
+        while let Some(left) = next_sample.checked_sub(device.now()) {
+            device.wait(left);
             if process.watcher.must_end() {
                 return;
             }
-            process.waiting.review(process);
-            gate.review();
-            reporter.review();
+            process.wait_policy.review(process);
+            semaphore.wake_if_free();
+            reporter.check_target();
         }
-        link.heartbeat();
+        device.heartbeat();
         reporter.report();
         // A loop that is under way follows its target if it keeps to it, or is getting closer.
-        let permits = gate.permits();
-        let follows = permits != 0 && (!gate.is_crowded() || permits < last_permits);
+        let permits = semaphore.permits();
+        let follows = permits != 0 && (!semaphore.is_oversubscribed() || permits < last_permits);
         last_permits = permits;
         let (threads, adapted) = (process.threads(), process.take_adapted() || follows);
-        if let Some(claim) = evidence.sample(threads, adapted) {
+        if let Some(claim) = window.sample(threads, adapted) {
             process.lower_claim(claim);
         }
         let idle = threads == 0 && !adapted;

@@ -19,7 +19,7 @@ fn count(input: &str) -> Result<String, String> {
         scope.spawn(|_| {
             primes = range
                 .into_par_iter()
-                .map(|it| usize::from(is_prime(it)))
+                .map(|number| usize::from(is_prime(number)))
                 .sum()
         })
     });

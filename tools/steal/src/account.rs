@@ -5,6 +5,7 @@
 use corral_algorithms::desire::{Feedback, Quantum};
 use corral_policy::Fixed;
 use std::{
+    iter::Sum,
     ops::{Add, Sub},
     time::{Duration, Instant},
 };
@@ -24,7 +25,7 @@ pub(crate) struct Totals {
     pub(crate) working: Duration,
     pub(crate) stealing: Duration,
     pub(crate) attempts: u64,
-    /// The sum of the lengths of the victims' deques.
+    /// The sum of the lengths of the victims' deques, over all attempts.
     pub(crate) seen: u64,
 }
 
@@ -41,6 +42,12 @@ impl Add for Totals {
     }
 }
 
+impl Sum for Totals {
+    fn sum<I: Iterator<Item = Self>>(totals: I) -> Self {
+        totals.fold(Self::default(), Add::add)
+    }
+}
+
 impl Sub for Totals {
     type Output = Self;
 
@@ -54,7 +61,7 @@ impl Sub for Totals {
     }
 }
 
-/// One worker's. It changes only when the worker's deque runs dry, or its core is taken.
+/// One worker's times. The state changes only when its deque runs empty, or it loses its core.
 pub(crate) struct Account {
     pub(crate) state: State,
     since: Instant,
@@ -70,24 +77,24 @@ impl Account {
         }
     }
 
-    /// `counted` is what the worker has counted since its last change.
+    /// Switches to `state`. `counted` has the worker's steal attempts since its last switch.
     pub(crate) fn enter(&mut self, state: State, counted: Totals) {
         let now = Instant::now();
         (self.totals, self.state, self.since) = (self.totals(now) + counted, state, now);
     }
 
     pub(crate) fn totals(&self, now: Instant) -> Totals {
-        let (mut totals, open) = (self.totals, now.saturating_duration_since(self.since));
+        let (mut totals, in_state) = (self.totals, now.saturating_duration_since(self.since));
         match self.state {
-            State::Working | State::Mugging => totals.working += open,
-            State::Stealing => totals.stealing += open,
+            State::Working | State::Mugging => totals.working += in_state,
+            State::Stealing => totals.stealing += in_state,
             State::Asleep => {}
         }
         totals
     }
 }
 
-/// A team at one moment.
+/// A team's totals and queues at one moment.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
     pub(crate) at: Instant,
@@ -97,28 +104,28 @@ pub(crate) struct Reading {
     pub(crate) ready: usize,
 }
 
-/// Follows one job from quantum to quantum.
-pub(crate) struct Gauge {
+/// Works out a job's desire from one quantum to the next.
+pub(crate) struct DesireEstimator {
     pub(crate) desire: usize,
     pub(crate) last: Reading,
 }
 
-impl Gauge {
+impl DesireEstimator {
     pub(crate) fn new(last: Reading) -> Self {
         Self { desire: 1, last }
     }
 
-    /// Ends a quantum in which the job had `allotted` cores. Says whether it did anything.
+    /// Ends a quantum in which the job had `allotted` cores. Returns whether it had any work.
     pub(crate) fn update(
         &mut self,
         now: Reading,
         feedback: Feedback,
         allotted: usize,
-        most: usize,
+        max_cores: usize,
     ) -> bool {
         let (spent, length) = (now.totals - self.last.totals, now.at - self.last.at);
         let per_quantum =
-            |it: Duration| Fixed::ratio(it.as_nanos() as u64, length.as_nanos() as u64);
+            |time: Duration| Fixed::ratio(time.as_nanos() as u64, length.as_nanos() as u64);
         let quantum = Quantum {
             allotted: allotted as u32,
             busy: per_quantum(spent.working),
@@ -128,7 +135,7 @@ impl Gauge {
             deques: now.deques as u32,
             ready: now.ready.try_into().unwrap_or(u32::MAX),
         };
-        self.desire = feedback.next(self.desire as u32, &quantum, most as u32) as usize;
+        self.desire = feedback.next(self.desire as u32, &quantum, max_cores as u32) as usize;
         self.last = now;
         !spent.working.is_zero() || now.ready > 0
     }

@@ -36,7 +36,7 @@ unsafe extern "C" fn corral_sync(frame: *mut Frame) {
 
 #[no_mangle]
 unsafe extern "C" fn corral_join(a: Function, of_a: *mut c_void, b: Function, of_b: *mut c_void) {
-    // SAFETY: The caller vouches for both calls.
+    // SAFETY: The header requires that both functions accept their arguments on any thread.
     unsafe { (host::current().join)(Call(a, of_a), Call(b, of_b)) }
 }
 
@@ -57,7 +57,7 @@ unsafe extern "C" fn corral_parallel_for(
     if grain != 0 {
         indices = indices.with_max_len(grain).with_min_len(grain.div_ceil(2));
     }
-    // SAFETY: The caller vouches for `body` on any part of the range.
+    // SAFETY: The header requires that `body` accept any part of the range on any thread.
     indices.for_each_part(|part| unsafe { body(part.start, part.end, argument.0) });
 }
 

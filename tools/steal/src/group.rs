@@ -4,7 +4,7 @@
 
 use crate::{
     latch::{Latch, ThreadLatch, WorkerLatch},
-    pool::Visit,
+    pool::CallerGuard,
     runtime::Runtime,
     task::Task,
     worker::Worker,
@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::*};
 
 enum Owner<'a> {
     Worker(WorkerLatch<'a>),
-    Thread(ThreadLatch, #[expect(dead_code)] Visit<'a>),
+    Thread(ThreadLatch, #[expect(dead_code)] CallerGuard<'a>),
 }
 
 pub(crate) struct Group<'a> {
@@ -27,7 +27,7 @@ pub(crate) struct Group<'a> {
 
 struct Shared<'a>(*const Group<'a>);
 
-// SAFETY: It is a reference that may dangle, and the group is `Sync`.
+// SAFETY: The pointer is used only as a shared reference, and the group is `Sync`.
 unsafe impl<'a> Send for Shared<'a> where Group<'a>: Sync {}
 
 impl<'a> Group<'a> {
@@ -35,16 +35,13 @@ impl<'a> Group<'a> {
     pub(crate) fn new(worker: Option<&'a Worker<'a>>) -> Self {
         let (owner, runtime, team) = match worker {
             Some(worker) => {
-                let (runtime, seat) = worker.address;
-                (Owner::Worker(WorkerLatch::new(worker)), runtime, seat.team)
+                let (runtime, id) = worker.address;
+                (Owner::Worker(WorkerLatch::new(worker)), runtime, id.team)
             }
             None => {
                 let pool = Pool::global();
-                (
-                    Owner::Thread(ThreadLatch::new(), pool.visit()),
-                    pool.runtime(),
-                    0,
-                )
+                let owner = Owner::Thread(ThreadLatch::new(), pool.add_caller());
+                (owner, pool.runtime(), 0)
             }
         };
         Self {
@@ -69,14 +66,12 @@ impl<'a> Group<'a> {
             // SAFETY: This task still counts, so the owner waits.
             unsafe { Self::finish_one(group.0) }
         };
-        // SAFETY: The caller vouches for `work`, and `finish_one` does not unwind.
+        // SAFETY: `work` outlives the task and does not unwind, by this function's contract.
         let task = unsafe { Task::boxed(run) };
-        Worker::with(
-            |worker| match worker.filter(|it| it.is_of(self.runtime, self.team)) {
-                Some(worker) => worker.push(task),
-                None => self.runtime.inject(self.team, task),
-            },
-        );
+        Worker::with(|worker| match worker {
+            Some(worker) if worker.belongs_to(self.runtime, self.team) => worker.push(task),
+            _ => self.runtime.inject(self.team, task),
+        });
     }
 
     /// # Safety
@@ -101,9 +96,8 @@ impl<'a> Group<'a> {
         }
         match &self.owner {
             Owner::Worker(latch) => Worker::with(|worker| {
-                worker
-                    .expect("a worker made the group")
-                    .wait_for(&latch.flag)
+                let worker = worker.expect("a worker made the group");
+                worker.wait_for(&latch.flag)
             }),
             Owner::Thread(latch, _) => latch.wait(),
         }

@@ -15,20 +15,20 @@ use std::{ffi::c_void, sync::OnceLock, thread};
 
 pub(crate) type Function = unsafe extern "C" fn(*mut c_void);
 
-/// A function and its argument, which the caller vouches may run on any thread.
+/// A function and its argument, which must be safe to run on any thread.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Call(pub(crate) Function, pub(crate) *mut c_void);
 
-// SAFETY: Whoever makes one says so.
+// SAFETY: A `Call` is made only of a function and an argument that may be used on any thread.
 unsafe impl Send for Call {}
 
 impl Call {
     /// # Safety
     ///
     /// The function must accept the argument, now.
-    pub(crate) unsafe fn make(self) {
-        // SAFETY: The caller says so.
+    pub(crate) unsafe fn invoke(self) {
+        // SAFETY: That is this function's own requirement.
         unsafe { (self.0)(self.1) }
     }
 }
@@ -62,16 +62,16 @@ pub(crate) fn adopted() -> Option<&'static Host> {
     ADOPTED.get().copied()
 }
 
-/// Whoever runs the tasks of this copy.
+/// The table of the runtime that runs this copy's tasks: the server's, or else its own.
 pub(crate) fn current() -> &'static Host {
     adopted().unwrap_or(&OWN)
 }
 
-/// Called by a server in each object that it loads. Says whether the table will do.
+/// Called by a server in each object that it loads. Returns whether the table is complete.
 ///
 /// # Safety
 ///
-/// `host` must be the table of some release, and stay for good.
+/// `host` must be the table of some release, and never be freed.
 #[no_mangle]
 unsafe extern "C" fn corral_steal_adopt(host: *const Host) -> bool {
     // SAFETY: Every release's table begins with its size.
@@ -80,15 +80,15 @@ unsafe extern "C" fn corral_steal_adopt(host: *const Host) -> bool {
     }
     // A server that is linked with the same shared library must not forward to itself.
     if !std::ptr::eq(host, &OWN) {
-        // SAFETY: It is long enough, and stays.
+        // SAFETY: The table has all entries, and is never freed.
         ADOPTED.get_or_init(|| unsafe { &*host });
     }
     true
 }
 
 unsafe extern "C" fn join(a: Call, b: Call) {
-    // SAFETY: The caller vouches for both until this returns.
-    crate::join(move || unsafe { a.make() }, move || unsafe { b.make() });
+    // SAFETY: The caller keeps both calls valid until this returns.
+    crate::join(move || unsafe { a.invoke() }, move || unsafe { b.invoke() });
 }
 
 extern "C" fn open() -> *mut c_void {
@@ -97,13 +97,13 @@ extern "C" fn open() -> *mut c_void {
 }
 
 unsafe extern "C" fn spawn(group: *mut c_void, call: Call) {
-    // SAFETY: The group is open, and the caller vouches for the call until it is closed.
-    unsafe { (*group.cast::<Group<'_>>()).spawn(move || call.make()) }
+    // SAFETY: The group is open, and the caller keeps the call valid until it is closed.
+    unsafe { (*group.cast::<Group<'_>>()).spawn(move || call.invoke()) }
 }
 
 unsafe extern "C" fn close(group: *mut c_void) {
     let group = group.cast::<Group<'_>>();
-    // SAFETY: It is from `open` on this thread, and no task has it after the wait.
+    // SAFETY: The group is from `open` on this thread, and no task uses it after the wait.
     unsafe {
         (*group).wait();
         drop(Box::from_raw(group));
@@ -119,14 +119,14 @@ extern "C" fn threads() -> usize {
 }
 
 /// A closure, and then its result.
-struct Parcel<F, R>(Option<F>, Option<thread::Result<R>>);
+struct ClosureSlot<F, R>(Option<F>, Option<thread::Result<R>>);
 
-impl<F: FnOnce() -> R + Send, R: Send> Parcel<F, R> {
+impl<F: FnOnce() -> R + Send, R: Send> ClosureSlot<F, R> {
     fn call(&mut self) -> Call {
-        unsafe extern "C" fn run<F: FnOnce() -> R, R>(parcel: *mut c_void) {
-            // SAFETY: It is the parcel below, which its owner leaves alone meanwhile.
-            let parcel = unsafe { &mut *parcel.cast::<Parcel<F, R>>() };
-            parcel.1 = parcel.0.take().map(catch);
+        unsafe extern "C" fn run<F: FnOnce() -> R, R>(slot: *mut c_void) {
+            // SAFETY: The pointer is to the slot below, which its owner leaves alone meanwhile.
+            let slot = unsafe { &mut *slot.cast::<ClosureSlot<F, R>>() };
+            slot.1 = slot.0.take().map(catch);
         }
         Call(run::<F, R>, (&raw mut *self).cast())
     }
@@ -142,8 +142,8 @@ impl Host {
         a: impl FnOnce() -> RA + Send,
         b: impl FnOnce() -> RB + Send,
     ) -> (RA, RB) {
-        let (mut a, mut b) = (Parcel(Some(a), None), Parcel(Some(b), None));
-        // SAFETY: The parcels are `Send`, and stay until both calls have returned.
+        let (mut a, mut b) = (ClosureSlot(Some(a), None), ClosureSlot(Some(b), None));
+        // SAFETY: The slots are `Send`, and stay until both calls have returned.
         unsafe { (self.join)(a.call(), b.call()) };
         match (a.result(), b.result()) {
             (Ok(a), b) => (a, resume(b)),
@@ -171,11 +171,11 @@ impl HostedGroup {
     /// As for [`Group::spawn`].
     pub(crate) unsafe fn spawn<F: FnOnce() + Send>(&self, work: F) {
         unsafe extern "C" fn run<F: FnOnce()>(work: *mut c_void) {
-            // SAFETY: It is the box below, and is called once.
+            // SAFETY: The pointer is from the box below, and this is called once.
             let work = unsafe { Box::from_raw(work.cast::<F>()) };
             work();
         }
-        // SAFETY: The group is open, and the caller vouches for `work`.
+        // SAFETY: The group is open, and `work` meets the requirements of `Group::spawn`.
         unsafe { (self.0.spawn)(self.1, Call(run::<F>, Box::into_raw(Box::new(work)).cast())) }
     }
 
@@ -183,7 +183,7 @@ impl HostedGroup {
     ///
     /// Call this once, on the thread that opened the group.
     pub(crate) unsafe fn close(&self) {
-        // SAFETY: The caller says so.
+        // SAFETY: That is this function's own requirement.
         unsafe { (self.0.close)(self.1) }
     }
 }

@@ -7,7 +7,7 @@
 //!
 //! let mut rows = vec![0; 6];
 //! rows.par_chunks_mut(2).enumerate().for_each(|(y, row)| row.fill(y));
-//! assert_eq!(rows.par_iter().map(|it| it * 10).sum::<usize>(), 60);
+//! assert_eq!(rows.par_iter().map(|y| y * 10).sum::<usize>(), 60);
 //! ```
 
 mod sources;
@@ -18,7 +18,7 @@ use crate::{current_num_threads, join};
 use std::iter::Sum;
 
 /// A core is given up only between two parts, so by default none is longer than this.
-const LONGEST_PART: usize = 2048;
+const MAX_PART_LEN: usize = 2048;
 const PARTS_PER_THREAD: usize = 8;
 
 /// A loop over `S` that has not run yet.
@@ -64,7 +64,7 @@ impl<S: Source> ParIter<S> {
         self.for_each_part(|part| part.items().for_each(&body));
     }
 
-    /// Has each item go through `map`.
+    /// Maps each item with `map`.
     pub fn map<R: Send, F: Fn(S::Item) -> R + Sync>(self, map: F) -> Map<S, F> {
         Map(self, map)
     }
@@ -77,9 +77,8 @@ impl<S: Source> ParIter<S> {
 
     fn fold<R: Send>(self, leaf: impl Fn(S) -> R + Sync, merge: impl Fn(R, R) -> R + Sync) -> R {
         let parts = PARTS_PER_THREAD * current_num_threads();
-        let max_len = self
-            .max_len
-            .unwrap_or((self.source.length() / parts).min(LONGEST_PART));
+        let default_len = (self.source.length() / parts).min(MAX_PART_LEN);
+        let max_len = self.max_len.unwrap_or(default_len);
         let longest = max_len.max(self.min_len.saturating_mul(2) - 1);
         split(self.source, longest, &leaf, &merge)
     }
@@ -119,13 +118,13 @@ impl<S: Source, R: Send, F: Fn(S::Item) -> R + Sync> Map<S, F> {
         self.0.fold(leaf, &merge)
     }
 
-    /// Adds them up.
+    /// Sums the results.
     pub fn sum<T: Send + Sum<R> + Sum<T>>(self) -> T {
         let leaf = |part: S| part.items().map(&self.1).sum();
         self.0.fold(leaf, |a: T, b: T| [a, b].into_iter().sum())
     }
 
-    /// Gathers them.
+    /// Collects the results, in order.
     pub fn collect<C: FromIterator<R>>(self) -> C {
         let leaf = |part: S| vec![Vec::from_iter(part.items().map(&self.1))];
         let parts = self.0.fold(leaf, |mut left, right| {

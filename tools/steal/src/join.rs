@@ -5,7 +5,7 @@
 use crate::{
     host,
     latch::WorkerLatch,
-    task::{catch, discard, Framed},
+    task::{catch, discard, StackTask},
     worker::Worker,
     Pool,
 };
@@ -13,8 +13,8 @@ use std::panic;
 
 /// Runs `a` and `b`, perhaps in parallel, and returns both results.
 ///
-/// Both always run. If one panics, the panic goes on here once the other has ended; if both do,
-/// it is that of `a`. Outside a [`Pool`], the global one is used.
+/// Both always run. If one panics, the panic resumes here once the other has ended; if both do, it
+/// is that of `a`. Outside a [`Pool`], the global one is used.
 #[inline]
 pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
 where
@@ -49,7 +49,7 @@ fn join_on<'w, RA: Send, RB: Send>(
     a: impl FnOnce() -> RA + Send,
     b: impl FnOnce() -> RB + Send,
 ) -> (RA, RB) {
-    let b = Framed::new(b, WorkerLatch::new(worker));
+    let b = StackTask::new(b, WorkerLatch::new(worker));
     // SAFETY: Nothing below unwinds or returns before the task is back or its latch is set.
     worker.push(unsafe { b.task() });
     let a = match catch(a) {
@@ -63,7 +63,7 @@ fn join_on<'w, RA: Send, RB: Send>(
     while !b.latch.flag.is_set() {
         match worker.pop() {
             Some(task) if b.is(&task) => break,
-            // It was spawned into a scope further out.
+            // This task was spawned into an enclosing scope.
             Some(task) => task.run(),
             None => worker.wait_for(&b.latch.flag),
         }

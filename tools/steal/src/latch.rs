@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! How the end of a task reaches whoever waits for it.
+//! Latches, which tell a waiting thread that a task has ended.
 
-use crate::{roster::Flag, worker::Worker};
-use crate::{roster::Seat, runtime::Runtime};
+use crate::core_tokens::{DoneFlag, WorkerId};
+use crate::{runtime::Runtime, worker::Worker};
 use std::{
     sync::atomic::{AtomicBool, Ordering::*},
     thread::{self, Thread},
@@ -16,17 +16,18 @@ pub(crate) trait Latch: Sync {
     unsafe fn set(this: *const Self);
 }
 
-/// For a worker, who runs other tasks meanwhile. Only a worker of its runtime may set it.
+/// The latch of a worker, which runs other tasks meanwhile. Only a worker of its runtime may set
+/// it.
 pub(crate) struct WorkerLatch<'a> {
-    pub(crate) flag: Flag,
-    owner: &'a (&'a Runtime, Seat),
+    pub(crate) flag: DoneFlag,
+    owner: &'a (&'a Runtime, WorkerId),
 }
 
 impl<'a> WorkerLatch<'a> {
     #[inline]
     pub(crate) fn new(owner: &'a Worker<'a>) -> Self {
         Self {
-            flag: Flag::default(),
+            flag: DoneFlag::default(),
             owner: &owner.address,
         }
     }
@@ -36,15 +37,15 @@ impl Latch for WorkerLatch<'_> {
     unsafe fn set(this: *const Self) {
         // SAFETY: The owner waits until the flag is set. The runtime outlives that, since the
         // calling thread holds it too.
-        let (runtime, seat) = unsafe { *(*this).owner };
+        let (runtime, id) = unsafe { *(*this).owner };
         // SAFETY: The flag is valid until this one atomic access.
         if unsafe { (*this).flag.set() } {
-            runtime.roster.rouse(runtime, seat);
+            runtime.tokens.wake_waiter(runtime, id);
         }
     }
 }
 
-/// For any other thread, which sleeps meanwhile.
+/// The latch of any other thread, which sleeps meanwhile.
 pub(crate) struct ThreadLatch {
     is_set: AtomicBool,
     owner: Thread,

@@ -25,14 +25,14 @@
 
 mod account;
 mod capi;
+mod core_tokens;
 mod group;
 mod host;
 pub mod iter;
 mod join;
 mod latch;
-mod overseer;
+mod monitor;
 mod pool;
-mod roster;
 mod runtime;
 mod scope;
 pub mod server;
@@ -52,14 +52,12 @@ pub mod prelude {
     pub use crate::iter::{IntoParallelIterator, ParallelSlice};
 }
 
-/// What `roster` is built on. `tests/loom.rs` puts loom's versions in their place.
+/// The primitives that `core_tokens` uses. `tests/loom.rs` substitutes loom's.
 mod sync {
     pub(crate) use std::sync::{atomic, Condvar, Mutex, MutexGuard};
 }
 
-/// No code of a user's panics under a lock, so a poisoned one is as good as any.
+/// Locks and ignores poisoning, since a user's panic never unwinds through a lock.
 fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex.lock().unwrap_or_else(|poison| poison.into_inner())
 }

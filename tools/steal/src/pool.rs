@@ -3,13 +3,13 @@
 //! One team of workers, which follows the thread target.
 
 use crate::{
-    account::Gauge,
+    account::DesireEstimator,
     host,
     latch::ThreadLatch,
     lock,
-    overseer::{Charge, Overseer},
+    monitor::{Monitor, Monitored},
     runtime::Runtime,
-    task::Framed,
+    task::StackTask,
     worker::Worker,
     Answer, Deadline, Settings,
 };
@@ -26,15 +26,15 @@ use std::{
 ///
 /// A forked child has none of them, and must not use or drop its parent's pools.
 pub struct Pool {
-    overseer: Option<Overseer>,
-    core: Arc<Core>,
+    monitor: Option<Monitor>,
+    inner: Arc<Inner>,
     pid: u32,
 }
 
-struct Core {
+struct Inner {
     runtime: Arc<Runtime>,
     /// The threads outside the pool that wait for it.
-    visitors: AtomicUsize,
+    callers: AtomicUsize,
     state: Mutex<State>,
     page_changed: Condvar,
 }
@@ -42,15 +42,15 @@ struct Core {
 struct State {
     limit: usize,
     cores: usize,
-    gauge: Gauge,
+    estimator: DesireEstimator,
 }
 
-/// While it lasts, the pool has work.
-pub(crate) struct Visit<'a>(&'a Core);
+/// Marks the pool as having work, for as long as an outside thread waits for it.
+pub(crate) struct CallerGuard<'a>(&'a Inner);
 
-impl Drop for Visit<'_> {
+impl Drop for CallerGuard<'_> {
     fn drop(&mut self) {
-        self.0.visitors.fetch_sub(1, SeqCst);
+        self.0.callers.fetch_sub(1, SeqCst);
     }
 }
 
@@ -61,22 +61,22 @@ impl Pool {
         let state = State {
             limit: usize::MAX,
             cores: 0,
-            gauge: Gauge::new(runtime.read(0)),
+            estimator: DesireEstimator::new(runtime.read(0)),
         };
-        let core = Arc::new(Core {
+        let inner = Arc::new(Inner {
             runtime,
-            visitors: AtomicUsize::new(0),
+            callers: AtomicUsize::new(0),
             state: Mutex::new(state),
             page_changed: Condvar::new(),
         });
-        core.follow_page();
+        inner.follow_page();
         let mut pool = Self {
-            overseer: None,
-            core,
+            monitor: None,
+            inner,
             pid: process::id(),
         };
         if pool.runtime().page.is_some() {
-            pool.overseer = Some(Overseer::start(pool.core.clone())?);
+            pool.monitor = Some(Monitor::start(pool.inner.clone())?);
         }
         Ok(pool)
     }
@@ -92,25 +92,24 @@ impl Pool {
         loop {
             let current = GLOBAL.load(Acquire);
             // SAFETY: A pool that was ever stored there is never freed.
-            if let Some(pool) = unsafe { current.as_ref() }.filter(|it| it.pid == process::id()) {
-                return pool;
+            match unsafe { current.as_ref() } {
+                Some(pool) if pool.pid == process::id() => return pool,
+                _ => {}
             }
             let new = Self::from_environment();
             let new = new.unwrap_or_else(|error| panic!("cannot start the global pool: {error}"));
             let new = Box::into_raw(Box::new(new));
-            if GLOBAL
-                .compare_exchange(current, new, AcqRel, Acquire)
-                .is_err()
-            {
-                // SAFETY: It is the box from above, which nobody else has seen.
+            let exchanged = GLOBAL.compare_exchange(current, new, AcqRel, Acquire);
+            if exchanged.is_err() {
+                // SAFETY: The pointer is from the box above, which no other thread has seen.
                 drop(unsafe { Box::from_raw(new) });
             }
         }
     }
 
     fn from_environment() -> io::Result<Self> {
-        let text = std::env::var_os("CORRAL_THREADS").filter(|it| !it.is_empty());
-        let threads = text.map_or(Some(0), |it| it.to_str()?.parse().ok());
+        let text = std::env::var_os("CORRAL_THREADS").filter(|text| !text.is_empty());
+        let threads = text.map_or(Some(0), |text| text.to_str()?.parse().ok());
         let threads = threads.ok_or_else(|| io::Error::other("CORRAL_THREADS is not a number"))?;
         Self::new(Settings::with_threads(threads))
     }
@@ -119,14 +118,15 @@ impl Pool {
     ///
     /// A worker of another pool keeps its core while it waits here.
     pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        if Worker::with(|worker| worker.is_some_and(|it| it.is_of(self.runtime(), 0))) {
+        if Worker::with(|worker| worker.is_some_and(|worker| worker.belongs_to(self.runtime(), 0)))
+        {
             return work();
         }
-        let (framed, _visit) = (Framed::new(work, ThreadLatch::new()), self.visit());
+        let (task, _caller) = (StackTask::new(work, ThreadLatch::new()), self.add_caller());
         // SAFETY: Nothing unwinds or returns before the latch is set.
-        self.runtime().inject(0, unsafe { framed.task() });
-        framed.latch.wait();
-        framed.finish()
+        self.runtime().inject(0, unsafe { task.task() });
+        task.latch.wait();
+        task.finish()
     }
 
     /// The most cores that it uses.
@@ -136,13 +136,13 @@ impl Pool {
 
     /// The cores that it may use now.
     pub fn cores(&self) -> usize {
-        lock(&self.core.state).cores
+        lock(&self.inner.state).cores
     }
 
     /// Keeps it to `cores`, but at least one, even if the kernel allows more.
     pub fn set_limit(&self, cores: usize) {
-        lock(&self.core.state).limit = cores.max(1);
-        self.core.follow_page();
+        lock(&self.inner.state).limit = cores.max(1);
+        self.inner.follow_page();
     }
 
     /// Asks `split=deadline` for the cores that `demand` needs. The default value withdraws it.
@@ -157,33 +157,34 @@ impl Pool {
     /// without the module, or under another split.
     pub fn answer(&self, timeout: Duration) -> Option<Answer> {
         let page = self.runtime().page.as_ref()?;
-        let is_open = |_: &mut State| page.deadline_answer().is_none();
-        drop((self.core.page_changed).wait_timeout_while(lock(&self.core.state), timeout, is_open));
+        let is_unanswered = |_: &mut State| page.deadline_answer().is_none();
+        let changed = &self.inner.page_changed;
+        drop(changed.wait_timeout_while(lock(&self.inner.state), timeout, is_unanswered));
         let answer = page.deadline_answer();
-        // The cores that go with it may not have reached the overseer yet.
-        self.core.follow_page();
+        // The cores that go with it may not have reached the monitor yet.
+        self.inner.follow_page();
         answer
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.core.runtime
+        &self.inner.runtime
     }
 
-    pub(crate) fn visit(&self) -> Visit<'_> {
-        self.core.visitors.fetch_add(1, SeqCst);
-        self.overseer.iter().for_each(Overseer::rouse);
-        Visit(&self.core)
+    pub(crate) fn add_caller(&self) -> CallerGuard<'_> {
+        self.inner.callers.fetch_add(1, SeqCst);
+        self.monitor.iter().for_each(Monitor::wake_if_idle);
+        CallerGuard(&self.inner)
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.overseer = None;
+        self.monitor = None;
         self.runtime().close();
     }
 }
 
-impl Charge for Core {
+impl Monitored for Inner {
     fn runtime(&self) -> &Runtime {
         &self.runtime
     }
@@ -192,25 +193,23 @@ impl Charge for Core {
         let (mut state, runtime) = (lock(&self.state), &*self.runtime);
         let cores = runtime.target().min(state.limit);
         state.cores = cores;
-        runtime.roster.allot(runtime, cores, |_| cores);
+        runtime.tokens.allot(runtime, cores, |_| cores);
         self.page_changed.notify_all();
     }
 
     fn begin_quantum(&self) {
-        lock(&self.state).gauge = Gauge::new(self.runtime.read(0));
+        lock(&self.state).estimator = DesireEstimator::new(self.runtime.read(0));
     }
 
     fn end_quantum(&self) -> Option<usize> {
         let (state, settings) = (&mut *lock(&self.state), &self.runtime.settings);
-        let (reading, most) = (self.runtime.read(0), settings.threads);
-        let has_run = state
-            .gauge
-            .update(reading, settings.feedback, state.cores, most);
-        has_run.then_some(state.gauge.desire.min(state.limit))
+        let (reading, estimator) = (self.runtime.read(0), &mut state.estimator);
+        let has_run = estimator.update(reading, settings.feedback, state.cores, settings.threads);
+        has_run.then_some(estimator.desire.min(state.limit))
     }
 
     fn has_work(&self) -> bool {
-        self.visitors.load(SeqCst) > 0
+        self.callers.load(SeqCst) > 0
     }
 }
 

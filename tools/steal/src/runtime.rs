@@ -3,9 +3,9 @@
 //! The teams of workers, and what they share. A pool has one team; a server has one for each job.
 
 use crate::{
-    account::{Account, Reading, Totals},
+    account::{Account, Reading},
+    core_tokens::{CoreTokens, TeamOps, WorkerId},
     lock,
-    roster::{Roster, Seat, Work},
     task::Task,
     worker::Worker,
     Settings,
@@ -24,14 +24,14 @@ use std::{
 };
 
 /// The part of a worker that others see.
-pub(crate) struct Desk {
+pub(crate) struct WorkerShared {
     pub(crate) stealer: Stealer<Task>,
     pub(crate) account: CachePadded<Mutex<Account>>,
-    /// Until its thread takes it.
+    /// The owner's end of the deque, until the worker's thread takes it.
     deque: Mutex<Option<deque::Worker<Task>>>,
 }
 
-/// What a team's threads state in their slots of the page. 0 is none.
+/// The limits that a team's threads state in their slots of the page. 0 is no limit.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct MemoryLimits {
     pub(crate) ways: u32,
@@ -40,40 +40,40 @@ pub(crate) struct MemoryLimits {
 }
 
 pub(crate) struct Team {
-    desks: Box<[Desk]>,
-    hired: AtomicUsize,
+    workers: Box<[WorkerShared]>,
+    spawned: AtomicUsize,
     /// Tasks from threads that are not of this team.
-    pub(crate) inbox: Injector<Task>,
+    pub(crate) injector: Injector<Task>,
     slots: Mutex<(MemoryLimits, Vec<u32>)>,
 }
 
 impl Team {
     fn new(workers: usize) -> Self {
-        let desk = |_| {
+        let shared = |_| {
             let deque = deque::Worker::new_lifo();
-            Desk {
+            WorkerShared {
                 stealer: deque.stealer(),
                 account: Mutex::new(Account::new()).into(),
                 deque: Mutex::new(Some(deque)),
             }
         };
         Self {
-            desks: (0..workers).map(desk).collect(),
-            hired: AtomicUsize::new(0),
-            inbox: Injector::new(),
+            workers: (0..workers).map(shared).collect(),
+            spawned: AtomicUsize::new(0),
+            injector: Injector::new(),
             slots: Mutex::default(),
         }
     }
 
-    /// Those that have a thread.
-    pub(crate) fn desks(&self) -> &[Desk] {
-        &self.desks[..self.hired.load(Acquire)]
+    /// The workers that have a thread.
+    pub(crate) fn workers(&self) -> &[WorkerShared] {
+        &self.workers[..self.spawned.load(Acquire)]
     }
 }
 
 pub(crate) struct Runtime {
     pub(crate) settings: Settings,
-    pub(crate) roster: Roster,
+    pub(crate) tokens: CoreTokens,
     pub(crate) teams: Box<[Team]>,
     /// `None` without the module.
     pub(crate) page: Option<Page>,
@@ -88,7 +88,7 @@ impl Runtime {
         let settings = settings.resolved()?;
         let slots = (usize::from(has_slots) * teams * settings.threads) as u32;
         let runtime = Arc::new_cyclic(|this| Self {
-            roster: Roster::new(teams, settings.threads),
+            tokens: CoreTokens::new(teams, settings.threads),
             teams: (0..teams).map(|_| Team::new(settings.threads)).collect(),
             page: Page::open(slots.min(Page::MAX_SLOTS)).ok(),
             has_slots,
@@ -96,7 +96,7 @@ impl Runtime {
             this: this.clone(),
             settings,
         });
-        if !(0..teams).all(|team| runtime.roster.found(&*runtime, team)) {
+        if !(0..teams).all(|team| runtime.tokens.init_team(&*runtime, team)) {
             runtime.close();
             return Err(io::Error::other("cannot start a worker thread"));
         }
@@ -113,12 +113,11 @@ impl Runtime {
     /// The cores that the kernel allows.
     pub(crate) fn target(&self) -> usize {
         let target = self.page.as_ref().and_then(Page::thread_target);
-        target
-            .map_or(usize::MAX, |it| it.get() as usize)
-            .min(self.settings.threads)
+        let cores = target.map_or(usize::MAX, |target| target.get() as usize);
+        cores.min(self.settings.threads)
     }
 
-    /// Has the plugin look at the page. If that fails, it does so at its next period.
+    /// Makes the plugin read the page now. If that fails, it does so at its next period.
     pub(crate) fn notify(&self) {
         if let Some(page) = &self.page {
             let _ = page.device().notify();
@@ -127,22 +126,22 @@ impl Runtime {
 
     /// Queues a task from outside `team`.
     pub(crate) fn inject(&self, team: usize, task: Task) {
-        self.teams[team].inbox.push(task);
-        self.roster.offer(self, team);
+        self.teams[team].injector.push(task);
+        self.tokens.notify_work(self, team);
     }
 
     pub(crate) fn read(&self, team: usize) -> Reading {
-        let (desks, at) = (self.teams[team].desks(), Instant::now());
-        let totals = desks.iter().map(|desk| lock(&desk.account).totals(at));
+        let (workers, at) = (self.teams[team].workers(), Instant::now());
+        let totals = |worker: &WorkerShared| lock(&worker.account).totals(at);
         Reading {
             at,
-            totals: totals.fold(Totals::default(), |sum, it| sum + it),
-            deques: desks.len(),
-            ready: self.queued(team) + self.roster.suspended(team),
+            totals: workers.iter().map(totals).sum(),
+            deques: workers.len(),
+            ready: self.queued(team) + self.tokens.suspended(team),
         }
     }
 
-    /// Says whether that is a change, of which the caller should [`Runtime::notify`] the kernel.
+    /// Returns whether the limits have changed, in which case call [`Runtime::notify`].
     pub(crate) fn limit_memory(&self, team: usize, limits: MemoryLimits) -> bool {
         let (current, slots) = &mut *lock(&self.teams[team].slots);
         let is_new = std::mem::replace(current, limits) != limits;
@@ -161,8 +160,10 @@ impl Runtime {
     }
 
     fn claim_slot(&self, team: usize) {
-        let page = self.page.as_ref().filter(|_| self.has_slots);
-        if let Some(slot) = page.and_then(|page| page.claim_slot().ok()) {
+        let (Some(page), true) = (&self.page, self.has_slots) else {
+            return;
+        };
+        if let Ok(slot) = page.claim_slot() {
             let (limits, slots) = &mut *lock(&self.teams[team].slots);
             slots.push(slot.index());
             if *limits != MemoryLimits::default() {
@@ -174,41 +175,41 @@ impl Runtime {
 
     /// Ends the workers. All tasks must be done.
     pub(crate) fn close(&self) {
-        self.roster.close();
+        self.tokens.close();
         let threads = std::mem::take(&mut *lock(&self.threads));
         let own = thread::current().id();
-        for thread in threads.into_iter().filter(|it| it.thread().id() != own) {
+        let is_other = |handle: &JoinHandle<()>| handle.thread().id() != own;
+        for thread in threads.into_iter().filter(is_other) {
             // Every task catches its own panic.
             let _ = thread.join();
         }
     }
 }
 
-impl Work for Runtime {
+impl TeamOps for Runtime {
     fn queued(&self, team: usize) -> usize {
         let team = &self.teams[team];
-        let lengths = team.desks().iter().map(|desk| desk.stealer.len());
-        team.inbox.len() + lengths.sum::<usize>()
+        let lengths = team.workers().iter().map(|worker| worker.stealer.len());
+        team.injector.len() + lengths.sum::<usize>()
     }
 
-    fn hire(&self, seat: Seat) -> bool {
+    fn spawn_worker(&self, id: WorkerId) -> bool {
         let Some(runtime) = self.this.upgrade() else {
             return false;
         };
-        let builder = thread::Builder::new().name(format!("steal-{}.{}", seat.team, seat.index));
-        let started = builder
-            .stack_size(self.settings.stack_bytes)
-            .spawn(move || {
-                let desk = &runtime.teams[seat.team].desks[seat.index];
-                let deque = lock(&desk.deque).take();
-                runtime.claim_slot(seat.team);
-                if let Some(deque) = deque {
-                    Worker::run(&runtime, seat, desk, deque);
-                }
-            });
+        let builder = thread::Builder::new().name(format!("steal-{}.{}", id.team, id.index));
+        let builder = builder.stack_size(self.settings.stack_bytes);
+        let started = builder.spawn(move || {
+            let shared = &runtime.teams[id.team].workers[id.index];
+            let deque = lock(&shared.deque).take();
+            runtime.claim_slot(id.team);
+            if let Some(deque) = deque {
+                Worker::run(&runtime, id, shared, deque);
+            }
+        });
         started.is_ok_and(|thread| {
             lock(&self.threads).push(thread);
-            self.teams[seat.team].hired.store(seat.index + 1, Release);
+            self.teams[id.team].spawned.store(id.index + 1, Release);
             true
         })
     }

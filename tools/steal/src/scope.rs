@@ -36,7 +36,7 @@ pub struct Scope<'scope> {
 /// assert_eq!(halves, [1, 2]);
 /// ```
 ///
-/// Every task runs. The panic of `body`, or else the first of a task, goes on here afterwards.
+/// Every task runs. The panic of `body`, or else the first of a task, resumes here afterwards.
 pub fn scope<'scope, R: Send>(body: impl FnOnce(&Scope<'scope>) -> R + Send) -> R {
     // SAFETY: The scope that holds the reference ends with this call.
     match (unsafe { Worker::current() }, host::adopted()) {
@@ -73,11 +73,11 @@ fn run<'scope, R>(tasks: Tasks<'scope>, body: impl FnOnce(&Scope<'scope>) -> R) 
 
 struct Shared<'scope>(*const Scope<'scope>);
 
-// SAFETY: It is a reference that may dangle, and the scope is `Sync`.
+// SAFETY: The pointer is used only as a shared reference, and the scope is `Sync`.
 unsafe impl<'scope> Send for Shared<'scope> where Scope<'scope>: Sync {}
 
 impl<'scope> Scope<'scope> {
-    /// Has `task` run before the scope ends.
+    /// Spawns `task`, which runs before the scope ends.
     pub fn spawn(&self, task: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
         let scope = Shared(self);
         let work = move || {
@@ -86,9 +86,8 @@ impl<'scope> Scope<'scope> {
             let scope = unsafe { &*scope.0 };
             if let Err(payload) = catch(|| task(scope)) {
                 let mut first = lock(&scope.first_panic);
-                let later = first
-                    .replace(payload)
-                    .and_then(|earlier| first.replace(earlier));
+                let earlier = first.replace(payload);
+                let later = earlier.and_then(|earlier| first.replace(earlier));
                 drop(first);
                 discard(later);
             }

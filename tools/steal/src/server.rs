@@ -15,8 +15,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod books;
 mod job;
+mod job_table;
 mod policies;
 mod policy;
 mod program;
@@ -31,10 +31,10 @@ pub use program::{Program, ProgramError};
 pub use snapshot::{Flows, Snapshot};
 
 use crate::{
-    lock, overseer::Overseer, runtime::Runtime, settings::require, task::catch, worker::Worker,
+    lock, monitor::Monitor, runtime::Runtime, settings::require, task::catch, worker::Worker,
     Settings,
 };
-use books::{Core, Waiting};
+use job_table::{Inner, JobBody};
 use std::{
     io, iter,
     sync::{mpsc, Arc},
@@ -69,8 +69,8 @@ impl Default for Limits {
 /// Runs jobs side by side. Dropping it cancels those that wait, and waits for those that run; so
 /// a job must not hold the last reference to it.
 pub struct Server {
-    core: Arc<Core>,
-    overseer: Option<Overseer>,
+    inner: Arc<Inner>,
+    monitor: Option<Monitor>,
 }
 
 impl Server {
@@ -82,27 +82,27 @@ impl Server {
     pub fn new(settings: Settings, containers: usize, policy: impl Policy) -> io::Result<Self> {
         let is_in_range = (1..=Self::MOST_CONTAINERS).contains(&containers);
         require(is_in_range, "a server has from 1 to 256 containers")?;
-        let core = Core::new(Runtime::new(settings, containers, true)?, Box::new(policy));
+        let inner = Inner::new(Runtime::new(settings, containers, true)?, Box::new(policy));
         let mut server = Self {
-            core,
-            overseer: None,
+            inner,
+            monitor: None,
         };
-        server.overseer = Some(Overseer::start(server.core.clone())?);
+        server.monitor = Some(Monitor::start(server.inner.clone())?);
         Ok(server)
     }
 
-    /// Has `work` run as a job. What it spawns stays on the job's cores.
+    /// Submits `work` as a job. The tasks that it spawns stay on the job's cores.
     pub fn submit<T: Send + 'static>(
         &self,
         needs: Needs,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Handle<T>, Refusal> {
         let (sender, outcome) = mpsc::sync_channel(1);
-        let id = self.submit_with(needs, work, move |it| drop(sender.send(it)))?;
+        let id = self.submit_with(needs, work, move |outcome| drop(sender.send(outcome)))?;
         Ok(Handle { id, outcome })
     }
 
-    /// The same, but calls `done` with the outcome. That should be brief: it holds up a core.
+    /// As [`Self::submit`], but calls `done` with the outcome. Keep that brief: it holds up a core.
     pub fn submit_with<T: Send + 'static>(
         &self,
         needs: Needs,
@@ -110,15 +110,15 @@ impl Server {
         done: impl FnOnce(Outcome<T>) + Send + 'static,
     ) -> Result<JobId, Refusal> {
         let submitted = Instant::now();
-        let body = move |id, core: Option<&Arc<Core>>| {
+        let body = move |id, inner: Option<&Arc<Inner>>| {
             let waited = submitted.elapsed();
-            let result = match core {
+            let result = match inner {
                 Some(_) => catch(work).map_err(Failure::from_panic),
                 None => Err(Failure::Cancelled),
             };
             let flow = submitted.elapsed();
-            if let Some(core) = core {
-                core.exit(id, flow, result.is_err());
+            if let Some(inner) = inner {
+                inner.exit(id, flow, result.is_err());
             }
             // The job has no cores any more, so tasks of `done` go to the global pool.
             Worker::outside(|| {
@@ -130,37 +130,37 @@ impl Server {
                 })
             });
         };
-        let id = self.core.submit(needs, Waiting(Box::new(body)))?;
-        self.overseer.iter().for_each(Overseer::rouse);
+        let id = self.inner.submit(needs, JobBody(Box::new(body)))?;
+        self.monitor.iter().for_each(Monitor::wake_if_idle);
         Ok(id)
     }
 
-    /// Takes a job out of the queue. Says whether it was there: one that runs cannot be stopped.
+    /// Takes a job out of the queue. Returns whether it was there: a running job cannot be stopped.
     pub fn cancel(&self, id: JobId) -> bool {
-        self.core.cancel(id..=id) > 0
+        self.inner.cancel(id..=id) > 0
     }
 
     /// Empties the queue.
     pub fn cancel_all(&self) {
-        self.core.cancel(0..=JobId::MAX);
+        self.inner.cancel(0..=JobId::MAX);
     }
 
     /// Changes the limits, and returns them. The policy has acted on them by then.
     pub fn limit(&self, change: impl FnOnce(&mut Limits)) -> Limits {
-        self.core.limit(change)
+        self.inner.limit(change)
     }
 
     /// The state at one moment.
     pub fn snapshot(&self) -> Snapshot {
-        self.core.snapshot()
+        self.inner.snapshot()
     }
 
     /// A snapshot now and after each `period`, until the server is dropped.
     pub fn subscribe(&self, period: Duration) -> impl Iterator<Item = Snapshot> + Send + 'static {
-        let (core, mut pause) = (Arc::downgrade(&self.core), Duration::ZERO);
+        let (inner, mut pause) = (Arc::downgrade(&self.inner), Duration::ZERO);
         iter::from_fn(move || {
             thread::sleep(std::mem::replace(&mut pause, period));
-            Some(core.upgrade()?.snapshot())
+            Some(inner.upgrade()?.snapshot())
         })
     }
 }
@@ -168,8 +168,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.cancel_all();
-        drop((self.core.emptied).wait_while(lock(&self.core.books), |it| it.has_jobs()));
-        self.overseer = None;
-        self.core.runtime.close();
+        let Inner { table, emptied, .. } = &*self.inner;
+        drop(emptied.wait_while(lock(table), |table| table.has_jobs()));
+        self.monitor = None;
+        self.inner.runtime.close();
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What a pool and a server have in common.
+//! The settings that a pool and a server have in common.
 
 use crate::Feedback;
 use std::{io, thread, time::Duration};
@@ -24,7 +24,7 @@ pub struct Settings {
     pub threads: usize,
     /// How the desire is worked out.
     pub feedback: Feedback,
-    /// How often, from 0.1 ms to 0.5 s. The default is 10 ms.
+    /// The time between updates of the desire, from 0.1 ms to 0.5 s. The default is 10 ms.
     pub quantum: Duration,
     /// When cores are given up.
     pub preemption: Preemption,
@@ -46,9 +46,9 @@ impl Default for Settings {
 
 const MAX_THREADS: usize = corral_policy::Cpu::LIMIT as usize;
 
-pub(crate) fn require(holds: bool, fault: &'static str) -> io::Result<()> {
-    let error = || io::Error::new(io::ErrorKind::InvalidInput, fault);
-    holds.then_some(()).ok_or_else(error)
+pub(crate) fn require(condition: bool, message: &'static str) -> io::Result<()> {
+    let error = || io::Error::new(io::ErrorKind::InvalidInput, message);
+    condition.then_some(()).ok_or_else(error)
 }
 
 impl Settings {
@@ -63,14 +63,10 @@ impl Settings {
     /// Checks the ranges, and fills in the threads.
     pub(crate) fn resolved(mut self) -> io::Result<Self> {
         let quanta = Duration::from_micros(100)..=Duration::from_millis(500);
-        require(
-            self.threads <= MAX_THREADS,
-            "a runtime has at most 1,024 threads",
-        )?;
-        require(
-            quanta.contains(&self.quantum),
-            "the quantum must be from 0.1 ms to 0.5 s",
-        )?;
+        let has_few_enough = self.threads <= MAX_THREADS;
+        require(has_few_enough, "a runtime has at most 1,024 threads")?;
+        let is_in_range = quanta.contains(&self.quantum);
+        require(is_in_range, "the quantum must be from 0.1 ms to 0.5 s")?;
         if self.threads == 0 {
             // This heeds the `cpu.max` of every ancestor, and never sees a plugin's mask.
             let cpus = thread::available_parallelism().map_or(1, usize::from);

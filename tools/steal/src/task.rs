@@ -51,7 +51,7 @@ pub(crate) fn resume<R>(result: thread::Result<R>) -> R {
     result.unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 
-/// Drops a value of a user's where nothing may unwind.
+/// Drops a user's value where nothing may unwind, ignoring a panic of its destructor.
 pub(crate) fn discard<T>(value: T) {
     if let Err(payload) = catch(|| drop(value)) {
         std::mem::forget(payload);
@@ -59,13 +59,13 @@ pub(crate) fn discard<T>(value: T) {
 }
 
 /// A task in the frame of the function that waits for it.
-pub(crate) struct Framed<F, R, L> {
+pub(crate) struct StackTask<F, R, L> {
     work: UnsafeCell<Option<F>>,
     result: UnsafeCell<Option<thread::Result<R>>>,
     pub(crate) latch: L,
 }
 
-impl<F: FnOnce() -> R + Send, R: Send, L: Latch> Framed<F, R, L> {
+impl<F: FnOnce() -> R + Send, R: Send, L: Latch> StackTask<F, R, L> {
     #[inline]
     pub(crate) fn new(work: F, latch: L) -> Self {
         Self {
@@ -104,7 +104,7 @@ impl<F: FnOnce() -> R + Send, R: Send, L: Latch> Framed<F, R, L> {
         }
     }
 
-    /// Runs it here if nobody has. A panic is passed on.
+    /// Returns the result, running the task here if no worker has. A panic resumes here.
     #[inline]
     pub(crate) fn finish(self) -> R {
         match (self.work.into_inner(), self.result.into_inner()) {

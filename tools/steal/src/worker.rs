@@ -4,13 +4,13 @@
 
 use crate::{
     account::{State, Totals},
+    core_tokens::{DoneFlag, TeamShared, WorkerId, MUGGABLE, SURPLUS, WANTS_WORKER},
     lock,
-    roster::{Flag, Seat, Signals, HUNGRY, MUGGABLE, SURPLUS},
-    runtime::{Desk, Runtime},
+    runtime::{Runtime, WorkerShared},
     task::{catch, discard, Task},
     Preemption,
 };
-use crossbeam_deque::{self as deque, Steal};
+use crossbeam_deque as deque;
 use std::{
     cell::Cell,
     hint, ptr,
@@ -18,50 +18,50 @@ use std::{
     thread,
 };
 
-/// How often a thief goes round all deques before it sleeps, and before it starts to yield.
-const ROUNDS: u32 = 64;
-const EAGER_ROUNDS: u32 = 24;
+/// How many passes over all deques a thief makes before it sleeps, and before it starts to yield.
+const MAX_ROUNDS: u32 = 64;
+const SPIN_ROUNDS: u32 = 24;
 
 thread_local! {
     static CURRENT: Cell<*const ()> = const { Cell::new(ptr::null()) };
 }
 
 pub(crate) struct Worker<'a> {
-    pub(crate) address: (&'a Runtime, Seat),
+    pub(crate) address: (&'a Runtime, WorkerId),
     deque: deque::Worker<Task>,
-    signals: &'a Signals,
+    team_shared: &'a TeamShared,
     /// The flags that a task boundary acts on.
-    heeded: u32,
-    desk: &'a Desk,
+    boundary_flags: u32,
+    shared: &'a WorkerShared,
     /// Steal attempts that are not in the account yet.
     counted: Cell<Totals>,
 }
 
 impl<'a> Worker<'a> {
-    /// The whole life of the thread.
+    /// The main function of a worker's thread.
     pub(crate) fn run(
         runtime: &'a Runtime,
-        seat: Seat,
-        desk: &'a Desk,
+        id: WorkerId,
+        shared: &'a WorkerShared,
         deque: deque::Worker<Task>,
     ) {
         let worker = Self {
-            address: (runtime, seat),
+            address: (runtime, id),
             deque,
-            signals: runtime.roster.signals(seat.team),
-            heeded: match runtime.settings.preemption {
-                Preemption::TaskBoundary => HUNGRY | SURPLUS,
-                Preemption::StealBoundary => HUNGRY,
+            team_shared: runtime.tokens.team_shared(id.team),
+            boundary_flags: match runtime.settings.preemption {
+                Preemption::TaskBoundary => WANTS_WORKER | SURPLUS,
+                Preemption::StealBoundary => WANTS_WORKER,
             },
-            desk,
+            shared,
             counted: Cell::default(),
         };
         CURRENT.set((&raw const worker).cast());
-        if runtime.roster.await_core(seat) {
+        if runtime.tokens.await_core(id) {
             while let Some(task) = worker.search(None) {
                 task.run();
                 worker.drain(None);
-                runtime.roster.begin_search(seat.team);
+                runtime.tokens.begin_search(id.team);
             }
         }
         CURRENT.set(ptr::null());
@@ -92,7 +92,7 @@ impl<'a> Worker<'a> {
         CURRENT.set(current);
     }
 
-    pub(crate) fn is_of(&self, runtime: &Runtime, team: usize) -> bool {
+    pub(crate) fn belongs_to(&self, runtime: &Runtime, team: usize) -> bool {
         ptr::eq(self.address.0, runtime) && self.address.1.team == team
     }
 
@@ -115,42 +115,41 @@ impl<'a> Worker<'a> {
 
     #[inline]
     pub(crate) fn boundary(&self) {
-        if self.signals.flags() & self.heeded != 0 {
-            self.attend();
+        if self.team_shared.flags() & self.boundary_flags != 0 {
+            self.handle_flags();
         }
     }
 
     #[cold]
-    fn attend(&self) {
-        let ((runtime, seat), flags) = (self.address, self.signals.flags() & self.heeded);
+    fn handle_flags(&self) {
+        let ((runtime, id), flags) = (self.address, self.team_shared.flags() & self.boundary_flags);
         if flags & SURPLUS != 0 {
-            runtime
-                .roster
-                .suspend(runtime, seat, || self.enter(State::Asleep));
+            let on_sleep = || self.enter(State::Asleep);
+            runtime.tokens.suspend(runtime, id, on_sleep);
             self.enter(State::Working);
-        } else if self.deque.len() > self.signals.searchers() {
-            runtime.roster.offer(runtime, seat.team);
+        } else if self.deque.len() > self.team_shared.searchers() {
+            runtime.tokens.notify_work(runtime, id.team);
         }
     }
 
     /// Runs other tasks until `flag` is set.
     #[cold]
-    pub(crate) fn wait_for(&self, flag: &Flag) {
-        let (runtime, seat) = self.address;
+    pub(crate) fn wait_for(&self, flag: &DoneFlag) {
+        let (runtime, id) = self.address;
         loop {
             self.drain(Some(flag));
             if flag.is_set() {
                 return;
             }
-            runtime.roster.begin_search(seat.team);
+            runtime.tokens.begin_search(id.team);
             if let Some(task) = self.search(Some(flag)) {
                 task.run();
             }
         }
     }
 
-    fn drain(&self, awaited: Option<&Flag>) {
-        while !awaited.is_some_and(Flag::is_set) && !self.deque.is_empty() {
+    fn drain(&self, awaited: Option<&DoneFlag>) {
+        while !awaited.is_some_and(DoneFlag::is_set) && !self.deque.is_empty() {
             if let Some(task) = self.pop() {
                 task.run();
             }
@@ -159,19 +158,20 @@ impl<'a> Worker<'a> {
 
     /// Ends the search that the caller has begun: with a task, or once `awaited` is set or the
     /// runtime is closed.
-    fn search(&self, awaited: Option<&Flag>) -> Option<Task> {
-        let (runtime, seat) = self.address;
+    fn search(&self, awaited: Option<&DoneFlag>) -> Option<Task> {
+        let (runtime, id) = self.address;
         self.enter(State::Stealing);
         let mut round = 0;
         let found = loop {
-            let flags = self.signals.flags();
-            if awaited.is_some_and(Flag::is_set) {
+            let flags = self.team_shared.flags();
+            if awaited.is_some_and(DoneFlag::is_set) {
                 break None;
-            } else if flags & (SURPLUS | MUGGABLE) != 0 || round == ROUNDS {
+            } else if flags & (SURPLUS | MUGGABLE) != 0 || round == MAX_ROUNDS {
                 if flags & (SURPLUS | MUGGABLE) == MUGGABLE {
                     self.enter(State::Mugging);
                 }
-                if !(runtime.roster).rest(runtime, seat, awaited, || self.enter(State::Asleep)) {
+                let on_sleep = || self.enter(State::Asleep);
+                if !runtime.tokens.park(runtime, id, awaited, on_sleep) {
                     return None;
                 }
                 self.enter(State::Stealing);
@@ -180,24 +180,25 @@ impl<'a> Worker<'a> {
                 break Some(task);
             } else {
                 round += 1;
-                match round < EAGER_ROUNDS {
-                    true => (0..round).for_each(|_| hint::spin_loop()),
-                    false => thread::yield_now(),
+                if round < SPIN_ROUNDS {
+                    (0..round).for_each(|_| hint::spin_loop());
+                } else {
+                    thread::yield_now();
                 }
             }
         };
-        runtime.roster.end_search(runtime, seat.team);
+        runtime.tokens.end_search(runtime, id.team);
         self.enter(State::Working);
         found
     }
 
-    /// Tries each deque once, from a random one on, and then the inbox.
+    /// Tries each deque once, from a random one on, and then the injector.
     fn steal(&self) -> Option<Task> {
-        let (runtime, seat) = self.address;
-        let team = &runtime.teams[seat.team];
+        let (runtime, id) = self.address;
+        let team = &runtime.teams[id.team];
         let (last, first) = team
-            .desks()
-            .split_at(fastrand::usize(..=team.desks().len()));
+            .workers()
+            .split_at(fastrand::usize(..=team.workers().len()));
         let mut counted = self.counted.get();
         let stolen = first.iter().chain(last).find_map(|victim| {
             let length = victim.stealer.len();
@@ -206,13 +207,10 @@ impl<'a> Worker<'a> {
             (length > 0).then(|| victim.stealer.steal().success())?
         });
         self.counted.set(counted);
-        stolen.or_else(|| match team.inbox.is_empty() {
-            true => None,
-            false => Steal::success(team.inbox.steal()),
-        })
+        stolen.or_else(|| (!team.injector.is_empty()).then(|| team.injector.steal().success())?)
     }
 
     fn enter(&self, state: State) {
-        lock(&self.desk.account).enter(state, self.counted.take());
+        lock(&self.shared.account).enter(state, self.counted.take());
     }
 }

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Runs the roster's own source under loom, which tries the interleavings of a few workers.
+//! Runs the source of `core_tokens` under loom, which tries the interleavings of a few workers.
 //!
 //! A lost wake-up shows as a deadlock. The deques are crossbeam's, and here only a count.
 
 #[allow(dead_code)]
-#[path = "../src/roster.rs"]
-mod roster;
+#[path = "../src/core_tokens.rs"]
+mod core_tokens;
 
 mod sync {
     pub(crate) use loom::sync::{atomic, Condvar, Mutex, MutexGuard};
 }
 
+use core_tokens::{CoreTokens, DoneFlag, TeamOps, WorkerId, MUGGABLE, SURPLUS};
 use loom::{cell::UnsafeCell, thread};
-use roster::{Flag, Roster, Seat, Work, MUGGABLE, SURPLUS};
 use std::sync::Arc;
 use sync::atomic::{AtomicUsize, Ordering::*};
 
@@ -22,24 +22,24 @@ fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
 }
 
 struct Model {
-    roster: Roster,
+    tokens: CoreTokens,
     queued: Vec<AtomicUsize>,
     /// Touched only with a core in hand. If there is one core, loom proves that it is never shared.
     core: UnsafeCell<usize>,
 }
 
-impl Work for Model {
+impl TeamOps for Model {
     fn queued(&self, team: usize) -> usize {
         self.queued[team].load(Relaxed)
     }
 
-    fn hire(&self, _: Seat) -> bool {
+    fn spawn_worker(&self, _: WorkerId) -> bool {
         true
     }
 }
 
-fn seat(team: usize, index: usize) -> Seat {
-    Seat { team, index }
+fn worker_id(team: usize, index: usize) -> WorkerId {
+    WorkerId { team, index }
 }
 
 fn check(teams: usize, workers: usize, scenario: fn(&Arc<Model>)) {
@@ -48,7 +48,7 @@ fn check(teams: usize, workers: usize, scenario: fn(&Arc<Model>)) {
     builder.check(move || {
         #[allow(clippy::arc_with_non_send_sync)] // Loom's threads are all on one real thread.
         scenario(&Arc::new(Model {
-            roster: Roster::new(teams, workers),
+            tokens: CoreTokens::new(teams, workers),
             queued: (0..teams).map(|_| AtomicUsize::new(0)).collect(),
             core: UnsafeCell::new(0),
         }))
@@ -63,36 +63,42 @@ impl Model {
 
     fn inject(&self, team: usize) {
         self.queued[team].fetch_add(1, Relaxed);
-        self.roster.offer(self, team);
+        self.tokens.notify_work(self, team);
     }
 
-    /// As the worker's search. Says whether it found a task.
-    fn search(&self, seat: Seat, awaited: Option<&Flag>) -> bool {
-        let take = || self.queued[seat.team].fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1));
+    /// Models `Worker::search`. Returns whether it found a task.
+    fn search(&self, id: WorkerId, awaited: Option<&DoneFlag>) -> bool {
+        let take =
+            || self.queued[id.team].fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
         let found = loop {
-            if awaited.is_some_and(Flag::is_set) {
+            if awaited.is_some_and(DoneFlag::is_set) {
                 break false;
-            } else if self.flags(seat) & (SURPLUS | MUGGABLE) == 0 && take().is_ok() {
+            } else if self.flags(id) & (SURPLUS | MUGGABLE) == 0 && take().is_ok() {
                 break true;
-            } else if !self.roster.rest(self, seat, awaited, || {}) {
+            } else if !self.tokens.park(self, id, awaited, || {}) {
                 return false;
             }
         };
-        self.roster.end_search(self, seat.team);
+        self.tokens.end_search(self, id.team);
         found
     }
 
-    fn flags(&self, seat: Seat) -> u32 {
-        self.roster.signals(seat.team).flags()
+    fn flags(&self, id: WorkerId) -> u32 {
+        self.tokens.team_shared(id.team).flags()
     }
 
-    fn first_task(&self, seat: Seat) -> bool {
-        self.roster.await_core(seat) && self.search(seat, None)
+    fn first_task(&self, id: WorkerId) -> bool {
+        self.tokens.await_core(id) && self.search(id, None)
     }
 
-    fn retire(&self, seat: Seat) {
-        self.roster.begin_search(seat.team);
-        assert!(!self.search(seat, None));
+    fn retire(&self, id: WorkerId) {
+        self.tokens.begin_search(id.team);
+        assert!(!self.search(id, None));
+    }
+
+    fn give_the_core_to(&self, owner: usize) {
+        self.tokens
+            .allot(self, 1, |team| usize::from(team == owner));
     }
 
     fn use_core(&self) -> usize {
@@ -106,23 +112,23 @@ impl Model {
     /// Two workers of team 0 each get a task, and one core is taken away again.
     fn start_two_then_shrink(&self) {
         self.queued[0].store(2, Relaxed);
-        self.roster.allot(self, 2, |_| 2);
+        self.tokens.allot(self, 2, |_| 2);
         for index in 0..2 {
-            assert!(self.first_task(seat(0, index)));
+            assert!(self.first_task(worker_id(0, index)));
         }
-        self.roster.allot(self, 1, |_| 1);
+        self.tokens.allot(self, 1, |_| 1);
     }
 }
 
 #[test]
 fn a_task_from_outside_finds_a_worker_that_is_falling_asleep() {
     check(1, 1, |model| {
-        model.roster.allot(&**model, 1, |_| 1);
+        model.tokens.allot(&**model, 1, |_| 1);
         model.inject(0);
         let worker = model.spawn(|model| {
-            assert!(model.first_task(seat(0, 0)));
-            model.roster.begin_search(0);
-            assert!(model.search(seat(0, 0), None));
+            assert!(model.first_task(worker_id(0, 0)));
+            model.tokens.begin_search(0);
+            assert!(model.search(worker_id(0, 0), None));
         });
         model.inject(0);
         worker.join().unwrap();
@@ -132,13 +138,13 @@ fn a_task_from_outside_finds_a_worker_that_is_falling_asleep() {
 #[test]
 fn a_task_is_not_left_to_a_searcher_who_has_found_another() {
     check(1, 2, |model| {
-        model.roster.allot(&**model, 2, |_| 2);
+        model.tokens.allot(&**model, 2, |_| 2);
         model.inject(0);
         // Each keeps its core, as with a long task.
-        let workers =
-            [0, 1].map(|index| model.spawn(move |it| assert!(it.first_task(seat(0, index)))));
+        let workers = [0, 1]
+            .map(|index| model.spawn(move |model| assert!(model.first_task(worker_id(0, index)))));
         model.inject(0);
-        workers.map(|it| it.join().unwrap());
+        workers.map(|worker| worker.join().unwrap());
     });
 }
 
@@ -146,20 +152,20 @@ fn a_task_is_not_left_to_a_searcher_who_has_found_another() {
 fn a_suspended_thief_is_mugged_by_the_worker_that_waits_for_it() {
     check(1, 2, |model| {
         model.start_two_then_shrink();
-        let flag = Arc::new(Flag::default());
+        let flag = Arc::new(DoneFlag::default());
         let stolen = flag.clone();
         let thief = model.spawn(move |model| {
-            model.roster.suspend(model, seat(0, 1), || {});
+            model.tokens.suspend(model, worker_id(0, 1), || {});
             model.use_core();
             if stolen.set() {
-                model.roster.rouse(model, seat(0, 0));
+                model.tokens.wake_waiter(model, worker_id(0, 0));
             }
-            model.retire(seat(0, 1));
+            model.retire(worker_id(0, 1));
         });
-        model.roster.begin_search(0);
-        assert!(!model.search(seat(0, 0), Some(&flag)));
+        model.tokens.begin_search(0);
+        assert!(!model.search(worker_id(0, 0), Some(&flag)));
         assert_eq!(model.use_core(), 2);
-        model.roster.close();
+        model.tokens.close();
         thief.join().unwrap();
     });
 }
@@ -170,44 +176,40 @@ fn of_two_busy_workers_one_keeps_the_last_core_and_both_finish() {
         model.start_two_then_shrink();
         let workers = [0, 1].map(|index| {
             model.spawn(move |model| {
-                model.roster.suspend(model, seat(0, index), || {});
+                model.tokens.suspend(model, worker_id(0, index), || {});
                 match model.use_core() {
-                    1 => model.retire(seat(0, index)),
-                    _ => model.roster.close(),
+                    1 => model.retire(worker_id(0, index)),
+                    _ => model.tokens.close(),
                 }
             })
         });
-        workers.map(|it| it.join().unwrap());
+        workers.map(|worker| worker.join().unwrap());
     });
 }
 
 #[test]
 fn a_core_goes_to_another_team_and_back_without_being_shared() {
     check(2, 1, |model| {
-        model
-            .roster
-            .allot(&**model, 1, |team| usize::from(team == 0));
+        model.give_the_core_to(0);
         model.inject(0);
         let old = model.spawn(|model| {
-            assert!(model.first_task(seat(0, 0)));
+            assert!(model.first_task(worker_id(0, 0)));
             model.use_core();
-            model.roster.suspend(model, seat(0, 0), || {});
+            model.tokens.suspend(model, worker_id(0, 0), || {});
             if model.use_core() == 3 {
-                return model.roster.close();
+                return model.tokens.close();
             }
-            model.retire(seat(0, 0));
+            model.retire(worker_id(0, 0));
         });
         let new = model.spawn(|model| {
-            assert!(model.first_task(seat(1, 0)));
+            assert!(model.first_task(worker_id(1, 0)));
             if model.use_core() == 3 {
-                return model.roster.close();
+                return model.tokens.close();
             }
-            model.roster.allot(model, 1, |team| usize::from(team == 0));
-            model.retire(seat(1, 0));
+            model.give_the_core_to(0);
+            model.retire(worker_id(1, 0));
         });
-        model
-            .roster
-            .allot(&**model, 1, |team| usize::from(team == 1));
+        model.give_the_core_to(1);
         model.inject(1);
         old.join().unwrap();
         new.join().unwrap();

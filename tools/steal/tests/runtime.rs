@@ -37,7 +37,7 @@ fn tree(seed: u64, leaves: usize) -> usize {
         0 => <[_; 2]>::from(join(|| grow(parts[0]), || grow(parts[1])))
             .iter()
             .sum(),
-        1 => parts.par_iter().map(|&it| grow(it)).sum(),
+        1 => parts.par_iter().map(|&part| grow(part)).sum(),
         _ => {
             let sum = &AtomicUsize::new(0);
             scope(|scope| {
@@ -57,15 +57,16 @@ fn every_task_runs_once_while_the_cores_change() {
         let pool = &Pool::new(settings).unwrap();
         thread::scope(|threads| {
             let client = |seed: u64| {
-                threads
-                    .spawn(move || (0..20).all(|it| pool.install(|| tree(seed + it, 5000)) == 5000))
+                threads.spawn(move || {
+                    (0..20).all(|round| pool.install(|| tree(seed + round, 5000)) == 5000)
+                })
             };
             let (clients, mut rng) = ([100, 200, 300].map(client), fastrand::Rng::with_seed(1));
-            while !clients.iter().all(|it| it.is_finished()) {
+            while !clients.iter().all(|client| client.is_finished()) {
                 pool.set_limit(rng.usize(1..=6));
                 thread::sleep(Duration::from_micros(50));
             }
-            assert_eq!(clients.map(|it| it.join().unwrap()), [true; 3]);
+            assert_eq!(clients.map(|client| client.join().unwrap()), [true; 3]);
         });
     }
 }
@@ -75,15 +76,15 @@ fn without_the_module_a_pool_has_all_its_threads_and_no_more() {
     let (pool, all) = (pool(4), Barrier::new(4));
     assert_eq!((pool.cores(), pool.install(current_num_threads)), (4, 4));
     assert_eq!(pool.answer(Duration::ZERO), None);
-    let (inside, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let (inside, peak) = (AtomicUsize::new(0), AtomicUsize::new(0));
     pool.install(|| {
         (0..16).into_par_iter().with_max_len(1).for_each(|_| {
-            most.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
+            peak.fetch_max(inside.fetch_add(1, SeqCst) + 1, SeqCst);
             thread::sleep(Duration::from_millis(1));
             inside.fetch_sub(1, SeqCst);
         })
     });
-    assert!(most.load(SeqCst) <= 4);
+    assert!(peak.load(SeqCst) <= 4);
     thread::scope(|threads| (0..4).for_each(|_| _ = threads.spawn(|| pool.install(|| all.wait()))));
 }
 
@@ -99,14 +100,14 @@ fn a_panic_comes_out_after_the_other_tasks_have_ended() {
             ("a", &|| _ = join(|| panic!("a"), slow)),
             ("b", &|| _ = join(slow, || panic!("b"))),
             ("task", &|| {
-                scope(|it| {
-                    it.spawn(|_| slow());
-                    it.spawn(|_| panic!("task"))
+                scope(|scope| {
+                    scope.spawn(|_| slow());
+                    scope.spawn(|_| panic!("task"))
                 })
             }),
             ("body", &|| {
-                scope(|it| {
-                    it.spawn(|_| {
+                scope(|scope| {
+                    scope.spawn(|_| {
                         slow();
                         panic!("task")
                     });
@@ -118,10 +119,8 @@ fn a_panic_comes_out_after_the_other_tasks_have_ended() {
             assert_eq!(message(|| pool.install(case)), expected);
             assert!(has_run.swap(false, SeqCst), "{expected}");
         }
-        assert_eq!(
-            message(|| _ = pool.install(|| join(|| panic!("a"), || panic!("b")))),
-            "a"
-        );
+        let both_panic = || join(|| panic!("a"), || panic!("b"));
+        assert_eq!(message(|| _ = pool.install(both_panic)), "a");
         assert_eq!(pool.install(|| tree(1, 100)), 100);
     }
 }
@@ -130,9 +129,9 @@ fn a_panic_comes_out_after_the_other_tasks_have_ended() {
 fn a_scope_takes_tasks_from_tasks_and_from_other_threads() {
     fn branch<'a>(scope: &Scope<'a>, count: &'a AtomicUsize, depth: u32) {
         count.fetch_add(1, SeqCst);
-        (0..2)
-            .filter(|_| depth > 0)
-            .for_each(|_| scope.spawn(move |it| branch(it, count, depth - 1)));
+        if depth > 0 {
+            (0..2).for_each(|_| scope.spawn(move |scope| branch(scope, count, depth - 1)));
+        }
     }
     let (count, other) = (AtomicUsize::new(0), pool(2));
     scope(|scope| {
@@ -149,17 +148,15 @@ fn loops_give_what_serial_ones_give() {
         numbers
             .par_iter_mut()
             .enumerate()
-            .for_each(|(index, it)| *it = index);
+            .for_each(|(index, number)| *number = index);
         assert_eq!(numbers, Vec::from_iter(0..length));
-        let sums: Vec<usize> = numbers.par_chunks(3).map(|it| it.iter().sum()).collect();
-        assert_eq!(
-            sums,
-            Vec::from_iter(numbers.chunks(3).map(|it| it.iter().sum::<usize>()))
-        );
+        let sum = |chunk: &[usize]| chunk.iter().sum::<usize>();
+        let sums: Vec<usize> = numbers.par_chunks(3).map(sum).collect();
+        assert_eq!(sums, Vec::from_iter(numbers.chunks(3).map(sum)));
         let text = (0..length)
             .into_par_iter()
             .with_min_len(5)
-            .map(|it| it.to_string());
+            .map(|number| number.to_string());
         assert_eq!(
             text.reduce(String::new, |a, b| a + &b),
             String::from_iter(numbers.iter().map(usize::to_string))
@@ -173,9 +170,6 @@ fn settings_out_of_range_are_named() {
     assert_eq!(error.to_string(), "a runtime has at most 1,024 threads");
     let mut settings = Settings::default();
     settings.quantum = Duration::ZERO;
-    assert!(Pool::new(settings)
-        .err()
-        .unwrap()
-        .to_string()
-        .contains("quantum"));
+    let error = Pool::new(settings).err().unwrap();
+    assert!(error.to_string().contains("quantum"));
 }

@@ -37,13 +37,13 @@ fn hold(server: &Server, needs: Needs) -> Result<(Held, Handle<()>), Refusal> {
 }
 
 fn cores(server: &Server) -> Vec<usize> {
-    server.snapshot().jobs.iter().map(|it| it.cores).collect()
+    server.snapshot().jobs.iter().map(|job| job.cores).collect()
 }
 
 fn eventually(holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed().as_secs() < 120, "it never came to that");
+        assert!(start.elapsed().as_secs() < 120, "the condition never held");
         thread::sleep(Duration::from_millis(1));
     }
 }
@@ -61,24 +61,22 @@ fn every_policy_finishes_every_job_while_limits_change_and_snapshots_add_up() {
         for index in 0..300 {
             let work = move || join(|| fib(17), || assert!(index % 10 != 0, "job {index}")).0;
             jobs.push(server.submit(Needs::default(), work).unwrap());
-            server.limit(|it| it.cores = Some(rng.usize(0..6)));
+            server.limit(|limits| limits.cores = Some(rng.usize(0..6)));
             let now = server.snapshot();
             assert_eq!(
                 now.taken,
                 now.completed + now.panicked + (now.jobs.len() + now.queued) as u64
             );
-            assert!(now.jobs.iter().map(|it| it.cores).sum::<usize>() <= now.cores);
+            assert!(now.jobs.iter().map(|job| job.cores).sum::<usize>() <= now.cores);
         }
         for (index, job) in jobs.into_iter().enumerate() {
             let panic = Failure::Panicked(format!("job {index}"));
-            assert_eq!(
-                job.wait().result,
-                if index % 10 == 0 {
-                    Err(panic)
-                } else {
-                    Ok(1597)
-                }
-            );
+            let expected = if index % 10 == 0 {
+                Err(panic)
+            } else {
+                Ok(1597)
+            };
+            assert_eq!(job.wait().result, expected);
         }
         let end = server.snapshot();
         assert_eq!((end.completed, end.panicked), (270, 30));
@@ -91,24 +89,17 @@ fn a_new_job_runs_on_a_core_that_a_busy_one_gives_up() {
     struct Newest;
     impl Policy for Newest {
         fn on_request(&mut self, board: &mut Board<'_>) {
-            let last = board.jobs.last().map(|it| it.id);
-            board
-                .jobs
-                .iter_mut()
-                .for_each(|it| it.cores = usize::from(Some(it.id) == last));
+            let last = board.jobs.last().map(|job| job.id);
+            for job in board.jobs.iter_mut() {
+                job.cores = usize::from(Some(job.id) == last);
+            }
         }
     }
     let server = server(1, 2, Newest);
     let (held, old) = hold(&server, Needs::default()).unwrap();
     eventually(|| server.snapshot().working > Duration::ZERO);
-    assert_eq!(
-        server
-            .submit(Needs::default(), || fib(10))
-            .unwrap()
-            .wait()
-            .result,
-        Ok(55)
-    );
+    let new = server.submit(Needs::default(), || fib(10)).unwrap();
+    assert_eq!(new.wait().result, Ok(55));
     drop(held);
     assert_eq!(old.wait().result, Ok(()));
 }
@@ -116,19 +107,18 @@ fn a_new_job_runs_on_a_core_that_a_busy_one_gives_up() {
 #[test]
 fn a_full_queue_refuses_and_a_queued_job_can_be_cancelled() {
     let server = server(2, 1, Equal);
-    server.limit(|it| it.queue = 2);
+    server.limit(|limits| limits.queue = 2);
     let (held, first) = hold(&server, Needs::default()).unwrap();
-    let [second, third] = [2, 3].map(|it| server.submit(Needs::default(), move || it).unwrap());
+    let [second, third] =
+        [2, 3].map(|number| server.submit(Needs::default(), move || number).unwrap());
     assert_eq!(
         server.submit(Needs::default(), || 4).err(),
         Some(Refusal::QueueFull(2))
     );
     assert!(server.cancel(second.id()) && !server.cancel(first.id()));
     drop(held);
-    assert_eq!(
-        (second.wait().result, third.wait().result),
-        (Err(Failure::Cancelled), Ok(3))
-    );
+    assert_eq!(second.wait().result, Err(Failure::Cancelled));
+    assert_eq!(third.wait().result, Ok(3));
     let end = server.snapshot();
     assert_eq!(
         (end.taken, end.completed, end.cancelled, end.refused),
@@ -144,10 +134,8 @@ fn dropping_the_server_finishes_what_runs_and_cancels_what_waits() {
     let waiting = server.submit(Needs::default(), move || drop(held)).unwrap();
     assert_eq!(snapshots.next().unwrap().queued, 1);
     drop(server);
-    assert_eq!(
-        (running.wait().result, waiting.wait().result),
-        (Ok(()), Err(Failure::Cancelled))
-    );
+    assert_eq!(running.wait().result, Ok(()));
+    assert_eq!(waiting.wait().result, Err(Failure::Cancelled));
     assert!(snapshots.next().is_none());
 }
 

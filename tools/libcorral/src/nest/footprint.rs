@@ -10,11 +10,11 @@ use super::space::{Access, Affine, Chain, Nest, MAX_ACCESSES, MAX_DEPTH};
 
 const SAMPLES: u32 = 144;
 /// A lattice this many times as large as all that is touched gets more samples, since few hit.
-const SPARSE: f64 = 2.5;
+const SPARSE_RATIO: f64 = 2.5;
 const SPARSE_SAMPLES: u32 = 987;
-/// An access that can add less than this part of what is counted is not looked at.
-const NEGLIGIBLE: f64 = 0.01;
-/// A search for one byte gives up after this many steps, and takes it to be touched.
+/// An access that can add less than this fraction of the bytes counted so far is skipped.
+const MIN_GAIN: f64 = 0.01;
+/// A search for one byte gives up after this many steps, and assumes that it is touched.
 const MAX_STEPS: u32 = 64;
 /// Irrational strides, one for each axis but the longest.
 const ROTATIONS: [f64; MAX_DEPTH] = [
@@ -29,7 +29,8 @@ const ROTATIONS: [f64; MAX_DEPTH] = [
 /// The lowest and the highest value of each variable.
 type Ranges = [(i64, i64); MAX_DEPTH];
 
-/// Narrows `ranges` to where `affine` can be 0 or more. `None` if it cannot, else whether they shrank.
+/// Narrows `ranges` to where `affine` can be 0 or more, and returns whether they shrank. `None` if
+/// it is negative everywhere.
 fn narrow(ranges: &mut Ranges, affine: &Affine) -> Option<bool> {
     let slack = highest(affine, ranges);
     let mut has_shrunk = false;
@@ -38,9 +39,10 @@ fn narrow(ranges: &mut Ranges, affine: &Affine) -> Option<bool> {
             return None;
         } else if step.saturating_abs().saturating_mul(*high - *low) > slack {
             has_shrunk = true;
-            match step > 0 {
-                true => *low = *high - slack / step,
-                false => *high = *low + slack / step.saturating_neg(),
+            if step > 0 {
+                *low = *high - slack / step;
+            } else {
+                *high = *low + slack / step.saturating_neg();
             }
         }
     }
@@ -62,7 +64,7 @@ fn negated(affine: &Affine) -> Affine {
 }
 
 /// Narrows `ranges` by the trip counts and `conditions`, until they hardly change.
-fn settle(ranges: &mut Ranges, chain: &Chain, conditions: &[Affine]) -> Option<()> {
+fn narrow_fully(ranges: &mut Ranges, chain: &Chain, conditions: &[Affine]) -> Option<()> {
     for _ in 0..MAX_DEPTH {
         let mut has_shrunk = false;
         for condition in conditions {
@@ -88,7 +90,7 @@ struct Region<'a> {
     end: i64,
 }
 
-/// `f64::fract` would make programs that link the static library need libm.
+/// The fractional part. `f64::fract` would make users of the static library need libm.
 fn fraction(positive: f64) -> f64 {
     positive - positive as u64 as f64
 }
@@ -113,7 +115,7 @@ impl Lattice {
         };
         let others = shorter.iter().rev().zip(ROTATIONS);
         let others = others.map(|(&axis, rotation)| along(axis, fraction(middle * rotation)));
-        // Shaken within its stratum, or it could fall in step with the rows.
+        // Jittered within its stratum, since even samples could alias with the rows.
         let part = (f64::from(number) + fraction(middle * ROTATIONS[1])) / f64::from(samples);
         others.fold(along((stride, count), part), i64::saturating_add)
     }
@@ -124,9 +126,9 @@ impl<'a> Region<'a> {
     fn new(nest: &Nest<'_>, access: &'a Access) -> Option<Self> {
         let (chain, mut ranges) = (nest.chain(access.within), Ranges::default());
         for (depth, trips) in chain.trips().iter().enumerate() {
-            ranges[depth].1 = Some(highest(trips, &ranges)).filter(|&it| it > 0)? - 1;
+            ranges[depth].1 = Some(highest(trips, &ranges)).filter(|&trips| trips > 0)? - 1;
         }
-        settle(&mut ranges, &chain, &[])?;
+        narrow_fully(&mut ranges, &chain, &[])?;
         Some(Self {
             access,
             ranges,
@@ -135,41 +137,31 @@ impl<'a> Region<'a> {
         })
     }
 
-    /// It holds every byte of the access. Says also whether it holds no other.
+    /// A lattice that holds every byte of the access, and whether it holds no other byte.
     fn lattice(&self, chain: &Chain) -> (Lattice, bool) {
         let mut axes: [(i64, i64); MAX_DEPTH] = std::array::from_fn(|depth| {
             let (low, high) = self.ranges[depth];
-            (
-                self.access.address.steps[depth].saturating_abs(),
-                high - low + 1,
-            )
+            let stride = self.access.address.steps[depth].saturating_abs();
+            (stride, high - low + 1)
         });
         axes.sort_unstable();
         let mut lattice = Lattice([(1, self.access.bytes); MAX_DEPTH + 1], 1);
         let mut is_exact = (0..MAX_DEPTH).all(|depth| !chain.depends_on(depth));
-        for (stride, count) in axes
-            .into_iter()
-            .filter(|&(stride, count)| stride > 0 && count > 1)
-        {
-            let spans = lattice
-                .axes()
-                .iter()
-                .map(|&(stride, count)| stride.saturating_mul(count - 1));
+        let varies = |&(stride, count): &(i64, i64)| stride > 0 && count > 1;
+        for (stride, count) in axes.into_iter().filter(varies) {
+            let span = |&(stride, count): &(i64, i64)| stride.saturating_mul(count - 1);
+            let spans = lattice.axes().iter().map(span);
             let extent = spans.fold(1, i64::saturating_add);
             let last = &mut lattice.0[lattice.1 - 1];
             if stride % last.0 == 0 && stride / last.0 <= last.1 {
-                last.1 = last
-                    .1
-                    .saturating_add((stride / last.0).saturating_mul(count - 1));
+                last.1 = last.1.saturating_add(span(&(stride / last.0, count)));
             } else if stride >= extent {
                 lattice.0[lattice.1] = (stride, count);
                 lattice.1 += 1;
             } else {
-                // It interleaves with the shorter axes.
-                (lattice.0[0], lattice.1) = (
-                    (1, extent.saturating_add(stride.saturating_mul(count - 1))),
-                    1,
-                );
+                // This axis interleaves with the shorter ones, so cover all with one dense range.
+                lattice.0[0] = (1, extent.saturating_add(span(&(stride, count))));
+                lattice.1 = 1;
                 is_exact = false;
             }
         }
@@ -184,12 +176,8 @@ impl<'a> Region<'a> {
         past.constant = past.constant.saturating_sub(byte);
         let before = negated(&past);
         past.constant = past.constant.saturating_add(self.access.bytes - 1);
-        self.search(
-            &nest.chain(self.access.within),
-            &[before, past],
-            self.ranges,
-            &mut { MAX_STEPS },
-        )
+        let chain = nest.chain(self.access.within);
+        self.search(&chain, &[before, past], self.ranges, &mut { MAX_STEPS })
     }
 
     /// Halves the range of the variable with the longest stride, until the address is fixed.
@@ -200,17 +188,18 @@ impl<'a> Region<'a> {
         mut ranges: Ranges,
         steps: &mut u32,
     ) -> bool {
-        if settle(&mut ranges, chain, conditions).is_none() {
+        if narrow_fully(&mut ranges, chain, conditions).is_none() {
             return false;
         }
         let stride = |depth: &usize| self.access.address.steps[*depth].unsigned_abs();
-        let open = (0..MAX_DEPTH).filter(|it| stride(it) > 0 && ranges[*it].0 < ranges[*it].1);
-        let Some(depth) = open.max_by_key(stride).filter(|_| *steps > 0) else {
+        let is_open = |depth: &usize| stride(depth) > 0 && ranges[*depth].0 < ranges[*depth].1;
+        let longest = (0..MAX_DEPTH).filter(is_open).max_by_key(stride);
+        let (Some(depth), 1..) = (longest, *steps) else {
             return true;
         };
         *steps -= 1;
         let (low, high) = ranges[depth];
-        // One end first, since with overlapping strides that usually settles it.
+        // Try the lowest value first, which usually decides the search if strides overlap.
         let middle = if *steps == MAX_STEPS - 1 {
             low
         } else {
@@ -224,53 +213,59 @@ impl<'a> Region<'a> {
 }
 
 pub(super) fn bytes(nest: &Nest<'_>) -> f64 {
-    let mut room = [std::mem::MaybeUninit::uninit(); MAX_ACCESSES];
-    let regions = super::fill(
-        &mut room,
-        nest.accesses.iter().filter_map(|it| Region::new(nest, it)),
-    );
-    regions.sort_unstable_by_key(|it| it.start);
+    let mut buffer = [std::mem::MaybeUninit::uninit(); MAX_ACCESSES];
+    let region = |access| Region::new(nest, access);
+    let regions = super::fill(&mut buffer, nest.accesses.iter().filter_map(region));
+    regions.sort_unstable_by_key(|region| region.start);
     let (mut total, mut rest) = (0.0, regions);
     while let Some(first) = rest.first() {
         let (start, mut end) = (first.start, first.end);
-        let overlaps = |it: &&Region<'_>| (it.start < end).then(|| end = end.max(it.end)).is_some();
+        let overlaps = |next: &&Region<'_>| {
+            let overlaps = next.start < end;
+            if overlaps {
+                end = end.max(next.end);
+            }
+            overlaps
+        };
         let count = rest.iter().take_while(overlaps).count().max(1);
         let array;
         (array, rest) = rest.split_at_mut(count);
-        total += unite(nest, array, end as f64 - start as f64);
+        total += union_bytes(nest, array, end as f64 - start as f64);
     }
     total
 }
 
-/// Of accesses that lie within the same `span` bytes.
-fn unite(nest: &Nest<'_>, regions: &mut [Region<'_>], span: f64) -> f64 {
-    let lattice = |it: &Region<'_>| it.lattice(&nest.chain(it.access.within));
-    regions.sort_unstable_by_key(|it| {
-        let (lattice, is_exact) = lattice(it);
+/// The bytes touched by any of `regions`, which all lie within the same `span` bytes.
+fn union_bytes(nest: &Nest<'_>, regions: &mut [Region<'_>], span: f64) -> f64 {
+    let lattice = |region: &Region<'_>| region.lattice(&nest.chain(region.access.within));
+    regions.sort_unstable_by_key(|region| {
+        let (lattice, is_exact) = lattice(region);
         std::cmp::Reverse((is_exact, lattice.bytes() as u64))
     });
     let mut counted = 0.0;
     for (index, region) in regions.iter().enumerate() {
         let (lattice, is_exact) = lattice(region);
-        if lattice.bytes().min(span - counted) <= NEGLIGIBLE * counted {
+        if lattice.bytes().min(span - counted) <= MIN_GAIN * counted {
             continue;
         }
         let is_new = |offset: i64| {
             let byte = region.start.saturating_add(offset);
-            !regions[..index].iter().any(|it| it.touches(nest, byte))
-                && (is_exact || region.touches(nest, byte))
+            let touches = |earlier: &Region<'_>| earlier.touches(nest, byte);
+            !regions[..index].iter().any(touches) && (is_exact || region.touches(nest, byte))
         };
         let estimate = |samples| {
             let new = (0..samples).filter(|&number| is_new(lattice.sample(number, samples)));
             lattice.bytes() * new.count() as f64 / f64::from(samples)
         };
-        let added = match is_exact && index == 0 {
-            true => lattice.bytes(),
-            false => estimate(SAMPLES),
+        let added = if is_exact && index == 0 {
+            lattice.bytes()
+        } else {
+            estimate(SAMPLES)
         };
-        counted += match lattice.bytes() > SPARSE * (counted + added) {
-            true => estimate(SPARSE_SAMPLES),
-            false => added,
+        counted += if lattice.bytes() > SPARSE_RATIO * (counted + added) {
+            estimate(SPARSE_SAMPLES)
+        } else {
+            added
         };
     }
     counted.min(span)

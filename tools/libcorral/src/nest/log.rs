@@ -9,12 +9,14 @@ use super::{
     space::{Affine, Loop, Nest},
     Frame, Site, IS_EXPECTED, IS_TRAINING, REUSES,
 };
-use crate::{check, mapping, read_clock, unnoticed};
+use crate::{
+    mapping,
+    sys::{self, preserve_errno},
+};
 use std::{
     ffi::{c_char, CStr},
     fs::File,
     io::{self, Cursor, Write},
-    os::fd::FromRawFd,
     ptr,
     sync::atomic::{
         AtomicBool, AtomicPtr,
@@ -22,8 +24,8 @@ use std::{
     },
 };
 
-/// Shorter runs say little of those that matter, and would fill the disk.
-const SHORTEST_NS: u64 = 50_000;
+/// Shorter training runs say little about the long ones that matter, and would fill the disk.
+const MIN_TRAINING_NS: u64 = 50_000;
 
 /// A function's name is cut to this, so that a line with the most loops fits in its buffer.
 const MAX_NAME_BYTES: usize = 512;
@@ -36,7 +38,7 @@ extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
 }
 
-/// The variable as an absolute path, since the program may change its folder later; or empty.
+/// The variable as an absolute path, since the program may change its directory later; or empty.
 #[cold]
 fn read_variable() -> PathBuffer {
     let mut path = [0; size_of::<PathBuffer>()];
@@ -49,49 +51,47 @@ fn read_variable() -> PathBuffer {
             CStr::from_ptr(value).to_bytes()
         }
     };
-    let mut room = &mut path[..libc::PATH_MAX as usize];
+    let mut unused = &mut path[..libc::PATH_MAX as usize];
     if value.first().is_some_and(|&first| first != b'/') {
         // The C library's `getcwd` can allocate.
-        // SAFETY: The kernel writes at most `room.len()` bytes.
-        let length = unsafe { libc::syscall(libc::SYS_getcwd, room.as_mut_ptr(), room.len()) };
+        // SAFETY: The kernel writes at most `unused.len()` bytes.
+        let length = unsafe { libc::syscall(libc::SYS_getcwd, unused.as_mut_ptr(), unused.len()) };
         if let Ok(length @ 1..) = usize::try_from(length) {
-            room[length - 1] = b'/';
-            room = &mut room[length..];
+            unused[length - 1] = b'/';
+            unused = &mut unused[length..];
         }
     }
-    let _ = room.write_all(value);
+    let _ = unused.write_all(value);
     path
 }
 
 fn path() -> Option<&'static CStr> {
     static PATH: AtomicPtr<PathBuffer> = AtomicPtr::new(ptr::null_mut());
     if PATH.load(Acquire).is_null() {
-        unnoticed(|| mapping::publish(&PATH, ptr::null_mut(), read_variable())).ok()?;
+        preserve_errno(|| mapping::publish(&PATH, ptr::null_mut(), read_variable())).ok()?;
     }
     // SAFETY: A buffer that was ever published is never freed.
     let buffer = unsafe { PATH.load(Acquire).as_ref() }?;
-    (CStr::from_bytes_until_nul(buffer).ok()).filter(|path| !path.is_empty())
+    let path = CStr::from_bytes_until_nul(buffer).ok()?;
+    (!path.is_empty()).then_some(path)
 }
 
 pub(super) fn is_wanted() -> bool {
     path().is_some()
 }
 
-pub(super) fn now_ns() -> u64 {
-    read_clock(libc::CLOCK_MONOTONIC).as_nanos() as u64
-}
-
 pub(super) fn write(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-    let is_brief = site.flags & IS_TRAINING != 0 && took_ns < SHORTEST_NS;
-    let Some(path) = path().filter(|_| !is_brief) else {
+    let is_brief = site.flags & IS_TRAINING != 0 && took_ns < MIN_TRAINING_NS;
+    let (Some(path), false) = (path(), is_brief) else {
         return;
     };
-    unnoticed(|| {
+    preserve_errno(|| {
         let mut line = Cursor::new([0; MAX_LINE_BYTES]);
         let written = format_line(&mut line, site, frame, took_ns, loops)
             .and_then(|()| append(path, &line.get_ref()[..line.position() as usize]));
-        if let Some(error) = written.err().filter(|_| !HAS_WARNED.swap(true, Relaxed)) {
+        let Err(error) = written else { return };
+        if !HAS_WARNED.swap(true, Relaxed) {
             line.set_position(0);
             // The error's own text would be allocated.
             let _ = writeln!(line, "corral: cannot write to {path:?}: {}", error.kind());
@@ -105,10 +105,7 @@ pub(super) fn write(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]
 /// Opens the file each time, since the program may close any descriptor. One write is one line.
 fn append(path: &CStr, line: &[u8]) -> io::Result<()> {
     let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT | libc::O_CLOEXEC;
-    // SAFETY: The path is a C string.
-    let fd = check(unsafe { libc::open(path.as_ptr(), flags, 0o666) })?;
-    // SAFETY: The descriptor is new, so nothing else owns it.
-    unsafe { File::from_raw_fd(fd) }.write_all(line)
+    File::from(sys::open(path, flags)?).write_all(line)
 }
 
 fn format_line(
@@ -120,13 +117,8 @@ fn format_line(
 ) -> io::Result<()> {
     // SAFETY: The compiler has left a C string there.
     let function = unsafe { CStr::from_ptr(site.function) }.to_bytes();
-    let name = |flag, with, without| {
-        if site.flags & flag != 0 {
-            with
-        } else {
-            without
-        }
-    };
+    let has = |flag| site.flags & flag != 0;
+    let name = |flag, with, without| if has(flag) { with } else { without };
     let kind = name(IS_TRAINING, "timed", "fired");
     write!(line, "1 {kind} {:016x} {:016x} ", site.id, site.shape)?;
     for &byte in function.iter().take(MAX_NAME_BYTES) {
@@ -140,16 +132,11 @@ fn format_line(
         frame.footprint_bytes,
         frame.predicted_ns,
     )?;
-    for (index, own) in site.loops().iter().enumerate() {
-        let count = |loops: &[Loop], index| {
-            Nest {
-                loops,
-                accesses: &[],
-            }
-            .iterations(index)
-        };
+    for (index, loop_site) in site.loops().iter().enumerate() {
+        let accesses = &[];
+        let count = |loops: &[Loop], index| Nest { loops, accesses }.iterations(index);
         // SAFETY: Counters are static.
-        match unsafe { own.counters.as_ref() } {
+        match unsafe { loop_site.counters.as_ref() } {
             None => write!(line, " {}", (count(loops, index) + 0.5) as u64)?,
             Some([entries, iterations]) => {
                 let (entries, iterations) = (entries.load(Relaxed), iterations.load(Relaxed));

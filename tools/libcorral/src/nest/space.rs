@@ -39,7 +39,7 @@ pub(super) struct Loop {
 
 #[derive(Clone, Copy)]
 pub(super) struct Access {
-    /// The innermost loop around it.
+    /// The index of the innermost loop around the access.
     pub(super) within: usize,
     pub(super) bytes: i64,
     pub(super) address: Affine,
@@ -64,7 +64,7 @@ impl Chain {
 
     /// Whether some trip count depends on the variable at `depth`.
     pub(super) fn depends_on(&self, depth: usize) -> bool {
-        self.trips().iter().any(|it| it.steps[depth] != 0)
+        self.trips().iter().any(|trips| trips.steps[depth] != 0)
     }
 
     fn count(&self, depth: usize, mut point: [f64; MAX_DEPTH]) -> f64 {
@@ -87,14 +87,14 @@ impl Chain {
 
 impl Nest<'_> {
     pub(super) fn chain(&self, innermost: usize) -> Chain {
-        let mut at = self.loops[innermost];
+        let mut current = self.loops[innermost];
         let mut chain = Chain {
-            length: at.depth + 1,
+            length: current.depth + 1,
             ..Chain::default()
         };
         for _ in 0..chain.length {
-            chain.trips[at.depth] = at.trips;
-            at = self.loops[at.parent];
+            chain.trips[current.depth] = current.trips;
+            current = self.loops[current.parent];
         }
         chain
     }
@@ -121,9 +121,7 @@ mod tests {
             loops: &loops,
             accesses: &[],
         };
-        assert_eq!(
-            [0, 1, 2].map(|it| nest.iterations(it).round()),
-            [100.0, 4950.0, 161_700.0]
-        );
+        let counts = [0, 1, 2].map(|index| nest.iterations(index).round());
+        assert_eq!(counts, [100.0, 4950.0, 161_700.0]);
     }
 }

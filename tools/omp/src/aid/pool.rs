@@ -3,8 +3,8 @@
 //! What the threads of one loop share.
 
 use super::{
-    pace::{Pace, Total},
-    Chunk, Rule, Space,
+    timing::{Timing, TimingSum},
+    Chunk, Schedule, Space,
 };
 use corral_policy::{CoreType, Fixed};
 use std::{
@@ -14,33 +14,33 @@ use std::{
 
 /// The iterations of a loop, and what is known of their speed.
 pub(crate) struct Pool {
-    pub(super) rule: Rule,
+    pub(super) schedule: Schedule,
     pub(super) count: u64,
     space: Space,
     /// The first iteration that no thread has taken. It never passes `count`.
     front: AtomicU64,
-    big: Total,
-    small: Total,
+    big: TimingSum,
+    small: TimingSum,
     /// The threads that have run for long enough to be timed.
     pub(super) sampled: AtomicU32,
 }
 
 impl Pool {
-    pub(crate) fn new(space: Space, rule: Rule) -> Self {
+    pub(crate) fn new(space: Space, schedule: Schedule) -> Self {
         Self {
-            rule,
+            schedule,
             count: space.count(),
             space,
             front: AtomicU64::new(0),
-            big: Total::default(),
-            small: Total::default(),
+            big: TimingSum::default(),
+            small: TimingSum::default(),
             sampled: AtomicU32::new(0),
         }
     }
 
-    /// Takes what `wanted` makes of the number of iterations left, in whole chunks.
+    /// Takes `wanted(iterations left)` iterations, rounded down to whole chunks but at least one.
     pub(super) fn take(&self, wanted: impl Fn(u64) -> u64) -> Option<Range<u64>> {
-        let chunk = self.rule.chunk.get();
+        let chunk = self.schedule.chunk.get();
         let mut taken = None;
         let advance = |front| {
             let left = self.count - front;
@@ -58,16 +58,18 @@ impl Pool {
         self.space.values(iterations, is_last)
     }
 
-    pub(super) fn record(&self, core: CoreType, pace: Pace) {
+    pub(super) fn record(&self, core: CoreType, timing: Timing) {
         match core {
-            CoreType::Big => self.big.add(pace),
-            CoreType::Small => self.small.add(pace),
+            CoreType::Big => self.big.add(timing),
+            CoreType::Small => self.small.add(timing),
         }
     }
 
     /// The loop's speedup factor so far: 1 until both kinds of core have been timed.
     pub(super) fn factor(&self) -> Fixed {
-        let both = (self.small.ns_per_iteration()).zip(self.big.ns_per_iteration());
-        both.map_or(Fixed::ONE, |(small, big)| small / big)
+        let (small, big) = (self.small.ns_per_iteration(), self.big.ns_per_iteration());
+        small
+            .zip(big)
+            .map_or(Fixed::ONE, |(small, big)| small / big)
     }
 }

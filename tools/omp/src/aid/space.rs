@@ -37,11 +37,12 @@ impl Space {
         Self::new(up, start, end, step)
     }
 
-    /// A loop that runs up to and with `last`. There is none that spans all 64 bits.
+    /// A loop that includes `last`. There is none that spans all 64 bits.
     pub(crate) fn inclusive(first: i128, last: i128, step: i128) -> Option<Self> {
-        let count = match (last - first).signum() == -step.signum() {
-            true => 0,
-            false => (last - first).checked_div(step)? + 1,
+        let count = if (last - first).signum() == -step.signum() {
+            0
+        } else {
+            (last - first).checked_div(step)? + 1
         };
         let span = u64::try_from(count * step.abs()).ok()?;
         let end = first + i128::from(span) * step.signum();
@@ -65,9 +66,10 @@ impl Space {
     /// The last chunk stops at the loop's own bound, since the value after it may not exist.
     pub(super) fn values(&self, iterations: Range<u64>, is_last: bool) -> Chunk {
         let value = |index: u64| self.start.wrapping_add(index.wrapping_mul(self.step));
-        let bound = match is_last {
-            true => self.end,
-            false => value(iterations.end),
+        let bound = if is_last {
+            self.end
+        } else {
+            value(iterations.end)
         };
         Chunk {
             first: value(iterations.start),

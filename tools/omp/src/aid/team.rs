@@ -13,10 +13,10 @@ use std::{
 };
 
 /// Where a thread was when it last asked for a chunk; `None` while it is parked.
-pub(super) type Presence = Option<CoreType>;
+pub(super) type Location = Option<CoreType>;
 
-/// A thread that has not asked yet counts too, or the first to ask would take everything.
-pub(super) const AT_FIRST: Presence = Some(CoreType::Small);
+/// A thread that has not asked yet counts as running, or the first to ask would take everything.
+pub(super) const INITIAL_LOCATION: Location = Some(CoreType::Small);
 
 /// A team's threads by kind of core, and its loops.
 #[derive(Default)]
@@ -31,12 +31,12 @@ pub(crate) struct Team {
 #[derive(Default)]
 struct Loops {
     entered_by_all: u64,
-    open: VecDeque<Open>,
+    open: VecDeque<OpenLoop>,
 }
 
-struct Open {
+struct OpenLoop {
     pool: Option<Arc<Pool>>,
-    awaited: u32,
+    missing_threads: u32,
 }
 
 impl Team {
@@ -51,14 +51,14 @@ impl Team {
         let mut loops = self.loops.lock().unwrap_or_else(PoisonError::into_inner);
         let index = (number - loops.entered_by_all) as usize;
         if index == loops.open.len() {
-            loops.open.push_back(Open {
+            loops.open.push_back(OpenLoop {
                 pool: make().map(Arc::new),
-                awaited: threads,
+                missing_threads: threads,
             });
         }
         let open = &mut loops.open[index];
-        open.awaited -= 1;
-        if open.awaited != 0 {
+        open.missing_threads -= 1;
+        if open.missing_threads != 0 {
             return open.pool.clone();
         }
         // Each thread enters the loops in order, so this is the oldest.
@@ -66,8 +66,8 @@ impl Team {
         loops.open.pop_front()?.pool
     }
 
-    pub(super) fn move_thread(&self, from: Presence, to: Presence) {
-        let counter = |presence| match presence {
+    pub(super) fn move_thread(&self, from: Location, to: Location) {
+        let counter = |location| match location {
             Some(CoreType::Big) => Some(&self.big),
             Some(CoreType::Small) => None,
             None => Some(&self.parked),

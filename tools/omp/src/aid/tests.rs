@@ -1,26 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Runs teams of hands against a simulated clock.
+//! Runs teams of cursors against a simulated clock.
 
 mod balance;
 mod coverage;
 
-use super::{Chunk, Hand, Pool, Rule, Space, Team};
+use super::{Chunk, Pool, Schedule, Space, Team, ThreadCursor};
 use corral::aid::Method;
 use corral_policy::CoreType::{self, Big, Small};
 use std::ops::Range;
 
-const SHORT_NS: u64 = 20_000;
+const MIN_CHUNK_NS: u64 = 20_000;
 const MILLISECOND: u64 = 1_000_000;
 
-fn rule(method: Method, chunk: u64) -> Rule {
+fn schedule(method: Method, chunk: u64) -> Schedule {
     let chunk = chunk.try_into().unwrap();
-    Rule { method, chunk }
+    Schedule { method, chunk }
 }
 
 /// A loop from 0 on a machine whose small cores take twice as long.
-struct Scene {
-    rule: Rule,
+struct Scenario {
+    schedule: Schedule,
     count: u64,
     cores: Vec<CoreType>,
     /// The time of an iteration on a big core.
@@ -39,11 +39,11 @@ struct Outcome {
     end_ns: u64,
 }
 
-impl Scene {
+impl Scenario {
     /// Two big and two small threads, and iterations of a millisecond.
     fn new(method: Method, count: u64) -> Self {
         Self {
-            rule: rule(method, 1),
+            schedule: schedule(method, 1),
             count,
             cores: vec![Big, Big, Small, Small],
             cost_ns: |_| MILLISECOND,
@@ -54,9 +54,11 @@ impl Scene {
     }
 
     fn core(&self, thread: usize, now_ns: u64) -> CoreType {
-        match (self.cores[thread] == Big) == (now_ns < self.swap_ns) {
-            true => Big,
-            false => Small,
+        let is_big = (self.cores[thread] == Big) == (now_ns < self.swap_ns);
+        if is_big {
+            Big
+        } else {
+            Small
         }
     }
 
@@ -64,23 +66,23 @@ impl Scene {
         let (team, threads) = (Team::default(), self.cores.len());
         let space = Space::unsigned(true, 0, self.count, 1).unwrap();
         let enter = |_| {
-            let mut hand = Hand::new(&team, threads as u32, SHORT_NS);
-            hand.begin(|| Some(Pool::new(space, self.rule)));
-            hand
+            let mut cursor = ThreadCursor::new(&team, threads as u32, MIN_CHUNK_NS);
+            cursor.begin(|| Some(Pool::new(space, self.schedule)));
+            cursor
         };
-        let mut hands: Vec<Hand<'_>> = (0..threads).map(enter).collect();
+        let mut cursors: Vec<ThreadCursor<'_>> = (0..threads).map(enter).collect();
         let (mut clocks, mut chunks) = (vec![self.late_ns; threads], vec![Vec::new(); threads]);
         clocks[0] = 0;
         let mut end_ns = 0;
         loop {
-            let thread = (0..threads).min_by_key(|&it| clocks[it]).unwrap();
-            let (hand, now_ns) = (&mut hands[thread], &mut clocks[thread]);
+            let thread = (0..threads).min_by_key(|&thread| clocks[thread]).unwrap();
+            let (cursor, now_ns) = (&mut cursors[thread], &mut clocks[thread]);
             if thread == 0 && self.parked_ns.contains(now_ns) {
-                hand.park(self.core(thread, *now_ns), *now_ns);
+                cursor.park(self.core(thread, *now_ns), *now_ns);
                 *now_ns = self.parked_ns.end;
                 continue;
             }
-            let Some(Chunk { first, bound, .. }) = hand.next(self.core(thread, *now_ns), *now_ns)
+            let Some(Chunk { first, bound, .. }) = cursor.next(self.core(thread, *now_ns), *now_ns)
             else {
                 return Outcome { chunks, end_ns };
             };
@@ -96,7 +98,7 @@ impl Scene {
 
 impl Outcome {
     fn shares(&self) -> Vec<u64> {
-        self.chunks.iter().map(|it| it.iter().sum()).collect()
+        Vec::from_iter(self.chunks.iter().map(|sizes| sizes.iter().sum()))
     }
 
     fn largest(&self, thread: usize) -> u64 {

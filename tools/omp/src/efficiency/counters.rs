@@ -2,14 +2,14 @@
 
 //! The calling thread's instructions and cycles in user space.
 
-use corral::out_of_the_way;
+use corral::{move_to_high_fd, sys};
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use std::{
     io,
     os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd},
 };
 
-/// Fewer say more about the start than about the code.
+/// With fewer instructions, the cost of starting would dominate the measurement.
 const MIN_INSTRUCTIONS: u64 = 10_000;
 
 #[derive(Clone, Copy, Default)]
@@ -20,8 +20,8 @@ pub(super) struct Counts {
 
 impl Counts {
     pub(super) fn cycles_per_instruction(self) -> Option<f64> {
-        let is_enough = self.instructions >= MIN_INSTRUCTIONS && self.cycles != 0;
-        is_enough.then(|| self.cycles as f64 / self.instructions as f64)
+        let can_afford_copy = self.instructions >= MIN_INSTRUCTIONS && self.cycles != 0;
+        can_afford_copy.then(|| self.cycles as f64 / self.instructions as f64)
     }
 
     /// Reads the group that `leader` leads. This is async-signal-safe.
@@ -43,7 +43,7 @@ struct Event {
     id: Option<u64>,
 }
 
-fn identify(fd: RawFd) -> Option<u64> {
+fn event_id(fd: RawFd) -> Option<u64> {
     let mut id = 0;
     // SAFETY: An event writes its id to `id`. Other files refuse the request.
     (unsafe { ioctls::ID(fd, &mut id) } == 0).then_some(id)
@@ -60,18 +60,15 @@ impl Event {
         attributes.set_exclude_hv(1);
         let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: `attributes` is as long as it says.
-        let fd = unsafe { perf_event_open(&mut attributes, 0, -1, leader, flags) };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        let fd = sys::check(unsafe { perf_event_open(&mut attributes, 0, -1, leader, flags) })?;
         // SAFETY: The descriptor is new, so nothing else owns it.
-        let fd = out_of_the_way(unsafe { OwnedFd::from_raw_fd(fd) }).into_raw_fd();
-        let id = identify(fd);
+        let fd = move_to_high_fd(unsafe { OwnedFd::from_raw_fd(fd) }).into_raw_fd();
+        let id = event_id(fd);
         Ok(Self { fd, id })
     }
 
     fn is_intact(&self) -> bool {
-        identify(self.fd) == self.id
+        event_id(self.fd) == self.id
     }
 }
 
@@ -104,6 +101,7 @@ impl Counters {
     }
 
     pub(super) fn read(&self) -> Option<Counts> {
-        (self.instructions.is_intact()).then(|| Counts::read(self.leader()))?
+        let is_intact = self.instructions.is_intact();
+        is_intact.then(|| Counts::read(self.leader()))?
     }
 }

@@ -3,15 +3,16 @@
 //! The serial experiment: a copy of the process runs a region on one thread, beside the real team.
 //!
 //! The copy is a child that `wait` does not see and whose end sends no signal. Before it runs any
-//! of the program's code, [`seal`] cuts it off from everything outside itself.
+//! of the program's code, [`sandbox`] cuts it off from everything outside itself.
 
 mod filter;
 mod mappings;
-mod room;
-mod seal;
+mod memory;
+mod sandbox;
 
 use super::counters::Counts;
-use crate::{link, process::Process, signals::without_signals};
+use crate::{process::Process, signals::without_signals};
+use corral::sys;
 use std::{
     io, mem,
     ptr::{self, NonNull},
@@ -20,21 +21,21 @@ use std::{
     time::Duration,
 };
 
-const LOOK: Duration = Duration::from_micros(200);
-/// How long the copy gets to seal itself, and to count something after the team has ended.
-const START: Duration = Duration::from_millis(500);
-const GRACE: Duration = Duration::from_millis(10);
+const POLL_PERIOD: Duration = Duration::from_micros(200);
+/// How long the copy may take to enter its sandbox, and to report after the team has ended.
+const START_TIMEOUT: Duration = Duration::from_millis(500);
+const REPORT_TIMEOUT: Duration = Duration::from_millis(10);
 
-/// The only memory that the copy shares.
+/// The only memory that the copy shares with the process.
 struct Report {
-    is_sealed: AtomicBool,
+    is_sandboxed: AtomicBool,
     instructions: AtomicU64,
     cycles: AtomicU64,
 }
 
 /// # Invariants
 ///
-/// `report` is a shared mapping of this value's own.
+/// `report` is a shared mapping that this value owns.
 pub(super) struct Experiment {
     report: NonNull<Report>,
     /// 0 until there is a copy.
@@ -44,7 +45,7 @@ pub(super) struct Experiment {
 impl Experiment {
     /// Returns once the copy holds none of the program's files.
     pub(super) fn start(serially: &dyn Fn()) -> Option<Self> {
-        let mut this = room::is_enough().then(Self::without_copy)??;
+        let mut this = memory::can_afford_copy().then(Self::without_copy)??;
         // SAFETY: `getpid` has no requirements.
         let parent = unsafe { libc::getpid() };
         this.pid = without_signals(|| {
@@ -53,30 +54,25 @@ impl Experiment {
             // SAFETY: The copy has its own memory, and never returns from here.
             let pid = unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0, 0, 0) };
             if pid == 0 {
-                Process::disown();
+                Process::detach_copy();
                 // SAFETY: This is the copy, in which the mapping lasts until the end.
-                unsafe { seal::run(parent, this.report.as_ref(), serially) }
+                unsafe { sandbox::run(parent, this.report.as_ref(), serially) }
             }
             pid as libc::pid_t
         });
-        let is_sealed = |this: &Self| this.report().is_sealed.load(SeqCst);
-        (this.pid > 0 && this.wait_until(is_sealed, START)).then_some(this)
+        let is_sandboxed = |this: &Self| this.report().is_sandboxed.load(SeqCst);
+        (this.pid > 0 && this.wait_until(is_sandboxed, START_TIMEOUT)).then_some(this)
     }
 
     fn without_copy() -> Option<Self> {
-        let (access, kind) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_SHARED | libc::MAP_ANONYMOUS,
-        );
-        // SAFETY: The kernel chooses the address, so nothing is replaced.
-        let page = unsafe { libc::mmap(ptr::null_mut(), size_of::<Report>(), access, kind, -1, 0) };
-        let report = NonNull::new(page.cast()).filter(|_| page != libc::MAP_FAILED)?;
-        // INVARIANT: It has just been mapped, and zeroes are a valid report.
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+        let report = sys::map(size_of::<Report>(), flags, -1).ok()?.cast();
+        // INVARIANT: The report has just been mapped, and zeroes are a valid one.
         Some(Self { report, pid: 0 })
     }
 
     fn report(&self) -> &Report {
-        // SAFETY: The invariant says so.
+        // SAFETY: By the invariant, `report` is mapped for as long as `self` lives.
         unsafe { self.report.as_ref() }
     }
 
@@ -92,12 +88,12 @@ impl Experiment {
         }
     }
 
-    fn wait_until(&self, holds: impl Fn(&Self) -> bool, patience: Duration) -> bool {
-        let deadline = link::now() + patience;
-        while !holds(self) && self.has_ended() == Some(false) && link::now() < deadline {
-            thread::sleep(LOOK);
+    fn wait_until(&self, condition: impl Fn(&Self) -> bool, timeout: Duration) -> bool {
+        let deadline = sys::now() + timeout;
+        while !condition(self) && self.has_ended() == Some(false) && sys::now() < deadline {
+            thread::sleep(POLL_PERIOD);
         }
-        holds(self)
+        condition(self)
     }
 
     fn counts(&self) -> Counts {
@@ -109,7 +105,7 @@ impl Experiment {
 
     /// Ends the copy, and returns what it has counted.
     pub(super) fn finish(mut self) -> Option<Counts> {
-        let has_counted = self.wait_until(|this| this.counts().cycles != 0, GRACE);
+        let has_counted = self.wait_until(|this| this.counts().cycles != 0, REPORT_TIMEOUT);
         self.end_copy();
         has_counted.then(|| self.counts())
     }
@@ -132,7 +128,7 @@ impl Experiment {
 impl Drop for Experiment {
     fn drop(&mut self) {
         self.end_copy();
-        // SAFETY: The mapping is this value's own.
+        // SAFETY: This value owns the mapping, and does not use it again.
         unsafe { libc::munmap(self.report.as_ptr().cast(), size_of::<Report>()) };
     }
 }

@@ -11,26 +11,26 @@ mod tests;
 use super::{reading::Reading, Inflation};
 use std::time::Duration;
 
-/// How often a window is looked at.
-const STEP: Duration = Duration::from_millis(10);
-const SHORTEST_NS: u64 = 40_000_000;
-const LONGEST_NS: u64 = 250_000_000;
+/// How often the progress of a window is checked.
+const POLL_PERIOD: Duration = Duration::from_millis(10);
+const MIN_WINDOW_NS: u64 = 40_000_000;
+const MAX_WINDOW_NS: u64 = 250_000_000;
 /// A window needs this many chunks from each thread, or as many regions.
 const MIN_STEPS: u64 = 8;
 /// With more cores than this in use, the cap has not held.
-const ONE_CORE: f64 = 1.5;
+const MAX_CAPPED_CORES: f64 = 1.5;
 /// The outer windows may differ by this factor.
 const MAX_DRIFT: f64 = 2.0;
 
-/// A site of a running program.
-pub(super) trait Subject {
+/// The site of a running program that is probed.
+pub(super) trait ProbeTarget {
     fn read(&self) -> Reading;
-    /// Returns false if the thread target has changed.
+    /// Sleeps for `time`. Returns false if the thread target has changed.
     fn wait(&mut self, time: Duration) -> bool;
-    /// Has one thread run, or all that the target allows.
+    /// Caps the process to one thread, or lifts the cap.
     fn cap(&mut self, is_capped: bool);
     /// Whether threads are still finishing chunks that they took before the cap.
-    fn is_crowded(&self) -> bool;
+    fn is_oversubscribed(&self) -> bool;
 }
 
 pub(super) struct Outcome {
@@ -40,19 +40,19 @@ pub(super) struct Outcome {
 }
 
 /// `streams` is how many steps are under way at a time, with `threads` threads.
-pub(super) fn run(subject: &mut impl Subject, threads: u32, streams: u32) -> Outcome {
+pub(super) fn run(target: &mut impl ProbeTarget, threads: u32, streams: u32) -> Outcome {
     let mut cost_ns = 0;
     let mut measure = || {
-        // If the steps are too coarse, that shows here and costs nothing.
-        let before = window(subject, streams)?;
-        let since = subject.read();
-        subject.cap(true);
-        let alone = settle(subject).and_then(|()| window(subject, 1));
-        subject.cap(false);
-        cost_ns = (subject.read() - since).wall_ns;
-        let alone = alone.filter(|it| it.busy_cores() <= ONE_CORE)?;
-        settle(subject)?;
-        let after = window(subject, streams)?;
+        // Steps that are too coarse show in this window, before the cap has cost anything.
+        let before = window(target, streams)?;
+        let since = target.read();
+        target.cap(true);
+        let alone = settle(target).and_then(|()| window(target, 1));
+        target.cap(false);
+        cost_ns = (target.read() - since).wall_ns;
+        let alone = alone.filter(|alone| alone.busy_cores() <= MAX_CAPPED_CORES)?;
+        settle(target)?;
+        let after = window(target, streams)?;
 
         let drift = before.pace() / after.pace();
         let speedup = (before.pace() + after.pace()) / 2.0 / alone.pace();
@@ -64,25 +64,25 @@ pub(super) fn run(subject: &mut impl Subject, threads: u32, streams: u32) -> Out
     Outcome { inflation, cost_ns }
 }
 
-/// Chunks are counted when they are handed out, which misleads while threads come or go.
-fn settle(subject: &mut impl Subject) -> Option<()> {
-    let since = subject.read();
-    while subject.wait(STEP) && (subject.read() - since).wall_ns < LONGEST_NS {
-        if !subject.is_crowded() {
+/// Waits for the team to reach its size. Until then, the count of chunks handed out misleads.
+fn settle(target: &mut impl ProbeTarget) -> Option<()> {
+    let since = target.read();
+    while target.wait(POLL_PERIOD) && (target.read() - since).wall_ns < MAX_WINDOW_NS {
+        if !target.is_oversubscribed() {
             return Some(());
         }
     }
     None
 }
 
-fn window(subject: &mut impl Subject, streams: u32) -> Option<Reading> {
-    let since = subject.read();
-    while subject.wait(STEP) {
-        let so_far = subject.read() - since;
-        if so_far.wall_ns >= SHORTEST_NS && so_far.steps >= MIN_STEPS * u64::from(streams) {
+fn window(target: &mut impl ProbeTarget, streams: u32) -> Option<Reading> {
+    let since = target.read();
+    while target.wait(POLL_PERIOD) {
+        let so_far = target.read() - since;
+        if so_far.wall_ns >= MIN_WINDOW_NS && so_far.steps >= MIN_STEPS * u64::from(streams) {
             return Some(so_far);
         }
-        if so_far.wall_ns >= LONGEST_NS {
+        if so_far.wall_ns >= MAX_WINDOW_NS {
             break;
         }
     }

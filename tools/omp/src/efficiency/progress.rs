@@ -2,7 +2,7 @@
 
 //! Counts the chunks of one site while it is probed.
 
-use crate::ledger::Site;
+use crate::region_times::Site;
 use std::{
     ptr,
     sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
@@ -10,7 +10,7 @@ use std::{
 
 const STRIPES: usize = 32;
 
-/// Threads that shared a cache line would slow the very thing that is measured.
+/// Each thread counts in a cache line of its own, since sharing one would slow the measured loop.
 #[derive(Default)]
 #[repr(align(128))]
 struct Stripe {
@@ -26,7 +26,7 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    /// Starts from zero.
+    /// Resets the counts, and counts the chunks of `site` from now on.
     pub(super) fn watch(&self, site: Option<&Site>) {
         for stripe in &self.stripes {
             stripe.work.store(0, Relaxed);

@@ -25,7 +25,7 @@ pub(super) struct Inflation {
 }
 
 impl Inflation {
-    /// Each further thread is taken to add the same.
+    /// The factor on `threads` threads, assuming that each further thread adds the same.
     pub(super) fn at(self, threads: u32) -> f64 {
         let further = |threads: u32| f64::from(threads.saturating_sub(1));
         1.0 + (self.factor - 1.0).max(0.0) * further(threads) / further(self.threads).max(1.0)
@@ -119,7 +119,10 @@ mod tests {
     #[test]
     fn inflation_is_scaled_to_other_teams() {
         let inflation = |factor| Inflation { factor, threads: 5 };
-        assert_eq!([1, 3, 9].map(|it| inflation(2.0).at(it)), [1.0, 1.5, 3.0]);
+        assert_eq!(
+            [1, 3, 9].map(|threads| inflation(2.0).at(threads)),
+            [1.0, 1.5, 3.0]
+        );
         assert_eq!(inflation(0.5).at(9), 1.0);
     }
 }

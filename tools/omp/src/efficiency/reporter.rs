@@ -1,24 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The watcher's part: samples the process, probes it now and then, and reports to the page.
+//! Runs on the watcher: samples the process, probes it now and then, and reports to the page.
 
 use super::{
-    probe::{self, Subject},
+    probe::{self, ProbeTarget},
     reading::Reading,
     Inflation,
 };
-use crate::{ledger::Site, parking::Host, process::Process};
+use crate::{parking::Host, process::Process, region_times::Site};
 use corral_algorithms::scaf::Filter;
 use std::time::Duration;
 
-/// A probe may hold the program to one thread for a part in this many of its time.
-const BUDGET: u64 = 33;
+/// The pause after a probe is this many times as long as the probe held the program to one thread.
+const PAUSE_FACTOR: u64 = 33;
 const FIRST_PROBE_NS: u64 = 400_000_000;
 const MIN_PAUSE_NS: u64 = 1_000_000_000;
 /// Each probe without a result doubles the pause, up to this factor.
 const MAX_BACK_OFF: u64 = 16;
 
-/// One thread shows nothing of how a program scales. Without a report it gets a share to show it.
+/// One thread shows nothing of how a program scales, so the report expires after this long on one.
+/// Without a report, the plugin gives the process enough threads to measure again.
 const EXPIRY_NS: u64 = 8_000_000_000;
 
 pub(crate) struct Reporter<'a> {
@@ -29,16 +30,16 @@ pub(crate) struct Reporter<'a> {
     probed: Option<Inflation>,
     until_probe_ns: u64,
     back_off: u64,
-    alone_ns: u64,
+    on_one_thread_ns: u64,
 }
 
 fn read(process: &Process) -> Reading {
-    let link = &process.gate.host;
-    let wall_ns = link.now().as_nanos() as u64;
+    let device = process.device();
+    let wall_ns = device.now().as_nanos() as u64;
     Reading {
         wall_ns,
-        parallel_ns: process.ledger.parallel_ns(wall_ns),
-        cpu_ns: link.cpu_time().as_nanos() as u64,
+        parallel_ns: process.region_times.parallel_ns(wall_ns),
+        cpu_ns: device.cpu_time().as_nanos() as u64,
         ..Reading::default()
     }
 }
@@ -52,23 +53,23 @@ impl<'a> Reporter<'a> {
             probed: None,
             until_probe_ns: FIRST_PROBE_NS,
             back_off: 1,
-            alone_ns: 0,
+            on_one_thread_ns: 0,
         };
         reporter.start_sample();
         reporter
     }
 
     fn is_on(&self) -> bool {
-        self.process.estimator.is_on(&self.process.gate.host)
+        self.process.estimator.is_on(self.process.device())
     }
 
     fn start_sample(&mut self) {
         let process = self.process;
-        self.last = (self.is_on()).then(|| (read(process), process.allocation()));
+        self.last = self.is_on().then(|| (read(process), process.allocation()));
     }
 
     /// Ends the sample early if the target has changed, since it must have had only one.
-    pub(crate) fn review(&mut self) {
+    pub(crate) fn check_target(&mut self) {
         let allocation = self.is_on().then(|| self.process.allocation());
         if self.last.map(|(_, threads)| threads) != allocation {
             self.end_sample();
@@ -78,16 +79,16 @@ impl<'a> Reporter<'a> {
     /// Reports, and probes if that is due, which can take a second.
     pub(crate) fn report(&mut self) {
         let busiest = self.end_sample();
-        let link = &self.process.gate.host;
-        if let Some(site) = busiest.filter(|_| self.until_probe_ns == 0) {
+        let device = self.process.device();
+        if let (Some(site), 0) = (busiest, self.until_probe_ns) {
             self.probe(site);
             self.start_sample();
         }
-        if self.alone_ns >= EXPIRY_NS || !self.is_on() {
+        if self.on_one_thread_ns >= EXPIRY_NS || !self.is_on() {
             self.filter = Filter::default();
-            link.set_efficiency(None);
+            device.set_efficiency(None);
         } else if let Some(estimate) = self.filter.estimate() {
-            link.set_efficiency(Some(estimate));
+            device.set_efficiency(Some(estimate));
         }
     }
 
@@ -97,17 +98,18 @@ impl<'a> Reporter<'a> {
         self.start_sample();
         let ((since, threads), (now, _)) = last.zip(self.last)?;
         let sample = now - since;
-        let times = self.process.ledger.take_times(sample.parallel_ns);
+        let times = self.process.region_times.take_times(sample.parallel_ns);
         if threads < 2 {
-            self.alone_ns += sample.wall_ns;
+            self.on_one_thread_ns += sample.wall_ns;
             return None;
         }
-        self.alone_ns = 0;
+        self.on_one_thread_ns = 0;
         self.until_probe_ns = self.until_probe_ns.saturating_sub(sample.wall_ns);
 
         let tested = tested_inflation(&times, threads, now.wall_ns);
-        let inflation = tested.or(self.probed.map(|it| it.at(threads)));
-        (self.filter).add(&sample.period(threads, inflation.unwrap_or(1.0)));
+        let inflation = tested.or(self.probed.map(|probed| probed.at(threads)));
+        let period = sample.period(threads, inflation.unwrap_or(1.0));
+        self.filter.add(&period);
         let (busiest, _) = times.into_iter().max_by_key(|&(_, ns)| ns)?;
         tested.is_none().then_some(busiest)
     }
@@ -120,19 +122,19 @@ impl<'a> Reporter<'a> {
         }
         let progress = &process.estimator.progress;
         progress.watch((!by_runs).then_some(site));
-        let mut subject = Probed {
+        let mut target = ProbedSite {
             process,
             threads,
             runs_of: by_runs.then_some(site),
         };
-        let outcome = probe::run(&mut subject, threads, if by_runs { 1 } else { threads });
+        let outcome = probe::run(&mut target, threads, if by_runs { 1 } else { threads });
         progress.watch(None);
 
         self.back_off = match outcome.inflation {
             Some(_) => 1,
             None => (2 * self.back_off).min(MAX_BACK_OFF),
         };
-        self.until_probe_ns = (outcome.cost_ns * BUDGET).max(MIN_PAUSE_NS * self.back_off);
+        self.until_probe_ns = (outcome.cost_ns * PAUSE_FACTOR).max(MIN_PAUSE_NS * self.back_off);
         if let Some(new) = outcome.inflation {
             let before = self.probed.map_or(new.factor, |old| old.at(threads));
             let factor = (before + new.factor) / 2.0;
@@ -146,7 +148,7 @@ fn tested_inflation(times: &[(&Site, u64)], threads: u32, now_ns: u64) -> Option
     let (mut sum, mut covered_ns, mut all_ns) = (0.0, 0, 0);
     for &(site, ns) in times {
         all_ns += ns;
-        if let Some(inflation) = site.findings.inflation(now_ns) {
+        if let Some(inflation) = site.results.inflation(now_ns) {
             sum += inflation.at(threads) * ns as f64;
             covered_ns += ns;
         }
@@ -154,14 +156,14 @@ fn tested_inflation(times: &[(&Site, u64)], threads: u32, now_ns: u64) -> Option
     (2 * covered_ns > all_ns).then(|| sum / covered_ns as f64)
 }
 
-struct Probed<'a> {
+struct ProbedSite<'a> {
     process: &'a Process,
     threads: u32,
     /// The site whose runs are the steps. Otherwise chunks are.
     runs_of: Option<&'a Site>,
 }
 
-impl Subject for Probed<'_> {
+impl ProbeTarget for ProbedSite<'_> {
     fn read(&self) -> Reading {
         let (work, steps) = match self.runs_of.map(Site::runs) {
             Some(runs) => (runs, runs),
@@ -175,18 +177,18 @@ impl Subject for Probed<'_> {
     }
 
     fn wait(&mut self, time: Duration) -> bool {
-        let gate = &self.process.gate;
-        gate.host.heartbeat();
-        gate.host.wait(time);
-        gate.review();
+        let semaphore = &self.process.semaphore;
+        semaphore.host.heartbeat();
+        semaphore.host.wait(time);
+        semaphore.wake_if_free();
         self.process.allocation() == self.threads && !self.process.watcher.must_end()
     }
 
     fn cap(&mut self, is_capped: bool) {
-        self.process.gate.cap(is_capped);
+        self.process.semaphore.cap(is_capped);
     }
 
-    fn is_crowded(&self) -> bool {
-        self.process.gate.is_crowded()
+    fn is_oversubscribed(&self) -> bool {
+        self.process.semaphore.is_oversubscribed()
     }
 }

@@ -5,10 +5,10 @@
 //! The first trial of a site has an experiment beside it. Later ones only count in the master.
 
 use super::{counters::Counters, experiment::Experiment, Inflation};
-use crate::{ledger::Site, link, process::Process, seccomp, setting::complain};
+use crate::{process::Process, region_times::Site, seccomp, setting::warn_once};
 use corral::{
     omp::{Estimator as Method, ESTIMATOR},
-    unnoticed,
+    sys::{now_ns, preserve_errno},
 };
 use std::{
     io,
@@ -17,32 +17,31 @@ use std::{
 };
 
 /// The least time between two trials of a site.
-const PAUSE_NS: u64 = 250_000_000;
-/// For how long the result of one stands.
-const LIFE_NS: u64 = 4_000_000_000;
+const MIN_PAUSE_NS: u64 = 250_000_000;
+/// How long the result of a trial stays valid.
+const MAX_AGE_NS: u64 = 4_000_000_000;
 
 /// What the trials of a site have shown. The numbers are the bits of an `f64`; 0 is unknown.
 #[derive(Default)]
-pub(crate) struct Findings {
+pub(crate) struct TrialResults {
     /// When the last trial began; 0 before the first.
     tried_ns: AtomicU64,
     serial_cpi: AtomicU64,
     inflation: AtomicU64,
     threads: AtomicU32,
-    found_ns: AtomicU64,
+    recorded_ns: AtomicU64,
 }
 
 fn load(bits: &AtomicU64) -> Option<f64> {
     Some(f64::from_bits(bits.load(Relaxed))).filter(|&number| number != 0.0)
 }
 
-impl Findings {
+impl TrialResults {
     pub(super) fn inflation(&self, now_ns: u64) -> Option<Inflation> {
-        let is_fresh = now_ns.saturating_sub(self.found_ns.load(Relaxed)) < LIFE_NS;
-        Some(Inflation {
-            factor: load(&self.inflation).filter(|_| is_fresh)?,
-            threads: self.threads.load(Relaxed),
-        })
+        let is_fresh = now_ns.saturating_sub(self.recorded_ns.load(Relaxed)) < MAX_AGE_NS;
+        let factor = load(&self.inflation)?;
+        let threads = self.threads.load(Relaxed);
+        is_fresh.then_some(Inflation { factor, threads })
     }
 
     fn record(&self, parallel_cpi: f64, threads: u32, now_ns: u64) {
@@ -50,23 +49,20 @@ impl Findings {
             return;
         };
         let before = self.inflation(now_ns).map_or(new, |old| old.at(threads));
-        (self.inflation).store(((before + new) / 2.0).to_bits(), Relaxed);
+        let mean = (before + new) / 2.0;
+        self.inflation.store(mean.to_bits(), Relaxed);
         self.threads.store(threads, Relaxed);
-        self.found_ns.store(now_ns, Relaxed);
+        self.recorded_ns.store(now_ns, Relaxed);
     }
 }
 
 /// Measures one run of a site until it is dropped.
 pub(crate) struct Trial {
     process: &'static Process,
-    findings: &'static Findings,
+    results: &'static TrialResults,
     threads: u32,
     counters: ManuallyDrop<Counters>,
     experiment: Option<Experiment>,
-}
-
-fn now_ns() -> u64 {
-    link::now().as_nanos() as u64
 }
 
 impl Trial {
@@ -76,14 +72,14 @@ impl Trial {
         site: &'static Site,
         serially: &dyn Fn(),
     ) -> Option<Self> {
-        let (findings, threads, now_ns) = (&site.findings, process.allocation(), now_ns());
-        let tried_ns = findings.tried_ns.load(Relaxed);
+        let (results, threads, now_ns) = (&site.results, process.allocation(), now_ns());
+        let tried_ns = results.tried_ns.load(Relaxed);
         let is_due = tried_ns == 0
-            || (load(&findings.serial_cpi).is_some() && now_ns >= tried_ns + PAUSE_NS);
-        if !is_due || threads == 1 || !site.is_single() || process.gate.is_capped() {
+            || (load(&results.serial_cpi).is_some() && now_ns >= tried_ns + MIN_PAUSE_NS);
+        if !is_due || threads == 1 || !site.is_single() || process.semaphore.is_capped() {
             return None;
         }
-        findings.tried_ns.store(now_ns, Relaxed);
+        results.tried_ns.store(now_ns, Relaxed);
         let estimator = &process.estimator;
         let is_chosen = estimator.chosen == Some(Method::Experiment);
         let begin = || {
@@ -96,7 +92,7 @@ impl Trial {
             let experiment = (tried_ns == 0).then(|| Experiment::start(serially));
             Ok(Self {
                 process,
-                findings,
+                results,
                 threads,
                 experiment: experiment.flatten(),
                 counters: ManuallyDrop::new(Counters::open()?),
@@ -104,19 +100,16 @@ impl Trial {
         };
         let give_up = |error: &io::Error| {
             // The next site may find the descriptors or the memory that this one lacked.
-            if matches!(
-                error.raw_os_error(),
-                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
-            ) {
+            if let Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM) = error.raw_os_error() {
                 return;
             }
             estimator.may_experiment.store(false, Relaxed);
             if is_chosen {
                 let reason = format!("cannot count instructions and cycles: {error}");
-                complain(ESTIMATOR, &reason);
+                warn_once(ESTIMATOR, &reason);
             }
         };
-        unnoticed(|| begin().inspect_err(give_up).ok())
+        preserve_errno(|| begin().inspect_err(give_up).ok())
     }
 }
 
@@ -127,12 +120,12 @@ impl Drop for Trial {
             mem::forget(self.experiment.take());
             return;
         }
-        unnoticed(|| {
+        preserve_errno(|| {
             // SAFETY: The field is not used again.
             let counts = unsafe { ManuallyDrop::take(&mut self.counters) }.read();
             let serial = self.experiment.take().and_then(Experiment::finish);
             if let Some(cpi) = serial.and_then(|counts| counts.cycles_per_instruction()) {
-                self.findings.serial_cpi.store(cpi.to_bits(), Relaxed);
+                self.results.serial_cpi.store(cpi.to_bits(), Relaxed);
             }
             // The first region begins before the process has made a claim.
             let threads = match self.threads {
@@ -140,7 +133,7 @@ impl Drop for Trial {
                 threads => threads,
             };
             if let Some(cpi) = counts.and_then(|counts| counts.cycles_per_instruction()) {
-                self.findings.record(cpi, threads, now_ns());
+                self.results.record(cpi, threads, now_ns());
             }
         });
     }

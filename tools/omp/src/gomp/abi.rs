@@ -2,8 +2,8 @@
 
 //! The entry points of libgomp that the preload takes over. `build.rs` reads their names here.
 //!
-//! Those for loops go to the library of the code that they return to. So a function that ends a
-//! loop is not among them: it can be a tail call.
+//! A loop's entry points find their library by their return address. So the functions that end a
+//! loop are not among them: a tail call would return to another object.
 //!
 //! # Safety
 //!
@@ -15,9 +15,8 @@ use super::{
     region::{self, Body, Request},
 };
 use crate::openmp::{
-    real,
-    shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
-    Origin,
+    loop_spec::{LoopSpec, DYNAMIC, GUIDED, RUNTIME, STATIC},
+    real, symbols, Origin,
 };
 use std::{
     ffi::{c_int, c_long, c_uint, c_void},
@@ -45,9 +44,9 @@ fn sections(body: Body, data: Opaque) -> Request {
     }
 }
 
-fn combined(body: Body, data: Opaque, shape: Shape) -> Request {
+fn combined(body: Body, data: Opaque, spec: LoopSpec) -> Request {
     Request {
-        combined: Some(shape),
+        combined: Some(spec),
         ..plain(body, data)
     }
 }
@@ -57,7 +56,7 @@ fn combined(body: Body, data: Opaque, shape: Shape) -> Request {
 /// `data` must start with a pointer, as the compiler arranges for task reductions.
 unsafe fn with_reductions(body: Body, data: Opaque) -> Request {
     Request {
-        // SAFETY: The caller vouches for the first word.
+        // SAFETY: The caller guarantees that `data` starts with a pointer.
         reductions: unsafe { data.cast::<Opaque>().read() },
         ..plain(body, data)
     }
@@ -80,22 +79,22 @@ entry_points! {
     GOMP_parallel_loop_static
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, Shape::long(STATIC, [start, end, step], chunk))) }
+        { region::run(combined(body, data, LoopSpec::long(STATIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_dynamic
     | GOMP_parallel_loop_nonmonotonic_dynamic
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, Shape::long(DYNAMIC, [start, end, step], chunk))) }
+        { region::run(combined(body, data, LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_guided
     | GOMP_parallel_loop_nonmonotonic_guided
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, Shape::long(GUIDED, [start, end, step], chunk))) }
+        { region::run(combined(body, data, LoopSpec::long(GUIDED, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime
     | GOMP_parallel_loop_nonmonotonic_runtime
     | GOMP_parallel_loop_maybe_nonmonotonic_runtime
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, flags: c_uint)
-        { region::run(combined(body, data, Shape::long(RUNTIME, [start, end, step], 0))) }
+        { region::run(combined(body, data, LoopSpec::long(RUNTIME, [start, end, step], 0))) }
 
     // Regions from GCC before 4.9.
     GOMP_parallel_start
@@ -106,16 +105,16 @@ entry_points! {
         { region::start(sections(body, data)) }
     GOMP_parallel_loop_static_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, Shape::long(STATIC, [start, end, step], chunk))) }
+        { region::start(combined(body, data, LoopSpec::long(STATIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_dynamic_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, Shape::long(DYNAMIC, [start, end, step], chunk))) }
+        { region::start(combined(body, data, LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_guided_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, Shape::long(GUIDED, [start, end, step], chunk))) }
+        { region::start(combined(body, data, LoopSpec::long(GUIDED, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long)
-        { region::start(combined(body, data, Shape::long(RUNTIME, [start, end, step], 0))) }
+        { region::start(combined(body, data, LoopSpec::long(RUNTIME, [start, end, step], 0))) }
     GOMP_parallel_end
         ()
         { region::end() }
@@ -124,99 +123,99 @@ entry_points! {
     GOMP_loop_dynamic_start
     | GOMP_loop_nonmonotonic_dynamic_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::long(DYNAMIC, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::long(DYNAMIC, [start, end, step], chunk)) }
     GOMP_loop_guided_start
     | GOMP_loop_nonmonotonic_guided_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::long(GUIDED, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::long(GUIDED, [start, end, step], chunk)) }
     GOMP_loop_runtime_start
     | GOMP_loop_nonmonotonic_runtime_start
     | GOMP_loop_maybe_nonmonotonic_runtime_start
         (start: c_long, end: c_long, step: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::long(RUNTIME, [start, end, step], 0)) }
+        { first, last = loops::start(LoopSpec::long(RUNTIME, [start, end, step], 0)) }
     GOMP_loop_start
         (start: c_long, end: c_long, step: c_long, schedule: c_long, chunk: c_long, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { first, last = loops::start(Shape::long(schedule, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::long(schedule, [start, end, step], chunk)) }
 
     // Ordered loops over `long`.
     GOMP_loop_ordered_dynamic_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ordered(DYNAMIC, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(DYNAMIC, end.abs_diff(start))) }
     GOMP_loop_ordered_guided_start
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ordered(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(GUIDED, end.abs_diff(start))) }
     GOMP_loop_ordered_runtime_start
         (start: c_long, end: c_long, step: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ordered(RUNTIME, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(RUNTIME, end.abs_diff(start))) }
     GOMP_loop_ordered_start
         (start: c_long, end: c_long, step: c_long, schedule: c_long, chunk: c_long, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { first, last = loops::start(Shape::ordered(schedule, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(schedule, end.abs_diff(start))) }
 
     // Doacross loops over `long`. They wait only for chunks that are already handed out.
     GOMP_loop_doacross_dynamic_start
         (depth: c_uint, counts: Opaque, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::doacross(DYNAMIC)) }
+        { first, last = loops::start(LoopSpec::doacross(DYNAMIC)) }
     GOMP_loop_doacross_guided_start
         (depth: c_uint, counts: Opaque, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::doacross(GUIDED)) }
+        { first, last = loops::start(LoopSpec::doacross(GUIDED)) }
     GOMP_loop_doacross_runtime_start
         (depth: c_uint, counts: Opaque, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::doacross(RUNTIME)) }
+        { first, last = loops::start(LoopSpec::doacross(RUNTIME)) }
     GOMP_loop_doacross_start
         (depth: c_uint, counts: Opaque, schedule: c_long, chunk: c_long, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { first, last = loops::start(Shape::doacross(schedule)) }
+        { first, last = loops::start(LoopSpec::doacross(schedule)) }
 
     // Loops over `unsigned long long`.
     GOMP_loop_ull_dynamic_start
     | GOMP_loop_ull_nonmonotonic_dynamic_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ull(DYNAMIC, up, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::ull(DYNAMIC, up, [start, end, step], chunk)) }
     GOMP_loop_ull_guided_start
     | GOMP_loop_ull_nonmonotonic_guided_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ull(GUIDED, up, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::ull(GUIDED, up, [start, end, step], chunk)) }
     GOMP_loop_ull_runtime_start
     | GOMP_loop_ull_nonmonotonic_runtime_start
     | GOMP_loop_ull_maybe_nonmonotonic_runtime_start
         (up: bool, start: u64, end: u64, step: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ull(RUNTIME, up, [start, end, step], 0)) }
+        { first, last = loops::start(LoopSpec::ull(RUNTIME, up, [start, end, step], 0)) }
     GOMP_loop_ull_start
         (up: bool, start: u64, end: u64, step: u64, schedule: c_long, chunk: u64, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { first, last = loops::start(Shape::ull(schedule, up, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::ull(schedule, up, [start, end, step], chunk)) }
 
     // Ordered loops over `unsigned long long`.
     GOMP_loop_ull_ordered_dynamic_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ordered(DYNAMIC, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(DYNAMIC, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_guided_start
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ordered(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(GUIDED, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_runtime_start
         (up: bool, start: u64, end: u64, step: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::ordered(RUNTIME, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(RUNTIME, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_start
         (up: bool, start: u64, end: u64, step: u64, schedule: c_long, chunk: u64, first: Opaque,
          last: Opaque, reductions: Opaque, memory: Opaque)
-        { first, last = loops::start(Shape::ordered(schedule, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(schedule, end.abs_diff(start))) }
 
     // Doacross loops over `unsigned long long`.
     GOMP_loop_ull_doacross_dynamic_start
         (depth: c_uint, counts: Opaque, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::doacross(DYNAMIC)) }
+        { first, last = loops::start(LoopSpec::doacross(DYNAMIC)) }
     GOMP_loop_ull_doacross_guided_start
         (depth: c_uint, counts: Opaque, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::doacross(GUIDED)) }
+        { first, last = loops::start(LoopSpec::doacross(GUIDED)) }
     GOMP_loop_ull_doacross_runtime_start
         (depth: c_uint, counts: Opaque, first: Opaque, last: Opaque)
-        { first, last = loops::start(Shape::doacross(RUNTIME)) }
+        { first, last = loops::start(LoopSpec::doacross(RUNTIME)) }
     GOMP_loop_ull_doacross_start
         (depth: c_uint, counts: Opaque, schedule: c_long, chunk: u64, first: Opaque, last: Opaque,
          reductions: Opaque, memory: Opaque)
-        { first, last = loops::start(Shape::doacross(schedule)) }
+        { first, last = loops::start(LoopSpec::doacross(schedule)) }
 
     // Further chunks.
     GOMP_loop_dynamic_next

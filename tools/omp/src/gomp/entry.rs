@@ -8,7 +8,7 @@
 /// first floating-point register, where none of libgomp's functions has an argument.
 macro_rules! export {
     ($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?, |$caller:ident| $body:expr) => {
-        /// Has the name exported. `build.rs` makes it stand for the assembly.
+        /// Makes rustc export the name, which `build.rs` then redirects to the assembly.
         #[no_mangle]
         extern "C" fn $name() {
             unreachable!("the linker has not replaced an entry point");
@@ -40,12 +40,12 @@ macro_rules! export {
 /// Defines one entry point, which leaves its work to a function of `loops` or `region`.
 macro_rules! define {
     ($name:ident ($($argument:ident: $type:ty),*) {
-        $first:ident, $last:ident = loops::$handler:ident($($shape:expr)?)
+        $first:ident, $last:ident = loops::$handler:ident($($spec:expr)?)
     }) => {
         export!($name($($argument: $type),*) -> bool, |caller| {
             // SAFETY: libgomp would write a chunk's bounds to the same places.
             let reply = unsafe { Reply::new($first, $last) };
-            loops::$handler(caller, $($shape,)? reply, |runtime| {
+            loops::$handler(caller, $($spec,)? reply, |runtime| {
                 real!(runtime.$name($($argument: $type),*) -> bool)
             })
         });
@@ -53,7 +53,7 @@ macro_rules! define {
     ($name:ident ($body:ident, $data:ident, $threads:ident: c_uint $(, $argument:ident: $type:ty)*) {
         $(-> $result:ty:)? region::$handler:ident($request:expr)
     }) => {
-        // A region may be a tail call, so its body says whose it is.
+        // A region may start with a tail call, so the address of its body identifies the caller.
         export!(
             $name($body: Body, $data: Opaque, $threads: c_uint $(, $argument: $type)*) $(-> $result)?,
             |caller| region::$handler(Origin { code: $body as usize, ..caller }, $request, $threads, |runtime, body, data, threads| {
@@ -81,14 +81,7 @@ macro_rules! entry_points {
         entry_points!(@rows $($($name)+; ($($parameters)*) $handler)+);
     };
     (@rows $($($name:ident)+; $parameters:tt $handler:tt)+) => {
-        /// An index into [`NAMES`].
-        #[allow(non_camel_case_types)]
-        #[derive(Clone, Copy)]
-        pub(super) enum Symbol { $($($name,)+)+ }
-
-        /// The names of the entry points.
-        pub(super) const NAMES: [&str; [$($(Symbol::$name,)+)+].len()] =
-            [$($(stringify!($name),)+)+];
+        symbols!($($($name)+)+);
 
         $($(define!($name $parameters $handler);)+)+
     };

@@ -5,12 +5,9 @@
 use super::FAMILY;
 use crate::{
     aid::Chunk,
-    openmp::{self, loops::Caller, shape::Shape, Origin, Runtime},
+    openmp::{self, loop_spec::LoopSpec, loops::Caller, Origin, Runtime},
 };
 use std::ffi::{c_int, c_void};
-
-/// The kind of cancellation.
-const CANCEL_LOOP: c_int = 2;
 
 /// Where the program expects the first value and the bound of its chunk.
 pub(super) struct Reply([*mut u64; 2]);
@@ -42,20 +39,20 @@ impl openmp::Reply for Reply {
     }
 }
 
-/// libgomp starts and ends a loop of AID's too, and so does its barrier, reductions and
-/// cancellation. It does not mind that its own chunks go unused.
+/// libgomp also starts and ends a loop that AID schedules, and so provides its barrier, reductions
+/// and cancellation. The chunks that libgomp hands out are then ignored.
 #[inline]
 pub(super) fn start(
     origin: Origin,
-    shape: Shape,
+    spec: LoopSpec,
     reply: Reply,
     real: impl FnOnce(&Runtime) -> bool,
 ) -> bool {
     let caller = Caller::new(&FAMILY, origin);
-    caller.begin(&shape);
-    caller.ask(&reply, |runtime, dealt| {
+    caller.begin(&spec);
+    caller.ask(&reply, |runtime, from_aid| {
         let more = real(runtime);
-        dealt().unwrap_or(more)
+        from_aid().unwrap_or(more)
     })
 }
 
@@ -64,12 +61,9 @@ pub(super) fn next(origin: Origin, reply: Reply, real: impl FnOnce(&Runtime) -> 
     Caller::in_loop(&FAMILY, origin).next(&reply, real)
 }
 
-/// A thread that leaves a cancelled loop never sees it run out.
 pub(super) fn cancel(origin: Origin, kind: c_int, real: impl FnOnce(&Runtime) -> bool) -> bool {
     let caller = Caller::new(&FAMILY, origin);
-    let leaves = real(caller.runtime());
-    if leaves && kind == CANCEL_LOOP {
-        caller.leave();
-    }
-    leaves
+    let is_cancelled = real(caller.runtime());
+    caller.after_cancel(kind, is_cancelled);
+    is_cancelled
 }

@@ -3,7 +3,7 @@
 //! Starts regions through libgomp.
 
 use super::FAMILY;
-use crate::openmp::{self, shape::Shape, Binding, Context, Member, Origin, Region, Runtime};
+use crate::openmp::{self, loop_spec::LoopSpec, Binding, Context, Member, Origin, Region, Runtime};
 use std::{
     cell::Cell,
     ffi::{c_int, c_uint, c_void},
@@ -19,7 +19,7 @@ pub(super) struct Request {
     pub(super) body: Body,
     pub(super) data: *mut c_void,
     /// The loop of a combined construct, which the body enters with no `*_start` call.
-    pub(super) combined: Option<Shape>,
+    pub(super) combined: Option<LoopSpec>,
     pub(super) has_sections: bool,
     /// The first word of `data`, where `GOMP_parallel_reductions` looks for its table.
     pub(super) reductions: *mut c_void,
@@ -37,10 +37,9 @@ struct Call {
 impl Call {
     /// `threads` is 0 without a `num_threads` clause, and 1 if an `if` clause is false.
     fn new(binding: Binding, request: Request, threads: c_uint) -> Self {
-        let code = request.body as usize;
         let region = Region::open(openmp::Request {
             binding,
-            code,
+            code: request.body as usize,
             threads: Some(threads).filter(|&threads| threads != 0),
             combined: request.combined,
             has_sections: request.has_sections,
@@ -59,7 +58,9 @@ impl Call {
         real: impl Fn(&Runtime, Body, *mut c_void, c_uint) -> T,
     ) -> T {
         let runtime = self.region.runtime();
-        (self.region).run(|size| real(runtime, wrapper, self.as_data(), size.unwrap_or(threads)))
+        let start =
+            |size: Option<u32>| real(runtime, wrapper, self.as_data(), size.unwrap_or(threads));
+        self.region.run(start)
     }
 
     fn as_data(&self) -> *mut c_void {
@@ -89,8 +90,8 @@ pub(super) fn run<T>(
     Call::new(FAMILY.bind(origin), request, threads).run(threads, real)
 }
 
-/// The same, or on the calling thread if there is no library. A program may look for this entry
-/// point through a weak symbol, and find only the preload's.
+/// As [`run`], but calls the body directly if no library is loaded. A program may look for this
+/// entry point through a weak symbol, and find only the preload's.
 pub(super) fn run_or_call(
     origin: Origin,
     request: Request,
@@ -147,9 +148,8 @@ pub(super) fn start(
 /// Ends a region through `real`. libgomp may also come here at the end of a region of [`run`].
 pub(super) fn end(origin: Origin, real: impl FnOnce(&Runtime)) {
     // This can be a tail call, and it ends the innermost region anyway.
-    let innermost = Context::current()
-        .binding()
-        .filter(|binding| binding.is_of(&FAMILY));
+    let innermost = Context::current().binding();
+    let innermost = innermost.filter(|binding| binding.is_of(&FAMILY));
     let binding = innermost.unwrap_or_else(|| FAMILY.bind(origin));
     let runtime = binding.runtime;
     // SAFETY: `SPLIT` is null or a live box of this thread, which in turn owns its call.

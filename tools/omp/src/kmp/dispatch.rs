@@ -2,7 +2,7 @@
 
 //! Work-sharing loops: `*_init` enters one, and `*_next` hands out all its chunks.
 //!
-//! Bounds are inclusive here. libomp never hears of a loop that is AID's: the compiler makes the
+//! Bounds are inclusive here. libomp never sees a loop that AID schedules: the compiler makes the
 //! barrier and the reductions, and cancellation does not depend on the loop.
 
 use super::{caller, origin, Location, Symbol, FAMILY};
@@ -10,29 +10,27 @@ use crate::{
     aid::{Chunk, Space},
     openmp::{
         self,
+        loop_spec::{LoopSpec, DYNAMIC, GUIDED, RUNTIME, STATIC},
         loops::Caller,
         real,
-        shape::{Shape, DYNAMIC, GUIDED, RUNTIME, STATIC},
     },
 };
 use std::{cell::Cell, ffi::c_void, mem, ptr::NonNull};
 
 /// `monotonic` and `nonmonotonic`.
 const MODIFIERS: i32 = 3 << 29;
-/// Otherwise libomp steals chunks, and a thread that steals more after the last one spoils
-/// `lastprivate`. That takes a slow thread, which a parked one is.
+/// Loops that can park are made monotonic. Otherwise libomp steals chunks, and a slow or parked
+/// thread that steals another after the loop's last one spoils `lastprivate`.
 const MONOTONIC_DYNAMIC: i32 = 35 | (1 << 29);
 /// What `ordered` adds to the number of a schedule.
 const ORDERED: i32 = 32;
-/// The kind of cancellation.
-const CANCEL_LOOP: i32 = 2;
 
 thread_local! {
     /// The thread's next loop has dependences between its iterations.
     static IS_DOACROSS: Cell<bool> = const { Cell::new(false) };
 }
 
-fn shape(schedule: i32, [first, last, step]: [i128; 3], chunk: i64) -> Shape {
+fn spec(schedule: i32, [first, last, step]: [i128; 3], chunk: i64) -> LoopSpec {
     let number = schedule & !MODIFIERS;
     let is_ordered = (64..96).contains(&number);
     let schedule = match number - ORDERED * i32::from(is_ordered) {
@@ -44,10 +42,10 @@ fn shape(schedule: i32, [first, last, step]: [i128; 3], chunk: i64) -> Shape {
         _ => STATIC,
     };
     let range = last.abs_diff(first) as u64;
-    match is_ordered {
-        true => Shape::ordered(schedule, range),
-        false => Shape::new(schedule, range, Space::inclusive(first, last, step), chunk),
+    if is_ordered {
+        return LoopSpec::ordered(schedule, range);
     }
+    LoopSpec::new(schedule, range, Space::inclusive(first, last, step), chunk)
 }
 
 /// Where the program expects its chunk, in integers of the loop's width.
@@ -72,9 +70,9 @@ macro_rules! widths {
         ) {
             let caller = caller(location, Symbol::$init);
             let bounds = [first.into(), last.into(), step.into()];
-            let shape = shape(schedule, bounds, chunk.into());
-            if !caller.begin(&shape) {
-                let (schedule, chunk) = match caller.dynamic_chunk(&shape) {
+            let spec = spec(schedule, bounds, chunk.into());
+            if !caller.begin(&spec) {
+                let (schedule, chunk) = match caller.dynamic_chunk(&spec) {
                     Some(chunk) => (MONOTONIC_DYNAMIC, chunk as $step),
                     None => (schedule, chunk),
                 };
@@ -105,7 +103,7 @@ macro_rules! widths {
 
         impl openmp::Reply for Reply<$bound> {
             fn put(&self, chunk: Chunk) {
-                // SAFETY: The invariant says so, and null is left out.
+                // SAFETY: By the invariant each pointer is valid, unless it is null and skipped.
                 unsafe {
                     self.first.write(chunk.first as $bound);
                     self.last.write(chunk.bound.wrapping_sub(chunk.step) as $bound);
@@ -119,7 +117,7 @@ macro_rules! widths {
             }
 
             fn extent(&self) -> u64 {
-                // SAFETY: The invariant says so.
+                // SAFETY: By the invariant, `first` and `last` are valid.
                 let distance = unsafe { self.last.read().abs_diff(self.first.read()) };
                 u64::from(distance).saturating_add(1)
             }
@@ -148,18 +146,15 @@ unsafe extern "C" fn __kmpc_doacross_fini(location: Location, thread: i32) {
     real!(runtime.__kmpc_doacross_fini(location: Location, thread: i32))
 }
 
-/// A thread that leaves a cancelled loop never sees it run out.
 macro_rules! cancellations {
     ($($name:ident)+) => {$(
         #[no_mangle]
         unsafe extern "C" fn $name(location: Location, thread: i32, kind: i32) -> i32 {
             let caller = caller(location, Symbol::$name);
             let runtime = caller.runtime();
-            let leaves = real!(runtime.$name(location: Location, thread: i32, kind: i32) -> i32);
-            if leaves != 0 && kind == CANCEL_LOOP {
-                caller.leave();
-            }
-            leaves
+            let result = real!(runtime.$name(location: Location, thread: i32, kind: i32) -> i32);
+            caller.after_cancel(kind, result != 0);
+            result
         }
     )+};
 }

@@ -42,7 +42,7 @@ global_asm!(
     ".cfi_offset rip, -32",
     "lea rcx, [rsp + 8]",
     "call {fork}",
-    // Puts it back, since a shadow stack and the branch predictor expect a `ret`.
+    // Puts the return address back, since a shadow stack and the branch predictor expect a `ret`.
     "mov rax, [rsp]",
     "mov [rsp + 24], rax",
     "add rsp, 24",
@@ -96,7 +96,7 @@ extern "C" {
     );
 }
 
-/// Has the name exported. `build.rs` makes it stand for `corral_fork_call`.
+/// Makes rustc export the name, which `build.rs` then redirects to `corral_fork_call`.
 #[no_mangle]
 extern "C" fn __kmpc_fork_call() {
     unreachable!("the linker has not replaced __kmpc_fork_call");
@@ -114,12 +114,11 @@ struct Call {
 ///
 /// `arguments` must point to `count` words with which `body` may be called.
 unsafe extern "C" fn fork(location: Location, count: i32, body: Body, arguments: *const usize) {
-    let code = body as usize;
     let binding = FAMILY.bind(origin(body as *const c_void, Symbol::__kmpc_fork_call));
     let runtime = binding.runtime;
     let region = Region::open(Request {
         binding,
-        code,
+        code: body as usize,
         threads: CLAUSE.take(),
         combined: None,
         has_sections: false,

@@ -35,22 +35,14 @@ struct Namespace {
 
 /// An address in each global object, in the order of the search. `objects` are all that there are.
 pub(crate) fn global_scope(objects: &[Object<'_>]) -> Option<Vec<usize>> {
-    let variable = |name| {
-        objects
-            .iter()
-            .rev()
-            .find_map(|object| object.variable(name))
-    };
+    let last_first = || objects.iter().rev();
+    let variable = |name| last_first().find_map(|object| object.variable(name));
     // SAFETY: Both variables are larger than what is read. The second word of the public
     // `struct r_debug` points to the first map.
     let (namespace, first) = unsafe {
         let namespace = (variable(b"_rtld_global")? as *const Namespace).read_volatile();
-        (
-            namespace,
-            (variable(b"_r_debug")? as *const *const LinkMap)
-                .add(1)
-                .read(),
-        )
+        let debug = variable(b"_r_debug")? as *const *const LinkMap;
+        (namespace, debug.add(1).read())
     };
     if namespace.first != first || namespace.count as usize != objects.len() {
         return None;

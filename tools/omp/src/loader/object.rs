@@ -35,7 +35,7 @@ pub(crate) struct Object<'a> {
 /// An object's reference to a symbol of another.
 pub(crate) struct Import<'a> {
     pub(crate) name: &'a [u8],
-    /// The entry of the global offset table, or the pointer, where the loader puts the symbol's address.
+    /// Where the loader puts the symbol's address: a global offset table entry, or a pointer.
     pub(crate) slot: usize,
     /// The address that is there.
     pub(crate) target: usize,
@@ -53,7 +53,7 @@ impl<'a> Object<'a> {
             let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             (CStr::from_ptr(info.dlpi_name).to_bytes(), headers)
         };
-        // INVARIANT: The caller vouches for the lifetime.
+        // INVARIANT: The caller keeps the object loaded for `'a`.
         let mut object = Self {
             path,
             addresses: 0..0,
@@ -69,7 +69,8 @@ impl<'a> Object<'a> {
         let section = object.segments(abi::PT_DYNAMIC, 0).next();
         if let Some(bytes) = section.and_then(|section| object.bytes_from(section.start)) {
             let entries = DynamicTable::new(NativeEndian, ELF64, bytes).iter();
-            object.dynamic = (entries.take_while(|entry| entry.d_tag != abi::DT_NULL)).collect();
+            object.dynamic =
+                Vec::from_iter(entries.take_while(|entry| entry.d_tag != abi::DT_NULL));
         }
         object.strings = StringTable::new(object.table(abi::DT_STRTAB));
         object.symbols = SymbolTable::new(NativeEndian, ELF64, object.table(abi::DT_SYMTAB));
@@ -78,12 +79,16 @@ impl<'a> Object<'a> {
 
     /// The addresses of the segments of a kind that have all of `flags`, in rising order.
     fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> + use<'_, 'a> {
-        (self.headers.iter())
+        self.headers(kind, flags)
+            .map(|(start, header)| start..start + header.p_memsz as usize)
+    }
+
+    /// The program headers of a kind that have all of `flags`, each with its segment's address.
+    fn headers(&self, kind: u32, flags: u32) -> impl Iterator<Item = (usize, &Elf64_Phdr)> {
+        self.headers
+            .iter()
             .filter(move |header| header.p_type == kind && header.p_flags & flags == flags)
-            .map(|header| {
-                let start = self.base.wrapping_add(header.p_vaddr as usize);
-                start..start + header.p_memsz as usize
-            })
+            .map(|header| (self.base.wrapping_add(header.p_vaddr as usize), header))
     }
 
     /// From `address` to the end of its segment, since the size of most tables is not stated.
@@ -104,17 +109,20 @@ impl<'a> Object<'a> {
     fn table(&self, tag: i64) -> &'a [u8] {
         // The loader adds the base only where the dynamic section is writable.
         let find = |address: usize| {
-            (self.bytes_from(address)).or_else(|| self.bytes_from(address.wrapping_add(self.base)))
+            let relocated = || self.bytes_from(address.wrapping_add(self.base));
+            self.bytes_from(address).or_else(relocated)
         };
         self.values(tag).next().and_then(find).unwrap_or_default()
     }
 
     fn names(&self, tag: i64) -> impl Iterator<Item = &'a [u8]> + use<'_, 'a> {
-        (self.values(tag)).filter_map(|offset| self.strings.get_raw(offset).ok())
+        let offsets = self.values(tag);
+        offsets.filter_map(|offset| self.strings.get_raw(offset).ok())
     }
 
     pub(crate) fn file_name(&self) -> &'a [u8] {
-        (self.path.rsplit(|&byte| byte == b'/').next()).unwrap_or(self.path)
+        let mut parts = self.path.rsplit(|&byte| byte == b'/');
+        parts.next().unwrap_or(self.path)
     }
 
     /// The names of the libraries that it is linked with.
@@ -164,16 +172,15 @@ impl<'a> Object<'a> {
             (abi::DT_JMPREL, abi::DT_PLTRELSZ),
             (abi::DT_RELA, abi::DT_RELASZ),
         ];
-        (tables.into_iter().flat_map(relocations))
-            .filter(|entry| {
-                [
-                    abi::R_X86_64_JUMP_SLOT,
-                    abi::R_X86_64_GLOB_DAT,
-                    abi::R_X86_64_64,
-                ]
-                .contains(&entry.r_type)
-                    && entry.r_offset % 8 == 0
-            })
+        let kinds = [
+            abi::R_X86_64_JUMP_SLOT,
+            abi::R_X86_64_GLOB_DAT,
+            abi::R_X86_64_64,
+        ];
+        tables
+            .into_iter()
+            .flat_map(relocations)
+            .filter(move |entry| kinds.contains(&entry.r_type) && entry.r_offset % 8 == 0)
             .filter_map(|entry| {
                 let symbol = self.symbols.get(entry.r_sym as usize).ok();
                 let name = symbol.filter(|symbol| symbol.is_undefined())?.st_name;
@@ -192,19 +199,22 @@ impl<'a> Object<'a> {
             })
     }
 
-    /// The address of the two words of its variables that have `values`, if only one pair does.
+    /// The address of two adjacent writable words that hold `values`, if only one pair does.
     pub(crate) fn only_variables_with(&self, values: [u64; 2]) -> Option<usize> {
         let is_constant = |address| {
-            (self.segments(abi::PT_GNU_RELRO, 0)).any(|segment| segment.contains(&address))
+            let mut constants = self.segments(abi::PT_GNU_RELRO, 0);
+            constants.any(|segment| segment.contains(&address))
         };
-        let mut found = (self.segments(abi::PT_LOAD, abi::PF_R | abi::PF_W))
+        let mut found = self
+            .segments(abi::PT_LOAD, abi::PF_R | abi::PF_W)
             .flat_map(|data| {
                 (data.start.next_multiple_of(8)..data.end.saturating_sub(15)).step_by(8)
             })
             // SAFETY: The words are aligned, and in a segment that is mapped by the invariant.
             .filter(|&address| unsafe { (address as *const [u64; 2]).read_volatile() } == values)
             .filter(|&address| !is_constant(address));
-        found.next().filter(|_| found.next().is_none())
+        let first = found.next()?;
+        found.next().is_none().then_some(first)
     }
 
     /// Whether it has a constant structure with a pointer in it whose first 8 bytes are `head`.
@@ -212,10 +222,8 @@ impl<'a> Object<'a> {
     pub(crate) fn may_have_constant(&self, head: u64) -> bool {
         // In code that can be loaded at any address, the loader must write the pointer.
         let flags = abi::PF_R | if self.base == 0 { 0 } else { abi::PF_W };
-        (self.headers.iter())
-            .filter(|header| header.p_type == abi::PT_LOAD && header.p_flags & flags == flags)
-            .flat_map(|header| {
-                let start = self.base.wrapping_add(header.p_vaddr as usize);
+        self.headers(abi::PT_LOAD, flags)
+            .flat_map(|(start, header)| {
                 let end = start + header.p_filesz as usize;
                 (start.next_multiple_of(8)..end.saturating_sub(7)).step_by(8)
             })

@@ -13,7 +13,7 @@
 
 use super::{Context, Runtime};
 use crate::loader::{self, Loader, Object};
-use corral::unnoticed;
+use corral::sys::preserve_errno;
 use std::{
     ffi::CStr,
     ops::Range,
@@ -44,8 +44,8 @@ pub(crate) struct Origin {
     pub(crate) symbol: usize,
 }
 
-/// What an object's global offset table would hold without the preload. Generated code has one for
-/// the gap between objects in which it lies.
+/// What an object's global offset table would hold without the preload. Code that is generated at
+/// run time has one table for the gap between objects in which it lies.
 struct Table {
     family: &'static Family,
     callers: Range<usize>,
@@ -60,9 +60,9 @@ pub(crate) struct Binding {
     table: &'static Table,
 }
 
-/// Nothing in it is freed, since threads may still refer to what belongs to an object that is gone.
+/// The known tables and runtimes. None is freed: a thread may still use one after its `dlclose`.
 struct Cache {
-    /// The loader's counts when the tables were last reviewed.
+    /// The loader's counts when the tables were last validated.
     loads: u64,
     unloads: u64,
     tables: Vec<&'static Table>,
@@ -84,10 +84,8 @@ impl Table {
 
     #[inline]
     fn bind(&'static self, origin: Origin) -> Option<Binding> {
-        let runtime = self
-            .callers
-            .contains(&origin.code)
-            .then(|| self.runtime(origin.symbol))??;
+        let is_caller = self.callers.contains(&origin.code);
+        let runtime = is_caller.then(|| self.runtime(origin.symbol))??;
         Some(Binding {
             runtime,
             table: self,
@@ -99,7 +97,9 @@ impl Table {
     }
 
     fn fill(&self, symbols: Range<usize>, runtime: *const Runtime) {
-        (self.slots[symbols].iter()).for_each(|slot| slot.store(runtime.cast_mut(), SeqCst));
+        for slot in &self.slots[symbols] {
+            slot.store(runtime.cast_mut(), SeqCst);
+        }
     }
 }
 
@@ -117,8 +117,8 @@ impl Binding {
 }
 
 impl Family {
-    const GNU_MARK: &'static CStr = c"GOMP_barrier";
-    pub(super) const LLVM_MARK: &'static CStr = c"__kmpc_barrier";
+    const GNU_MARKER: &'static CStr = c"GOMP_barrier";
+    pub(super) const LLVM_MARKER: &'static CStr = c"__kmpc_barrier";
 
     pub(crate) const fn gnu(names: &'static [&'static str]) -> Self {
         Self::new(false, names)
@@ -142,25 +142,26 @@ impl Family {
         }
     }
 
-    /// A function that the preload does not have, and by which it knows a library.
-    fn mark(&self) -> &'static CStr {
+    /// A function that identifies a library of the family, and that the preload does not define.
+    fn marker(&self) -> &'static CStr {
         if self.is_llvm {
-            Self::LLVM_MARK
+            Self::LLVM_MARKER
         } else {
-            Self::GNU_MARK
+            Self::GNU_MARKER
         }
     }
 
     /// Some libraries have only stubs of the `omp_*` functions, and a tracer has only the others.
     fn is_library(&self, object: &Object<'_>) -> bool {
         let has = |name| object.function(name).is_some();
-        has(self.mark().to_bytes()) && has(b"omp_get_level")
+        has(self.marker().to_bytes()) && has(b"omp_get_level")
     }
 
     /// The library for a call. Without one, the process ends as it would at an undefined symbol.
     #[inline]
     pub(crate) fn bind(&'static self, origin: Origin) -> Binding {
-        (self.try_bind(origin)).unwrap_or_else(|| Runtime::missing(self.names[origin.symbol]))
+        let missing = || Runtime::missing(self.names[origin.symbol]);
+        self.try_bind(origin).unwrap_or_else(missing)
     }
 
     #[inline]
@@ -168,7 +169,8 @@ impl Family {
         // SAFETY: The pointer is null or never freed.
         match unsafe { self.initial.load(SeqCst).as_ref() } {
             Some(table) => table.bind(origin),
-            None => (Context::current().binding())
+            None => Context::current()
+                .binding()
                 .and_then(|binding| binding.rebind(self, origin))
                 .or_else(|| self.look_up(origin)),
         }
@@ -182,10 +184,11 @@ impl Family {
                 cache.look_up(self, loader, origin, global)
             })
         };
-        unnoticed(|| match attempt(None) {
+        preserve_errno(|| match attempt(None) {
             Err(Unresolved::NeedsGlobal) => {
-                let mark = loader::next_global(self.mark()).map(|mark| mark.as_ptr() as usize);
-                attempt(Some(Vec::from_iter(mark))).ok()
+                let marker =
+                    loader::next_global(self.marker()).map(|marker| marker.as_ptr() as usize);
+                attempt(Some(Vec::from_iter(marker))).ok()
             }
             result => result.ok(),
         })
@@ -193,7 +196,7 @@ impl Family {
 }
 
 impl Cache {
-    /// `global` stands in for [`loader::global_scope`].
+    /// `global`, if given, replaces [`loader::global_scope`].
     fn look_up(
         &mut self,
         family: &'static Family,
@@ -202,7 +205,7 @@ impl Cache {
         global: Option<Vec<usize>>,
     ) -> Result<Binding, Unresolved> {
         if (self.loads, self.unloads) != (loader.loads, loader.unloads) {
-            self.review(&Search::new(family, &loader.objects()), loader);
+            self.revalidate(&Search::new(family, &loader.objects()), loader);
         }
         if let Some(binding) = self.tables.iter().find_map(|table| table.bind(origin)) {
             return Ok(binding);
@@ -210,12 +213,12 @@ impl Cache {
         let objects = loader.objects();
         let search = Search::new(family, &objects);
         let caller = search.containing(origin.code);
-        let surroundings = search.surroundings(origin.code);
+        let bounds = search.bounds_around(origin.code);
         // Only lazy binding leaves a table partly filled, and this may be its last import.
-        let is_begun =
-            |table: &&Table| table.callers == surroundings && table.runtimes().next().is_some();
-        let is_lazy =
-            caller.is_some_and(|caller| search.is_lazy(caller)) || self.tables.iter().any(is_begun);
+        let is_partly_filled =
+            |table: &&Table| table.callers == bounds && table.runtimes().next().is_some();
+        let is_lazy = caller.is_some_and(|caller| search.is_lazy(caller))
+            || self.tables.iter().any(is_partly_filled);
         let library = search.library_of(caller, is_lazy, global)?;
         let runtime = Runtime::new(family, &objects[library], |name| {
             search.entry_point(library, name)
@@ -223,11 +226,7 @@ impl Cache {
         let runtime = self.intern(runtime.ok_or(Unresolved::NoLibrary)?);
 
         let is_initial = library < search.initial;
-        let callers = if is_initial {
-            0..usize::MAX
-        } else {
-            surroundings
-        };
+        let callers = if is_initial { 0..usize::MAX } else { bounds };
         let table = self.table(family, callers);
         if is_lazy && !is_initial {
             table.fill(origin.symbol..origin.symbol + 1, runtime);
@@ -235,27 +234,22 @@ impl Cache {
             table.fill(0..family.names.len(), runtime);
         }
         if is_initial {
-            family
-                .initial
-                .store(ptr::from_ref(table).cast_mut(), SeqCst);
+            let table = ptr::from_ref(table).cast_mut();
+            family.initial.store(table, SeqCst);
         }
         Ok(Binding { runtime, table })
     }
 
     /// Empties the tables whose object or library is gone, or may have been replaced.
-    fn review(&mut self, search: &Search<'_>, loader: &Loader) {
+    fn revalidate(&mut self, search: &Search<'_>, loader: &Loader) {
         // New objects are at the end of the list.
         let new_objects = loader.loads.wrapping_sub(self.loads) as usize;
         let old_objects = search.objects.len().saturating_sub(new_objects);
         for table in &self.tables {
-            let libraries: Option<Vec<_>> = table
-                .runtimes()
-                .map(|runtime| search.library_at(runtime.address()))
-                .collect();
-            let object = search
-                .objects
-                .iter()
-                .position(|object| object.addresses == table.callers);
+            let library_of = |runtime: &Runtime| search.library_at(runtime.address());
+            let libraries: Option<Vec<_>> = table.runtimes().map(library_of).collect();
+            let is_caller = |object: &Object<'_>| object.addresses == table.callers;
+            let object = search.objects.iter().position(is_caller);
             let is_valid = object.zip(libraries).is_some_and(|(object, libraries)| {
                 self.unloads == loader.unloads
                     || object < old_objects
@@ -314,9 +308,8 @@ impl<'a> Search<'a> {
             initial: 0,
             libraries: Vec::new(),
         };
-        search.first = search
-            .containing(ptr::from_ref(family) as usize)
-            .map_or(0, |own| own + 1);
+        let preload = search.containing(ptr::from_ref(family) as usize);
+        search.first = preload.map_or(0, |index| index + 1);
         search.initial = search.dependencies(0).into_iter().max().unwrap_or(0) + 1;
         search.libraries = (search.first..objects.len())
             .filter(|&index| family.is_library(&objects[index]))
@@ -325,13 +318,14 @@ impl<'a> Search<'a> {
     }
 
     fn containing(&self, address: usize) -> Option<usize> {
-        (self.objects.iter()).position(|object| object.addresses.contains(&address))
+        let mut objects = self.objects.iter();
+        objects.position(|object| object.addresses.contains(&address))
     }
 
     /// The bounds of the object at `address`, or else of the gap between objects.
-    fn surroundings(&self, address: usize) -> Range<usize> {
-        let bounds =
-            (self.objects.iter()).flat_map(|object| [object.addresses.start, object.addresses.end]);
+    fn bounds_around(&self, address: usize) -> Range<usize> {
+        let ranges = self.objects.iter().map(|object| &object.addresses);
+        let bounds = ranges.flat_map(|range| [range.start, range.end]);
         let start = bounds.clone().filter(|&bound| bound <= address).max();
         let end = bounds.filter(|&bound| bound > address).min();
         start.unwrap_or(0)..end.unwrap_or(usize::MAX)
@@ -358,7 +352,8 @@ impl<'a> Search<'a> {
     /// The object whose `dlopen` loaded this one.
     fn root_of(&self, mut index: usize) -> usize {
         let needs = |parent: usize, child: usize| {
-            (self.objects[parent].needed()).any(|name| self.objects[child].is_named(name))
+            let mut needed = self.objects[parent].needed();
+            needed.any(|name| self.objects[child].is_named(name))
         };
         while let Some(parent) = (0..index).find(|&parent| needs(parent, index)) {
             index = parent;
@@ -383,17 +378,18 @@ impl<'a> Search<'a> {
         let root = caller.map(|caller| self.root_of(caller));
         let scope = root.map_or_else(Vec::new, |root| self.dependencies(root));
         // Without lazy binding, all that one `dlopen` loaded was bound in one scope at one time.
-        let peers = (scope.iter().copied()).filter(|&index| Some(index) >= root);
-        let mut witnesses = caller.into_iter().chain(peers).take_while(|_| !is_lazy);
-        if let Some(bound) = witnesses.find_map(|index| self.bound_library(index)) {
-            return Ok(bound);
+        if !is_lazy {
+            let peers = scope.iter().copied().filter(|&index| Some(index) >= root);
+            let mut candidates = caller.into_iter().chain(peers);
+            if let Some(bound) = candidates.find_map(|index| self.bound_library(index)) {
+                return Ok(bound);
+            }
         }
         let global = global.or_else(|| loader::global_scope(self.objects));
         let mut global = global.ok_or(Unresolved::NeedsGlobal)?.into_iter();
         let global = global.find_map(|address| self.library_at(address));
-        let local = scope
-            .into_iter()
-            .find(|index| self.libraries.contains(index));
+        let is_library = |index: &usize| self.libraries.contains(index);
+        let local = scope.into_iter().find(is_library);
         // An object that was bound when it was loaded cannot have seen a later library.
         let global = global.filter(|&global| is_lazy || local.is_none() || Some(global) < caller);
         Ok(global.or(local).unwrap_or(earliest))
@@ -406,16 +402,14 @@ impl<'a> Search<'a> {
     /// The library that one of an object's imports leads to. Those that teams call come first.
     fn bound_library(&self, index: usize) -> Option<usize> {
         let imports = Vec::from_iter(self.objects[index].imports());
-        let own = if self.family.is_llvm {
-            "__kmpc_"
-        } else {
-            "GOMP_"
-        };
+        let is_llvm = self.family.is_llvm;
+        let own = if is_llvm { "__kmpc_" } else { "GOMP_" };
         let prefixes = [own, "omp_get_thread_num", "omp_get_num_threads", "omp_"];
         // An earlier call of a setter, say, does not tell where lazy binding would go now.
         let prefixes = &prefixes[..prefixes.len() - usize::from(self.is_lazy(index))];
         prefixes.iter().find_map(|prefix| {
-            (imports.iter())
+            imports
+                .iter()
                 .filter(|import| import.name.starts_with(prefix.as_bytes()))
                 .find_map(|import| self.library_at(import.target))
         })

@@ -11,7 +11,7 @@ thread_local! {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
-    /// That of the region's code, which cannot be unloaded while it runs.
+    /// The binding of the region's code, which cannot be unloaded while it runs.
     binding: Option<Binding>,
     member: *const Member<'static>,
 }
@@ -44,7 +44,7 @@ impl Context {
         CURRENT.set(self);
     }
 
-    /// What there is of it for a call to `runtime`, which knows nothing of another's regions.
+    /// The context for a call to `runtime`: none, if the region is another library's.
     #[inline]
     pub(super) fn within(self, runtime: &Runtime) -> Self {
         match self.binding {

@@ -2,9 +2,12 @@
 
 //! A thread's calls about a work-sharing loop.
 
-use super::{shape::Shape, Binding, Context, Family, Member, Origin, Reply, Runtime};
+use super::{loop_spec::LoopSpec, Binding, Context, Family, Member, Origin, Reply, Runtime};
 use crate::process::Process;
 use std::cell::Cell;
+
+/// The kind of a cancellation that ends a loop, in both libraries.
+const CANCEL_LOOP: i32 = 2;
 
 thread_local! {
     /// The binding of the thread's last call from outside the code of its region.
@@ -14,8 +17,8 @@ thread_local! {
 /// A thread that has called an entry point of one family.
 pub(crate) struct Caller {
     runtime: &'static Runtime,
-    /// Nothing, if the thread's region is another library's, or went through the other family.
-    /// libomp calls its own entry points from those that it has for GCC.
+    /// Empty if the thread's region is another library's, or went through the other family. libomp
+    /// calls its own entry points from those that it has for GCC.
     context: Context,
 }
 
@@ -25,8 +28,8 @@ impl Caller {
         Self::bind(family, origin, || None)
     }
 
-    /// The same within a loop. The call that began it has looked its code up, so that the recent
-    /// binding cannot be that of an object which was at the same address before.
+    /// As [`Self::new`], within a loop. The call that began the loop has refreshed `RECENT`, which
+    /// therefore cannot belong to an unloaded object that had the same address.
     #[inline]
     pub(crate) fn in_loop(family: &'static Family, origin: Origin) -> Self {
         Self::bind(family, origin, || RECENT.get())
@@ -57,33 +60,33 @@ impl Caller {
         self.runtime
     }
 
-    /// Enters a loop, and returns whether it is AID's. This never parks.
+    /// Enters a loop, and returns whether AID schedules it. This never parks.
     #[inline]
-    pub(crate) fn begin(&self, shape: &Shape) -> bool {
+    pub(crate) fn begin(&self, spec: &LoopSpec) -> bool {
         let Some(member) = self.context.member() else {
             // The page tells `corralctl status` that there is a runtime, even with no team.
             Process::get();
             return false;
         };
-        member.is_innermost() && member.begin(shape)
+        member.is_innermost() && member.begin(spec)
     }
 
     /// The chunk size of a dynamic loop in which threads may park.
-    pub(crate) fn dynamic_chunk(&self, shape: &Shape) -> Option<u64> {
+    pub(crate) fn dynamic_chunk(&self, spec: &LoopSpec) -> Option<u64> {
         let member = self.context.member().filter(|member| member.may_park);
-        member.and(shape.dynamic_chunk(self.runtime))
+        member.and(spec.dynamic_chunk(self.runtime))
     }
 
     /// Returns whether there is another chunk, from AID or else from `real`.
     #[inline]
     pub(crate) fn next(&self, reply: &impl Reply, real: impl FnOnce(&Runtime) -> bool) -> bool {
-        self.ask(reply, |runtime, dealt| {
-            dealt().unwrap_or_else(|| real(runtime))
+        self.ask(reply, |runtime, from_aid| {
+            from_aid().unwrap_or_else(|| real(runtime))
         })
     }
 
-    /// Has `take` get a chunk once it is the thread's turn. Its second argument gets AID's, if the
-    /// loop is AID's.
+    /// Calls `take` for a chunk once the thread may run. The second argument of `take` hands out
+    /// AID's chunk, or returns `None` if AID does not schedule the loop.
     #[inline]
     pub(crate) fn ask(
         &self,
@@ -93,13 +96,15 @@ impl Caller {
         let Some(member) = self.context.member() else {
             return take(self.runtime, &|| None);
         };
-        if !member.seat.may_go_on() {
+        if !member.state.may_continue() {
             member.await_turn();
         }
-        if member.process.is_rigid() && member.seat.could_park() {
+        if member.process.is_rigid() && member.state.could_park() {
             member.claim();
         }
-        let more = take(self.runtime, &|| Some(member.dealer()?.deal(reply)));
+        let more = take(self.runtime, &|| {
+            Some(member.dispatcher()?.next_chunk(reply))
+        });
         if !more {
             member.finish();
         } else if member.is_probed() {
@@ -108,8 +113,10 @@ impl Caller {
         more
     }
 
-    /// Leaves a loop that has been cancelled.
-    pub(crate) fn leave(&self) {
-        self.context.member().map(Member::finish);
+    /// Leaves the loop if it has been cancelled, since the thread will never see it run out.
+    pub(crate) fn after_cancel(&self, kind: i32, is_cancelled: bool) {
+        if is_cancelled && kind == CANCEL_LOOP {
+            self.context.member().map(Member::finish);
+        }
     }
 }

@@ -2,25 +2,25 @@
 
 //! A thread of a team of more than one, in a process that has a page.
 
-use super::{dealer::Dealer, runtime::Runtime, shape::Shape};
+use super::{dispatcher::ChunkDispatcher, loop_spec::LoopSpec, runtime::Runtime};
 use crate::{
-    ledger,
-    link::Link,
-    parking::{Loop, Seat, Site},
+    device::DeviceHandle,
+    parking::{Loop, LoopKey, ThreadState},
     process::Process,
+    region_times::Site,
 };
 use std::ffi::c_int;
 
 pub(crate) struct Member<'a> {
-    pub(super) seat: Seat<'a, Link>,
-    /// There is one if the user has asked for AID.
-    pub(super) dealer: Option<Dealer<'a>>,
+    pub(super) state: ThreadState<'a, DeviceHandle>,
+    /// `Some` if the user has asked for AID.
+    pub(super) dispatcher: Option<ChunkDispatcher<'a>>,
     pub(super) process: &'static Process,
     pub(super) runtime: &'static Runtime,
     /// The address of the region's body.
     pub(super) code: usize,
-    /// There is one in an outermost region.
-    pub(super) site: Option<&'static ledger::Site>,
+    /// `Some` in an outermost region.
+    pub(super) site: Option<&'static Site>,
     pub(super) number: u32,
     pub(super) team_size: u32,
     pub(super) level: c_int,
@@ -34,20 +34,27 @@ impl<'a> Member<'a> {
         self.runtime.level() == self.level
     }
 
-    /// Enters the team's next loop, and returns whether it is AID's. This never parks.
-    pub(super) fn begin(&self, shape: &Shape) -> bool {
-        let is_dealt = (self.dealer.as_ref()).is_some_and(|it| it.begin(shape, self.runtime));
-        let can_adapt = self.may_park && (is_dealt || shape.can_adapt(self.runtime));
-        self.seat.begin(can_adapt.then(|| Loop {
-            site: Site::new(self.code, shape.range),
-            ordered: shape.ordered,
+    pub(super) fn is_counted(&self) -> bool {
+        self.state.is_counted()
+    }
+
+    /// Enters the team's next loop, and returns whether AID schedules it. This never parks.
+    pub(super) fn begin(&self, spec: &LoopSpec) -> bool {
+        let is_aid = self
+            .dispatcher
+            .as_ref()
+            .is_some_and(|dispatcher| dispatcher.begin(spec, self.runtime));
+        let can_adapt = self.may_park && (is_aid || spec.can_adapt(self.runtime));
+        self.state.begin(can_adapt.then(|| Loop {
+            key: LoopKey::new(self.code, spec.range),
+            ordered: spec.ordered,
         }));
         // An ordered loop cannot shrink once under way, which is too little to be called malleable.
-        if can_adapt && !shape.ordered {
+        if can_adapt && !spec.ordered {
             self.claim();
             self.site.inspect(|site| site.note_parking());
         }
-        is_dealt
+        is_aid
     }
 
     /// Notes that the thread is in a loop that follows the target.
@@ -58,7 +65,8 @@ impl<'a> Member<'a> {
     /// Whether its chunks should be counted.
     #[inline]
     pub(super) fn is_probed(&self) -> bool {
-        (self.site).is_some_and(|site| self.process.estimator.progress.watches(site))
+        let progress = &self.process.estimator.progress;
+        self.site.is_some_and(|site| progress.watches(site))
     }
 
     #[inline(never)]
@@ -66,25 +74,30 @@ impl<'a> Member<'a> {
         self.process.estimator.progress.add(self.number, extent);
     }
 
-    /// The dealer, if the caller's loop is AID's.
+    /// The dispatcher, if AID schedules the caller's loop.
     #[inline]
-    pub(super) fn dealer(&self) -> Option<&Dealer<'a>> {
-        (self.dealer.as_ref()).filter(|dealer| dealer.is_in_loop() && self.is_innermost())
+    pub(super) fn dispatcher(&self) -> Option<&ChunkDispatcher<'a>> {
+        let dispatcher = self.dispatcher.as_ref()?;
+        (dispatcher.is_in_loop() && self.is_innermost()).then_some(dispatcher)
     }
 
     #[inline(never)]
     pub(super) fn await_turn(&self) {
         if self.is_innermost() {
-            self.seat
-                .await_turn(&|| self.dealer().into_iter().for_each(Dealer::park));
+            let on_park = || {
+                self.dispatcher()
+                    .into_iter()
+                    .for_each(ChunkDispatcher::park)
+            };
+            self.state.await_turn(&on_park);
         }
     }
 
     #[inline(never)]
     pub(super) fn finish(&self) {
         if self.is_innermost() {
-            self.dealer.iter().for_each(Dealer::finish);
-            self.seat.finish();
+            self.dispatcher.iter().for_each(ChunkDispatcher::finish);
+            self.state.finish();
         }
     }
 }

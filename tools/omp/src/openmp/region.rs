@@ -1,29 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Parallel regions. Wrapping their body gives a team shared state without knowing the library's.
+//! Parallel regions. A wrapper around the body gives each team shared state of the preload's own.
 
-use super::{dealer::Dealer, shape::Shape, Binding, Context, Member, Runtime};
+use super::{dispatcher::ChunkDispatcher, loop_spec::LoopSpec, Binding, Context, Member, Runtime};
 use crate::{
     aid,
-    ledger::{Lead, Site},
-    parking::{Seat, Team},
+    parking::{Team, ThreadState},
     process::Process,
-    shrinking::Sized,
+    region_times::{LeadTimer, Site},
+    shrinking::TeamSize,
     slot::OwnSlot,
-    waiting::{Waiting, Watched},
+    wait_policy::{WaitPolicy, WaitPolicyGuard},
 };
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// What the program asked for.
 pub(crate) struct Request {
-    /// That of the region's body.
+    /// The binding of the region's body.
     pub(crate) binding: Binding,
     /// The address of the region's body.
     pub(crate) code: usize,
     /// The team's size, if a clause names it.
     pub(crate) threads: Option<u32>,
     /// A loop that the body is in from the start.
-    pub(crate) combined: Option<Shape>,
+    pub(crate) combined: Option<LoopSpec>,
     /// The body runs sections, of which one may wait for another.
     pub(crate) has_sections: bool,
 }
@@ -32,26 +32,27 @@ pub(crate) struct Request {
 pub(crate) struct Region {
     pub(crate) binding: Binding,
     code: usize,
-    combined: Option<Shape>,
+    combined: Option<LoopSpec>,
     process: Option<&'static Process>,
     is_bound: bool,
     team: Team,
     aid_team: aid::Team,
-    /// The master is in an outer team, and whether it counts as running there.
+    /// `Some` if the master is in an outer team, with whether it counts as running there.
     outer: Option<bool>,
     /// What the team added to the threads of the process.
     added_threads: AtomicU32,
     /// Only an outermost region has any of these.
     site: Option<&'static Site>,
-    lead: Option<Lead>,
-    sized: Option<Sized>,
-    _watched: Option<Watched>,
+    lead: Option<LeadTimer>,
+    sizing: Option<TeamSize>,
+    _wait_policy: Option<WaitPolicyGuard>,
 }
 
 impl Region {
     pub(crate) fn open(request: Request) -> Self {
         let runtime = request.binding.runtime;
-        let process = Process::get().filter(|_| runtime.is_native);
+        let process = Process::get();
+        let process = if runtime.is_native { process } else { None };
         let mut region = Self {
             binding: request.binding,
             code: request.code,
@@ -60,12 +61,12 @@ impl Region {
             is_bound: process.is_some() && runtime.binds_threads(),
             team: Team::default(),
             aid_team: aid::Team::default(),
-            outer: (Context::current().member()).map(|outer| outer.seat.is_counted()),
+            outer: Context::current().member().map(Member::is_counted),
             added_threads: AtomicU32::new(0),
             site: None,
             lead: None,
-            sized: None,
-            _watched: None,
+            sizing: None,
+            _wait_policy: None,
         };
         if let Some(process) = region.process {
             if region.outer.is_none() && runtime.level() == 0 {
@@ -80,40 +81,43 @@ impl Region {
     }
 
     fn open_outermost(&mut self, process: &'static Process, request: &Request) {
-        OwnSlot::get(&process.gate.host).favour();
+        OwnSlot::get(process.device()).request_big_core();
         if request.threads == Some(1) {
             return;
         }
         if let Some(spinning) = &self.runtime().spinning {
-            let team_size = (request.threads).unwrap_or_else(|| self.runtime().max_threads());
+            let default_size = || self.runtime().max_threads();
+            let team_size = request.threads.unwrap_or_else(default_size);
             // SAFETY: The program is in a call of the library until the region is dropped.
-            self._watched = unsafe { Waiting::open(process, spinning, team_size) };
+            self._wait_policy = unsafe { WaitPolicy::open(process, spinning, team_size) };
         }
-        let site = *self.site.insert(process.ledger.site(self.code));
-        let is_exact = process.estimator.is_on(&process.gate.host);
-        self.lead = process.ledger.lead(site, is_exact);
+        let site = *self.site.insert(process.region_times.site(self.code));
+        let is_exact = process.estimator.is_on(process.device());
+        self.lead = process.region_times.lead(site, is_exact);
         let may_shrink = request.threads.is_none() && !request.has_sections && !self.is_bound;
         if let (Some(shrinker), true) = (&process.shrinker, may_shrink) {
-            let parks = (self.combined).is_some_and(|shape| shape.can_adapt(self.runtime()));
-            if parks {
+            let can_adapt = |spec: LoopSpec| spec.can_adapt(self.runtime());
+            if self.combined.is_some_and(can_adapt) {
                 site.note_parking();
             }
-            self.sized = shrinker.size(process, site, self.code, self.runtime());
+            self.sizing = shrinker.size(process, site, self.code, self.runtime());
         }
     }
 
     /// The size that the team should have, unless that is left to the library.
     pub(crate) fn size(&self) -> Option<u32> {
-        self.sized.as_ref()?.threads
+        self.sizing.as_ref()?.threads
     }
 
-    /// Has `start` run the region with a team of the given size, whose threads call [`Self::work`].
+    /// Calls `start` to run the region with a team of the given size, which calls [`Self::work`].
     pub(crate) fn run<T>(&self, start: impl Fn(Option<u32>) -> T) -> T {
         // libgomp calls its own `GOMP_parallel_end`, which must come back to the same copy.
         // SAFETY: There is no member, and the context is restored below.
         let outer = unsafe { Context::enter(self.binding, None) };
-        let trial = (self.process.zip(self.lead.as_ref())).and_then(|(process, lead)| {
-            (process.estimator).try_out(process, lead.site, &|| drop(start(Some(1))))
+        let timed = self.process.zip(self.lead.as_ref());
+        let serially = || drop(start(Some(1)));
+        let trial = timed.and_then(|(process, lead)| {
+            process.estimator.begin_trial(process, lead.site, &serially)
         });
         let result = start(self.size());
         drop(trial);
@@ -139,9 +143,9 @@ impl Region {
             return None;
         }
         let number = self.runtime().thread_number();
-        process.roster.enter(process, number != 0);
+        process.registry.enter(process, number != 0);
         // A team that can shrink has been counted at its full size.
-        if number == 0 && self.sized.is_none() {
+        if number == 0 && self.sizing.is_none() {
             let added = team_size - u32::from(self.outer.is_some());
             self.added_threads.store(added, Relaxed);
             process.add_threads(added);
@@ -150,10 +154,11 @@ impl Region {
             shrinker.note_team(team_size);
         }
         let covered = number == 0 && self.outer == Some(true);
+        let dispatcher =
+            |aid| ChunkDispatcher::new(aid, process.device(), &self.aid_team, team_size);
         let member = Member {
-            seat: Seat::new(&process.gate, &self.team, covered),
-            dealer: (process.aid.as_ref())
-                .map(|aid| Dealer::new(aid, &process.gate.host, &self.aid_team, team_size)),
+            state: ThreadState::new(&process.semaphore, &self.team, covered),
+            dispatcher: process.aid.as_ref().map(dispatcher),
             process,
             runtime: self.runtime(),
             code: self.code,
@@ -164,8 +169,8 @@ impl Region {
             may_park: !self.is_bound,
         };
         // This must not wait yet: the body may have a barrier before it asks for a chunk.
-        if let Some(shape) = &self.combined {
-            member.begin(shape);
+        if let Some(spec) = &self.combined {
+            member.begin(spec);
         }
         Some(member)
     }

@@ -2,7 +2,7 @@
 
 //! The functions of one OpenMP library.
 
-use super::{Family, Spinning};
+use super::{Family, SpinControl};
 use crate::loader::Object;
 use std::{
     ffi::{c_int, c_uint, c_void},
@@ -20,7 +20,7 @@ pub(crate) struct Runtime {
     pub(super) is_native: bool,
     /// The address of each of the family's names, or 0.
     entry_points: Box<[usize]>,
-    pub(super) spinning: Option<Spinning>,
+    pub(super) spinning: Option<SpinControl>,
     get_level: Query,
     get_thread_num: Query,
     get_num_threads: Query,
@@ -43,14 +43,13 @@ impl Runtime {
             // SAFETY: It is called only with functions that the standard declares `int f(void)`.
             Some(unsafe { mem::transmute::<usize, Query>(library.function(name.as_bytes())?) })
         };
+        let address = |name: &&str| entry_point(name).unwrap_or(0);
         let get_schedule = library.function(b"omp_get_schedule")?;
         Some(Self {
             family,
-            is_native: family.is_llvm || library.function(Family::LLVM_MARK.to_bytes()).is_none(),
-            entry_points: (family.names.iter())
-                .map(|name| entry_point(name).unwrap_or(0))
-                .collect(),
-            spinning: Spinning::find(library, family.is_llvm),
+            is_native: family.is_llvm || library.function(Family::LLVM_MARKER.to_bytes()).is_none(),
+            entry_points: family.names.iter().map(address).collect(),
+            spinning: SpinControl::find(library, family.is_llvm),
             get_level: query("omp_get_level")?,
             get_thread_num: query("omp_get_thread_num")?,
             get_num_threads: query("omp_get_num_threads")?,
@@ -74,7 +73,7 @@ impl Runtime {
         self.get_level as usize
     }
 
-    /// What the dynamic loader does about an undefined symbol, which it would be without the preload.
+    /// Exits as the dynamic loader would, for the symbol that is undefined without the preload.
     #[cold]
     pub(super) fn missing(what: &str) -> ! {
         eprintln!("libcorral_omp.so: the program calls {what}, but no loaded library has it");
@@ -142,4 +141,15 @@ macro_rules! real {
     }};
 }
 
-pub(crate) use real;
+/// Declares a family's entry points: `NAMES`, and `Symbol`, which is an index into it.
+macro_rules! symbols {
+    ($($name:ident)+) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy)]
+        pub(crate) enum Symbol { $($name,)+ }
+
+        pub(crate) const NAMES: [&str; [$(Symbol::$name,)+].len()] = [$(stringify!($name),)+];
+    };
+}
+
+pub(crate) use {real, symbols};

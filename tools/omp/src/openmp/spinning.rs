@@ -16,8 +16,8 @@ use std::{
 
 /// libgomp's default counts of spins: with more threads than CPUs, and otherwise.
 const GNU_COUNTS: [u64; 2] = [100, 300_000];
-const GNU_SETTINGS: [&str; 2] = ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT"];
-const LLVM_SETTINGS: [&str; 3] = ["OMP_WAIT_POLICY", "KMP_BLOCKTIME", "KMP_LIBRARY"];
+const GNU_SETTINGS: &[&str] = &["GOMP_SPINCOUNT"];
+const LLVM_SETTINGS: &[&str] = &["KMP_BLOCKTIME", "KMP_LIBRARY"];
 
 type GetBlocktime = extern "C" fn() -> c_int;
 type SetBlocktime = extern "C" fn(c_int);
@@ -27,23 +27,19 @@ thread_local! {
     static BLOCKTIME: Cell<Option<c_int>> = const { Cell::new(None) };
 }
 
-/// The means to set how one library waits.
-pub(crate) enum Spinning {
+/// Sets how the threads of one library wait.
+pub(crate) enum SpinControl {
     /// The address of the two counts.
     Gnu(usize),
     Llvm(GetBlocktime, SetBlocktime),
 }
 
-impl Spinning {
+impl SpinControl {
     /// `None` if the user has chosen a policy, or `library` is not as expected.
     pub(super) fn find(library: &Object<'_>, is_llvm: bool) -> Option<Self> {
-        let settings: &[_] = if is_llvm {
-            &LLVM_SETTINGS
-        } else {
-            &GNU_SETTINGS
-        };
         let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-        if settings.iter().any(is_set) {
+        let own = if is_llvm { LLVM_SETTINGS } else { GNU_SETTINGS };
+        if ["OMP_WAIT_POLICY"].iter().chain(own).any(is_set) {
             return None;
         } else if !is_llvm {
             return library.only_variables_with(GNU_COUNTS).map(Self::Gnu);
@@ -73,8 +69,8 @@ impl Spinning {
     pub(crate) unsafe fn allow(&self, may_spin: bool) {
         match *self {
             Self::Gnu(address) => {
-                // SAFETY: They are aligned words of the library's data, which it only reads once it
-                // has started. A waiter that reads an old one spins once more, or once less.
+                // SAFETY: The counts are aligned words of the library's data, which it only reads
+                // once it has started. A waiter that reads an old count uses the old policy once.
                 let counts = unsafe { &*(address as *const [AtomicU64; 2]) };
                 if (counts[1].load(Relaxed) != 0) != may_spin {
                     for (count, default) in counts.iter().zip(GNU_COUNTS) {

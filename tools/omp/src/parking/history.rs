@@ -13,13 +13,13 @@ use std::{
 };
 
 /// A loop that ends sooner than this is short.
-pub(super) const SHORT: Duration = Duration::from_millis(20);
+pub(super) const MAX_SHORT_LOOP: Duration = Duration::from_millis(20);
 
-/// Tells the loops of a program apart, well enough for a guess.
+/// Identifies a loop of the program. A collision only costs a wrong guess.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Site(u8);
+pub(crate) struct LoopKey(u8);
 
-impl Site {
+impl LoopKey {
     /// Hashes the code of the enclosing region and the magnitude of the loop's range.
     pub(crate) fn new(region: usize, range: u64) -> Self {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -35,15 +35,15 @@ impl History {
         Self([const { AtomicBool::new(false) }; 256])
     }
 
-    pub(super) fn was_short(&self, site: Site) -> bool {
-        self.0[usize::from(site.0)].load(Relaxed)
+    pub(super) fn was_short(&self, key: LoopKey) -> bool {
+        self.0[usize::from(key.0)].load(Relaxed)
     }
 
-    pub(super) fn record(&self, site: Site, duration: Duration) {
-        let short = duration < SHORT;
+    pub(super) fn record(&self, key: LoopKey, duration: Duration) {
+        let short = duration < MAX_SHORT_LOOP;
         // Not writing keeps the cache line shared.
-        if self.was_short(site) != short {
-            self.0[usize::from(site.0)].store(short, Relaxed);
+        if self.was_short(key) != short {
+            self.0[usize::from(key.0)].store(short, Relaxed);
         }
     }
 }

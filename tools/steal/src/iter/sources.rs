@@ -7,14 +7,14 @@ use std::ops::Range;
 
 /// Items that can be cut in two anywhere.
 pub trait Source: Send + Sized {
-    /// One of them.
+    /// The type of an item.
     type Item;
 
-    /// How many there are.
+    /// The number of items.
     fn length(&self) -> usize;
-    /// Those before `index`, and the rest.
+    /// Splits into the items before `index`, and the rest.
     fn split(self, index: usize) -> (Self, Self);
-    /// All of them, in order.
+    /// Iterates over the items in order.
     fn items(self) -> impl Iterator<Item = Self::Item>;
 }
 
@@ -30,19 +30,19 @@ impl<S: Source> IntoParallelIterator for S {}
 
 /// Parallel loops over a slice.
 pub trait ParallelSlice<T> {
-    /// Over its items.
+    /// A loop over the items.
     fn par_iter(&self) -> ParIter<&[T]>
     where
         T: Sync;
-    /// The same, to change them.
+    /// A loop that may change the items.
     fn par_iter_mut(&mut self) -> ParIter<&mut [T]>
     where
         T: Send;
-    /// Over pieces of `size` items, of which the last may be shorter. Panics if `size` is 0.
+    /// A loop over chunks of `size` items, the last perhaps shorter. Panics if `size` is 0.
     fn par_chunks(&self, size: usize) -> ParIter<Chunks<'_, T>>
     where
         T: Sync;
-    /// The same, to change them.
+    /// As [`Self::par_chunks`], with chunks that may be changed.
     fn par_chunks_mut(&mut self, size: usize) -> ParIter<ChunksMut<'_, T>>
     where
         T: Send;

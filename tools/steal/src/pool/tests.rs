@@ -3,28 +3,28 @@
 //! The tests that end quanta by hand, or look at the workers' states.
 
 use super::*;
-use crate::{account::State as Doing, boundary, join, scope, Feedback, Preemption};
+use crate::{account::State as WorkerState, boundary, join, scope, Feedback, Preemption};
 use std::{sync::atomic::AtomicBool, thread, time::Instant};
 
 fn eventually(holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed().as_secs() < 120, "it never came to that");
+        assert!(start.elapsed().as_secs() < 120, "the condition never held");
         thread::sleep(Duration::from_micros(200));
     }
 }
 
-/// Lets the workers go, also if an assertion fails.
-struct Release<'a>(&'a AtomicBool);
+/// Ends the long tasks, even if an assertion fails.
+struct SetOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Release<'_> {
+impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, SeqCst);
     }
 }
 
 /// A long task with many boundaries, which leaves the host's cores to the test.
-fn linger(is_over: &AtomicBool) {
+fn long_task(is_over: &AtomicBool) {
     while !is_over.load(SeqCst) {
         thread::sleep(Duration::from_micros(200));
         boundary();
@@ -32,16 +32,18 @@ fn linger(is_over: &AtomicBool) {
 }
 
 impl Pool {
-    fn count(&self, doing: Doing) -> usize {
-        let desks = self.runtime().teams[0].desks().iter();
-        desks.filter(|it| lock(&it.account).state == doing).count()
+    fn count(&self, state: WorkerState) -> usize {
+        let workers = self.runtime().teams[0].workers();
+        let states = workers.iter().map(|worker| lock(&worker.account).state);
+        states.filter(|&actual| actual == state).count()
     }
 
     /// Waits until `working` workers work, and all others sleep.
     fn settle(&self, working: usize) {
-        let others = || self.runtime().teams[0].desks().len().checked_sub(working);
+        let others = || self.runtime().teams[0].workers().len().checked_sub(working);
         eventually(|| {
-            self.count(Doing::Working) == working && Some(self.count(Doing::Asleep)) == others()
+            self.count(WorkerState::Working) == working
+                && Some(self.count(WorkerState::Asleep)) == others()
         });
     }
 }
@@ -54,25 +56,25 @@ fn desires_at_a_parallelism_of_ten(feedback: Feedback) -> Vec<usize> {
     let has_spawned = AtomicBool::new(false);
     pool.set_limit(1);
     thread::scope(|threads| {
-        let _release = Release(&is_over);
+        let _release = SetOnDrop(&is_over);
         threads.spawn(|| {
             pool.install(|| {
                 scope(|scope| {
-                    (1..10).for_each(|_| scope.spawn(|_| linger(&is_over)));
+                    (1..10).for_each(|_| scope.spawn(|_| long_task(&is_over)));
                     has_spawned.store(true, SeqCst);
-                    linger(&is_over);
+                    long_task(&is_over);
                 })
             })
         });
         eventually(|| has_spawned.load(SeqCst));
-        let mut gauge = Gauge::new(pool.runtime().read(0));
+        let mut estimator = DesireEstimator::new(pool.runtime().read(0));
         let quantum = |_| {
-            let desire = gauge.desire;
+            let desire = estimator.desire;
             pool.set_limit(desire);
             pool.settle(desire.min(10));
-            gauge.last = pool.runtime().read(0);
+            estimator.last = pool.runtime().read(0);
             thread::sleep(Duration::from_millis(1));
-            gauge.update(pool.runtime().read(0), feedback, desire, 32);
+            estimator.update(pool.runtime().read(0), feedback, desire, 32);
             desire
         };
         (0..9).map(quantum).collect()
@@ -89,24 +91,22 @@ fn a_steal_oscillates_where_saws_settles() {
 
 #[test]
 fn a_suspended_frame_ends_although_its_core_never_comes_back() {
-    let (pool, is_over) = (
-        Pool::new(Settings::with_threads(4)).unwrap(),
-        AtomicBool::new(false),
-    );
+    let pool = Pool::new(Settings::with_threads(4)).unwrap();
+    let is_over = AtomicBool::new(false);
     let started = AtomicUsize::new(0);
     let leaf = || {
         started.fetch_add(1, SeqCst);
-        linger(&is_over);
+        long_task(&is_over);
         1
     };
     let pair = || <[_; 2]>::from(join(leaf, leaf)).iter().sum::<i32>();
     thread::scope(|threads| {
-        let release = Release(&is_over);
+        let release = SetOnDrop(&is_over);
         let job = threads.spawn(|| pool.install(|| join(pair, pair)));
         eventually(|| started.load(SeqCst) == 4);
         pool.set_limit(1);
         pool.settle(1);
-        assert_eq!(pool.runtime().roster.suspended(0), 3);
+        assert_eq!(pool.runtime().tokens.suspended(0), 3);
         drop(release);
         assert_eq!(job.join().unwrap(), (2, 2));
     });
@@ -119,7 +119,7 @@ fn a_worker_mugs_before_it_steals() {
     let log = |event| lock(&events).push(event);
     let until_suspension = || {
         log("started");
-        eventually(|| pool.runtime().roster.suspended(0) == 1);
+        eventually(|| pool.runtime().tokens.suspended(0) == 1);
     };
     let suspended = || {
         pool.set_limit(1);

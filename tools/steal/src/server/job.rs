@@ -6,7 +6,7 @@ use crate::task::discard;
 use corral_policy::Deadline;
 use std::{any::Any, error::Error, fmt, sync::mpsc, time::Duration};
 
-/// Names a job. Ids grow, from 1.
+/// Identifies a job. Ids rise from 1.
 pub type JobId = u64;
 
 /// What a job asks for. The default is nothing.
@@ -22,18 +22,18 @@ pub struct Needs {
 
 impl Needs {
     pub(super) fn demand(&self) -> Option<Deadline> {
-        let ns = |it: Duration| it.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.deadline.map(|it| Deadline {
-            work_ns: ns(it.work),
-            span_ns: ns(it.span.min(it.work)),
-            period_ns: ns(it.period),
-            longest_period_ns: ns(it.longest_period),
-            elasticity: it.elasticity.into(),
+        let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.deadline.map(|demand| Deadline {
+            work_ns: ns(demand.work),
+            span_ns: ns(demand.span.min(demand.work)),
+            period_ns: ns(demand.period),
+            longest_period_ns: ns(demand.longest_period),
+            elasticity: demand.elasticity.into(),
         })
     }
 }
 
-/// Why a job was not taken.
+/// Why a job was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
@@ -93,7 +93,7 @@ impl Error for Failure {}
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outcome<T> {
-    /// Which job.
+    /// The job's id.
     pub id: JobId,
     /// What it returned.
     pub result: Result<T, Failure>,
@@ -103,7 +103,7 @@ pub struct Outcome<T> {
     pub flow: Duration,
 }
 
-/// A job that was taken. Dropping this leaves the job alone.
+/// An accepted job. Dropping the handle does not affect the job.
 #[derive(Debug)]
 pub struct Handle<T> {
     pub(super) id: JobId,
@@ -116,10 +116,9 @@ impl<T> Handle<T> {
         self.id
     }
 
-    /// Waits for its end.
+    /// Waits for the job to end.
     pub fn wait(self) -> Outcome<T> {
-        self.outcome
-            .recv()
-            .expect("every job that was taken has an outcome")
+        let outcome = self.outcome.recv();
+        outcome.expect("every accepted job has an outcome")
     }
 }

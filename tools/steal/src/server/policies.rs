@@ -66,15 +66,17 @@ fn task(needs: &Needs, cores: usize) -> Option<Task> {
 impl Policy for Deadlines {
     fn objection(&mut self, board: &Board<'_>, needs: &Needs) -> Option<String> {
         needs.deadline?;
-        let promised = board
+        let task_of = |job: &Job| task(&job.needs, board.cores);
+        let reserved = board
             .jobs
             .iter()
-            .filter_map(|job| task(&job.needs, board.cores));
-        let free = (board.cores as u32).saturating_sub(promised.map(|it| it.min_cores).sum());
-        match task(needs, board.cores).map(|it| it.min_cores) {
+            .filter_map(task_of)
+            .map(|task| task.min_cores);
+        let free = (board.cores as u32).saturating_sub(reserved.sum());
+        match task(needs, board.cores).map(|task| task.min_cores) {
             None => Some(format!("{} cores cannot meet the deadline", board.cores)),
-            Some(least) if least > free => Some(format!(
-                "the deadline takes {least} cores, and {free} are left"
+            Some(needed) if needed > free => Some(format!(
+                "the deadline takes {needed} cores, and {free} are left"
             )),
             Some(_) if board.is_full => {
                 Some("a job with a deadline cannot wait for a container".into())
@@ -85,17 +87,13 @@ impl Policy for Deadlines {
 
     fn on_request(&mut self, board: &mut Board<'_>) {
         let cores = board.cores;
-        let of = |job: &Job| task(&job.needs, cores);
-        let mut tasks = Vec::from_iter(board.jobs.iter().filter_map(of));
+        let task_of = |job: &Job| task(&job.needs, cores);
+        let mut tasks = Vec::from_iter(board.jobs.iter().filter_map(task_of));
         let left = compress(&mut tasks, cores as u32, &mut Budget::default()).unwrap_or(0);
-        let others = |job: &Job| of(job).map_or(usize::MAX, |_| 0);
+        let others = |job: &Job| task_of(job).map_or(usize::MAX, |_| 0);
         board.divide(others, |shares, _| equipartition(shares, left));
-        for (job, task) in board
-            .jobs
-            .iter_mut()
-            .filter(|it| of(it).is_some())
-            .zip(tasks)
-        {
+        let with_deadline = board.jobs.iter_mut().filter(|job| task_of(job).is_some());
+        for (job, task) in with_deadline.zip(tasks) {
             job.cores = task.cores as usize;
         }
     }

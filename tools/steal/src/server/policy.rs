@@ -10,7 +10,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Job {
-    /// Its name.
+    /// Its id.
     pub id: JobId,
     /// The cores that it has. A policy sets this.
     pub cores: usize,
@@ -37,17 +37,17 @@ pub struct Board<'a> {
 }
 
 impl Board<'_> {
-    /// Lets one of `corral_algorithms::allocators` divide the cores. No job gets more than `most`.
+    /// Divides the cores with one of `corral_algorithms::allocators`, up to `max_cores` for a job.
     pub fn divide(
         &mut self,
-        most: impl Fn(&Job) -> usize,
+        max_cores: impl Fn(&Job) -> usize,
         allocate: impl FnOnce(&mut [Share], u32) -> corral_policy::Result,
     ) {
         let mut shares = Vec::from_iter(self.jobs.iter().map(|job| Share {
-            max: most(job).min(self.cores) as u32,
+            max: max_cores(job).min(self.cores) as u32,
             cores: job.cores as u32,
         }));
-        // It fails only for want of memory, and then the last division stands.
+        // An allocator fails only when out of memory, and then the last division stands.
         if allocate(&mut shares, self.cores as u32).is_ok() {
             for (job, share) in self.jobs.iter_mut().zip(shares) {
                 job.cores = share.cores as usize;
@@ -57,7 +57,7 @@ impl Board<'_> {
 
     /// Gives each job that has no core one of those that others do not desire.
     pub fn feed_starving(&mut self) {
-        let mut starving = self.jobs.iter().filter(|it| it.cores == 0).count();
+        let mut starving = self.jobs.iter().filter(|job| job.cores == 0).count();
         for job in self.jobs.iter_mut() {
             let spare = job.cores.saturating_sub(job.desire).min(starving);
             job.cores -= spare;
@@ -72,7 +72,7 @@ impl Board<'_> {
             job.cores = job.cores.min(left);
             left -= job.cores;
         }
-        for job in self.jobs.iter_mut().filter(|it| it.cores == 0).take(left) {
+        for job in self.jobs.iter_mut().filter(|job| job.cores == 0).take(left) {
             job.cores = 1;
         }
     }
@@ -99,7 +99,7 @@ pub trait Policy: Send + 'static {
     /// A quantum has ended, and each job has a new desire.
     fn on_timer(&mut self, _board: &mut Board<'_>) {}
 
-    /// Says why a job with `needs` should not be taken.
+    /// The reason to refuse a job with `needs`, if there is one.
     fn objection(&mut self, _board: &Board<'_>, _needs: &Needs) -> Option<String> {
         None
     }

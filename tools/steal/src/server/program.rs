@@ -22,7 +22,7 @@ const PANICKED: c_int = c_int::MIN;
 
 type Entry = unsafe extern "C" fn(*const c_char, *mut c_char, usize) -> c_int;
 
-/// A shared object that defines `corral_job`. It stays loaded for good.
+/// A shared object that defines `corral_job`. It is never unloaded.
 #[derive(Clone, Copy, Debug)]
 pub struct Program(Entry);
 
@@ -37,11 +37,8 @@ pub struct ProgramError {
 
 impl fmt::Display for ProgramError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "the job failed with status {}: {}",
-            self.status, self.reason
-        )
+        let Self { status, reason } = self;
+        write!(f, "the job failed with status {status}: {reason}")
     }
 }
 
@@ -58,9 +55,8 @@ impl Program {
         unsafe {
             let library = Library::open(Some(path::absolute(path)?), RTLD_NOW | RTLD_LOCAL);
             let library = library.map_err(io::Error::other)?;
-            let entry = *library
-                .get::<Entry>(b"corral_job\0")
-                .map_err(io::Error::other)?;
+            let entry = library.get::<Entry>(b"corral_job\0");
+            let entry = *entry.map_err(io::Error::other)?;
             // An object that spawns nothing need not have the library at all.
             let adopt =
                 library.get::<unsafe extern "C" fn(*const Host) -> bool>(b"corral_steal_adopt\0");
@@ -72,7 +68,7 @@ impl Program {
         }
     }
 
-    /// Calls it; in a job, its tasks run on the job's cores. If it has panicked, so does this.
+    /// Runs the program. In a job, its tasks run on the job's cores. A panic in it resumes here.
     pub fn run(&self, input: &CStr) -> Result<String, ProgramError> {
         let mut output = vec![0u8; OUTPUT_BYTES];
         // SAFETY: The object is still loaded, and `output` has the stated size.
@@ -110,7 +106,7 @@ macro_rules! export_job {
             output: *mut ::std::ffi::c_char,
             size: usize,
         ) -> ::std::ffi::c_int {
-            // SAFETY: The caller says so.
+            // SAFETY: That is this function's own requirement.
             unsafe { $crate::server::run_exported($job, input, output, size) }
         }
     };
@@ -125,11 +121,13 @@ pub unsafe fn run_exported(
     output: *mut c_char,
     size: usize,
 ) -> c_int {
-    // SAFETY: The caller says so.
+    // SAFETY: That is this function's own requirement.
     let input = unsafe { CStr::from_ptr(input) }.to_str();
-    let outcome = catch(|| match cfg!(panic = "unwind") {
-        true => job(input.map_err(|_| "the input is not UTF-8")?),
-        false => Err("it was built with panic=abort, which would end the server".into()),
+    let outcome = catch(|| {
+        if !cfg!(panic = "unwind") {
+            return Err("it was built with panic=abort, which would end the server".into());
+        }
+        job(input.map_err(|_| "the input is not UTF-8")?)
     });
     let (status, text) = match outcome {
         Ok(Ok(text)) if text.len() >= size => (1, format!("the output has {size} bytes or more")),
@@ -139,7 +137,7 @@ pub unsafe fn run_exported(
         Err(payload) => (PANICKED, message(payload)),
     };
     let text = CString::new(text.replace('\0', " ")).unwrap_or_default();
-    // SAFETY: It writes at most `size` bytes, and the format takes one C string.
+    // SAFETY: `snprintf` writes at most `size` bytes, and the format takes one C string.
     unsafe { libc::snprintf(output, size, c"%s".as_ptr(), text.as_ptr()) };
     status
 }

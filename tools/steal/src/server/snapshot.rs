@@ -5,18 +5,18 @@
 use super::{Job, Limits};
 use std::{collections::VecDeque, time::Duration};
 
-/// How many of the last jobs the flow times are of.
+/// The flow times are those of this many of the latest jobs.
 const WINDOW: usize = 1024;
 
 /// A server at one moment: no job starts or ends between any two of these figures.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// Since the server was made.
+    /// The time since the server started.
     pub uptime: Duration,
     /// The cores that it may use.
     pub cores: usize,
-    /// What it was asked to keep to.
+    /// The limits that it was given.
     pub limits: Limits,
     /// The jobs that run, with their times up to this moment.
     pub jobs: Vec<Job>,
@@ -36,7 +36,7 @@ pub struct Snapshot {
     pub working: Duration,
     /// The time that they have spent looking for tasks.
     pub stealing: Duration,
-    /// Of the last 1,024 jobs that ran, if any has.
+    /// The flow times of the last 1,024 jobs that ran, if any has.
     pub flows: Option<Flows>,
 }
 
@@ -86,10 +86,10 @@ mod tests {
     fn percentiles_are_of_the_last_jobs() {
         let mut window = Window::default();
         assert_eq!(window.clone().summary(), None);
-        (1..=2024).for_each(|it| window.add(Duration::from_secs(it)));
+        (1..=2024).for_each(|seconds| window.add(Duration::from_secs(seconds)));
         let flows = window.summary().unwrap();
         let seconds =
-            [flows.min, flows.p50, flows.p95, flows.p99, flows.max].map(|it| it.as_secs());
+            [flows.min, flows.p50, flows.p95, flows.p99, flows.max].map(|flow| flow.as_secs());
         assert_eq!(seconds, [1001, 1512, 1973, 2014, 2024]);
         assert_eq!(flows.mean, Duration::from_millis(1_512_500));
     }

@@ -14,18 +14,14 @@ fn perfect_nest(trips: &[&[i64]]) -> Vec<Loop> {
 }
 
 fn value(affine: &Affine, point: &[i64]) -> i64 {
-    affine.constant
-        + affine
-            .steps
-            .iter()
-            .zip(point)
-            .map(|(step, x)| step * x)
-            .sum::<i64>()
+    let terms = affine.steps.iter().zip(point).map(|(step, x)| step * x);
+    affine.constant + terms.sum::<i64>()
 }
 
 fn walk(nest: &Nest<'_>, point: &mut Vec<i64>, touched: &mut HashSet<i64>) {
     let Some(inner) = nest.loops.get(point.len()) else {
-        return touched.extend(nest.accesses.iter().map(|it| value(&it.address, point)));
+        let address = |access: &Access| value(&access.address, point);
+        return touched.extend(nest.accesses.iter().map(address));
     };
     for index in 0..value(&inner.trips, point) {
         point.push(index);
@@ -57,13 +53,11 @@ fn nearly_all_random_nests_are_within_a_tenth_of_what_they_touch() {
             let start = (rng.i64(1..3) << 20) + row * rng.i64(0..2) + 8 * rng.i64(0..3);
             doubles(2, &[start, steps[0], steps[1], steps[2]])
         }));
-        let (nest, mut touched) = (
-            Nest {
-                loops: &loops,
-                accesses: &accesses,
-            },
-            HashSet::new(),
-        );
+        let nest = Nest {
+            loops: &loops,
+            accesses: &accesses,
+        };
+        let mut touched = HashSet::new();
         walk(&nest, &mut Vec::new(), &mut touched);
         let ratio = bytes(&nest) / (8 * touched.len()) as f64;
         assert!((0.85..1.15).contains(&ratio), "case {case}: {ratio}");
@@ -78,12 +72,12 @@ fn a_loop_that_never_runs_touches_nothing_and_nonsense_does_no_harm() {
         doubles(1, &[64, i64::MIN, i64::MAX]),
         doubles(1, &[i64::MAX, 3, -5]),
     ];
-    let of = |trips: &[&[i64]]| {
+    let footprint = |trips: &[&[i64]]| {
         bytes(&Nest {
             loops: &perfect_nest(trips),
             accesses: &accesses,
         })
     };
-    assert_eq!(of(&[&[-3], &[9, 0]]), 0.0);
-    assert!(of(&[&[i64::MAX], &[i64::MAX, i64::MIN]]).is_finite());
+    assert_eq!(footprint(&[&[-3], &[9, 0]]), 0.0);
+    assert!(footprint(&[&[i64::MAX], &[i64::MAX, i64::MIN]]).is_finite());
 }

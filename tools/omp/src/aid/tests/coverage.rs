@@ -16,7 +16,7 @@ struct Bounds {
 }
 
 /// Small, near a power of two, near the largest, or anything.
-fn awkward(rng: &mut Rng) -> u64 {
+fn edge_value(rng: &mut Rng) -> u64 {
     let small = rng.i64(-20..20) as u64;
     match rng.u8(..5) {
         0 => small,
@@ -30,7 +30,7 @@ fn awkward(rng: &mut Rng) -> u64 {
 impl Bounds {
     fn random(rng: &mut Rng) -> Self {
         let signed = rng.bool();
-        let [start, end, step] = [(); 3].map(|()| widen(signed, awkward(rng)));
+        let [start, end, step] = [(); 3].map(|()| widen(signed, edge_value(rng)));
         let step = match (signed || rng.bool(), step) {
             (_, 0) => 1,
             (true, step) => step,
@@ -46,11 +46,10 @@ impl Bounds {
 
     fn space(&self) -> Space {
         let (start, end, step) = (self.start, self.end, self.step);
-        let space = match self.signed {
-            true => Space::signed(start as i64, end as i64, step as i64),
-            false => Space::unsigned(step > 0, start as u64, end as u64, step as u64),
-        };
-        space.unwrap()
+        if self.signed {
+            return Space::signed(start as i64, end as i64, step as i64).unwrap();
+        }
+        Space::unsigned(step > 0, start as u64, end as u64, step as u64).unwrap()
     }
 
     fn is_inside(&self, value: i128) -> bool {
@@ -59,9 +58,10 @@ impl Bounds {
 }
 
 fn widen(signed: bool, bits: u64) -> i128 {
-    match signed {
-        true => (bits as i64).into(),
-        false => bits.into(),
+    if signed {
+        (bits as i64).into()
+    } else {
+        bits.into()
     }
 }
 
@@ -75,18 +75,18 @@ fn chunks_tile_any_loop_under_migrations_parking_and_wild_timings() {
     for seed in 0..3000 {
         let rng = &mut Rng::with_seed(seed);
         let bounds = Bounds::random(rng);
-        let chunk = [1, rng.u64(1..9), awkward(rng).max(1)][rng.usize(..3)];
-        let rule = rule(Method::ALL[rng.usize(..4)], chunk);
+        let chunk = [1, rng.u64(1..9), edge_value(rng).max(1)][rng.usize(..3)];
+        let schedule = schedule(Method::ALL[rng.usize(..4)], chunk);
         let (team, threads) = (Team::default(), [1, 2, 7, 200][rng.usize(..4)]);
-        let mut hands: Vec<_> = (0..threads)
-            .map(|_| (Hand::new(&team, threads, SHORT_NS), 0))
+        let mut cursors: Vec<_> = (0..threads)
+            .map(|_| (ThreadCursor::new(&team, threads, MIN_CHUNK_NS), 0))
             .collect();
 
         let (mut expected, mut calls) = (bounds.start, 0);
         while bounds.is_inside(expected) {
-            let (hand, now_ns) = &mut hands[rng.usize(..threads as usize)];
-            if !hand.is_in_loop() {
-                hand.begin(|| Some(Pool::new(bounds.space(), rule)));
+            let (cursor, now_ns) = &mut cursors[rng.usize(..threads as usize)];
+            if !cursor.is_in_loop() {
+                cursor.begin(|| Some(Pool::new(bounds.space(), schedule)));
             }
             // The clock stops in the end, so that even 2^64 iterations run out.
             calls += 1;
@@ -94,13 +94,13 @@ fn chunks_tile_any_loop_under_migrations_parking_and_wild_timings() {
                 *now_ns += rng.u64(..) >> rng.u32(20..64);
             }
             if rng.u8(..8) == 0 {
-                hand.park(any_core(rng), *now_ns);
+                cursor.park(any_core(rng), *now_ns);
                 continue;
             }
-            let dealt = hand.next(any_core(rng), *now_ns).unwrap();
-            let values = [dealt.first, dealt.bound];
+            let given = cursor.next(any_core(rng), *now_ns).unwrap();
+            let values = [given.first, given.bound];
             let [first, bound] = values.map(|bits| widen(bounds.signed, bits));
-            let context = || format!("seed {seed}: {bounds:?} {rule:?} {first}..{bound}");
+            let context = || format!("seed {seed}: {bounds:?} {schedule:?} {first}..{bound}");
             assert_eq!(first, expected, "{}", context());
             if bound != bounds.end {
                 let (size, rest) = ((bound - first) / bounds.step, (bound - first) % bounds.step);
@@ -109,11 +109,14 @@ fn chunks_tile_any_loop_under_migrations_parking_and_wild_timings() {
             }
             expected = bound;
         }
-        for (hand, now_ns) in &mut hands {
-            if !hand.is_in_loop() {
-                hand.begin(|| Some(Pool::new(bounds.space(), rule)));
+        for (cursor, now_ns) in &mut cursors {
+            if !cursor.is_in_loop() {
+                cursor.begin(|| Some(Pool::new(bounds.space(), schedule)));
             }
-            assert!(hand.next(Big, *now_ns).is_none(), "seed {seed}: {bounds:?}");
+            assert!(
+                cursor.next(Big, *now_ns).is_none(),
+                "seed {seed}: {bounds:?}"
+            );
         }
         long_loops += u32::from(calls > 100);
     }
@@ -125,24 +128,27 @@ fn real_threads_share_a_chain_of_loops_with_no_barrier() {
     const LOOPS: u64 = 300;
     let team = &Team::default();
     let run = |seed| {
-        let (rng, mut hand) = (&mut Rng::with_seed(seed), Hand::new(team, 5, SHORT_NS));
+        let (rng, mut cursor) = (
+            &mut Rng::with_seed(seed),
+            ThreadCursor::new(team, 5, MIN_CHUNK_NS),
+        );
         let (mut had, mut now_ns) = (Vec::new(), 0);
         for number in 0..LOOPS {
             let space = Space::unsigned(true, number * 100, (number + 1) * 100, 1);
-            let rule = rule(Method::ALL[number as usize % 4], 1 + number % 3);
-            hand.begin(|| Some(Pool::new(space?, rule)));
-            while let Some(Chunk { first, bound, .. }) = hand.next(any_core(rng), now_ns) {
+            let schedule = schedule(Method::ALL[number as usize % 4], 1 + number % 3);
+            cursor.begin(|| Some(Pool::new(space?, schedule)));
+            while let Some(Chunk { first, bound, .. }) = cursor.next(any_core(rng), now_ns) {
                 had.extend(first..bound);
                 now_ns += rng.u64(..MILLISECOND);
             }
-            hand.finish();
+            cursor.finish();
         }
         assert!(had.is_sorted());
         had
     };
     let mut all: Vec<u64> = thread::scope(|scope| {
         let threads = [1, 2, 3, 4, 5].map(|seed| scope.spawn(move || run(seed)));
-        let lists = threads.into_iter().map(|it| it.join().unwrap());
+        let lists = threads.into_iter().map(|thread| thread.join().unwrap());
         lists.flatten().collect()
     });
     all.sort_unstable();
@@ -152,8 +158,13 @@ fn real_threads_share_a_chain_of_loops_with_no_barrier() {
 #[test]
 fn the_first_thread_decides_whether_a_loop_is_replaced() {
     let team = Team::default();
-    let [mut first, mut second] = [(); 2].map(|()| Hand::new(&team, 2, SHORT_NS));
-    let pool = || Some(Pool::new(Space::signed(0, 9, 1)?, rule(Method::Static, 1)));
+    let [mut first, mut second] = [(); 2].map(|()| ThreadCursor::new(&team, 2, MIN_CHUNK_NS));
+    let pool = || {
+        Some(Pool::new(
+            Space::signed(0, 9, 1)?,
+            schedule(Method::Static, 1),
+        ))
+    };
     first.begin(|| None);
     first.begin(pool);
     second.begin(pool);

@@ -8,7 +8,7 @@ use std::{mem::offset_of, os::fd::RawFd};
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 
 /// These touch nothing but the caller's own state.
-const ALWAYS: [c_long; 12] = [
+const ALLOWED: [c_long; 12] = [
     libc::SYS_brk,
     libc::SYS_munmap,
     libc::SYS_mremap,
@@ -23,11 +23,11 @@ const ALWAYS: [c_long; 12] = [
     libc::SYS_exit_group,
 ];
 
-/// A call, the position of an argument, and the one value that its lower half may have.
+/// A call, the index of an argument, and the only value that its lower 32 bits may have.
 type Limited = (c_long, usize, i32);
 
 const LIMITED: usize = 3;
-const LENGTH: usize = 4 + 2 * ALWAYS.len() + 5 * LIMITED + 1;
+const LENGTH: usize = 4 + 2 * ALLOWED.len() + 5 * LIMITED + 1;
 
 fn instruction(code: u32, k: u32, skip_unless: u8) -> sock_filter {
     sock_filter {
@@ -49,14 +49,11 @@ fn expect(value: u32, count: u8) -> sock_filter {
 
 /// The filter stays for the life of the process. Only `counters` can be read.
 pub(super) fn install(counters: RawFd) -> Option<()> {
+    let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
     let limited: [Limited; LIMITED] = [
         (libc::SYS_read, 0, counters),
         (libc::SYS_mmap, 3, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS),
-        (
-            libc::SYS_futex,
-            1,
-            libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG,
-        ),
+        (libc::SYS_futex, 1, wake),
     ];
     let [allow, trap] = [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRAP]
         .map(|action| instruction(BPF_RET | BPF_K, action, 0));
@@ -69,7 +66,7 @@ pub(super) fn install(counters: RawFd) -> Option<()> {
         trap,
         load(offset_of!(libc::seccomp_data, nr)),
     ];
-    let always = ALWAYS.map(|call| [expect(call as u32, 1), allow]);
+    let always = ALLOWED.map(|call| [expect(call as u32, 1), allow]);
     let limited = limited.map(|(call, position, value)| {
         let argument = load(offset_of!(libc::seccomp_data, args) + 8 * position);
         let (is_call, has_value) = (expect(call as u32, 4), expect(value as u32, 1));

@@ -2,21 +2,22 @@
 
 //! Keeps the copy from reaching anything through memory. Nothing here allocates.
 
-use corral::each_line;
+use corral::{each_line, sys};
 use libc::{c_int, PROT_EXEC, PROT_NONE, PROT_READ};
-use std::{fs::File, ops::Range, os::fd::FromRawFd, str};
+use std::{fs::File, ops::Range, str};
 
 /// Merely reading a device's memory can have an effect.
 fn is_device(path: &[u8]) -> bool {
-    let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|it| path.starts_with(it));
+    let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|prefix| path.starts_with(prefix));
     starts(&[b"/dev/", b"/sys/", b"anon_inode:"]) && !starts(&[b"/dev/zero", b"/dev/shm/"])
 }
 
-/// The addresses of a line, and the access that they may keep if that is not all they have.
-fn limit(line: &[u8]) -> Option<(Range<usize>, Option<c_int>)> {
-    let mut fields = line.split(|&byte| byte == b' ').filter(|it| !it.is_empty());
+/// Parses a line of `maps`: its addresses, and their new protection if that must be reduced.
+fn parse_line(line: &[u8]) -> Option<(Range<usize>, Option<c_int>)> {
+    let fields = line.split(|&byte| byte == b' ');
+    let mut fields = fields.filter(|field| !field.is_empty());
     let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
-    let [start, end] = [start, end].map(|it| usize::from_str_radix(it, 16).ok());
+    let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
     let &[read, write, execute, sharing] = fields.next()? else {
         return None;
     };
@@ -29,18 +30,15 @@ fn limit(line: &[u8]) -> Option<(Range<usize>, Option<c_int>)> {
     Some((start?..end?, access))
 }
 
-/// Makes all shared memory read-only, but for the mapping at `spared`, and devices unreachable.
+/// Makes all shared memory read-only, but for the mapping at `exempt`, and devices unreachable.
 ///
 /// # Safety
 ///
 /// A later access of that kind must do no harm by raising `SIGSEGV`.
-pub(super) unsafe fn protect(spared: usize) -> Option<()> {
-    // SAFETY: The path is a C string.
-    let fd = unsafe { libc::open(c"/proc/self/maps".as_ptr(), libc::O_RDONLY) };
-    // SAFETY: The descriptor is new, so nothing else owns it.
-    let maps = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
-    each_line(maps, |line| match limit(line)? {
-        (range, Some(access)) if range.start != spared => {
+pub(super) unsafe fn protect(exempt: usize) -> Option<()> {
+    let maps = File::from(sys::open(c"/proc/self/maps", libc::O_RDONLY).ok()?);
+    each_line(maps, |line| match parse_line(line)? {
+        (range, Some(access)) if range.start != exempt => {
             // SAFETY: The caller accepts the loss of access.
             (unsafe { libc::mprotect(range.start as _, range.len(), access) } == 0).then_some(())
         }
@@ -54,7 +52,7 @@ mod tests {
 
     fn access(flags: &str, path: &str) -> Option<c_int> {
         let line = format!("7f00-7fa0 {flags} 00000000 00:01 12      {path}");
-        let (range, access) = limit(line.as_bytes()).unwrap();
+        let (range, access) = parse_line(line.as_bytes()).unwrap();
         assert_eq!(range, 0x7f00..0x7fa0);
         access
     }
@@ -69,7 +67,7 @@ mod tests {
     }
 
     #[test]
-    fn devices_do_not() {
+    fn devices_become_unreachable() {
         for path in [
             "/dev/mem",
             "/sys/bus/pci/resource0",

@@ -36,12 +36,12 @@ impl Loop {
     fn probe(mut self) -> (Option<u32>, u64) {
         let Outcome { inflation, cost_ns } = run(&mut self, THREADS, THREADS);
         assert!(!self.is_capped);
-        let tenths = inflation.map(|it| (it.factor * 10.0).round() as u32);
+        let tenths = inflation.map(|inflation| (inflation.factor * 10.0).round() as u32);
         (tenths, cost_ns / 1_000_000)
     }
 }
 
-impl Subject for Loop {
+impl ProbeTarget for Loop {
     fn read(&self) -> Reading {
         Reading {
             wall_ns: (self.now_ms * 1e6) as u64,
@@ -54,9 +54,10 @@ impl Subject for Loop {
 
     fn wait(&mut self, time: Duration) -> bool {
         let ms = time.as_millis() as f64;
-        let (cores, speedup) = match self.is_capped && self.obeys {
-            true => (1.0, 1.0),
-            false => (THREADS.into(), self.speedup),
+        let (cores, speedup) = if self.is_capped && self.obeys {
+            (1.0, 1.0)
+        } else {
+            (THREADS.into(), self.speedup)
         };
         self.chunks += ms * speedup / (self.chunk_ms)(self.now_ms);
         self.cpu_ms += ms * cores;
@@ -68,7 +69,7 @@ impl Subject for Loop {
         self.is_capped = is_capped;
     }
 
-    fn is_crowded(&self) -> bool {
+    fn is_oversubscribed(&self) -> bool {
         false
     }
 }
@@ -81,7 +82,7 @@ fn with_chunks(chunk_ms: fn(f64) -> f64) -> Loop {
 }
 
 #[test]
-fn busy_threads_that_gain_little_are_found_out() {
+fn busy_threads_that_gain_little_show_as_inflation() {
     assert_eq!(Loop::new(8.0).probe(), (Some(10), 50));
     assert_eq!(Loop::new(2.0).probe(), (Some(40), 50));
 }

@@ -4,15 +4,16 @@
 //!
 //! Of regions that different threads run side by side, only the first is timed. It is the *lead*.
 
-use crate::{efficiency::Findings, link};
+use crate::efficiency::TrialResults;
+use corral::sys;
 use std::{
     ptr,
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
-const SITES: usize = 128;
-/// How many places a site can have in the table.
-const PLACES: usize = 8;
+const MAX_SITES: usize = 128;
+/// How many entries of the hash table are tried for a site.
+const MAX_PROBES: usize = 8;
 
 /// A region is brief if it has run this often, and never for this long.
 const BRIEF_RUNS: u64 = 8;
@@ -21,7 +22,7 @@ const BRIEF_NS: u64 = 50_000_000;
 /// One parallel construct of the program.
 #[derive(Default)]
 pub(crate) struct Site {
-    /// The address of its body; 0 in an unused site, and in the one for those that found no place.
+    /// The address of its body. It is 0 in an unused site, and in the overflow site.
     code: AtomicUsize,
     runs: AtomicU64,
     /// The time of the runs that have ended.
@@ -29,18 +30,18 @@ pub(crate) struct Site {
     was_long: AtomicBool,
     parks: AtomicBool,
     shrinks: AtomicBool,
-    pub(crate) findings: Findings,
+    pub(crate) results: TrialResults,
 }
 
-/// Not writing keeps the cache line shared.
-fn raise(flag: &AtomicBool) {
+/// Sets `flag`, with no write if it is set already, so that its cache line stays shared.
+fn set_flag(flag: &AtomicBool) {
     if !flag.load(Relaxed) {
         flag.store(true, Relaxed);
     }
 }
 
 impl Site {
-    /// False if it stands for many constructs.
+    /// False for the overflow site, which stands for many constructs.
     pub(crate) fn is_single(&self) -> bool {
         self.code.load(Relaxed) != 0
     }
@@ -59,7 +60,7 @@ impl Site {
     }
 
     pub(crate) fn note_parking(&self) {
-        raise(&self.parks);
+        set_flag(&self.parks);
     }
 
     /// Whether its team has been sized by the target.
@@ -68,12 +69,12 @@ impl Site {
     }
 
     pub(crate) fn note_shrinking(&self) {
-        raise(&self.shrinks);
+        set_flag(&self.shrinks);
     }
 }
 
-pub(crate) struct Ledger {
-    /// The last is for those that found no place.
+pub(crate) struct RegionTimes {
+    /// A hash table, followed by the overflow site, which stands for all that found no entry.
     sites: Box<[Site]>,
     /// The address of the lead's site, or 0.
     lead: AtomicUsize,
@@ -83,22 +84,25 @@ pub(crate) struct Ledger {
 }
 
 /// Times a region until it is dropped.
-pub(crate) struct Lead {
-    ledger: &'static Ledger,
+pub(crate) struct LeadTimer {
+    region_times: &'static RegionTimes,
     pub(crate) site: &'static Site,
     since_ns: u64,
     is_exact: bool,
 }
 
 fn now_ns(is_exact: bool) -> u64 {
-    let now = if is_exact { link::now } else { link::last_tick };
-    now().as_nanos() as u64
+    if is_exact {
+        sys::now_ns()
+    } else {
+        sys::coarse_now_ns()
+    }
 }
 
-impl Ledger {
+impl RegionTimes {
     pub(crate) fn new() -> Self {
         Self {
-            sites: (0..=SITES).map(|_| Site::default()).collect(),
+            sites: (0..=MAX_SITES).map(|_| Site::default()).collect(),
             lead: AtomicUsize::new(0),
             stopwatch: AtomicU64::new(0),
         }
@@ -107,23 +111,27 @@ impl Ledger {
     /// The site of the region whose body is at `code`.
     pub(crate) fn site(&self, code: usize) -> &Site {
         let home = code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let mut places = (home..home + PLACES).map(|index| &self.sites[index % SITES]);
+        let mut candidates = (home..home + MAX_PROBES).map(|index| &self.sites[index % MAX_SITES]);
         let is_own = |site: &&Site| match site.code.load(Relaxed) {
-            0 => (site.code.compare_exchange(0, code, Relaxed, Relaxed))
-                .map_or_else(|taken| taken == code, |_| true),
+            0 => match site.code.compare_exchange(0, code, Relaxed, Relaxed) {
+                Ok(_) => true,
+                Err(taken) => taken == code,
+            },
             taken => taken == code,
         };
-        places.find(is_own).unwrap_or(&self.sites[SITES])
+        candidates.find(is_own).unwrap_or(&self.sites[MAX_SITES])
     }
 
-    /// Starts to time a run of `site`, unless there is a lead. An exact clock can be dear.
-    pub(crate) fn lead(&'static self, site: &'static Site, is_exact: bool) -> Option<Lead> {
+    /// Starts to time a run of `site`, unless there is a lead. An exact clock can be slow.
+    pub(crate) fn lead(&'static self, site: &'static Site, is_exact: bool) -> Option<LeadTimer> {
         let address = ptr::from_ref(site) as usize;
-        (self.lead.compare_exchange(0, address, Relaxed, Relaxed)).ok()?;
+        let exchanged = self.lead.compare_exchange(0, address, Relaxed, Relaxed);
+        exchanged.ok()?;
         let since_ns = now_ns(is_exact);
-        (self.stopwatch).fetch_add(1u64.wrapping_sub(2 * since_ns), Relaxed);
-        Some(Lead {
-            ledger: self,
+        let start = 1u64.wrapping_sub(2 * since_ns);
+        self.stopwatch.fetch_add(start, Relaxed);
+        Some(LeadTimer {
+            region_times: self,
             site,
             since_ns,
             is_exact,
@@ -140,9 +148,9 @@ impl Ledger {
     /// `parallel_ns`.
     pub(crate) fn take_times(&self, parallel_ns: u64) -> Vec<(&Site, u64)> {
         let lead = self.lead.load(Relaxed);
-        let taken = self.sites.iter().map(|it| (it, it.ns.swap(0, Relaxed)));
-        let mut times = Vec::from_iter(taken);
-        let rest = parallel_ns.saturating_sub(times.iter().map(|it| it.1).sum());
+        let sites = self.sites.iter();
+        let mut times = Vec::from_iter(sites.map(|site| (site, site.ns.swap(0, Relaxed))));
+        let rest = parallel_ns.saturating_sub(times.iter().map(|(_, ns)| ns).sum());
         times.retain_mut(|(site, ns)| {
             *ns += rest * u64::from(ptr::from_ref(*site) as usize == lead);
             *ns != 0
@@ -151,17 +159,18 @@ impl Ledger {
     }
 }
 
-impl Drop for Lead {
+impl Drop for LeadTimer {
     fn drop(&mut self) {
         let now_ns = now_ns(self.is_exact).max(self.since_ns);
         let ns = now_ns - self.since_ns;
-        (self.ledger.stopwatch).fetch_add((2 * now_ns).wrapping_sub(1), Relaxed);
+        let stop = (2 * now_ns).wrapping_sub(1);
+        self.region_times.stopwatch.fetch_add(stop, Relaxed);
         self.site.runs.fetch_add(1, Relaxed);
         self.site.ns.fetch_add(ns, Relaxed);
         if ns >= BRIEF_NS {
-            raise(&self.site.was_long);
+            set_flag(&self.site.was_long);
         }
-        self.ledger.lead.store(0, Relaxed);
+        self.region_times.lead.store(0, Relaxed);
     }
 }
 
@@ -171,26 +180,27 @@ mod tests {
 
     #[test]
     fn a_construct_keeps_its_site_until_the_table_is_full() {
-        let ledger = Ledger::new();
-        let find_all = || Vec::from_iter((1..=4 * SITES).map(|index| ledger.site(index * 48)));
+        let region_times = RegionTimes::new();
+        let find_all =
+            || Vec::from_iter((1..=4 * MAX_SITES).map(|index| region_times.site(index * 48)));
         let (first, again) = (find_all(), find_all());
         assert!(first.iter().zip(again).all(|(a, b)| ptr::eq(*a, b)));
-        assert!(first[..PLACES].iter().all(|site| site.is_single()));
-        assert!(first.iter().filter(|site| site.is_single()).count() <= SITES);
+        assert!(first[..MAX_PROBES].iter().all(|site| site.is_single()));
+        assert!(first.iter().filter(|site| site.is_single()).count() <= MAX_SITES);
     }
 
     #[test]
     fn only_the_lead_is_timed() {
-        let ledger: &Ledger = Box::leak(Box::new(Ledger::new()));
-        let (site, other) = (ledger.site(16), ledger.site(32));
-        let lead = ledger.lead(site, true).unwrap();
-        assert!(ledger.lead(other, true).is_none());
-        assert_eq!(ledger.parallel_ns(lead.since_ns + 700), 700);
-        let times = ledger.take_times(700);
+        let region_times: &RegionTimes = Box::leak(Box::new(RegionTimes::new()));
+        let (site, other) = (region_times.site(16), region_times.site(32));
+        let lead = region_times.lead(site, true).unwrap();
+        assert!(region_times.lead(other, true).is_none());
+        assert_eq!(region_times.parallel_ns(lead.since_ns + 700), 700);
+        let times = region_times.take_times(700);
         assert!(matches!(times[..], [(found, 700)] if ptr::eq(found, site)));
 
         drop(lead);
-        assert_eq!(ledger.parallel_ns(1 << 60), site.ns.load(Relaxed));
-        assert!(ledger.lead(other, true).is_some());
+        assert_eq!(region_times.parallel_ns(1 << 60), site.ns.load(Relaxed));
+        assert!(region_times.lead(other, true).is_some());
     }
 }

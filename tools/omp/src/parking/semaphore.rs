@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The permits of a process.
+//! The permits that limit how many threads of a process run chunks.
 
-use super::{bell::Bell, history::History};
+use super::{event_count::EventCount, history::History};
 use std::{
     sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
     time::Duration,
 };
 
-/// What parking needs from the world.
+/// The target and the clocks, which tests replace.
 pub(crate) trait Host {
     /// How many threads should run; `u32::MAX` without a limit, and never 0.
     fn target(&self) -> u32;
@@ -19,21 +19,21 @@ pub(crate) trait Host {
 }
 
 /// Counts the threads that are working in loops, across all teams.
-pub(crate) struct Gate<H> {
+pub(crate) struct Semaphore<H> {
     pub(crate) host: H,
     permits: AtomicU32,
     is_capped: AtomicBool,
-    pub(super) bell: Bell,
+    pub(super) wakeups: EventCount,
     pub(super) history: History,
 }
 
-impl<H: Host> Gate<H> {
+impl<H: Host> Semaphore<H> {
     pub(crate) fn new(host: H) -> Self {
         Self {
             host,
             permits: AtomicU32::new(0),
             is_capped: AtomicBool::new(false),
-            bell: Bell::default(),
+            wakeups: EventCount::default(),
             history: History::new(),
         }
     }
@@ -47,10 +47,10 @@ impl<H: Host> Gate<H> {
         }
     }
 
-    /// Holds the process to one thread, even in short loops, or lets go of it.
+    /// Caps the process to one thread, even in short loops, or lifts the cap.
     pub(crate) fn cap(&self, is_capped: bool) {
         self.is_capped.store(is_capped, SeqCst);
-        self.review();
+        self.wake_if_free();
     }
 
     #[inline]
@@ -64,34 +64,34 @@ impl<H: Host> Gate<H> {
     }
 
     /// Wakes the parked threads if there is room for one. Call it when the target has changed.
-    pub(crate) fn review(&self) {
+    pub(crate) fn wake_if_free(&self) {
         if self.permits() < self.target() {
-            self.bell.ring();
+            self.wakeups.notify_all();
         }
     }
 
     #[inline]
-    pub(crate) fn is_crowded(&self) -> bool {
+    pub(crate) fn is_oversubscribed(&self) -> bool {
         self.permits() > self.target()
     }
 
     /// Takes a permit even if that exceeds the target.
-    pub(super) fn take(&self) {
+    pub(super) fn force_acquire(&self) {
         self.permits.fetch_add(1, SeqCst);
     }
 
-    pub(super) fn try_take(&self) -> bool {
-        let take = |permits| (permits < self.target()).then(|| permits + 1);
-        self.permits.fetch_update(SeqCst, SeqCst, take).is_ok()
+    pub(super) fn try_acquire(&self) -> bool {
+        let acquire = |permits| (permits < self.target()).then(|| permits + 1);
+        self.permits.fetch_update(SeqCst, SeqCst, acquire).is_ok()
     }
 
     /// Gives up a permit only if enough stay in use, so that no parked thread need replace it.
-    pub(super) fn try_shed(&self) -> bool {
-        let shed = |permits| (permits > self.target()).then(|| permits - 1);
-        self.permits.fetch_update(SeqCst, SeqCst, shed).is_ok()
+    pub(super) fn try_release_surplus(&self) -> bool {
+        let release = |permits| (permits > self.target()).then(|| permits - 1);
+        self.permits.fetch_update(SeqCst, SeqCst, release).is_ok()
     }
 
-    /// Gives up a permit. The caller rings the bell.
+    /// Gives up a permit. The caller must notify the parked threads.
     pub(super) fn release(&self) {
         self.permits.fetch_sub(1, SeqCst);
     }

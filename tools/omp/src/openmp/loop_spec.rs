@@ -4,7 +4,7 @@
 
 use super::runtime::Runtime;
 use crate::{
-    aid::{Pool, Rule, Space},
+    aid::{Pool, Schedule, Space},
     setting::Aid,
 };
 use corral::aid::Method;
@@ -20,7 +20,7 @@ const AUTO: c_long = 4;
 const MONOTONIC: c_long = 0x8000_0000;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Shape {
+pub(crate) struct LoopSpec {
     schedule: c_long,
     /// The distance between the bounds, or 0 if they are not passed directly.
     pub(super) range: u64,
@@ -30,7 +30,7 @@ pub(crate) struct Shape {
     chunk: u64,
 }
 
-impl Shape {
+impl LoopSpec {
     pub(crate) fn new(schedule: c_long, range: u64, space: Option<Space>, chunk: i64) -> Self {
         Self {
             range,
@@ -79,7 +79,7 @@ impl Shape {
         }
     }
 
-    /// A static schedule gives each thread iterations that no other can run.
+    /// Whether threads can park. Under a static schedule, no thread can run another's iterations.
     pub(super) fn can_adapt(&self, runtime: &Runtime) -> bool {
         let schedule = match self.schedule {
             RUNTIME | AUTO => runtime_schedule(runtime).0,
@@ -100,25 +100,22 @@ impl Shape {
 
     /// The loop as AID would run it, if it may.
     pub(super) fn pool(&self, aid: &Aid, runtime: &Runtime) -> Option<Pool> {
-        let space = self.space?;
+        let (space, setting) = (self.space?, aid.setting);
         // Without `OMP_SCHEDULE`, libomp's schedule is static with no chunk size.
-        let is_default =
-            |chunk| (aid.static_is_the_default).unwrap_or(runtime.family.is_llvm && chunk == 0);
+        let is_llvm = runtime.family.is_llvm;
+        let is_default = |chunk| aid.static_is_the_default.unwrap_or(is_llvm && chunk == 0);
         let (method, chunk) = match self.schedule {
             DYNAMIC => (Method::Dynamic, self.chunk),
             GUIDED => (Method::Guided, self.chunk),
             RUNTIME | AUTO => match runtime_schedule(runtime) {
                 // The program has asked for it, and may rely on which thread runs what.
                 (STATIC, chunk) if !is_default(chunk) => return None,
-                (_, chunk) => (
-                    aid.setting.method,
-                    aid.setting.chunk.map_or(chunk, u64::from),
-                ),
+                (_, chunk) => (setting.method, setting.chunk.map_or(chunk, u64::from)),
             },
             _ => return None,
         };
         let chunk = NonZeroU64::new(chunk).unwrap_or(NonZeroU64::MIN);
-        Some(Pool::new(space, Rule { method, chunk }))
+        Some(Pool::new(space, Schedule { method, chunk }))
     }
 }
 

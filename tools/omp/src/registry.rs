@@ -3,7 +3,7 @@
 //! The living threads that have been in a team.
 
 use crate::{process::Process, seccomp};
-use corral::unnoticed;
+use corral::sys::preserve_errno;
 use std::{
     cell::Cell,
     ffi::c_void,
@@ -11,7 +11,7 @@ use std::{
     sync::atomic::{AtomicI32, AtomicU32, Ordering::SeqCst},
 };
 
-/// Further threads are counted, but their affinity is not looked at.
+/// Threads beyond this many are counted, but their affinity is not checked.
 const MAX_THREADS: usize = 1024;
 
 thread_local! {
@@ -20,26 +20,26 @@ thread_local! {
 
 #[derive(Clone, Copy)]
 struct Entry {
-    /// A forked child has another.
+    /// The process that the entry is for. A forked child has a new one, and registers again.
     process: &'static Process,
     tid: Option<&'static AtomicI32>,
     is_worker: bool,
 }
 
-pub(crate) struct Roster {
-    /// Its destructor sees a thread end. That of a `thread_local!` would take the loader's lock.
+pub(crate) struct ThreadRegistry {
+    /// A key whose destructor runs at thread exit. A `thread_local!` would take the loader's lock.
     key: Option<libc::pthread_key_t>,
-    /// 0 in an unused place.
+    /// The ids of the threads, with 0 in each unused entry.
     tids: Box<[AtomicI32]>,
     /// The threads that an OpenMP library has made.
     workers: AtomicU32,
 }
 
-impl Roster {
+impl ThreadRegistry {
     pub(crate) fn new() -> Self {
         let mut key = 0;
         // SAFETY: `key` is valid for writes, and a preload is never unloaded.
-        let has_key = unsafe { libc::pthread_key_create(&mut key, Some(leave)) } == 0;
+        let has_key = unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) } == 0;
         Self {
             key: has_key.then_some(key),
             tids: (0..MAX_THREADS).map(|_| AtomicI32::new(0)).collect(),
@@ -50,19 +50,18 @@ impl Roster {
     /// Adds the calling thread, unless it is there.
     #[inline]
     pub(crate) fn enter(&'static self, process: &'static Process, is_worker: bool) {
-        if !ENTRY
-            .get()
-            .is_some_and(|entry| ptr::eq(entry.process, process))
-        {
-            unnoticed(|| self.add(process, is_worker));
+        let is_current = |entry: Entry| ptr::eq(entry.process, process);
+        if !ENTRY.get().is_some_and(is_current) {
+            preserve_errno(|| self.add(process, is_worker));
         }
     }
 
     #[cold]
     fn add(&'static self, process: &'static Process, is_worker: bool) {
-        let Some(key) = self.key.filter(|_| seccomp::allows_calls()) else {
+        let Some(key) = self.key else { return };
+        if !seccomp::allows_calls() {
             return;
-        };
+        }
         // SAFETY: The key exists. Its value only has to differ from null.
         if unsafe { libc::pthread_setspecific(key, ptr::from_ref(self).cast()) } != 0 {
             return;
@@ -91,9 +90,8 @@ impl Roster {
     pub(crate) fn differ_in_affinity(&self) -> bool {
         let tids = self.tids.iter().map(|place| place.load(SeqCst));
         let mut masks = tids.filter(|&tid| tid != 0).filter_map(affinity);
-        masks
-            .next()
-            .is_some_and(|first| masks.any(|mask| mask != first))
+        let first = masks.next();
+        first.is_some_and(|first| masks.any(|mask| mask != first))
     }
 }
 
@@ -107,16 +105,16 @@ fn affinity(tid: libc::pid_t) -> Option<[u64; 16]> {
 }
 
 /// `omp_pause_resource_all` joins the workers, so the watcher is gone too when it returns.
-extern "C" fn leave(_: *mut c_void) {
+extern "C" fn on_thread_exit(_: *mut c_void) {
     let Some(entry) = ENTRY.take() else { return };
     if let Some(place) = entry.tid {
         place.store(0, SeqCst);
     }
     if entry.is_worker {
-        let was_last = entry.process.roster.workers.fetch_sub(1, SeqCst) == 1;
+        let was_last = entry.process.registry.workers.fetch_sub(1, SeqCst) == 1;
         entry.process.write_hints();
         if was_last {
-            unnoticed(|| entry.process.rest());
+            preserve_errno(|| entry.process.stop_watcher());
         }
     }
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Has threads spin at a barrier while each has a core to itself, and sleep at once otherwise.
+//! Lets threads spin at a barrier while each has a core to itself, and makes them sleep otherwise.
 //!
 //! The master decides as it starts a region. A region can last for the whole run, so the watcher
 //! decides again whenever the page changes.
 
-use crate::{openmp::Spinning, parking::Host, process::Process};
+use crate::{openmp::SpinControl, parking::Host, process::Process};
 use std::{
     ptr,
     sync::atomic::{
@@ -16,9 +16,9 @@ use std::{
 };
 
 #[derive(Default)]
-pub(crate) struct Waiting {
-    /// Null, or that of the library of a region that is running, which keeps the library loaded.
-    current: AtomicPtr<Spinning>,
+pub(crate) struct WaitPolicy {
+    /// Null, or the control of the library of a running region, which keeps the library loaded.
+    current: AtomicPtr<SpinControl>,
     /// The threads that the process was to have with that region.
     threads: AtomicU32,
     /// The watcher may be using `current`.
@@ -26,25 +26,24 @@ pub(crate) struct Waiting {
 }
 
 /// Lets the watcher change how a region waits, until it is dropped.
-pub(crate) struct Watched {
+pub(crate) struct WaitPolicyGuard {
     process: &'static Process,
-    spinning: &'static Spinning,
+    spinning: &'static SpinControl,
 }
 
 fn may_spin(process: &Process, threads: u32) -> bool {
-    let link = &process.gate.host;
-    let has_room = match link.spin_limit() {
-        Some(limit) => threads <= limit.min(link.target()),
+    let device = process.device();
+    let has_room = match device.spin_limit() {
+        Some(limit) => threads <= limit.min(device.target()),
         // A plugin that gives only a target may have put the threads anywhere.
-        None => link.target() == u32::MAX,
+        None => device.target() == u32::MAX,
     };
     // A measurement of efficiency would take spinning for work.
-    has_room && !process.estimator.is_on(link)
+    has_room && !process.estimator.is_on(device)
 }
 
-impl Waiting {
-    /// Sets how a team of `team_size` waits, which the caller is about to start in the library that
-    /// has `spinning`.
+impl WaitPolicy {
+    /// Sets how a team of `team_size` waits, before it starts in the library of `spinning`.
     ///
     /// # Safety
     ///
@@ -52,22 +51,23 @@ impl Waiting {
     #[inline]
     pub(crate) unsafe fn open(
         process: &'static Process,
-        spinning: &'static Spinning,
+        spinning: &'static SpinControl,
         team_size: u32,
-    ) -> Option<Watched> {
+    ) -> Option<WaitPolicyGuard> {
         let threads = process.threads().saturating_add(team_size);
-        // SAFETY: The caller promises it.
+        // SAFETY: The caller keeps the library loaded.
         unsafe { spinning.allow(may_spin(process, threads)) };
         if !spinning.is_global() || team_size == 1 {
             return None;
         }
-        process.waiting.threads.store(threads, Relaxed);
-        (process.waiting.current).store(ptr::from_ref(spinning).cast_mut(), SeqCst);
+        process.wait_policy.threads.store(threads, Relaxed);
+        let current = ptr::from_ref(spinning).cast_mut();
+        process.wait_policy.current.store(current, SeqCst);
         process.watcher.ensure_running(process);
-        Some(Watched { process, spinning })
+        Some(WaitPolicyGuard { process, spinning })
     }
 
-    /// The watcher's part.
+    /// Decides again for the running region. The watcher calls this when the page changes.
     pub(crate) fn review(&self, process: &Process) {
         self.is_reviewing.store(true, SeqCst);
         // SAFETY: `current` is null or never freed.
@@ -80,16 +80,15 @@ impl Waiting {
     }
 }
 
-impl Drop for Watched {
+impl Drop for WaitPolicyGuard {
     #[inline]
     fn drop(&mut self) {
-        let (waiting, own) = (
-            &self.process.waiting,
-            ptr::from_ref(self.spinning).cast_mut(),
-        );
-        let _ = (waiting.current).compare_exchange(own, ptr::null_mut(), SeqCst, SeqCst);
+        let wait_policy = &self.process.wait_policy;
+        let own = ptr::from_ref(self.spinning).cast_mut();
+        let current = &wait_policy.current;
+        let _ = current.compare_exchange(own, ptr::null_mut(), SeqCst, SeqCst);
         // A forked child has no watcher that would clear the flag.
-        while waiting.is_reviewing.load(SeqCst) && !self.process.gate.host.is_inherited() {
+        while wait_policy.is_reviewing.load(SeqCst) && !self.process.device().is_inherited() {
             thread::yield_now();
         }
     }

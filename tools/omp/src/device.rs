@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The page, held on behalf of a program that does not know of its descriptors.
+//! The page and its device, held on behalf of a program that does not know of their descriptors.
 
 use crate::{parking::Host, seccomp};
-use corral::{out_of_the_way, read_clock, Device, Guarded, Page, Slot};
+use corral::{move_to_high_fd, sys, Device, Guarded, Page, Slot};
 use corral_algorithms::scaf::Efficiency;
 use std::{
     fs::File,
@@ -19,9 +19,9 @@ const FALLBACK_PERIOD: Duration = Duration::from_millis(20);
 /// A page whose descriptors the program may close, and reuse for files of its own.
 ///
 /// The mapping outlives its descriptor, so the target stays readable.
-pub(crate) struct Link {
+pub(crate) struct DeviceHandle {
     page: Guarded<Page>,
-    /// A byte in this pipe ends a [`Link::wait`].
+    /// A byte in this pipe ends a [`DeviceHandle::wait`].
     reader: Guarded<File>,
     writer: Guarded<File>,
 }
@@ -29,15 +29,13 @@ pub(crate) struct Link {
 fn pipe() -> io::Result<[Guarded<File>; 2]> {
     let mut ends = [0; 2];
     // SAFETY: `ends` has room for two descriptors.
-    if unsafe { libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
+    sys::check(unsafe { libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) })?;
     // SAFETY: The descriptors are new, so nothing else owns them.
     let ends = ends.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
-    Ok(ends.map(|end| Guarded::new(out_of_the_way(end).into())))
+    Ok(ends.map(|end| Guarded::new(move_to_high_fd(end).into())))
 }
 
-impl Link {
+impl DeviceHandle {
     pub(crate) fn new(page: Guarded<Page>) -> io::Result<Self> {
         let [reader, writer] = pipe()?;
         Ok(Self {
@@ -47,7 +45,7 @@ impl Link {
         })
     }
 
-    /// For what is in memory, which takes no system call.
+    /// The page, for accesses to its memory, which need no descriptor.
     #[inline]
     fn mapped(&self) -> &Page {
         self.page.unchecked()
@@ -79,8 +77,8 @@ impl Link {
     }
 
     pub(crate) fn set_efficiency(&self, efficiency: Option<Efficiency>) {
-        let (millionths, threads) =
-            efficiency.map_or((0, 0), |it| (it.value.of(1_000_000), it.threads));
+        let parts = |Efficiency { value, threads }| (value.of(1_000_000), threads);
+        let (millionths, threads) = efficiency.map_or((0, 0), parts);
         self.mapped().set_efficiency_threads(threads);
         self.mapped().set_efficiency(millionths as f64 / 1e6);
     }
@@ -108,11 +106,7 @@ impl Link {
 
     fn poll(&self, timeout: Duration) -> Option<()> {
         let files = [self.page.get()?.as_fd(), self.reader.get()?.as_fd()];
-        let mut requests = files.map(|file| libc::pollfd {
-            fd: file.as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
-        });
+        let mut requests = files.map(|file| sys::readable(file.as_raw_fd()));
         // SAFETY: `requests` is two valid `pollfd`s.
         let ready = unsafe { libc::poll(requests.as_mut_ptr(), 2, timeout.as_millis() as i32 + 1) };
         (ready >= 0 && seccomp::allows_calls()).then_some(())?;
@@ -139,8 +133,8 @@ impl Link {
     ///
     /// # Safety
     ///
-    /// The link must never be dropped.
-    pub(crate) unsafe fn abandon(&self) {
+    /// The handle must never be dropped.
+    pub(crate) unsafe fn close_inherited(&self) {
         if seccomp::allows_calls() {
             // SAFETY: The caller never drops them.
             unsafe {
@@ -152,27 +146,17 @@ impl Link {
     }
 }
 
-/// The monotonic clock.
-pub(crate) fn now() -> Duration {
-    read_clock(libc::CLOCK_MONOTONIC)
-}
-
-/// The same as of the last tick, which takes no system call on any machine.
-pub(crate) fn last_tick() -> Duration {
-    read_clock(libc::CLOCK_MONOTONIC_COARSE)
-}
-
-impl Host for Link {
+impl Host for DeviceHandle {
     #[inline]
     fn target(&self) -> u32 {
         self.mapped().thread_target().map_or(u32::MAX, u32::from)
     }
 
     fn now(&self) -> Duration {
-        now()
+        sys::now()
     }
 
     fn cpu_time(&self) -> Duration {
-        read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+        sys::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The functions of the C library that the preload sees on their way, and passes on.
+//! The functions of the C library that the preload interposes. It forwards every call.
 //!
 //! They tell [`seccomp`] of a filter and [`chroot`] of another root.
 //!
@@ -10,7 +10,7 @@
 //! are variadic take the most arguments that they can have, as the C library's do.
 
 use crate::{chroot, loader, seccomp};
-use corral::unnoticed;
+use corral::sys::preserve_errno;
 use libc::{c_char, c_int, c_long, c_ulong, pid_t};
 use std::{
     arch::asm,
@@ -20,8 +20,8 @@ use std::{
     sync::atomic::{AtomicPtr, Ordering::Relaxed},
 };
 
-type Text = *const c_char;
-type List = *const Text;
+type Str = *const c_char;
+type StrList = *const Str;
 type Opaque = *const c_void;
 
 /// The function that the program would call without the preload.
@@ -31,10 +31,10 @@ struct Next {
 }
 
 impl Next {
-    /// There is none if the C library comes first, but then no call comes here.
+    /// `None` if the C library is loaded before the preload, but then no call is interposed.
     fn find(&self) -> Option<NonNull<c_void>> {
         NonNull::new(self.address.load(Relaxed)).or_else(|| {
-            let found = unnoticed(|| loader::next_global(self.name))?;
+            let found = preserve_errno(|| loader::next_global(self.name))?;
             self.address.store(found.as_ptr(), Relaxed);
             Some(found)
         })
@@ -46,7 +46,7 @@ macro_rules! functions {
     ($($next:ident = $name:expr;)+) => {
         $(static $next: Next = Next { name: $name, address: AtomicPtr::new(ptr::null_mut()) };)+
 
-        /// Call it early: `dlsym` could later wait for a constructor, or be unsafe after `vfork`.
+        /// Call this early: `dlsym` could later wait for a constructor, or be unsafe after `vfork`.
         pub(crate) fn find_all() {
             $($next.find();)+
         }
@@ -67,7 +67,7 @@ functions! {
 }
 
 /// Calls the next function with arguments of the given types.
-macro_rules! pass_on {
+macro_rules! forward {
     ($next:ident($($argument:ident: $type:ty),*)) => {{
         type Function = unsafe extern "C" fn($($type),*) -> c_int;
         let next = $next.find().expect("the C library has it");
@@ -81,14 +81,14 @@ macro_rules! root_changers {
     ($($name:ident($($argument:ident: $type:ty),*) = $next:ident;)+) => {$(
         #[no_mangle]
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
-            chroot::around(|| pass_on!($next($($argument: $type),*)))
+            chroot::around(|| forward!($next($($argument: $type),*)))
         }
     )+};
 }
 
 root_changers! {
-    chroot(path: Text) = CHROOT;
-    pivot_root(new: Text, old: Text) = PIVOT_ROOT;
+    chroot(path: Str) = CHROOT;
+    pivot_root(new: Str, old: Str) = PIVOT_ROOT;
     setns(fd: c_int, kind: c_int) = SETNS;
 }
 
@@ -96,8 +96,8 @@ root_changers! {
 macro_rules! executors {
     ($($name:ident($($argument:ident: $type:ty),*) = $next:ident;)+) => {$(
         #[no_mangle]
-        unsafe extern "C" fn $name($($argument: $type,)* environment: List) -> c_int {
-            let execute = |environment| pass_on!($next($($argument: $type,)* environment: List));
+        unsafe extern "C" fn $name($($argument: $type,)* environment: StrList) -> c_int {
+            let execute = |environment| forward!($next($($argument: $type,)* environment: StrList));
             // SAFETY: The program passes an environment.
             unsafe { chroot::with_environment(environment, execute) }
         }
@@ -105,11 +105,11 @@ macro_rules! executors {
 }
 
 executors! {
-    execve(path: Text, arguments: List) = EXECVE;
-    execvpe(file: Text, arguments: List) = EXECVPE;
-    fexecve(fd: c_int, arguments: List) = FEXECVE;
-    posix_spawn(pid: *mut pid_t, path: Text, actions: Opaque, flags: Opaque, arguments: List) = POSIX_SPAWN;
-    posix_spawnp(pid: *mut pid_t, file: Text, actions: Opaque, flags: Opaque, arguments: List) = POSIX_SPAWNP;
+    execve(path: Str, arguments: StrList) = EXECVE;
+    execvpe(file: Str, arguments: StrList) = EXECVPE;
+    fexecve(fd: c_int, arguments: StrList) = FEXECVE;
+    posix_spawn(pid: *mut pid_t, path: Str, actions: Opaque, flags: Opaque, arguments: StrList) = POSIX_SPAWN;
+    posix_spawnp(pid: *mut pid_t, file: Str, actions: Opaque, flags: Opaque, arguments: StrList) = POSIX_SPAWNP;
 }
 
 #[no_mangle]
@@ -121,7 +121,7 @@ unsafe extern "C" fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d:
     unsafe {
         match mem::transmute::<*mut c_void, Option<Function>>(next) {
             Some(next) => next(option, a, b, c, d),
-            None => direct(libc::SYS_prctl, [option as c_ulong, a, b, c, d, 0]) as c_int,
+            None => raw_syscall(libc::SYS_prctl, [option as c_ulong, a, b, c, d, 0]) as c_int,
         }
     }
 }
@@ -143,7 +143,7 @@ unsafe extern "C" fn syscall(
     let call = || unsafe {
         match mem::transmute::<*mut c_void, Option<Function>>(next) {
             Some(next) => next(number, a, b, c, d, e, f),
-            None => direct(number, [a, b, c, d, e, f]),
+            None => raw_syscall(number, [a, b, c, d, e, f]),
         }
     };
     match number {
@@ -158,10 +158,11 @@ unsafe extern "C" fn syscall(
 /// # Safety
 ///
 /// As for the system call.
-unsafe fn direct(number: c_long, arguments: [c_ulong; 6]) -> c_long {
+unsafe fn raw_syscall(number: c_long, arguments: [c_ulong; 6]) -> c_long {
     const MIN_ERROR: c_long = -4095;
     let result;
-    // SAFETY: This is the kernel's calling convention, and the caller vouches for the call.
+    // SAFETY: This is the kernel's calling convention, and the caller meets the call's
+    // requirements.
     unsafe {
         asm!(
             "syscall",

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The life of the copy. Another thread may have held any lock, so nothing here allocates.
+//! The code that the copy runs. Another thread may have held any lock, so nothing here allocates.
 
 use super::{filter, mappings, Report};
 use crate::efficiency::counters::{Counters, Counts};
+use corral::sys;
 use libc::{c_int, pid_t};
 use std::{
     mem, ptr,
@@ -11,8 +12,8 @@ use std::{
 };
 
 /// The copy reports this often, since it may be killed at any time.
-const REPORT_US: libc::suseconds_t = 2_000;
-/// It ends after this many reports, which also bounds the memory that it can copy.
+const REPORT_PERIOD_US: libc::suseconds_t = 2_000;
+/// The copy exits after this many reports, which also bounds the memory that it can dirty.
 const MAX_REPORTS: u32 = 125;
 
 const SIGNAL_STACK_BYTES: usize = 128 << 10;
@@ -32,7 +33,7 @@ static REPORT: AtomicPtr<Report> = AtomicPtr::new(ptr::null_mut());
 static LEADER: AtomicI32 = AtomicI32::new(-1);
 static REPORTS: AtomicU32 = AtomicU32::new(0);
 
-/// Runs `serially` if the process can be sealed, and exits.
+/// Runs `serially` if the process can be sandboxed, and exits.
 ///
 /// # Safety
 ///
@@ -40,13 +41,13 @@ static REPORTS: AtomicU32 = AtomicU32::new(0);
 /// nobody needs any more. `report` must stay mapped.
 pub(super) unsafe fn run(parent: pid_t, report: &Report, serially: &dyn Fn()) -> ! {
     REPORT.store(ptr::from_ref(report).cast_mut(), SeqCst);
-    // SAFETY: The caller has given the process up.
-    if unsafe { seal(parent, report) }.is_some() {
-        report.is_sealed.store(true, SeqCst);
+    // SAFETY: `enter` has the same requirements as this function.
+    if unsafe { enter(parent, report) }.is_some() {
+        report.is_sandboxed.store(true, SeqCst);
         serially();
         publish();
     }
-    leave()
+    exit()
 }
 
 fn succeeded(result: impl Into<i64>) -> Option<()> {
@@ -56,7 +57,7 @@ fn succeeded(result: impl Into<i64>) -> Option<()> {
 /// # Safety
 ///
 /// As for [`run`].
-unsafe fn seal(parent: pid_t, report: &Report) -> Option<()> {
+unsafe fn enter(parent: pid_t, report: &Report) -> Option<()> {
     // SAFETY: These change only the calling process, and every pointer is to a C string.
     unsafe {
         succeeded(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as usize))?;
@@ -64,12 +65,12 @@ unsafe fn seal(parent: pid_t, report: &Report) -> Option<()> {
         // A pipe or a lock would stay open for as long as the copy had it.
         succeeded(libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0))?;
         libc::prctl(libc::PR_SET_NAME, c"corral-serial".as_ptr());
-        // If memory runs out, the copy goes first.
+        // If memory runs out, the kernel should kill the copy first.
         let score = libc::open(c"/proc/self/oom_score_adj".as_ptr(), libc::O_WRONLY);
         libc::write(score, c"1000".as_ptr().cast(), 4);
         libc::close(score);
         mappings::protect(ptr::from_ref(report) as usize)?;
-        take_signals()?;
+        install_handlers()?;
     }
     let counters = Counters::open().ok()?;
     let leader = counters.leader();
@@ -85,21 +86,18 @@ unsafe fn seal(parent: pid_t, report: &Report) -> Option<()> {
 ///
 /// # Safety
 ///
-/// The program must have no further use for them.
-unsafe fn take_signals() -> Option<()> {
-    let (access, kind) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-    );
+/// The program must have no further use for its handlers.
+unsafe fn install_handlers() -> Option<()> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: All zeroes are a valid action, and each set is filled before it is read. The stack
     // is a new mapping, and the handler is async-signal-safe.
     unsafe {
         let stack = libc::stack_t {
-            ss_sp: libc::mmap(ptr::null_mut(), SIGNAL_STACK_BYTES, access, kind, -1, 0),
+            ss_sp: sys::map(SIGNAL_STACK_BYTES, flags, -1).ok()?.as_ptr(),
             ss_flags: 0,
             ss_size: SIGNAL_STACK_BYTES,
         };
-        (stack.ss_sp != libc::MAP_FAILED).then_some(())?;
+
         succeeded(libc::sigaltstack(&stack, ptr::null_mut()))?;
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_signal as usize;
@@ -110,18 +108,15 @@ unsafe fn take_signals() -> Option<()> {
             succeeded(libc::sigaction(signal, &action, ptr::null_mut()))?;
             libc::sigdelset(&mut blocked, signal);
         }
-        succeeded(libc::sigprocmask(
-            libc::SIG_SETMASK,
-            &blocked,
-            ptr::null_mut(),
-        ))
+        let result = libc::sigprocmask(libc::SIG_SETMASK, &blocked, ptr::null_mut());
+        succeeded(result)
     }
 }
 
 fn start_alarm() -> Option<()> {
     let period = libc::timeval {
         tv_sec: 0,
-        tv_usec: REPORT_US,
+        tv_usec: REPORT_PERIOD_US,
     };
     let timer = libc::itimerval {
         it_interval: period,
@@ -134,7 +129,7 @@ fn start_alarm() -> Option<()> {
 extern "C" fn on_signal(signal: c_int) {
     publish();
     if signal != libc::SIGALRM || REPORTS.fetch_add(1, SeqCst) >= MAX_REPORTS {
-        leave();
+        exit();
     }
 }
 
@@ -147,7 +142,7 @@ fn publish() {
     }
 }
 
-fn leave() -> ! {
+fn exit() -> ! {
     // SAFETY: `_exit` runs none of the program's code.
     unsafe { libc::_exit(0) }
 }

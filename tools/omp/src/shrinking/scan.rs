@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Looks through the loaded objects for signs that a program relies on the size of its teams.
+//! Scans the loaded objects for signs that a program relies on the size of its teams.
 //!
 //! The preload does not take over the functions that are such signs. They are often tail calls,
 //! which do not show whose library they are for. It watches their entries in the global offset
@@ -8,8 +8,8 @@
 
 use crate::loader::{Loader, Object};
 
-/// The thread-local data of these is taken to be none of OpenMP's.
-const SYSTEM_FOLDERS: [&[u8]; 4] = [b"/lib/", b"/lib64/", b"/usr/lib/", b"/usr/lib64/"];
+/// Thread-local data in these directories and libraries is assumed not to be `threadprivate`.
+const SYSTEM_DIRECTORIES: [&[u8]; 4] = [b"/lib/", b"/lib64/", b"/usr/lib/", b"/usr/lib64/"];
 const HARMLESS: [&[u8]; 2] = [b"libcorral", b"libstdc++"];
 
 /// Python's wheels add a hash to these.
@@ -20,21 +20,21 @@ const LLVM_SECTIONS: u64 = 0x402 << 32;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Sign {
-    /// It matters to the regions that start after the call.
+    /// The function affects the regions that start after the call.
     Setter,
-    /// The same, unless the call has turned dynamic teams on.
+    /// As `Setter`, unless the call has turned dynamic teams on.
     DynamicSetter,
-    /// It also matters to a region that makes the first call.
-    Reliance,
+    /// The function also affects the region that makes the first call.
+    Query,
 }
 
-/// By the starts of their names, to which Fortran adds a suffix.
+/// The functions, by prefix, since Fortran adds a suffix to their names.
 const SIGNS: [(&[u8], Sign); 4] = [
     (b"omp_set_num_threads", Sign::Setter),
     (b"omp_set_dynamic", Sign::DynamicSetter),
-    (b"omp_get_max_threads", Sign::Reliance),
+    (b"omp_get_max_threads", Sign::Query),
     // The watcher ends with the library's threads, and a team of one has none.
-    (b"omp_pause_resource", Sign::Reliance),
+    (b"omp_pause_resource", Sign::Query),
 ];
 
 /// Any run of any region may come to use these. One section may wait for another.
@@ -45,7 +45,7 @@ const UNSAFE: [&[u8]; 3] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Safety {
     Safe,
     /// A region that has not run yet may be the first to give a sign.
     SafeOnceRun,
@@ -53,7 +53,7 @@ pub(super) enum Verdict {
 }
 
 /// An import that has not been called yet.
-struct Watch {
+struct LazyImport {
     sign: Sign,
     slot: usize,
     unbound: usize,
@@ -63,54 +63,49 @@ struct Watch {
 ///
 /// The slots are mapped for as long as the loader's generation is `generation`.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct ImportScan {
     generation: u64,
-    watches: Vec<Watch>,
+    lazy_imports: Vec<LazyImport>,
     has_set_dynamic: bool,
     is_unsafe: bool,
 }
 
-impl Survey {
-    /// `region` is the address of a body. `is_new` says that it has not been judged before.
-    pub(super) fn judge(
+impl ImportScan {
+    /// `region` is the address of a body. `is_new` says that it has not been checked before.
+    pub(super) fn check(
         &mut self,
         loader: &Loader,
         region: usize,
         is_new: bool,
         is_dynamic: bool,
-    ) -> Verdict {
+    ) -> Safety {
         let has_changed = self.generation != loader.generation();
         if has_changed || is_new {
             let objects = loader.objects();
             // The copies of thread-private data would be lost with the threads.
-            self.is_unsafe |= objects
-                .iter()
-                .any(|object| may_have_threadprivate(object, region));
+            let is_suspect = |object| may_have_threadprivate(object, region);
+            self.is_unsafe |= objects.iter().any(is_suspect);
             if has_changed {
                 // INVARIANT: All slots are found anew.
                 self.generation = loader.generation();
-                self.watches.clear();
+                self.lazy_imports.clear();
                 objects.iter().for_each(|object| self.add(object));
             }
         }
-        let mut verdict = Verdict::Safe;
-        for index in 0..self.watches.len() {
-            let Watch {
-                sign,
-                slot,
-                unbound,
-            } = self.watches[index];
+        let mut safety = Safety::Safe;
+        for index in 0..self.lazy_imports.len() {
+            let import = &self.lazy_imports[index];
             // SAFETY: The slot is mapped by the invariant, and the loader writes it whole.
-            if unsafe { (slot as *const usize).read_volatile() } != unbound {
-                self.note(sign);
-            } else if sign == Sign::Reliance {
-                verdict = Verdict::SafeOnceRun;
+            if unsafe { (import.slot as *const usize).read_volatile() } != import.unbound {
+                self.note(import.sign);
+            } else if import.sign == Sign::Query {
+                safety = Safety::SafeOnceRun;
             }
         }
         if self.is_unsafe || (self.has_set_dynamic && !is_dynamic) {
-            return Verdict::Unsafe;
+            return Safety::Unsafe;
         }
-        verdict
+        safety
     }
 
     fn add(&mut self, object: &Object<'_>) {
@@ -124,7 +119,7 @@ impl Survey {
             if import.is_bound {
                 self.note(sign);
             } else {
-                self.watches.push(Watch {
+                self.lazy_imports.push(LazyImport {
                     sign,
                     slot: import.slot,
                     unbound: import.target,
@@ -136,7 +131,7 @@ impl Survey {
     fn note(&mut self, sign: Sign) {
         match sign {
             Sign::DynamicSetter => self.has_set_dynamic = true,
-            Sign::Setter | Sign::Reliance => self.is_unsafe = true,
+            Sign::Setter | Sign::Query => self.is_unsafe = true,
         }
     }
 }
@@ -145,12 +140,10 @@ impl Survey {
 fn may_have_threadprivate(object: &Object<'_>, region: usize) -> bool {
     let starts_with_any =
         |name: &[u8], starts: &[&[u8]]| starts.iter().any(|start| name.starts_with(start));
-    let is_trusted = starts_with_any(object.path, &SYSTEM_FOLDERS)
+    let is_trusted = starts_with_any(object.path, &SYSTEM_DIRECTORIES)
         || starts_with_any(object.file_name(), &LIBRARIES)
         || starts_with_any(object.file_name(), &HARMLESS);
-    let has_regions = object.addresses.contains(&region)
-        || object
-            .needed()
-            .any(|name| starts_with_any(name, &LIBRARIES));
+    let is_openmp = |name| starts_with_any(name, &LIBRARIES);
+    let has_regions = object.addresses.contains(&region) || object.needed().any(is_openmp);
     object.has_thread_data() && (has_regions || !is_trusted)
 }

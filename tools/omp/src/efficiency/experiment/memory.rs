@@ -7,8 +7,8 @@ use std::{fs, path::Path};
 /// Copying the page tables of a larger process would hold it up for too long.
 const MAX_RESIDENT_BYTES: u64 = 2 << 30;
 
-pub(super) fn is_enough() -> bool {
-    is_enough_by(|path| fs::read_to_string(path).ok())
+pub(super) fn can_afford_copy() -> bool {
+    can_afford_copy_by(|path| fs::read_to_string(path).ok())
 }
 
 /// The value of a line such as `VmRSS: 12 kB`.
@@ -18,7 +18,7 @@ fn bytes(text: &str, key: &str) -> Option<u64> {
     kilobytes.checked_mul(1024)
 }
 
-fn is_enough_by(read: impl Fn(&Path) -> Option<String>) -> bool {
+fn can_afford_copy_by(read: impl Fn(&Path) -> Option<String>) -> bool {
     let text = |path: &str| read(path.as_ref()).unwrap_or_default();
     let status = text("/proc/self/status");
     let Some(resident) = bytes(&status, "VmRSS:") else {
@@ -27,18 +27,16 @@ fn is_enough_by(read: impl Fn(&Path) -> Option<String>) -> bool {
     let number = |cgroup: &Path, file| read(&cgroup.join(file))?.trim().parse::<u64>().ok();
     let fits = |cgroup: &Path| {
         let used = number(cgroup, "memory.current").unwrap_or(0);
-        number(cgroup, "memory.max").is_none_or(|most| most.saturating_sub(used) >= resident)
+        number(cgroup, "memory.max").is_none_or(|max| max.saturating_sub(used) >= resident)
     };
     let cgroups = text("/proc/self/cgroup");
     let own = cgroups.lines().find_map(|line| line.strip_prefix("0::/"));
+    let cgroup = Path::new("/sys/fs/cgroup").join(own.unwrap_or(""));
     // A write to a huge page that cannot be copied raises `SIGBUS`.
     bytes(&status, "HugetlbPages:").unwrap_or(0) == 0
         && resident <= MAX_RESIDENT_BYTES
         && bytes(&text("/proc/meminfo"), "MemAvailable:") >= Some(resident)
-        && (Path::new("/sys/fs/cgroup")
-            .join(own.unwrap_or(""))
-            .ancestors())
-        .all(fits)
+        && cgroup.ancestors().all(fits)
 }
 
 #[cfg(test)]
@@ -56,7 +54,8 @@ mod tests {
             ("/proc/meminfo", "MemAvailable: 9000000 kB"),
             ("/sys/fs/cgroup/job/memory.current", "2000000\n"),
         ];
-        is_enough_by(|wanted| Some(files.iter().find(|it| wanted == Path::new(it.0))?.1.into()))
+        let find = |wanted: &Path| files.iter().find(|file| wanted == Path::new(file.0));
+        can_afford_copy_by(|wanted| Some(find(wanted)?.1.into()))
     }
 
     #[test]
@@ -66,9 +65,7 @@ mod tests {
         assert!(!with("/sys/fs/cgroup/job/memory.max", "3023999\n"));
         assert!(!with("/proc/meminfo", "MemAvailable: 999 kB"));
         assert!(!with("/proc/self/status", "VmRSS: 3000000 kB"));
-        assert!(!with(
-            "/proc/self/status",
-            "VmRSS: 1 kB\nHugetlbPages: 2048 kB"
-        ));
+        let huge_pages = "VmRSS: 1 kB\nHugetlbPages: 2048 kB";
+        assert!(!with("/proc/self/status", huge_pages));
     }
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! One thread's way through the loops of its team.
+//! One thread's position in the loops of its team.
 
 use super::{
-    pace::Pace,
-    rule::Situation,
-    team::{Presence, AT_FIRST},
+    schedule::ChunkInputs,
+    team::{Location, INITIAL_LOCATION},
+    timing::Timing,
     Chunk, Pool, Team,
 };
 use corral_algorithms::aid::CoreMix;
@@ -13,35 +13,35 @@ use corral_policy::CoreType;
 use std::sync::{atomic::Ordering::Relaxed, Arc};
 
 /// Takes chunks for one thread, and times them. Times are nanoseconds on a monotonic clock.
-pub(crate) struct Hand<'a> {
+pub(crate) struct ThreadCursor<'a> {
     team: &'a Team,
     threads: u32,
-    short_ns: u64,
-    presence: Presence,
+    min_chunk_ns: u64,
+    location: Location,
     loops_entered: u64,
-    stint: Option<Stint>,
+    state: Option<LoopState>,
 }
 
-/// The thread's part in one loop.
-struct Stint {
+/// The thread's state in one loop.
+struct LoopState {
     pool: Arc<Pool>,
     taken: u64,
     /// The size of the chunk that it is running, and when it began.
     running: Option<(u64, u64)>,
-    last: Option<Pace>,
+    last_chunk: Option<Timing>,
     timed_ns: u64,
 }
 
-impl<'a> Hand<'a> {
-    /// A hand in a team of `threads`. A chunk that takes under `short_ns` is not worth the call.
-    pub(crate) fn new(team: &'a Team, threads: u32, short_ns: u64) -> Self {
+impl<'a> ThreadCursor<'a> {
+    /// A chunk that takes less than `min_chunk_ns` is not worth the call that hands it out.
+    pub(crate) fn new(team: &'a Team, threads: u32, min_chunk_ns: u64) -> Self {
         Self {
             team,
             threads,
-            short_ns,
-            presence: AT_FIRST,
+            min_chunk_ns,
+            location: INITIAL_LOCATION,
             loops_entered: 0,
-            stint: None,
+            state: None,
         }
     }
 
@@ -49,31 +49,31 @@ impl<'a> Hand<'a> {
     pub(crate) fn begin(&mut self, make: impl FnOnce() -> Option<Pool>) {
         let pool = self.team.enter(self.loops_entered, self.threads, make);
         self.loops_entered += 1;
-        self.stint = pool.map(|pool| Stint {
+        self.state = pool.map(|pool| LoopState {
             pool,
             taken: 0,
             running: None,
-            last: None,
+            last_chunk: None,
             timed_ns: 0,
         });
     }
 
     /// Whether the thread's chunks come from [`Self::next`].
     pub(crate) fn is_in_loop(&self) -> bool {
-        self.stint.is_some()
+        self.state.is_some()
     }
 
     /// The thread's next chunk.
     pub(crate) fn next(&mut self, core: CoreType, now_ns: u64) -> Option<Chunk> {
         self.time_chunk(core, now_ns);
         self.move_to(Some(core));
-        let stint = self.stint.as_mut()?;
-        let pool = &*stint.pool;
+        let state = self.state.as_mut()?;
+        let pool = &*state.pool;
 
         let parked = self.team.parked();
         let running = self.threads.saturating_sub(parked);
         let big = self.team.on_big_cores();
-        let situation = stint.last.map(|pace| Situation {
+        let inputs = state.last_chunk.map(|timing| ChunkInputs {
             mix: CoreMix {
                 big,
                 small: running.saturating_sub(big),
@@ -81,19 +81,20 @@ impl<'a> Hand<'a> {
             },
             core,
             count: pool.count,
-            taken: stint.taken,
-            pace,
-            short_ns: self.short_ns,
+            taken: state.taken,
+            timing,
+            min_chunk_ns: self.min_chunk_ns,
             is_sampling: pool.sampled.load(Relaxed) < running,
             some_are_parked: parked != 0,
         });
         // The first chunk is the smallest there is, and serves as a sample.
-        let wanted = |left| (situation.as_ref()).map_or(1, |now| pool.rule.size(now, left));
+        let inputs = inputs.as_ref();
+        let wanted = |left| inputs.map_or(1, |now| pool.schedule.size(now, left));
         let iterations = pool.take(wanted)?;
 
         let size = iterations.end - iterations.start;
-        stint.taken += size;
-        stint.running = Some((size, now_ns));
+        state.taken += size;
+        state.running = Some((size, now_ns));
         Some(pool.values(iterations))
     }
 
@@ -105,32 +106,32 @@ impl<'a> Hand<'a> {
 
     /// Leaves the loop, which has run out or was cancelled.
     pub(crate) fn finish(&mut self) {
-        self.stint = None;
+        self.state = None;
     }
 
     fn time_chunk(&mut self, core: CoreType, now_ns: u64) {
-        let Some(stint) = &mut self.stint else { return };
-        let Some((iterations, since_ns)) = stint.running.take() else {
+        let Some(state) = &mut self.state else { return };
+        let Some((iterations, since_ns)) = state.running.take() else {
             return;
         };
         let ns = now_ns.saturating_sub(since_ns);
-        let pace = *stint.last.insert(Pace { iterations, ns });
+        let timing = *state.last_chunk.insert(Timing { iterations, ns });
         // A chunk that ran on both kinds of core says nothing about either.
-        if self.presence != Some(core) {
+        if self.location != Some(core) {
             return;
         }
-        stint.pool.record(core, pace);
-        let was_sampled = stint.timed_ns >= self.short_ns;
-        stint.timed_ns = stint.timed_ns.saturating_add(ns);
-        if !was_sampled && stint.timed_ns >= self.short_ns {
-            stint.pool.sampled.fetch_add(1, Relaxed);
+        state.pool.record(core, timing);
+        let was_sampled = state.timed_ns >= self.min_chunk_ns;
+        state.timed_ns = state.timed_ns.saturating_add(ns);
+        if !was_sampled && state.timed_ns >= self.min_chunk_ns {
+            state.pool.sampled.fetch_add(1, Relaxed);
         }
     }
 
-    fn move_to(&mut self, presence: Presence) {
-        if self.presence != presence {
-            self.team.move_thread(self.presence, presence);
-            self.presence = presence;
+    fn move_to(&mut self, location: Location) {
+        if self.location != location {
+            self.team.move_thread(self.location, location);
+            self.location = location;
         }
     }
 }
