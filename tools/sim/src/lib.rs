@@ -20,7 +20,6 @@
 #![forbid(unsafe_code)]
 
 mod baselines;
-pub mod bench;
 mod catalog;
 pub mod command;
 pub mod hybrid;

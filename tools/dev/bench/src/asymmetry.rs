@@ -1,42 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The guest's half of the asymmetry benchmark: does `hsp` beat `aarr` with its own estimators?
-//!
-//! `Documentation/results/methods.rst` gives the method.
 
-mod report;
-mod rig;
+mod machine;
 
-use crate::inputs::Random;
-use crate::loads::Runs;
-use crate::schedule::{save, schedule};
+use crate::figures::Figures;
+use crate::stats::mean_of;
+use crate::testbed::{LoadRuns, NumberedMix};
+use crate::trials::{self, interleave};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use corral_sim::{traces, workloads};
-use corral_stats::metrics::aggregate_speedup;
-use rig::Rig;
-use std::{fs, path};
+use corral_stats::{mean, metrics::aggregate_speedup};
+use machine::Machine;
+use serde::Serialize;
 
 const TRACES: &str = "../shared/data/sf/traces.csv";
 const MIXES: &str = "../shared/data/sf/mixes.csv";
-const FIGURES: &str = "asymmetry.json";
 const ORDER_SEED: u64 = 5;
-const QUICK_MIX: Mix = Mix::First;
-
-pub type Options = crate::options::Options<Mix, Variant>;
 
 /// The first lines of [`MIXES`].
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Mix {
-    #[value(name = "1")]
-    First,
-    #[value(name = "2")]
-    Second,
-    #[value(name = "3")]
-    Third,
-    #[value(name = "4")]
-    Fourth,
-}
+type Mix = NumberedMix<4>;
+pub type Options = crate::options::Options<Mix, Variant>;
+type Trial = trials::Trial<Mix, Variant, Outcome>;
+type Trials = trials::Trials<Mix, Variant, Outcome>;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Variant {
@@ -48,7 +35,8 @@ pub enum Variant {
 }
 
 impl Variant {
-    fn name(self) -> &'static str {
+    /// How the names of its figures begin.
+    fn prefix(self) -> &'static str {
         match self {
             Self::Aarr => "aarr",
             Self::Sample => "hsp_sample",
@@ -68,66 +56,107 @@ impl Variant {
     }
 }
 
-/// One mix under one variant, once.
-struct Trial {
-    repeat: usize,
-    mix: usize,
-    variant: Variant,
-    programs: Vec<(String, Runs)>,
+#[derive(Default, Serialize)]
+struct Outcome {
     asp: f64,
     moves_per_second: f64,
+    programs: Vec<LoadRuns>,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let folder = options.results.as_ref().map(path::absolute).transpose()?;
+impl trials::Outcome for Outcome {}
+
+#[derive(Serialize)]
+struct Runs {
+    small_core_s: f64,
+    #[serde(flatten)]
+    trials: Trials,
+}
+
+pub fn run(options @ Options { results, .. }: &Options) -> Result<()> {
     let traces = traces::read(TRACES, traces::Estimates::Td)?;
     let mixes = workloads::read(MIXES, &traces)?;
-    let (mut chosen, variants) = (options.workloads(), options.variants());
-    if options.is_quick() {
-        chosen.retain(|&mix| options.names(mix) || mix == QUICK_MIX);
-    }
-    let rig = Rig::new(TRACES, &options.settings)?;
+    let machine = Machine::new(TRACES, &options.settings)?;
     let names = Vec::from_iter(traces.iter().map(|(name, _)| name));
-    if variants.contains(&Variant::Trained) {
-        rig.train(&names)?;
+    if options.variants().contains(&Variant::Trained) {
+        machine.train(&names)?;
+        println!("A model trained on the testbed shows that the pipeline works, not that it is");
+        println!("accurate on silicon.");
     }
-    let small_seconds = rig.on_a_small_core(&names)?;
-    println!("a run takes {small_seconds:.3} s on a small core");
+    let small_core_s = machine.on_a_small_core(&names)?;
+    println!("a run takes {small_core_s:.3} s on a small core");
 
-    let mut trials = Vec::new();
-    let schedule = schedule(options.repeats(), chosen.len(), &variants);
-    let outcome = schedule.iter().try_for_each(|&(repeat, index, variant)| {
-        let mix = chosen[index] as usize;
-        let title = format!("mix {} {}", mix + 1, variant.name());
-        let mut names = mixes.get(mix).context("too few mixes")?.names.clone();
-        // The first to start get the big cores, so each repeat has its own order.
-        Random((ORDER_SEED << 32) | ((mix as u64) << 16) | repeat as u64).shuffle(&mut names);
-        let (runs, moves_per_second) = rig.run(variant, &names).context(title.clone())?;
-        let asp = aggregate_speedup(runs.iter().map(|it| small_seconds / it.mean_seconds()));
-        let (number, total) = (trials.len() + 1, schedule.len());
-        println!("{number:3}/{total} {title:24}ASP {asp:.3}  {moves_per_second:.1} moves a second");
-        trials.push(Trial {
-            repeat,
-            mix,
-            variant,
-            programs: names.into_iter().zip(runs).collect(),
-            asp,
+    let chosen = options.workloads_or(Mix::value_variants(), &[NumberedMix(0)]);
+    let cases = interleave(options.repeats(), &chosen, &options.variants());
+    let mut trials = Trials::new(cases.len());
+    let measured = trials.run(&cases, |(repeat, mix, variant)| {
+        let names = &mixes.get(mix.0).context("too few mixes")?.names;
+        let names = mix.start_order(names, ORDER_SEED, repeat);
+        let (programs, moves_per_second) = machine.run(variant, &names)?;
+        let speedups = programs
+            .iter()
+            .map(|runs| small_core_s / mean(&runs.runs_s));
+        Ok(Outcome {
+            asp: aggregate_speedup(speedups),
             moves_per_second,
-        });
-        anyhow::Ok(())
+            programs,
+        })
     });
-    if let Some(folder) = &folder {
-        // Also after a failure, which the runs before it may explain.
-        let runs = report::raw_runs(&trials, small_seconds);
-        save(folder, "asymmetry-modelled-runs.json", &runs)?;
+    let runs = Runs {
+        small_core_s,
+        trials,
+    };
+    results
+        .save_runs("asymmetry-modelled", &runs)
+        .and(measured)?;
+    let figures = figures(&runs.trials);
+    figures.print("Modelled in the guest, with 95% intervals over the repeats")?;
+    // The simulated half has saved its figures under the same name.
+    results.save_figures("asymmetry", &figures, &["asymmetry"])
+}
+
+fn figures(trials: &Trials) -> Figures {
+    let mut figures = Figures::default();
+    for &variant in Variant::value_variants() {
+        let mut add = |suffix: &str, value: &dyn Fn(&Trial) -> Option<f64>| {
+            let figure = trials.mean_over_mixes(Mix::value_variants(), variant, value);
+            figures.add(format!("{}_{suffix}", variant.prefix()), figure);
+        };
+        if variant != Variant::Aarr {
+            add("vs_aarr", &|trial| {
+                Some(trial.outcome.asp / trials.counterpart(trial, Variant::Aarr)?.asp)
+            });
+        }
+        add("guest_asp", &|trial| Some(trial.outcome.asp));
+        add("guest_moves_per_second", &|trial| {
+            Some(trial.outcome.moves_per_second)
+        });
+        add("guest_cpu_share", &|trial| {
+            let programs = trial.outcome.programs.iter();
+            Some(mean_of(programs.map(|runs| runs.cpu_share)))
+        });
     }
-    outcome?;
-    report::print(&trials);
-    if let Some(folder) = &folder {
-        let simulated = fs::read(folder.join(FIGURES)).context("the simulated half comes first")?;
-        let mut figures: serde_json::Map<_, _> = serde_json::from_slice(&simulated)?;
-        figures.extend(report::figures(&trials));
-        save(folder, FIGURES, &figures.into())?;
-    }
-    Ok(())
+    figures
+}
+
+#[test]
+fn a_variant_is_compared_with_aarr_in_its_own_mix_and_repeat() {
+    let rows = [
+        (0, Variant::Aarr, 2.0),
+        (1, Variant::Sample, 4.0),
+        (0, Variant::Sample, 4.0),
+        (1, Variant::Aarr, 4.0),
+        (0, Variant::Sample, 9.0),
+        (0, Variant::Aarr, 6.0),
+    ];
+    let trials = Trials::with(rows.map(|(mix, variant, asp)| {
+        let outcome = Outcome {
+            asp,
+            ..Outcome::default()
+        };
+        (NumberedMix(mix), variant, outcome)
+    }));
+    let figures = figures(&trials).json();
+    assert_eq!(figures["hsp_sample_vs_aarr"], 1.5);
+    assert!(!figures.contains_key("aarr_vs_aarr"));
+    assert!(!figures.contains_key("hsp_trained_vs_aarr"));
 }

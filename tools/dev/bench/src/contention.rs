@@ -1,140 +1,99 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The contention benchmark: do the plugins even out slowdowns, knowing only what counters say?
-//!
-//! `Documentation/results/methods.rst` gives the method.
 
 pub mod decisions;
+mod figures;
+pub mod machine;
 pub mod mixes;
-mod report;
-pub mod rig;
-pub mod variant;
 
-use crate::inputs::Random;
-use crate::plugin::Echo;
-use crate::schedule::{load_figures, save, schedule};
+use crate::options::Choice;
+use crate::testbed::NumberedMix;
+use crate::trials::interleave;
 use anyhow::{Context, Result};
-use corral_stats::metrics::Metrics;
+use clap::ValueEnum;
+use machine::{Machine, Outcome};
 use mixes::{Mix, Source, Suite};
-use rig::{Outcome, Rig};
+use serde::Serialize;
 use std::collections::BTreeMap;
-use std::path;
-use variant::Variant;
 
 pub type Options = crate::options::Options<Mix, Variant>;
+type Trials = crate::trials::Trials<Mix, Variant, Outcome>;
 
 const ORDER_SEED: u64 = 4;
-const QUICK_MIXES: [Mix; 3] = [Mix::Second, Mix::Fourth, Mix::Sixth];
+const QUICK_MIXES: [Mix; 3] = [NumberedMix(1), NumberedMix(3), NumberedMix(5)];
 
-/// One mix under one variant, once.
-struct Trial {
-    repeat: usize,
-    mix: usize,
-    variant: Variant,
-    /// In the order in which they were started.
-    names: Vec<String>,
-    slowdowns: Vec<f64>,
-    outcome: Outcome,
+/// The thesis's machine has 76,000 MB/s for the 20 cores of a socket. This is the share of four.
+const PEAK_MBPS: u32 = 15_200;
+/// The plugins that are told the peak, as an operator would tell them.
+const TOLD_THE_PEAK: [&str; 2] = ["dc", "fair"];
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Variant {
+    Stock,
+    Dino,
+    DinoLfoc,
+    Dc,
+    Fair,
 }
 
-impl Trial {
-    fn metrics(&self) -> Metrics {
-        Metrics::of(&self.slowdowns)
+impl Variant {
+    const WITH_PLUGINS: [Self; 4] = [Self::Dino, Self::DinoLfoc, Self::Dc, Self::Fair];
+
+    fn plugins(self) -> &'static [&'static str] {
+        match self {
+            Self::Stock => &[],
+            Self::Dino => &["dino"],
+            Self::DinoLfoc => &["dino", "lfoc"],
+            Self::Dc => &["dc"],
+            Self::Fair => &["fair"],
+        }
     }
 }
 
-struct Results {
-    source: Source,
+#[derive(Serialize)]
+struct Runs {
+    profiles: &'static str,
     /// The seconds that each program takes with a cache to itself.
-    alone: BTreeMap<String, f64>,
-    trials: Vec<Trial>,
+    alone_s: BTreeMap<String, f64>,
+    #[serde(flatten)]
+    trials: Trials,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let folder = options.results.as_ref().map(path::absolute).transpose()?;
+pub fn run(options @ Options { results, .. }: &Options) -> Result<()> {
     let suite = Suite::new(Source::best())?;
-    let (mixes, variants) = (chosen_mixes(options), options.variants());
+    let mixes = options.workloads_or(Mix::value_variants(), &QUICK_MIXES);
     println!("the profiles are {}", suite.source.description());
-    for &mix in &mixes {
-        println!("mix {}: {}", mix + 1, suite.mixes[mix].join(" "));
+    for mix in &mixes {
+        println!("mix {}: {}", mix.name(), suite.mixes[mix.0].join(" "));
     }
 
-    let mut rig = Rig::new(&suite, Echo::Off)?;
-    for variant in &variants {
-        rig.load(*variant)?;
+    let mut machine = Machine::new(&suite)?;
+    for variant in options.variants() {
+        machine.load(variant)?;
     }
     for (name, value) in &options.settings {
         let (plugin, parameter) = name
             .split_once('.')
             .context("name the plugin of each setting, as in dc.period_ms=200")?;
-        rig.set(plugin, parameter, value)?;
+        machine.plugin(plugin)?.set(parameter, value)?;
     }
     println!("running each program alone");
-    let names = mixes.iter().flat_map(|&mix| &suite.mixes[mix]);
-    let mut results = Results {
-        source: suite.source,
-        alone: rig.alone(names)?,
-        trials: Vec::new(),
+    let cases = interleave(options.repeats(), &mixes, &options.variants());
+    let mut runs = Runs {
+        profiles: suite.source.file(),
+        alone_s: machine.alone(mixes.iter().flat_map(|mix| &suite.mixes[mix.0]))?,
+        trials: Trials::new(cases.len()),
     };
+    let measured = runs.trials.run(&cases, |(repeat, mix, variant)| {
+        let names = mix.start_order(&suite.mixes[mix.0], ORDER_SEED, repeat);
+        machine.run(variant, &names, |name| runs.alone_s[name])
+    });
+    results.save_runs("contention", &runs).and(measured)?;
 
-    let outcome = measure(options, &suite, &rig, &mut results);
-    if let Some(folder) = &folder {
-        // Also after a failure, which the runs before it may explain.
-        save(folder, "contention-runs.json", &report::raw_runs(&results))?;
-    }
-    outcome?;
-    report::print(&results);
-    if let Some(folder) = &folder {
-        let mut figures = report::figures(&results);
-        figures.extend(load_figures(folder, decisions::FILE)?);
-        save(folder, "contention.json", &figures.into())?;
-    }
-    Ok(())
-}
-
-/// The indices of the mixes to run.
-fn chosen_mixes(options: &Options) -> Vec<usize> {
-    let mut mixes = options.workloads();
-    if options.is_quick() {
-        mixes.retain(|mix| options.names(*mix) || QUICK_MIXES.contains(mix));
-    }
-    mixes.into_iter().map(|mix| mix as usize).collect()
-}
-
-fn measure(options: &Options, suite: &Suite, rig: &Rig, results: &mut Results) -> Result<()> {
-    let mixes = chosen_mixes(options);
-    let schedule = schedule(options.repeats(), mixes.len(), &options.variants());
-    for (index, &(repeat, mix, variant)) in schedule.iter().enumerate() {
-        let mix = mixes[mix];
-        let names = start_order(&suite.mixes[mix], mix, repeat);
-        let title = format!("mix {} {}", mix + 1, variant.name());
-        let outcome = rig.run(variant, &names).with_context(|| title.clone())?;
-        let each = names.iter().zip(&outcome.programs);
-        let slowdowns = each.map(|(name, it)| it.mean_seconds() / results.alone[name]);
-        let trial = Trial {
-            repeat,
-            mix,
-            variant,
-            slowdowns: slowdowns.collect(),
-            names,
-            outcome,
-        };
-        let (
-            Metrics {
-                unfairness, stp, ..
-            },
-            total,
-        ) = (trial.metrics(), schedule.len());
-        let (number, seconds) = (index + 1, trial.outcome.seconds);
-        println!("{number:3}/{total} {title:18}{seconds:5.1} s  unfairness {unfairness:.3}  STP {stp:.3}");
-        results.trials.push(trial);
-    }
-    Ok(())
-}
-
-/// Linux places programs as they come, so each repeat has its own order, for all variants.
-fn start_order(names: &[String], mix: usize, repeat: usize) -> Vec<String> {
-    let mut names = names.to_vec();
-    Random((ORDER_SEED << 32) | ((mix as u64) << 16) | repeat as u64).shuffle(&mut names);
-    names
+    figures::print(&runs.trials)?;
+    println!("\nThe profiles are {}.", suite.source.description());
+    let figures = figures::all(&runs.trials, suite.source);
+    results.save_figures("contention", &figures, &[decisions::NAME])
 }

@@ -1,125 +1,128 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The elastic benchmark: does lending idle cores beat what an operator can do today?
-//!
-//! `Documentation/results/methods.rst` gives the method.
 
-pub mod pairs;
-mod profile;
-mod report;
-mod results;
+mod figures;
+mod pairs;
 pub mod service;
 pub mod teams;
 mod variant;
 pub mod window;
 
-use crate::cgroup::Cgroup;
+use crate::figures::{print_table, row};
 use crate::inputs::{self, Sizes};
-use crate::job::{Job, Program};
-use crate::mix;
-use crate::options::name;
-use crate::outputs::Outputs;
-use crate::plugin::{self, Echo, Plugin};
-use crate::schedule::{load_figures, save};
-use crate::trials::{Trial, Trials};
-use anyhow::{ensure, Context, Result};
-use pairs::{Programs, Workload};
-use results::Results;
-use std::{path, thread};
+use crate::job::{warm_up_launcher, Job, CORRALCTL_RUN};
+use crate::mix::{MixRuns, Runner};
+use crate::plugin::{OnDemand, Plugin};
+use crate::{options::Choice, system};
+use anyhow::Result;
+use corral_harness::cgroup::Cgroup;
+use pairs::Pair;
+use serde::Serialize;
 use variant::{Cgroups, Variant};
 
 /// The workloads are sized for this many.
 const CPUS: usize = 8;
 const QUICK_SIZE_PERCENT: usize = 60;
 
-type CommonOptions = crate::options::Options<Workload, Variant>;
+type Options = crate::options::Options<Pair, Variant>;
+type Trials = crate::trials::Trials<Pair, Variant, MixRuns>;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct Arguments {
     #[command(flatten)]
-    common: CommonOptions,
+    options: Options,
     /// Run each program alone instead, to show its parallelism.
     #[arg(long, conflicts_with = "results")]
     profile: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let Options { common, profile } = options;
-    let cpus = thread::available_parallelism()?.get();
-    ensure!(cpus == CPUS, "this needs {CPUS} CPUs, and has {cpus}");
-    plugin::ensure_absent()?;
-    let folder = common.results.as_ref().map(path::absolute).transpose()?;
+#[derive(Serialize)]
+struct Runs {
+    #[serde(flatten)]
+    trials: Trials,
+    /// Has the hashes of each finished repeat's outputs.
+    repeats: Vec<Runner>,
+}
+
+pub fn run(Arguments { options, profile }: &Arguments) -> Result<()> {
+    system::ensure_stock_with_cpus(CPUS)?;
     let cgroups = Cgroups::new()?;
     inputs::enter_scratch_folder()?;
     if *profile {
-        let programs = Programs::new(Sizes::new(0, common.speed()))?;
-        return profile::print(&common.workloads(), &programs, &cgroups);
+        return print_profiles(options, &cgroups);
     }
 
-    let mut results = Results {
-        trials: Trials(Vec::new()),
-        outputs: Vec::new(),
-    };
-    let outcome = (0..common.repeats())
-        .try_for_each(|repeat| measure(common, repeat, &cgroups, &mut results));
-    if let Some(folder) = &folder {
-        // Also after a failure, which the runs before it may explain.
-        save(folder, "elastic-runs.json", &report::raw_runs(&results))?;
-    }
-    outcome?;
-    report::print(&results);
-    if let Some(folder) = &folder {
-        let mut figures = report::figures(&results);
-        for machine in service::MACHINES {
-            figures.extend(load_figures(folder, &service::file(machine))?);
+    let mut cases = options.schedule(Variant::has_plugin);
+    cases.retain(|(_, pair, variant)| pair.has_openmp() || !variant.is_passive());
+    let (mut trials, mut repeats) = (Trials::new(cases.len()), Vec::new());
+    let mut plugin = OnDemand::new(|| load(&options.settings, &cgroups.rigid, &cgroups.borrower));
+    let mut by_repeat = cases.chunk_by(|one, next| one.0 == next.0);
+    let measured = by_repeat.try_for_each(|cases| {
+        let percent = if options.quick {
+            QUICK_SIZE_PERCENT
+        } else {
+            100
+        };
+        let programs = pairs::programs(Sizes::new(cases[0].0, options.speed).scaled(percent))?;
+        let jobs = |pair, variant: Variant| variant.jobs(pair, &programs, &cgroups);
+        let mut runner = Runner::default();
+        // Running each program alone takes the reference outputs with no module loaded, and fills
+        // the page cache, which the first variant would otherwise pay for.
+        let pairs = options.workloads().into_iter();
+        for job in pairs.flat_map(|pair| jobs(pair, Variant::Static)) {
+            if !runner.has_run(job.program.name) {
+                runner.in_turn(&[job])?;
+            }
         }
-        figures.extend(load_figures(folder, teams::FILE)?);
-        save(folder, "elastic.json", &figures.into())?;
-    }
-    Ok(())
+        trials.run(cases, |(_, pair, variant)| {
+            let mix = || runner.together(&jobs(pair, variant), options.runs());
+            let mix = || borrow_if(variant == Variant::Rule, &cgroups.borrower, mix);
+            plugin.run(variant.has_plugin(), |_| mix())
+        })?;
+        repeats.push(runner);
+        plugin.unload()
+    });
+    let (runs, results) = (Runs { trials, repeats }, &options.results);
+    results.save_runs("elastic", &runs).and(measured)?;
+
+    let class = |pair: Pair, _, _| pair.class().name();
+    runs.trials.print_times("class of the pair", class)?;
+    let figures = figures::all(&runs.trials);
+    figures::print(&runs.trials, &figures)?;
+    let [even8, even32, smt8] = &service::MACHINES.map(service::name);
+    results.save_figures("elastic", &figures, &[even8, even32, smt8, teams::NAME])
 }
 
-/// Runs the mixes of one repeat, which has inputs of its own.
-fn measure(
-    options: &CommonOptions,
-    repeat: usize,
-    cgroups: &Cgroups,
-    results: &mut Results,
-) -> Result<()> {
-    let percent = if options.is_quick() {
-        QUICK_SIZE_PERCENT
-    } else {
-        100
+/// Runs each program alone, to show that it is what its label says.
+fn print_profiles(options: &Options, cgroups: &Cgroups) -> Result<()> {
+    let programs = pairs::programs(Sizes::new(0, options.speed))?;
+    let (mut runner, mut borrowers) = (Runner::default(), Vec::new());
+    let mut rows = vec![row!["program", "class", "CPUs", "seconds", "CPU share"]];
+    let mut alone = |job: Job<'_>, class: &str| {
+        job.warm_up()?;
+        let name = job.program.name;
+        let cpus = job.cpus.as_ref().map_or(CPUS, ExactSizeIterator::len);
+        let summary = runner.in_turn(&[job])?.summary(0);
+        let (seconds, share) = (summary.wall, summary.cpu_share);
+        let (seconds, share) = (format!("{seconds:.3}"), format!("{share:.2}"));
+        rows.push(row![name, class, cpus, seconds, share]);
+        anyhow::Ok(())
     };
-    let programs = Programs::new(Sizes::new(repeat, options.speed()).scaled(percent))?;
-    let mut outputs = Outputs::new()?;
-    warm_up(&options.workloads(), &programs, cgroups, &mut outputs)?;
-
-    let mut schedule = options.schedule(repeat, |variant| variant.has_plugin());
-    schedule.retain(|(workload, variant)| workload.has_openmp() || !variant.is_passive());
-    let mut plugin: Option<Plugin> = None;
-    for &(workload, variant) in &schedule {
-        let load = || load_plugin(&options.settings, &cgroups.rigid, &cgroups.borrower);
-        plugin::keep_loaded_if(variant.has_plugin(), &mut plugin, load)?;
-
-        let pair = programs.pair(workload);
-        let jobs = variant.jobs(&pair, cgroups, CPUS);
-        let mix = || mix::run(&jobs, options.runs(), &mut outputs);
-        let runs = borrow_if(variant == Variant::Rule, &cgroups.borrower, mix)
-            .with_context(|| format!("{} {}", name(workload), name(variant)))?;
-        plugin.as_ref().map(Plugin::ensure_running).transpose()?;
-        let trial = Trial {
-            workload,
-            variant,
-            repeat,
-            runs,
-        };
-        results
-            .trials
-            .record(trial, schedule.len() * options.repeats());
+    for pair in options.workloads() {
+        let [rigid, _] = Variant::Static.jobs(pair, &programs, cgroups);
+        alone(rigid, &pair.class().name())?;
     }
-    results.outputs.push(outputs);
-    plugin.map_or(Ok(()), Plugin::unload)
+    for pair in options.workloads() {
+        for variant in [Variant::Static, Variant::Oversubscribed] {
+            let [_, borrower] = variant.jobs(pair, &programs, cgroups);
+            if !borrowers.contains(&(borrower.program.name, variant)) {
+                borrowers.push((borrower.program.name, variant));
+                alone(borrower, "borrows")?;
+            }
+        }
+    }
+    print_table("Each program alone (measured)", rows)
 }
 
 /// Does `work`, for the time of which `cgroup` has a `borrow` rule if `has_rule`.
@@ -127,43 +130,15 @@ fn borrow_if<T>(has_rule: bool, cgroup: &Cgroup, work: impl FnOnce() -> Result<T
     if !has_rule {
         return work();
     }
-    Echo::Off.write("borrow", &cgroup.path())?;
+    system::write("borrow", &cgroup.path())?;
     let outcome = work()?;
-    Echo::Off.write("detach", &cgroup.path())?;
+    system::write("detach", &cgroup.path())?;
     Ok(outcome)
 }
 
-/// Runs each program alone. That takes the reference outputs with no module loaded, and fills
-/// the page cache, which the first variant would otherwise pay for.
-fn warm_up(
-    workloads: &[Workload],
-    programs: &Programs,
-    cgroups: &Cgroups,
-    outputs: &mut Outputs,
-) -> Result<()> {
-    for &workload in workloads {
-        let pair = programs.pair(workload);
-        for job in Variant::Static.jobs(&pair, cgroups, CPUS) {
-            if !outputs.hashes().contains_key(job.program.name) {
-                mix::run(&[job], 1, outputs)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn load_plugin(
-    settings: &[(String, String)],
-    lender: &Cgroup,
-    borrower: &Cgroup,
-) -> Result<Plugin> {
-    let plugin = Plugin::load("elastic", Echo::Off)?;
-    for (parameter, value) in settings {
-        plugin.set(parameter, value)?;
-    }
-    Echo::Off.write("attach", &lender.path())?;
-    // No timed run pays for the first attach, or for reading the launcher.
-    let nothing = Program::new("corralctl", "corralctl run -- true");
-    Job::new(&nothing, borrower).warm_up()?;
+fn load(settings: &[(String, String)], lender: &Cgroup, borrower: &Cgroup) -> Result<Plugin> {
+    let plugin = Plugin::load("elastic")?.with_settings(settings)?;
+    system::write("attach", &lender.path())?;
+    warm_up_launcher(CORRALCTL_RUN, borrower)?;
     Ok(plugin)
 }

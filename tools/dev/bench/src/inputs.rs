@@ -4,10 +4,10 @@
 
 use anyhow::{Context, Result};
 
-/// The SplitMix64 generator.
-pub struct Random(pub u64);
+/// The generator of all inputs. Unlike a library's, its sequence can never change.
+pub struct SplitMix64(pub u64);
 
-impl Random {
+impl SplitMix64 {
     fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mut bits = self.0;
@@ -28,7 +28,7 @@ impl Random {
 /// Lockstep repeats with equal sizes would meet in the same phases, and their interval would
 /// say nothing about other inputs.
 pub struct Sizes {
-    random: Random,
+    random: SplitMix64,
     percent: usize,
     is_lockstep: bool,
 }
@@ -37,7 +37,7 @@ impl Sizes {
     /// `speed` multiplies every size.
     pub fn new(repeat: usize, speed: u64) -> Self {
         Self {
-            random: Random(repeat as u64),
+            random: SplitMix64(repeat as u64),
             percent: 100 * speed as usize,
             is_lockstep: speed == 1,
         }
@@ -73,7 +73,7 @@ pub fn enter_scratch_folder() -> Result<()> {
 
 /// Lines of made-up words, some more common than others, which compress much as prose does.
 pub fn text(bytes: usize) -> Vec<u8> {
-    let mut random = Random(1);
+    let mut random = SplitMix64(1);
     let mut words = vec![Vec::new(); 4096];
     for word in &mut words {
         let length = 2 + random.below(8);
@@ -91,7 +91,7 @@ pub fn text(bytes: usize) -> Vec<u8> {
 
 /// Coloured noise as a PPM image.
 pub fn image(width: usize, height: usize) -> Vec<u8> {
-    let mut random = Random(2);
+    let mut random = SplitMix64(2);
     let mut image = format!("P6\n{width} {height}\n255\n").into_bytes();
     image.extend((0..3 * width * height).map(|_| random.below(256) as u8));
     image
@@ -99,8 +99,8 @@ pub fn image(width: usize, height: usize) -> Vec<u8> {
 
 /// Related strands of DNA in FASTA format: each is an earlier one with a tenth of its bases redrawn.
 pub fn strands(count: usize, length: usize) -> Vec<u8> {
-    let mut random = Random(3);
-    let base = |random: &mut Random| b"ACGT"[random.below(4)];
+    let mut random = SplitMix64(3);
+    let base = |random: &mut SplitMix64| b"ACGT"[random.below(4)];
     let mut strands = vec![Vec::from_iter((0..length).map(|_| base(&mut random)))];
     while strands.len() < count {
         let mut child = strands[random.below(strands.len())].clone();

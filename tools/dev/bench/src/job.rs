@@ -1,40 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The programs of the benchmarks, and how a variant starts them.
+//! How a variant starts a program.
 
-use crate::cgroup::Cgroup;
+use crate::programs::Program;
 use anyhow::{ensure, Context, Result};
-use corral_harness::launch::{self, Placement};
-use std::fs::File;
-use std::ops::Range;
-use std::path::Path;
+use corral_harness::cgroup::Cgroup;
+use corral_harness::launch::{self, Placement, Running};
 use std::process::{Command, Stdio};
-
-pub use launch::{Run, Running};
+use std::{fs::File, ops::Range, path::Path};
 
 /// The preload chooses the wait policy. Baselines run both with and without this, or the plugin
 /// would be credited with that.
 pub const PASSIVE: (&str, &str) = ("OMP_WAIT_POLICY", "passive");
 
-/// A command line and the name that its results go by.
-#[derive(Clone, PartialEq)]
-pub struct Program {
-    pub name: &'static str,
-    pub command: Vec<String>,
-}
+/// The launcher that attaches a program and gives it the preload.
+pub const CORRALCTL_RUN: &[&str] = &["corralctl", "run", "--"];
 
-impl Program {
-    /// A program whose arguments are separated by spaces.
-    pub fn new(name: &'static str, command: &str) -> Self {
-        let command = command.split(' ').map(String::from).collect();
-        Self { name, command }
-    }
-
-    /// Several programs that a shell runs.
-    pub fn script(name: &'static str, script: &str) -> Self {
-        let command = ["sh", "-c", script].map(String::from).into();
-        Self { name, command }
-    }
+/// Has `launcher` start a program that does nothing, so that no timed run pays for the first
+/// attach, or for reading the launcher.
+pub fn warm_up_launcher(launcher: &'static [&'static str], cgroup: &Cgroup) -> Result<()> {
+    let nothing = Program::new("true", "true");
+    let mut job = Job::new(&nothing, cgroup);
+    job.launcher = launcher;
+    job.warm_up()
 }
 
 /// A program as one variant of a benchmark starts it.
@@ -71,11 +59,11 @@ impl<'a> Job<'a> {
     /// Runs the program to its end and discards the output, so that no timed run pays for what
     /// happens only once.
     pub fn warm_up(&self) -> Result<()> {
-        self.start(Path::new("/dev/null"))?.finish().map(drop)
+        self.start("/dev/null")?.finish().map(drop)
     }
 
     /// Returns once the program is in its cgroup.
-    pub fn start(&self, output: &Path) -> Result<Running<'a>> {
+    pub fn start(&self, output: impl AsRef<Path>) -> Result<Running<'a>> {
         let is_accounted = self.cgroup.usage()?.waiting.is_some();
         ensure!(is_accounted, "run-queue waits need a kernel with PSI");
         let arguments = self.program.command.iter().map(String::as_str);

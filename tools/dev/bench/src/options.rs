@@ -5,75 +5,82 @@
 //! Only a quick run can be narrowed or tuned, so that a file of
 //! figures always comes from the whole benchmark with default parameters.
 
-use crate::mix::FULL_RUNS;
-use crate::plugin::parse_setting;
-use crate::schedule::schedule;
+use crate::results::ResultsFolder;
+use crate::trials::{interleave, Case};
 use clap::ValueEnum;
-use std::path::PathBuf;
+use corral_harness::mix::FULL_RUNS;
 
 /// Lockstep runs differ only by their seeds. Those on real cores also differ by the host's noise.
 const LOCKSTEP_REPEATS: usize = 3;
 const REAL_CORE_REPEATS: usize = 5;
 const QUICK_RUNS: usize = 1;
 
-pub trait Choice: ValueEnum + PartialEq + Send + Sync + 'static {}
-impl<T: ValueEnum + PartialEq + Send + Sync + 'static> Choice for T {}
-
-/// The name of a workload or variant on the command line, which is also its name in the results.
-pub fn name(choice: impl Choice) -> String {
-    let value = choice.to_possible_value();
-    value.map_or_else(String::new, |value| value.get_name().into())
+/// A workload or a variant.
+pub trait Choice: ValueEnum + Copy + PartialEq + Send + Sync + 'static {
+    /// Its name on the command line, which is also its name in the results.
+    fn name(self) -> String {
+        let value = self.to_possible_value();
+        value.map_or_else(String::new, |value| value.get_name().into())
+    }
 }
+
+impl<T: ValueEnum + Copy + PartialEq + Send + Sync + 'static> Choice for T {}
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options<W: Choice, V: Choice> {
-    /// Run the whole benchmark, and write its figures and runs into this folder.
-    #[arg(long, value_name = "FOLDER", required_unless_present = "quick")]
-    #[arg(conflicts_with_all = ["quick", "mixes", "variants", "repeats", "settings"])]
-    pub results: Option<PathBuf>,
+    #[command(flatten)]
+    pub results: ResultsFolder,
     /// Run everything once, and write no file.
-    #[arg(long)]
-    quick: bool,
+    #[arg(long, required_unless_present = "results", conflicts_with = "results")]
+    pub quick: bool,
     /// Run only these workloads.
     #[arg(long, visible_alias = "pairs", value_delimiter = ',')]
+    #[arg(conflicts_with = "results")]
     mixes: Vec<W>,
     /// Run only these variants.
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', conflicts_with = "results")]
     variants: Vec<V>,
     /// Repeat a quick run, which gives it intervals.
-    #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..), conflicts_with = "results")]
     repeats: Option<u8>,
     /// Set a parameter of the plugin.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
+    #[arg(conflicts_with = "results")]
     pub settings: Vec<(String, String)>,
     /// Multiply the work by this, for real cores that are so much faster than lockstep ones.
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
-    speed: u8,
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..256))]
+    pub speed: u64,
 }
 
-fn chosen<T: Choice>(named: &[T]) -> Vec<T> {
-    let mut all = T::value_variants().to_vec();
-    all.retain(|choice| named.is_empty() || named.contains(choice));
-    all
+fn parse_setting(setting: &str) -> Result<(String, String), &'static str> {
+    match setting.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !name.contains('/') => {
+            Ok((name.into(), value.into()))
+        }
+        _ => Err("write it as in period_ms=20"),
+    }
+}
+
+/// Those that were `named`, or else the `default` ones, in the order of their declaration.
+fn chosen<T: Choice>(named: &[T], default: &[T]) -> Vec<T> {
+    let wanted = if named.is_empty() { default } else { named };
+    let all = T::value_variants().iter().copied();
+    all.filter(|choice| wanted.contains(choice)).collect()
 }
 
 impl<W: Choice, V: Choice> Options<W, V> {
     pub fn workloads(&self) -> Vec<W> {
-        chosen(&self.mixes)
+        chosen(&self.mixes, W::value_variants())
     }
 
-    /// Whether `workload` was asked for by name.
-    pub fn names(&self, workload: W) -> bool {
-        self.mixes.contains(&workload)
+    /// The same, for a benchmark that does not run them all unless they are named.
+    pub fn workloads_or(&self, whole: &[W], quick: &[W]) -> Vec<W> {
+        chosen(&self.mixes, if self.quick { quick } else { whole })
     }
 
     pub fn variants(&self) -> Vec<V> {
-        chosen(&self.variants)
-    }
-
-    pub fn is_quick(&self) -> bool {
-        self.quick
+        chosen(&self.variants, V::value_variants())
     }
 
     pub fn is_lockstep(&self) -> bool {
@@ -90,32 +97,21 @@ impl<W: Choice, V: Choice> Options<W, V> {
         }
     }
 
-    /// The mixes of one repeat, in the order in which they run.
+    /// The cases of all repeats, in the order in which they run.
     ///
     /// Real cores drift, so there a workload's variants run back to back. Lockstep ones do not,
-    /// so the variants with a plugin come last, and it is loaded only once.
-    pub fn schedule(&self, repeat: usize, has_plugin: impl Fn(&V) -> bool) -> Vec<(W, V)>
-    where
-        V: Copy,
-    {
-        let workloads = self.workloads();
-        let mut mixes = schedule(self.repeats(), workloads.len(), &self.variants());
-        mixes.retain(|&(own_repeat, ..)| own_repeat == repeat);
+    /// so the variants with a plugin come last in a repeat, and it is loaded only once.
+    pub fn schedule(&self, has_plugin: fn(V) -> bool) -> Vec<Case<W, V>> {
+        let mut cases = interleave(self.repeats(), &self.workloads(), &self.variants());
         if self.is_lockstep() {
-            mixes.sort_by_key(|(.., variant)| has_plugin(variant));
+            cases.sort_by_key(|&(repeat, _, variant)| (repeat, has_plugin(variant)));
         }
-        let named = |(_, workload, variant): (_, usize, V)| (workloads[workload].clone(), variant);
-        mixes.into_iter().map(named).collect()
+        cases
     }
 
-    /// The factor by which a benchmark multiplies its work.
-    pub fn speed(&self) -> u64 {
-        self.speed.into()
-    }
-
-    /// How often the slowest program of the mix runs.
+    /// How often the slowest program of a mix runs.
     pub fn runs(&self) -> usize {
-        if self.is_quick() {
+        if self.quick {
             QUICK_RUNS
         } else {
             FULL_RUNS
@@ -140,24 +136,20 @@ mod tests {
         options: Options<Letter, Letter>,
     }
 
-    /// Each mix as its workload and its variant. Variant `b` has the plugin.
-    fn order(arguments: &str, repeat: usize) -> Vec<String> {
+    /// Each case of one repeat as its workload and its variant. Variant `b` has the plugin.
+    fn order(arguments: &str, wanted_repeat: usize) -> Vec<String> {
         let Command { options } = Command::parse_from(arguments.split(' '));
-        let mixes = options.schedule(repeat, |&variant| variant == Letter::B);
-        Vec::from_iter(
-            mixes
-                .into_iter()
-                .map(|(workload, variant)| name(workload) + &name(variant)),
-        )
+        let mut cases = options.schedule(|variant| variant == Letter::B);
+        cases.retain(|&(repeat, ..)| repeat == wanted_repeat);
+        let name = |(_, workload, variant): Case<Letter, Letter>| workload.name() + &variant.name();
+        cases.into_iter().map(name).collect()
     }
 
     #[test]
     fn only_real_cores_interleave_the_plugin_with_its_baselines() {
         assert_eq!(order("bench --results .", 1), ["aa", "ba", "ab", "bb"]);
-        assert_eq!(
-            order("bench --results . --speed 16", 1),
-            ["ab", "aa", "ba", "bb"]
-        );
+        let on_real_cores = order("bench --results . --speed 16", 1);
+        assert_eq!(on_real_cores, ["ab", "aa", "ba", "bb"]);
     }
 
     #[test]

@@ -2,19 +2,16 @@
 
 //! The overhead benchmark: what Corral costs a task, and how that grows with the machine.
 //!
-//! `Documentation/results/methods.rst` gives the method.
+//! Each part prints its tables, saves its raw runs and returns its figures.
 
 mod hooks;
+mod policies;
 mod scale;
 
-use crate::schedule::{load_figures, save};
+use crate::results::ResultsFolder;
 use anyhow::Result;
-use serde_json::{Map, Value};
-use std::path::{self, Path, PathBuf};
 
-const FILE: &str = "overhead.json";
-
-type Figures = Map<String, Value>;
+const NAME: &str = "overhead";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
@@ -27,35 +24,32 @@ enum Part {
 }
 
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Options {
     part: Part,
-    /// Run the whole part, and add its figures to those in this folder.
-    #[arg(long, value_name = "FOLDER", required_unless_present = "quick")]
-    #[arg(conflicts_with = "quick")]
-    results: Option<PathBuf>,
+    #[command(flatten)]
+    results: ResultsFolder,
     /// Run everything once, and write no file.
-    #[arg(long)]
+    #[arg(long, required_unless_present = "results", conflicts_with = "results")]
     quick: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let folder = options.results.as_ref().map(path::absolute).transpose()?;
-    let folder = folder.as_deref();
-    let figures = match options.part {
-        Part::Hooks => hooks::run(folder)?,
-        Part::Scale => scale::in_guest(folder)?,
-        Part::Policies => scale::on_host(folder)?,
+pub fn run(Options { part, results, .. }: &Options) -> Result<()> {
+    let figures = match part {
+        Part::Hooks => hooks::run(results)?,
+        Part::Scale => scale::run(results)?,
+        Part::Policies => policies::run(results)?,
     };
-    folder.map_or(Ok(()), |folder| add(folder, figures))
+    // Each part adds to the figures of those that have run before.
+    let earlier = results.has_figures(NAME).then_some(NAME);
+    results.save_figures(NAME, &figures, earlier.as_slice())
 }
 
-/// Adds `figures` to those of the parts that have run before.
-fn add(folder: &Path, mut figures: Figures) -> Result<()> {
-    if folder.join(FILE).exists() {
-        let mut earlier = load_figures(folder, FILE)?;
-        earlier.append(&mut figures);
-        figures = earlier;
-    }
-    save(folder, FILE, &figures.into())
+fn thread_cpu_ns() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is valid for the write, and every Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

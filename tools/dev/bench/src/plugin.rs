@@ -2,129 +2,90 @@
 
 //! Loads a plugin for as long as a benchmark needs it.
 
-use anyhow::{bail, ensure, Context, Result};
-use std::fs;
-use std::path::Path;
-use std::process::Command;
-
-const SYSFS: &str = "/sys/kernel/corral";
-
-/// Whether to print each step as the shell command that does the same.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Echo {
-    On,
-    Off,
-}
+use crate::system;
+use anyhow::{bail, ensure, Result};
+use corral_control::{module, sysfs};
+use std::{fmt::Display, path::Path, str::FromStr};
 
 /// A loaded plugin. After an error it stays loaded, and goes with the guest.
 pub struct Plugin {
-    name: &'static str,
-    pub echo: Echo,
+    pub name: &'static str,
 }
 
-/// A baseline must run on a kernel with no part of Corral in it.
-pub fn ensure_absent() -> Result<()> {
-    ensure!(!Path::new(SYSFS).exists(), "Corral is loaded already");
-    Ok(())
-}
-
-/// Loads or unloads the plugin in `slot`, so that it is there only if the next variant needs it.
-pub fn keep_loaded_if(
-    is_needed: bool,
-    slot: &mut Option<Plugin>,
-    load: impl FnOnce() -> Result<Plugin>,
-) -> Result<()> {
-    if !is_needed {
-        slot.take().map(Plugin::unload).transpose()?;
-    } else if slot.is_none() {
-        *slot = Some(load()?);
-    }
-    Ok(())
+/// Stops the active plugins, which stay loaded.
+pub fn deactivate_all() -> Result<()> {
+    Ok(sysfs::write("plugin", "none")?)
 }
 
 impl Plugin {
-    pub fn load(name: &'static str, echo: Echo) -> Result<Self> {
-        echo.run(&["modprobe", &format!("corral_{name}")])?;
-        let active = echo.read("plugin")?;
+    pub fn load(name: &'static str) -> Result<Self> {
+        system::modprobe(&module::of(name))?;
+        let active = system::read("plugin")?;
         ensure!(active == name, "the active plugin is {active}, not {name}");
-        Ok(Self { name, echo })
+        Ok(Self { name })
     }
 
-    pub fn name(&self) -> &str {
-        self.name
+    pub fn with_settings(self, settings: &[(String, String)]) -> Result<Self> {
+        for (parameter, value) in settings {
+            self.set(parameter, value)?;
+        }
+        Ok(self)
     }
 
-    pub fn set(&self, parameter: &str, value: &str) -> Result<()> {
+    pub fn set(&self, parameter: &str, value: impl Display) -> Result<()> {
         let file = format!("plugins/{}/{parameter}", self.name);
-        let exists = Path::new(SYSFS).join(&file).exists();
+        let exists = Path::new(sysfs::ROOT).join(&file).exists();
         ensure!(exists, "{} has no parameter {parameter}", self.name);
-        self.echo.write(&file, value)
+        system::write(&file, &value.to_string())
     }
 
-    pub fn statistic(&self, name: &str) -> Result<String> {
-        self.echo
-            .read(&format!("plugins/{}/stats/{name}", self.name))
+    pub fn statistic<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        Ok(sysfs::read(&format!("plugins/{}/stats/{name}", self.name))?)
     }
 
     /// A time taken after the plugin was ejected would not be the plugin's.
     pub fn ensure_running(&self) -> Result<()> {
-        let (echo, name) = (self.echo, self.name);
-        if !echo.read("plugin")?.split(' ').any(|active| active == name) {
-            bail!("{name} has stopped: {}", echo.read("last_exit")?);
+        let active = system::read("plugin")?;
+        if !active.split(' ').any(|name| name == self.name) {
+            bail!("{} has stopped: {}", self.name, system::read("last_exit")?);
         }
         Ok(())
     }
 
     pub fn unload(self) -> Result<()> {
-        self.echo
-            .run(&["rmmod", &format!("corral_{}", self.name), "corral"])?;
-        ensure_absent()
+        system::rmmod(&[&module::of(self.name), module::CORE])?;
+        system::ensure_stock()
     }
 }
 
-impl Echo {
-    /// Writes to a file of Corral's.
-    pub fn write(self, file: &str, value: &str) -> Result<()> {
-        let quote = if value.contains('*') { "'" } else { "" };
-        self.show(&format!(
-            "guest# echo {quote}{value}{quote} > {SYSFS}/{file}"
-        ));
-        if let Err(error) = fs::write(format!("{SYSFS}/{file}"), value) {
-            let reason = self.read("last_error")?;
-            bail!("cannot write {value} to {file}: {error}: {reason}");
-        }
-        Ok(())
-    }
-
-    pub fn read(self, file: &str) -> Result<String> {
-        let path = format!("{SYSFS}/{file}");
-        let value = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-        self.show(&format!("guest# cat {path}\n{}", value.trim()));
-        Ok(value.trim().into())
-    }
-
-    pub fn run(self, words: &[&str]) -> Result<()> {
-        let line = words.join(" ");
-        self.show(&format!("guest# {line}"));
-        let status = Command::new(words[0]).args(&words[1..]).status();
-        let status = status.with_context(|| format!("cannot run {line}"))?;
-        ensure!(status.success(), "{line}: {status}");
-        Ok(())
-    }
-
-    pub fn show(self, text: &str) {
-        if self == Echo::On {
-            println!("{text}");
-        }
-    }
+/// A plugin that is loaded only for the variants that need it.
+pub struct OnDemand<F> {
+    load: F,
+    plugin: Option<Plugin>,
 }
 
-/// Reads the value of `--set`.
-pub fn parse_setting(setting: &str) -> Result<(String, String), &'static str> {
-    match setting.split_once('=') {
-        Some((name, value)) if !name.is_empty() && !name.contains('/') => {
-            Ok((name.into(), value.into()))
+impl<F: Fn() -> Result<Plugin>> OnDemand<F> {
+    pub fn new(load: F) -> Self {
+        Self { load, plugin: None }
+    }
+
+    /// Does `work` with the plugin running throughout if it `is_needed`, and else without Corral.
+    pub fn run<T>(
+        &mut self,
+        is_needed: bool,
+        work: impl FnOnce(Option<&Plugin>) -> Result<T>,
+    ) -> Result<T> {
+        if !is_needed {
+            self.unload()?;
+        } else if self.plugin.is_none() {
+            self.plugin = Some((self.load)()?);
         }
-        _ => Err("write it as in period_ms=20"),
+        let outcome = work(self.plugin.as_ref())?;
+        self.plugin.iter().try_for_each(Plugin::ensure_running)?;
+        Ok(outcome)
+    }
+
+    pub fn unload(&mut self) -> Result<()> {
+        self.plugin.take().map_or(Ok(()), Plugin::unload)
     }
 }

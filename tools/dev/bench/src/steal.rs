@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The benchmark of the work-stealing runtime. `Documentation/results/methods.rst` gives the method.
+//! The benchmark of the work-stealing runtime.
 
 mod arrivals;
 mod child;
@@ -15,12 +15,10 @@ mod work;
 pub use child::Role;
 pub type Options = crate::options::Options<Part, phases::Variant>;
 
-use crate::plugin::{self, Echo, Plugin};
-use crate::schedule::{load_figures, save};
-use anyhow::{ensure, Result};
-use corral_stats::{flat_object, Ratio};
+use crate::{figures::Figures, plugin::Plugin, system};
+use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Map, Value};
-use std::thread;
 use work::{Speed, Step};
 
 const CPUS: usize = 8;
@@ -39,25 +37,25 @@ pub enum Part {
     Deadlines,
 }
 
+/// What the parts run on.
+struct Setup<'a> {
+    options: &'a Options,
+    plugin: Plugin,
+    speed: Speed,
+}
+
 /// What the parts have found.
 #[derive(Default)]
 struct Findings {
-    figures: Vec<(String, Ratio)>,
+    figures: Figures,
     runs: Map<String, Value>,
 }
 
 impl Findings {
-    fn add(&mut self, name: impl Into<String>, figure: Ratio) {
-        let name = name.into();
-        println!("{name:36}{figure}");
-        self.figures.push((name, figure));
+    fn keep_runs(&mut self, name: &str, runs: impl Serialize) -> Result<()> {
+        self.runs.insert(name.into(), serde_json::to_value(runs)?);
+        Ok(())
     }
-}
-
-fn median(samples: &[f64]) -> f64 {
-    let mut sorted = samples.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
 }
 
 /// How many of a part's `full` number of jobs or samples this run has.
@@ -70,38 +68,32 @@ fn sample_size(is_quick: bool, full: usize) -> usize {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let cpus = thread::available_parallelism()?.get();
-    ensure!(cpus == CPUS, "this needs {CPUS} CPUs, and has {cpus}");
-    plugin::ensure_absent()?;
+    system::ensure_stock_with_cpus(CPUS)?;
     // Work is stated in milliseconds, so it needs no factor for the speed of real cores.
     let step = if options.is_lockstep() {
         Step::Pause
     } else {
         Step::Arithmetic
     };
-    let speed = Speed::measure(step, CPUS);
-    let plugin = Plugin::load("elastic", Echo::Off)?;
-    for (parameter, value) in &options.settings {
-        plugin.set(parameter, value)?;
-    }
+    let setup = Setup {
+        options,
+        speed: Speed::measure(step, CPUS),
+        plugin: Plugin::load("elastic")?.with_settings(&options.settings)?,
+    };
     let mut findings = Findings::default();
-    println!("All figures are measured, with 95% intervals.");
     // The flows attach this process, which stays so. That is why they come last.
     for part in [Part::Handover, Part::Phases, Part::Deadlines, Part::Flows] {
         match part {
             _ if !options.workloads().contains(&part) => {}
-            Part::Handover => handover::run(options, &plugin, speed, &mut findings)?,
-            Part::Phases => phases::run(options, &plugin, speed, &mut findings)?,
-            Part::Deadlines => deadlines::run(options, &plugin, speed, &mut findings)?,
-            Part::Flows => flows::run(options, &plugin, speed, &mut findings)?,
+            Part::Handover => handover::run(&setup, &mut findings)?,
+            Part::Phases => phases::run(&setup, &mut findings)?,
+            Part::Deadlines => deadlines::run(&setup, &mut findings)?,
+            Part::Flows => flows::run(&setup, &mut findings)?,
         }
-        plugin.ensure_running()?;
+        setup.plugin.ensure_running()?;
     }
-    if let Some(folder) = &options.results {
-        save(folder, "steal-runs.json", &findings.runs.into())?;
-        let mut figures = flat_object(findings.figures);
-        figures.extend(load_figures(folder, native::FILE)?);
-        save(folder, "steal.json", &figures.into())?;
-    }
-    Ok(())
+    let (results, Findings { figures, runs }) = (&options.results, findings);
+    figures.print("Figures, with 95% intervals (measured)")?;
+    results.save_runs("steal", &runs)?;
+    results.save_figures("steal", &figures, &[native::NAME])
 }

@@ -1,102 +1,191 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The mixes that a benchmark has run, and the comparison of its variants.
+//! Runs a benchmark's workloads in its variants, keeps the outcomes, and compares the variants.
 
-use crate::job::Run;
-use crate::mix::Summary;
-use crate::options::{name, Choice};
-use corral_stats::geometric_mean;
+use crate::options::Choice;
+use crate::stats::{geometric_means, ratio_of};
+use anyhow::{Context, Result};
+use corral_harness::schedule::schedule;
+use corral_stats::{geometric_mean, mean, Ratio};
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+
+/// What a trial is to run: its repeat, its workload and its variant.
+pub type Case<W, V> = (usize, W, V);
+
+/// A workload's variants run back to back, forwards and backwards in turn.
+pub fn interleave<W: Copy, V: Copy>(
+    repeats: usize,
+    workloads: &[W],
+    variants: &[V],
+) -> Vec<Case<W, V>> {
+    let cases = schedule(repeats, workloads.len(), variants).into_iter();
+    Vec::from_iter(cases.map(|(repeat, index, variant)| (repeat, workloads[index], variant)))
+}
+
+/// What a trial has measured. Its fields go into the raw runs.
+pub trait Outcome: Serialize {
+    /// For the line of progress: the fields that are numbers.
+    fn headline(&self) -> String {
+        let json = serde_json::to_value(self).unwrap_or_default();
+        let fields = json.as_object().into_iter().flatten();
+        fields
+            .filter_map(|(name, value)| Some(format!("  {name} {:.3}", value.as_f64()?)))
+            .collect()
+    }
+}
 
 /// One workload, run once in one variant.
-pub struct Trial<W, V> {
-    pub workload: W,
-    pub variant: V,
+#[derive(Serialize)]
+pub struct Trial<W: Choice, V: Choice, T> {
     pub repeat: usize,
-    /// Those of each program.
-    pub runs: Vec<Vec<Run>>,
+    #[serde(serialize_with = "by_name")]
+    pub workload: W,
+    #[serde(serialize_with = "by_name")]
+    pub variant: V,
+    #[serde(flatten)]
+    pub outcome: T,
 }
 
-/// Trials in the order in which they ran.
-pub struct Trials<W, V>(pub Vec<Trial<W, V>>);
+fn by_name<S: Serializer>(choice: &impl Choice, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&choice.name())
+}
 
-impl<W, V> Trial<W, V> {
-    pub fn summary(&self, program: usize) -> Summary {
-        Summary::of(&self.runs[program])
+#[derive(Serialize)]
+#[serde(bound = "T: Serialize")]
+pub struct Trials<W: Choice, V: Choice, T> {
+    /// In the order in which they ran.
+    trials: Vec<Trial<W, V, T>>,
+    planned: usize,
+}
+
+impl<W: Choice, V: Choice, T: Outcome> Trials<W, V, T> {
+    pub fn new(planned: usize) -> Self {
+        let trials = Vec::new();
+        Self { trials, planned }
     }
-}
 
-impl<W: Choice + Copy, V: Choice + Copy> Trials<W, V> {
-    /// Adds one of `total` trials, and prints its times.
-    pub fn record(&mut self, trial: Trial<W, V>, total: usize) {
-        let (workload, variant) = (name(trial.workload), name(trial.variant));
-        let mut line = format!("{:3}/{total} {workload:21}{variant:24}", self.0.len() + 1);
-        for runs in &trial.runs {
-            line += &format!("{:7.3} s", Summary::of(runs).wall);
+    /// Measures each case and prints its line. An error keeps the trials before it.
+    pub fn run(
+        &mut self,
+        cases: &[Case<W, V>],
+        mut measure: impl FnMut(Case<W, V>) -> Result<T>,
+    ) -> Result<()> {
+        for &case @ (_, workload, variant) in cases {
+            let title = format!("{} {}", workload.name(), variant.name());
+            let outcome = measure(case).with_context(|| title.clone())?;
+            let (number, headline) = (self.trials.len() + 1, outcome.headline());
+            println!("{number:3}/{} {title:42}{headline}", self.planned);
+            self.push(case, outcome);
         }
-        println!("{line}");
-        self.0.push(trial);
+        Ok(())
     }
 
-    /// One trial for each repeat.
-    pub fn repeats(&self, workload: W, variant: V) -> impl Iterator<Item = &Trial<W, V>> {
-        let trials = self.0.iter();
-        trials.filter(move |trial| trial.workload == workload && trial.variant == variant)
+    fn push(&mut self, (repeat, workload, variant): Case<W, V>, outcome: T) {
+        self.trials.push(Trial {
+            repeat,
+            workload,
+            variant,
+            outcome,
+        });
     }
 
-    /// One program's runs in all repeats, if there are any.
-    pub fn summary(&self, workload: W, variant: V, program: usize) -> Option<Summary> {
-        let trials = self.repeats(workload, variant);
-        let runs = Vec::from_iter(trials.flat_map(|trial| trial.runs[program].iter().copied()));
-        (!runs.is_empty()).then(|| Summary::of(&runs))
+    /// Those of `workloads` in `variant`. Each workload has one for each repeat.
+    pub fn select(&self, workloads: &[W], variant: V) -> Vec<&Trial<W, V, T>> {
+        let all = self.trials.iter();
+        all.filter(|trial| trial.variant == variant && workloads.contains(&trial.workload))
+            .collect()
+    }
+
+    pub fn has(&self, workload: W, variant: V) -> bool {
+        !self.select(&[workload], variant).is_empty()
+    }
+
+    /// One value for each repeat.
+    pub fn values(&self, workload: W, variant: V, value: impl Fn(&T) -> f64) -> Vec<f64> {
+        let trials = self.select(&[workload], variant).into_iter();
+        trials.map(|trial| value(&trial.outcome)).collect()
+    }
+
+    /// The outcome of `variant` for the same workload and repeat as `trial`.
+    pub fn counterpart(&self, trial: &Trial<W, V, T>, variant: V) -> Option<&T> {
+        let trials = self.select(&[trial.workload], variant);
+        trials.get(trial.repeat).map(|&other| &other.outcome)
+    }
+
+    /// The arithmetic mean of `value` within each repeat, as the thesis has it, and the geometric
+    /// mean of those. There is none if any trial lacks the value.
+    pub fn mean_over_mixes(
+        &self,
+        workloads: &[W],
+        variant: V,
+        value: impl Fn(&Trial<W, V, T>) -> Option<f64>,
+    ) -> Option<Ratio> {
+        let mut repeats = BTreeMap::<usize, Vec<f64>>::new();
+        for trial in self.select(workloads, variant) {
+            repeats.entry(trial.repeat).or_default().push(value(trial)?);
+        }
+        ratio_of(repeats.values().map(|values| mean(values)))
     }
 
     /// For each repeat, the geometric mean over `workloads` of `gain(baseline, own)`.
     ///
     /// A workload takes the one of `baselines` over which `variant` gains least in the mean of
-    /// all repeats. One that lacks either side is left out, and if all do there is no result.
-    pub fn compare(
+    /// all repeats. One that lacks either side is left out, and if all do the result is empty.
+    pub fn gains(
         &self,
         workloads: &[W],
         variant: V,
         baselines: &[V],
-        gain: impl Fn(&Trial<W, V>, &Trial<W, V>) -> f64,
-    ) -> Option<Vec<f64>> {
+        gain: impl Fn(&Trial<W, V, T>, &Trial<W, V, T>) -> f64,
+    ) -> Vec<f64> {
         let gains = |workload, baseline| {
-            let own = self.repeats(workload, variant);
-            let both = self.repeats(workload, baseline).zip(own);
+            let own = self.select(&[workload], variant);
+            let both = self.select(&[workload], baseline).into_iter().zip(own);
             Vec::from_iter(both.map(|(baseline, own)| gain(baseline, own)))
         };
-        let least = Vec::from_iter(workloads.iter().filter_map(|&workload| {
+        let least = workloads.iter().filter_map(|&workload| {
             baselines
                 .iter()
                 .map(|&baseline| gains(workload, baseline))
                 .filter(|gains| !gains.is_empty())
-                .min_by(|a, b| geometric_mean(a).total_cmp(&geometric_mean(b)))
-        }));
-        let repeats = least.iter().map(Vec::len).min()?;
-        let of_repeat = |repeat| Vec::from_iter(least.iter().map(|gains| gains[repeat]));
-        let means = (0..repeats).map(|repeat: usize| geometric_mean(&of_repeat(repeat)));
-        Some(means.collect())
+                .min_by(|one, other| geometric_mean(one).total_cmp(&geometric_mean(other)))
+        });
+        geometric_means(&Vec::from_iter(least))
     }
-}
 
-#[cfg(test)]
-impl<W: Choice + Copy, V: Choice + Copy> Trials<W, V> {
-    /// Trials in which two programs ran once, for these wall times. Equal rows are repeats.
-    pub fn with_times(rows: impl IntoIterator<Item = (W, V, [f64; 2])>) -> Self {
-        let run = |wall| Run {
-            wall,
-            cpu: 0.0,
-            waiting: 0.0,
-        };
-        let mut trials = Self(Vec::new());
-        for (workload, variant, walls) in rows {
-            trials.0.push(Trial {
-                workload,
-                variant,
-                repeat: trials.repeats(workload, variant).count(),
-                runs: walls.map(|wall| vec![run(wall)]).into(),
-            });
+    /// The `speed` of `variant` over that of each workload's fastest baseline.
+    pub fn speed_ratio(
+        &self,
+        workloads: &[W],
+        variant: V,
+        baselines: &[V],
+        speed: impl Fn(&Trial<W, V, T>) -> f64,
+    ) -> Option<Ratio> {
+        let gain = |baseline: &_, own: &_| speed(own) / speed(baseline);
+        ratio_of(self.gains(workloads, variant, baselines, gain))
+    }
+
+    /// The `cost` of `variant` over that of each workload's cheapest baseline.
+    pub fn cost_ratio(
+        &self,
+        workloads: &[W],
+        variant: V,
+        baselines: &[V],
+        cost: impl Fn(&Trial<W, V, T>) -> f64,
+    ) -> Option<Ratio> {
+        let gain = |baseline: &_, own: &_| cost(baseline) / cost(own);
+        let gains = self.gains(workloads, variant, baselines, gain);
+        ratio_of(gains.into_iter().map(f64::recip))
+    }
+
+    /// Rows with the same workload and variant are repeats.
+    #[cfg(test)]
+    pub fn with(rows: impl IntoIterator<Item = (W, V, T)>) -> Self {
+        let mut trials = Self::new(0);
+        for (workload, variant, outcome) in rows {
+            let repeat = trials.select(&[workload], variant).len();
+            trials.push((repeat, workload, variant), outcome);
         }
         trials
     }
@@ -121,17 +210,15 @@ mod tests {
         Plugin,
     }
 
+    impl Outcome for f64 {}
+
     /// The plugin's speedup in each repeat, from one time for each trial.
-    fn speedups(rows: &[(Workload, Variant, f64)]) -> Option<String> {
-        let rows = rows.iter();
-        let trials = Trials::with_times(
-            rows.map(|&(workload, variant, wall)| (workload, variant, [wall; 2])),
-        );
-        let baselines = [Spinning, Passive];
-        let speedups = trials.compare(&[First, Second], Plugin, &baselines, |baseline, own| {
-            baseline.summary(0).wall / own.summary(0).wall
+    fn speedups(rows: &[(Workload, Variant, f64)]) -> String {
+        let (trials, baselines) = (Trials::with(rows.to_vec()), [Spinning, Passive]);
+        let speedups = trials.gains(&[First, Second], Plugin, &baselines, |baseline, own| {
+            baseline.outcome / own.outcome
         });
-        speedups.map(|speedups| format!("{speedups:.1?}"))
+        format!("{speedups:.1?}")
     }
 
     #[test]
@@ -144,7 +231,7 @@ mod tests {
             (Second, Passive, 8.0),
             (Second, Plugin, 1.0),
         ];
-        assert_eq!(speedups(&rows).unwrap(), "[4.0]");
+        assert_eq!(speedups(&rows), "[4.0]");
     }
 
     #[test]
@@ -157,14 +244,12 @@ mod tests {
             (First, Passive, 4.0),
             (First, Plugin, 1.0),
         ];
-        assert_eq!(speedups(&rows).unwrap(), "[3.0, 4.0]");
+        assert_eq!(speedups(&rows), "[3.0, 4.0]");
     }
 
     #[test]
     fn a_comparison_needs_both_sides() {
-        assert_eq!(
-            speedups(&[(First, Passive, 1.0), (Second, Plugin, 1.0)]),
-            None
-        );
+        let rows = [(First, Passive, 1.0), (Second, Plugin, 1.0)];
+        assert_eq!(speedups(&rows), "[]");
     }
 }

@@ -2,7 +2,7 @@
 
 //! The ways to run a workload on the machine `hybrid`.
 
-use crate::job::PASSIVE;
+use crate::job::{CORRALCTL_RUN, PASSIVE};
 use std::ops::Range;
 
 pub const CPUS: usize = 8;
@@ -65,7 +65,7 @@ impl Variant {
     pub fn launcher(self) -> &'static [&'static str] {
         match self {
             Self::Aid => &["corralctl", "run", "--aid", "dynamic", "--"],
-            Self::HspStatic => &["corralctl", "run", "--"],
+            Self::HspStatic => CORRALCTL_RUN,
             _ => &[],
         }
     }

@@ -3,13 +3,11 @@
 //! The programs and their inputs.
 
 use super::variant::{Variant, CPUS};
-use super::Options;
-use crate::cgroup::Cgroup;
-use crate::elastic::pairs;
 use crate::inputs::{self, Sizes};
-use crate::job::{Job, Program};
-use crate::options::name;
+use crate::programs::{sqlite, Program};
+use crate::{job::Job, options::Choice};
 use anyhow::Result;
+use corral_harness::cgroup::Cgroup;
 use std::fs;
 
 /// The iterations of an `even` loop. Its program then takes about a second at best.
@@ -37,6 +35,8 @@ pub enum Workload {
 
 impl Workload {
     pub const LOOPS: [Self; 3] = [Self::Even, Self::Uneven, Self::Tiny];
+    /// `long` costs as much as all the others, so a quick run has it only on request.
+    pub const QUICK: [Self; 4] = [Self::Even, Self::Uneven, Self::Tiny, Self::Mix];
 
     pub fn variants(self) -> Vec<Variant> {
         use Variant::*;
@@ -50,37 +50,21 @@ impl Workload {
         variants.flat_map(Variant::wait_policies).collect()
     }
 
-    /// The names of its programs, with the OpenMP one last. Runs of one name must print the same.
-    pub fn programs(self) -> &'static [&'static str] {
-        match self {
-            Self::Even => &["even"],
-            Self::Uneven => &["uneven"],
-            Self::Tiny => &["tiny"],
-            Self::Mix => &["bzip2", "sqlite", "even"],
-            Self::Long => &["bzip2-long", "sqlite3-long", "even"],
+    /// Its programs, the OpenMP one last, with the inputs of one repeat in the working directory.
+    pub fn prepare(self, repeat: usize, speed: u64) -> Result<Vec<Program>> {
+        let mut sizes = Sizes::new(repeat, speed);
+        if Self::LOOPS.contains(&self) {
+            let command = format!("bench-loops {} {}", self.name(), sizes.draw_arguments(ROWS));
+            return Ok(vec![Program::new("loops", command)]);
         }
-    }
-
-    /// Its programs with the inputs of one repeat, which it writes into the working directory.
-    pub fn prepare(self, options: &Options, repeat: usize) -> Result<Vec<Program>> {
-        let mut sizes = Sizes::new(repeat, options.speed());
-        let is_alone = Self::LOOPS.contains(&self);
-        let rows = sizes.draw_arguments(if is_alone { ROWS } else { MIX_ROWS });
-        let loops = |shape| Program::new("", &format!("bench-loops {} {rows}", name(shape)));
-        let programs = if is_alone {
-            vec![loops(self)]
-        } else {
-            let factor = if self == Self::Long { LONG_FACTOR } else { 1 };
-            fs::write("input.txt", inputs::text(sizes.draw(factor * BZIP2_BYTES)))?;
-            let sqlite = pairs::sqlite(sizes.draw(factor * SQLITE_ROWS).try_into()?);
-            vec![pairs::bzip2("input.txt"), sqlite, loops(Self::Even)]
-        };
-        let named = |(program, &name)| Program { name, ..program };
-        Ok(programs
-            .into_iter()
-            .zip(self.programs())
-            .map(named)
-            .collect())
+        let rows = sizes.draw_arguments(MIX_ROWS);
+        let factor = if self == Self::Long { LONG_FACTOR } else { 1 };
+        fs::write("input.txt", inputs::text(sizes.draw(factor * BZIP2_BYTES)))?;
+        Ok(vec![
+            Program::new("bzip2", "bzip2 -c input.txt"),
+            sqlite(sizes.draw(factor * SQLITE_ROWS)),
+            Program::new("loops", format!("bench-loops even {rows}")),
+        ])
     }
 }
 

@@ -2,7 +2,8 @@
 
 //! Builds the dense kernels, runs them, and reads what their beacons have logged.
 
-use anyhow::{ensure, Context, Result};
+use crate::system;
+use anyhow::Result;
 use std::{fs, process::Command};
 
 /// A kernel and the size of its input.
@@ -14,24 +15,11 @@ pub fn path(name: &str) -> String {
     format!("{FOLDER}/{name}")
 }
 
-pub fn succeed(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(output.stdout)
-}
-
 pub fn build(name: &str, compiler: &[&str]) -> Result<()> {
     let mut command = Command::new(compiler[0]);
-    command
-        .args(&compiler[1..])
-        .args(["-O2", "tests/beacon/kernels.c", "-lm", "-o", &path(name)]);
-    succeed(&mut command).map(drop)
+    command.args(&compiler[1..]);
+    command.args(["-O2", "tests/beacon/kernels.c", "-lm", "-o", &path(name)]);
+    system::output(&mut command).map(drop)
 }
 
 /// Builds `plain`, which has no beacons, and `training`, whose beacons log their loops.
@@ -54,12 +42,9 @@ pub struct Logged {
 pub fn run(name: &str, (kernel, size): Input, times: u32) -> Result<Vec<Logged>> {
     let log = path("log");
     fs::write(&log, "")?;
-    let arguments = [kernel, &size.to_string(), &times.to_string()];
-    succeed(
-        Command::new(path(name))
-            .args(arguments)
-            .env("CORRAL_BEACON_LOG", &log),
-    )?;
+    let mut command = Command::new(path(name));
+    command.args([kernel, &size.to_string(), &times.to_string()]);
+    system::output(command.env("CORRAL_BEACON_LOG", &log))?;
     let mut entries = Vec::new();
     for line in fs::read_to_string(log)?.lines() {
         if let [_, _, _, _, function, class, _, bytes, predicted, actual, ..] =

@@ -2,13 +2,13 @@
 
 //! What beacons add to a job. Under `--icount`, time is instructions.
 
-use super::{kernels::path, run_batch, timing::KERNELS, Part, Variant};
-use crate::plugin::{self, Echo};
+use super::kernels::{path, Input};
+use super::{run_batch, timing::KERNELS, Variant};
+use crate::{figures::Figures, results::ResultsFolder, stats::ratio_of, system};
 use anyhow::Result;
-use corral_stats::Ratio;
 use std::{env, fs, thread, time::Duration};
 
-pub const FILE: &str = "beacon-overhead.json";
+pub const NAME: &str = "beacon-overhead";
 const PROGRAMS: &str = "/tmp/beacon";
 const AFTER_BOOT: Duration = Duration::from_secs(20);
 /// Those whose inputs are small enough for a guest.
@@ -23,47 +23,33 @@ fn prepare() -> Result<()> {
     }
     fs::copy("build/bin/libcorral.so", format!("{PROGRAMS}/libcorral.so"))?;
     // This goes before the run path of the build, which is in the checkout.
-    env::set_var(
-        "LD_LIBRARY_PATH",
-        format!("{PROGRAMS}:/lib/x86_64-linux-gnu"),
-    );
-    run_batch(
-        &format!("exec {PROGRAMS}/trained gemm 32"),
-        Variant::Batch,
-        &[],
-    )?;
+    let libraries = format!("{PROGRAMS}:/lib/x86_64-linux-gnu");
+    env::set_var("LD_LIBRARY_PATH", libraries);
+    run_job("trained", ("gemm", 32), Variant::Batch)?;
     thread::sleep(AFTER_BOOT);
     Ok(())
 }
 
-pub fn run(part: &Part) -> Result<()> {
+/// The milliseconds of a batch that has one job.
+fn run_job(build: &str, (kernel, size): Input, variant: Variant) -> Result<f64> {
+    let job = format!("exec {PROGRAMS}/{build} {kernel} {size}");
+    Ok(run_batch(&job, variant, &[])? * 1e3)
+}
+
+pub fn run(results: &ResultsFolder) -> Result<()> {
     prepare()?;
-    let ratio = |(kernel, size)| {
-        plugin::ensure_absent()?;
-        let bare = run_batch(
-            &format!("exec {PROGRAMS}/plain {kernel} {size}"),
-            Variant::Batch,
-            &[],
-        )?;
-        let announced = run_batch(
-            &format!("exec {PROGRAMS}/trained {kernel} {size}"),
-            Variant::Beacon,
-            &[],
-        )?;
-        println!(
-            "  {kernel:10}{:8.2} ms{:8.2} ms",
-            bare * 1e3,
-            announced * 1e3
-        );
-        Echo::Off
-            .run(&["rmmod", "corral"])
-            .map(|()| announced / bare)
-    };
     // A count repeats exactly, so each kernel runs once and the interval is over the kernels.
-    let inputs = KERNELS
-        .into_iter()
-        .filter(|(kernel, _)| CHOSEN.contains(kernel));
-    let samples = inputs.map(ratio).collect::<Result<Vec<_>>>()?;
-    println!("Instructions with beacons and the plugin, over those without (measured)\n");
-    part.report(FILE, vec![("beacon_overhead".into(), Ratio::of(&samples))])
+    let mut samples = Vec::new();
+    for &input @ (kernel, _) in KERNELS.iter().filter(|(name, _)| CHOSEN.contains(name)) {
+        system::ensure_stock()?;
+        let bare = run_job("plain", input, Variant::Batch)?;
+        let announced = run_job("trained", input, Variant::Beacon)?;
+        println!("  {kernel:10}{bare:8.2} ms{announced:8.2} ms");
+        system::rmmod(&["corral"])?;
+        samples.push(announced / bare);
+    }
+    let mut figures = Figures::default();
+    figures.add("beacon_overhead", ratio_of(samples));
+    figures.print("Instructions with beacons and the plugin, over those without (measured)")?;
+    results.save_figures(NAME, &figures, &[])
 }

@@ -4,9 +4,10 @@
 //! and what it announces from its beacon.
 
 use super::kernels::{self, path, Input};
+use crate::{system, testbed::Load};
 use anyhow::{ensure, Context, Result};
 use std::hash::{DefaultHasher, Hasher};
-use std::{collections::BTreeMap, fmt::Write, fs, path::Path, process::Command};
+use std::{collections::BTreeMap, fs, path::Path, process::Command};
 
 pub const WAYS: u32 = 8;
 pub const WAY_KB: u32 = 512;
@@ -20,7 +21,8 @@ const MISS_CYCLES: f64 = 40.0;
 const JOB_SECONDS: f64 = 2.0;
 
 pub const CURVES: &str = "build/bench/beacon/profiles.csv";
-const JOBS: &str = "build/bench/beacon/jobs.json";
+/// Has the command of each job, by the name of its profile.
+pub const COMMANDS: &str = "build/bench/beacon/jobs.json";
 pub const LARGE: [Input; 4] = [
     ("gemm", 240),
     ("jacobi", 280),
@@ -33,38 +35,14 @@ pub fn name((kernel, size): Input) -> String {
     format!("{kernel}{size}")
 }
 
-/// Its instructions, and its beacon as `corral-testbed` takes it.
-pub struct Job(u64, String);
-
-impl Job {
-    pub fn command(&self, name: &str) -> String {
-        format!(
-            "exec corral-testbed run {name} -i {} --beacon {}",
-            self.0, self.1
-        )
-    }
-}
-
-pub fn load() -> Result<BTreeMap<String, Job>> {
-    let jobs: BTreeMap<String, (u64, String)> = serde_json::from_slice(&fs::read(JOBS)?)?;
-    Ok(jobs
-        .into_iter()
-        .map(|(name, it)| (name, Job(it.0, it.1)))
-        .collect())
-}
-
 /// Cachegrind's report on one run of the plain build.
 ///
 /// The report depends only on the program and the command line, so it is kept under their hash.
 fn cachegrind((kernel, size): Input, ways: u32) -> Result<String> {
     let unfinished = path("cachegrind");
     let mut valgrind = Command::new("valgrind");
-    valgrind.args([
-        "--tool=cachegrind",
-        "--cache-sim=yes",
-        "--I1=32768,8,64",
-        "--D1=32768,8,64",
-    ]);
+    valgrind.args(["--tool=cachegrind", "--cache-sim=yes"]);
+    valgrind.args(["--I1=32768,8,64", "--D1=32768,8,64"]);
     valgrind.arg(format!("--LL={},{ways},64", ways * WAY_KB * 1024));
     valgrind.arg(format!("--cachegrind-out-file={unfinished}"));
     valgrind.args([&path("plain"), kernel, &size.to_string()]);
@@ -74,7 +52,7 @@ fn cachegrind((kernel, size): Input, ways: u32) -> Result<String> {
     hasher.write(format!("{valgrind:?}").as_bytes());
     let report = format!("{unfinished}-{:016x}", hasher.finish());
     if !Path::new(&report).exists() {
-        kernels::succeed(&mut valgrind)?;
+        system::output(&mut valgrind)?;
         fs::rename(unfinished, &report)?;
     }
     Ok(fs::read_to_string(report)?)
@@ -84,10 +62,7 @@ fn cachegrind((kernel, size): Input, ways: u32) -> Result<String> {
 fn simulate(input @ (kernel, _): Input, ways: u32) -> Result<(f64, f64)> {
     let (mut is_inside, mut instructions, mut misses) = (false, 0.0, 0.0);
     for line in cachegrind(input, ways)?.lines() {
-        let counts = line
-            .split(' ')
-            .map(str::parse)
-            .collect::<Result<Vec<f64>, _>>();
+        let counts: Result<Vec<f64>, _> = line.split(' ').map(str::parse).collect();
         if let Some(function) = line.strip_prefix("fn=") {
             is_inside = function == kernel;
         } else if let (true, Ok(&[_, all, _, _, _, _, reads, _, _, writes])) =
@@ -104,45 +79,31 @@ fn simulate(input @ (kernel, _): Input, ways: u32) -> Result<(f64, f64)> {
 pub fn make() -> Result<()> {
     kernels::build_untrained()?;
     println!("simulating the jobs' caches");
-    let (mut curves, mut jobs) = (
-        String::from("BENCH,NR_WAYS,ipc,llcmpki,llcmpkc,bandwidth_mbps\n"),
-        BTreeMap::new(),
-    );
+    let mut curves = String::from("BENCH,NR_WAYS,ipc,llcmpki,llcmpkc,bandwidth_mbps\n");
+    let mut commands = BTreeMap::new();
     for input in LARGE.into_iter().chain(SMALL) {
+        let name = name(input);
         let (mut ipc, mut instructions) = (0.0, 0.0);
         for ways in 1..=WAYS {
             let misses;
             (instructions, misses) = simulate(input, ways)?;
             let cycles = instructions * INSTRUCTION_CYCLES + misses * MISS_CYCLES;
             ipc = instructions / cycles;
-            let (per_kilo, per_cycle) = (1e3 * misses / instructions, misses / cycles);
-            writeln!(
-                curves,
-                "{},{ways},{ipc:.6},{per_kilo:.6},{:.6},{:.6}",
-                name(input),
-                1e3 * per_cycle,
-                per_cycle * 64.0 * MHZ
-            )?;
+            let (mpki, per_cycle) = (1e3 * misses / instructions, misses / cycles);
+            let (mpkc, mbps) = (1e3 * per_cycle, per_cycle * 64.0 * MHZ);
+            curves += &format!("{name},{ways},{ipc:.6},{mpki:.6},{mpkc:.6},{mbps:.6}\n");
         }
-        let logged = kernels::run("training", input, 1)?
-            .pop()
-            .context("a kernel has no beacon")?;
+        let logged = kernels::run("training", input, 1)?.pop();
+        let logged = logged.context("a kernel has no beacon")?;
         let total = JOB_SECONDS * MHZ * 1e6 * ipc;
         // A stream goes on to new data, where the others come back to theirs.
-        let passes = if logged.class == "stream" {
-            total / instructions
-        } else {
-            1.0
-        };
+        let is_stream = logged.class == "stream";
+        let passes = if is_stream { total / instructions } else { 1.0 };
         let bytes = logged.footprint_bytes as f64 * passes;
-        jobs.insert(
-            name(input),
-            (
-                total as u64,
-                format!("{},{bytes:.0},{:.0}", logged.class, JOB_SECONDS * 1e3),
-            ),
-        );
+        let beacon = format!("{},{bytes:.0},{:.0}", logged.class, JOB_SECONDS * 1e3);
+        let command = Load(&name, total as u64).command(&format!("--beacon {beacon}"));
+        commands.insert(name, format!("exec {command}"));
     }
     fs::write(CURVES, curves)?;
-    Ok(fs::write(JOBS, serde_json::to_string(&jobs)?)?)
+    Ok(fs::write(COMMANDS, serde_json::to_string(&commands)?)?)
 }

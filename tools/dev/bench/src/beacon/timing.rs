@@ -2,15 +2,13 @@
 
 //! How well a trained beacon foretells its loop's time, on the host's own CPUs.
 
-use super::{
-    kernels::{self, path},
-    Part,
-};
+use super::kernels::{self, path};
+use crate::{figures::Figures, results::ResultsFolder, system};
 use anyhow::{ensure, Result};
 use corral_stats::{mean, Ratio};
 use std::{fs, process::Command};
 
-pub const FILE: &str = "beacon-timing.json";
+pub const NAME: &str = "beacon-timing";
 const REPEATS: usize = 5;
 /// Each kernel's largest input in training, unless this host needs a larger one.
 pub(super) const KERNELS: [kernels::Input; 12] = [
@@ -49,24 +47,15 @@ fn train(inputs: &[kernels::Input]) -> Result<()> {
     let mut log = String::new();
     for &(kernel, size) in inputs {
         for percent in TRAINED {
-            log.extend(
-                kernels::run("training", (kernel, size * percent / 100), 3)?
-                    .into_iter()
-                    .map(|it| it.line),
-            );
+            let runs = kernels::run("training", (kernel, size * percent / 100), 3)?;
+            log.extend(runs.into_iter().map(|run| run.line));
         }
     }
-    fs::write(path("times"), log)?;
-    kernels::succeed(Command::new("corralctl").args([
-        "fit",
-        &path("times"),
-        "--output",
-        &path("model"),
-    ]))?;
-    kernels::build(
-        "trained",
-        &["corral-cc", &format!("--corral-model={}", path("model"))],
-    )
+    let (times, model) = (path("times"), path("model"));
+    fs::write(&times, log)?;
+    system::output(Command::new("corralctl").args(["fit", &times, "--output", &model]))?;
+    let model = format!("--corral-model={model}");
+    kernels::build("trained", &["corral-cc", &model])
 }
 
 fn accuracy((kernel, size): kernels::Input) -> Result<f64> {
@@ -77,42 +66,33 @@ fn accuracy((kernel, size): kernels::Input) -> Result<f64> {
             !runs.is_empty(),
             "{kernel} is too brief on this machine to fire a beacon"
         );
-        accuracies.extend(
-            runs.iter()
-                .map(|it| 1.0 - (it.predicted_ns - it.actual_ns).abs() / it.actual_ns),
-        );
+        for run in runs {
+            accuracies.push(1.0 - (run.predicted_ns - run.actual_ns).abs() / run.actual_ns);
+        }
     }
     Ok(mean(&accuracies))
 }
 
 /// Also leaves the builds `plain` and `trained`, which the part `overhead` compares.
-pub fn run(part: &Part) -> Result<()> {
+pub fn run(results: &ResultsFolder) -> Result<()> {
     kernels::build_untrained()?;
-    let inputs: Vec<_> = KERNELS
-        .into_iter()
-        .map(long_enough)
-        .collect::<Result<_>>()?;
+    let inputs = KERNELS.into_iter().map(long_enough);
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let mut repeats = Vec::new();
-    for _ in 0..part.results.as_ref().map_or(1, |_| REPEATS) {
+    for _ in 0..results.repeats(REPEATS) {
         train(&inputs)?;
-        repeats.push(
-            inputs
-                .iter()
-                .copied()
-                .map(accuracy)
-                .collect::<Result<Vec<_>>>()?,
-        );
+        let accuracies = inputs.iter().copied().map(accuracy);
+        repeats.push(accuracies.collect::<Result<Vec<_>>>()?);
     }
-    let over_repeats = |of: &dyn Fn(&[f64]) -> f64| {
-        Ratio::arithmetic(&Vec::from_iter(repeats.iter().map(|it| of(it))))
+    let over_repeats = |value: &dyn Fn(&[f64]) -> f64| {
+        Ratio::arithmetic(&Vec::from_iter(repeats.iter().map(|repeat| value(repeat))))
     };
-    let mut figures = vec![("timing_accuracy".to_string(), over_repeats(&mean))];
+    let mut figures = Figures::default();
+    figures.add("timing_accuracy", over_repeats(&mean));
     for (index, (kernel, _)) in KERNELS.iter().enumerate() {
-        figures.push((
-            format!("{kernel}_timing_accuracy"),
-            over_repeats(&|it| it[index]),
-        ));
+        let accuracy = over_repeats(&|accuracies| accuracies[index]);
+        figures.add(format!("{kernel}_timing_accuracy"), accuracy);
     }
-    println!("On inputs held out of training (measured, with 95% intervals)\n");
-    part.report(FILE, figures)
+    figures.print("On inputs held out of training (measured, with 95% intervals)")?;
+    results.save_figures(NAME, &figures, &[])
 }

@@ -2,7 +2,7 @@
 
 //! The mixes, which a seed draws from the profiles by class.
 
-use crate::inputs::Random;
+use crate::{inputs::SplitMix64, testbed::NumberedMix};
 use anyhow::{ensure, Result};
 use corral_algorithms::Class;
 use corral_sim::profiles::{self, Profiles};
@@ -24,21 +24,7 @@ const COMPOSITIONS: [[usize; 3]; 6] = [
     [4, 3, 1],
 ];
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Mix {
-    #[value(name = "1")]
-    First,
-    #[value(name = "2")]
-    Second,
-    #[value(name = "3")]
-    Third,
-    #[value(name = "4")]
-    Fourth,
-    #[value(name = "5")]
-    Fifth,
-    #[value(name = "6")]
-    Sixth,
-}
+pub type Mix = NumberedMix<{ COMPOSITIONS.len() }>;
 
 /// How long a run lasts with the machine to itself.
 pub const ALONE_SECONDS: f64 = 2.25;
@@ -51,9 +37,10 @@ pub enum Source {
 
 impl Source {
     pub fn best() -> Self {
-        match Path::new(Self::Measured.file()).exists() {
-            true => Self::Measured,
-            false => Self::Synthetic,
+        if Path::new(Self::Measured.file()).exists() {
+            Self::Measured
+        } else {
+            Self::Synthetic
         }
     }
 
@@ -103,13 +90,13 @@ impl Suite {
 
 /// No program is in a mix twice.
 fn draw(profiles: &Profiles) -> Result<Vec<Vec<String>>> {
-    let mut random = Random(SEED);
+    let mut random = SplitMix64(SEED);
     let draw_mix = |composition: [usize; 3]| {
         let mut mix = Vec::new();
         for (class, count) in CLASSES.into_iter().zip(composition) {
-            let members = profiles.iter();
-            let members = members.filter(|it| Class::of(it.1, STREAMING_THRESHOLD) == class);
-            let mut names: Vec<String> = members.map(|(name, _)| name.into()).collect();
+            let is_member = |profile| Class::of(profile, STREAMING_THRESHOLD) == class;
+            let members = profiles.iter().filter(|&(_, profile)| is_member(profile));
+            let mut names = Vec::from_iter(members.map(|(name, _)| name.to_owned()));
             ensure!(names.len() >= count, "too few profiles are {class:?}");
             random.shuffle(&mut names);
             mix.extend(names.into_iter().take(count));

@@ -2,13 +2,10 @@
 
 //! The demo's second scene: eight programs on two modelled caches, without and with `fair`.
 
+use crate::contention::machine::{Machine, Outcome};
 use crate::contention::mixes::{Source, Suite, ALONE_SECONDS};
-use crate::contention::rig::{Outcome, Rig};
-use crate::contention::variant::Variant;
-use crate::loads::Runs;
-use crate::plugin::Echo;
+use crate::{contention::Variant, system};
 use anyhow::Result;
-use corral_stats::metrics::Metrics;
 
 /// The benchmark's mix with two streaming, three sensitive and three light programs.
 const MIX: usize = 2;
@@ -19,13 +16,14 @@ pub fn run() -> Result<()> {
     println!("\nEight programs share two caches. This guest has no counters and no cache");
     println!("partitioning, so a module models them, and the programs follow synthetic");
     println!("profiles. The kernel, the drivers and the plugin are the real ones.\n");
-    let mut rig = Rig::new(&suite, Echo::On)?;
+    system::start_transcript();
+    let mut machine = Machine::new(&suite)?;
 
     println!("\n== Without a plugin: whoever misses most takes the cache\n");
-    let without = rig.run(Variant::Stock, names)?;
+    let without = machine.run(Variant::Stock, names, |_| ALONE_SECONDS)?;
     println!("\n== With the plugin, which learns about the programs from their counters\n");
-    rig.load(Variant::Fair)?;
-    let with = rig.run(Variant::Fair, names)?;
+    machine.load(Variant::Fair)?;
+    let with = machine.run(Variant::Fair, names, |_| ALONE_SECONDS)?;
 
     println!("\n== Result (modelled): slowdown against running alone, and who has which ways\n");
     let ways = suite.profiles.ways();
@@ -34,10 +32,9 @@ pub fn run() -> Result<()> {
     println!("  {:16}{:11}{columns:33}{columns}", "program", "class");
     for (index, name) in names.iter().enumerate() {
         let class = format!("{:?}", suite.class(name)?).to_lowercase();
-        let [without, with] = [&without, &with].map(|it| cells(it, index, ways));
+        let [without, with] = [&without, &with].map(|outcome| cells(outcome, index, ways));
         println!("  {name:16}{class:11}{without:33}{with}");
     }
-    let [without, with] = [&without, &with].map(metrics);
     let (before, after) = (without.unfairness, with.unfairness);
     println!(
         "\nUnfairness, the worst slowdown over the least: {before:.2} without, {after:.2} with."
@@ -51,22 +48,12 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn slowdown(runs: &Runs) -> f64 {
-    runs.mean_seconds() / ALONE_SECONDS
-}
-
-fn metrics(outcome: &Outcome) -> Metrics {
-    Metrics::of(&Vec::from_iter(outcome.programs.iter().map(slowdown)))
-}
-
 fn cells(outcome: &Outcome, index: usize, ways: u32) -> String {
-    let runs = &outcome.programs[index];
-    let place = outcome
-        .places
-        .get(&runs.pid)
-        .map_or("not on a CPU".into(), |(cache, mask)| {
-            let way = |way| if (mask >> way) & 1 == 1 { '#' } else { '.' };
-            format!("{cache:5}  {}", String::from_iter((0..ways).map(way)))
-        });
-    format!("{:8.2}  {place}", slowdown(runs))
+    let pid = outcome.programs[index].pid;
+    let place = outcome.last_cache_and_mask.get(&pid);
+    let place = place.map_or("not on a CPU".into(), |(cache, mask)| {
+        let way = |way| if (mask >> way) & 1 == 1 { '#' } else { '.' };
+        format!("{cache:5}  {}", String::from_iter((0..ways).map(way)))
+    });
+    format!("{:8.2}  {place}", outcome.slowdowns[index])
 }

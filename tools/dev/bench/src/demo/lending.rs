@@ -2,14 +2,13 @@
 
 //! The demo's first scene: a service beside a compressor, under `cpu.idle` and under `elastic`.
 
-use crate::cgroup::Cgroup;
 use crate::elastic::{service, window};
-use crate::inputs;
-use crate::job::{Job, Program};
-use crate::plugin::{self, Echo, Plugin};
+use crate::{inputs, job::Job, plugin::Plugin, programs::Program, system};
 use anyhow::{ensure, Result};
+use corral_harness::cgroup::Cgroup;
+use corral_stats::mean;
+use std::fs;
 use std::time::{Duration, Instant};
-use std::{fs, path::Path};
 
 const CPUS: usize = 8;
 /// This holds 1,200 requests, and a few runs of the batch job.
@@ -25,7 +24,8 @@ struct Outcome {
 }
 
 pub fn run() -> Result<()> {
-    plugin::ensure_absent()?;
+    system::ensure_stock()?;
+    system::start_transcript();
     inputs::enter_scratch_folder()?;
     fs::write("logs.txt", inputs::text(INPUT_BYTES))?;
     let service = Cgroup::new("service")?;
@@ -35,7 +35,7 @@ pub fn run() -> Result<()> {
     let job = Cgroup::new("user.slice/job")?;
     let program = Program::new("xz", BATCH);
     let batch = Job::new(&program, &job);
-    batch.start(Path::new("expected.xz"))?.finish()?;
+    batch.start("expected.xz")?.finish()?;
 
     println!(
         "\nA service with four workers answers 800 requests a second, in the cgroup /service."
@@ -66,9 +66,9 @@ pub fn run() -> Result<()> {
         show(title, Some(&batch))?;
         cgroup.write("cpu.idle", "0")?;
     }
-    let plugin = Plugin::load("elastic", Echo::On)?;
-    Echo::On.write("attach", &service.path())?;
-    Echo::On.write("borrow", &job.path())?;
+    let plugin = Plugin::load("elastic")?;
+    system::write("attach", &service.path())?;
+    system::write("borrow", &job.path())?;
     show("Corral", Some(&batch))?;
     plugin.ensure_running()?;
     plugin.unload()?;
@@ -93,14 +93,14 @@ pub fn run() -> Result<()> {
 fn measure(cgroup: &Cgroup, batch: Option<&Job<'_>>) -> Result<Outcome> {
     let server = service::server(CPUS, 1, 0, &window::arguments(WINDOW, true)?);
     let end = Instant::now() + window::LEAD + WINDOW;
-    let serving = Job::new(&server, cgroup).start(Path::new("latency"))?;
+    let serving = Job::new(&server, cgroup).start("latency")?;
     let mut times = Vec::new();
-    while let Some(batch) = batch.filter(|_| Instant::now() < end) {
-        times.push(batch.start(Path::new("logs.xz"))?.finish()?.wall);
-        ensure!(
-            fs::read("logs.xz")? == fs::read("expected.xz")?,
-            "the output of xz has changed"
-        );
+    if let Some(batch) = batch {
+        while Instant::now() < end {
+            times.push(batch.start("logs.xz")?.finish()?.wall);
+            let is_same = fs::read("logs.xz")? == fs::read("expected.xz")?;
+            ensure!(is_same, "the output of xz has changed");
+        }
     }
     times.pop();
     serving.finish()?;
@@ -108,6 +108,6 @@ fn measure(cgroup: &Cgroup, batch: Option<&Job<'_>>) -> Result<Outcome> {
     Ok(Outcome {
         p50_us,
         p99_us,
-        batch_seconds: (!times.is_empty()).then(|| times.iter().sum::<f64>() / times.len() as f64),
+        batch_seconds: (!times.is_empty()).then(|| mean(&times)),
     })
 }

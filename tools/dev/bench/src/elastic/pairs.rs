@@ -3,15 +3,16 @@
 //! The workloads. Most programs take 0.45 to 0.65 s under the static split of `even8`.
 
 use crate::inputs::{self, Sizes};
-use crate::job::Program;
-use crate::options::name;
+use crate::options::Choice;
+use crate::programs::{clustalo, fasttree, primecount, sqlite, Program};
 use anyhow::Result;
 use std::fs;
 
-/// A pair, named after its rigid program and its borrower.
+/// Named after its rigid program, which chooses its own thread count of four at most, and its
+/// borrower, which starts a thread or a process for each CPU that it may use.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
-pub enum Workload {
+pub enum Pair {
     Bzip2Primecount,
     SqliteStencil,
     BackupGm,
@@ -29,9 +30,9 @@ pub enum Workload {
     RedisXz,
 }
 
-impl Workload {
-    fn programs(self) -> [String; 2] {
-        let name = name(self);
+impl Pair {
+    pub fn programs(self) -> [String; 2] {
+        let name = self.name();
         let (rigid, borrower) = name.split_once('_').unwrap_or_default();
         [rigid, borrower].map(String::from)
     }
@@ -56,55 +57,11 @@ impl Workload {
 }
 
 /// How a rigid program uses the four CPUs that a static split gives it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Class {
     Serial,
     Phased,
     Busy,
-}
-
-impl Class {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Serial => "serial",
-            Self::Phased => "phased",
-            Self::Busy => "busy",
-        }
-    }
-}
-
-pub struct Pair {
-    pub class: Class,
-    /// Has a thread count of its own choosing, four at most.
-    pub rigid: Program,
-    /// Starts a thread or a process for each CPU that it may use.
-    pub borrower: Program,
-    pub has_openmp: bool,
-}
-
-/// Counts the primes up to `limit`. Of primecount's algorithms, Legendre's is the
-/// one that works in an OpenMP loop; the default has a load balancer of its own.
-pub fn primecount(limit: u64) -> Program {
-    Program::new("primecount", &format!("primecount --legendre {limit}"))
-}
-
-/// Compresses a file with several threads, then verifies the archive with one.
-pub fn backup(file: &str, threads: usize) -> Program {
-    let script = format!("pigz -n -p {threads} <{file} >backup.gz && gzip -t backup.gz");
-    Program::script("backup", &format!("{script} && cksum backup.gz"))
-}
-
-pub fn bzip2(file: &str) -> Program {
-    Program::new("bzip2", &format!("bzip2 -c {file}"))
-}
-
-/// Groups and sums a series of numbers.
-pub fn sqlite(rows: u32) -> Program {
-    let series = format!("generate_series(1, {rows})");
-    let query = format!("SELECT value % 97, sum(value * value) FROM {series} GROUP BY 1");
-    let mut sqlite = Program::new("sqlite", "sqlite3 :memory:");
-    sqlite.command.push(query);
-    sqlite
 }
 
 /// A Redis server, and a client that has it count `requests` from ten connections.
@@ -135,92 +92,61 @@ $(units): %.s: unit.c; @gcc -O2 -S -DN=$* -o $@ $<
 const UNIT: &str =
     "long sum(long *a) { long s = 0; for (int i = 0; i < 99 + N; i++) s += a[i] % N; return s; }\n";
 
-/// The programs of one repeat.
-pub struct Programs(Vec<Program>);
-
-impl Programs {
-    /// Also writes the files that they read into the working directory.
-    pub fn new(mut sizes: Sizes) -> Result<Self> {
-        let files = [
-            ("bzip2.txt", 400),
-            ("backup.txt", 1600),
-            ("unsorted.txt", 1000),
-            ("archive.txt", 2400),
-            ("pigz.txt", 4200),
-            ("batch.txt", 400),
-        ];
-        for (file, kibibytes) in files {
-            fs::write(file, inputs::text(sizes.draw(kibibytes << 10)))?;
-        }
-        // The heights are fixed, since ImageMagick chooses its number of threads by them.
-        fs::write("gm.ppm", inputs::image(sizes.draw(84), 512))?;
-        fs::write("magick.ppm", inputs::image(sizes.draw(44), 2048))?;
-
-        let archive = "sort unsorted.txt && pigz -c -n -p 4 archive.txt";
-        let batch = "for n in 1 2 3 4; do bzip2 -c batch.txt >$n.bz2 & done; wait; cat ?.bz2";
-        let mut programs = vec![
-            bzip2("bzip2.txt"),
-            sqlite(sizes.draw(60_000).try_into()?),
-            backup("backup.txt", 4),
-            Program::script("archive", archive),
-            Program::new("pigz", "pigz -c -n -p 4 pigz.txt"),
-            Program::script("batch", batch),
-            primecount(sizes.draw(280_000_000_000) as u64),
-            Program::new(
-                "stencil",
-                &format!("bench-stencil {}", sizes.draw_arguments(44)),
-            ),
-            Program::new("gm", "gm convert gm.ppm -paint 10 ppm:-"),
-            Program::new("magick", "magick magick.ppm -fx u*u*u+(1-u)*u/2 ppm:-"),
-        ];
-        programs.extend(other_borrowers(&mut sizes)?);
-        programs.push(redis(sizes.draw(2400)));
-        Ok(Self(programs))
+/// The programs of one repeat, whose inputs it writes into the working directory.
+///
+/// Each draw changes the later ones, so a new program belongs at the end.
+pub fn programs(mut sizes: Sizes) -> Result<Vec<Program>> {
+    let files = [
+        ("bzip2.txt", 400),
+        ("backup.txt", 1600),
+        ("unsorted.txt", 1000),
+        ("archive.txt", 2400),
+        ("pigz.txt", 4200),
+        ("batch.txt", 400),
+    ];
+    for (file, kibibytes) in files {
+        fs::write(file, inputs::text(sizes.draw(kibibytes << 10)))?;
     }
+    // The heights are fixed, since ImageMagick chooses its number of threads by them.
+    fs::write("gm.ppm", inputs::image(sizes.draw(84), 512))?;
+    fs::write("magick.ppm", inputs::image(sizes.draw(44), 2048))?;
 
-    pub fn pair(&self, workload: Workload) -> Pair {
-        let [rigid, borrower] = workload.programs().map(|name| {
-            let program = self.0.iter().find(|program| program.name == name);
-            program
-                .expect("each pair is named after two programs")
-                .clone()
-        });
-        Pair {
-            class: workload.class(),
-            rigid,
-            borrower,
-            has_openmp: workload.has_openmp(),
-        }
-    }
-}
+    let backup = "pigz -n -p 4 <backup.txt >backup.gz && gzip -t backup.gz && cksum backup.gz";
+    let archive = "sort unsorted.txt && pigz -c -n -p 4 archive.txt";
+    let batch = "for n in 1 2 3 4; do bzip2 -c batch.txt >$n.bz2 & done; wait; cat ?.bz2";
+    let mut programs = vec![
+        Program::new("bzip2", "bzip2 -c bzip2.txt"),
+        sqlite(sizes.draw(60_000)),
+        Program::script("backup", backup),
+        Program::script("archive", archive),
+        Program::new("pigz", "pigz -c -n -p 4 pigz.txt"),
+        Program::script("batch", batch),
+        primecount(sizes.draw(280_000_000_000)),
+        Program::new(
+            "stencil",
+            format!("bench-stencil {}", sizes.draw_arguments(44)),
+        ),
+        Program::new("gm", "gm convert gm.ppm -paint 10 ppm:-"),
+        Program::new("magick", "magick magick.ppm -fx u*u*u+(1-u)*u/2 ppm:-"),
+    ];
 
-/// Those with thread pools, processes or static loops.
-fn other_borrowers(sizes: &mut Sizes) -> Result<[Program; 8]> {
+    // Borrowers with static loops, thread pools or processes.
     fs::write("xz.txt", inputs::text(sizes.draw(800 << 10)))?;
     fs::write("zstd.txt", inputs::text(sizes.draw(8000 << 10)))?;
-    fs::write("clustalo.fasta", inputs::strands(sizes.draw(14), 94))?;
-    fs::write("fasttree.fasta", inputs::strands(30, sizes.draw(130)))?;
+    programs.extend([clustalo(sizes.draw(14))?, fasttree(sizes.draw(130))?]);
     for (file, text) in [("pool.py", POOL), ("Makefile", MAKEFILE), ("unit.c", UNIT)] {
         fs::write(file, text)?;
     }
-    let make = format!(
-        "exec make -sB -j$(OMP_NUM_THREADS= nproc) UNITS={}",
-        sizes.draw(16)
-    );
-    Ok([
+    let units = sizes.draw(16);
+    let make = format!("exec make -sB -j$(OMP_NUM_THREADS= nproc) UNITS={units}");
+    programs.extend([
         Program::new("xz", "xz -c -1 -T0 --block-size=16KiB xz.txt"),
         Program::new("zstd", "zstd -c -T0 -B512KiB zstd.txt"),
         Program::script("make", &make),
-        Program::new(
-            "pool",
-            &format!("python3 -S pool.py {}", sizes.draw(12_000)),
-        ),
-        Program::new("blas", &format!("bench-blas {}", sizes.draw(40))),
-        Program::new("fft", &format!("bench-fft {}", sizes.draw(40))),
-        Program::new("clustalo", "clustalo -i clustalo.fasta --seqtype=DNA"),
-        Program::new(
-            "fasttree",
-            "fasttreeMP -nt -quiet -noml -nosupport fasttree.fasta",
-        ),
-    ])
+        Program::new("pool", format!("python3 -S pool.py {}", sizes.draw(12_000))),
+        Program::new("blas", format!("bench-blas {}", sizes.draw(40))),
+        Program::new("fft", format!("bench-fft {}", sizes.draw(40))),
+    ]);
+    programs.push(redis(sizes.draw(2400)));
+    Ok(programs)
 }

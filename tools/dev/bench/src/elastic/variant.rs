@@ -2,10 +2,11 @@
 
 //! The ways to share a machine between a rigid program and a borrower.
 
-use super::pairs::Pair;
-use crate::cgroup::Cgroup;
-use crate::job::{Job, PASSIVE};
+use super::{pairs::Pair, CPUS};
+use crate::job::{Job, CORRALCTL_RUN, PASSIVE};
+use crate::programs::{find, Program};
 use anyhow::Result;
+use corral_harness::cgroup::Cgroup;
 
 /// In the order in which they run. The plugin's are at one end, so that on real cores it is
 /// loaded once for two pairs.
@@ -88,33 +89,28 @@ impl Variant {
             .any(|baseline| baseline.variants[1] == self)
     }
 
-    /// The rigid job and the borrower's, on a machine of `cpus` CPUs.
-    pub fn jobs<'a>(self, pair: &'a Pair, cgroups: &'a Cgroups, cpus: usize) -> [Job<'a>; 2] {
-        let mut rigid = Job::new(&pair.rigid, &cgroups.rigid);
-        let mut borrower = Job::new(&pair.borrower, &cgroups.borrower);
+    /// The rigid job and the borrower's.
+    pub fn jobs<'a>(self, pair: Pair, all: &'a [Program], cgroups: &'a Cgroups) -> [Job<'a>; 2] {
+        let [rigid, borrower] = pair.programs().map(|name| find(all, &name));
+        let mut rigid = Job::new(rigid, &cgroups.rigid);
+        let mut borrower = Job::new(borrower, &cgroups.borrower);
         if self.is_passive() {
             borrower.environment = &[PASSIVE];
         }
         match self {
-            Self::Oversubscribed | Self::OversubscribedSpinning => {
-                borrower.omp_threads = Some(cpus)
-            }
-            Self::SchedIdle | Self::SchedIdleSpinning => {
-                borrower.omp_threads = Some(cpus);
-                borrower.idle = true;
-            }
-            Self::IdlePolicy | Self::IdlePolicySpinning => {
-                borrower.omp_threads = Some(cpus);
-                borrower.has_idle_policy = true;
-            }
+            Self::Oversubscribed | Self::OversubscribedSpinning => {}
+            Self::SchedIdle | Self::SchedIdleSpinning => borrower.idle = true,
+            Self::IdlePolicy | Self::IdlePolicySpinning => borrower.has_idle_policy = true,
             Self::Static | Self::StaticPassive => {
-                rigid.cpus = Some(0..cpus / 2);
-                borrower.cpus = Some(cpus / 2..cpus);
-                borrower.omp_threads = Some(cpus - cpus / 2);
+                rigid.cpus = Some(0..CPUS / 2);
+                borrower.cpus = Some(CPUS / 2..CPUS);
             }
-            Self::Elastic => borrower.launcher = &["corralctl", "run", "--"],
-            Self::Rule if pair.has_openmp => borrower.environment = &[PRELOAD],
+            Self::Elastic => borrower.launcher = CORRALCTL_RUN,
+            Self::Rule if pair.has_openmp() => borrower.environment = &[PRELOAD],
             Self::Rule => {}
+        }
+        if !self.has_plugin() {
+            borrower.omp_threads = Some(borrower.cpus.as_ref().map_or(CPUS, |cpus| cpus.len()));
         }
         [rigid, borrower]
     }

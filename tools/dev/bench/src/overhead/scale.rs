@@ -1,34 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How decisions and memory grow with the threads and the machine.
-//!
-//! `Documentation/results/methods.rst` gives the method. Each function prints its table and returns
-//! its figures. With a `folder` it makes a full run and leaves its raw runs there; without one, a
-//! quick run.
+//! How decisions and memory grow with the threads, with every plugin on the testbed.
 
+mod apps;
 mod changes;
-mod policies;
 mod probe;
-mod rig;
 mod sleepers;
 
-use super::Figures;
-use crate::schedule::save;
+use crate::plugin::{self, Plugin};
+use crate::{figures::Figures, results::ResultsFolder, system, testbed};
 use anyhow::Result;
-use serde_json::json;
-use std::path::Path;
+use serde::Serialize;
+use std::{collections::BTreeMap, fs};
 
-pub(super) use policies::run as on_host;
+const CPUS: usize = 8;
+/// For pids and for threads. The defaults follow the memory and the CPUs, and are too low.
+const MAX_TASKS: &str = "200000";
+/// The same for all, since idle periods take time to emulate too.
+const PERIOD_MS: u32 = 100;
 
-pub(super) fn in_guest(folder: Option<&Path>) -> Result<Figures> {
-    let (rig, mut figures) = (rig::Rig::new()?, Figures::new());
-    let changes = changes::run(&rig, &mut figures)?;
-    let decisions = sleepers::run(&rig, folder.is_none(), &mut figures)?;
-    println!("\nMeasured, with the testbed for counters, caches and types of core.");
-    if let Some(folder) = folder {
-        let runs =
-            json!({"version": 2, "evidence": "measured", "changes": changes, "runs": decisions});
-        save(folder, "overhead-scale-runs.json", &runs)?;
+#[derive(Serialize)]
+struct Runs {
+    version: u32,
+    evidence: &'static str,
+    changes: BTreeMap<&'static str, Vec<f64>>,
+    runs: Vec<sleepers::Cost>,
+}
+
+pub fn run(results: &ResultsFolder) -> Result<Figures> {
+    system::ensure_stock_with_cpus(CPUS)?;
+    for limit in ["pid_max", "threads-max"] {
+        fs::write(format!("/proc/sys/kernel/{limit}"), MAX_TASKS)?;
     }
+    testbed::load("big=2", "profiles", "samples/profiles/synthetic.csv")?;
+    let (mut plugins, mut figures) = (Vec::new(), Figures::default());
+    for (name, _) in corral_sim::scale::policies() {
+        let plugin = Plugin::load(name)?;
+        plugin.set("period_ms", PERIOD_MS)?;
+        plugin::deactivate_all()?;
+        plugins.push(plugin);
+    }
+    let runs = Runs {
+        version: 2,
+        evidence: "measured",
+        changes: changes::run(&mut figures)?,
+        runs: sleepers::run(&plugins, !results.is_given(), &mut figures)?,
+    };
+    println!("\nMeasured, with the testbed for counters, caches and types of core.");
+    results.save_runs("overhead-scale", &runs)?;
     Ok(figures)
 }

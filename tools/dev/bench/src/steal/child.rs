@@ -3,16 +3,14 @@
 //! The processes of a mix. Each starts, attaches itself, and waits to be told to go.
 
 use super::{deadlines, handover, phases, work::Speed, CPUS};
+use crate::options::Choice;
+use crate::system::{self, KillOnDrop};
 use anyhow::{ensure, Context, Result};
-use clap::ValueEnum;
 use corral_steal::{Feedback, Pool, Settings};
-use serde_json::Value;
-use std::{
-    io::{self, BufRead, BufReader, Write},
-    process::{self, ChildStdout, Command, Stdio},
-};
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{ChildStdout, Command, Stdio};
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kind {
     Hog,
     Claimant,
@@ -45,8 +43,9 @@ impl Role {
         }
     }
 
-    pub fn play(&self) -> Result<()> {
-        println!("null");
+    /// Prints an empty report when it is ready, and its samples when it is done.
+    pub fn run(&self) -> Result<()> {
+        println!("[]");
         io::stdin().read_line(&mut String::new())?;
         corral::Device::open()?.attach()?;
         let mut settings = Settings::with_threads(CPUS);
@@ -63,57 +62,43 @@ impl Role {
             Kind::Demanding => deadlines::demanding(pool, speed, self.seed, self.count)?,
             Kind::Flexible => deadlines::flexible(pool, speed)?,
         };
-        println!("{report}");
+        println!("{}", serde_json::to_string(&report)?);
         Ok(())
     }
 }
 
-fn name(value: impl ValueEnum) -> Result<String> {
-    let value = value.to_possible_value().context("a value has no name")?;
-    Ok(value.get_name().into())
-}
-
 /// Killed when it is dropped.
-pub struct Child(process::Child, io::Lines<BufReader<ChildStdout>>);
+pub struct Child {
+    process: KillOnDrop,
+    reports: io::Lines<BufReader<ChildStdout>>,
+}
 
 impl Child {
     pub fn start(role: Role) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("steal-role").args([
-            name(role.kind)?,
-            name(role.speed.step)?,
+            role.kind.name(),
+            role.speed.step.name(),
             role.speed.steps_per_ms.to_string(),
             role.seed.to_string(),
             role.count.to_string(),
         ]);
         command.args(role.a_steal.then_some("--a-steal"));
-        let mut process = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let lines = BufReader::new(process.stdout.take().context("it has no output")?).lines();
-        let mut child = Self(process, lines);
-        ensure!(child.report()?.is_null(), "it spoke too soon");
+        let mut process = system::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+        let reports = BufReader::new(process.0.stdout.take().context("it has no output")?).lines();
+        let mut child = Self { process, reports };
+        ensure!(child.report()?.is_empty(), "it spoke too soon");
         Ok(child)
     }
 
     /// Sends it a line.
     pub fn signal(&mut self) -> Result<()> {
-        Ok(writeln!(self
-            .0
-            .stdin
-            .as_mut()
-            .context("it has no input")?)?)
+        let input = self.process.0.stdin.as_mut().context("it has no input")?;
+        Ok(writeln!(input)?)
     }
 
-    pub fn report(&mut self) -> Result<Value> {
-        let line = self.1.next().context("a process of the mix has failed")??;
+    pub fn report(&mut self) -> Result<Vec<f64>> {
+        let line = self.reports.next().context("a process has failed")??;
         Ok(serde_json::from_str(&line)?)
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
     }
 }

@@ -3,18 +3,13 @@
 //! AMCilk's elastic scenario: one task's period falls to a third now and then, and a flexible task
 //! is compressed meanwhile.
 
-use super::{
-    child::{Child, Kind, Role},
-    sample_size, Findings, Options, Plugin, Ratio, Speed,
-};
+use super::child::{Child, Kind, Role};
+use super::{sample_size, Findings, Setup, Speed};
 use anyhow::{bail, Result};
 use corral_steal::{Answer, Deadline, Pool};
 use fastrand::Rng;
-use serde_json::{json, Value};
-use std::{
-    io, thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 const JOBS: usize = 200;
 /// The period falls once in so many jobs, on average.
@@ -54,7 +49,7 @@ fn job(release: &mut Instant, work: impl FnOnce() -> Result<Duration>) -> Result
     Ok(response.div_duration_f64(period))
 }
 
-pub fn demanding(pool: &Pool, speed: Speed, seed: u64, jobs: usize) -> Result<Value> {
+pub fn demanding(pool: &Pool, speed: Speed, seed: u64, jobs: usize) -> Result<Vec<f64>> {
     let ((work_ms, period_ms), mut rng) = (DEMANDING, Rng::with_seed(seed));
     let mut periods = vec![period_ms; jobs];
     for _ in 0..jobs / JOBS_PER_EPISODE {
@@ -81,7 +76,7 @@ pub fn demanding(pool: &Pool, speed: Speed, seed: u64, jobs: usize) -> Result<Va
 }
 
 /// Until it is sent a line.
-pub fn flexible(pool: &Pool, speed: Speed) -> Result<Value> {
+pub fn flexible(pool: &Pool, speed: Speed) -> Result<Vec<f64>> {
     let mut wish = demand(FLEXIBLE.0, FLEXIBLE.1);
     wish.longest_period = 3 * wish.period;
     pool.demand(wish);
@@ -95,40 +90,32 @@ pub fn flexible(pool: &Pool, speed: Speed) -> Result<Value> {
             Ok(before.max(granted(pool)?))
         })?);
     }
-    Ok(responses.into())
+    Ok(responses)
 }
 
-pub fn run(
-    options: &Options,
-    plugin: &Plugin,
-    speed: Speed,
-    findings: &mut Findings,
-) -> Result<()> {
-    plugin.set("split", "deadline")?;
+pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
+    let (options, speed) = (setup.options, setup.speed);
+    setup.plugin.set("split", "deadline")?;
     let mut responses = [Vec::new(), Vec::new()];
     for repeat in 0..options.repeats() {
         let mut flexible = Child::start(Role::new(Kind::Flexible, speed))?;
         let mut demanding = Child::start(Role {
             seed: repeat as u64,
-            count: sample_size(options.is_quick(), JOBS),
+            count: sample_size(options.quick, JOBS),
             ..Role::new(Kind::Demanding, speed)
         })?;
         flexible.signal()?;
         demanding.signal()?;
-        responses[0].extend(serde_json::from_value::<Vec<f64>>(demanding.report()?)?);
+        responses[0].extend(demanding.report()?);
         flexible.signal()?;
-        responses[1].extend(serde_json::from_value::<Vec<f64>>(flexible.report()?)?);
+        responses[1].extend(flexible.report()?);
     }
     for (name, responses) in ["deadline", "flexible"].into_iter().zip(responses) {
-        let count = |count: usize| Ratio::arithmetic(&[count as f64]);
-        findings.add(
-            format!("{name}_misses"),
-            count(responses.iter().filter(|&&response| response > 1.0).count()),
-        );
-        findings.add(format!("{name}_jobs"), count(responses.len()));
-        findings
-            .runs
-            .insert(format!("{name}_response_over_period"), json!(responses));
+        let misses = responses.iter().filter(|&&response| response > 1.0).count();
+        let figures = &mut findings.figures;
+        figures.add_number(format!("{name}_misses"), misses as f64);
+        figures.add_number(format!("{name}_jobs"), responses.len() as f64);
+        findings.keep_runs(&format!("{name}_response_over_period"), responses)?;
     }
     Ok(())
 }

@@ -2,24 +2,18 @@
 
 //! The mean flow time of jobs that arrive at random at a server under DREP.
 
-use super::{arrivals, sample_size, work::TASK_MS, Findings, Options, Plugin, Ratio, Speed, CPUS};
-use crate::schedule::schedule;
+use super::{arrivals, sample_size, work::TASK_MS, Findings, Setup, Speed, CPUS};
+use crate::options::Choice;
+use crate::trials::{interleave, Outcome, Trials};
 use anyhow::Result;
-use corral_stats::{geometric_mean, mean};
-use corral_steal::{
-    server::{Drep, Needs, Server},
-    Preemption::{self, StealBoundary, TaskBoundary},
-    Settings,
-};
+use clap::ValueEnum;
+use corral_stats::{mean, Ratio};
+use corral_steal::server::{Drep, Needs, Server};
+use corral_steal::{Preemption, Settings};
 use fastrand::Rng;
-use serde_json::json;
-use std::{
-    f64::consts::TAU,
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+use std::{f64::consts::TAU, thread};
 
-const LOAD_PERCENTS: [u32; 3] = [60, 75, 90];
 const JOBS: usize = 800;
 /// So many jobs go first and are not timed: a server that has been up for a while has its threads.
 const WARM_UP_JOBS: usize = 15;
@@ -29,6 +23,32 @@ const SIGMA: f64 = 1.6;
 const LONGEST_OVER_MEDIAN: f64 = 50.0;
 /// The mean is then about 150 ms, as in AMCilk's experiment, where 230 jobs a second fill 38 cores.
 const MEDIAN_MS: f64 = 45.0;
+
+/// The share of the CPUs that the jobs keep busy, in percent.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Load {
+    #[value(name = "load_60")]
+    Low = 60,
+    #[value(name = "load_75")]
+    Middle = 75,
+    #[value(name = "load_90")]
+    High = 90,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Variant {
+    TaskBoundary,
+    StealBoundary,
+}
+
+#[derive(serde::Serialize)]
+struct FlowTimes {
+    mean_ms: f64,
+    flow_s: Vec<f64>,
+}
+
+impl Outcome for FlowTimes {}
 
 /// The machine and the size of one comparison.
 #[derive(Clone, Copy)]
@@ -54,9 +74,12 @@ fn trace(experiment: Experiment, seed: u64, load_percent: u32) -> Vec<(Duration,
     arrivals.zip(works).collect()
 }
 
-fn server(cpus: usize, preemption: Preemption) -> Result<Server> {
+fn server(cpus: usize, variant: Variant) -> Result<Server> {
     let mut settings = Settings::with_threads(cpus);
-    settings.preemption = preemption;
+    settings.preemption = match variant {
+        Variant::TaskBoundary => Preemption::TaskBoundary,
+        Variant::StealBoundary => Preemption::StealBoundary,
+    };
     Ok(Server::new(settings, CONTAINERS, Drep::default())?)
 }
 
@@ -73,59 +96,47 @@ fn serve(server: &Server, trace: &[(Duration, f64)], experiment: Experiment) -> 
     jobs.into_iter().map(|job| Ok(job.wait().result?)).collect()
 }
 
-pub fn run(
-    options: &Options,
-    plugin: &Plugin,
-    speed: Speed,
-    findings: &mut Findings,
-) -> Result<()> {
-    plugin.set("split", "equal")?;
+pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
+    setup.plugin.set("split", "equal")?;
     corral::Device::open()?.attach()?;
     let experiment = Experiment {
         cpus: CPUS,
-        speed,
-        jobs: sample_size(options.is_quick(), JOBS),
+        speed: setup.speed,
+        jobs: sample_size(setup.options.quick, JOBS),
         median_ms: MEDIAN_MS,
         task_ms: TASK_MS,
-        repeats: options.repeats(),
+        repeats: setup.options.repeats(),
     };
     compare(experiment, "", findings)
 }
 
 /// Adds the cuts in flow time to `findings`, with `prefix` before their names.
-pub fn compare(experiment: Experiment, prefix: &str, findings: &mut Findings) -> Result<()> {
-    let repeats = experiment.repeats;
-    let (mut ratios, mut runs) = (vec![[1.0; LOAD_PERCENTS.len()]; repeats], Vec::new());
-    let variants = [TaskBoundary, StealBoundary];
-    for (repeat, load, preemption) in schedule(repeats, LOAD_PERCENTS.len(), &variants) {
-        let (server, percent) = (server(experiment.cpus, preemption)?, LOAD_PERCENTS[load]);
+pub(super) fn compare(experiment: Experiment, prefix: &str, findings: &mut Findings) -> Result<()> {
+    let loads = Load::value_variants();
+    let cases = interleave(experiment.repeats, loads, Variant::value_variants());
+    let mut trials = Trials::new(cases.len());
+    trials.run(&cases, |(repeat, load, variant)| {
+        let server = server(experiment.cpus, variant)?;
         let warm_up = Experiment {
             jobs: WARM_UP_JOBS,
             ..experiment
         };
         serve(&server, &trace(warm_up, 0, 90), warm_up)?;
-        let trace = trace(experiment, 1 + repeat as u64, percent);
-        let flows = serve(&server, &trace, experiment)?;
-        let name = format!("{preemption:?}");
-        println!("  {percent}% {name:14}{:7.2} ms", mean(&flows) * 1e3);
-        match preemption {
-            TaskBoundary => ratios[repeat][load] *= mean(&flows),
-            StealBoundary => ratios[repeat][load] /= mean(&flows),
-        }
-        runs.push(json!({"load_percent": percent, "preemption": name, "flow_s": flows}));
-    }
-    findings.runs.insert("flows".into(), runs.into());
-    let cut = |of: &dyn Fn(&[f64]) -> f64| {
-        Ratio::of(&Vec::from_iter(ratios.iter().map(|loads| of(loads)))).cut()
+        let trace = trace(experiment, 1 + repeat as u64, load as u32);
+        let flow_s = serve(&server, &trace, experiment)?;
+        let mean_ms = mean(&flow_s) * 1e3;
+        Ok(FlowTimes { mean_ms, flow_s })
+    })?;
+    let mut add_cut = |name: String, loads: &[Load]| {
+        let (own, baseline) = (Variant::TaskBoundary, [Variant::StealBoundary]);
+        let left = trials.cost_ratio(loads, own, &baseline, |trial| trial.outcome.mean_ms);
+        findings.figures.add(name, left.map(Ratio::cut));
     };
-    findings.add(format!("{prefix}drep_flow_cut"), cut(&geometric_mean));
-    for (load, percent) in LOAD_PERCENTS.into_iter().enumerate() {
-        findings.add(
-            format!("{prefix}load_{percent}_drep_flow_cut"),
-            cut(&|loads| loads[load]),
-        );
+    add_cut(format!("{prefix}drep_flow_cut"), loads);
+    for &load in loads {
+        add_cut(format!("{prefix}{}_drep_flow_cut", load.name()), &[load]);
     }
-    Ok(())
+    findings.keep_runs("flows", trials)
 }
 
 #[cfg(test)]

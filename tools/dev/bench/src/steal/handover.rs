@@ -3,52 +3,38 @@
 //! From one process's demand for a second core to its task running there, while another is busy
 //! on all the rest.
 
-use super::{
-    child::{Child, Kind, Role},
-    median, sample_size, Findings, Options, Plugin, Ratio, Speed,
-};
+use super::child::{Child, Kind, Role};
+use super::{sample_size, Findings, Setup};
+use crate::stats::{percentile, ratio_of};
 use anyhow::{ensure, Result};
 use corral_steal::{join, Answer, Deadline, Pool};
 use fastrand::Rng;
-use serde_json::Value;
-use std::{
-    hint,
-    ops::Range,
-    sync::OnceLock,
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+use std::{hint, ops::Range, sync::OnceLock, thread};
 
 const SAMPLES: usize = 101;
 /// The other process has the core again after one default period of the plugin. A random part of
 /// a second period makes the demand come at any point of a period, a tick and a task.
 const REST_US: Range<u64> = 50_000..100_000;
 
-pub fn run(
-    options: &Options,
-    plugin: &Plugin,
-    speed: Speed,
-    findings: &mut Findings,
-) -> Result<()> {
-    plugin.set("split", "deadline")?;
+pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
+    let (options, speed) = (setup.options, setup.speed);
+    setup.plugin.set("split", "deadline")?;
     let mut repeats = Vec::new();
     for repeat in 0..options.repeats() {
         let mut hog = Child::start(Role::new(Kind::Hog, speed))?;
         let mut claimant = Child::start(Role {
             seed: repeat as u64,
-            count: sample_size(options.is_quick(), SAMPLES),
+            count: sample_size(options.quick, SAMPLES),
             ..Role::new(Kind::Claimant, speed)
         })?;
         hog.signal()?;
         claimant.signal()?;
-        repeats.push(serde_json::from_value::<Vec<f64>>(claimant.report()?)?);
+        repeats.push(claimant.report()?);
     }
-    let medians = Vec::from_iter(repeats.iter().map(|samples| median(samples)));
-    findings.add("process_reallocation_us", Ratio::of(&medians));
-    findings
-        .runs
-        .insert("process_reallocation_us".into(), repeats.into());
-    Ok(())
+    let median = ratio_of(repeats.iter().map(|samples| percentile(samples, 50)));
+    findings.figures.add("process_reallocation_us", median);
+    findings.keep_runs("process_reallocation_us", repeats)
 }
 
 fn cores(count: u64) -> Deadline {
@@ -59,7 +45,7 @@ fn cores(count: u64) -> Deadline {
     }
 }
 
-pub fn claim(pool: &Pool, seed: u64, samples: usize) -> Result<Value> {
+pub fn claim(pool: &Pool, seed: u64, samples: usize) -> Result<Vec<f64>> {
     let mut rng = Rng::with_seed(seed);
     let mut sample = || {
         pool.demand(cores(1));

@@ -6,11 +6,8 @@ mod dense;
 mod fft;
 mod sort;
 
-use std::{
-    f64::consts::PI,
-    hint::black_box,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+use std::{f64::consts::PI, hint::black_box};
 
 pub trait Fork {
     fn join<A: Send, B: Send>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send)
@@ -37,7 +34,8 @@ macro_rules! fork {
                 body: impl Fn(usize, &mut [f64]) + Send + Sync,
             ) {
                 use $runtime::prelude::*;
-                (matrix.par_chunks_mut(width).enumerate()).for_each(|(y, row)| body(y, row));
+                let rows = matrix.par_chunks_mut(width).enumerate();
+                rows.for_each(|(y, row)| body(y, row));
             }
         }
     };
@@ -45,11 +43,10 @@ macro_rules! fork {
 fork!(Corral, corral_steal);
 fork!(Rayon, rayon);
 
-pub const COUNT: usize = 6;
 /// Returns how long its parallel part took, unless the result is wrong.
 type Kernel = fn() -> Option<Duration>;
 
-pub fn all<F: Fork>() -> [(&'static str, Kernel); COUNT] {
+pub fn all<F: Fork>() -> [(&'static str, Kernel); 6] {
     [
         ("fib", || {
             let (time, result) = timed(|| fib::<F>(black_box(36)));
@@ -81,13 +78,13 @@ pub fn fib<F: Fork>(n: u32) -> u64 {
 /// Jacobi steps on a product of sines, which each step only scales.
 fn heat<F: Fork>(size: usize, steps: i32) -> Option<Duration> {
     let angle = 7.0 * PI / (size - 1) as f64;
-    let wave = Vec::from_iter((0..size).map(|it| (angle * it as f64).sin()));
+    let wave = Vec::from_iter((0..size).map(|index| (angle * index as f64).sin()));
     let first = Vec::from_iter(wave.iter().flat_map(|y| wave.iter().map(move |x| x * y)));
     let (mut now, mut next) = (first.clone(), first.clone());
     let (time, ()) = timed(|| {
         for _ in 0..steps {
             F::rows(&mut next[size..size * (size - 1)], size, |y, row| {
-                let [above, level, below] = [0, 1, 2].map(|it| &now[(y + it) * size..][..size]);
+                let [above, level, below] = [0, 1, 2].map(|dy| &now[(y + dy) * size..][..size]);
                 for x in 1..size - 1 {
                     row[x] = (above[x] + below[x] + level[x - 1] + level[x + 1]) / 4.0;
                 }
@@ -96,9 +93,8 @@ fn heat<F: Fork>(size: usize, steps: i32) -> Option<Duration> {
         }
     });
     let decay = angle.cos().powi(steps);
-    (now.iter().zip(first))
-        .all(|(now, first)| (now - first * decay).abs() < 1e-9)
-        .then_some(time)
+    let is_right = |(now, first): (&f64, f64)| (now - first * decay).abs() < 1e-9;
+    now.iter().zip(first).all(is_right).then_some(time)
 }
 
 #[cfg(test)]
@@ -117,7 +113,8 @@ mod tests {
         }
 
         fn rows(matrix: &mut [f64], width: usize, body: impl Fn(usize, &mut [f64]) + Send + Sync) {
-            (matrix.chunks_mut(width).enumerate().skip(1)).for_each(|(y, row)| body(y, row));
+            let rows = matrix.chunks_mut(width).enumerate();
+            rows.skip(1).for_each(|(y, row)| body(y, row));
         }
     }
 
@@ -129,7 +126,7 @@ mod tests {
             dense::strassen::<F>(256),
             sort::run::<F>(50_001),
         ];
-        times.map(|it| it.is_some())
+        times.map(|time| time.is_some())
     }
 
     #[test]

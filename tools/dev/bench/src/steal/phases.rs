@@ -2,25 +2,19 @@
 
 //! The mean response time of processes whose parallelism changes.
 
-use super::{
-    arrivals,
-    child::{Child, Kind, Role},
-    Findings, Options, Plugin, Ratio, Speed,
-};
-use crate::schedule::schedule;
+use super::child::{Child, Kind, Role};
+use super::{arrivals, Findings, Setup, Speed};
+use crate::options::Choice;
+use crate::trials::{interleave, Outcome, Trials};
 use anyhow::Result;
-use corral_stats::{geometric_mean, mean};
+use clap::ValueEnum;
+use corral_stats::{mean, Ratio};
 use corral_steal::Pool;
 use fastrand::Rng;
-use serde_json::{json, Value};
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    thread,
-    time::{Duration, Instant},
-};
+use std::thread;
+use std::time::{Duration, Instant};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Variant {
     Equal,
@@ -28,11 +22,20 @@ pub enum Variant {
     ASteal,
 }
 
-/// Each has a name, the numbers of its jobs, and the mean time between their arrivals.
-const MIXES: [(&str, Range<u64>, Duration); 2] = [
-    ("opposite", 0..2, Duration::from_millis(10)),
-    ("arrivals", 2..8, Duration::from_secs(1)),
-];
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Mix {
+    Opposite,
+    Arrivals,
+}
+
+#[derive(serde::Serialize)]
+struct ResponseTimes {
+    mean_s: f64,
+    response_s: Vec<f64>,
+}
+
+impl Outcome for ResponseTimes {}
+
 /// The parallelism of a wide phase.
 const WIDE: usize = 256;
 
@@ -51,21 +54,25 @@ fn phases(job: u64) -> Vec<(f64, usize)> {
     }
 }
 
-pub fn work(pool: &Pool, speed: Speed, job: u64) -> Value {
+pub fn work(pool: &Pool, speed: Speed, job: u64) -> Vec<f64> {
     pool.install(|| {
-        phases(job)
-            .into_iter()
-            .for_each(|(ms, strands)| speed.strands(ms, strands))
+        for (ms, strands) in phases(job) {
+            speed.strands(ms, strands);
+        }
     });
-    Value::Null
+    Vec::new()
 }
 
 /// The response time of each job in seconds, in the order of arrival.
 ///
 /// The jobs are always the same. `seed` decides when and in which order they arrive.
-fn run_mix(mix: usize, seed: u64, variant: Variant, speed: Speed) -> Result<Vec<f64>> {
-    let ((_, jobs, gap), mut rng) = (MIXES[mix].clone(), Rng::with_seed(seed));
-    let mut jobs = Vec::from_iter(jobs);
+fn run_mix(mix: Mix, seed: u64, variant: Variant, speed: Speed) -> Result<Vec<f64>> {
+    // The numbers of its jobs, and the mean time between their arrivals.
+    let (jobs, gap) = match mix {
+        Mix::Opposite => (0..2, Duration::from_millis(10)),
+        Mix::Arrivals => (2..8, Duration::from_secs(1)),
+    };
+    let (mut jobs, mut rng) = (Vec::from_iter(jobs), Rng::with_seed(seed));
     rng.shuffle(&mut jobs);
     let arrivals = arrivals::poisson(&mut rng, jobs.len());
     let start = |job| {
@@ -94,51 +101,29 @@ fn run_mix(mix: usize, seed: u64, variant: Variant, speed: Speed) -> Result<Vec<
     })
 }
 
-pub fn run(
-    options: &Options,
-    plugin: &Plugin,
-    speed: Speed,
-    findings: &mut Findings,
-) -> Result<()> {
-    let (mut means, mut runs) = (BTreeMap::new(), Vec::new());
-    for (repeat, mix, variant) in schedule(options.repeats(), MIXES.len(), &options.variants()) {
-        plugin.set(
-            "split",
-            if variant == Variant::Equal {
-                "equal"
-            } else {
-                "deq"
-            },
-        )?;
-        let responses = run_mix(mix, repeat as u64, variant, speed)?;
-        let (name, variant_name) = (MIXES[mix].0, ["equal", "saws", "a_steal"][variant as usize]);
-        println!("  {name:10}{variant_name:8}{:7.2} s", mean(&responses));
-        means.insert((variant, repeat, mix), mean(&responses));
-        runs.push(json!({"mix": name, "variant": variant_name, "response_s": responses}));
-    }
-    findings.runs.insert("phases".into(), runs.into());
-
-    let cut = |variant, mixes: Range<usize>| {
-        let ratio = |repeat, mix| {
-            Some(means.get(&(variant, repeat, mix))? / means.get(&(Variant::Equal, repeat, mix))?)
+pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
+    let mixes = Mix::value_variants();
+    let cases = interleave(setup.options.repeats(), mixes, &setup.options.variants());
+    let mut trials = Trials::new(cases.len());
+    trials.run(&cases, |(repeat, mix, variant)| {
+        let is_equal = variant == Variant::Equal;
+        let split = if is_equal { "equal" } else { "deq" };
+        setup.plugin.set("split", split)?;
+        let response_s = run_mix(mix, repeat as u64, variant, setup.speed)?;
+        let mean_s = mean(&response_s);
+        Ok(ResponseTimes { mean_s, response_s })
+    })?;
+    for own in [Variant::Saws, Variant::ASteal] {
+        let mut add_cut = |prefix: &str, mixes: &[Mix]| {
+            let name = format!("{prefix}{}_response_cut", own.name());
+            let left =
+                trials.cost_ratio(mixes, own, &[Variant::Equal], |trial| trial.outcome.mean_s);
+            findings.figures.add(name, left.map(Ratio::cut));
         };
-        let of_repeat = |repeat| {
-            mixes
-                .clone()
-                .map(|mix| ratio(repeat, mix))
-                .collect::<Option<Vec<_>>>()
-        };
-        let samples =
-            (0..options.repeats()).map(|repeat| Some(geometric_mean(&of_repeat(repeat)?)));
-        Some(Ratio::of(&samples.collect::<Option<Vec<_>>>()?).cut())
-    };
-    for (variant, name) in [(Variant::Saws, "saws"), (Variant::ASteal, "a_steal")] {
-        let each = (0..MIXES.len()).map(|mix| (format!("{}_", MIXES[mix].0), mix..mix + 1));
-        for (prefix, mixes) in [(String::new(), 0..MIXES.len())].into_iter().chain(each) {
-            if let Some(cut) = cut(variant, mixes) {
-                findings.add(format!("{prefix}{name}_response_cut"), cut);
-            }
+        add_cut("", mixes);
+        for &mix in mixes {
+            add_cut(&format!("{}_", mix.name()), &[mix]);
         }
     }
-    Ok(())
+    findings.keep_runs("phases", trials)
 }

@@ -3,18 +3,16 @@
 //! Work that takes a stated time on one CPU of this machine.
 
 use corral_steal::prelude::*;
-use std::{
-    hint::{black_box, spin_loop},
-    thread,
-    time::{Duration, Instant},
-};
+use std::hint::{black_box, spin_loop};
+use std::thread;
+use std::time::{Duration, Instant};
 
 /// The length of a task, and the longest time between two task boundaries.
 pub const TASK_MS: f64 = 0.5;
 const CALIBRATION: Duration = Duration::from_millis(500);
 
 /// What a CPU does in one step of work.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Step {
     Arithmetic,
     /// A lockstep CPU is charged 100 instructions for `pause`, which costs the host about one.
@@ -63,7 +61,7 @@ impl Speed {
                 .collect()
         });
         // The median leaves out threads that shared a CPU until Linux spread them.
-        let steps_per_ms = super::median(&each);
+        let steps_per_ms = crate::stats::percentile(&each, 50);
         Self { step, steps_per_ms }
     }
 

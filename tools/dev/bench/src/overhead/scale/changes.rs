@@ -2,34 +2,32 @@
 
 //! What one more rule and one cgroup move cost, beside 1,000 rules and processes.
 
-use super::probe::{thread_cpu_ns, RunTimes};
-use super::rig::{activate, application_ids, managed_threads, Crowd, Rig, PERIOD_MS};
-use crate::overhead::Figures;
-use crate::plugin::Echo;
-use anyhow::{ensure, Context, Result};
+use super::apps::{application_ids, SyntheticApps};
+use super::probe::{Probe, RunTimes};
+use crate::figures::{print_table, row, Figures};
+use crate::overhead::thread_cpu_ns;
+use crate::plugin::{self, Plugin};
+use anyhow::{ensure, Result};
+use corral_control::sysfs;
 use corral_stats::mean;
-use serde_json::{json, Value};
-use std::time::Duration;
-use std::{fs, thread};
+use std::{collections::BTreeMap, fs, thread, time::Duration};
 
 const RULES: usize = 1_000;
 const REPEATS: usize = 10;
-const PLUGIN: &str = "elastic";
+const PLUGIN: Plugin = Plugin { name: "elastic" };
 /// So that only the decisions which a change causes are counted.
-const LONG_PERIOD_MS: &str = "60000";
+const LONG_PERIOD_MS: u32 = 60_000;
 /// Several times as long as Corral puts off any work.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
 
 /// Prints its table, adds its `figures`, and returns the raw runs.
-pub fn run(rig: &Rig, figures: &mut Figures) -> Result<Value> {
-    let plugin = rig.plugins.iter().find(|plugin| plugin.name() == PLUGIN);
-    let plugin = plugin.with_context(|| format!("{PLUGIN} is not loaded"))?;
-    let crowd = Crowd::new()?;
-    crowd.add("processes", RULES + REPEATS, &["1"])?;
-    let attach = |number| Echo::Off.write("attach", &crowd.path(number));
+pub fn run(figures: &mut Figures) -> Result<BTreeMap<&'static str, Vec<f64>>> {
+    let apps = SyntheticApps::new()?;
+    apps.add("processes", RULES + REPEATS, &["1"])?;
+    let attach = |number| Ok(sysfs::write("attach", apps.path(number))?);
     (0..RULES).try_for_each(attach)?;
-    plugin.set("period_ms", LONG_PERIOD_MS)?;
-    activate(plugin)?;
+    PLUGIN.set("period_ms", LONG_PERIOD_MS)?;
+    Probe::activate(&PLUGIN)?;
     thread::sleep(SETTLING_TIME * 4);
 
     let (mut rules, mut moves) = (Vec::new(), Vec::new());
@@ -37,29 +35,31 @@ pub fn run(rig: &Rig, figures: &mut Figures) -> Result<Value> {
         rules.push(cost_of(|| attach(number), number + 1)?);
     }
     for number in 0..REPEATS {
-        let (pid, target) = (crowd.process(number)?, crowd.procs_file(RULES + number));
+        let (pid, target) = (apps.process(number)?, apps.procs_file(RULES + number));
         moves.push(cost_of(|| Ok(fs::write(target, pid)?), RULES + REPEATS)?);
     }
-    let applications = application_ids()?.len();
+    let left = application_ids()?.len();
     ensure!(
-        applications == RULES,
-        "the moves left {applications} applications, not {RULES}"
+        left == RULES,
+        "the moves left {left} applications, not {RULES}"
     );
-    plugin.ensure_running()?;
-    Echo::Off.write("plugin", "none")?;
-    plugin.set("period_ms", PERIOD_MS)?;
+    PLUGIN.ensure_running()?;
+    plugin::deactivate_all()?;
+    PLUGIN.set("period_ms", super::PERIOD_MS)?;
     for number in 0..RULES + REPEATS {
-        Echo::Off.write("detach", &crowd.path(number))?;
+        sysfs::write("detach", apps.path(number))?;
     }
 
-    println!("\nInstructions for a change, with {RULES} rules and processes\n");
-    println!("{:10}{:>12}{:>12}", "change", "mean", "largest");
-    for (name, costs) in [("rule", &rules), ("move", &moves)] {
+    let runs = [("rule", rules), ("move", moves)];
+    let mut rows = vec![row!["change", "mean", "largest"]];
+    for (name, costs) in &runs {
         let largest = costs.iter().copied().fold(0.0, f64::max);
-        println!("{name:10}{:12.0}{largest:12.0}", mean(costs));
-        figures.insert(format!("{name}_instructions"), mean(costs).into());
+        rows.push(row![name, mean(costs).round(), largest]);
+        figures.add_exact(format!("{name}_instructions"), mean(costs));
     }
-    Ok(json!({"rule": rules, "move": moves}))
+    let title = format!("Instructions for a change, with {RULES} rules and processes");
+    print_table(&title, rows)?;
+    Ok(runs.into())
 }
 
 /// The instructions of `change` and of what follows from it, after which that many threads must be
@@ -70,7 +70,7 @@ fn cost_of(change: impl FnOnce() -> Result<()>, managed: usize) -> Result<f64> {
     change()?;
     thread::sleep(SETTLING_TIME);
     // Any work that was left to a reader counts too.
-    let found = managed_threads()?;
+    let found: usize = sysfs::read("managed")?;
     let own_ns = thread_cpu_ns() - start_ns;
     ensure!(
         found == managed,

@@ -4,17 +4,20 @@
 
 use crate::plugin::Plugin;
 use anyhow::{ensure, Context, Result};
+use corral_control::sysfs;
+use procfs::{process::Process, Current, Meminfo};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 /// Not a divisor of the period, so that looks do not keep falling into decisions.
 const POLL: Duration = Duration::from_millis(37);
+const KTHREADD_PID: i32 = 2;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Probe<'a> {
     plugin: &'a Plugin,
-    pid: u32,
+    pid: i32,
 }
 
 pub struct Reading {
@@ -23,7 +26,7 @@ pub struct Reading {
 }
 
 /// The run time, by pid, of the kernel threads that can work for Corral: its own, and all kworkers.
-pub struct RunTimes(BTreeMap<u32, u64>);
+pub struct RunTimes(BTreeMap<i32, u64>);
 
 impl RunTimes {
     pub fn read() -> Result<Self> {
@@ -41,56 +44,39 @@ impl RunTimes {
     }
 }
 
-pub fn thread_cpu_ns() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is valid for the write, and every Linux has this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+/// The pid and the name of each.
+fn kernel_threads() -> Result<Vec<(i32, String)>> {
+    let named = |pid| Some((pid, Process::new(pid).ok()?.stat().ok()?.comm));
+    let children = Process::new(KTHREADD_PID)?.task_main_thread()?.children()?;
+    Ok(Vec::from_iter(
+        children.iter().filter_map(|&pid| named(pid as i32)),
+    ))
 }
 
-fn kernel_threads() -> Result<Vec<(u32, String)>> {
-    let named = |pid: &str| Some((pid.parse().ok()?, read(&format!("/proc/{pid}/comm")).ok()?));
-    let children = read("/proc/2/task/2/children")?;
-    Ok(children.split_whitespace().filter_map(named).collect())
-}
-
-fn run_time(pid: u32) -> Result<u64> {
-    first_number(Some(&read(&format!("/proc/{pid}/schedstat"))?))
-        .context("schedstat has no run time")
-}
-
-fn read(path: &str) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {path}"))
-}
-
-fn first_number(text: Option<&str>) -> Option<u64> {
-    text?.split_whitespace().next()?.parse().ok()
+fn run_time(pid: i32) -> Result<u64> {
+    Ok(Process::new(pid)?.schedstat()?.sum_exec_runtime)
 }
 
 /// Unreclaimable slab, vmalloc and per-CPU memory.
 pub fn kernel_bytes() -> Result<u64> {
     // Otherwise each CPU keeps its latest changes to itself.
     fs::write("/proc/sys/vm/stat_refresh", "1").context("cannot refresh the memory statistics")?;
-    let text = read("/proc/meminfo")?;
-    let kilobytes = ["SUnreclaim:", "VmallocUsed:", "Percpu:"].map(|key| {
-        let value = first_number(text.split_once(key).map(|(_, rest)| rest));
-        value.with_context(|| format!("/proc/meminfo has no {key}"))
-    });
-    Ok(kilobytes.into_iter().sum::<Result<u64>>()? * 1024)
+    let memory = Meminfo::current()?;
+    let slab = memory.s_unreclaim.context("meminfo has no SUnreclaim")?;
+    Ok(slab + memory.vmalloc_used + memory.per_cpu.context("meminfo has no Percpu")?)
 }
 
 impl<'a> Probe<'a> {
-    /// Finds the thread of an active `plugin`.
-    pub fn new(plugin: &'a Plugin) -> Result<Self> {
-        let name = format!("corral/{}\n", plugin.name());
-        let thread = kernel_threads()?
-            .into_iter()
-            .rfind(|(_, comm)| *comm == name);
-        let (pid, _) = thread.with_context(|| format!("{} has no thread", plugin.name()))?;
-        Ok(Self { plugin, pid })
+    /// Returns once `plugin` alone is active, and has decided.
+    pub fn activate(plugin: &'a Plugin) -> Result<Self> {
+        let before: u64 = plugin.statistic("decisions")?;
+        sysfs::write("plugin", plugin.name)?;
+        let name = format!("corral/{}", plugin.name);
+        let mut threads = kernel_threads()?.into_iter();
+        let thread = threads.rfind(|(_, comm)| *comm == name);
+        let (pid, _) = thread.with_context(|| format!("{} has no thread", plugin.name))?;
+        let probe = Self { plugin, pid };
+        probe.after(before + 1).map(|_| probe)
     }
 
     /// The first reading at which the plugin has made at least that many `decisions`.
@@ -109,7 +95,7 @@ impl<'a> Probe<'a> {
     }
 
     pub fn decisions(&self) -> Result<u64> {
-        Ok(self.plugin.statistic("decisions")?.parse()?)
+        self.plugin.statistic("decisions")
     }
 
     /// There is none unless the thread sleeps throughout.
@@ -125,9 +111,9 @@ impl<'a> Probe<'a> {
     }
 
     fn run_time_at_rest(&self) -> Result<Option<u64>> {
-        let stat = read(&format!("/proc/{}/stat", self.pid))?;
+        let state = Process::new(self.pid)?.stat()?.state;
         let run_time = run_time(self.pid)?;
         // Within a decision it would be running, or waiting for a lock in state D.
-        Ok((stat.contains(") S ") || stat.contains(") I ")).then_some(run_time))
+        Ok(matches!(state, 'S' | 'I').then_some(run_time))
     }
 }

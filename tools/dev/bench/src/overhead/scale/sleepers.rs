@@ -2,15 +2,14 @@
 
 //! What sleeping tasks add to a decision, and the memory that each takes.
 
-use super::probe::kernel_bytes;
-use super::rig::{activate, application_ids, managed_threads, Crowd, Rig};
-use crate::overhead::Figures;
-use crate::plugin::{Echo, Plugin};
+use super::apps::{application_ids, SyntheticApps};
+use super::probe::{kernel_bytes, Probe};
+use crate::figures::{print_table, row, Figures};
+use crate::plugin::{self, Plugin};
 use anyhow::{ensure, Context, Result};
-use serde_json::{json, Map, Value};
-use std::mem::ManuallyDrop;
-use std::time::Duration;
-use std::{fs, thread};
+use corral_control::sysfs;
+use serde::Serialize;
+use std::{collections::BTreeMap, mem::ManuallyDrop, thread, time::Duration};
 
 const BUSY_THREADS: usize = 100;
 const PROFILES: [&str; 4] = ["cache_cliff", "stream_copy", "light_compute", "cache_knee2"];
@@ -21,7 +20,7 @@ const SLEEPERS_PER_CGROUP: usize = 50;
 const WARM_UP_DECISIONS: u64 = 5;
 const DECISIONS: u64 = 10;
 
-/// What the sleepers are, and how the crowd is attached.
+/// What the sleepers are, and how they are attached.
 struct Shape {
     name: &'static str,
     /// Of its figures' names.
@@ -34,8 +33,8 @@ const SHAPES: [Shape; 2] = [
     Shape {
         name: "threads",
         suffix: "",
-        attach: ("attach", "/crowd/*"),
-        detach: ("detach", "/crowd/*"),
+        attach: ("attach", "/apps/*"),
+        detach: ("detach", "/apps/*"),
     },
     Shape {
         name: "processes",
@@ -45,130 +44,112 @@ const SHAPES: [Shape; 2] = [
     },
 ];
 
-/// What one plugin did with one crowd.
-struct Cost {
+/// What one plugin did beside that many `sleepers`.
+#[derive(Serialize)]
+pub struct Cost {
+    plugin: &'static str,
+    shape: &'static str,
+    sleepers: usize,
     instructions_per_decision: f64,
-    /// Over what the kernel held with the plugin active and the crowd not attached.
-    bytes_per_thread: f64,
-    /// Its files under `stats/`.
-    statistics: Map<String, Value>,
+    /// Over what the kernel held with the plugin active and nothing attached. Without sleepers
+    /// there are too few threads to tell.
+    bytes_per_thread: Option<f64>,
+    /// The numbers among its files under `stats/`.
+    statistics: BTreeMap<String, u64>,
 }
 
 /// Prints its tables, adds its `figures`, and returns the raw runs.
-pub fn run(rig: &Rig, is_quick: bool, figures: &mut Figures) -> Result<Vec<Value>> {
+pub fn run(plugins: &[Plugin], is_quick: bool, figures: &mut Figures) -> Result<Vec<Cost>> {
     let sleepers = if is_quick { QUICK_SLEEPERS } else { SLEEPERS };
-    let mut raw = Vec::new();
-    // The last crowd ends with the guest, since killing 50,000 processes takes minutes to emulate.
-    let mut previous_crowd: Option<ManuallyDrop<Crowd>> = None;
+    let mut runs = Vec::new();
+    // The last tasks end with the guest, since killing 50,000 processes takes minutes to emulate.
+    let mut previous: Option<ManuallyDrop<SyntheticApps>> = None;
     for shape in &SHAPES {
-        drop(previous_crowd.take().map(ManuallyDrop::into_inner));
-        let crowd = previous_crowd.insert(ManuallyDrop::new(Crowd::new()?));
-        crowd.add("busy", BUSY_THREADS, &PROFILES)?;
-        choose_subject(rig, crowd)?;
-        let alone = measure(rig, shape, 0)?;
+        drop(previous.take().map(ManuallyDrop::into_inner));
+        let apps = previous.insert(ManuallyDrop::new(SyntheticApps::new()?));
+        apps.add("busy", BUSY_THREADS, &PROFILES)?;
+        choose_subject(plugins, apps)?;
+        let alone = measure(plugins, shape, 0)?;
         let per_cgroup = SLEEPERS_PER_CGROUP.to_string();
-        crowd.add(shape.name, sleepers / SLEEPERS_PER_CGROUP, &[&per_cgroup])?;
-        let beside = measure(rig, shape, sleepers)?;
+        apps.add(shape.name, sleepers / SLEEPERS_PER_CGROUP, &[&per_cgroup])?;
+        let beside = measure(plugins, shape, sleepers)?;
 
-        println!(
-            "\nInstructions for a decision on {BUSY_THREADS} busy threads, by sleeping {}\n",
-            shape.name
-        );
-        println!(
-            "{:10}{:>12}{sleepers:>12}{:>8}{:>16}",
-            "plugin", 0, "ratio", "bytes a thread"
-        );
+        let mut add = |name: &str, value| figures.add_exact(name.to_owned() + shape.suffix, value);
+        let mut rows = vec![row!["plugin", 0, sleepers, "ratio", "bytes a thread"]];
         let (mut max_ratio, mut max_bytes) = (0f64, 0f64);
-        for ((plugin, alone), beside) in rig.plugins.iter().zip(alone).zip(beside) {
-            let (name, bytes) = (plugin.name(), beside.bytes_per_thread);
-            raw.push(raw_run(name, shape, 0, &alone));
-            raw.push(raw_run(name, shape, sleepers, &beside));
-            let [alone, beside] = [alone, beside].map(|cost| cost.instructions_per_decision);
+        for costs @ [_, beside] in alone.iter().zip(&beside).map(<[_; 2]>::from) {
+            let (name, bytes) = (beside.plugin, beside.bytes_per_thread.unwrap_or_default());
+            let [alone, beside] = costs.map(|cost| cost.instructions_per_decision);
             let ratio = beside / alone;
-            println!("{name:10}{alone:12.0}{beside:12.0}{ratio:8.2}{bytes:16.0}");
-            for (key, value) in [
-                ("instructions", alone),
-                ("instructions_beside_sleepers", beside),
-                ("sleeper_ratio", ratio),
-                ("bytes_per_thread", bytes),
-            ] {
-                figures.insert(format!("{name}_{key}{}", shape.suffix), value.into());
-            }
+            add(&format!("{name}_instructions"), alone);
+            add(&format!("{name}_instructions_beside_sleepers"), beside);
+            add(&format!("{name}_sleeper_ratio"), ratio);
+            add(&format!("{name}_bytes_per_thread"), bytes);
             (max_ratio, max_bytes) = (max_ratio.max(ratio), max_bytes.max(bytes));
+            let [alone, beside, bytes] = [alone, beside, bytes].map(f64::round);
+            rows.push(row![name, alone, beside, format!("{ratio:.2}"), bytes]);
         }
-        println!("{:34}{max_ratio:8.2}{max_bytes:16.0}", "worst");
-        figures.insert(format!("sleeper_ratio{}", shape.suffix), max_ratio.into());
-        figures.insert(
-            format!("bytes_per_thread{}", shape.suffix),
-            max_bytes.into(),
-        );
+        add("sleeper_ratio", max_ratio);
+        add("bytes_per_thread", max_bytes);
+        let (max_ratio, max_bytes) = (format!("{max_ratio:.2}"), max_bytes.round());
+        rows.push(row!["worst", "", "", max_ratio, max_bytes]);
+        let title = format!("Instructions for a decision on {BUSY_THREADS} busy threads");
+        print_table(&format!("{title}, by sleeping {}", shape.name), rows)?;
+        runs.extend(alone.into_iter().chain(beside));
     }
-    Ok(raw)
+    Ok(runs)
 }
 
 /// Gives `profiler` and `recorder` a busy process to work on. A rule of its own keeps its id.
-fn choose_subject(rig: &Rig, crowd: &Crowd) -> Result<()> {
-    Echo::Off.write("attach", &crowd.process(0)?)?;
+fn choose_subject(plugins: &[Plugin], apps: &SyntheticApps) -> Result<()> {
+    sysfs::write("attach", apps.process(0)?)?;
     let id = application_ids()?.into_iter().max();
-    let id = id.context("the subject is not attached")?.to_string();
-    let plugins = rig.plugins.iter();
+    let id = id.context("the subject is not attached")?;
     plugins
-        .filter(|plugin| ["profiler", "recorder"].contains(&plugin.name()))
-        .try_for_each(|plugin| plugin.set("application", &id))
+        .iter()
+        .filter(|plugin| ["profiler", "recorder"].contains(&plugin.name))
+        .try_for_each(|plugin| plugin.set("application", id))
 }
 
-/// Gives each plugin in turn the crowd, which has that many `sleepers`.
-fn measure(rig: &Rig, shape: &Shape, sleepers: usize) -> Result<Vec<Cost>> {
+/// Gives each plugin in turn the tasks, of which that many are `sleepers`.
+fn measure(plugins: &[Plugin], shape: &Shape, sleepers: usize) -> Result<Vec<Cost>> {
     // What has ended is freed after a grace period.
     thread::sleep(Duration::from_secs(2));
-    let unattached = |plugin| activate(plugin).and_then(|_| kernel_bytes());
-    let unattached = rig.plugins.iter().map(unattached);
+    let unattached = |plugin| Probe::activate(plugin).and_then(|_| kernel_bytes());
+    let unattached = plugins.iter().map(unattached);
     let unattached = unattached.collect::<Result<Vec<_>>>()?;
-    Echo::Off.write("plugin", "none")?;
+    plugin::deactivate_all()?;
 
-    Echo::Off.write(shape.attach.0, shape.attach.1)?;
-    let managed = managed_threads()?;
+    sysfs::write(shape.attach.0, shape.attach.1)?;
+    let managed: usize = sysfs::read("managed")?;
     ensure!(
         managed >= BUSY_THREADS + sleepers,
         "only {managed} threads are managed"
     );
     let cost = |(plugin, unattached): (&Plugin, u64)| {
-        let probe = activate(plugin)?;
+        let probe = Probe::activate(plugin)?;
         let first = probe.after(probe.decisions()? + WARM_UP_DECISIONS)?;
         let last = probe.after(first.decisions + DECISIONS)?;
+        let instructions = last.run_times.since(&first.run_times) as f64;
+        let bytes = kernel_bytes()? as f64 - unattached as f64;
         Ok(Cost {
-            instructions_per_decision: last.run_times.since(&first.run_times) as f64
-                / (last.decisions - first.decisions) as f64,
-            bytes_per_thread: (kernel_bytes()? as f64 - unattached as f64) / managed as f64,
+            plugin: plugin.name,
+            shape: shape.name,
+            sleepers,
+            instructions_per_decision: instructions / (last.decisions - first.decisions) as f64,
+            bytes_per_thread: (sleepers > 0).then_some(bytes / managed as f64),
             statistics: statistics(plugin)?,
         })
     };
-    let costs = rig.plugins.iter().zip(unattached).map(cost);
+    let costs = plugins.iter().zip(unattached).map(cost);
     let costs = costs.collect::<Result<_>>()?;
-    Echo::Off.write("plugin", "none")?;
-    Echo::Off.write(shape.detach.0, shape.detach.1)?;
+    plugin::deactivate_all()?;
+    sysfs::write(shape.detach.0, shape.detach.1)?;
     Ok(costs)
 }
 
-fn statistics(plugin: &Plugin) -> Result<Map<String, Value>> {
-    let mut statistics = Map::new();
-    let folder = format!("/sys/kernel/corral/plugins/{}/stats", plugin.name());
-    for file in fs::read_dir(folder)? {
-        let name = file?.file_name().to_string_lossy().into_owned();
-        if let Ok(number) = plugin.statistic(&name)?.parse::<u64>() {
-            statistics.insert(name, number.into());
-        }
-    }
-    Ok(statistics)
-}
-
-fn raw_run(plugin: &str, shape: &Shape, sleepers: usize, cost: &Cost) -> Value {
-    json!({
-        "plugin": plugin,
-        "shape": shape.name,
-        "sleepers": sleepers,
-        "instructions_per_decision": cost.instructions_per_decision,
-        "bytes_per_thread": (sleepers > 0).then_some(cost.bytes_per_thread),
-        "statistics": cost.statistics,
-    })
+fn statistics(plugin: &Plugin) -> Result<BTreeMap<String, u64>> {
+    let names = sysfs::list(&format!("plugins/{}/stats", plugin.name))?;
+    let number = |name: String| plugin.statistic(&name).ok().map(|number| (name, number));
+    Ok(names.into_iter().filter_map(number).collect())
 }

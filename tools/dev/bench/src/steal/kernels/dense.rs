@@ -28,13 +28,13 @@ fn apply(matrix: &[f64], vector: &[f64]) -> Vec<f64> {
 fn add_multiple(row: &mut [f64], factor: f64, other: &[f64]) {
     row.iter_mut()
         .zip(other)
-        .for_each(|(it, other)| *it += factor * other);
+        .for_each(|(cell, other)| *cell += factor * other);
 }
 
 /// The diagonal is dominant, so it needs no pivoting.
 pub fn lu<F: Fork>(size: usize) -> Option<Duration> {
     let (mut matrix, vector) = (numbers(1, size * size), numbers(2, size));
-    (0..size).for_each(|it| matrix[it * size + it] = 5.0 * size as f64);
+    (0..size).for_each(|y| matrix[y * size + y] = 5.0 * size as f64);
     let expected = apply(&matrix, &vector);
     let eliminate = |row: &mut [f64], panel: &[f64], first: usize| {
         for (column, pivot) in (first..).zip(panel.chunks(size)) {
@@ -94,8 +94,8 @@ fn multiply<F: Fork>(a: &[f64], b: &[f64], size: usize) -> Vec<f64> {
     let (mut result, half) = (vec![0.0; size * size], size / 2);
     if size <= SERIAL_SIZE {
         for (row, factors) in result.chunks_mut(size).zip(a.chunks(size)) {
-            (factors.iter().zip(b.chunks(size)))
-                .for_each(|(&it, other)| add_multiple(row, it, other));
+            let terms = factors.iter().zip(b.chunks(size));
+            terms.for_each(|(&factor, other)| add_multiple(row, factor, other));
         }
         return result;
     }
@@ -103,9 +103,9 @@ fn multiply<F: Fork>(a: &[f64], b: &[f64], size: usize) -> Vec<f64> {
     let gather = |matrix: &[f64], terms: Terms| {
         let mut sum = vec![0.0; half * half];
         for (y, row) in sum.chunks_mut(half).enumerate() {
-            terms
-                .iter()
-                .for_each(|&(it, sign)| add_multiple(row, sign, &matrix[start(it, y)..]));
+            for &(quadrant, sign) in terms {
+                add_multiple(row, sign, &matrix[start(quadrant, y)..]);
+            }
         }
         sum
     };
@@ -114,9 +114,9 @@ fn multiply<F: Fork>(a: &[f64], b: &[f64], size: usize) -> Vec<f64> {
     });
     for (product, [.., places]) in products.iter().zip(PRODUCTS) {
         for (y, row) in product.chunks(half).enumerate() {
-            places
-                .iter()
-                .for_each(|&(it, sign)| add_multiple(&mut result[start(it, y)..], sign, row));
+            for &(quadrant, sign) in places {
+                add_multiple(&mut result[start(quadrant, y)..], sign, row);
+            }
         }
     }
     result

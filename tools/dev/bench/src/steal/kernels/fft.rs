@@ -10,21 +10,18 @@ const SERIAL_POINTS: usize = 1024;
 
 /// Two pure tones must give two peaks.
 pub fn run<F: Fork>(points: usize) -> Option<Duration> {
-    let turn = |it: usize| (TAU * (it % points) as f64 / points as f64).sin_cos();
+    let turn = |step: usize| (TAU * (step % points) as f64 / points as f64).sin_cos();
     let roots = Vec::from_iter((0..points / 2).map(turn).map(|(sin, cos)| (cos, -sin)));
-    let tones = |it| (turn(5 * it), turn(777 * it));
-    let signal = Vec::from_iter(
-        (0..points)
-            .map(tones)
-            .map(|(a, b)| (a.1 + 2.0 * b.1, a.0 + 2.0 * b.0)),
-    );
+    let tones = (0..points).map(|point| (turn(5 * point), turn(777 * point)));
+    let signal = Vec::from_iter(tones.map(|(a, b)| (a.1 + 2.0 * b.1, a.0 + 2.0 * b.0)));
     let mut spectrum = vec![(1.0, 1.0); points];
     let (time, ()) = timed(|| transform::<F>(&signal, 1, &mut spectrum, &roots));
     let is_right = spectrum.iter().enumerate().all(|(bin, (re, im))| {
-        let peak = [5, 777]
-            .iter()
-            .position(|&it| it == bin)
-            .map_or(0, |it| it + 1);
+        let peak = match bin {
+            5 => 1,
+            777 => 2,
+            _ => 0,
+        };
         (re - (peak * points) as f64).hypot(*im) < 1e-3
     });
     is_right.then_some(time)
@@ -45,10 +42,12 @@ fn transform<F: Fork>(
         || transform::<F>(signal, 2 * stride, even, roots),
         || transform::<F>(&signal[stride..], 2 * stride, odd, roots),
     );
-    match points > SERIAL_POINTS {
-        true => F::join(halves.0, halves.1),
-        false => (halves.0(), halves.1()),
-    };
+    if points > SERIAL_POINTS {
+        F::join(halves.0, halves.1);
+    } else {
+        halves.0();
+        halves.1();
+    }
     combine::<F>(even, odd, roots, stride);
 }
 

@@ -40,7 +40,7 @@ fn merge<F: Fork>(a: &[u32], b: &[u32], merged: &mut [u32]) {
     let (a, b) = if a.len() < b.len() { (b, a) } else { (a, b) };
     if merged.len() > SERIAL_ITEMS {
         let a = a.split_at(a.len() / 2);
-        let b = b.split_at(b.partition_point(|it| *it < a.1[0]));
+        let b = b.split_at(b.partition_point(|item| *item < a.1[0]));
         let (low, high) = merged.split_at_mut(a.0.len() + b.0.len());
         F::join(|| merge::<F>(a.0, b.0, low), || merge::<F>(a.1, b.1, high));
         return;

@@ -2,7 +2,7 @@
 
 //! A policy, and what it is allowed to know.
 
-use crate::suite::Suite;
+use super::suite::Suite;
 use anyhow::{Context, Result};
 use corral_policy::Profile;
 use corral_sim::{command::ONLINE_NOISE_PERCENT, simulate, Catalog, Choice, Mode, Outcome, Setup};
@@ -26,7 +26,7 @@ pub enum Variant {
 }
 
 /// For each mix, the outcome of each draw of the noise.
-pub type Runs = Vec<Vec<Outcome>>;
+pub type Outcomes = Vec<Vec<Outcome>>;
 
 impl Variant {
     pub fn name(self) -> String {
@@ -39,17 +39,14 @@ impl Variant {
         }
     }
 
-    pub fn run(self, suite: &Suite, draws: u64) -> Result<Runs> {
-        let seconds = ONLINE_SECONDS;
+    pub fn run(self, suite: &Suite, draws: u64) -> Result<Outcomes> {
+        let online = Mode::Online {
+            seconds: ONLINE_SECONDS,
+        };
         let (policy, mode, noise_percent, draws) = match self {
             Self::Exact(policy) => (policy, Mode::Offline, 0.0, 1),
             Self::Noisy(policy) => (policy, Mode::Offline, NOISE_PERCENT, draws),
-            Self::Online(policy) => (
-                policy,
-                Mode::Online { seconds },
-                ONLINE_NOISE_PERCENT,
-                draws,
-            ),
+            Self::Online(policy) => (policy, online, ONLINE_NOISE_PERCENT, draws),
             Self::BestMapping => ("lfoc", Mode::Offline, 0.0, 1),
             Self::ThesisDc => ("dc", Mode::Offline, 0.0, 1),
         };
@@ -82,7 +79,7 @@ fn best_mapping(choice: &Choice, setup: &Setup, programs: &[&Profile]) -> Result
     let count = programs.len();
     // The groups are alike, so the first program can stay in the first.
     let halves =
-        (0..1u32 << count).filter(|it| it.count_ones() as usize == count / 2 && it & 1 == 0);
+        (0..1u32 << count).filter(|set| set.count_ones() as usize == count / 2 && set & 1 == 0);
     let outcomes = halves.map(|second| {
         let mut order = Vec::from_iter(0..count);
         order.sort_by_key(|index| (second >> index) & 1);

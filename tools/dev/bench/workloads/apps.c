@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * bench-crowd busy CGROUPS PROFILE...
- * bench-crowd threads|processes CGROUPS TASKS
+ * bench-apps busy CGROUPS PROFILE...
+ * bench-apps threads|processes CGROUPS TASKS
  *
- * Adds tasks to each of the first CGROUPS cgroups /crowd/NUMBER, and exits once they all exist.
+ * Adds tasks to each of the first CGROUPS cgroups /apps/NUMBER, and exits once they all exist.
  * `busy` adds a process that is always runnable and follows one of the testbed's profiles. The
  * others add TASKS sleepers, as one process or as a process each.
  */
@@ -46,7 +46,7 @@ static void tell(const char *path, const char *text)
 static void enter_cgroup(int number)
 {
 	char path[64];
-	int length = sprintf(path, "/sys/fs/cgroup/crowd/%d", number);
+	int length = sprintf(path, "/sys/fs/cgroup/apps/%d", number);
 
 	mkdir(path, 0755);
 	sprintf(path + length, "/cgroup.procs");
@@ -98,7 +98,7 @@ static void stay_runnable(const char *profile)
 int main(int argc, char **argv)
 {
 	if (argc < 4 || atoi(argv[3]) > MAX_TASKS)
-		errx(2, "usage: bench-crowd busy|threads|processes CGROUPS PROFILE...|TASKS");
+		errx(2, "usage: bench-apps busy|threads|processes CGROUPS PROFILE...|TASKS");
 	int is_busy = !strcmp(argv[1], "busy");
 	int flags = strcmp(argv[1], "threads") ? 0 : CLONE_THREAD | CLONE_SIGHAND;
 

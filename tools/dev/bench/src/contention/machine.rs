@@ -2,51 +2,68 @@
 
 //! The modelled machine: the testbed, the plugins, and a load program for each CPU.
 
-use super::mixes::Suite;
-use super::variant::{Variant, PEAK_MBPS, TOLD_THE_PEAK};
-use crate::loads::{read, Load, Loads, Runs};
-use crate::plugin::{self, Echo, Plugin};
+use super::{mixes::Suite, Variant, PEAK_MBPS, TOLD_THE_PEAK};
+use crate::plugin::{self, Plugin};
+use crate::system;
+use crate::testbed::{self, read, Load, LoadRunner, LoadRuns};
 use anyhow::{ensure, Context, Result};
+use corral_control::sysfs;
 use corral_harness::launch::set_affinity;
+use corral_stats::{mean, metrics::Metrics};
+use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const CACHES: usize = 2;
 const CPUS_PER_CACHE: usize = 4;
 const CPUS: usize = CACHES * CPUS_PER_CACHE;
 
-pub struct Rig<'a> {
+pub struct Machine<'a> {
     suite: &'a Suite,
-    echo: Echo,
-    loads: Loads,
+    runner: LoadRunner,
     plugins: Vec<Plugin>,
 }
 
+#[derive(Default, Serialize)]
 pub struct Outcome {
-    pub programs: Vec<Runs>,
-    pub seconds: f64,
+    wall_s: f64,
+    pub unfairness: f64,
+    pub stp: f64,
     /// From one cache to another, whoever made them.
-    pub migrations: u64,
+    pub migrations_per_second: f64,
+    /// In the order in which the programs were started.
+    pub slowdowns: Vec<f64>,
+    pub programs: Vec<LoadRuns>,
     /// By pid, the cache and the mask at the end of each program that was seen on a CPU.
-    pub places: BTreeMap<u32, (u32, u32)>,
+    pub last_cache_and_mask: BTreeMap<u32, (u32, u32)>,
 }
 
-impl<'a> Rig<'a> {
+impl crate::trials::Outcome for Outcome {}
+
+impl Outcome {
+    pub fn new(slowdowns: Vec<f64>, wall_s: f64, migrations: u64) -> Self {
+        let metrics = Metrics::of(&slowdowns);
+        Self {
+            wall_s,
+            unfairness: metrics.unfairness,
+            stp: metrics.stp,
+            migrations_per_second: migrations as f64 / wall_s,
+            slowdowns,
+            ..Self::default()
+        }
+    }
+}
+
+impl<'a> Machine<'a> {
     /// Loads the testbed with the suite's profiles, and moves into a scratch folder.
-    pub fn new(suite: &'a Suite, echo: Echo) -> Result<Self> {
-        plugin::ensure_absent()?;
-        let ways = format!("ways={}", suite.profiles.ways());
-        let peak = format!("peak_mbps={PEAK_MBPS}");
-        echo.run(&["modprobe", "corral_testbed", &ways, &peak])?;
-        let caches = read("masks")?.lines().count();
-        ensure!(
-            caches == CACHES,
-            "this needs {CACHES} caches, and has {caches}"
-        );
-        echo.run(&["corral-testbed", "profiles", suite.source.file()])?;
+    pub fn new(suite: &'a Suite) -> Result<Self> {
+        system::ensure_stock_with_cpus(CPUS)?;
+        let parameters = format!("ways={} peak_mbps={PEAK_MBPS}", suite.profiles.ways());
+        testbed::load(&parameters, "profiles", suite.source.file())?;
+        let found = read("masks")?.lines().count();
+        ensure!(found == CACHES, "this needs {CACHES} caches, not {found}");
         Ok(Self {
             suite,
-            echo,
-            loads: Loads::new(CPUS)?,
+            runner: LoadRunner::new(CPUS)?,
             plugins: Vec::new(),
         })
     }
@@ -57,25 +74,21 @@ impl<'a> Rig<'a> {
             if self.plugin(name).is_ok() {
                 continue;
             }
-            Echo::Off.write("plugin", "none")?;
-            let plugin = Plugin::load(name, self.echo)?;
+            plugin::deactivate_all()?;
+            let plugin = Plugin::load(name)?;
             if TOLD_THE_PEAK.contains(name) {
-                plugin.set("peak_mbps", &PEAK_MBPS.to_string())?;
+                plugin.set("peak_mbps", PEAK_MBPS)?;
             }
             if self.plugins.is_empty() {
-                self.echo.write("attach", &self.loads.rule())?;
+                self.runner.attach()?;
             }
             self.plugins.push(plugin);
         }
-        Echo::Off.write("plugin", "none")
+        plugin::deactivate_all()
     }
 
-    pub fn set(&self, plugin: &str, parameter: &str, value: &str) -> Result<()> {
-        self.plugin(plugin)?.set(parameter, value)
-    }
-
-    fn plugin(&self, name: &str) -> Result<&Plugin> {
-        let plugin = self.plugins.iter().find(|it| it.name() == name);
+    pub fn plugin(&self, name: &str) -> Result<&Plugin> {
+        let plugin = self.plugins.iter().find(|plugin| plugin.name == name);
         plugin.with_context(|| format!("none of the variants has the plugin {name}"))
     }
 
@@ -90,33 +103,38 @@ impl<'a> Rig<'a> {
         names: impl Iterator<Item = &'n String>,
     ) -> Result<BTreeMap<String, f64>> {
         let loads = self.loads(BTreeSet::from_iter(names))?;
-        let caches = (0..CACHES).map(|it| it * CPUS_PER_CACHE..(it + 1) * CPUS_PER_CACHE);
-        let seconds = self.loads.alone(&loads, &Vec::from_iter(caches))?;
-        Ok(loads.iter().map(|it| it.0.into()).zip(seconds).collect())
+        let caches = (0..CACHES).map(|cache| cache * CPUS_PER_CACHE..(cache + 1) * CPUS_PER_CACHE);
+        let seconds = self.runner.alone(&loads, &Vec::from_iter(caches))?;
+        let names = loads.iter().map(|load| load.0.into());
+        Ok(names.zip(seconds).collect())
     }
 
     /// Runs the programs `names` together, under plugins that know nothing of them yet.
-    pub fn run(&self, variant: Variant, names: &[String]) -> Result<Outcome> {
+    pub fn run(
+        &self,
+        variant: Variant,
+        names: &[String],
+        seconds_alone: impl Fn(&str) -> f64,
+    ) -> Result<Outcome> {
         let loads = self.loads(names)?;
-        for load in &loads {
-            let command = load.program("--repeat").command.join(" ");
-            self.echo.show(&format!("guest# {command} &"));
-        }
         ensure!(read("pristine")? == "1", "a register was left changed");
         if variant != Variant::Stock {
-            Echo::Off.write("plugin", &variant.plugins().join(" "))?;
+            sysfs::write("plugin", variant.plugins().join(" "))?;
         }
         let migrations = || anyhow::Ok(read("migrations")?.parse::<u64>()?);
         let before = migrations()?;
         let at_the_end = |seconds| Ok((seconds, migrations()? - before, places()?));
-        let (programs, (seconds, migrations, places)) = self.loads.together(&loads, at_the_end)?;
-        (variant.plugins().iter()).try_for_each(|name| self.plugin(name)?.ensure_running())?;
-        Echo::Off.write("plugin", "none")?;
+        let (programs, (seconds, migrations, places)) = self.runner.together(&loads, at_the_end)?;
+        for name in variant.plugins() {
+            self.plugin(name)?.ensure_running()?;
+        }
+        plugin::deactivate_all()?;
+        let slowdown = |runs: &LoadRuns| mean(&runs.runs_s) / seconds_alone(&runs.name);
+        let slowdowns = programs.iter().map(slowdown).collect();
         Ok(Outcome {
             programs,
-            seconds,
-            migrations,
-            places,
+            last_cache_and_mask: places,
+            ..Outcome::new(slowdowns, seconds, migrations)
         })
     }
 }

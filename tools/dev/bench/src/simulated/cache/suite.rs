@@ -2,13 +2,10 @@
 
 //! The mixes, machines and settings.
 
-use crate::variant::Variant::{self, BestMapping, Exact, Noisy, Online};
+use super::variant::Variant::{self, BestMapping, Exact, Noisy, Online};
 use anyhow::{ensure, Result};
-use corral_sim::{
-    profiles::Profiles,
-    workloads::{self, Workload},
-    Catalog, Choice, Setup,
-};
+use corral_sim::workloads::{self, Workload};
+use corral_sim::{profiles::Profiles, Catalog, Choice, Setup};
 use std::path::Path;
 
 const MIX_SEED: u64 = 1;
@@ -23,7 +20,7 @@ pub struct Suite<'a> {
     pub setup: Setup,
     pub variants: &'static [Variant],
     /// Each variant's unfairness is also given as a ratio to that of these.
-    pub yardsticks: &'static [Variant],
+    pub references: &'static [Variant],
     streaming_ways: u32,
 }
 
@@ -62,7 +59,7 @@ pub fn all<'a>(data: &Path, profiles: &'a Profiles, random_mixes: usize) -> Resu
             Online("lfoc"),
             Online("fair"),
         ],
-        yardsticks: &[],
+        references: &[],
         streaming_ways: 2,
     };
     let saturated = Suite {
@@ -80,7 +77,7 @@ pub fn all<'a>(data: &Path, profiles: &'a Profiles, random_mixes: usize) -> Resu
             Online("lfoc"),
             Online("fair"),
         ],
-        yardsticks: &[],
+        references: &[],
         streaming_ways: 1,
     };
     let numa = Suite {
@@ -101,7 +98,7 @@ pub fn all<'a>(data: &Path, profiles: &'a Profiles, random_mixes: usize) -> Resu
             Noisy("dc"),
             Noisy("fair"),
         ],
-        yardsticks: &[BestMapping, Exact("optimal")],
+        references: &[BestMapping, Exact("optimal")],
         streaming_ways: 2,
     };
     Ok([large, saturated, numa])
@@ -118,7 +115,9 @@ fn draw(profiles: &Profiles, count: usize) -> Result<Vec<Workload<'_>>> {
     let mixes = (1..=count).map(|line| {
         rng.shuffle(&mut programs);
         let chosen = programs[..MIX_SIZE].iter();
-        let (names, programs) = chosen.map(|&(name, it)| (name.to_owned(), it)).unzip();
+        let (names, programs) = chosen
+            .map(|&(name, profile)| (name.to_owned(), profile))
+            .unzip();
         Workload {
             line,
             names,
