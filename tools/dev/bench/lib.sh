@@ -15,6 +15,20 @@ REAL_CORE_SPEED=16
 # In seconds of the host. It only ends a guest that hangs.
 GUEST_TIMEOUT=7200
 
+# choose_mode FILE...: sets `mode` to the options of a quick or a whole run. A whole one removes
+# those results first, so that one which fails or is skipped leaves no earlier figures behind.
+choose_mode() {
+	# shellcheck disable=SC2034 # The callers use it.
+	case ${QUICK:-0} in
+	1) mode=(--quick) ;;
+	0)
+		mode=(--results build/bench)
+		rm -f "$@"
+		;;
+	*) die "QUICK is 1 or 0, not $QUICK" ;;
+	esac
+}
+
 # use_machine NAME: for the timed parts, in lockstep or, with MACHINE=host, on real cores.
 use_machine() {
 	machine=$1

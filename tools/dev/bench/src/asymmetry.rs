@@ -92,11 +92,9 @@ pub fn run(options @ Options { results, .. }: &Options) -> Result<()> {
         let names = &mixes.get(mix.0).context("too few mixes")?.names;
         let names = mix.start_order(names, ORDER_SEED, repeat);
         let (programs, moves_per_second) = machine.run(variant, &names)?;
-        let speedups = programs
-            .iter()
-            .map(|runs| small_core_s / mean(&runs.runs_s));
+        let speedup = |runs: &LoadRuns| small_core_s / mean(&runs.runs_s);
         Ok(Outcome {
-            asp: aggregate_speedup(speedups),
+            asp: aggregate_speedup(programs.iter().map(speedup)),
             moves_per_second,
             programs,
         })
@@ -148,13 +146,11 @@ fn a_variant_is_compared_with_aarr_in_its_own_mix_and_repeat() {
         (0, Variant::Sample, 9.0),
         (0, Variant::Aarr, 6.0),
     ];
-    let trials = Trials::with(rows.map(|(mix, variant, asp)| {
-        let outcome = Outcome {
-            asp,
-            ..Outcome::default()
-        };
-        (NumberedMix(mix), variant, outcome)
-    }));
+    let rows = rows.map(|(mix, variant, asp)| (NumberedMix(mix), variant, asp));
+    let trials = Trials::with(rows, |asp| Outcome {
+        asp,
+        ..Outcome::default()
+    });
     let figures = figures(&trials).json();
     assert_eq!(figures["hsp_sample_vs_aarr"], 1.5);
     assert!(!figures.contains_key("aarr_vs_aarr"));

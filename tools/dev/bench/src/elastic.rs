@@ -59,12 +59,11 @@ pub fn run(Arguments { options, profile }: &Arguments) -> Result<()> {
     let mut plugin = OnDemand::new(|| load(&options.settings, &cgroups.rigid, &cgroups.borrower));
     let mut by_repeat = cases.chunk_by(|one, next| one.0 == next.0);
     let measured = by_repeat.try_for_each(|cases| {
-        let percent = if options.quick {
-            QUICK_SIZE_PERCENT
-        } else {
-            100
-        };
-        let programs = pairs::programs(Sizes::new(cases[0].0, options.speed).scaled(percent))?;
+        let mut sizes = Sizes::new(cases[0].0, options.speed);
+        if options.quick {
+            sizes = sizes.scaled(QUICK_SIZE_PERCENT);
+        }
+        let programs = pairs::programs(sizes)?;
         let jobs = |pair, variant: Variant| variant.jobs(pair, &programs, &cgroups);
         let mut runner = Runner::default();
         // Running each program alone takes the reference outputs with no module loaded, and fills
@@ -134,6 +133,10 @@ fn borrow_if<T>(has_rule: bool, cgroup: &Cgroup, work: impl FnOnce() -> Result<T
     let outcome = work()?;
     system::write("detach", &cgroup.path())?;
     Ok(outcome)
+}
+
+fn set_idle(cgroup: &Cgroup, is_idle: bool) -> Result<()> {
+    cgroup.write("cpu.idle", if is_idle { "1" } else { "0" })
 }
 
 fn load(settings: &[(String, String)], lender: &Cgroup, borrower: &Cgroup) -> Result<Plugin> {

@@ -124,14 +124,12 @@ impl<W: Choice, V: Choice> Trials<W, V, MixRuns> {
         for &workload in W::value_variants() {
             for &variant in V::value_variants() {
                 let trials = self.select(&[workload], variant);
-                let programs = trials
-                    .iter()
-                    .take(1)
-                    .flat_map(|first| &first.outcome.programs);
-                for (index, program) in programs.enumerate() {
-                    let runs = trials
-                        .iter()
-                        .flat_map(|trial| &trial.outcome.programs[index].runs);
+                let mixes = Vec::from_iter(trials.iter().map(|trial| &trial.outcome.programs));
+                let Some(programs) = mixes.first() else {
+                    continue;
+                };
+                for (index, program) in programs.iter().enumerate() {
+                    let runs = mixes.iter().flat_map(|programs| &programs[index].runs);
                     let summary = Summary::of(&Vec::from_iter(runs.copied()));
                     rows.push(row![
                         workload.name(),
@@ -158,10 +156,9 @@ impl<W: Choice, V: Choice> Trials<W, V, MixRuns> {
             let runs = vec![Run { wall, cpu, waiting }];
             ProgramRuns { name, runs }
         };
-        Self::with(rows.into_iter().map(|(workload, variant, walls)| {
-            let programs = walls.map(program).into();
-            (workload, variant, MixRuns { programs })
-        }))
+        Self::with(rows, |walls| MixRuns {
+            programs: walls.map(program).into(),
+        })
     }
 }
 

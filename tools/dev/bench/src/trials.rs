@@ -181,11 +181,11 @@ impl<W: Choice, V: Choice, T: Outcome> Trials<W, V, T> {
 
     /// Rows with the same workload and variant are repeats.
     #[cfg(test)]
-    pub fn with(rows: impl IntoIterator<Item = (W, V, T)>) -> Self {
+    pub fn with<X>(rows: impl IntoIterator<Item = (W, V, X)>, outcome: impl Fn(X) -> T) -> Self {
         let mut trials = Self::new(0);
-        for (workload, variant, outcome) in rows {
+        for (workload, variant, values) in rows {
             let repeat = trials.select(&[workload], variant).len();
-            trials.push((repeat, workload, variant), outcome);
+            trials.push((repeat, workload, variant), outcome(values));
         }
         trials
     }
@@ -214,7 +214,8 @@ mod tests {
 
     /// The plugin's speedup in each repeat, from one time for each trial.
     fn speedups(rows: &[(Workload, Variant, f64)]) -> String {
-        let (trials, baselines) = (Trials::with(rows.to_vec()), [Spinning, Passive]);
+        let trials = Trials::with(rows.to_vec(), |seconds| seconds);
+        let baselines = [Spinning, Passive];
         let speedups = trials.gains(&[First, Second], Plugin, &baselines, |baseline, own| {
             baseline.outcome / own.outcome
         });

@@ -110,10 +110,8 @@ fn a_variant_is_compared_with_stock_in_its_own_mix_and_repeat() {
         (1, Variant::Stock, 1.0),
         (1, Variant::Dc, 1.0),
     ];
-    let trials = Trials::with(rows.map(|(mix, variant, worst)| {
-        let outcome = Outcome::new(vec![1.0, worst], 10.0, 5);
-        (crate::testbed::NumberedMix(mix), variant, outcome)
-    }));
+    let rows = rows.map(|(mix, variant, worst)| (crate::testbed::NumberedMix(mix), variant, worst));
+    let trials = Trials::with(rows, |worst| Outcome::new(vec![1.0, worst], 10.0, 5));
     let figures = all(&trials, Source::Synthetic).json();
     assert_eq!(figures["dc_unfairness_cut"], 0.25);
     assert_eq!(figures["mix1_dc_unfairness_cut"], 0.5);

@@ -76,9 +76,9 @@ pub fn run() -> Result<()> {
     println!("\n== Result (measured): the service's latency, and the time of one run of xz\n");
     println!("{:30}{:>9}{:>9}{:>9}", "", "p50, us", "p99, us", "xz, s");
     for (title, outcome) in &rows {
-        let seconds = outcome.batch_seconds.map(|seconds| format!("{seconds:.2}"));
-        let (p50_us, p99_us, seconds) =
-            (outcome.p50_us, outcome.p99_us, seconds.unwrap_or_default());
+        let seconds = |seconds| format!("{seconds:.2}");
+        let seconds = outcome.batch_seconds.map(seconds).unwrap_or_default();
+        let Outcome { p50_us, p99_us, .. } = outcome;
         println!("  {title:28}{p50_us:9.0}{p99_us:9.0}{seconds:>9}");
     }
     if let [_, (_, stock), .., (_, corral)] = &rows[..] {

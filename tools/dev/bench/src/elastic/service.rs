@@ -110,9 +110,8 @@ pub fn run(Arguments { options, machine }: &Arguments) -> Result<()> {
     results.save_runs(&name, &trials).and(measured)?;
     plugin.unload()?;
     let figures = figures(&trials, machine);
-    figures.print(&format!(
-        "A service beside a batch job on {machine} (measured)"
-    ))?;
+    let title = format!("A service beside a batch job on {machine} (measured)");
+    figures.print(&title)?;
     results.save_figures(&name, &figures, &[])
 }
 
@@ -131,8 +130,7 @@ fn measure(
 ) -> Result<Outcome> {
     let cpus = system::cpus()?;
     let (workers, iterations) = (cpus.div_ceil(CPUS_PER_WORKER), cpus * ITERATIONS_PER_CPU);
-    let is_idle = CPU_IDLE.contains(&variant);
-    batch.write("cpu.idle", &u8::from(is_idle).to_string())?;
+    super::set_idle(batch, CPU_IDLE.contains(&variant))?;
 
     let window = window::arguments(WORKER_TIME / workers.try_into()?, options.is_lockstep())?;
     let server = server(cpus, options.speed, seed, &window);
@@ -176,17 +174,12 @@ fn figures(trials: &Trials, machine: &str) -> Figures {
     let alone = trials.values(Layout::Top, Variant::Alone, p99);
 
     let mut figures = Figures::default();
-    let service = format!("service_{machine}");
-    let service = if machine == MACHINES[0] {
-        "service"
-    } else {
-        &service
+    let prefix = match machine {
+        "even8" => "service".into(),
+        other => format!("service_{other}"),
     };
     let mut add = |name: &str, above: &[f64], below: &[f64]| {
-        figures.add(
-            format!("{service}{name}"),
-            ratio_of(quotients(above, below)),
-        );
+        figures.add(format!("{prefix}{name}"), ratio_of(quotients(above, below)));
     };
     add("_cpu_idle_p99_vs_alone", &idle_p99, &alone);
     for (layout, place) in [(Layout::Top, ""), (Layout::Nested, "_nested")] {
@@ -215,23 +208,17 @@ mod tests {
     #[test]
     fn each_figure_has_the_better_wait_policy_of_a_top_level_cpu_idle() {
         let rows = [
-            (Layout::Top, Variant::Alone, 1000.0, 0.0),
-            (Layout::Top, Variant::CpuIdle, 1600.0, 500.0),
-            (Layout::Top, Variant::CpuIdleSpinning, 2000.0, 800.0),
-            (Layout::Nested, Variant::CpuIdle, 1.0, 9000.0),
-            (Layout::Nested, Variant::Elastic, 1200.0, 600.0),
+            (Layout::Top, Variant::Alone, (1000.0, 0.0)),
+            (Layout::Top, Variant::CpuIdle, (1600.0, 500.0)),
+            (Layout::Top, Variant::CpuIdleSpinning, (2000.0, 800.0)),
+            (Layout::Nested, Variant::CpuIdle, (1.0, 9000.0)),
+            (Layout::Nested, Variant::Elastic, (1200.0, 600.0)),
         ];
-        let trials = Trials::with(rows.map(|(layout, variant, p99_us, regions_per_second)| {
-            (
-                layout,
-                variant,
-                Outcome {
-                    p50_us: 0.0,
-                    p99_us,
-                    regions_per_second,
-                },
-            )
-        }));
+        let trials = Trials::with(rows, |(p99_us, regions_per_second)| Outcome {
+            p50_us: 0.0,
+            p99_us,
+            regions_per_second,
+        });
         let expected = [
             "service_smt8_cpu_idle_p99_vs_alone 1.600",
             "service_smt8_nested_p99_vs_alone 1.200",

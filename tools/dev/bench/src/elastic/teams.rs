@@ -114,9 +114,7 @@ fn measure(options: &Options, case: Case<Regions, Variant>, cgroups: &Cgroups) -
     let mut team = Job::new(&loops, &cgroups.borrower);
     let mut lender = Job::new(&loops, &cgroups.rigid);
     lender.omp_threads = Some(1);
-    let is_idle = variant == Variant::CpuIdle;
-    team.cgroup
-        .write("cpu.idle", if is_idle { "1" } else { "0" })?;
+    super::set_idle(team.cgroup, variant == Variant::CpuIdle)?;
     match variant {
         Variant::Fitted => (lender.cpus, team.cpus) = (Some(0..1), Some(busy_cpus..CPUS)),
         Variant::Stock | Variant::Spinning => {}

@@ -64,14 +64,9 @@ fn report(trials: &Trials) -> Result<Figures> {
 
         // Some hooks show only in the fourth decimal.
         let rows = figures.ratios[first_row..].iter().map(|(name, ratio)| {
-            let interval = ratio
-                .interval
-                .map(|(low, high)| format!("[{low:.4}, {high:.4}]"));
-            row![
-                name,
-                format!("{:.4}", ratio.value),
-                interval.unwrap_or_default()
-            ]
+            let interval = |(low, high)| format!("[{low:.4}, {high:.4}]");
+            let interval = ratio.interval.map(interval).unwrap_or_default();
+            row![name, format!("{:.4}", ratio.value), interval]
         });
         let title = format!("Over the stock kernel's {stock} instructions for a {step} (measured)");
         print_table(&title, rows)?;
@@ -82,17 +77,14 @@ fn report(trials: &Trials) -> Result<Figures> {
 #[test]
 fn only_the_net_figures_leave_the_testbed_out() {
     let rows = [
-        (Variant::Stock, 1000.0),
-        (Variant::Testbed, 1200.0),
-        (Variant::ManagedCounters, 1250.0),
+        (Workload::Exchange, Variant::Stock, 1000.0),
+        (Workload::Exchange, Variant::Testbed, 1200.0),
+        (Workload::Exchange, Variant::ManagedCounters, 1250.0),
     ];
-    let trials = Trials::with(rows.map(|(variant, round_trip_instructions)| {
-        let cost = Cost {
-            round_trip_instructions,
-            fork_exit_instructions: 1.0,
-        };
-        (Workload::Exchange, variant, cost)
-    }));
+    let trials = Trials::with(rows, |round_trip_instructions| Cost {
+        round_trip_instructions,
+        fork_exit_instructions: 1.0,
+    });
     let figures = report(&trials).unwrap().json();
     assert_eq!(figures["managed_counters"], 1.25);
     assert_eq!(figures["managed_counters_net"], 1.05);
