@@ -16,6 +16,7 @@ mod tests;
 
 use crate::format::Format;
 use anyhow::Result;
+use finding::Check;
 pub(crate) use hardware::Hardware;
 use report::Report;
 use std::process::ExitCode;
@@ -33,22 +34,33 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let mut report = examine(&System::at("/"));
-    report.checks.extend(operation::of_this_process());
-    if arguments.selftest {
-        report.selftest = Some(selftest::run()?);
-    }
-    arguments.format.print(&report.text(), report.json())?;
-    Ok(u8::from(!report.is_ok()).into())
+    let system = System::at("/");
+    let (mut checks, hardware) = (examine(&system), Hardware::examine(&system));
+    // These depend on who runs which `corralctl`.
+    checks.extend(operation::device().map(|finding| Check::new("device", finding)));
+    checks.push(Check::new("preload", operation::preload()));
+    let selftest = arguments.selftest.then(selftest::run).transpose()?;
+    let report = Report::new(checks, hardware, selftest);
+    let json = serde_json::to_value(&report)?;
+    arguments.format.print(&report.text(), json)?;
+    Ok(u8::from(!report.ok).into())
 }
 
-fn examine(system: &System) -> Report {
-    let mut checks = installation::examine(system);
-    checks.push(signing::examine(system));
-    checks.extend(operation::examine(system));
-    Report {
-        checks,
-        hardware: Hardware::examine(system),
-        selftest: None,
-    }
+fn examine(system: &System) -> Vec<Check> {
+    let kernel = installation::Kernel::running_on(system);
+    let findings = [
+        ("kernel", Some(kernel.version())),
+        ("kernel_options", Some(kernel.options())),
+        ("headers", Some(kernel.headers())),
+        ("modules", Some(kernel.modules())),
+        ("dkms", kernel.dkms()),
+        ("module_loading", Some(signing::examine(system))),
+        ("cgroup_v2", Some(operation::cgroups(system))),
+        ("resctrl", Some(operation::resctrl(system))),
+        ("panic_on_oops", Some(operation::panic_on_oops(system))),
+        ("state", Some(operation::state(system))),
+        ("configuration", operation::configuration(system)),
+    ];
+    let check = |(name, finding): (_, Option<_>)| Some(Check::new(name, finding?));
+    findings.into_iter().filter_map(check).collect()
 }

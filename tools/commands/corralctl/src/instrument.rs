@@ -39,7 +39,7 @@ impl Instrument {
         let mut changes = Transaction::default();
         changes.load(name)?;
         changes.activate(&[name])?;
-        let this = Self {
+        let instrument = Self {
             name,
             user,
             interruption,
@@ -49,10 +49,10 @@ impl Instrument {
         let device = sysfs::open_device()?.context("Corral is not loaded")?;
         device.attach().context("cannot attach this process")?;
         let mut applications = device.applications()?.into_iter();
-        let own = applications.find(|it| it.pid.is_some_and(|pid| pid.get() == process::id()));
+        let own = applications.find(|app| app.pid.map(u32::from) == Some(process::id()));
         let own = own.context("an exclusion covers this process; see `rules`")?;
-        this.set("application", own.id)?;
-        Ok(this)
+        instrument.set("application", own.id)?;
+        Ok(instrument)
     }
 
     /// Returns once the plugin has acted on the new `value`.
@@ -65,7 +65,7 @@ impl Instrument {
         Ok(sysfs::read(&format!("plugins/{}/stats/{name}", self.name))?)
     }
 
-    /// What kind of evidence the counts are.
+    /// Whether the counts are `measured` by hardware or `modelled` by the testbed.
     pub(crate) fn evidence(&self) -> Result<&'static str> {
         Ok(match sysfs::read::<String>("features/counters")?.as_str() {
             "modelled" => "modelled",
@@ -87,8 +87,8 @@ impl Instrument {
         // Each run must do the same work, and input could be read only once.
         let child = command.stdin(Stdio::null()).process_group(0).spawn();
         let mut child = child.with_context(|| format!("cannot run {shown}"))?;
-        let status = self.watch(&mut child, &mut poll).or_else(|error| {
-            // Its id is not free until it has been waited for, so this reaches no stranger.
+        let status = self.wait(&mut child, &mut poll).or_else(|error| {
+            // The child's id is not reused before it is waited for, so this kills nothing else.
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
             let _ = child.kill();
             child.wait()?;
@@ -102,7 +102,7 @@ impl Instrument {
         poll()
     }
 
-    fn watch(&self, child: &mut Child, poll: &mut dyn FnMut() -> Result<()>) -> Result<ExitStatus> {
+    fn wait(&self, child: &mut Child, poll: &mut dyn FnMut() -> Result<()>) -> Result<ExitStatus> {
         loop {
             self.check_signals()?;
             poll()?;

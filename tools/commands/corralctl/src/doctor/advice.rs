@@ -5,63 +5,42 @@
 use super::Hardware;
 use corral_control::builtin;
 use corral_policy::{Facilities, Resources};
+use serde::Serialize;
 
-/// They start on any machine, but with one type of core have nothing to do.
+/// These plugins start on any machine, but with one type of core have nothing to do.
 const FOR_HYBRIDS: [&str; 2] = ["aarr", "hsp"];
 
-/// What a machine lacks for a plugin.
-pub(super) struct Fit {
-    pub(super) plugin: &'static str,
-    pub(super) missing: Vec<&'static str>,
-}
-
-pub(super) struct Advice {
-    pub(super) fits: Vec<Fit>,
+#[derive(Serialize)]
+pub(super) struct Recommendation {
     /// `None` if no plugin can do anything here.
     pub(super) plugin: Option<&'static str>,
-    pub(super) reason: &'static str,
+    reason: &'static str,
 }
 
-impl Advice {
+impl Recommendation {
     pub(super) fn new(hardware: &Hardware) -> Self {
-        let fits = builtin::all().into_iter().map(|plugin| Fit {
-            plugin: plugin.name,
-            missing: hardware.missing_for(plugin.name),
-        });
-        let suits = |name| hardware.missing_for(name).is_empty();
-        let (plugin, reason) = if suits("hsp") {
-            (
-                Some("hsp"),
-                "it gives the big cores to the programs that gain most",
-            )
-        } else if suits("fair") {
-            (
-                Some("fair"),
-                "it evens out how much programs slow each other through cache and memory",
-            )
-        } else if suits("dino") && hardware.caches > 1 {
-            (
-                Some("dino"),
-                "it spreads the programs that miss a lot over the caches",
-            )
-        } else if suits("elastic") {
-            (
-                Some("elastic"),
-                "it lends idle cores to the programs that you make borrowers, \
-                 and changes nothing without one",
-            )
-        } else {
-            (None, "with one CPU there is nothing to divide")
+        let suits = |plugin| {
+            hardware.missing_for(plugin).is_empty() && (plugin != "dino" || hardware.caches > 1)
         };
-        Self {
-            fits: fits.collect(),
-            plugin,
-            reason,
-        }
+        let by_preference = ["hsp", "fair", "dino", "elastic"];
+        let plugin = by_preference.into_iter().find(|&plugin| suits(plugin));
+        let reason = match plugin {
+            Some("hsp") => "it gives the big cores to the programs that gain most",
+            Some("fair") => {
+                "it evens out how much programs slow each other through cache and memory"
+            }
+            Some("dino") => "it spreads the programs that miss a lot over the caches",
+            Some(_) => {
+                "it lends idle cores to the programs that you make borrowers, \
+                 and changes nothing without one"
+            }
+            None => "with one CPU there is nothing to divide",
+        };
+        Self { plugin, reason }
     }
 
-    /// The verdict as a sentence. `elastic` is what is left, so the hardware does not speak for it.
-    pub(super) fn verdict(&self) -> String {
+    /// `elastic` is recommended when nothing else suits, so its sentence promises less.
+    pub(super) fn sentence(&self) -> String {
         let reason = self.reason;
         match self.plugin {
             None => format!("No plugin helps on this machine: {reason}."),
@@ -78,10 +57,12 @@ impl Hardware {
         let Some(plugin) = builtin::find(plugin) else {
             return Vec::new();
         };
-        let needed =
-            (Facilities::NAMED.iter()).filter(|(facility, _)| plugin.needs.contains(*facility));
-        let mut missing = Vec::from_iter(needed.map(|&(_, name)| name));
-        missing.retain(|name| self.lack(name).is_some());
+        let mut missing = Vec::new();
+        for &(facility, name) in Facilities::NAMED.iter() {
+            if plugin.needs.contains(facility) && self.unavailable_reason(name).is_some() {
+                missing.push(name);
+            }
+        }
         if FOR_HYBRIDS.contains(&plugin.name) && !self.has_small_cores {
             missing.push("core_types");
         }

@@ -2,9 +2,10 @@
 
 //! The result of one check.
 
-use serde_json::{json, Value};
+use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(super) enum Status {
     Ok,
     /// Worth knowing, and no obstacle.
@@ -17,20 +18,24 @@ pub(super) enum Status {
     Skipped,
 }
 
-impl Status {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Note => "note",
-            Self::Warning => "warning",
-            Self::Failed => "failed",
-            Self::Skipped => "skipped",
-        }
-    }
+#[derive(Debug, Serialize)]
+pub(super) struct Finding {
+    pub(super) status: Status,
+    pub(super) detail: String,
+    /// What the user can do about it.
+    pub(super) cure: Option<String>,
+}
 
-    pub(super) fn of(self, name: &'static str, detail: impl Into<String>) -> Finding {
+#[derive(Debug, Serialize)]
+pub(super) struct Check {
+    pub(super) name: &'static str,
+    #[serde(flatten)]
+    pub(super) finding: Finding,
+}
+
+impl Status {
+    pub(super) fn with(self, detail: impl Into<String>) -> Finding {
         Finding {
-            name,
             status: self,
             detail: detail.into(),
             cure: None,
@@ -38,22 +43,15 @@ impl Status {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Finding {
-    pub(super) name: &'static str,
-    pub(super) status: Status,
-    pub(super) detail: String,
-    pub(super) cure: Option<String>,
-}
-
 impl Finding {
     pub(super) fn cure(self, cure: impl Into<String>) -> Self {
         let cure = Some(cure.into());
         Self { cure, ..self }
     }
+}
 
-    pub(super) fn json(&self) -> Value {
-        let status = self.status.name();
-        json!({"name": self.name, "status": status, "detail": self.detail, "cure": self.cure})
+impl Check {
+    pub(super) fn new(name: &'static str, finding: Finding) -> Self {
+        Self { name, finding }
     }
 }

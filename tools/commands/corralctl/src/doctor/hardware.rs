@@ -4,6 +4,8 @@
 
 use super::System;
 use corral::CpuSet;
+use procfs::{CpuInfo, FromRead};
+use serde::Serialize;
 use std::collections::BTreeSet;
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -19,11 +21,14 @@ const NAMES: [&str; 8] = [
     "thread_director",
 ];
 
+#[derive(Serialize)]
 pub(super) struct Feature {
+    /// In JSON, the name is the feature's key.
+    #[serde(skip)]
     pub(super) name: &'static str,
     /// `native`, `modelled`, `likely` or `unavailable`.
     pub(super) state: &'static str,
-    /// Why it is unavailable.
+    /// Why the feature is unavailable.
     pub(super) reason: Option<String>,
     pub(super) cure: Option<&'static str>,
 }
@@ -31,9 +36,9 @@ pub(super) struct Feature {
 pub(crate) struct Hardware {
     pub(super) features: Vec<Feature>,
     pub(super) has_one_cpu: bool,
-    /// Of the last level.
+    /// The number of last-level caches.
     pub(super) caches: usize,
-    /// By the processor's word, or by the operator's in `big_cpus`.
+    /// The processor says so, or the operator does in `big_cpus`.
     pub(super) has_small_cores: bool,
     /// The module is not loaded, and could not be asked.
     pub(super) is_estimated: bool,
@@ -48,14 +53,15 @@ impl Hardware {
     pub(super) fn examine(system: &System) -> Self {
         let is_estimated = !system.is_corral_loaded();
         let processor = Processor::examine(system);
+        let online = system.text(&format!("{CPUS}/online"));
         let feature = |name| {
-            let text = match is_estimated {
-                true => processor.estimate(system, name),
-                false => system.corral(&format!("features/{name}")),
+            let text = if is_estimated {
+                processor.estimate(system, name)
+            } else {
+                system.corral(&format!("features/{name}"))
             };
-            let state = ["native", "modelled", "likely"]
-                .into_iter()
-                .find(|&it| it == text);
+            let states = ["native", "modelled", "likely"];
+            let state = states.into_iter().find(|&state| state == text);
             let reason = text.trim_start_matches("unavailable: ");
             Feature {
                 name,
@@ -64,100 +70,88 @@ impl Hardware {
                 cure: state.is_none().then(|| processor.cure(name, reason)),
             }
         };
-        let cpus = if is_estimated {
-            system.text(&format!("{CPUS}/online"))
+        let (cpus, has_small_cores) = if is_estimated {
+            (online, processor.is_hybrid)
         } else {
-            system.corral("cpus")
+            (system.corral("cpus"), system.corral("big_cpus") != online)
         };
         Self {
             has_one_cpu: cpus.parse::<CpuSet>().is_ok_and(|cpus| cpus.len() == 1),
             features: NAMES.map(feature).into(),
             caches: processor.caches,
-            has_small_cores: match is_estimated {
-                true => processor.is_hybrid,
-                false => system.corral("big_cpus") != system.text(&format!("{CPUS}/online")),
-            },
+            has_small_cores,
             is_estimated,
         }
     }
 
     /// Why the feature `name` cannot be used, if it cannot.
-    pub(super) fn lack(&self, name: &str) -> Option<&str> {
-        let feature = self.features.iter().find(|it| it.name == name);
-        feature.and_then(|it| it.reason.as_deref())
+    pub(super) fn unavailable_reason(&self, name: &str) -> Option<&str> {
+        let feature = self.features.iter().find(|feature| feature.name == name)?;
+        feature.reason.as_deref()
     }
 
     pub(super) fn is_modelled(&self) -> bool {
-        self.features.iter().any(|it| it.state == "modelled")
+        self.features.iter().any(|found| found.state == "modelled")
     }
 }
 
-/// What Linux shows of it.
+/// What Linux shows of the processor.
 struct Processor {
     flags: BTreeSet<String>,
     caches: usize,
     is_hybrid: bool,
 }
 
-/// The folder that describes the last-level cache of `cpu`, such as `cpu3`.
-pub(super) fn last_cache(system: &System, cpu: &str) -> Option<String> {
-    let folder = format!("{CPUS}/{cpu}/cache");
-    let last = (system.list(&folder).into_iter()).rfind(|it| it.starts_with("index"))?;
-    Some(format!("{folder}/{last}"))
+/// The file `name` that describes the last-level cache of `cpu`, such as `cpu3`.
+pub(super) fn last_cache(system: &System, cpu: &str, name: &str) -> Option<String> {
+    let directory = format!("{CPUS}/{cpu}/cache");
+    let levels = system.list(&directory);
+    let last = levels.iter().rfind(|level| level.starts_with("index"))?;
+    Some(system.text(&format!("{directory}/{last}/{name}")))
 }
 
 impl Processor {
     fn examine(system: &System) -> Self {
-        let info = system.text("/proc/cpuinfo");
-        let flags = info
-            .lines()
-            .find(|it| it.starts_with("flags"))
-            .unwrap_or_default();
-        let cpus = system.list(CPUS);
-        let caches = cpus.iter().filter_map(|cpu| last_cache(system, cpu));
-        let sharers = caches.map(|it| system.text(&format!("{it}/shared_cpu_list")));
-        let capacity = |cpu| {
-            system
-                .text(&format!("{CPUS}/{cpu}/cpu_capacity"))
-                .parse::<u32>()
-                .ok()
-        };
-        let capacities = BTreeSet::from_iter(cpus.iter().filter_map(capacity));
+        let info = CpuInfo::from_file(system.path("/proc/cpuinfo"));
+        let flags = info.iter().filter_map(|info| info.flags(0)).flatten();
+        let (mut caches, mut capacities) = (BTreeSet::new(), BTreeSet::new());
+        for cpu in system.list(CPUS) {
+            caches.extend(last_cache(system, &cpu, "shared_cpu_list"));
+            let capacity = system.text(&format!("{CPUS}/{cpu}/cpu_capacity"));
+            capacities.extend(capacity.parse::<u32>());
+        }
         // As for the module, a core within an eighth of the fastest is a big one.
         let range = capacities.first().zip(capacities.last());
         Self {
-            flags: flags.split_whitespace().map(String::from).collect(),
-            caches: BTreeSet::from_iter(sharers).len(),
+            flags: flags.map(String::from).collect(),
+            caches: caches.len(),
             is_hybrid: system.has("/sys/bus/event_source/devices/cpu_atom")
-                || range.is_some_and(|(&least, &most)| least < most - most / 8),
+                || range.is_some_and(|(&min, &max)| min < max - max / 8),
         }
     }
 
     /// What the file `name` in `features/` would probably say.
     fn estimate(&self, system: &System, name: &str) -> String {
+        const ONE_TYPE: &str = "Linux shows one type of core";
         let has_pmu = |pmu| system.has(&format!("/sys/bus/event_source/devices/{pmu}"));
-        let flag = |flag: &str| {
-            let is_taken = name != "thread_director" && system.mount_of("resctrl").is_some();
-            match self.flags.contains(flag) {
-                true => is_taken.then(|| "resctrl is mounted".into()),
-                false => Some(format!("/proc/cpuinfo has no flag {flag}")),
-            }
+        let flag = match name {
+            "cache_allocation" => "cat_l3",
+            "cache_monitoring" => "cqm_occup_llc",
+            "bandwidth_allocation" => "mba",
+            "bandwidth_monitoring" => "cqm_mbm_total",
+            _ => "hfi",
         };
-        let unless = |present: bool, reason: &str| (!present).then(|| reason.into());
-        let obstacle: Option<String> = match name {
-            "cache_topology" => unless(self.caches > 0, "Linux shows no caches"),
-            "core_types" => unless(self.is_hybrid, "Linux shows one type of core"),
-            "counters" => unless(
-                has_pmu("cpu") || has_pmu("cpu_core"),
-                "perf has no PMU here",
-            ),
-            "cache_allocation" => flag("cat_l3"),
-            "cache_monitoring" => flag("cqm_occup_llc"),
-            "bandwidth_allocation" => flag("mba"),
-            "bandwidth_monitoring" => flag("cqm_mbm_total"),
-            _ => flag("hfi").or(unless(self.is_hybrid, "Linux shows one type of core")),
+        let reason = match name {
+            "cache_topology" if self.caches == 0 => "Linux shows no caches",
+            "counters" if !has_pmu("cpu") && !has_pmu("cpu_core") => "perf has no PMU here",
+            "core_types" if !self.is_hybrid => ONE_TYPE,
+            "cache_topology" | "counters" | "core_types" => return "likely".into(),
+            _ if !self.flags.contains(flag) => &format!("/proc/cpuinfo has no flag {flag}"),
+            "thread_director" if !self.is_hybrid => ONE_TYPE,
+            _ if flag != "hfi" && system.mount_of("resctrl").is_some() => "resctrl is mounted",
+            _ => return "likely".into(),
         };
-        obstacle.map_or("likely".into(), |it| format!("unavailable: {it}"))
+        format!("unavailable: {reason}")
     }
 
     fn cure(&self, name: &str, reason: &str) -> &'static str {

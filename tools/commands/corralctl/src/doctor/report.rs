@@ -3,131 +3,130 @@
 //! All that the doctor found, as text and as JSON.
 
 use super::{
-    advice::Advice,
-    finding::{Finding, Status},
+    advice::Recommendation,
+    finding::{Check, Status},
+    hardware::{Feature, Hardware},
     selftest::Selftest,
-    Hardware,
 };
+use corral_control::builtin;
 use corral_io::escape::printable;
-use serde_json::{json, Value};
+use serde::{Serialize, Serializer};
 
+#[derive(Serialize)]
 pub(super) struct Report {
-    pub(super) checks: Vec<Finding>,
-    pub(super) hardware: Hardware,
-    pub(super) selftest: Option<Selftest>,
+    /// No check has failed.
+    pub(super) ok: bool,
+    /// The module is loaded, so `features` is no estimate.
+    loaded: bool,
+    pub(super) checks: Vec<Check>,
+    #[serde(serialize_with = "by_name")]
+    features: Vec<Feature>,
+    plugins: Vec<Plugin>,
+    recommended: Recommendation,
+    selftest: Option<Selftest>,
+}
+
+#[derive(Serialize)]
+struct Plugin {
+    name: &'static str,
+    usable: bool,
+    missing: Vec<&'static str>,
+}
+
+fn by_name<S: Serializer>(features: &[Feature], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(features.iter().map(|feature| (feature.name, feature)))
+}
+
+/// The names of the checks that have failed.
+fn failures(checks: &[Check], selftest: Option<&Selftest>) -> Vec<&'static str> {
+    let tests = selftest.into_iter().flat_map(|selftest| &selftest.checks);
+    let all = checks.iter().chain(tests);
+    let failed = all.filter(|check| check.finding.status == Status::Failed);
+    failed.map(|check| check.name).collect()
+}
+
+impl Report {
+    pub(super) fn new(checks: Vec<Check>, hardware: Hardware, selftest: Option<Selftest>) -> Self {
+        let plugins = builtin::all().into_iter().map(|plugin| {
+            let missing = hardware.missing_for(plugin.name);
+            Plugin {
+                name: plugin.name,
+                usable: missing.is_empty(),
+                missing,
+            }
+        });
+        Self {
+            ok: failures(&checks, selftest.as_ref()).is_empty(),
+            loaded: !hardware.is_estimated,
+            checks,
+            plugins: plugins.collect(),
+            recommended: Recommendation::new(&hardware),
+            features: hardware.features,
+            selftest,
+        }
+    }
+
+    pub(super) fn text(&self) -> String {
+        let mut page = Page::default();
+        page.checks("System", &self.checks);
+        page.heading(if self.loaded {
+            "Hardware"
+        } else {
+            "Hardware (estimated, since only the loaded module can tell for sure)"
+        });
+        for feature in &self.features {
+            let reason = feature.reason.as_deref().unwrap_or_default();
+            page.row(feature.state, feature.name, reason, feature.cure);
+        }
+        page.heading("Plugins");
+        for plugin in &self.plugins {
+            match plugin.missing.join(" and ").as_str() {
+                "" => page.row("usable", plugin.name, "", None),
+                missing => page.row("unusable", plugin.name, &format!("needs {missing}"), None),
+            }
+        }
+        if let Some(Selftest { evidence, checks }) = &self.selftest {
+            page.checks(&format!("Self-test ({evidence})"), checks);
+        }
+
+        page.heading(&self.recommended.sentence());
+        if !self.ok {
+            let failures = failures(&self.checks, self.selftest.as_ref()).join(", ");
+            page.text += &format!("\nFirst see to what failed: {failures}.");
+        } else if let Some(plugin) = self.recommended.plugin {
+            page.text += &format!("\nTo use it: sudo corralctl use {plugin}");
+        }
+        page.text.trim_start().into()
+    }
 }
 
 #[derive(Default)]
 struct Page<'a> {
-    lines: Vec<String>,
+    text: String,
     last_cure: Option<&'a str>,
 }
 
 impl<'a> Page<'a> {
     fn heading(&mut self, title: &str) {
-        self.lines.extend([String::new(), title.into()]);
+        self.text.extend(["\n\n", title]);
     }
 
     /// A cure that the row above had too is not repeated.
     fn row(&mut self, status: &str, name: &str, detail: &str, cure: Option<&'a str>) {
-        let row = format!("  {status:<12}{name:<22}{}", printable(detail));
-        self.lines.push(row.trim_end().into());
+        self.text += format!("\n  {status:<12}{name:<22}{}", printable(detail)).trim_end();
         if let Some(text) = cure {
-            let text = if cure == self.last_cure {
-                "as above"
-            } else {
-                text
-            };
-            self.lines
-                .push(format!("{:14}cure: {}", "", printable(text)));
+            let is_repeated = cure == self.last_cure;
+            let text = if is_repeated { "as above" } else { text };
+            self.text += &format!("\n{:14}cure: {}", "", printable(text));
         }
         self.last_cure = cure;
     }
 
-    fn findings(&mut self, title: &str, findings: &'a [Finding]) {
+    fn checks(&mut self, title: &str, checks: &'a [Check]) {
         self.heading(title);
-        for it in findings {
-            self.row(it.status.name(), it.name, &it.detail, it.cure.as_deref());
+        for Check { name, finding } in checks {
+            let status = format!("{:?}", finding.status).to_lowercase();
+            self.row(&status, name, &finding.detail, finding.cure.as_deref());
         }
-    }
-}
-
-impl Report {
-    fn failures(&self) -> Vec<&str> {
-        let tests = self.selftest.iter().flat_map(|it| &it.checks);
-        let failed = self
-            .checks
-            .iter()
-            .chain(tests)
-            .filter(|it| it.status == Status::Failed);
-        failed.map(|it| it.name).collect()
-    }
-
-    pub(super) fn is_ok(&self) -> bool {
-        self.failures().is_empty()
-    }
-
-    pub(super) fn text(&self) -> String {
-        let (mut page, advice) = (Page::default(), Advice::new(&self.hardware));
-        page.findings("System", &self.checks);
-        page.heading(match self.hardware.is_estimated {
-            true => "Hardware (estimated, since only the loaded module can tell for sure)",
-            false => "Hardware",
-        });
-        for it in &self.hardware.features {
-            page.row(
-                it.state,
-                it.name,
-                it.reason.as_deref().unwrap_or_default(),
-                it.cure,
-            );
-        }
-        page.heading("Plugins");
-        for fit in &advice.fits {
-            match fit.missing.join(" and ").as_str() {
-                "" => page.row("usable", fit.plugin, "", None),
-                missing => page.row("unusable", fit.plugin, &format!("needs {missing}"), None),
-            }
-        }
-        if let Some(selftest) = &self.selftest {
-            page.findings(
-                &format!("Self-test ({})", selftest.evidence),
-                &selftest.checks,
-            );
-        }
-
-        page.heading(&advice.verdict());
-        page.lines
-            .extend(match self.failures().join(", ").as_str() {
-                "" => {
-                    (advice.plugin).map(|plugin| format!("To use it: sudo corralctl use {plugin}"))
-                }
-                failures => Some(format!("First see to what failed: {failures}.")),
-            });
-        page.lines[1..].join("\n")
-    }
-
-    pub(super) fn json(&self) -> Value {
-        let advice = Advice::new(&self.hardware);
-        let list = |findings: &[Finding]| Value::from_iter(findings.iter().map(Finding::json));
-        let features = self.hardware.features.iter().map(|it| {
-            (
-                it.name,
-                json!({"state": it.state, "reason": it.reason, "cure": it.cure}),
-            )
-        });
-        let plugins = advice.fits.iter().map(
-            |it| json!({"name": it.plugin, "usable": it.missing.is_empty(), "missing": it.missing}),
-        );
-        let selftest = self.selftest.as_ref();
-        json!({
-            "ok": self.is_ok(),
-            "loaded": !self.hardware.is_estimated,
-            "checks": list(&self.checks),
-            "features": Value::from_iter(features),
-            "plugins": Value::from_iter(plugins),
-            "recommended": {"plugin": advice.plugin, "reason": advice.reason},
-            "selftest": selftest.map(|it| json!({"evidence": it.evidence, "checks": list(&it.checks)})),
-        })
     }
 }

@@ -3,6 +3,7 @@
 //! The files from which the doctor learns about a machine. Any may be absent or unreadable.
 
 use crate::sysfs;
+use procfs::{FromRead, MountEntry};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -26,19 +27,17 @@ impl System {
         self.path(path).exists()
     }
 
-    /// Without the blanks around it, and empty if it cannot be read.
+    /// A file's text without the blanks around it, or nothing if the file cannot be read.
     pub(super) fn text(&self, path: &str) -> String {
         let bytes = fs::read(self.path(path)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).trim().into()
     }
 
-    /// The sorted names in a folder.
+    /// The sorted names in a directory.
     pub(super) fn list(&self, path: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.path(path))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut names = Vec::from_iter(entries.map(|it| it.file_name().to_string_lossy().into()));
+        let entries = fs::read_dir(self.path(path)).into_iter().flatten();
+        let names = entries.flatten().map(|entry| entry.file_name());
+        let mut names = Vec::from_iter(names.map(|name| name.to_string_lossy().into()));
         names.sort();
         names
     }
@@ -54,10 +53,12 @@ impl System {
 
     /// Where a filesystem of this type is mounted.
     pub(super) fn mount_of(&self, kind: &str) -> Option<String> {
-        self.text("/proc/mounts").lines().find_map(|line| {
-            let mut words = line.split(' ').skip(1);
-            let (place, found) = (words.next()?, words.next()?);
-            (found == kind).then(|| place.into())
+        // Line by line, or one mount that procfs cannot parse would hide all the others.
+        let mounts = self.text("/proc/mounts");
+        let mut lines = mounts.lines().filter(|line| line.contains(kind));
+        lines.find_map(|line| {
+            let mount: MountEntry = Vec::from_read(line.as_bytes()).ok()?.pop()?;
+            (mount.fs_vfstype == kind).then_some(mount.fs_file)
         })
     }
 }

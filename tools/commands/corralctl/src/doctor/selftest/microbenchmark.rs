@@ -15,7 +15,7 @@ const SLICE: Duration = Duration::from_millis(100);
 const STEPS_BETWEEN_CLOCKS: u32 = 4096;
 
 #[derive(Clone, Copy)]
-pub(super) enum Exercise {
+pub(super) enum Microbenchmark {
     /// Arithmetic that a wider or faster core does faster.
     Compute,
     /// Follows pointers in random order through so much memory, so each step waits for a load.
@@ -29,24 +29,22 @@ struct Line(usize);
 
 /// Lines that form one cycle, by Sattolo's algorithm.
 fn cycle(count: usize) -> Vec<Line> {
-    let (mut lines, mut random) = (
-        Vec::from_iter((0..count).map(Line)),
-        fastrand::Rng::with_seed(1),
-    );
+    let mut lines = Vec::from_iter((0..count).map(Line));
+    let mut random = fastrand::Rng::with_seed(1);
     for last in (1..count).rev() {
         lines.swap(last, random.usize(..last));
     }
     lines
 }
 
-impl Exercise {
+impl Microbenchmark {
     /// Runs in this thread, and returns the steps per second.
     pub(super) fn run(self, interruption: &Interruption) -> Result<f64> {
         match self {
             Self::Compute => {
                 let mut chains: [u64; 6] = black_box([1, 2, 3, 4, 5, 6]);
                 let speed = time(interruption, || {
-                    chains = chains.map(|it| it.rotate_left(7).wrapping_add(it))
+                    chains = chains.map(|word| word.rotate_left(7).wrapping_add(word))
                 });
                 black_box(chains);
                 speed
