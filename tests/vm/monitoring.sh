@@ -19,6 +19,7 @@ test_masks_are_shown_for_every_cache_and_only_to_their_users() {
 	start_testbed
 	modprobe corral_test_meter
 	put plugins/test_meter/mask 6
+	eventually prints 'Nothing is attached' corralctl top
 	spawn_attached sleeper sleep 1000
 	eventually is '[[4,[0,1,2,3]],[4,[4,5,6,7]],"6","6"]' \
 		snapshot '[(.caches[] | [.ways, .cpus]), .applications[0].allotments[].mask]'

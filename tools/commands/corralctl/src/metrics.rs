@@ -7,12 +7,9 @@ mod families;
 #[cfg(test)]
 mod tests;
 
-use crate::{
-    destination::AtomicFile,
-    failure::Failure,
-    snapshot::{Extent, Snapshot},
-};
-use corral_io::print;
+use crate::snapshot::{ascii_json, Purpose, Snapshot};
+use anyhow::Result;
+use corral_io::{print, AtomicFile};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -34,23 +31,24 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let snapshot = Snapshot::read(Extent::Everything);
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let snapshot = Snapshot::read(Purpose::Metrics);
     // After an error too, or a collector would go on serving the last good figures.
     let known = snapshot.as_ref().ok().and_then(Option::as_ref);
     let metrics = families::of(known, !arguments.no_applications);
-    let text = match arguments.json {
-        true => metrics.to_json(),
-        false => metrics.to_text(),
+    let text = if arguments.json {
+        ascii_json(&metrics)
+    } else {
+        metrics.to_string()
     };
     match &arguments.output {
-        Some(path) => save(path, &text)?,
-        None => print(&text)?,
+        Some(path) => save(path, text)?,
+        None => print(text)?,
     }
-    snapshot.map(drop).map_err(|error| Failure::new(1, error))
+    Ok(snapshot.map(drop)?)
 }
 
-fn save(path: &Path, text: &str) -> anyhow::Result<()> {
-    let destination = AtomicFile::new(path)?;
-    destination.replace_with(destination.draft(format!("{text}\n").as_bytes())?)
+fn save(path: &Path, text: String) -> Result<()> {
+    let file = AtomicFile::new(path)?;
+    file.replace_with(file.draft((text + "\n").as_bytes())?)
 }

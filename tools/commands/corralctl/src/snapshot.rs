@@ -2,8 +2,8 @@
 
 //! Corral's state at one moment, as `status`, `top` and `metrics` show it.
 //!
-//! These types are also the JSON of `Documentation/guide/monitoring.rst`. Within one [`VERSION`], keys
-//! are only ever added, and each has a default so that older files can be read.
+//! These types are also the JSON of `Documentation/guide/monitoring.rst`. Within one [`VERSION`],
+//! keys are only ever added, and each has a default so that older files can be read.
 
 mod advice;
 mod formats;
@@ -12,8 +12,8 @@ mod read;
 pub(crate) mod samples;
 mod saved;
 
-pub(crate) use formats::{inert_json, seconds, Name};
-pub(crate) use read::Extent;
+pub(crate) use formats::{ascii_json, seconds, Name};
+pub(crate) use read::Purpose;
 
 use corral::CpuSet;
 use formats::{cpu_list, hexadecimal};
@@ -25,7 +25,7 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub(crate) version: u32,
-    /// The active ones.
+    /// The active plugins.
     pub(crate) plugins: Vec<String>,
     pub(crate) state: String,
     #[serde(default)]
@@ -48,11 +48,11 @@ pub(crate) struct Snapshot {
     #[serde(default)]
     pub(crate) statistics: BTreeMap<String, BTreeMap<String, u64>>,
     pub(crate) groups: Vec<Group>,
-    /// Those that Corral is partitioning.
+    /// The caches that Corral is partitioning.
     #[serde(default)]
     pub(crate) caches: Vec<Cache>,
     pub(crate) applications: Vec<Application>,
-    /// `None` if the caller may not read them.
+    /// `None` if the caller may not read the rules, or the [`Purpose`] does not need them.
     pub(crate) rules: Option<Vec<Rule>>,
 }
 
@@ -60,7 +60,7 @@ pub(crate) struct Snapshot {
 pub(crate) struct Rule {
     pub(crate) kind: String,
     pub(crate) subject: String,
-    /// It names a cgroup that does not exist.
+    /// The subject is a cgroup that does not exist.
     pub(crate) absent: bool,
 }
 
@@ -92,7 +92,7 @@ pub(crate) struct Application {
     pub(crate) origin: String,
     pub(crate) pid: Option<NonZeroU32>,
     pub(crate) threads: u32,
-    /// `None` while no plugin has them counted.
+    /// `None` while no plugin asks for a count of the runnable threads.
     pub(crate) runnable: Option<u32>,
     pub(crate) malleable: bool,
     pub(crate) has_runtime: bool,
@@ -112,7 +112,7 @@ pub(crate) struct Application {
     pub(crate) last_move: Option<Move>,
     pub(crate) occupancy_bytes: Option<u64>,
     pub(crate) bandwidth_mbps: Option<u32>,
-    /// The first of `allotments`, for readers that are older than that key.
+    /// The first of `allotments`. Only the JSON uses it, where it is a documented key.
     pub(crate) allotment: Option<Allotment>,
     #[serde(default)]
     pub(crate) allotments: Vec<Allotment>,
@@ -128,6 +128,9 @@ pub(crate) struct Application {
     pub(crate) borrowed_ms: u64,
     #[serde(default)]
     pub(crate) taken_back_ms: u64,
+    /// The moves in each of the last updates of `top`, oldest first.
+    #[serde(skip)]
+    pub(crate) recent_moves: [u64; 8],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -162,39 +165,13 @@ pub(crate) struct Allotment {
     pub(crate) cap_mbps: Option<NonZeroU32>,
 }
 
-impl Snapshot {
-    /// Why there is no application to show, and what to do about it.
-    pub(crate) fn why_no_applications(&self) -> [&'static str; 2] {
-        let attaches = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.kind != "exclude");
-        match self.rules.as_ref().map(attaches) {
-            _ if self.managed > 0 => [
-                "Nothing of yours is attached.",
-                "Only root sees other users' applications.",
-            ],
-            None => ["No process is managed.", "Only root sees the rules."],
-            Some(true) => [
-                "No process is managed.",
-                "The rules match none that is not excluded.",
-            ],
-            Some(false) => [
-                "Nothing is attached.",
-                "Try: corralctl run -- COMMAND, or corralctl attach UNIT",
-            ],
-        }
-    }
-
-    pub(crate) fn to_json(&self) -> String {
-        inert_json(&serde_json::to_string(self).expect("every map has strings for keys"))
-    }
-}
-
 impl Application {
-    /// The CPUs that the plan gives it or reserves for it, as a whole or thread by thread.
+    /// The CPUs that the plan gives or reserves, for the whole application or thread by thread.
     pub(crate) fn given_cpus(&self) -> CpuSet {
         self.cpus.union(&self.thread_cpus)
     }
 
-    /// Whether it keeps its own affinity, and its `cpus` are only withheld from others.
+    /// Whether the application keeps its own affinity, and `cpus` are only withheld from others.
     pub(crate) fn is_only_reserving(&self) -> bool {
         !self.confined && self.thread_cpus.is_empty()
     }

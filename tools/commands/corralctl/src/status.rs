@@ -6,10 +6,7 @@
 mod tests;
 mod text;
 
-use crate::{
-    failure::Failure,
-    snapshot::{Extent, Snapshot},
-};
+use crate::snapshot::{ascii_json, Purpose, Snapshot};
 use corral_io::print;
 
 #[derive(clap::Args)]
@@ -19,10 +16,10 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn show(arguments: &Arguments) -> Result<(), Failure> {
-    let output = match arguments.json {
-        true => Snapshot::require(Extent::Everything)?.to_json(),
-        false => text::render(&Snapshot::require(Extent::Quiet)?),
-    };
-    Ok(print(&output)?)
+pub(crate) fn show(arguments: &Arguments) -> anyhow::Result<()> {
+    if arguments.json {
+        print(ascii_json(&Snapshot::require(Purpose::Json)?))
+    } else {
+        print(text::render(&Snapshot::require(Purpose::Status)?))
+    }
 }

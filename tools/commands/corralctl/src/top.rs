@@ -8,30 +8,25 @@ mod cores;
 mod frame;
 mod header;
 mod keys;
+mod letters;
 mod live;
-mod scene;
 mod screen;
+mod state;
 mod table;
-mod tags;
 #[cfg(test)]
 mod tests;
 mod text;
-mod watch;
 
-use crate::{
-    failure::Failure,
-    snapshot::{Extent, Snapshot},
-};
+use crate::snapshot::{ascii_json, Purpose, Snapshot};
 use corral_io::print;
-use live::Source;
 use ratatui::crossterm::terminal;
+use state::{Order, UiState};
 use std::{
     env,
     io::{self, IsTerminal},
     path::PathBuf,
     time::Duration,
 };
-use watch::{Order, Watch};
 
 /// The width of a frame that goes to a file or a pipe.
 const DEFAULT_COLUMNS: u16 = 120;
@@ -64,29 +59,32 @@ pub(crate) struct Arguments {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|it| (0.1..=3600.0).contains(it));
-    (seconds.map(Duration::from_secs_f64)).ok_or("give a number of seconds from 0.1 to 3600")
+    match text.parse() {
+        Ok(seconds @ 0.1..=3600.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("give a number of seconds from 0.1 to 3600"),
+    }
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let saved = arguments.from.as_deref().map(Snapshot::load).transpose()?;
-    let mut watch = Watch::new(arguments.sort, saved.is_some());
-    let has_screen = io::stdout().is_terminal() && !env::var("TERM").is_ok_and(|it| it == "dumb");
+    let mut ui = UiState::new(arguments.sort, saved.is_some());
+    let has_screen = io::stdout().is_terminal() && env::var("TERM").as_deref() != Ok("dumb");
     if has_screen && !arguments.once && !arguments.json {
-        let source = saved.map_or(Source::Machine(arguments.interval), Source::saved);
-        return Ok(live::run(watch, source)?);
+        return live::run(ui, saved, arguments.interval);
     }
-    let read = |extent| saved.map_or_else(|| Snapshot::require(extent), Ok);
+    let read = |purpose| saved.map_or_else(|| Snapshot::require(purpose), Ok);
     if arguments.json {
-        return Ok(print(&read(Extent::Everything)?.to_json())?);
+        return print(ascii_json(&read(Purpose::Json)?));
     }
-    watch.update(Ok(Some(read(Extent::Quiet)?)));
-    Ok(print(&frame::plain(&mut watch, columns().into()))?)
+    ui.show(read(Purpose::Top)?);
+    print(frame::plain(&mut ui, columns().into()))
 }
 
 fn columns() -> u16 {
-    let wished = env::var("COLUMNS").ok().and_then(|it| it.parse().ok());
-    let window = || terminal::window_size().ok().map(|it| it.columns);
-    let columns = wished.or_else(|| io::stdout().is_terminal().then(window)?);
-    columns.filter(|&it| it > 0).unwrap_or(DEFAULT_COLUMNS)
+    let requested = env::var("COLUMNS").ok().and_then(|text| text.parse().ok());
+    let window = || terminal::window_size().ok().map(|size| size.columns);
+    match requested.or_else(|| io::stdout().is_terminal().then(window)?) {
+        None | Some(0) => DEFAULT_COLUMNS,
+        Some(columns) => columns,
+    }
 }

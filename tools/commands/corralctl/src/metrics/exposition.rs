@@ -1,105 +1,132 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Families of samples, in Prometheus's text format 0.0.4 or as JSON.
+//! Families of samples, which display in Prometheus's text format 0.0.4 and serialize as JSON.
+//!
+//! The `prometheus` crate's encoder copies and escapes the labels anew for each sample, which
+//! takes over twice as long, and it cannot write untyped metrics.
 
-use crate::snapshot::inert_json;
 use corral_io::escape::printable;
-use serde_json::{json, Map, Number, Value};
+use serde::{Serialize, Serializer};
+use serde_json::{Number, Value};
+use std::{borrow::Cow, fmt, rc::Rc};
 
-const PREFIX: &str = "corral_";
-
-#[derive(Default)]
-pub(super) struct Metrics(Vec<Family>);
-
-pub(super) struct Family {
-    name: String,
-    kind: &'static str,
-    help: &'static str,
-    samples: Vec<(Vec<Label>, Number)>,
+#[derive(Serialize)]
+pub(super) struct Metrics {
+    version: u32,
+    #[serde(rename = "metrics")]
+    families: Vec<Family>,
 }
 
-pub(super) type Label = (&'static str, String);
+#[derive(Serialize)]
+pub(super) struct Family {
+    name: String,
+    #[serde(rename = "type")]
+    pub(super) kind: &'static str,
+    help: &'static str,
+    samples: Vec<Sample>,
+}
 
-pub(super) fn label(name: &'static str, value: impl ToString) -> Label {
-    (name, value.to_string())
+#[derive(Serialize)]
+struct Sample {
+    labels: Labels,
+    value: Number,
+}
+
+/// Cheap to clone, so that all the samples of an application share one escaped copy of its name.
+#[derive(Clone)]
+pub(super) struct Labels {
+    pairs: Rc<[(&'static str, String)]>,
+    /// The pairs in the text format, such as `{id="1",name="xz"}`.
+    text: Rc<str>,
 }
 
 impl Metrics {
-    pub(super) fn gauge(&mut self, name: &str, help: &'static str) -> &mut Family {
-        self.family(name, "gauge", help)
+    pub(super) fn new() -> Self {
+        Self {
+            version: 1,
+            families: Vec::new(),
+        }
     }
 
-    pub(super) fn counter(&mut self, name: &str, help: &'static str) -> &mut Family {
-        self.family(&format!("{name}_total"), "counter", help)
-    }
-
-    pub(super) fn untyped(&mut self, name: &str, help: &'static str) -> &mut Family {
-        self.family(name, "untyped", help)
-    }
-
-    fn family(&mut self, name: &str, kind: &'static str, help: &'static str) -> &mut Family {
-        let index = self.0.len();
-        self.0.push(Family {
-            name: format!("{PREFIX}{name}"),
-            kind,
+    /// Adds the family `corral_NAME`. By convention, only a counter's name ends in `_total`.
+    pub(super) fn family(&mut self, name: &str, help: &'static str) -> &mut Family {
+        let is_counter = name.ends_with("_total");
+        self.families.push(Family {
+            name: format!("corral_{name}"),
+            kind: if is_counter { "counter" } else { "gauge" },
             help,
             samples: Vec::new(),
         });
-        &mut self.0[index]
+        self.families.last_mut().expect("one was just added")
     }
 
-    fn families(&self) -> impl Iterator<Item = &Family> {
-        self.0.iter().filter(|family| !family.samples.is_empty())
-    }
-
-    /// Without the line break at its end.
-    pub(super) fn to_text(&self) -> String {
-        let mut lines = Vec::new();
-        for family @ Family { name, .. } in self.families() {
-            lines.push(format!("# HELP {name} {}", family.help));
-            lines.push(format!("# TYPE {name} {}", family.kind));
-            for (labels, value) in &family.samples {
-                lines.push(format!("{name}{} {value}", braced(labels)));
-            }
-        }
-        lines.join("\n")
-    }
-
-    pub(super) fn to_json(&self) -> String {
-        let sample = |(labels, value): &(Vec<Label>, Number)| {
-            let labels = labels
-                .iter()
-                .map(|(name, text)| (name.to_string(), json!(text)));
-            json!({"labels": Map::from_iter(labels), "value": value})
-        };
-        let families = self.families().map(|it| {
-            let samples = Value::from_iter(it.samples.iter().map(sample));
-            json!({"name": it.name, "type": it.kind, "help": it.help, "samples": samples})
-        });
-        inert_json(&json!({"version": 1, "metrics": Value::from_iter(families)}).to_string())
+    pub(super) fn without_empty_families(mut self) -> Self {
+        self.families.retain(|family| !family.samples.is_empty());
+        self
     }
 }
 
 impl Family {
-    pub(super) fn add(&mut self, labels: impl Into<Vec<Label>>, value: impl Into<Number>) {
-        self.samples.push((labels.into(), value.into()));
+    /// `value` is a number or a `bool`. `None` stands for an unknown value, which has no sample.
+    pub(super) fn add(&mut self, labels: impl Into<Labels>, value: impl Into<Value>) {
+        let value = match value.into() {
+            Value::Number(number) => number,
+            Value::Bool(flag) => u8::from(flag).into(),
+            _ => return,
+        };
+        let labels = labels.into();
+        self.samples.push(Sample { labels, value });
+    }
+
+    pub(super) fn add_each<T>(&mut self, labelled: &[(Labels, &T)], value: fn(&T) -> Value) {
+        for (labels, item) in labelled {
+            self.add(labels.clone(), value(item));
+        }
     }
 }
 
-fn braced(labels: &[Label]) -> String {
-    let pairs = labels
-        .iter()
-        .map(|(name, text)| format!("{name}=\"{}\"", escaped(text)));
-    match labels {
-        [] => String::new(),
-        _ => format!("{{{}}}", Vec::from_iter(pairs).join(",")),
+/// Without the line break at the end.
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, family @ Family { name, help, .. }) in self.families.iter().enumerate() {
+            f.write_str(if index == 0 { "" } else { "\n" })?;
+            write!(f, "# HELP {name} {help}\n# TYPE {name} {}", family.kind)?;
+            for Sample { labels, value } in &family.samples {
+                write!(f, "\n{name}{} {value}", labels.text)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<const N: usize> From<[(&'static str, &str); N]> for Labels {
+    fn from(pairs: [(&'static str, &str); N]) -> Self {
+        let mut text = String::with_capacity(128);
+        for (name, value) in pairs {
+            let separator = if text.is_empty() { "{" } else { "," };
+            text.extend([separator, name, "=\"", &escaped(value), "\""]);
+        }
+        Self {
+            pairs: pairs.map(|(name, value)| (name, value.into())).into(),
+            text: (text + if N == 0 { "" } else { "}" }).into(),
+        }
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.pairs.iter().map(|(name, value)| (name, value)))
     }
 }
 
 /// The format has escapes for three characters only. Others that could control a terminal are
 /// spelled out first, and so reach Prometheus in that form.
-fn escaped(text: &str) -> String {
+fn escaped(text: &str) -> Cow<'_, str> {
+    let is_plain = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'\\' | b'"');
+    if text.bytes().all(is_plain) {
+        return text.into();
+    }
     let lines = text.split('\n').map(printable);
     let lines = lines.map(|line| line.replace('\\', r"\\").replace('"', r#"\""#));
-    Vec::from_iter(lines).join(r"\n")
+    Vec::from_iter(lines).join(r"\n").into()
 }

@@ -2,18 +2,16 @@
 
 //! Every metric. `Documentation/guide/monitoring.rst` lists them too.
 
-use super::exposition::{label, Label, Metrics};
+use super::exposition::{Labels, Metrics};
 use crate::snapshot::{Allotment, Application, Role, Snapshot};
-use serde_json::Number;
+use serde_json::Value;
 use std::collections::BTreeSet;
 
-const BYTES_PER_MB: u64 = 1_000_000;
-
-/// `snapshot` is `None` if Corral is not there.
+/// `snapshot` is `None` if Corral is not loaded or could not be read.
 pub(super) fn of(snapshot: Option<&Snapshot>, with_applications: bool) -> Metrics {
-    let mut metrics = Metrics::default();
-    let up = metrics.gauge("up", "Whether corral.ko is loaded and could be read.");
-    up.add([], u8::from(snapshot.is_some()));
+    let mut metrics = Metrics::new();
+    let up = metrics.family("up", "Whether corral.ko is loaded and could be read.");
+    up.add([], snapshot.is_some());
     if let Some(snapshot) = snapshot {
         framework(&mut metrics, snapshot);
         plugins(&mut metrics, snapshot);
@@ -23,223 +21,174 @@ pub(super) fn of(snapshot: Option<&Snapshot>, with_applications: bool) -> Metric
             allotments(&mut metrics, &snapshot.applications);
         }
     }
-    metrics
+    metrics.without_empty_families()
 }
 
 fn framework(metrics: &mut Metrics, snapshot: &Snapshot) {
-    let family = metrics.gauge("state", "1 for the state that Corral is in.");
+    let family = metrics.family("state", "1 for the state that Corral is in.");
     for state in ["idle", "running", "failed"] {
-        family.add([label("state", state)], u8::from(snapshot.state == state));
+        family.add([("state", state)], snapshot.state == state);
     }
-    let family = metrics.gauge("scope", "1 for the scope in force.");
+    let family = metrics.family("scope", "1 for the scope in force.");
     for scope in ["attached", "all"] {
-        family.add([label("scope", scope)], u8::from(snapshot.scope == scope));
+        family.add([("scope", scope)], snapshot.scope == scope);
     }
-    (metrics.gauge("managed_threads", "Managed threads of all users.")).add([], snapshot.managed);
-    let family = metrics.gauge("applications", "Applications that the caller may see.");
+    let family = metrics.family("managed_threads", "Managed threads of all users.");
+    family.add([], snapshot.managed);
+    let family = metrics.family("applications", "Applications that the caller may see.");
     family.add([], snapshot.applications.len());
 
-    let family = metrics.gauge("feature", "1 for the state of each hardware facility.");
+    let family = metrics.family("feature", "1 for the state of each hardware facility.");
     for (feature, found) in &snapshot.features {
         for state in ["native", "modelled", "unavailable"] {
-            let labels = [label("feature", feature), label("state", state)];
-            family.add(labels, u8::from(found.starts_with(state)));
+            let labels = [("feature", feature.as_str()), ("state", state)];
+            family.add(labels, found.starts_with(state));
         }
     }
-    let family = metrics.counter("events", "Fallbacks and dropped events of each kind.");
+    let family = metrics.family("events_total", "Fallbacks and dropped events of each kind.");
     for (event, &count) in &snapshot.events {
-        family.add([label("event", event)], count);
+        family.add([("event", event.as_str())], count);
     }
 }
 
 fn plugins(metrics: &mut Metrics, snapshot: &Snapshot) {
-    let family = metrics.gauge("plugin_active", "Whether a loaded plugin is active.");
+    let family = metrics.family("plugin_active", "Whether a loaded plugin is active.");
     for plugin in BTreeSet::from_iter(snapshot.statistics.keys().chain(&snapshot.plugins)) {
         let is_active = snapshot.plugins.contains(plugin);
-        family.add([label("plugin", plugin)], u8::from(is_active));
+        family.add([("plugin", plugin.as_str())], is_active);
     }
-    let family = metrics.counter("plugin_decisions", "Successful decisions of a plugin.");
+    let help = "Successful decisions of a plugin.";
+    let family = metrics.family("plugin_decisions_total", help);
     for (plugin, statistics) in &snapshot.statistics {
-        if let Some(&count) = statistics.get("decisions") {
-            family.add([label("plugin", plugin)], count);
-        }
+        let count = statistics.get("decisions").copied();
+        family.add([("plugin", plugin.as_str())], count);
     }
+    let family = metrics.family("plugin_statistic", "A number that a plugin publishes.");
     // Only the plugin's manual says which of these count up.
-    let family = metrics.untyped("plugin_statistic", "A number that a plugin publishes.");
+    family.kind = "untyped";
     for (plugin, statistics) in &snapshot.statistics {
-        for (name, &value) in statistics.iter().filter(|it| it.0 != "decisions") {
-            family.add([label("plugin", plugin), label("statistic", name)], value);
+        for (name, &value) in statistics.iter().filter(|(name, _)| *name != "decisions") {
+            family.add([("plugin", plugin.as_str()), ("statistic", name)], value);
         }
     }
 }
 
 fn topology(metrics: &mut Metrics, snapshot: &Snapshot) {
-    (metrics.gauge("cpus", "CPUs that plugins may hand out.")).add([], snapshot.cpus.len());
-    let family = metrics.gauge("group_cpus", "CPUs in a group.");
+    let family = metrics.family("cpus", "CPUs that plugins may hand out.");
+    family.add([], snapshot.cpus.len());
+    let family = metrics.family("group_cpus", "CPUs in a group.");
     for group in &snapshot.groups {
         let labels = [
-            label("group", group.id),
-            label("core_type", &group.core_type),
-            optional("node", group.node),
-            optional("socket", group.socket),
-            optional("cache", group.cache),
+            ("group", &*group.id.to_string()),
+            ("core_type", &group.core_type),
+            ("node", &or_empty(group.node)),
+            ("socket", &or_empty(group.socket)),
+            ("cache", &or_empty(group.cache)),
         ];
         family.add(labels, group.cpus.len());
     }
-    let family = metrics.gauge("cache_ways", "Ways of a cache that Corral is partitioning.");
+    let family = metrics.family("cache_ways", "Ways of a cache that Corral is partitioning.");
     for cache in &snapshot.caches {
-        family.add([label("cache", cache.id)], cache.ways);
+        family.add([("cache", &*cache.id.to_string())], cache.ways);
     }
 }
 
-/// A metric's name, its help, and its value if that is known.
-type Metric<T> = (&'static str, &'static str, fn(&T) -> Option<Number>);
-
-const APPLICATION_GAUGES: [Metric<Application>; 11] = [
-    ("threads", "Its threads.", |it| Some(it.threads.into())),
-    (
-        "running_cpus",
-        "CPUs on which it had a runnable thread at the last decision.",
-        |it| Some(it.running_cpus.len().into()),
-    ),
-    (
-        "runnable_threads",
-        "Its runnable threads, while a plugin asks for activity.",
-        |it| Some(it.runnable?.into()),
-    ),
-    ("malleable", "Whether it follows a thread target.", |it| {
-        Some(u8::from(it.malleable).into())
-    }),
-    (
-        "borrower",
-        "Whether it borrows cores, and does not lend them.",
-        |app| Some(u8::from(app.role == Role::Borrower).into()),
-    ),
-    ("target_threads", "The threads that it should run.", |it| {
-        Some(it.thread_target?.get().into())
-    }),
-    ("cpus", "CPUs given to it or reserved for it.", |it| {
-        Some(it.given_cpus().len().into())
-    }),
-    (
-        "speedup_ratio",
-        "Its estimated speed on a big core over that on a small one.",
-        |it| Number::from_f64(it.speedup_factor?),
-    ),
-    (
-        "efficiency_ratio",
-        "Its speedup over one thread, divided by its threads.",
-        |it| Number::from_f64(it.efficiency?),
-    ),
-    (
-        "cache_occupancy_bytes",
-        "What it holds of the last-level caches.",
-        |it| Some(it.occupancy_bytes?.into()),
-    ),
-    (
-        "bandwidth_bytes_per_second",
-        "Its recent memory traffic.",
-        |it| Some(bytes_per_second(it.bandwidth_mbps?)),
-    ),
-];
-
-const APPLICATION_COUNTERS: [Metric<Application>; 5] = [
-    (
-        "moves",
-        "Times that Corral took a runnable thread of it off its CPU.",
-        |app| Some(app.moves.into()),
-    ),
-    ("cpu_seconds", "Its CPU time.", |app| seconds(app.cpu_ms)),
-    (
-        "wait_seconds",
-        "The time that its threads waited for a CPU.",
-        |app| seconds(app.wait_ms),
-    ),
-    (
-        "borrowed_seconds",
-        "Its CPU time on cores that were lent to it.",
-        |app| seconds(app.borrowed_ms),
-    ),
-    (
-        "taken_back_seconds",
-        "Its CPU time on cores that it took back from a borrower.",
-        |app| seconds(app.taken_back_ms),
-    ),
-];
-
-const ALLOTMENT_GAUGES: [Metric<Allotment>; 2] = [
-    (
-        "cache_ways",
-        "Its ways of a cache on which it is limited.",
-        |it| Some(it.mask.count_ones().into()),
-    ),
-    (
-        "bandwidth_cap_bytes_per_second",
-        "The cap on its memory traffic through a cache.",
-        |it| Some(bytes_per_second(it.cap_mbps?.get())),
-    ),
-];
-
-fn applications(metrics: &mut Metrics, applications: &[Application]) {
-    let family = metrics.gauge(
-        "application_info",
-        "What made an application, and its class.",
-    );
-    for it in applications {
-        let more = [
-            label("origin", &it.origin),
-            optional("pid", it.pid),
-            optional("class", it.class.as_ref()),
+fn applications(metrics: &mut Metrics, apps: &[Application]) {
+    let help = "What made an application, and its class.";
+    let info = metrics.family("application_info", help);
+    let mut labelled = Vec::new();
+    for app in apps {
+        // The id keeps apart applications that have the same name.
+        let (id, name) = (app.id.to_string(), app.name.verbatim());
+        let labels = [
+            ("id", &*id),
+            ("name", &name),
+            ("origin", &app.origin),
+            ("pid", &or_empty(app.pid)),
+            ("class", app.class.as_deref().unwrap_or_default()),
         ];
-        family.add(identified(it, more), 1);
+        info.add(labels, 1);
+        labelled.push((Labels::from([labels[0], labels[1]]), app));
     }
-    for (name, help, value) in APPLICATION_GAUGES {
-        let family = metrics.gauge(&format!("application_{name}"), help);
-        for (it, value) in applications.iter().filter_map(|it| Some((it, value(it)?))) {
-            family.add(identified(it, []), value);
-        }
-    }
-    for (name, help, value) in APPLICATION_COUNTERS {
-        let family = metrics.counter(&format!("application_{name}"), help);
-        for (app, value) in applications
-            .iter()
-            .filter_map(|app| Some((app, value(app)?)))
-        {
-            family.add(identified(app, []), value);
-        }
-    }
+    let mut add = |name, help, value: fn(&Application) -> Value| {
+        let family = metrics.family(&format!("application_{name}"), help);
+        family.add_each(&labelled, value);
+    };
+    add("threads", "Its threads.", |app| app.threads.into());
+    let help = "CPUs on which it had a runnable thread at the last decision.";
+    add("running_cpus", help, |app| app.running_cpus.len().into());
+    let help = "Its runnable threads, while a plugin asks for activity.";
+    add("runnable_threads", help, |app| app.runnable.into());
+    let help = "Whether it follows a thread target.";
+    add("malleable", help, |app| app.malleable.into());
+    let help = "Whether it borrows cores, and does not lend them.";
+    add("borrower", help, |app| (app.role == Role::Borrower).into());
+    add("target_threads", "The threads that it should run.", |app| {
+        app.thread_target.map(u32::from).into()
+    });
+    let help = "CPUs given to it or reserved for it.";
+    add("cpus", help, |app| app.given_cpus().len().into());
+    let help = "Its estimated speed on a big core over that on a small one.";
+    add("speedup_ratio", help, |app| app.speedup_factor.into());
+    let help = "Its speedup over one thread, divided by its threads.";
+    add("efficiency_ratio", help, |app| app.efficiency.into());
+    let help = "What it holds of the last-level caches.";
+    add("cache_occupancy_bytes", help, |app| {
+        app.occupancy_bytes.into()
+    });
+    let help = "Its recent memory traffic.";
+    add("bandwidth_bytes_per_second", help, |app| {
+        bytes_per_second(app.bandwidth_mbps)
+    });
+    let help = "Times that Corral took a runnable thread of it off its CPU.";
+    add("moves_total", help, |app| app.moves.into());
+    let help = "Its CPU time.";
+    add("cpu_seconds_total", help, |app| seconds(app.cpu_ms));
+    let help = "The time that its threads waited for a CPU.";
+    add("wait_seconds_total", help, |app| seconds(app.wait_ms));
+    let help = "Its CPU time on cores that were lent to it.";
+    add("borrowed_seconds_total", help, |app| {
+        seconds(app.borrowed_ms)
+    });
+    let help = "Its CPU time on cores that it took back from a borrower.";
+    add("taken_back_seconds_total", help, |app| {
+        seconds(app.taken_back_ms)
+    });
 }
 
-fn allotments(metrics: &mut Metrics, applications: &[Application]) {
-    for (name, help, value) in ALLOTMENT_GAUGES {
-        let family = metrics.gauge(&format!("application_{name}"), help);
-        for application in applications {
-            for allotment in &application.allotments {
-                if let Some(value) = value(allotment) {
-                    let cache = label("cache", allotment.cache);
-                    family.add(identified(application, [cache]), value);
-                }
-            }
+fn allotments(metrics: &mut Metrics, apps: &[Application]) {
+    let mut labelled = Vec::new();
+    for app in apps {
+        for allotment in &app.allotments {
+            let labels = [
+                ("id", &*app.id.to_string()),
+                ("name", &app.name.verbatim()),
+                ("cache", &allotment.cache.to_string()),
+            ];
+            labelled.push((Labels::from(labels), allotment));
         }
     }
-}
-
-/// The id keeps apart applications that have the same name.
-fn identified<const N: usize>(application: &Application, more: [Label; N]) -> Vec<Label> {
-    let name = label("name", application.name.verbatim());
-    let labels = [label("id", application.id), name].into_iter();
-    labels.chain(more).collect()
+    let mut add = |name, help, value: fn(&Allotment) -> Value| {
+        let family = metrics.family(&format!("application_{name}"), help);
+        family.add_each(&labelled, value);
+    };
+    let help = "Its ways of a cache on which it is limited.";
+    add("cache_ways", help, |limit| limit.mask.count_ones().into());
+    let help = "The cap on its memory traffic through a cache.";
+    add("bandwidth_cap_bytes_per_second", help, |limit| {
+        bytes_per_second(limit.cap_mbps.map(u32::from))
+    });
 }
 
 /// To Prometheus, an empty label is an absent one.
-fn optional(name: &'static str, value: Option<impl ToString>) -> Label {
-    (name, value.map(|it| it.to_string()).unwrap_or_default())
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-fn seconds(ms: u64) -> Option<Number> {
-    Number::from_f64(ms as f64 / 1e3)
+fn seconds(ms: u64) -> Value {
+    (ms as f64 / 1e3).into()
 }
 
-fn bytes_per_second(mbps: u32) -> Number {
-    (u64::from(mbps) * BYTES_PER_MB).into()
+fn bytes_per_second(mbps: Option<u32>) -> Value {
+    mbps.map(|mbps| u64::from(mbps) * 1_000_000).into()
 }

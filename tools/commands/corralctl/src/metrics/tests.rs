@@ -3,15 +3,15 @@
 use super::*;
 use crate::snapshot::samples::{application, desktop, manual, HOSTILE};
 use serde_json::{json, Value};
-use std::{collections::HashSet, fs, os::unix::fs::MetadataExt};
+use std::{collections::HashSet, fs};
 
 fn text(snapshot: &Snapshot) -> String {
-    families::of(Some(snapshot), true).to_text()
+    families::of(Some(snapshot), true).to_string()
 }
 
 #[test]
 fn without_the_module_there_is_one_sample() {
-    let text = families::of(None, true).to_text();
+    let text = families::of(None, true).to_string();
     let samples = text.lines().filter(|line| !line.starts_with('#'));
     assert_eq!(Vec::from_iter(samples), ["corral_up 0"]);
 }
@@ -37,20 +37,18 @@ fn figures_come_in_base_units_and_unknown_ones_are_absent() {
         r#"corral_application_cache_ways{id="1",name="solver",cache="0"} 9"#,
         &format!("corral_application_bandwidth_bytes_per_second{{{backup}}} 1900000000"),
     ] {
-        assert!(
-            text.lines().any(|line| line == expected),
-            "{expected}\n{text}"
-        );
+        assert!(text.lines().any(|line| line == expected), "{expected}");
     }
     assert_eq!(text.matches("speedup_ratio{").count(), 1);
-    let brief = families::of(Some(&desktop()), false).to_text();
+    let brief = families::of(Some(&desktop()), false).to_string();
     assert!(brief.contains("corral_applications 3") && !brief.contains("solver"));
 }
 
 #[test]
 fn every_series_is_unique_and_follows_its_help_and_type() {
     let mut snapshot = desktop();
-    (snapshot.applications).extend([4, 5].map(|id| application(id, HOSTILE)));
+    let namesakes = [4, 5].map(|id| application(id, HOSTILE));
+    snapshot.applications.extend(namesakes);
     let text = text(&snapshot);
     let (mut seen, mut family) = (HashSet::new(), "");
     for line in text.lines() {
@@ -64,10 +62,8 @@ fn every_series_is_unique_and_follows_its_help_and_type() {
             _ => {
                 let (series, value) = line.rsplit_once(' ').unwrap();
                 assert_eq!(series.split('{').next(), Some(family));
-                assert!(
-                    seen.insert(series) && value.parse::<f64>().is_ok(),
-                    "{line}"
-                );
+                assert!(seen.insert(series), "{line}");
+                assert!(value.parse::<f64>().is_ok(), "{line}");
             }
         }
     }
@@ -78,12 +74,8 @@ fn every_series_is_unique_and_follows_its_help_and_type() {
 #[test]
 fn the_manual_lists_every_metric() {
     let manual = manual();
-    let text = text(&desktop());
-    for line in text
-        .lines()
-        .filter_map(|it| it.strip_prefix("# TYPE corral_"))
-    {
-        let name = line.split(' ').next().unwrap();
+    for family in text(&desktop()).split("# TYPE corral_").skip(1) {
+        let name = family.split(' ').next().unwrap();
         let name = name.strip_prefix("application_").unwrap_or(name);
         assert!(manual.contains(&format!("\n``{name}``")), "{name}");
     }
@@ -91,7 +83,7 @@ fn the_manual_lists_every_metric() {
 
 #[test]
 fn json_has_the_same_samples() {
-    let json = families::of(Some(&desktop()), true).to_json();
+    let json = ascii_json(&families::of(Some(&desktop()), true));
     let json: Value = serde_json::from_str(&json).unwrap();
     assert_eq!(json["version"], 1);
     assert_eq!(json["metrics"][1]["name"], "corral_state");
@@ -101,15 +93,12 @@ fn json_has_the_same_samples() {
 
 #[test]
 fn a_file_is_replaced_and_not_rewritten() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("corral.prom");
-    save(&path, "corral_up 0").unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("corral.prom");
+    save(&path, "corral_up 0".into()).unwrap();
     let old = fs::File::open(&path).unwrap();
-    save(&path, "corral_up 1").unwrap();
-    assert_ne!(
-        old.metadata().unwrap().ino(),
-        path.metadata().unwrap().ino()
-    );
+    save(&path, "corral_up 1".into()).unwrap();
+    assert_eq!(std::io::read_to_string(old).unwrap(), "corral_up 0\n");
     assert_eq!(fs::read_to_string(&path).unwrap(), "corral_up 1\n");
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
 }

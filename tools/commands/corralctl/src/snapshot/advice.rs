@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Says when lending gains nothing, and what would help.
+//! Says why Corral has nothing to manage or lending gains nothing, and what would help.
 
 use super::{Role, Snapshot};
 
@@ -10,6 +10,23 @@ const MIN_TIME_MS: u64 = 1000;
 const STARVED_RATIO: u64 = 10;
 
 impl Snapshot {
+    /// Why there is no application to show, and what to do about it.
+    pub(crate) fn why_no_applications(&self) -> [&'static str; 2] {
+        const UNMANAGED: &str = "No process is managed.";
+        match &self.rules {
+            _ if self.managed > 0 => [
+                "Nothing of yours is attached.",
+                "Only root sees other users' applications.",
+            ],
+            None => [UNMANAGED, "Only root sees the rules."],
+            Some(rules) if rules.iter().all(|rule| rule.kind == "exclude") => [
+                "Nothing is attached.",
+                "Try: corralctl run -- COMMAND, or corralctl attach UNIT",
+            ],
+            Some(_) => [UNMANAGED, "The rules match none that is not excluded."],
+        }
+    }
+
     /// `None` if lending works, or the caller cannot see enough to tell.
     pub(crate) fn lending_advice(&self) -> Option<String> {
         let applications = self.applications.iter();
@@ -37,42 +54,30 @@ impl Snapshot {
         Some(format!(
             "{} gains little: the others leave it no idle core. \
              For an even share, attach it as a lender.",
-            starved.name
+            starved.name.printable()
         ))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::{samples, Application};
-    use super::*;
+    use super::super::samples;
+    use super::{Role::*, *};
 
-    fn advice(plugin: Option<&str>, role: Role, [cpu_ms, wait_ms]: [u64; 2]) -> Option<String> {
-        let application = Application {
-            role,
-            cpu_ms,
-            wait_ms,
-            ..samples::application(1, "xz")
-        };
-        let snapshot = Snapshot {
-            plugins: Vec::from_iter(plugin.map(String::from)),
-            applications: vec![application],
-            ..samples::machine(1, 4)
-        };
+    fn advice(plugin: Option<&str>, role: Role, times_ms: [u64; 2]) -> Option<String> {
+        let (mut snapshot, mut app) = (samples::machine(1, 4), samples::application(1, "xz"));
+        (app.role, [app.cpu_ms, app.wait_ms]) = (role, times_ms);
+        snapshot.plugins = Vec::from_iter(plugin.map(String::from));
+        snapshot.applications.push(app);
         snapshot.lending_advice()
     }
 
     #[test]
     fn each_reason_for_no_gain_is_named() {
         for (plugin, role, times, expected) in [
-            (None, Role::Borrower, [0, 0], "use elastic"),
-            (Some("elastic"), Role::Lender, [0, 0], "--borrow"),
-            (
-                Some("elastic"),
-                Role::Borrower,
-                [50, 9000],
-                "xz gains little",
-            ),
+            (None, Borrower, [0, 0], "use elastic"),
+            (Some("elastic"), Lender, [0, 0], "--borrow"),
+            (Some("elastic"), Borrower, [50, 9000], "xz gains little"),
         ] {
             assert!(advice(plugin, role, times).unwrap().contains(expected));
         }
@@ -80,9 +85,9 @@ mod tests {
 
     #[test]
     fn there_is_no_advice_while_lending_works_or_is_not_wanted() {
-        assert_eq!(advice(Some("elastic"), Role::Borrower, [5000, 9000]), None);
-        assert_eq!(advice(Some("elastic"), Role::Borrower, [0, 20]), None);
-        assert_eq!(advice(Some("hsp"), Role::Borrower, [50, 9000]), None);
-        assert_eq!(advice(None, Role::Lender, [0, 0]), None);
+        assert_eq!(advice(Some("elastic"), Borrower, [5000, 9000]), None);
+        assert_eq!(advice(Some("elastic"), Borrower, [0, 20]), None);
+        assert_eq!(advice(Some("hsp"), Borrower, [50, 9000]), None);
+        assert_eq!(advice(None, Lender, [0, 0]), None);
     }
 }

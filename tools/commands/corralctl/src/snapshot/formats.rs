@@ -4,9 +4,9 @@
 
 use corral_io::escape::printable_name;
 use serde::{de::Error, Deserialize, Deserializer, Serialize, Serializer};
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
-/// Any bytes, chosen by an application's user. It is displayed with escapes.
+/// Any bytes, chosen by an application's user.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Name(pub(crate) Vec<u8>);
 
@@ -15,11 +15,9 @@ impl Name {
     pub(crate) fn verbatim(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.0)
     }
-}
 
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable_name(&self.0))
+    pub(crate) fn printable(&self) -> String {
+        printable_name(&self.0)
     }
 }
 
@@ -35,21 +33,27 @@ impl<'de> Deserialize<'de> for Name {
     }
 }
 
-/// A time in `ms`, for people.
+/// A time in `ms` as seconds with one decimal. Integers are several times faster to format.
 pub(crate) fn seconds(ms: u64) -> String {
-    format!("{:.1} s", ms as f64 / 1e3)
+    let tenths = ms.saturating_add(50) / 100;
+    format!("{}.{} s", tenths / 10, tenths % 10)
 }
 
-/// The same `json` in ASCII. It need not escape all the characters that can control a terminal.
-pub(crate) fn inert_json(json: &str) -> String {
-    let mut inert = String::with_capacity(json.len());
+/// `value` as JSON in printable ASCII. `serde_json` alone lets through DEL, the C1 controls and
+/// the bidirectional overrides, with which a name could control a terminal.
+pub(crate) fn ascii_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("every map has strings for keys");
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut ascii = String::with_capacity(json.len());
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => inert.push(byte.into()),
-            _ => inert += &format!("\\u{unit:04x}"),
+            Ok(byte @ ..0x7f) => ascii.push(byte.into()),
+            _ => ascii += &format!("\\u{unit:04x}"),
         }
     }
-    inert
+    ascii
 }
 
 pub(super) mod cpu_list {

@@ -3,16 +3,13 @@
 //! Takes a snapshot of this machine. Looking attaches nothing and maps no page.
 
 use super::{Allotment, Application, Cache, Group, Move, Name, Role, Rule, Snapshot, VERSION};
-use crate::{
-    failure::{Failure, LOAD_A_PLUGIN},
-    subject, sysfs,
-};
+use crate::{failure::LOAD_A_PLUGIN, subject, sysfs};
+use anyhow::Context;
 use corral::{CpuSet, Details, Device, Origin};
 use corral_control::rules;
-use rustix::io::Errno;
 use std::{
     collections::BTreeMap,
-    io,
+    fs, io,
     os::unix::{ffi::OsStringExt, fs::PermissionsExt},
     path::Path,
     thread,
@@ -23,27 +20,21 @@ use std::{
 const RETRIES: u32 = 5;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// How much to read.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Extent {
-    Everything,
-    /// Leaves out `features/thread_director`, which may interrupt a CPU in each package.
-    Quiet,
-}
-
-fn not_loaded() -> Failure {
-    Failure::new(
-        1,
-        format!("Corral is not loaded; to load it: {LOAD_A_PLUGIN}"),
-    )
+/// What a snapshot is taken for. Costly parts that this does not show are left out.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Json,
+    Metrics,
+    Status,
+    Top,
 }
 
 impl Snapshot {
     /// `None` if the module is not loaded.
-    pub(crate) fn read(extent: Extent) -> io::Result<Option<Self>> {
+    pub(crate) fn read(purpose: Purpose) -> io::Result<Option<Self>> {
         let mut retries = 0..RETRIES;
         while sysfs::is_present() {
-            match Self::read_once(extent) {
+            match Self::read_once(purpose) {
                 Err(_) if retries.next().is_some() => thread::sleep(RETRY_PAUSE),
                 outcome => return outcome.map(Some),
             }
@@ -52,14 +43,16 @@ impl Snapshot {
     }
 
     /// For a command that has nothing to say without the module.
-    pub(crate) fn require(extent: Extent) -> Result<Self, Failure> {
-        let snapshot = Self::read(extent).map_err(|error| Failure::new(1, error))?;
-        snapshot.ok_or_else(not_loaded)
+    pub(crate) fn require(purpose: Purpose) -> anyhow::Result<Self> {
+        Self::read(purpose)?.context(format!("Corral is not loaded; to load it: {LOAD_A_PLUGIN}"))
     }
 
-    fn read_once(extent: Extent) -> io::Result<Self> {
+    fn read_once(purpose: Purpose) -> io::Result<Self> {
         let mut features = sysfs::list("features")?;
-        features.retain(|name| extent == Extent::Everything || name != "thread_director");
+        if matches!(purpose, Purpose::Status | Purpose::Top) {
+            // Reading this file may interrupt a CPU in each package.
+            features.retain(|name| name != "thread_director");
+        }
         let mut snapshot = Self {
             version: VERSION,
             plugins: sysfs::plugins()?,
@@ -74,14 +67,18 @@ impl Snapshot {
             events: values("events", sysfs::list("events")?)?,
             statistics: statistics()?,
             groups: sysfs::groups()?.into_iter().map(Group::from).collect(),
-            rules: readable_rules()?,
             ..Self::default()
+        };
+        snapshot.rules = match purpose {
+            Purpose::Metrics => None,
+            // `top` needs the rules only to explain why nothing is managed.
+            Purpose::Top if snapshot.managed > 0 => None,
+            _ => readable_rules()?,
         };
         // An open device keeps the module loaded, so it is opened briefly, and only if need be.
         if snapshot.managed > 0 || !snapshot.plugins.is_empty() {
             let device = sysfs::open_device()?.ok_or(io::ErrorKind::NotFound)?;
-            let caches = unless_too_old(device.caches())?.unwrap_or_default();
-            snapshot.caches = caches.into_iter().map(Cache::from).collect();
+            snapshot.caches = device.caches()?.into_iter().map(Cache::from).collect();
             snapshot.applications = applications(&device)?;
         }
         Ok(snapshot)
@@ -107,60 +104,50 @@ fn cpus_or_none(file: &str) -> io::Result<CpuSet> {
     }
 }
 
-fn values<T>(folder: &str, names: Vec<String>) -> io::Result<BTreeMap<String, T>>
+fn values<T>(directory: &str, names: Vec<String>) -> io::Result<BTreeMap<String, T>>
 where
     T: std::str::FromStr<Err: std::fmt::Display>,
 {
-    let read = |name| sysfs::read(&format!("{folder}/{name}")).map(|value| (name, value));
+    let read = |name| sysfs::read(&format!("{directory}/{name}")).map(|value| (name, value));
     names.into_iter().map(read).collect()
 }
 
 fn statistics() -> io::Result<BTreeMap<String, BTreeMap<String, u64>>> {
     let numbers = |plugin: String| {
-        let folder = format!("plugins/{plugin}/stats");
-        let mut names = sysfs::list(&folder).ok()?;
+        let directory = format!("plugins/{plugin}/stats");
+        let mut names = sysfs::list(&directory).ok()?;
         // The texts are for root alone, as they may name processes.
-        names.retain(|name| is_public(&Path::new(sysfs::ROOT).join(&folder).join(name)));
-        Some((plugin, values(&folder, names).ok()?))
+        names.retain(|name| is_public(&Path::new(sysfs::ROOT).join(&directory).join(name)));
+        Some((plugin, values(&directory, names).ok()?))
     };
     // A plugin whose files cannot be read is being loaded or unloaded.
-    Ok((sysfs::list("plugins")?.into_iter().filter_map(numbers)).collect())
+    let plugins = sysfs::list("plugins")?.into_iter();
+    Ok(plugins.filter_map(numbers).collect())
 }
 
 fn is_public(path: &Path) -> bool {
-    (path.metadata()).is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
-}
-
-/// After an upgrade of the tools, the old module runs until it is reloaded.
-fn unless_too_old<T>(answer: io::Result<T>) -> io::Result<Option<T>> {
-    match answer {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => Ok(None),
-        answer => answer.map(Some),
-    }
+    fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
 }
 
 fn applications(device: &Device) -> io::Result<Vec<Application>> {
-    let mut found = Vec::new();
-    for listed in device.applications()? {
-        let details = match unless_too_old(device.details(listed.id)) {
-            // It has ended since it was listed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            details => details?.unwrap_or_else(|| Details {
-                allotments: listed.allotment.into_iter().collect(),
-                ..Details::default()
-            }),
-        };
-        found.push(Application::new(listed, details));
+    let listed = device.applications()?;
+    let mut found = Vec::with_capacity(listed.len());
+    for app in listed {
+        match device.details(app.id) {
+            // The application has ended since it was listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            details => found.push(Application::new(app, details?)),
+        }
     }
     Ok(found)
 }
 
 impl Application {
     fn new(listed: corral::Application, details: Details) -> Self {
-        let allotments = Vec::from_iter(details.allotments.iter().map(|it| Allotment {
-            cache: it.cache,
-            mask: it.mask,
-            cap_mbps: it.cap_mbps,
+        let allotments = Vec::from_iter(details.allotments.iter().map(|allotment| Allotment {
+            cache: allotment.cache,
+            mask: allotment.mask,
+            cap_mbps: allotment.cap_mbps,
         }));
         let origin = match listed.origin {
             Origin::Pid => "pid",
@@ -186,10 +173,10 @@ impl Application {
             speedup_factor: details.speedup.map(to_thousandths),
             efficiency: details.efficiency.map(to_thousandths),
             moves: details.moves,
-            last_move: details.last_move.map(|it| Move {
-                age_ms: it.age.as_millis() as u64,
-                from: it.from,
-                to: it.to,
+            last_move: details.last_move.map(|last| Move {
+                age_ms: last.age.as_millis() as u64,
+                from: last.from,
+                to: last.to,
             }),
             occupancy_bytes: details.occupancy_bytes,
             bandwidth_mbps: details.bandwidth_mbps,
@@ -205,6 +192,7 @@ impl Application {
             wait_ms: details.wait_time.as_millis() as u64,
             borrowed_ms: details.borrowed_time.as_millis() as u64,
             taken_back_ms: details.taken_back_time.as_millis() as u64,
+            recent_moves: Default::default(),
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use super::*;
 
-/// It tries to clear the screen, start a line, turn the text around and end a label.
+/// A name that tries to clear the screen, start a line, turn the text around and end a label.
 pub(crate) const HOSTILE: &str = "é\x1b[2J\n\u{9b}\u{202e}\\\"}漢字";
 
 pub(crate) fn cpus(list: &str) -> CpuSet {
@@ -95,29 +95,22 @@ pub(crate) fn desktop() -> Snapshot {
         allotments: vec![allotment(0, 0x600, 2000)],
         ..application(2, "/system.slice/backup.service")
     };
+    let features = BTreeMap::from([
+        ("counters".into(), "modelled".into()),
+        ("thread_director".into(), "unavailable: no".into()),
+    ]);
+    let of_hsp = [("decisions".into(), 90), ("moves".into(), 7)].into();
     let mut snapshot = Snapshot {
         plugins: vec!["hsp".into(), "lfoc".into()],
         big_cpus: cpus("0-1"),
         managed: 6,
-        features: [
-            ("counters", "modelled"),
-            ("thread_director", "unavailable: no"),
-        ]
-        .map(|(name, state)| (name.into(), state.into()))
-        .into(),
+        features,
         events: [("dropped_caps".into(), 3), ("suspends".into(), 0)].into(),
-        statistics: [(
-            "hsp".into(),
-            [("decisions".into(), 90), ("moves".into(), 7)].into(),
-        )]
-        .into(),
+        statistics: [("hsp".into(), of_hsp)].into(),
         applications: vec![solver, backup, application(3, "sleep")],
         ..machine(1, 4)
     };
     snapshot.groups[0].core_type = "mixed".into();
-    for application in &mut snapshot.applications {
-        application.allotment = application.allotments.first().copied();
-    }
     snapshot
 }
 

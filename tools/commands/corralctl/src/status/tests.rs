@@ -47,7 +47,7 @@ fn status(applications: Vec<Application>) -> Snapshot {
 }
 
 fn json_of(status: &Snapshot) -> Value {
-    serde_json::from_str(&status.to_json()).unwrap()
+    serde_json::from_str(&ascii_json(status)).unwrap()
 }
 
 #[test]
@@ -162,13 +162,12 @@ fn json_keeps_its_shape() {
 
 #[test]
 fn json_keeps_a_name_whole_and_harmless() {
-    let name = format!("{HOSTILE}\x7f🐎");
-    let status = status(vec![application(name.as_bytes())]);
-    assert!(status
-        .to_json()
-        .bytes()
-        .all(|it| (b' '..=b'~').contains(&it)));
-    assert_eq!(json_of(&status)["applications"][0]["name"], name);
+    for name in [HOSTILE, "\x7f", "🐎"] {
+        let status = status(vec![application(name.as_bytes())]);
+        let json = ascii_json(&status);
+        assert!(json.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+        assert_eq!(json_of(&status)["applications"][0]["name"], name);
+    }
 }
 
 #[test]
@@ -183,8 +182,6 @@ PID  NAME    CACHE  WAYS  MASK  CAP MB/S
 412  solver  17     2     3     -";
     assert!(text::render(&status).ends_with(expected));
     let expected = json!({"cache": 16, "mask": "1c", "cap_mbps": 2000});
-    assert_eq!(
-        json_of(&status)["applications"][0]["allotments"][0],
-        expected
-    );
+    let solver = &json_of(&status)["applications"][0];
+    assert_eq!(solver["allotments"][0], expected);
 }

@@ -7,35 +7,30 @@ use crate::{
     snapshot::{seconds, Application, Group, Rule, Snapshot},
 };
 use corral_io::escape::{printable, printable_name};
-use std::{array, num::NonZeroU64};
+use std::iter;
 
 pub(super) fn render(status: &Snapshot) -> String {
-    let groups = table(
-        ["GROUP", "CPUS", "CORES", "NODE", "SOCKET", "CACHE"],
-        status.groups.iter().map(group),
-    );
+    let apps = &status.applications;
+    let titles = "GROUP,CPUS,CORES,NODE,SOCKET,CACHE";
+    let groups = table(titles, status.groups.iter().map(group));
     let mut parts = vec![summary(status), groups];
     if let Some(rules) = status.rules.as_ref().filter(|rules| !rules.is_empty()) {
-        parts.push(table(["RULE", "SUBJECT", ""], rules.iter().map(rule)));
+        parts.push(table("RULE,SUBJECT,", rules.iter().map(rule)));
     }
-    parts.push(applications(status));
-    if status.applications.iter().any(|app| app.cpu_ms > 0) {
-        let titles = [
-            "PID",
-            "NAME",
-            "ROLE",
-            "CPU TIME",
-            "WAITED",
-            "BORROWED",
-            "TAKEN BACK",
-        ];
-        parts.push(table(titles, status.applications.iter().map(times)));
+    if apps.is_empty() {
+        parts.push(status.why_no_applications().join(" "));
+    } else {
+        let titles = "PID,NAME,THREADS,RUNNABLE,TARGET,CPUS,KIND";
+        parts.push(table(titles, apps.iter().map(placement)));
+    }
+    if apps.iter().any(|app| app.cpu_ms > 0) {
+        let titles = "PID,NAME,ROLE,CPU TIME,WAITED,BORROWED,TAKEN BACK";
+        parts.push(table(titles, apps.iter().map(times)));
     }
     parts.extend(status.lending_advice());
-    let mut allotments = status.applications.iter().flat_map(allotments).peekable();
-    if allotments.peek().is_some() {
-        let titles = ["PID", "NAME", "CACHE", "WAYS", "MASK", "CAP MB/S"];
-        parts.push(table(titles, allotments));
+    if apps.iter().any(|app| !app.allotments.is_empty()) {
+        let titles = "PID,NAME,CACHE,WAYS,MASK,CAP MB/S";
+        parts.push(table(titles, apps.iter().flat_map(allotments)));
     }
     parts.join("\n\n")
 }
@@ -69,59 +64,49 @@ fn rule(rule: &Rule) -> [String; 3] {
     [rule.kind.clone(), printable(&rule.subject), remark.into()]
 }
 
-fn applications(status: &Snapshot) -> String {
-    if status.applications.is_empty() {
-        return status.why_no_applications().join(" ");
-    }
-    let titles = [
-        "PID", "NAME", "THREADS", "RUNNABLE", "TARGET", "CPUS", "KIND",
-    ];
-    table(titles, status.applications.iter().map(application))
-}
-
-fn application(application: &Application) -> [String; 7] {
-    let cpus = match &application.cpus {
-        _ if !application.thread_cpus.is_empty() => {
-            format!("{} by thread", application.given_cpus())
+fn placement(app: &Application) -> [String; 7] {
+    let cpus = match &app.cpus {
+        _ if !app.thread_cpus.is_empty() => {
+            format!("{} by thread", app.given_cpus())
         }
-        cpus if application.confined => cpus.to_string(),
+        cpus if app.confined => cpus.to_string(),
         cpus if cpus.is_empty() => "any".into(),
         cpus if cpus.len() == 1 => format!("any; CPU {cpus} reserved"),
         cpus => format!("any; CPUs {cpus} reserved"),
     };
-    let kind = match (application.malleable, application.has_runtime) {
+    let kind = match (app.malleable, app.has_runtime) {
         (true, _) => "malleable",
         (false, true) => "rigid: no loop that can adapt",
         (false, false) => "rigid: no OpenMP runtime seen",
     };
     [
-        or_dash(application.pid),
-        application.name.to_string(),
-        application.threads.to_string(),
-        or_dash(application.runnable),
-        or_dash(application.thread_target),
+        or_dash(app.pid),
+        app.name.printable(),
+        app.threads.to_string(),
+        or_dash(app.runnable),
+        or_dash(app.thread_target),
         cpus,
         kind.into(),
     ]
 }
 
-fn times(application: &Application) -> [String; 7] {
+fn times(app: &Application) -> [String; 7] {
     [
-        or_dash(application.pid),
-        application.name.to_string(),
-        application.role.name().into(),
-        seconds(application.cpu_ms),
-        seconds(application.wait_ms),
-        or_dash(NonZeroU64::new(application.borrowed_ms).map(|ms| seconds(ms.get()))),
-        or_dash(NonZeroU64::new(application.taken_back_ms).map(|ms| seconds(ms.get()))),
+        or_dash(app.pid),
+        app.name.printable(),
+        app.role.name().into(),
+        seconds(app.cpu_ms),
+        seconds(app.wait_ms),
+        or_dash((app.borrowed_ms > 0).then(|| seconds(app.borrowed_ms))),
+        or_dash((app.taken_back_ms > 0).then(|| seconds(app.taken_back_ms))),
     ]
 }
 
-fn allotments(application: &Application) -> impl Iterator<Item = [String; 6]> + '_ {
-    application.allotments.iter().map(|allotment| {
+fn allotments(app: &Application) -> impl Iterator<Item = [String; 6]> + '_ {
+    app.allotments.iter().map(|allotment| {
         [
-            or_dash(application.pid),
-            application.name.to_string(),
+            or_dash(app.pid),
+            app.name.printable(),
             allotment.cache.to_string(),
             allotment.mask.count_ones().to_string(),
             format!("{:x}", allotment.mask),
@@ -131,18 +116,11 @@ fn allotments(application: &Application) -> impl Iterator<Item = [String; 6]> + 
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
+    value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [titles.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = array::from_fn(|column| {
-        let widths = rows.iter().map(|row| row[column].chars().count());
-        widths.max().unwrap_or(0)
-    });
-    let lines = rows.iter().map(|row| {
-        let cells: [String; N] = array::from_fn(|i| format!("{:1$}", row[i], widths[i]));
-        cells.join("  ").trim_end().to_owned()
-    });
-    lines.collect::<Vec<_>>().join("\n")
+/// Commas separate the `titles`.
+fn table<const N: usize>(titles: &str, rows: impl Iterator<Item = [String; N]>) -> String {
+    let titles = Vec::from_iter(titles.split(',').map(String::from));
+    corral_io::table(iter::once(titles).chain(rows.map(Vec::from)))
 }

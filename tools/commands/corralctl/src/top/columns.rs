@@ -2,104 +2,91 @@
 
 //! What each column of the table says about an application.
 
-use super::{text::mebibytes, watch::Recent};
+use super::text::mebibytes;
 use crate::snapshot::{seconds, Application};
 use corral_io::escape::printable;
 
-pub(super) struct Row<'a> {
-    pub(super) application: &'a Application,
-    pub(super) recent: Option<&'a Recent>,
-}
+/// An application's text in a column, if it has any.
+type Value = fn(&Application) -> Option<String>;
 
 pub(super) struct Column {
     pub(super) title: &'static str,
-    /// A narrow screen gives up the highest first.
+    /// A narrow screen drops the columns of the highest rank first.
     pub(super) rank: u8,
     pub(super) is_number: bool,
-    /// It is left out while no application has a value for it.
+    /// The column is left out while no application has a value for it.
     pub(super) is_optional: bool,
-    pub(super) value: fn(&Row<'_>) -> Option<String>,
+    pub(super) value: Value,
+}
+
+const fn text(title: &'static str, rank: u8, value: Value) -> Column {
+    Column {
+        title,
+        rank,
+        is_number: false,
+        is_optional: false,
+        value,
+    }
+}
+
+const fn number(title: &'static str, rank: u8, value: Value) -> Column {
+    let mut column = text(title, rank, value);
+    column.is_number = true;
+    column
 }
 
 impl Column {
-    const fn text(title: &'static str, rank: u8, value: fn(&Row<'_>) -> Option<String>) -> Self {
-        Self {
-            title,
-            rank,
-            is_number: false,
-            is_optional: false,
-            value,
-        }
-    }
-
-    const fn number(title: &'static str, rank: u8, value: fn(&Row<'_>) -> Option<String>) -> Self {
-        Self {
-            is_number: true,
-            ..Self::text(title, rank, value)
-        }
-    }
-
-    const fn optional(self) -> Self {
-        Self {
-            is_optional: true,
-            ..self
-        }
+    const fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
     }
 }
 
-/// Those after the letter and the name.
+/// The columns after the letter and the name.
 pub(super) const COLUMNS: [Column; 18] = [
-    Column::number("PID", 6, |row| Some(row.application.pid?.to_string())),
-    Column::text("CLASS", 0, class),
-    Column::text("ROLE", 3, |row| {
-        (row.application.cpu_ms > 0).then(|| row.application.role.name().into())
-    })
-    .optional(),
-    Column::number("FACTOR", 1, |row| {
-        Some(format!("{:.2}", row.application.speedup_factor?))
+    number("PID", 6, |app| Some(app.pid?.to_string())),
+    text("CLASS", 0, class),
+    text("ROLE", 3, role).optional(),
+    number("FACTOR", 1, |app| {
+        Some(format!("{:.2}", app.speedup_factor?))
     }),
-    Column::number("EFF", 1, |row| {
-        Some(format!("{:.0}%", row.application.efficiency? * 100.0))
-    })
-    .optional(),
-    Column::number("THREADS", 8, |row| {
-        Some(row.application.threads.to_string())
-    }),
-    Column::number("TARGET", 2, |row| {
-        Some(row.application.thread_target?.to_string())
-    }),
-    Column::text("CPUS", 4, cpus),
-    Column::number("CPU TIME", 9, |row| time(row.application.cpu_ms)).optional(),
-    Column::number("WAITED", 7, |row| time(row.application.wait_ms)).optional(),
-    Column::number("BORROWED", 4, |row| time(row.application.borrowed_ms)).optional(),
-    Column::number("TAKEN BACK", 4, |row| time(row.application.taken_back_ms)).optional(),
-    Column::number("WAYS", 7, ways).optional(),
-    Column::number("CACHE", 11, |row| {
-        row.application.occupancy_bytes.map(mebibytes)
-    })
-    .optional(),
-    Column::number("MB/S", 10, |row| {
-        Some(row.application.bandwidth_mbps?.to_string())
-    })
-    .optional(),
-    Column::number("MOVES", 3, |row| Some(row.application.moves.to_string())),
-    Column::text("LAST MOVE", 5, last_move),
-    Column::text("RECENT", 9, sparkline).optional(),
+    number("EFF", 1, |app| app.efficiency.map(percent)).optional(),
+    number("THREADS", 8, |app| Some(app.threads.to_string())),
+    number("TARGET", 2, |app| Some(app.thread_target?.to_string())),
+    text("CPUS", 4, cpus),
+    number("CPU TIME", 9, |app| time(app.cpu_ms)).optional(),
+    number("WAITED", 7, |app| time(app.wait_ms)).optional(),
+    number("BORROWED", 4, |app| time(app.borrowed_ms)).optional(),
+    number("TAKEN BACK", 4, |app| time(app.taken_back_ms)).optional(),
+    number("WAYS", 7, ways).optional(),
+    number("CACHE", 11, |app| app.occupancy_bytes.map(mebibytes)).optional(),
+    number("MB/S", 10, |app| Some(app.bandwidth_mbps?.to_string())).optional(),
+    number("MOVES", 3, |app| Some(app.moves.to_string())),
+    text("LAST MOVE", 5, last_move),
+    text("RECENT", 9, sparkline).optional(),
 ];
 
-/// Without a plugin's opinion, it is whether the application can change its number of threads.
-fn class(Row { application, .. }: &Row<'_>) -> Option<String> {
-    Some(match &application.class {
+fn role(app: &Application) -> Option<String> {
+    (app.cpu_ms > 0).then(|| app.role.name().into())
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{:.0}%", fraction * 100.0)
+}
+
+/// Unless a plugin has a class for `app`, it is whether `app` can change its number of threads.
+fn class(app: &Application) -> Option<String> {
+    Some(match &app.class {
         Some(class) => printable(class),
-        None if application.malleable => "malleable".into(),
+        None if app.malleable => "malleable".into(),
         None => "rigid".into(),
     })
 }
 
-fn cpus(Row { application, .. }: &Row<'_>) -> Option<String> {
-    Some(match application.given_cpus() {
+fn cpus(app: &Application) -> Option<String> {
+    Some(match app.given_cpus() {
         cpus if cpus.is_empty() => "any".into(),
-        cpus if application.is_only_reserving() => format!("({cpus})"),
+        cpus if app.is_only_reserving() => format!("({cpus})"),
         cpus => cpus.to_string(),
     })
 }
@@ -108,15 +95,15 @@ fn time(ms: u64) -> Option<String> {
     (ms > 0).then(|| seconds(ms))
 }
 
-/// One number for each cache on which it is limited.
-fn ways(Row { application, .. }: &Row<'_>) -> Option<String> {
-    let counts = application.allotments.iter().map(|it| it.mask.count_ones());
+/// One number for each cache on which `app` is limited.
+fn ways(app: &Application) -> Option<String> {
+    let counts = app.allotments.iter().map(|limit| limit.mask.count_ones());
     let counts = Vec::from_iter(counts.map(|count| count.to_string()));
     (!counts.is_empty()).then(|| counts.join("+"))
 }
 
-fn last_move(row: &Row<'_>) -> Option<String> {
-    let last = row.application.last_move?;
+fn last_move(app: &Application) -> Option<String> {
+    let last = app.last_move?;
     let age = match last.age_ms / 1000 {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m", seconds / 60),
@@ -127,11 +114,12 @@ fn last_move(row: &Row<'_>) -> Option<String> {
 }
 
 /// Each step up is twice as many moves.
-fn sparkline(row: &Row<'_>) -> Option<String> {
+fn sparkline(app: &Application) -> Option<String> {
     const BARS: [char; 7] = ['▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let bar = |moves: &u64| match moves.checked_ilog2() {
         Some(step) => BARS[(step as usize).min(BARS.len() - 1)],
         None => '·',
     };
-    Some(row.recent?.iter().map(bar).collect())
+    let has_moved = app.recent_moves.iter().any(|&moves| moves > 0);
+    has_moved.then(|| app.recent_moves.iter().map(bar).collect())
 }

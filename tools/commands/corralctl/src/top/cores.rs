@@ -3,8 +3,8 @@
 //! The cores by owner.
 
 use super::{
-    scene::Scene,
-    text::{evenly, faint, flow, padded, width_of, Lines, FAINT},
+    state::UiState,
+    text::{evenly, faint, flow, padded, widest, width_of, Lines, FAINT},
 };
 use crate::snapshot::{Application, Snapshot};
 use corral::CpuSet;
@@ -17,7 +17,7 @@ pub(super) const LEGEND: &str = "A its own  a runs there  + several  = shared  ~
 
 /// The places that a CPU takes when it is shown with its number.
 const NUMBERED: std::ops::RangeInclusive<usize> = 5..=18;
-const WIDEST_LABEL: usize = 21;
+const MAX_LABEL_WIDTH: usize = 21;
 
 /// The CPUs of one kind in one group.
 struct Block {
@@ -26,18 +26,19 @@ struct Block {
     cpus: CpuSet,
 }
 
+/// The applications that were given a CPU, have it reserved, or run on it.
 #[derive(Clone, Copy, Default)]
-enum Claim<'a> {
+enum Users<'a> {
     #[default]
     Nobody,
     One(&'a Application),
     Several(usize),
 }
 
-impl<'a> Claim<'a> {
-    fn add(&mut self, application: &'a Application) {
+impl<'a> Users<'a> {
+    fn add(&mut self, app: &'a Application) {
         *self = match *self {
-            Self::Nobody => Self::One(application),
+            Self::Nobody => Self::One(app),
             Self::One(_) => Self::Several(2),
             Self::Several(count) => Self::Several(count + 1),
         };
@@ -46,62 +47,60 @@ impl<'a> Claim<'a> {
 
 #[derive(Clone, Copy, Default)]
 struct Core<'a> {
-    given: Claim<'a>,
+    given: Users<'a>,
     /// Withheld from others for an application that may run anywhere.
-    reserved: Claim<'a>,
-    running: Claim<'a>,
+    reserved: Users<'a>,
+    running: Users<'a>,
 }
 
-pub(super) struct Cores<'a> {
-    scene: &'a Scene<'a>,
+struct CoreMap<'a> {
+    ui: &'a UiState,
+    width: usize,
     blocks: Vec<Block>,
     /// By the number of the CPU.
     cores: Vec<Core<'a>>,
 }
 
-impl<'a> Cores<'a> {
-    pub(super) fn new(scene: &'a Scene<'a>) -> Self {
-        let mut cores = vec![Core::default(); CpuSet::default().words().len() * 64];
-        for application in &scene.snapshot.applications {
-            for cpu in application.given_cpus().iter() {
-                let core = &mut cores[cpu as usize];
-                if application.is_only_reserving() {
-                    core.reserved.add(application);
-                } else {
-                    core.given.add(application);
-                }
-            }
-            for cpu in application.running_cpus.iter() {
-                cores[cpu as usize].running.add(application);
+/// The same CPUs in ever fewer lines.
+pub(super) fn layouts(ui: &UiState, width: usize) -> Vec<Lines> {
+    let mut map = CoreMap {
+        ui,
+        width,
+        blocks: blocks(&ui.snapshot),
+        cores: vec![Core::default(); CpuSet::default().words().len() * 64],
+    };
+    if map.blocks.is_empty() {
+        return vec![vec![faint(" None of Corral's CPUs is online.").into()]];
+    }
+    for app in &ui.snapshot.applications {
+        for cpu in app.given_cpus().iter() {
+            let core = &mut map.cores[cpu as usize];
+            if app.is_only_reserving() {
+                core.reserved.add(app);
+            } else {
+                core.given.add(app);
             }
         }
-        let blocks = blocks(scene.snapshot);
-        Self {
-            scene,
-            blocks,
-            cores,
+        for cpu in app.running_cpus.iter() {
+            map.cores[cpu as usize].running.add(app);
         }
     }
+    let by_cpus = |block: &Block, cpus: &CpuSet| format!(" {cpus} {}", block.kind);
+    vec![
+        map.numbered(),
+        map.dense(2, by_cpus),
+        map.dense(1, by_cpus),
+        map.dense(1, |block, _| format!("{:2} {}", block.group, block.kind)),
+    ]
+}
 
-    /// The same CPUs in ever fewer lines.
-    pub(super) fn layouts(&self) -> Vec<Lines> {
-        match self.blocks.is_empty() {
-            true => vec![vec![faint(" None of Corral's CPUs is online.").into()]],
-            false => vec![
-                self.numbered(),
-                self.dense(2, by_cpus),
-                self.dense(1, by_cpus),
-                self.dense(1, by_group),
-            ],
-        }
-    }
-
+impl CoreMap<'_> {
     /// Each CPU under its number, and with a name if there is room.
     fn numbered(&self) -> Lines {
         let label = |block: &Block| format!(" group {} {}", block.group, block.kind);
-        let margin = self.widest(|it| width_of(label(it).trim_end())) + 2;
-        let room = self.scene.width.saturating_sub(margin);
-        let pitch = room / self.widest(|it| it.cpus.len());
+        let margin = widest(&self.blocks, |block| width_of(label(block).trim_end())) + 2;
+        let room = self.width.saturating_sub(margin);
+        let pitch = room / widest(&self.blocks, |block| block.cpus.len());
         let pitch = pitch.clamp(*NUMBERED.start(), *NUMBERED.end());
         let mut lines = Lines::new();
         for block in &self.blocks {
@@ -110,7 +109,7 @@ impl<'a> Cores<'a> {
             for cpus in Vec::from_iter(block.cpus.iter()).chunks(across) {
                 let numbers = String::from_iter(cpus.iter().map(|cpu| format!("{cpu:<pitch$}")));
                 lines.push(faint(" ".repeat(margin) + numbers.trim_end()).into());
-                let mut line = Line::from(padded(&std::mem::take(&mut label), margin));
+                let mut line = Line::from(padded(std::mem::take(&mut label), margin));
                 for &cpu in cpus {
                     line.spans.extend([self.cell(cpu, pitch - 1), " ".into()]);
                 }
@@ -122,8 +121,8 @@ impl<'a> Cores<'a> {
 
     /// Each CPU in `pitch` places, after the `label` of its row.
     fn dense(&self, pitch: usize, label: fn(&Block, &CpuSet) -> String) -> Lines {
-        let width = self.scene.width;
-        let room = width.saturating_sub(WIDEST_LABEL.min(width / 3) + 1) / pitch;
+        let max_margin = MAX_LABEL_WIDTH.min(self.width / 3);
+        let room = self.width.saturating_sub(max_margin + 1) / pitch;
         // Rows of 16 or 32 are easier to count along than rows of 37.
         let across = 1 << room.max(1).ilog2();
         let mut rows = Vec::new();
@@ -133,84 +132,58 @@ impl<'a> Cores<'a> {
                 rows.push((label(block, &cpus).trim_end().to_owned(), cpus));
             }
         }
-        let margin = rows.iter().map(|(label, _)| width_of(label)).max();
-        let margin = margin.unwrap_or(0).min(WIDEST_LABEL.min(width / 3));
-        let tile = |(label, cpus): &(String, CpuSet)| {
-            let cells = cpus.iter().map(|cpu| self.cell(cpu, pitch));
-            Line::from_iter(
-                [faint(padded(label, margin) + " ")]
-                    .into_iter()
-                    .chain(cells),
-            )
+        let margin = widest(&rows, |(label, _)| width_of(label)).min(max_margin);
+        let tile = |(label, cpus): (String, CpuSet)| {
+            let mut line = Line::from(faint(padded(label, margin) + " "));
+            line.extend(cpus.iter().map(|cpu| self.cell(cpu, pitch)));
+            line
         };
-        flow(rows.iter().map(tile).collect(), width)
-    }
-
-    fn widest(&self, measure: impl Fn(&Block) -> usize) -> usize {
-        self.blocks.iter().map(measure).max().unwrap_or(1)
+        flow(rows.into_iter().map(tile).collect(), self.width)
     }
 
     fn cell(&self, cpu: u32, width: usize) -> Span<'static> {
-        let (
-            scene,
-            Core {
-                given,
-                reserved,
-                running,
-            },
-        ) = (self.scene, self.cores[cpu as usize]);
-        let worded = |symbol: &str, words: String| match width_of(&words) + 2 <= width {
-            true => format!("{symbol} {words}"),
-            false => symbol.into(),
-        };
-        let (text, style) = match (given, running) {
-            (Claim::One(owner), _) => (scene.title(owner, width), scene.style(owner).reversed()),
-            (_, Claim::One(guest)) => {
-                let mut title = scene.title(guest, width);
-                match title.starts_with('#') {
-                    true => title.replace_range(..1, "*"),
-                    false => title[..1].make_ascii_lowercase(),
-                }
-                (title, scene.style(guest))
+        let (ui, core) = (self.ui, self.cores[cpu as usize]);
+        // A symbol, and the words after it if they all fit.
+        let fit = |mut text: String, style: Style| {
+            if width_of(&text) > width {
+                text = text.chars().take(1).collect();
             }
-            (_, Claim::Several(count)) => (worded("+", format!("{count} running")), Style::new()),
-            (Claim::Several(count), _) => (worded("=", format!("{count} share")), FAINT),
-            (Claim::Nobody, _) => match reserved {
-                Claim::Nobody => (worded("·", "free".into()), FAINT),
-                Claim::One(app) => (
-                    worded("~", format!("for {}", scene.letter(app))),
-                    scene.style(app),
-                ),
-                Claim::Several(count) => (worded("~", format!("for {count}")), FAINT),
-            },
+            (text, style)
         };
-        Span::styled(padded(&text, width), style)
+        let (text, style) = match (core.given, core.running, core.reserved) {
+            (Users::One(app), ..) => (ui.title(app, width), ui.style(app).reversed()),
+            (_, Users::One(app), _) => {
+                let mut title = ui.title(app, width);
+                match ui.letter(app) {
+                    '#' => title.replace_range(..1, "*"),
+                    _ => title[..1].make_ascii_lowercase(),
+                }
+                (title, ui.style(app))
+            }
+            (_, Users::Several(count), _) => fit(format!("+ {count} running"), Style::new()),
+            (Users::Several(count), ..) => fit(format!("= {count} share"), FAINT),
+            (.., Users::One(app)) => fit(format!("~ for {}", ui.letter(app)), ui.style(app)),
+            (.., Users::Several(count)) => fit(format!("~ for {count}"), FAINT),
+            (.., Users::Nobody) => fit("· free".into(), FAINT),
+        };
+        Span::styled(padded(text, width), style)
     }
 }
 
-fn by_cpus(block: &Block, cpus: &CpuSet) -> String {
-    format!(" {cpus} {}", block.kind)
-}
-
-fn by_group(block: &Block, _: &CpuSet) -> String {
-    format!("{:2} {}", block.group, block.kind)
-}
-
 fn blocks(snapshot: &Snapshot) -> Vec<Block> {
-    // An old snapshot names no big CPUs.
     let (big, slow) = (&snapshot.big_cpus, &snapshot.slow_cpus);
     let is_hybrid = !big.is_empty() && snapshot.cpus.intersection(big) != snapshot.cpus;
-    let kind_of = |cpu| match is_hybrid {
-        false => "",
-        true if big.contains(cpu) => "big",
-        true if slow.contains(cpu) => "slow",
-        true => "small",
+    let kind_of = |cpu| match cpu {
+        _ if !is_hybrid => "",
+        _ if big.contains(cpu) => "big",
+        _ if slow.contains(cpu) => "slow",
+        _ => "small",
     };
     let blocks = snapshot.groups.iter().flat_map(|group| {
         ["", "big", "small", "slow"].map(|kind| Block {
             group: group.id,
             kind,
-            cpus: (group.cpus.iter().filter(|&cpu| kind_of(cpu) == kind)).collect(),
+            cpus: CpuSet::from_iter(group.cpus.iter().filter(|&cpu| kind_of(cpu) == kind)),
         })
     });
     blocks.filter(|block| !block.cpus.is_empty()).collect()

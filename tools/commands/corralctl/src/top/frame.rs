@@ -3,20 +3,15 @@
 //! Puts the parts of a frame together, and shares the lines between them.
 
 use super::{
-    caches::Caches,
-    columns::Row,
-    cores::{self, Cores},
-    header, keys,
-    scene::Scene,
+    caches, cores, header, keys,
+    state::{is_active, Page, UiState},
     table,
-    text::{clipped, faint, heading, Lines},
-    watch::{is_active, Page, Watch},
+    text::{clipped, faint, heading, unstyled, Lines},
 };
-use crate::snapshot::Snapshot;
 use clap::ValueEnum;
 use corral_io::escape::printable;
 use ratatui::{style::Stylize, text::Line};
-use std::ops::Range;
+use std::{fmt::Display, ops::Range};
 
 /// The headings of the three parts, and the titles of the table.
 const FIXED_LINES: usize = 4;
@@ -24,26 +19,19 @@ const FIXED_LINES: usize = 4;
 const PRINTED_MAPS: usize = 48;
 
 /// A frame for a screen, of exactly `height` lines.
-pub(super) fn lines(watch: &mut Watch, width: usize, height: usize) -> Lines {
-    let mut lines = match &watch.snapshot {
-        Ok(snapshot) => header::lines(snapshot, watch.is_saved, width),
-        Err(_) => vec![header::badge().into()],
+pub(super) fn lines(ui: &mut UiState, width: usize, height: usize) -> Lines {
+    let mut lines = match ui.problem {
+        None => header::lines(&ui.snapshot, ui.is_saved, width),
+        Some(_) => vec![header::badge().into()],
     };
-    let mut footer = Lines::new();
-    if let Some(row) = watch.selected_row() {
-        footer.push(table::details(&watch.applications()[row]));
-    }
+    let selected = ui.selected_row().map(|row| &ui.snapshot.applications[row]);
+    let mut footer = Lines::from_iter(selected.map(table::details));
     footer.push(hints(width));
     let room = height.saturating_sub(lines.len() + footer.len());
-    lines.extend(match (&watch.snapshot, watch.page) {
-        (Err(why), Page::Overview | Page::Cores | Page::Caches) => {
-            let lines = [""].into_iter().chain(why.lines());
-            lines
-                .map(|it| format!(" {}", printable(it)).into())
-                .collect()
-        }
-        (_, Page::Overview) => overview(watch, width, Some(room)),
-        _ => whole_page(watch, width, room),
+    lines.extend(match (ui.page, &ui.problem) {
+        (Page::Overview, None) => overview(ui, width, Some(room)),
+        (Page::Help, _) | (_, None) => whole_page(ui, width, room),
+        (_, Some(problem)) => indented([""].into_iter().chain(problem.lines()).map(printable)),
     });
     lines.resize(height.saturating_sub(footer.len()), Line::default());
     let lines = lines.into_iter().chain(footer).take(height);
@@ -51,12 +39,14 @@ pub(super) fn lines(watch: &mut Watch, width: usize, height: usize) -> Lines {
 }
 
 /// A frame with every application in it, as text.
-pub(super) fn plain(watch: &mut Watch, width: usize) -> String {
-    let header = (watch.snapshot.iter()).flat_map(|it| header::lines(it, watch.is_saved, width));
-    let mut lines = Vec::from_iter(header);
-    lines.extend(overview(watch, width, None));
-    let lines = lines.into_iter().map(|it| clipped(it, width).to_string());
-    Vec::from_iter(lines.map(|it| it.trim_end().to_owned())).join("\n")
+pub(super) fn plain(ui: &mut UiState, width: usize) -> String {
+    let header = header::lines(&ui.snapshot, ui.is_saved, width);
+    let lines = header.into_iter().chain(overview(ui, width, None));
+    unstyled(lines.map(|line| clipped(line, width)))
+}
+
+fn indented(lines: impl Iterator<Item: Display>) -> Lines {
+    lines.map(|line| format!(" {line}").into()).collect()
 }
 
 fn hints(width: usize) -> Line<'static> {
@@ -70,69 +60,49 @@ fn hints(width: usize) -> Line<'static> {
     line
 }
 
-fn scene(watch: &Watch, width: usize) -> Option<Scene<'_>> {
-    Some(Scene {
-        snapshot: watch.snapshot.as_ref().ok()?,
-        tags: &watch.tags,
-        selected: watch.selected,
-        width,
-    })
-}
-
-/// The letters go to the selected application, to those in sight, and then to other active ones.
-fn assign_tags(watch: &mut Watch, in_sight: Range<usize>) {
-    let Ok(Snapshot { applications, .. }) = &watch.snapshot else {
-        return;
-    };
-    let in_sight = applications.iter().take(in_sight.end).skip(in_sight.start);
-    let active = in_sight
-        .clone()
-        .chain(applications)
-        .filter(|it| is_active(it));
-    let ids = active.chain(in_sight).map(|it| it.id);
-    watch.tags.assign(watch.selected.into_iter().chain(ids));
+/// The letters go to the selected application, to the `visible` rows, and then to active ones.
+fn assign_letters(ui: &mut UiState, visible: Range<usize>) {
+    let all = &ui.snapshot.applications;
+    let visible = all.get(visible).unwrap_or_default();
+    let active = visible.iter().chain(all).filter(|app| is_active(app));
+    let ids = active.chain(visible).map(|app| app.id);
+    ui.letters.assign(ui.selected.into_iter().chain(ids));
 }
 
 /// Without a `height`, nothing is left out.
-fn overview(watch: &mut Watch, width: usize, height: Option<usize>) -> Lines {
-    let count = watch.applications().len();
-    let room = height.map(|it| it.saturating_sub(FIXED_LINES));
+fn overview(ui: &mut UiState, width: usize, height: Option<usize>) -> Lines {
+    let count = ui.snapshot.applications.len();
+    let room = height.map(|height| height.saturating_sub(FIXED_LINES));
     let for_maps = room.map(|room| room - count.max(1).min((room * 2).div_ceil(5)));
-    // The letters depend on how many rows the maps leave, but the size of those not on the letters.
-    let maps_height = maps(watch, width, for_maps).len().saturating_sub(2);
-    let visible = room.map_or(count, |room| room.saturating_sub(maps_height));
-    let mut first = watch.first_row.min(count.saturating_sub(visible));
-    if let Some(row) = watch.selected_row() {
-        first = first.max((row + 1).saturating_sub(visible)).min(row);
+    // The letters depend on how many rows the maps leave, so the maps are first drawn for their
+    // height alone, which does not depend on the letters.
+    let maps_height = || maps(ui, width, for_maps).len() - 2;
+    let rows = room.map_or(count, |room| room.saturating_sub(maps_height()));
+    let mut first = ui.first_row.min(count.saturating_sub(rows));
+    if let Some(row) = ui.selected_row() {
+        first = first.max((row + 1).saturating_sub(rows)).min(row);
     }
-    (watch.first_row, watch.visible_rows) = (first, visible);
-    let in_sight = first..count.min(first + visible);
-    assign_tags(watch, in_sight.clone());
-    let mut lines = maps(watch, width, for_maps);
-    lines.extend(applications(watch, width, in_sight));
+    (ui.first_row, ui.visible_rows) = (first, rows);
+    let visible = first..count.min(first + rows);
+    assign_letters(ui, visible.clone());
+    let mut lines = maps(ui, width, for_maps);
+    lines.extend(applications(ui, width, visible));
     lines
 }
 
 /// The cores and the caches, in `room` lines and two headings.
-fn maps(watch: &Watch, width: usize, room: Option<usize>) -> Lines {
-    let Some(scene) = scene(watch, width) else {
-        return Lines::new();
-    };
-    let caches = Caches::new(&scene);
-    let (of_cores, of_caches) = (Cores::new(&scene).layouts(), caches.layouts());
+fn maps(ui: &UiState, width: usize, room: Option<usize>) -> Lines {
+    let (of_cores, of_caches) = (cores::layouts(ui, width), caches::layouts(ui, width));
     let shortest = |layouts: &[Lines]| layouts.iter().map(Vec::len).min().unwrap_or(0);
-    let least = shortest(&of_cores) + shortest(&of_caches);
-    let room = room.unwrap_or(least.max(PRINTED_MAPS));
-    // The caches get what they need at the least, but where that is short no more than half.
-    let for_caches = shortest(&of_caches).min(match least <= room {
-        true => room,
-        false => room / 2,
-    });
+    let needed = shortest(&of_cores) + shortest(&of_caches);
+    let room = room.unwrap_or(needed.max(PRINTED_MAPS));
+    // The caches get their shortest layout, but no more than half if there is too little room.
+    let for_caches = shortest(&of_caches).min(if needed <= room { room } else { room / 2 });
     let cores = fit(of_cores, room - for_caches, 'c');
     let ways = fit(of_caches, room - cores.len(), 'w');
     let mut lines = vec![heading("Cores", cores::LEGEND, width)];
     lines.extend(cores);
-    lines.push(heading("Cache ways", &caches.note(), width));
+    lines.push(heading("Cache ways", &caches::note(&ui.snapshot), width));
     lines.extend(ways);
     lines
 }
@@ -153,64 +123,39 @@ fn fit(layouts: Vec<Lines>, room: usize, key: char) -> Lines {
     lines
 }
 
-fn applications(watch: &Watch, width: usize, in_sight: Range<usize>) -> Lines {
-    let Some(scene) = scene(watch, width) else {
-        return Lines::new();
-    };
-    let all = watch.applications();
+fn applications(ui: &UiState, width: usize, visible: Range<usize>) -> Lines {
+    let all = &ui.snapshot.applications;
     if all.is_empty() {
-        let [fact, advice] = scene
-            .snapshot
-            .why_no_applications()
-            .map(|line| format!(" {line}"));
-        return vec![
-            heading("Applications", "", width),
-            fact.into(),
-            faint(advice).into(),
-        ];
+        let [fact, advice] = ui.snapshot.why_no_applications();
+        let (fact, advice) = (format!(" {fact}"), faint(format!(" {advice}")));
+        let heading = heading("Applications", "", width);
+        return vec![heading, fact.into(), advice.into()];
     }
-    let order = watch.order.to_possible_value().unwrap_or_default();
-    let note = match in_sight.len() == all.len() {
-        true => format!("{} by {}", all.len(), order.get_name()),
-        false => {
-            let (first, last) = (in_sight.start + 1, in_sight.end);
-            format!("{first}-{last} of {} by {}", all.len(), order.get_name())
-        }
-    };
-    let rows = all[in_sight].iter().map(|application| Row {
-        application,
-        recent: watch.recent.get(&application.id),
-    });
+    let order = ui.order.to_possible_value().unwrap_or_default();
+    let mut note = format!("{} by {}", all.len(), order.get_name());
+    if visible.len() < all.len() {
+        note = format!("{}-{} of {note}", visible.start + 1, visible.end);
+    }
     let mut lines = vec![heading("Applications", &note, width)];
-    lines.extend(table::lines(&scene, &Vec::from_iter(rows)));
+    lines.extend(table::lines(ui, &all[visible], width));
     lines
 }
 
-/// The help, or the cores or caches at their roomiest, scrolled.
-fn whole_page(watch: &mut Watch, width: usize, height: usize) -> Lines {
-    let first = watch.first_row;
-    assign_tags(watch, first..first);
-    let (title, lines) = match (watch.page, scene(watch, width)) {
-        (Page::Cores, Some(scene)) => ("Cores", Cores::new(&scene).layouts().swap_remove(0)),
-        (Page::Caches, Some(scene)) => ("Cache ways", Caches::new(&scene).layouts().swap_remove(0)),
-        _ => (
-            "Help",
-            keys::HELP
-                .lines()
-                .map(|it| format!(" {it}").into())
-                .collect(),
-        ),
+/// The help, or the cores or caches in their longest layout, scrolled.
+fn whole_page(ui: &mut UiState, width: usize, height: usize) -> Lines {
+    assign_letters(ui, 0..0);
+    let (title, mut lines) = match ui.page {
+        Page::Cores => ("Cores", cores::layouts(ui, width).swap_remove(0)),
+        Page::Caches => ("Cache ways", caches::layouts(ui, width).swap_remove(0)),
+        _ => ("Help", indented(keys::HELP.lines())),
     };
-    watch.visible_rows = height.saturating_sub(1);
-    let hidden = lines.len().saturating_sub(watch.visible_rows);
-    watch.first_line = watch.first_line.min(hidden);
+    ui.visible_rows = height.saturating_sub(1);
+    let hidden = lines.len().saturating_sub(ui.visible_rows);
+    ui.first_line = ui.first_line.min(hidden);
     let note = match hidden {
         0 => "Esc goes back",
         _ => "↑↓ scroll, Esc goes back",
     };
-    let lines = lines.into_iter().skip(watch.first_line);
-    [heading(title, note, width)]
-        .into_iter()
-        .chain(lines)
-        .collect()
+    lines.splice(..ui.first_line, [heading(title, note, width)]);
+    lines
 }

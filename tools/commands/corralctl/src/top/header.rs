@@ -42,7 +42,7 @@ fn summary(snapshot: &Snapshot, is_saved: bool, width: usize) -> Line<'static> {
         state => printable(state).into(),
     };
     let mut line = Line::from(vec![badge(), format!(" {plugins} ").bold(), state]);
-    let is_modelled = snapshot.features.values().any(|it| it == "modelled");
+    let is_modelled = snapshot.features.values().any(|state| state == "modelled");
     let facts = [
         is_saved.then(|| "snapshot".yellow()),
         is_modelled.then(|| "modelled hardware".yellow()),

@@ -2,7 +2,7 @@
 
 //! What the keys do, and the help that says so.
 
-use super::watch::{Page, Watch};
+use super::state::{Page, UiState};
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
 
 /// Keys and what they do, in the order in which a narrow screen keeps them.
@@ -46,7 +46,7 @@ pub(super) enum Request {
     Repaint,
 }
 
-pub(super) fn obey(event: &Event, watch: &mut Watch) -> Request {
+pub(super) fn handle(event: &Event, ui: &mut UiState) -> Request {
     let Event::Key(key) = event else {
         return Request::Nothing;
     };
@@ -58,21 +58,21 @@ pub(super) fn obey(event: &Event, watch: &mut Watch) -> Request {
             _ => Request::Nothing,
         };
     }
-    let page = watch.visible_rows.max(1) as isize;
+    let page = ui.visible_rows.max(1) as isize;
     match key.code {
         KeyCode::Char('q' | 'Q') => return Request::Quit,
-        KeyCode::Up | KeyCode::Char('k') => watch.step(-1),
-        KeyCode::Down | KeyCode::Char('j') => watch.step(1),
-        KeyCode::PageUp => watch.step(-page),
-        KeyCode::PageDown => watch.step(page),
-        KeyCode::Home => watch.step(isize::MIN),
-        KeyCode::End => watch.step(isize::MAX),
-        KeyCode::Char('s') => watch.next_order(),
-        KeyCode::Char('c') => watch.toggle(Page::Cores),
-        KeyCode::Char('w') => watch.toggle(Page::Caches),
-        KeyCode::Char('?' | 'h') | KeyCode::F(1) => watch.toggle(Page::Help),
-        KeyCode::Esc if watch.page == Page::Overview => watch.selected = None,
-        KeyCode::Esc => watch.page = Page::Overview,
+        KeyCode::Up | KeyCode::Char('k') => ui.step(-1),
+        KeyCode::Down | KeyCode::Char('j') => ui.step(1),
+        KeyCode::PageUp => ui.step(-page),
+        KeyCode::PageDown => ui.step(page),
+        KeyCode::Home => ui.step(isize::MIN),
+        KeyCode::End => ui.step(isize::MAX),
+        KeyCode::Char('s') => ui.next_order(),
+        KeyCode::Char('c') => ui.toggle(Page::Cores),
+        KeyCode::Char('w') => ui.toggle(Page::Caches),
+        KeyCode::Char('?' | 'h') | KeyCode::F(1) => ui.toggle(Page::Help),
+        KeyCode::Esc if ui.page == Page::Overview => ui.selected = None,
+        KeyCode::Esc => ui.page = Page::Overview,
         _ => {}
     }
     Request::Nothing

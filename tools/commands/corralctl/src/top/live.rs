@@ -9,9 +9,9 @@ use super::{
     frame,
     keys::{self, Request},
     screen::Screen,
-    watch::Watch,
+    state::UiState,
 };
-use crate::snapshot::{Extent, Snapshot};
+use crate::snapshot::{Purpose, Snapshot};
 use anyhow::{Context, Result};
 use corral_control::Interruption;
 use ratatui::crossterm::event::{self, Event};
@@ -25,45 +25,33 @@ use std::{
 /// How long a signal may go unnoticed.
 const TICK: Duration = Duration::from_millis(100);
 /// A terminal that has hung up without a signal shows only by refusing a write.
-const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+const MAX_FRAME_INTERVAL: Duration = Duration::from_secs(2);
 /// The most messages that wait, or that are taken in between two frames.
 const BACKLOG: usize = 16;
-
-pub(super) enum Source {
-    /// This machine, at that interval.
-    Machine(Duration),
-    Saved(Box<Snapshot>),
-}
-
-impl Source {
-    pub(super) fn saved(snapshot: Snapshot) -> Self {
-        Self::Saved(snapshot.into())
-    }
-}
 
 enum Message {
     Reading(Box<io::Result<Option<Snapshot>>>),
     Input(io::Result<Event>),
 }
 
-pub(super) fn run(mut watch: Watch, source: Source) -> Result<()> {
+/// Shows the `saved` snapshot, or else this machine at each `interval`.
+pub(super) fn run(mut ui: UiState, saved: Option<Snapshot>, interval: Duration) -> Result<()> {
     let interruption = Interruption::catch()?;
     let mut screen = Screen::open().context("cannot use the terminal; try --once")?;
     let (sender, inbox) = mpsc::sync_channel(BACKLOG);
-    match source {
-        Source::Saved(snapshot) => watch.update(Ok(Some(*snapshot))),
-        Source::Machine(interval) => {
-            let sender = sender.clone();
-            thread::Builder::new().spawn(move || keep_reading(interval, &sender))?;
-        }
+    if let Some(snapshot) = saved {
+        ui.show(snapshot);
+    } else {
+        let sender = sender.clone();
+        thread::Builder::new().spawn(move || keep_reading(interval, &sender))?;
     }
     let listen = move || while sender.send(Message::Input(event::read())).is_ok() {};
     thread::Builder::new().spawn(listen)?;
 
     let mut drawn_at = None::<Instant>;
     while !interruption.has_come() {
-        if drawn_at.is_none_or(|it| it.elapsed() >= LONGEST_SILENCE) {
-            let drawn = screen.draw(|width, height| frame::lines(&mut watch, width, height));
+        if drawn_at.is_none_or(|time| time.elapsed() >= MAX_FRAME_INTERVAL) {
+            let drawn = screen.draw(|width, height| frame::lines(&mut ui, width, height));
             drawn.context("cannot write to the terminal")?;
             drawn_at = Some(Instant::now());
         }
@@ -73,10 +61,10 @@ pub(super) fn run(mut watch: Watch, source: Source) -> Result<()> {
         drawn_at = None;
         for message in iter::once(first).chain(inbox.try_iter().take(BACKLOG)) {
             match message {
-                Message::Reading(reading) => watch.update(*reading),
+                Message::Reading(reading) => ui.update(*reading),
                 Message::Input(event) => {
                     let event = event.context("cannot read the terminal; try --once")?;
-                    match keys::obey(&event, &mut watch) {
+                    match keys::handle(&event, &mut ui) {
                         Request::Quit => return Ok(()),
                         Request::Suspend => screen.suspend()?,
                         Request::Repaint => screen.clear()?,
@@ -92,7 +80,7 @@ pub(super) fn run(mut watch: Watch, source: Source) -> Result<()> {
 fn keep_reading(interval: Duration, sender: &SyncSender<Message>) {
     loop {
         let start = Instant::now();
-        let reading = Snapshot::read(Extent::Quiet);
+        let reading = Snapshot::read(Purpose::Top);
         let took = start.elapsed();
         if sender.send(Message::Reading(reading.into())).is_err() {
             return;

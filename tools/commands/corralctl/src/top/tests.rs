@@ -1,26 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use super::{keys::Request, watch::Page, *};
+use super::{keys::Request, state::Page, *};
 use crate::snapshot::samples::{
     allotment, application, cpus, desktop, machine, manual, server, HOSTILE,
 };
 use ratatui::crossterm::event::{Event, KeyCode};
 
-fn watching(snapshot: Snapshot) -> Watch {
-    let mut watch = Watch::new(Order::Activity, false);
-    watch.update(Ok(Some(snapshot)));
-    watch
+fn showing(snapshot: Snapshot) -> UiState {
+    let mut ui = UiState::new(Order::Activity, false);
+    ui.show(snapshot);
+    ui
 }
 
-fn screen(watch: &mut Watch, width: usize, height: usize) -> String {
-    let lines = frame::lines(watch, width, height);
+fn screen(ui: &mut UiState, width: usize, height: usize) -> String {
+    let lines = frame::lines(ui, width, height);
     assert_eq!(lines.len(), height);
     assert!(lines.iter().all(|line| line.width() <= width));
-    Vec::from_iter(lines.iter().map(|it| it.to_string().trim_end().to_owned())).join("\n")
+    text::unstyled(lines)
 }
 
-fn press(watch: &mut Watch, code: KeyCode) -> Request {
-    keys::obey(&Event::Key(code.into()), watch)
+fn press(ui: &mut UiState, code: KeyCode) -> Request {
+    keys::handle(&Event::Key(code.into()), ui)
 }
 
 #[track_caller]
@@ -30,7 +30,7 @@ fn assert_shows(frame: &str, expected: &str) {
 
 #[test]
 fn a_small_machine_is_shown_as_in_the_manual() {
-    let frame = frame::plain(&mut watching(desktop()), 84);
+    let frame = frame::plain(&mut showing(desktop()), 84);
     let indented = Vec::from_iter(frame.lines().map(|line| format!("    {line}"))).join("\n");
     let manual = manual();
     assert!(manual.contains(&indented), "\n{indented}");
@@ -46,7 +46,7 @@ fn each_core_says_whose_it_is_without_colour() {
         application.confined = true;
         snapshot.applications.push(application);
     }
-    assert_shows(&screen(&mut watching(snapshot), 27, 12), " 0-5 A a + b = ·");
+    assert_shows(&screen(&mut showing(snapshot), 27, 12), " 0-5 A a + b = ·");
 }
 
 #[test]
@@ -55,14 +55,14 @@ fn a_reserved_core_is_not_shown_as_owned() {
     let mut lender = application(0, "x");
     (lender.cpus, lender.running_cpus) = (cpus("0-1"), cpus("1-2"));
     snapshot.applications.push(lender);
-    let mut watch = watching(snapshot);
-    assert_shows(&screen(&mut watch, 27, 12), "group 0  ~    a    a");
-    assert_shows(&screen(&mut watch, 80, 24), "~ for A");
+    let mut ui = showing(snapshot);
+    assert_shows(&screen(&mut ui, 27, 12), "group 0  ~    a    a");
+    assert_shows(&screen(&mut ui, 80, 24), "~ for A");
 }
 
 #[test]
 fn all_of_256_cpus_and_16_caches_fit_an_ordinary_terminal() {
-    let frame = screen(&mut watching(server()), 80, 24);
+    let frame = screen(&mut showing(server()), 80, 24);
     assert_shows(&frame, "AAAAABBBBBCCCCC·");
     assert!(!frame.contains("for all"), "{frame}");
     assert_shows(&frame, " 0 A━━━━━B━━C━");
@@ -77,7 +77,7 @@ fn an_application_shows_on_every_cache_that_it_uses() {
     wide.allotments = vec![allotment(0, 0x3, 0), allotment(2, 0x7f0, 0)];
     wide.running_cpus = cpus("0,2,4");
     snapshot.applications.push(wide);
-    let frame = frame::plain(&mut watching(snapshot), 60);
+    let frame = frame::plain(&mut showing(snapshot), 60);
     assert_shows(&frame, "cache 0  ▆▆·········  2  A wide");
     assert_shows(&frame, "cache 2  ····▆▆▆▆▆▆▆  7  A wide");
     assert_shows(&frame, "cache 4  ▆▆▆▆▆▆▆▆▆▆▆ 11  A wide");
@@ -94,13 +94,13 @@ fn names_stay_text_and_no_size_breaks_a_frame() {
     (hostile.state, hostile.last_exit) = ("failed".into(), HOSTILE.into());
     hostile.events.insert(HOSTILE.into(), 1);
     for snapshot in [hostile, machine(0, 0), machine(1, 1024)] {
-        let mut watch = watching(snapshot);
-        press(&mut watch, KeyCode::End);
+        let mut ui = showing(snapshot);
+        press(&mut ui, KeyCode::End);
         for page in [Page::Overview, Page::Cores, Page::Caches, Page::Help] {
-            watch.page = page;
+            ui.page = page;
             for width in (0..45).chain([80, 500]) {
                 for height in [0, 1, 2, 5, 8, 9, 24] {
-                    let frame = screen(&mut watch, width, height);
+                    let frame = screen(&mut ui, width, height);
                     assert!(!frame.contains(['\x1b', '\u{9b}', '\u{202e}']), "{frame}");
                 }
             }
@@ -113,8 +113,8 @@ fn wide_characters_keep_the_columns_straight() {
     let mut snapshot = machine(1, 2);
     snapshot.applications = vec![application(1, "漢字".repeat(20)), application(2, "ascii")];
     for width in 60..64 {
-        let frame = frame::plain(&mut watching(snapshot.clone()), width);
-        let starts = frame.lines().filter_map(|it| it.split_once("rigid"));
+        let frame = frame::plain(&mut showing(snapshot.clone()), width);
+        let starts = frame.lines().filter_map(|line| line.split_once("rigid"));
         let starts = Vec::from_iter(starts.map(|(before, _)| text::width_of(before)));
         assert!(starts.len() == 2 && starts[0] == starts[1], "{frame}");
     }
@@ -122,50 +122,46 @@ fn wide_characters_keep_the_columns_straight() {
 
 #[test]
 fn any_of_thousands_can_be_reached_and_gets_a_letter() {
-    let mut watch = watching(server());
-    screen(&mut watch, 80, 40);
-    (0..48).for_each(|_| _ = press(&mut watch, KeyCode::Down));
-    let frame = screen(&mut watch, 80, 40);
-    let letter = watch.tags.of(47).unwrap().letter();
+    let mut ui = showing(server());
+    screen(&mut ui, 80, 40);
+    (0..48).for_each(|_| _ = press(&mut ui, KeyCode::Down));
+    let frame = screen(&mut ui, 80, 40);
+    let (letter, _) = ui.letters.of(47).unwrap();
     assert_shows(&frame, &format!(">{letter} job-47"));
-    assert_shows(
-        &frame,
-        "given 250-254 · runs on 250-254 · cache 30 mask 600",
-    );
-    press(&mut watch, KeyCode::End);
-    assert_shows(&screen(&mut watch, 80, 40), "-3048 of 3048");
-    press(&mut watch, KeyCode::Char('w'));
-    press(&mut watch, KeyCode::End);
-    assert_shows(&screen(&mut watch, 80, 24), "cache 30");
-    assert_eq!(press(&mut watch, KeyCode::Char('q')), Request::Quit);
+    let details = "given 250-254 · runs on 250-254 · cache 30 mask 600";
+    assert_shows(&frame, details);
+    press(&mut ui, KeyCode::End);
+    assert_shows(&screen(&mut ui, 80, 40), "-3048 of 3048");
+    press(&mut ui, KeyCode::Char('w'));
+    press(&mut ui, KeyCode::End);
+    assert_shows(&screen(&mut ui, 80, 24), "cache 30");
+    assert_eq!(press(&mut ui, KeyCode::Char('q')), Request::Quit);
 }
 
 #[test]
 fn letters_outlast_a_neighbour_and_another_order() {
-    let mut watch = watching(desktop());
-    assert_shows(&screen(&mut watch, 80, 24), "A solver  ");
-    press(&mut watch, KeyCode::Char('s'));
-    assert_eq!(
-        Vec::from_iter(watch.applications().iter().map(|it| it.id)),
-        [2, 3, 1]
-    );
+    let mut ui = showing(desktop());
+    assert_shows(&screen(&mut ui, 80, 24), "A solver  ");
+    press(&mut ui, KeyCode::Char('s'));
+    let ids = ui.snapshot.applications.iter().map(|app| app.id);
+    assert_eq!(Vec::from_iter(ids), [2, 3, 1]);
     let mut later = desktop();
     later.applications.remove(0);
-    watch.update(Ok(Some(later)));
-    assert_shows(&screen(&mut watch, 80, 24), " C sleep");
+    ui.show(later);
+    assert_shows(&screen(&mut ui, 80, 24), " C sleep");
 }
 
 #[test]
 fn recent_moves_are_those_between_updates() {
-    let mut watch = watching(desktop());
+    let mut ui = showing(desktop());
     for moves in [8, 8, 12] {
         let mut later = desktop();
         later.applications[0].moves = moves;
-        watch.update(Ok(Some(later)));
+        ui.show(later);
     }
-    assert_shows(&screen(&mut watch, 160, 24), "·····▂·▄");
-    watch.update(Ok(None));
-    assert_shows(&screen(&mut watch, 80, 24), "Corral is not loaded");
-    watch.update(Ok(Some(desktop())));
-    assert!(!screen(&mut watch, 160, 24).contains("RECENT"));
+    assert_shows(&screen(&mut ui, 160, 24), "·····▂·▄");
+    ui.update(Ok(None));
+    assert_shows(&screen(&mut ui, 80, 24), "Corral is not loaded");
+    ui.update(Ok(Some(desktop())));
+    assert!(!screen(&mut ui, 160, 24).contains("RECENT"));
 }
