@@ -43,7 +43,8 @@ pair() {
 
 test_a_lender_keeps_its_cpu_and_the_borrower_is_not_starved() {
 	pair 2 2
-	is 'idle 0' priority_of "$batch"
+	# For a moment, the spinners' load from before the rules still counts as a third party's.
+	eventually is 'idle 0' priority_of "$batch"
 	gets batch 1 50
 	gets service 930 1010
 	kill -STOP "$service"
