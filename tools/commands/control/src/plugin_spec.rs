@@ -111,7 +111,7 @@ impl PluginSpec {
                 .sysfs_text()
                 .ok_or_else(|| location.must_be("a whole number, a string, true or false"))?,
         };
-        location.blame(self.with(parameter, &text))
+        location.annotate(self.with(parameter, &text))
     }
 
     /// Adds the default of each other parameter, if the plugin is one of Corral's own.

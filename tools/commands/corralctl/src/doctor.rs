@@ -41,8 +41,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     checks.push(Check::new("preload", operation::preload()));
     let selftest = arguments.selftest.then(selftest::run).transpose()?;
     let report = Report::new(checks, hardware, selftest);
-    let json = serde_json::to_value(&report)?;
-    arguments.format.print(&report.text(), json)?;
+    arguments.format.print(&report.text(), &report)?;
     Ok(u8::from(!report.ok).into())
 }
 

@@ -2,6 +2,7 @@
 
 //! The choice between text and JSON.
 
+use crate::snapshot::ascii_json;
 use anyhow::Result;
 use corral_io::print;
 use serde::Serialize;
@@ -24,6 +25,6 @@ impl Format {
         }
         let mut object = serde_json::to_value(object)?;
         object["version"] = JSON_VERSION.into();
-        print(object)
+        print(ascii_json(&object))
     }
 }

@@ -34,7 +34,6 @@ use clap::{CommandFactory, Parser};
 use corral_control::sysfs;
 use corral_sim::{replay, Catalog};
 use failure::Failure;
-use rule_target as subject;
 use std::process::ExitCode;
 
 #[derive(Parser)]

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The order of a benchmark's mixes, and the saving of what they gave.
-
-use anyhow::{Context, Result};
-use std::fs;
-use std::path::Path;
+//! The order in which the variants of a comparison or a benchmark run.
 
 /// The repeat, the workload and the variant of each mix. A workload's variants run back
 /// to back, forwards and backwards in turn, so that none always comes first.
@@ -24,23 +20,6 @@ pub fn schedule<V: Copy>(
         }
     }
     mixes
-}
-
-pub fn save(directory: &Path, name: &str, value: &serde_json::Value) -> Result<()> {
-    let path = directory.join(name);
-    fs::create_dir_all(directory)
-        .and_then(|()| fs::write(&path, format!("{value:#}\n")))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// The figures that an earlier part of a benchmark has saved.
-pub fn load_figures(
-    directory: &Path,
-    name: &str,
-) -> Result<serde_json::Map<String, serde_json::Value>> {
-    let path = directory.join(name);
-    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
-    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 #[cfg(test)]

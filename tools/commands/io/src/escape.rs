@@ -21,6 +21,11 @@ pub fn printable_path(path: &Path) -> String {
 }
 
 fn escaped(bytes: &[u8], kept: &[char]) -> String {
+    // Nearly every name is plain ASCII, for which the loop below is ten times as slow.
+    let is_plain = |&byte| matches!(byte, b' '..=b'~') && byte != b'\\';
+    if bytes.iter().all(is_plain) {
+        return String::from_utf8_lossy(bytes).into();
+    }
     let mut shown = String::new();
     for chunk in bytes.utf8_chunks() {
         // Unlike that of a `char`, the escape of a `str` keeps the marks that follow a letter.

@@ -4,7 +4,7 @@
 
 use anyhow::{Context, Result};
 use std::{
-    fmt::Display,
+    fmt::{Display, Write as _},
     io::{self, Write},
 };
 use tabwriter::TabWriter;
@@ -20,13 +20,18 @@ pub fn print(text: impl Display) -> Result<()> {
 /// Aligns `rows` in columns that are two spaces apart. Users' text must already be escaped, so
 /// that no cell holds a tab or a newline.
 pub fn table<Row: IntoIterator<Item: Display>>(rows: impl IntoIterator<Item = Row>) -> String {
-    let mut writer = TabWriter::new(Vec::new()).minwidth(0).padding(2);
+    let mut text = String::new();
     for row in rows {
-        let cells = Vec::from_iter(row.into_iter().map(|cell| cell.to_string()));
-        writeln!(writer, "{}", cells.join("\t")).expect("a Vec takes every write");
+        for (column, cell) in row.into_iter().enumerate() {
+            text += if column == 0 { "" } else { "\t" };
+            write!(text, "{cell}").expect("a String takes every write");
+        }
+        text.push('\n');
     }
+    let mut writer = TabWriter::new(Vec::new()).minwidth(0).padding(2);
+    write!(writer, "{text}").expect("a Vec takes every write");
     let bytes = writer.into_inner().expect("a Vec takes every write");
-    let text = String::from_utf8_lossy(&bytes);
+    let text = String::from_utf8(bytes).expect("only blanks were added");
     Vec::from_iter(text.lines().map(str::trim_end)).join("\n")
 }
 

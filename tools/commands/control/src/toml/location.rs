@@ -104,7 +104,7 @@ impl Location {
     }
 
     /// Puts this location before the error of `result`.
-    pub fn blame<T>(&self, result: Result<T>) -> Result<T> {
+    pub fn annotate<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| self.error(error))
     }
 

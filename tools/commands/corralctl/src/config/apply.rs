@@ -45,7 +45,7 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
             .settings
             .get(setting.name)
             .map_or(&*setting.default, String::as_str);
-        file.blame(setting.name, changes.set(setting.name, value))?;
+        file.annotate(setting.name, changes.set(setting.name, value))?;
     }
     apply_plugins(file, &mut changes)?;
     interruption.check()?;
@@ -59,7 +59,7 @@ fn resolve_rules(file: &File, applied: &IndexSet<Rule>) -> Result<IndexSet<Rule>
     let known = UnitPaths::new(applied.iter().map(|rule| &rule.subject));
     let mut wanted = IndexSet::new();
     for (kind, target, location) in &file.rules {
-        let subject = location.blame(target.resolve_or_keep(&known))?;
+        let subject = location.annotate(target.resolve_or_keep(&known))?;
         let rule = Rule { kind, subject };
         if rule.opposite().is_some_and(|other| wanted.contains(&other)) {
             let subject = printable(&rule.subject);
@@ -136,18 +136,18 @@ fn apply_plugins(file: &File, changes: &mut Transaction) -> Result<()> {
     let configure = |changes: &mut Transaction, is_active: bool| -> Result<()> {
         for (plugin, (spec, table)) in &file.plugins {
             // A module that is missing refuses the file before any plugin has been stopped.
-            table.blame(changes.load(plugin))?;
+            table.annotate(changes.load(plugin))?;
             if file.active.contains(plugin) == is_active {
                 for (parameter, value) in spec.clone().with_defaults().parameters() {
                     let written = changes.set_parameter(plugin, parameter, value);
-                    table.at(parameter).blame(written)?;
+                    table.at(parameter).annotate(written)?;
                 }
             }
         }
         Ok(())
     };
     configure(changes, true)?;
-    file.blame("plugin", changes.activate(&active))?;
+    file.annotate("plugin", changes.activate(&active))?;
     configure(changes, false)?;
     for plugin in builtin::all() {
         if !file.plugins.contains_key(plugin.name) && sysfs::has_plugin(plugin.name) {

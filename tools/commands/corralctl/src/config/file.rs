@@ -83,7 +83,7 @@ impl File {
                 return Err(location.error(format!("there may be at most {MAX_PATH_RULES} rules")));
             }
             let target = match value {
-                Value::Text(text) => location.blame(RuleTarget::parse(text))?,
+                Value::Text(text) => location.annotate(RuleTarget::parse(text))?,
                 Value::Integer(pid) => RuleTarget::Pid(*pid as u32),
                 _ => return Err(location.must_be("a string")),
             };
@@ -100,8 +100,9 @@ impl File {
         for (names, location) in self.document.at("plugin").zip(list) {
             // As in sysfs, one string may name several, or none.
             for name in names.split_whitespace().filter(|&name| name != "none") {
-                let spec = location.blame(PluginSpec::new(name))?;
-                location.blame(spec.check_beside(self.plugins.values().map(|(other, _)| other)))?;
+                let spec = location.annotate(PluginSpec::new(name))?;
+                location
+                    .annotate(spec.check_beside(self.plugins.values().map(|(other, _)| other)))?;
                 self.plugins.insert(name.into(), (spec, location.clone()));
                 self.active.push(name.into());
             }
@@ -111,7 +112,7 @@ impl File {
 
     fn add_parameters(&mut self, plugin: &str, parameters: &Table) -> Result<()> {
         let table = self.document.at("plugins").at(plugin);
-        let mut spec = table.blame(PluginSpec::new(plugin))?;
+        let mut spec = table.annotate(PluginSpec::new(plugin))?;
         for (key, value) in parameters {
             spec = spec.with_toml(key, value, &table).map_err(|error| {
                 if !keys().contains(&key.as_str()) {
@@ -132,11 +133,11 @@ impl File {
     }
 
     /// Puts the line of `key`, if the file has that key, before the error of `result`.
-    pub(super) fn blame(&self, key: &str, result: Result<()>) -> Result<()> {
+    pub(super) fn annotate(&self, key: &str, result: Result<()>) -> Result<()> {
         if !self.has(key) {
             return result;
         }
-        self.document.at(key).blame(result)
+        self.document.at(key).annotate(result)
     }
 }
 

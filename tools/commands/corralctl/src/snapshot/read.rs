@@ -3,7 +3,7 @@
 //! Takes a snapshot of this machine. Looking attaches nothing and maps no page.
 
 use super::{Allotment, Application, Cache, Group, Move, Name, Role, Rule, Snapshot, VERSION};
-use crate::{failure::LOAD_A_PLUGIN, subject, sysfs};
+use crate::{failure::LOAD_A_PLUGIN, rule_target, sysfs};
 use anyhow::Context;
 use corral::{CpuSet, Details, Device, Origin};
 use corral_control::rules;
@@ -88,7 +88,7 @@ impl Snapshot {
 fn readable_rules() -> io::Result<Option<Vec<Rule>>> {
     let describe = |rule: rules::Rule| Rule {
         kind: rule.kind.into(),
-        absent: subject::is_absent_cgroup(&rule.subject),
+        absent: rule_target::is_absent_cgroup(&rule.subject),
         subject: rule.subject,
     };
     match rules::all() {

@@ -21,15 +21,15 @@ const IS_BUILT_IN: &str = r#"case $(command -v -- "$1") in '' | */*) ;; *) exit 
 pub(super) fn check(env: &LaunchEnv, program: &Program) -> Result<()> {
     let probe = Probe { env, program };
     if let Some((cpus, place)) = &program.cpus {
-        place.blame(check_online(cpus))?;
+        place.annotate(check_online(cpus))?;
     }
     if let Some((directory, place)) = &program.directory {
-        place.blame(probe.check_directory(directory))?;
+        place.annotate(probe.check_directory(directory))?;
     }
     let (command, place) = &program.command;
-    place.blame(probe.check_command(command))?;
+    place.annotate(probe.check_command(command))?;
     if program.preload {
-        place.blame(probe.check_preload())?;
+        place.annotate(probe.check_preload())?;
     }
     Ok(())
 }

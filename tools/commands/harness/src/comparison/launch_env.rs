@@ -36,7 +36,7 @@ impl LaunchEnv {
         let mut launch_env = Self::default();
         for program in workload.commands() {
             if let Some((user, place)) = &program.user {
-                let account = place.blame(Account::find(user))?;
+                let account = place.annotate(Account::find(user))?;
                 launch_env.accounts.insert(user.clone(), account);
             }
         }

@@ -103,7 +103,7 @@ impl Service {
             },
             server,
             load: Program::new(&lender!(load, load.timeout_s), &at_load, file)?,
-            latency: at_load.at("latency").blame(latency)?,
+            latency: at_load.at("latency").annotate(latency)?,
         }))
     }
 

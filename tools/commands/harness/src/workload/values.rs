@@ -58,7 +58,7 @@ impl TryFrom<String> for Word {
 
 impl Word {
     pub(super) fn check(text: &str, location: &Location) -> Result<String> {
-        location.blame(Self::try_from(text.to_owned()).map(|word| word.0))
+        location.annotate(Self::try_from(text.to_owned()).map(|word| word.0))
     }
 }
 

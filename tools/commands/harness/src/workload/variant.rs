@@ -69,8 +69,8 @@ impl Variant {
     pub(super) fn new(table: VariantTable, location: &Location) -> Result<Self> {
         let mut plugins = Vec::new();
         for (name, location) in location.at("plugins").zip(&table.plugins.0) {
-            let plugin = location.blame(PluginSpec::new(name))?;
-            location.blame(plugin.check_beside(&plugins))?;
+            let plugin = location.annotate(PluginSpec::new(name))?;
+            location.annotate(plugin.check_beside(&plugins))?;
             plugins.push(plugin);
         }
         for (key, entry) in &table.parameters {
