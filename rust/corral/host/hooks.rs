@@ -118,10 +118,10 @@ fn disable_unwanted<T: Observer>(
 }
 
 impl InstalledHooks {
-    /// They are large, so they stay out of the stack frames of their owners.
+    /// They are large, so they are built in place on the heap.
     #[inline(never)]
     pub(super) fn new(sources: &Sources) -> Result<KBox<Self>> {
-        let hooks = Self {
+        let hooks = try_init!(Self {
             sources: sources.clone(),
             of_tasks: Hooks::new(sources.tasks.clone()),
             of_hardware: Hooks::new(sources.hardware.clone()),
@@ -130,8 +130,8 @@ impl InstalledHooks {
             follows_tasks: false,
             follows_migrations: false,
             test_subject: None,
-        };
-        Ok(KBox::new(hooks, GFP_KERNEL)?)
+        });
+        KBox::init(hooks, GFP_KERNEL)
     }
 
     /// Installs the hooks that any managed task needs. Only [`Self::update`] removes them.
