@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! Asymmetry-aware round robin: every thread gets an equal share of big-core time.
+//!
+//! A thread that arrives or wakes is owed no more than the one furthest behind, and a thread keeps
+//! its lead while it sleeps. Cores are assigned as for `hsp`.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

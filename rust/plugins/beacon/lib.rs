@@ -6,6 +6,21 @@
 //! After G. Mururu, C. Chen, C. Porter, S. Pande and A. Gavrilovska, "Compiler-Guided Throughput
 //! Scheduling for Many-core Machines". A thread waits only inside its beacon, so where they suspend
 //! the running loops at a change of mode, this lets those end.
+//!
+//! # Modes
+//!
+//! Each group of CPUs has a mode, which its first beacon sets. An admitted loop is kept in its
+//! group until it completes. Reuse mode ends when no reuse loop is left, or when the waiting
+//! streams reach `stream_percent` of the group's CPUs. Stream mode ends when no stream is left, or
+//! when the waiting reuse loops reach `reuse_percent` of the CPUs and would fill the cache.
+//!
+//! A loop that was admitted by `overlap_percent`, or whose beacon is only *expected*, is watched if
+//! there are counters. A stream is then charged its measured traffic. If the IPC of a reuse loop
+//! falls by a fifth, the newest watched one is taken to have filled the cache, and no more are
+//! admitted; the paper suspends it. Since an overlap cannot be taken back, a group allows one at a
+//! time, and none for a while after a loop there has been late by more than `overlap_percent`.
+//!
+//! A core counts as idle if only threads that a waiting one outranks have used it.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

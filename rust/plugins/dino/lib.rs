@@ -6,6 +6,17 @@
 //! describes it. Threads are turtles, devils or superdevils by their miss rate, and only classes
 //! are balanced, so a rate that drifts within its class moves nothing. Pages are left to Linux's
 //! NUMA balancing.
+//!
+//! # Where the thesis is silent
+//!
+//! - A thread's rate is the mean of its windows of 100 million instructions in the period. An
+//!   application is left to Linux until one of its threads has a rate. In a simulation, the rate is
+//!   that with an even share of the cache.
+//! - Each thread weighs the mean rate of its class. A group's total is divided by its CPUs.
+//! - Two groups exchange two threads of different classes, or one thread for a free CPU, while that
+//!   narrows their gap by half a miss per 1,000 instructions and CPU. Threads of the smallest
+//!   applications go first.
+//! - Busy threads, pinned applications and overfull groups are treated as in Divide&Content.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

@@ -18,6 +18,77 @@
 //!
 //! Only the applications that are awake have a claim. A sleeper needs no core, and the default alarm
 //! brings a decision when it wakes.
+//!
+//! # Reserving and lending
+//!
+//! Each tick adds to an application's *activity vector*: the time that it has spent with each
+//! number of runnable threads. Its *effective thread count* is the highest number that it reached
+//! for `usage_us` of a period.
+//!
+//! - A thread that runs only in bursts does get a core under `split=deadline`.
+//! - A rigid borrower can use its effective thread count. It also gets the cores that nobody else
+//!   can use, so that it can grow at once.
+//! - Cores are reserved where pinned threads are. A borrower gets only CPUs that its working
+//!   threads may use, whatever an idle launcher or helper is allowed.
+//! - Each thread gets a physical core to itself while there is one. The sibling of a reserved CPU
+//!   stays idle, unless `lend_siblings` is set or a borrower would have no CPU at all.
+//! - An application gets its cores from one group, and draws from others only what would stay idle.
+//! - The borrowers that one unprivileged user has made get one share between them.
+//! - The thesis holds one core for idle applications. Cores come back at once here, so
+//!   `idle_reserve` is 0 by default.
+//! - An application with both kinds of process is malleable as a whole. The runnable threads of its
+//!   rigid processes are taken off its thread target.
+//! - Under `split=scaf`, shares are rounded by largest remainders.
+//! - Under `split=drep`, a core prefers a newcomer with a chance of one in the number of borrowers.
+//!   The random seed is fixed, so a recording replays.
+//! - Under `split=deadline`, compression minimises the sum of the squared losses in utilisation,
+//!   each divided by the application's elasticity. It leaves one core to the applications without a
+//!   demand, if it can.
+//!
+//! # Weights and quotas
+//!
+//! - A borrower is not made `SCHED_IDLE` while a thread that it outranks is in or below its cgroup.
+//! - While the borrowers divide the cores as Linux would, the split decides only between the most
+//!   important ones, if Linux would give those the same.
+//! - A throttled rigid application gets only the cores that it needs to use up its quota, which is
+//!   often none.
+//!
+//! # Load that is not managed
+//!
+//! The tick samples the other tasks on each CPU. A thread counts if it was runnable for three
+//! quarters of each 250 ms in the last second, and a CPU is left unlent for it, where it runs if
+//! possible. Tasks that a borrower outranks or that a quota throttles do not count. A malleable
+//! borrower always avoids busy CPUs while there are idle ones. Borrowers yield to no such task
+//! while Linux arbitrates, or while a busy one has a lower `cpu.weight` than a borrower.
+//!
+//! # Teams of a fixed size
+//!
+//! Between two barriers, T equal shares on C cores take ceil(T / C) rounds. The length of those
+//! *phases* follows from how often the threads sleep.
+//!
+//! - With short phases, the team leaves to other borrowers the cores that save it no round. With at
+//!   least two threads for each core, the threads are dealt to the cores in turn and kept there.
+//! - If a thread runs for 3 ms between two sleeps, the team *rotates*: every 4 ms the threads that
+//!   have waited least are made to share the crowded cores. The interval grows by 4 ms for each
+//!   further 128 threads that are awake on the machine.
+//!
+//! Threads are placed only while the team is all that runs in its application, its CPUs are in one
+//! NUMA node, no other task uses them much, and the program has not bound its threads.
+//!
+//! A borrower's thread counts as spinning if an eighth of its ticks find it at a `pause` or a
+//! memory fence, and it hardly sleeps.
+//!
+//! # Sleepers
+//!
+//! A thread that has not been runnable since the start of the previous period is a *sleeper*, and a
+//! decision does not read it. Two rules need to know about sleepers, and look at a limited number:
+//!
+//! - A borrower's parked workers are sleepers. If it has more sleepers than its allowed CPUs plus
+//!   256, they are not told from idle helpers, and it may be given any CPU that one of its threads
+//!   is allowed.
+//! - `idle_reserve` is kept only for an idle application that no borrower outranks. A sleeper whose
+//!   cgroup has no thread awake keeps the rank that it last had. With more than 64 sleeping
+//!   applications the reserve is always kept.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

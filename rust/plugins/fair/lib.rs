@@ -6,6 +6,40 @@
 //! starts from the plan in force, from Divide&Content's answer and from no partitioning, and takes
 //! a fixed number of steps. It keeps the predicted throughput at or above that without
 //! partitioning, and changes the plan only for a gain that outweighs the move.
+//!
+//! # The search
+//!
+//! It is simulated annealing with a fixed seed, and spends a third of its steps from each start. A
+//! move
+//!
+//! - shifts a way, merges two clusters or splits one off;
+//! - takes an application to another cluster or cache, or swaps two; or
+//! - sets, changes or lifts a cap.
+//!
+//! It minimises the predicted unfairness plus these costs:
+//!
+//! | For | Cost |
+//! |---|---|
+//! | Throughput | A quarter of the mean speed is taken off. |
+//! | Throughput below the floor | 100 times the shortfall in mean speed |
+//! | Each migrated thread | `move_cost_permille` |
+//! | Each cap | 0.002 |
+//! | Any change to the plan in force | `min_gain_permille` |
+//!
+//! The floor is the throughput without partitioning, with the threads where they were when the
+//! workload last changed. Every candidate keeps these rules:
+//!
+//! - Any two masks of a cache are equal or disjoint, and each is contiguous. Clusters and caps fit
+//!   in the classes of service.
+//! - Caps leave 95% of the peak in use, so they only share out bandwidth that is short. None is
+//!   below 2% of the peak.
+//! - Pins, `min_migration_period_ms` and oversubscription hold as in Divide&Content. An application
+//!   is moved whole; only Divide&Content's answer splits one.
+//!
+//! A search runs when an application has arrived, left or been sampled again, when threads have
+//! changed their cache or may move again, and when a parameter changes. It waits for up to 2 s
+//! while applications are being learnt, and then runs at most once a period until they are.
+//! Meanwhile a newcomer gets the ways that another has left, or joins the widest cluster.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

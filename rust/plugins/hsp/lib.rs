@@ -1,6 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! High speedup: the threads whose applications gain most from big cores get them.
+//!
+//! After sections 3.4.3 and 6.1 of C. Bilbao's thesis on PMCSched. The estimator `model` is its BS,
+//! and `model-big` its B.
+//!
+//! # Core assignment
+//!
+//! These rules are Corral's, and hold for `aarr` too.
+//!
+//! - When every CPU has a thread, further threads double up evenly, slowest CPUs first.
+//! - A thread that changes its kind of core is first pinned to a free CPU, for 10 to 100 ms. Linux
+//!   would otherwise leave it waiting beside another for several ticks.
+//! - A busy thread that blocks keeps its kind of core until the next decision, 10 to 100 ms later,
+//!   finds that it has not run since. So a barrier moves nobody. A thread that only wakes for a
+//!   moment displaces no other.
+//! - While the big cores are full, a blocked thread that ran in this period or the last is kept off
+//!   them. Threads that have slept for longer are left to Linux, and a decision does not read them.
+//! - A thread that a busy one outranks, or that shares a `cpu.max` with more busy threads than that
+//!   allows, ranks below all others, and nobody parks for it. With more busy threads than CPUs it
+//!   is left to Linux.
+//! - Threads with the same narrow affinity get no more cores of a kind than they would on a machine
+//!   of just those CPUs, and CPUs that pinned threads crowd are not counted. That holds for 64
+//!   different affinities, and overlaps between them are not weighed.
+//!
+//! # Estimates
+//!
+//! A factor is the mean of about the last four estimates, and a thread keeps it while it sleeps.
+//! Under `td`, an estimate is 1 if a score is zero, and a window with no valid class changes
+//! nothing.
+//!
+//! On small cores, `td` and `model-big` use the *history table*, which keeps a thread's last 16
+//! phases from big cores. A phase is a rate of first-level loads and one of branches, and matches
+//! if both are within a tenth. An unknown phase gets the table's mean.
+//!
+//! A *visit* is a swap with a thread of another application that is made only to get an estimate.
+//! It lasts until there is one, usually a period and at most half a second. Under `sample`, a
+//! thread is due for one when it has no factor or its speed has changed by a quarter, and otherwise
+//! after four times `visit_ms`. With the history table it is due when most lookups miss. One big
+//! core in four may have a visitor at a time.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

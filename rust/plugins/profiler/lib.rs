@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
 //! The kernel's half of `corralctl profile`: gives one application some ways and counts for it.
+//!
+//! With more than 65,536 pairs of an application and a cache, the other applications are kept off
+//! those ways only on the caches where their threads last ran. An application that has slept
+//! through the whole last period is not limited until the first decision after it wakes.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
