@@ -21,7 +21,7 @@ documented() {
 	' Documentation/ABI/testing/* | grep -vE '<(parameter|statistic)>' | sort
 }
 
-# The files of which a plugin's own page tells are left out.
+# The files of which a plugin's own section tells are left out.
 live() {
 	find "$SYS" -type f -printf '%P %m\n' | sed -E '
 		s|^groups/[0-9]+|groups/<n>|
@@ -37,18 +37,31 @@ test_the_abi_page_has_every_file_and_no_other() {
 	live | diff /tmp/documented -
 }
 
-test_each_plugins_page_has_its_files() {
-	local plugin file
-	local -A pages
+# The part of the manual under a title such as "PLUGIN: ..." or "The PLUGIN plugin", up to the next
+# title of the same or a higher rank.
+section_of() {
+	awk -v title_pattern="^$1:|^(The |corral_)$1( plugin)?\$" '
+		FNR == 1 { rank = 0 }
+		/^(=+|-+|~+)$/ && previous != "" {
+			# The title of a page has a line above it too.
+			found = before_previous == $0 ? 1 : 1 + index("=-~", substr($0, 1, 1))
+			if (found <= rank) rank = 0
+			if (!rank && previous ~ title_pattern) rank = found
+		}
+		rank { print }
+		{ before_previous = previous; previous = $0 }
+	' Documentation/plugins/*.rst Documentation/develop/recording.rst
+}
+
+test_each_plugins_section_has_its_files() {
+	local plugin section file
 	load_every_plugin
-	for plugin in "${plugins[@]}"; do pages[$plugin]=$(<"Documentation/$plugin.rst"); done
-	# These two refer to what they have in common with simpler plugins.
-	pages[dc]+=${pages[lfoc]}
-	pages[fair]+=${pages[dc]}
 	for plugin in "${plugins[@]}"; do
+		section=$(section_of "$plugin")
+		[[ -n $section ]] || fail "no title in the manual names $plugin"
 		for file in "$SYS/plugins/$plugin"/{,stats/}*; do
-			[[ $file =~ /(period_ms|stats|stats/decisions)$ || ${pages[$plugin]} == *"${file##*/}\`\`"* ]] ||
-				fail "$file is not in its plugin's page"
+			[[ $file =~ /(period_ms|stats|stats/decisions)$ || $section == *[\`/]"${file##*/}\`\`"* ]] ||
+				fail "$file is not in its plugin's section"
 		done
 	done
 }
