@@ -3,27 +3,11 @@
 //! The calling thread's count of instructions, and the time at which it passed a number.
 
 use anyhow::{Context, Result};
+use perf_event_open_sys::{bindings as perf, perf_event_open};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::FromRawFd;
 use std::time::Instant;
-
-/// The first version of `struct perf_event_attr`.
-#[repr(C)]
-#[derive(Default)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sampling_and_format: [u64; 3],
-    flags: u64,
-    rest: [u64; 2],
-}
-
-const TYPE_HARDWARE: u32 = 0;
-const INSTRUCTIONS: u64 = 1;
-const PINNED: u64 = 1 << 2;
-const CLOSE_ON_EXEC: libc::c_ulong = 1 << 3;
 
 /// An event on each PMU, since each counts on its own type of core only.
 pub struct Counter(Vec<File>);
@@ -56,39 +40,29 @@ impl Counter {
 
     /// The event is pinned, since a count that is scaled up would only be an estimate.
     fn open_on(pmu: u64) -> Result<File> {
-        let attributes = Attributes {
-            kind: TYPE_HARDWARE,
-            size: size_of::<Attributes>() as u32,
-            config: (pmu << 32) | INSTRUCTIONS,
-            flags: PINNED,
-            ..Default::default()
-        };
-        let (this_thread, any_cpu, no_group): (i64, i64, i64) = (0, -1, -1);
+        let mut attributes = perf::perf_event_attr::default();
+        attributes.type_ = perf::PERF_TYPE_HARDWARE;
+        attributes.size = size_of_val(&attributes) as u32;
+        attributes.config = (pmu << 32) | u64::from(perf::PERF_COUNT_HW_INSTRUCTIONS);
+        attributes.set_pinned(1);
+        let (this_thread, any_cpu, no_group) = (0, -1, -1);
+        let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: `attributes` is as long as it says, and outlives the call.
-        let fd = unsafe {
-            let (call, attributes) = (libc::SYS_perf_event_open, &raw const attributes);
-            libc::syscall(
-                call,
-                attributes,
-                this_thread,
-                any_cpu,
-                no_group,
-                CLOSE_ON_EXEC,
-            )
-        };
+        let fd = unsafe { perf_event_open(&mut attributes, this_thread, any_cpu, no_group, flags) };
         if fd < 0 {
             let hint = "cannot count instructions; was the testbed loaded with counters=0?";
             return Err(io::Error::last_os_error()).context(hint);
         }
         // SAFETY: The descriptor is new, and nothing else owns it.
-        Ok(unsafe { File::from_raw_fd(fd as i32) })
+        Ok(unsafe { File::from_raw_fd(fd) })
     }
 
     pub fn read(&mut self) -> Result<Reading> {
         let (time, mut instructions) = (Instant::now(), 0);
         for event in &mut self.0 {
             let mut bytes = [0; 8];
-            (event.read_exact(&mut bytes)).context("other pinned events took every counter")?;
+            let read = event.read_exact(&mut bytes);
+            read.context("other pinned events took every counter")?;
             instructions += u64::from_ne_bytes(bytes);
         }
         Ok(Reading { time, instructions })
@@ -98,10 +72,8 @@ impl Counter {
 impl Reading {
     /// When the count reached `goal`, which is above this reading and not above `later`.
     pub fn time_of(self, goal: u64, later: Self) -> Instant {
-        let (part, whole) = (
-            goal - self.instructions,
-            later.instructions - self.instructions,
-        );
+        let part = goal - self.instructions;
+        let whole = later.instructions - self.instructions;
         self.time + (later.time - self.time).mul_f64(part as f64 / whole as f64)
     }
 }

@@ -101,10 +101,10 @@ pub fn run(options: &Options) -> Result<()> {
             process::exit(1);
         }
     };
+    let help = || Worker::new()?.work(options, &finishes);
     thread::scope(|scope| {
         for _ in 1..options.threads {
-            let helper = || or_exit(Worker::new().and_then(|it| it.work(options, &finishes)));
-            let started = thread::Builder::new().spawn_scoped(scope, helper);
+            let started = thread::Builder::new().spawn_scoped(scope, || or_exit(help()));
             or_exit(started.map(drop).context("cannot start a thread"));
         }
         or_exit(leader.work(options, &finishes));
@@ -157,7 +157,7 @@ mod tests {
         let mut finishes = Finishes::new(2, start);
         let mut note = |run, seconds| {
             let length = finishes.note(run, start + Duration::from_secs(seconds));
-            length.map(|it| it.as_secs())
+            length.map(|length| length.as_secs())
         };
         assert_eq!([note(0, 1), note(1, 9)], [None, None]);
         assert_eq!([note(0, 3), note(1, 6)], [Some(3), Some(6)]);

@@ -9,6 +9,7 @@ mod traces;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use corral_io::{escape::printable_path, print};
 use corral_sim::profiles;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -38,11 +39,10 @@ fn define_profiles(file: &Path) -> Result<()> {
     let profiles = profiles::read(file)?;
     for (name, profile) in profiles.iter() {
         sysfs::define(name, profile)
-            .with_context(|| format!("{}: cannot load {name:?}", file.display()))?;
+            .with_context(|| format!("{}: cannot load {name:?}", printable_path(file)))?;
     }
     let (count, ways) = (profiles.iter().len(), profiles.ways());
-    println!("loaded {count} profiles of {ways} ways");
-    Ok(())
+    print(format!("loaded {count} profiles of {ways} ways"))
 }
 
 fn exec(phases: &[String], command: &[String]) -> Result<()> {

@@ -7,10 +7,10 @@ use corral_policy::Profile;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 
-const FOLDER: &str = "/sys/kernel/corral_testbed";
+const ROOT: &str = "/sys/kernel/corral_testbed";
 
 pub fn open(name: &str) -> Result<File> {
-    let path = format!("{FOLDER}/{name}");
+    let path = format!("{ROOT}/{name}");
     let file = File::options().write(true).open(&path);
     file.map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
@@ -24,7 +24,7 @@ pub fn open(name: &str) -> Result<File> {
 fn write(name: &str, value: &str) -> Result<()> {
     let line = format!("{value}\n");
     open(name)?.write_all(line.as_bytes()).map_err(|error| {
-        let last = fs::read_to_string(format!("{FOLDER}/last_error")).unwrap_or_default();
+        let last = fs::read_to_string(format!("{ROOT}/last_error")).unwrap_or_default();
         match last.trim_end().split_once(": ") {
             Some((file, reason)) if file == name => anyhow!("{reason}"),
             _ => error.into(),
@@ -49,11 +49,9 @@ pub fn define_trace(name: &str, instructions: u64, windows: &[(f64, usize)]) -> 
     ensure!(!name.contains(char::is_whitespace), "a name has no spaces");
     let mut length = instructions.to_string();
     for chunk in windows.chunks(WINDOWS_PER_WRITE) {
-        let words = (chunk.iter()).map(|(factor, class)| format!(" {factor:.4},{class}"));
-        write(
-            "trace",
-            &format!("{name} {length}{}", String::from_iter(words)),
-        )?;
+        let word = |(factor, class): &(f64, usize)| format!(" {factor:.4},{class}");
+        let words = String::from_iter(chunk.iter().map(word));
+        write("trace", &format!("{name} {length}{words}"))?;
         length = "+".into();
     }
     Ok(())

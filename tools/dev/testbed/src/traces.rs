@@ -4,7 +4,8 @@
 
 use crate::sysfs;
 use anyhow::{ensure, Context, Result};
-use corral_sim::traces::{self, Estimates};
+use corral_io::{escape::printable_path, print};
+use corral_sim::traces::{self, Estimates, Window};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -27,14 +28,15 @@ pub struct Options {
 fn nearest_class(factor: f64) -> usize {
     let distance = |class: &usize| (CLASS_FACTORS[*class] - factor).abs();
     let classes = 0..CLASS_FACTORS.len();
-    (classes.min_by(|one, other| distance(one).total_cmp(&distance(other)))).unwrap_or(0)
+    let nearest = classes.min_by(|one, other| distance(one).total_cmp(&distance(other)));
+    nearest.unwrap_or(0)
 }
 
 pub fn define(options: &Options) -> Result<()> {
     let traces = traces::read(&options.file, Estimates::Td)?;
-    let failed = |name: &str| format!("{}: cannot load {name:?}", options.file.display());
+    let failed = |name: &str| format!("{}: cannot load {name:?}", printable_path(&options.file));
     for (name, trace) in traces.iter() {
-        let fits = trace.iter().all(|it| FACTORS.contains(&it.factor));
+        let fits = trace.iter().all(|row| FACTORS.contains(&row.factor));
         ensure!(
             fits && trace.len() <= MAX_WINDOWS,
             "{}: the limits are {MAX_WINDOWS} windows, with factors of {} to {}",
@@ -44,15 +46,11 @@ pub fn define(options: &Options) -> Result<()> {
         );
     }
     for (name, trace) in traces.iter() {
-        let windows = Vec::from_iter(
-            trace
-                .iter()
-                .map(|it| (it.factor, nearest_class(it.estimate))),
-        );
+        let classified = |window: &Window| (window.factor, nearest_class(window.estimate));
+        let windows = Vec::from_iter(trace.iter().map(classified));
         sysfs::define_trace(name, options.window, &windows).with_context(|| failed(name))?;
     }
-    println!("loaded {} traces", traces.iter().len());
-    Ok(())
+    print(format!("loaded {} traces", traces.iter().len()))
 }
 
 #[cfg(test)]
