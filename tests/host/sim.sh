@@ -36,7 +36,8 @@ mistakes_are_named() {
 		says 1 'period_ms is a number from 1 to 60000, not "0"' --policy lfoc --set period_ms=0 &&
 		says 1 '"period_ms" is not PARAMETER=VALUE' --policy lfoc --set period_ms &&
 		says 0 'streaming_ways=1 has no effect on none' --policy none --set streaming_ways=1 &&
-		says 1 "cannot write \"$work/a/b.svg\"" --policy none --plot "$work/a/b.svg" &&
+		says 1 "cannot write \"$work/a/b.svg\": No such file" --policy none --plot "$work/a/b.svg" &&
+		command=corralctl says 1 '/missing: No such file' sim --policy none --profiles /missing --workloads /missing &&
 		says 2 'from 0 to 90' --policy none --noise NaN &&
 		says 2 --groups --policy none --groups 0
 }
@@ -89,7 +90,7 @@ names_and_inputs_are_safe() {
 	echo "$name" >"$work/mixes.csv"
 	odd+=(--profiles "$work/profiles.csv" --workloads "$work/mixes.csv")
 	"${odd[@]}" --plot "$work/plot.svg" | grep -F '<script>&\u{1b}[2J' &&
-		grep -F '>&lt;script&gt;&amp;\u{1b}[2J<' "$work/plot.svg" &&
+		grep -xF '&lt;script&gt;&amp;\u{1b}[2J' "$work/plot.svg" &&
 		"${odd[@]}" --json | jq -e --arg name "$name" '.workloads[0].apps[0].name == $name' &&
 		! "${odd[@]}" --plot "$work/./profiles.csv" && grep BENCH "$work/profiles.csv"
 }

@@ -52,4 +52,11 @@ test_every_plugin_replays_exactly() {
 	replays 1 '.plugins[0] | .policy == "hsp" and .different > 0' --only lfoc --policy hsp
 }
 
+test_under_sudo_a_program_that_only_root_may_run_spares_the_old_recording() {
+	install -m 700 /bin/true /tmp/roots-program
+	echo old >/tmp/old.rec
+	complains 'no such program' env SUDO_USER=nobody corralctl record -o /tmp/old.rec -- /tmp/roots-program
+	is old cat /tmp/old.rec
+}
+
 run_tests

@@ -11,6 +11,18 @@ use corral_policy::{prelude::*, Curve, Profile};
 use fastrand::Rng;
 use std::iter::zip;
 
+/// Leaves everything to Linux.
+#[derive(Default)]
+pub(crate) struct Idle;
+
+impl Policy for Idle {
+    type Parameters = ();
+
+    fn decide(&mut self, _: &View, _: &(), _: &mut Plan, _: &mut Budget) -> Result {
+        Ok(())
+    }
+}
+
 /// Gives each program on a cache as many ways as the others.
 #[derive(Default)]
 pub(crate) struct Equal;
@@ -22,8 +34,8 @@ impl Policy for Equal {
 
     fn decide(&mut self, view: &View, _: &(), plan: &mut Plan, _: &mut Budget) -> Result {
         split_each_cache(view, plan, |apps, ways| {
-            let takers = apps.len() as u32;
-            List::collect((0..takers).map(|index| even_share(ways, takers, index)))
+            let count = apps.len() as u32;
+            List::collect((0..count).map(|index| even_share(ways, count, index)))
         })
     }
 }
@@ -41,7 +53,7 @@ impl Policy for Ucp {
         split_each_cache(view, plan, |apps, ways| {
             let curves = apps.iter().map(|app| {
                 let points = profile(app)?.points();
-                Curve::new(points.map(|it| it.misses_per_kilocycle / it.ipc))
+                Curve::new(points.map(|point| point.misses_per_kilocycle / point.ipc))
             });
             let per_kiloinstruction = curves.collect::<Result<Vec<_>>>()?;
             lookahead(&Vec::from_iter(&per_kiloinstruction), ways, budget)
@@ -52,13 +64,7 @@ impl Policy for Ucp {
 /// Puts each program on a random core and leaves it there, as Linux in effect does.
 #[derive(Default)]
 pub(crate) struct Random {
-    seed: u64,
-}
-
-impl Random {
-    pub(crate) fn new(seed: u64) -> Self {
-        Self { seed }
-    }
+    pub(crate) seed: u64,
 }
 
 impl Policy for Random {
@@ -77,18 +83,19 @@ fn profile(app: &Application) -> Result<&Profile> {
 }
 
 /// Gives the programs on each cache the numbers of ways that `split` says. Where there are more
-/// programs than ways, they are dealt out over the single ways instead.
+/// programs than ways, each gets a single way, round robin.
 fn split_each_cache(
     view: &View,
     plan: &mut Plan,
     mut split: impl FnMut(&[&Application], u32) -> Result<List<u32>>,
 ) -> Result {
     for cache in &view.caches {
-        let is_here = |app: &&Application| app.threads.iter().any(|it| cache.cpus.contains(it.cpu));
-        let apps: Vec<_> = view.applications.iter().filter(is_here).collect();
+        let is_here = |thread: &Thread| cache.cpus.contains(thread.cpu);
+        let apps = view.applications.iter();
+        let apps = Vec::from_iter(apps.filter(|app| app.threads.iter().any(is_here)));
         let counts = match apps.len() as u32 {
             0 => continue,
-            takers if takers >= cache.ways => List::collect(apps.iter().map(|_| 1))?,
+            count if count >= cache.ways => List::collect(apps.iter().map(|_| 1))?,
             _ => split(&apps, cache.ways)?,
         };
         let mut first = 0;

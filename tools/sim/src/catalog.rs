@@ -3,16 +3,16 @@
 //! The policies that a simulator knows, and the choosing of them by name.
 
 use crate::{
-    baselines::{optimal, Equal, Optimal, Random, Ucp},
-    machine::Machine,
-    seat::Instance,
+    baselines::{optimal, Equal, Idle, Optimal, Random, Ucp},
+    instance::DynPolicy,
+    Machine,
 };
-use anyhow::{anyhow, bail, ensure, Result};
+use anyhow::{anyhow, bail, ensure, Context, Result};
 use corral_io::escape::quoted;
 use corral_plugins::{Category, Entry, FromPolicy};
 use corral_policy::{
-    parameters::Field, Budget, Counting, Error, Facilities, Plan, Policy, Resources, Subscriptions,
-    TextFile, View,
+    parameters::Field, Counting, Error, Facilities, Policy, Resources, Subscriptions, TextFile,
+    View,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,15 +51,15 @@ pub(crate) struct Plugin {
     /// The only input on which it has anything to decide, if that is known.
     pub(crate) input: Option<Input>,
     /// Takes a seed.
-    pub(crate) create: fn(u64) -> Box<dyn Instance>,
+    pub(crate) create: fn(u64) -> Box<dyn DynPolicy>,
     /// It cannot learn, so it is told the curves even online.
     pub(crate) is_oracle: bool,
     /// Refuses a machine and a number of programs that would take too long.
-    pub(crate) admits: fn(&Machine, usize) -> Result<()>,
+    pub(crate) check_size: fn(&Machine, usize) -> Result<()>,
 }
 
 impl Plugin {
-    fn new<P: Policy>(name: &'static str) -> Self {
+    fn new<P: Policy>(name: &'static str, input: Option<Input>) -> Self {
         let fields = corral_plugins::fields::<P>().into_iter();
         Self {
             name,
@@ -70,15 +70,20 @@ impl Plugin {
             files: P::FILES,
             parameters: fields.map(|field| (field, field.default)).collect(),
             texts: BTreeMap::new(),
-            input: Some(Input::Profiles),
+            input,
             create: |_| Box::new(P::default()),
             is_oracle: false,
-            admits: |_, _| Ok(()),
+            check_size: |_, _| Ok(()),
         }
     }
 
-    fn on(self, input: Option<Input>) -> Self {
-        Self { input, ..self }
+    /// The values of the policy's own parameters, which leave out `period_ms`.
+    pub(crate) fn values(&self) -> Vec<u64> {
+        Vec::from_iter(self.parameters[1..].iter().map(|(_, value)| *value))
+    }
+
+    pub(crate) fn subscribes_to(&self, kinds: Subscriptions) -> bool {
+        self.subscriptions.overlaps(kinds)
     }
 
     pub(crate) fn period_ns(&self) -> u64 {
@@ -96,30 +101,39 @@ impl Plugin {
 
     /// Sets `PARAMETER` or `POLICY.PARAMETER`. Returns whether it has that.
     pub(crate) fn set(&mut self, key: &str, text: &str) -> Result<bool> {
-        set(std::slice::from_mut(self), key, text)
+        let name = match key.split_once('.') {
+            Some((policy, name)) if policy == self.name => name,
+            _ => key,
+        };
+        let mut parameters = self.parameters.iter_mut();
+        if let Some((field, value)) = parameters.find(|(field, _)| field.name == name) {
+            let refusal = |_| anyhow!("{name} is {}, not {}", field.kind, quoted(text));
+            *value = field.kind.parse(text).map_err(refusal)?;
+            return Ok(true);
+        }
+        let Some(file) = self.files.iter().find(|file| file.name == name) else {
+            return Ok(false);
+        };
+        let text = (text != "none").then_some(text);
+        if let Some(text) = text {
+            let max = TextFile::MOST_BYTES;
+            ensure!(text.len() <= max, "{name} is longer than {max} bytes");
+            (file.check)(text).map_err(|error| anyhow!("{name}, {error}"))?;
+        }
+        self.texts.insert(file.name, text.map(String::from));
+        Ok(true)
     }
 }
 
 impl FromPolicy for Plugin {
     fn from_policy<P: Policy>(entry: Entry) -> Self {
-        Self::new::<P>(entry.name).on(match entry.category {
+        let input = match entry.category {
             Category::Contention => Some(Input::Profiles),
             Category::CoreTypes => Some(Input::Traces),
             Category::Demand => Some(Input::Programs),
             Category::Beacons | Category::Instrument => None,
-        })
-    }
-}
-
-/// Leaves everything to Linux.
-#[derive(Default)]
-struct Idle;
-
-impl Policy for Idle {
-    type Parameters = ();
-
-    fn decide(&mut self, _: &View, (): &(), _: &mut Plan, _: &mut Budget) -> corral_policy::Result {
-        Ok(())
+        };
+        Self::new::<P>(entry.name, input)
     }
 }
 
@@ -147,20 +161,21 @@ impl Catalog {
     }
 
     fn all() -> Self {
+        let input = Some(Input::Profiles);
         let mut plugins = vec![
-            Plugin::new::<Equal>("equal"),
+            Plugin::new::<Equal>("equal", input),
             Plugin {
                 is_oracle: true,
-                ..Plugin::new::<Ucp>("ucp")
+                ..Plugin::new::<Ucp>("ucp", input)
             },
             Plugin {
-                create: |seed| Box::new(Random::new(seed)),
-                ..Plugin::new::<Random>("random")
+                create: |seed| Box::new(Random { seed }),
+                ..Plugin::new::<Random>("random", input)
             },
             Plugin {
                 is_oracle: true,
-                admits: optimal::admits,
-                ..Plugin::new::<Optimal>("optimal")
+                check_size: optimal::check_size,
+                ..Plugin::new::<Optimal>("optimal", input)
             },
         ];
         plugins.extend(corral_plugins::all::<Plugin>());
@@ -177,7 +192,7 @@ impl Catalog {
     /// Adds `P`, in place of any policy that has its `name`.
     pub fn with<P: Policy>(mut self, name: &'static str) -> Self {
         self.0.retain(|plugin| plugin.name != name);
-        self.0.push(Plugin::new::<P>(name).on(None));
+        self.0.push(Plugin::new::<P>(name, None));
         self
     }
 
@@ -189,21 +204,16 @@ impl Catalog {
 
     /// The name of each policy that can run on `input`.
     pub(crate) fn names_for(&self, input: Input) -> Vec<&'static str> {
-        let fitting = self
-            .0
-            .iter()
-            .filter(|plugin| plugin.input.is_none_or(|own| own == input));
-        ["none"]
-            .into_iter()
-            .chain(fitting.map(|plugin| plugin.name))
-            .collect()
+        let mut plugins = self.0.clone();
+        plugins.retain(|plugin| plugin.input.is_none_or(|own| own == input));
+        Self(plugins).names()
     }
 
     /// The policy `name`, with default settings.
     pub(crate) fn find(&self, name: &str) -> Result<Plugin> {
         match self.0.iter().find(|plugin| plugin.name == name) {
             Some(plugin) => Ok(plugin.clone()),
-            None if name == "none" => Ok(Plugin::new::<Idle>("none")),
+            None if name == "none" => Ok(Plugin::new::<Idle>("none", None)),
             None => {
                 let known = self.names().join(", ");
                 bail!("there is no policy {}; choose from: {known}", quoted(name))
@@ -216,7 +226,7 @@ impl Catalog {
         let mut chosen = Vec::<Plugin>::new();
         for name in names.split('+').filter(|&name| name != "none") {
             let plugin = self.find(name)?;
-            if let Some(other) = chosen.iter().find(|it| it.owns.overlaps(plugin.owns)) {
+            if let Some(other) = chosen.iter().find(|other| other.owns.overlaps(plugin.owns)) {
                 bail!("{} and {name} own the same resource", other.name);
             }
             chosen.push(plugin);
@@ -232,9 +242,7 @@ impl Catalog {
     /// Returns false if it is valid only for other policies, so that one list of settings can
     /// serve a whole comparison.
     pub fn set(&self, choice: &mut Choice, setting: &str) -> Result<bool> {
-        let (key, value) = (setting.split_once('='))
-            .ok_or_else(|| anyhow!("{} is not PARAMETER=VALUE", quoted(setting)))?;
-        let (key, value) = (key.trim(), value.trim());
+        let (key, value) = split_setting(setting)?;
         if set(&mut choice.0, key, value)? {
             return Ok(true);
         }
@@ -243,44 +251,27 @@ impl Catalog {
         let names = parameters
             .map(|(field, _)| field.name)
             .chain(files.map(|file| file.name));
-        let known = Vec::from_iter(BTreeSet::from_iter(names));
+        let mut known = Vec::from_iter(BTreeSet::from_iter(names));
+        known.extend(known.is_empty().then_some("none"));
         ensure!(
             set(&mut self.0.clone(), key, value)?,
             "there is no parameter {}; this policy has {}",
             quoted(key),
-            match known.is_empty() {
-                true => "none".into(),
-                false => known.join(", "),
-            }
+            known.join(", ")
         );
         Ok(false)
     }
 }
 
+/// The trimmed halves of `PARAMETER=VALUE`.
+pub(crate) fn split_setting(setting: &str) -> Result<(&str, &str)> {
+    let malformed = || format!("{} is not PARAMETER=VALUE", quoted(setting));
+    let (key, value) = setting.split_once('=').with_context(malformed)?;
+    Ok((key.trim(), value.trim()))
+}
+
 /// Returns whether any of `plugins` has the parameter.
 fn set(plugins: &mut [Plugin], key: &str, text: &str) -> Result<bool> {
-    let mut found = false;
-    for plugin in plugins {
-        let qualified = key.split_once('.').filter(|(it, _)| *it == plugin.name);
-        let name = qualified.map_or(key, |(_, name)| name);
-        for (field, value) in plugin.parameters.iter_mut().filter(|it| it.0.name == name) {
-            let refusal = |_| anyhow!("{name} is {}, not {}", field.kind, quoted(text));
-            *value = field.kind.parse(text).map_err(refusal)?;
-            found = true;
-        }
-        for file in plugin.files.iter().filter(|file| file.name == name) {
-            let text = Some(text).filter(|&text| text != "none");
-            if let Some(text) = text {
-                ensure!(
-                    text.len() <= TextFile::MOST_BYTES,
-                    "{name} is longer than {} bytes",
-                    TextFile::MOST_BYTES
-                );
-                (file.check)(text).map_err(|flaw| anyhow!("{name}, {flaw}"))?;
-            }
-            plugin.texts.insert(file.name, text.map(String::from));
-            found = true;
-        }
-    }
-    Ok(found)
+    let mut plugins = plugins.iter_mut();
+    plugins.try_fold(false, |found, plugin| Ok(plugin.set(key, text)? || found))
 }

@@ -6,15 +6,20 @@ mod cache;
 mod hybrid;
 mod timesharing;
 
-use crate::{catalog::Input, replay, workloads::Workload, Catalog};
-use anyhow::{anyhow, bail, Result};
+use crate::{
+    catalog::Input,
+    replay,
+    report::{self, Runs},
+    workloads::Workload,
+    Catalog,
+};
+use anyhow::{bail, Context, Result};
 use clap::{value_parser, ArgGroup, Args, FromArgMatches};
-use corral_io::escape::printable;
-use corral_io::print;
+use corral_io::escape::{printable, printable_path};
 use corral_policy::{Cpu, Policy};
 use std::{
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -45,12 +50,8 @@ pub struct Arguments {
     /// Set a parameter of the policy; may be repeated
     #[arg(long, value_name = "PARAMETER=VALUE")]
     set: Vec<String>,
-    /// Also report the wall time of the policy's decisions
-    #[arg(long)]
-    time_decisions: bool,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    report: report::Options,
     #[command(flatten)]
     shared: SharedOptions,
     #[command(flatten)]
@@ -102,33 +103,34 @@ impl Arguments {
                 warn(&format!("{setting} has no effect on {policy}"));
             }
         }
-        print(&match input {
-            Input::Profiles => self.cache.run(self, file, &choice, &warn)?,
-            Input::Traces => self.hybrid.run(self, file, &choice, &warn)?,
-            Input::Programs => self.timesharing.run(self, file, &choice, &warn)?,
-        })
+        match input {
+            Input::Profiles => cache::run(self, file, &choice, &warn),
+            Input::Traces => hybrid::run(self, file, &choice, &warn),
+            Input::Programs => timesharing::run(self, file, &choice, &warn),
+        }
     }
 
-    /// Each workload with what `act` makes of it. An error names the workload's line.
-    fn for_each<'a, T, R>(
+    /// Checks every workload, and only then simulates each. An error names the workload's line.
+    fn simulate_each<'a, T, O>(
         &self,
         workloads: &'a [Workload<'a, T>],
-        mut act: impl FnMut(&Workload<T>) -> Result<R>,
-    ) -> Result<Vec<(&'a Workload<'a, T>, R)>> {
-        let results = workloads.iter().map(|workload| {
-            let blame = |error| anyhow!("{}: {error}", self.place_of(workload));
-            Ok((workload, act(workload).map_err(blame)?))
+        check: impl Fn(&[&T]) -> Result<()>,
+        mut simulate: impl FnMut(&[&T], &[String]) -> Result<O>,
+    ) -> Result<Runs<'a, T, O>> {
+        for workload in workloads {
+            check(&workload.programs).with_context(|| self.location(workload))?;
+        }
+        let runs = workloads.iter().map(|workload| {
+            let outcome = simulate(&workload.programs, &workload.names);
+            Ok((workload, outcome.with_context(|| self.location(workload))?))
         });
-        results.collect()
+        runs.collect()
     }
 
-    fn place_of<T>(&self, workload: &Workload<T>) -> String {
-        format!("{}, line {}", shown(&self.workloads), workload.line)
+    fn location<T>(&self, workload: &Workload<T>) -> String {
+        let file = printable_path(&self.workloads);
+        format!("{file}, line {}", workload.line)
     }
-}
-
-pub(crate) fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy())
 }
 
 /// The `main` that [`plugin!`](crate::plugin!) declares. `P` is the default policy.
@@ -137,12 +139,12 @@ pub fn main_with<P: Policy>(module_name: &'static str, description: &'static str
     let name = module_name.strip_prefix("corral_").unwrap_or(module_name);
     let replay = replay::Arguments::augment_args(clap::Command::new("replay"))
         .about(format!("Feeds a file from `corralctl record` to {name}"))
-        .mut_arg("policy", |it| {
-            it.help("The policy to feed").default_value(name)
+        .mut_arg("policy", |arg| {
+            arg.help("The policy to feed").default_value(name)
         });
     let command = Arguments::augment_args(clap::Command::new("sim"))
         .about(format!("Simulates {name}: {description}"))
-        .mut_arg("policy", |it| it.required(false).default_value(name))
+        .mut_arg("policy", |arg| arg.required(false).default_value(name))
         .subcommand(replay)
         .subcommand_negates_reqs(true)
         .args_conflicts_with_subcommands(true);

@@ -2,14 +2,15 @@
 
 //! Replays traces of speedup factors on big and small cores, under a policy, and scores the run.
 
-mod replay;
-mod world;
+mod progress;
+mod simulation;
 
-use crate::{catalog::Choice, traces::Trace, Record};
+use crate::{instance::PolicyInstance, json, traces::Trace, Choice, Record};
 use anyhow::{ensure, Result};
 use corral_policy::Cpu;
-use corral_stats::metrics::{aggregate_speedup, mean, Metrics};
-use world::World;
+use corral_stats::metrics::{aggregate_speedup, Metrics};
+use serde::Serialize;
+use simulation::Simulation;
 
 /// Programs start again until each has run this often.
 const RUNS: u64 = 3;
@@ -19,7 +20,7 @@ const MAX_STEPS: f64 = 2e7;
 const WINDOWS_PER_STEP: f64 = 50.0;
 
 /// The machine, and what a trace does not say.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Setup {
     /// How many big cores there are.
     pub big: u32,
@@ -49,10 +50,10 @@ impl Setup {
 
     /// Refuses a machine that cannot be.
     pub fn check_machine(&self) -> Result<()> {
-        let (cores, most) = (self.big.saturating_add(self.small), Cpu::LIMIT);
+        let (cores, max) = (self.big.saturating_add(self.small), Cpu::LIMIT);
         ensure!(
-            (1..=most).contains(&cores),
-            "big and small cores must add up to between 1 and {most}, not {cores}"
+            (1..=max).contains(&cores),
+            "big and small cores must add up to between 1 and {max}, not {cores}"
         );
         ensure!(self.window_ms > 0, "a window must take some time");
         Ok(())
@@ -62,7 +63,7 @@ impl Setup {
     pub fn check(&self, choice: &Choice, programs: &[&Trace]) -> Result<()> {
         self.check_machine()?;
         ensure!(
-            !programs.is_empty() && programs.iter().all(|it| !it.is_empty()),
+            !programs.is_empty() && programs.iter().all(|trace| !trace.is_empty()),
             "a workload needs a program, and a program a window"
         );
         let (ns, period_ns) = (self.expected_ns(programs), choice.step_ns() as f64);
@@ -90,8 +91,8 @@ impl Setup {
 
     /// The time of one run, given the speed in a window of each factor. That of a small core is 1.
     fn run_ns(&self, trace: &Trace, speed: fn(f64) -> f64) -> f64 {
-        let times = trace.iter().map(|it| self.window_ns() / speed(it.factor));
-        times.sum()
+        let factors = trace.iter().map(|window| window.factor);
+        factors.map(|factor| self.window_ns() / speed(factor)).sum()
     }
 
     fn window_ns(&self) -> f64 {
@@ -100,7 +101,7 @@ impl Setup {
 }
 
 /// How one program fared.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Program {
     /// How many runs it finished.
     pub runs: u64,
@@ -115,30 +116,28 @@ pub struct Program {
 }
 
 /// How a workload fared.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
     /// In the workload's order.
+    #[serde(skip)]
     pub programs: Vec<Program>,
     /// Aggregate speedup: the sum of what their speedups exceed 1 by.
     pub asp: f64,
     /// The figures for their slowdowns.
+    #[serde(flatten, with = "json::MetricsDef")]
     pub metrics: Metrics,
     /// Its simulated length.
     pub seconds: f64,
     /// One for each policy.
+    #[serde(rename = "policies")]
     pub records: Vec<Record>,
+    migrations: u64,
 }
 
 impl Outcome {
     /// How often a program changed its type of core. A swap counts twice.
     pub fn migrations(&self) -> u64 {
-        self.programs.iter().map(|it| it.migrations).sum()
-    }
-
-    /// The mean of the aggregate speedup and of the other figures over several workloads.
-    pub fn mean<'a>(all: impl ExactSizeIterator<Item = &'a Self> + Clone) -> (f64, Metrics) {
-        let asp = mean(all.clone().map(|it| it.asp));
-        (asp, Metrics::mean(all.map(|it| it.metrics)))
+        self.migrations
     }
 }
 
@@ -156,34 +155,36 @@ pub fn simulate_named(
 ) -> Result<Outcome> {
     setup.check(choice, programs)?;
     let step_ns = choice.step_ns();
-    let most_steps = 2.0 * MAX_STEPS / programs.len() as f64;
-    let deadline_ns = (100.0 * setup.expected_ns(programs)).min(most_steps * step_ns as f64);
-    let mut world = World::start(*setup, programs, names, choice)?;
-    while !world.step(step_ns)? {
+    let max_steps = 2.0 * MAX_STEPS / programs.len() as f64;
+    let deadline_ns = (100.0 * setup.expected_ns(programs)).min(max_steps * step_ns as f64);
+    let mut simulation = Simulation::start(*setup, programs, names, choice)?;
+    while !simulation.step(step_ns)? {
         ensure!(
-            (world.elapsed_ns as f64) < deadline_ns,
+            (simulation.elapsed_ns as f64) < deadline_ns,
             "a program had not run {RUNS} times after {} simulated seconds; the policy starves \
              it, or migrations take all its time",
-            world.elapsed_ns / 1_000_000_000
+            simulation.elapsed_ns / 1_000_000_000
         );
     }
 
-    let elapsed_ns = world.elapsed_ns as f64;
-    let programs = Vec::from_iter(world.replays.iter().map(|replay| {
-        let run_ns = replay.last_finish_ns as f64 / replay.runs as f64;
+    let elapsed_ns = simulation.elapsed_ns as f64;
+    let programs = Vec::from_iter(simulation.programs.iter().map(|progress| {
+        let run_ns = progress.last_finish_ns as f64 / progress.runs as f64;
         Program {
-            runs: replay.runs,
-            speedup: setup.run_ns(replay.trace, |_| 1.0) / run_ns,
-            slowdown: run_ns / setup.run_ns(replay.trace, |factor| factor),
-            big_share: replay.big_time_ns / elapsed_ns,
-            migrations: replay.migrations,
+            runs: progress.runs,
+            speedup: setup.run_ns(progress.trace, |_| 1.0) / run_ns,
+            slowdown: run_ns / setup.run_ns(progress.trace, |factor| factor),
+            big_share: progress.big_time_ns / elapsed_ns,
+            migrations: progress.migrations,
         }
     }));
+    let slowdowns = Vec::from_iter(programs.iter().map(|program| program.slowdown));
     Ok(Outcome {
-        asp: aggregate_speedup(programs.iter().map(|it| it.speedup)),
-        metrics: Metrics::of(&Vec::from_iter(programs.iter().map(|it| it.slowdown))),
+        asp: aggregate_speedup(programs.iter().map(|program| program.speedup)),
+        metrics: Metrics::of(&slowdowns),
+        migrations: programs.iter().map(|program| program.migrations).sum(),
         programs,
         seconds: elapsed_ns / 1e9,
-        records: world.seats.into_iter().map(|it| it.finish()).collect(),
+        records: PolicyInstance::finish_all(simulation.policies),
     })
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Runs Corral's policies on profiles of programs. `Documentation/develop/simulator.rst` is its manual.
+//! Runs Corral's policies on profiles of programs.
+//! `Documentation/develop/simulator.rst` is its manual.
 //!
 //! A policy gets real views and its plans are checked, as in the kernel. What the programs then
 //! do is predicted by [`corral_algorithms::contention`], or replayed from traces by [`hybrid`].
@@ -20,34 +21,31 @@
 #![forbid(unsafe_code)]
 
 mod baselines;
+mod cache;
 mod catalog;
 pub mod command;
+mod csv_file;
 pub mod hybrid;
-mod library;
-mod machine;
-mod meter;
-mod noise;
+mod instance;
+mod json;
 pub mod profiles;
+mod program_map;
 pub mod programs;
 pub mod replay;
 mod report;
-pub mod scale;
-mod scheduler;
-mod seat;
-mod sheet;
-mod simulation;
-pub mod synthetic;
 pub mod timesharing;
+mod topology;
 pub mod traces;
 pub mod workloads;
-mod world;
 
+pub use cache::{simulate, simulate_named, Machine, Mode, Outcome, Program, Setup};
 pub use catalog::{Catalog, Choice};
 pub use corral_policy as policy;
-pub use library::Library;
-pub use seat::Record;
-pub use sheet::read_text;
-pub use simulation::{simulate, simulate_named, Mode, Outcome, Program, Setup};
+pub use instance::{Record, START_NS};
+pub use program_map::ProgramMap;
+
+/// Takes a message for the user that does not end the command.
+pub type Warn<'a> = &'a dyn Fn(&str);
 
 /// The clock of every simulated core, and of the synthetic profiles.
 pub const CYCLES_PER_NS: f64 = 2.0;

@@ -3,14 +3,13 @@
 //! Files of programs that share CPUs: a row for each, with its threads, requests and priority.
 
 use crate::{
-    library::rows_of,
-    sheet::{is_title, Column, Row, Sheet, Table, NO_DECIMAL_MARK},
-    Library,
+    csv_file::{is_title, Column, CsvFile, Row, Table, NO_DECIMAL_MARK},
+    ProgramMap, Warn,
 };
 use anyhow::{bail, ensure, Result};
 use corral_io::escape::quoted;
 use corral_policy::{Role, SchedClass};
-use std::{collections::BTreeMap, ops::RangeInclusive, path::Path};
+use std::path::Path;
 
 /// The most threads of a program, and of a workload.
 pub const MAX_THREADS: u32 = 4096;
@@ -18,6 +17,9 @@ pub const MAX_THREADS: u32 = 4096;
 const TITLES: [&str; 8] = [
     "bench", "threads", "rate", "work_us", "nice", "class", "weight", "role",
 ];
+const CLASSES: [(&str, SchedClass); 2] =
+    [("normal", SchedClass::Normal), ("idle", SchedClass::Idle)];
+const ROLES: [(&str, Role); 2] = [("lender", Role::Lender), ("borrower", Role::Borrower)];
 
 /// What a program does, and what its user has set.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,107 +64,60 @@ impl Program {
 /// Reads a file of programs. An error names the file, the line and the cause.
 ///
 /// Most columns are optional, so `warn` is told of the first unknown one, which may be mistyped.
-pub fn read(path: impl AsRef<Path>, warn: &dyn Fn(&str)) -> Result<Library<Program>> {
-    let sheet = Sheet::open(path.as_ref())?;
+pub fn read(path: impl AsRef<Path>, warn: Warn) -> Result<ProgramMap<Program>> {
+    let file = CsvFile::open(path.as_ref())?;
     let [name, threads, rate, ..] = TITLES;
-    let tables = sheet.tables([name, threads, rate])?;
+    let tables = file.tables([name, threads, rate])?;
     let is_known = |cell: &str| cell.is_empty() || TITLES.iter().any(|title| is_title(cell, title));
     let unknown = tables.iter().find_map(|table| {
         let title = table.header.cells().find(|cell| !is_known(cell))?;
-        Some((table.header.line, quoted(title)))
+        Some((table.header.line, quoted(title), TITLES.join(", ")))
     });
-    if let Some((line, title)) = unknown {
-        let cause = format!(
-            "the column {title} is ignored; the known ones are {}",
-            TITLES.join(", ")
-        );
-        warn(&sheet.fault_at(line, cause).to_string());
+    if let Some((line, title, known)) = unknown {
+        let cause = format!("the column {title} is ignored; the known ones are {known}");
+        warn(&file.error_at(line, cause).to_string());
     }
 
-    let mut programs = BTreeMap::<String, Option<(usize, Program)>>::new();
-    for table in &tables {
-        let columns =
-            Columns::of(table).map_err(|cause| sheet.fault_at(table.header.line, cause))?;
-        for row in &table.rows {
-            let mut add = || {
-                table.check_width(row)?;
-                let (name, program) = (columns.name.name(row)?, columns.program(row)?);
-                if let Some((line, _)) = rows_of(&mut programs, &name)?.replace((row.line, program))
-                {
-                    bail!("{} is a duplicate of line {line}", quoted(&name));
-                }
-                Ok(())
-            };
-            add().map_err(|cause| sheet.fault_at(row.line, cause))?;
-        }
-    }
-    if programs.is_empty() {
-        return Err(sheet.fault("it has a header but no rows"));
-    }
-    let programs = programs.into_iter();
-    Ok(Library {
-        by_name: programs
-            .filter_map(|(name, row)| Some((name, row?.1)))
-            .collect(),
+    let programs = file.rows_by_program(&tables, (name, None), parser_for)?;
+    let programs = programs.into_iter().map(|(name, rows)| (name, rows[&0].1));
+    Ok(ProgramMap {
+        by_name: programs.collect(),
         noun: "row among the programs",
     })
 }
 
-struct Columns {
-    name: Column,
-    threads: Column,
-    rate: Option<Column>,
-    work_us: Option<Column>,
-    nice: Option<Column>,
-    class: Option<Column>,
-    weight: Option<Column>,
-    role: Option<Column>,
-}
-
-impl Columns {
-    fn of(table: &Table) -> Result<Self> {
-        let [name, threads, rate, work_us, nice, class, weight, role] = TITLES;
-        Ok(Self {
-            name: table.required(name)?,
-            threads: table.required(threads)?,
-            rate: table.optional(rate)?,
-            work_us: table.optional(work_us)?,
-            nice: table.optional(nice)?,
-            class: table.optional(class)?,
-            weight: table.optional(weight)?,
-            role: table.optional(role)?,
-        })
-    }
-
-    fn program(&self, row: &Row) -> Result<Program> {
-        let filled = |column: Option<Column>| column.filter(|column| column.has_value(row));
-        let number = |column, range: RangeInclusive<f64>| {
-            let number = filled(column).map(|column| column.number(row, range, NO_DECIMAL_MARK));
-            number.transpose()
-        };
-        let requests = match (
-            number(self.rate, 0.001..=1e6)?,
-            number(self.work_us, 1.0..=1e8)?,
-        ) {
-            (Some(rate), Some(work_us)) => Some(Requests { rate, work_us }),
+/// Finds the columns of `table`, and returns what reads a row. Each is its program's row 0.
+fn parser_for(table: &Table) -> Result<impl Fn(&Row) -> Result<(u32, Program)>> {
+    let [_, threads, optional @ ..] = TITLES;
+    let threads = table.required(threads)?;
+    let [rate, work_us, nice, class, weight, role] = optional.map(|title| table.optional(title));
+    let optional = [rate?, work_us?, nice?, class?, weight?, role?];
+    Ok(move |row: &Row| {
+        let [rate, work_us, nice, class, weight, role] =
+            optional.map(|column| Column::filled(column, row));
+        let mut program = Program::busy(threads.whole(row, 1..=MAX_THREADS, NO_DECIMAL_MARK)?);
+        program.requests = match (rate, work_us) {
+            (Some(rate), Some(work_us)) => Some(Requests {
+                rate: rate.number(row, 0.001..=1e6, NO_DECIMAL_MARK)?,
+                work_us: work_us.number(row, 1.0..=1e8, NO_DECIMAL_MARK)?,
+            }),
             (None, None) => None,
             _ => bail!("give both rate and work_us, or neither for threads that always run"),
         };
-        let nice = number(self.nice, -20.0..=19.0)?.unwrap_or(0.0);
-        ensure!(nice.fract() == 0.0, "nice {nice} is not a whole number");
-        let weight =
-            filled(self.weight).map(|column| column.whole(row, 1..=10_000, NO_DECIMAL_MARK));
-        let classes = [("normal", SchedClass::Normal), ("idle", SchedClass::Idle)];
-        let class = filled(self.class).map(|column| column.choice(row, &classes));
-        let roles = [("lender", Role::Lender), ("borrower", Role::Borrower)];
-        let role = filled(self.role).map(|column| column.choice(row, &roles));
-        Ok(Program {
-            threads: self.threads.whole(row, 1..=MAX_THREADS, NO_DECIMAL_MARK)?,
-            requests,
-            class: class.transpose()?.unwrap_or_default(),
-            nice: nice as i8,
-            weight: weight.transpose()?,
-            role: role.transpose()?.unwrap_or_default(),
-        })
-    }
+        if let Some(nice) = nice {
+            let nice = nice.number(row, -20.0..=19.0, NO_DECIMAL_MARK)?;
+            ensure!(nice.fract() == 0.0, "nice {nice} is not a whole number");
+            program.nice = nice as i8;
+        }
+        if let Some(class) = class {
+            program.class = class.choice(row, &CLASSES)?;
+        }
+        if let Some(weight) = weight {
+            program.weight = Some(weight.whole(row, 1..=10_000, NO_DECIMAL_MARK)?);
+        }
+        if let Some(role) = role {
+            program.role = role.choice(row, &ROLES)?;
+        }
+        Ok((0, program))
+    })
 }

@@ -6,79 +6,82 @@
 mod command;
 mod items;
 mod json;
+mod names;
 mod player;
 mod reader;
 mod run;
 mod text;
 
 pub use command::Arguments;
-pub use player::Player;
 pub use reader::Reader;
 
-use corral_policy::{recording, Plan, View};
+use corral_policy::{recording, Plan};
+use names::Names;
+use serde::Serialize;
+use std::collections::BTreeMap;
 
 /// A plan, or why there is none.
-pub type Outcome = recording::Outcome<String, Plan>;
-
-/// What to replay, and into what.
-#[derive(Clone, Default, clap::Args)]
-pub struct Options {
-    /// The policy to feed [default: each recorded plugin's own]
-    #[arg(long, value_name = "NAME")]
-    pub policy: Option<String>,
-    /// Override a parameter of the policy; may be repeated
-    #[arg(long, value_name = "PARAMETER=VALUE")]
-    pub set: Vec<String>,
-    /// Replay only what this plugin saw
-    #[arg(long, value_name = "PLUGIN")]
-    pub only: Option<String>,
-    /// Also replay a decision in which the plugin panicked or stalled, as it may do again
-    #[arg(long)]
-    pub unanswered: bool,
-}
-
-/// One decision, as it was and as it is now.
-pub struct Decision<'a> {
-    /// Counts the recording's decisions from 1, whichever plugin made them.
-    pub number: u64,
-    /// What the policy saw.
-    pub view: &'a View,
-    /// The wall time that the recorded plugin took.
-    pub duration_ns: u64,
-    /// What the recorded plugin made of it.
-    pub recorded: &'a Outcome,
-    /// What the policy made of it.
-    pub replayed: &'a Outcome,
-}
+type Outcome = recording::Outcome<String, Plan>;
 
 /// Something that a replay has come to.
-pub enum Step<'a> {
+#[derive(Serialize)]
+struct Step<'a> {
+    /// The recorded plugin.
+    plugin: &'a str,
+    /// Since the first view.
+    time_ns: u64,
+    #[serde(flatten)]
+    kind: Kind<'a>,
+}
+
+/// The texts are escaped.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Kind<'a> {
     /// A run starts, after the plugin has made this many decisions unrecorded.
-    Start(u64),
+    Start { missed: u64 },
     /// A decision has been replayed.
     Decision(Decision<'a>),
     /// A run ends in a gap, for this reason.
-    Gap(&'a str),
+    Gap { text: String },
     /// The plugin stopped, for this reason.
-    Stop(&'a str),
+    Stop { text: String },
     /// The user should know this.
-    Note(&'a str),
+    Note { text: String },
 }
 
-/// Gets each step with its plugin and its nanoseconds since the first view.
-pub type Observer<'a> = &'a mut dyn FnMut(&str, u64, Step<'_>);
+/// One decision, as it was and as it is now.
+#[derive(Serialize)]
+struct Decision<'a> {
+    /// Counts the recording's decisions from 1, whichever plugin made them.
+    number: u64,
+    /// The wall time that the recorded plugin took.
+    duration_ns: u64,
+    same: bool,
+    now_ns: u64,
+    recorded: NamedOutcome<'a>,
+    replayed: NamedOutcome<'a>,
+}
+
+/// An outcome, with the names of the view that it is for.
+#[derive(Clone, Copy)]
+struct NamedOutcome<'a>(&'a Outcome, &'a Names<'a>);
+
+/// By recorded plugin.
+type Plugins = BTreeMap<String, Totals>;
 
 /// How the replay of one recorded plugin went.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tally {
-    /// The policy that was fed.
-    pub policy: &'static str,
+#[derive(Default, Serialize)]
+struct Totals {
+    plugin: String,
+    /// The policy that was fed. There is none if only gaps were recorded.
+    policy: Option<&'static str>,
     /// The decisions that were replayed.
-    pub decisions: u64,
+    decisions: u64,
     /// Those of them that came out differently.
-    pub different: u64,
+    different: u64,
     /// Those of them whose recorded plan places, prioritises or limits something.
-    pub with_effect: u64,
+    with_effect: u64,
     /// How often the recording lost track of the plugin.
-    pub gaps: u64,
+    gaps: u64,
 }

@@ -5,18 +5,19 @@
 
 mod process;
 mod scheduler;
+mod simulation;
 mod view;
-mod world;
 
 use crate::{
-    catalog::Choice,
+    json,
     programs::{Program, MAX_THREADS},
-    Record,
+    Choice, Record,
 };
 use anyhow::{ensure, Result};
 use corral_policy::{Cpu, CpuSet};
-use corral_stats::metrics::mean;
-use world::World;
+use corral_stats::mean;
+use serde::Serialize;
+use simulation::Simulation;
 
 /// The limit on a workload's events times its CPUs and threads, which take about half a minute.
 const MAX_STEPS: f64 = 4e9;
@@ -26,7 +27,7 @@ const MAX_REQUESTS: f64 = 1e7;
 const EVENTS_PER_CPU_SECOND: f64 = 600.0;
 
 /// The machine, and the length of the run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Setup {
     /// How many physical cores there are.
     pub cores: u32,
@@ -67,10 +68,8 @@ impl Setup {
     /// Refuses at once what [`simulate`] would refuse for its size.
     pub fn check(&self, programs: &[&Program]) -> Result<()> {
         self.check_machine()?;
-        let threads: f64 = programs
-            .iter()
-            .map(|program| f64::from(program.threads))
-            .sum();
+        let threads = programs.iter().map(|program| f64::from(program.threads));
+        let threads: f64 = threads.sum();
         ensure!(
             (1.0..=MAX_THREADS.into()).contains(&threads),
             "a workload has 1 to {MAX_THREADS} threads, not {threads}"
@@ -104,15 +103,19 @@ impl Setup {
 }
 
 /// A time that each request of a service had.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Distribution {
     /// The mean.
+    #[serde(rename = "mean")]
     pub mean_us: f64,
     /// The median.
+    #[serde(rename = "p50")]
     pub p50_us: f64,
     /// The 95th percentile.
+    #[serde(rename = "p95")]
     pub p95_us: f64,
     /// The 99th.
+    #[serde(rename = "p99")]
     pub p99_us: f64,
 }
 
@@ -120,12 +123,13 @@ impl Distribution {
     /// Percentiles are by nearest rank. There are none without a time.
     fn of(mut times_ns: Vec<u64>) -> Option<Self> {
         times_ns.sort_unstable();
+        let times_us = Vec::from_iter(times_ns.into_iter().map(|ns| ns as f64 / 1e3));
         let percentile = |percent: usize| {
-            let index = (times_ns.len() * percent).div_ceil(100).checked_sub(1)?;
-            Some(times_ns[index] as f64 / 1e3)
+            let rank = (times_us.len() * percent).div_ceil(100);
+            Some(times_us[rank.checked_sub(1)?])
         };
         Some(Self {
-            mean_us: mean(times_ns.iter().map(|&ns| ns as f64 / 1e3)),
+            mean_us: mean(&times_us),
             p50_us: percentile(50)?,
             p95_us: percentile(95)?,
             p99_us: percentile(99)?,
@@ -134,7 +138,7 @@ impl Distribution {
 }
 
 /// How one program fared.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Figures {
     /// How many of its threads ran, on average.
     pub running: f64,
@@ -147,19 +151,24 @@ pub struct Figures {
     /// How many of those were not finished. They count with their times at the end.
     pub unfinished: u64,
     /// From a request's arrival to its end.
+    #[serde(rename = "latency_us")]
     pub latency: Option<Distribution>,
     /// The part of that for which its thread waited in a run queue.
+    #[serde(rename = "wait_us")]
     pub wait: Option<Distribution>,
     /// The CPUs that its threads were allowed at the end.
+    #[serde(serialize_with = "json::text")]
     pub cpus: CpuSet,
 }
 
 /// How a workload fared.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
     /// In the workload's order.
+    #[serde(skip)]
     pub programs: Vec<Figures>,
     /// One for each policy.
+    #[serde(rename = "policies")]
     pub records: Vec<Record>,
 }
 
@@ -172,5 +181,5 @@ pub fn simulate(
 ) -> Result<Outcome> {
     setup.check(programs)?;
     ensure!(names.len() == programs.len(), "each program needs a name");
-    World::start(*setup, programs, names, choice)?.run()
+    Simulation::start(*setup, programs, names, choice)?.run()
 }

@@ -3,9 +3,8 @@
 //! Files of speedup factors: a row for each program and window of equally many instructions.
 
 use crate::{
-    library::rows_of,
-    sheet::{Sheet, Table},
-    Library,
+    csv_file::{CsvFile, Row},
+    ProgramMap,
 };
 use anyhow::Result;
 use corral_io::escape::quoted;
@@ -16,7 +15,8 @@ const WINDOW: &str = "window";
 const FACTORS: RangeInclusive<f64> = 0.01..=100.0;
 
 /// The column that a policy is told.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Estimates {
     /// The measured factor, sf_observed
     #[default]
@@ -59,68 +59,39 @@ pub struct Window {
 /// The windows of one run of a program, in order. There is at least one.
 pub type Trace = Vec<Window>;
 
-/// The rows of one program by their window's number, each with its line.
-type Rows = BTreeMap<u32, (usize, Window)>;
-
 /// Reads a file of traces. Of the estimates, only the chosen column is needed or looked at.
 ///
 /// An error names the file, the line and the cause.
-pub fn read(path: impl AsRef<Path>, estimates: Estimates) -> Result<Library<Trace>> {
-    let sheet = Sheet::open(path.as_ref())?;
-    let mut programs = BTreeMap::<String, Rows>::new();
-    for table in sheet.tables([NAME, WINDOW, Estimates::Observed.title()])? {
-        add(&sheet, &table, estimates, &mut programs)?;
-    }
+pub fn read(path: impl AsRef<Path>, estimates: Estimates) -> Result<ProgramMap<Trace>> {
+    let (file, observed) = (CsvFile::open(path.as_ref())?, Estimates::Observed.title());
+    let tables = file.tables([NAME, WINDOW, observed])?;
+    let programs = file.rows_by_program(&tables, (NAME, Some(WINDOW)), |table| {
+        let (numbers, factors) = (table.required(WINDOW)?, table.required(observed)?);
+        let estimates = table.required(estimates.title())?;
+        let mark = table.decimal_mark(&[factors, estimates]);
+        Ok(move |row: &Row| {
+            let number = numbers.whole(row, 0..=999_999_999, mark)?;
+            let factor = factors.number(row, FACTORS, mark)?;
+            let estimate = estimates.number(row, FACTORS, mark)?;
+            Ok((number, Window { factor, estimate }))
+        })
+    })?;
 
     // People count from 0 or from 1, but not both ways in one file.
-    let firsts = programs.values().filter_map(|rows| rows.keys().next());
-    let first = firsts.min().map(|&number| number.min(1));
-    let first = first.ok_or_else(|| sheet.fault("it has a header but no rows"))?;
+    let first = u32::from(!programs.values().any(|rows| rows.contains_key(&0)));
     let mut by_name = BTreeMap::new();
     for (name, rows) in programs {
-        let gap = (first..)
-            .zip(&rows)
-            .find(|(due, (number, _))| due != *number);
-        if let Some((missing, (number, (line, _)))) = gap {
-            let name = quoted(&name);
-            let cause = format!("{name} has {WINDOW} {number}, but is missing {WINDOW} {missing}");
-            return Err(sheet.fault_at(*line, cause));
+        let mut trace = Vec::new();
+        for (due, (number, (line, window))) in (first..).zip(rows) {
+            if number != due {
+                let name = quoted(&name);
+                let cause = format!("{name} has {WINDOW} {number}, but is missing {WINDOW} {due}");
+                return Err(file.error_at(line, cause));
+            }
+            trace.push(window);
         }
-        by_name.insert(name, rows.into_values().map(|(_, it)| it).collect());
+        by_name.insert(name, trace);
     }
     let noun = "trace";
-    Ok(Library { by_name, noun })
-}
-
-fn add(
-    sheet: &Sheet,
-    table: &Table,
-    estimates: Estimates,
-    programs: &mut BTreeMap<String, Rows>,
-) -> Result<()> {
-    let column =
-        |title| (table.required(title)).map_err(|it| sheet.fault_at(table.header.line, it));
-    let (names, numbers) = (column(NAME)?, column(WINDOW)?);
-    let factors = column(Estimates::Observed.title())?;
-    let estimates = column(estimates.title())?;
-    let mark = table.decimal_mark(&[factors, estimates]);
-    let entry = |row| {
-        table.check_width(row)?;
-        let (name, number) = (names.name(row)?, numbers.whole(row, 0..=999_999_999, mark)?);
-        let window = Window {
-            factor: factors.number(row, FACTORS, mark)?,
-            estimate: estimates.number(row, FACTORS, mark)?,
-        };
-        anyhow::Ok((name, number, window))
-    };
-    for row in &table.rows {
-        let (name, number, window) = entry(row).map_err(|it| sheet.fault_at(row.line, it))?;
-        let rows = rows_of(programs, &name).map_err(|cause| sheet.fault_at(row.line, cause))?;
-        if let Some((earlier, _)) = rows.insert(number, (row.line, window)) {
-            let name = quoted(&name);
-            let cause = format!("{name} with {WINDOW} {number} is a duplicate of line {earlier}");
-            return Err(sheet.fault_at(row.line, cause));
-        }
-    }
-    Ok(())
+    Ok(ProgramMap { by_name, noun })
 }

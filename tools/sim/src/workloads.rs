@@ -3,8 +3,8 @@
 //! Files of workloads: on each line, the names of programs that run together.
 
 use crate::{
-    sheet::{is_title, Row, Sheet, DELIMITERS},
-    Library,
+    csv_file::{is_title, CsvFile, Row, DELIMITERS},
+    ProgramMap,
 };
 use anyhow::Result;
 use corral_policy::{Cpu, Profile};
@@ -40,35 +40,37 @@ pub struct Workload<'a, T = Profile> {
     pub programs: Vec<&'a T>,
 }
 
-/// Reads at least one workload of `library`. An error names the file, the line and the cause.
-pub fn read<T>(path: impl AsRef<Path>, library: &Library<T>) -> Result<Vec<Workload<'_, T>>> {
-    let sheet = Sheet::open(path.as_ref())?;
-    let mut rows = rows(&sheet, delimiter(&sheet, library), library).peekable();
-    let header = rows.next_if(|row| is_header(row, library));
+/// Reads at least one workload of `known` programs.
+///
+/// An error names the file, the line and the cause.
+pub fn read<T>(path: impl AsRef<Path>, known: &ProgramMap<T>) -> Result<Vec<Workload<'_, T>>> {
+    let file = CsvFile::open(path.as_ref())?;
+    let mut rows = rows(&file, delimiter(&file, known), known).peekable();
+    let header = rows.next_if(|row| is_header(row, known));
     let label_columns = usize::from(header.as_ref().is_some_and(has_label_column));
     let (mut workloads, mut total_names) = (Vec::new(), 0);
     for row in rows {
-        sheet.check_quotes(&row)?;
+        file.check_quotes(&row)?;
         let line = row.line;
         // A spreadsheet pads every row to the longest.
-        let names = names_in(&row, label_columns, library);
+        let names = names_in(&row, label_columns, known);
         let count = names.clone().count();
         total_names += count;
         if count > Cpu::LIMIT as usize {
             let cause = format!("a workload has at most {} programs", Cpu::LIMIT);
-            return Err(sheet.fault_at(line, cause));
+            return Err(file.error_at(line, cause));
         } else if count == 0 {
-            return Err(sheet.fault_at(line, "it has a label but no programs"));
+            return Err(file.error_at(line, "it has a label but no programs"));
         } else if workloads.len() == MAX_WORKLOADS || total_names > MAX_NAMES {
             let limits = format!("{MAX_WORKLOADS} workloads, with {MAX_NAMES} names in all");
-            return Err(sheet.fault_at(line, format!("a file has at most {limits}; split it")));
+            return Err(file.error_at(line, format!("a file has at most {limits}; split it")));
         }
         // Such a row is not skipped, because it may be a workload whose names are all mistyped.
-        let may_be_title = workloads.is_empty() && !has_program(&row, library);
-        let found: Result<_> = names.clone().map(|name| library.get(name)).collect();
+        let may_be_title = workloads.is_empty() && !has_program(&row, known);
+        let found: Result<_> = names.clone().map(|name| known.get(name)).collect();
         let programs = found.map_err(|cause| {
             let hint = may_be_title.then_some("; if this is a title, start it with #");
-            sheet.fault_at(line, format!("{cause}{}", hint.unwrap_or_default()))
+            file.error_at(line, format!("{cause}{}", hint.unwrap_or_default()))
         })?;
         workloads.push(Workload {
             line,
@@ -77,41 +79,39 @@ pub fn read<T>(path: impl AsRef<Path>, library: &Library<T>) -> Result<Vec<Workl
         });
     }
     if workloads.is_empty() {
-        return Err(sheet.fault("it is empty, but for any header or comments"));
+        return Err(file.error("it is empty, but for any header or comments"));
     }
     Ok(workloads)
 }
 
 /// The rows that are neither comments nor the line in which Excel is told the delimiter.
 fn rows<'a, T>(
-    sheet: &'a Sheet,
+    file: &'a CsvFile,
     delimiter: u8,
-    library: &'a Library<T>,
+    known: &'a ProgramMap<T>,
 ) -> impl Iterator<Item = Row> + 'a {
-    sheet.rows(delimiter).filter(|row| {
+    file.rows(delimiter).filter(|row| {
         let first = row.cells().next().unwrap_or_default();
         let is_remark = row.starts_with_hash() || first.starts_with("sep=");
         // One with an open quote has swallowed other lines, and must be refused.
-        !is_remark || library.contains(first) || sheet.check_quotes(row).is_err()
+        !is_remark || known.contains(first) || file.check_quotes(row).is_err()
     })
 }
 
 /// The first delimiter with which all names are known, or else the one that gives the most. Spaces
 /// come last, because a name may have them.
-fn delimiter<T>(sheet: &Sheet, library: &Library<T>) -> u8 {
+fn delimiter<T>(file: &CsvFile, known: &ProgramMap<T>) -> u8 {
     let misfit = |&delimiter: &u8| {
-        let (mut known, mut unknown) = (0, 0);
-        let rows = rows(sheet, delimiter, library).take(MAX_WORKLOADS);
-        for row in rows.skip_while(|row| is_header(row, library)) {
-            for name in names_in(&row, 0, library) {
-                if library.contains(name) {
-                    known += 1;
-                } else {
-                    unknown += 1;
-                }
+        let (mut found, mut missing) = (0, 0);
+        let rows = rows(file, delimiter, known).take(MAX_WORKLOADS);
+        for row in rows.skip_while(|row| is_header(row, known)) {
+            for name in names_in(&row, 0, known) {
+                let is_known = known.contains(name);
+                found += u32::from(is_known);
+                missing += u32::from(!is_known);
             }
         }
-        (unknown > 0 || known == 0).then_some(Reverse(known))
+        (missing > 0 || found == 0).then_some(Reverse(found))
     };
     let candidates = DELIMITERS.into_iter().chain([b' ']);
     candidates.min_by_key(misfit).unwrap_or(b',')
@@ -121,34 +121,35 @@ fn delimiter<T>(sheet: &Sheet, library: &Library<T>) -> u8 {
 fn names_in<'a, T>(
     row: &'a Row,
     labels: usize,
-    library: &'a Library<T>,
+    known: &'a ProgramMap<T>,
 ) -> impl Iterator<Item = &'a str> + Clone {
     let cells = row.cells().skip(labels).flat_map(|cell| {
         let is_list =
-            !library.contains(cell) && cell.split_whitespace().all(|name| library.contains(name));
+            !known.contains(cell) && cell.split_whitespace().all(|name| known.contains(name));
         cell.split(move |letter: char| is_list && letter.is_whitespace())
     });
     cells.filter(|name| !name.is_empty())
 }
 
-fn has_program<T>(row: &Row, library: &Library<T>) -> bool {
-    row.cells().any(|name| library.contains(name))
+fn has_program<T>(row: &Row, known: &ProgramMap<T>) -> bool {
+    row.cells().any(|name| known.contains(name))
 }
 
-fn is_header<T>(row: &Row, library: &Library<T>) -> bool {
+fn is_header<T>(row: &Row, known: &ProgramMap<T>) -> bool {
     let fits = |cell| is_among(cell, &PROGRAM_TITLES) || is_among(cell, &LABEL_TITLES);
-    row.cells().filter(|cell| !cell.is_empty()).all(fits) && !has_program(row, library)
+    row.cells().filter(|cell| !cell.is_empty()).all(fits) && !has_program(row, known)
 }
 
 /// Whether `header` is such as `mix,app1,app2`, whose first column names no program.
 fn has_label_column(header: &Row) -> bool {
     let mut titles = header.cells();
-    (titles.next()).is_some_and(|first| is_among(first, &LABEL_TITLES))
+    is_among(titles.next().unwrap_or_default(), &LABEL_TITLES)
         && titles.any(|title| is_among(title, &PROGRAM_TITLES))
 }
 
 fn is_among(cell: &str, titles: &[&str]) -> bool {
     let word = cell.trim_end_matches(char::is_numeric);
     let stem = word.strip_suffix(char::is_alphabetic).unwrap_or(word);
-    (titles.iter()).any(|title| is_title(word, title) || is_title(stem, title))
+    let fits = |title: &&str| is_title(word, title) || is_title(stem, title);
+    titles.iter().any(fits)
 }

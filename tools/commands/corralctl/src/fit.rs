@@ -2,15 +2,14 @@
 
 //! `corralctl fit`: turns the loop times of a training build into a model for `corral-cc`.
 
+pub(crate) mod output;
 mod regression;
 
-use crate::destination;
 use anyhow::{bail, ensure, Context, Result};
-use corral_io::escape::printable;
+use corral_io::{escape::printable, print, table};
 use regression::Regression;
 use std::{
     collections::BTreeMap,
-    fmt::Write,
     fs::File,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -21,7 +20,7 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_LOOPS: usize = 32;
 /// With these, a model stays within the 16 MiB that the compiler reads.
 const MAX_NESTS: usize = 10_000;
-const NAME_CHARS: usize = 100;
+const MAX_NAME_CHARS: usize = 100;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -44,46 +43,41 @@ struct Nest {
 /// By id and shape.
 type Nests = BTreeMap<(u64, u64), Nest>;
 
-/// `None` if the line is damaged.
+/// Adds a timed run, given the `words` after its kind. `None` if the line is damaged.
 fn add(nests: &mut Nests, words: &[&str]) -> Option<()> {
     let [id, shape, function, _, _, _, _, ns, loops @ ..] = words else {
         return None;
     };
-    let count = |text: &str| text.parse::<u64>().ok().map(|it| it as f64);
-    let loops = loops.iter().map(|word| match word.split_once('/') {
-        Some((iterations, trips)) => Some((count(iterations)?, Some(count(trips)?))),
-        None => Some((count(word)?, None)),
-    });
-    let (iterations, trips): (Vec<_>, Vec<_>) =
-        loops.collect::<Option<Vec<_>>>()?.into_iter().unzip();
-    let key = (
-        u64::from_str_radix(id, 16).ok()?,
-        u64::from_str_radix(shape, 16).ok()?,
-    );
-    let ns = count(ns).filter(|&it| it > 0.0 && (1..=MAX_LOOPS).contains(&trips.len()))?;
-    let nest = nests.entry(key).or_insert_with(|| Nest {
-        function: printable(function).chars().take(NAME_CHARS).collect(),
-        regression: Regression::new(trips.len()),
-        trips: vec![None; trips.len()],
-    });
-    (nest.trips.len() == trips.len() && !function.is_empty()).then_some(())?;
-    nest.regression.add(&iterations, ns);
-    for (sum, trips) in nest.trips.iter_mut().zip(trips) {
-        *sum = trips.map(|it| it + sum.unwrap_or(0.0));
+    let count = |text: &str| Some(text.parse::<u64>().ok()? as f64);
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (key, ns) = ((hex(id)?, hex(shape)?), count(ns)?);
+    if ns == 0.0 || !(1..=MAX_LOOPS).contains(&loops.len()) {
+        return None;
     }
-    Some(())
+    let nest = nests.entry(key).or_insert_with(|| Nest {
+        function: printable(function).chars().take(MAX_NAME_CHARS).collect(),
+        regression: Regression::new(loops.len()),
+        trips: vec![None; loops.len()],
+    });
+    let mut iterations = Vec::new();
+    for (word, sum) in loops.iter().zip(&mut nest.trips) {
+        let (done, trips) = word.split_once('/').unzip();
+        iterations.push(count(done.unwrap_or(word))?);
+        *sum = match trips {
+            Some(trips) => Some(count(trips)? + sum.unwrap_or(0.0)),
+            None => None,
+        };
+    }
+    (nest.trips.len() == loops.len()).then(|| nest.regression.add(&iterations, ns))
 }
 
+/// A log has a line for each run of a loop and no limit on its size, so it is read line by line.
 fn read(path: &Path, nests: &mut Nests) -> Result<()> {
     let (mut file, mut line) = (BufReader::new(File::open(path)?), Vec::new());
     for number in 1u64.. {
         line.clear();
-        if file
-            .by_ref()
-            .take(MAX_LINE_BYTES)
-            .read_until(b'\n', &mut line)?
-            == 0
-        {
+        let mut limited = file.by_ref().take(MAX_LINE_BYTES);
+        if limited.read_until(b'\n', &mut line)? == 0 {
             break;
         }
         let text = String::from_utf8_lossy(&line);
@@ -108,55 +102,31 @@ fn read(path: &Path, nests: &mut Nests) -> Result<()> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let (destination, mut nests) = (destination::for_user(&arguments.output)?, Nests::new());
-    if destination.has_content() {
-        let mut start = Vec::new();
-        File::open(destination.path())?
-            .take(HEADER.len() as u64)
-            .read_to_end(&mut start)?;
-        ensure!(
-            start == HEADER.as_bytes(),
-            "{:?} is not a model; choose another --output",
-            arguments.output
-        );
-    }
+    let (output, mut nests) = (output::prepare(&arguments.output, HEADER)?, Nests::new());
     for path in &arguments.logs {
         read(path, &mut nests).with_context(|| format!("cannot read {path:?}"))?;
     }
-    ensure!(!nests.is_empty(), "no loop was timed; build with corral-cc --corral-train, and run that with CORRAL_BEACON_LOG set");
-
-    let (mut lines, mut table) = (
-        vec![HEADER.to_string()],
-        String::from("    RUNS  ERROR  FUNCTION\n"),
+    ensure!(
+        !nests.is_empty(),
+        "no loop was timed; build with corral-cc --corral-train, and run that with \
+         CORRAL_BEACON_LOG set"
     );
-    for (
-        (id, shape),
-        Nest {
-            function,
-            regression,
-            trips,
-        },
-    ) in &nests
-    {
-        let (times, runs) = (regression.solve(), regression.runs());
-        let mut line = format!("{id:016x} {shape:016x} {function} {:.6e}", times[0]);
-        for (ns, trips) in times[1..].iter().zip(trips) {
-            write!(line, " {ns:.6e}")?;
+
+    let mut lines = vec![HEADER.to_string()];
+    let mut rows = vec![["RUNS", "ERROR", "FUNCTION"].map(String::from)];
+    for ((id, shape), nest) in nests {
+        let (times, runs) = (nest.regression.solve(), nest.regression.runs);
+        let mut line = format!("{id:016x} {shape:016x} {} {:.6e}", nest.function, times[0]);
+        for (ns, trips) in times[1..].iter().zip(nest.trips) {
+            line += &format!(" {ns:.6e}");
             line.extend(trips.map(|sum| format!("/{}", (sum / runs).round() as u64)));
         }
         lines.push(line);
-        writeln!(
-            table,
-            "{runs:8} {:5.0}%  {function}",
-            100.0 * regression.error(&times)
-        )?;
+        let percent = 100.0 * nest.regression.error(&times);
+        rows.push([runs.to_string(), format!("{percent:.0}%"), nest.function]);
     }
-    lines.push(format!(
-        "end {:08x}\n",
-        crc32fast::hash(lines.concat().as_bytes())
-    ));
-    destination.replace_with(destination.draft(lines.join("\n").as_bytes())?)?;
-    // The model is saved, whether or not anyone reads this.
-    let _ = std::io::Write::write_all(&mut std::io::stdout(), table.as_bytes());
-    Ok(())
+    let checksum = crc32fast::hash(lines.concat().as_bytes());
+    lines.push(format!("end {checksum:08x}\n"));
+    output.replace_with(output.draft(lines.join("\n").as_bytes())?)?;
+    print(table(rows))
 }

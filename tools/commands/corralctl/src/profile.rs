@@ -5,7 +5,7 @@
 mod output;
 
 use crate::{
-    failure::{warn, Failure},
+    failure::warn,
     instrument::{self, Instrument},
 };
 use anyhow::{bail, Result};
@@ -33,11 +33,7 @@ pub(crate) struct Arguments {
     command: Vec<OsString>,
 }
 
-pub(crate) fn profile(arguments: &Arguments) -> Result<(), Failure> {
-    measure(arguments).map_err(|error| Failure::new(1, format!("{error:#}")))
-}
-
-fn measure(arguments: &Arguments) -> Result<()> {
+pub(crate) fn profile(arguments: &Arguments) -> Result<()> {
     let program = Path::new(&arguments.command[0]);
     let default_name = program.file_name().unwrap_or_default().to_string_lossy();
     let name = arguments.name.as_deref().unwrap_or(&default_name);
@@ -61,30 +57,27 @@ fn measure(arguments: &Arguments) -> Result<()> {
         measurements.push(measurement);
     }
     output.add(&measurements)?;
-    let evidence = profiler.evidence()?;
-    warn(format_args!(
-        "added {name:?} to {:?} ({evidence})",
-        arguments.output
-    ));
+    let (path, evidence) = (&arguments.output, profiler.evidence()?);
+    warn(format_args!("added {name:?} to {path:?} ({evidence})"));
     Ok(())
 }
 
 fn totals(profiler: &Instrument, name: &str, ways: u32) -> Result<Measurement> {
     let total = |name| profiler.statistic::<u64>(name).map(|count| count as f64);
-    let stated = |name| total(name).map(|count| Some(count).filter(|&it| it > 0.0));
+    let stated = |name| total(name).map(|count| (count > 0.0).then_some(count));
     let (Some(instructions), Some(cycles)) = (stated("instructions")?, stated("cycles")?) else {
         bail!(
             "nothing was counted: the command must run for at least 10 ms, and the processor \
              count instructions, cycles and cache misses"
         );
     };
-    let misses = total("misses")?;
+    let (misses, per_kiloinstruction) = (total("misses")?, |count: f64| 1e3 * count / instructions);
     Ok(Measurement {
         name: name.into(),
         ways,
         ipc: instructions / cycles,
-        references_per_kiloinstruction: stated("references")?.map(|it| 1e3 * it / instructions),
-        misses_per_kiloinstruction: 1e3 * misses / instructions,
+        references_per_kiloinstruction: stated("references")?.map(per_kiloinstruction),
+        misses_per_kiloinstruction: per_kiloinstruction(misses),
         occupancy_kb: stated("occupancy_bytes")?.map(|bytes| bytes / 1024.0),
         bandwidth_mbps: Some(1e3 * misses * Sample::LINE_BYTES as f64 / total("run_time_ns")?),
     })

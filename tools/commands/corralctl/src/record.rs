@@ -3,29 +3,28 @@
 //! `corralctl record`: copies what the active plugins see from the kernel to a file.
 
 mod child;
-mod feed;
 mod output;
+mod stream;
 
 use crate::{
     failure::{warn, Failure, LOAD_A_PLUGIN},
     sysfs,
 };
-use anyhow::{ensure, Result};
+use anyhow::{ensure, Context, Result};
 use child::Child;
 use corral_harness::lock::Lock;
 use corral_io::escape::printable;
 use corral_policy::recording::Record;
-use corral_signals::{catchable, Interruption};
-use feed::Feed;
+use corral_signals::Interruption;
 use output::Output;
-use signal_hook::consts::SIGXFSZ;
+use rustix::process::Signal;
 use std::{
     ffi::OsString,
     path::PathBuf,
     process::ExitCode,
-    sync::Arc,
     time::{Duration, Instant},
 };
+use stream::RecordStream;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -47,42 +46,37 @@ pub(crate) struct Arguments {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = (text.parse().ok()).and_then(|it| Duration::try_from_secs_f64(it).ok());
-    (time.filter(|it| !it.is_zero())).ok_or("it must be a number above 0, such as 10 or 0.5")
+    match text.parse().map(Duration::try_from_secs_f64) {
+        Ok(Ok(time)) if !time.is_zero() => Ok(time),
+        _ => Err("it must be a number above 0, such as 10 or 0.5"),
+    }
 }
 
 pub(crate) fn record(arguments: &Arguments) -> Result<ExitCode, Failure> {
-    supervise(arguments).map_err(|error| Failure::new(1, format!("{error:#}")))
-}
-
-fn supervise(arguments: &Arguments) -> Result<ExitCode> {
     // All that can be checked comes before the plugins are disturbed.
     let mut output = Output::prepare(&arguments.output)?;
     let command = Child::prepare(&arguments.command)?;
     let lock = Lock::for_plugins()?;
     let interruption = Interruption::catch()?;
-    // Then a limit on the file's size is an error like a full disk.
-    for signal in catchable(&[SIGXFSZ]) {
-        signal_hook::flag::register(signal, Arc::default())?;
-    }
 
-    let feed = Feed::open()?;
-    announce(&sysfs::plugins()?);
+    let stream = RecordStream::open()?;
+    announce(&sysfs::plugins().context("cannot read the active plugins")?);
     let mut child = command.map(Child::spawn).transpose()?;
+    // Then a limit on the file's size is an error like a full disk. This comes after the spawn,
+    // since the child would inherit it.
+    corral_signals::ignore(Signal::XFSZ.as_raw());
     let start = Instant::now();
     let mut is_over = || {
         interruption.has_come()
-            || arguments.seconds.is_some_and(|it| start.elapsed() >= it)
+            || start.elapsed() >= arguments.seconds.unwrap_or(Duration::MAX)
             || child.as_mut().is_some_and(Child::has_ended)
     };
-    let copied = copy(feed, &mut output, arguments.decisions, &mut is_over);
+    let copied = copy(stream, &mut output, arguments.decisions, &mut is_over);
     drop(lock);
     let recorded = copied.and_then(|count| output.close().map(|()| count));
+    let path = &arguments.output;
     match &recorded {
-        Ok(count) => warn(format_args!(
-            "wrote {count} decisions to {:?}",
-            arguments.output
-        )),
+        Ok(count) => warn(format_args!("wrote {count} decisions to {path:?}")),
         Err(error) => warn(format_args!("{error:#}; {}", output.state())),
     }
 
@@ -91,32 +85,31 @@ fn supervise(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn announce(plugins: &[String]) {
-    match plugins.is_empty() {
-        true => warn(format_args!(
+    warn(match plugins.join(" and ").as_str() {
+        "" => format!(
             "no plugin is active, so there is nothing to record until one is; to load one: \
              {LOAD_A_PLUGIN}"
-        )),
-        false => warn(format_args!(
-            "recording {}, from a fresh start; the current plan stays until the next one",
-            plugins.join(" and ")
-        )),
-    }
+        ),
+        names => format!(
+            "recording {names}, from a fresh start; the current plan stays until the next one"
+        ),
+    });
 }
 
 /// Returns the number of decisions.
 fn copy(
-    mut feed: Feed,
+    mut stream: RecordStream,
     output: &mut Output,
-    most: Option<u64>,
+    max_decisions: Option<u64>,
     is_over: &mut dyn FnMut() -> bool,
 ) -> Result<u64> {
-    output.write(feed.latest_bytes())?;
+    output.write(stream.latest_bytes())?;
     let mut decisions = 0;
-    while Some(decisions) != most {
-        let Some(record) = feed.next(is_over)? else {
+    while Some(decisions) != max_decisions {
+        let Some(record) = stream.next(is_over)? else {
             break;
         };
-        output.write(feed.latest_bytes())?;
+        output.write(stream.latest_bytes())?;
         match record {
             Record::Question { .. } => output.commit()?,
             Record::Answer { .. } => decisions += 1,

@@ -8,6 +8,5 @@ use corral_sim::Catalog;
 pub(crate) use corral_sim::command::Arguments;
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let result = arguments.run(&Catalog::builtin(), |message| warn(message));
-    result.map_err(|error| Failure::new(1, error))
+    Ok(arguments.run(&Catalog::builtin(), |message| warn(message))?)
 }

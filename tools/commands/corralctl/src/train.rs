@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `corralctl train`: fits `hsp`'s models to the user's programs. See `Documentation/plugins/hybrid.rst`.
+//! `corralctl train`: fits `hsp`'s models to the user's programs.
+//! See `Documentation/plugins/hybrid.rst`.
 
+mod boosting;
 mod commands;
-mod fit;
 mod pairing;
 mod recording;
 mod report;
@@ -12,24 +13,21 @@ mod tests;
 mod validation;
 
 use crate::{
-    destination::{self, AtomicFile},
-    failure::{warn, Failure},
+    failure::warn,
+    fit,
     instrument::{self, Instrument},
     sysfs,
 };
 use anyhow::{ensure, Context, Result};
 use corral_algorithms::speedup::Model;
-use corral_io::escape::quoted;
-use corral_io::print;
+use corral_io::{escape::quoted, print, AtomicFile};
 use corral_plugins::recorder::CORE_TYPES;
 use corral_policy::CoreType;
 use pairing::Example;
 use recording::Recording;
-use report::Report;
+use report::{LeftOut, Report};
 use std::{
     ffi::{OsStr, OsString},
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -74,11 +72,7 @@ struct Program {
     examples: [Vec<Example>; 2],
 }
 
-pub(crate) fn train(arguments: &Arguments) -> Result<(), Failure> {
-    run(arguments).map_err(|error| Failure::new(1, format!("{error:#}")))
-}
-
-fn run(arguments: &Arguments) -> Result<()> {
+pub(crate) fn train(arguments: &Arguments) -> Result<()> {
     let commands = commands::gather(&arguments.commands, arguments.list.as_deref())?;
     let output = prepare(&arguments.output)?;
     ensure!(
@@ -101,7 +95,10 @@ fn run(arguments: &Arguments) -> Result<()> {
             }),
             Err(reason) => {
                 warn(format_args!("{shown} is left out: {reason}"));
-                left_out.push((name, reason));
+                left_out.push(LeftOut {
+                    command: name,
+                    reason,
+                });
             }
         }
         ensure!(
@@ -113,19 +110,15 @@ fn run(arguments: &Arguments) -> Result<()> {
 
     let trained = validation::train(&programs)?;
     let text = trained.model.to_string();
-    let written = (output.draft(text.as_bytes())).and_then(|draft| output.replace_with(draft));
+    let draft = output.draft(text.as_bytes());
+    let written = draft.and_then(|draft| output.replace_with(draft));
     written.inspect_err(|_| warn(format_args!("the model, so that it is not lost:\n{text}")))?;
-    let report = Report {
-        evidence,
-        output: &arguments.output,
-        programs: &programs,
-        left_out: &left_out,
-        trained: &trained,
-    };
-    print(&match arguments.json {
-        true => report.json().to_string(),
-        false => report.text(),
-    })?;
+    let report = Report::new(evidence, &arguments.output, left_out, &trained.parts);
+    if arguments.json {
+        print(serde_json::to_string(&report)?)?;
+    } else {
+        print(report.text())?;
+    }
     if arguments.load {
         load(&trained.model)?;
     }
@@ -134,19 +127,8 @@ fn run(arguments: &Arguments) -> Result<()> {
 
 /// Finds what would stop the model from being written, before the long measurement.
 fn prepare(path: &Path) -> Result<AtomicFile> {
-    let output = destination::for_user(path)?;
-    if output.has_content() {
-        let (empty_model, mut start) = (Model::default().to_string(), Vec::new());
-        let magic = empty_model.split(' ').next().unwrap_or_default();
-        let read = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
-        read.with_context(|| format!("cannot read {path:?}"))?;
-        ensure!(
-            start.trim_ascii_start().starts_with(magic.as_bytes()),
-            "{path:?} exists and is not a model; choose another --output"
-        );
-    }
-    output.draft(b"")?;
-    Ok(output)
+    let empty_model = Model::default().to_string();
+    fit::output::prepare(path, empty_model.split(' ').next().unwrap_or_default())
 }
 
 /// The examples from `command`, which errors call `shown`, or why it is of no use.
@@ -169,9 +151,8 @@ fn measure(
             recording.add(&recorder.statistic::<String>("windows")?)
         })?;
         if dropped()? != dropped_before {
-            return Ok(Err(
-                "the kernel dropped samples; use a quieter machine".into()
-            ));
+            let reason = "the kernel dropped samples; use a quieter machine";
+            return Ok(Err(reason.into()));
         } else if let Err(reason) = recording.check() {
             return Ok(Err(reason));
         }
@@ -182,12 +163,14 @@ fn measure(
 fn load(model: &Model) -> Result<()> {
     sysfs::write(MODEL_FILE, model).context("the model was written, but hsp did not take it")?;
     let estimator: String = sysfs::read("plugins/hsp/estimator")?;
-    warn(match estimator.starts_with("model") {
-        true => "hsp has the model".into(),
-        false => format!(
-            "hsp has the model; to use it: echo model | sudo tee {}/plugins/hsp/estimator",
+    if estimator.starts_with("model") {
+        warn("hsp has the model");
+    } else {
+        let command = format!(
+            "echo model | sudo tee {}/plugins/hsp/estimator",
             sysfs::ROOT
-        ),
-    });
+        );
+        warn(format_args!("hsp has the model; to use it: {command}"));
+    }
     Ok(())
 }

@@ -9,7 +9,7 @@ mod front;
 mod group;
 
 use super::profile;
-use crate::machine::Machine;
+use crate::Machine;
 use anyhow::ensure;
 use corral_policy::{prelude::*, Profile};
 use front::{Front, Layout, MAX_PROGRAMS};
@@ -46,7 +46,7 @@ impl Policy for Optimal {
 }
 
 /// Refuses a search that would take too long.
-pub(crate) fn admits(machine: &Machine, programs: usize) -> anyhow::Result<()> {
+pub(crate) fn check_size(machine: &Machine, programs: usize) -> anyhow::Result<()> {
     ensure!(
         programs <= MAX_PROGRAMS,
         "optimal is exhaustive, and {programs} programs are too many; the limit is {MAX_PROGRAMS}"
@@ -65,12 +65,10 @@ pub(crate) fn admits(machine: &Machine, programs: usize) -> anyhow::Result<()> {
 
 fn search(view: &View) -> Result<Layout> {
     let programs = view.applications.iter().map(profile);
+    let cache = view.caches.first();
     let mut search = Search {
         programs: programs.collect::<Result<_>>()?,
-        cache: *view
-            .caches
-            .first()
-            .ok_or(Error::Other("it needs a cache"))?,
+        cache: *cache.ok_or(Error::Other("it needs a cache"))?,
         fronts: HashMap::new(),
     };
     let everyone = (1 << search.programs.len()) - 1;
@@ -120,11 +118,13 @@ impl Search<'_> {
 /// clusters too, this meets each division into several parts once.
 fn divisions(set: Set) -> impl Iterator<Item = (Set, Set)> {
     let others = set & (set - 1);
-    let rests = iter::successors(Some(others), move |&it| Some(it.checked_sub(1)? & others));
+    let rests = iter::successors(Some(others), move |&rest| {
+        Some(rest.checked_sub(1)? & others)
+    });
     rests.map(move |rest| (set & !rest, rest))
 }
 
 fn binomial(of: u32, chosen: u32) -> f64 {
-    let factor = |it| f64::from(of.saturating_sub(it)) / f64::from(it + 1);
+    let factor = |index| f64::from(of.saturating_sub(index)) / f64::from(index + 1);
     (0..chosen).map(factor).product::<f64>().round()
 }

@@ -2,15 +2,15 @@
 
 //! The command with `--profiles`.
 
-use super::{shown, Arguments, SharedOptions, ONLINE_NOISE_PERCENT};
+use super::{Arguments, ONLINE_NOISE_PERCENT};
 use crate::{
     profiles,
-    report::{self, Report},
-    simulate_named, workloads, Choice, Mode, Setup,
+    report::{plot, Report},
+    simulate_named, workloads, Choice, Mode, Setup, Warn,
 };
 use anyhow::{ensure, Result};
 use clap::{value_parser, Args};
-use corral_io::AtomicFile;
+use corral_io::{escape::printable_path, AtomicFile};
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -38,81 +38,67 @@ pub(super) struct Options {
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
-    (number.filter(|it| (0.0..=90.0).contains(it))).ok_or("it is not a number from 0 to 90")
+    match text.trim_end_matches('%').parse() {
+        Ok(number @ 0.0..=90.0) => Ok(number),
+        _ => Err("it is not a number from 0 to 90"),
+    }
 }
 
-impl Options {
-    /// Returns the report.
-    pub(super) fn run(
-        &self,
-        arguments: &Arguments,
-        file: &Path,
-        choice: &Choice,
-        warn: &dyn Fn(&str),
-    ) -> Result<String> {
-        let inputs = [file, &arguments.workloads];
-        let plot = (self.plot.as_deref()).map(|path| plot_destination(path, inputs));
-        let plot = plot.transpose()?;
-        let profiles = profiles::read(file)?;
-        if profiles.bandwidth_is_estimated() {
-            let file = shown(file);
-            warn(&format!(
-                "{file}: where bandwidth_mbps has no value, it is estimated from the misses"
-            ));
-        }
-        let workloads = workloads::read(&arguments.workloads, &profiles)?;
+pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: Warn) -> Result<()> {
+    let plot_file = match &arguments.cache.plot {
+        Some(path) => Some(plot_destination(path, [file, &arguments.workloads])?),
+        None => None,
+    };
+    let profiles = profiles::read(file)?;
+    if profiles.bandwidth_is_estimated() {
+        let cause = "where bandwidth_mbps has no value, it is estimated from the misses";
+        warn(&format!("{}: {cause}", printable_path(file)));
+    }
+    let workloads = workloads::read(&arguments.workloads, &profiles)?;
 
-        let setup = self.setup(&arguments.shared);
-        arguments.for_each(&workloads, |workload| {
-            setup.check(choice, &workload.programs)
-        })?;
-        let mut seeds = fastrand::Rng::with_seed(setup.seed);
-        let runs = arguments.for_each(&workloads, |workload| {
+    let setup = setup(arguments);
+    let mut seeds = fastrand::Rng::with_seed(setup.seed);
+    let runs = arguments.simulate_each(
+        &workloads,
+        |programs| setup.check(choice, programs),
+        |programs, names| {
             let seed = seeds.u64(..);
-            simulate_named(
-                choice,
-                &Setup { seed, ..setup },
-                &workload.programs,
-                &workload.names,
-            )
-        })?;
-        for (workload, _) in runs.iter().filter(|(_, it)| it.settled == Some(false)) {
-            let place = arguments.place_of(workload);
-            warn(&format!(
-                "{place}: the plan never settled; the last is scored"
-            ));
+            simulate_named(choice, &Setup { seed, ..setup }, programs, names)
+        },
+    )?;
+    for (workload, outcome) in &runs {
+        if outcome.settled == Some(false) {
+            let cause = "the plan never settled; the last is scored";
+            warn(&format!("{}: {cause}", arguments.location(workload)));
         }
-
-        let report = Report {
-            policy: &arguments.policy,
-            setup,
-            ways: profiles.ways(),
-            shows_times: arguments.time_decisions,
-            runs,
-        };
-        if let Some(plot) = plot {
-            plot.replace_with(plot.draft(report::plot::render(&report).as_bytes())?)?;
-        }
-        Ok(match arguments.json {
-            true => report::json::render(&report).to_string(),
-            false => report::text::render(&report),
-        })
     }
 
-    fn setup(&self, shared: &SharedOptions) -> Setup {
-        let seconds = shared.seconds;
-        let (mode, noise_percent) = match self.online {
-            true => (Mode::Online { seconds }, ONLINE_NOISE_PERCENT),
-            false => (Mode::Offline, 0.0),
-        };
-        Setup {
-            groups: shared.groups,
-            peak_mbps: self.bandwidth,
-            mode,
-            noise_percent: self.noise.unwrap_or(noise_percent),
-            seed: shared.seed,
-        }
+    let report = Report {
+        policy: &arguments.policy,
+        setup,
+        ways: profiles.ways(),
+        runs,
+    };
+    if let Some(file) = plot_file {
+        file.replace_with(file.draft(plot::render(&report).as_bytes())?)?;
+    }
+    let (policy, title) = (report.policy, report.title());
+    arguments.report.print(policy, title, &report, &report.runs)
+}
+
+fn setup(Arguments { cache, shared, .. }: &Arguments) -> Setup {
+    let seconds = shared.seconds;
+    let (mode, noise_percent) = if cache.online {
+        (Mode::Online { seconds }, ONLINE_NOISE_PERCENT)
+    } else {
+        (Mode::Offline, 0.0)
+    };
+    Setup {
+        groups: shared.groups,
+        peak_mbps: cache.bandwidth,
+        mode,
+        noise_percent: cache.noise.unwrap_or(noise_percent),
+        seed: shared.seed,
     }
 }
 
@@ -121,8 +107,11 @@ fn plot_destination(path: &Path, inputs: [&Path; 2]) -> Result<AtomicFile> {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let plot = identity(path);
     for input in inputs {
-        let is_input = plot.is_some() && plot == identity(input);
-        ensure!(!is_input, "the plot would overwrite {}", shown(input));
+        let (name, is_input) = (printable_path(input), plot == identity(input));
+        ensure!(
+            plot.is_none() || !is_input,
+            "the plot would overwrite {name}"
+        );
     }
     AtomicFile::new(path)
 }

@@ -4,10 +4,11 @@
 
 use super::Arguments;
 use crate::{
+    catalog::split_setting,
     hybrid::{simulate_named, Setup},
-    report::hybrid::Report,
+    report::hybrid::Conditions,
     traces::{self, Estimates},
-    workloads, Choice,
+    workloads, Choice, Warn,
 };
 use anyhow::Result;
 use clap::{value_parser, Args};
@@ -16,7 +17,7 @@ use corral_policy::Cpu;
 use std::path::Path;
 
 /// The parameters of `hsp` that are about counters or threads, which a trace does not have.
-const IDLE_PARAMETERS: [&str; 4] = ["estimator", "model", "visit_ms", "park"];
+const UNUSED_PARAMETERS: [&str; 4] = ["estimator", "model", "visit_ms", "park"];
 
 const OTHER_INPUTS: [&str; 2] = ["profiles", "programs"];
 
@@ -47,47 +48,30 @@ pub(super) struct Options {
     window_ms: u32,
 }
 
-impl Options {
-    /// Returns the report.
-    pub(super) fn run(
-        &self,
-        arguments: &Arguments,
-        traces: &Path,
-        choice: &Choice,
-        warn: &dyn Fn(&str),
-    ) -> Result<String> {
-        let setup = Setup {
-            big: self.big.unwrap_or(0),
-            small: self.small.unwrap_or(0),
-            window_ms: self.window_ms,
-            migration_us: self.migration_us,
-        };
-        setup.check_machine()?;
-        let hsp = choice.0.iter().find(|plugin| plugin.name == "hsp");
-        for setting in arguments.set.iter().filter(|_| hsp.is_some()) {
-            let key = setting.split('=').next().unwrap_or_default().trim();
-            if IDLE_PARAMETERS.contains(&key.trim_start_matches("hsp.")) {
-                let setting = printable(setting);
-                warn(&format!("{setting} has no effect on traces"));
-            }
+pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: Warn) -> Result<()> {
+    let (options, estimates) = (&arguments.hybrid, arguments.hybrid.estimates);
+    let setup = Setup {
+        big: options.big.unwrap_or(0),
+        small: options.small.unwrap_or(0),
+        window_ms: options.window_ms,
+        migration_us: options.migration_us,
+    };
+    setup.check_machine()?;
+    let has_hsp = choice.0.iter().any(|plugin| plugin.name == "hsp");
+    for setting in &arguments.set {
+        let name = split_setting(setting)?.0.trim_start_matches("hsp.");
+        if has_hsp && UNUSED_PARAMETERS.contains(&name) {
+            warn(&format!("{} has no effect on traces", printable(setting)));
         }
-        let traces = traces::read(traces, self.estimates)?;
-        let workloads = workloads::read(&arguments.workloads, &traces)?;
-        arguments.for_each(&workloads, |workload| {
-            setup.check(choice, &workload.programs)
-        })?;
-        let report = Report {
-            policy: &arguments.policy,
-            setup,
-            estimates: self.estimates,
-            shows_times: arguments.time_decisions,
-            runs: arguments.for_each(&workloads, |workload| {
-                simulate_named(choice, &setup, &workload.programs, &workload.names)
-            })?,
-        };
-        Ok(match arguments.json {
-            true => report.json().to_string(),
-            false => report.text(),
-        })
     }
+    let traces = traces::read(file, estimates)?;
+    let workloads = workloads::read(&arguments.workloads, &traces)?;
+    let runs = arguments.simulate_each(
+        &workloads,
+        |programs| setup.check(choice, programs),
+        |programs, names| simulate_named(choice, &setup, programs, names),
+    )?;
+    let (policy, conditions) = (&arguments.policy, Conditions { setup, estimates });
+    let title = conditions.title(policy);
+    arguments.report.print(policy, title, conditions, &runs)
 }

@@ -5,9 +5,9 @@
 use super::Arguments;
 use crate::{
     programs,
-    report::timesharing::Report,
+    report::timesharing::title,
     timesharing::{simulate, Setup},
-    workloads, Choice,
+    workloads, Choice, Warn,
 };
 use anyhow::Result;
 use clap::{value_parser, Args};
@@ -33,38 +33,23 @@ pub(super) struct Options {
     smt_speed: u32,
 }
 
-impl Options {
-    /// Returns the report.
-    pub(super) fn run(
-        &self,
-        arguments: &Arguments,
-        file: &Path,
-        choice: &Choice,
-        warn: &dyn Fn(&str),
-    ) -> Result<String> {
-        let setup = Setup {
-            cores: self.cores.unwrap_or(0),
-            smt_percent: self.smt.then_some(self.smt_speed),
-            groups: arguments.shared.groups,
-            seconds: arguments.shared.seconds,
-            seed: arguments.shared.seed,
-        };
-        setup.check_machine()?;
-        let programs = programs::read(file, warn)?;
-        let workloads = workloads::read(&arguments.workloads, &programs)?;
-        arguments.for_each(&workloads, |workload| setup.check(&workload.programs))?;
-        let report = Report {
-            policy: &arguments.policy,
-            setup,
-            shows_times: arguments.time_decisions,
-            runs: arguments.for_each(&workloads, |workload| {
-                simulate(choice, &setup, &workload.programs, &workload.names)
-            })?,
-        };
-        Ok(if arguments.json {
-            report.json().to_string()
-        } else {
-            report.text()
-        })
-    }
+pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: Warn) -> Result<()> {
+    let (options, shared) = (&arguments.timesharing, &arguments.shared);
+    let setup = Setup {
+        cores: options.cores.unwrap_or(0),
+        smt_percent: options.smt.then_some(options.smt_speed),
+        groups: shared.groups,
+        seconds: shared.seconds,
+        seed: shared.seed,
+    };
+    setup.check_machine()?;
+    let programs = programs::read(file, warn)?;
+    let workloads = workloads::read(&arguments.workloads, &programs)?;
+    let runs = arguments.simulate_each(
+        &workloads,
+        |programs| setup.check(programs),
+        |programs, names| simulate(choice, &setup, programs, names),
+    )?;
+    let (policy, title) = (&arguments.policy, title(&arguments.policy, &setup));
+    arguments.report.print(policy, title, setup, &runs)
 }

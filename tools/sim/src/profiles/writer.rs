@@ -2,10 +2,8 @@
 
 //! Writes profiles.
 
-use super::columns::{
-    BANDWIDTH, IPC, MISSES_PER_KILOCYCLE, MISSES_PER_KILOINSTRUCTION, NAME, WAYS,
-};
-use crate::sheet::{is_title, read_text, Row, Sheet};
+use super::{BANDWIDTH, IPC, MISSES_PER_KILOCYCLE, MISSES_PER_KILOINSTRUCTION, NAME, WAYS};
+use crate::csv_file::{is_title, CsvFile, Row};
 use anyhow::{ensure, Result};
 use std::{collections::BTreeMap, io, path::Path};
 
@@ -73,15 +71,14 @@ pub fn write(out: impl io::Write, measurements: &[Measurement]) -> io::Result<()
 /// The file at `path` with `measurements` added, as one table, since other tools read only one.
 /// It keeps all its columns, and its comments stay where they are.
 pub fn extended(path: &Path, measurements: &[Measurement]) -> Result<Vec<u8>> {
-    let sheet = Sheet::open(path)?;
-    let tables = sheet.tables([NAME, WAYS, IPC])?;
-    let mut header = Vec::new();
-    let mut layouts = Vec::new();
+    let file = CsvFile::open(path)?;
+    let tables = file.tables([NAME, WAYS, IPC])?;
+    let (mut header, mut layouts) = (Vec::new(), Vec::new());
     for table in &tables {
         let is_this_header = |row: Row| row.cells().eq(table.header.cells());
         ensure!(
-            sheet.rows(b',').any(is_this_header),
-            sheet.fault("its cells are not separated by commas")
+            file.rows(b',').any(is_this_header),
+            file.error("its cells are not separated by commas")
         );
         layouts.push(place_columns(table.header.cells(), &mut header));
     }
@@ -103,11 +100,12 @@ pub fn extended(path: &Path, measurements: &[Measurement]) -> Result<Vec<u8>> {
     }
 
     let mut text = Vec::new();
-    for (number, line) in (1..).zip(read_text(path)?.lines()) {
-        text.extend((replaced.remove(&number)).unwrap_or_else(|| format!("{line}\n").into()));
+    for (number, line) in (1..).zip(file.text.lines()) {
+        let unchanged = || format!("{line}\n").into();
+        text.extend(replaced.remove(&number).unwrap_or_else(unchanged));
     }
     for measurement in measurements {
-        let cells = arranged(measurement.cells(), &own_layout, header.len());
+        let cells = arranged(measurement.cells().into_iter(), &own_layout, header.len());
         text.extend(record(&cells)?);
     }
     Ok(text)
@@ -130,13 +128,14 @@ fn place_columns<'a>(
     places
 }
 
+/// A row of `width` cells, with each of `cells` at its index in `places`.
 fn arranged(
-    cells: impl IntoIterator<Item = impl Into<String>>,
+    cells: impl Iterator<Item: Into<String>>,
     places: &[usize],
     width: usize,
 ) -> Vec<String> {
     let mut row = vec![String::new(); width];
-    for (cell, &place) in cells.into_iter().zip(places) {
+    for (cell, &place) in cells.zip(places) {
         row[place] = cell.into();
     }
     row

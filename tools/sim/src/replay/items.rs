@@ -3,184 +3,161 @@
 //! An outcome as a sequence of small items, which can be compared and shown one by one.
 
 use super::Outcome;
-use corral_io::escape::printable_name;
+use crate::json;
 use corral_policy::{
-    Alarm, Allotment, ApplicationId, CacheId, CpuSet, Grant, Lenders, Name, Plan, SchedAttr,
-    SchedClass, Sensors, ThreadId, ThreadLimits, View, Window,
+    Alarm, Allotment, ApplicationId, CacheId, CpuSet, Grant, SchedAttr, Sensors, ThreadId,
+    ThreadLimits, Window,
 };
-use std::{cmp::Ordering, collections::HashMap, iter};
+use serde::Serialize;
+use std::{cmp::Ordering, iter};
 
-#[derive(PartialEq)]
-pub(super) enum Item<'a> {
-    Error(&'a str),
-    Grant(ApplicationId, &'a Grant),
-    Placement(ThreadId, &'a CpuSet),
-    Allotment(ApplicationId, CacheId, Allotment),
-    Window(ApplicationId, Window),
-    Sensors(Sensors),
+/// What an item is about.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Plan,
+    Application(ApplicationId),
+    Thread(ThreadId),
+}
+
+/// What an outcome says about one subject.
+#[derive(PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(super) enum Content<'a> {
+    Error {
+        #[serde(serialize_with = "json::escaped")]
+        text: &'a str,
+    },
+    Grant(#[serde(with = "json::GrantDef")] &'a Grant),
+    Placement {
+        #[serde(serialize_with = "json::numbers")]
+        cpus: &'a CpuSet,
+    },
+    Allotment {
+        cache: u32,
+        #[serde(flatten, with = "json::AllotmentDef")]
+        allotment: Allotment,
+    },
+    Window(#[serde(with = "json::WindowDef")] Window),
+    Sensors(#[serde(with = "json::SensorsDef")] Sensors),
     FollowUp,
     Gate,
-    Admission(ThreadId, u32),
-    Priority(ApplicationId, SchedAttr),
-    ThreadPriority(ThreadId, SchedAttr),
-    ThreadLimits(ThreadId, ThreadLimits),
-    DefaultAlarm(Alarm),
-    DecideAt(u64),
-    Precedence(ThreadId, bool),
+    Admission {
+        serial: u32,
+    },
+    Priority(#[serde(with = "json::SchedAttrDef")] SchedAttr),
+    ThreadPriority(#[serde(with = "json::SchedAttrDef")] SchedAttr),
+    ThreadLimits(#[serde(with = "json::ThreadLimitsDef")] ThreadLimits),
+    DefaultAlarm {
+        #[serde(with = "json::AlarmDef")]
+        alarm: Alarm,
+    },
+    DecideAt {
+        at_ns: u64,
+    },
+    Precedence {
+        has_precedence: bool,
+    },
     LendSiblings,
 }
 
+#[derive(PartialEq)]
+pub(super) struct Item<'a> {
+    /// The rank of its kind of content.
+    section: usize,
+    pub(super) subject: Subject,
+    pub(super) content: Content<'a>,
+}
+
 impl Item<'_> {
-    /// What it is about, in the order of [`items`].
-    fn subject(&self) -> (u8, u64, u32) {
-        match self {
-            Self::Error(_) => (0, 0, 0),
-            Self::Grant(id, _) => (1, id.0, 0),
-            Self::Placement(id, _) => (2, id.0, 0),
-            Self::Allotment(id, cache, _) => (3, id.0, cache.0),
-            Self::Window(id, _) => (4, id.0, 0),
-            Self::Sensors(_) => (5, 0, 0),
-            Self::FollowUp => (6, 0, 0),
-            Self::Gate => (7, 0, 0),
-            Self::Admission(id, _) => (8, id.0, 0),
-            Self::Priority(id, _) => (9, id.0, 0),
-            Self::ThreadPriority(id, _) => (10, id.0, 0),
-            Self::ThreadLimits(id, _) => (11, id.0, 0),
-            Self::DefaultAlarm(_) => (12, 0, 0),
-            Self::DecideAt(_) => (13, 0, 0),
-            Self::Precedence(id, _) => (14, id.0, 0),
-            Self::LendSiblings => (15, 0, 0),
+    /// The order of [`items`]. An outcome has one item for each key at most.
+    fn key(&self) -> (usize, Subject, u32) {
+        match self.content {
+            Content::Allotment { cache, .. } => (self.section, self.subject, cache),
+            _ => (self.section, self.subject, 0),
         }
     }
 }
 
-pub(super) fn items(outcome: &Outcome) -> Box<dyn Iterator<Item = Item<'_>> + '_> {
-    match outcome {
-        Outcome::Planned(plan) => Box::new(items_of_plan(plan)),
-        Outcome::Failed(error) => Box::new(iter::once(Item::Error(error))),
-        Outcome::OutOfMemory => Box::new(iter::once(Item::Error("out of memory"))),
-    }
+type Section<'a> = Box<dyn Iterator<Item = (Subject, Content<'a>)> + 'a>;
+
+/// The section of something that a plan has once, or not at all.
+fn single(content: Option<Content>) -> Section {
+    Box::new(content.into_iter().map(|content| (Subject::Plan, content)))
 }
 
-fn items_of_plan(plan: &Plan) -> impl Iterator<Item = Item<'_>> {
-    fn each<'a, K: Copy, V>(
-        entries: &'a [(K, V)],
-        item: fn(K, &'a V) -> Item<'a>,
-    ) -> impl Iterator<Item = Item<'a>> {
-        entries.iter().map(move |(id, value)| item(*id, value))
-    }
-
-    let allotments = plan.allotments();
-    let sensors = Some(plan.sensors()).filter(|sensors| *sensors != Sensors::default());
-    each(plan.grants(), Item::Grant)
-        .chain(each(plan.placements(), Item::Placement))
-        .chain(allotments.map(|(id, cache, allotment)| Item::Allotment(id, cache, allotment)))
-        .chain(plan.windows().map(|(id, window)| Item::Window(id, window)))
-        .chain(sensors.map(Item::Sensors))
-        .chain(plan.wants_follow_up().then_some(Item::FollowUp))
-        .chain(plan.gates_beacons().then_some(Item::Gate))
-        .chain(each(plan.admissions(), |id, serial| {
-            Item::Admission(id, *serial)
-        }))
-        .chain(each(plan.priorities(), |id, attr| {
-            Item::Priority(id, *attr)
-        }))
-        .chain(each(plan.thread_priorities(), |id, attr| {
-            Item::ThreadPriority(id, *attr)
-        }))
-        .chain(each(plan.thread_limits(), |id, limits| {
-            Item::ThreadLimits(id, *limits)
-        }))
-        .chain(plan.default_alarm().map(Item::DefaultAlarm))
-        .chain(plan.next_decision_ns().map(Item::DecideAt))
-        .chain(each(plan.precedences(), |id, has| {
-            Item::Precedence(id, *has)
-        }))
-        .chain(plan.lends_siblings().then_some(Item::LendSiblings))
+/// The section of one of a plan's lists.
+fn each<'a, K: Copy, V>(
+    list: &'a [(K, V)],
+    subject: fn(K) -> Subject,
+    content: fn(&'a V) -> Content<'a>,
+) -> Section<'a> {
+    let entry = move |(id, value): &'a (K, V)| (subject(*id), content(value));
+    Box::new(list.iter().map(entry))
 }
 
-/// What each of two outcomes says about each subject.
+fn sections(outcome: &Outcome) -> Vec<Section> {
+    use Content::*;
+    use Subject::{Application, Thread};
+
+    let error = |text| vec![single(Some(Error { text }))];
+    let plan = match outcome {
+        Outcome::Planned(plan) => plan,
+        Outcome::Failed(text) => return error(text),
+        Outcome::OutOfMemory => return error("out of memory"),
+    };
+    let allotment =
+        |(id, CacheId(cache), allotment)| (Application(id), Allotment { cache, allotment });
+    let window = |(id, window)| (Application(id), Window(window));
+    let precedence = |&has_precedence: &bool| Precedence { has_precedence };
+    let has_sensors = plan.sensors() != Default::default();
+    vec![
+        // The first section is that of errors.
+        single(None),
+        each(plan.grants(), Application, Grant),
+        each(plan.placements(), Thread, |cpus| Placement { cpus }),
+        Box::new(plan.allotments().map(allotment)),
+        Box::new(plan.windows().map(window)),
+        single(has_sensors.then_some(Sensors(plan.sensors()))),
+        single(plan.wants_follow_up().then_some(FollowUp)),
+        single(plan.gates_beacons().then_some(Gate)),
+        each(plan.admissions(), Thread, |&serial| Admission { serial }),
+        each(plan.priorities(), Application, |&attr| Priority(attr)),
+        each(plan.thread_priorities(), Thread, |&own| ThreadPriority(own)),
+        each(plan.thread_limits(), Thread, |&limits| ThreadLimits(limits)),
+        single(plan.default_alarm().map(|alarm| DefaultAlarm { alarm })),
+        single(plan.next_decision_ns().map(|at_ns| DecideAt { at_ns })),
+        each(plan.precedences(), Thread, precedence),
+        single(plan.lends_siblings().then_some(LendSiblings)),
+    ]
+}
+
+pub(super) fn items(outcome: &Outcome) -> impl Iterator<Item = Item> {
+    let sections = sections(outcome).into_iter().enumerate();
+    sections.flat_map(|(section, entries)| {
+        entries.map(move |(subject, content)| Item {
+            section,
+            subject,
+            content,
+        })
+    })
+}
+
+/// The items of two outcomes, paired where they have the same key.
 pub(super) fn pairs<'a>(
     one: &'a Outcome,
     other: &'a Outcome,
-) -> impl Iterator<Item = (Option<Item<'a>>, Option<Item<'a>>)> {
+) -> impl Iterator<Item = [Option<Item<'a>>; 2]> {
     let (mut ones, mut others) = (items(one).peekable(), items(other).peekable());
     iter::from_fn(move || {
         let order = match (ones.peek(), others.peek()) {
-            (Some(one), Some(other)) => one.subject().cmp(&other.subject()),
+            (Some(one), Some(other)) => one.key().cmp(&other.key()),
             (Some(_), None) => Ordering::Less,
             (None, Some(_)) => Ordering::Greater,
             (None, None) => return None,
         };
-        Some((
-            ones.next_if(|_| order.is_le()),
-            others.next_if(|_| order.is_ge()),
-        ))
+        Some([
+            order.is_le().then(|| ones.next()).flatten(),
+            order.is_ge().then(|| others.next()).flatten(),
+        ])
     })
-}
-
-/// The names and process ids behind the ids of one view, by which people know their programs.
-pub(super) struct Names<'a> {
-    view: &'a View,
-    /// The lowest pid of each application.
-    applications: HashMap<u64, u32>,
-    threads: HashMap<u64, u32>,
-}
-
-impl<'a> Names<'a> {
-    /// A recording may have names of any length, and a report repeats them for each item.
-    const MAX_NAME_BYTES: usize = 4096;
-
-    pub(super) fn of(view: &'a View) -> Self {
-        let lowest = view.applications.iter().filter_map(|app| {
-            let pids = app.threads.iter().map(|thread| thread.pid);
-            Some((app.id.0, pids.min()?))
-        });
-        let pids = view.threads().map(|thread| (thread.id.0, thread.pid));
-        Self {
-            view,
-            applications: lowest.collect(),
-            threads: pids.collect(),
-        }
-    }
-
-    pub(super) fn application_pid(&self, id: ApplicationId) -> Option<u32> {
-        self.applications.get(&id.0).copied()
-    }
-
-    pub(super) fn thread_pid(&self, id: ThreadId) -> Option<u32> {
-        self.threads.get(&id.0).copied()
-    }
-
-    /// The application's name, escaped. Recordings before version 5 have none.
-    pub(super) fn name(&self, id: ApplicationId) -> Option<String> {
-        Self::escape(&self.view.application(id)?.name)
-    }
-
-    /// The same for its cgroup.
-    pub(super) fn cgroup(&self, id: ApplicationId) -> Option<String> {
-        Self::escape(&self.view.application(id)?.cgroup)
-    }
-
-    fn escape(name: &Name) -> Option<String> {
-        name.bytes()
-            .chunks(Self::MAX_NAME_BYTES)
-            .next()
-            .map(printable_name)
-    }
-}
-
-pub(super) fn lenders_name(lenders: Lenders) -> &'static str {
-    match lenders {
-        Lenders::Managed => "managed",
-        Lenders::All => "all",
-    }
-}
-
-pub(super) fn class_name(class: SchedClass) -> &'static str {
-    match class {
-        SchedClass::Idle => "idle",
-        SchedClass::Normal => "normal",
-        SchedClass::RealTime => "real_time",
-    }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads the records of a file that nobody vouches for, one at a time.
+//! Reads the records of an untrusted file, one at a time.
 
 use anyhow::{anyhow, bail, ensure, Result};
 use corral_policy::recording::{
@@ -51,8 +51,8 @@ impl<R: Read> Reader<R> {
         self.offset += self.latest.len() as u64;
         self.latest.clear();
         let (number, offset) = (self.records + 1, self.offset);
-        let damaged = |fault: &dyn std::fmt::Display| {
-            anyhow!("it is damaged: record {number}, at byte {offset}, {fault}")
+        let damaged = |cause: &dyn std::fmt::Display| {
+            anyhow!("it is damaged: record {number}, at byte {offset}, {cause}")
         };
         let cut = || anyhow!("it is cut short in record {number}, which starts at byte {offset}");
 
@@ -65,7 +65,8 @@ impl<R: Read> Reader<R> {
             "it goes on after its end, at byte {offset}"
         );
         let prefix = Prefix(*self.latest.first_chunk().ok_or_else(cut)?);
-        let length = (prefix.body_bytes()).ok_or_else(|| damaged(&"has a corrupt length"))?;
+        let length = prefix.body_bytes();
+        let length = length.ok_or_else(|| damaged(&"has a corrupt length"))?;
         if length > MOST_BODY_BYTES {
             return Err(damaged(&"is longer than the limit of 16 MiB"));
         }
@@ -74,10 +75,12 @@ impl<R: Read> Reader<R> {
         let body = &self.latest[Prefix::BYTES..];
         if body.len() < length {
             return Err(cut());
-        } else if Prefix::of(body) != prefix {
+        }
+        // `Prefix::of` is written for the kernel, and would take a third of a replay's time.
+        if !prefix.0.ends_with(&crc32fast::hash(body).to_le_bytes()) {
             return Err(damaged(&"does not match its checksum"));
         }
-        let (run, record) = self.decoder.decode(body).map_err(|it| damaged(&it))?;
+        let (run, record) = self.decoder.decode(body).map_err(|error| damaged(&error))?;
         self.records = number;
         self.has_ended = matches!(record, Record::End);
         Ok(Some((run, record)))
@@ -92,7 +95,8 @@ impl<R: Read> Reader<R> {
     fn append(&mut self, count: usize) -> Result<()> {
         let mut part = self.input.by_ref().take(count as u64);
         let read = part.read_to_end(&mut self.latest);
-        read.map(drop).map_err(|it| anyhow!("cannot read it: {it}"))
+        read.map_err(|error| anyhow!("cannot read it: {error}"))?;
+        Ok(())
     }
 }
 
@@ -101,7 +105,7 @@ fn version_in(header: &[u8]) -> Result<u32> {
     let Some(version) = header.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk) else {
         if header.len() < HEADER.len() && HEADER.starts_with(header) {
             bail!("it is cut short in its header");
-        } else if header.windows(6).any(|it| it == b"CORRAL") {
+        } else if header.windows(6).any(|word| word == b"CORRAL") {
             bail!("it has been changed as if it were text; copy the recording again, as binary");
         }
         bail!("it is not a recording from `corralctl record`; if it is compressed, unpack it");

@@ -7,8 +7,8 @@ use super::{
     Distribution, Figures,
 };
 use crate::{
+    instance::{with_attr, START_NS},
     programs::Program,
-    seat::{with_attr, START_NS},
 };
 use corral_policy::{Cgroup, CgroupId, CpuSet, Priority, Role, SchedAttr};
 use fastrand::Rng;
@@ -81,11 +81,8 @@ impl<'a> Process<'a> {
             waits_ns: Vec::new(),
         };
         let load_weight = process.cgroup.as_ref().map(Cgroup::load_weight);
-        scheduler.add_program(
-            program.threads,
-            process.settings(cpus, SchedAttr::NONE),
-            load_weight,
-        );
+        let settings = process.settings(cpus, SchedAttr::NONE);
+        scheduler.add_program(threads, settings, load_weight);
         process.draw_arrival(START_NS);
         process.dispatch(scheduler);
         process
@@ -111,8 +108,9 @@ impl<'a> Process<'a> {
 
     /// Only a borrower follows a target. A thread that serves a request finishes it first.
     pub(super) fn set_target(&mut self, target: Option<u32>, scheduler: &mut Scheduler) {
-        let target = target.filter(|_| self.program.role == Role::Borrower);
-        self.target = target.unwrap_or(self.program.threads) as usize;
+        if self.program.role == Role::Borrower {
+            self.target = target.unwrap_or(self.program.threads) as usize;
+        }
         for task in self.tasks.clone().rev() {
             let is_spare = self.runnable > self.target && self.program.requests.is_none();
             if is_spare && scheduler.tasks[task].is_runnable {
@@ -194,7 +192,7 @@ impl<'a> Process<'a> {
 
     /// Wakes a thread for each piece of work, up to the target.
     fn dispatch(&mut self, scheduler: &mut Scheduler) {
-        while let Some(&task) = self.free.last().filter(|_| self.runnable < self.target) {
+        while let (Some(&task), true) = (self.free.last(), self.runnable < self.target) {
             if self.program.requests.is_some() && !self.take_request(task, scheduler) {
                 return;
             }
@@ -227,11 +225,10 @@ impl<'a> Process<'a> {
     }
 
     fn draw_arrival(&mut self, now_ns: u64) {
-        let gap_ns = self
-            .program
-            .requests
-            .map(|requests| self.exponential(1e9 / requests.rate));
-        self.next_arrival_ns = gap_ns.map(|gap_ns| now_ns.saturating_add(gap_ns as u64));
+        if let Some(requests) = self.program.requests {
+            let gap_ns = self.exponential(1e9 / requests.rate);
+            self.next_arrival_ns = Some(now_ns.saturating_add(gap_ns as u64));
+        }
     }
 
     /// At least a nanosecond, so that time always passes.

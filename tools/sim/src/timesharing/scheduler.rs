@@ -4,7 +4,7 @@
 //! load balancing. Threads and CPUs are indices.
 
 use super::Setup;
-use crate::seat::START_NS;
+use crate::START_NS;
 use corral_policy::{Cpu, CpuSet, EventKind, Priority, SchedClass};
 
 /// Linux's on a machine with eight CPUs or more.
@@ -79,19 +79,14 @@ impl Scheduler {
         }
     }
 
-    /// Adds a program of sleeping threads, in a cgroup with `load_weight` or in the root.
-    pub(super) fn add_program(
-        &mut self,
-        threads: u32,
-        settings: Settings,
-        load_weight: Option<u32>,
-    ) {
+    /// Adds a program of sleeping threads, in a cgroup with that load `weight` or in the root.
+    pub(super) fn add_program(&mut self, threads: usize, settings: Settings, weight: Option<u32>) {
+        let cpus_per_core = 1 + usize::from(self.smt_speed.is_some());
         for _ in 0..threads {
             self.tasks.push(Task {
                 program: self.groups.len(),
                 settings,
-                cpu: self.tasks.len() * (1 + usize::from(self.smt_speed.is_some()))
-                    % self.queues.len(),
+                cpu: self.tasks.len() * cpus_per_core % self.queues.len(),
                 is_runnable: false,
                 run_time_ns: 0,
                 wait_ns: 0,
@@ -102,7 +97,7 @@ impl Scheduler {
             });
         }
         self.groups.push(Group {
-            load_weight,
+            load_weight: weight,
             runnable_weight: 0,
         });
     }
@@ -110,18 +105,18 @@ impl Scheduler {
     /// Each thread that runs, with its speed.
     pub(super) fn running(&self) -> impl Iterator<Item = (usize, f64)> + '_ {
         self.queues.iter().enumerate().filter_map(|(cpu, queue)| {
-            let shared_speed = self.smt_speed.filter(|_| self.has_busy_sibling(cpu));
-            Some((queue.current?, shared_speed.unwrap_or(1.0)))
+            let is_shared = self.has_busy_sibling(cpu);
+            Some((
+                queue.current?,
+                if is_shared { self.smt_speed? } else { 1.0 },
+            ))
         })
     }
 
     /// All the time that `task` has waited in run queues, up to now.
     pub(super) fn total_wait_ns(&self, task: usize) -> u64 {
         let task = &self.tasks[task];
-        task.wait_ns
-            + task
-                .waiting_since_ns
-                .map_or(0, |since_ns| self.now_ns - since_ns)
+        task.wait_ns + (self.now_ns - task.waiting_since_ns.unwrap_or(self.now_ns))
     }
 
     /// When the next slice ends.
@@ -174,13 +169,8 @@ impl Scheduler {
 
     /// A runnable thread moves at once if it must, and a sleeper when it wakes.
     pub(super) fn apply(&mut self, task: usize, settings: Settings) {
-        let Task {
-            cpu: last,
-            is_runnable,
-            settings: old,
-            ..
-        } = self.tasks[task];
-        if !is_runnable || old == settings {
+        let (last, old) = (self.tasks[task].cpu, self.tasks[task].settings);
+        if !self.tasks[task].is_runnable || old == settings {
             self.tasks[task].settings = settings;
             return;
         }
@@ -217,10 +207,8 @@ impl Scheduler {
 
     fn set_runnable(&mut self, task: usize, is_runnable: bool) {
         let task = &mut self.tasks[task];
-        let (group, weight) = (
-            &mut self.groups[task.program],
-            task.settings.priority.load_weight(),
-        );
+        let group = &mut self.groups[task.program];
+        let weight = task.settings.priority.load_weight();
         task.is_runnable = is_runnable;
         if is_runnable {
             group.runnable_weight += weight;
@@ -232,31 +220,21 @@ impl Scheduler {
     /// A runnable thread's weight against all others. A cgroup's threads divide its weight.
     fn load(&self, task: usize) -> f64 {
         let task = &self.tasks[task];
-        let (group, weight) = (
-            &self.groups[task.program],
-            task.settings.priority.load_weight(),
-        );
-        let scale = group
-            .load_weight
-            .map(|total| f64::from(total) / f64::from(group.runnable_weight));
-        f64::from(weight) * scale.unwrap_or(1.0)
+        let group = &self.groups[task.program];
+        let share = |total| f64::from(total) / f64::from(group.runnable_weight);
+        f64::from(task.settings.priority.load_weight()) * group.load_weight.map_or(1.0, share)
     }
 
     fn queue_load(&self, cpu: usize) -> f64 {
-        self.queues[cpu]
-            .tasks
-            .iter()
-            .map(|&task| self.load(task))
-            .sum()
+        let tasks = self.queues[cpu].tasks.iter();
+        tasks.map(|&task| self.load(task)).sum()
     }
 
     /// The weighted mean of the virtual times on `cpu`.
     fn average(&self, cpu: usize) -> Option<f64> {
         let tasks = self.queues[cpu].tasks.iter();
-        let sum: f64 = tasks
-            .map(|&task| self.load(task) * self.tasks[task].virtual_time)
-            .sum();
-        (!self.is_idle(cpu)).then(|| sum / self.queue_load(cpu))
+        let weighted = tasks.map(|&task| self.load(task) * self.tasks[task].virtual_time);
+        (!self.is_idle(cpu)).then(|| weighted.sum::<f64>() / self.queue_load(cpu))
     }
 
     fn virtual_slice(&self, task: usize) -> f64 {
@@ -289,12 +267,8 @@ impl Scheduler {
 
     /// As `select_idle_sibling`, which counts a CPU with only `SCHED_IDLE` threads as idle.
     fn select_cpu(&self, task: usize) -> usize {
-        let Task {
-            cpu: last,
-            settings,
-            ..
-        } = &self.tasks[task];
-        let last = Some(*last).filter(|&last| settings.allowed.contains(cpu(last)));
+        let (last, allowed) = (self.tasks[task].cpu, &self.tasks[task].settings.allowed);
+        let last = allowed.contains(cpu(last)).then_some(last);
         let is_available = |&cpu: &usize| {
             let mut others = self.queues[cpu].tasks.iter();
             others.all(|&other| self.is_background(other) && !self.is_background(task))
@@ -317,25 +291,20 @@ impl Scheduler {
         }
         // The thread shifts the average that it joins, so its lag is scaled up to survive that.
         let scale = 1.0 + self.load(task) / self.queue_load(to);
-        let placed = self
-            .average(to)
-            .map(|average| average - self.tasks[task].lag * scale);
+        let lag = self.tasks[task].lag * scale;
+        let placed = self.average(to).map(|average| average - lag);
         let joining = &mut self.tasks[task];
         (joining.cpu, joining.virtual_time) = (to, placed.unwrap_or(0.0));
         joining.waiting_since_ns.get_or_insert(self.now_ns);
         self.queues[to].tasks.push(task);
-        if self.queues[to]
-            .current
-            .is_none_or(|current| self.may_preempt(task, current))
-        {
+        let current = self.queues[to].current;
+        if current.is_none_or(|current| self.may_preempt(task, current)) {
             self.pick(to);
         }
     }
 
     fn dequeue(&mut self, task: usize) {
-        let Task {
-            cpu, virtual_time, ..
-        } = self.tasks[task];
+        let (cpu, virtual_time) = (self.tasks[task].cpu, self.tasks[task].virtual_time);
         let max_lag = 2.0 * self.virtual_slice(task);
         let lag = self.average(cpu).unwrap_or(virtual_time) - virtual_time;
         self.tasks[task].lag = lag.clamp(-max_lag, max_lag);
@@ -390,11 +359,8 @@ impl Scheduler {
     /// Takes a waiting thread from the busiest CPU that has one whose move narrows their gap.
     fn pull(&mut self, to: usize) {
         let own_load = self.queue_load(to);
-        let candidates = self
-            .queues
-            .iter()
-            .enumerate()
-            .filter(|(_, queue)| queue.tasks.len() > 1);
+        let queues = self.queues.iter().enumerate();
+        let candidates = queues.filter(|(_, queue)| queue.tasks.len() > 1);
         let candidates = candidates.filter_map(|(from, queue)| {
             let gap = self.queue_load(from) - own_load;
             let task = queue.tasks.iter().copied().find(|&task| {

@@ -8,8 +8,8 @@ use super::{
     Setup,
 };
 use crate::{
-    machine::{groups, nodes},
-    seat::{ids, thread_id},
+    instance::{application_id, thread_id},
+    topology::uniform_view,
 };
 use corral_policy::{
     Activity, Application, Cpu, CpuSet, List, Name, ProcessHints, Result, Role, Siblings, Thread,
@@ -29,23 +29,15 @@ pub(super) fn observe(
     scheduler: &Scheduler,
     since: AwakeSince,
 ) -> Result<View> {
-    let (cpus, width) = (setup.all_cpus(), setup.cpus_per_core());
+    let mut view = uniform_view(setup.groups, setup.cpus() / setup.groups)?;
+    let (cpus, width) = (view.cpus, setup.cpus_per_core());
     let core_of = |cpu: Cpu| {
         let first = cpu.number() / width * width;
         (first..first + width).filter_map(Cpu::new).collect()
     };
-    let siblings = Siblings::new(&cpus, core_of)?;
-    let groups = groups(setup.groups, setup.cpus() / setup.groups)?;
-    let mut view = View {
-        now_ns: scheduler.now_ns,
-        cpus,
-        big_cpus: cpus,
-        sibling_cpus: siblings.later(&cpus),
-        siblings,
-        nodes: nodes(&groups)?,
-        groups,
-        ..View::default()
-    };
+    view.siblings = Siblings::new(&cpus, core_of)?;
+    view.sibling_cpus = view.siblings.later(&cpus);
+    view.now_ns = scheduler.now_ns;
 
     let mut awake = List::new();
     for (index, process) in processes.iter().enumerate() {
@@ -54,7 +46,7 @@ pub(super) fn observe(
         if !app.hints.is_empty() || process.tasks.clone().any(has_run) {
             awake.push(index as u32)?;
         }
-        if let Some(cgroup) = process.cgroup.filter(|_| !app.awake_threads().is_empty()) {
+        if let (Some(cgroup), [_, ..]) = (process.cgroup, app.awake_threads()) {
             view.cgroups.push(cgroup)?;
         }
         view.applications.push(app)?;
@@ -94,7 +86,7 @@ fn application(
     };
     let is_awake = |&task: &usize| was_runnable(scheduler, task, awake_since_ns);
     let (awake, sleepers): (Vec<_>, Vec<_>) = process.tasks.clone().partition(is_awake);
-    let page = (program.role == Role::Borrower).then(|| ProcessHints {
+    let hints = (program.role == Role::Borrower).then(|| ProcessHints {
         pid,
         malleable: true,
         max_threads: Some(program.threads),
@@ -102,12 +94,12 @@ fn application(
     });
     let cgroup = process.cgroup.map_or("", |_| process.name);
     Ok(Application {
-        id: ids(index).0,
+        id: application_id(index),
         threads: List::collect(awake.iter().chain(&sleepers).copied().map(thread))?,
         sleepers: sleepers.len() as u32,
         allowed,
         activity: Activity(List::collect(process.activity_ns.iter().copied())?),
-        hints: List::collect(page)?,
+        hints: List::collect(hints)?,
         name: Name::new(process.name)?,
         cgroup: Name::new(format!("/{cgroup}"))?,
         weight: program.weight,

@@ -2,7 +2,7 @@
 
 //! What a policy sees of the simulator, and what becomes of its plans.
 
-use crate::{assert_near, synthetic};
+use crate::{assert_near, choose, synthetic};
 use corral_policy::ThreadLimits;
 use corral_sim::{prelude::*, simulate, Catalog, Mode, Outcome, Setup};
 
@@ -34,12 +34,12 @@ impl Policy for Probe {
         Window::of(Length::RunTimeNs(20_000_000)),
     );
     const STATISTICS: &'static [Statistic<Self>] = &[
-        ("told_ipc", |it| it.told_ipc),
-        ("told_peak", |it| it.told_peak),
-        ("samples", |it| it.samples),
-        ("stale_samples", |it| it.stale_samples),
-        ("sampled_ipc", |it| it.sampled_ipc),
-        ("migrations", |it| it.migrations),
+        ("told_ipc", |probe| probe.told_ipc),
+        ("told_peak", |probe| probe.told_peak),
+        ("samples", |probe| probe.samples),
+        ("stale_samples", |probe| probe.stale_samples),
+        ("sampled_ipc", |probe| probe.sampled_ipc),
+        ("migrations", |probe| probe.migrations),
     ];
 
     fn on_event(&mut self, _: &Event) -> Result {
@@ -49,7 +49,8 @@ impl Policy for Probe {
 
     fn decide(&mut self, view: &View, script: &Script, plan: &mut Plan, _: &mut Budget) -> Result {
         let (app, cache) = (&view.applications[0], &view.caches[0]);
-        self.told_ipc = app.profile.as_ref().map_or(0, |it| it.ipc.at(11).of(1000));
+        let profile = app.profile.as_ref();
+        self.told_ipc = profile.map_or(0, |told| told.ipc.at(11).of(1000));
         self.told_peak = cache.peak_mbps.unwrap_or(0).into();
         for sample in &app.samples {
             self.samples += 1;
@@ -67,18 +68,16 @@ impl Policy for Probe {
             ways: cache.all_ways(),
             cap_mbps: Some(1000),
         };
+        let mut apps = view.applications.iter();
+        let mut crowd = |plan: &mut Plan| apps.try_for_each(|app| plan.confine(app.id, cache.cpus));
         match script.act {
             1 => plan.set_window(app.id, window),
             2 if self.decisions > 5 => plan.allot(app.id, cache.id, WayMask(1)),
             3 => plan.allot(app.id, cache.id, capped),
-            4 => (view.applications.iter()).try_for_each(|it| plan.confine(it.id, cache.cpus)),
+            4 => crowd(plan),
             5 => plan.confine(app.id, view.caches[self.decisions as usize % 2].cpus),
             6 => plan.allot(app.id, cache.id, WayMask(0b101)),
-            7 => {
-                plan.set_priority(app.id, SchedAttr::nice(5))?;
-                let mut apps = view.applications.iter();
-                apps.try_for_each(|app| plan.confine(app.id, cache.cpus))
-            }
+            7 => crowd(plan).and(plan.set_priority(app.id, SchedAttr::nice(5))),
             8 => {
                 let limits = ThreadLimits {
                     ways: Some(WayMask(0b1100)),
@@ -101,8 +100,7 @@ impl Policy for Probe {
 /// Runs two copies of `program`, each on a cache of its own.
 fn try_probe(act: &str, program: &str, mode: Mode, noise_percent: f64) -> anyhow::Result<Outcome> {
     let catalog = Catalog::builtin().with::<Probe>("probe");
-    let mut choice = catalog.choose("probe")?;
-    assert!(catalog.set(&mut choice, &format!("probe.act={act}"))?);
+    let choice = choose(catalog, &format!("probe probe.act={act}"));
     let setup = Setup {
         groups: 2,
         peak_mbps: Some(50_000),
@@ -119,7 +117,7 @@ fn probe(act: &str, mode: Mode) -> Outcome {
 
 fn seen(outcome: &Outcome, name: &str) -> u64 {
     let mut statistics = outcome.records[0].statistics.iter();
-    statistics.find(|it| it.0 == name).unwrap().1
+    statistics.find(|pair| pair.0 == name).unwrap().1
 }
 
 const ONLINE: Mode = Mode::Online { seconds: 1 };
@@ -128,7 +126,7 @@ const BEST_IPC: u64 = 1942;
 
 #[test]
 fn curves_and_the_peak_are_told_only_offline() {
-    let told = |outcome| ["told_ipc", "told_peak", "sampled_ipc"].map(|it| seen(&outcome, it));
+    let told = |outcome| ["told_ipc", "told_peak", "sampled_ipc"].map(|key| seen(&outcome, key));
     assert_eq!(told(probe("watch", ONLINE)), [0, 0, BEST_IPC]);
     let offline = probe("watch", Mode::Offline);
     assert_eq!(told(offline), [BEST_IPC, 50_000, BEST_IPC]);
@@ -147,13 +145,11 @@ fn noise_changes_what_is_seen_but_not_what_is_scored() {
 #[test]
 fn samples_wait_for_the_period_unless_they_are_urgent() {
     let calm = probe("watch", ONLINE);
-    assert_eq!(
-        (calm.records[0].decisions, seen(&calm, "samples")),
-        (10, 45)
-    );
+    assert_eq!(calm.records[0].decisions, 10);
+    assert_eq!(seen(&calm, "samples"), 45);
     let urgent = probe("sample", ONLINE);
     assert_eq!(urgent.records[0].decisions, 250);
-    let samples = ["samples", "stale_samples"].map(|it| seen(&urgent, it));
+    let samples = ["samples", "stale_samples"].map(|key| seen(&urgent, key));
     assert_eq!(samples, [249, 0]);
 }
 
@@ -167,30 +163,19 @@ fn offline_scores_the_last_plan_and_online_the_whole_run() {
 
 #[test]
 fn a_cap_and_a_shared_cpu_slow_a_program() {
-    let demand = f64::from(
-        synthetic()
-            .get("stream_scan")
-            .unwrap()
-            .bandwidth_mbps
-            .at(11),
-    );
-    let slowdown = |act| {
-        try_probe(act, "stream_scan", Mode::Offline, 0.0)
-            .unwrap()
-            .programs[0]
-    };
-    assert_near(slowdown("cap").slowdown, demand / 1000.0, 1e-3);
-    assert_near(slowdown("crowd").slowdown, 2.0, 0.01);
+    let profiles = synthetic();
+    let mbps = f64::from(profiles.get("stream_scan").unwrap().bandwidth_mbps.at(11));
+    for (act, slowdown, tolerance) in [("cap", mbps / 1000.0, 1e-3), ("crowd", 2.0, 0.01)] {
+        let outcome = try_probe(act, "stream_scan", Mode::Offline, 0.0).unwrap();
+        assert_near(outcome.programs[0].slowdown, slowdown, tolerance);
+    }
 }
 
 #[test]
 fn priorities_thread_limits_and_requested_times_hold() {
     let niced = try_probe("nice", "light_compute", Mode::Offline, 0.0).unwrap();
-    assert_near(
-        niced.programs[0].slowdown / niced.programs[1].slowdown,
-        1024.0 / 335.0,
-        1e-6,
-    );
+    let ratio = niced.programs[0].slowdown / niced.programs[1].slowdown;
+    assert_near(ratio, 1024.0 / 335.0, 1e-6);
     let Allotment { ways, cap_mbps } = probe("thread_way", Mode::Offline).programs[0].allotment;
     assert_eq!((ways, cap_mbps), (WayMask(0b100), Some(1000)));
     assert_eq!(probe("hurry", ONLINE).records[0].decisions, 50);

@@ -2,14 +2,12 @@
 
 //! Big and small cores, in cases that can be worked out by hand.
 
-use crate::assert_near;
+use crate::{assert_fails, assert_near, choose};
 use corral_sim::{
     hybrid::{simulate, Outcome, Setup},
-    synthetic,
     traces::{Trace, Window},
     Catalog,
 };
-use std::fs;
 
 /// A trace of 100 ms windows, all of one `factor` and `estimate`.
 fn trace(windows: usize, factor: f64, estimate: f64) -> Trace {
@@ -29,9 +27,7 @@ fn free(big: u32, small: u32) -> Setup {
 
 /// `words` are a policy and its settings.
 fn try_run(words: &str, setup: Setup, programs: &[Trace]) -> anyhow::Result<Outcome> {
-    let (catalog, mut words) = (Catalog::builtin(), words.split(' '));
-    let mut choice = catalog.choose(words.next().unwrap())?;
-    words.for_each(|setting| assert!(catalog.set(&mut choice, setting).unwrap()));
+    let choice = choose(Catalog::builtin(), words);
     simulate(&choice, &setup, &Vec::from_iter(programs))
 }
 
@@ -55,8 +51,8 @@ fn programs_start_again_until_the_slowest_has_run_three_times() {
     let outcome = run("hsp", setup, &[steady(50, 4.0), steady(103, 1.25)]);
     assert_scores(&outcome, 3.0, (1.0 + 1.25) / 2.0);
     assert_near(outcome.seconds, 3.09, 1e-9);
-    let runs = Vec::from_iter(outcome.programs.iter().map(|it| (it.runs, it.migrations)));
-    assert_eq!(runs, [(24, 0), (3, 0)]);
+    let runs = Vec::from_iter(outcome.programs.iter().map(|program| program.runs));
+    assert_eq!((runs, outcome.migrations()), (vec![24, 3], 0));
 }
 
 #[test]
@@ -91,11 +87,8 @@ fn an_estimate_comes_one_window_late() {
     ];
     let outcome = run("hsp", free(1, 1), &programs);
     // In each later run it gets the big core a window late too, and so has it for 0.4 s.
-    assert_near(
-        outcome.programs[0].big_share,
-        (0.5 + 0.4 + 0.4) / 30.0,
-        1e-9,
-    );
+    let share = (0.5 + 0.4 + 0.4) / 30.0;
+    assert_near(outcome.programs[0].big_share, share, 1e-9);
 }
 
 #[test]
@@ -124,20 +117,15 @@ fn spare_missing_and_crowded_cores() {
 
 #[test]
 fn what_cannot_end_soon_is_refused() {
-    let error = |words, setup, programs| try_run(words, setup, programs).unwrap_err().to_string();
     let (two, crowd) = (vec![steady(10, 2.0); 2], vec![steady(600, 2.0); 1024]);
-    assert!(error("hsp", free(0, 0), &two).contains("between 1 and 1024, not 0"));
-    assert!(error("hsp", free(1024, 1), &two).contains("not 1025"));
-    assert!(error("hsp", free(1, 1), &crowd).contains("the limit is 20000000"));
-    let costly = Setup {
-        migration_us: 1_000_000,
-        ..Setup::new(1, 1)
-    };
-    assert!(error("aarr", costly, &two).contains("migrations take all its time"));
-}
-
-#[test]
-fn the_synthetic_traces_are_the_generators() {
-    let shipped = fs::read_to_string("../../samples/traces/synthetic.csv").unwrap();
-    assert!(shipped == synthetic::traces());
+    let mut costly = Setup::new(1, 1);
+    costly.migration_us = 1_000_000;
+    for (policy, setup, programs, message) in [
+        ("hsp", free(0, 0), &two, "between 1 and 1024, not 0"),
+        ("hsp", free(1024, 1), &two, "not 1025"),
+        ("hsp", free(1, 1), &crowd, "the limit is 20000000"),
+        ("aarr", costly, &two, "migrations take all its time"),
+    ] {
+        assert_fails(try_run(policy, setup, programs), message);
+    }
 }

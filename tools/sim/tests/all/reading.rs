@@ -2,30 +2,30 @@
 
 //! Files as people save them, and as they break them.
 
-use crate::{assert_near, synthetic, SYNTHETIC};
+use crate::{assert_near, file_with, synthetic};
 use corral_sim::{
     profiles::{self, Measurement},
-    synthetic,
     traces::{self, Estimates},
     workloads,
 };
-use std::{fs, path::Path, process, thread};
+use std::path::Path;
 
 const PLAIN: &str = "BENCH,NR_WAYS,ipc,llcmpkc,bandwidth_mbps\n\
                      é,1,0.5,8,1024.5\né,2,1.25,4,512\nb,1,2,1,128\nb,2,2,1,128\n";
 
-/// What `read` makes of a file that holds `bytes`. An error must name the file.
+/// What `read` makes of a file that holds `bytes`. An error must name the file, and is given
+/// from the number of its line on, or from its cause if it is about the whole file.
 fn read<T>(
     bytes: impl AsRef<[u8]>,
     read: impl FnOnce(&Path) -> anyhow::Result<T>,
 ) -> Result<T, String> {
-    let name = format!("{}-{:?}.csv", process::id(), thread::current().id());
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    fs::write(&path, bytes).unwrap();
-    let result = read(&path);
-    fs::remove_file(&path).unwrap();
-    let cause = |error: String| error.strip_prefix(path.to_str().unwrap()).unwrap().into();
-    result.map_err(|error| cause(error.to_string()))
+    let file = file_with(bytes);
+    let name = file.path().to_str().unwrap();
+    read(file.path()).map_err(|error| {
+        let error = error.to_string();
+        let rest = error.strip_prefix(name).unwrap();
+        rest.strip_prefix(", line ").unwrap_or(&rest[2..]).into()
+    })
 }
 
 fn read_profiles(bytes: impl AsRef<[u8]>) -> Result<profiles::Profiles, String> {
@@ -35,14 +35,7 @@ fn read_profiles(bytes: impl AsRef<[u8]>) -> Result<profiles::Profiles, String> 
 fn read_mixes(text: &str) -> Result<Vec<Vec<String>>, String> {
     let profiles = synthetic();
     let mixes = read(text, |path| workloads::read(path, &profiles))?;
-    Ok(mixes.into_iter().map(|it| it.names).collect())
-}
-
-#[test]
-fn the_synthetic_profiles_are_the_generators() {
-    let mut generated = Vec::new();
-    profiles::write(&mut generated, &synthetic::measurements()).unwrap();
-    assert!(generated == fs::read(SYNTHETIC).unwrap());
+    Ok(mixes.into_iter().map(|mix| mix.names).collect())
 }
 
 #[test]
@@ -80,48 +73,29 @@ fn every_way_to_save_profiles_reads_the_same() {
 
 #[test]
 fn broken_profiles_get_a_line_and_a_cause() {
+    let header_only = "BENCH,NR_WAYS,ipc,llcmpkc";
     for (old, new, expected) in [
-        (PLAIN, " \n", ": it is empty"),
-        (PLAIN, "PK\x03\x04", ": it is a workbook"),
-        (PLAIN, "a,b\n", ", line 1: no header"),
-        (
-            PLAIN,
-            "BENCH,NR_WAYS,ipc,llcmpkc",
-            ": it has a header but no",
-        ),
-        (
-            "BENCH",
-            "# corral-format: 2\nBENCH",
-            ", line 1: format \"2\"",
-        ),
-        ("ipc", "cpi", ", line 1: the column ipc is missing"),
-        ("llcmpkc", "IPC", ", line 1: the column ipc appears twice"),
-        ("llcmpkc", "x", ", line 1: the column llcmpkc is missing"),
-        ("0.5", "0", ", line 2: ipc \"0\" is not from"),
-        ("0.5", "NaN", ", line 2: ipc has no value"),
-        ("0.5", "0,5", ", line 2: the header has 5 cells, but"),
-        (
-            "0.5",
-            "\x1b[2J",
-            ", line 2: ipc \"\\u{1b}[2J\" is not a number",
-        ),
-        (",512", "", ", line 3: the header has 5 cells, but"),
-        ("512", "\"1,512\"", ", line 3: bandwidth_mbps \"1,512\" may"),
-        ("512", "-1", ", line 3: bandwidth_mbps \"-1\" is not from"),
-        (
-            "\nb,1",
-            "\r\n\r\n\r\nb,33",
-            ", line 6: NR_WAYS \"33\" is not",
-        ),
-        ("b,1", "b,1.5", ", line 4: NR_WAYS 1.5 is not a whole"),
-        ("b,1", "\"b,1", ", line 4: a quotation mark is never closed"),
-        ("b,1", ",1", ", line 4: BENCH has no value"),
-        (
-            "b,2",
-            "b,1",
-            ", line 5: \"b\" with NR_WAYS 1 is a duplicate",
-        ),
-        ("b,2,2,1,128", "", ", line 4: \"b\" is missing the row"),
+        (PLAIN, " \n", "it is empty"),
+        (PLAIN, "PK\x03\x04", "it is a workbook"),
+        (PLAIN, "a,b\n", "1: no header"),
+        (PLAIN, header_only, "it has a header but no"),
+        ("BENCH", "# corral-format: 2\nBENCH", "1: format \"2\""),
+        ("ipc", "cpi", "1: the column ipc is missing"),
+        ("llcmpkc", "IPC", "1: the column ipc appears twice"),
+        ("llcmpkc", "x", "1: the column llcmpkc is missing"),
+        ("0.5", "0", "2: ipc \"0\" is not from"),
+        ("0.5", "NaN", "2: ipc has no value"),
+        ("0.5", "0,5", "2: the header has 5 cells, but"),
+        ("0.5", "\x1b[2J", "2: ipc \"\\u{1b}[2J\" is not a number"),
+        (",512", "", "3: the header has 5 cells, but"),
+        ("512", "\"1,512\"", "3: bandwidth_mbps \"1,512\" may"),
+        ("512", "-1", "3: bandwidth_mbps \"-1\" is not from"),
+        ("\nb,1", "\r\n\r\n\r\nb,33", "6: NR_WAYS \"33\" is not"),
+        ("b,1", "b,1.5", "4: NR_WAYS 1.5 is not a whole"),
+        ("b,1", "\"b,1", "4: a quotation mark is never closed"),
+        ("b,1", ",1", "4: BENCH has no value"),
+        ("b,2", "b,1", "5: \"b\" with NR_WAYS 1 is a duplicate"),
+        ("b,2,2,1,128", "", "4: \"b\" is missing the row"),
     ] {
         let error = read_profiles(PLAIN.replacen(old, new, 1)).unwrap_err();
         assert!(error.starts_with(expected), "{error}");
@@ -133,10 +107,10 @@ fn broken_profiles_get_a_line_and_a_cause() {
 #[test]
 fn text_in_an_unknown_encoding_is_refused_and_not_guessed() {
     let latin_1 = Vec::from_iter(PLAIN.chars().map(|character| character as u8));
-    let expected = ", line 2: it is not text in UTF-8; save the file as UTF-8";
-    assert_eq!(read(latin_1, corral_sim::read_text).unwrap_err(), expected);
-    let replaced = read("\u{fffd}", corral_sim::read_text);
-    assert_eq!(replaced.unwrap(), "\u{fffd}");
+    let expected = "2: it is not text in UTF-8; save the file as UTF-8";
+    assert_eq!(read_profiles(latin_1).unwrap_err(), expected);
+    let replaced = read_profiles(PLAIN.replace('é', "\u{fffd}"));
+    assert!(replaced.unwrap().contains("\u{fffd}"));
 }
 
 #[test]
@@ -151,13 +125,9 @@ fn what_is_written_with_unknown_cells_and_an_odd_name_reads_back() {
     let mut file = Vec::new();
     profiles::write(&mut file, &[measurement.clone()]).unwrap();
     let profiles = read_profiles(file).unwrap();
-    let bandwidth = profiles
-        .get(&measurement.name)
-        .unwrap()
-        .bandwidth_mbps
-        .at(1);
+    let profile = profiles.get(&measurement.name).unwrap();
     assert!(profiles.bandwidth_is_estimated());
-    assert_near(bandwidth.into(), 1280.0, 1e-6);
+    assert_near(profile.bandwidth_mbps.at(1).into(), 1280.0, 1e-6);
 }
 
 #[test]
@@ -181,23 +151,17 @@ fn every_way_to_save_workloads_reads_the_same() {
 #[test]
 fn broken_workloads_get_a_line_and_a_cause() {
     for (text, expected) in [
-        ("# none\n", ": it is empty"),
-        ("mix,app1\nW1,", ", line 2: it has a label but no programs"),
-        ("cache_mild x", ", line 1: \"x\" has no profile"),
-        ("cache_mild\napp1", ", line 2: \"app1\" has no profile"),
+        ("# none\n", "it is empty"),
+        ("mix,app1\nW1,", "2: it has a label but no programs"),
+        ("cache_mild x", "1: \"x\" has no profile"),
+        ("cache_mild\napp1", "2: \"app1\" has no profile"),
         (
             "x,y\ncache_mild,cache_mild",
-            ", line 1: \"x\" has no profile; if this is a title",
+            "1: \"x\" has no profile; if this is a title",
         ),
-        (
-            "cache_mild\n\ncache_mild;x",
-            ", line 3: \"x\" has no profile",
-        ),
-        ("Cache_Mild", ", line 1: \"Cache_Mild\" has no profile, but"),
-        (
-            &"cache_mild,".repeat(1025),
-            ", line 1: a workload has at most",
-        ),
+        ("cache_mild\n\ncache_mild;x", "3: \"x\" has no profile"),
+        ("Cache_Mild", "1: \"Cache_Mild\" has no profile, but"),
+        (&"cache_mild,".repeat(1025), "1: a workload has at most"),
     ] {
         let error = read_mixes(text).unwrap_err();
         assert!(error.starts_with(expected), "{error}");
@@ -208,7 +172,7 @@ fn broken_workloads_get_a_line_and_a_cause() {
 fn read_trace(text: &str, estimates: Estimates) -> Result<Vec<(f64, f64)>, String> {
     let traces = read(text, |path| traces::read(path, estimates))?;
     let windows = traces.get("a").unwrap().iter();
-    Ok(windows.map(|it| (it.factor, it.estimate)).collect())
+    Ok(windows.map(|row| (row.factor, row.estimate)).collect())
 }
 
 #[test]
@@ -229,7 +193,7 @@ fn traces_are_read_in_any_order_and_need_only_the_chosen_estimates() {
 #[test]
 fn a_broken_trace_is_refused_with_its_line_and_cause() {
     for (rows, expected) in [
-        ("", ": it has a header but no rows"),
+        ("", "it has a header but no rows"),
         (
             "a,0,1\na,2,1",
             "3: \"a\" has window 2, but is missing window 1",
@@ -250,8 +214,8 @@ fn a_broken_trace_is_refused_with_its_line_and_cause() {
     ] {
         let text = format!("bench,window,sf_observed\n{rows}");
         let error = read_trace(&text, Estimates::Observed).unwrap_err();
-        assert_eq!(error.trim_start_matches(", line "), expected);
+        assert_eq!(error.trim_start_matches(""), expected);
     }
     let error = read_trace("bench,window,sf_observed\na,0,1", Estimates::Td).unwrap_err();
-    assert_eq!(error, ", line 1: the column sf_thread_director is missing");
+    assert_eq!(error, "1: the column sf_thread_director is missing");
 }

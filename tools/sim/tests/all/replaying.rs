@@ -6,15 +6,15 @@ mod damage;
 mod format;
 mod reports;
 
+use crate::file_with;
+use clap::{Args, Command, FromArgMatches};
 use corral_policy::{
     recording::{frame::HEADER, Entry, Outcome},
     ApplicationId, Name, ThreadId,
 };
-use corral_sim::{
-    prelude::*,
-    replay::{Options, Player, Reader, Step, Tally},
-    Catalog,
-};
+use corral_sim::{prelude::*, replay::Arguments, Catalog};
+use serde_json::Value;
+use std::cell::RefCell;
 
 /// From a guest with the testbed: hsp with a model beside lfoc, a gap in each, and then elastic
 /// beside a plugin that hears of every event.
@@ -54,15 +54,15 @@ impl Policy for Adder {
         self.0 += 100 * count as u32;
     }
 
-    fn decide(&mut self, _: &View, it: &Settings, plan: &mut Plan, _: &mut Budget) -> Result {
-        self.0 += it.step;
+    fn decide(&mut self, _: &View, set: &Settings, plan: &mut Plan, _: &mut Budget) -> Result {
+        self.0 += set.step;
         plan.set_thread_target(ApplicationId(1), self.0)
     }
 }
 
-struct Tape(Vec<u8>);
+struct Writer(Vec<u8>);
 
-impl Tape {
+impl Writer {
     fn new() -> Self {
         Self(HEADER.into())
     }
@@ -100,19 +100,21 @@ impl Tape {
             kind,
             at_ns: 0,
         }));
-        let view = &mut View::default();
-        view.applications.push(Application::default()).unwrap();
-        let pid = 412;
-        let threads = List::collect([Thread {
-            pid,
-            ..Thread::default()
-        }]);
-        view.applications[0].threads = threads.unwrap();
+        let mut app = Application {
+            id: application,
+            ..Application::default()
+        };
+        app.threads.push(Thread::default()).unwrap();
+        app.threads[0].pid = 412;
         if !name.is_empty() {
-            view.applications[0].name = Name::new(name).unwrap();
-            view.applications[0].cgroup = Name::new([b"/", name].concat()).unwrap();
+            app.name = Name::new(name).unwrap();
+            app.cgroup = Name::new([b"/", name].concat()).unwrap();
         }
-        (view.cpus, view.applications[0].id) = (CpuSet::ALL, application);
+        let view = &View {
+            cpus: CpuSet::ALL,
+            applications: List::collect([app]).unwrap(),
+            ..View::default()
+        };
         let question = Entry::Question {
             dropped,
             events,
@@ -144,111 +146,106 @@ impl Tape {
     }
 }
 
-#[derive(Debug)]
 struct Replayed {
-    tallies: Vec<Tally>,
-    notes: Vec<String>,
-    flaw: Option<String>,
+    status: u8,
+    report: String,
+    warnings: String,
 }
 
 impl Replayed {
-    /// For each plugin, its decisions and how many of them differ.
-    fn counts(&self) -> Vec<(u64, u64)> {
-        Vec::from_iter(self.tallies.iter().map(|it| (it.decisions, it.different)))
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.report).unwrap()
     }
 }
 
-fn replay(bytes: &[u8], policy: Option<&str>, set: &[&str]) -> anyhow::Result<Replayed> {
-    let options = Options {
-        policy: policy.map(String::from),
-        set: set.iter().map(|it| it.to_string()).collect(),
-        ..Options::default()
-    };
-    let (catalog, mut notes) = (Catalog::replayable().with::<Adder>("adder"), Vec::new());
-    let mut observer = |_: &str, _, step: Step<'_>| {
-        if let Step::Note(note) = step {
-            notes.push(note.to_string());
-        }
-    };
-    let mut player = Player::new(&catalog, &options, &mut observer)?;
-    let flaw = player.play(&mut Reader::new(bytes)?)?;
-    let tallies = player.into_tallies().into_values().collect();
-    Ok(Replayed {
-        tallies,
-        notes,
-        flaw,
-    })
+fn replay(bytes: &[u8], options: &str) -> Replayed {
+    let file = file_with(bytes);
+    let words = ["replay", file.path().to_str().unwrap()].into_iter();
+    let command = Arguments::augment_args(Command::new("replay"));
+    let matches = command.get_matches_from(words.chain(options.split_whitespace()));
+    let arguments = Arguments::from_arg_matches(&matches).unwrap();
+    let catalog = Catalog::replayable().with::<Adder>("adder");
+    let (mut out, warnings) = (Vec::new(), RefCell::new(String::new()));
+    let warn = |message: &str| warnings.borrow_mut().push_str(message);
+    Replayed {
+        status: arguments.run_into(&mut out, &catalog, warn),
+        report: String::from_utf8(out).unwrap(),
+        warnings: warnings.take(),
+    }
+}
+
+/// The decisions of the one plugin, and how many of them differ.
+fn counts(bytes: &[u8], options: &str) -> [Value; 2] {
+    let plugins = replay(bytes, &format!("--json {options}")).json()["plugins"].take();
+    assert!(plugins[1].is_null());
+    ["decisions", "different"].map(|key| plugins[0][key].clone())
+}
+
+#[track_caller]
+fn assert_refused(bytes: &[u8], options: &str, message: &str) {
+    let Replayed {
+        status, warnings, ..
+    } = replay(bytes, options);
+    assert!(status == 2 && warnings.contains(message), "{warnings}");
 }
 
 #[test]
 fn a_policy_gets_all_that_the_plugin_got_and_overrides_win() {
-    let (mut tape, name, text) = (Tape::new(), "text", Some("abc"));
-    tape.start(1, "adder").set(1, "step", "2").decide(1, 2);
-    tape.ask(1, 3, &[EventKind::Exec; 2]).target(1, 324);
-    tape.put(1, Entry::File { name, text }).decide(1, 329);
-    tape.set(1, "step", "5").decide(1, 334).ask(1, 9, &[]);
+    let (mut writer, name, text) = (Writer::new(), "text", Some("abc"));
+    writer.start(1, "adder").set(1, "step", "2").decide(1, 2);
+    writer.ask(1, 3, &[EventKind::Exec; 2]).target(1, 324);
+    writer.put(1, Entry::File { name, text }).decide(1, 329);
+    writer.set(1, "step", "5").decide(1, 334).ask(1, 9, &[]);
     let error = "the plan has a thread target out of range";
-    let bytes = tape.answer(1, Outcome::Failed(error)).end();
+    let bytes = writer.answer(1, Outcome::Failed(error)).end();
 
-    let same = replay(&bytes, None, &[]).unwrap();
-    assert_eq!((same.counts(), same.flaw), (vec![(5, 0)], None));
-    assert_eq!(
-        replay(&bytes, None, &["step=2"]).unwrap().counts(),
-        [(5, 1)]
-    );
+    assert_eq!(replay(&bytes, "").status, 0);
+    assert_eq!(counts(&bytes, ""), [5, 0]);
+    assert_eq!(counts(&bytes, "--set step=2"), [5, 1]);
     // The text is there from the start, and the recorded one is not added.
-    let with_text = replay(&bytes, None, &["text=xyz"]).unwrap();
-    assert_eq!(with_text.counts(), [(5, 2)]);
-    assert_eq!(
-        replay(&bytes, Some("none"), &[]).unwrap().counts(),
-        [(5, 5)]
-    );
+    assert_eq!(counts(&bytes, "--set text=xyz"), [5, 2]);
+    assert_eq!(counts(&bytes, "--policy none"), [5, 5]);
 }
 
 #[test]
 fn runs_are_kept_apart_and_each_starts_afresh() {
-    let (mut tape, plugin, reason) = (Tape::new(), "adder", "");
-    tape.start(1, plugin).start(2, plugin).ask(1, 0, &[]);
-    tape.decide(2, 1).decide(2, 2).target(1, 1);
-    tape.ask(1, 0, &[]).answer(1, Outcome::OutOfMemory);
-    tape.put(1, Entry::Gap { plugin, reason });
+    let (mut writer, plugin, reason) = (Writer::new(), "adder", "");
+    writer.start(1, plugin).start(2, plugin).ask(1, 0, &[]);
+    writer.decide(2, 1).decide(2, 2).target(1, 1);
+    writer.ask(1, 0, &[]).answer(1, Outcome::OutOfMemory);
+    writer.put(1, Entry::Gap { plugin, reason });
     // A thread that stalled answers after it was stopped.
-    tape.ask(2, 0, &[]).put(2, Entry::Stop { reason });
-    tape.target(2, 99).start(3, plugin).decide(3, 1);
+    writer.ask(2, 0, &[]).put(2, Entry::Stop { reason });
+    writer.target(2, 99).start(3, plugin).decide(3, 1);
 
-    let replayed = replay(&tape.end(), None, &[]).unwrap();
-    assert_eq!(replayed.counts(), [(4, 0)]);
-    assert_eq!(replayed.tallies[0].gaps, 1);
-    assert!(replayed.notes[0].contains("never answered"));
+    let report = replay(&writer.end(), "").report;
+    assert!(report.ends_with(": 4 of 4 decisions are as recorded; the recording has a gap\n"));
+    assert!(report.contains("note: it never answered"));
 }
 
 #[test]
 fn another_policy_gets_only_what_it_asks_for_and_hears_what_is_missing() {
-    let mut tape = Tape::new();
-    tape.start(1, "other").set(1, "step", "50");
-    tape.ask(1, 0, &[EventKind::Exit, EventKind::Exec]);
-    let bytes = tape.target(1, 11).end();
-    assert_eq!(
-        replay(&bytes, Some("adder"), &[]).unwrap().counts(),
-        [(1, 0)]
-    );
-    let note = |policy| replay(&bytes, Some(policy), &[]).unwrap().notes.remove(0);
-    assert!(note("elastic").contains("activity vectors that were not recorded"));
-    assert!(note("lfoc").contains("counts that were not recorded"));
+    let mut writer = Writer::new();
+    writer.start(1, "other").set(1, "step", "50");
+    writer.ask(1, 0, &[EventKind::Exit, EventKind::Exec]);
+    let bytes = writer.target(1, 11).end();
+    assert_eq!(counts(&bytes, "--policy adder"), [1, 0]);
+    let report = |options| replay(&bytes, options).report;
+    assert!(report("--policy elastic").contains("activity vectors that were not recorded"));
+    assert!(report("--policy lfoc").contains("counts that were not recorded"));
 }
 
 #[test]
 fn mistakes_are_named() {
-    let bytes = Tape::new().start(1, "adder").decide(1, 1).end();
-    for (policy, setting, message) in [
-        (Some("add"), "step=1", "there is no policy \"add\""),
-        (None, "step", "is not PARAMETER=VALUE"),
-        (None, "step=0", "step is a number from 1 to 100"),
-        (None, "leap=1", "no policy took the setting"),
-        (None, "period_ms=1", "period_ms cannot be set"),
-        (Some("adder"), "leap=1", "but these: step"),
+    let bytes = Writer::new().start(1, "adder").decide(1, 1).end();
+    for (options, message) in [
+        ("--policy add", "there is no policy \"add\""),
+        ("--set step", "is not PARAMETER=VALUE"),
+        ("--set step=0", "step is a number from 1 to 100"),
+        ("--set leap=1", "no policy took the setting"),
+        ("--set period_ms=1", "period_ms cannot be set"),
+        ("--policy adder --set leap=1", "but these: step"),
     ] {
-        let error = replay(&bytes, policy, &[setting]).unwrap_err().to_string();
-        assert!(error.contains(message), "{error}");
+        assert_refused(&bytes, options, message);
     }
 }

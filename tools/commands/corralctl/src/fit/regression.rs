@@ -6,13 +6,13 @@
 //! alone. No time is negative, which keeps larger inputs than those of the training in order.
 
 const MAX_SWEEPS: usize = 100_000;
-const SETTLED: f64 = 1e-9;
+const TOLERANCE: f64 = 1e-9;
 
 /// The normal equations, in which each run is divided by its own time. They do not grow with runs.
 pub(super) struct Regression {
     products: Vec<Vec<f64>>,
     sums: Vec<f64>,
-    runs: f64,
+    pub(super) runs: f64,
 }
 
 fn dot(one: &[f64], other: &[f64]) -> f64 {
@@ -29,26 +29,21 @@ impl Regression {
     }
 
     pub(super) fn add(&mut self, iterations: &[f64], ns: f64) {
-        let row = Vec::from_iter([1.0].iter().chain(iterations).map(|it| it / ns));
+        let row = Vec::from_iter([1.0].iter().chain(iterations).map(|count| count / ns));
         for ((products, sum), one) in self.products.iter_mut().zip(&mut self.sums).zip(&row) {
             *sum += one;
-            products
-                .iter_mut()
-                .zip(&row)
-                .for_each(|(it, other)| *it += one * other);
+            for (product, other) in products.iter_mut().zip(&row) {
+                *product += one * other;
+            }
         }
         self.runs += 1.0;
-    }
-
-    pub(super) fn runs(&self) -> f64 {
-        self.runs
     }
 
     /// The constant, and then each loop's time, by coordinate descent.
     pub(super) fn solve(&self) -> Vec<f64> {
         let mut times = vec![0.0; self.sums.len()];
         // The busiest loop goes first, and so gets the time if all runs had one size.
-        let mut order = Vec::from_iter((0..times.len()).filter(|&it| self.sums[it] > 0.0));
+        let mut order = Vec::from_iter((0..times.len()).filter(|&term| self.sums[term] > 0.0));
         order.sort_by(|&a, &b| self.sums[b].total_cmp(&self.sums[a]));
         for _ in 0..MAX_SWEEPS {
             let mut moved = 0.0;
@@ -58,7 +53,7 @@ impl Regression {
                 times[index] += step;
                 moved += step.abs() * self.sums[index] / self.runs;
             }
-            if moved < SETTLED {
+            if moved < TOLERANCE {
                 break;
             }
         }
@@ -68,8 +63,8 @@ impl Regression {
     /// The root of the mean squared relative error, on the runs themselves.
     pub(super) fn error(&self, times: &[f64]) -> f64 {
         let squares = Vec::from_iter(self.products.iter().map(|row| dot(row, times)));
-        ((dot(&squares, times) - 2.0 * dot(&self.sums, times) + self.runs).max(0.0) / self.runs)
-            .sqrt()
+        let sum = dot(&squares, times) - 2.0 * dot(&self.sums, times) + self.runs;
+        (sum.max(0.0) / self.runs).sqrt()
     }
 }
 
@@ -79,9 +74,9 @@ mod tests {
 
     fn forecast(sizes: &[f64], ns: impl Fn(f64) -> f64, size: f64) -> f64 {
         let mut regression = Regression::new(2);
-        sizes
-            .iter()
-            .for_each(|&it| regression.add(&[it, it * it], ns(it)));
+        for &size in sizes {
+            regression.add(&[size, size * size], ns(size));
+        }
         dot(&regression.solve(), &[1.0, size, size * size]).round()
     }
 

@@ -14,7 +14,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// Tries the whole change on a copy, so that a fault shows before the long measurement.
+    /// Tries the whole change on a copy, so that an error shows before the long measurement.
     pub(super) fn prepare(path: &Path, name: &str, ways: u32) -> Result<Self> {
         let file = destination::for_user(path)?;
         if file.has_content() {

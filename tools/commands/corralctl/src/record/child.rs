@@ -4,9 +4,12 @@
 
 use crate::preload;
 use anyhow::{ensure, Context, Result};
-use corral_harness::{account::Account, launch::IS_EXECUTABLE};
+use corral_harness::account::Account;
 use corral_signals::Interruption;
-use rustix::process::{kill_process, Pid, Signal};
+use rustix::{
+    process::{kill_process, Gid, Pid, Signal, Uid},
+    thread::{set_thread_gid, set_thread_groups, set_thread_uid},
+};
 use std::{
     env,
     ffi::{OsStr, OsString},
@@ -47,11 +50,11 @@ impl Child {
     pub(super) fn wait(mut self, interruption: &Interruption) -> Result<u8> {
         loop {
             if let Some(status) = self.0.try_wait()? {
-                let killed = status.signal().map(|it| 128 + it);
+                let killed = status.signal().map(|signal| 128 + signal);
                 return Ok(status.code().or(killed).unwrap_or(1) as u8);
             }
             if let Some(signal) = interruption.take().and_then(Signal::from_named_raw) {
-                // Its id is not free until it has been waited for, so this reaches no stranger.
+                // Its id is not reused until it has been waited for, so no other process is hit.
                 kill_process(Pid::from_child(&self.0), signal)?;
             }
             thread::sleep(Duration::from_millis(50));
@@ -59,11 +62,17 @@ impl Child {
     }
 }
 
+/// Whether the user who will run `program` finds it and may execute it.
 fn is_executable(program: &OsStr) -> Result<bool> {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", IS_EXECUTABLE, "sh"]).arg(program);
-    if let Some(user) = Account::of_sudo_user()? {
-        user.apply_to(&mut shell);
-    }
-    Ok(shell.status().context("cannot start a shell")?.success())
+    let (program, user) = (program.to_owned(), Account::of_sudo_user()?);
+    // Linux keeps ids for each thread, so the recorder itself stays root.
+    let search = thread::Builder::new().spawn(move || {
+        if let Some(user) = user.map(|account| account.credentials) {
+            set_thread_groups(&Vec::from_iter(user.groups.into_iter().map(|gid| Gid::from_raw(gid.as_raw()))))?;
+            set_thread_gid(Gid::from_raw(user.gid))?;
+            set_thread_uid(Uid::from_raw(user.uid))?;
+        }
+        Ok(which::which(program).is_ok())
+    });
+    search?.join().expect("a panic ends the process")
 }

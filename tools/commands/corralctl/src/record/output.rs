@@ -57,9 +57,10 @@ impl Output {
 
     /// What is left after a failure.
     pub(super) fn state(&self) -> &'static str {
-        match self.is_committed() {
-            true => "what the file holds so far can be replayed",
-            false => "nothing was written",
+        if self.is_committed() {
+            "what the file holds so far can be replayed"
+        } else {
+            "nothing was written"
         }
     }
 

@@ -24,13 +24,14 @@ pub(super) fn pair(
 ) -> Result<[Vec<Example>; 2], String> {
     let total = |run: &Recording| run.windows.last().map_or(0, Window::end_instructions);
     // What a thread does after its last whole window is not counted.
-    let unseen = |run: &Recording| {
+    let unseen_in = |run: &Recording| {
         let longest = run.windows.iter().map(Window::instructions).max();
         longest.unwrap_or(0) * run.threads() as u64
     };
     let (on_big, on_small) = (total(big), total(small));
     let tolerated = on_big.max(on_small) as f64 * f64::from(tolerance_percent) / 100.0;
-    let gap = (on_big.abs_diff(on_small)).saturating_sub(unseen(big).max(unseen(small)));
+    let unseen = unseen_in(big).max(unseen_in(small));
+    let gap = on_big.abs_diff(on_small).saturating_sub(unseen);
     if gap as f64 > tolerated {
         return Err(format!(
             "it does not do the same work each time: {on_big} instructions on big cores, and \
@@ -39,12 +40,12 @@ pub(super) fn pair(
     }
 
     let examples = [examples(big, small), examples(small, big)];
-    match examples.iter().all(|it| it.len() >= MIN_WINDOWS) {
-        true => Ok(examples),
-        false => Err(format!(
+    if examples.iter().any(|paired| paired.len() < MIN_WINDOWS) {
+        return Err(format!(
             "it is too short: fewer than {MIN_WINDOWS} windows could be paired"
-        )),
+        ));
     }
+    Ok(examples)
 }
 
 fn examples(own: &Recording, other: &Recording) -> Vec<Example> {
@@ -70,18 +71,19 @@ struct Progress(Vec<(u64, u64)>);
 
 impl Progress {
     fn of(run: &Recording) -> Self {
-        let edges = run.windows.iter().flat_map(|it| {
-            let end = (it.end_instructions(), it.start_ns + it.sample.run_time_ns);
-            [(it.start_instructions, it.start_ns), end]
-        });
-        let mut edges = Vec::from_iter([(0, 0)].into_iter().chain(edges));
+        let mut edges = vec![(0, 0)];
+        for window in &run.windows {
+            let end_ns = window.start_ns + window.sample.run_time_ns;
+            edges.push((window.start_instructions, window.start_ns));
+            edges.push((window.end_instructions(), end_ns));
+        }
         edges.dedup_by_key(|(instructions, _)| *instructions);
         Self(edges)
     }
 
     /// When it had retired `instructions`, if it ever had, at an even speed between edges.
     fn ns_at(&self, instructions: u64) -> Option<f64> {
-        let after = self.0.partition_point(|it| it.0 < instructions).max(1);
+        let after = self.0.partition_point(|edge| edge.0 < instructions).max(1);
         let ((from, from_ns), (to, to_ns)) = (self.0[after - 1], *self.0.get(after)?);
         let part = (instructions - from) as f64 / (to - from) as f64;
         Some(from_ns as f64 + part * (to_ns - from_ns) as f64)

@@ -26,7 +26,7 @@ impl Window {
         let words = Vec::from_iter(line.split(' '));
         let ([number, instructions, ns, thread, core_type, run_time_ns], counts) =
             words.split_first_chunk()?;
-        let core_type = super::BOTH_TYPES[CORE_TYPES.iter().position(|it| it == core_type)?];
+        let core_type = super::BOTH_TYPES[CORE_TYPES.iter().position(|name| name == core_type)?];
         let events = COUNTING.on(core_type);
         (counts.len() == events.len()).then_some(Self {
             number: number.parse().ok()?,
@@ -71,7 +71,7 @@ impl Recording {
                 let line = quoted(line);
                 format!("corral_recorder is of another release: it says {line}")
             })?;
-            let is_new = (self.windows.last()).is_none_or(|last| last.number < window.number);
+            let is_new = self.windows.last().map(|last| last.number) < Some(window.number);
             if is_new && self.windows.len() < MAX_WINDOWS {
                 self.windows.push(window);
             }
@@ -90,9 +90,9 @@ impl Recording {
             )
         } else if count == MAX_WINDOWS {
             format!("it is too long: the limit is {MAX_WINDOWS} windows of 20 ms")
-        } else if any(&|it| it.sample.core_type != self.core_type) {
+        } else if any(&|window| window.sample.core_type != self.core_type) {
             format!("it did not stay on the {name} cores; its affinity and cpuset must allow both types")
-        } else if any(&|it| it.sample.count(PerfEvent::Instructions).is_none()) {
+        } else if any(&|window| window.sample.count(PerfEvent::Instructions).is_none()) {
             format!(
                 "its instructions were not counted on {name} cores; is perf using the counters?"
             )
@@ -105,12 +105,12 @@ impl Recording {
 
     /// How many threads finished a window.
     pub(super) fn threads(&self) -> usize {
-        BTreeSet::from_iter(self.windows.iter().map(|it| it.sample.thread)).len()
+        BTreeSet::from_iter(self.windows.iter().map(|window| window.sample.thread)).len()
     }
 
     /// How often a thread went on after another. The steps of a script never do.
     fn resumptions(&self) -> usize {
-        let turns = (self.windows).chunk_by(|one, next| one.sample.thread == next.sample.thread);
-        turns.count() - self.threads()
+        let is_same = |one: &Window, next: &Window| one.sample.thread == next.sample.thread;
+        self.windows.chunk_by(is_same).count() - self.threads()
     }
 }

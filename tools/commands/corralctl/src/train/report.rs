@@ -2,113 +2,101 @@
 
 //! How well the model did, for people and for programs.
 
-use super::{
-    validation::{Part, Score, Trained},
-    Program,
-};
-use corral_io::escape::printable;
+use super::validation::{Part, Score};
+use corral_io::{escape::printable, table};
 use corral_plugins::recorder::CORE_TYPES;
-use serde_json::{json, Value};
+use serde::Serialize;
 use std::{iter::zip, path::Path};
 
 const MODELLED: &str = "The counters are modelled: this shows that the pipeline works, not that \
                         the model is accurate on silicon.";
+const TITLES: [&str; 6] = [
+    "WINDOWS",
+    "FACTOR",
+    "ERROR",
+    "CONSTANT",
+    "CORRELATION",
+    "PROGRAM",
+];
 
-pub(super) struct Report<'a> {
-    pub(super) evidence: &'static str,
-    pub(super) output: &'a Path,
-    pub(super) programs: &'a [Program],
-    /// Each command, and why.
-    pub(super) left_out: &'a [(String, String)],
-    pub(super) trained: &'a Trained,
+/// A command that is of no use for training.
+#[derive(Serialize)]
+pub(super) struct LeftOut {
+    pub(super) command: String,
+    pub(super) reason: String,
 }
 
-impl Report<'_> {
+/// Within a version, keys are only ever added.
+#[derive(Serialize)]
+pub(super) struct Report<'a> {
+    version: u32,
+    evidence: &'static str,
+    output: String,
+    left_out: Vec<LeftOut>,
+    caveats: Vec<String>,
+    big: &'a Part,
+    small: &'a Part,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(
+        evidence: &'static str,
+        output: &Path,
+        left_out: Vec<LeftOut>,
+        parts: &'a [Part; 2],
+    ) -> Self {
+        let mut caveats = Vec::new();
+        for (name, Part { overall, .. }) in zip(CORE_TYPES, parts) {
+            if overall.mean_absolute_error >= overall.constant_error {
+                caveats.push(format!(
+                    "On {name} cores the model is no better than a constant; try more programs."
+                ));
+            }
+        }
+        caveats.extend((evidence == "modelled").then(|| MODELLED.into()));
+        Self {
+            version: 1,
+            evidence,
+            output: output.to_string_lossy().into(),
+            left_out,
+            caveats,
+            big: &parts[0],
+            small: &parts[1],
+        }
+    }
+
     pub(super) fn text(&self) -> String {
+        let (count, evidence, output) = (self.big.programs.len(), self.evidence, &self.output);
         let mut lines = vec![format!(
-            "Trained on {} programs ({}), and wrote {:?}.\n\
-             Each error is that of a model which was fitted without the program.",
-            self.programs.len(),
-            self.evidence,
-            self.output
+            "Trained on {count} programs ({evidence}), and wrote {output:?}.\n\
+             Each error is that of a model which was fitted without the program."
         )];
-        for (name, part) in zip(CORE_TYPES, &self.trained.parts) {
-            let features = feature_names(part).join(", ");
+        for (name, part) in zip(CORE_TYPES, [self.big, self.small]) {
+            let (steps, features) = (part.steps, part.features.join(", "));
             lines.push(format!(
-                "\nOn {name} cores: {} steps; counted: {features}",
-                part.steps
+                "\nOn {name} cores: {steps} steps; counted: {features}"
             ));
-            lines.push("  WINDOWS  FACTOR  ERROR  CONSTANT  CORRELATION  PROGRAM".into());
-            let commands = self.programs.iter().map(|it| printable(&it.command));
-            lines.extend(zip(&part.by_program, commands).map(|(it, command)| row(it, &command)));
-            lines.push(row(&part.overall, "(all)"));
+            let mut rows = vec![TITLES.map(String::from)];
+            rows.extend(part.programs.iter().chain([&part.overall]).map(row));
+            lines.extend(table(rows).lines().map(|line| format!("  {line}")));
         }
         lines.push(String::new());
-        for (command, reason) in self.left_out {
+        for LeftOut { command, reason } in &self.left_out {
             lines.push(format!("Left out {}: {reason}", printable(command)));
         }
-        lines.extend(self.caveats());
+        lines.extend_from_slice(&self.caveats);
         lines.join("\n").trim_end().into()
     }
-
-    /// Within a version, keys are only ever added.
-    pub(super) fn json(&self) -> Value {
-        let left_out = self.left_out.iter();
-        let left_out =
-            left_out.map(|(command, reason)| json!({"command": command, "reason": reason}));
-        let mut object = json!({
-            "version": 1,
-            "evidence": self.evidence,
-            "output": self.output.to_string_lossy(),
-            "left_out": Value::from_iter(left_out),
-            "caveats": self.caveats(),
-        });
-        for (name, part) in zip(CORE_TYPES, &self.trained.parts) {
-            let programs = zip(self.programs, &part.by_program).map(|(program, own)| {
-                let mut object = score(own);
-                object["command"] = program.command.as_str().into();
-                object
-            });
-            object[name] = score(&part.overall);
-            object[name]["programs"] = programs.collect();
-            object[name]["features"] = feature_names(part).into();
-            object[name]["steps"] = part.steps.into();
-        }
-        object
-    }
-
-    fn caveats(&self) -> Vec<String> {
-        let parts = zip(CORE_TYPES, &self.trained.parts);
-        let poor =
-            parts.filter(|(_, it)| it.overall.mean_absolute_error >= it.overall.constant_error);
-        let poor = poor.map(|(name, _)| {
-            format!("On {name} cores the model is no better than a constant; try more programs.")
-        });
-        let modelled = (self.evidence == "modelled").then(|| MODELLED.into());
-        poor.chain(modelled).collect()
-    }
 }
 
-fn feature_names(part: &Part) -> Vec<&'static str> {
-    part.features.iter().map(|it| it.name()).collect()
-}
-
-fn row(score: &Score, name: &str) -> String {
-    let correlation = score
-        .correlation
-        .map_or("-".into(), |it| format!("{it:.2}"));
-    format!(
-        "  {:7}  {:6.3}  {:5.3}  {:8.3}  {correlation:>11}  {name}",
-        score.windows, score.mean_factor, score.mean_absolute_error, score.constant_error
-    )
-}
-
-fn score(score: &Score) -> Value {
-    json!({
-        "windows": score.windows,
-        "mean_factor": score.mean_factor,
-        "mean_absolute_error": score.mean_absolute_error,
-        "constant_error": score.constant_error,
-        "correlation": score.correlation,
-    })
+fn row(score: &Score) -> [String; 6] {
+    let correlation = score.correlation.map(|value| format!("{value:.2}"));
+    [
+        score.windows.to_string(),
+        format!("{:.3}", score.mean_factor),
+        format!("{:.3}", score.mean_absolute_error),
+        format!("{:.3}", score.constant_error),
+        correlation.unwrap_or("-".into()),
+        printable(score.command.as_deref().unwrap_or("(all)")),
+    ]
 }

@@ -48,12 +48,13 @@ fn record(core_type: CoreType, windows: &[(u64, u64)], read_every: usize) -> Rec
             tag,
             run_time_ns: 20_000_000,
             events: COUNTING.on(core_type),
-            counts: std::array::from_fn(|it| [instructions, 25].get(it).copied()),
+            counts: std::array::from_fn(|slot| [instructions, 25].get(slot).copied()),
             thread_class: None,
         });
         view.applications[0].samples = List::collect(samples).unwrap();
         let (mut plan, mut text) = (Plan::default(), String::new());
-        (recorder.decide(&view, &parameters, &mut plan, &mut Budget::default())).unwrap();
+        let decided = recorder.decide(&view, &parameters, &mut plan, &mut Budget::default());
+        assert!(decided.is_ok());
         let cpus = CpuSet::parse(["0", "1-2"][core_type as usize]).unwrap();
         assert_eq!(plan.placement(id, thread.id), Some(&cpus));
         tag = plan.window(id).unwrap().tag;
@@ -66,12 +67,12 @@ fn record(core_type: CoreType, windows: &[(u64, u64)], read_every: usize) -> Rec
 
 /// One thread's phases, each a number of windows and the instructions in each.
 fn phases(core_type: CoreType, phases: &[(usize, u64)]) -> Recording {
-    let windows = phases.iter().flat_map(|&(count, it)| vec![(2, it); count]);
+    let windows = phases.iter().flat_map(|&(len, each)| vec![(2, each); len]);
     record(core_type, &Vec::from_iter(windows), 3)
 }
 
 fn factors(examples: &[Example]) -> Vec<f64> {
-    let rounded = |it: &Example| (it.factor * 1e6).round() / 1e6;
+    let rounded = |example: &Example| (example.factor * 1e6).round() / 1e6;
     examples.iter().map(rounded).collect()
 }
 
@@ -115,23 +116,20 @@ fn unsuitable_programs_are_told_apart() {
         let windows = Vec::from_iter(threads.iter().map(|&thread| (thread, 100)));
         record(Big, &windows, 2).check()
     };
-    assert!(check(&[2; 4]).unwrap_err().contains("too short"));
-    assert!(check(&[2, 3].repeat(10))
-        .unwrap_err()
-        .contains("multi-threaded"));
+    let refusal = |threads: &[u64]| check(threads).unwrap_err();
+    assert!(refusal(&[2; 4]).contains("too short"));
+    assert!(refusal(&[2, 3].repeat(10)).contains("multi-threaded"));
     assert_eq!(check(&[2, 3, 3, 3, 4, 4, 4, 2]), Ok(()));
 
     let mut strayed = Recording::new(Small);
     strayed.windows = phases(Big, &[(9, 100)]).windows;
-    assert!(strayed
-        .check()
-        .unwrap_err()
-        .contains("did not stay on the small"));
+    let refusal = strayed.check().unwrap_err();
+    assert!(refusal.contains("did not stay on the small"));
     assert!(strayed.add("0 0 0 2 big 20 1 2").is_err());
 
     // It runs for two seconds, whatever it gets done.
     let timed = [phases(Big, &[(100, 200)]), phases(Small, &[(100, 100)])];
-    assert!(pair(&timed, 5).is_err_and(|it| it.contains("20000 instructions on big cores")));
+    assert!(pair(&timed, 5).is_err_and(|reason| reason.contains("20000 instructions on big cores")));
     assert!(pair(&timed, 50).is_ok());
 }
 
@@ -150,10 +148,8 @@ fn program(windows: impl IntoIterator<Item = (f64, f64, f64)>) -> Program {
 
 #[track_caller]
 fn assert_near(actual: f64, expected: f64) {
-    assert!(
-        (actual - expected).abs() < 0.005,
-        "{actual} is not {expected}"
-    );
+    let is_near = (actual - expected).abs() < 0.005;
+    assert!(is_near, "{actual} is not {expected}");
 }
 
 #[test]
@@ -166,19 +162,17 @@ fn a_sum_of_steps_is_recovered_with_one_step_for_each() {
     ];
     let mut programs = [2, 5, 900].map(|times| program(corners.repeat(times).into_iter().skip(1)));
     // A feature that only one program has is not used.
-    programs[0].examples[0]
-        .iter_mut()
-        .for_each(|it| it.features.0[2] = Some(it.factor.into()));
+    for example in &mut programs[0].examples[0] {
+        example.features.0[2] = Some(example.factor.into());
+    }
     let trained = validation::train(&programs).unwrap();
     let Regression { base, steps } = &trained.model.big;
     assert_near((*base).into(), 1.5);
     assert_eq!((steps.len(), trained.parts[0].features.len()), (2, 2));
-    for (step, (name, threshold, rise)) in steps.iter().zip([("ipc", 2, 1.0), ("loads", 200, -0.4)])
-    {
-        assert_eq!(
-            (step.feature.name(), step.threshold),
-            (name, Fixed::whole(threshold))
-        );
+    let expected = [("ipc", 2, 1.0), ("loads", 200, -0.4)];
+    for (step, (name, threshold, rise)) in steps.iter().zip(expected) {
+        assert_eq!(step.feature.name(), name);
+        assert_eq!(step.threshold, Fixed::whole(threshold));
         assert_near(step.rise.into(), rise);
     }
     assert_near(trained.parts[1].overall.mean_absolute_error, 0.0);
@@ -189,36 +183,28 @@ fn a_sum_of_steps_is_recovered_with_one_step_for_each() {
 fn a_program_is_scored_by_a_model_that_never_saw_it() {
     // Each is taken for its nearest neighbour, whatever their lengths.
     let programs =
-        [(1.0, 5), (2.0, 50), (4.0, 500)].map(|(it, count)| program(vec![(it, 0.0, it); count]));
+        [(1.0, 5), (2.0, 50), (4.0, 500)].map(|(ipc, len)| program(vec![(ipc, 0.0, ipc); len]));
     let trained = validation::train(&programs).unwrap();
     let part = &trained.parts[0];
-    for (score, (error, constant)) in
-        part.by_program
-            .iter()
-            .zip([(1.0, 2.0), (1.0, 0.5), (2.0, 2.5)])
-    {
+    let expected = [(1.0, 2.0), (1.0, 0.5), (2.0, 2.5)];
+    for (score, (error, constant)) in part.programs.iter().zip(expected) {
         assert_near(score.mean_absolute_error, error);
         assert_near(score.constant_error, constant);
         assert_eq!(score.correlation, None);
     }
     assert_near(part.overall.mean_absolute_error, 4.0 / 3.0);
 
-    let report = Report {
-        evidence: "modelled",
-        output: Path::new("m"),
-        programs: &programs,
-        left_out: &[],
-        trained: &trained,
-    };
+    let report = Report::new("modelled", Path::new("m"), Vec::new(), &trained.parts);
     let text = report.text();
     assert!(text.contains(r"a\u{1b}") && text.contains("not that the model is accurate"));
-    assert_eq!(report.json()["small"]["programs"][2]["windows"], 500);
+    let json = serde_json::to_value(report).unwrap();
+    assert_eq!(json["small"]["programs"][2]["windows"], 500);
 }
 
 #[test]
 fn a_smooth_curve_fills_the_model_but_still_fits_in_one_write() {
     let curve = |offset: u32| {
-        let inputs = (0..400).map(move |it| f64::from(2 * it + offset) / 200.0);
+        let inputs = (0..400).map(move |index| f64::from(2 * index + offset) / 200.0);
         program(inputs.map(|ipc| (ipc, 1e5 * ipc, 1.0 + ipc * ipc / 8.0)))
     };
     let trained = validation::train(&[curve(0), curve(1)]).unwrap();

@@ -2,12 +2,14 @@
 
 //! Trains the model, and scores it on each program in turn as if that had not been there.
 
-use super::{fit::fit, pairing::Example, Program};
+use super::{boosting::fit, pairing::Example, Program};
 use anyhow::{anyhow, ensure, Context, Result};
 use corral_algorithms::speedup::{Feature, Model};
 use corral_io::escape::quoted;
 use corral_plugins::recorder::CORE_TYPES;
-use corral_stats::metrics::mean;
+use corral_stats::mean;
+use serde::Serialize;
+use std::{iter::zip, slice};
 
 /// A feature is used if it was counted in this part of every program's windows.
 const MIN_COUNTED: f64 = 0.9;
@@ -20,15 +22,21 @@ pub(super) struct Trained {
 }
 
 /// How training went for one type of core.
+#[derive(Serialize)]
 pub(super) struct Part {
-    pub(super) features: Vec<Feature>,
+    pub(super) features: Vec<&'static str>,
     pub(super) steps: usize,
+    #[serde(flatten)]
     pub(super) overall: Score,
-    pub(super) by_program: Vec<Score>,
+    pub(super) programs: Vec<Score>,
 }
 
 /// How well programs that were held out were predicted. Each weighs the same.
+#[derive(Serialize)]
 pub(super) struct Score {
+    /// There is none for all programs together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) command: Option<String>,
     pub(super) windows: usize,
     pub(super) mean_factor: f64,
     pub(super) mean_absolute_error: f64,
@@ -57,7 +65,7 @@ pub(super) fn train(programs: &[Program]) -> Result<Trained> {
         let model = model(&data, Some(held_out))?;
         for (side, regression) in [&model.big, &model.small].into_iter().enumerate() {
             let others = data[side].without(Some(held_out));
-            let constant = mean(others.iter().map(|it| mean(it.iter().map(|it| it.factor))));
+            let constant = mean_of_means(&others, |example| example.factor);
             let predict = |example: &Example| {
                 Some(Prediction {
                     factor: example.factor,
@@ -71,21 +79,23 @@ pub(super) fn train(programs: &[Program]) -> Result<Trained> {
     }
 
     let model = model(&data, None)?;
-    let parts = [(0, &model.big), (1, &model.small)].map(|(side, regression)| Part {
-        features: data[side].features.clone(),
-        steps: regression.steps.len(),
-        overall: Score::of(&predictions[side]),
-        by_program: predictions[side].chunks(1).map(Score::of).collect(),
+    let parts = [(0, &model.big), (1, &model.small)].map(|(side, regression)| {
+        let scores = zip(programs, &predictions[side])
+            .map(|(program, own)| Score::of(Some(program.command.clone()), slice::from_ref(own)));
+        Part {
+            features: Vec::from_iter(data[side].features.iter().map(|feature| feature.name())),
+            steps: regression.steps.len(),
+            overall: Score::of(None, &predictions[side]),
+            programs: scores.collect(),
+        }
     });
     Ok(Trained { model, parts })
 }
 
 /// The model as the plugin would have it: written to a file, and read again.
 fn model(data: &[Data; 2], held_out: Option<usize>) -> Result<Model> {
-    let [big, small] = data
-        .each_ref()
-        .map(|it| fit(&it.without(held_out), &it.features));
-    let (big, small) = (big?, small?);
+    let fit = |data: &Data| fit(&data.without(held_out), &data.features);
+    let (big, small) = (fit(&data[0])?, fit(&data[1])?);
     let text = Model { big, small }.to_string();
     Model::parse(&text).map_err(|error| anyhow!("the model does not read back: {error}"))
 }
@@ -95,8 +105,9 @@ impl Data {
         let name = CORE_TYPES[side];
         let has = |example: &Example, feature| example.features.get(feature).is_some();
         let is_counted = |&feature: &Feature| {
-            programs.iter().map(|it| &it.examples[side]).all(|all| {
-                let counted = all.iter().filter(|it| has(it, feature)).count();
+            programs.iter().all(|program| {
+                let all = &program.examples[side];
+                let counted = all.iter().filter(|example| has(example, feature)).count();
                 counted as f64 >= MIN_COUNTED * all.len() as f64
             })
         };
@@ -107,7 +118,7 @@ impl Data {
         );
         let usable = |program: &Program| {
             let mut examples = program.examples[side].clone();
-            examples.retain(|example| features.iter().all(|&it| has(example, it)));
+            examples.retain(|example| features.iter().all(|&feature| has(example, feature)));
             let command = quoted(&program.command);
             ensure!(
                 !examples.is_empty(),
@@ -122,28 +133,38 @@ impl Data {
     fn without(&self, held_out: Option<usize>) -> Vec<&[Example]> {
         let programs = self.programs.iter().enumerate();
         let others = programs.filter(|(index, _)| Some(*index) != held_out);
-        others.map(|(_, it)| it.as_slice()).collect()
+        others.map(|(_, examples)| examples.as_slice()).collect()
     }
 }
 
 impl Score {
-    fn of(programs: &[Vec<Prediction>]) -> Self {
-        let average = |figure: &dyn Fn(&Prediction) -> f64| {
-            mean(programs.iter().map(|it| mean(it.iter().map(figure))))
+    fn of(command: Option<String>, programs: &[Vec<Prediction>]) -> Self {
+        let factor = mean_of_means(programs, |window| window.factor);
+        let predicted = mean_of_means(programs, |window| window.predicted);
+        // Pearson's correlation, with the weights that make the programs equal.
+        let moment = |product: fn(f64, f64) -> f64| {
+            mean_of_means(programs, |window| {
+                product(window.factor - factor, window.predicted - predicted)
+            })
         };
-        let (factor, predicted) = (average(&|it| it.factor), average(&|it| it.predicted));
-        let covariance = average(&|it| (it.factor - factor) * (it.predicted - predicted));
-        let spreads = [
-            average(&|it| (it.factor - factor).powi(2)).sqrt(),
-            average(&|it| (it.predicted - predicted).powi(2)).sqrt(),
-        ];
-        let both_vary = spreads.iter().all(|&it| it > 1e-6);
+        let spreads = [moment(|x, _| x * x), moment(|_, y| y * y)].map(f64::sqrt);
+        let both_vary = spreads.iter().all(|&spread| spread > 1e-6);
+        let error = |answer: fn(&Prediction) -> f64| {
+            mean_of_means(programs, |window| (answer(window) - window.factor).abs())
+        };
         Self {
+            command,
             windows: programs.iter().map(Vec::len).sum(),
             mean_factor: factor,
-            mean_absolute_error: average(&|it| (it.predicted - it.factor).abs()),
-            constant_error: average(&|it| (it.constant - it.factor).abs()),
-            correlation: both_vary.then(|| covariance / (spreads[0] * spreads[1])),
+            mean_absolute_error: error(|window| window.predicted),
+            constant_error: error(|window| window.constant),
+            correlation: both_vary.then(|| moment(|x, y| x * y) / (spreads[0] * spreads[1])),
         }
     }
+}
+
+/// The mean of `figure` over the windows of `programs`, where each program weighs the same.
+fn mean_of_means<T>(programs: &[impl AsRef<[T]>], figure: impl Fn(&T) -> f64) -> f64 {
+    let own = |windows: &[T]| mean(&Vec::from_iter(windows.iter().map(&figure)));
+    mean(&Vec::from_iter(programs.iter().map(AsRef::as_ref).map(own)))
 }

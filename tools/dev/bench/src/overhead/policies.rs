@@ -5,7 +5,7 @@
 use crate::figures::{print_table, row, Figures};
 use crate::{results::ResultsFolder, simulated::save_runs};
 use anyhow::{anyhow, Result};
-use corral_sim::scale::{policies, Trial, SCENES};
+use corral_synthetic::scale::{policies, Trial, SCENES};
 use corral_stats::{mean, Ratio};
 use serde::Serialize;
 

@@ -34,7 +34,7 @@ pub fn run(results: &ResultsFolder) -> Result<Figures> {
     }
     testbed::load("big=2", "profiles", "samples/profiles/synthetic.csv")?;
     let (mut plugins, mut figures) = (Vec::new(), Figures::default());
-    for (name, _) in corral_sim::scale::policies() {
+    for (name, _) in corral_synthetic::scale::policies() {
         let plugin = Plugin::load(name)?;
         plugin.set("period_ms", PERIOD_MS)?;
         plugin::deactivate_all()?;

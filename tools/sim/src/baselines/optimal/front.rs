@@ -50,27 +50,27 @@ impl Front {
 
     /// The least unfair, and of those the fastest.
     pub(super) fn best(&self) -> Option<Layout> {
-        let rank = |it: &&Layout| (it.highest_slowdown / it.lowest_slowdown, Reverse(it.stp));
+        let rank = |one: &&Layout| (one.highest_slowdown / one.lowest_slowdown, Reverse(one.stp));
         self.layouts().min_by_key(rank).copied()
     }
 
     /// Whether a layout with these slowdowns is no better at either end than one here, and
     /// worse at one.
     pub(super) fn beats(&self, lowest: Fixed, highest: Fixed) -> bool {
-        self.best_from(lowest).is_some_and(|it| {
-            (it.highest_slowdown, Reverse(it.lowest_slowdown)) < (highest, Reverse(lowest))
+        self.best_from(lowest).is_some_and(|old| {
+            (old.highest_slowdown, Reverse(old.lowest_slowdown)) < (highest, Reverse(lowest))
         })
     }
 
     pub(super) fn offer(&mut self, new: Layout) {
         let (lowest, highest) = (new.lowest_slowdown, new.highest_slowdown);
-        let is_as_good = |it: &Layout| it.highest_slowdown == highest && it.stp >= new.stp;
+        let is_as_good = |old: &Layout| old.highest_slowdown == highest && old.stp >= new.stp;
         if self.beats(lowest, highest) || self.best_from(lowest).is_some_and(is_as_good) {
             return;
         }
-        (self.0).retain(|it| it.lowest_slowdown > lowest || it.highest_slowdown < highest);
-        let index = self.0.partition_point(|it| it.lowest_slowdown < lowest);
-        self.0.insert(index, new);
+        self.0
+            .retain(|old| old.lowest_slowdown > lowest || old.highest_slowdown < highest);
+        self.0.insert(self.index_of(lowest), new);
     }
 
     /// Offers the layouts that have one of `first` in a group and one of `rest` after it.
@@ -88,6 +88,11 @@ impl Front {
 
     /// The layout with the least highest slowdown, of those with none below `floor`.
     fn best_from(&self, floor: Fixed) -> Option<&Layout> {
-        (self.0).get(self.0.partition_point(|it| it.lowest_slowdown < floor))
+        self.0.get(self.index_of(floor))
+    }
+
+    /// The index of the first layout with no slowdown below `floor`.
+    fn index_of(&self, floor: Fixed) -> usize {
+        self.0.partition_point(|old| old.lowest_slowdown < floor)
     }
 }

@@ -77,9 +77,9 @@ impl Search<'_> {
         let key = cluster * self.cache.ways + mask.count() - 1;
         let occupancy = &mut self.occupancies[key as usize];
         if occupancy.is_empty() {
-            let mut sharers: Vec<_> = members(cluster).map(|it| self.tenants[it]).collect();
+            let mut sharers: Vec<_> = members(cluster).map(|index| self.tenants[index]).collect();
             share_cache(&mut sharers);
-            occupancy.extend(sharers.iter().map(|it| it.occupied_ways));
+            occupancy.extend(sharers.iter().map(|tenant| tenant.occupied_ways));
         }
         for (index, &ways) in members(cluster).zip(&*occupancy) {
             self.tenants[index].occupied_ways = ways;
@@ -88,7 +88,7 @@ impl Search<'_> {
 
     fn score(&mut self) {
         share_bandwidth(&mut self.tenants, self.cache.peak_mbps);
-        let slowdowns = || self.tenants.iter().map(|it| it.slowdown);
+        let slowdowns = || self.tenants.iter().map(|tenant| tenant.slowdown);
         let lowest_slowdown = slowdowns().fold(Fixed::MAX, Fixed::min);
         let highest_slowdown = slowdowns().fold(Fixed::ZERO, Fixed::max);
         if self.front.beats(lowest_slowdown, highest_slowdown) {
@@ -101,7 +101,7 @@ impl Search<'_> {
         self.front.offer(Layout {
             lowest_slowdown,
             highest_slowdown,
-            stp: slowdowns().map(|it| Fixed::ONE / it).sum(),
+            stp: slowdowns().map(|slowdown| Fixed::ONE / slowdown).sum(),
             slots,
         });
     }

@@ -2,7 +2,7 @@
 
 //! Files that are cut, corrupt, foreign or made to do harm.
 
-use super::{replay, Tape, VERSION_1};
+use super::{counts, replay, Writer, VERSION_1};
 use corral_policy::recording::frame::{Prefix, HEADER, MOST_BODY_BYTES};
 use corral_sim::{replay::Reader, Catalog};
 
@@ -12,32 +12,28 @@ fn framed(body: &[u8]) -> Vec<u8> {
 
 #[track_caller]
 fn assert_refused(bytes: &[u8], message: &str) {
-    let error = replay(bytes, None, &[]).unwrap_err().to_string();
-    assert!(error.contains(message), "{error}");
+    super::assert_refused(bytes, "", message);
 }
 
 #[test]
 fn a_cut_or_a_flipped_bit_anywhere_is_found_and_spares_the_decisions_before_it() {
-    let mut tape = Tape::new();
-    tape.start(1, "adder");
-    let ends = Vec::from_iter((1..=3).map(|target| tape.decide(1, target).0.len()));
-    let whole = tape.end();
+    let mut writer = Writer::new();
+    writer.start(1, "adder");
+    let ends = Vec::from_iter((1..=3).map(|target| writer.decide(1, target).0.len()));
+    let whole = writer.end();
     for at in HEADER.len()..whole.len() {
         let mut flipped = whole.clone();
         flipped[at] ^= 1 << (at % 8);
         let before = ends.iter().filter(|&&end| end <= at).count() as u64;
         for (bytes, message) in [(&whole[..at], "cut short"), (&flipped, "is damaged")] {
-            match replay(bytes, None, &[]) {
-                Ok(it) => {
-                    assert_eq!(it.counts(), [(before, 0)]);
-                    assert!(it.flaw.unwrap().contains(message));
-                }
-                Err(error) => assert!(before == 0 && error.to_string().contains(message)),
-            }
+            let replayed = replay(bytes, "");
+            assert!(replayed.warnings.contains(message));
+            assert_eq!(replayed.status, if before == 0 { 2 } else { 3 });
+            assert!(before == 0 || counts(bytes, "") == [before, 0]);
         }
     }
-    let twice = replay(&whole.repeat(2), None, &[]).unwrap();
-    assert!(twice.flaw.unwrap().contains("goes on after its end"));
+    let twice = replay(&whole.repeat(2), "");
+    assert!(twice.status == 3 && twice.warnings.contains("goes on after its end"));
 }
 
 #[test]
@@ -48,8 +44,8 @@ fn foreign_and_newer_files_are_named() {
     assert_refused(String::from_utf8_lossy(VERSION_1).as_bytes(), "as binary");
     assert_refused(&[&HEADER[..8], &VERSION_1[9..]].concat(), "as binary");
     assert_refused(&[&HEADER[..12], &[7, 0, 0, 0]].concat(), "has version 7");
-    assert_refused(&Tape::new().end(), "holds no decision");
-    assert_refused(&Tape::new().start(1, "\x1b[2J").end(), "has a name that");
+    assert_refused(&Writer::new().end(), "holds no decision");
+    assert_refused(&Writer::new().start(1, "\x1b[2J").end(), "has a name that");
 }
 
 #[test]
@@ -58,16 +54,14 @@ fn sizes_are_limited() {
         |body: &[u8], message| assert_refused(&[&HEADER, &*framed(body)].concat(), message);
     refuses(&vec![0; MOST_BODY_BYTES + 1], "longer than the limit");
     // A question that claims 2^62 events, and one with the bytes for 2^23 applications.
-    refuses(
-        &[&[1, 3, 0][..], &[0x80; 8], &[0x40]].concat(),
-        "ends in the middle",
-    );
+    let events = [&[1, 3, 0][..], &[0x80; 8], &[0x40]];
+    refuses(&events.concat(), "ends in the middle");
     let applications = [&[1, 3][..], &[0; 13], &[0x80, 0x80, 0x80, 4], &[0; 1 << 23]];
     refuses(&applications.concat(), "too much memory");
 
-    let mut tape = Tape::new();
-    (1..100).for_each(|run| _ = tape.start(run, "adder"));
-    assert_refused(&tape.end(), "more than 64 plugins at once");
+    let mut writer = Writer::new();
+    (1..100).for_each(|run| _ = writer.start(run, "adder"));
+    assert_refused(&writer.end(), "more than 64 plugins at once");
 }
 
 /// The checksums are made right again, so that the damage reaches the decoder and the policies.
@@ -98,8 +92,9 @@ fn no_mutation_makes_the_reader_or_a_policy_panic() {
         }
         let frames = bodies.iter().flat_map(|body| framed(body));
         let bytes = Vec::from_iter(VERSION_1[..HEADER.len()].iter().copied().chain(frames));
-        match replay(&bytes, random.choice(&policies).copied(), &[]) {
-            Ok(it) if it.flaw.is_none() => whole += 1,
+        let options = format!("--summary --policy {}", random.choice(&policies).unwrap());
+        match replay(&bytes, &options).warnings.as_str() {
+            "" => whole += 1,
             _ => refused += 1,
         }
     }

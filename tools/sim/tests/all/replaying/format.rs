@@ -149,7 +149,7 @@ fn full_application() -> Application {
         run_time_ns: 31,
         thread_class: Some(32),
         events: EVENTS,
-        counts: std::array::from_fn(|it| (it % 3 == 1).then_some(it as u64)),
+        counts: std::array::from_fn(|slot| (slot % 3 == 1).then_some(slot as u64)),
     };
     let point = Point {
         ipc: Fixed::whole(33),
@@ -183,10 +183,11 @@ fn full_application() -> Application {
     }
 }
 
-fn full_plan() -> Result<Plan> {
+pub(super) fn full_plan() -> Result<Plan> {
     let (mut plan, id) = (Plan::default(), ApplicationId(41));
     let (threads, usage_ns, ways, cap_mbps) = (42, 43, WayMask(44), Some(45));
-    let (length, tag, urgent) = (Length::Instructions(46), 47, true);
+    let mut window = Window::of(Length::Instructions(46));
+    (window.tag, window.urgent) = (47, true);
     plan.confine(id, cpus("5"))?;
     plan.set_thread_target(id, 48)?;
     plan.set_alarm(id, Alarm { threads, usage_ns })?;
@@ -198,14 +199,7 @@ fn full_plan() -> Result<Plan> {
     plan.report_held(id, 73)?;
     plan.confine_thread(ThreadId(49), cpus("6"))?;
     plan.allot(id, CacheId(50), Allotment { ways, cap_mbps })?;
-    plan.set_window(
-        id,
-        Window {
-            length,
-            tag,
-            urgent,
-        },
-    )?;
+    plan.set_window(id, window)?;
     plan.count_only(&EVENTS[1..]);
     plan.follow_up();
     let attr = SchedAttr {
@@ -313,10 +307,9 @@ fn the_checksum_is_zlibs() {
 
 #[test]
 fn a_recording_of_version_1_opens_whole() {
-    let mut reader = Reader::new(VERSION_1).unwrap();
     // The sums are of events, threads, samples and CPUs.
     let (mut plugins, mut kinds, mut sums) = (Vec::new(), [0; 8], [0; 4]);
-    while let Some((_, record)) = reader.read().unwrap() {
+    for record in whole(VERSION_1) {
         let kind = match record {
             Record::Start { plugin, .. } => {
                 plugins.push(plugin);
@@ -327,7 +320,8 @@ fn a_recording_of_version_1_opens_whole() {
             Record::Question { events, view, .. } => {
                 sums[0] += events.len();
                 sums[1] += view.threads().count();
-                sums[2] += view.applications.iter().flat_map(|it| &it.samples).count();
+                let apps = view.applications.iter();
+                sums[2] += apps.flat_map(|app| &app.samples).count();
                 sums[3] += view.cpus.count() as usize;
                 3
             }
@@ -339,10 +333,8 @@ fn a_recording_of_version_1_opens_whole() {
         kinds[kind] += 1;
     }
     assert_eq!(plugins.join(" "), "lfoc hsp lfoc hsp test_events elastic");
-    assert_eq!(
-        (kinds, sums),
-        ([6, 21, 2, 49, 49, 2, 4, 1], [282, 98, 242, 392])
-    );
+    assert_eq!(kinds, [6, 21, 2, 49, 49, 2, 4, 1]);
+    assert_eq!(sums, [282, 98, 242, 392]);
 }
 
 /// The records of a file that ends as it should.
@@ -371,7 +363,7 @@ fn plans(records: &[Owned]) -> impl Iterator<Item = &Plan> {
 }
 
 fn hints(view: &View) -> impl Iterator<Item = &ProcessHints> {
-    view.applications.iter().flat_map(|it| &it.hints)
+    view.applications.iter().flat_map(|app| &app.hints)
 }
 
 /// From a guest: elastic with SCAF's split, two OpenMP programs and an unmanaged one.
@@ -379,18 +371,20 @@ fn hints(view: &View) -> impl Iterator<Item = &ProcessHints> {
 fn a_recording_of_version_2_opens_whole() {
     let records = whole(include_bytes!("../../recordings/version-2.rec"));
     assert!(views(&records).any(|view| !view.unmanaged_ns.is_empty()
-        && hints(view).any(|it| it.heartbeat.and(it.efficiency_threads).is_some())));
+        && hints(view).any(|hint| hint.heartbeat.and(hint.efficiency_threads).is_some())));
 }
 
 /// From a guest: elastic's deadline split, with a flexible task that a rigid one compresses.
 #[test]
 fn a_recording_of_version_3_opens_whole() {
     let records = whole(include_bytes!("../../recordings/version-3.rec"));
-    let mut deadlines = views(&records).flat_map(hints).filter_map(|it| it.deadline);
-    assert!(deadlines.any(|it| it.longest_period_ns == 400_000_000));
+    let mut deadlines = views(&records)
+        .flat_map(hints)
+        .filter_map(|own| own.deadline);
+    assert!(deadlines.any(|deadline| deadline.longest_period_ns == 400_000_000));
     let grants = plans(&records).flat_map(Plan::grants);
     let mut periods = grants.filter_map(|(_, grant)| grant.answer?.period_ns);
-    assert!(periods.any(|it| it == 150_000_000));
+    assert!(periods.any(|ns| ns == 150_000_000));
 }
 
 /// From a guest: one loop waits in its beacon until another has completed.
@@ -398,8 +392,8 @@ fn a_recording_of_version_3_opens_whole() {
 fn a_recording_of_version_4_opens_whole() {
     let records = whole(include_bytes!("../../recordings/version-4.rec"));
     let threads = views(&records).flat_map(View::threads);
-    let mut beacons = threads.filter_map(|it| it.hints.beacon);
-    assert!(beacons.any(|it| it.waits && it.serial == 1));
+    let mut beacons = threads.filter_map(|thread| thread.hints.beacon);
+    assert!(beacons.any(|beacon| beacon.waits && beacon.serial == 1));
     assert!(plans(&records).any(|plan| plan.gates_beacons()
         && plan.admissions().len() == 1
         && plan.grants().iter().any(|(_, grant)| grant.held == 1)));
@@ -411,7 +405,8 @@ fn a_recording_of_version_5_opens_whole() {
     let records = whole(include_bytes!("../../recordings/version-5.rec"));
     let view = views(&records).last().unwrap();
     assert_eq!(view.siblings.around(&cpus("2")), cpus("2-3"));
-    let mut cgroups = (view.threads()).flat_map(|thread| view.cgroups_of(thread.priority));
+    let threads = view.threads();
+    let mut cgroups = threads.flat_map(|thread| view.cgroups_of(thread.priority));
     assert!(cgroups.any(|(_, job)| (job.weight, job.quota) == (300, Some(Fixed::ratio(3, 2)))));
     let mut unmanaged = view.unmanaged.iter().filter_map(|load| load.priority);
     assert!(unmanaged.any(|priority| priority.nice == 3));

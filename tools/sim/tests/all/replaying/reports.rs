@@ -2,38 +2,18 @@
 
 //! What a replay prints, and its exit statuses.
 
-use super::Tape;
-use clap::{Args, Command, FromArgMatches};
+use super::{format::full_plan, replay, Writer};
 use corral_policy::{
     recording::{Entry, Outcome},
     Alarm, ApplicationId, CpuSet, Plan, SchedAttr, ThreadId, ThreadLimits, WayMask,
 };
-use corral_sim::{replay::Arguments, Catalog};
-use serde_json::{json, Value};
-use std::{cell::RefCell, fs, thread};
+use serde_json::json;
 
 /// One decision of the policy `none`, which is said to have had `outcome`.
 fn recording(outcome: Outcome<&str, &Plan>, reason: &str) -> Vec<u8> {
-    let mut tape = Tape::new();
-    tape.start(1, "none").ask(1, 0, &[]).answer(1, outcome);
-    tape.put(1, Entry::Stop { reason }).end()
-}
-
-/// The status, the report and the warnings.
-fn replay(bytes: &[u8], options: &[&str]) -> (u8, String, String) {
-    let file = format!(
-        "{}/{:?}.rec",
-        env!("CARGO_TARGET_TMPDIR"),
-        thread::current().id()
-    );
-    fs::write(&file, bytes).unwrap();
-    let words = [&["replay", &file], options].concat();
-    let matches = Arguments::augment_args(Command::new("replay")).get_matches_from(words);
-    let arguments = Arguments::from_arg_matches(&matches).unwrap();
-    let (mut out, warnings) = (Vec::new(), RefCell::new(String::new()));
-    let warn = |message: &str| warnings.borrow_mut().push_str(message);
-    let status = arguments.run_into(&mut out, &Catalog::replayable(), warn);
-    (status, String::from_utf8(out).unwrap(), warnings.take())
+    let mut writer = Writer::new();
+    writer.start(1, "none").ask(1, 0, &[]).answer(1, outcome);
+    writer.put(1, Entry::Stop { reason }).end()
 }
 
 #[test]
@@ -47,10 +27,10 @@ fn the_status_says_how_it_went_and_the_json_is_whole() {
         (&same[..20], 2, true),
         (&same[..same.len() - 1], 3, true),
     ] {
-        let (found, out, errors) = replay(bytes, &["--json"]);
-        let report: Value = serde_json::from_str(&out).unwrap();
-        let errors = (report["error"].is_string(), !errors.is_empty());
-        assert_eq!((found, errors), (status, (has_error, has_error)));
+        let replayed = replay(bytes, "--json");
+        assert_eq!(replayed.status, status);
+        assert_eq!(replayed.json()["error"].is_string(), has_error);
+        assert_eq!(replayed.warnings.is_empty(), !has_error);
     }
 }
 
@@ -66,9 +46,9 @@ fn a_difference_is_shown_with_its_process() {
         "    0.000 s  none: stop: unloaded",
         "none, replayed into none: 1 of 1 decisions differ",
     ];
-    assert!(replay(&bytes, &[]).1.lines().eq(expected));
+    assert!(replay(&bytes, "").report.lines().eq(expected));
 
-    let report: Value = serde_json::from_str(&replay(&bytes, &["--json"]).1).unwrap();
+    let report = replay(&bytes, "--json").json();
     let grant = json!({
         "kind": "grant", "application": 1, "pid": 412, "cpus": [1, 2], "confined": true,
         "thread_target": null, "wants_efficiency": false, "alarm": null, "answer": null,
@@ -80,9 +60,8 @@ fn a_difference_is_shown_with_its_process() {
 
 #[test]
 fn priorities_limits_and_times_are_shown_with_escaped_names() {
-    let mut plan = Plan::default();
-    plan.set_priority(ApplicationId(1), SchedAttr::IDLE)
-        .unwrap();
+    let (mut plan, app) = (Plan::default(), ApplicationId(1));
+    plan.set_priority(app, SchedAttr::IDLE).unwrap();
     let attr = SchedAttr {
         slice_ns: Some(500_000),
         util_min: Some(100),
@@ -100,9 +79,9 @@ fn priorities_limits_and_times_are_shown_with_escaped_names() {
     let (threads, usage_ns) = (1, 2_000_000);
     plan.set_default_alarm(Alarm { threads, usage_ns });
     plan.decide_at(7_000_000);
-    let mut tape = Tape::new();
-    tape.start(1, "none").ask_about(1, 0, &[], b"db\x1b\xff\\");
-    let bytes = tape.answer(1, Outcome::Planned(&plan)).end();
+    let (mut writer, name) = (Writer::new(), b"db\x1b\xff\\");
+    writer.start(1, "none").ask_about(1, 0, &[], name);
+    let bytes = writer.answer(1, Outcome::Planned(&plan)).end();
 
     let expected = [
         r"- application 1 (db\u{1b}\xff\\, pid 412): class idle",
@@ -111,10 +90,10 @@ fn priorities_limits_and_times_are_shown_with_escaped_names() {
         "- any other application: alarm above 1 runnable for 2 ms",
         "- decide again in 7 ms",
     ];
-    let text = replay(&bytes, &[]).1;
+    let text = replay(&bytes, "").report;
     assert_eq!(Vec::from_iter(text.lines().map(str::trim))[2..7], expected);
 
-    let report: Value = serde_json::from_str(&replay(&bytes, &["--json"]).1).unwrap();
+    let report = replay(&bytes, "--json").json();
     let expected = json!([
         {
             "kind": "priority", "application": 1, "pid": 412, "name": r"db\u{1b}\xff\\",
@@ -137,22 +116,42 @@ fn priorities_limits_and_times_are_shown_with_escaped_names() {
 }
 
 #[test]
+fn the_other_items_of_a_plan_keep_their_json_keys() {
+    let bytes = recording(Outcome::Planned(&full_plan().unwrap()), "");
+    let items = replay(&bytes, "--json").json()["steps"][1]["recorded"].take();
+    for (pointer, expected) in [
+        ("/0/answer", json!({"serial": 67, "period_ns": 68})),
+        ("/0/alarm", json!({"threads": 42, "usage_ns": 43})),
+        ("/0/yields_to", json!("all")),
+        ("/1/cpus", json!([6])),
+        ("/2/mask", json!("2c")),
+        ("/3/instructions", json!(46)),
+        ("/4/only_events/0", json!("Cycles")),
+        ("/5", json!({"kind": "follow_up"})),
+        ("/7/serial", json!(72)),
+        ("/13/has_precedence", json!(false)),
+    ] {
+        assert_eq!(items.pointer(pointer), Some(&expected), "{pointer}");
+    }
+}
+
+#[test]
 fn no_control_character_reaches_the_terminal() {
     let text = "\x1b[2J\u{9b}\r\x7f";
     let bytes = recording(Outcome::Failed(text), text);
     for option in ["--plans", "--json"] {
-        let (_, out, _) = replay(&bytes, &[option]);
+        let out = replay(&bytes, option).report;
         assert_eq!(out.matches("[2J").count(), 2);
-        assert!(!out.contains(|it: char| it.is_control() && it != '\n'));
+        assert!(!out.contains(|each: char| each.is_control() && each != '\n'));
     }
 }
 
 #[test]
 fn a_view_that_was_never_answered_is_replayed_only_on_request() {
-    let (mut tape, reason) = (Tape::new(), "ejected");
-    tape.start(1, "none").ask(1, 0, &[]);
-    let bytes = tape.put(1, Entry::Stop { reason }).end();
-    assert_eq!(replay(&bytes, &[]).0, 2);
-    let (status, out, _) = replay(&bytes, &["--unanswered"]);
-    assert!(status == 1 && out.contains("- error: it never answered"));
+    let (mut writer, reason) = (Writer::new(), "ejected");
+    writer.start(1, "none").ask(1, 0, &[]);
+    let bytes = writer.put(1, Entry::Stop { reason }).end();
+    assert_eq!(replay(&bytes, "").status, 2);
+    let replayed = replay(&bytes, "--unanswered");
+    assert!(replayed.status == 1 && replayed.report.contains("- error: it never answered"));
 }

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Prints `samples/traces/synthetic.csv`.
+
+fn main() {
+    print!("{}", corral_synthetic::traces::text());
+}

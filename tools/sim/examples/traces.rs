@@ -1,7 +1,0 @@
-// SPDX-License-Identifier: GPL-2.0
-
-//! Prints `samples/traces/synthetic.csv`.
-
-fn main() {
-    print!("{}", corral_sim::synthetic::traces());
-}
