@@ -68,7 +68,11 @@ fn is_executable(program: &OsStr) -> Result<bool> {
     // Linux keeps ids for each thread, so the recorder itself stays root.
     let search = thread::Builder::new().spawn(move || {
         if let Some(user) = user.map(|account| account.credentials) {
-            set_thread_groups(&Vec::from_iter(user.groups.into_iter().map(|gid| Gid::from_raw(gid.as_raw()))))?;
+            set_thread_groups(&Vec::from_iter(
+                user.groups
+                    .into_iter()
+                    .map(|gid| Gid::from_raw(gid.as_raw())),
+            ))?;
             set_thread_gid(Gid::from_raw(user.gid))?;
             set_thread_uid(Uid::from_raw(user.uid))?;
         }

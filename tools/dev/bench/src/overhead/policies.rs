@@ -5,8 +5,8 @@
 use crate::figures::{print_table, row, Figures};
 use crate::{results::ResultsFolder, simulated::save_runs};
 use anyhow::{anyhow, Result};
-use corral_synthetic::scale::{policies, Trial, SCENES};
 use corral_stats::{mean, Ratio};
+use corral_synthetic::scale::{policies, Trial, SCENES};
 use serde::Serialize;
 
 /// Enough to learn the curves of a newcomer, and for a thread to be moved twice.
