@@ -47,7 +47,7 @@ impl DeviceHandle {
 
     /// The page, for accesses to its memory, which need no descriptor.
     #[inline]
-    fn mapped(&self) -> &Page {
+    pub(crate) fn mapped(&self) -> &Page {
         self.page.unchecked()
     }
 
@@ -60,31 +60,11 @@ impl DeviceHandle {
         seccomp::allows_calls().then(|| self.page.get()?.claim_slot().ok())?
     }
 
-    /// States how many `threads` the process can use, and whether it can do with fewer.
-    pub(crate) fn set_hints(&self, threads: u32, is_malleable: bool) {
-        self.mapped().set_max_threads(threads);
-        self.mapped().set_malleable(is_malleable);
-    }
-
-    #[inline]
-    pub(crate) fn wants_efficiency(&self) -> bool {
-        self.mapped().wants_efficiency()
-    }
-
-    #[inline]
-    pub(crate) fn spin_limit(&self) -> Option<u32> {
-        self.mapped().spin_limit().map(u32::from)
-    }
-
     pub(crate) fn set_efficiency(&self, efficiency: Option<Efficiency>) {
         let parts = |Efficiency { value, threads }| (value.of(1_000_000), threads);
         let (millionths, threads) = efficiency.map_or((0, 0), parts);
         self.mapped().set_efficiency_threads(threads);
         self.mapped().set_efficiency(millionths as f64 / 1e6);
-    }
-
-    pub(crate) fn heartbeat(&self) {
-        self.mapped().heartbeat();
     }
 
     pub(crate) fn notify(&self) {

@@ -44,7 +44,7 @@ impl Estimator {
 
     #[inline]
     pub(crate) fn is_on(&self, device: &DeviceHandle) -> bool {
-        self.chosen.is_some() || device.wants_efficiency()
+        self.chosen.is_some() || device.mapped().wants_efficiency()
     }
 
     /// Measures the run of `site` that is about to start, if that is due. `serially` runs it on one

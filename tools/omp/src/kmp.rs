@@ -31,6 +31,20 @@ fn caller(location: Location, symbol: Symbol) -> Caller {
     Caller::new(&FAMILY, origin(location, symbol))
 }
 
+/// Defines entry points that pass their call on, and only take note of it first. Takes rows of
+/// `name(parameters after the thread) => note;`.
+macro_rules! observed {
+    ($($name:ident($($argument:ident: $type:ty),*) => $note:expr;)+) => {$(
+        #[no_mangle]
+        unsafe extern "C" fn $name(location: Location, thread: i32, $($argument: $type),*) {
+            $note;
+            let runtime = caller(location, Symbol::$name).runtime;
+            real!(runtime.$name(location: Location, thread: i32 $(, $argument: $type)*))
+        }
+    )+};
+}
+use observed;
+
 symbols! {
     __kmpc_fork_call __kmpc_serialized_parallel __kmpc_global_thread_num
     __kmpc_push_num_threads __kmpc_push_num_threads_strict

@@ -20,6 +20,6 @@ pub(crate) use binding::{Binding, Family, Origin};
 pub(crate) use context::Context;
 pub(crate) use dispatcher::Reply;
 pub(crate) use member::Member;
-pub(crate) use region::{Region, Request};
+pub(crate) use region::{Construct, Region};
 pub(crate) use runtime::{real, symbols, Runtime};
 pub(crate) use spinning::SpinControl;

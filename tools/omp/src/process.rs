@@ -221,7 +221,8 @@ impl Process {
         // Writers can overtake each other, so each repeats until it has written the latest value.
         loop {
             let (threads, is_malleable) = hints();
-            self.device().set_hints(threads, is_malleable);
+            self.device().mapped().set_max_threads(threads);
+            self.device().mapped().set_malleable(is_malleable);
             fence(SeqCst);
             if hints() == (threads, is_malleable) {
                 break;

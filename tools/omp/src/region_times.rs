@@ -27,16 +27,27 @@ pub(crate) struct Site {
     runs: AtomicU64,
     /// The time of the runs that have ended.
     ns: AtomicU64,
-    was_long: AtomicBool,
-    parks: AtomicBool,
-    shrinks: AtomicBool,
+    was_long: Flag,
+    /// It has had a loop in which threads can park.
+    pub(crate) parks: Flag,
+    /// Its team has been sized by the target.
+    pub(crate) shrinks: Flag,
     pub(crate) results: TrialResults,
 }
 
-/// Sets `flag`, with no write if it is set already, so that its cache line stays shared.
-fn set_flag(flag: &AtomicBool) {
-    if !flag.load(Relaxed) {
-        flag.store(true, Relaxed);
+/// A flag that is written only until it is set, so that its cache line stays shared.
+#[derive(Default)]
+pub(crate) struct Flag(AtomicBool);
+
+impl Flag {
+    pub(crate) fn get(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn set(&self) {
+        if !self.get() {
+            self.0.store(true, Relaxed);
+        }
     }
 }
 
@@ -51,25 +62,7 @@ impl Site {
     }
 
     pub(crate) fn is_brief(&self) -> bool {
-        self.runs() >= BRIEF_RUNS && !self.was_long.load(Relaxed)
-    }
-
-    /// Whether it has had a loop in which threads can park.
-    pub(crate) fn parks(&self) -> bool {
-        self.parks.load(Relaxed)
-    }
-
-    pub(crate) fn note_parking(&self) {
-        set_flag(&self.parks);
-    }
-
-    /// Whether its team has been sized by the target.
-    pub(crate) fn shrinks(&self) -> bool {
-        self.shrinks.load(Relaxed)
-    }
-
-    pub(crate) fn note_shrinking(&self) {
-        set_flag(&self.shrinks);
+        self.runs() >= BRIEF_RUNS && !self.was_long.get()
     }
 }
 
@@ -168,7 +161,7 @@ impl Drop for LeadTimer {
         self.site.runs.fetch_add(1, Relaxed);
         self.site.ns.fetch_add(ns, Relaxed);
         if ns >= BRIEF_NS {
-            set_flag(&self.site.was_long);
+            self.site.was_long.set();
         }
         self.region_times.lead.store(0, Relaxed);
     }

@@ -62,7 +62,7 @@ impl Shrinker {
     ) -> Option<TeamSize> {
         let full_size = runtime.max_threads();
         // Parking is better for a long loop, whose team could not grow again.
-        let is_left_to_park = site.parks() && !site.is_brief();
+        let is_left_to_park = site.parks.get() && !site.is_brief();
         // The program may have reached the library's setter through `dlsym`.
         if ![0, full_size].contains(&self.full_size.swap(full_size, Relaxed)) {
             IS_FORBIDDEN.store(true, Relaxed);
@@ -74,7 +74,7 @@ impl Shrinker {
         {
             return None;
         }
-        site.note_shrinking();
+        site.shrinks.set();
         process.add_threads(full_size);
         process.raise_claim(full_size);
         self.await_target(process);
@@ -109,7 +109,10 @@ impl Shrinker {
         if IS_FORBIDDEN.load(Relaxed) {
             return false;
         }
-        let (is_new, is_dynamic) = (site.is_single() && !site.shrinks(), runtime.is_dynamic());
+        let (is_new, is_dynamic) = (
+            site.is_single() && !site.shrinks.get(),
+            runtime.is_dynamic(),
+        );
         let check = |loader: &Loader| {
             let mut scan = self.scan.lock().unwrap_or_else(PoisonError::into_inner);
             scan.check(loader, code, is_new, is_dynamic)

@@ -33,8 +33,8 @@ pub(crate) struct WaitPolicyGuard {
 
 fn may_spin(process: &Process, threads: u32) -> bool {
     let device = process.device();
-    let has_room = match device.spin_limit() {
-        Some(limit) => threads <= limit.min(device.target()),
+    let has_room = match device.mapped().spin_limit() {
+        Some(limit) => threads <= limit.get().min(device.target()),
         // A plugin that gives only a target may have put the threads anywhere.
         None => device.target() == u32::MAX,
     };

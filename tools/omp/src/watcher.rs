@@ -151,7 +151,7 @@ fn watch(process: &Process) {
     let mut reporter = Reporter::new(process);
     let (mut idle_samples, mut last_permits) = (0, 0);
     // After a long serial phase, the plugin may have taken the process for silent.
-    device.heartbeat();
+    device.mapped().heartbeat();
     device.notify();
     while idle_samples < IDLE_SAMPLES && !process.watcher.must_end() {
         process.review_affinity();
@@ -166,7 +166,7 @@ fn watch(process: &Process) {
             semaphore.wake_if_free();
             reporter.check_target();
         }
-        device.heartbeat();
+        device.mapped().heartbeat();
         reporter.report();
         // A loop that is under way follows its target if it keeps to it, or is getting closer.
         let permits = semaphore.permits();

@@ -70,9 +70,9 @@ impl<'a> ThreadCursor<'a> {
         let state = self.state.as_mut()?;
         let pool = &*state.pool;
 
-        let parked = self.team.parked();
+        let parked = self.team.parked.load(Relaxed);
         let running = self.threads.saturating_sub(parked);
-        let big = self.team.on_big_cores();
+        let big = self.team.big.load(Relaxed);
         let inputs = state.last_chunk.map(|timing| ChunkInputs {
             mix: CoreMix {
                 big,
@@ -95,7 +95,7 @@ impl<'a> ThreadCursor<'a> {
         let size = iterations.end - iterations.start;
         state.taken += size;
         state.running = Some((size, now_ns));
-        Some(pool.values(iterations))
+        Some(pool.space.values(iterations, pool.count))
     }
 
     /// Leaves the thread's share to the others until it asks again.

@@ -4,7 +4,7 @@
 
 use super::{
     timing::{Timing, TimingSum},
-    Chunk, Schedule, Space,
+    Schedule, Space,
 };
 use corral_policy::{CoreType, Fixed};
 use std::{
@@ -16,7 +16,7 @@ use std::{
 pub(crate) struct Pool {
     pub(super) schedule: Schedule,
     pub(super) count: u64,
-    space: Space,
+    pub(super) space: Space,
     /// The first iteration that no thread has taken. It never passes `count`.
     front: AtomicU64,
     big: TimingSum,
@@ -51,11 +51,6 @@ impl Pool {
         };
         self.front.fetch_update(Relaxed, Relaxed, advance).ok()?;
         taken
-    }
-
-    pub(super) fn values(&self, iterations: Range<u64>) -> Chunk {
-        let is_last = iterations.end == self.count;
-        self.space.values(iterations, is_last)
     }
 
     pub(super) fn record(&self, core: CoreType, timing: Timing) {

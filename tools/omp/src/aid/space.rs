@@ -63,8 +63,9 @@ impl Space {
         magnitude(self.end.wrapping_sub(self.start)).div_ceil(magnitude(self.step))
     }
 
-    /// The last chunk stops at the loop's own bound, since the value after it may not exist.
-    pub(super) fn values(&self, iterations: Range<u64>, is_last: bool) -> Chunk {
+    /// The chunk that ends at `count` stops at the loop's own bound: the next value may not exist.
+    pub(super) fn values(&self, iterations: Range<u64>, count: u64) -> Chunk {
+        let is_last = iterations.end == count;
         let value = |index: u64| self.start.wrapping_add(index.wrapping_mul(self.step));
         let bound = if is_last {
             self.end

@@ -21,8 +21,8 @@ pub(super) const INITIAL_LOCATION: Location = Some(CoreType::Small);
 /// A team's threads by kind of core, and its loops.
 #[derive(Default)]
 pub(crate) struct Team {
-    big: AtomicU32,
-    parked: AtomicU32,
+    pub(super) big: AtomicU32,
+    pub(super) parked: AtomicU32,
     /// Locked only on the way into a loop, where libgomp also makes threads wait for the first.
     loops: Mutex<Loops>,
 }
@@ -78,13 +78,5 @@ impl Team {
         if let Some(counter) = counter(to) {
             counter.fetch_add(1, Relaxed);
         }
-    }
-
-    pub(super) fn on_big_cores(&self) -> u32 {
-        self.big.load(Relaxed)
-    }
-
-    pub(super) fn parked(&self) -> u32 {
-        self.parked.load(Relaxed)
     }
 }

@@ -20,8 +20,8 @@ pub(super) struct Counts {
 
 impl Counts {
     pub(super) fn cycles_per_instruction(self) -> Option<f64> {
-        let can_afford_copy = self.instructions >= MIN_INSTRUCTIONS && self.cycles != 0;
-        can_afford_copy.then(|| self.cycles as f64 / self.instructions as f64)
+        let is_enough = self.instructions >= MIN_INSTRUCTIONS && self.cycles != 0;
+        is_enough.then(|| self.cycles as f64 / self.instructions as f64)
     }
 
     /// Reads the group that `leader` leads. This is async-signal-safe.

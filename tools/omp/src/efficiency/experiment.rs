@@ -45,7 +45,11 @@ pub(super) struct Experiment {
 impl Experiment {
     /// Returns once the copy holds none of the program's files.
     pub(super) fn start(serially: &dyn Fn()) -> Option<Self> {
-        let mut this = memory::can_afford_copy().then(Self::without_copy)??;
+        memory::can_afford_copy().then_some(())?;
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+        let report = sys::map(size_of::<Report>(), flags, -1).ok()?.cast();
+        // INVARIANT: The report has just been mapped, and zeroes are a valid one.
+        let mut this = Self { report, pid: 0 };
         // SAFETY: `getpid` has no requirements.
         let parent = unsafe { libc::getpid() };
         this.pid = without_signals(|| {
@@ -62,13 +66,6 @@ impl Experiment {
         });
         let is_sandboxed = |this: &Self| this.report().is_sandboxed.load(SeqCst);
         (this.pid > 0 && this.wait_until(is_sandboxed, START_TIMEOUT)).then_some(this)
-    }
-
-    fn without_copy() -> Option<Self> {
-        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
-        let report = sys::map(size_of::<Report>(), flags, -1).ok()?.cast();
-        // INVARIANT: The report has just been mapped, and zeroes are a valid one.
-        Some(Self { report, pid: 0 })
     }
 
     fn report(&self) -> &Report {

@@ -56,7 +56,7 @@ pub(super) fn run(target: &mut impl ProbeTarget, threads: u32, streams: u32) -> 
 
         let drift = before.pace() / after.pace();
         let speedup = (before.pace() + after.pace()) / 2.0 / alone.pace();
-        let factor = (before + after).busy_cores() / speedup;
+        let factor = before.combine(after, u64::saturating_add).busy_cores() / speedup;
         let is_steady = (1.0 / MAX_DRIFT..=MAX_DRIFT).contains(&drift);
         (is_steady && factor.is_finite()).then_some(Inflation { factor, threads })
     };

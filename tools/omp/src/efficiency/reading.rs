@@ -4,7 +4,7 @@
 
 use corral_algorithms::scaf::{Efficiency, Period};
 use corral_policy::Fixed;
-use std::ops::{Add, Sub};
+use std::ops::Sub;
 
 /// Running totals, or the difference of two.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,7 +60,7 @@ impl Reading {
         }
     }
 
-    fn combine(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
+    pub(super) fn combine(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
         Self {
             wall_ns: by(self.wall_ns, other.wall_ns),
             parallel_ns: by(self.parallel_ns, other.parallel_ns),
@@ -68,14 +68,6 @@ impl Reading {
             work: by(self.work, other.work),
             steps: by(self.steps, other.steps),
         }
-    }
-}
-
-impl Add for Reading {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.combine(other, u64::saturating_add)
     }
 }
 

@@ -116,8 +116,8 @@ impl<'a> Reporter<'a> {
 
     fn probe(&mut self, site: &'a Site) {
         let (process, threads) = (self.process, self.process.allocation());
-        let by_runs = site.shrinks() && site.is_brief();
-        if threads < 2 || !(by_runs || site.parks()) || !site.is_single() {
+        let by_runs = site.shrinks.get() && site.is_brief();
+        if threads < 2 || !(by_runs || site.parks.get()) || !site.is_single() {
             return;
         }
         let progress = &process.estimator.progress;
@@ -178,7 +178,7 @@ impl ProbeTarget for ProbedSite<'_> {
 
     fn wait(&mut self, time: Duration) -> bool {
         let semaphore = &self.process.semaphore;
-        semaphore.host.heartbeat();
+        semaphore.host.mapped().heartbeat();
         semaphore.host.wait(time);
         semaphore.wake_if_free();
         self.process.allocation() == self.threads && !self.process.watcher.must_end()

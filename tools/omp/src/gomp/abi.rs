@@ -16,7 +16,9 @@ use super::{
 };
 use crate::openmp::{
     loop_spec::{LoopSpec, DYNAMIC, GUIDED, RUNTIME, STATIC},
-    real, symbols, Origin,
+    real, symbols,
+    Construct::{Loop, Plain, Sections},
+    Origin,
 };
 use std::{
     ffi::{c_int, c_long, c_uint, c_void},
@@ -27,94 +29,59 @@ use std::{
 /// A pointer that is only passed on.
 type Opaque = *mut c_void;
 
-fn plain(body: Body, data: Opaque) -> Request {
-    Request {
-        body,
-        data,
-        combined: None,
-        has_sections: false,
-        reductions: ptr::null_mut(),
-    }
-}
-
-fn sections(body: Body, data: Opaque) -> Request {
-    Request {
-        has_sections: true,
-        ..plain(body, data)
-    }
-}
-
-fn combined(body: Body, data: Opaque, spec: LoopSpec) -> Request {
-    Request {
-        combined: Some(spec),
-        ..plain(body, data)
-    }
-}
-
-/// # Safety
-///
-/// `data` must start with a pointer, as the compiler arranges for task reductions.
-unsafe fn with_reductions(body: Body, data: Opaque) -> Request {
-    Request {
-        // SAFETY: The caller guarantees that `data` starts with a pointer.
-        reductions: unsafe { data.cast::<Opaque>().read() },
-        ..plain(body, data)
-    }
-}
-
 entry_points! {
     // Regions.
     GOMP_parallel
         (body, data, threads: c_uint, flags: c_uint)
-        { region::run_or_call(plain(body, data)) }
+        { region::run_or_call(Plain) }
     GOMP_parallel_sections
         (body, data, threads: c_uint, count: c_uint, flags: c_uint)
-        { region::run(sections(body, data)) }
+        { region::run(Sections) }
     GOMP_parallel_reductions
         (body, data, threads: c_uint, flags: c_uint)
         {
-            // SAFETY: This entry point is called only for task reductions.
-            -> c_uint: region::run(unsafe { with_reductions(body, data) })
+            // SAFETY: For task reductions, the compiler makes `data` start with a pointer.
+            -> c_uint: region::run(Plain, unsafe { data.cast::<Opaque>().read() })
         }
     GOMP_parallel_loop_static
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, LoopSpec::long(STATIC, [start, end, step], chunk))) }
+        { region::run(Loop(LoopSpec::long(STATIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_dynamic
     | GOMP_parallel_loop_nonmonotonic_dynamic
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
+        { region::run(Loop(LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_guided
     | GOMP_parallel_loop_nonmonotonic_guided
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(combined(body, data, LoopSpec::long(GUIDED, [start, end, step], chunk))) }
+        { region::run(Loop(LoopSpec::long(GUIDED, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime
     | GOMP_parallel_loop_nonmonotonic_runtime
     | GOMP_parallel_loop_maybe_nonmonotonic_runtime
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, flags: c_uint)
-        { region::run(combined(body, data, LoopSpec::long(RUNTIME, [start, end, step], 0))) }
+        { region::run(Loop(LoopSpec::long(RUNTIME, [start, end, step], 0))) }
 
     // Regions from GCC before 4.9.
     GOMP_parallel_start
         (body, data, threads: c_uint)
-        { region::start(plain(body, data)) }
+        { region::start(Plain) }
     GOMP_parallel_sections_start
         (body, data, threads: c_uint, count: c_uint)
-        { region::start(sections(body, data)) }
+        { region::start(Sections) }
     GOMP_parallel_loop_static_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, LoopSpec::long(STATIC, [start, end, step], chunk))) }
+        { region::start(Loop(LoopSpec::long(STATIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_dynamic_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
+        { region::start(Loop(LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
     GOMP_parallel_loop_guided_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(combined(body, data, LoopSpec::long(GUIDED, [start, end, step], chunk))) }
+        { region::start(Loop(LoopSpec::long(GUIDED, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long)
-        { region::start(combined(body, data, LoopSpec::long(RUNTIME, [start, end, step], 0))) }
+        { region::start(Loop(LoopSpec::long(RUNTIME, [start, end, step], 0))) }
     GOMP_parallel_end
         ()
         { region::end() }

@@ -51,16 +51,22 @@ macro_rules! define {
         });
     };
     ($name:ident ($body:ident, $data:ident, $threads:ident: c_uint $(, $argument:ident: $type:ty)*) {
-        $(-> $result:ty:)? region::$handler:ident($request:expr)
+        $(-> $result:ty:)? region::$handler:ident($construct:expr $(, $reductions:expr)?)
     }) => {
         // A region may start with a tail call, so the address of its body identifies the caller.
         export!(
             $name($body: Body, $data: Opaque, $threads: c_uint $(, $argument: $type)*) $(-> $result)?,
-            |caller| region::$handler(Origin { code: $body as usize, ..caller }, $request, $threads, |runtime, body, data, threads| {
-                real!(runtime.$name(
-                    body: Body, data: Opaque, threads: c_uint $(, $argument: $type)*
-                ) $(-> $result)?)
-            })
+            |caller| {
+                let origin = Origin { code: $body as usize, ..caller };
+                let (construct, reductions) = ($construct, ptr::null_mut());
+                let request = Request { $body, $data, $threads, construct, reductions };
+                $(let request = Request { reductions: $reductions, ..request };)?
+                region::$handler(origin, request, |runtime, body, data, threads| {
+                    real!(runtime.$name(
+                        body: Body, data: Opaque, threads: c_uint $(, $argument: $type)*
+                    ) $(-> $result)?)
+                })
+            }
         );
     };
     ($name:ident ($($argument:ident: $type:ty),*) {

@@ -63,7 +63,7 @@ pub(super) fn next(origin: Origin, reply: Reply, real: impl FnOnce(&Runtime) -> 
 
 pub(super) fn cancel(origin: Origin, kind: c_int, real: impl FnOnce(&Runtime) -> bool) -> bool {
     let caller = Caller::new(&FAMILY, origin);
-    let is_cancelled = real(caller.runtime());
+    let is_cancelled = real(caller.runtime);
     caller.after_cancel(kind, is_cancelled);
     is_cancelled
 }

@@ -3,7 +3,7 @@
 //! Starts regions through libgomp.
 
 use super::FAMILY;
-use crate::openmp::{self, loop_spec::LoopSpec, Binding, Context, Member, Origin, Region, Runtime};
+use crate::openmp::{Binding, Construct, Context, Member, Origin, Region, Runtime};
 use std::{
     cell::Cell,
     ffi::{c_int, c_uint, c_void},
@@ -13,14 +13,18 @@ use std::{
 /// The function that the compiler made of a region.
 pub(super) type Body = unsafe extern "C" fn(*mut c_void);
 
+/// libgomp's own entry point for a region, given the body, its data and the size of the team.
+pub(super) trait Start<T = ()>: Fn(&Runtime, Body, *mut c_void, c_uint) -> T {}
+impl<T, F: Fn(&Runtime, Body, *mut c_void, c_uint) -> T> Start<T> for F {}
+
 /// What the program asked for.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     pub(super) body: Body,
     pub(super) data: *mut c_void,
-    /// The loop of a combined construct, which the body enters with no `*_start` call.
-    pub(super) combined: Option<LoopSpec>,
-    pub(super) has_sections: bool,
+    /// 0 without a `num_threads` clause, and 1 if an `if` clause is false.
+    pub(super) threads: c_uint,
+    pub(super) construct: Construct,
     /// The first word of `data`, where `GOMP_parallel_reductions` looks for its table.
     pub(super) reductions: *mut c_void,
 }
@@ -29,42 +33,29 @@ pub(super) struct Request {
 #[repr(C)]
 struct Call {
     reductions: *mut c_void,
-    body: Body,
-    data: *mut c_void,
+    request: Request,
     region: Region,
 }
 
 impl Call {
-    /// `threads` is 0 without a `num_threads` clause, and 1 if an `if` clause is false.
-    fn new(binding: Binding, request: Request, threads: c_uint) -> Self {
-        let region = Region::open(openmp::Request {
-            binding,
-            code: request.body as usize,
-            threads: Some(threads).filter(|&threads| threads != 0),
-            combined: request.combined,
-            has_sections: request.has_sections,
-        });
+    fn new(binding: Binding, request: Request) -> Self {
+        let threads = Some(request.threads).filter(|&threads| threads != 0);
         Self {
             reductions: request.reductions,
-            body: request.body,
-            data: request.data,
-            region,
+            request,
+            region: Region::open(binding, request.body as usize, threads, request.construct),
         }
     }
 
-    fn run<T>(
-        &self,
-        threads: c_uint,
-        real: impl Fn(&Runtime, Body, *mut c_void, c_uint) -> T,
-    ) -> T {
-        let runtime = self.region.runtime();
-        let start =
-            |size: Option<u32>| real(runtime, wrapper, self.as_data(), size.unwrap_or(threads));
-        self.region.run(start)
+    fn run<T>(&self, real: impl Start<T>) -> T {
+        self.region.run(|size| self.start(size, &real))
     }
 
-    fn as_data(&self) -> *mut c_void {
-        ptr::from_ref(self).cast_mut().cast()
+    /// Starts a team of `size`, or else of the size that the program asked for.
+    fn start<T>(&self, size: Option<u32>, real: &impl Start<T>) -> T {
+        let data = ptr::from_ref(self).cast_mut().cast();
+        let threads = size.unwrap_or(self.request.threads);
+        real(self.region.runtime(), wrapper, data, threads)
     }
 }
 
@@ -76,30 +67,21 @@ impl Call {
 unsafe extern "C" fn wrapper(call: *mut c_void) {
     // SAFETY: The master keeps the call until all threads have returned from here.
     let call = unsafe { &*call.cast::<Call>() };
+    let Request { body, data, .. } = call.request;
     // SAFETY: This is the call that the program asked libgomp to make.
-    call.region.work(|| unsafe { (call.body)(call.data) });
+    call.region.work(|| unsafe { body(data) });
 }
 
 /// Runs a region through `real`, which must have the whole team call the body and wait for it.
-pub(super) fn run<T>(
-    origin: Origin,
-    request: Request,
-    threads: c_uint,
-    real: impl Fn(&Runtime, Body, *mut c_void, c_uint) -> T,
-) -> T {
-    Call::new(FAMILY.bind(origin), request, threads).run(threads, real)
+pub(super) fn run<T>(origin: Origin, request: Request, real: impl Start<T>) -> T {
+    Call::new(FAMILY.bind(origin), request).run(real)
 }
 
 /// As [`run`], but calls the body directly if no library is loaded. A program may look for this
 /// entry point through a weak symbol, and find only the preload's.
-pub(super) fn run_or_call(
-    origin: Origin,
-    request: Request,
-    threads: c_uint,
-    real: impl Fn(&Runtime, Body, *mut c_void, c_uint),
-) {
+pub(super) fn run_or_call(origin: Origin, request: Request, real: impl Start) {
     match FAMILY.try_bind(origin) {
-        Some(binding) => Call::new(binding, request, threads).run(threads, real),
+        Some(binding) => Call::new(binding, request).run(real),
         // SAFETY: This is the call that the program asked for.
         None => unsafe { (request.body)(request.data) },
     }
@@ -121,18 +103,12 @@ thread_local! {
 }
 
 /// Starts a split region through `real`.
-pub(super) fn start(
-    origin: Origin,
-    request: Request,
-    threads: c_uint,
-    real: impl FnOnce(&Runtime, Body, *mut c_void, c_uint),
-) {
-    let owned = Box::into_raw(Box::new(Call::new(FAMILY.bind(origin), request, threads)));
+pub(super) fn start(origin: Origin, request: Request, real: impl Start) {
+    let owned = Box::into_raw(Box::new(Call::new(FAMILY.bind(origin), request)));
     // SAFETY: `end` frees the call only after its team has ended.
     let call: &'static Call = unsafe { &*owned };
     let region = &call.region;
-    let threads = region.size().unwrap_or(threads);
-    real(region.runtime(), wrapper, call.as_data(), threads);
+    call.start(region.size(), &real);
     let split = Box::into_raw(Box::new(Split {
         call: owned,
         member: region.join(),
@@ -148,7 +124,7 @@ pub(super) fn start(
 /// Ends a region through `real`. libgomp may also come here at the end of a region of [`run`].
 pub(super) fn end(origin: Origin, real: impl FnOnce(&Runtime)) {
     // This can be a tail call, and it ends the innermost region anyway.
-    let innermost = Context::current().binding();
+    let innermost = Context::current().binding;
     let innermost = innermost.filter(|binding| binding.is_of(&FAMILY));
     let binding = innermost.unwrap_or_else(|| FAMILY.bind(origin));
     let runtime = binding.runtime;

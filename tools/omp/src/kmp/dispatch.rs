@@ -5,7 +5,7 @@
 //! Bounds are inclusive here. libomp never sees a loop that AID schedules: the compiler makes the
 //! barrier and the reductions, and cancellation does not depend on the loop.
 
-use super::{caller, origin, Location, Symbol, FAMILY};
+use super::{caller, observed, origin, Location, Symbol, FAMILY};
 use crate::{
     aid::{Chunk, Space},
     openmp::{
@@ -76,7 +76,7 @@ macro_rules! widths {
                     Some(chunk) => (MONOTONIC_DYNAMIC, chunk as $step),
                     None => (schedule, chunk),
                 };
-                let runtime = caller.runtime();
+                let runtime = caller.runtime;
                 real!(runtime.$init(
                     location: Location, thread: i32, schedule: i32,
                     first: $bound, last: $bound, step: $step, chunk: $step
@@ -132,18 +132,9 @@ widths! {
     __kmpc_dispatch_init_8u __kmpc_dispatch_next_8u: u64, i64;
 }
 
-#[no_mangle]
-unsafe extern "C" fn __kmpc_doacross_init(at: Location, thread: i32, depth: i32, all: *mut c_void) {
-    IS_DOACROSS.set(true);
-    let runtime = caller(at, Symbol::__kmpc_doacross_init).runtime();
-    real!(runtime.__kmpc_doacross_init(at: Location, thread: i32, depth: i32, all: *mut c_void))
-}
-
-#[no_mangle]
-unsafe extern "C" fn __kmpc_doacross_fini(location: Location, thread: i32) {
-    IS_DOACROSS.set(false);
-    let runtime = caller(location, Symbol::__kmpc_doacross_fini).runtime();
-    real!(runtime.__kmpc_doacross_fini(location: Location, thread: i32))
+observed! {
+    __kmpc_doacross_init(depth: i32, all: *mut c_void) => IS_DOACROSS.set(true);
+    __kmpc_doacross_fini() => IS_DOACROSS.set(false);
 }
 
 macro_rules! cancellations {
@@ -151,7 +142,7 @@ macro_rules! cancellations {
         #[no_mangle]
         unsafe extern "C" fn $name(location: Location, thread: i32, kind: i32) -> i32 {
             let caller = caller(location, Symbol::$name);
-            let runtime = caller.runtime();
+            let runtime = caller.runtime;
             let result = real!(runtime.$name(location: Location, thread: i32, kind: i32) -> i32);
             caller.after_cancel(kind, result != 0);
             result

@@ -5,8 +5,8 @@
 //! clang passes each variable that a region uses as one more argument of a variadic call, and its
 //! body takes them the same way. Each is an integer of a pointer's size.
 
-use super::{caller, origin, Location, Symbol, FAMILY};
-use crate::openmp::{real, Region, Request};
+use super::{caller, observed, origin, Location, Symbol, FAMILY};
+use crate::openmp::{real, Construct, Region};
 use std::{
     arch::global_asm,
     cell::Cell,
@@ -116,15 +116,8 @@ struct Call {
 unsafe extern "C" fn fork(location: Location, count: i32, body: Body, arguments: *const usize) {
     let binding = FAMILY.bind(origin(body as *const c_void, Symbol::__kmpc_fork_call));
     let runtime = binding.runtime;
-    let region = Region::open(Request {
-        binding,
-        code: body as usize,
-        threads: CLAUSE.take(),
-        combined: None,
-        has_sections: false,
-    });
     let call = Call {
-        region,
+        region: Region::open(binding, body as usize, CLAUSE.take(), Construct::Plain),
         body,
         count: count.try_into().unwrap_or(0),
         arguments,
@@ -152,31 +145,14 @@ unsafe extern "C" fn wrapper(thread: *mut i32, bound: *mut i32, call: &Call) {
     call.region.work(body);
 }
 
-/// Starts a region whose `if` clause is false, which uses up a `num_threads` clause all the same.
-#[no_mangle]
-unsafe extern "C" fn __kmpc_serialized_parallel(location: Location, thread: i32) {
-    CLAUSE.set(None);
-    let runtime = caller(location, Symbol::__kmpc_serialized_parallel).runtime();
-    real!(runtime.__kmpc_serialized_parallel(location: Location, thread: i32))
-}
-
-/// Takes rows of `name(parameters after the thread) = size of the team;`.
-macro_rules! clauses {
-    ($($name:ident($($argument:ident: $type:ty),*) = $threads:expr;)+) => {$(
-        #[no_mangle]
-        unsafe extern "C" fn $name(location: Location, thread: i32, $($argument: $type),*) {
-            CLAUSE.set(Some($threads as u32));
-            let runtime = caller(location, Symbol::$name).runtime();
-            real!(runtime.$name(location: Location, thread: i32 $(, $argument: $type)*))
-        }
-    )+};
-}
-
-clauses! {
-    __kmpc_push_num_threads(threads: i32) = threads;
-    __kmpc_push_num_threads_strict(threads: i32, severity: c_int, text: *const c_char) = threads;
-    __kmpc_push_num_threads_list(length: u32, list: &i32) = *list;
+observed! {
+    // A region whose `if` clause is false uses up a `num_threads` clause all the same.
+    __kmpc_serialized_parallel() => CLAUSE.set(None);
+    __kmpc_push_num_threads(threads: i32) => CLAUSE.set(Some(threads as u32));
+    __kmpc_push_num_threads_strict(threads: i32, severity: c_int, text: *const c_char)
+        => CLAUSE.set(Some(threads as u32));
+    __kmpc_push_num_threads_list(length: u32, list: &i32) => CLAUSE.set(Some(*list as u32));
     __kmpc_push_num_threads_list_strict(
         length: u32, list: &i32, severity: c_int, text: *const c_char
-    ) = *list;
+    ) => CLAUSE.set(Some(*list as u32));
 }

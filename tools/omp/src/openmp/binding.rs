@@ -170,7 +170,7 @@ impl Family {
         match unsafe { self.initial.load(SeqCst).as_ref() } {
             Some(table) => table.bind(origin),
             None => Context::current()
-                .binding()
+                .binding
                 .and_then(|binding| binding.rebind(self, origin))
                 .or_else(|| self.look_up(origin)),
         }

@@ -12,7 +12,7 @@ thread_local! {
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
     /// The binding of the region's code, which cannot be unloaded while it runs.
-    binding: Option<Binding>,
+    pub(crate) binding: Option<Binding>,
     member: *const Member<'static>,
 }
 
@@ -51,11 +51,6 @@ impl Context {
             Some(binding) if ptr::eq(binding.runtime, runtime) => self,
             _ => Self::OUTSIDE,
         }
-    }
-
-    #[inline]
-    pub(crate) fn binding(&self) -> Option<Binding> {
-        self.binding
     }
 
     /// The thread's membership of the innermost team, if that team can park.

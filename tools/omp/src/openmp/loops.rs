@@ -16,7 +16,7 @@ thread_local! {
 
 /// A thread that has called an entry point of one family.
 pub(crate) struct Caller {
-    runtime: &'static Runtime,
+    pub(crate) runtime: &'static Runtime,
     /// Empty if the thread's region is another library's, or went through the other family. libomp
     /// calls its own entry points from those that it has for GCC.
     context: Context,
@@ -43,7 +43,7 @@ impl Caller {
     ) -> Self {
         let context = Context::current();
         let rebind = |binding: Option<Binding>| binding?.rebind(family, origin);
-        let known = rebind(context.binding()).or_else(|| rebind(recent()));
+        let known = rebind(context.binding).or_else(|| rebind(recent()));
         let Binding { runtime, .. } = known.unwrap_or_else(|| {
             let binding = family.bind(origin);
             RECENT.set(Some(binding));
@@ -53,11 +53,6 @@ impl Caller {
             runtime,
             context: context.within(runtime),
         }
-    }
-
-    #[inline]
-    pub(crate) fn runtime(&self) -> &'static Runtime {
-        self.runtime
     }
 
     /// Enters a loop, and returns whether AID schedules it. This never parks.
@@ -100,7 +95,7 @@ impl Caller {
             member.await_turn();
         }
         if member.process.is_rigid() && member.state.could_park() {
-            member.claim();
+            member.process.raise_claim(member.team_size);
         }
         let more = take(self.runtime, &|| {
             Some(member.dispatcher()?.next_chunk(reply))

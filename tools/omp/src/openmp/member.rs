@@ -34,16 +34,10 @@ impl<'a> Member<'a> {
         self.runtime.level() == self.level
     }
 
-    pub(super) fn is_counted(&self) -> bool {
-        self.state.is_counted()
-    }
-
     /// Enters the team's next loop, and returns whether AID schedules it. This never parks.
     pub(super) fn begin(&self, spec: &LoopSpec) -> bool {
-        let is_aid = self
-            .dispatcher
-            .as_ref()
-            .is_some_and(|dispatcher| dispatcher.begin(spec, self.runtime));
+        let dispatcher = self.dispatcher.as_ref();
+        let is_aid = dispatcher.is_some_and(|dispatcher| dispatcher.begin(spec, self.runtime));
         let can_adapt = self.may_park && (is_aid || spec.can_adapt(self.runtime));
         self.state.begin(can_adapt.then(|| Loop {
             key: LoopKey::new(self.code, spec.range),
@@ -51,15 +45,10 @@ impl<'a> Member<'a> {
         }));
         // An ordered loop cannot shrink once under way, which is too little to be called malleable.
         if can_adapt && !spec.ordered {
-            self.claim();
-            self.site.inspect(|site| site.note_parking());
+            self.process.raise_claim(self.team_size);
+            self.site.inspect(|site| site.parks.set());
         }
         is_aid
-    }
-
-    /// Notes that the thread is in a loop that follows the target.
-    pub(super) fn claim(&self) {
-        self.process.raise_claim(self.team_size);
     }
 
     /// Whether its chunks should be counted.
@@ -84,11 +73,7 @@ impl<'a> Member<'a> {
     #[inline(never)]
     pub(super) fn await_turn(&self) {
         if self.is_innermost() {
-            let on_park = || {
-                self.dispatcher()
-                    .into_iter()
-                    .for_each(ChunkDispatcher::park)
-            };
+            let on_park = || self.dispatcher().map_or((), ChunkDispatcher::park);
             self.state.await_turn(&on_park);
         }
     }

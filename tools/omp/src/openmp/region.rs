@@ -14,25 +14,21 @@ use crate::{
 };
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// What the program asked for.
-pub(crate) struct Request {
-    /// The binding of the region's body.
-    pub(crate) binding: Binding,
-    /// The address of the region's body.
-    pub(crate) code: usize,
-    /// The team's size, if a clause names it.
-    pub(crate) threads: Option<u32>,
-    /// A loop that the body is in from the start.
-    pub(crate) combined: Option<LoopSpec>,
-    /// The body runs sections, of which one may wait for another.
-    pub(crate) has_sections: bool,
+/// What a region is combined with.
+#[derive(Clone, Copy)]
+pub(crate) enum Construct {
+    Plain,
+    /// A loop that the body is in from the start, with no call to enter it.
+    Loop(LoopSpec),
+    /// Sections, of which one may wait for another.
+    Sections,
 }
 
 /// One run of a region.
 pub(crate) struct Region {
     pub(crate) binding: Binding,
     code: usize,
-    combined: Option<LoopSpec>,
+    construct: Construct,
     process: Option<&'static Process>,
     is_bound: bool,
     team: Team,
@@ -49,28 +45,35 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    pub(crate) fn open(request: Request) -> Self {
-        let runtime = request.binding.runtime;
+    /// `code` is the address of the body, and `threads` the team's size if a clause names it.
+    pub(crate) fn open(
+        binding: Binding,
+        code: usize,
+        threads: Option<u32>,
+        construct: Construct,
+    ) -> Self {
+        let runtime = binding.runtime;
         let process = Process::get();
         let process = if runtime.is_native { process } else { None };
+        let outer = Context::current();
         let mut region = Self {
-            binding: request.binding,
-            code: request.code,
-            combined: request.combined,
+            binding,
+            code,
+            construct,
             process,
             is_bound: process.is_some() && runtime.binds_threads(),
             team: Team::default(),
             aid_team: aid::Team::default(),
-            outer: Context::current().member().map(Member::is_counted),
+            outer: outer.member().map(|member| member.state.is_counted()),
             added_threads: AtomicU32::new(0),
             site: None,
             lead: None,
             sizing: None,
             _wait_policy: None,
         };
-        if let Some(process) = region.process {
+        if let Some(process) = process {
             if region.outer.is_none() && runtime.level() == 0 {
-                region.open_outermost(process, &request);
+                region.open_outermost(process, threads);
             }
         }
         region
@@ -80,25 +83,25 @@ impl Region {
         self.binding.runtime
     }
 
-    fn open_outermost(&mut self, process: &'static Process, request: &Request) {
+    fn open_outermost(&mut self, process: &'static Process, threads: Option<u32>) {
         OwnSlot::get(process.device()).request_big_core();
-        if request.threads == Some(1) {
+        if threads == Some(1) {
             return;
         }
         if let Some(spinning) = &self.runtime().spinning {
             let default_size = || self.runtime().max_threads();
-            let team_size = request.threads.unwrap_or_else(default_size);
+            let team_size = threads.unwrap_or_else(default_size);
             // SAFETY: The program is in a call of the library until the region is dropped.
             self._wait_policy = unsafe { WaitPolicy::open(process, spinning, team_size) };
         }
         let site = *self.site.insert(process.region_times.site(self.code));
         let is_exact = process.estimator.is_on(process.device());
         self.lead = process.region_times.lead(site, is_exact);
-        let may_shrink = request.threads.is_none() && !request.has_sections && !self.is_bound;
+        let has_sections = matches!(self.construct, Construct::Sections);
+        let may_shrink = threads.is_none() && !has_sections && !self.is_bound;
         if let (Some(shrinker), true) = (&process.shrinker, may_shrink) {
-            let can_adapt = |spec: LoopSpec| spec.can_adapt(self.runtime());
-            if self.combined.is_some_and(can_adapt) {
-                site.note_parking();
+            if matches!(self.construct, Construct::Loop(spec) if spec.can_adapt(self.runtime())) {
+                site.parks.set();
             }
             self.sizing = shrinker.size(process, site, self.code, self.runtime());
         }
@@ -169,7 +172,7 @@ impl Region {
             may_park: !self.is_bound,
         };
         // This must not wait yet: the body may have a barrier before it asks for a chunk.
-        if let Some(spec) = &self.combined {
+        if let Construct::Loop(spec) = &self.construct {
             member.begin(spec);
         }
         Some(member)

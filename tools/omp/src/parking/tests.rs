@@ -36,7 +36,10 @@ impl Host for FakeHost {
     }
 }
 
-impl Semaphore<FakeHost> {
+type FakeSemaphore = Semaphore<FakeHost>;
+type FakeThread<'a> = ThreadState<'a, FakeHost>;
+
+impl FakeSemaphore {
     fn with_target(target: u32) -> Self {
         let semaphore = Self::new(FakeHost::default());
         semaphore.set_target(target);
@@ -74,30 +77,28 @@ fn wait_until(condition: impl Fn() -> bool) {
     }
 }
 
-fn turn(state: &ThreadState<'_, FakeHost>) {
+fn turn(state: FakeThread<'_>) -> FakeThread<'_> {
     if !state.may_continue() {
         state.await_turn(&|| ());
     }
+    state
 }
 
-fn enter<'a>(
-    semaphore: &'a Semaphore<FakeHost>,
-    team: &'a Team,
-    ordered: bool,
-) -> ThreadState<'a, FakeHost> {
+fn a_loop(ordered: bool) -> Option<Loop> {
+    let key = LoopKey::default();
+    Some(Loop { key, ordered })
+}
+
+fn enter<'a>(semaphore: &'a FakeSemaphore, team: &'a Team, ordered: bool) -> FakeThread<'a> {
     let state = ThreadState::new(semaphore, team, false);
-    state.begin(Some(Loop {
-        ordered,
-        ..Loop::default()
-    }));
-    turn(&state);
-    state
+    state.begin(a_loop(ordered));
+    turn(state)
 }
 
 /// Runs `step` on another thread, and returns once that is parked.
 fn parks<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
-    semaphore: &Semaphore<FakeHost>,
+    semaphore: &FakeSemaphore,
     step: impl FnOnce() -> T + Send + 'scope,
 ) -> ScopedJoinHandle<'scope, T> {
     semaphore.wakeups.notify_all();
@@ -126,17 +127,11 @@ fn a_higher_target_wakes_a_parked_thread() {
 #[test]
 fn a_lower_target_parks_a_holder_until_the_loop_runs_out() {
     let (semaphore, team) = (Semaphore::with_target(2), Team::default());
-    let (leader, holder) = (
-        enter(&semaphore, &team, false),
-        enter(&semaphore, &team, false),
-    );
+    let [leader, holder] = [(); 2].map(|()| enter(&semaphore, &team, false));
     semaphore.set_target(1);
-    turn(&leader);
+    let leader = turn(leader);
     thread::scope(|scope| {
-        let holder = parks(scope, &semaphore, move || {
-            turn(&holder);
-            holder
-        });
+        let holder = parks(scope, &semaphore, || turn(holder));
         assert_eq!(semaphore.permits(), 1);
         leader.finish();
         assert!(!resumes(holder).is_counted());
@@ -147,19 +142,13 @@ fn a_lower_target_parks_a_holder_until_the_loop_runs_out() {
 #[test]
 fn an_ordered_loop_keeps_the_threads_it_has() {
     let (semaphore, team) = (Semaphore::with_target(2), Team::default());
-    let seats = [
-        enter(&semaphore, &team, true),
-        enter(&semaphore, &team, true),
-    ];
+    let holders = [(); 2].map(|()| enter(&semaphore, &team, true));
     semaphore.set_target(1);
     thread::scope(|scope| {
-        let seats = resumes(scope.spawn(move || {
-            seats.iter().for_each(turn);
-            seats
-        }));
+        let holders = resumes(scope.spawn(|| holders.map(turn)));
         assert_eq!(semaphore.permits(), 2);
         let late = parks(scope, &semaphore, || enter(&semaphore, &team, true));
-        drop(seats);
+        drop(holders);
         resumes(late);
     });
 }
@@ -172,8 +161,8 @@ fn every_team_gets_one_thread_and_a_nested_master_counts_once() {
         resumes(scope.spawn(|| {
             let _leaders = [0, 1].map(|team| enter(&semaphore, &teams[team], false));
             let nested = ThreadState::new(&semaphore, &teams[2], true);
-            nested.begin(Some(Loop::default()));
-            turn(&nested);
+            nested.begin(a_loop(false));
+            let _nested = turn(nested);
             assert_eq!(semaphore.permits(), 2);
         }));
     });
@@ -188,7 +177,7 @@ fn a_loop_that_was_short_parks_only_once_it_is_long() {
         let in_short_loop = resumes(scope.spawn(|| enter(&semaphore, &team, false)));
         assert!(!in_short_loop.is_counted());
         semaphore.advance(MAX_SHORT_LOOP);
-        let in_short_loop = parks(scope, &semaphore, move || turn(&in_short_loop));
+        let in_short_loop = parks(scope, &semaphore, || drop(turn(in_short_loop)));
         leader.finish();
         resumes(in_short_loop);
     });
@@ -203,12 +192,9 @@ fn a_parked_thread_runs_while_the_others_are_blocked() {
         let parked = parks(scope, &semaphore, || enter(&semaphore, &team, false));
         (0..2).for_each(|_| semaphore.advance_period(0));
         let recovering = resumes(parked);
-        let recovering = resumes(scope.spawn(move || {
-            turn(&recovering);
-            recovering
-        }));
-        turn(&leader);
-        let parked = parks(scope, &semaphore, move || turn(&recovering));
+        let recovering = resumes(scope.spawn(|| turn(recovering)));
+        let leader = turn(leader);
+        let parked = parks(scope, &semaphore, || drop(turn(recovering)));
         leader.finish();
         resumes(parked);
     });
@@ -227,7 +213,7 @@ fn a_long_chunk_is_given_more_time() {
 }
 
 /// Runs a team through loops, some of them `nowait`. Returns the most threads seen in chunks.
-fn run_team(semaphore: &Semaphore<FakeHost>, seed: u64, on_chunk: impl Fn(u64) + Sync) -> u32 {
+fn run_team(semaphore: &FakeSemaphore, seed: u64, on_chunk: impl Fn(u64) + Sync) -> u32 {
     const THREADS: usize = 6;
     const CHUNKS: u32 = 20;
     let random = |key: u64| (seed + key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
@@ -235,14 +221,11 @@ fn run_team(semaphore: &Semaphore<FakeHost>, seed: u64, on_chunk: impl Fn(u64) +
     let (team, barrier) = (Team::default(), Barrier::new(THREADS));
     let (inside, peak) = (AtomicU32::new(0), AtomicU32::new(0));
     let work = || {
-        let state = ThreadState::new(semaphore, &team, false);
+        let mut state = ThreadState::new(semaphore, &team, false);
         for (number, next_chunk) in (0..).zip(&loops) {
-            state.begin(Some(Loop {
-                ordered: random(number) % 5 == 0,
-                ..Loop::default()
-            }));
+            state.begin(a_loop(random(number) % 5 == 0));
             loop {
-                turn(&state);
+                state = turn(state);
                 let chunk = next_chunk.fetch_add(1, SeqCst);
                 if chunk >= CHUNKS {
                     break;

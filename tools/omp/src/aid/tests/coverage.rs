@@ -113,10 +113,8 @@ fn chunks_tile_any_loop_under_migrations_parking_and_wild_timings() {
             if !cursor.is_in_loop() {
                 cursor.begin(|| Some(Pool::new(bounds.space(), schedule)));
             }
-            assert!(
-                cursor.next(Big, *now_ns).is_none(),
-                "seed {seed}: {bounds:?}"
-            );
+            let beyond = cursor.next(Big, *now_ns);
+            assert!(beyond.is_none(), "seed {seed}: {bounds:?}");
         }
         long_loops += u32::from(calls > 100);
     }
@@ -128,10 +126,8 @@ fn real_threads_share_a_chain_of_loops_with_no_barrier() {
     const LOOPS: u64 = 300;
     let team = &Team::default();
     let run = |seed| {
-        let (rng, mut cursor) = (
-            &mut Rng::with_seed(seed),
-            ThreadCursor::new(team, 5, MIN_CHUNK_NS),
-        );
+        let rng = &mut Rng::with_seed(seed);
+        let mut cursor = ThreadCursor::new(team, 5, MIN_CHUNK_NS);
         let (mut had, mut now_ns) = (Vec::new(), 0);
         for number in 0..LOOPS {
             let space = Space::unsigned(true, number * 100, (number + 1) * 100, 1);
@@ -159,12 +155,8 @@ fn real_threads_share_a_chain_of_loops_with_no_barrier() {
 fn the_first_thread_decides_whether_a_loop_is_replaced() {
     let team = Team::default();
     let [mut first, mut second] = [(); 2].map(|()| ThreadCursor::new(&team, 2, MIN_CHUNK_NS));
-    let pool = || {
-        Some(Pool::new(
-            Space::signed(0, 9, 1)?,
-            schedule(Method::Static, 1),
-        ))
-    };
+    let space = Space::signed(0, 9, 1).unwrap();
+    let pool = || Some(Pool::new(space, schedule(Method::Static, 1)));
     first.begin(|| None);
     first.begin(pool);
     second.begin(pool);

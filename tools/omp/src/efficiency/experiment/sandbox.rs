@@ -97,7 +97,6 @@ unsafe fn install_handlers() -> Option<()> {
             ss_flags: 0,
             ss_size: SIGNAL_STACK_BYTES,
         };
-
         succeeded(libc::sigaltstack(&stack, ptr::null_mut()))?;
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_signal as usize;
