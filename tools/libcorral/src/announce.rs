@@ -74,7 +74,7 @@ fn page() -> Option<&'static Guarded<Page>> {
     match unsafe { current.as_ref() } {
         Some(page) if is_usable(page) => return Some(page),
         // The kernel limits the pages of a process, so release the one that is lost.
-        Some(lost) => lost.unchecked().unshare(),
+        Some(lost) => lost.unchecked().mapping.unshare(),
         None => {}
     }
     OPENING.run(|| mapping::publish(&PAGE, current, Page::open_guarded(MAX_THREADS)?))?;
@@ -111,7 +111,10 @@ pub(crate) fn end() {
     if DEPTH.replace(DEPTH.get().saturating_sub(1)) != 1 {
         return;
     }
-    if let Some((page, slot)) = SLOT.get().filter(|(_, slot)| !slot.page().is_inherited()) {
+    if let Some((page, slot)) = SLOT
+        .get()
+        .filter(|(page, _)| !page.unchecked().is_inherited())
+    {
         slot.set_beacon(None);
         // If that fails, the plugin finds out at its next period.
         preserve_errno(|| page.get()?.device().notify().ok());

@@ -68,7 +68,8 @@ impl Mapping {
         Ok(mapping)
     }
 
-    /// Replaces the shared memory with private zeroes.
+    /// Replaces the shared memory with private zeroes, so that the kernel frees a page whose
+    /// descriptor is closed.
     pub(crate) fn unshare(&self) {
         if let Some(start) = self.start() {
             let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;

@@ -162,7 +162,7 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
             };
             announce::begin(beacon, site.flags & IS_EXPECTED != 0);
         }
-        if (fires || is_training) && log::is_wanted() {
+        if (fires || is_training) && log::path().is_some() {
             // SAFETY: The values are there, and the frame's function does not read them again.
             unsafe { save_counters(site, frame) };
             state.began_ns = sys::now_ns();

@@ -30,7 +30,7 @@ use std::{
 /// `mapping` covers the header and `slots` slots.
 #[derive(Debug)]
 pub struct Page {
-    mapping: Mapping,
+    pub(crate) mapping: Mapping,
     device: Device,
     slots: u32,
 }
@@ -79,11 +79,6 @@ impl Page {
     pub fn open_guarded(threads: u32) -> io::Result<Guarded<Self>> {
         let device = move_to_high_fd(Device::open()?.into()).into();
         Self::map(device, threads).map(Guarded::new)
-    }
-
-    /// Stops sharing the memory, so that the kernel frees a page whose descriptor is closed.
-    pub(crate) fn unshare(&self) {
-        self.mapping.unshare();
     }
 
     /// The device, for its ioctls and its descriptor.

@@ -72,26 +72,22 @@ impl<'a> Slot<'a> {
 
     /// Ranks the thread for a big core within its application. Higher goes first.
     pub fn set_big_core_priority(&self, priority: u8) {
-        let field = self.offset(offset_of!(Raw, big_core_priority));
-        self.page.store(field, priority.into());
+        self.store(offset_of!(Raw, big_core_priority), priority.into());
     }
 
     /// Narrows the thread's share of the cache. Zero lifts the limit.
     pub fn set_cache_ways_limit(&self, ways: u32) {
-        let field = self.offset(offset_of!(Raw, cache_ways_limit));
-        self.page.store(field, ways);
+        self.store(offset_of!(Raw, cache_ways_limit), ways);
     }
 
     /// Narrows the thread's memory bandwidth. Zero lifts the limit.
     pub fn set_bandwidth_limit_mbps(&self, mbps: u32) {
-        let field = self.offset(offset_of!(Raw, bandwidth_limit_mbps));
-        self.page.store(field, mbps);
+        self.store(offset_of!(Raw, bandwidth_limit_mbps), mbps);
     }
 
     /// Threads share their limits only if they also state the same group.
     pub fn set_limit_group(&self, group: u32) {
-        self.page
-            .store(self.offset(offset_of!(Raw, limit_group)), group);
+        self.store(offset_of!(Raw, limit_group), group);
     }
 
     /// States a phase, or with `None` its end. Unlike [`Beacon::announce`], this does not wait.
@@ -104,18 +100,17 @@ impl<'a> Slot<'a> {
         }
         // Last, so that a reader that sees the kind also sees its figures.
         let kind = beacon.map_or(uapi::CORRAL_BEACON_NONE, |beacon| beacon.reuse as u32);
-        self.page.store(self.offset(offset_of!(Raw, beacon)), kind);
+        self.store(offset_of!(Raw, beacon), kind);
     }
 
     /// Call this before [`Slot::set_beacon`].
     pub(crate) fn set_beacon_state(&self, serial: u32, flags: u32) {
-        let store = |field, value| self.page.store(self.offset(field), value);
-        store(offset_of!(Raw, beacon_serial), serial);
-        store(offset_of!(Raw, beacon_flags), flags);
+        self.store(offset_of!(Raw, beacon_serial), serial);
+        self.store(offset_of!(Raw, beacon_flags), flags);
     }
 
-    pub(crate) fn page(&self) -> &'a Page {
-        self.page
+    fn store(&self, field: usize, value: u32) {
+        self.page.store(self.offset(field), value);
     }
 
     fn offset(&self, field: usize) -> usize {

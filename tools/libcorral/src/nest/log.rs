@@ -65,7 +65,7 @@ fn read_variable() -> PathBuffer {
     path
 }
 
-fn path() -> Option<&'static CStr> {
+pub(super) fn path() -> Option<&'static CStr> {
     static PATH: AtomicPtr<PathBuffer> = AtomicPtr::new(ptr::null_mut());
     if PATH.load(Acquire).is_null() {
         preserve_errno(|| mapping::publish(&PATH, ptr::null_mut(), read_variable())).ok()?;
@@ -74,10 +74,6 @@ fn path() -> Option<&'static CStr> {
     let buffer = unsafe { PATH.load(Acquire).as_ref() }?;
     let path = CStr::from_bytes_until_nul(buffer).ok()?;
     (!path.is_empty()).then_some(path)
-}
-
-pub(super) fn is_wanted() -> bool {
-    path().is_some()
 }
 
 pub(super) fn write(site: &Site, frame: &Frame, took_ns: u64, loops: &mut [Loop]) {

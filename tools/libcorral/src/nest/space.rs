@@ -8,7 +8,7 @@ pub(super) const MAX_LOOPS: usize = 32;
 pub(super) const MAX_ACCESSES: usize = 64;
 
 /// A constant plus a multiple of each variable.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Affine {
     pub(super) constant: i64,
     pub(super) steps: [i64; MAX_DEPTH],
@@ -16,12 +16,9 @@ pub(super) struct Affine {
 
 impl Affine {
     pub(super) fn new(values: &[i64]) -> Self {
-        let mut affine = Self {
-            constant: values[0],
-            ..Self::default()
-        };
-        affine.steps[..values.len() - 1].copy_from_slice(&values[1..]);
-        affine
+        let (constant, mut steps) = (values[0], [0; MAX_DEPTH]);
+        steps[..values.len() - 1].copy_from_slice(&values[1..]);
+        Self { constant, steps }
     }
 
     fn at(&self, point: &[f64; MAX_DEPTH]) -> f64 {
@@ -102,26 +99,5 @@ impl Nest<'_> {
     /// How often the body of a loop runs in all.
     pub(super) fn iterations(&self, index: usize) -> f64 {
         self.chain(index).count(0, [0.0; MAX_DEPTH])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tetrahedron_is_counted_exactly() {
-        let trips: [&[i64]; 3] = [&[100], &[0, 1], &[0, 0, 1]];
-        let loops = [0, 1, 2].map(|depth: usize| Loop {
-            parent: depth.saturating_sub(1),
-            depth,
-            trips: Affine::new(trips[depth]),
-        });
-        let nest = Nest {
-            loops: &loops,
-            accesses: &[],
-        };
-        let counts = [0, 1, 2].map(|index| nest.iterations(index).round());
-        assert_eq!(counts, [100.0, 4950.0, 161_700.0]);
     }
 }

@@ -18,8 +18,7 @@ fn map(header: [u32; 4]) -> (io::Result<Page>, File) {
     // SAFETY: The descriptor is new, so nothing else owns it.
     let file = unsafe { File::from_raw_fd(fd) };
     file.set_len(4096).unwrap();
-    file.write_all_at(header.map(u32::to_ne_bytes).as_flattened(), 0)
-        .unwrap();
+    write_words(&file, 0, header);
     let device = OwnedFd::from(file.try_clone().unwrap()).into();
     (Page::map(device, 0), file)
 }
@@ -27,6 +26,11 @@ fn map(header: [u32; 4]) -> (io::Result<Page>, File) {
 fn page_with_target(target: u32) -> (Page, File) {
     let (page, file) = map([uapi::CORRAL_PAGE_MAGIC, 1, 60, target]);
     (page.unwrap(), file)
+}
+
+fn write_words<const N: usize>(file: &File, offset: u64, words: [u32; N]) {
+    let bytes = words.map(u32::to_ne_bytes);
+    file.write_all_at(bytes.as_flattened(), offset).unwrap();
 }
 
 fn words<const N: usize>(file: &File, offset: u64) -> [u32; N] {
@@ -68,8 +72,7 @@ fn hints_land_in_their_fields() {
 fn only_an_answer_to_the_last_demand_counts() {
     let (page, file) = page_with_target(0);
     let answer = |words: [u32; 3]| {
-        let bytes = words.map(u32::to_ne_bytes);
-        file.write_all_at(bytes.as_flattened(), 20).unwrap();
+        write_words(&file, 20, words);
         page.deadline_answer()
     };
     assert_eq!(answer([0, 0, 0]), None);
@@ -77,10 +80,8 @@ fn only_an_answer_to_the_last_demand_counts() {
     assert_eq!(answer([2, 0, 0]), Some(Answer::Refused));
     page.set_deadline(Deadline::default());
     assert_eq!(answer([2, 7, 0]), None);
-    assert_eq!(
-        answer([4, 7, 0]),
-        Some(Answer::Granted(Duration::from_nanos(7)))
-    );
+    let granted = Answer::Granted(Duration::from_nanos(7));
+    assert_eq!(answer([4, 7, 0]), Some(granted));
 }
 
 #[test]
@@ -97,7 +98,7 @@ fn slots_land_in_their_fields() {
     let (page, file) = page_with_target(0);
     assert!(page.slot(60).is_none());
     let (slot, start) = (page.slot(59).unwrap(), 4096 - 64);
-    file.write_all_at(&2u32.to_ne_bytes(), start).unwrap();
+    write_words(&file, start, [2]);
     assert_eq!(slot.core_type(), Some(CoreType::Small));
     slot.set_big_core_priority(200);
     slot.set_cache_ways_limit(3);
