@@ -6,7 +6,7 @@ use crate::{
     latch::{Latch, ThreadLatch, WorkerLatch},
     pool::CallerGuard,
     runtime::Runtime,
-    task::Task,
+    task::{SharedPtr, Task},
     worker::Worker,
     Pool,
 };
@@ -24,11 +24,6 @@ pub(crate) struct Group<'a> {
     runtime: &'a Runtime,
     team: usize,
 }
-
-struct Shared<'a>(*const Group<'a>);
-
-// SAFETY: The pointer is used only as a shared reference, and the group is `Sync`.
-unsafe impl<'a> Send for Shared<'a> where Group<'a>: Sync {}
 
 impl<'a> Group<'a> {
     /// The tasks go to the team of `worker`, or else to the global pool.
@@ -59,7 +54,7 @@ impl<'a> Group<'a> {
     /// group's tasks may spawn.
     pub(crate) unsafe fn spawn(&self, work: impl FnOnce() + Send) {
         self.pending.fetch_add(1, Relaxed);
-        let group = Shared(self);
+        let group = SharedPtr(self);
         let run = move || {
             let group = group;
             work();

@@ -6,7 +6,7 @@ use crate::{
     group::Group,
     host::{self, HostedGroup},
     lock,
-    task::{catch, discard, resume},
+    task::{catch, discard, resume, SharedPtr},
     worker::Worker,
     Pool,
 };
@@ -71,15 +71,10 @@ fn run<'scope, R>(tasks: Tasks<'scope>, body: impl FnOnce(&Scope<'scope>) -> R) 
     }
 }
 
-struct Shared<'scope>(*const Scope<'scope>);
-
-// SAFETY: The pointer is used only as a shared reference, and the scope is `Sync`.
-unsafe impl<'scope> Send for Shared<'scope> where Scope<'scope>: Sync {}
-
 impl<'scope> Scope<'scope> {
     /// Spawns `task`, which runs before the scope ends.
     pub fn spawn(&self, task: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
-        let scope = Shared(self);
+        let scope = SharedPtr(self);
         let work = move || {
             let scope = scope;
             // SAFETY: The scope waits for this task.

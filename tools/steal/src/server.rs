@@ -34,7 +34,7 @@ use crate::{
     lock, monitor::Monitor, runtime::Runtime, settings::require, task::catch, worker::Worker,
     Settings,
 };
-use job_table::{Inner, JobBody};
+use job_table::Inner;
 use std::{
     io, iter,
     sync::{mpsc, Arc},
@@ -113,7 +113,7 @@ impl Server {
         let body = move |id, inner: Option<&Arc<Inner>>| {
             let waited = submitted.elapsed();
             let result = match inner {
-                Some(_) => catch(work).map_err(Failure::from_panic),
+                Some(_) => catch(work).map_err(job::message).map_err(Failure::Panicked),
                 None => Err(Failure::Cancelled),
             };
             let flow = submitted.elapsed();
@@ -121,16 +121,15 @@ impl Server {
                 inner.exit(id, flow, result.is_err());
             }
             // The job has no cores any more, so tasks of `done` go to the global pool.
-            Worker::outside(|| {
-                done(Outcome {
-                    id,
-                    result,
-                    waited,
-                    flow,
-                })
-            });
+            let outcome = Outcome {
+                id,
+                result,
+                waited,
+                flow,
+            };
+            Worker::outside(|| done(outcome));
         };
-        let id = self.inner.submit(needs, JobBody(Box::new(body)))?;
+        let id = self.inner.submit(needs, Box::new(body))?;
         self.monitor.iter().for_each(Monitor::wake_if_idle);
         Ok(id)
     }

@@ -41,6 +41,12 @@ impl Task {
     }
 }
 
+/// A shared reference without a lifetime, for a task that its target waits for.
+pub(crate) struct SharedPtr<T>(pub(crate) *const T);
+
+// SAFETY: The pointer is used only as a shared reference, and its target is `Sync`.
+unsafe impl<T: Sync> Send for SharedPtr<T> {}
+
 #[inline]
 pub(crate) fn catch<R>(work: impl FnOnce() -> R) -> thread::Result<R> {
     panic::catch_unwind(AssertUnwindSafe(work))

@@ -63,19 +63,13 @@ fn every_policy_finishes_every_job_while_limits_change_and_snapshots_add_up() {
             jobs.push(server.submit(Needs::default(), work).unwrap());
             server.limit(|limits| limits.cores = Some(rng.usize(0..6)));
             let now = server.snapshot();
-            assert_eq!(
-                now.taken,
-                now.completed + now.panicked + (now.jobs.len() + now.queued) as u64
-            );
+            let unfinished = (now.jobs.len() + now.queued) as u64;
+            assert_eq!(now.taken, now.completed + now.panicked + unfinished);
             assert!(now.jobs.iter().map(|job| job.cores).sum::<usize>() <= now.cores);
         }
         for (index, job) in jobs.into_iter().enumerate() {
             let panic = Failure::Panicked(format!("job {index}"));
-            let expected = if index % 10 == 0 {
-                Err(panic)
-            } else {
-                Ok(1597)
-            };
+            let expected = (index % 10 != 0).then_some(1597).ok_or(panic);
             assert_eq!(job.wait().result, expected);
         }
         let end = server.snapshot();
@@ -111,19 +105,15 @@ fn a_full_queue_refuses_and_a_queued_job_can_be_cancelled() {
     let (held, first) = hold(&server, Needs::default()).unwrap();
     let [second, third] =
         [2, 3].map(|number| server.submit(Needs::default(), move || number).unwrap());
-    assert_eq!(
-        server.submit(Needs::default(), || 4).err(),
-        Some(Refusal::QueueFull(2))
-    );
+    let fourth = server.submit(Needs::default(), || 4);
+    assert_eq!(fourth.err(), Some(Refusal::QueueFull(2)));
     assert!(server.cancel(second.id()) && !server.cancel(first.id()));
     drop(held);
     assert_eq!(second.wait().result, Err(Failure::Cancelled));
     assert_eq!(third.wait().result, Ok(3));
     let end = server.snapshot();
-    assert_eq!(
-        (end.taken, end.completed, end.cancelled, end.refused),
-        (3, 2, 1, 1)
-    );
+    let counts = (end.taken, end.completed, end.cancelled, end.refused);
+    assert_eq!(counts, (3, 2, 1, 1));
 }
 
 #[test]
@@ -142,26 +132,18 @@ fn dropping_the_server_finishes_what_runs_and_cancels_what_waits() {
 #[test]
 fn a_policy_hears_all_four_events_and_is_replaced_if_it_panics() {
     struct Listener(Arc<Mutex<Vec<&'static str>>>);
-    impl Listener {
-        fn hear(&self, event: &'static str) {
-            let mut heard = self.0.lock().unwrap();
-            if !heard.contains(&event) {
-                heard.push(event);
-            }
-        }
-    }
     impl Policy for Listener {
         fn on_request(&mut self, _: &mut Board<'_>) {
-            self.hear("request");
+            self.0.lock().unwrap().push("request");
         }
         fn on_start(&mut self, _: &mut Board<'_>) {
-            self.hear("start");
+            self.0.lock().unwrap().push("start");
         }
         fn on_timer(&mut self, _: &mut Board<'_>) {
-            self.hear("timer");
+            self.0.lock().unwrap().push("timer");
         }
         fn on_exit(&mut self, _: &mut Board<'_>, _: &Job) {
-            self.hear("exit");
+            self.0.lock().unwrap().push("exit");
             panic!("a bad policy");
         }
     }
@@ -176,6 +158,7 @@ fn a_policy_hears_all_four_events_and_is_replaced_if_it_panics() {
     // The timer's place among the others depends on how soon they came.
     let mut heard = heard.lock().unwrap().clone();
     heard.retain(|&event| event != "timer");
+    heard.dedup();
     assert_eq!(heard, ["request", "start", "exit"]);
     assert_eq!(cores(&server), [4]);
 }
@@ -200,14 +183,10 @@ fn a_deadline_gets_its_cores_or_is_refused() {
     let _urgent = hold(&server, needs(100, 10, 28)).unwrap();
     assert_eq!(cores(&server), [3, 5]);
     let refusal = |needs| hold(&server, needs).err().unwrap().to_string();
-    assert_eq!(
-        refusal(needs(40, 0, 10)),
-        "the deadline takes 4 cores, and 3 are left"
-    );
-    assert_eq!(
-        refusal(needs(40, 10, 10)),
-        "8 cores cannot meet the deadline"
-    );
+    let too_much = refusal(needs(40, 0, 10));
+    assert_eq!(too_much, "the deadline takes 4 cores, and 3 are left");
+    let too_tight = refusal(needs(40, 10, 10));
+    assert_eq!(too_tight, "8 cores cannot meet the deadline");
 }
 
 #[test]

@@ -64,12 +64,6 @@ pub enum Failure {
     Cancelled,
 }
 
-impl Failure {
-    pub(super) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
-        Self::Panicked(message(payload))
-    }
-}
-
 pub(super) fn message(payload: Box<dyn Any + Send>) -> String {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     let text = text.or(payload.downcast_ref::<&str>().copied());

@@ -21,12 +21,10 @@ use std::{
 };
 
 /// Runs a job and calls [`Inner::exit`], or with `None` reports it as cancelled.
-type Body = dyn FnOnce(JobId, Option<&Arc<Inner>>) + Send;
-pub(super) struct JobBody(pub(super) Box<Body>);
+type JobBody = Box<dyn FnOnce(JobId, Option<&Arc<Inner>>) + Send>;
 
 /// The team that a job runs in.
 struct Container {
-    id: JobId,
     team: usize,
     estimator: DesireEstimator,
     /// What the team had spent on earlier jobs.
@@ -165,7 +163,7 @@ impl Inner {
         let Some(&team) = table.free_teams.last() else {
             return;
         };
-        let Some((id, needs, JobBody(body))) = table.queue.pop_front() else {
+        let Some((id, needs, body)) = table.queue.pop_front() else {
             return;
         };
         table.free_teams.pop();
@@ -180,7 +178,6 @@ impl Inner {
             stealing: Duration::ZERO,
         });
         table.containers.push(Container {
-            id,
             team,
             estimator,
             spent_before,
@@ -195,7 +192,7 @@ impl Inner {
 
     pub(super) fn exit(self: &Arc<Self>, id: JobId, flow: Duration, has_panicked: bool) {
         let table = &mut *lock(&self.table);
-        let Ok(place) = table.containers.binary_search_by_key(&id, |entry| entry.id) else {
+        let Ok(place) = table.jobs.binary_search_by_key(&id, |job| job.id) else {
             return;
         };
         table.free_teams.push(table.containers.remove(place).team);
@@ -234,7 +231,7 @@ impl Inner {
         table.cancelled += cancelled.len() as u64;
         drop(table);
         let count = cancelled.len();
-        for (id, _, JobBody(body)) in cancelled {
+        for (id, _, body) in cancelled {
             discard(catch(|| body(id, None)));
         }
         count
