@@ -21,11 +21,8 @@ const VARIABLES: [&str; 3] = [aid::VARIABLE, omp::SHRINK, omp::ESTIMATOR];
 /// Warns that one of [`VARIABLES`] has no effect, once for all threads and forked children.
 pub(crate) fn warn_once(variable: &str, reason: &str) {
     static WARNED: [AtomicBool; VARIABLES.len()] = [const { AtomicBool::new(false) }; 3];
-    let warned = VARIABLES
-        .iter()
-        .zip(&WARNED)
-        .find(|(&name, _)| name == variable);
-    if warned.is_none_or(|(_, warned)| !warned.swap(true, Relaxed)) {
+    let index = VARIABLES.iter().position(|&name| name == variable);
+    if index.is_none_or(|index| !WARNED[index].swap(true, Relaxed)) {
         let text = env::var_os(variable).unwrap_or_default();
         let line = format!("libcorral_omp.so: ignoring {variable}={text:?}: {reason}\n");
         // The program may have closed its standard error.
@@ -35,10 +32,8 @@ pub(crate) fn warn_once(variable: &str, reason: &str) {
 
 fn read<T>(variable: &str, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Option<T> {
     let text = env::var_os(variable).filter(|text| !text.is_empty())?;
-    let parsed = parse(&text.to_string_lossy());
-    parsed
-        .inspect_err(|reason| warn_once(variable, reason))
-        .ok()
+    let warn = |reason: &&str| warn_once(variable, reason);
+    parse(&text.to_string_lossy()).inspect_err(warn).ok()
 }
 
 fn lower_case(variable: &str) -> String {

@@ -43,20 +43,14 @@ entry_points! {
             // SAFETY: For task reductions, the compiler makes `data` start with a pointer.
             -> c_uint: region::run(Plain, unsafe { data.cast::<Opaque>().read() })
         }
-    GOMP_parallel_loop_static
+    GOMP_parallel_loop_static = STATIC
+    | GOMP_parallel_loop_dynamic = DYNAMIC
+    | GOMP_parallel_loop_nonmonotonic_dynamic = DYNAMIC
+    | GOMP_parallel_loop_guided = GUIDED
+    | GOMP_parallel_loop_nonmonotonic_guided = GUIDED
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
          flags: c_uint)
-        { region::run(Loop(LoopSpec::long(STATIC, [start, end, step], chunk))) }
-    GOMP_parallel_loop_dynamic
-    | GOMP_parallel_loop_nonmonotonic_dynamic
-        (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
-         flags: c_uint)
-        { region::run(Loop(LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
-    GOMP_parallel_loop_guided
-    | GOMP_parallel_loop_nonmonotonic_guided
-        (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long,
-         flags: c_uint)
-        { region::run(Loop(LoopSpec::long(GUIDED, [start, end, step], chunk))) }
+        { region::run(Loop(LoopSpec::long(SCHEDULE, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime
     | GOMP_parallel_loop_nonmonotonic_runtime
     | GOMP_parallel_loop_maybe_nonmonotonic_runtime
@@ -70,15 +64,11 @@ entry_points! {
     GOMP_parallel_sections_start
         (body, data, threads: c_uint, count: c_uint)
         { region::start(Sections) }
-    GOMP_parallel_loop_static_start
+    GOMP_parallel_loop_static_start = STATIC
+    | GOMP_parallel_loop_dynamic_start = DYNAMIC
+    | GOMP_parallel_loop_guided_start = GUIDED
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(Loop(LoopSpec::long(STATIC, [start, end, step], chunk))) }
-    GOMP_parallel_loop_dynamic_start
-        (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(Loop(LoopSpec::long(DYNAMIC, [start, end, step], chunk))) }
-    GOMP_parallel_loop_guided_start
-        (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long, chunk: c_long)
-        { region::start(Loop(LoopSpec::long(GUIDED, [start, end, step], chunk))) }
+        { region::start(Loop(LoopSpec::long(SCHEDULE, [start, end, step], chunk))) }
     GOMP_parallel_loop_runtime_start
         (body, data, threads: c_uint, start: c_long, end: c_long, step: c_long)
         { region::start(Loop(LoopSpec::long(RUNTIME, [start, end, step], 0))) }
@@ -87,14 +77,12 @@ entry_points! {
         { region::end() }
 
     // Loops over `long`.
-    GOMP_loop_dynamic_start
-    | GOMP_loop_nonmonotonic_dynamic_start
+    GOMP_loop_dynamic_start = DYNAMIC
+    | GOMP_loop_nonmonotonic_dynamic_start = DYNAMIC
+    | GOMP_loop_guided_start = GUIDED
+    | GOMP_loop_nonmonotonic_guided_start = GUIDED
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::long(DYNAMIC, [start, end, step], chunk)) }
-    GOMP_loop_guided_start
-    | GOMP_loop_nonmonotonic_guided_start
-        (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::long(GUIDED, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::long(SCHEDULE, [start, end, step], chunk)) }
     GOMP_loop_runtime_start
     | GOMP_loop_nonmonotonic_runtime_start
     | GOMP_loop_maybe_nonmonotonic_runtime_start
@@ -106,12 +94,10 @@ entry_points! {
         { first, last = loops::start(LoopSpec::long(schedule, [start, end, step], chunk)) }
 
     // Ordered loops over `long`.
-    GOMP_loop_ordered_dynamic_start
+    GOMP_loop_ordered_dynamic_start = DYNAMIC
+    | GOMP_loop_ordered_guided_start = GUIDED
         (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::ordered(DYNAMIC, end.abs_diff(start))) }
-    GOMP_loop_ordered_guided_start
-        (start: c_long, end: c_long, step: c_long, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::ordered(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(SCHEDULE, end.abs_diff(start))) }
     GOMP_loop_ordered_runtime_start
         (start: c_long, end: c_long, step: c_long, first: Opaque, last: Opaque)
         { first, last = loops::start(LoopSpec::ordered(RUNTIME, end.abs_diff(start))) }
@@ -121,12 +107,10 @@ entry_points! {
         { first, last = loops::start(LoopSpec::ordered(schedule, end.abs_diff(start))) }
 
     // Doacross loops over `long`. They wait only for chunks that are already handed out.
-    GOMP_loop_doacross_dynamic_start
+    GOMP_loop_doacross_dynamic_start = DYNAMIC
+    | GOMP_loop_doacross_guided_start = GUIDED
         (depth: c_uint, counts: Opaque, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::doacross(DYNAMIC)) }
-    GOMP_loop_doacross_guided_start
-        (depth: c_uint, counts: Opaque, chunk: c_long, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::doacross(GUIDED)) }
+        { first, last = loops::start(LoopSpec::doacross(SCHEDULE)) }
     GOMP_loop_doacross_runtime_start
         (depth: c_uint, counts: Opaque, first: Opaque, last: Opaque)
         { first, last = loops::start(LoopSpec::doacross(RUNTIME)) }
@@ -136,14 +120,12 @@ entry_points! {
         { first, last = loops::start(LoopSpec::doacross(schedule)) }
 
     // Loops over `unsigned long long`.
-    GOMP_loop_ull_dynamic_start
-    | GOMP_loop_ull_nonmonotonic_dynamic_start
+    GOMP_loop_ull_dynamic_start = DYNAMIC
+    | GOMP_loop_ull_nonmonotonic_dynamic_start = DYNAMIC
+    | GOMP_loop_ull_guided_start = GUIDED
+    | GOMP_loop_ull_nonmonotonic_guided_start = GUIDED
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::ull(DYNAMIC, up, [start, end, step], chunk)) }
-    GOMP_loop_ull_guided_start
-    | GOMP_loop_ull_nonmonotonic_guided_start
-        (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::ull(GUIDED, up, [start, end, step], chunk)) }
+        { first, last = loops::start(LoopSpec::ull(SCHEDULE, up, [start, end, step], chunk)) }
     GOMP_loop_ull_runtime_start
     | GOMP_loop_ull_nonmonotonic_runtime_start
     | GOMP_loop_ull_maybe_nonmonotonic_runtime_start
@@ -155,12 +137,10 @@ entry_points! {
         { first, last = loops::start(LoopSpec::ull(schedule, up, [start, end, step], chunk)) }
 
     // Ordered loops over `unsigned long long`.
-    GOMP_loop_ull_ordered_dynamic_start
+    GOMP_loop_ull_ordered_dynamic_start = DYNAMIC
+    | GOMP_loop_ull_ordered_guided_start = GUIDED
         (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::ordered(DYNAMIC, end.abs_diff(start))) }
-    GOMP_loop_ull_ordered_guided_start
-        (up: bool, start: u64, end: u64, step: u64, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::ordered(GUIDED, end.abs_diff(start))) }
+        { first, last = loops::start(LoopSpec::ordered(SCHEDULE, end.abs_diff(start))) }
     GOMP_loop_ull_ordered_runtime_start
         (up: bool, start: u64, end: u64, step: u64, first: Opaque, last: Opaque)
         { first, last = loops::start(LoopSpec::ordered(RUNTIME, end.abs_diff(start))) }
@@ -170,12 +150,10 @@ entry_points! {
         { first, last = loops::start(LoopSpec::ordered(schedule, end.abs_diff(start))) }
 
     // Doacross loops over `unsigned long long`.
-    GOMP_loop_ull_doacross_dynamic_start
+    GOMP_loop_ull_doacross_dynamic_start = DYNAMIC
+    | GOMP_loop_ull_doacross_guided_start = GUIDED
         (depth: c_uint, counts: Opaque, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::doacross(DYNAMIC)) }
-    GOMP_loop_ull_doacross_guided_start
-        (depth: c_uint, counts: Opaque, chunk: u64, first: Opaque, last: Opaque)
-        { first, last = loops::start(LoopSpec::doacross(GUIDED)) }
+        { first, last = loops::start(LoopSpec::doacross(SCHEDULE)) }
     GOMP_loop_ull_doacross_runtime_start
         (depth: c_uint, counts: Opaque, first: Opaque, last: Opaque)
         { first, last = loops::start(LoopSpec::doacross(RUNTIME)) }

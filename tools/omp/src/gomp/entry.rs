@@ -14,25 +14,20 @@ macro_rules! export {
             unreachable!("the linker has not replaced an entry point");
         }
 
-        #[allow(non_snake_case)]
-        mod $name {
-            use super::*;
+        std::arch::global_asm!(
+            concat!(".globl corral_", stringify!($name)),
+            concat!(".type corral_", stringify!($name), ", @function"),
+            concat!("corral_", stringify!($name), ":"),
+            ".cfi_startproc",
+            "movq xmm0, qword ptr [rsp]",
+            "jmp {handle}",
+            ".cfi_endproc",
+            handle = sym handle,
+        );
 
-            std::arch::global_asm!(
-                concat!(".globl corral_", stringify!($name)),
-                concat!(".type corral_", stringify!($name), ", @function"),
-                concat!("corral_", stringify!($name), ":"),
-                ".cfi_startproc",
-                "movq xmm0, qword ptr [rsp]",
-                "jmp {handle}",
-                ".cfi_endproc",
-                handle = sym handle,
-            );
-
-            unsafe extern "C" fn handle($($argument: $type,)* caller: f64) $(-> $result)? {
-                let $caller = Origin { code: caller.to_bits() as usize, symbol: Symbol::$name as usize };
-                $body
-            }
+        unsafe extern "C" fn handle($($argument: $type,)* caller: f64) $(-> $result)? {
+            let $caller = Origin { code: caller.to_bits() as usize, symbol: Symbol::$name as usize };
+            $body
         }
     };
 }
@@ -82,14 +77,23 @@ macro_rules! define {
 
 /// Takes rows of `names (parameters) { -> result: handler }`. A handler that hands out a chunk
 /// has `first, last =` before it instead, which names the two places for its bounds.
+/// `name = schedule` gives the handler that schedule as `SCHEDULE`.
 macro_rules! entry_points {
-    ($($($name:ident)|+ ($($parameters:tt)*) $handler:tt)+) => {
-        entry_points!(@rows $($($name)+; ($($parameters)*) $handler)+);
+    ($($($name:ident $(= $schedule:ident)?)|+ ($($parameters:tt)*) $handler:tt)+) => {
+        entry_points!(@rows $($($name $(= $schedule)?)+; ($($parameters)*) $handler)+);
     };
-    (@rows $($($name:ident)+; $parameters:tt $handler:tt)+) => {
+    (@rows $($($name:ident $(= $schedule:ident)?)+; $parameters:tt $handler:tt)+) => {
         symbols!($($($name)+)+);
 
-        $($(define!($name $parameters $handler);)+)+
+        $($(
+            #[allow(non_snake_case)]
+            mod $name {
+                use super::*;
+
+                $(const SCHEDULE: c_long = $schedule;)?
+                define!($name $parameters $handler);
+            }
+        )+)+
     };
 }
 

@@ -5,7 +5,7 @@
 use super::{loop_spec::LoopSpec, runtime::Runtime};
 use crate::{
     aid::{Chunk, Team, ThreadCursor},
-    device::DeviceHandle,
+    process::Process,
     setting::Aid,
     slot::OwnSlot,
 };
@@ -27,17 +27,13 @@ pub(super) struct ChunkDispatcher<'a> {
 }
 
 impl<'a> ChunkDispatcher<'a> {
-    pub(super) fn new(
-        aid: &'static Aid,
-        device: &'static DeviceHandle,
-        team: &'a Team,
-        size: u32,
-    ) -> Self {
-        Self {
+    /// `None` unless the user has asked for AID.
+    pub(super) fn new(process: &'static Process, team: &'a Team, size: u32) -> Option<Self> {
+        process.aid.as_ref().map(|aid| Self {
             aid,
-            slot: OwnSlot::get(device),
+            slot: OwnSlot::get(process.device()),
             cursor: RefCell::new(ThreadCursor::new(team, size, aid.min_chunk_ns)),
-        }
+        })
     }
 
     /// Enters the team's next loop, and returns whether AID schedules it.

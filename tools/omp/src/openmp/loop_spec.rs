@@ -47,12 +47,8 @@ impl LoopSpec {
     }
 
     /// A loop over `unsigned long long`.
-    pub(crate) fn ull(
-        schedule: c_long,
-        up: bool,
-        [start, end, step]: [u64; 3],
-        chunk: u64,
-    ) -> Self {
+    pub(crate) fn ull(schedule: c_long, up: bool, bounds: [u64; 3], chunk: u64) -> Self {
+        let [start, end, step] = bounds;
         Self {
             range: end.abs_diff(start),
             space: Space::unsigned(up, start, end, step),

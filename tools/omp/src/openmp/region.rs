@@ -157,11 +157,9 @@ impl Region {
             shrinker.note_team(team_size);
         }
         let covered = number == 0 && self.outer == Some(true);
-        let dispatcher =
-            |aid| ChunkDispatcher::new(aid, process.device(), &self.aid_team, team_size);
         let member = Member {
             state: ThreadState::new(&process.semaphore, &self.team, covered),
-            dispatcher: process.aid.as_ref().map(dispatcher),
+            dispatcher: ChunkDispatcher::new(process, &self.aid_team, team_size),
             process,
             runtime: self.runtime(),
             code: self.code,
