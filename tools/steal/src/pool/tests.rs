@@ -117,28 +117,19 @@ fn a_worker_mugs_before_it_steals() {
     let pool = Pool::new(Settings::with_threads(2)).unwrap();
     let (events, may_go_on) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let log = |event| lock(&events).push(event);
-    let until_suspension = || {
-        log("started");
-        eventually(|| pool.runtime().tokens.suspended(0) == 1);
-    };
-    let suspended = || {
+    let owner = || {
+        eventually(|| may_go_on.load(SeqCst));
         pool.set_limit(1);
         // The push is the boundary at which this worker loses its core.
         join(|| log("mugged"), || log("stealable"));
     };
-    pool.install(|| {
-        join(
-            || {
-                eventually(|| may_go_on.load(SeqCst));
-                suspended();
-            },
-            || {
-                log("thief");
-                may_go_on.store(true, SeqCst);
-                until_suspension();
-            },
-        )
-    });
+    let thief = || {
+        log("thief");
+        may_go_on.store(true, SeqCst);
+        log("started");
+        eventually(|| pool.runtime().tokens.suspended(0) == 1);
+    };
+    pool.install(|| join(owner, thief));
     assert_eq!(*lock(&events), ["thief", "started", "mugged", "stealable"]);
 }
 
