@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use corral_io::escape::quoted;
 use nix::unistd::{getgrouplist, setgid, setgroups, setuid, Gid, Uid, User};
 use std::os::unix::process::CommandExt;
-use std::{env, ffi::CString, io, path::PathBuf, process::Command};
+use std::{env, ffi::CString, path::PathBuf, process::Command};
 
 /// What sudo sets to describe itself or root, and a program of the user's must not rely on.
 const SUDO_VARIABLES: [&str; 6] = [
@@ -26,7 +26,7 @@ pub struct Account {
     shell: PathBuf,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Credentials {
     pub uid: u32,
     pub gid: u32,
@@ -38,13 +38,18 @@ pub fn is_root() -> bool {
 }
 
 impl Credentials {
-    /// Becomes this user for good. It may be called between `fork` and `exec`.
+    /// Has `command` become this user for good, after its earlier `pre_exec` steps.
     ///
     /// `Command::uid` would drop the user's groups, and come before a move into a cgroup.
-    pub(crate) fn switch_to(&self) -> io::Result<()> {
-        setgroups(&self.groups)?;
-        setgid(self.gid.into())?;
-        Ok(setuid(self.uid.into())?)
+    pub(crate) fn apply_to(&self, command: &mut Command) {
+        let Self { uid, gid, groups } = self.clone();
+        let switch = move || {
+            setgroups(&groups)?;
+            setgid(gid.into())?;
+            Ok(setuid(uid.into())?)
+        };
+        // SAFETY: `switch` only makes system calls. It neither allocates nor takes a lock.
+        unsafe { command.pre_exec(switch) };
     }
 }
 
@@ -63,9 +68,7 @@ impl Account {
     /// Has `command` run with this user's ids, groups and variables, by `spawn` or by `exec`.
     pub fn apply_to(&self, command: &mut Command) {
         self.set_environment(command);
-        let credentials = self.credentials.clone();
-        // SAFETY: `switch_to` only makes system calls. It neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || credentials.switch_to()) };
+        self.credentials.apply_to(command);
     }
 
     pub(crate) fn set_environment(&self, command: &mut Command) {

@@ -56,11 +56,6 @@ impl Cgroup {
         })
     }
 
-    pub fn threads(&self) -> Result<Vec<u32>> {
-        let list = self.read("cgroup.threads")?;
-        list.lines().map(|tid| Ok(tid.parse()?)).collect()
-    }
-
     pub fn is_populated(&self) -> Result<bool> {
         Ok(self.read("cgroup.events")?.contains("populated 1"))
     }

@@ -14,7 +14,7 @@ mod watchdog;
 
 pub use launch_env::{LaunchEnv, Preload};
 
-use crate::results::{Outcome, Results, Step};
+use crate::results::{Outcome, Results, Step, Trial};
 use crate::schedule::schedule;
 use crate::workload::Workload;
 use anyhow::{Context, Result};
@@ -22,7 +22,6 @@ use corral_control::Interruption;
 use machine::Machine;
 use progress::Progress;
 use std::time::SystemTime;
-use trial::Runner;
 
 /// A workload that is ready to run. Dropping it puts the machine back.
 pub struct Comparison {
@@ -96,13 +95,6 @@ impl Comparison {
         let workload = &self.results.workload;
         let steps = steps(workload, self.results.is_hybrid());
         let progress = Progress::new(steps.len());
-        let runner = Runner {
-            workload,
-            host: &self.results.host,
-            launch_env: &self.launch_env,
-            machine: &self.machine,
-            interruption: &self.interruption,
-        };
         for (index, (repeat, step)) in steps.into_iter().enumerate() {
             self.interruption.check()?;
             let title = step.title(workload);
@@ -111,7 +103,15 @@ impl Comparison {
                 _ => format!("repeat {} of {}: {title}", repeat + 1, workload.repeats),
             };
             progress.begin(index, &status);
-            let (trial, outcome) = runner.run(repeat, step, &progress);
+            let mut trial = Trial {
+                repeat,
+                step,
+                is_complete: false,
+                runs: vec![Vec::new(); step.members(workload).len()],
+                load: Vec::new(),
+            };
+            let outcome = self.measure(&mut trial, &progress);
+            trial.is_complete = outcome.is_ok();
             self.results.trials.push(trial);
             outcome.context(title)?;
         }

@@ -9,12 +9,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 pub(crate) const HOSTILE: &str = "<script>\u{1b}[2J\n&";
 
-/// The workload of a file called `w`, whose first line is the version.
+/// The workload of a file called `w`.
+pub(crate) fn parse(text: &str) -> anyhow::Result<Workload> {
+    Workload::from_toml("w".into(), &corral_control::toml::parse("w", text)?)
+}
+
+/// The same, with the version as its first line.
 pub(crate) fn workload(text: &str) -> Workload {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("w");
-    std::fs::write(&path, format!("version = 1\n{text}")).unwrap();
-    Workload::read(&path).unwrap()
+    parse(&format!("version = 1\n{text}")).unwrap()
 }
 
 pub(crate) fn trial(repeat: usize, step: Step, walls: &[&[f64]], scale: f64) -> Trial {
@@ -61,7 +63,7 @@ pub(crate) fn example() -> Results {
             ..HostInfo::default()
         },
         start: UNIX_EPOCH + Duration::from_secs(1_000_000_000),
-        parameters: vec![Vec::new(), vec![("hsp.model".into(), HOSTILE.into())]],
+        parameters: vec![[].into(), [("hsp.model".into(), HOSTILE.into())].into()],
         notes: Vec::new(),
         trials,
         outcome: Outcome::Complete,

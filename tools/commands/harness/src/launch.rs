@@ -66,7 +66,7 @@ pub fn start<'a>(
     cgroup: &'a Cgroup,
     placement: Placement,
 ) -> Result<Running<'a>> {
-    placement.apply_to(&mut command, Some(cgroup))?;
+    placement.apply_to(&mut command, cgroup)?;
     let before = cgroup.usage()?;
     let start = Instant::now();
     let child = command.spawn();
@@ -81,14 +81,11 @@ pub fn start<'a>(
 
 impl Placement {
     /// Has `command` place itself between `fork` and `exec`.
-    pub(crate) fn apply_to(self, command: &mut Command, cgroup: Option<&Cgroup>) -> Result<()> {
-        let procs_file = cgroup.map(|cgroup| cgroup.open_for_writing("cgroup.procs"));
-        let mut procs_file = procs_file.transpose()?;
+    fn apply_to(self, command: &mut Command, cgroup: &Cgroup) -> Result<()> {
+        let mut procs_file = cgroup.open_for_writing("cgroup.procs")?;
         let place = move || {
             // The cgroup goes first, since the cpuset that the process leaves may lack the CPUs.
-            if let Some(procs_file) = &mut procs_file {
-                procs_file.write_all(b"0")?;
-            }
+            procs_file.write_all(b"0")?;
             if let Some(cpus) = &self.cpus {
                 set_affinity(cpus.iter().copied())?;
             }
@@ -99,10 +96,13 @@ impl Placement {
                     return Err(io::Error::last_os_error());
                 }
             }
-            self.user.as_ref().map_or(Ok(()), Credentials::switch_to)
+            Ok(())
         };
         // SAFETY: `place` only makes system calls. It neither allocates nor takes a lock.
         unsafe { command.pre_exec(place) };
+        if let Some(user) = &self.user {
+            user.apply_to(command);
+        }
         Ok(())
     }
 }

@@ -11,31 +11,38 @@ use crate::launch::{Run, Running};
 use anyhow::{Context, Result};
 use rustix::process::{kill_process, Pid, Signal};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{mpsc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 /// How often the slowest program runs in a mix whose result is reported.
 pub const FULL_RUNS: usize = 3;
 
-/// Which job has finished, and how.
-type Finished = (usize, Result<Run>);
+/// A program that runs again and again.
+struct Job<'a> {
+    cgroup: &'a Cgroup,
+    /// The process of the current run, which may have left the cgroup.
+    pid: Mutex<Option<Pid>>,
+}
 
-/// The process of a job's current run, which may have left its cgroup.
-#[derive(Default)]
-struct MainProcess(Mutex<Option<Pid>>);
-
-impl MainProcess {
-    fn set(&self, running: Option<&Running<'_>>) {
-        let pid = running.and_then(|running| Pid::from_raw(running.pid() as i32));
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = pid;
+impl Job<'_> {
+    /// Waits for a run, which [`Self::kill`] can reach meanwhile.
+    fn finish(&self, running: Running<'_>, is_over: &AtomicBool) -> Result<Run> {
+        let set_pid = |pid| *self.pid.lock().unwrap_or_else(PoisonError::into_inner) = pid;
+        set_pid(Pid::from_raw(running.pid() as i32));
+        // The mix may have ended just before the program entered its cgroup.
+        if is_over.load(Ordering::SeqCst) {
+            self.kill()?;
+        }
+        let exited = running.await_exit();
+        set_pid(None);
+        exited?;
+        running.finish()
     }
 
-    /// Kills it, and all that is in `cgroup`.
-    fn kill(&self, cgroup: &Cgroup) -> Result<()> {
-        let emptied = cgroup.kill();
-        if let Some(pid) = *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+    fn kill(&self) -> Result<()> {
+        let emptied = self.cgroup.kill();
+        if let Some(pid) = *self.pid.lock().unwrap_or_else(PoisonError::into_inner) {
             kill_process(pid, Signal::KILL)?;
         }
         emptied
@@ -87,69 +94,39 @@ pub fn run<'a>(
     cgroups: &[&Cgroup],
     tally: &mut Tally,
     start: impl Fn(usize, usize) -> Result<Running<'a>> + Sync,
-    watch: impl FnMut(&Tally) -> Result<Duration>,
-) -> Result<()> {
-    let (over, start) = (&AtomicBool::new(false), &start);
-    let (sender, receiver) = mpsc::channel();
-    let jobs = Vec::from_iter(
-        cgroups
-            .iter()
-            .map(|&cgroup| (cgroup, MainProcess::default())),
-    );
-    thread::scope(|scope| {
-        let mut numbered = jobs.iter().enumerate();
-        let started = numbered.try_for_each(|(job, (cgroup, process))| {
-            let sender = sender.clone();
-            let work = move || keep_running(job, cgroup, process, start, over, &sender);
-            thread::Builder::new().spawn_scoped(scope, work).map(drop)
-        });
-        let started = started.context("cannot start a thread for each program");
-        let outcome = started.and_then(|()| collect(&receiver, tally, watch));
-        over.store(true, Ordering::SeqCst);
-        let killed = jobs.iter().map(|(cgroup, process)| process.kill(cgroup));
-        killed.fold(outcome, Result::and)
-    })
-}
-
-fn collect(
-    finished: &Receiver<Finished>,
-    tally: &mut Tally,
     mut watch: impl FnMut(&Tally) -> Result<Duration>,
 ) -> Result<()> {
-    while !tally.is_over() {
-        if let Ok((job, run)) = finished.recv_timeout(watch(tally)?) {
-            let run = run.inspect_err(|_| tally.failed = Some(job))?;
-            tally.record(job, run);
-        }
-    }
-    Ok(())
-}
-
-fn keep_running<'a>(
-    job: usize,
-    cgroup: &Cgroup,
-    process: &MainProcess,
-    start: impl Fn(usize, usize) -> Result<Running<'a>>,
-    over: &AtomicBool,
-    finished: &Sender<Finished>,
-) {
-    for attempt in 0.. {
-        let run = start(job, attempt).and_then(|running| {
-            process.set(Some(&running));
-            // The mix may have ended just before the program entered its cgroup.
-            if over.load(Ordering::SeqCst) {
-                process.kill(cgroup)?;
+    let jobs = Vec::from_iter(cgroups.iter().map(|cgroup| Job {
+        cgroup,
+        pid: Mutex::default(),
+    }));
+    let (is_over, (sender, finished)) = (AtomicBool::new(false), mpsc::channel());
+    let keep_running = |job: usize| {
+        for attempt in 0.. {
+            let run = start(job, attempt).and_then(|running| jobs[job].finish(running, &is_over));
+            let failed = run.is_err();
+            if sender.send((job, run)).is_err() || failed || is_over.load(Ordering::SeqCst) {
+                return;
             }
-            let exited = running.await_exit();
-            process.set(None);
-            exited?;
-            running.finish()
-        });
-        let failed = run.is_err();
-        if finished.send((job, run)).is_err() || failed || over.load(Ordering::SeqCst) {
-            return;
         }
-    }
+    };
+    let collect = |()| {
+        while !tally.is_over() {
+            if let Ok((job, run)) = finished.recv_timeout(watch(tally)?) {
+                let run = run.inspect_err(|_| tally.failed = Some(job))?;
+                tally.record(job, run);
+            }
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let spawn = |job| thread::Builder::new().spawn_scoped(scope, move || keep_running(job));
+        let started = (0..jobs.len()).try_for_each(|job| spawn(job).map(drop));
+        let started = started.context("cannot start a thread for each program");
+        let outcome = started.and_then(collect);
+        is_over.store(true, Ordering::SeqCst);
+        jobs.iter().map(Job::kill).fold(outcome, Result::and)
+    })
 }
 
 /// One program's runs in one mix, in brief.

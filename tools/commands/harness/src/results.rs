@@ -6,7 +6,7 @@ use crate::launch::Run;
 use crate::workload::{Member, Service, Workload};
 use corral::CpuSet;
 use corral_io::escape::printable;
-use std::{cell::OnceCell, time::SystemTime};
+use std::{collections::BTreeMap, sync::OnceLock, time::SystemTime};
 
 /// The index of stock Linux among the variants.
 pub(crate) const STOCK: usize = 0;
@@ -70,14 +70,14 @@ pub struct Results {
     pub(crate) host: HostInfo,
     pub(crate) start: SystemTime,
     /// For each variant, the value of every `PLUGIN.PARAMETER`.
-    pub(crate) parameters: Vec<Vec<(String, String)>>,
+    pub(crate) parameters: Vec<BTreeMap<String, String>>,
     /// What the reader should know, fit to print.
     pub(crate) notes: Vec<String>,
     /// In the order in which they ran.
     pub(crate) trials: Vec<Trial>,
     pub outcome: Outcome,
     /// The largest significant p-value, if any. The first verdict works it out, after all trials.
-    pub(crate) significance: OnceCell<Option<f64>>,
+    pub(crate) significance: OnceLock<Option<f64>>,
 }
 
 impl Step {
@@ -133,10 +133,8 @@ impl Results {
 
     /// Whether any run has finished, other than to warm up.
     pub fn has_runs(&self) -> bool {
-        let mut first = self
-            .trials_of(Step::ServiceAlone)
-            .chain(self.trials_of(Step::Alone(0)));
-        first.next().is_some()
+        let has_finished = |step| self.trials_of(step).next().is_some();
+        has_finished(Step::ServiceAlone) || has_finished(Step::Alone(0))
     }
 
     /// Whether a mix has finished, which gives slowdowns.

@@ -22,7 +22,7 @@ use corral_io::escape::{printable, printable_path, quoted};
 use program::{ProgramTable, Timeout};
 use serde::Deserialize;
 use service::{LoadTable, ServiceTable};
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 use values::{Count, Cpus, Word};
 use variant::VariantTable;
 
@@ -33,7 +33,7 @@ const MAX_COPIES: usize = 1024;
 const MAX_VARIANTS: usize = 32;
 
 /// Variables, and their values.
-pub type Environment = Vec<(String, String)>;
+pub type Environment = BTreeMap<String, String>;
 
 pub struct Workload {
     /// The name of the file, fit to print.

@@ -117,8 +117,9 @@ impl Probe<'_> {
 
     /// Whether `shell` succeeded, and its standard error.
     fn run(&self, mut shell: Command) -> Result<(bool, String)> {
-        let placement = self.env.placement(self.program, None);
-        placement.apply_to(&mut shell, None)?;
+        if let Some(account) = self.env.account(self.program) {
+            account.credentials.apply_to(&mut shell);
+        }
         let output = shell.output().context("cannot start a shell to check it")?;
         let stderr = printable(String::from_utf8_lossy(&output.stderr).trim());
         Ok((output.status.success(), stderr))

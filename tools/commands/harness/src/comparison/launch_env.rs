@@ -63,10 +63,11 @@ impl LaunchEnv {
         }
     }
 
-    pub(super) fn placement(&self, program: &Program, cpus: Option<CpuSet>) -> Placement {
+    /// The CPUs are always set, because the program leaves our cpuset for its cgroup.
+    pub(super) fn placement(&self, program: &Program, cpus: CpuSet) -> Placement {
         Placement {
             has_idle_policy: false,
-            cpus: cpus.map(|cpus| cpus.iter().map(|cpu| cpu as usize).collect()),
+            cpus: Some(cpus.iter().map(|cpu| cpu as usize).collect()),
             user: self.account(program).map(|user| user.credentials.clone()),
         }
     }
@@ -84,7 +85,7 @@ impl LaunchEnv {
         if let Some((directory, _)) = &program.directory {
             command.current_dir(directory);
         }
-        command.envs(program.environment.iter().cloned());
+        command.envs(&program.environment);
         command
     }
 
@@ -95,8 +96,7 @@ impl LaunchEnv {
             Invocation::Shell(line) => (SHELL, vec!["-c".into(), line.clone()]),
         };
         let mut command = self.base_command(executable, program);
-        command.args(arguments);
-        command.envs(variant.environment.iter().cloned());
+        command.args(arguments).envs(&variant.environment);
         if program.preload && !self.preload.is_empty() {
             self.add_preload(&mut command);
             set_wait_policy(&mut command);

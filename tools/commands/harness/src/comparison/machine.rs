@@ -10,10 +10,10 @@ use crate::results::HostInfo;
 use crate::workload::{Variant, Workload};
 use anyhow::{bail, ensure, Context, Result};
 use corral::{CpuSet, Device};
-use corral_control::{sysfs, PluginSpec, Transaction};
+use corral_control::{rules::Rule, sysfs, PluginSpec, Transaction};
 use procfs::{CpuInfo, Current};
 use rustix::process::{getrlimit, setrlimit, Resource};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
 use std::{thread, time::Duration};
 
@@ -21,8 +21,6 @@ const CGROUP: &str = "corral-compare";
 /// Each child of these is an application. A rule for each child could exceed the kernel's limit.
 const LENDERS: &str = "corral-compare/lenders";
 const BORROWERS: &str = "corral-compare/borrowers";
-/// The file that takes each rule, and the cgroup whose children the rule names.
-const RULES: [(&str, &str); 2] = [("attach", LENDERS), ("borrow", BORROWERS)];
 
 /// Corral with no active plugin, and a cgroup for each member of a mix, the service and its load.
 ///
@@ -37,16 +35,6 @@ pub(super) struct Machine {
     _lock: Lock,
 }
 
-/// The plugins of one variant, for as long as they are active.
-pub(super) struct ActivePlugins {
-    _rules: Option<Rules>,
-    transaction: Transaction,
-    names: BTreeSet<String>,
-}
-
-/// The rules that hand the programs to the plugins. They are removed on drop.
-struct Rules;
-
 impl Machine {
     pub(super) fn take_over(workload: &Workload) -> Result<Self> {
         let lock = Lock::for_measurement("compare")?;
@@ -54,7 +42,10 @@ impl Machine {
         allow_open_files(members.len())?;
         // With the lock held, these can only be from a comparison that was killed.
         Cgroup::remove_leftover(CGROUP)?;
-        drop(Rules);
+        for rule in rules() {
+            // This fails only if the rule is not there.
+            let _ = sysfs::write("detach", rule.subject);
+        }
 
         let mut transaction = Transaction::default();
         transaction.load_core()?;
@@ -81,7 +72,8 @@ impl Machine {
 
     /// A pid rule or an exclusion beats ours, and the plugins would not see the programs.
     fn check_rule(&self) -> Result<()> {
-        let (_rules, cgroup) = (Rules::add()?, &self.cgroups[0]);
+        let (mut transaction, cgroup) = (Transaction::default(), &self.cgroups[0]);
+        add_rules(&mut transaction)?;
         let mut shell = Command::new(SHELL);
         shell.args(["-c", "read line"]).stdin(Stdio::piped());
         let waiter = launch::start(SHELL, shell, cgroup, Placement::default())?;
@@ -110,31 +102,19 @@ impl Machine {
     }
 
     /// Loads the plugins of `variant` and starts them once. Returns all their parameters.
-    pub(super) fn dry_run(&mut self, variant: &Variant) -> Result<Vec<(String, String)>> {
+    pub(super) fn dry_run(&mut self, variant: &Variant) -> Result<BTreeMap<String, String>> {
         for plugin in &variant.plugins {
             self.transaction.load(plugin.name())?;
         }
-        let plugins = self.activate(variant)?;
-        let mut values = Vec::new();
+        let activation = activate(variant)?;
+        let mut values = BTreeMap::new();
         for plugin in variant.plugins.iter().map(PluginSpec::name) {
             for parameter in sysfs::parameters(plugin)? {
                 let value = sysfs::read(&format!("plugins/{plugin}/{parameter}"))?;
-                values.push((format!("{plugin}.{parameter}"), value));
+                values.insert(format!("{plugin}.{parameter}"), value);
             }
         }
-        plugins.deactivate().map(|()| values)
-    }
-
-    /// The plugins start afresh, and know nothing of earlier mixes.
-    pub(super) fn activate(&self, variant: &Variant) -> Result<ActivePlugins> {
-        let mut transaction = Transaction::default();
-        transaction.switch(&variant.plugins)?;
-        let names = variant.plugins.iter().map(PluginSpec::name);
-        Ok(ActivePlugins {
-            _rules: (!variant.plugins.is_empty()).then(Rules::add).transpose()?,
-            transaction,
-            names: names.map(String::from).collect(),
-        })
+        activation.roll_back().map(|()| values)
     }
 
     pub(super) fn host_info(&self) -> Result<HostInfo> {
@@ -160,42 +140,36 @@ impl Machine {
     }
 }
 
-impl ActivePlugins {
-    /// A time taken after a plugin was ejected or switched would not be this variant's.
-    pub(super) fn ensure_unchanged(&self) -> Result<()> {
-        ensure!(
-            BTreeSet::from_iter(sysfs::plugins()?) == self.names,
-            "the plugins changed meanwhile: plugin is now {}, and last_exit {:?}",
-            sysfs::read::<String>("plugin")?,
-            sysfs::read::<String>("last_exit")?
-        );
-        Ok(())
+/// Hands the programs to the plugins of `variant`, until the transaction is rolled back. The
+/// plugins start afresh, and know nothing of earlier mixes.
+pub(super) fn activate(variant: &Variant) -> Result<Transaction> {
+    let mut transaction = Transaction::default();
+    transaction.switch(&variant.plugins)?;
+    if !variant.plugins.is_empty() {
+        add_rules(&mut transaction)?;
     }
-
-    pub(super) fn deactivate(self) -> Result<()> {
-        drop(self._rules);
-        self.transaction.roll_back()
-    }
+    Ok(transaction)
 }
 
-impl Rules {
-    fn add() -> Result<Self> {
-        // If the second rule is refused, dropping this removes the first.
-        let rules = Self;
-        for (file, parent) in RULES {
-            sysfs::write(file, format!("/{parent}/*"))?;
-        }
-        Ok(rules)
-    }
+/// A time taken after a plugin was ejected or switched would not be this variant's.
+pub(super) fn ensure_active(variant: &Variant) -> Result<()> {
+    let names = variant.plugins.iter().map(|plugin| plugin.name().into());
+    ensure!(
+        BTreeSet::from_iter(sysfs::plugins()?) == names.collect(),
+        "the plugins changed meanwhile: plugin is now {}, and last_exit {:?}",
+        sysfs::read::<String>("plugin")?,
+        sysfs::read::<String>("last_exit")?
+    );
+    Ok(())
 }
 
-impl Drop for Rules {
-    fn drop(&mut self) {
-        for (_, parent) in RULES {
-            // This fails only if the rule is not there.
-            let _ = sysfs::write("detach", format!("/{parent}/*"));
-        }
-    }
+fn rules() -> [Rule; 2] {
+    let rule = |kind, parent| Rule::new(kind, format!("/{parent}/*"));
+    [rule("attach", LENDERS), rule("borrow", BORROWERS)]
+}
+
+fn add_rules(changes: &mut Transaction) -> Result<()> {
+    rules().iter().try_for_each(|rule| changes.add_rule(rule))
 }
 
 fn device() -> Result<Device> {

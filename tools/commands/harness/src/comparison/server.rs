@@ -2,13 +2,12 @@
 
 //! Starts the service for a trial, waits until it is ready, and stops it.
 
-use super::{capture::Capture, trial::Runner};
+use super::{capture::Capture, Comparison};
 use crate::cgroup::Cgroup;
 use crate::launch::{self, Running};
 use crate::workload::{Program, Service, Variant};
 use anyhow::{anyhow, ensure, Error, Result};
 use corral_io::escape::quoted;
-use std::fs::File;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -25,7 +24,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// All that it takes to start the service.
 pub(super) struct Launcher<'a> {
-    pub(super) runner: &'a Runner<'a>,
+    pub(super) comparison: &'a Comparison,
     pub(super) service: &'a Service,
     pub(super) variant: &'a Variant,
 }
@@ -53,11 +52,10 @@ impl<'a> Launcher<'a> {
         );
 
         let (stdout, stderr) = (Capture::stdout()?, Capture::stderr()?);
-        let streams = (stdout.reset()?, stderr.reset()?);
-        let cgroup = &self.runner.machine.service_cgroup;
+        let cgroup = &self.comparison.machine.service_cgroup;
         let mut server = Server {
             name,
-            running: self.launch(&self.service.server, cgroup, streams)?,
+            running: self.launch(&self.service.server, cgroup, [&stdout, &stderr])?,
             cgroup,
             stdout,
             stderr,
@@ -84,12 +82,11 @@ impl<'a> Launcher<'a> {
         timeout: Duration,
         mut watch: impl FnMut() -> Result<()>,
     ) -> Result<bool> {
-        let streams = (output.reset()?, output.reset()?);
         // The load has not started, so its cgroup is free.
-        let cgroup = &self.runner.machine.load_cgroup;
-        let mut probe = self.launch(&self.service.ready, cgroup, streams)?;
+        let cgroup = &self.comparison.machine.load_cgroup;
+        let mut probe = self.launch(&self.service.ready, cgroup, [output; 2])?;
         let waited = wait_until(timeout.max(MIN_PROBE_TIMEOUT), || {
-            self.runner.interruption.check()?;
+            self.comparison.interruption.check()?;
             watch()?;
             output.trim();
             Ok(probe.exit_status()?.is_some())
@@ -104,13 +101,13 @@ impl<'a> Launcher<'a> {
         &self,
         program: &'a Program,
         cgroup: &'a Cgroup,
-        (stdout, stderr): (File, File),
+        [stdout, stderr]: [&Capture; 2],
     ) -> Result<Running<'a>> {
-        let launch_env = self.runner.launch_env;
+        let launch_env = &self.comparison.launch_env;
         let mut command = launch_env.command(program, self.variant);
-        command.stdout(stdout).stderr(stderr);
-        let cpus = program.cpus_or(self.runner.host.cpus);
-        let placement = launch_env.placement(program, Some(cpus));
+        command.stdout(stdout.reset()?).stderr(stderr.reset()?);
+        let cpus = program.cpus_or(self.comparison.results.host.cpus);
+        let placement = launch_env.placement(program, cpus);
         launch::start(&program.name, command, cgroup, placement)
     }
 }

@@ -2,17 +2,16 @@
 
 //! Runs one trial: a program or the service alone, or the mix under one variant.
 
-use super::machine::Machine;
 use super::server::{Launcher, Server};
-use super::{capture::Capture, load::LatencyLog, progress::Progress, LaunchEnv};
+use super::{capture::Capture, load::LatencyLog, progress::Progress};
+use super::{machine, Comparison, LaunchEnv};
 use crate::cgroup::Cgroup;
 use crate::launch::{self, Running};
 use crate::mix::{self, Tally};
-use crate::results::{HostInfo, LoadRun, Step, Trial, STOCK};
-use crate::workload::{Program, Variant, Workload};
+use crate::results::{LoadRun, Step, Trial, STOCK};
+use crate::workload::{Program, Variant};
 use anyhow::{anyhow, ensure, Result};
 use corral::CpuSet;
-use corral_control::Interruption;
 use corral_io::escape::quoted;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -22,14 +21,6 @@ const POLL: Duration = Duration::from_millis(200);
 
 /// In one mix, of all programs. It bounds the memory, and the size of the raw runs.
 const MAX_RUNS: usize = 100_000;
-
-pub(super) struct Runner<'a> {
-    pub(super) workload: &'a Workload,
-    pub(super) host: &'a HostInfo,
-    pub(super) launch_env: &'a LaunchEnv,
-    pub(super) machine: &'a Machine,
-    pub(super) interruption: &'a Interruption,
-}
 
 /// What runs again and again in a trial: a member, or the load generator.
 struct Job<'a> {
@@ -46,38 +37,20 @@ struct Job<'a> {
     started: Mutex<Instant>,
 }
 
-impl Runner<'_> {
-    /// The trial has the finished runs, also if it is cut short.
-    pub(super) fn run(
-        &self,
-        repeat: usize,
-        step: Step,
-        progress: &Progress,
-    ) -> (Trial, Result<()>) {
-        let mut trial = Trial {
-            repeat,
-            step,
-            is_complete: false,
-            runs: vec![Vec::new(); step.members(self.workload).len()],
-            load: Vec::new(),
-        };
-        let outcome = self.measure(&mut trial, progress);
-        trial.is_complete = outcome.is_ok();
-        (trial, outcome)
-    }
-
-    fn measure(&self, trial: &mut Trial, progress: &Progress) -> Result<()> {
-        let step = trial.step;
+impl Comparison {
+    /// Runs `trial`, which gets the finished runs also if it is cut short.
+    pub(super) fn measure(&self, trial: &mut Trial, progress: &Progress) -> Result<()> {
+        let (step, workload) = (trial.step, &self.results.workload);
         let (variant, needed) = match step {
-            Step::Mix(variant) => (variant, self.workload.runs),
+            Step::Mix(variant) => (variant, workload.runs),
             // As in a mix, only the first of the load's runs meets a service that has just started.
-            Step::ServiceAlone => (STOCK, self.workload.runs),
+            Step::ServiceAlone => (STOCK, workload.runs),
             _ => (STOCK, 1),
         };
-        let variant = &self.workload.variants[variant];
-        let plugins = self.machine.activate(variant)?;
-        let launcher = step.service(self.workload).map(|service| Launcher {
-            runner: self,
+        let variant = &workload.variants[variant];
+        let activation = machine::activate(variant)?;
+        let launcher = step.service(workload).map(|service| Launcher {
+            comparison: self,
             service,
             variant,
         });
@@ -85,10 +58,10 @@ impl Runner<'_> {
         let jobs = self.jobs(step)?;
 
         let mut tally = Tally::new(jobs.len(), needed);
-        let start = |job: usize, attempt| self.start(&jobs[job], attempt, variant);
+        let start = |job: usize, attempt| jobs[job].start(&self.launch_env, variant, attempt);
         let watch = |tally: &Tally| {
             self.interruption.check()?;
-            plugins.ensure_unchanged()?;
+            machine::ensure_active(variant)?;
             server.iter_mut().try_for_each(Server::watch)?;
             jobs.iter().try_for_each(Job::watch)?;
             check_size(tally, &jobs)?;
@@ -104,24 +77,23 @@ impl Runner<'_> {
         }
         let outcome = outcome.and_then(|()| server.iter_mut().try_for_each(Server::watch));
         outcome.and(record(trial, jobs, tally))?;
-        plugins.ensure_unchanged()?;
+        machine::ensure_active(variant)?;
         drop(server);
-        plugins.deactivate()
+        activation.roll_back()
     }
 
     /// The members of `step`, and then the load generator. That restarts as the members do, so
     /// each side has the other for all of the runs that count.
     fn jobs(&self, step: Step) -> Result<Vec<Job<'_>>> {
-        let mut jobs = Vec::new();
-        let members = step.members(self.workload).into_iter();
-        for (member, cgroup) in members.zip(&self.machine.cgroups) {
-            let program = &self.workload.programs[member.program];
+        let (workload, mut jobs) = (&self.results.workload, Vec::new());
+        for (member, cgroup) in step.members(workload).iter().zip(&self.machine.cgroups) {
+            let program = &workload.programs[member.program];
             jobs.push(Job {
                 copy: member.copy,
                 ..self.job(program, cgroup, step)?
             });
         }
-        if let Some(service) = step.service(self.workload) {
+        if let Some(service) = step.service(workload) {
             let log = LatencyLog::new(service)?;
             jobs.push(Job {
                 name: log.name.clone(),
@@ -133,15 +105,13 @@ impl Runner<'_> {
     }
 
     fn job<'a>(&self, program: &'a Program, cgroup: &'a Cgroup, step: Step) -> Result<Job<'a>> {
-        let (mut cpus, small) = (program.cpus_or(self.host.cpus), self.host.small_cpus);
-        if let Step::Small(_) = step {
-            let own_small = cpus.intersection(&small);
-            cpus = if own_small.is_empty() {
-                small
-            } else {
-                own_small
-            };
-        }
+        let host = &self.results.host;
+        let own = program.cpus_or(host.cpus);
+        let cpus = match (step, own.intersection(&host.small_cpus)) {
+            (Step::Small(_), own_small) if own_small.is_empty() => host.small_cpus,
+            (Step::Small(_), own_small) => own_small,
+            _ => own,
+        };
         Ok(Job {
             program,
             copy: 1,
@@ -153,33 +123,27 @@ impl Runner<'_> {
             started: Mutex::new(Instant::now()),
         })
     }
-
-    /// `attempt` counts from 0, so it is also the number of runs that the job has finished.
-    fn start<'a>(
-        &self,
-        job: &'a Job<'_>,
-        attempt: usize,
-        variant: &Variant,
-    ) -> Result<Running<'a>> {
-        // What the last run has left in the background would add to the load.
-        if job.cgroup.is_populated()? {
-            job.cgroup.kill()?;
-        }
-        let mut command = self.launch_env.command(job.program, variant);
-        if let Some(log) = &job.log {
-            log.catch_up(attempt)?;
-            command.stdout(log.stdout.reset()?);
-        }
-        command.env("CORRAL_COPY", job.copy.to_string());
-        command.stderr(job.stderr.reset()?);
-        *job.started() = Instant::now();
-        // Always set, because the program leaves our cpuset for its cgroup.
-        let placement = self.launch_env.placement(job.program, Some(job.cpus));
-        launch::start(&job.name, command, job.cgroup, placement)
-    }
 }
 
 impl Job<'_> {
+    /// `attempt` counts from 0, so it is also the number of runs that the job has finished.
+    fn start(&self, env: &LaunchEnv, variant: &Variant, attempt: usize) -> Result<Running<'_>> {
+        // What the last run has left in the background would add to the load.
+        if self.cgroup.is_populated()? {
+            self.cgroup.kill()?;
+        }
+        let mut command = env.command(self.program, variant);
+        if let Some(log) = &self.log {
+            log.catch_up(attempt)?;
+            command.stdout(log.stdout.reset()?);
+        }
+        command.env("CORRAL_COPY", self.copy.to_string());
+        command.stderr(self.stderr.reset()?);
+        *self.started() = Instant::now();
+        let placement = env.placement(self.program, self.cpus);
+        launch::start(&self.name, command, self.cgroup, placement)
+    }
+
     fn started(&self) -> MutexGuard<'_, Instant> {
         self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }

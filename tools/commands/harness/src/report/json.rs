@@ -6,7 +6,7 @@ use super::{context, Recommendation};
 use crate::analysis::{Evaluation, Metric, Times};
 use crate::launch::Run;
 use crate::results::{self, Outcome, Results, Step};
-use crate::workload::{self, Invocation};
+use crate::workload::{self, Environment, Invocation};
 use corral_stats::Ratio;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -48,15 +48,8 @@ pub(super) struct Report<'a> {
 #[derive(Serialize)]
 struct Command<'a> {
     name: &'a str,
-    command: CommandLine<'a>,
+    command: &'a Invocation,
     cpus: Vec<u32>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum CommandLine<'a> {
-    Words(&'a [String]),
-    Shell(&'a str),
 }
 
 #[derive(Serialize)]
@@ -81,8 +74,8 @@ struct Service<'a> {
 struct Variant<'a> {
     name: &'a str,
     plugins: Vec<&'a str>,
-    parameters: BTreeMap<String, String>,
-    env: BTreeMap<String, String>,
+    parameters: &'a BTreeMap<String, String>,
+    env: &'a Environment,
     repeats: usize,
     unfairness: Option<Evaluation>,
     stp: Option<Evaluation>,
@@ -172,10 +165,7 @@ impl<'a> Report<'a> {
 fn command<'a>(results: &Results, program: &'a workload::Program) -> Command<'a> {
     Command {
         name: &program.name,
-        command: match &program.command.0 {
-            Invocation::Words(words) => CommandLine::Words(words),
-            Invocation::Shell(line) => CommandLine::Shell(line),
-        },
+        command: &program.command.0,
         cpus: program.cpus_or(results.host.cpus).iter().collect(),
     }
 }
@@ -197,8 +187,8 @@ fn variant(results: &Results, index: usize) -> Variant<'_> {
     Variant {
         name: &variant.name,
         plugins: variant.plugins.iter().map(|plugin| plugin.name()).collect(),
-        parameters: results.parameters[index].iter().cloned().collect(),
-        env: variant.environment.iter().cloned().collect(),
+        parameters: &results.parameters[index],
+        env: &variant.environment,
         repeats: results.trials_of(Step::Mix(index)).count(),
         unfairness: evaluate(Metric::Unfairness),
         stp: evaluate(Metric::Stp),

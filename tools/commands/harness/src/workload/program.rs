@@ -7,7 +7,7 @@ use super::{Environment, File, MAX_COPIES};
 use anyhow::Result;
 use corral::CpuSet;
 use corral_control::toml::{Location, Table, Value};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const DEFAULT_TIMEOUT_S: usize = 3600;
@@ -15,7 +15,8 @@ const MAX_TIMEOUT_S: usize = 7 * 24 * 3600;
 
 pub(super) type Timeout = Count<MAX_TIMEOUT_S>;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
 pub enum Invocation {
     /// A program and its arguments; never empty.
     Words(Vec<String>),
@@ -28,7 +29,6 @@ pub struct Program {
     pub name: String,
     pub command: (Invocation, Location),
     pub copies: usize,
-    /// A later value overrides an earlier one.
     pub environment: Environment,
     pub directory: Option<(String, Location)>,
     pub cpus: Option<(CpuSet, Location)>,
@@ -70,7 +70,8 @@ impl Program {
     /// `table` is at `location`, and the top of `file` supplies what it leaves out.
     pub(super) fn new(table: &ProgramTable, location: &Location, file: &File) -> Result<Self> {
         let command = Invocation::new(&table.command, location.at("command"))?;
-        let common_environment = environment(&file.env, &location.document().top())?;
+        let mut variables = environment(&file.env, &location.document().top())?;
+        variables.extend(environment(&table.env, location)?);
         let name = table.name.clone();
         // Beside a service, the batch is there to use what the service leaves.
         let has_service = location.document().has("service");
@@ -80,7 +81,7 @@ impl Program {
             name: name.map_or_else(|| command.0.default_name(), |name| name.0),
             command,
             copies: table.copies.map_or(1, |count| count.0),
-            environment: [common_environment, environment(&table.env, location)?].concat(),
+            environment: variables,
             directory: inherit("dir", &table.dir, &file.dir, location).map(|(dir, at)| (dir.0, at)),
             cpus: inherit("cpus", &table.cpus, &file.cpus, location).map(|(cpus, at)| (cpus.0, at)),
             user: inherit("user", &table.user, &file.user, location).map(|(user, at)| (user.0, at)),

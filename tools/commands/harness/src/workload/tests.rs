@@ -1,15 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::*;
-use std::collections::BTreeMap;
+use crate::fixtures::parse;
 
 const HEAD: &str = "version = 1\n[[program]]\ncommand = 'true'\n";
 const SERVICE: &str = "[service]\ncommand = 'server'\nready = 'ping'\n";
 const LOAD: &str = "[load]\ncommand = 'client'\nlatency = '{p50} {p99}'\n";
-
-fn parse(text: &str) -> Result<Workload> {
-    Workload::from_toml("w".into(), &toml::parse("w", text)?)
-}
 
 /// The wrong line of `text` has a comment, which is how the cause of the error begins.
 fn assert_refused(text: &str) {
@@ -98,9 +94,8 @@ fn a_program_overrides_what_the_file_shares() {
     let workload = parse(text).unwrap();
     let summaries = Vec::from_iter(workload.programs.iter().map(|program| {
         let (cpus, location) = program.cpus.as_ref().unwrap();
-        let variables = BTreeMap::from_iter(program.environment.clone());
         let (name, preload, timeout) = (&program.name, program.preload, program.timeout);
-        let a = &variables["A"];
+        let a = &program.environment["A"];
         format!("{name} {cpus} {location} {timeout:?} {preload} {a}")
     }));
     assert_eq!(summaries, ["x 0-1 w:2 9s true 1", "y 3 w:10 9s false 2"]);

@@ -48,7 +48,7 @@ impl Variant {
         Self {
             name: STOCK.into(),
             plugins: Vec::new(),
-            environment: Vec::new(),
+            environment: Environment::new(),
             is_optional: false,
             location: location.clone(),
         }

@@ -50,32 +50,19 @@ fn find(pattern: &str, output: &str) -> Result<String> {
 #[test]
 fn the_manuals_patterns_read_the_common_generators() {
     let manual = std::fs::read_to_string("../../../Documentation/guide/compare.rst").unwrap();
-    for (pattern, output, expected) in [
-        (
-            "p99 max {} {} {p50:ms} {p95:ms} {p99:ms}",
-            REDIS,
-            "p50=0.255 p95=0.375 p99=0.487",
-        ),
-        ("50% {p50} ... 99% {p99}", WRK, "p50=0.250 p99=5.800"),
-        (
-            "50% in {p50} ... 99% in {p99}",
-            HEY,
-            "p50=9.700 p99=1250.000",
-        ),
-        (
-            "50% {p50:ms} ... 99% {p99:ms}",
-            AB,
-            "p50=26.000 p99=243.000",
-        ),
-        (
-            "Totals {} {} {} {} {p50:ms} {p99:ms} {p99.9:ms}",
-            MEMTIER,
-            "p50=0.087 p99=4.511 p99.9=5.759",
-        ),
-    ] {
+    let read = |output, pattern| {
         assert!(manual.contains(pattern), "{pattern}");
-        assert_eq!(find(pattern, output).unwrap(), expected);
-    }
+        find(pattern, output).unwrap()
+    };
+    let redis = read(REDIS, "p99 max {} {} {p50:ms} {p95:ms} {p99:ms}");
+    assert_eq!(redis, "p50=0.255 p95=0.375 p99=0.487");
+    assert_eq!(read(WRK, "50% {p50} ... 99% {p99}"), "p50=0.250 p99=5.800");
+    let hey = read(HEY, "50% in {p50} ... 99% in {p99}");
+    assert_eq!(hey, "p50=9.700 p99=1250.000");
+    let ab = read(AB, "50% {p50:ms} ... 99% {p99:ms}");
+    assert_eq!(ab, "p50=26.000 p99=243.000");
+    let memtier = read(MEMTIER, "Totals {} {} {} {} {p50:ms} {p99:ms} {p99.9:ms}");
+    assert_eq!(memtier, "p50=0.087 p99=4.511 p99.9=5.759");
 }
 
 #[test]
