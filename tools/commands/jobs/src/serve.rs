@@ -16,7 +16,6 @@ use rustix::{
     event::{poll, PollFd, PollFlags},
     io::Errno,
 };
-
 use std::{
     collections::BTreeMap,
     mem,
@@ -117,7 +116,8 @@ pub fn run(options: Options) -> Result<()> {
         "this build cannot survive a job's panic; build it with make"
     );
     let signals = corral_signals::shutdown_requests()?;
-    let socket = Socket::bind(&options.socket)?;
+    let context = || format!("cannot listen on {}", options.socket.display());
+    let socket = socket::bind(&options.socket).with_context(context)?;
     let service = &Service {
         programs: options.load()?,
         server: options.start()?,
@@ -155,12 +155,12 @@ pub fn run(options: Options) -> Result<()> {
 fn accept(socket: &Socket, signals: &UnixStream) -> Option<UnixStream> {
     let mut has_warned = false;
     loop {
-        let files = [signals.as_fd(), socket.listener.as_fd()];
+        let files = [signals.as_fd(), socket.as_fd()];
         let mut fds = files.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let accepted = match poll(&mut fds, None) {
             Err(Errno::INTR) => continue,
             Ok(_) if !fds[0].revents().is_empty() => return None,
-            Ok(_) => socket.listener.accept(),
+            Ok(_) => socket.as_file().accept(),
             Err(error) => Err(error.into()),
         };
         match accepted {

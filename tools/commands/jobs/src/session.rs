@@ -6,7 +6,6 @@
 use crate::protocol::{self, microseconds, Answer, ErrorKind, JobEnded, Request, Submission, Tag};
 use corral_steal::server::{Failure, JobId, Outcome, Program, ProgramError, Refusal, Server};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
-
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::CString,

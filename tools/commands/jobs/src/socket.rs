@@ -2,43 +2,25 @@
 
 //! A socket that only its owner can use.
 
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{bail, ensure, Result};
 use rustix::{fs::Mode, net::sockopt::socket_peercred, process};
-use std::{
-    fs, io,
-    os::unix::{
-        fs::FileTypeExt,
-        net::{UnixListener, UnixStream},
-    },
-    path::{Path, PathBuf},
-};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::{fs, io, path::Path};
+use tempfile::{NamedTempFile, TempPath};
 
 /// A listening socket, whose file is removed on drop.
-pub struct Socket {
-    pub listener: UnixListener,
-    path: PathBuf,
-}
+pub type Socket = NamedTempFile<UnixListener>;
 
-impl Socket {
-    /// Call this before there are other threads, since it changes the umask for a moment.
-    pub fn bind(path: &Path) -> Result<Self> {
-        let bind = || {
-            remove_if_stale(path)?;
-            let umask = process::umask(Mode::from_raw_mode(0o177));
-            let listener = UnixListener::bind(path);
-            process::umask(umask);
-            anyhow::Ok(listener?)
-        };
-        let listener = bind().with_context(|| format!("cannot listen on {}", path.display()))?;
-        let path = std::path::absolute(path)?;
-        Ok(Self { listener, path })
-    }
-}
-
-impl Drop for Socket {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
+/// Call this before there are other threads, since it changes the umask for a moment.
+pub fn bind(path: &Path) -> Result<Socket> {
+    remove_if_stale(path)?;
+    let umask = process::umask(Mode::from_raw_mode(0o177));
+    let listener = UnixListener::bind(path);
+    process::umask(umask);
+    // A file that could not be bound is not ours to remove.
+    let listener = listener?;
+    Ok(Socket::from_parts(listener, TempPath::try_from_path(path)?))
 }
 
 fn remove_if_stale(path: &Path) -> Result<()> {
