@@ -16,6 +16,7 @@ pub struct Plugin {
     pub owns: Resources,
     pub needs: Facilities,
     pub parameters: Vec<Setting>,
+    is_instrument: bool,
 }
 
 impl FromPolicy for Plugin {
@@ -39,6 +40,7 @@ impl FromPolicy for Plugin {
             owns: P::OWNS,
             needs: P::NEEDS,
             parameters: fields.chain(files).collect(),
+            is_instrument: entry.category == Category::Instrument,
         }
     }
 }
@@ -46,13 +48,14 @@ impl FromPolicy for Plugin {
 /// The plugins that are for operators.
 pub fn all() -> Vec<Plugin> {
     let mut plugins = corral_plugins::all::<Plugin>();
-    plugins.retain(|plugin| !is_instrument(plugin.name));
+    plugins.retain(|plugin| !plugin.is_instrument);
     plugins
 }
 
 /// Whether `corralctl` measures through the plugin `name`, which is then not for operators.
 pub fn is_instrument(name: &str) -> bool {
-    corral_plugins::find(name).is_some_and(|entry| entry.category == Category::Instrument)
+    let mut plugins = corral_plugins::all::<Plugin>().into_iter();
+    plugins.any(|plugin| plugin.name == name && plugin.is_instrument)
 }
 
 pub fn find(name: &str) -> Option<Plugin> {

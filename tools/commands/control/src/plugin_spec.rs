@@ -172,20 +172,16 @@ mod tests {
     fn defaults_fill_in_the_rest() {
         let hsp = PluginSpec::new("hsp").unwrap().with("period_ms", "7");
         let hsp = hsp.unwrap().with_defaults();
-        let periods = hsp
-            .parameters
-            .iter()
-            .filter(|(name, _)| name == "period_ms");
-        assert_eq!(Vec::from_iter(periods.map(|(_, value)| value)), ["7"]);
+        let mut periods = hsp.parameters.clone();
+        periods.retain(|(name, _)| name == "period_ms");
+        assert_eq!(periods, [("period_ms".into(), "7".into())]);
         assert!(hsp.parameters.contains(&("model".into(), "none".into())));
     }
 
     #[test]
     fn plugins_run_together_if_their_resources_differ() {
-        let [elastic, fair, lfoc] = ["elastic", "fair", "lfoc"]
-            .map(PluginSpec::new)
-            .map(Result::unwrap);
-        assert!(lfoc.check_beside(&[elastic]).is_ok());
-        assert!(lfoc.check_beside(&[fair]).is_err());
+        let spec = |name| PluginSpec::new(name).unwrap();
+        assert!(spec("lfoc").check_beside(&[spec("elastic")]).is_ok());
+        assert!(spec("lfoc").check_beside(&[spec("fair")]).is_err());
     }
 }

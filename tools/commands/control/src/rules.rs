@@ -32,10 +32,6 @@ impl Rule {
         Some(Self::new(kind, subject))
     }
 
-    pub fn is_path(&self) -> bool {
-        self.subject.starts_with('/')
-    }
-
     pub fn is_exclusion(&self) -> bool {
         self.kind == "exclude"
     }
@@ -65,5 +61,6 @@ pub fn all() -> io::Result<Vec<Rule>> {
 
 /// The rules in force that name cgroups.
 pub fn paths() -> io::Result<Vec<Rule>> {
-    Ok(all()?.into_iter().filter(Rule::is_path).collect())
+    let is_path = |rule: &Rule| rule.subject.starts_with('/');
+    Ok(all()?.into_iter().filter(is_path).collect())
 }

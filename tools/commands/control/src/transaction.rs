@@ -141,17 +141,12 @@ impl Transaction {
                 written => written.map_err(Error::from),
             });
         }
-        results.extend(
-            self.plugins
-                .take()
-                .map(|names| write_plugins(names.join(" "))),
-        );
+        if let Some(names) = self.plugins.take() {
+            results.push(write_plugins(names.join(" ")));
+        }
         let modules = self.modules.drain(..).rev();
-        results.extend(
-            modules
-                .filter(|name| module::is_loaded(name))
-                .map(|name| module::unload(&name)),
-        );
+        let loaded = modules.filter(|name| module::is_loaded(name));
+        results.extend(loaded.map(|name| module::unload(&name)));
         let errors = results.into_iter().filter_map(Result::err);
         let errors = Vec::from_iter(errors.map(|error| format!("{error:#}"))).join("; ");
         ensure!(errors.is_empty(), "cannot put everything back: {errors}");

@@ -46,12 +46,6 @@ pub trait FromPolicy {
     fn from_policy<P: Policy>(entry: Entry) -> Self;
 }
 
-impl FromPolicy for Entry {
-    fn from_policy<P: Policy>(entry: Entry) -> Self {
-        entry
-    }
-}
-
 /// Every plugin, in the order in which lists show them.
 pub fn all<T: FromPolicy>() -> Vec<T> {
     use Category::*;
@@ -68,11 +62,6 @@ pub fn all<T: FromPolicy>() -> Vec<T> {
         T::from_policy::<profiler::Profiler>(entry("profiler", Instrument)),
         T::from_policy::<recorder::Recorder>(entry("recorder", Instrument)),
     ]
-}
-
-/// The plugin `name`, if it comes with Corral.
-pub fn find(name: &str) -> Option<Entry> {
-    all::<Entry>().into_iter().find(|entry| entry.name == name)
 }
 
 /// The parameters of a plugin whose policy is `P`: `period_ms`, then the policy's own.

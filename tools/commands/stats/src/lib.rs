@@ -6,7 +6,7 @@
 
 pub mod metrics;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{json, Map, Value};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use std::fmt;
@@ -57,25 +57,17 @@ pub fn holm_threshold(mut p_values: Vec<f64>) -> Option<f64> {
 }
 
 /// The mean of a quantity that was measured once in each repeat.
-#[derive(Clone, Copy, Serialize)]
-#[serde(into = "FlatRatio")]
+#[derive(Clone, Copy)]
 pub struct Ratio {
     pub value: f64,
     /// The 95% confidence interval, which takes two repeats at least.
     pub interval: Option<(f64, f64)>,
 }
 
-#[derive(Serialize)]
-struct FlatRatio {
-    value: f64,
-    low: Option<f64>,
-    high: Option<f64>,
-}
-
-impl From<Ratio> for FlatRatio {
-    fn from(Ratio { value, interval }: Ratio) -> Self {
-        let (low, high) = interval.unzip();
-        Self { value, low, high }
+impl Serialize for Ratio {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (low, high) = self.interval.unzip();
+        serializer.collect_map([("value", Some(self.value)), ("low", low), ("high", high)])
     }
 }
 

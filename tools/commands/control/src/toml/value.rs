@@ -6,7 +6,7 @@ use serde::{
     de::{value::*, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Visitor},
     Deserialize, Deserializer, Serialize,
 };
-use std::{fmt, marker::PhantomData};
+use std::fmt;
 
 /// A table whose keys the user chooses, in the order of the file.
 pub type Table<T = Value> = indexmap::IndexMap<String, T>;
@@ -46,42 +46,31 @@ impl<T> Default for OneOrMany<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_any(Elements(PhantomData))
-            .map(Self)
+        deserializer.deserialize_any(Self::default())
     }
-}
-
-struct Elements<T>(PhantomData<T>);
-
-/// Makes a list of the one `T` that `deserializer` holds.
-fn one<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<T>, D::Error> {
-    Ok(vec![T::deserialize(deserializer)?])
 }
 
 macro_rules! visit_scalars {
     ($($method:ident($type:ty)),*) => {$(
-        fn $method<E: serde::de::Error>(self, value: $type) -> Result<Vec<T>, E> {
-            one(value.into_deserializer())
+        fn $method<E: serde::de::Error>(self, value: $type) -> Result<Self, E> {
+            T::deserialize(value.into_deserializer()).map(|one| Self(vec![one]))
         }
     )*};
 }
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Elements<T> {
-    type Value = Vec<T>;
+impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value or a list")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(list))
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Self)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
-        one(MapAccessDeserializer::new(table))
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(table)).map(|one| Self(vec![one]))
     }
 
     visit_scalars! { visit_str(&str), visit_i64(i64), visit_f64(f64), visit_bool(bool) }
