@@ -53,12 +53,6 @@ pub struct Run {
     pub waiting: f64,
 }
 
-impl From<&Run> for serde_json::Value {
-    fn from(run: &Run) -> Self {
-        serde_json::json!(run)
-    }
-}
-
 /// Returns once the program, which errors call `name`, is in its cgroup.
 pub fn start<'a>(
     name: &'a str,

@@ -9,7 +9,7 @@ use crate::trials::{Outcome, Trials};
 use anyhow::{ensure, Context, Result};
 use corral_harness::launch::Run;
 use corral_harness::mix::{self, Summary, Tally};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use std::hash::{DefaultHasher, Hasher};
 use std::time::{Duration, Instant};
 use std::{collections::BTreeMap, fs};
@@ -28,12 +28,7 @@ pub struct MixRuns {
 #[derive(Serialize)]
 pub struct ProgramRuns {
     name: &'static str,
-    #[serde(serialize_with = "serialize_runs")]
     runs: Vec<Run>,
-}
-
-fn serialize_runs<S: Serializer>(runs: &[Run], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(runs.iter().map(serde_json::Value::from))
 }
 
 impl MixRuns {
