@@ -99,9 +99,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut events = Events::new(attach())?;
     let cores = arguments.jobs.map_or(own_cpus, usize::from);
     let mut admission = Admission::new(cores, arguments.waiting.map_or(3 * cores, usize::from));
-    let create = |path| report::create_file(path, user.as_ref());
-    let status_file = arguments.status.as_deref().map(create).transpose()?;
-    let mut report = Report::new(list.jobs, status_file, arguments.quiet);
+    let mut report = Report::new(list.jobs, arguments, user.as_ref())?;
+    let mut read_job = || list.next().context("cannot read the copy of the list");
+    let mut next = read_job()?;
     let (mut running, mut stopped_by) = (HashMap::<Pid, (Job, Instant)>::new(), None);
     loop {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
@@ -111,6 +111,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
             }
         }
         if let Some(signal) = events.take_signal() {
+            next = None;
             let is_repeated = stopped_by.replace(signal).is_some();
             let passed = if is_repeated { Signal::KILL } else { signal };
             // This fails only for a group that has just exited.
@@ -118,24 +119,25 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
                 let _ = kill_process_group(pid, passed);
             }
         }
-        let has_more = |list: &JobList| stopped_by.is_none() && !list.is_exhausted();
-        while has_more(&list) && admission.may_start(running.len(), events.waiting_jobs()) {
-            events.reserve_cores(cores);
-            let Some(job) = list.next().context("cannot read the copy of the list")? else {
+        while let Some(job) = next.take() {
+            if !admission.may_start(running.len(), events.waiting_jobs()) {
+                next = Some(job);
                 break;
-            };
+            }
+            events.reserve_cores(cores);
             match start(&job, user.as_ref()) {
                 Ok(pid) => _ = running.insert(pid, (job, Instant::now())),
                 // The job is tried again at the next event, since one that ends frees resources.
                 Err(error) if is_out_of_resources(&error) && !running.is_empty() => {
-                    list.put_back(job);
+                    next = Some(job);
                     events.cancel_reservation();
                     break;
                 }
                 Err(error) => report.add(&job, Err(error), Duration::ZERO, events.waiting_jobs()),
             }
+            next = read_job()?;
         }
-        if !has_more(&list) || admission.is_draining() {
+        if next.is_none() || admission.is_draining {
             events.cancel_reservation();
         }
         if running.is_empty() {

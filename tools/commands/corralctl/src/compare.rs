@@ -10,16 +10,16 @@ use crate::{
     preload,
 };
 use anyhow::{ensure, Result};
+use corral_control::PluginSpec;
 use corral_harness::{
     account::is_root,
-    comparison::{Comparison, LaunchEnv, Preload},
+    comparison::{Comparison, LaunchEnv},
     report,
     results::{Outcome, Results},
     workload::{Variant, Workload, MAX_REPEATS},
 };
 use corral_io::print;
-use output::Outputs;
-use std::{path::PathBuf, process::Command};
+use std::path::PathBuf;
 
 /// What a shell reports after Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -80,57 +80,48 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    match compare(arguments)? {
-        Outcome::Complete => Ok(()),
-        Outcome::Interrupted => Err(Failure::new(INTERRUPTED, "interrupted")),
-        Outcome::Failed(reason) => Err(Failure::new(1, reason)),
-    }
-}
-
-fn compare(arguments: &Arguments) -> Result<Outcome> {
     let mut workload = Workload::read(&arguments.workload)?;
     workload.repeats = arguments.repeats.map_or(workload.repeats, usize::from);
     let hardware = Hardware::of_this_machine();
     workload.keep_variants(|variant| check_hardware(variant, &hardware))?;
-    let launch_env = LaunchEnv::new(&workload, find_preload)?;
-    let outputs = Outputs::prepare(arguments)?;
+    let launch_env = LaunchEnv::new(&workload, || preload::variables(&preload::find()?))?;
+    let mut outputs = output::prepare(arguments)?;
     if arguments.check {
-        print(check_report(&workload))?;
-        return Ok(Outcome::Complete);
+        return Ok(print(check_report(&workload))?);
     }
     require_root("switch plugins and make cgroups, as this does")?;
-    let Some(comparison) = Comparison::prepare(workload, launch_env)? else {
-        return Ok(Outcome::Interrupted);
-    };
+    let interrupted = || Failure::new(INTERRUPTED, "interrupted");
+    let comparison = Comparison::prepare(workload, launch_env)?.ok_or_else(interrupted)?;
     comparison.plan().iter().for_each(warn);
 
     // Each step is taken whatever became of the others. The files go before the terminal,
     // which may have gone or be stopped.
     let (results, restored) = comparison.run();
-    let saved = outputs.save(&results);
+    if !results.has_runs() {
+        outputs.clear();
+    }
+    let saved = Vec::from_iter(outputs.iter().map(|file| output::save(file, &results)));
     let steps = [restored, show(&results, arguments.json)];
     let mut errors = Vec::from_iter(steps.into_iter().filter_map(Result::err));
     for outcome in saved {
         outcome.map_or_else(|error| errors.push(error), warn);
     }
     errors.iter().for_each(|error| warn(format!("{error:#}")));
-    Ok(match results.outcome {
-        Outcome::Complete if !errors.is_empty() => {
-            Outcome::Failed("all trials ran, but see above".into())
-        }
-        outcome => outcome,
-    })
+    match results.outcome {
+        Outcome::Complete if errors.is_empty() => Ok(()),
+        Outcome::Complete => Err(Failure::new(1, "all trials ran, but see above")),
+        Outcome::Interrupted => Err(interrupted()),
+        Outcome::Failed(reason) => Err(Failure::new(1, reason)),
+    }
 }
 
 /// Some plugins start where they can do nothing, so the kernel's refusal is not enough.
 fn check_hardware(variant: &Variant, hardware: &Hardware) -> Result<()> {
-    for plugin in &variant.plugins {
-        let missing = hardware.missing_for(plugin.name());
+    for plugin in variant.plugins.iter().map(PluginSpec::name) {
+        let missing = hardware.missing_for(plugin).join(" and ");
         ensure!(
             missing.is_empty(),
-            "{} needs {}; `corralctl doctor` says more",
-            plugin.name(),
-            missing.join(" and ")
+            "{plugin} needs {missing}; `corralctl doctor` says more"
         );
     }
     Ok(())
@@ -144,16 +135,6 @@ fn check_report(workload: &Workload) -> String {
         lines.push("To check its programs as their users, use sudo.".into());
     }
     lines.join("\n")
-}
-
-/// What `corralctl run` would add to the environment.
-fn find_preload() -> Result<Preload> {
-    let mut command = Command::new("");
-    preload::add(&mut command, &preload::find()?)?;
-    let variables = command.get_envs();
-    Ok(Vec::from_iter(variables.filter_map(|(name, value)| {
-        Some((name.into(), value?.into()))
-    })))
 }
 
 fn show(results: &Results, as_json: bool) -> Result<()> {

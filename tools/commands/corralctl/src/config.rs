@@ -13,7 +13,7 @@ mod tests;
 pub(crate) use file::File;
 
 use crate::{
-    failure::{require_root, warn},
+    failure::{require_root, warn, LOAD_A_PLUGIN},
     format::Format,
     switch::describe,
 };
@@ -113,7 +113,7 @@ pub(crate) fn apply(arguments: &Apply) -> Result<()> {
 pub(crate) fn show(arguments: &Show) -> Result<()> {
     ensure!(
         sysfs::is_present(),
-        "Corral is not loaded, so it has no configuration; to load it: sudo corralctl use elastic"
+        "Corral is not loaded, so it has no configuration; to load it: {LOAD_A_PLUGIN}"
     );
     require_root("read the rules")?;
     let _lock = Lock::for_plugins()?;
@@ -121,7 +121,7 @@ pub(crate) fn show(arguments: &Show) -> Result<()> {
     let ends_with_job = |rule: &Rule| is_for_job(rule) && !applied.rules.contains(rule);
     let (jobs, mut rules): (IndexSet<_>, IndexSet<_>) =
         rules::paths()?.into_iter().partition(ends_with_job);
-    warn_of_each(jobs.iter(), |rule| {
+    warn_of_each(jobs, |rule| {
         let rule = printable(&rule.to_string());
         format!("left out `{rule}`, which ends with its job")
     });
@@ -147,7 +147,7 @@ fn save(path: &Path, live: &Live) -> Result<()> {
     }
     let new = document::update(&printable_path(path), &old, live)?;
     if new != old {
-        file.replace_with(file.draft(new.as_bytes())?)?;
+        file.write(new.as_bytes())?;
     }
     Ok(())
 }
@@ -164,14 +164,10 @@ fn is_for_job(rule: &Rule) -> bool {
         || below_slurm.is_some_and(|(_, below)| !matches!(below, "*" | "system"))
 }
 
-fn warn_of_each<T>(mut items: impl Iterator<Item = T>, warning: impl Fn(T) -> String) {
-    items
-        .by_ref()
-        .take(MAX_WARNINGS)
-        .map(warning)
-        .for_each(warn);
-    match items.count() {
-        0 => {}
-        more => warn(format!("and {more} more like that")),
+fn warn_of_each<T>(items: impl IntoIterator<Item = T>, warning: impl Fn(T) -> String) {
+    let mut warnings = items.into_iter().map(warning);
+    warnings.by_ref().take(MAX_WARNINGS).for_each(warn);
+    if let more @ 1.. = warnings.count() {
+        warn(format!("and {more} more like that"));
     }
 }

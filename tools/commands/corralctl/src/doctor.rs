@@ -9,14 +9,13 @@ mod installation;
 mod operation;
 mod report;
 mod selftest;
-mod signing;
 mod system;
 #[cfg(test)]
 mod tests;
 
 use crate::format::Format;
 use anyhow::Result;
-use finding::Check;
+use finding::{Check, Finding, Status};
 pub(crate) use hardware::Hardware;
 use report::Report;
 use std::process::ExitCode;
@@ -53,7 +52,7 @@ fn examine(system: &System) -> Vec<Check> {
         ("headers", Some(kernel.headers())),
         ("modules", Some(kernel.modules())),
         ("dkms", kernel.dkms()),
-        ("module_loading", Some(signing::examine(system))),
+        ("module_loading", Some(installation::module_loading(system))),
         ("cgroup_v2", Some(operation::cgroups(system))),
         ("resctrl", Some(operation::resctrl(system))),
         ("panic_on_oops", Some(operation::panic_on_oops(system))),

@@ -43,6 +43,10 @@ pub(crate) fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "corralctl: {message}");
 }
 
+pub(crate) fn not_loaded() -> String {
+    format!("Corral is not loaded; to load it: {LOAD_A_PLUGIN}")
+}
+
 /// Refuses to do `what` without the capability that the kernel asks for.
 pub(crate) fn require_root(what: &str) -> anyhow::Result<()> {
     if is_privileged() {

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The choice between text and JSON.
+//! The choice between text and JSON, and how JSON is written.
 
-use crate::snapshot::ascii_json;
 use anyhow::Result;
 use corral_io::print;
 use serde::Serialize;
@@ -27,4 +26,21 @@ impl Format {
         object["version"] = JSON_VERSION.into();
         print(ascii_json(&object))
     }
+}
+
+/// `value` as JSON in printable ASCII. `serde_json` alone lets through DEL, the C1 controls and
+/// the bidirectional overrides, with which a name could control a terminal.
+pub(crate) fn ascii_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("every map has strings for keys");
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut ascii = String::with_capacity(json.len());
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ ..0x7f) => ascii.push(byte.into()),
+            _ => ascii += &format!("\\u{unit:04x}"),
+        }
+    }
+    ascii
 }

@@ -6,7 +6,7 @@ mod configuration;
 
 use anyhow::{Context, Result};
 use clap::Command;
-use clap_complete::Shell;
+use clap_complete::{Generator, Shell};
 use clap_mangen::{
     roff::{roman, Roff},
     Man,
@@ -21,11 +21,6 @@ const SOURCE: &str = concat!("Corral ", env!("CARGO_PKG_VERSION"));
 const MANUAL: &str = "Corral Manual";
 /// The date of the last change to the pages. That of the build would make a package irreproducible.
 const DATE: &str = "2026-12-26";
-const COMPLETIONS: [(Shell, &str); 3] = [
-    (Shell::Bash, "corralctl.bash"),
-    (Shell::Zsh, "_corralctl"),
-    (Shell::Fish, "corralctl.fish"),
-];
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -38,10 +33,10 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, command: Command) -> Result<()> {
     let man = arguments.directory.join("man");
     let completions = arguments.directory.join("completions");
-    for (shell, name) in COMPLETIONS {
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command.clone(), NAME, &mut script);
-        save(&completions, name, &script)?;
+        save(&completions, &shell.file_name(NAME), &script)?;
     }
     let mut command = command.disable_help_subcommand(true);
     command.build();

@@ -7,7 +7,8 @@ mod families;
 #[cfg(test)]
 mod tests;
 
-use crate::snapshot::{ascii_json, Purpose, Snapshot};
+use crate::format::ascii_json;
+use crate::snapshot::{Purpose, Snapshot};
 use anyhow::Result;
 use corral_io::{print, AtomicFile};
 use std::path::{Path, PathBuf};
@@ -49,6 +50,5 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn save(path: &Path, text: String) -> Result<()> {
-    let file = AtomicFile::new(path)?;
-    file.replace_with(file.draft((text + "\n").as_bytes())?)
+    AtomicFile::new(path)?.write((text + "\n").as_bytes())
 }

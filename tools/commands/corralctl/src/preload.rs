@@ -2,48 +2,44 @@
 
 //! Finds `libcorral_omp.so` and has the dynamic loader preload it.
 
+use anyhow::{ensure, Context, Result};
 use corral::omp;
+use corral_harness::comparison::Preload;
 use std::{
     env,
     ffi::{OsStr, OsString},
-    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 const LIBRARY: &str = "libcorral_omp.so";
 
 /// The directory that holds the library, in a build tree or an installation.
-pub(crate) fn find() -> io::Result<PathBuf> {
+pub(crate) fn find() -> Result<PathBuf> {
     let mut own = env::current_exe()?;
     own.pop();
     let prefix = own.parent().unwrap_or(&own);
     [own.clone(), prefix.join("lib"), prefix.join("lib/corral")]
         .into_iter()
         .find(|directory| directory.join(LIBRARY).is_file())
-        .ok_or_else(|| {
-            io::Error::other(format!(
-                "{LIBRARY} is not in {}, nor in ../lib or ../lib/corral from there; \
-                 run: make install",
-                own.display()
-            ))
-        })
+        .context(format!(
+            "{LIBRARY} is not in {}, nor in ../lib or ../lib/corral from there; run: make install",
+            own.display()
+        ))
 }
 
-pub(crate) fn add(command: &mut Command, directory: &Path) -> io::Result<()> {
+/// What to add to a program's environment, with the library in `directory`.
+pub(crate) fn variables(directory: &Path) -> Result<Preload> {
     let has = |byte| directory.as_os_str().as_bytes().contains(&byte);
-    if has(b':') || has(b' ') && has(b';') {
-        return Err(io::Error::other(format!(
-            "the dynamic loader cannot take the path {}; move Corral to a plainer one",
-            directory.display()
-        )));
-    }
-    let mut prepend = |variable, entry: &OsStr| {
-        command.env(
-            variable,
-            prepended(entry, env::var_os(variable).unwrap_or_default()),
-        );
+    ensure!(
+        !(has(b':') || has(b' ') && has(b';')),
+        "the dynamic loader cannot take the path {}; move Corral to a plainer one",
+        directory.display()
+    );
+    let mut variables = Preload::new();
+    let mut prepend = |name: &str, entry: &OsStr| {
+        let list = env::var_os(name).unwrap_or_default();
+        variables.push((name.into(), prepended(entry, list)));
     };
     // The preload makes this the default, but a program can have defaults of its own.
     let options = OsStr::from_bytes(omp::ASAN_OPTIONS.to_bytes());
@@ -58,9 +54,9 @@ pub(crate) fn add(command: &mut Command, directory: &Path) -> io::Result<()> {
     // This process uses the device under its filters before the command runs, so the preload may.
     let filters = omp::seccomp_filters("/proc/self/status");
     if filters != 0 {
-        command.env(omp::SECCOMP_FILTERS, filters.to_string());
+        variables.push((omp::SECCOMP_FILTERS.into(), filters.to_string().into()));
     }
-    Ok(())
+    Ok(variables)
 }
 
 fn prepended(entry: &OsStr, list: OsString) -> OsString {
@@ -87,18 +83,15 @@ mod tests {
 
     #[test]
     fn a_space_goes_through_the_search_path() {
-        let mut command = Command::new("true");
-        add(&mut command, Path::new("/my tools")).unwrap();
-        let first_entries: Vec<_> = command
-            .get_envs()
-            .filter(|(variable, _)| variable.as_bytes().starts_with(b"LD_"))
-            .map(|(_, list)| list.unwrap().to_str().unwrap().split(':').next().unwrap())
-            .collect();
-        assert_eq!(first_entries, ["/my tools", LIBRARY]);
+        let mut lists = variables("/my tools".as_ref()).unwrap();
+        lists.retain(|(name, _)| name.as_bytes().starts_with(b"LD_"));
+        let first_entry = |(_, list): &(_, OsString)| env::split_paths(list).next().unwrap();
+        let first_entries = Vec::from_iter(lists.iter().map(first_entry));
+        assert_eq!(first_entries, ["/my tools", LIBRARY].map(Path::new));
     }
 
     #[test]
     fn a_colon_is_refused() {
-        assert!(add(&mut Command::new("true"), Path::new("/a:b")).is_err());
+        assert!(variables("/a:b".as_ref()).is_err());
     }
 }

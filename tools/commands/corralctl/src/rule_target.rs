@@ -10,7 +10,7 @@ mod unit;
 use anyhow::{bail, ensure, Result};
 use corral_io::escape::{printable, quoted};
 use corral_policy::parameters::parse_number;
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 use unit::Unit;
 
 const MOUNT_POINT: &str = "/sys/fs/cgroup";
@@ -60,44 +60,30 @@ impl RuleTarget {
     }
 
     /// For a unit, the one path among those `known` that has its name, in whatever slice.
-    pub(crate) fn path_among(&self, known: &UnitPaths) -> Option<String> {
+    pub(crate) fn path_among(&self, known: &[&String]) -> Option<String> {
         let Self::Unit(unit, below) = self else {
             return None;
         };
         let end = format!("/{}{below}", unit.directory());
-        known.0.get(end.as_str())?.map(String::from)
+        let mut paths = known.iter().filter(|path| path.ends_with(&end));
+        let first = paths.next()?;
+        paths.all(|path| path == first).then(|| first.to_string())
     }
 
     /// Like [`Self::resolve`], but a unit that has ended, and that systemd has forgotten, keeps
     /// the path that it has among those `known`.
-    pub(crate) fn resolve_or_keep(&self, known: &UnitPaths) -> Result<String> {
+    pub(crate) fn resolve_or_keep(&self, known: &[&String]) -> Result<String> {
         self.resolve()
             .or_else(|error| self.path_among(known).ok_or(error))
     }
 
-    /// Whether it resolves even if it is mistyped. Any other name is checked against systemd.
-    pub(crate) fn is_unchecked(&self) -> bool {
+    /// Its cgroup, if that is not there and may be mistyped. The name of any other unit than a
+    /// slice is checked against systemd.
+    pub(crate) fn absent_cgroup(&self) -> Option<String> {
         match self {
-            Self::Pid(_) => false,
-            Self::Cgroup(_) => true,
-            Self::Unit(unit, below) => unit.is_slice() || !matches!(below.as_str(), "" | "/*"),
+            Self::Unit(unit, below) if !unit.is_slice() && matches!(&**below, "" | "/*") => None,
+            _ => self.resolve().ok().filter(|path| is_absent_cgroup(path)),
         }
-    }
-}
-
-/// Finds the paths of rules by how they end. An end that several paths have maps to `None`.
-pub(crate) struct UnitPaths<'a>(HashMap<&'a str, Option<&'a str>>);
-
-impl<'a> UnitPaths<'a> {
-    pub(crate) fn new(paths: impl IntoIterator<Item = &'a String>) -> Self {
-        let mut ends = HashMap::new();
-        for path in paths {
-            for (start, _) in path.match_indices('/') {
-                let only = ends.entry(&path[start..]).or_insert(Some(path.as_str()));
-                only.take_if(|other| other != path);
-            }
-        }
-        Self(ends)
     }
 }
 

@@ -6,12 +6,11 @@ use crate::{
     failure::{warn, Failure, LOAD_A_PLUGIN},
     preload,
 };
+use anyhow::{anyhow, Error, Result};
 use corral::{aid, omp};
 use corral_control::sysfs;
 use corral_harness::account::Account;
-use std::{
-    convert::Infallible, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
-};
+use std::{ffi::OsString, io, os::unix::process::CommandExt, process::Command};
 
 /// The statuses of `env` and the shell, which commands leave free.
 const OWN_FAILURE: u8 = 125;
@@ -45,11 +44,42 @@ pub(crate) struct Arguments {
     command: Vec<OsString>,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
+/// Returns only if it fails.
+pub(crate) fn run(arguments: &Arguments) -> Failure {
+    let error = match prepare(arguments) {
+        Ok(mut command) => command.exec(),
+        Err(error) => return Failure::new(OWN_FAILURE, error),
+    };
+    let status = match error.kind() {
+        io::ErrorKind::NotFound => NOT_FOUND,
+        _ => CANNOT_EXECUTE,
+    };
     let program = &arguments.command[0];
-    let mut command = Command::new(program);
+    Failure::new(status, format!("cannot run {program:?}: {error}"))
+}
+
+fn prepare(arguments: &Arguments) -> Result<Command> {
+    let mut command = Command::new(&arguments.command[0]);
     command.args(&arguments.command[1..]);
-    prepare(&mut command, arguments.lend).map_err(|error| Failure::new(OWN_FAILURE, error))?;
+    if let Some(device) = sysfs::open_device()? {
+        command.envs(preload::variables(&preload::find()?)?);
+        let attached = if arguments.lend {
+            device.attach()
+        } else {
+            device.attach_as_borrower()
+        };
+        attached.map_err(explain_refusal)?;
+        // A container may have the device and no sysfs, which is no reason to stop.
+        if sysfs::plugins().is_ok_and(|plugins| plugins.is_empty()) {
+            warn(format!(
+                "no plugin is active, so nothing changes until one is; to load one: {LOAD_A_PLUGIN}"
+            ));
+        }
+    } else {
+        warn(format!(
+            "Corral is not loaded, so the command runs as it is; to load it: {LOAD_A_PLUGIN}"
+        ));
+    }
     if let Some(threads) = arguments.threads {
         command.env("OMP_NUM_THREADS", threads.to_string());
     }
@@ -62,54 +92,24 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Infallible, Failure> {
     if let Some(estimator) = arguments.estimator {
         command.env(omp::ESTIMATOR, estimator.to_string());
     }
-    if let Some(user) = Account::of_sudo_user().map_err(|error| Failure::new(OWN_FAILURE, error))? {
+    if let Some(user) = Account::of_sudo_user()? {
         user.apply_to(&mut command);
     }
-
-    let error = command.exec();
-    let status = match error.kind() {
-        io::ErrorKind::NotFound => NOT_FOUND,
-        _ => CANNOT_EXECUTE,
-    };
-    let reason = format!("cannot run {program:?}: {error}");
-    Err(Failure::new(status, reason))
-}
-
-fn prepare(command: &mut Command, lends: bool) -> io::Result<()> {
-    let Some(device) = sysfs::open_device()? else {
-        warn(format!(
-            "Corral is not loaded, so the command runs as it is; to load it: {LOAD_A_PLUGIN}"
-        ));
-        return Ok(());
-    };
-    preload::add(command, &preload::find()?)?;
-    let attached = if lends {
-        device.attach()
-    } else {
-        device.attach_as_borrower()
-    };
-    attached.map_err(explain_refusal)?;
-    // A container may have the device and no sysfs, which is no reason to stop.
-    if sysfs::plugins().is_ok_and(|plugins| plugins.is_empty()) {
-        warn(format!(
-            "no plugin is active, so nothing changes until one is; to load one: {LOAD_A_PLUGIN}"
-        ));
-    }
-    Ok(())
+    Ok(command)
 }
 
 /// Says why this process could not attach itself.
-pub(crate) fn explain_refusal(error: io::Error) -> io::Error {
+pub(crate) fn explain_refusal(error: io::Error) -> Error {
     let root = sysfs::ROOT;
     let closed = sysfs::read::<u8>("self_attach").ok() != Some(1);
-    io::Error::other(match error.kind() {
-        io::ErrorKind::PermissionDenied if closed => format!(
+    match error.kind() {
+        io::ErrorKind::PermissionDenied if closed => anyhow!(
             "only root may attach a program; to let every user attach their own: \
              echo 1 | sudo tee {root}/self_attach"
         ),
         io::ErrorKind::QuotaExceeded => {
-            "cannot attach the command: you have as many attached as a user may".into()
+            anyhow!("cannot attach the command: you have as many attached as a user may")
         }
-        _ => format!("cannot attach the command: {error}"),
-    })
+        _ => anyhow!("cannot attach the command: {error}"),
+    }
 }

@@ -12,7 +12,7 @@ mod read;
 pub(crate) mod samples;
 mod saved;
 
-pub(crate) use formats::{ascii_json, seconds, Name};
+pub(crate) use formats::{seconds, Name};
 pub(crate) use read::Purpose;
 
 use corral::CpuSet;

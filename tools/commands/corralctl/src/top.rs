@@ -8,7 +8,6 @@ mod cores;
 mod frame;
 mod header;
 mod keys;
-mod letters;
 mod live;
 mod screen;
 mod state;
@@ -17,7 +16,8 @@ mod table;
 mod tests;
 mod text;
 
-use crate::snapshot::{ascii_json, Purpose, Snapshot};
+use crate::format::ascii_json;
+use crate::snapshot::{Purpose, Snapshot};
 use corral_io::print;
 use ratatui::crossterm::terminal;
 use state::{Order, UiState};

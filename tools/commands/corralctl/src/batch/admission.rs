@@ -5,7 +5,7 @@
 pub(super) struct Admission {
     cores: usize,
     max_waiting: usize,
-    is_draining: bool,
+    pub(super) is_draining: bool,
 }
 
 impl Admission {
@@ -15,10 +15,6 @@ impl Admission {
             max_waiting,
             is_draining: false,
         }
-    }
-
-    pub(super) fn is_draining(&self) -> bool {
-        self.is_draining
     }
 
     /// Of the `started` jobs that have not ended, `waiting` are held in a beacon.

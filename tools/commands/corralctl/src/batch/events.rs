@@ -10,7 +10,6 @@ use rustix::{
     io::Errno,
     process::Signal,
 };
-
 use std::{
     io::Read,
     os::unix::net::UnixStream,

@@ -22,8 +22,6 @@ pub(super) struct JobList {
     pub(super) jobs: u64,
     /// Each job's line number in 8 bytes, then its command and a NUL.
     copy: BufReader<File>,
-    taken: u64,
-    returned: Option<Job>,
 }
 
 impl JobList {
@@ -46,35 +44,19 @@ impl JobList {
         })?;
         let mut copy = copy.into_inner()?;
         copy.rewind()?;
-        Ok(Self {
-            jobs,
-            copy: BufReader::new(copy),
-            taken: 0,
-            returned: None,
-        })
-    }
-
-    pub(super) fn is_exhausted(&self) -> bool {
-        self.taken == self.jobs && self.returned.is_none()
-    }
-
-    /// Makes `job` the next one again.
-    pub(super) fn put_back(&mut self, job: Job) {
-        self.returned = Some(job);
+        let copy = BufReader::new(copy);
+        Ok(Self { jobs, copy })
     }
 
     pub(super) fn next(&mut self) -> io::Result<Option<Job>> {
-        if self.returned.is_some() || self.taken == self.jobs {
-            return Ok(self.returned.take());
+        if self.copy.fill_buf()?.is_empty() {
+            return Ok(None);
         }
         let (mut line, mut command) = ([0; 8], Vec::new());
         self.copy.read_exact(&mut line)?;
         self.copy.read_until(0, &mut command)?;
         command.pop();
-        self.taken += 1;
-        Ok(Some(Job {
-            line: u64::from_ne_bytes(line),
-            command: OsString::from_vec(command),
-        }))
+        let (line, command) = (u64::from_ne_bytes(line), OsString::from_vec(command));
+        Ok(Some(Job { line, command }))
     }
 }

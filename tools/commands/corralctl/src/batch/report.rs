@@ -2,7 +2,7 @@
 
 //! Each job's status and the progress, on standard error and in a file.
 
-use super::Job;
+use super::{Arguments, Job};
 use anyhow::{Context, Result};
 use corral_harness::account::Account;
 use corral_io::escape::printable;
@@ -11,7 +11,6 @@ use std::{
     fs::File,
     io::{self, Write},
     os::unix::{fs::fchown, process::ExitStatusExt},
-    path::Path,
     process::ExitStatus,
     time::{Duration, Instant},
 };
@@ -45,26 +44,23 @@ fn log(text: &str) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
-/// Creates the file of statuses, for `user` if the jobs run as another.
-pub(super) fn create_file(path: &Path, user: Option<&Account>) -> Result<File> {
-    let file = File::create_new(path).with_context(|| format!("cannot create {path:?}"))?;
-    if let Some(Account { credentials, .. }) = user {
-        // Some file systems have no owners, and the statuses matter more.
-        let _ = fchown(&file, Some(credentials.uid), Some(credentials.gid));
-    }
-    Ok(file)
-}
-
 impl Report {
-    pub(super) fn new(jobs: u64, file: Option<File>, is_quiet: bool) -> Self {
-        Self {
+    /// Creates the file of statuses, for `user` if the jobs run as another.
+    pub(super) fn new(jobs: u64, arguments: &Arguments, user: Option<&Account>) -> Result<Self> {
+        let create = |path| File::create_new(path).context(format!("cannot create {path:?}"));
+        let file = arguments.status.as_ref().map(create).transpose()?;
+        if let (Some(file), Some(Account { credentials, .. })) = (&file, user) {
+            // Some file systems have no owners, and the statuses matter more.
+            let _ = fchown(file, Some(credentials.uid), Some(credentials.gid));
+        }
+        Ok(Self {
             jobs,
             ended: 0,
             failed: 0,
             began: Instant::now(),
-            is_quiet,
+            is_quiet: arguments.quiet,
             file: Ok(file),
-        }
+        })
     }
 
     pub(super) fn add(

@@ -32,10 +32,8 @@ impl AppliedRules {
     }
 
     fn try_lock() -> io::Result<Self> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(DIRECTORY)?;
+        let mut builder = DirBuilder::new();
+        builder.recursive(true).mode(0o700).create(DIRECTORY)?;
         let lock = File::open(DIRECTORY)?;
         flock(&lock, FlockOperation::LockExclusive)?;
         let mut rules = IndexSet::new();
@@ -70,8 +68,7 @@ impl AppliedRules {
 
     fn replace(&self, rules: &IndexSet<Rule>) -> Result<()> {
         let lines = String::from_iter(rules.iter().map(|rule| format!("{rule}\n")));
-        let file = AtomicFile::new(FILE.as_ref())?;
-        file.replace_with(file.draft((header()? + &lines).as_bytes())?)
+        AtomicFile::new(FILE.as_ref())?.write((header()? + &lines).as_bytes())
     }
 }
 

@@ -3,7 +3,7 @@
 //! Makes the machine as a file says, changing only what differs.
 
 use super::{applied::AppliedRules, warn_of_each, File};
-use crate::rule_target::{absence_warning, is_absent_cgroup, UnitPaths};
+use crate::rule_target::absence_warning;
 use anyhow::{ensure, Result};
 use corral_control::{
     builtin,
@@ -24,11 +24,7 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
     changes.load_core()?;
     // The scope narrows before the rules change and widens after, as the last setting. So what the
     // file leaves to Linux is not managed even for a moment.
-    if file
-        .settings
-        .get("scope")
-        .is_none_or(|scope| scope != "all")
-    {
+    if file.setting("scope") != Some("all") {
         changes.set("scope", "attached")?;
     }
     let in_force = IndexSet::from_iter(rules::paths()?);
@@ -41,10 +37,7 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
         }
     }
     for setting in &settings::ALL {
-        let value = file
-            .settings
-            .get(setting.name)
-            .map_or(&*setting.default, String::as_str);
+        let value = file.setting(setting.name).unwrap_or(&setting.default);
         file.annotate(setting.name, changes.set(setting.name, value))?;
     }
     apply_plugins(file, &mut changes)?;
@@ -56,7 +49,7 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
 
 /// The rules of `file`, each once.
 fn resolve_rules(file: &File, applied: &IndexSet<Rule>) -> Result<IndexSet<Rule>> {
-    let known = UnitPaths::new(applied.iter().map(|rule| &rule.subject));
+    let known = Vec::from_iter(applied.iter().map(|rule| &rule.subject));
     let mut wanted = IndexSet::new();
     for (kind, target, location) in &file.rules {
         let subject = location.annotate(target.resolve_or_keep(&known))?;
@@ -72,12 +65,10 @@ fn resolve_rules(file: &File, applied: &IndexSet<Rule>) -> Result<IndexSet<Rule>
 
 /// Warns of the cgroups that `file` names and that are not there, since they may be mistyped.
 pub(super) fn warn_of_absent_cgroups(file: &File) {
-    let unchecked = file
+    let absent = file
         .rules
         .iter()
-        .filter(|(_, target, _)| target.is_unchecked());
-    let paths = unchecked.filter_map(|(_, target, at)| Some((target.resolve().ok()?, at)));
-    let absent = paths.filter(|(path, _)| is_absent_cgroup(path));
+        .filter_map(|(_, target, at)| Some((target.absent_cgroup()?, at)));
     warn_of_each(absent, |(path, at)| {
         format!("{at}: {}", absence_warning(&path))
     });

@@ -2,18 +2,13 @@
 
 //! Writes the configuration in force into the text of a file, and leaves the rest as it is.
 
-use super::{
-    live::{Live, LiveValue},
-    File, VERSION,
-};
-use crate::{
-    failure::warn,
-    rule_target::{RuleTarget, UnitPaths},
-};
+use super::{live::LiveValue, File, Live, VERSION};
+use crate::{failure::warn, rule_target::RuleTarget};
 use anyhow::{Context, Result};
 use corral_control::{sysfs, toml};
 use indexmap::IndexSet;
 use serde::{de::IntoDeserializer, Deserialize, Serialize};
+use std::collections::BTreeSet;
 use toml_edit::{
     ser::ValueSerializer, Array, DocumentMut, Item, RawString, Table, TableLike, Value,
 };
@@ -35,14 +30,12 @@ pub(super) fn update(name: &str, old: &str, live: &Live) -> Result<String> {
         document["version"] = toml_edit::value(VERSION);
     }
 
-    let is_same = IndexSet::<&String>::from_iter(&file.active)
-        == IndexSet::<&String>::from_iter(&live.active);
+    let is_same = BTreeSet::from_iter(&file.active) == BTreeSet::from_iter(&live.active);
     if !file.has("plugin") || !is_same {
-        update_list(&mut document, "plugin", &live.active, |name| {
-            Some(name.into())
-        });
+        let itself = |name: &str| Some(name.into());
+        update_list(&mut document, "plugin", &live.active, itself);
     }
-    let known = UnitPaths::new(live.paths.values().flatten());
+    let known = Vec::from_iter(live.paths.values().flatten());
     let resolve = |entry: &str| RuleTarget::parse(entry).ok()?.resolve_or_keep(&known).ok();
     for (kind, paths) in &live.paths {
         if !paths.is_empty() || file.has(kind) {
@@ -135,20 +128,20 @@ fn update_list(
         *list.decor_mut() = value.decor().clone();
         list
     });
-    let mut missing = IndexSet::<&String>::from_iter(wanted);
-    let resolved = Vec::from_iter(list.iter().map(|entry| resolve(entry.as_str()?)));
-    let is_wanted =
-        |entry: &Option<String>| entry.as_ref().is_some_and(|entry| missing.contains(entry));
-    let stays = Vec::from_iter(resolved.iter().map(is_wanted));
-    let listed = IndexSet::<&String>::from_iter(resolved.iter().flatten());
-    missing.retain(|entry| !listed.contains(entry));
-    if missing.is_empty() && !stays.contains(&false) {
+    let wanted = IndexSet::<_>::from_iter(wanted.iter().cloned().map(Some));
+    let listed = Vec::from_iter(list.iter().map(|entry| resolve(entry.as_str()?)));
+    let listed_once = IndexSet::<_>::from_iter(listed.iter().cloned());
+    if listed_once == wanted {
         return;
     }
 
     let is_multiline = wanted.len() > MAX_INLINE_ENTRIES && list.is_empty();
-    retain_entries(&mut list, &stays);
-    for entry in missing {
+    for (index, entry) in listed.iter().enumerate().rev() {
+        if !wanted.contains(entry) {
+            remove_entry(&mut list, index);
+        }
+    }
+    for entry in wanted.difference(&listed_once).flatten() {
         append_entry(&mut list, entry, is_multiline);
     }
     *value = list.into();
@@ -158,22 +151,14 @@ fn text_of(raw: Option<&RawString>) -> &str {
     raw.and_then(RawString::as_str).unwrap_or_default()
 }
 
-/// Removes each entry that is false in `stays`. The comments around it pass to what follows it.
-fn retain_entries(list: &mut Array, stays: &[bool]) {
-    let mut kept: Vec<Value> = Vec::new();
-    for (index, &stays) in stays.iter().enumerate().rev() {
-        let entry = list.remove(index);
-        if stays {
-            kept.push(entry);
-        } else if let Some(next) = kept.last_mut() {
-            let prefix = close_gap(&entry, next.decor().prefix());
-            next.decor_mut().set_prefix(prefix);
-        } else {
-            list.set_trailing(close_gap(&entry, Some(list.trailing())));
-        }
-    }
-    for entry in kept.into_iter().rev() {
-        list.push_formatted(entry);
+/// The comments around the entry pass to what follows it.
+fn remove_entry(list: &mut Array, index: usize) {
+    let entry = list.remove(index);
+    if let Some(next) = list.get_mut(index) {
+        let prefix = close_gap(&entry, next.decor().prefix());
+        next.decor_mut().set_prefix(prefix);
+    } else {
+        list.set_trailing(close_gap(&entry, Some(list.trailing())));
     }
 }
 
@@ -201,13 +186,11 @@ fn append_entry(list: &mut Array, entry: &str, is_multiline: bool) {
         last.decor_mut().set_suffix("");
     }
     end += text_of(Some(list.trailing()));
+    let mut prefix = String::from(if list.is_empty() { "" } else { " " });
     if is_multiline || end.contains('\n') {
-        let prefix = format!("{}\n{INDENT}", end.trim_end());
-        list.push_formatted(Value::from(entry).decorated(prefix, ""));
+        prefix = format!("{}\n{INDENT}", end.trim_end());
         list.set_trailing("\n");
         list.set_trailing_comma(true);
-    } else {
-        let prefix = if list.is_empty() { "" } else { " " };
-        list.push_formatted(Value::from(entry).decorated(prefix, ""));
     }
+    list.push_formatted(Value::from(entry).decorated(prefix, ""));
 }

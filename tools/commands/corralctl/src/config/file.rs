@@ -128,6 +128,10 @@ impl File {
         Ok(())
     }
 
+    pub(super) fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
+    }
+
     pub(super) fn has(&self, key: &str) -> bool {
         self.document.has(key)
     }

@@ -41,9 +41,8 @@ impl Live {
         let mut plugins = Table::new();
         for plugin in sysfs::list("plugins")? {
             if !builtin::is_instrument(&plugin) {
-                let (directory, names) =
-                    (format!("plugins/{plugin}/"), sysfs::parameters(&plugin)?);
-                let parameters = read_values(&directory, names, &builtin::parameters(&plugin))?;
+                let (names, known) = (sysfs::parameters(&plugin)?, builtin::parameters(&plugin));
+                let parameters = read_values(&format!("plugins/{plugin}/"), names, &known)?;
                 plugins.insert(plugin, parameters);
             }
         }

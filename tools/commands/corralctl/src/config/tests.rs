@@ -109,10 +109,8 @@ fn what_is_printed_reads_back() {
     let file = parse(&document::update("f", "", &live).unwrap()).unwrap();
     assert_eq!(file.active, ["hsp", "lfoc"]);
     assert_eq!(file.rules[0].1.resolve().unwrap(), odd_path);
-    assert_eq!(
-        format!("{:?}", file.settings),
-        r#"{"cpus": "3", "self_attach": "1"}"#
-    );
+    let settings = format!("{:?}", file.settings);
+    assert_eq!(settings, r#"{"cpus": "3", "self_attach": "1"}"#);
     assert_eq!(file.plugins["hsp"].0.parameters()[0].1, model);
 }
 

@@ -4,28 +4,26 @@
 
 use super::System;
 use corral::CpuSet;
+use indexmap::IndexMap;
 use procfs::{CpuInfo, FromRead};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
 const CPUS: &str = "/sys/devices/system/cpu";
-/// Each is a file in `features/`.
-const NAMES: [&str; 8] = [
-    "cache_topology",
-    "core_types",
-    "counters",
-    "cache_allocation",
-    "cache_monitoring",
-    "bandwidth_allocation",
-    "bandwidth_monitoring",
-    "thread_director",
+/// Each file in `features/`, with the flag in `/proc/cpuinfo` that the feature needs.
+const FEATURES: [(&str, Option<&str>); 8] = [
+    ("cache_topology", None),
+    ("core_types", None),
+    ("counters", None),
+    ("cache_allocation", Some("cat_l3")),
+    ("cache_monitoring", Some("cqm_occup_llc")),
+    ("bandwidth_allocation", Some("mba")),
+    ("bandwidth_monitoring", Some("cqm_mbm_total")),
+    ("thread_director", Some("hfi")),
 ];
 
 #[derive(Serialize)]
 pub(super) struct Feature {
-    /// In JSON, the name is the feature's key.
-    #[serde(skip)]
-    pub(super) name: &'static str,
     /// `native`, `modelled`, `likely` or `unavailable`.
     pub(super) state: &'static str,
     /// Why the feature is unavailable.
@@ -34,7 +32,7 @@ pub(super) struct Feature {
 }
 
 pub(crate) struct Hardware {
-    pub(super) features: Vec<Feature>,
+    pub(super) features: IndexMap<&'static str, Feature>,
     pub(super) has_one_cpu: bool,
     /// The number of last-level caches.
     pub(super) caches: usize,
@@ -54,9 +52,9 @@ impl Hardware {
         let is_estimated = !system.is_corral_loaded();
         let processor = Processor::examine(system);
         let online = system.text(&format!("{CPUS}/online"));
-        let feature = |name| {
+        let feature = |name, flag| {
             let text = if is_estimated {
-                processor.estimate(system, name)
+                processor.estimate(system, name, flag)
             } else {
                 system.corral(&format!("features/{name}"))
             };
@@ -64,12 +62,12 @@ impl Hardware {
             let state = states.into_iter().find(|&state| state == text);
             let reason = text.trim_start_matches("unavailable: ");
             Feature {
-                name,
                 state: state.unwrap_or("unavailable"),
                 reason: state.is_none().then(|| reason.into()),
                 cure: state.is_none().then(|| processor.cure(name, reason)),
             }
         };
+        let features = FEATURES.map(|(name, flag)| (name, feature(name, flag)));
         let (cpus, has_small_cores) = if is_estimated {
             (online, processor.is_hybrid)
         } else {
@@ -77,7 +75,7 @@ impl Hardware {
         };
         Self {
             has_one_cpu: cpus.parse::<CpuSet>().is_ok_and(|cpus| cpus.len() == 1),
-            features: NAMES.map(feature).into(),
+            features: features.into(),
             caches: processor.caches,
             has_small_cores,
             is_estimated,
@@ -86,12 +84,12 @@ impl Hardware {
 
     /// Why the feature `name` cannot be used, if it cannot.
     pub(super) fn unavailable_reason(&self, name: &str) -> Option<&str> {
-        let feature = self.features.iter().find(|feature| feature.name == name)?;
-        feature.reason.as_deref()
+        self.features.get(name)?.reason.as_deref()
     }
 
     pub(super) fn is_modelled(&self) -> bool {
-        self.features.iter().any(|found| found.state == "modelled")
+        let mut features = self.features.values();
+        features.any(|feature| feature.state == "modelled")
     }
 }
 
@@ -131,24 +129,19 @@ impl Processor {
     }
 
     /// What the file `name` in `features/` would probably say.
-    fn estimate(&self, system: &System, name: &str) -> String {
-        const ONE_TYPE: &str = "Linux shows one type of core";
+    fn estimate(&self, system: &System, name: &str, flag: Option<&str>) -> String {
         let has_pmu = |pmu| system.has(&format!("/sys/bus/event_source/devices/{pmu}"));
-        let flag = match name {
-            "cache_allocation" => "cat_l3",
-            "cache_monitoring" => "cqm_occup_llc",
-            "bandwidth_allocation" => "mba",
-            "bandwidth_monitoring" => "cqm_mbm_total",
-            _ => "hfi",
-        };
-        let reason = match name {
-            "cache_topology" if self.caches == 0 => "Linux shows no caches",
-            "counters" if !has_pmu("cpu") && !has_pmu("cpu_core") => "perf has no PMU here",
-            "core_types" if !self.is_hybrid => ONE_TYPE,
-            "cache_topology" | "counters" | "core_types" => return "likely".into(),
-            _ if !self.flags.contains(flag) => &format!("/proc/cpuinfo has no flag {flag}"),
-            "thread_director" if !self.is_hybrid => ONE_TYPE,
-            _ if flag != "hfi" && system.mount_of("resctrl").is_some() => "resctrl is mounted",
+        let reason = match (name, flag) {
+            (_, Some(flag)) if !self.flags.contains(flag) => {
+                &format!("/proc/cpuinfo has no flag {flag}")
+            }
+            ("cache_topology", _) if self.caches == 0 => "Linux shows no caches",
+            ("counters", _) if !has_pmu("cpu") && !has_pmu("cpu_core") => "perf has no PMU here",
+            ("core_types" | "thread_director", _) if !self.is_hybrid => {
+                "Linux shows one type of core"
+            }
+            (_, None | Some("hfi")) => return "likely".into(),
+            _ if system.mount_of("resctrl").is_some() => "resctrl is mounted",
             _ => return "likely".into(),
         };
         format!("unavailable: {reason}")

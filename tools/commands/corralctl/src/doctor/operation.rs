@@ -2,10 +2,7 @@
 
 //! Whether the running system lets Corral work, and whether it is working.
 
-use super::{
-    finding::{Finding, Status},
-    System,
-};
+use super::{Finding, Status, System};
 use crate::{
     config::{File, DEFAULT_PATH},
     preload, sysfs,

@@ -3,24 +3,23 @@
 //! All that the doctor found, as text and as JSON.
 
 use super::{
-    advice::Recommendation,
-    finding::{Check, Status},
-    hardware::{Feature, Hardware},
-    selftest::Selftest,
+    advice::Recommendation, hardware::Feature, selftest::Selftest, Check, Hardware, Status,
 };
 use corral_control::builtin;
 use corral_io::escape::printable;
-use serde::{Serialize, Serializer};
+use indexmap::IndexMap;
+use serde::Serialize;
 
 #[derive(Serialize)]
 pub(super) struct Report {
     /// No check has failed.
     pub(super) ok: bool,
+    #[serde(skip)]
+    failures: Vec<&'static str>,
     /// The module is loaded, so `features` is no estimate.
     loaded: bool,
     pub(super) checks: Vec<Check>,
-    #[serde(serialize_with = "by_name")]
-    features: Vec<Feature>,
+    features: IndexMap<&'static str, Feature>,
     plugins: Vec<Plugin>,
     recommended: Recommendation,
     selftest: Option<Selftest>,
@@ -33,18 +32,6 @@ struct Plugin {
     missing: Vec<&'static str>,
 }
 
-fn by_name<S: Serializer>(features: &[Feature], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_map(features.iter().map(|feature| (feature.name, feature)))
-}
-
-/// The names of the checks that have failed.
-fn failures(checks: &[Check], selftest: Option<&Selftest>) -> Vec<&'static str> {
-    let tests = selftest.into_iter().flat_map(|selftest| &selftest.checks);
-    let all = checks.iter().chain(tests);
-    let failed = all.filter(|check| check.finding.status == Status::Failed);
-    failed.map(|check| check.name).collect()
-}
-
 impl Report {
     pub(super) fn new(checks: Vec<Check>, hardware: Hardware, selftest: Option<Selftest>) -> Self {
         let plugins = builtin::all().into_iter().map(|plugin| {
@@ -55,8 +42,13 @@ impl Report {
                 missing,
             }
         });
+        let tests = selftest.iter().flat_map(|selftest| &selftest.checks);
+        let all = checks.iter().chain(tests);
+        let failed = all.filter(|check| check.finding.status == Status::Failed);
+        let failures = Vec::from_iter(failed.map(|check| check.name));
         Self {
-            ok: failures(&checks, selftest.as_ref()).is_empty(),
+            ok: failures.is_empty(),
+            failures,
             loaded: !hardware.is_estimated,
             checks,
             plugins: plugins.collect(),
@@ -74,9 +66,9 @@ impl Report {
         } else {
             "Hardware (estimated, since only the loaded module can tell for sure)"
         });
-        for feature in &self.features {
+        for (name, feature) in &self.features {
             let reason = feature.reason.as_deref().unwrap_or_default();
-            page.row(feature.state, feature.name, reason, feature.cure);
+            page.row(feature.state, name, reason, feature.cure);
         }
         page.heading("Plugins");
         for plugin in &self.plugins {
@@ -91,8 +83,7 @@ impl Report {
 
         page.heading(&self.recommended.sentence());
         if !self.ok {
-            let failures = failures(&self.checks, self.selftest.as_ref()).join(", ");
-            page.text += &format!("\nFirst see to what failed: {failures}.");
+            page.text += &format!("\nFirst see to what failed: {}.", self.failures.join(", "));
         } else if let Some(plugin) = self.recommended.plugin {
             page.text += &format!("\nTo use it: sudo corralctl use {plugin}");
         }

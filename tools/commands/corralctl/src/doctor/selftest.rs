@@ -2,27 +2,29 @@
 
 //! `doctor --selftest`: tries whether the hardware does what the plugins rely on.
 
-mod affinity;
 mod microbenchmark;
 mod runner;
 mod verdict;
 
-use super::{
-    finding::{Check, Finding, Status},
-    hardware::last_cache,
-    Hardware, System,
-};
-use crate::instrument::{self, Instrument};
-use anyhow::{ensure, Result};
-use corral_control::{Interruption, Transaction};
+use super::{hardware::last_cache, Check, Finding, Hardware, Status, System};
+use crate::{failure::require_root, instrument::Instrument};
+use anyhow::{ensure, Context, Result};
+use corral::{CpuSet, Page};
+use corral_control::{Interruption, PluginSpec, Transaction};
+use corral_harness::lock::Lock;
 use corral_plugins::recorder::CORE_TYPES;
 use microbenchmark::Microbenchmark::{Chase, Compute};
+use procfs::process::Process;
 use runner::{Counts, Runner};
+use rustix::thread::sched_getaffinity;
 use serde::Serialize;
+use std::{thread, time::Duration};
 
 /// Assumed where Linux does not give the size of the cache.
 const USUAL_CACHE_KB: usize = 16 << 10;
 const MAX_BYTES: usize = 256 << 20;
+const POLLS: u32 = 500;
+const POLL_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Serialize)]
 pub(super) struct Selftest {
@@ -38,11 +40,12 @@ const TESTS: [(&str, &[&str], Test); 4] = [
     ("counters", &["counters"], counters),
     ("cache_mask", &["cache_allocation", "counters"], cache_mask),
     ("big_cores", &[], big_cores),
-    ("own_affinity", &[], affinity::test),
+    ("own_affinity", &[], own_affinity),
 ];
 
 pub(super) fn run() -> Result<Selftest> {
-    let _lock = instrument::lock("doctor --selftest")?;
+    require_root("run the self-test, which stops the plugins for a while")?;
+    let _lock = Lock::for_measurement("doctor --selftest")?;
     let interruption = Interruption::catch()?;
     let mut changes = Transaction::default();
     let prepared = changes.load_core().and_then(|()| {
@@ -54,10 +57,8 @@ pub(super) fn run() -> Result<Selftest> {
         Err(error) => {
             let finding = Status::Failed.with(format!("it cannot start: {error:#}"));
             let check = Check::new("selftest", finding.cure("see to the checks above"));
-            return Ok(Selftest {
-                evidence: "none",
-                checks: vec![check],
-            });
+            let (evidence, checks) = ("none", vec![check]);
+            return Ok(Selftest { evidence, checks });
         }
     };
 
@@ -125,7 +126,9 @@ fn cache_mask(runner: &mut Runner) -> Result<Finding> {
     };
     // The narrow mask goes first: it would not evict what a wide one had left in other ways.
     let (narrow, wide) = (speed_with(1)?, speed_with(ways)?);
-    Ok(verdict::cache_mask(ways, wide / narrow))
+    let (what, compared) = ("a cache-bound loop", format!("with {ways} ways as with 1"));
+    let cure = "if masks have no effect (see events/altered_masks), use neither lfoc, dc nor fair";
+    Ok(verdict::speedup(what, wide / narrow, &compared, cure))
 }
 
 fn big_cores(runner: &mut Runner) -> Result<Finding> {
@@ -140,5 +143,48 @@ fn big_cores(runner: &mut Runner) -> Result<Finding> {
     } else {
         runner.time(Compute, big)? / runner.time(Compute, small)?
     };
-    Ok(verdict::big_cores([big, small], factor))
+    let compared = format!("on big CPU {big} as on small CPU {small}");
+    let cure =
+        "see that big_cpus names the faster cores, and that no frequency limit holds them back";
+    Ok(verdict::speedup("arithmetic", factor, &compared, cure))
+}
+
+/// Tries whether a confined task still reads its own affinity.
+///
+/// That depends on a hook in a system call. The module cannot make the call to test the hook, and
+/// a kernel may have inlined the function.
+fn own_affinity(runner: &mut Runner) -> Result<Finding> {
+    if runner.any_two().is_none() {
+        return Ok(Status::Skipped.with("it needs two CPUs that are in `cpus`"));
+    }
+    let (own, unconfined) = (sched_getaffinity(None)?, effective_cpus()?);
+    let mut changes = Transaction::default();
+    let elastic = PluginSpec::new("elastic")?.with("max_threads", "1")?;
+    changes.switch(&[elastic.with_defaults()])?;
+    let page = Page::open(1)?;
+    page.set_malleable(true);
+    page.device().attach()?;
+    for _ in 0..POLLS {
+        let cpus = effective_cpus()?;
+        if cpus == unconfined {
+            thread::sleep(POLL_PAUSE);
+        } else if sched_getaffinity(None)? == own {
+            let detail = format!("a task that was kept on CPU {cpus} still read {unconfined}");
+            return Ok(Status::Ok.with(detail));
+        } else {
+            let detail = "this kernel hides sched_getaffinity from ftrace, so programs can adopt \
+                          Corral's masks";
+            let cure = "use a kernel built without LTO";
+            return Ok(Status::Failed.with(detail).cure(cure));
+        }
+    }
+    Ok(Status::Skipped.with("this process was not confined; an exclusion may cover it"))
+}
+
+/// The CPUs on which Linux may run the main thread, which is the caller, now.
+fn effective_cpus() -> Result<CpuSet> {
+    let ranges = Process::myself()?.status()?.cpus_allowed_list;
+    let ranges = ranges.context("Linux does not show a thread's CPUs")?;
+    let cpus = ranges.into_iter().flat_map(|(first, last)| first..=last);
+    Ok(cpus.collect())
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use super::{
-    finding::{Finding, Status},
-    *,
-};
+use super::*;
 use serde_json::json;
 use std::{collections::BTreeMap, fs};
 
@@ -106,7 +103,7 @@ fn what_keeps_them_from_working_has_its_cure() {
 
 #[test]
 fn a_demand_for_signatures_is_named() {
-    let secure_boot = (signing::SECURE_BOOT, "\u{6}\0\0\0\u{1}");
+    let secure_boot = (installation::SECURE_BOOT, "\u{6}\0\0\0\u{1}");
     let unlocked = ("/sys/kernel/security/lockdown", "[none] integrity");
     let locked = ("/sys/kernel/security/lockdown", "none [integrity]");
     let signing = |changes: &[File<'_>]| finding(changes, "module_loading");

@@ -21,31 +21,6 @@ const DESCRIPTION: [&str; 3] = [
     "A wrong key or value is refused with its line, and the machine stays as it was. The file is \
      UTF-8 text of at most 1 MiB.",
 ];
-const KEYS: [(&str, &str); 5] = [
-    (
-        "version",
-        "The version of the format: 1, which is also the default.",
-    ),
-    (
-        "plugin",
-        "The active plugin, or a list of plugins that own different resources. Their modules are \
-         loaded. Default: none.",
-    ),
-    (
-        "attach",
-        "A list of systemd units and of cgroups by their path from /, each of which is one \
-         application. With /* at its end, each of its children is one. A unit must be \
-         known to systemd; a cgroup need not exist yet.",
-    ),
-    (
-        "borrow",
-        "The same for borrowers, which run on the cores that other programs leave.",
-    ),
-    (
-        "exclude",
-        "The same for what is never managed. The three lists have at most 1024 entries together.",
-    ),
-];
 const EXAMPLE: &str = r#"version = 1
 plugin = ["elastic"]
 attach = ["db.service", "machine.slice/*"]
@@ -58,21 +33,31 @@ max_threads = 6"#;
 pub(super) fn page() -> Roff {
     let mut page = Roff::new();
     page.control("TH", ["CORRAL.TOML", "5", DATE, SOURCE, MANUAL]);
-    page.control("SH", ["NAME"]);
-    page.text([roman("corral.toml - Corral's plugins, rules and settings")]);
+    let summary = "corral.toml - Corral's plugins, rules and settings";
+    page.control("SH", ["NAME"]).text([roman(summary)]);
     page.control("SH", ["SYNOPSIS"]).text([roman(DEFAULT_PATH)]);
-    page.control("SH", ["DESCRIPTION"]);
-    for (index, paragraph) in DESCRIPTION.into_iter().enumerate() {
-        if index > 0 {
-            page.control("PP", []);
-        }
-        page.text([roman(paragraph)]);
+    let [first, others @ ..] = DESCRIPTION;
+    page.control("SH", ["DESCRIPTION"]).text([roman(first)]);
+    for paragraph in others {
+        page.control("PP", []).text([roman(paragraph)]);
     }
 
     page.control("SH", ["KEYS"]);
-    for (key, meaning) in KEYS {
-        item(&mut page, key, meaning);
-    }
+    let mut key = |name, meaning| item(&mut page, name, meaning);
+    let meaning = "The version of the format: 1, which is also the default.";
+    key("version", meaning);
+    let meaning = "The active plugin, or a list of plugins that own different resources. Their \
+                   modules are loaded. Default: none.";
+    key("plugin", meaning);
+    let meaning = "A list of systemd units and of cgroups by their path from /, each of which is \
+                   one application. With /* at its end, each of its children is one. A unit must \
+                   be known to systemd; a cgroup need not exist yet.";
+    key("attach", meaning);
+    let meaning = "The same for borrowers, which run on the cores that other programs leave.";
+    key("borrow", meaning);
+    let meaning = "The same for what is never managed. The three lists have at most 1024 entries \
+                   together.";
+    key("exclude", meaning);
     for setting in &settings::ALL {
         describe(&mut page, setting);
     }
@@ -89,10 +74,8 @@ pub(super) fn page() -> Roff {
     }
 
     verbatim(page.control("SH", ["EXAMPLES"]), EXAMPLE);
-    page.control("SH", ["SEE ALSO"]);
-    page.text([roman(
-        "corralctl(1), corralctl-apply(1), corralctl-config(1)",
-    )]);
+    let others = "corralctl(1), corralctl-apply(1), corralctl-config(1)";
+    page.control("SH", ["SEE ALSO"]).text([roman(others)]);
     page
 }
 

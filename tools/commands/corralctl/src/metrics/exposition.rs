@@ -12,9 +12,9 @@ use std::{borrow::Cow, fmt, rc::Rc};
 
 #[derive(Serialize)]
 pub(super) struct Metrics {
-    version: u32,
+    pub(super) version: u32,
     #[serde(rename = "metrics")]
-    families: Vec<Family>,
+    pub(super) families: Vec<Family>,
 }
 
 #[derive(Serialize)]
@@ -23,11 +23,11 @@ pub(super) struct Family {
     #[serde(rename = "type")]
     pub(super) kind: &'static str,
     help: &'static str,
-    samples: Vec<Sample>,
+    pub(super) samples: Vec<Sample>,
 }
 
 #[derive(Serialize)]
-struct Sample {
+pub(super) struct Sample {
     labels: Labels,
     value: Number,
 }
@@ -41,13 +41,6 @@ pub(super) struct Labels {
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
-        Self {
-            version: 1,
-            families: Vec::new(),
-        }
-    }
-
     /// Adds the family `corral_NAME`. By convention, only a counter's name ends in `_total`.
     pub(super) fn family(&mut self, name: &str, help: &'static str) -> &mut Family {
         let is_counter = name.ends_with("_total");
@@ -58,11 +51,6 @@ impl Metrics {
             samples: Vec::new(),
         });
         self.families.last_mut().expect("one was just added")
-    }
-
-    pub(super) fn without_empty_families(mut self) -> Self {
-        self.families.retain(|family| !family.samples.is_empty());
-        self
     }
 }
 
@@ -76,12 +64,6 @@ impl Family {
         };
         let labels = labels.into();
         self.samples.push(Sample { labels, value });
-    }
-
-    pub(super) fn add_each<T>(&mut self, labelled: &[(Labels, &T)], value: fn(&T) -> Value) {
-        for (labels, item) in labelled {
-            self.add(labels.clone(), value(item));
-        }
     }
 }
 

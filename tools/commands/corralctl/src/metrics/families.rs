@@ -3,13 +3,16 @@
 //! Every metric. `Documentation/guide/monitoring.rst` lists them too.
 
 use super::exposition::{Labels, Metrics};
-use crate::snapshot::{Allotment, Application, Role, Snapshot};
+use crate::snapshot::{Application, Role, Snapshot};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// `snapshot` is `None` if Corral is not loaded or could not be read.
 pub(super) fn of(snapshot: Option<&Snapshot>, with_applications: bool) -> Metrics {
-    let mut metrics = Metrics::new();
+    let mut metrics = Metrics {
+        version: 1,
+        families: Vec::new(),
+    };
     let up = metrics.family("up", "Whether corral.ko is loaded and could be read.");
     up.add([], snapshot.is_some());
     if let Some(snapshot) = snapshot {
@@ -21,7 +24,8 @@ pub(super) fn of(snapshot: Option<&Snapshot>, with_applications: bool) -> Metric
             allotments(&mut metrics, &snapshot.applications);
         }
     }
-    metrics.without_empty_families()
+    metrics.families.retain(|family| !family.samples.is_empty());
+    metrics
 }
 
 fn framework(metrics: &mut Metrics, snapshot: &Snapshot) {
@@ -110,10 +114,7 @@ fn applications(metrics: &mut Metrics, apps: &[Application]) {
         info.add(labels, 1);
         labelled.push((Labels::from([labels[0], labels[1]]), app));
     }
-    let mut add = |name, help, value: fn(&Application) -> Value| {
-        let family = metrics.family(&format!("application_{name}"), help);
-        family.add_each(&labelled, value);
-    };
+    let mut add = family_adder(metrics, labelled);
     add("threads", "Its threads.", |app| app.threads.into());
     let help = "CPUs on which it had a runnable thread at the last decision.";
     add("running_cpus", help, |app| app.running_cpus.len().into());
@@ -168,16 +169,26 @@ fn allotments(metrics: &mut Metrics, apps: &[Application]) {
             labelled.push((Labels::from(labels), allotment));
         }
     }
-    let mut add = |name, help, value: fn(&Allotment) -> Value| {
-        let family = metrics.family(&format!("application_{name}"), help);
-        family.add_each(&labelled, value);
-    };
+    let mut add = family_adder(metrics, labelled);
     let help = "Its ways of a cache on which it is limited.";
     add("cache_ways", help, |limit| limit.mask.count_ones().into());
     let help = "The cap on its memory traffic through a cache.";
     add("bandwidth_cap_bytes_per_second", help, |limit| {
         bytes_per_second(limit.cap_mbps.map(u32::from))
     });
+}
+
+/// A function that adds a family by name and help, with the value of each of the `labelled`.
+fn family_adder<'a, T>(
+    metrics: &'a mut Metrics,
+    labelled: Vec<(Labels, &'a T)>,
+) -> impl FnMut(&str, &'static str, fn(&T) -> Value) + 'a {
+    move |name, help, value| {
+        let family = metrics.family(&format!("application_{name}"), help);
+        for (labels, item) in &labelled {
+            family.add(labels.clone(), value(item));
+        }
+    }
 }
 
 /// To Prometheus, an empty label is an absent one.

@@ -58,12 +58,10 @@ type CgroupsByName = HashMap<String, Vec<String>>;
 /// A cgroup that lies within another of the same name is left out.
 pub(super) fn cgroups_below(root: &str) -> CgroupsByName {
     let mut cgroups = CgroupsByName::new();
-    let entries = WalkDir::new(root).into_iter();
+    let walk = WalkDir::new(root).into_iter();
+    let directories = walk.filter_entry(|entry| entry.file_type().is_dir());
     // A cgroup may vanish at any moment, so errors are skipped.
-    for entry in entries
-        .filter_entry(|entry| entry.file_type().is_dir())
-        .flatten()
-    {
+    for entry in directories.flatten() {
         let path = entry.path().to_str().map_or("", |path| &path[root.len()..]);
         if let Some((parent, name)) = path.rsplit_once('/') {
             if !parent.split('/').any(|ancestor| ancestor == name) {

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use super::{
-    systemd::{Description, Manager},
-    *,
-};
+use super::*;
+use systemd::{Description, Manager};
 
 struct Fake;
 
@@ -88,10 +86,8 @@ fn targets_are_spelled_as_the_kernel_lists_them() {
         ("machine.slice/*", "/machine.slice/*"),
         ("-.slice/*", "/*"),
     ] {
-        assert_eq!(
-            RuleTarget::parse(text).unwrap().resolve().unwrap(),
-            resolved
-        );
+        let target = RuleTarget::parse(text).unwrap();
+        assert_eq!(target.resolve().unwrap(), resolved);
     }
     let long = "/a".repeat(512);
     let pids = ["", "0", "4294967297"].into_iter();
@@ -103,11 +99,8 @@ fn targets_are_spelled_as_the_kernel_lists_them() {
 #[test]
 fn a_unit_is_found_among_rules_unless_that_is_ambiguous() {
     let paths = ["/a/db.service", "/a/db.service", "/a/x.scope", "/b/x.scope"].map(String::from);
-    let find = |unit| {
-        RuleTarget::parse(unit)
-            .unwrap()
-            .path_among(&UnitPaths::new(&paths))
-    };
+    let known = paths.each_ref();
+    let find = |unit| RuleTarget::parse(unit).unwrap().path_among(&known);
     assert_eq!(find("db").unwrap(), "/a/db.service");
     assert_eq!(["b", "db/*", "x.scope"].map(find), [None, None, None]);
 }

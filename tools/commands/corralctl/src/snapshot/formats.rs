@@ -39,23 +39,6 @@ pub(crate) fn seconds(ms: u64) -> String {
     format!("{}.{} s", tenths / 10, tenths % 10)
 }
 
-/// `value` as JSON in printable ASCII. `serde_json` alone lets through DEL, the C1 controls and
-/// the bidirectional overrides, with which a name could control a terminal.
-pub(crate) fn ascii_json(value: &impl Serialize) -> String {
-    let json = serde_json::to_string(value).expect("every map has strings for keys");
-    if json.is_ascii() && !json.contains('\x7f') {
-        return json;
-    }
-    let mut ascii = String::with_capacity(json.len());
-    for unit in json.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => ascii.push(byte.into()),
-            _ => ascii += &format!("\\u{unit:04x}"),
-        }
-    }
-    ascii
-}
-
 pub(super) mod cpu_list {
     use super::*;
     use corral::CpuSet;

@@ -3,7 +3,7 @@
 //! Takes a snapshot of this machine. Looking attaches nothing and maps no page.
 
 use super::{Allotment, Application, Cache, Group, Move, Name, Role, Rule, Snapshot, VERSION};
-use crate::{failure::LOAD_A_PLUGIN, rule_target, sysfs};
+use crate::{failure::not_loaded, rule_target, sysfs};
 use anyhow::Context;
 use corral::{CpuSet, Details, Device, Origin};
 use corral_control::rules;
@@ -11,7 +11,6 @@ use std::{
     collections::BTreeMap,
     fs, io,
     os::unix::{ffi::OsStringExt, fs::PermissionsExt},
-    path::Path,
     thread,
     time::Duration,
 };
@@ -44,7 +43,7 @@ impl Snapshot {
 
     /// For a command that has nothing to say without the module.
     pub(crate) fn require(purpose: Purpose) -> anyhow::Result<Self> {
-        Self::read(purpose)?.context(format!("Corral is not loaded; to load it: {LOAD_A_PLUGIN}"))
+        Self::read(purpose)?.with_context(not_loaded)
     }
 
     fn read_once(purpose: Purpose) -> io::Result<Self> {
@@ -66,7 +65,7 @@ impl Snapshot {
             features: values("features", features)?,
             events: values("events", sysfs::list("events")?)?,
             statistics: statistics()?,
-            groups: sysfs::groups()?.into_iter().map(Group::from).collect(),
+            groups: sysfs::groups()?.into_iter().map(group).collect(),
             ..Self::default()
         };
         snapshot.rules = match purpose {
@@ -78,7 +77,7 @@ impl Snapshot {
         // An open device keeps the module loaded, so it is opened briefly, and only if need be.
         if snapshot.managed > 0 || !snapshot.plugins.is_empty() {
             let device = sysfs::open_device()?.ok_or(io::ErrorKind::NotFound)?;
-            snapshot.caches = device.caches()?.into_iter().map(Cache::from).collect();
+            snapshot.caches = device.caches()?.into_iter().map(cache).collect();
             snapshot.applications = applications(&device)?;
         }
         Ok(snapshot)
@@ -117,16 +116,15 @@ fn statistics() -> io::Result<BTreeMap<String, BTreeMap<String, u64>>> {
         let directory = format!("plugins/{plugin}/stats");
         let mut names = sysfs::list(&directory).ok()?;
         // The texts are for root alone, as they may name processes.
-        names.retain(|name| is_public(&Path::new(sysfs::ROOT).join(&directory).join(name)));
+        names.retain(|name| {
+            let file = fs::metadata(format!("{}/{directory}/{name}", sysfs::ROOT));
+            file.is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
+        });
         Some((plugin, values(&directory, names).ok()?))
     };
     // A plugin whose files cannot be read is being loaded or unloaded.
     let plugins = sysfs::list("plugins")?.into_iter();
     Ok(plugins.filter_map(numbers).collect())
-}
-
-fn is_public(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
 }
 
 fn applications(device: &Device) -> io::Result<Vec<Application>> {
@@ -136,88 +134,82 @@ fn applications(device: &Device) -> io::Result<Vec<Application>> {
         match device.details(app.id) {
             // The application has ended since it was listed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            details => found.push(Application::new(app, details?)),
+            details => found.push(application(app, details?)),
         }
     }
     Ok(found)
 }
 
-impl Application {
-    fn new(listed: corral::Application, details: Details) -> Self {
-        let allotments = Vec::from_iter(details.allotments.iter().map(|allotment| Allotment {
-            cache: allotment.cache,
-            mask: allotment.mask,
-            cap_mbps: allotment.cap_mbps,
-        }));
-        let origin = match listed.origin {
-            Origin::Pid => "pid",
-            Origin::Cgroup => "cgroup",
-            Origin::Scope => "scope",
-            Origin::Unknown => "unknown",
-        };
-        Self {
-            id: listed.id,
-            name: Name(listed.name.into_vec()),
-            origin: origin.into(),
-            pid: listed.pid,
-            threads: listed.threads,
-            runnable: listed.counts_runnable.then_some(listed.runnable),
-            malleable: listed.malleable,
-            has_runtime: listed.has_runtime,
-            confined: listed.confined,
-            cpus: listed.cpus,
-            thread_cpus: details.thread_cpus,
-            running_cpus: details.running_cpus,
-            thread_target: listed.thread_target,
-            class: details.class,
-            speedup_factor: details.speedup.map(to_thousandths),
-            efficiency: details.efficiency.map(to_thousandths),
-            moves: details.moves,
-            last_move: details.last_move.map(|last| Move {
-                age_ms: last.age.as_millis() as u64,
-                from: last.from,
-                to: last.to,
-            }),
-            occupancy_bytes: details.occupancy_bytes,
-            bandwidth_mbps: details.bandwidth_mbps,
-            allotment: allotments.first().copied(),
-            allotments,
-            role: if listed.is_borrower {
-                Role::Borrower
-            } else {
-                Role::Lender
-            },
-            yields: listed.yields,
-            cpu_ms: details.cpu_time.as_millis() as u64,
-            wait_ms: details.wait_time.as_millis() as u64,
-            borrowed_ms: details.borrowed_time.as_millis() as u64,
-            taken_back_ms: details.taken_back_time.as_millis() as u64,
-            recent_moves: Default::default(),
-        }
+fn application(listed: corral::Application, details: Details) -> Application {
+    let allotments = Vec::from_iter(details.allotments.iter().map(|allotment| Allotment {
+        cache: allotment.cache,
+        mask: allotment.mask,
+        cap_mbps: allotment.cap_mbps,
+    }));
+    let origin = match listed.origin {
+        Origin::Pid => "pid",
+        Origin::Cgroup => "cgroup",
+        Origin::Scope => "scope",
+        Origin::Unknown => "unknown",
+    };
+    Application {
+        id: listed.id,
+        name: Name(listed.name.into_vec()),
+        origin: origin.into(),
+        pid: listed.pid,
+        threads: listed.threads,
+        runnable: listed.counts_runnable.then_some(listed.runnable),
+        malleable: listed.malleable,
+        has_runtime: listed.has_runtime,
+        confined: listed.confined,
+        cpus: listed.cpus,
+        thread_cpus: details.thread_cpus,
+        running_cpus: details.running_cpus,
+        thread_target: listed.thread_target,
+        class: details.class,
+        speedup_factor: details.speedup.map(to_thousandths),
+        efficiency: details.efficiency.map(to_thousandths),
+        moves: details.moves,
+        last_move: details.last_move.map(|last| Move {
+            age_ms: last.age.as_millis() as u64,
+            from: last.from,
+            to: last.to,
+        }),
+        occupancy_bytes: details.occupancy_bytes,
+        bandwidth_mbps: details.bandwidth_mbps,
+        allotment: allotments.first().copied(),
+        allotments,
+        role: if listed.is_borrower {
+            Role::Borrower
+        } else {
+            Role::Lender
+        },
+        yields: listed.yields,
+        cpu_ms: details.cpu_time.as_millis() as u64,
+        wait_ms: details.wait_time.as_millis() as u64,
+        borrowed_ms: details.borrowed_time.as_millis() as u64,
+        taken_back_ms: details.taken_back_time.as_millis() as u64,
+        recent_moves: Default::default(),
     }
 }
 
-impl From<sysfs::Group> for Group {
-    fn from(group: sysfs::Group) -> Self {
-        Self {
-            id: group.id,
-            cpus: group.cpus,
-            core_type: group.core_type,
-            node: group.node,
-            socket: group.socket,
-            cache: group.cache,
-        }
+fn group(group: sysfs::Group) -> Group {
+    Group {
+        id: group.id,
+        cpus: group.cpus,
+        core_type: group.core_type,
+        node: group.node,
+        socket: group.socket,
+        cache: group.cache,
     }
 }
 
-impl From<corral::Cache> for Cache {
-    fn from(cache: corral::Cache) -> Self {
-        Self {
-            id: cache.id,
-            cpus: cache.cpus,
-            ways: cache.ways,
-            way_bytes: cache.way_bytes,
-        }
+fn cache(cache: corral::Cache) -> Cache {
+    Cache {
+        id: cache.id,
+        cpus: cache.cpus,
+        ways: cache.ways,
+        way_bytes: cache.way_bytes,
     }
 }
 

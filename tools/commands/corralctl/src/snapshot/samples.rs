@@ -139,9 +139,5 @@ pub(crate) fn server() -> Snapshot {
 }
 
 pub(crate) fn manual() -> String {
-    let path = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../../../Documentation/guide/monitoring.rst"
-    );
-    std::fs::read_to_string(path).unwrap()
+    std::fs::read_to_string("../../../Documentation/guide/monitoring.rst").unwrap()
 }

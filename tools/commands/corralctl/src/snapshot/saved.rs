@@ -53,8 +53,8 @@ impl Snapshot {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{ascii_json, samples};
     use super::*;
+    use crate::{format::ascii_json, snapshot::samples};
 
     #[test]
     fn a_snapshot_survives_being_saved_even_by_an_editor() {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::snapshot::{
     samples::{self, allotment, cpus, machine, HOSTILE},
-    Application, Role, Rule,
+    Role,
 };
 use serde_json::{json, Value};
 use std::num::NonZeroU32;
@@ -65,7 +65,7 @@ PID  NAME         THREADS  RUNNABLE  TARGET  CPUS                 KIND
 412  solver       9        3         3       1-3                  malleable
 -    /db.service  9        3         -       any; CPU 0 reserved  rigid: no loop that can adapt";
     let status = status(vec![application(b"solver"), rigid_cgroup()]);
-    assert_eq!(text::render(&status), expected);
+    assert_eq!(render(&status), expected);
 }
 
 #[test]
@@ -78,17 +78,17 @@ fn text_shows_what_each_has_borrowed_or_taken_back() {
 PID  NAME         ROLE      CPU TIME  WAITED  BORROWED  TAKEN BACK
 412  solver       borrower  61.5 s    2.3 s   61.4 s    -
 -    /db.service  lender    4.2 s     0.0 s   -         3.9 s";
-    assert!(text::render(&status(vec![solver, database])).ends_with(expected));
+    assert!(render(&status(vec![solver, database])).ends_with(expected));
 }
 
 #[test]
 fn text_explains_an_empty_list_and_a_failure() {
     let mut status = status(Vec::new());
-    assert!(text::render(&status).contains("Nothing is attached"));
+    assert!(render(&status).contains("Nothing is attached"));
     status.managed = 4;
     status.state = "failed".into();
-    assert!(text::render(&status).contains("Nothing of yours is attached"));
-    assert!(text::render(&status).contains("failed (elastic stalled)"));
+    assert!(render(&status).contains("Nothing of yours is attached"));
+    assert!(render(&status).contains("failed (elastic stalled)"));
 }
 
 #[test]
@@ -106,31 +106,31 @@ attach  /empty
 attach  /typo    (no such cgroup)
 
 No process is managed. The rules match none that is not excluded.";
-    assert!(text::render(&status).ends_with(expected));
+    assert!(render(&status).ends_with(expected));
     status.rules = None;
-    assert!(text::render(&status).ends_with("Only root sees the rules."));
+    assert!(render(&status).ends_with("Only root sees the rules."));
 }
 
 #[test]
 fn text_says_when_elastic_has_nobody_to_lend_to() {
     let mut status = status(vec![rigid_cgroup()]);
-    assert!(text::render(&status).contains("elastic changes nothing now"));
+    assert!(render(&status).contains("elastic changes nothing now"));
     status.managed = 100;
-    assert!(!text::render(&status).contains("changes nothing"));
+    assert!(!render(&status).contains("changes nothing"));
 }
 
 #[test]
 fn a_count_that_is_not_kept_is_not_zero() {
     let mut status = status(vec![application(b"solver")]);
     status.applications[0].runnable = None;
-    assert!(text::render(&status).contains("solver  9        -  "));
+    assert!(render(&status).contains("solver  9        -  "));
     assert_eq!(json_of(&status)["applications"][0]["runnable"], Value::Null);
 }
 
 #[test]
 fn names_cannot_control_the_terminal() {
     let name = ["é\x1b[2J\n\u{9b}\u{202e}\\".as_bytes(), b"\xff"].concat();
-    let text = text::render(&status(vec![application(&name)]));
+    let text = render(&status(vec![application(&name)]));
     assert!(text.contains(r"é\u{1b}[2J\n\u{9b}\u{202e}\\\xff"), "{text}");
 }
 
@@ -180,7 +180,7 @@ fn allotments_are_shown_where_there_are_any() {
 PID  NAME    CACHE  WAYS  MASK  CAP MB/S
 412  solver  16     3     1c    2000
 412  solver  17     2     3     -";
-    assert!(text::render(&status).ends_with(expected));
+    assert!(render(&status).ends_with(expected));
     let expected = json!({"cache": 16, "mask": "1c", "cap_mbps": 2000});
     let solver = &json_of(&status)["applications"][0];
     assert_eq!(solver["allotments"][0], expected);

@@ -4,7 +4,7 @@
 
 use super::{
     caches, cores, header, keys,
-    state::{is_active, Page, UiState},
+    state::{Page, UiState},
     table,
     text::{clipped, faint, heading, unstyled, Lines},
 };
@@ -60,15 +60,6 @@ fn hints(width: usize) -> Line<'static> {
     line
 }
 
-/// The letters go to the selected application, to the `visible` rows, and then to active ones.
-fn assign_letters(ui: &mut UiState, visible: Range<usize>) {
-    let all = &ui.snapshot.applications;
-    let visible = all.get(visible).unwrap_or_default();
-    let active = visible.iter().chain(all).filter(|app| is_active(app));
-    let ids = active.chain(visible).map(|app| app.id);
-    ui.letters.assign(ui.selected.into_iter().chain(ids));
-}
-
 /// Without a `height`, nothing is left out.
 fn overview(ui: &mut UiState, width: usize, height: Option<usize>) -> Lines {
     let count = ui.snapshot.applications.len();
@@ -84,7 +75,7 @@ fn overview(ui: &mut UiState, width: usize, height: Option<usize>) -> Lines {
     }
     (ui.first_row, ui.visible_rows) = (first, rows);
     let visible = first..count.min(first + rows);
-    assign_letters(ui, visible.clone());
+    ui.assign_letters(visible.clone());
     let mut lines = maps(ui, width, for_maps);
     lines.extend(applications(ui, width, visible));
     lines
@@ -143,7 +134,7 @@ fn applications(ui: &UiState, width: usize, visible: Range<usize>) -> Lines {
 
 /// The help, or the cores or caches in their longest layout, scrolled.
 fn whole_page(ui: &mut UiState, width: usize, height: usize) -> Lines {
-    assign_letters(ui, 0..0);
+    ui.assign_letters(0..0);
     let (title, mut lines) = match ui.page {
         Page::Cores => ("Cores", cores::layouts(ui, width).swap_remove(0)),
         Page::Caches => ("Cache ways", caches::layouts(ui, width).swap_remove(0)),

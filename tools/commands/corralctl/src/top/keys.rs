@@ -3,7 +3,8 @@
 //! What the keys do, and the help that says so.
 
 use super::state::{Page, UiState};
-use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
+use ratatui::crossterm::event::KeyCode;
+use std::ops::ControlFlow;
 
 /// Keys and what they do, in the order in which a narrow screen keeps them.
 pub(super) const HINTS: [(&str, &str); 6] = [
@@ -37,30 +38,11 @@ Keys
   Esc     back, or select nothing
   q       quit";
 
-/// What is left for the caller to do.
-#[derive(Debug, PartialEq)]
-pub(super) enum Request {
-    Nothing,
-    Quit,
-    Suspend,
-    Repaint,
-}
-
-pub(super) fn handle(event: &Event, ui: &mut UiState) -> Request {
-    let Event::Key(key) = event else {
-        return Request::Nothing;
-    };
-    if key.modifiers.contains(KeyModifiers::CONTROL) {
-        return match key.code {
-            KeyCode::Char('c') => Request::Quit,
-            KeyCode::Char('z') => Request::Suspend,
-            KeyCode::Char('l') => Request::Repaint,
-            _ => Request::Nothing,
-        };
-    }
+/// Acts on a key without Ctrl. It breaks if that quits.
+pub(super) fn handle(key: KeyCode, ui: &mut UiState) -> ControlFlow<()> {
     let page = ui.visible_rows.max(1) as isize;
-    match key.code {
-        KeyCode::Char('q' | 'Q') => return Request::Quit,
+    match key {
+        KeyCode::Char('q' | 'Q') => return ControlFlow::Break(()),
         KeyCode::Up | KeyCode::Char('k') => ui.step(-1),
         KeyCode::Down | KeyCode::Char('j') => ui.step(1),
         KeyCode::PageUp => ui.step(-page),
@@ -75,5 +57,5 @@ pub(super) fn handle(event: &Event, ui: &mut UiState) -> Request {
         KeyCode::Esc => ui.page = Page::Overview,
         _ => {}
     }
-    Request::Nothing
+    ControlFlow::Continue(())
 }

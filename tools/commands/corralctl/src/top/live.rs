@@ -5,16 +5,11 @@
 //! Keys and snapshots are read by threads of their own, so that neither half an escape sequence
 //! nor a slow reading keeps a signal or a `q` waiting.
 
-use super::{
-    frame,
-    keys::{self, Request},
-    screen::Screen,
-    state::UiState,
-};
+use super::{keys, screen::Screen, state::UiState};
 use crate::snapshot::{Purpose, Snapshot};
 use anyhow::{Context, Result};
 use corral_control::Interruption;
-use ratatui::crossterm::event::{self, Event};
+use ratatui::crossterm::event::{self, Event, KeyCode::Char, KeyModifiers};
 use std::{
     io, iter,
     sync::mpsc::{self, SyncSender},
@@ -51,7 +46,7 @@ pub(super) fn run(mut ui: UiState, saved: Option<Snapshot>, interval: Duration) 
     let mut drawn_at = None::<Instant>;
     while !interruption.has_come() {
         if drawn_at.is_none_or(|time| time.elapsed() >= MAX_FRAME_INTERVAL) {
-            let drawn = screen.draw(|width, height| frame::lines(&mut ui, width, height));
+            let drawn = screen.draw(&mut ui);
             drawn.context("cannot write to the terminal")?;
             drawn_at = Some(Instant::now());
         }
@@ -60,17 +55,20 @@ pub(super) fn run(mut ui: UiState, saved: Option<Snapshot>, interval: Duration) 
         };
         drawn_at = None;
         for message in iter::once(first).chain(inbox.try_iter().take(BACKLOG)) {
-            match message {
-                Message::Reading(reading) => ui.update(*reading),
-                Message::Input(event) => {
-                    let event = event.context("cannot read the terminal; try --once")?;
-                    match keys::handle(&event, &mut ui) {
-                        Request::Quit => return Ok(()),
-                        Request::Suspend => screen.suspend()?,
-                        Request::Repaint => screen.clear()?,
-                        Request::Nothing => {}
-                    }
+            let event = match message {
+                Message::Reading(reading) => {
+                    ui.update(*reading);
+                    continue;
                 }
+                Message::Input(event) => event.context("cannot read the terminal; try --once")?,
+            };
+            let Event::Key(key) = event else { continue };
+            match (key.modifiers.contains(KeyModifiers::CONTROL), key.code) {
+                (true, Char('c')) => return Ok(()),
+                (true, Char('z')) => screen.suspend()?,
+                (true, Char('l')) => screen.terminal.clear()?,
+                (false, key) if keys::handle(key, &mut ui).is_break() => return Ok(()),
+                _ => {}
             }
         }
     }

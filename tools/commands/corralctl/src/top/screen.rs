@@ -2,7 +2,7 @@
 
 //! Takes over the terminal, and restores it however the program ends.
 
-use super::text::Lines;
+use super::{frame::lines, state::UiState};
 use ratatui::{
     backend::CrosstermBackend,
     crossterm::{cursor, execute, terminal},
@@ -15,7 +15,7 @@ use std::{env, io, mem::ManuallyDrop, panic};
 
 pub(super) struct Screen {
     /// A terminal's own `drop` panics once it has hung up.
-    terminal: ManuallyDrop<DefaultTerminal>,
+    pub(super) terminal: ManuallyDrop<DefaultTerminal>,
     has_colours: bool,
 }
 
@@ -35,11 +35,10 @@ impl Screen {
         Ok(screen)
     }
 
-    /// `lines` is given the width and the height.
-    pub(super) fn draw(&mut self, lines: impl FnOnce(usize, usize) -> Lines) -> io::Result<()> {
+    pub(super) fn draw(&mut self, ui: &mut UiState) -> io::Result<()> {
         let drawn = self.terminal.draw(|frame| {
             let area = frame.area();
-            let text = Text::from(lines(area.width.into(), area.height.into()));
+            let text = Text::from(lines(ui, area.width.into(), area.height.into()));
             frame.render_widget(text, area);
             if !self.has_colours {
                 let cells = frame.buffer_mut().content.iter_mut();
@@ -49,16 +48,12 @@ impl Screen {
         drawn.map(drop)
     }
 
-    pub(super) fn clear(&mut self) -> io::Result<()> {
-        self.terminal.clear()
-    }
-
     /// What Ctrl-Z would do outside raw mode.
     pub(super) fn suspend(&mut self) -> io::Result<()> {
         restore();
         low_level::raise(SIGTSTP)?;
         take_over()?;
-        self.clear()
+        self.terminal.clear()
     }
 }
 

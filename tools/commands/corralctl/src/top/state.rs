@@ -2,15 +2,21 @@
 
 //! What lasts from one frame to the next: the last snapshot and the user's choices.
 
-use super::{letters::Letters, text};
+use super::text;
 use crate::{
     failure::LOAD_A_PLUGIN,
     snapshot::{Application, Snapshot},
 };
-use ratatui::style::{Style, Stylize};
-use std::{cmp::Reverse, collections::HashMap, io};
+use clap::ValueEnum;
+use indexmap::IndexSet;
+use ratatui::style::{Color, Style, Stylize};
+use std::{cmp::Reverse, collections::HashMap, io, ops::Range};
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+const LETTERS: usize = 26;
+/// Middle tones, which can be read on a dark and on a light background.
+const COLOURS: [u8; 11] = [39, 214, 41, 170, 203, 44, 141, 142, 211, 69, 173];
+
+#[derive(Clone, Copy, Default, ValueEnum)]
 pub(super) enum Order {
     /// Those that run or have been given something first, then by arrival
     #[default]
@@ -40,7 +46,8 @@ pub(super) struct UiState {
     pub(super) problem: Option<String>,
     pub(super) is_saved: bool,
     pub(super) order: Order,
-    pub(super) letters: Letters,
+    /// The id of the application that each letter stands for, so that nothing depends on colour.
+    letters: [Option<u64>; LETTERS],
     pub(super) page: Page,
     /// The id of the selected application.
     pub(super) selected: Option<u64>,
@@ -108,12 +115,8 @@ impl UiState {
     }
 
     pub(super) fn next_order(&mut self) {
-        self.order = match self.order {
-            Order::Activity => Order::Name,
-            Order::Name => Order::Factor,
-            Order::Factor => Order::Moves,
-            Order::Moves => Order::Activity,
-        };
+        let orders = Order::value_variants();
+        self.order = orders[(self.order as usize + 1) % orders.len()];
         self.first_row = 0;
         self.sort();
     }
@@ -132,8 +135,36 @@ impl UiState {
         }
     }
 
+    /// The letters go to the selected application, to the `visible` rows, and then to active ones.
+    /// An application that has a letter keeps it.
+    pub(super) fn assign_letters(&mut self, visible: Range<usize>) {
+        let all = &self.snapshot.applications;
+        let visible = all.get(visible).unwrap_or_default();
+        let active = visible.iter().chain(all).filter(|app| is_active(app));
+        let mut wanted = IndexSet::<_>::from_iter(self.selected);
+        for app in active.chain(visible) {
+            if wanted.len() == LETTERS {
+                break;
+            }
+            wanted.insert(app.id);
+        }
+        for holder in &mut self.letters {
+            holder.take_if(|id| !wanted.shift_remove(id));
+        }
+        let free = self.letters.iter_mut().filter(|holder| holder.is_none());
+        free.zip(wanted).for_each(|(holder, id)| *holder = Some(id));
+    }
+
+    /// The letter of the application `id`, and the colour that goes with it.
+    pub(super) fn letter_and_colour(&self, id: u64) -> Option<(char, Style)> {
+        let index = self.letters.iter().position(|&holder| holder == Some(id))?;
+        let colour = Color::Indexed(COLOURS[index % COLOURS.len()]);
+        Some((char::from(b'A' + index as u8), Style::new().fg(colour)))
+    }
+
     pub(super) fn letter(&self, app: &Application) -> char {
-        self.letters.of(app.id).map_or('#', |(letter, _)| letter)
+        self.letter_and_colour(app.id)
+            .map_or('#', |(letter, _)| letter)
     }
 
     /// The letter and the name of `app`.
@@ -146,7 +177,7 @@ impl UiState {
 
     /// The colour of `app`. While one application is selected, the others are dimmed.
     pub(super) fn style(&self, app: &Application) -> Style {
-        let (_, colour) = self.letters.of(app.id).unwrap_or_default();
+        let (_, colour) = self.letter_and_colour(app.id).unwrap_or_default();
         match self.selected {
             None => colour,
             Some(id) if id == app.id => colour.bold(),
@@ -156,10 +187,8 @@ impl UiState {
 }
 
 fn count_recent_moves(before: &[Application], now: &mut [Application]) {
-    let before = before
-        .iter()
-        .map(|app| (app.id, (app.moves, app.recent_moves)));
-    let before: HashMap<_, _> = before.collect();
+    let moves = |app: &Application| (app.id, (app.moves, app.recent_moves));
+    let before: HashMap<_, _> = before.iter().map(moves).collect();
     for app in now {
         let (moves, mut recent) = before.get(&app.id).copied().unwrap_or_default();
         recent[0] = app.moves.saturating_sub(moves);

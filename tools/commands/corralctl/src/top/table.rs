@@ -9,7 +9,7 @@ use super::{
 };
 use crate::snapshot::Application;
 use ratatui::{
-    style::Stylize,
+    style::{Style, Stylize},
     text::{Line, Span},
 };
 
@@ -55,7 +55,7 @@ pub(super) fn lines(ui: &UiState, apps: &[Application], width: usize) -> Lines {
     let mut lines = vec![Line::from(titles.bold())];
     for (row, app) in apps.iter().enumerate() {
         let is_selected = ui.selected == Some(app.id);
-        let (letter, colour) = ui.letters.of(app.id).unwrap_or((' ', Default::default()));
+        let (letter, colour) = ui.letter_and_colour(app.id).unwrap_or((' ', Style::new()));
         let name = padded(text::name(app, name_width), name_width);
         let mut spans = Vec::with_capacity(4 + columns.len());
         spans.push(Span::raw(if is_selected { ">" } else { " " }));

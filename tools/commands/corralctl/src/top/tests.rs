@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use super::{keys::Request, state::Page, *};
+use super::{state::Page, *};
 use crate::snapshot::samples::{
     allotment, application, cpus, desktop, machine, manual, server, HOSTILE,
 };
-use ratatui::crossterm::event::{Event, KeyCode};
+use ratatui::crossterm::event::KeyCode;
 
 fn showing(snapshot: Snapshot) -> UiState {
     let mut ui = UiState::new(Order::Activity, false);
@@ -17,10 +17,6 @@ fn screen(ui: &mut UiState, width: usize, height: usize) -> String {
     assert_eq!(lines.len(), height);
     assert!(lines.iter().all(|line| line.width() <= width));
     text::unstyled(lines)
-}
-
-fn press(ui: &mut UiState, code: KeyCode) -> Request {
-    keys::handle(&Event::Key(code.into()), ui)
 }
 
 #[track_caller]
@@ -95,7 +91,7 @@ fn names_stay_text_and_no_size_breaks_a_frame() {
     hostile.events.insert(HOSTILE.into(), 1);
     for snapshot in [hostile, machine(0, 0), machine(1, 1024)] {
         let mut ui = showing(snapshot);
-        press(&mut ui, KeyCode::End);
+        keys::handle(KeyCode::End, &mut ui);
         for page in [Page::Overview, Page::Cores, Page::Caches, Page::Help] {
             ui.page = page;
             for width in (0..45).chain([80, 500]) {
@@ -124,25 +120,25 @@ fn wide_characters_keep_the_columns_straight() {
 fn any_of_thousands_can_be_reached_and_gets_a_letter() {
     let mut ui = showing(server());
     screen(&mut ui, 80, 40);
-    (0..48).for_each(|_| _ = press(&mut ui, KeyCode::Down));
+    (0..48).for_each(|_| _ = keys::handle(KeyCode::Down, &mut ui));
     let frame = screen(&mut ui, 80, 40);
-    let (letter, _) = ui.letters.of(47).unwrap();
+    let (letter, _) = ui.letter_and_colour(47).unwrap();
     assert_shows(&frame, &format!(">{letter} job-47"));
     let details = "given 250-254 · runs on 250-254 · cache 30 mask 600";
     assert_shows(&frame, details);
-    press(&mut ui, KeyCode::End);
+    keys::handle(KeyCode::End, &mut ui);
     assert_shows(&screen(&mut ui, 80, 40), "-3048 of 3048");
-    press(&mut ui, KeyCode::Char('w'));
-    press(&mut ui, KeyCode::End);
+    keys::handle(KeyCode::Char('w'), &mut ui);
+    keys::handle(KeyCode::End, &mut ui);
     assert_shows(&screen(&mut ui, 80, 24), "cache 30");
-    assert_eq!(press(&mut ui, KeyCode::Char('q')), Request::Quit);
+    assert!(keys::handle(KeyCode::Char('q'), &mut ui).is_break());
 }
 
 #[test]
 fn letters_outlast_a_neighbour_and_another_order() {
     let mut ui = showing(desktop());
     assert_shows(&screen(&mut ui, 80, 24), "A solver  ");
-    press(&mut ui, KeyCode::Char('s'));
+    keys::handle(KeyCode::Char('s'), &mut ui);
     let ids = ui.snapshot.applications.iter().map(|app| app.id);
     assert_eq!(Vec::from_iter(ids), [2, 3, 1]);
     let mut later = desktop();

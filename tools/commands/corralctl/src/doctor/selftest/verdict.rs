@@ -37,26 +37,13 @@ pub(super) fn counters(counts: &[(u32, Counts)]) -> Finding {
 }
 
 /// Judges whether `what` ran faster by `factor` in the first of the `compared` conditions.
-fn judge_speedup(what: &str, factor: f64, compared: &str, cure: &str) -> Finding {
+pub(super) fn speedup(what: &str, factor: f64, compared: &str, cure: &str) -> Finding {
     let detail = if factor.is_finite() {
         format!("{what} ran {factor:.2} times as fast {compared}")
     } else {
         format!("{what} ran at an unknown speed {compared}")
     };
     judge(factor.is_finite() && factor >= MIN_FACTOR, detail, cure)
-}
-
-pub(super) fn cache_mask(ways: u32, factor: f64) -> Finding {
-    let compared = format!("with {ways} ways as with 1");
-    let cure = "if masks have no effect (see events/altered_masks), use neither lfoc, dc nor fair";
-    judge_speedup("a cache-bound loop", factor, &compared, cure)
-}
-
-pub(super) fn big_cores([big, small]: [u32; 2], factor: f64) -> Finding {
-    let compared = format!("on big CPU {big} as on small CPU {small}");
-    let cure =
-        "see that big_cpus names the faster cores, and that no frequency limit holds them back";
-    judge_speedup("arithmetic", factor, &compared, cure)
 }
 
 #[cfg(test)]
@@ -74,7 +61,7 @@ mod tests {
         assert_eq!(counters(&counts[..1]).status, Status::Ok);
         assert_eq!(counters(&counts).status, Status::Failed);
         for factor in [1.05, f64::NAN, f64::INFINITY] {
-            assert_eq!(cache_mask(4, factor).status, Status::Failed);
+            assert_eq!(speedup("it", factor, "", "").status, Status::Failed);
         }
     }
 }
