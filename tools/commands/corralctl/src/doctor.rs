@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let system = System::at("/");
+    let system = System("/".into());
     let (mut checks, hardware) = (examine(&system), Hardware::examine(&system));
     // These depend on who runs which `corralctl`.
     checks.extend(operation::device().map(|finding| Check::new("device", finding)));

@@ -6,7 +6,7 @@ use crate::{
     failure::{require_root, warn},
     format::Format,
 };
-use anyhow::{bail, Context, Result};
+use anyhow::{ensure, Context, Result};
 use corral_control::{builtin, module, rules, sysfs, Interruption, PluginSpec, Transaction};
 use corral_harness::lock::Lock;
 use corral_io::{escape::quoted, read_text};
@@ -55,26 +55,19 @@ struct Change {
 }
 
 fn parse_specs(plugin: &str, words: &[String]) -> Result<Vec<PluginSpec>> {
-    if plugin == "none" {
-        bail!("to stop every plugin: corralctl off");
-    }
+    ensure!(plugin != "none", "to stop every plugin: corralctl off");
     let (mut specs, mut last) = (Vec::new(), PluginSpec::new(plugin)?);
     for word in words {
-        last = match word.split_once('=') {
-            Some((parameter, value)) => match value.strip_prefix('@') {
-                Some(file) => {
-                    last.with(parameter, &read_text(file.as_ref(), MAX_FILE_MEBIBYTES)?)?
-                }
-                None => last.with(parameter, value)?,
-            },
-            None => {
-                specs.push(last);
-                let context = || format!("{} is not PARAMETER=VALUE", quoted(word));
-                let next = PluginSpec::new(word).with_context(context)?;
-                next.check_beside(&specs)?;
-                next
-            }
-        };
+        if let Some((parameter, value)) = word.split_once('=') {
+            let read = |file: &str| read_text(file.as_ref(), MAX_FILE_MEBIBYTES);
+            let text = value.strip_prefix('@').map(read).transpose()?;
+            last = last.with(parameter, text.as_deref().unwrap_or(value))?;
+        } else {
+            specs.push(last);
+            let context = || format!("{} is not PARAMETER=VALUE", quoted(word));
+            last = PluginSpec::new(word).with_context(context)?;
+            last.check_beside(&specs)?;
+        }
     }
     specs.push(last);
     Ok(specs)

@@ -101,8 +101,8 @@ impl File {
             // As in sysfs, one string may name several, or none.
             for name in names.split_whitespace().filter(|&name| name != "none") {
                 let spec = location.annotate(PluginSpec::new(name))?;
-                location
-                    .annotate(spec.check_beside(self.plugins.values().map(|(other, _)| other)))?;
+                let others = self.plugins.values().map(|(other, _)| other);
+                location.annotate(spec.check_beside(others))?;
                 self.plugins.insert(name.into(), (spec, location.clone()));
                 self.active.push(name.into());
             }

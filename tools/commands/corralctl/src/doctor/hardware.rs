@@ -45,7 +45,7 @@ pub(crate) struct Hardware {
 impl Hardware {
     /// Only reads files, so it loads no module and needs no privilege.
     pub(crate) fn of_this_machine() -> Self {
-        Self::examine(&System::at("/"))
+        Self::examine(&System("/".into()))
     }
 
     pub(super) fn examine(system: &System) -> Self {

@@ -104,7 +104,7 @@ fn counters(runner: &mut Runner) -> Result<Finding> {
 
 fn cache_mask(runner: &mut Runner) -> Result<Finding> {
     let cpu = runner.fastest()?;
-    let size = last_cache(&System::at("/"), &format!("cpu{cpu}"), "size");
+    let size = last_cache(&System("/".into()), &format!("cpu{cpu}"), "size");
     let cache_kb = size.and_then(|size| size.strip_suffix('K')?.parse().ok());
     // Half of the cache fits in all ways with room to spare, and not in one.
     let bytes = (cache_kb.unwrap_or(USUAL_CACHE_KB) << 9).min(MAX_BYTES);

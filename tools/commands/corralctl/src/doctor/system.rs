@@ -4,23 +4,14 @@
 
 use crate::sysfs;
 use procfs::{FromRead, MountEntry};
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
-pub(super) struct System {
-    root: PathBuf,
-}
+/// A machine, by its root directory.
+pub(super) struct System(pub(super) PathBuf);
 
 impl System {
-    pub(super) fn at(root: impl AsRef<Path>) -> Self {
-        let root = root.as_ref().into();
-        Self { root }
-    }
-
     pub(super) fn path(&self, path: &str) -> PathBuf {
-        self.root.join(path.trim_start_matches('/'))
+        self.0.join(path.trim_start_matches('/'))
     }
 
     pub(super) fn has(&self, path: &str) -> bool {

@@ -29,7 +29,7 @@ fn doctor(changes: &[File<'_>]) -> Report {
         ("/usr/src/linux-source-7.3.tar.xz", "#"),
     ];
     let root = tempfile::tempdir().unwrap();
-    let system = System::at(root.path());
+    let system = System(root.path().into());
     let files = BTreeMap::from_iter(healthy.iter().chain(changes).copied());
     for (path, text) in files.into_iter().filter(|(_, text)| !text.is_empty()) {
         let path = system.path(&path.replace('R', RELEASE));

@@ -61,33 +61,27 @@ impl Snapshot {
 
 #[cfg(test)]
 mod tests {
-    use super::super::samples;
-    use super::{Role::*, *};
-
-    fn advice(plugin: Option<&str>, role: Role, times_ms: [u64; 2]) -> Option<String> {
-        let (mut snapshot, mut app) = (samples::machine(1, 4), samples::application(1, "xz"));
-        (app.role, [app.cpu_ms, app.wait_ms]) = (role, times_ms);
-        snapshot.plugins = Vec::from_iter(plugin.map(String::from));
-        snapshot.applications.push(app);
-        snapshot.lending_advice()
-    }
+    use crate::snapshot::{samples, Role::*};
 
     #[test]
-    fn each_reason_for_no_gain_is_named() {
-        for (plugin, role, times, expected) in [
-            (None, Borrower, [0, 0], "use elastic"),
-            (Some("elastic"), Lender, [0, 0], "--borrow"),
-            (Some("elastic"), Borrower, [50, 9000], "xz gains little"),
+    fn there_is_advice_only_while_lending_is_wanted_and_gains_nothing() {
+        for (plugins, role, times_ms, expected) in [
+            ("", Borrower, [0, 0], Some("use elastic")),
+            ("elastic", Lender, [0, 0], Some("--borrow")),
+            ("elastic", Borrower, [50, 9000], Some("xz gains little")),
+            ("elastic", Borrower, [5000, 9000], None),
+            ("elastic", Borrower, [0, 20], None),
+            ("hsp", Borrower, [50, 9000], None),
+            ("", Lender, [0, 0], None),
         ] {
-            assert!(advice(plugin, role, times).unwrap().contains(expected));
+            let (mut snapshot, mut app) = (samples::machine(1, 4), samples::application(1, "xz"));
+            (app.role, [app.cpu_ms, app.wait_ms]) = (role, times_ms);
+            snapshot.plugins = plugins.split_whitespace().map(String::from).collect();
+            snapshot.applications.push(app);
+            match expected {
+                Some(words) => assert!(snapshot.lending_advice().unwrap().contains(words)),
+                None => assert_eq!(snapshot.lending_advice(), None),
+            }
         }
-    }
-
-    #[test]
-    fn there_is_no_advice_while_lending_works_or_is_not_wanted() {
-        assert_eq!(advice(Some("elastic"), Borrower, [5000, 9000]), None);
-        assert_eq!(advice(Some("elastic"), Borrower, [0, 20]), None);
-        assert_eq!(advice(Some("hsp"), Borrower, [50, 9000]), None);
-        assert_eq!(advice(None, Lender, [0, 0]), None);
     }
 }

@@ -26,24 +26,8 @@ struct Block {
     cpus: CpuSet,
 }
 
-/// The applications that were given a CPU, have it reserved, or run on it.
-#[derive(Clone, Copy, Default)]
-enum Users<'a> {
-    #[default]
-    Nobody,
-    One(&'a Application),
-    Several(usize),
-}
-
-impl<'a> Users<'a> {
-    fn add(&mut self, app: &'a Application) {
-        *self = match *self {
-            Self::Nobody => Self::One(app),
-            Self::One(_) => Self::Several(2),
-            Self::Several(count) => Self::Several(count + 1),
-        };
-    }
-}
+/// One of the applications that were given a CPU, have it reserved or run on it, and their number.
+type Users<'a> = Option<(&'a Application, usize)>;
 
 #[derive(Clone, Copy, Default)]
 struct Core<'a> {
@@ -73,16 +57,18 @@ pub(super) fn layouts(ui: &UiState, width: usize) -> Vec<Lines> {
         return vec![vec![faint(" None of Corral's CPUs is online.").into()]];
     }
     for app in &ui.snapshot.applications {
+        let with_app = |users: Users<'_>| Some((app, users.map_or(1, |(_, count)| count + 1)));
         for cpu in app.given_cpus().iter() {
             let core = &mut map.cores[cpu as usize];
             if app.is_only_reserving() {
-                core.reserved.add(app);
+                core.reserved = with_app(core.reserved);
             } else {
-                core.given.add(app);
+                core.given = with_app(core.given);
             }
         }
         for cpu in app.running_cpus.iter() {
-            map.cores[cpu as usize].running.add(app);
+            let core = &mut map.cores[cpu as usize];
+            core.running = with_app(core.running);
         }
     }
     let by_cpus = |block: &Block, cpus: &CpuSet| format!(" {cpus} {}", block.kind);
@@ -151,8 +137,8 @@ impl CoreMap<'_> {
             (text, style)
         };
         let (text, style) = match (core.given, core.running, core.reserved) {
-            (Users::One(app), ..) => (ui.title(app, width), ui.style(app).reversed()),
-            (_, Users::One(app), _) => {
+            (Some((app, 1)), ..) => (ui.title(app, width), ui.style(app).reversed()),
+            (_, Some((app, 1)), _) => {
                 let mut title = ui.title(app, width);
                 match ui.letter(app) {
                     '#' => title.replace_range(..1, "*"),
@@ -160,11 +146,11 @@ impl CoreMap<'_> {
                 }
                 (title, ui.style(app))
             }
-            (_, Users::Several(count), _) => fit(format!("+ {count} running"), Style::new()),
-            (Users::Several(count), ..) => fit(format!("= {count} share"), FAINT),
-            (.., Users::One(app)) => fit(format!("~ for {}", ui.letter(app)), ui.style(app)),
-            (.., Users::Several(count)) => fit(format!("~ for {count}"), FAINT),
-            (.., Users::Nobody) => fit("· free".into(), FAINT),
+            (_, Some((_, count)), _) => fit(format!("+ {count} running"), Style::new()),
+            (Some((_, count)), ..) => fit(format!("= {count} share"), FAINT),
+            (.., Some((app, 1))) => fit(format!("~ for {}", ui.letter(app)), ui.style(app)),
+            (.., Some((_, count))) => fit(format!("~ for {count}"), FAINT),
+            (.., None) => fit("· free".into(), FAINT),
         };
         Span::styled(padded(text, width), style)
     }

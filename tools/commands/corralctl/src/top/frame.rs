@@ -99,14 +99,11 @@ fn maps(ui: &UiState, width: usize, room: Option<usize>) -> Lines {
 }
 
 /// The first of `layouts` that fits in `room` lines, or else the start of the last.
-fn fit(layouts: Vec<Lines>, room: usize, key: char) -> Lines {
-    let mut lines = Lines::new();
-    for layout in layouts {
-        lines = layout;
-        if lines.len() <= room {
-            return lines;
-        }
+fn fit(mut layouts: Vec<Lines>, room: usize, key: char) -> Lines {
+    if let Some(index) = layouts.iter().position(|layout| layout.len() <= room) {
+        return layouts.swap_remove(index);
     }
+    let mut lines = layouts.pop().unwrap_or_default();
     lines.truncate(room);
     if let Some(last) = lines.last_mut() {
         *last = faint(format!(" … press {key} for all")).into();
@@ -143,10 +140,8 @@ fn whole_page(ui: &mut UiState, width: usize, height: usize) -> Lines {
     ui.visible_rows = height.saturating_sub(1);
     let hidden = lines.len().saturating_sub(ui.visible_rows);
     ui.first_line = ui.first_line.min(hidden);
-    let note = match hidden {
-        0 => "Esc goes back",
-        _ => "↑↓ scroll, Esc goes back",
-    };
+    let scroll = if hidden > 0 { "↑↓ scroll, " } else { "" };
+    let note = &format!("{scroll}Esc goes back");
     lines.splice(..ui.first_line, [heading(title, note, width)]);
     lines
 }
