@@ -113,7 +113,7 @@ other_code_is_unchanged() {
 
 bzip2_passes_its_tests() {
 	local source
-	source=$("$sources/../../tools/env/bzip2-source") || return
+	source=$("$sources/../../tools/env/fetch" bzip2) || return
 	cp -r "$source" bzip2 && make -sC bzip2 -j2 CC='corral-cc --corral-train' libbz2.a bzip2 &&
 		CORRAL_BEACON_LOG=$PWD/bzip2.log make -sC bzip2 test && corralctl fit bzip2.log -o bzip2.model &&
 		make -sC bzip2 clean && make -sC bzip2 -j2 CC="corral-cc --corral-model=$PWD/bzip2.model" libbz2.a bzip2 test &&

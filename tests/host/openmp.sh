@@ -63,7 +63,7 @@ outcome_of() {
 
 libgomp_suite() {
 	local source
-	suite=$(tools/env/libgomp-tests) && cd "$work" || return
+	suite=$(tools/env/fetch libgomp_tests) && cd "$work" || return
 	ulimit -c 0
 	while read -r source; do
 		(($(jobs -rp | wc -l) < cpus)) || wait -n

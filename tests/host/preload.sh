@@ -78,7 +78,7 @@ a_weak_entry_point_needs_no_library() { "${COMPILE[@]}" "$sources/scopes/weak.c"
 # A third copy becomes global between the import of each wheel and its use, as `import torch` does.
 python_wheels_keep_their_libraries() {
 	local wheels order
-	wheels=$(tools/env/python-wheels) || return
+	wheels=$(tools/env/fetch wheels) || return
 	for order in 'sklearn.cluster xgboost' 'xgboost sklearn.cluster'; do
 		# shellcheck disable=SC2086 # Each word is a module.
 		PYTHONPATH=$wheels OPENBLAS_NUM_THREADS=1 same_run python3 -c '

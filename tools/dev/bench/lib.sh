@@ -54,6 +54,6 @@ counted_part() { boot --machine "$1" --icount "$checkout/tools/dev/bench/guest" 
 # host_part ARGUMENT...: for a part that loads no module.
 host_part() {
 	mkdir -p "$checkout/build"
-	"$checkout/tools/env/run" flock build/tools.lock make -s tools CARGOFLAGS=--quiet
+	"$checkout/tools/env/run" flock build/tools.lock make -s guest-tools
 	"$checkout/tools/env/run" corral-bench "$@"
 }

@@ -3,7 +3,7 @@
 //! Reads and writes `/sys/kernel/corral`.
 
 use crate::settings::is_cpu_list;
-use corral::{CpuSet, Device};
+use corral::Device;
 use corral_policy as policy;
 use std::{
     fmt::Display,
@@ -14,16 +14,6 @@ use std::{
 };
 
 pub const ROOT: &str = "/sys/kernel/corral";
-
-/// Cores that are handed out together.
-pub struct Group {
-    pub id: u32,
-    pub cpus: CpuSet,
-    pub core_type: String,
-    pub node: Option<u32>,
-    pub socket: Option<u32>,
-    pub cache: Option<u32>,
-}
 
 /// Opens the device, or returns `None` if the module is not loaded.
 pub fn open_device() -> io::Result<Option<Device>> {
@@ -125,32 +115,4 @@ pub fn parameters(plugin: &str) -> io::Result<Vec<String>> {
     let mut names = list(&format!("plugins/{plugin}"))?;
     names.retain(|name| name != "stats");
     Ok(names)
-}
-
-pub fn groups() -> io::Result<Vec<Group>> {
-    let mut groups = Vec::new();
-    for id in list("groups")?.iter().filter_map(|name| name.parse().ok()) {
-        match group(id) {
-            Ok(group) => groups.push(group),
-            // Hotplug or a write to `group_by` has just removed it.
-            Err(_) if !Path::new(&format!("{ROOT}/groups/{id}")).exists() => {}
-            Err(error) => return Err(error),
-        }
-    }
-    groups.sort_by_key(|group| group.id);
-    Ok(groups)
-}
-
-fn group(id: u32) -> io::Result<Group> {
-    let file = |name| format!("groups/{id}/{name}");
-    // A group that spans several of these has no number for it.
-    let number = |name| read::<String>(&file(name)).map(|text| text.parse().ok());
-    Ok(Group {
-        id,
-        cpus: read(&file("cpus"))?,
-        core_type: read(&file("core_type"))?,
-        node: number("node")?,
-        socket: number("socket")?,
-        cache: number("cache")?,
-    })
 }

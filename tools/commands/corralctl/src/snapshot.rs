@@ -64,6 +64,7 @@ pub(crate) struct Rule {
     pub(crate) absent: bool,
 }
 
+/// Cores that are handed out together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Group {
     pub(crate) id: u32,

@@ -11,6 +11,7 @@ use std::{
     collections::BTreeMap,
     fs, io,
     os::unix::{ffi::OsStringExt, fs::PermissionsExt},
+    path::Path,
     thread,
     time::Duration,
 };
@@ -65,7 +66,7 @@ impl Snapshot {
             features: values("features", features)?,
             events: values("events", sysfs::list("events")?)?,
             statistics: statistics()?,
-            groups: sysfs::groups()?.into_iter().map(group).collect(),
+            groups: groups()?,
             ..Self::default()
         };
         snapshot.rules = match purpose {
@@ -193,15 +194,35 @@ fn application(listed: corral::Application, details: Details) -> Application {
     }
 }
 
-fn group(group: sysfs::Group) -> Group {
-    Group {
-        id: group.id,
-        cpus: group.cpus,
-        core_type: group.core_type,
-        node: group.node,
-        socket: group.socket,
-        cache: group.cache,
+fn groups() -> io::Result<Vec<Group>> {
+    let mut groups = Vec::new();
+    for id in sysfs::list("groups")?
+        .iter()
+        .filter_map(|name| name.parse().ok())
+    {
+        match group(id) {
+            Ok(group) => groups.push(group),
+            // Hotplug or a write to `group_by` has just removed it.
+            Err(_) if !Path::new(sysfs::ROOT).join(format!("groups/{id}")).exists() => {}
+            Err(error) => return Err(error),
+        }
     }
+    groups.sort_by_key(|group| group.id);
+    Ok(groups)
+}
+
+fn group(id: u32) -> io::Result<Group> {
+    let file = |name| format!("groups/{id}/{name}");
+    // A group that spans several of these has no number for it.
+    let number = |name| sysfs::read::<String>(&file(name)).map(|text| text.parse().ok());
+    Ok(Group {
+        id,
+        cpus: sysfs::read(&file("cpus"))?,
+        core_type: sysfs::read(&file("core_type"))?,
+        node: number("node")?,
+        socket: number("socket")?,
+        cache: number("cache")?,
+    })
 }
 
 fn cache(cache: corral::Cache) -> Cache {
