@@ -10,23 +10,13 @@ mod simulation;
 
 pub use machine::Machine;
 
-use crate::{
-    instance::{PolicyInstance, Record, TICK_NS},
-    json, Choice,
-};
+use crate::{json, Choice, Record};
 use anyhow::{ensure, Error, Result};
 use corral_policy::{Allotment, Profile};
 use corral_stats::metrics::Metrics;
 use noise::Noise;
 use serde::Serialize;
 use simulation::Simulation;
-use std::iter::zip;
-
-/// The time between offline decisions: the longest period, so no policy waits for the clock.
-const ROUND_NS: u64 = 60_000_000_000;
-/// A plan has settled once it has lasted this many rounds.
-const QUIET_ROUNDS: u32 = 8;
-const MAX_ROUNDS: u32 = 200;
 
 /// What the policies know, and what is scored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -81,12 +71,8 @@ impl Default for Setup {
 }
 
 impl Setup {
-    /// Refuses at once what [`simulate`] would refuse for its size.
-    pub fn check(&self, choice: &Choice, programs: &[&Profile]) -> Result<()> {
-        self.machine(choice, programs).map(drop)
-    }
-
-    fn machine(&self, choice: &Choice, programs: &[&Profile]) -> Result<Machine> {
+    /// The machine for `programs`. Refuses at once what [`simulate`] would refuse for its size.
+    pub fn machine(&self, choice: &Choice, programs: &[&Profile]) -> Result<Machine> {
         let machine = Machine::new(programs, self.groups, self.peak_mbps)?;
         for plugin in &choice.0 {
             (plugin.check_size)(&machine, programs.len())?;
@@ -147,70 +133,16 @@ pub fn simulate_named(
             let (seen, mut exact) = (Vec::from_iter(&seen), *setup);
             exact.noise_percent = 0.0;
             let mut simulation = Simulation::start(machine, &exact, &seen, names, choice)?;
-            let settled = settle(&mut simulation)?;
+            let settled = simulation.settle()?;
             let truth = machine.predict(programs, &simulation.assigned);
             let slowdowns = Vec::from_iter(truth.iter().map(|behaviour| behaviour.slowdown));
-            Ok(outcome(&machine, simulation, &slowdowns, Some(settled)))
+            Ok(simulation.finish(&slowdowns, Some(settled)))
         }
         Mode::Online { seconds } => {
             ensure!(seconds > 0, "an online run needs at least a second");
             let mut simulation = Simulation::start(machine, setup, programs, names, choice)?;
-            let ticks = u64::from(seconds) * 1_000_000_000 / TICK_NS;
-            let slowdowns = run(&mut simulation, ticks)?;
-            Ok(outcome(&machine, simulation, &slowdowns, None))
+            let slowdowns = simulation.run(seconds)?;
+            Ok(simulation.finish(&slowdowns, None))
         }
-    }
-}
-
-/// Returns whether the plans stopped changing.
-fn settle(simulation: &mut Simulation) -> Result<bool> {
-    let state = |simulation: &Simulation| {
-        let counters = simulation.counters.iter().flatten();
-        let windows = Vec::from_iter(counters.map(|counters| counters.window));
-        (simulation.assigned.clone(), windows)
-    };
-    let mut quiet_rounds = 0;
-    for _ in 0..MAX_ROUNDS {
-        let before = state(simulation);
-        simulation.tick(ROUND_NS)?;
-        let has_failed = simulation.policies.iter().any(|policy| policy.failures > 0);
-        let is_quiet = state(simulation) == before && !has_failed;
-        quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
-        if quiet_rounds == QUIET_ROUNDS {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Returns each program's slowdown over the whole run.
-fn run(simulation: &mut Simulation, ticks: u64) -> Result<Vec<f64>> {
-    let mut progress = vec![0.0; simulation.assigned.len()];
-    for _ in 0..ticks {
-        simulation.tick(TICK_NS)?;
-        for (progress, behaviour) in zip(&mut progress, &simulation.behaviours) {
-            *progress += behaviour.slowdown.recip();
-        }
-    }
-    Ok(progress.iter().map(|done| ticks as f64 / done).collect())
-}
-
-fn outcome(
-    machine: &Machine,
-    end: Simulation,
-    slowdowns: &[f64],
-    settled: Option<bool>,
-) -> Outcome {
-    let programs = zip(end.assigned, slowdowns).map(|(assignment, &slowdown)| Program {
-        group: machine.group_of(assignment.cpu),
-        allotment: assignment.allotment,
-        slowdown,
-    });
-    Outcome {
-        programs: programs.collect(),
-        metrics: Metrics::of(slowdowns),
-        migrations: end.migrations,
-        settled,
-        records: PolicyInstance::finish_all(end.policies),
     }
 }

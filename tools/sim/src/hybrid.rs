@@ -5,7 +5,12 @@
 mod progress;
 mod simulation;
 
-use crate::{instance::PolicyInstance, json, traces::Trace, Choice, Record};
+use crate::{
+    instance::PolicyInstance,
+    json,
+    traces::{Trace, Window},
+    Choice, Record,
+};
 use anyhow::{ensure, Result};
 use corral_policy::Cpu;
 use corral_stats::metrics::{aggregate_speedup, Metrics};
@@ -90,7 +95,7 @@ impl Setup {
     }
 
     /// The time of one run, given the speed in a window of each factor. That of a small core is 1.
-    fn run_ns(&self, trace: &Trace, speed: fn(f64) -> f64) -> f64 {
+    fn run_ns(&self, trace: &[Window], speed: fn(f64) -> f64) -> f64 {
         let factors = trace.iter().map(|window| window.factor);
         factors.map(|factor| self.window_ns() / speed(factor)).sum()
     }

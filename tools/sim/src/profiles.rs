@@ -27,7 +27,8 @@ const BANDWIDTH: &str = "bandwidth_mbps";
 pub struct Profiles {
     programs: ProgramMap<Profile>,
     ways: u32,
-    bandwidth_is_estimated: bool,
+    /// Whether some row had no bandwidth, so that its misses stand in for it.
+    pub bandwidth_is_estimated: bool,
 }
 
 impl Deref for Profiles {
@@ -42,11 +43,6 @@ impl Profiles {
     /// The ways of the cache on which they were measured.
     pub fn ways(&self) -> u32 {
         self.ways
-    }
-
-    /// Whether some row had no bandwidth, so that its misses stand in for it.
-    pub fn bandwidth_is_estimated(&self) -> bool {
-        self.bandwidth_is_estimated
     }
 }
 

@@ -22,7 +22,7 @@ const CLASSES: [(&str, SchedClass); 2] =
 const ROLES: [(&str, Role); 2] = [("lender", Role::Lender), ("borrower", Role::Borrower)];
 
 /// What a program does, and what its user has set.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Program {
     /// At least one.
     pub threads: u32,
@@ -52,11 +52,7 @@ impl Program {
     pub fn busy(threads: u32) -> Self {
         Self {
             threads,
-            requests: None,
-            class: SchedClass::Normal,
-            nice: 0,
-            weight: None,
-            role: Role::Lender,
+            ..Self::default()
         }
     }
 }

@@ -67,8 +67,13 @@ struct Decision<'a> {
 #[derive(Clone, Copy)]
 struct NamedOutcome<'a>(&'a Outcome, &'a Names<'a>);
 
-/// By recorded plugin.
-type Plugins = BTreeMap<String, Totals>;
+/// How a whole replay went.
+struct Summary {
+    /// By recorded plugin. Empty unless a decision was replayed.
+    plugins: BTreeMap<String, Totals>,
+    /// Why the replay did not reach the end of a whole recording.
+    error: Option<String>,
+}
 
 /// How the replay of one recorded plugin went.
 #[derive(Default, Serialize)]

@@ -2,12 +2,7 @@
 
 //! The results of a file of workloads, as text or as JSON, from any of the three simulators.
 
-mod cache;
-pub(crate) mod hybrid;
 pub(crate) mod plot;
-pub(crate) mod timesharing;
-
-pub(crate) use cache::Report;
 
 use crate::{json::MetricsDef, workloads::Workload, Record};
 use anyhow::Result;
@@ -47,9 +42,9 @@ pub(crate) trait Reportable: Serialize {
 #[derive(Serialize)]
 pub(crate) struct Scores {
     #[serde(skip_serializing_if = "Option::is_none")]
-    asp: Option<f64>,
+    pub(crate) asp: Option<f64>,
     #[serde(flatten, with = "MetricsDef")]
-    metrics: Metrics,
+    pub(crate) metrics: Metrics,
 }
 
 impl Scores {
@@ -201,7 +196,7 @@ fn statistics(record: &Record) -> Option<String> {
     (!figures.is_empty()).then(|| format!("{}: {}", record.name, figures.join(", ")))
 }
 
-fn count(number: u32, noun: &str) -> String {
+pub(crate) fn count(number: u32, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

@@ -6,7 +6,6 @@
 mod process;
 mod scheduler;
 mod simulation;
-mod view;
 
 use crate::{
     json,
@@ -102,21 +101,17 @@ impl Setup {
     }
 }
 
-/// A time that each request of a service had.
+/// A time that each request of a service had, in microseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Distribution {
     /// The mean.
-    #[serde(rename = "mean")]
-    pub mean_us: f64,
+    pub mean: f64,
     /// The median.
-    #[serde(rename = "p50")]
-    pub p50_us: f64,
+    pub p50: f64,
     /// The 95th percentile.
-    #[serde(rename = "p95")]
-    pub p95_us: f64,
+    pub p95: f64,
     /// The 99th.
-    #[serde(rename = "p99")]
-    pub p99_us: f64,
+    pub p99: f64,
 }
 
 impl Distribution {
@@ -129,10 +124,10 @@ impl Distribution {
             Some(times_us[rank.checked_sub(1)?])
         };
         Some(Self {
-            mean_us: mean(&times_us),
-            p50_us: percentile(50)?,
-            p95_us: percentile(95)?,
-            p99_us: percentile(99)?,
+            mean: mean(&times_us),
+            p50: percentile(50)?,
+            p95: percentile(95)?,
+            p99: percentile(99)?,
         })
     }
 }
@@ -151,11 +146,9 @@ pub struct Figures {
     /// How many of those were not finished. They count with their times at the end.
     pub unfinished: u64,
     /// From a request's arrival to its end.
-    #[serde(rename = "latency_us")]
-    pub latency: Option<Distribution>,
+    pub latency_us: Option<Distribution>,
     /// The part of that for which its thread waited in a run queue.
-    #[serde(rename = "wait_us")]
-    pub wait: Option<Distribution>,
+    pub wait_us: Option<Distribution>,
     /// The CPUs that its threads were allowed at the end.
     #[serde(serialize_with = "json::text")]
     pub cpus: CpuSet,

@@ -127,6 +127,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     }
     let checksum = crc32fast::hash(lines.concat().as_bytes());
     lines.push(format!("end {checksum:08x}\n"));
-    output.replace_with(output.draft(lines.join("\n").as_bytes())?)?;
+    output.write(lines.join("\n").as_bytes())?;
     print(table(rows))
 }

@@ -2,21 +2,20 @@
 
 //! `corralctl profile`: runs a command once with each number of cache ways.
 
-mod output;
-
 use crate::{
+    destination::{self, AtomicFile},
     failure::warn,
     instrument::{self, Instrument},
 };
-use anyhow::{bail, Result};
+use anyhow::{bail, ensure, Context, Result};
 use corral_policy::Sample;
-use corral_sim::profiles::Measurement;
-use output::Output;
+use corral_sim::profiles::{self, Measurement};
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
     process::Command,
 };
+use tempfile::NamedTempFile;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -41,7 +40,7 @@ pub(crate) fn profile(arguments: &Arguments) -> Result<()> {
     let _lock = instrument::lock("profile")?;
     let profiler = Instrument::activate("profiler")?;
     let all_ways = profiler.statistic("cache_ways")?;
-    let output = Output::prepare(&arguments.output, name, all_ways)?;
+    let file = prepare_output(&arguments.output, name, all_ways)?;
 
     let mut measurements = Vec::new();
     for ways in 1..=all_ways {
@@ -56,7 +55,7 @@ pub(crate) fn profile(arguments: &Arguments) -> Result<()> {
         ));
         measurements.push(measurement);
     }
-    output.add(&measurements)?;
+    file.replace_with(extended(&file, name, &measurements)?)?;
     let (path, evidence) = (&arguments.output, profiler.evidence()?);
     warn(format_args!("added {name:?} to {path:?} ({evidence})"));
     Ok(())
@@ -81,4 +80,46 @@ fn totals(profiler: &Instrument, name: &str, ways: u32) -> Result<Measurement> {
         occupancy_kb: stated("occupancy_bytes")?.map(|bytes| bytes / 1024.0),
         bandwidth_mbps: Some(1e3 * misses * Sample::LINE_BYTES as f64 / total("run_time_ns")?),
     })
+}
+
+/// Tries the whole change on a copy, so that an error shows before the long measurement and a
+/// file that would be spoilt is left alone.
+fn prepare_output(path: &Path, name: &str, ways: u32) -> Result<AtomicFile> {
+    let file = destination::for_user(path)?;
+    if file.has_content() {
+        let present = profiles::read(path).context("cannot add to the output")?;
+        ensure!(
+            !present.contains(name),
+            "{path:?} has {name:?} already; choose another --name or --output"
+        );
+        ensure!(
+            present.ways() == ways,
+            "{path:?} is for a cache of {} ways, not {ways}; choose another --output",
+            present.ways()
+        );
+    }
+    let blank = |ways| Measurement {
+        name: name.into(),
+        ways,
+        ipc: 1.0,
+        ..Measurement::default()
+    };
+    extended(&file, name, &Vec::from_iter((1..=ways).map(blank)))?;
+    Ok(file)
+}
+
+/// A copy of `file` with the `rows` of the program `name` added, which is known to read back.
+fn extended(file: &AtomicFile, name: &str, rows: &[Measurement]) -> Result<NamedTempFile> {
+    let (path, mut text) = (file.path(), Vec::new());
+    if file.has_content() {
+        text = profiles::extended(path, rows).context("cannot add to the output")?;
+    } else {
+        profiles::write(&mut text, rows)?;
+    }
+    let copy = file.draft(&text)?;
+    ensure!(
+        profiles::read(copy.path()).is_ok_and(|read| read.contains(name)),
+        "{name:?} would not read back from {path:?}; choose a plain --name or a new --output"
+    );
+    Ok(copy)
 }

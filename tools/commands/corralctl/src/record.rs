@@ -11,7 +11,6 @@ use crate::{
     sysfs,
 };
 use anyhow::{ensure, Context, Result};
-use child::Child;
 use corral_harness::lock::Lock;
 use corral_io::escape::printable;
 use corral_policy::recording::Record;
@@ -55,13 +54,14 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub(crate) fn record(arguments: &Arguments) -> Result<ExitCode, Failure> {
     // All that can be checked comes before the plugins are disturbed.
     let mut output = Output::prepare(&arguments.output)?;
-    let command = Child::prepare(&arguments.command)?;
+    let command = child::prepare(&arguments.command)?;
     let lock = Lock::for_plugins()?;
     let interruption = Interruption::catch()?;
 
     let stream = RecordStream::open()?;
     announce(&sysfs::plugins().context("cannot read the active plugins")?);
-    let mut child = command.map(Child::spawn).transpose()?;
+    let child = command.map(|mut command| command.spawn()).transpose();
+    let mut child = child.context("cannot run the command")?;
     // Then a limit on the file's size is an error like a full disk. This comes after the spawn,
     // since the child would inherit it.
     corral_signals::ignore(Signal::XFSZ.as_raw());
@@ -69,7 +69,7 @@ pub(crate) fn record(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let mut is_over = || {
         interruption.has_come()
             || start.elapsed() >= arguments.seconds.unwrap_or(Duration::MAX)
-            || child.as_mut().is_some_and(Child::has_ended)
+            || child.as_mut().is_some_and(child::has_ended)
     };
     let copied = copy(stream, &mut output, arguments.decisions, &mut is_over);
     drop(lock);
@@ -80,7 +80,7 @@ pub(crate) fn record(arguments: &Arguments) -> Result<ExitCode, Failure> {
         Err(error) => warn(format_args!("{error:#}; {}", output.state())),
     }
 
-    let status = child.map_or(Ok(0), |child| child.wait(&interruption))?;
+    let status = child.map_or(Ok(0), |child| child::wait(child, &interruption))?;
     Ok(ExitCode::from(if recorded.is_ok() { status } else { 1 }))
 }
 

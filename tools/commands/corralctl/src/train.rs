@@ -110,8 +110,7 @@ pub(crate) fn train(arguments: &Arguments) -> Result<()> {
 
     let trained = validation::train(&programs)?;
     let text = trained.model.to_string();
-    let draft = output.draft(text.as_bytes());
-    let written = draft.and_then(|draft| output.replace_with(draft));
+    let written = output.write(text.as_bytes());
     written.inspect_err(|_| warn(format_args!("the model, so that it is not lost:\n{text}")))?;
     let report = Report::new(evidence, &arguments.output, left_out, &trained.parts);
     if arguments.json {
@@ -166,10 +165,8 @@ fn load(model: &Model) -> Result<()> {
     if estimator.starts_with("model") {
         warn("hsp has the model");
     } else {
-        let command = format!(
-            "echo model | sudo tee {}/plugins/hsp/estimator",
-            sysfs::ROOT
-        );
+        let file = format!("{}/plugins/hsp/estimator", sysfs::ROOT);
+        let command = format!("echo model | sudo tee {file}");
         warn(format_args!("hsp has the model; to use it: {command}"));
     }
     Ok(())

@@ -17,8 +17,8 @@ use corral_policy::{parameters::Parameters, Budget, Plan, Policy, Result, Thread
 pub struct Scene {
     /// Its name in tables.
     pub name: &'static str,
-    /// How many there are at any time.
-    pub applications: usize,
+    /// How many applications there are at any time.
+    pub apps: usize,
     /// Of each application.
     pub threads: usize,
     /// One thread in this many is runnable.
@@ -30,31 +30,13 @@ pub struct Scene {
 /// From a thread on each CPU to fifty.
 #[rustfmt::skip]
 pub const SCENES: [Scene; 6] = [
-    Scene::new("full",       1024,      1,  1, true),
-    Scene::new("services",   1000,     50, 50, false),
-    Scene::new("teams",        50,   1000, 50, true),
-    Scene::new("flood",         2, 25_000,  1, true),
-    Scene::new("processes", 50_000,     1, 50, false),
-    Scene::new("overload",  50_000,     1,  1, true),
+    Scene { name: "full", apps: 1024, threads: 1, runnable_one_in: 1, is_known: true },
+    Scene { name: "services", apps: 1000, threads: 50, runnable_one_in: 50, is_known: false },
+    Scene { name: "teams", apps: 50, threads: 1000, runnable_one_in: 50, is_known: true },
+    Scene { name: "flood", apps: 2, threads: 25_000, runnable_one_in: 1, is_known: true },
+    Scene { name: "processes", apps: 50_000, threads: 1, runnable_one_in: 50, is_known: false },
+    Scene { name: "overload", apps: 50_000, threads: 1, runnable_one_in: 1, is_known: true },
 ];
-
-impl Scene {
-    const fn new(
-        name: &'static str,
-        applications: usize,
-        threads: usize,
-        runnable_one_in: usize,
-        is_known: bool,
-    ) -> Self {
-        Self {
-            name,
-            applications,
-            threads,
-            runnable_one_in,
-            is_known,
-        }
-    }
-}
 
 /// Some periods of one scene.
 #[derive(Clone, Copy)]

@@ -61,12 +61,7 @@ impl ThreadCounters {
         if !is_over || self.events.is_empty() {
             return false;
         }
-        let sample = self.finish(noise);
-        self.finished.push(sample);
-        true
-    }
 
-    fn finish(&mut self, noise: &mut Noise) -> Sample {
         let counts = mem::take(&mut self.counts);
         let mut count = |event: &PerfEvent| match event {
             PerfEvent::Cycles => Some(counts.run_time_ns * CYCLES_PER_NS),
@@ -75,7 +70,7 @@ impl ThreadCounters {
             // A profile knows nothing else.
             _ => None,
         };
-        Sample {
+        self.finished.push(Sample {
             thread: self.thread,
             core_type: CoreType::Big,
             tag: self.window.tag,
@@ -83,6 +78,7 @@ impl ThreadCounters {
             run_time_ns: counts.run_time_ns as u64,
             events: self.events,
             counts: std::array::from_fn(|slot| Some(count(self.events.get(slot)?)?.round() as u64)),
-        }
+        });
+        true
     }
 }

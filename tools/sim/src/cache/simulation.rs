@@ -7,28 +7,36 @@ use super::{
     counters::ThreadCounters,
     machine::{Assignment, Behaviour, Machine},
     noise::Noise,
-    Mode, Setup,
+    Mode, Outcome, Program, Setup,
 };
 use crate::{
     catalog::{Choice, Plugin},
-    instance::{application_id, single_threaded, thread_id, with_attr, PolicyInstance, START_NS},
+    instance::{application_id, single_threaded, thread_id, with_attr, PolicyInstance, TICK_NS},
+    START_NS,
 };
 use anyhow::{Error, Result};
 use corral_policy::{
     find, Allotment, Application, CacheId, Cpu, CpuSet, EventKind, List, Priority, Profile,
     SchedAttr, ThreadLimits, View, WayMask,
 };
+use corral_stats::metrics::Metrics;
 use std::iter::zip;
+
+/// The time between offline decisions: the longest period, so no policy waits for the clock.
+const ROUND_NS: u64 = 60_000_000_000;
+/// A plan has settled once it has lasted this many rounds.
+const QUIET_ROUNDS: u32 = 8;
+const MAX_ROUNDS: u32 = 200;
 
 /// Programs on a machine, and the policies that manage them.
 pub(super) struct Simulation<'a> {
-    pub(super) policies: Vec<PolicyInstance<'a>>,
+    policies: Vec<PolicyInstance<'a>>,
     /// By policy, and then by program.
-    pub(super) counters: Vec<Vec<ThreadCounters>>,
+    counters: Vec<Vec<ThreadCounters>>,
     pub(super) assigned: Vec<Assignment>,
-    pub(super) behaviours: Vec<Behaviour>,
+    behaviours: Vec<Behaviour>,
     /// How often a program has changed its group.
-    pub(super) migrations: u64,
+    migrations: u64,
     machine: Machine,
     programs: &'a [&'a Profile],
     names: &'a [String],
@@ -78,8 +86,56 @@ impl<'a> Simulation<'a> {
         Ok(this)
     }
 
+    /// Runs until the plans stop changing, and returns whether they did.
+    pub(super) fn settle(&mut self) -> Result<bool> {
+        let state = |this: &Self| {
+            let windows = this.counters.iter().flatten().map(|own| own.window);
+            (this.assigned.clone(), Vec::from_iter(windows))
+        };
+        let mut quiet_rounds = 0;
+        for _ in 0..MAX_ROUNDS {
+            let before = state(self);
+            self.tick(ROUND_NS)?;
+            let has_failed = self.policies.iter().any(|policy| policy.failures > 0);
+            let is_quiet = state(self) == before && !has_failed;
+            quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
+            if quiet_rounds == QUIET_ROUNDS {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns each program's slowdown over the whole run.
+    pub(super) fn run(&mut self, seconds: u32) -> Result<Vec<f64>> {
+        let ticks = u64::from(seconds) * 1_000_000_000 / TICK_NS;
+        let mut progress = vec![0.0; self.assigned.len()];
+        for _ in 0..ticks {
+            self.tick(TICK_NS)?;
+            for (progress, behaviour) in zip(&mut progress, &self.behaviours) {
+                *progress += behaviour.slowdown.recip();
+            }
+        }
+        Ok(progress.iter().map(|done| ticks as f64 / done).collect())
+    }
+
+    pub(super) fn finish(self, slowdowns: &[f64], settled: Option<bool>) -> Outcome {
+        let programs = zip(self.assigned, slowdowns).map(|(assignment, &slowdown)| Program {
+            group: self.machine.group_of(assignment.cpu),
+            allotment: assignment.allotment,
+            slowdown,
+        });
+        Outcome {
+            programs: programs.collect(),
+            metrics: Metrics::of(slowdowns),
+            migrations: self.migrations,
+            settled,
+            records: PolicyInstance::finish_all(self.policies),
+        }
+    }
+
     /// Lets each policy that is due decide, and then the programs run for `ns`.
-    pub(super) fn tick(&mut self, ns: u64) -> Result<()> {
+    fn tick(&mut self, ns: u64) -> Result<()> {
         for index in 0..self.policies.len() {
             if self.policies[index].is_due(self.now_ns) {
                 self.decide(index)?;

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command with `--profiles`.
+//! The options and the report of the command with `--profiles`.
 
 use super::{Arguments, ONLINE_NOISE_PERCENT};
 use crate::{
     profiles,
-    report::{plot, Report},
-    simulate_named, workloads, Choice, Mode, Setup, Warn,
+    report::{count, plot, Reportable, Scores},
+    simulate_named, workloads, Choice, Mode, Outcome, Program, Record, Setup, Warn,
 };
 use anyhow::{ensure, Result};
 use clap::{value_parser, Args};
 use corral_io::{escape::printable_path, AtomicFile};
+use serde::Serialize;
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -37,6 +38,13 @@ pub(super) struct Options {
     plot: Option<PathBuf>,
 }
 
+#[derive(Serialize)]
+struct Conditions {
+    #[serde(flatten)]
+    setup: Setup,
+    ways: u32,
+}
+
 fn percent(text: &str) -> Result<f64, &'static str> {
     match text.trim_end_matches('%').parse() {
         Ok(number @ 0.0..=90.0) => Ok(number),
@@ -50,7 +58,7 @@ pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: War
         None => None,
     };
     let profiles = profiles::read(file)?;
-    if profiles.bandwidth_is_estimated() {
+    if profiles.bandwidth_is_estimated {
         let cause = "where bandwidth_mbps has no value, it is estimated from the misses";
         warn(&format!("{}: {cause}", printable_path(file)));
     }
@@ -60,7 +68,7 @@ pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: War
     let mut seeds = fastrand::Rng::with_seed(setup.seed);
     let runs = arguments.simulate_each(
         &workloads,
-        |programs| setup.check(choice, programs),
+        |programs| setup.machine(choice, programs).map(drop),
         |programs, names| {
             let seed = seeds.u64(..);
             simulate_named(choice, &Setup { seed, ..setup }, programs, names)
@@ -73,17 +81,12 @@ pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: War
         }
     }
 
-    let report = Report {
-        policy: &arguments.policy,
-        setup,
-        ways: profiles.ways(),
-        runs,
-    };
+    let (policy, ways) = (&arguments.policy, profiles.ways());
+    let (title, conditions) = (title(policy, &setup, ways), Conditions { setup, ways });
     if let Some(file) = plot_file {
-        file.replace_with(file.draft(plot::render(&report).as_bytes())?)?;
+        file.write(plot::render(&title, ways, &runs).as_bytes())?;
     }
-    let (policy, title) = (report.policy, report.title());
-    arguments.report.print(policy, title, &report, &report.runs)
+    arguments.report.print(policy, title, conditions, &runs)
 }
 
 fn setup(Arguments { cache, shared, .. }: &Arguments) -> Setup {
@@ -114,4 +117,50 @@ fn plot_destination(path: &Path, inputs: [&Path; 2]) -> Result<AtomicFile> {
         );
     }
     AtomicFile::new(path)
+}
+
+fn title(policy: &str, setup: &Setup, ways: u32) -> String {
+    let (groups, ways) = (count(setup.groups, "cache"), count(ways, "way"));
+    let mut title = format!("Simulated: {policy} on {groups} of {ways}");
+    if let Some(peak) = setup.peak_mbps {
+        title += &format!(" and {peak} MB/s");
+    }
+    if let Mode::Online { seconds } = setup.mode {
+        title += &format!(", online for {seconds} s");
+    }
+    if setup.noise_percent > 0.0 {
+        title += &format!(", with {}% noise", setup.noise_percent);
+    }
+    title
+}
+
+impl Reportable for Outcome {
+    type Program = Program;
+
+    const TITLES: &[&str] = &["SLOWDOWN", "GROUP", "MASK", "WAYS", "CAP MB/s", "PROGRAM"];
+
+    fn row(program: &Program, name: String) -> Vec<String> {
+        let (ways, cap) = (program.allotment.ways, program.allotment.cap_mbps);
+        vec![
+            format!("{:.3}", program.slowdown),
+            program.group.to_string(),
+            ways.to_string(),
+            ways.count().to_string(),
+            cap.map_or("-".into(), |cap| cap.to_string()),
+            name,
+        ]
+    }
+
+    fn lists(&self) -> (&[Program], &[Record]) {
+        (&self.programs, &self.records)
+    }
+
+    fn scores(&self) -> Option<Scores> {
+        let metrics = self.metrics;
+        Some(Scores { asp: None, metrics })
+    }
+
+    fn footer(&self) -> Option<String> {
+        (self.migrations > 0).then(|| format!("migrations {}", self.migrations))
+    }
 }

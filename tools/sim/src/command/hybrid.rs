@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command with `--sf-traces`.
+//! The options and the report of the command with `--sf-traces`.
 
 use super::Arguments;
 use crate::{
     catalog::split_setting,
-    hybrid::{simulate_named, Setup},
-    report::hybrid::Conditions,
+    hybrid::{simulate_named, Outcome, Program, Setup},
+    report::{count, Reportable, Scores},
     traces::{self, Estimates},
-    workloads, Choice, Warn,
+    workloads, Choice, Record, Warn,
 };
 use anyhow::Result;
 use clap::{value_parser, Args};
 use corral_io::escape::printable;
 use corral_policy::Cpu;
+use serde::Serialize;
 use std::path::Path;
 
 /// The parameters of `hsp` that are about counters or threads, which a trace does not have.
@@ -48,6 +49,13 @@ pub(super) struct Options {
     window_ms: u32,
 }
 
+#[derive(Serialize)]
+struct Conditions {
+    #[serde(flatten)]
+    setup: Setup,
+    estimates: Estimates,
+}
+
 pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: Warn) -> Result<()> {
     let (options, estimates) = (&arguments.hybrid, arguments.hybrid.estimates);
     let setup = Setup {
@@ -72,6 +80,42 @@ pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: War
         |programs, names| simulate_named(choice, &setup, programs, names),
     )?;
     let (policy, conditions) = (&arguments.policy, Conditions { setup, estimates });
-    let title = conditions.title(policy);
+    let title = format!(
+        "Simulated: {policy} on {} big and {}, with {} as the estimate and {} us a migration",
+        setup.big,
+        count(setup.small, "small core"),
+        estimates.title(),
+        setup.migration_us
+    );
     arguments.report.print(policy, title, conditions, &runs)
+}
+
+impl Reportable for Outcome {
+    type Program = Program;
+
+    const TITLES: &[&str] = &["SLOWDOWN", "SPEEDUP", "ON BIG", "RUNS", "PROGRAM"];
+
+    fn row(program: &Program, name: String) -> Vec<String> {
+        vec![
+            format!("{:.3}", program.slowdown),
+            format!("{:.3}", program.speedup),
+            format!("{:.1}%", 100.0 * program.big_share),
+            program.runs.to_string(),
+            name,
+        ]
+    }
+
+    fn lists(&self) -> (&[Program], &[Record]) {
+        (&self.programs, &self.records)
+    }
+
+    fn scores(&self) -> Option<Scores> {
+        let (asp, metrics) = (Some(self.asp), self.metrics);
+        Some(Scores { asp, metrics })
+    }
+
+    fn footer(&self) -> Option<String> {
+        let (migrations, seconds) = (self.migrations(), self.seconds);
+        Some(format!("migrations {migrations} in {seconds:.1} s"))
+    }
 }

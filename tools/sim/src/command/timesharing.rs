@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command with `--programs`.
+//! The options and the report of the command with `--programs`.
 
 use super::Arguments;
 use crate::{
     programs,
-    report::timesharing::title,
-    timesharing::{simulate, Setup},
-    workloads, Choice, Warn,
+    report::{count, Reportable},
+    timesharing::{simulate, Figures, Outcome, Setup},
+    workloads, Choice, Record, Warn,
 };
 use anyhow::Result;
 use clap::{value_parser, Args};
@@ -52,4 +52,51 @@ pub(super) fn run(arguments: &Arguments, file: &Path, choice: &Choice, warn: War
     )?;
     let (policy, title) = (&arguments.policy, title(&arguments.policy, &setup));
     arguments.report.print(policy, title, setup, &runs)
+}
+
+fn title(policy: &str, setup: &Setup) -> String {
+    let mut title = format!("Simulated: {policy} on {}", count(setup.cores, "core"));
+    if let Some(percent) = setup.smt_percent {
+        title += &format!(" of 2 hyperthreads at {percent}%");
+    }
+    if setup.groups > 1 {
+        title += &format!(" in {} groups", setup.groups);
+    }
+    format!("{title}, for {} s", setup.seconds)
+}
+
+impl Reportable for Outcome {
+    type Program = Figures;
+
+    const TITLES: &[&str] = &[
+        "RUNNING",
+        "WAITING",
+        "THROUGHPUT",
+        "P50 US",
+        "P99 US",
+        "WAIT P99",
+        "PROGRAM",
+    ];
+
+    fn row(figures: &Figures, mut name: String) -> Vec<String> {
+        let (unfinished, requests) = (figures.unfinished, figures.requests);
+        // The few that are in service at the end do not show in the percentiles.
+        if unfinished > requests / 100 {
+            name += &format!(" ({unfinished} of {requests} requests unfinished)");
+        }
+        let time = |us: Option<f64>| us.map_or("-".into(), |us| format!("{us:.0}"));
+        vec![
+            format!("{:.3}", figures.running),
+            format!("{:.3}", figures.waiting),
+            format!("{:.3}", figures.throughput),
+            time(figures.latency_us.map(|latency| latency.p50)),
+            time(figures.latency_us.map(|latency| latency.p99)),
+            time(figures.wait_us.map(|wait| wait.p99)),
+            name,
+        ]
+    }
+
+    fn lists(&self) -> (&[Figures], &[Record]) {
+        (&self.programs, &self.records)
+    }
 }

@@ -3,12 +3,12 @@
 //! One program's progress through its trace, which it repeats.
 
 use super::{Setup, RUNS};
-use crate::traces::Trace;
+use crate::traces::Window;
 use corral_policy::CoreType;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Progress<'a> {
-    pub(super) trace: &'a Trace,
+    pub(super) trace: &'a [Window],
     pub(super) core_type: CoreType,
     /// That of the last window that it finished.
     pub(super) estimate: Option<f64>,
@@ -19,7 +19,8 @@ pub(super) struct Progress<'a> {
     pub(super) last_finish_ns: u64,
     /// When it had run often enough.
     pub(super) done_ns: Option<u64>,
-    setup: Setup,
+    window_ns: f64,
+    migration_ns: f64,
     window: usize,
     /// How long the rest of the window would take on a small core.
     work_ns: f64,
@@ -28,21 +29,14 @@ pub(super) struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn new(trace: &'a Trace, core_type: CoreType, setup: Setup) -> Self {
+    pub(super) fn new(trace: &'a [Window], core_type: CoreType, setup: Setup) -> Self {
         Self {
             trace,
             core_type,
-            estimate: None,
-            run_time_ns: 0.0,
-            big_time_ns: 0.0,
-            migrations: 0,
-            runs: 0,
-            last_finish_ns: 0,
-            done_ns: None,
-            setup,
-            window: 0,
+            window_ns: setup.window_ns(),
+            migration_ns: f64::from(setup.migration_us) * 1e3,
             work_ns: setup.window_ns(),
-            stall_ns: 0.0,
+            ..Self::default()
         }
     }
 
@@ -51,7 +45,7 @@ impl<'a> Progress<'a> {
         self.core_type = core_type;
         if self.run_time_ns > 0.0 {
             self.migrations += 1;
-            self.stall_ns = f64::from(self.setup.migration_us) * 1e3;
+            self.stall_ns = self.migration_ns;
         }
     }
 
@@ -74,7 +68,7 @@ impl<'a> Progress<'a> {
             }
             now_ns = finish_ns;
             self.estimate = Some(window.estimate);
-            self.work_ns = self.setup.window_ns();
+            self.work_ns = self.window_ns;
             self.window = (self.window + 1) % self.trace.len();
             if self.window == 0 {
                 (self.runs, self.last_finish_ns) = (self.runs + 1, now_ns);

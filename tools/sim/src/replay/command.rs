@@ -2,13 +2,14 @@
 
 //! The command line of `corralctl replay`, and of `replay` in a plugin's own simulator.
 
-use super::{json, player::play, text, Plugins, Reader, Step};
+use super::{json, player::play, text, Reader, Step};
 use crate::{catalog::split_setting, Catalog, Warn};
 use anyhow::{bail, ensure, Context, Result};
 use corral_io::escape::printable_path;
 use std::{
     fs::File,
     io::{self, BufReader, BufWriter, Write},
+    mem,
     path::PathBuf,
     process::ExitCode,
 };
@@ -47,42 +48,6 @@ pub struct Arguments {
     json: bool,
 }
 
-/// A replay that a report drives, so that it can write each step as it comes.
-pub(super) struct Replay<'a> {
-    /// Empty unless a decision was replayed.
-    pub(super) plugins: Plugins,
-    /// Why the replay did not reach the end of a whole recording.
-    pub(super) error: Option<String>,
-    arguments: &'a Arguments,
-    catalog: &'a Catalog,
-    reader: Reader<BufReader<File>>,
-}
-
-impl Replay<'_> {
-    /// Goes on to the end even after `show` has failed, since the exit status depends on all.
-    pub(super) fn run<E>(&mut self, mut show: impl FnMut(Step) -> Result<(), E>) -> Result<(), E> {
-        let mut shown = Ok(());
-        let observer = &mut |step: Step| {
-            if shown.is_ok() {
-                shown = show(step);
-            }
-        };
-        let played = play(self.catalog, self.arguments, &mut self.reader, observer);
-        (self.plugins, self.error) =
-            played.unwrap_or_else(|error| (Plugins::new(), Some(error.to_string())));
-        shown
-    }
-
-    fn status(&self) -> u8 {
-        match self.error {
-            _ if self.plugins.is_empty() => TROUBLE,
-            _ if self.plugins.values().any(|totals| totals.different > 0) => DIFFERENT,
-            Some(_) => SAME_BUT_NOT_WHOLE,
-            None => SAME,
-        }
-    }
-}
-
 impl Arguments {
     /// Replays, and prints the report. `warn` gets what went wrong.
     pub fn run(&self, catalog: &Catalog, warn: impl Fn(&str)) -> ExitCode {
@@ -110,22 +75,32 @@ impl Arguments {
         }
         let name = printable_path(&self.file);
         let file = File::open(&self.file).with_context(|| format!("cannot open {name}"))?;
-        let mut replay = Replay {
-            plugins: Plugins::new(),
-            error: None,
-            arguments: self,
-            catalog,
-            reader: Reader::new(BufReader::new(file)).context(name.clone())?,
+        let reader = Reader::new(BufReader::new(file)).context(name.clone())?;
+
+        let (out, mut is_first) = (&mut BufWriter::new(out), true);
+        let mut written = out.write_all(if self.json { json::START } else { b"" });
+        // The replay goes on after a failed write, since the exit status depends on all of it.
+        let summary = play(catalog, self, reader, &mut |step: Step| match written {
+            Ok(()) if self.json => written = json::write_step(out, step, mem::take(&mut is_first)),
+            Ok(()) => written = text::write_step(out, step, self.plans),
+            Err(_) => {}
+        });
+        let written = written.and_then(|()| {
+            if self.json {
+                json::write_summary(out, &summary)?;
+            } else {
+                text::write_summary(out, &summary)?;
+            }
+            out.flush()
+        });
+
+        let status = match summary.error {
+            _ if summary.plugins.is_empty() => TROUBLE,
+            _ if summary.plugins.values().any(|totals| totals.different > 0) => DIFFERENT,
+            Some(_) => SAME_BUT_NOT_WHOLE,
+            None => SAME,
         };
-        let mut out = BufWriter::new(out);
-        let written = if self.json {
-            json::write(&mut out, &mut replay)
-        } else {
-            text::write(&mut out, &mut replay, self.plans)
-        };
-        let written = written.and_then(|()| out.flush());
-        let status = replay.status();
-        match replay.error {
+        match summary.error {
             Some(error) if status == TROUBLE => warn(&format!("{name}: {error}")),
             Some(error) => warn(&format!("{name}: {error}; all before that was replayed")),
             None => {}

@@ -9,7 +9,7 @@ use corral_policy::{
     ThreadLimits, Window,
 };
 use serde::Serialize;
-use std::{cmp::Ordering, iter};
+use std::iter;
 
 /// What an item is about.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -149,15 +149,8 @@ pub(super) fn pairs<'a>(
 ) -> impl Iterator<Item = [Option<Item<'a>>; 2]> {
     let (mut ones, mut others) = (items(one).peekable(), items(other).peekable());
     iter::from_fn(move || {
-        let order = match (ones.peek(), others.peek()) {
-            (Some(one), Some(other)) => one.key().cmp(&other.key()),
-            (Some(_), None) => Ordering::Less,
-            (None, Some(_)) => Ordering::Greater,
-            (None, None) => return None,
-        };
-        Some([
-            order.is_le().then(|| ones.next()).flatten(),
-            order.is_ge().then(|| others.next()).flatten(),
-        ])
+        let next = ones.peek().into_iter().chain(others.peek());
+        let key = next.map(Item::key).min()?;
+        Some([&mut ones, &mut others].map(|items| items.next_if(|item| item.key() == key)))
     })
 }

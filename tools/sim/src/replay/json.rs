@@ -5,16 +5,15 @@
 //! It is written as the replay goes, because it can be far larger than the recording.
 
 use super::{
-    command::Replay,
     items::{items, Content},
     names::Identity,
-    NamedOutcome,
+    NamedOutcome, Step, Summary,
 };
-use serde::{
-    ser::{SerializeMap, SerializeSeq},
-    Serialize, Serializer,
-};
-use std::{cell::RefCell, io};
+use serde::{Serialize, Serializer};
+use std::io::{Result, Write};
+
+/// What comes before the first step.
+pub(super) const START: &[u8] = br#"{"version":1,"steps":["#;
 
 #[derive(Serialize)]
 struct NamedItem<'a> {
@@ -25,7 +24,7 @@ struct NamedItem<'a> {
 }
 
 impl Serialize for NamedOutcome<'_> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
         out.collect_seq(items(self.0).map(|item| NamedItem {
             identity: self.1.identify(item.subject),
             content: item.content,
@@ -33,24 +32,13 @@ impl Serialize for NamedOutcome<'_> {
     }
 }
 
-/// Runs the replay when it is serialised.
-struct Steps<'a, 'b>(RefCell<&'a mut Replay<'b>>);
-
-impl Serialize for Steps<'_, '_> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let (mut steps, mut replay) = (out.serialize_seq(None)?, self.0.borrow_mut());
-        replay.run(|step| steps.serialize_element(&step))?;
-        steps.end()
-    }
+pub(super) fn write_step(out: &mut impl Write, step: Step, is_first: bool) -> Result<()> {
+    out.write_all(if is_first { b"" } else { b"," })?;
+    Ok(serde_json::to_writer(out, &step)?)
 }
 
-pub(super) fn write(mut out: impl io::Write, replay: &mut Replay) -> io::Result<()> {
-    let mut serializer = serde_json::Serializer::new(&mut out);
-    let mut report = serializer.serialize_map(None)?;
-    report.serialize_entry("version", &1)?;
-    report.serialize_entry("steps", &Steps(RefCell::new(replay)))?;
-    report.serialize_entry("plugins", &Vec::from_iter(replay.plugins.values()))?;
-    report.serialize_entry("error", &replay.error)?;
-    SerializeMap::end(report)?;
-    writeln!(out)
+pub(super) fn write_summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
+    let plugins = serde_json::to_string(&Vec::from_iter(summary.plugins.values()))?;
+    let error = serde_json::to_string(&summary.error)?;
+    writeln!(out, r#"],"plugins":{plugins},"error":{error}}}"#)
 }

@@ -4,10 +4,10 @@
 
 use super::{
     run::{PendingDecision, Run},
-    Arguments, Decision, Kind, NamedOutcome, Names, Outcome, Plugins, Reader, Step, Totals,
+    Arguments, Decision, Kind, NamedOutcome, Names, Outcome, Reader, Step, Summary, Totals,
 };
 use crate::{catalog::split_setting, Catalog};
-use anyhow::{anyhow, bail, ensure, Result};
+use anyhow::{bail, ensure, Result};
 use corral_io::escape::{printable, quoted};
 use corral_policy::recording::{Owned, Record};
 use std::{collections::BTreeMap, io::Read};
@@ -21,7 +21,7 @@ struct Player<'a> {
     catalog: &'a Catalog,
     options: &'a Arguments,
     observer: &'a mut dyn FnMut(Step),
-    plugins: Plugins,
+    plugins: BTreeMap<String, Totals>,
     /// Those of `--set` that no policy has taken so far.
     unused: Vec<&'a String>,
     decisions: u64,
@@ -29,15 +29,14 @@ struct Player<'a> {
     time_ns: u64,
 }
 
-/// Replays all that can be read, and passes the steps that are to be shown to `observer`. Also
-/// returns why the recording is not whole, if it is not.
+/// Replays all that can be read, and passes the steps that are to be shown to `observer`.
 pub(super) fn play(
     catalog: &Catalog,
     options: &Arguments,
-    reader: &mut Reader<impl Read>,
+    reader: Reader<impl Read>,
     observer: &mut dyn FnMut(Step),
-) -> Result<(Plugins, Option<String>)> {
-    let mut player = Player {
+) -> Summary {
+    let player = Player {
         catalog,
         options,
         observer,
@@ -47,28 +46,35 @@ pub(super) fn play(
         first_ns: None,
         time_ns: 0,
     };
-    let mut runs = BTreeMap::new();
-    let error = loop {
-        match reader.read() {
-            Ok(Some((id, record))) => player.take(&mut runs, id, record)?,
-            Ok(None) => break None,
-            Err(error) => break Some(error.to_string()),
-        }
-    };
-    let plugins = player.plugins;
-    match (&error, &options.only) {
-        _ if plugins.values().any(|totals| totals.decisions > 0) => {}
-        (Some(error), _) => bail!("{error}"),
-        (None, Some(only)) => bail!("it holds no decision of {}", quoted(only)),
-        (None, None) => bail!("it holds no decision"),
-    }
-    match player.unused.first() {
-        Some(setting) => bail!("no policy took the setting {}", quoted(setting)),
-        None => Ok((plugins, error)),
-    }
+    player.play(reader).unwrap_or_else(|error| Summary {
+        plugins: BTreeMap::new(),
+        error: Some(error.to_string()),
+    })
 }
 
 impl Player<'_> {
+    fn play(mut self, mut reader: Reader<impl Read>) -> Result<Summary> {
+        let mut runs = BTreeMap::new();
+        let error = loop {
+            match reader.read() {
+                Ok(Some((id, record))) => self.take(&mut runs, id, record)?,
+                Ok(None) => break None,
+                Err(error) => break Some(error.to_string()),
+            }
+        };
+        let plugins = self.plugins;
+        match (&error, &self.options.only) {
+            _ if plugins.values().any(|totals| totals.decisions > 0) => {}
+            (Some(error), _) => bail!("{error}"),
+            (None, Some(only)) => bail!("it holds no decision of {}", quoted(only)),
+            (None, None) => bail!("it holds no decision"),
+        }
+        match self.unused.first() {
+            Some(setting) => bail!("no policy took the setting {}", quoted(setting)),
+            None => Ok(Summary { plugins, error }),
+        }
+    }
+
     fn take(&mut self, runs: &mut BTreeMap<u64, Run>, id: u64, record: Owned) -> Result<()> {
         if let Record::Start { view, .. } | Record::Question { view, .. } = &record {
             let first_ns = *self.first_ns.get_or_insert(view.now_ns);
@@ -87,7 +93,12 @@ impl Player<'_> {
                 view,
             } => {
                 let name = self.options.policy.as_ref().unwrap_or(&plugin);
-                let policy = self.catalog.find(name).map_err(|_| unknown(&plugin))?;
+                let Ok(policy) = self.catalog.find(name) else {
+                    bail!(
+                        "the plugin {plugin} is not built into this program; replay with that \
+                         plugin's own simulator, or choose a --policy, or --only another plugin"
+                    );
+                };
                 self.totals(&plugin)?.policy = Some(policy.name);
                 let mut run = Run::start(plugin, policy, &view);
                 self.tell(&run.plugin, Kind::Start { missed });
@@ -249,11 +260,4 @@ impl Player<'_> {
             kind,
         });
     }
-}
-
-fn unknown(plugin: &str) -> anyhow::Error {
-    anyhow!(
-        "the plugin {plugin} is not built into this program; replay with that plugin's own \
-         simulator, or choose a --policy, or --only another plugin"
-    )
 }

@@ -3,9 +3,8 @@
 //! A replay's report for people.
 
 use super::{
-    command::Replay,
     items::{pairs, Content, Item},
-    Decision, Kind, NamedOutcome,
+    Decision, Kind, NamedOutcome, Step, Summary,
 };
 use crate::json::{class_name, lenders_name};
 use corral_io::escape::printable;
@@ -16,26 +15,23 @@ use std::io::{Result, Write};
 const INDENT: &str = "           ";
 
 /// With `shows_all`, a plan is shown whole, and not only where it differs.
-pub(super) fn write(out: &mut impl Write, replay: &mut Replay, shows_all: bool) -> Result<()> {
-    replay.run(|step| {
-        write!(
-            out,
-            "{:9.3} s  {}: ",
-            step.time_ns as f64 / 1e9,
-            step.plugin
-        )?;
-        match step.kind {
-            Kind::Start { missed: 0 } => writeln!(out, "start"),
-            Kind::Start { missed } => {
-                writeln!(out, "fresh start, after {missed} unrecorded decisions")
-            }
-            Kind::Gap { text } => writeln!(out, "gap: {text}"),
-            Kind::Stop { text } => writeln!(out, "stop: {text}"),
-            Kind::Note { text } => writeln!(out, "note: {text}"),
-            Kind::Decision(decision) => write_decision(out, &decision, shows_all),
+pub(super) fn write_step(out: &mut impl Write, step: Step, shows_all: bool) -> Result<()> {
+    let seconds = step.time_ns as f64 / 1e9;
+    write!(out, "{seconds:9.3} s  {}: ", step.plugin)?;
+    match step.kind {
+        Kind::Start { missed: 0 } => writeln!(out, "start"),
+        Kind::Start { missed } => {
+            writeln!(out, "fresh start, after {missed} unrecorded decisions")
         }
-    })?;
-    for (plugin, totals) in &replay.plugins {
+        Kind::Gap { text } => writeln!(out, "gap: {text}"),
+        Kind::Stop { text } => writeln!(out, "stop: {text}"),
+        Kind::Note { text } => writeln!(out, "note: {text}"),
+        Kind::Decision(decision) => write_decision(out, &decision, shows_all),
+    }
+}
+
+pub(super) fn write_summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
+    for (plugin, totals) in &summary.plugins {
         let (Some(policy), decisions) = (totals.policy, totals.decisions) else {
             continue;
         };

@@ -2,12 +2,14 @@
 
 //! The report as an SVG picture: for each program, its ways and a bar for its slowdown.
 
-use super::{count, figures, Report};
+use super::{count, figures, Runs};
 use crate::{workloads::Workload, Outcome};
 use anyhow::Result;
 use corral_io::chart::FontStyle::{Bold, Italic, Normal};
 use corral_io::chart::{self, text, Bar, Canvas, COLOURS, FAINT, ROW};
 use corral_io::escape::shortened;
+use corral_policy::Profile;
+use corral_stats::metrics::Metrics;
 use std::ops::Range;
 
 const WIDTH: u32 = 1020;
@@ -20,19 +22,21 @@ const BARS_X: u32 = 480;
 /// A workload also has a heading, the titles of the columns, the axis and a blank row.
 const EXTRA_ROWS: u32 = 4;
 
-pub(crate) fn render(report: &Report) -> String {
-    let programs = report.outcomes().flat_map(|outcome| &outcome.programs);
+pub(crate) fn render(title: &str, ways: u32, runs: &Runs<Profile, Outcome>) -> String {
+    let outcomes = || runs.iter().map(|(_, outcome)| outcome);
+    let programs = outcomes().flat_map(|outcome| &outcome.programs);
     let slowdowns = programs.map(|program| program.slowdown);
     let axis = 1.0..slowdowns.fold(1.05, f64::max);
     let rows = |outcome: &Outcome| outcome.programs.len() as u32 + EXTRA_ROWS;
-    let workloads = count(report.runs.len() as u32, "workload");
-    let mean = format!("Mean of {workloads}: {}", figures(&report.mean()));
+    let workloads = count(runs.len() as u32, "workload");
+    let mean = Metrics::mean(outcomes().map(|outcome| outcome.metrics));
+    let mean = format!("Mean of {workloads}: {}", figures(&mean));
 
-    let (mut top, height) = (4, report.outcomes().map(rows).sum::<u32>());
+    let (mut top, height) = (4, outcomes().map(rows).sum::<u32>());
     chart::svg(WIDTH, top + height, |canvas| {
-        text(canvas, (NAME_X, 1), &report.title(), Bold)?;
+        text(canvas, (NAME_X, 1), title, Bold)?;
         text(canvas, (NAME_X, 2), &mean, Normal)?;
-        for (number, (workload, outcome)) in (1..).zip(&report.runs) {
+        for (number, (workload, outcome)) in (1..).zip(runs) {
             let heading = format!("Workload {number}: {}", figures(&outcome.metrics));
             text(canvas, (NAME_X, top), &heading, Bold)?;
             for (x, title) in [
@@ -44,7 +48,7 @@ pub(crate) fn render(report: &Report) -> String {
                 text(canvas, (x, top + 1), title, Italic)?;
             }
             let (_, below) = canvas.split_vertically((top + 2) * ROW);
-            draw_programs(&below, workload, outcome, report.ways, axis.clone())?;
+            draw_programs(&below, workload, outcome, ways, axis.clone())?;
             top += rows(outcome);
         }
         Ok(())

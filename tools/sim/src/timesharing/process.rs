@@ -23,8 +23,9 @@ struct Request {
     earlier_wait_ns: u64,
 }
 
+#[derive(Default)]
 pub(super) struct Process<'a> {
-    pub(super) program: &'a Program,
+    pub(super) program: Program,
     pub(super) name: &'a str,
     /// Its threads among the scheduler's.
     pub(super) tasks: Range<usize>,
@@ -50,7 +51,7 @@ pub(super) struct Process<'a> {
 impl<'a> Process<'a> {
     /// Adds the threads of `program` to `scheduler`, and wakes those that have work.
     pub(super) fn start(
-        program: &'a Program,
+        program: Program,
         name: &'a str,
         cpus: CpuSet,
         rng: Rng,
@@ -68,17 +69,12 @@ impl<'a> Process<'a> {
                 is_idle: false,
                 quota: None,
             }),
-            next_arrival_ns: None,
             activity_ns: vec![0; threads.min(cpus.count() as usize) + 1],
             target: threads,
-            runnable: 0,
             serving: vec![None; threads],
-            backlog: VecDeque::new(),
             free: (first..first + threads).rev().collect(),
             rng,
-            work_done_ns: 0.0,
-            latencies_ns: Vec::new(),
-            waits_ns: Vec::new(),
+            ..Self::default()
         };
         let load_weight = process.cgroup.as_ref().map(Cgroup::load_weight);
         let settings = process.settings(cpus, SchedAttr::NONE);
@@ -184,8 +180,8 @@ impl<'a> Process<'a> {
             throughput: self.work_done_ns / elapsed_ns,
             requests: self.latencies_ns.len() as u64,
             unfinished: (self.latencies_ns.len() - finished) as u64,
-            latency: Distribution::of(self.latencies_ns),
-            wait: Distribution::of(self.waits_ns),
+            latency_us: Distribution::of(self.latencies_ns),
+            wait_us: Distribution::of(self.waits_ns),
             cpus: tasks.map(|task| task.settings.allowed).collect(),
         }
     }

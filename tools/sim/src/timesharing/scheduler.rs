@@ -13,13 +13,14 @@ pub(super) const DEFAULT_SLICE_NS: u32 = 2_800_000;
 const ROUNDING_MARGIN: f64 = 1e-3;
 
 /// What a thread's user and the plan have set, combined.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Settings {
     pub(super) allowed: CpuSet,
     pub(super) priority: Priority,
     pub(super) slice_ns: u32,
 }
 
+#[derive(Default)]
 pub(super) struct Task {
     pub(super) program: usize,
     pub(super) settings: Settings,
@@ -29,7 +30,7 @@ pub(super) struct Task {
     /// Without a wait that is still going on.
     pub(super) wait_ns: u64,
     /// When it last blocked.
-    pub(super) asleep_since_ns: u64,
+    asleep_since_ns: u64,
     waiting_since_ns: Option<u64>,
     /// Its CPU time over its load, on the clock of its run queue.
     virtual_time: f64,
@@ -53,6 +54,7 @@ struct Group {
     runnable_weight: u32,
 }
 
+#[derive(Default)]
 pub(super) struct Scheduler {
     pub(super) now_ns: u64,
     pub(super) tasks: Vec<Task>,
@@ -71,11 +73,9 @@ impl Scheduler {
     pub(super) fn new(setup: &Setup) -> Self {
         Self {
             now_ns: START_NS,
-            tasks: Vec::new(),
-            events: Vec::new(),
             queues: vec![RunQueue::default(); setup.cpus() as usize],
-            groups: Vec::new(),
             smt_speed: setup.smt_percent.map(|percent| f64::from(percent) / 100.0),
+            ..Self::default()
         }
     }
 
@@ -87,13 +87,8 @@ impl Scheduler {
                 program: self.groups.len(),
                 settings,
                 cpu: self.tasks.len() * cpus_per_core % self.queues.len(),
-                is_runnable: false,
-                run_time_ns: 0,
-                wait_ns: 0,
                 asleep_since_ns: self.now_ns,
-                waiting_since_ns: None,
-                virtual_time: 0.0,
-                lag: 0.0,
+                ..Task::default()
             });
         }
         self.groups.push(Group {
@@ -106,10 +101,8 @@ impl Scheduler {
     pub(super) fn running(&self) -> impl Iterator<Item = (usize, f64)> + '_ {
         self.queues.iter().enumerate().filter_map(|(cpu, queue)| {
             let is_shared = self.has_busy_sibling(cpu);
-            Some((
-                queue.current?,
-                if is_shared { self.smt_speed? } else { 1.0 },
-            ))
+            let speed = if is_shared { self.smt_speed? } else { 1.0 };
+            Some((queue.current?, speed))
         })
     }
 
@@ -117,6 +110,11 @@ impl Scheduler {
     pub(super) fn total_wait_ns(&self, task: usize) -> u64 {
         let task = &self.tasks[task];
         task.wait_ns + (self.now_ns - task.waiting_since_ns.unwrap_or(self.now_ns))
+    }
+
+    /// Whether `task` has been runnable at any time from `since_ns` on.
+    pub(super) fn was_runnable(&self, task: usize, since_ns: u64) -> bool {
+        self.tasks[task].is_runnable || self.tasks[task].asleep_since_ns >= since_ns
     }
 
     /// When the next slice ends.
@@ -327,18 +325,15 @@ impl Scheduler {
 
     /// Runs the eligible thread with the earliest virtual deadline.
     fn pick(&mut self, cpu: usize) {
-        let Some(average) = self.average(cpu) else {
-            return;
-        };
+        let average = self.average(cpu).unwrap_or(0.0);
         let rank = |task: usize| {
             let virtual_time = self.tasks[task].virtual_time;
             let is_ineligible = virtual_time > average + ROUNDING_MARGIN;
             (is_ineligible, virtual_time + self.virtual_slice(task))
         };
         let tasks = self.queues[cpu].tasks.iter().copied();
-        let Some(next) =
-            tasks.reduce(|best, task| if rank(task) < rank(best) { task } else { best })
-        else {
+        let earlier = |best, task| if rank(task) < rank(best) { task } else { best };
+        let Some(next) = tasks.reduce(earlier) else {
             return;
         };
         if let Some(previous) = self.queues[cpu].current.replace(next) {

@@ -4,17 +4,20 @@
 
 use super::{
     process::Process,
-    scheduler::Scheduler,
-    view::{observe, AwakeSince},
+    scheduler::{cpu, Scheduler},
     Outcome, Setup, MAX_STEPS,
 };
 use crate::{
     instance::{application_id, thread_id, PolicyInstance, START_NS, TICK_NS},
     programs::Program,
+    topology::uniform_view,
     Choice,
 };
 use anyhow::{anyhow, ensure, Error, Result};
-use corral_policy::{EventKind, Resources, Subscriptions, View};
+use corral_policy::{
+    Activity, Application, Cpu, CpuSet, EventKind, List, Name, ProcessHints, Resources, Role,
+    Siblings, Subscriptions, Thread, View,
+};
 use fastrand::Rng;
 
 /// How long after a decision [`Subscriptions::RUNNABLE`] or a follow-up brings the next.
@@ -33,14 +36,14 @@ pub(super) struct Simulation<'a> {
 impl<'a> Simulation<'a> {
     pub(super) fn start(
         setup: Setup,
-        programs: &[&'a Program],
+        programs: &[&Program],
         names: &'a [String],
         choice: &'a Choice,
     ) -> Result<Self> {
         let (mut scheduler, mut seeds) = (Scheduler::new(&setup), Rng::with_seed(setup.seed));
         let cpus = setup.all_cpus();
         let processes = programs.iter().zip(names).map(|(program, name)| {
-            Process::start(program, name, cpus, seeds.fork(), &mut scheduler)
+            Process::start(**program, name, cpus, seeds.fork(), &mut scheduler)
         });
         let mut this = Self {
             setup,
@@ -51,7 +54,7 @@ impl<'a> Simulation<'a> {
         };
         this.scheduler.events.clear();
         for plugin in &choice.0 {
-            let view = this.observe(AwakeSince::default())?;
+            let view = this.observe([0; 4]).map_err(Error::msg)?;
             let checked = plugin.check_needs(&view, "--programs models none");
             checked.map_err(|error| anyhow!("{} cannot start: {error}", plugin.name))?;
             let policy = PolicyInstance::start(plugin, &view, setup.seed)?;
@@ -76,8 +79,83 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    fn observe(&self, since: AwakeSince) -> Result<View> {
-        observe(&self.setup, &self.processes, &self.scheduler, since).map_err(Error::msg)
+    /// A thread is awake if it was runnable in this window or the last, and an application if it
+    /// was in any of the four that began at `window_starts_ns`.
+    fn observe(&self, window_starts_ns: [u64; 4]) -> corral_policy::Result<View> {
+        let (setup, scheduler) = (&self.setup, &self.scheduler);
+        let [_, thread_since_ns, _, application_since_ns] = window_starts_ns;
+        let mut view = uniform_view(setup.groups, setup.cpus() / setup.groups)?;
+        let (cpus, width) = (view.cpus, setup.cpus_per_core());
+        let core_of = |cpu: Cpu| {
+            let first = cpu.number() / width * width;
+            (first..first + width).filter_map(Cpu::new).collect()
+        };
+        view.siblings = Siblings::new(&cpus, core_of)?;
+        view.sibling_cpus = view.siblings.later(&cpus);
+        view.now_ns = scheduler.now_ns;
+
+        let mut awake = List::new();
+        for (index, process) in self.processes.iter().enumerate() {
+            let app = self.application(index, cpus, thread_since_ns)?;
+            let has_run = |task| scheduler.was_runnable(task, application_since_ns);
+            if !app.hints.is_empty() || process.tasks.clone().any(has_run) {
+                awake.push(index as u32)?;
+            }
+            if let (Some(cgroup), [_, ..]) = (process.cgroup, app.awake_threads()) {
+                view.cgroups.push(cgroup)?;
+            }
+            view.applications.push(app)?;
+        }
+        view.awake = Some(awake);
+        Ok(view)
+    }
+
+    fn application(
+        &self,
+        index: usize,
+        allowed: CpuSet,
+        since_ns: u64,
+    ) -> corral_policy::Result<Application> {
+        let (process, scheduler) = (&self.processes[index], &self.scheduler);
+        let (program, pid) = (process.program, thread_id(process.tasks.start).0 as u32);
+        let thread = |number: usize| {
+            let task = &scheduler.tasks[number];
+            Thread {
+                id: thread_id(number),
+                pid,
+                is_main: number == process.tasks.start,
+                cpu: cpu(task.cpu),
+                allowed,
+                movable: true,
+                runnable: task.is_runnable,
+                run_time_ns: task.run_time_ns,
+                priority: process.own_priority(),
+                wait_ns: task.wait_ns,
+                ..Thread::default()
+            }
+        };
+        let is_awake = |&task: &usize| scheduler.was_runnable(task, since_ns);
+        let (awake, sleepers): (Vec<_>, Vec<_>) = process.tasks.clone().partition(is_awake);
+        let hints = (program.role == Role::Borrower).then(|| ProcessHints {
+            pid,
+            malleable: true,
+            max_threads: Some(program.threads),
+            ..ProcessHints::default()
+        });
+        let cgroup = process.cgroup.map_or("", |_| process.name);
+        Ok(Application {
+            id: application_id(index),
+            threads: List::collect(awake.iter().chain(&sleepers).copied().map(thread))?,
+            sleepers: sleepers.len() as u32,
+            allowed,
+            activity: Activity(List::collect(process.activity_ns.iter().copied())?),
+            hints: List::collect(hints)?,
+            name: Name::new(process.name)?,
+            cgroup: Name::new(format!("/{cgroup}"))?,
+            weight: program.weight,
+            role: program.role,
+            ..Application::default()
+        })
     }
 
     /// Lets each policy that is due decide.
@@ -87,13 +165,9 @@ impl<'a> Simulation<'a> {
                 continue;
             }
             self.count_decision()?;
-            let [_, thread_ns, _, application_ns] = self.policies[index].window_starts_ns;
-            let view = self.observe(AwakeSince {
-                thread_ns,
-                application_ns,
-            })?;
+            let view = self.observe(self.policies[index].window_starts_ns);
             let policy = &mut self.policies[index];
-            policy.decide(view)?;
+            policy.decide(view.map_err(Error::msg)?)?;
             if policy.plan.wants_follow_up() {
                 policy.decide_after(FOLLOW_UP_NS);
             }

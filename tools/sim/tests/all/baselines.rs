@@ -135,7 +135,7 @@ fn optimal_refuses_what_is_too_large() {
     let choice = choose(Catalog::builtin(), "optimal");
     let check = |count, groups| {
         let programs = vec![profiles.get("cache_mild").unwrap(); count];
-        machine(groups, None).check(&choice, &programs)
+        machine(groups, None).machine(&choice, &programs)
     };
     assert!(check(10, 1).is_ok() && check(16, 4).is_ok());
     assert_fails(check(11, 1), "layouts are too many");

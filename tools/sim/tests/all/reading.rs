@@ -126,7 +126,7 @@ fn what_is_written_with_unknown_cells_and_an_odd_name_reads_back() {
     profiles::write(&mut file, &[measurement.clone()]).unwrap();
     let profiles = read_profiles(file).unwrap();
     let profile = profiles.get(&measurement.name).unwrap();
-    assert!(profiles.bandwidth_is_estimated());
+    assert!(profiles.bandwidth_is_estimated);
     assert_near(profile.bandwidth_mbps.at(1).into(), 1280.0, 1e-6);
 }
 
@@ -214,7 +214,7 @@ fn a_broken_trace_is_refused_with_its_line_and_cause() {
     ] {
         let text = format!("bench,window,sf_observed\n{rows}");
         let error = read_trace(&text, Estimates::Observed).unwrap_err();
-        assert_eq!(error.trim_start_matches(""), expected);
+        assert_eq!(error, expected);
     }
     let error = read_trace("bench,window,sf_observed\na,0,1", Estimates::Td).unwrap_err();
     assert_eq!(error, "1: the column sf_thread_director is missing");

@@ -183,10 +183,9 @@ fn counts(bytes: &[u8], options: &str) -> [Value; 2] {
 
 #[track_caller]
 fn assert_refused(bytes: &[u8], options: &str, message: &str) {
-    let Replayed {
-        status, warnings, ..
-    } = replay(bytes, options);
-    assert!(status == 2 && warnings.contains(message), "{warnings}");
+    let replayed = replay(bytes, options);
+    assert_eq!(replayed.status, 2, "{}", replayed.warnings);
+    assert!(replayed.warnings.contains(message), "{}", replayed.warnings);
 }
 
 #[test]

@@ -78,15 +78,15 @@ fn run(setup: Setup, programs: &[Program]) -> Outcome {
 #[test]
 fn a_lone_service_has_the_latency_of_queueing_theory() {
     let single = &run(machine(1, None, 200), &[service(1, 500.0, 1000.0)]).programs[0];
-    let latency = single.latency.unwrap();
+    let latency = single.latency_us.unwrap();
     assert_near(single.running, 0.5, 0.01);
-    assert_near(latency.mean_us, 2000.0, 80.0);
-    assert_near(latency.p50_us, 2000.0 * 2f64.ln(), 60.0);
-    assert_near(latency.p99_us, 2000.0 * 100f64.ln(), 700.0);
-    assert_eq!(single.wait.unwrap().p99_us, 0.0);
+    assert_near(latency.mean, 2000.0, 80.0);
+    assert_near(latency.p50, 2000.0 * 2f64.ln(), 60.0);
+    assert_near(latency.p99, 2000.0 * 100f64.ln(), 700.0);
+    assert_eq!(single.wait_us.unwrap().p99, 0.0);
 
     let double = &run(machine(2, None, 100), &[service(2, 1000.0, 1000.0)]).programs[0];
-    assert_near(double.latency.unwrap().mean_us, 1000.0 / 0.75, 50.0);
+    assert_near(double.latency_us.unwrap().mean, 1000.0 / 0.75, 50.0);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_planned_priority_or_slice_cuts_the_wait_of_a_service() {
             assert_eq!(app.threads[0].priority, Default::default());
             plan.set_priority(app.id, attr)
         });
-        outcome.programs[0].wait.unwrap().p99_us
+        outcome.programs[0].wait_us.unwrap().p99
     };
     let mut short_slice = SchedAttr::NONE;
     short_slice.slice_ns = Some(100_000);
@@ -172,7 +172,7 @@ fn only_a_borrower_follows_a_thread_target() {
 fn an_overloaded_service_counts_its_unfinished_requests() {
     let figures = &run(machine(1, None, 10), &[service(1, 2000.0, 1000.0)]).programs[0];
     assert_near(figures.unfinished as f64, 10_000.0, 500.0);
-    assert_near(figures.latency.unwrap().mean_us, 2.5e6, 2e5);
+    assert_near(figures.latency_us.unwrap().mean, 2.5e6, 2e5);
 }
 
 #[test]

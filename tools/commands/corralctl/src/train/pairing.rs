@@ -49,11 +49,11 @@ pub(super) fn pair(
 }
 
 fn examples(own: &Recording, other: &Recording) -> Vec<Example> {
-    let other = Progress::of(other);
+    let edges = edges(other);
     let example = |window: &Window| {
         let own_ns = window.sample.run_time_ns as f64;
         let other_ns =
-            other.ns_at(window.end_instructions())? - other.ns_at(window.start_instructions)?;
+            ns_at(&edges, window.end_instructions())? - ns_at(&edges, window.start_instructions)?;
         let factor = match window.sample.core_type {
             CoreType::Big => other_ns / own_ns,
             CoreType::Small => own_ns / other_ns,
@@ -67,25 +67,21 @@ fn examples(own: &Recording, other: &Recording) -> Vec<Example> {
 }
 
 /// A run's instructions and CPU time at the edges of its windows.
-struct Progress(Vec<(u64, u64)>);
-
-impl Progress {
-    fn of(run: &Recording) -> Self {
-        let mut edges = vec![(0, 0)];
-        for window in &run.windows {
-            let end_ns = window.start_ns + window.sample.run_time_ns;
-            edges.push((window.start_instructions, window.start_ns));
-            edges.push((window.end_instructions(), end_ns));
-        }
-        edges.dedup_by_key(|(instructions, _)| *instructions);
-        Self(edges)
+fn edges(run: &Recording) -> Vec<(u64, u64)> {
+    let mut edges = vec![(0, 0)];
+    for window in &run.windows {
+        let end_ns = window.start_ns + window.sample.run_time_ns;
+        edges.push((window.start_instructions, window.start_ns));
+        edges.push((window.end_instructions(), end_ns));
     }
+    edges.dedup_by_key(|(instructions, _)| *instructions);
+    edges
+}
 
-    /// When it had retired `instructions`, if it ever had, at an even speed between edges.
-    fn ns_at(&self, instructions: u64) -> Option<f64> {
-        let after = self.0.partition_point(|edge| edge.0 < instructions).max(1);
-        let ((from, from_ns), (to, to_ns)) = (self.0[after - 1], *self.0.get(after)?);
-        let part = (instructions - from) as f64 / (to - from) as f64;
-        Some(from_ns as f64 + part * (to_ns - from_ns) as f64)
-    }
+/// When a run had retired `instructions`, if it ever had, at an even speed between `edges`.
+fn ns_at(edges: &[(u64, u64)], instructions: u64) -> Option<f64> {
+    let after = edges.partition_point(|edge| edge.0 < instructions).max(1);
+    let ((from, from_ns), (to, to_ns)) = (edges[after - 1], *edges.get(after)?);
+    let part = (instructions - from) as f64 / (to - from) as f64;
+    Some(from_ns as f64 + part * (to_ns - from_ns) as f64)
 }

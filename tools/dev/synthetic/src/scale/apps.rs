@@ -53,7 +53,7 @@ impl SyntheticApps {
             applications: 0,
             threads: 0,
         };
-        for _ in 0..scene.applications {
+        for _ in 0..scene.apps {
             this.start_application(scene.is_known)?;
         }
         Ok(this)
@@ -65,7 +65,7 @@ impl SyntheticApps {
 
     /// Starts one whose curves are unknown. Any other but the oldest and the first newcomer ends.
     pub(super) fn replace_an_application(&mut self) -> Result {
-        let first_newcomer = ApplicationId(self.scene.applications as u64 + 1);
+        let first_newcomer = ApplicationId(self.scene.apps as u64 + 1);
         let others = self.view.applications.iter().skip(1).map(|app| app.id);
         let others = Vec::from_iter(others.filter(|&id| id != first_newcomer));
         let Some(leaver) = self.rng.choice(others) else {
@@ -88,7 +88,7 @@ impl SyntheticApps {
         if is_known {
             app.profile = Some(Program::of(id, &self.programs).profile.try_clone()?);
         }
-        let is_newcomer = self.applications >= self.scene.applications as u64;
+        let is_newcomer = self.applications >= self.scene.apps as u64;
         for index in 0..self.scene.threads {
             let number = self.threads + index;
             let thread = Thread {
