@@ -16,24 +16,10 @@ use corral_policy::{
 };
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What describes the programs of a simulation.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Input {
-    Profiles,
-    Traces,
-    Programs,
-}
-
-impl Input {
-    /// The option that names its file.
-    pub(crate) fn option(self) -> &'static str {
-        match self {
-            Self::Profiles => "--profiles",
-            Self::Traces => "--sf-traces",
-            Self::Programs => "--programs",
-        }
-    }
-}
+/// The options that name a file of programs. Each selects one of the three simulators.
+pub(crate) const PROFILES: &str = "--profiles";
+pub(crate) const TRACES: &str = "--sf-traces";
+pub(crate) const PROGRAMS: &str = "--programs";
 
 /// A policy without its type, and a value for each of its parameters.
 #[derive(Clone)]
@@ -48,8 +34,8 @@ pub(crate) struct Plugin {
     pub(crate) parameters: Vec<(Field, u64)>,
     /// Those of `files` that have been set. `None` empties one.
     pub(crate) texts: BTreeMap<&'static str, Option<String>>,
-    /// The only input on which it has anything to decide, if that is known.
-    pub(crate) input: Option<Input>,
+    /// The option for the only input on which it has anything to decide, if that is known.
+    pub(crate) input: Option<&'static str>,
     /// Takes a seed.
     pub(crate) create: fn(u64) -> Box<dyn DynPolicy>,
     /// It cannot learn, so it is told the curves even online.
@@ -59,7 +45,7 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
-    fn new<P: Policy>(name: &'static str, input: Option<Input>) -> Self {
+    fn new<P: Policy>(name: &'static str, input: Option<&'static str>) -> Self {
         let fields = corral_plugins::fields::<P>().into_iter();
         Self {
             name,
@@ -128,9 +114,9 @@ impl Plugin {
 impl FromPolicy for Plugin {
     fn from_policy<P: Policy>(entry: Entry) -> Self {
         let input = match entry.category {
-            Category::Contention => Some(Input::Profiles),
-            Category::CoreTypes => Some(Input::Traces),
-            Category::Demand => Some(Input::Programs),
+            Category::Contention => Some(PROFILES),
+            Category::CoreTypes => Some(TRACES),
+            Category::Demand => Some(PROGRAMS),
             Category::Beacons | Category::Instrument => None,
         };
         Self::new::<P>(entry.name, input)
@@ -161,7 +147,7 @@ impl Catalog {
     }
 
     fn all() -> Self {
-        let input = Some(Input::Profiles);
+        let input = Some(PROFILES);
         let mut plugins = vec![
             Plugin::new::<Equal>("equal", input),
             Plugin {
@@ -203,7 +189,7 @@ impl Catalog {
     }
 
     /// The name of each policy that can run on `input`.
-    pub(crate) fn names_for(&self, input: Input) -> Vec<&'static str> {
+    pub(crate) fn names_for(&self, input: &str) -> Vec<&'static str> {
         let mut plugins = self.0.clone();
         plugins.retain(|plugin| plugin.input.is_none_or(|own| own == input));
         Self(plugins).names()

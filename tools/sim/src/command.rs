@@ -7,11 +7,11 @@ mod hybrid;
 mod timesharing;
 
 use crate::{
-    catalog::Input,
+    catalog::{PROFILES, PROGRAMS, TRACES},
     replay,
     report::{self, Runs},
     workloads::Workload,
-    Catalog,
+    Catalog, Choice, Warn,
 };
 use anyhow::{bail, Context, Result};
 use clap::{value_parser, ArgGroup, Args, FromArgMatches};
@@ -19,12 +19,15 @@ use corral_io::escape::{printable, printable_path};
 use corral_policy::{Cpu, Policy};
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
 /// The default of `--noise` with `--online`.
 pub const ONLINE_NOISE_PERCENT: f64 = 2.0;
+
+/// Reads a file of programs, simulates the workloads, and prints the report.
+type Simulator = fn(&Arguments, &Path, &Choice, Warn) -> Result<()>;
 
 /// What to simulate, and what to print.
 #[derive(Args)]
@@ -84,17 +87,16 @@ impl Arguments {
     /// Simulates, and prints the report. `warn` gets what the user should know besides.
     pub fn run(&self, catalog: &Catalog, warn: impl Fn(&str)) -> Result<()> {
         let mut choice = catalog.choose(&self.policy)?;
-        let (input, file) = match (&self.profiles, &self.sf_traces, &self.programs) {
-            (Some(file), ..) => (Input::Profiles, file),
-            (_, Some(file), _) => (Input::Traces, file),
-            (.., Some(file)) => (Input::Programs, file),
+        let (input, file, simulate) = match (&self.profiles, &self.sf_traces, &self.programs) {
+            (Some(file), ..) => (PROFILES, file, cache::run as Simulator),
+            (_, Some(file), _) => (TRACES, file, hybrid::run as Simulator),
+            (.., Some(file)) => (PROGRAMS, file, timesharing::run as Simulator),
             _ => bail!("give --profiles, --sf-traces or --programs"),
         };
         for plugin in &choice.0 {
             if let Some(needed) = plugin.input.filter(|&needed| needed != input) {
-                let (needed, given) = (needed.option(), input.option());
                 let (name, others) = (plugin.name, catalog.names_for(input).join(", "));
-                bail!("{name} needs {needed}; with {given}, choose from: {others}");
+                bail!("{name} needs {needed}; with {input}, choose from: {others}");
             }
         }
         for setting in &self.set {
@@ -103,11 +105,7 @@ impl Arguments {
                 warn(&format!("{setting} has no effect on {policy}"));
             }
         }
-        match input {
-            Input::Profiles => cache::run(self, file, &choice, &warn),
-            Input::Traces => hybrid::run(self, file, &choice, &warn),
-            Input::Programs => timesharing::run(self, file, &choice, &warn),
-        }
+        simulate(self, file, &choice, &warn)
     }
 
     /// Checks every workload, and only then simulates each. An error names the workload's line.
