@@ -24,7 +24,7 @@ start() {
 
 running_workers() { cat "/proc/$1"/task/*/stat | grep -c '(steal-0[.0-9]*) R'; }
 
-hastened_threads() {
+short_slice_threads() {
 	grep -lE '^se.slice +: +100000$' "/proc/$1"/task/*/sched | sed 's/sched$/comm/' | xargs -r cat
 }
 
@@ -44,11 +44,16 @@ test_deq_follows_desires_and_workers_follow_targets() {
 	eventually is 4 running_workers "$wide"
 }
 
-test_only_the_overseer_has_a_short_slice() {
+test_only_the_monitor_has_a_short_slice_even_if_it_began_as_a_borrower() {
 	use_split deq
-	start wide wide
+	spawn_attached lender sleep 1000
+	spawn wide bash -c 'until [[ -e /tmp/go.$$ ]]; do :; done; exec steal-forks wide' >/dev/null
+	put borrow "$wide"
+	eventually is 'idle 0' priority_of "$wide"
+	touch "/tmp/go.$wide"
 	eventually is 4 running_workers "$wide"
-	eventually is steal-overseer hastened_threads "$wide"
+	put plugin none
+	eventually is steal-overseer short_slice_threads "$wide"
 }
 
 test_drep_hands_out_every_core_and_replays() {

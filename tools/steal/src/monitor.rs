@@ -96,7 +96,10 @@ impl Waker {
 
 /// Asks for the shortest time slice, with which this thread preempts a busy worker when it wakes.
 /// It gets no more CPU time for that. Kernels before 6.12 ignore the request.
-fn request_short_slice() {
+///
+/// Returns whether to ask again later: a `SCHED_IDLE` thread cannot ask, and a borrower has that
+/// policy only while there is a lender.
+fn request_short_slice() -> bool {
     const SLICE_NS: u64 = 100_000;
     let size = size_of::<libc::sched_attr>();
     // SAFETY: `sched_attr` holds only integers, so zeroes are valid.
@@ -109,14 +112,16 @@ fn request_short_slice() {
         // SAFETY: The kernel has written the size into `attr`, and only reads that much.
         unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw mut attr, 0) };
     }
+    attr.sched_policy == libc::SCHED_IDLE as u32
 }
 
 fn run(owner: &impl Monitored, waker: &Waker) {
-    request_short_slice();
+    let mut needs_slice = true;
     let runtime = owner.runtime();
     let (page, quantum) = (runtime.page.as_ref(), runtime.settings.quantum);
     let (mut due, mut last_desire) = (None::<Instant>, 1);
     while !waker.is_stopping.load(SeqCst) {
+        needs_slice = needs_slice && request_short_slice();
         let timeout = due.map(|due| due.saturating_duration_since(Instant::now()));
         if waker.wait(page, timeout) {
             owner.follow_page();
