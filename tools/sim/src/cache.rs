@@ -100,7 +100,7 @@ pub struct Outcome {
     #[serde(skip)]
     pub programs: Vec<Program>,
     /// The figures for their slowdowns.
-    #[serde(flatten, with = "json::MetricsDef")]
+    #[serde(flatten)]
     pub metrics: Metrics,
     /// How often a program changed its group.
     pub migrations: u64,

@@ -7,7 +7,6 @@ mod simulation;
 
 use crate::{
     instance::PolicyInstance,
-    json,
     traces::{Trace, Window},
     Choice, Record,
 };
@@ -33,7 +32,7 @@ pub struct Setup {
     pub small: u32,
     /// How long a window of any program takes on a small core.
     pub window_ms: u32,
-    /// The CPU time that a program loses when it changes its type of core.
+    /// The CPU time that a program loses when it changes its type of core. A swap counts twice.
     pub migration_us: u32,
 }
 
@@ -129,21 +128,15 @@ pub struct Outcome {
     /// Aggregate speedup: the sum of what their speedups exceed 1 by.
     pub asp: f64,
     /// The figures for their slowdowns.
-    #[serde(flatten, with = "json::MetricsDef")]
+    #[serde(flatten)]
     pub metrics: Metrics,
     /// Its simulated length.
     pub seconds: f64,
     /// One for each policy.
     #[serde(rename = "policies")]
     pub records: Vec<Record>,
-    migrations: u64,
-}
-
-impl Outcome {
-    /// How often a program changed its type of core. A swap counts twice.
-    pub fn migrations(&self) -> u64 {
-        self.migrations
-    }
+    /// How often a program changed its type of core.
+    pub migrations: u64,
 }
 
 /// Runs `programs`, one thread each, under `choice`.

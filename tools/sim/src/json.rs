@@ -7,19 +7,8 @@ use corral_policy::{
     Alarm, Allotment, Answer, CpuSet, Grant, Lenders, Length, PerfEvent, SchedAttr, SchedClass,
     Sensors, ThreadLimits, WayMask, Window,
 };
-use corral_stats::metrics::Metrics;
 use serde::{Serialize, Serializer};
 use std::fmt::Display;
-
-#[derive(Serialize)]
-#[serde(remote = "Metrics")]
-pub(crate) struct MetricsDef {
-    unfairness: f64,
-    stp: f64,
-    antt: f64,
-    cov: f64,
-    jain: f64,
-}
 
 #[derive(Serialize)]
 #[serde(remote = "Allotment")]

@@ -4,7 +4,7 @@
 
 pub(crate) mod plot;
 
-use crate::{json::MetricsDef, workloads::Workload, Record};
+use crate::{workloads::Workload, Record};
 use anyhow::Result;
 use corral_io::{escape::printable, print, table};
 use corral_stats::{mean, metrics::Metrics};
@@ -43,7 +43,7 @@ pub(crate) trait Reportable: Serialize {
 pub(crate) struct Scores {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) asp: Option<f64>,
-    #[serde(flatten, with = "MetricsDef")]
+    #[serde(flatten)]
     pub(crate) metrics: Metrics,
 }
 

@@ -22,7 +22,6 @@ mod profile;
 mod record;
 mod rule_target;
 mod run;
-mod sim;
 mod snapshot;
 mod status;
 mod switch;
@@ -157,7 +156,7 @@ enum Command {
   corralctl sim --profiles profiles.csv --workloads mixes.csv --policy lfoc
   corralctl sim --sf-traces traces.csv --workloads mixes.csv \\
       --big 2 --small 2 --policy hsp")]
-    Sim(sim::Arguments),
+    Sim(corral_sim::command::Arguments),
     /// Measure a command with each number of cache ways, for `sim`
     #[command(after_help = "Examples:
   sudo corralctl profile --name solver -- ./solver input.dat")]
@@ -208,7 +207,9 @@ fn dispatch(invocation: Invocation) -> Result<ExitCode, Failure> {
         Command::Top(arguments) => top::run(&arguments)?,
         Command::Metrics(arguments) => metrics::run(&arguments)?,
         Command::Compare(arguments) => compare::run(&arguments)?,
-        Command::Sim(arguments) => sim::run(&arguments)?,
+        Command::Sim(arguments) => {
+            arguments.run(&Catalog::builtin(), |message| failure::warn(message))?
+        }
         Command::Profile(arguments) => profile::profile(&arguments)?,
         Command::Train(arguments) => train::train(&arguments)?,
         Command::Record(arguments) => return record::record(&arguments),

@@ -3,7 +3,7 @@
 //! Fairness and throughput of programs that ran together.
 
 /// The figures of one workload.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Metrics {
     /// The highest slowdown over the lowest; 1 is best.
     pub unfairness: f64,
@@ -51,7 +51,7 @@ pub fn aggregate_speedup(speedups: impl Iterator<Item = f64>) -> f64 {
 }
 
 /// The arithmetic mean.
-pub fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+pub(crate) fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = values.len() as f64;
     values.sum::<f64>() / count
 }

@@ -115,7 +115,7 @@ impl Reportable for Outcome {
     }
 
     fn footer(&self) -> Option<String> {
-        let (migrations, seconds) = (self.migrations(), self.seconds);
+        let (migrations, seconds) = (self.migrations, self.seconds);
         Some(format!("migrations {migrations} in {seconds:.1} s"))
     }
 }

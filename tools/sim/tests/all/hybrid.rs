@@ -52,7 +52,7 @@ fn programs_start_again_until_the_slowest_has_run_three_times() {
     assert_scores(&outcome, 3.0, (1.0 + 1.25) / 2.0);
     assert_near(outcome.seconds, 3.09, 1e-9);
     let runs = Vec::from_iter(outcome.programs.iter().map(|program| program.runs));
-    assert_eq!((runs, outcome.migrations()), (vec![24, 3], 0));
+    assert_eq!((runs, outcome.migrations), (vec![24, 3], 0));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn hsp_swaps_after_one_window_and_each_side_pays_for_it() {
     let (first, second) = (3.03 / 3.0, (0.1 + 0.03 + 49.0 * 0.05) / 5.0);
     let asp = (1.0 / first - 1.0) + (1.0 / second - 1.0);
     assert_scores(&outcome, asp, (first + second / 0.5) / 2.0);
-    assert_eq!(outcome.migrations(), 2);
+    assert_eq!(outcome.migrations, 2);
     assert_near(outcome.programs[0].big_share, 0.1 / 3.03, 1e-9);
 }
 

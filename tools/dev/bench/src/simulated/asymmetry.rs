@@ -78,7 +78,7 @@ fn run_variant(
         name,
         asp: each(|outcome| outcome.asp),
         antt: each(|outcome| outcome.metrics.antt),
-        swaps_per_second: each(|outcome| outcome.migrations() as f64 / 2.0 / outcome.seconds),
+        swaps_per_second: each(|outcome| outcome.migrations as f64 / 2.0 / outcome.seconds),
     })
 }
 
