@@ -12,6 +12,8 @@ const MAX_DECODED_BYTES: usize = 256 << 20;
 /// The different lists of counted events in one recording, and the length of each.
 const MAX_EVENT_LISTS: usize = 256;
 const MAX_EVENTS_IN_LIST: usize = 64;
+/// The number that `layout.rs` gives a question.
+const QUESTION_TAG: u64 = 3;
 
 /// Why bytes are not a record. It prints as the end of a sentence about that record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,16 +51,28 @@ impl Decoder {
 
     /// The run and the record in the `body` of a frame.
     pub fn decode(&mut self, body: &[u8]) -> Result<(u64, Owned), Damage> {
-        let mut reader = Reader {
-            rest: body,
-            allowance: MAX_DECODED_BYTES,
-            last_cpus: CpuSet::EMPTY,
-            decoder: self,
-        };
+        let mut reader = self.reader(body);
         let (run, record): (u64, Owned) = reader.read()?;
         require(reader.rest.is_empty(), "has bytes after its last field")?;
         record.check()?;
         Ok((run, record))
+    }
+
+    /// Whether `body` begins as a question does. This spares the cost of decoding its view.
+    pub fn is_question(&mut self, body: &[u8]) -> bool {
+        matches!(
+            self.reader(body).read::<(u64, u64)>(),
+            Ok((_, QUESTION_TAG))
+        )
+    }
+
+    fn reader<'a>(&'a mut self, body: &'a [u8]) -> Reader<'a> {
+        Reader {
+            rest: body,
+            allowance: MAX_DECODED_BYTES,
+            last_cpus: CpuSet::EMPTY,
+            decoder: self,
+        }
     }
 }
 

@@ -105,15 +105,12 @@ fn copy(
 ) -> Result<u64> {
     output.write(stream.latest_bytes())?;
     let mut decisions = 0;
-    while Some(decisions) != max_decisions {
-        let Some(record) = stream.next(is_over)? else {
-            break;
-        };
+    while Some(decisions) != max_decisions && stream.advance(is_over)? {
         output.write(stream.latest_bytes())?;
-        match record {
-            Record::Question { .. } => output.commit()?,
-            Record::Answer { .. } => decisions += 1,
-            Record::Gap { plugin, reason } => warn(format_args!(
+        match stream.decode_unless_question()? {
+            None => output.commit()?,
+            Some(Record::Answer { .. }) => decisions += 1,
+            Some(Record::Gap { plugin, reason }) => warn(format_args!(
                 "there is a gap in the recording of {plugin}: {}",
                 printable(&reason)
             )),

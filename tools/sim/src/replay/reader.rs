@@ -2,12 +2,12 @@
 
 //! Reads the records of an untrusted file, one at a time.
 
-use anyhow::{anyhow, bail, ensure, Result};
+use anyhow::{anyhow, bail, ensure, Error, Result};
 use corral_policy::recording::{
     frame::{Prefix, HEADER, MAGIC, MOST_BODY_BYTES},
     Decoder, Owned, Record, VERSION,
 };
-use std::io::Read;
+use std::{fmt::Display, io::Read};
 
 /// A recording, read from its start.
 pub struct Reader<R> {
@@ -38,37 +38,37 @@ impl<R: Read> Reader<R> {
 
     /// The next record and its run, or `None` after [`Record::End`].
     pub fn read(&mut self) -> Result<Option<(u64, Owned)>> {
-        let record = self.read_unclosed()?;
+        if self.advance()? {
+            return self.decode().map(Some);
+        }
         ensure!(
-            record.is_some() || self.has_ended,
+            self.has_ended,
             "it was never closed: its recorder was killed or is still running, or it was cut short"
         );
-        Ok(record)
+        Ok(None)
     }
 
-    /// The same, but the input may end after any record, and go on later.
-    pub fn read_unclosed(&mut self) -> Result<Option<(u64, Owned)>> {
+    /// Reads the next frame, and says whether there was one. The input may go on later.
+    pub fn advance(&mut self) -> Result<bool> {
         self.offset += self.latest.len() as u64;
         self.latest.clear();
         let (number, offset) = (self.records + 1, self.offset);
-        let damaged = |cause: &dyn std::fmt::Display| {
-            anyhow!("it is damaged: record {number}, at byte {offset}, {cause}")
-        };
         let cut = || anyhow!("it is cut short in record {number}, which starts at byte {offset}");
 
         self.append(Prefix::BYTES)?;
         if self.latest.is_empty() {
-            return Ok(None);
+            return Ok(false);
         }
+        self.records = number;
         ensure!(
             !self.has_ended,
             "it goes on after its end, at byte {offset}"
         );
         let prefix = Prefix(*self.latest.first_chunk().ok_or_else(cut)?);
         let length = prefix.body_bytes();
-        let length = length.ok_or_else(|| damaged(&"has a corrupt length"))?;
+        let length = length.ok_or_else(|| self.damaged("has a corrupt length"))?;
         if length > MOST_BODY_BYTES {
-            return Err(damaged(&"is longer than the limit of 16 MiB"));
+            return Err(self.damaged("is longer than the limit of 16 MiB"));
         }
 
         self.append(length)?;
@@ -78,12 +78,27 @@ impl<R: Read> Reader<R> {
         }
         // `Prefix::of` is written for the kernel, and would take a third of a replay's time.
         if !prefix.0.ends_with(&crc32fast::hash(body).to_le_bytes()) {
-            return Err(damaged(&"does not match its checksum"));
+            return Err(self.damaged("does not match its checksum"));
         }
-        let (run, record) = self.decoder.decode(body).map_err(|error| damaged(&error))?;
-        self.records = number;
+        Ok(true)
+    }
+
+    /// Whether that frame holds a [`Record::Question`], which is costly to decode.
+    pub fn is_at_question(&mut self) -> bool {
+        self.decoder.is_question(&self.latest[Prefix::BYTES..])
+    }
+
+    /// The record in that frame, and its run.
+    pub fn decode(&mut self) -> Result<(u64, Owned)> {
+        let decoded = self.decoder.decode(&self.latest[Prefix::BYTES..]);
+        let (run, record) = decoded.map_err(|damage| self.damaged(damage))?;
         self.has_ended = matches!(record, Record::End);
-        Ok(Some((run, record)))
+        Ok((run, record))
+    }
+
+    fn damaged(&self, cause: impl Display) -> Error {
+        let (number, offset) = (self.records, self.offset);
+        anyhow!("it is damaged: record {number}, at byte {offset}, {cause}")
     }
 
     /// The header or the frame that was read last.

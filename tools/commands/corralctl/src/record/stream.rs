@@ -43,24 +43,32 @@ impl RecordStream {
         })
     }
 
-    /// Waits for a record. Once the recording `is_over`, gives those that the kernel still holds.
-    pub(super) fn next(&mut self, is_over: &mut dyn FnMut() -> bool) -> Result<Option<Owned>> {
+    /// Waits for a record, and says whether one came. Once the recording `is_over`, those that the
+    /// kernel still holds come.
+    pub(super) fn advance(&mut self, is_over: &mut dyn FnMut() -> bool) -> Result<bool> {
         while self.backlog_bytes > 0 {
             let is_over = is_over();
-            match self.reader.read_unclosed().context(DEVICE)? {
-                Some((_, record)) => {
-                    let drained = usize::from(is_over) * self.latest_bytes().len();
-                    self.backlog_bytes = self.backlog_bytes.saturating_sub(drained);
-                    return Ok(Some(record));
-                }
-                None if is_over => break,
-                None => thread::sleep(PAUSE),
+            if self.reader.advance().context(DEVICE)? {
+                let drained = usize::from(is_over) * self.latest_bytes().len();
+                self.backlog_bytes = self.backlog_bytes.saturating_sub(drained);
+                return Ok(true);
+            } else if is_over {
+                break;
             }
+            thread::sleep(PAUSE);
         }
-        Ok(None)
+        Ok(false)
     }
 
-    /// The header, and later the record that [`RecordStream::next`] gave last.
+    /// That record, or `None` for a question, whose view would take most of the time to decode.
+    pub(super) fn decode_unless_question(&mut self) -> Result<Option<Owned>> {
+        if self.reader.is_at_question() {
+            return Ok(None);
+        }
+        Ok(Some(self.reader.decode().context(DEVICE)?.1))
+    }
+
+    /// The header, and later the record that came last.
     pub(super) fn latest_bytes(&self) -> &[u8] {
         self.reader.latest_bytes()
     }

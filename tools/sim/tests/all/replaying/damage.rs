@@ -4,6 +4,7 @@
 
 use super::{counts, replay, Writer, VERSION_1};
 use corral_policy::recording::frame::{Prefix, HEADER, MOST_BODY_BYTES};
+use corral_policy::recording::Record;
 use corral_sim::{replay::Reader, Catalog};
 
 fn framed(body: &[u8]) -> Vec<u8> {
@@ -65,6 +66,18 @@ fn sizes_are_limited() {
 }
 
 /// The checksums are made right again, so that the damage reaches the decoder and the policies.
+#[test]
+fn a_question_is_known_before_it_is_decoded() {
+    let (mut reader, mut questions) = (Reader::new(VERSION_1).unwrap(), 0);
+    while reader.advance().unwrap() {
+        let is_question = reader.is_at_question();
+        let (_, record) = reader.decode().unwrap();
+        assert_eq!(is_question, matches!(record, Record::Question { .. }));
+        questions += usize::from(is_question);
+    }
+    assert!(questions > 0);
+}
+
 #[test]
 fn no_mutation_makes_the_reader_or_a_policy_panic() {
     const ODD_NUMBERS: [&[u8]; 4] = [
