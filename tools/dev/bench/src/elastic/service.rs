@@ -110,7 +110,13 @@ pub fn run(Arguments { options, machine }: &Arguments) -> Result<()> {
     results.save_runs(&name, &trials).and(measured)?;
     plugin.unload()?;
     let figures = figures(&trials, machine);
-    let title = format!("A service beside a batch job on {machine} (measured)");
+    // The emulator models how hyperthreads slow each other.
+    let kind = if machine == "smt8" {
+        "modelled"
+    } else {
+        "measured"
+    };
+    let title = format!("A service beside a batch job on {machine} ({kind})");
     figures.print(&title)?;
     results.save_figures(&name, &figures, &[])
 }
