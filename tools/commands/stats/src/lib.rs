@@ -15,7 +15,14 @@ use std::fmt;
 const ALPHA: f64 = 0.05;
 
 pub fn mean(values: &[f64]) -> f64 {
-    metrics::mean(values.iter().copied())
+    mean_of(values.iter().copied())
+}
+
+/// The same for values that are not in a slice.
+pub fn mean_of(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut count = 0;
+    let sum: f64 = values.into_iter().inspect(|_| count += 1).sum();
+    sum / f64::from(count)
 }
 
 /// The mean for ratios: a gain and a loss by the same factor cancel.

@@ -2,6 +2,8 @@
 
 //! Fairness and throughput of programs that ran together.
 
+use crate::mean_of;
+
 /// The figures of one workload.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Metrics {
@@ -21,8 +23,8 @@ impl Metrics {
     /// The figures for `slowdowns`, of which there is at least one.
     pub fn of(slowdowns: &[f64]) -> Self {
         let each = || slowdowns.iter().copied();
-        let antt = mean(each());
-        let cov = mean(each().map(|slowdown| (slowdown - antt).powi(2))).sqrt() / antt;
+        let antt = mean_of(each());
+        let cov = mean_of(each().map(|slowdown| (slowdown - antt).powi(2))).sqrt() / antt;
         Self {
             unfairness: each().fold(0.0, f64::max) / each().fold(f64::INFINITY, f64::min),
             stp: each().map(f64::recip).sum(),
@@ -34,7 +36,7 @@ impl Metrics {
 
     /// The mean of each figure over several workloads.
     pub fn mean(all: impl ExactSizeIterator<Item = Self> + Clone) -> Self {
-        let of = |figure: fn(Self) -> f64| mean(all.clone().map(figure));
+        let of = |figure: fn(Self) -> f64| mean_of(all.clone().map(figure));
         Self {
             unfairness: of(|metrics| metrics.unfairness),
             stp: of(|metrics| metrics.stp),
@@ -48,12 +50,6 @@ impl Metrics {
 /// The aggregate speedup, ASP, from each program's speed over its speed alone on small cores.
 pub fn aggregate_speedup(speedups: impl Iterator<Item = f64>) -> f64 {
     speedups.map(|speedup| speedup - 1.0).sum()
-}
-
-/// The arithmetic mean.
-pub(crate) fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = values.len() as f64;
-    values.sum::<f64>() / count
 }
 
 #[cfg(test)]

@@ -5,13 +5,12 @@
 mod machine;
 
 use crate::figures::Figures;
-use crate::stats::mean_of;
 use crate::testbed::{LoadRuns, NumberedMix};
 use crate::trials::{self, interleave};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use corral_sim::{traces, workloads};
-use corral_stats::{mean, metrics::aggregate_speedup};
+use corral_stats::{mean, mean_of, metrics::aggregate_speedup};
 use machine::Machine;
 use serde::Serialize;
 

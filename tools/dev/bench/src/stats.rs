@@ -2,13 +2,9 @@
 
 //! The statistics that only the benchmarks need.
 
-use corral_stats::{geometric_mean, mean, Ratio};
+use corral_stats::{geometric_mean, mean, mean_of, Ratio};
 
 const RESAMPLES: usize = 10_000;
-
-pub fn mean_of(values: impl IntoIterator<Item = f64>) -> f64 {
-    mean(&Vec::from_iter(values))
-}
 
 /// The geometric mean of one sample for each repeat, if there is any.
 pub fn ratio_of(samples: impl IntoIterator<Item = f64>) -> Option<Ratio> {

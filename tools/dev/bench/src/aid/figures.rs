@@ -4,9 +4,9 @@
 
 use super::variant::Variant::{self, *};
 use super::{Trials, Workload};
-use crate::stats::{highest, lowest, mean_of, ratio_of};
+use crate::stats::{highest, lowest, ratio_of};
 use crate::{figures::Figures, mix::MixRuns, options::Choice, trials::Trial};
-use corral_stats::Ratio;
+use corral_stats::{mean_of, Ratio};
 
 const STANDARD: [Variant; 3] = [Static, Dynamic, Guided];
 const SCHEDULES: [Variant; 4] = [Aid, Static, Dynamic, Guided];

@@ -5,10 +5,10 @@
 use super::mixes::{Mix, Source};
 use super::{machine::Outcome, Trials, Variant};
 use crate::figures::{print_table, row, Figures};
-use crate::{options::Choice, stats::mean_of};
+use crate::options::Choice;
 use anyhow::Result;
 use clap::ValueEnum;
-use corral_stats::{Ratio, Verdict};
+use corral_stats::{mean_of, Ratio, Verdict};
 
 /// Each mix by itself, and then `None` for all together.
 fn scopes() -> impl Iterator<Item = (Option<&'static Mix>, &'static [Mix])> {

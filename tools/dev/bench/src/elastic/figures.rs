@@ -7,10 +7,10 @@ use super::variant::{Variant, BASELINES, OVERSUBSCRIBED, SCHED_IDLE, STATIC};
 use super::Trials;
 use crate::figures::{print_table, row, Figures};
 use crate::options::Choice;
-use crate::stats::{geometric_means, highest, lowest, mean_of, ratio_of};
+use crate::stats::{geometric_means, highest, lowest, ratio_of};
 use anyhow::Result;
 use clap::ValueEnum;
-use corral_stats::{Ratio, Verdict};
+use corral_stats::{mean_of, Ratio, Verdict};
 
 /// Where each program of a pair is among a mix's jobs.
 const RIGID: usize = 0;

@@ -3,11 +3,12 @@
 //! The runs, and the figures that follow from them.
 
 use super::mixes::{Mix, Variant};
-use crate::stats::{lowest, mean_of};
+use crate::stats::lowest;
 use crate::trials::{Trial, Trials};
 use crate::{figures::Figures, mix::MixRuns, options::Choice};
 use anyhow::Result;
 use clap::ValueEnum;
+use corral_stats::mean_of;
 use serde::Serialize;
 use std::collections::BTreeMap;
 

@@ -7,10 +7,10 @@ mod variant;
 
 use super::{add_mean, save_runs, Options};
 use crate::figures::{print_table, row, Figures};
-use crate::stats::{mean_of, quotients};
+use crate::stats::quotients;
 use anyhow::Result;
 use corral_sim::{profiles, Outcome};
-use corral_stats::metrics::Metrics;
+use corral_stats::{mean_of, metrics::Metrics};
 use std::iter::zip;
 use suite::Suite;
 use variant::{Outcomes, NOISE_PERCENT};
