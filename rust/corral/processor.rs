@@ -23,7 +23,6 @@ use kernel_ext::{
     msr::{Msr, WritableMsr},
     physical,
 };
-use leaves::Leaves;
 
 /// What the drivers ask of a processor.
 ///
@@ -74,8 +73,6 @@ pub(crate) struct CpuInfo {
     pub(crate) is_modelled: bool,
     pub(crate) capabilities: Capabilities,
     pub(crate) table_layout: Result<TableLayout, &'static str>,
-    /// The size of the L3.
-    pub(crate) cache_bytes: Option<u64>,
 }
 
 impl CpuInfo {
@@ -94,7 +91,6 @@ impl CpuInfo {
                 is_modelled,
                 capabilities: Capabilities::decode(&cpuid),
                 table_layout: TableLayout::decode(&cpuid),
-                cache_bytes: Leaves::new(&cpuid).l3_bytes(),
             }
         })?;
         Ok(Arc::new(info, GFP_KERNEL)?)

@@ -54,15 +54,13 @@ mod tests {
     }
 
     #[test]
-    fn masks_have_a_size_and_a_shape() {
-        let l3 = ((4, 0), [3 << 5 | 3, 19 << 22 | 63, 28_671, 0]);
-        let found = decode(INTEL, &[((0x10, 1), [0x13, 0xc0000, 4, 0xf]), l3]);
+    fn masks_have_a_shape() {
+        let found = decode(INTEL, &[((0x10, 1), [0x13, 0xc0000, 4, 0xf])]);
         let expected = Allocation {
             ways: 20,
             classes: 16,
             shareable: WayMask(0xc0000),
             sparse_masks: false,
-            way_bytes: Some(28_672 * 64),
         };
         assert_eq!(found.allocation, Ok(expected));
     }

@@ -104,6 +104,17 @@ mod tests {
     }
 
     #[test]
+    fn each_core_has_its_own_l3s_size() {
+        let size = |vendor, leaf, ways: u32, sets: u32| {
+            let l3 = ((leaf, 0), [3 << 5 | 3, (ways - 1) << 22 | 63, sets - 1, 0]);
+            Core::decode(&cpuid(&[vendor, EXTENDED, l3])).cache_bytes
+        };
+        assert_eq!(size(INTEL, 4, 20, 28_672), Some(35 << 20));
+        assert_eq!(size(AMD, 0x8000_001d, 16, 8192), Some(8 << 20));
+        assert_eq!(intel(CRESTMONT, 2).cache_bytes, None);
+    }
+
+    #[test]
     fn capacity_decides_where_cpuid_does_not() {
         let any = Core::default();
         let three = [

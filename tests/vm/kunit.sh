@@ -5,7 +5,7 @@
 # seconds: 6
 . tests/vm/lib.sh
 
-KUNIT_CASES=104
+KUNIT_CASES=105
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

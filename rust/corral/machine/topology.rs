@@ -40,7 +40,7 @@ pub(crate) struct Topology {
     pub(crate) packages: List<Group>,
     /// Divides it by node, in order of id.
     nodes: List<Group>,
-    /// The size of a last-level cache.
+    /// The size of the smallest L3.
     pub(crate) cache_bytes: Option<u64>,
     pub(crate) capabilities: Option<Capabilities>,
     /// Indexed by CPU.
@@ -75,7 +75,7 @@ impl Topology {
         (this.online, this.settings) = (*online, *settings);
         this.usable = settings.usable(online);
         this.cores = List::collect(cores.iter().map(|core| core.unwrap_or_default()))?;
-        this.cache_bytes = processor.cache_bytes;
+        this.cache_bytes = this.smallest_cache_bytes(online);
         this.capabilities = Some(processor.capabilities);
         this.find_kinds()?;
         this.find_groups()?;
@@ -100,6 +100,12 @@ impl Topology {
         core.copied().unwrap_or_default()
     }
 
+    /// The size of the smallest L3 that one of `cpus` has.
+    pub(crate) fn smallest_cache_bytes(&self, cpus: &CpuSet) -> Option<u64> {
+        let sizes = cpus.iter().filter_map(|cpu| self.core(cpu).cache_bytes);
+        sizes.min()
+    }
+
     /// A processor that reports no cache ids has one cache.
     pub(crate) fn cache_id(cache: &Group) -> CacheId {
         CacheId(cache.location.cache.unwrap_or(u32::MAX))
@@ -110,11 +116,12 @@ impl Topology {
         let Some(Ok(allocation)) = self.capabilities.map(|all| all.allocation) else {
             return Ok(List::new());
         };
+        let way_bytes = |cpus| Some(self.smallest_cache_bytes(cpus)? / u64::from(allocation.ways));
         let mut caches = List::collect(self.caches.iter().map(|cache| Cache {
             id: Self::cache_id(cache),
             cpus: cache.cpus,
             ways: allocation.ways,
-            way_bytes: allocation.way_bytes,
+            way_bytes: way_bytes(&cache.cpus),
             shareable: allocation.shareable,
             sparse_masks: allocation.sparse_masks,
             classes: allocation.classes - 1,

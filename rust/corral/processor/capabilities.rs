@@ -50,8 +50,6 @@ pub struct Allocation {
     pub shareable: WayMask,
     /// Whether a mask may have gaps.
     pub sparse_masks: bool,
-    /// The size of a way.
-    pub way_bytes: Option<u64>,
 }
 
 /// How the bandwidth of a class is limited.
@@ -126,7 +124,6 @@ impl Leaves<'_> {
             classes: classes(edx),
             shareable: WayMask(ebx & WayMask::span(0, ways).0),
             sparse_masks: self.vendor != Vendor::Intel || bit(ecx, 3),
-            way_bytes: self.l3_bytes().map(|bytes| bytes / u64::from(ways)),
         })
     }
 

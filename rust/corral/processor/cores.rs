@@ -30,8 +30,8 @@ pub struct StallEvents {
 pub struct Core {
     /// `None` if the processor does not say.
     pub design: Option<Design>,
-    /// Whether it has a third level of cache.
-    pub has_l3: bool,
+    /// The size of its L3, if it has one. The L3s of one processor may differ.
+    pub cache_bytes: Option<u64>,
     /// `None` where perf's generic events have to do.
     pub stall_events: Option<StallEvents>,
     /// Its row in Thread Director's table.
@@ -48,7 +48,7 @@ impl Core {
         };
         Self {
             design,
-            has_l3: leaves.l3_bytes().is_some(),
+            cache_bytes: leaves.l3_bytes(),
             stall_events,
             table_row: (leaves.get(6, 0)[3] >> 16) as u16,
         }
@@ -115,8 +115,8 @@ impl Kinds {
             let members = cpus.iter().filter(move |traits| set.contains(traits.cpu));
             members.map(|traits| traits.capacity)
         };
-        let has_l3 = cpus.iter().any(|traits| traits.core.has_l3);
-        let outside_l3 = those(&|traits| has_l3 && !traits.core.has_l3);
+        let has_l3 = cpus.iter().any(|traits| traits.core.cache_bytes.is_some());
+        let outside_l3 = those(&|traits| has_l3 && traits.core.cache_bytes.is_none());
         let design = |traits: &Traits| match traits.core.design {
             Some(Design::Efficiency) if outside_l3.contains(traits.cpu) => Design::LowPower,
             design => design.unwrap_or(Design::Performance),
