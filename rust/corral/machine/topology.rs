@@ -116,7 +116,8 @@ impl Topology {
         let Some(Ok(allocation)) = self.capabilities.map(|all| all.allocation) else {
             return Ok(List::new());
         };
-        let way_bytes = |cpus| Some(self.smallest_cache_bytes(cpus)? / u64::from(allocation.ways));
+        let ways = u64::from(allocation.ways);
+        let way_bytes = |cpus| self.smallest_cache_bytes(cpus)?.checked_div(ways);
         let mut caches = List::collect(self.caches.iter().map(|cache| Cache {
             id: Self::cache_id(cache),
             cpus: cache.cpus,
