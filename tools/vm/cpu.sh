@@ -45,7 +45,10 @@ cpu_options() {
 	printf '%s\n' -accel "tcg,thread=$(emulator_threads)" -cpu "$model"
 	case $timing in
 	icount) printf '%s\n' -icount shift=0,sleep=off ;;
-	lockstep) printf '%s\n' -icount "$LOCKSTEP,sibling-speed=$sibling_speed,speeds=$(IFS=: && echo "${speeds[*]}")" ;;
+	lockstep)
+		printf '%s\n' -icount \
+			"$LOCKSTEP,caches=$caches,sibling-speed=$sibling_speed,speeds=$(IFS=: && echo "${speeds[*]}")"
+		;;
 	*) return ;;
 	esac
 	# A device then serves a request at once, in the CPU's thread, and so in no time.

@@ -7,7 +7,7 @@ pcie_ports=0
 
 machine_names() { sed -n 's/^\([a-z0-9]*\)\t.*/\1/p' "${checkout:?}/tools/vm/machines" | xargs; }
 
-# load_machine NAME: sets sockets, cores, threads, cpus, own_timing, sibling_speed and speeds.
+# load_machine NAME: sets sockets, cores, threads, cpus, own_timing, caches, sibling_speed and speeds.
 # shellcheck disable=SC2034 # For the scripts that source this.
 load_machine() {
 	local name rest
@@ -19,6 +19,8 @@ load_machine() {
 		fi
 		cpus=$((sockets * cores * threads))
 		: "${own_timing:=parallel}" "${sibling_speed:=100}"
+		caches=off
+		[[ $own_timing != *+caches ]] || own_timing=${own_timing%+*} caches=on
 		read -ra speeds <<<"$rest"
 		return
 	done <"$checkout/tools/vm/machines"

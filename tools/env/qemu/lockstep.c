@@ -7,7 +7,9 @@
  * instructions. So an instruction takes 2^shift ns of a CPU's time however many CPUs are
  * busy, and an interrupt waits for at most one round of turns.
  *
- *   -icount shift=2,sleep=off,turn=10000[,speeds=100:100:50:50][,sibling-speed=60]
+ *   -icount shift=2,sleep=off,turn=10000[,speeds=100:100:50:50][,sibling-speed=60][,caches=on]
+ *
+ * With caches.c, a CPU also spends its turns on the stalls of its cache misses.
  */
 
 #include "qemu/osdep.h"
@@ -17,6 +19,7 @@
 #include "qemu/cutils.h"
 #include "qemu/main-loop.h"
 #include "qemu/option.h"
+#include "system/caches.h"
 #include "system/cpu-timers.h"
 #include "system/cpus.h"
 #include "system/lockstep.h"
@@ -36,7 +39,7 @@ static int turn;
 /* Each CPU's speed, and the share of it that is left beside a busy sibling, in percent. */
 static int speeds[MAX_CPUS];
 static int sibling_speed;
-/* The instructions that each CPU may still execute. */
+/* The instructions that each CPU may still execute. Stalls can leave it in debt. */
 static int credits[MAX_CPUS];
 /* The instruction count at which the current turn ends. */
 static int64_t turn_end;
@@ -80,6 +83,7 @@ bool lockstep_configure(QemuOpts *opts, Error **errp)
 	}
 	turn = instructions;
 	sibling_speed = share;
+	caches_enabled = turn > 0 && qemu_opt_get_bool(opts, "caches", false);
 	return true;
 }
 
@@ -102,21 +106,26 @@ static int instructions_in_turn(CPUState *cpu)
 	return has_busy_sibling(cpu) ? instructions * sibling_speed / FULL_SPEED : instructions;
 }
 
-/* Executes at most @budget instructions, and returns how many. */
+/* Executes at most @budget instructions, and returns how many, plus the cycles of any stalls. */
 static int execute(CPUState *cpu, int budget)
 {
 	int64_t start = icount_get_raw();
-	int result;
+	int result, executed;
 
+	if (caches_enabled)
+		budget = MIN(budget, CACHES_MAX_INSTRUCTIONS);
 	bql_unlock();
 	cpu->icount_budget = budget;
 	cpu->neg.icount_decr.u16.low = budget;
+	if (caches_enabled)
+		caches_start(cpu);
 	result = tcg_cpu_exec(cpu);
 	icount_process_data(cpu);
 	bql_lock();
 	if (result == EXCP_DEBUG)
 		cpu_handle_guest_debug(cpu);
-	return icount_get_raw() - start;
+	executed = icount_get_raw() - start;
+	return executed + (caches_enabled ? caches_stop(cpu, executed) : 0);
 }
 
 /*
@@ -170,7 +179,10 @@ void lockstep_run_round(void)
 		assert(cpu->cpu_index < MAX_CPUS);
 		if (!cpu_thread_is_idle(cpu))
 			spend_credit(cpu);
+		else if (credits[cpu->cpu_index] < 0)
+			credits[cpu->cpu_index] = MIN(credits[cpu->cpu_index] + turn, 0);
 		end_turn(turn);
 	}
+	caches_end_round(turn);
 	skip_idle_time();
 }
