@@ -8,6 +8,7 @@
 use crate::{
     cpu::{Core, CoreTask},
     director::Package,
+    emulator,
     monitor::Monitor,
     registers::{Controls, Limit},
     spec::Spec,
@@ -55,6 +56,9 @@ impl Cache {
 
     /// Counts all that has happened up to `now_ns`.
     pub(crate) fn advance(&mut self, now_ns: u64) {
+        if self.spec.emulated {
+            return;
+        }
         for steps_left in (0..MAX_STEPS).rev() {
             let span = now_ns.saturating_sub(self.now_ns);
             if span == 0 {
@@ -119,6 +123,9 @@ impl Cache {
 
     /// Sets the rates of every core from the running tasks and the registers.
     pub(crate) fn predict(&mut self) {
+        if self.spec.emulated {
+            return (0..self.cores.len()).for_each(|core| self.control_emulator(core));
+        }
         self.gather_tenants();
         contention::share_cache(&mut self.tenants);
         self.apply_throttles();
@@ -128,6 +135,17 @@ impl Cache {
                 Some(tenant) => core.set_rates(&self.spec, tenant),
                 None => core.set_uncached_rates(&self.spec),
             }
+        }
+    }
+
+    /// Passes the registers of one core on to the emulator, if that models the caches.
+    pub(crate) fn control_emulator(&self, core: usize) {
+        if let (Some(core), true) = (self.cores.get(core), self.spec.emulated) {
+            let (ways, delay) = (
+                self.controls.mask(core.class),
+                self.controls.throttle(core.class),
+            );
+            emulator::control(core.cpu, ways, core.rmid, delay);
         }
     }
 

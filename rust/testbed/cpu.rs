@@ -72,6 +72,8 @@ pub(crate) enum CoreTask {
 
 #[derive(Default)]
 pub(crate) struct Core {
+    /// Linux's number for it.
+    pub(crate) cpu: u32,
     pub(crate) kind: Kind,
     pub(crate) online: bool,
     /// Whether Thread Director is on for it.
@@ -94,8 +96,9 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    pub(crate) fn new(kind: Kind) -> Self {
+    pub(crate) fn new(cpu: u32, kind: Kind) -> Self {
         Self {
+            cpu,
             kind,
             ..Self::default()
         }

@@ -5,6 +5,7 @@
 use crate::{
     bindings::testbed_request,
     cpu::Core,
+    emulator::Register,
     spec::{Spec, Vendor},
 };
 use kernel::prelude::*;
@@ -27,7 +28,21 @@ const L1_READS: u64 = 0;
 const INTEL_CODES: [u64; 6] = [0x003c, 0x00c0, 0x4f2e, 0x412e, 0x00c4, 0x00c5];
 const AMD_CODES: [u64; 6] = [0x0076, 0x00c0, 0x5e44, 0x4844, 0x00c2, 0x00c3];
 
-pub(crate) fn total(core: &Core, kind: u32) -> u64 {
+/// The emulator's counter for an event, if it has one.
+fn emulated(kind: u32) -> Option<Register> {
+    match kind {
+        CYCLES => Some(Register::Cycles),
+        INSTRUCTIONS => Some(Register::Instructions),
+        REFERENCES => Some(Register::References),
+        MISSES => Some(Register::Misses),
+        _ => None,
+    }
+}
+
+pub(crate) fn total(spec: &Spec, core: &Core, kind: u32) -> u64 {
+    if spec.emulated {
+        return emulated(kind).map_or(0, |counter| counter.read(core.cpu, 0));
+    }
     let totals = &core.totals;
     let total = match kind {
         CYCLES => totals.cycles,
@@ -76,6 +91,7 @@ pub(crate) fn kind(spec: &Spec, request: &testbed_request) -> Result<u32> {
         L1_READS if request.cache => Some(LOADS),
         _ => None,
     };
+    let kind = kind.filter(|&kind| !spec.emulated || emulated(kind).is_some());
     let kind = kind.ok_or(ENOENT)?;
     // The model knows no privilege levels, and counts everything as the user's.
     if request.sampling || request.exclude_user {

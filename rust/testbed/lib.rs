@@ -4,6 +4,7 @@
 //!
 //! A `machine` has caches, and a `cache` has cores. What they count follows from the `program` of
 //! each running thread, from the `registers` and from [`corral_algorithms::contention`].
+//! Under an `emulator` that models caches, it comes from there.
 //!
 //! Lock order: run queue, perf context, a thread's progress, a cache.
 
@@ -14,6 +15,7 @@ mod cache;
 mod cpu;
 mod cpuid;
 mod director;
+mod emulator;
 mod events;
 mod library;
 mod machine;
@@ -85,7 +87,7 @@ impl kernel::Module for Testbed {
         let machine = Machine::new(spec::Spec::from_parameters()?)?;
         let mut hooks = Hooks::new(machine.clone());
         for hook in [Hook::Exiting, Hook::Forked, Hook::Switching] {
-            hooks.enable(hook, true)?;
+            hooks.enable(hook, !machine.spec.emulated)?;
         }
         let hooks = KBox::pin_init(new_mutex!(hooks), GFP_KERNEL)?;
         // This runs a thread on each CPU, so a switch then tells the model which task is there.

@@ -121,6 +121,12 @@ impl Machine {
 
     /// Starts the calling thread on the program that `text` names.
     pub(crate) fn bind_caller(&self, text: &str) -> Result<(), ErrorMsg> {
+        if self.spec.emulated {
+            return Err(ErrorMsg(
+                EINVAL,
+                "on this machine programs count what they really do",
+            ));
+        }
         let caller = current!();
         let mut progress = self.library.lock().start(text, caller)?;
         let thread = self.track(caller, GFP_KERNEL)?;
@@ -150,7 +156,7 @@ impl Machine {
         };
         let core = {
             let cores = &mut cache.lock().cores;
-            cores.push_within_capacity(Core::new(self.spec.kind(cpu.as_u32())))?;
+            cores.push_within_capacity(Core::new(cpu.as_u32(), self.spec.kind(cpu.as_u32())))?;
             cores.len() - 1
         };
         let handle = self.handles.get(cpu).ok_or(ENODEV)?;
@@ -267,7 +273,10 @@ impl hotplug::Handler for Machine {
             pr_err!("out of memory: CPU {number} has no counters and no registers\n");
         }
         if let Some(handle) = self.handle(number) {
-            handle.with(|cache, core| cache.cores[core].online = true);
+            handle.with(|cache, core| {
+                cache.cores[core].online = true;
+                cache.control_emulator(core);
+            });
         }
     }
 

@@ -4,6 +4,7 @@
 
 use crate::{
     cpu::Total,
+    emulator::Register,
     spec::{Spec, Vendor},
 };
 use core::mem;
@@ -48,18 +49,32 @@ impl Monitor {
         self.filled_ns = start_ns + span_ns;
     }
 
-    /// The value of `QM_CTR` for `event`.
-    pub(crate) fn read(&mut self, spec: &Spec, event: u8, now_ns: u64) -> u64 {
+    /// The value of `QM_CTR` for `event`, as `cpu` reads it for this monitor's `rmid`.
+    pub(crate) fn read(
+        &mut self,
+        spec: &Spec,
+        event: u8,
+        now_ns: u64,
+        (cpu, rmid): (u32, u32),
+    ) -> u64 {
         let unit = spec.monitor_unit();
+        let (occupancy_bytes, traffic_bytes) = if spec.emulated {
+            (
+                Register::Occupancy.read(cpu, rmid),
+                Register::Traffic.read(cpu, rmid),
+            )
+        } else {
+            (self.occupancy(now_ns), self.traffic_bytes.count())
+        };
         match event {
-            OCCUPANCY if spec.counts_occupancy => self.occupancy(now_ns) / unit,
+            OCCUPANCY if spec.counts_occupancy => occupancy_bytes / unit,
             TOTAL_TRAFFIC | LOCAL_TRAFFIC if spec.counts_traffic => {
                 let was_read = &mut self.was_read[usize::from(event == LOCAL_TRAFFIC)];
                 if !mem::replace(was_read, true) && spec.vendor == Vendor::Amd {
                     return UNAVAILABLE;
                 }
                 let head_start = u64::from(spec.near_wrap) * BYTES_TO_WRAP / unit;
-                let steps = (self.traffic_bytes.count() / unit).wrapping_sub(head_start);
+                let steps = (traffic_bytes / unit).wrapping_sub(head_start);
                 steps & ((1 << spec.traffic_bits()) - 1)
             }
             _ => ERROR,

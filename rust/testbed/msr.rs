@@ -60,7 +60,9 @@ pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
         Register::Counter => {
             let (rmid, event) = (core.event_select >> 32, core.event_select as u8);
             match cache.monitors.get_mut(rmid as usize) {
-                Some(monitor) => monitor.read(&cache.spec, event, cache.now_ns),
+                Some(monitor) => {
+                    monitor.read(&cache.spec, event, cache.now_ns, (core.cpu, rmid as u32))
+                }
                 None => monitor::ERROR,
             }
         }
@@ -71,11 +73,11 @@ pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
 }
 
 /// `wrmsr` on one `core` of `cache`.
-pub(crate) fn write(cache: &mut Cache, core: usize, number: u32, value: u64) -> Result {
+pub(crate) fn write(cache: &mut Cache, index: usize, number: u32, value: u64) -> Result {
     if is_thread_director(&cache.spec, number) {
-        return director::write(cache, core, number, value);
+        return director::write(cache, index, number, value);
     }
-    let (spec, core) = (&cache.spec, cache.cores.get_mut(core).ok_or(EIO)?);
+    let (spec, core) = (&cache.spec, cache.cores.get_mut(index).ok_or(EIO)?);
     match decode(spec, core.kind, number)? {
         Register::EventSelect if value & !EVTSEL_FIELDS == 0 => {
             core.event_select = value;
@@ -90,6 +92,7 @@ pub(crate) fn write(cache: &mut Cache, core: usize, number: u32, value: u64) -> 
             let matters = core.class != class && core.progress().is_some();
             (core.class, core.rmid) = (class, rmid);
             if !matters {
+                cache.control_emulator(index);
                 return Ok(());
             }
         }

@@ -86,7 +86,7 @@ impl Event<'_> {
     fn update(&self, core: &Core, then_run: Option<bool>) {
         // SAFETY: The event is valid.
         let mut counter = unsafe { bindings::testbed_event_counter(self.raw) };
-        let now = events::total(core, counter.kind);
+        let now = events::total(&self.machine.spec, core, counter.kind);
         let gain = now.wrapping_sub(counter.previous) * u64::from(counter.running);
         counter.previous = now;
         counter.running = then_run.unwrap_or(counter.running);

@@ -2,7 +2,7 @@
 
 //! The processor that the module's parameters describe.
 
-use crate::module_parameters as parameters;
+use crate::{emulator, module_parameters as parameters};
 use core::ops::RangeInclusive;
 use corral::policy::WayMask;
 use kernel::{cpu::nr_cpu_ids, prelude::*};
@@ -37,6 +37,8 @@ pub(crate) enum Hfi {
 /// A facility that is switched off has no registers: its number here is 0.
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
+    /// Whether the emulator models the caches, in place of the programs' profiles.
+    pub(crate) emulated: bool,
     pub(crate) vendor: Vendor,
     pub(crate) mhz: u32,
     pub(crate) counters: u32,
@@ -86,7 +88,23 @@ macro_rules! flag {
 impl Spec {
     /// Logs the parameter that is out of range, if one is.
     pub(crate) fn from_parameters() -> Result<Self> {
-        let ways = checked!(ways, 1..=WayMask::LIMIT);
+        let emulated = emulator::geometry();
+        if emulated.is_some() && (flag!(amd) || parameter(&parameters::big) > 0) {
+            pr_err!(
+                "the emulator's caches are those of an Intel processor with one type of core\n"
+            );
+            return Err(EINVAL);
+        }
+        let stated = emulator::Geometry {
+            ways: checked!(ways, 1..=WayMask::LIMIT),
+            way_bytes: u64::from(checked!(way_kb, 64..=1 << 16)) << 10,
+            mhz: checked!(mhz, 100..=10_000),
+        };
+        let &emulator::Geometry {
+            ways,
+            way_bytes,
+            mhz,
+        } = emulated.as_ref().unwrap_or(&stated);
         let classes = checked!(classes, 1..=MAX_CLASSES as u32);
         let throttles = match checked!(throttles, 0..=classes) {
             0 => classes,
@@ -99,12 +117,13 @@ impl Spec {
         let not_big = if big == 0 { 0 } else { nr_cpu_ids() - big };
         let has_director = big > 0 && !flag!(amd);
         Ok(Self {
+            emulated: emulated.is_some(),
             vendor: if flag!(amd) {
                 Vendor::Amd
             } else {
                 Vendor::Intel
             },
-            mhz: checked!(mhz, 100..=10_000),
+            mhz,
             counters: checked!(counters, 0..=64),
             big,
             first_slow: nr_cpu_ids() - checked!(slow, 0..=not_big),
@@ -116,7 +135,7 @@ impl Spec {
             },
             zero_scores: flag!(zero_scores),
             ways,
-            way_bytes: u64::from(checked!(way_kb, 64..=1 << 16)) << 10,
+            way_bytes,
             masks: classes * checked!(cache_allocation, 0..=1),
             throttles: throttles * checked!(bandwidth_allocation, 0..=1),
             rmids: rmids * u32::from(counts_occupancy || counts_traffic),
@@ -168,6 +187,7 @@ impl Spec {
     /// The bytes that one step of an occupancy or traffic counter stands for.
     pub(crate) fn monitor_unit(&self) -> u64 {
         match self.vendor {
+            Vendor::Intel if self.emulated => 4096,
             Vendor::Intel => 81_920,
             Vendor::Amd => 64,
         }

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * test-pmu task|CPU MILLISECONDS EVENT...
+ * test-pmu task|CPU MILLISECONDS|COMMAND EVENT...
  *
- * Counts for itself or for one CPU while it spins. An EVENT is hN for a generic one, sN to sample
- * that, or rN for a raw one. Prints each count with its nanoseconds enabled and running.
+ * Counts for itself and its children, or for one CPU, while it spins or a shell runs COMMAND. An
+ * EVENT is hN for a generic one, sN to sample that, or rN for a raw one. Prints each count with its
+ * nanoseconds enabled and running.
  */
+#include <ctype.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -28,6 +30,7 @@ static int open_event(const char *scope, const char *event)
 		.type = event[0] == 'r' ? PERF_TYPE_RAW : PERF_TYPE_HARDWARE,
 		.size = sizeof(attr),
 		.config = strtoull(event + 1, NULL, 16),
+		.inherit = cpu < 0,
 		.sample_period = event[0] == 's' ? 100000 : 0,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 	};
@@ -48,6 +51,8 @@ int main(int argc, char **argv)
 	EXPECT(events > 0 && events <= MOST_EVENTS);
 	for (int i = 0; i < events; i++)
 		fds[i] = open_event(argv[1], argv[3 + i]);
+	if (!isdigit(argv[2][0]))
+		EXPECT(system(argv[2]) == 0);
 	for (long end = now_ms() + atoi(argv[2]); now_ms() < end;)
 		relax();
 	for (int i = 0; i < events; i++)
