@@ -7,8 +7,9 @@
 mod load;
 mod pair;
 mod review;
+mod settings;
 
-pub use load::peak_mbps;
+pub use settings::{peak_mbps, streaming_ways, Settings};
 
 use crate::{
     domains::Domains,
@@ -24,32 +25,6 @@ use review::Review;
 const MAX_ROUNDS: usize = 4;
 /// The steps that it takes to sort and assign one application.
 const STEPS_PER_JOB: usize = 16;
-
-/// When two groups are uneven enough to be balanced.
-#[derive(Clone, Copy)]
-pub struct Settings {
-    /// The size of a partition for streaming programs, and their LLC load.
-    pub streaming_ways: u32,
-    /// Where the memory of one group saturates, in MB/s; see [`peak_mbps`].
-    pub peak_mbps: u32,
-    /// By how many ways the LLC loads of two groups must differ.
-    pub llc_load_threshold: u32,
-    /// The part of the peak up to which bandwidth is no reason to balance.
-    pub low_bandwidth_percent: u32,
-    /// The part of the peak by which the bandwidth loads of two groups must differ.
-    pub bandwidth_load_percent: u32,
-}
-
-impl Settings {
-    /// The values of the thesis.
-    pub const THESIS: Self = Self {
-        streaming_ways: 2,
-        peak_mbps: 0,
-        llc_load_threshold: 5,
-        low_bandwidth_percent: 15,
-        bandwidth_load_percent: 35,
-    };
-}
 
 /// The groups that are not in sampling mode and have no migrations pending.
 pub fn stable_groups(
@@ -93,9 +68,10 @@ impl<'m, 'a> Groups<'m, 'a> {
         mapping: &'m mut Mapping<'a>,
         settings: &'m Settings,
     ) -> Result<Self> {
-        let demands = programs
-            .iter()
-            .map(|program| Demand::of(program, settings.streaming_ways));
+        // The caches of one machine have the same number of ways.
+        let ways =
+            (caches.first()).map_or(1, |cache| streaming_ways(cache, settings.streaming_ways));
+        let demands = programs.iter().map(|program| Demand::of(program, ways));
         let mut groups = Self {
             caches,
             programs,

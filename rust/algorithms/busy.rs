@@ -2,7 +2,7 @@
 
 //! Tells the threads that load the machine from the many that mostly sleep.
 
-use corral_policy::{Application, List, PerThread, Result, Thread, ThreadId, View};
+use corral_policy::{Application, CpuSet, List, PerThread, Result, Thread, ThreadId, View};
 
 /// A thread is busy if it runs for at least one part in this many.
 const DUTY_DIVISOR: u64 = 4;
@@ -15,8 +15,8 @@ pub struct Busy<'a> {
     pub app: &'a Application,
     /// Those threads, oldest first. Never empty.
     pub threads: List<&'a Thread>,
-    /// Whether the user has limited where one of its threads runs. Sleepers do not count.
-    pub pinned: bool,
+    /// The CPUs to which a plan may move every one of its threads. Sleepers do not count.
+    pub allowed: CpuSet,
 }
 
 /// Remembers how much each thread has run. It never visits a sleeper.
@@ -35,13 +35,14 @@ struct RuntimeSample {
     run_time_ns: u64,
     runnable: bool,
     busy: bool,
+    /// It is new in this window, and is expected to work for as long as it stays runnable.
+    is_new: bool,
 }
 
 impl BusyTracker {
     /// Takes in `view`, and returns its busy applications in order of id.
     pub fn update<'a>(&mut self, view: &'a View) -> Result<List<Busy<'a>>> {
         self.samples.refresh_awake(view)?;
-        let is_free = |thread: &Thread| thread.movable && view.cpus.is_within(&thread.allowed);
         let mut busy = List::new();
         for app in view.awake_applications() {
             let mut threads = List::new();
@@ -52,11 +53,10 @@ impl BusyTracker {
             }
             if !threads.is_empty() {
                 threads.sort_by_key(|thread| thread.id);
-                let pinned = !app.awake_threads().iter().all(is_free);
                 busy.push(Busy {
                     app,
                     threads,
-                    pinned,
+                    allowed: common_cpus(view, app),
                 })?;
             }
         }
@@ -73,23 +73,29 @@ impl BusyTracker {
         Ok(busy)
     }
 
-    /// A thread may become busy at any time, but idle only at the end of a window.
+    /// A thread may prove busy at any time, and then stays so until the end of the window.
     fn is_busy(&mut self, view: &View, thread: &Thread) -> Result<bool> {
         let now = |busy| RuntimeSample {
             at_ns: view.now_ns,
             run_time_ns: thread.run_time_ns,
             runnable: thread.runnable,
             busy,
+            is_new: false,
         };
         let slot = self.samples.entry(thread.id)?;
         let Some(sample) = slot else {
             // A new thread is expected to work, and a sleeper to go back to sleep.
             let is_new = Some(thread.id) > self.newest;
-            return Ok(slot.insert(now(is_new && thread.runnable)).busy);
+            *slot = Some(RuntimeSample {
+                is_new,
+                ..now(false)
+            });
+            return Ok(is_new && thread.runnable);
         };
         if sample.at_ns < self.window_start_ns {
             // It was a sleeper when this window began, with the CPU time that the sample has.
             (sample.at_ns, sample.runnable, sample.busy) = (self.window_start_ns, false, false);
+            sample.is_new = false;
         }
         let elapsed_ns = view.now_ns.saturating_sub(sample.at_ns);
         let ran_ns = thread.run_time_ns.saturating_sub(sample.run_time_ns);
@@ -100,6 +106,17 @@ impl BusyTracker {
         } else {
             sample.busy |= has_run;
         }
-        Ok(sample.busy)
+        Ok(sample.busy || (sample.is_new && thread.runnable))
     }
+}
+
+fn common_cpus(view: &View, app: &Application) -> CpuSet {
+    let mut common = view.cpus;
+    for thread in app.awake_threads() {
+        if !thread.movable {
+            return CpuSet::EMPTY;
+        }
+        common = common & thread.allowed;
+    }
+    common
 }

@@ -25,7 +25,7 @@ mod unmanaged;
 mod yielding;
 
 pub(crate) use affinity::{Affinity, Limits, Step};
-pub(crate) use application::{Application, Key};
+pub(crate) use application::{Application, FirstTouch, Key};
 pub(crate) use pending::PendingTask;
 pub(crate) use priority::Priority;
 pub(crate) use rdt_group::RdtGroup;

@@ -8,6 +8,7 @@
 mod cgroups;
 mod describe;
 mod index;
+mod memory;
 
 use crate::{
     clients::Clients,
@@ -22,6 +23,7 @@ use corral_policy::{ApplicationId, CpuSet, Facilities, List, Sample, ThreadId, V
 use index::{find, Index};
 use kernel::{prelude::*, sync::Arc};
 use kernel_ext::kthread::cond_resched;
+use memory::MemoryLocator;
 
 /// The layers that a view describes.
 #[derive(Clone)]
@@ -40,6 +42,7 @@ pub(crate) struct ViewKeeper {
     has_activity: bool,
     index: Index,
     cgroups: Cgroups,
+    memory: MemoryLocator,
     /// What the view shows. `None` if it may have missed a change, so that all must be looked at.
     topology: Option<Arc<Topology>>,
     /// The union of the applications' allowed CPUs.
@@ -61,6 +64,7 @@ impl ViewKeeper {
             has_activity,
             index: Index::new(),
             cgroups: Cgroups::default(),
+            memory: MemoryLocator::default(),
             topology: None,
             allowed: CpuSet::EMPTY,
         }
@@ -201,9 +205,13 @@ impl ViewKeeper {
 
     #[inline(never)]
     fn describe_awake(&mut self, view: &mut View) -> Result {
+        if self.slot.is_some() {
+            self.memory.refresh(view);
+        }
         let mut describer = describe::Describer {
             sources: &self.sources,
             cgroups: &mut self.cgroups,
+            memory: &self.memory,
             cpus: view.cpus,
             window_ends: view.window_ends,
             slot: self.slot,

@@ -19,6 +19,7 @@ pub mod kthread;
 pub mod memcg;
 pub mod module_ref;
 pub mod msr;
+pub mod numa;
 pub mod percpu;
 pub mod perf;
 pub mod physical;

@@ -72,7 +72,7 @@ pub struct Cache {
     pub cpus: CpuSet,
     /// How many ways it has, from 1 to [`WayMask::LIMIT`].
     pub ways: u32,
-    /// The size of one way, if it is known.
+    /// The size of one way, if it is known. Caches of one machine may differ in it.
     pub way_bytes: Option<u64>,
     /// The ways that devices or other agents fill too.
     pub shareable: WayMask,
@@ -81,8 +81,10 @@ pub struct Cache {
     /// How many different allotments it can hold beside that of all ways. Each application with
     /// a cap needs one of its own. Beyond that, caps and then masks are dropped.
     pub classes: u32,
-    /// The bandwidth at which its memory saturates, in MB/s. Only a simulation knows it.
+    /// The bandwidth at which the memory of its socket saturates, in MB/s, if it is known.
     pub peak_mbps: Option<u32>,
+    /// The id of its socket. The caches of one socket share its memory bandwidth.
+    pub socket: u32,
 }
 
 impl Cache {

@@ -100,9 +100,11 @@ pub struct Group {
     pub cpus: CpuSet,
     /// What all of its CPUs share.
     pub location: Location,
+    /// The size of its last-level cache, or of the smallest if it has several, if the processor says.
+    pub cache_bytes: Option<u64>,
 }
 
-/// Divides `cpus` into groups. CPUs whose id is unknown form one group.
+/// Divides `cpus` into groups. CPUs whose id is unknown form one group. No cache has a size yet.
 pub fn group(cpus: impl IntoIterator<Item = (Cpu, Location)>, by: GroupBy) -> Result<List<Group>> {
     let mut groups = List::<Group>::new();
     for (cpu, location) in cpus {
@@ -118,6 +120,7 @@ pub fn group(cpus: impl IntoIterator<Item = (Cpu, Location)>, by: GroupBy) -> Re
                 id: GroupId(groups.len() as u32),
                 cpus: CpuSet::from_iter([cpu]),
                 location,
+                cache_bytes: None,
             })?,
         }
     }

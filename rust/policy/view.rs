@@ -3,8 +3,8 @@
 //! What a policy sees: a snapshot of the machine and its managed applications.
 
 use crate::{
-    Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Name, Node,
-    Priority, ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints, Usage,
+    Activity, Cache, Cgroup, CgroupId, Cpu, CpuSet, Facilities, Fixed, Group, List, Memory, Name,
+    Node, Priority, ProcessHints, Profile, Sample, SchedClass, Siblings, ThreadHints, Usage,
 };
 use core::{iter, ops::Range};
 
@@ -87,7 +87,7 @@ pub struct View {
     /// The time that other tasks have had in this window, for each of `cpus` on which they ran.
     /// Niced and `SCHED_IDLE` ones do not count. It needs [`crate::Subscriptions::ACTIVITY`].
     pub unmanaged_ns: List<(Cpu, u64)>,
-    /// The size of a last-level cache, if the processor says.
+    /// The size of the smallest last-level cache, if the processor says; see [`Group::cache_bytes`].
     pub cache_bytes: Option<u64>,
     /// Which of `cpus` share a core.
     pub siblings: Siblings,
@@ -100,6 +100,9 @@ pub struct View {
     pub nodes: List<Node>,
     /// The indices of the applications that are awake, in order. `None` stands for all of them.
     pub awake: Option<List<u32>>,
+    /// The bandwidth at which the memory of one socket saturates, in MB/s, if it is known. This is
+    /// [`Cache::peak_mbps`] for a policy that does without cache allocation.
+    pub peak_mbps: Option<u32>,
 }
 
 impl View {
@@ -269,6 +272,8 @@ pub struct Application {
     pub yields: bool,
     /// How its threads have used their CPUs.
     pub usage: Usage,
+    /// Where its memory is, and whether that would follow a move.
+    pub memory: Memory,
 }
 
 impl Application {

@@ -67,6 +67,22 @@ u64 shim_populated_cgroup_id(const char *path);
 void shim_pi_lock(struct task_struct *task);
 void shim_pi_unlock(struct task_struct *task);
 
+/* numa.c */
+/* A node of -1 is none. */
+struct shim_task_memory {
+	u64 pages;
+	u64 hugetlb_pages;
+	int bound_node;
+	int preferred_node;
+	bool has_policy;
+	bool has_cpuset;
+};
+
+struct shim_task_memory shim_task_memory(struct task_struct *task);
+void *shim_numa_balancing_open(void);
+int shim_numa_balancing_read(void *file);
+void shim_numa_balancing_close(void *file);
+
 /* task_work.c */
 bool shim_task_work_add(struct task_struct *task, struct callback_head *work,
 			void (*fn)(struct callback_head *));

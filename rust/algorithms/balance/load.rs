@@ -2,22 +2,12 @@
 
 //! The contention indicators of applications and groups, and when they call for balancing.
 
-use super::{pair::Both, Settings};
+use super::{pair::Both, peak_mbps, Settings};
 use crate::{class::critical_ways, learn::Program, Class};
 use corral_policy::{Cache, Fixed};
 
-/// The bandwidth of one socket of the thesis's machine, in MB/s.
-const DEFAULT_PEAK_MBPS: u32 = 76_000;
 /// The fall in imbalance that is worth a migration.
 const MIN_GAIN: Fixed = Fixed::ratio(1, 100);
-
-/// Where the memory behind `cache` saturates, given the parameter `peak_mbps`.
-pub fn peak_mbps(cache: &Cache, parameter: u32) -> u32 {
-    match parameter {
-        0 => cache.peak_mbps.unwrap_or(DEFAULT_PEAK_MBPS),
-        _ => parameter,
-    }
-}
 
 /// What one application asks of the group that it runs in.
 #[derive(Clone, Copy)]
@@ -85,13 +75,13 @@ pub(super) struct Thresholds {
 
 impl Thresholds {
     pub(super) fn new(local: &Cache, remote: &Cache, settings: &Settings) -> Self {
-        let peak = |cache| Fixed::whole(peak_mbps(cache, settings.peak_mbps));
+        let peak = |cache| Fixed::whole(peak_mbps(cache, settings.peak_mbps).unwrap_or(u32::MAX));
         let peak = peak(local).min(peak(remote));
         let percent = |percent: u32| peak * Fixed::ratio(percent.into(), 100);
         Self {
             llc_ways: local.ways.min(remote.ways),
             peak,
-            llc_load: settings.llc_load_threshold,
+            llc_load: settings.llc_load_threshold(local),
             low_bandwidth: percent(settings.low_bandwidth_percent),
             bandwidth_load: percent(settings.bandwidth_load_percent),
         }

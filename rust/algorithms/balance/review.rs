@@ -8,7 +8,7 @@
 use super::{
     load::Thresholds,
     pair::{loads, Both, Job, Side},
-    peak_mbps, Settings,
+    peak_mbps, streaming_ways, Settings,
 };
 use crate::{
     cluster::cluster_unless_oversubscribed, contention::predict, learn::Program, partition::Score,
@@ -95,7 +95,7 @@ impl Review<'_> {
             let partition = cluster_unless_oversubscribed(
                 &members,
                 cache,
-                self.settings.streaming_ways,
+                streaming_ways(cache, self.settings.streaming_ways),
                 budget,
             )?;
             let masks = partition.masks(members.iter().map(|member| member.profile), cache)?;
@@ -105,10 +105,7 @@ impl Review<'_> {
                 .zip(&masks)
                 .map(|(member, &mask)| member.tenant(mask));
             let mut tenants = List::collect(tenants)?;
-            predict(
-                &mut tenants,
-                Some(peak_mbps(cache, self.settings.peak_mbps)),
-            );
+            predict(&mut tenants, peak_mbps(cache, self.settings.peak_mbps));
             score = score.and(Score::of(tenants.iter().map(|tenant| tenant.slowdown)));
         }
         Ok(score.unfairness())

@@ -127,6 +127,7 @@ impl Topology {
             sparse_masks: allocation.sparse_masks,
             classes: allocation.classes - 1,
             peak_mbps: None,
+            socket: cache.location.socket.unwrap_or(0),
         }))?;
         caches.sort_by_key(|cache| cache.id);
         Ok(caches)
@@ -177,7 +178,11 @@ impl Topology {
         }))?;
         let all = || located.iter().copied();
         self.caches = topology::group(all().filter(|&(cpu, _)| is_inside_l3(cpu)), GroupBy::Llc)?;
-        self.groups = topology::group(all(), self.settings.group_by)?;
+        let mut groups = topology::group(all(), self.settings.group_by)?;
+        for group in groups.iter_mut() {
+            group.cache_bytes = self.smallest_cache_bytes(&group.cpus);
+        }
+        self.groups = groups;
         self.packages = topology::group(all(), GroupBy::Socket)?;
         self.nodes = topology::group(all(), GroupBy::Numa)?;
         self.nodes.sort_by_key(|node| node.location.node);

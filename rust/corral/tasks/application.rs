@@ -17,7 +17,7 @@ use kernel::{
         atomic::{Atomic, AtomicFlag, Relaxed},
         Arc,
     },
-    task::Task,
+    task::{Pid, Task},
 };
 use kernel_ext::{
     inline::Once, new_raw_spinlock, raw_spinlock::RawSpinLock, task::ProcessKey, user,
@@ -65,6 +65,16 @@ struct State {
     /// The window in which each plan samples it, if that is not the plugin's default.
     windows: PerSlot<Option<Window>>,
     moves: Moves,
+    first_touch: FirstTouch,
+}
+
+/// Where a process ran when it had some size. Linux takes a new page from the node that touches it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FirstTouch {
+    /// Its pid and its exec id.
+    pub(crate) image: (Pid, u64),
+    pub(crate) pages: u64,
+    pub(crate) node: Option<u32>,
 }
 
 /// How often Corral has taken a runnable thread off its CPU, and the last time that it did.
@@ -154,6 +164,16 @@ impl Application {
         let state = self.state.lock();
         *serial = Some(self.window_serial.read_once());
         Some(state.windows[slot as usize])
+    }
+
+    /// Takes in the process of its busiest thread as it is `now`. Returns the node on which that ran
+    /// when it last doubled in size, and so touched most of its pages.
+    pub(crate) fn note_first_touch(&self, now: FirstTouch) -> Option<u32> {
+        let known = &mut self.state.lock().first_touch;
+        if now.image != known.image || now.pages / 2 >= known.pages {
+            *known = now;
+        }
+        known.node
     }
 
     pub(crate) fn moves(&self) -> Moves {

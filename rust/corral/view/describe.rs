@@ -5,6 +5,7 @@
 use super::{
     cgroups::{priority_of, Cgroups},
     index::AwakeApplication,
+    memory::MemoryLocator,
     Sources,
 };
 use crate::{
@@ -76,6 +77,7 @@ pub(super) fn unmanaged(
 pub(super) struct Describer<'a> {
     pub(super) sources: &'a Sources,
     pub(super) cgroups: &'a mut Cgroups,
+    pub(super) memory: &'a MemoryLocator,
     pub(super) cpus: CpuSet,
     pub(super) window_ends: bool,
     pub(super) slot: Option<PluginSlot>,

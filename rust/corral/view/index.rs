@@ -228,9 +228,10 @@ impl Index {
     ) -> Result<bool> {
         let (window, mut has_narrowed) = (self.window, false);
         for awake in self.awake.iter_mut() {
-            let Some(app) = find(view, awake.record.id) else {
+            let Ok(index) = position(view, awake.record.id) else {
                 continue;
             };
+            let app = &mut view.applications[index];
             // Backwards, so that a new sleeper changes places with one that has been described.
             for position in (0..app.awake_threads().len()).rev() {
                 let thread = &mut app.threads[position];
@@ -265,6 +266,13 @@ impl Index {
             if let Some(member) = first.and_then(|thread| self.threads.get(&thread.id)) {
                 let is_idle = window >= awake.active_in + AWAKE_WINDOWS;
                 describer.application(awake, member.record.task(), app, is_idle)?;
+            }
+            let busiest = app.busiest_thread();
+            if let Some(busiest) = busiest.and_then(|thread| self.threads.get(&thread.id)) {
+                let task = busiest.record.task();
+                app.memory = describer
+                    .memory
+                    .locate(&view.nodes, &awake.record, app, task);
             }
         }
         Ok(has_narrowed)

@@ -61,18 +61,18 @@ use corral_policy::{
 corral_policy::parameters! {
     /// The settings of [`DivideAndContent`].
     pub struct Parameters {
-        /// The size of a partition for streaming programs, and their LLC load.
-        streaming_ways: u32 = 2, number(1, 31);
+        /// The size of a partition for streaming programs, and their LLC load; 0 follows the cache.
+        streaming_ways: u32 = 0, number(0, 31);
         /// The misses per 1,000 cycles from which a program may be streaming.
         streaming_threshold: u32 = 10, number(1, 1000);
         /// The samples that a sweep takes at each size.
         sampling_windows: u32 = 2, number(1, 100);
         /// How long an application stays in its group after a move.
         min_migration_period_ms: u32 = 8_000, number(0, 3_600_000);
-        /// Where the memory of one group saturates, in MB/s; 0 is the default.
+        /// Where the memory of one socket saturates, in MB/s; 0 is the machine's figure.
         peak_mbps: u32 = 0, number(0, 10_000_000);
-        /// By how many ways the LLC loads of two groups must differ.
-        llc_load_threshold: u32 = balance::Settings::THESIS.llc_load_threshold, number(0, 1024);
+        /// By how many ways the LLC loads of two groups must differ; 0 follows the cache.
+        llc_load_threshold: u32 = 0, number(0, 1024);
         /// The part of the peak up to which bandwidth is no reason to balance.
         low_bandwidth_percent: u32 = balance::Settings::THESIS.low_bandwidth_percent, number(0, 100);
         /// The part of the peak by which the bandwidth loads of two groups must differ.
@@ -157,7 +157,8 @@ impl Policy for DivideAndContent {
 
         let allocations =
             cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
-                cluster_unless_oversubscribed(members, cache, parameters.streaming_ways, budget)
+                let streaming_ways = balance::streaming_ways(cache, parameters.streaming_ways);
+                cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
             })?;
         self.learner
             .publish(view, &domains, &busy, allocations, plan)

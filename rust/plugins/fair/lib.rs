@@ -222,7 +222,7 @@ fn limits<'a>(
         domain,
         cache,
         slots: stable.binary_search(&domain).map_or(0, |_| slots),
-        peak_mbps: balance::peak_mbps(cache, parameters.peak_mbps),
+        peak_mbps: balance::peak_mbps(cache, parameters.peak_mbps).unwrap_or(u32::MAX),
         has_caps: parameters.caps && view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION),
     }))
 }

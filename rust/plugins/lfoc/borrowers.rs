@@ -13,9 +13,11 @@ use corral_algorithms::{
     learn::Program,
     Class,
 };
-use corral_policy::{find, Application, ApplicationId, Facilities, Fixed, List, Result, View};
+use corral_policy::{
+    find, Application, ApplicationId, Cache, Facilities, Fixed, List, Result, View,
+};
 
-/// The borrowers on a cache keep at least one part in this many of its peak bandwidth.
+/// The borrowers on a socket keep at least one part in this many of its peak bandwidth.
 const MIN_LEFT_DIVISOR: u32 = 10;
 /// Lenders that use less than one part in this many hardly notice that memory is saturated.
 const MIN_LENDERS_DIVISOR: u32 = 20;
@@ -79,12 +81,12 @@ impl<'a> Borrowers<'a> {
         parameters: &Parameters,
         allocations: &mut List<CacheAllocation>,
     ) -> Result {
-        let has_caps = view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION);
         let (mut caps, mut confined) = (List::new(), List::new());
         for (domain, (cache, residents)) in view.caches.iter().zip(&self.0).enumerate() {
             if residents.has_sensitive_lender {
                 // They share the end of the cache that the least sensitive cluster has.
-                let count = parameters.streaming_ways.min(cache.ways);
+                let count =
+                    balance::streaming_ways(cache, parameters.streaming_ways).min(cache.ways);
                 let allotment = cache.span(cache.ways.saturating_sub(count), count).into();
                 for &&Application { id: app, .. } in &residents.borrowers {
                     confined.push(CacheAllocation {
@@ -94,9 +96,14 @@ impl<'a> Borrowers<'a> {
                     })?;
                 }
             }
-            if has_caps {
-                let peak_mbps = balance::peak_mbps(cache, parameters.peak_mbps);
-                residents.add_caps(domain, peak_mbps, &mut caps)?;
+        }
+        if view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION) {
+            let mut caches = List::collect(view.caches.iter().zip(&self.0).enumerate())?;
+            caches.sort_by_key(|(domain, (cache, _))| (cache.socket, *domain));
+            for socket in
+                caches.chunk_by(|(_, (one, _)), (_, (other, _))| one.socket == other.socket)
+            {
+                add_caps(socket, parameters, &mut caps)?;
             }
         }
         confined
@@ -117,22 +124,32 @@ impl<'a> Borrowers<'a> {
     }
 }
 
-impl Residents<'_> {
-    /// Divides what the lenders leave evenly between the borrowers that have some traffic, unless the
-    /// lenders need next to nothing.
-    fn add_caps(&self, domain: usize, peak_mbps: u32, caps: &mut Caps) -> Result {
-        let lenders_mbps = self.lenders_mbps.ceil();
-        if lenders_mbps <= peak_mbps / MIN_LENDERS_DIVISOR {
-            return Ok(());
-        }
-        let has_traffic = |app: &&&Application| {
-            (app.bandwidth_mbps).is_none_or(|mbps| mbps > peak_mbps / MIN_TRAFFIC_DIVISOR)
-        };
-        let mut capped = self.borrowers.iter().filter(has_traffic);
-        let left_mbps = peak_mbps
-            .saturating_sub(lenders_mbps)
-            .max(peak_mbps / MIN_LEFT_DIVISOR);
-        let share_mbps = left_mbps.checked_div(capped.clone().count() as u32);
-        capped.try_for_each(|app| caps.push(((app.id, domain), share_mbps.unwrap_or(0).max(1))))
-    }
+/// Divides the bandwidth that the lenders of a socket leave evenly between its borrowers that have
+/// some traffic, unless the lenders need next to nothing. `socket` has each cache with its index.
+fn add_caps(
+    socket: &[(usize, (&Cache, &Residents<'_>))],
+    parameters: &Parameters,
+    caps: &mut Caps,
+) -> Result {
+    let peak_mbps = (socket.first())
+        .and_then(|(_, (cache, _))| balance::peak_mbps(cache, parameters.peak_mbps));
+    let lenders_mbps = socket
+        .iter()
+        .map(|(_, (_, residents))| residents.lenders_mbps);
+    let lenders_mbps = lenders_mbps.sum::<Fixed>().ceil();
+    let Some(peak_mbps) = peak_mbps.filter(|peak| lenders_mbps > peak / MIN_LENDERS_DIVISOR) else {
+        return Ok(());
+    };
+    let has_traffic = |app: &&&Application| {
+        (app.bandwidth_mbps).is_none_or(|mbps| mbps > peak_mbps / MIN_TRAFFIC_DIVISOR)
+    };
+    let mut capped = socket.iter().flat_map(|&(domain, (_, residents))| {
+        let borrowers = residents.borrowers.iter().filter(has_traffic);
+        borrowers.map(move |app| (app.id, domain))
+    });
+    let left_mbps = peak_mbps
+        .saturating_sub(lenders_mbps)
+        .max(peak_mbps / MIN_LEFT_DIVISOR);
+    let share_mbps = left_mbps.checked_div(capped.clone().count() as u32);
+    capped.try_for_each(|key| caps.push((key, share_mbps.unwrap_or(0).max(1))))
 }

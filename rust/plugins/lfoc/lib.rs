@@ -82,11 +82,11 @@ mod borrowers;
 
 use borrowers::Borrowers;
 use corral_algorithms::{
-    cache_allocation,
+    balance, cache_allocation,
     cluster::cluster,
     domains::Domains,
     learn::{self, Learner, Program},
-    placement::{Hold, Mapping, Worker},
+    placement::{Mapping, Worker},
 };
 use corral_policy::{
     Application, Assessment, Budget, Counting, Facilities, List, Plan, Policy, Resources, Result,
@@ -96,13 +96,13 @@ use corral_policy::{
 corral_policy::parameters! {
     /// The settings of [`Lfoc`].
     pub struct Parameters {
-        /// The size of a partition for streaming programs.
-        streaming_ways: u32 = 2, number(1, 31);
+        /// The size of a partition for streaming programs; 0 follows the cache.
+        streaming_ways: u32 = 0, number(0, 31);
         /// The misses per 1,000 cycles from which a program may be streaming.
         streaming_threshold: u32 = 10, number(1, 1000);
         /// The samples that a sweep takes at each size.
         sampling_windows: u32 = 2, number(1, 100);
-        /// Where the memory of one cache saturates, in MB/s; 0 is the default.
+        /// Where the memory of one socket saturates, in MB/s; 0 is the machine's figure.
         peak_mbps: u32 = 0, number(0, 10_000_000);
     }
 }
@@ -139,10 +139,11 @@ impl Policy for Lfoc {
         let programs = self.learner.programs(&busy, &settings)?;
 
         let borrowers = Borrowers::new(&domains, &busy, &programs)?;
-        let mapping = as_found(&programs, &domains, &borrowers)?;
+        let mapping = as_found(view, &programs, &domains, &borrowers)?;
         let mut allocations =
             cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
-                cluster(members, cache, parameters.streaming_ways, budget)
+                let streaming_ways = balance::streaming_ways(cache, parameters.streaming_ways);
+                cluster(members, cache, streaming_ways, budget)
             })?;
         borrowers.limit(view, parameters, &mut allocations)?;
         self.learner
@@ -156,16 +157,16 @@ impl Policy for Lfoc {
 
 /// Where Linux or another plugin has put the threads, without those of `borrowers` that give way.
 fn as_found<'a>(
+    view: &View,
     programs: &[Program<'a>],
-    domains: &Domains,
+    domains: &'a Domains,
     borrowers: &Borrowers<'_>,
 ) -> Result<Mapping<'a>> {
     let mut workers = List::new();
     for (index, Program { busy, .. }) in programs.iter().enumerate() {
-        for &thread in &busy.threads {
-            let domain = domains.of(thread);
-            if let Some(domain) = domain.filter(|&domain| !borrowers.gives_way(busy, domain)) {
-                workers.push(Worker::new(index, busy, thread, domain, Hold::Pinned))?;
+        for &worker in &Worker::as_found(view, domains, index, busy)? {
+            if !borrowers.gives_way(busy, worker.domain) {
+                workers.push(worker)?;
             }
         }
     }

@@ -110,21 +110,23 @@ structs! {
     View {
         now_ns, window_ns, window_ends, cpus, big_cpus, slow_cpus, sibling_cpus, class_scores,
         groups, caches, facilities, applications, unmanaged_ns since 2, cache_bytes since 4,
-        siblings since 5, cgroups since 5, unmanaged since 5, nodes since 5, awake since 5
+        siblings since 5, cgroups since 5, unmanaged since 5, nodes since 5, awake since 5,
+        peak_mbps since 7
     };
     Cgroup { id, parent, weight, is_idle, quota };
     UnmanagedLoad { cpu, runnable_ns, priority };
     Priority { class, nice, cgroup };
     ClassScores { big, small };
-    Group { id, cpus, location };
+    Group { id, cpus, location, cache_bytes since 7 };
     Node { id, cpus, distances };
     Location { cache, node, socket, core_type };
-    Cache { id, cpus, ways, way_bytes, shareable, sparse_masks, classes, peak_mbps };
+    Cache { id, cpus, ways, way_bytes, shareable, sparse_masks, classes, peak_mbps, socket since 7 };
     Application {
         id, user, threads, allowed, activity, hints, samples, occupancy_bytes, bandwidth_mbps,
         profile, sleepers since 5, name since 5, cgroup since 5, weight since 5, quota since 5,
-        role since 5, yields since 6, usage since 6
+        role since 5, yields since 6, usage since 6, memory since 7
     };
+    Memory { node, is_fixed };
     Usage { run_ns, spin_ns, sleeps, preemptions };
     Thread {
         id, pid, is_main, cpu, allowed, movable, runnable, run_time_ns, hints, speedup,

@@ -87,6 +87,7 @@ impl Machine {
             // So many that no plan runs out.
             classes: self.ways + self.groups * self.cores,
             peak_mbps: if tells_peak { self.peak_mbps } else { None },
+            socket: group.id.0,
         }))?;
         let facilities = Facilities::NAMED.iter().map(|(facility, _)| *facility);
         view.facilities = facilities.fold(Facilities::NONE, Facilities::and);

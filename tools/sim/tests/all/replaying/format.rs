@@ -42,6 +42,7 @@ fn full_view() -> View {
             socket: Some(8),
             core_type: Some(CoreType::Small),
         },
+        cache_bytes: Some(105),
     };
     let cache = Cache {
         id: CacheId(u32::MAX),
@@ -52,6 +53,7 @@ fn full_view() -> View {
         sparse_masks: true,
         classes: 11,
         peak_mbps: Some(12),
+        socket: 106,
     };
     View {
         now_ns: u64::MAX,
@@ -90,6 +92,7 @@ fn full_view() -> View {
             distances: one(82),
         }),
         awake: Some(one(0)),
+        peak_mbps: Some(107),
     }
 }
 
@@ -179,6 +182,10 @@ fn full_application() -> Application {
             spin_ns: 102,
             sleeps: 103,
             preemptions: 104,
+        },
+        memory: Memory {
+            node: Some(108),
+            is_fixed: true,
         },
     }
 }
