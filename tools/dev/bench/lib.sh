@@ -45,6 +45,12 @@ use_machine() {
 
 boot() { "$checkout/tools/vm/run" --timeout "$GUEST_TIMEOUT" "$@"; }
 
+# boot_two_at_a_time WORDS...: boots a guest for each argument, which has the words for `boot`.
+# A lockstep guest keeps only one core of the host busy. Fails, at the end, if any guest has.
+boot_two_at_a_time() {
+	printf '%s\n' "$@" | env -C "$checkout" xargs -P 2 -L 1 tools/vm/run --timeout "$GUEST_TIMEOUT"
+}
+
 # timed_part ARGUMENT...: runs corral-bench on that machine.
 timed_part() { boot --machine "$machine" "--$timing" "$checkout/tools/dev/bench/guest" "$@" "${scaling[@]}"; }
 

@@ -1,37 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The contention benchmark: do the plugins even out slowdowns, knowing only what counters say?
+//!
+//! In one part [`real`] programs run on the emulator's caches. In the other, load programs follow
+//! [`profiles`]. Several guests share the work, and [`conclude`] gathers what they have saved.
 
-pub mod decisions;
-mod figures;
-pub mod machine;
-pub mod mixes;
+mod comparison;
+mod plugins;
+pub mod profiles;
+pub mod real;
 
-use crate::options::Choice;
-use crate::testbed::NumberedMix;
-use crate::trials::interleave;
-use anyhow::{Context, Result};
+use crate::{inputs::SplitMix64, results::ResultsFolder};
+use anyhow::{ensure, Result};
 use clap::ValueEnum;
-use machine::{Machine, Outcome};
-use mixes::{Mix, Source, Suite};
-use serde::Serialize;
-use std::collections::BTreeMap;
+use corral_algorithms::Class;
 
-pub type Options = crate::options::Options<Mix, Variant>;
-type Trials = crate::trials::Trials<Mix, Variant, Outcome>;
-
+/// The thesis's, in misses per 1,000 cycles.
+const STREAMING_THRESHOLD: u32 = 10;
+/// The seeds that draw the mixes, and the orders in which their programs start.
+const MIX_SEED: u64 = 3;
 const ORDER_SEED: u64 = 4;
-const QUICK_MIXES: [Mix; 3] = [NumberedMix(1), NumberedMix(3), NumberedMix(5)];
 
-/// The thesis's machine has 76,000 MB/s for the 20 cores of a socket. This is the share of four.
-const PEAK_MBPS: u32 = 15_200;
-/// The plugins that are told the peak, as an operator would tell them.
-const TOLD_THE_PEAK: [&str; 2] = ["dc", "fair"];
+const CLASSES: [Class; 3] = [Class::Streaming, Class::Sensitive, Class::Light];
+/// How many of eight programs are of each class, in each mix.
+const COMPOSITIONS: [[usize; 3]; 8] = [
+    [1, 3, 4],
+    [2, 2, 4],
+    [2, 3, 3],
+    [2, 4, 2],
+    [3, 3, 2],
+    [4, 3, 1],
+    [3, 2, 3],
+    [3, 4, 1],
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub enum Variant {
     Stock,
+    Lfoc,
     Dino,
     DinoLfoc,
     Dc,
@@ -39,61 +46,62 @@ pub enum Variant {
 }
 
 impl Variant {
-    const WITH_PLUGINS: [Self; 4] = [Self::Dino, Self::DinoLfoc, Self::Dc, Self::Fair];
-
     fn plugins(self) -> &'static [&'static str] {
         match self {
             Self::Stock => &[],
+            Self::Lfoc => &["lfoc"],
             Self::Dino => &["dino"],
             Self::DinoLfoc => &["dino", "lfoc"],
             Self::Dc => &["dc"],
             Self::Fair => &["fair"],
         }
     }
+
+    fn with_plugins() -> impl Iterator<Item = Self> {
+        let all = Self::value_variants().iter().copied();
+        all.filter(|&variant| variant != Self::Stock)
+    }
 }
 
-#[derive(Serialize)]
-struct Runs {
-    profiles: &'static str,
-    /// The seconds that each program takes with a cache to itself.
-    alone_s: BTreeMap<String, f64>,
-    #[serde(flatten)]
-    trials: Trials,
-}
-
-pub fn run(options @ Options { results, .. }: &Options) -> Result<()> {
-    let suite = Suite::new(Source::best())?;
-    let mixes = options.workloads_or(Mix::value_variants(), &QUICK_MIXES);
-    println!("the profiles are {}", suite.source.description());
-    for mix in &mixes {
-        println!("mix {}: {}", mix.name(), suite.mixes[mix.0].join(" "));
-    }
-
-    let mut machine = Machine::new(&suite)?;
-    for variant in options.variants() {
-        machine.load(variant)?;
-    }
-    for (name, value) in &options.settings {
-        let (plugin, parameter) = name
-            .split_once('.')
-            .context("name the plugin of each setting, as in dc.period_ms=200")?;
-        machine.plugin(plugin)?.set(parameter, value)?;
-    }
-    println!("running each program alone");
-    let cases = interleave(options.repeats(), &mixes, &options.variants());
-    let mut runs = Runs {
-        profiles: suite.source.file(),
-        alone_s: machine.alone(mixes.iter().flat_map(|mix| &suite.mixes[mix.0]))?,
-        trials: Trials::new(cases.len()),
+/// Draws a mix for each of `compositions`. A program is in a mix twice only if all of its class are
+/// in it already.
+fn draw_mixes<'a>(
+    programs: &[(&'a str, Class)],
+    compositions: impl Iterator<Item = [usize; 3]>,
+) -> Result<Vec<Vec<&'a str>>> {
+    let mut random = SplitMix64(MIX_SEED);
+    let draw_mix = |composition: [usize; 3]| {
+        let mut mix = Vec::new();
+        for (class, count) in CLASSES.into_iter().zip(composition) {
+            let members = programs.iter().filter(|program| program.1 == class);
+            let mut names = Vec::from_iter(members.map(|program| program.0));
+            ensure!(!names.is_empty(), "no program is {}", class.name());
+            random.shuffle(&mut names);
+            mix.extend(names.into_iter().cycle().take(count));
+        }
+        Ok(mix)
     };
-    let measured = runs.trials.run(&cases, |(repeat, mix, variant)| {
-        let names = mix.start_order(&suite.mixes[mix.0], ORDER_SEED, repeat);
-        machine.run(variant, &names, |name| runs.alone_s[name])
-    });
-    results.save_runs("contention", &runs).and(measured)?;
+    compositions.map(draw_mix).collect()
+}
 
-    figures::print(&runs.trials)?;
-    println!("\nThe profiles are {}.", suite.source.description());
-    let figures = figures::all(&runs.trials, suite.source);
-    results.save_figures("contention", &figures, &[decisions::NAME])
+/// Saves the figures of all parts in one file.
+pub fn conclude(results: &ResultsFolder) -> Result<()> {
+    let figures = real::conclude(results)?;
+    let parts = [profiles::NAME, profiles::decisions::NAME];
+    results.save_figures("contention", &figures, &parts)
+}
+
+#[test]
+fn a_mix_has_its_composition_and_repeats_programs_evenly() {
+    let programs = [
+        ("a", Class::Streaming),
+        ("b", Class::Streaming),
+        ("c", Class::Sensitive),
+        ("d", Class::Light),
+        ("e", Class::Light),
+    ];
+    let mut mixes = draw_mixes(&programs, [[4, 1, 2], [2, 3, 0]].into_iter()).unwrap();
+    mixes.iter_mut().for_each(|mix| mix.sort());
+    assert_eq!([mixes[0].concat(), mixes[1].concat()], ["aabbcde", "abccc"]);
+    assert!(draw_mixes(&programs[..3], [[1, 1, 1]].into_iter()).is_err());
 }

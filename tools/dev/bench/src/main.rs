@@ -56,8 +56,12 @@ enum Command {
     Cache(simulated::Options),
     /// Runs a service beside a compressor, without and with corral_elastic.
     Demo,
-    /// Compares the plugins for caches and memory with stock Linux, on the testbed.
-    Contention(contention::Options),
+    /// Compares the plugins for caches and memory with stock Linux, on real programs on cache8.
+    ContentionReal(contention::real::Arguments),
+    /// Compares them on programs that follow profiles, on the testbed.
+    Contention(contention::profiles::Options),
+    /// Gathers the figures of those two and of the next. It needs no guest.
+    ContentionFigures(ResultsFolder),
     /// Counts the instructions of their decisions, in a guest that was started with --icount.
     Decisions(ResultsFolder),
     /// Runs one mix on the testbed without and with corral_fair.
@@ -94,8 +98,10 @@ fn main() -> ExitCode {
         Command::AsymmetrySimulated(options) => simulated::asymmetry::run(&options),
         Command::Cache(options) => simulated::cache::run(&options),
         Command::Demo => demo::lending::run(),
-        Command::Contention(options) => contention::run(&options),
-        Command::Decisions(results) => contention::decisions::run(&results),
+        Command::ContentionReal(arguments) => contention::real::run(&arguments),
+        Command::Contention(options) => contention::profiles::run(&options),
+        Command::ContentionFigures(results) => contention::conclude(&results),
+        Command::Decisions(results) => contention::profiles::decisions::run(&results),
         Command::DemoFairness => demo::fairness::run(),
         Command::Scaf(options) => scaf::run(&options),
         Command::Preload(results) => scaf::preload::run(&results),

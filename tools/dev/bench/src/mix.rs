@@ -7,8 +7,8 @@ use crate::job::Job;
 use crate::options::Choice;
 use crate::trials::{Outcome, Trials};
 use anyhow::{ensure, Context, Result};
-use corral_harness::launch::Run;
 use corral_harness::mix::{self, Summary, Tally};
+use corral_harness::{cgroup::Cgroup, launch::Run};
 use serde::Serialize;
 use std::hash::{DefaultHasher, Hasher};
 use std::time::{Duration, Instant};
@@ -19,6 +19,27 @@ pub const TIMEOUT: Duration = Duration::from_secs(300);
 /// In the working directory, beside the inputs.
 const OUTPUT_FOLDER: &str = "outputs";
 
+/// A cgroup for each program of a mix.
+pub struct Cgroups {
+    /// They are removed before their parent.
+    pub each: Vec<Cgroup>,
+    parent: Cgroup,
+}
+
+impl Cgroups {
+    pub fn new(count: usize) -> Result<Self> {
+        let parent = Cgroup::new("mix")?;
+        let each = (0..count).map(|index| Cgroup::new(&format!("mix/{index}")));
+        let each = each.collect::<Result<_>>()?;
+        Ok(Self { each, parent })
+    }
+
+    /// The rule that makes each an application.
+    pub fn rule(&self) -> String {
+        format!("{}/*", self.parent.path())
+    }
+}
+
 /// The runs that counted, in the order of the jobs.
 #[derive(Serialize)]
 pub struct MixRuns {
@@ -27,7 +48,7 @@ pub struct MixRuns {
 
 #[derive(Serialize)]
 pub struct ProgramRuns {
-    name: &'static str,
+    pub name: &'static str,
     runs: Vec<Run>,
 }
 
@@ -59,16 +80,27 @@ pub struct Runner {
 impl Runner {
     /// Runs `jobs` side by side until each has completed `needed` runs.
     pub fn together(&mut self, jobs: &[Job<'_>], needed: usize) -> Result<MixRuns> {
+        self.watching(jobs, needed, |_| Ok(()))
+    }
+
+    /// The same, and calls `look` at the start and after each run but the last.
+    pub fn watching(
+        &mut self,
+        jobs: &[Job<'_>],
+        needed: usize,
+        mut look: impl FnMut(&Tally) -> Result<()>,
+    ) -> Result<MixRuns> {
         fs::create_dir(OUTPUT_FOLDER)?;
         let output = |job: usize, attempt: usize| format!("{OUTPUT_FOLDER}/{job}-{attempt}");
         let cgroups = Vec::from_iter(jobs.iter().map(|job| job.cgroup));
         let (mut tally, begin) = (Tally::new(jobs.len(), needed), Instant::now());
         let start = |job: usize, attempt| jobs[job].start(output(job, attempt));
-        let watch = |_: &Tally| {
+        let watch = |tally: &Tally| {
+            look(tally)?;
             let left = TIMEOUT.checked_sub(begin.elapsed());
             left.with_context(|| format!("the mix had not ended after {TIMEOUT:?}"))
         };
-        let mut run = || mix::run(&cgroups, &mut tally, start, watch);
+        let run = || mix::run(&cgroups, &mut tally, start, watch);
         match jobs.iter().find(|job| job.idle) {
             Some(job) => job.cgroup.while_idle(run)?,
             None => run()?,

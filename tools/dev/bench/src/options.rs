@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use corral_harness::mix::FULL_RUNS;
 
 /// Lockstep runs differ only by their seeds. Those on real cores also differ by the host's noise.
-const LOCKSTEP_REPEATS: usize = 3;
+pub const LOCKSTEP_REPEATS: usize = 3;
 const REAL_CORE_REPEATS: usize = 5;
 const QUICK_RUNS: usize = 1;
 
@@ -80,7 +80,12 @@ impl<W: Choice, V: Choice> Options<W, V> {
     }
 
     pub fn variants(&self) -> Vec<V> {
-        chosen(&self.variants, V::value_variants())
+        self.variants_or(V::value_variants())
+    }
+
+    /// The same, for a benchmark that runs only the `default` ones unless others are named.
+    pub fn variants_or(&self, default: &[V]) -> Vec<V> {
+        chosen(&self.variants, default)
     }
 
     pub fn is_lockstep(&self) -> bool {

@@ -3,7 +3,7 @@
 //! Loads a plugin for as long as a benchmark needs it.
 
 use crate::system;
-use anyhow::{bail, ensure, Result};
+use anyhow::{bail, ensure, Context, Result};
 use corral_control::{module, sysfs};
 use std::{fmt::Display, path::Path, str::FromStr};
 
@@ -41,6 +41,15 @@ impl Plugin {
 
     pub fn statistic<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
         Ok(sysfs::read(&format!("plugins/{}/stats/{name}", self.name))?)
+    }
+
+    /// The pid of the kernel thread that its last activation has started.
+    pub fn thread(&self) -> Result<i32> {
+        let name = format!("corral/{}", self.name);
+        let mut threads = system::kernel_threads()?.into_iter();
+        let thread = threads.rfind(|(_, comm)| *comm == name);
+        let (pid, _) = thread.with_context(|| format!("{} has no thread", self.name))?;
+        Ok(pid)
     }
 
     /// A time taken after the plugin was ejected would not be the plugin's.

@@ -5,10 +5,10 @@
 
 use crate::figures::Figures;
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{de::DeserializeOwned, Serialize};
 use serde_json::{Map, Value};
 use std::fs;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 /// Where the files go. If no folder is given, nothing is saved.
 #[derive(clap::Args)]
@@ -38,12 +38,17 @@ impl ResultsFolder {
         self.save(&format!("{name}-runs"), &serde_json::to_string(runs)?)
     }
 
+    /// The runs that an earlier part has saved.
+    pub fn read_runs<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let file = self.file(&format!("{name}-runs"));
+        read(&file.context("name the folder of the runs with --results")?)
+    }
+
     /// Saves `figures` together with those that the earlier `parts` have saved.
     pub fn save_figures(&self, name: &str, figures: &Figures, parts: &[&str]) -> Result<()> {
         let mut all = Map::new();
         for file in parts.iter().filter_map(|part| self.file(part)) {
-            let read = || anyhow::Ok(serde_json::from_slice::<Map<_, _>>(&fs::read(&file)?)?);
-            all.extend(read().with_context(|| format!("cannot read {}", file.display()))?);
+            all.extend(read::<Map<_, _>>(&file)?);
         }
         all.extend(figures.json());
         self.save(name, &format!("{:#}", Value::from(all)))
@@ -61,4 +66,9 @@ impl ResultsFolder {
             .and_then(|()| fs::write(&file, format!("{json}\n")))
             .with_context(|| format!("cannot write {}", file.display()))
     }
+}
+
+fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
+    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(file)?)?);
+    read().with_context(|| format!("cannot read {}", file.display()))
 }

@@ -6,8 +6,11 @@
 
 use anyhow::{ensure, Context, Result};
 use corral_control::{module, sysfs};
+use procfs::process::Process;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const KTHREADD_PID: i32 = 2;
 
 static HAS_TRANSCRIPT: AtomicBool = AtomicBool::new(false);
 
@@ -24,6 +27,19 @@ pub fn show(command: &str) {
 
 pub fn cpus() -> Result<usize> {
     Ok(std::thread::available_parallelism()?.get())
+}
+
+/// The pid and the name of each.
+pub fn kernel_threads() -> Result<Vec<(i32, String)>> {
+    let named = |pid| Some((pid, Process::new(pid).ok()?.stat().ok()?.comm));
+    let children = Process::new(KTHREADD_PID)?.task_main_thread()?.children()?;
+    Ok(Vec::from_iter(
+        children.iter().filter_map(|&pid| named(pid as i32)),
+    ))
+}
+
+pub fn run_time_ns(pid: i32) -> Result<u64> {
+    Ok(Process::new(pid)?.schedstat()?.sum_exec_runtime)
 }
 
 /// A baseline must run on a kernel with no part of Corral in it.

@@ -3,10 +3,11 @@
 //! Loads the testbed and runs its load programs, alone and together.
 
 use crate::inputs::{self, SplitMix64};
-use crate::{job::Job, mix::TIMEOUT, programs::Program, system};
+use crate::mix::{Cgroups, TIMEOUT};
+use crate::{job::Job, programs::Program, system};
 use anyhow::{ensure, Context, Result};
 use clap::{builder::PossibleValue, ValueEnum};
-use corral_harness::{cgroup::Cgroup, launch::Running, mix::FULL_RUNS};
+use corral_harness::{launch::Running, mix::FULL_RUNS};
 use corral_stats::mean;
 use serde::Serialize;
 use std::time::{Duration, Instant};
@@ -29,6 +30,11 @@ pub fn read(file: &str) -> Result<String> {
     Ok(text.trim().into())
 }
 
+pub fn write(file: &str, value: &str) -> Result<()> {
+    let path = format!("{SYSFS}/{file}");
+    fs::write(&path, value).with_context(|| format!("cannot write {value} to {path}"))
+}
+
 /// The index of one of `COUNT` mixes, six at most. Their names count from 1.
 #[derive(Clone, Copy, PartialEq)]
 pub struct NumberedMix<const COUNT: usize>(pub usize);
@@ -44,12 +50,16 @@ impl<const COUNT: usize> ValueEnum for NumberedMix<COUNT> {
 }
 
 impl<const COUNT: usize> NumberedMix<COUNT> {
-    /// Linux places programs as they come, so each repeat has its own order, for all variants.
     pub fn start_order(self, names: &[String], seed: u64, repeat: usize) -> Vec<String> {
-        let mut names = names.to_vec();
-        SplitMix64((seed << 32) | ((self.0 as u64) << 16) | repeat as u64).shuffle(&mut names);
-        names
+        start_order(names, seed, self.0, repeat)
     }
+}
+
+/// Linux places programs as they come, so each repeat of a mix has its own order, for all variants.
+pub fn start_order<T: Clone>(names: &[T], seed: u64, mix: usize, repeat: usize) -> Vec<T> {
+    let mut names = names.to_vec();
+    SplitMix64((seed << 32) | ((mix as u64) << 16) | repeat as u64).shuffle(&mut names);
+    names
 }
 
 /// A program of the testbed, and the instructions of one run.
@@ -78,26 +88,21 @@ pub struct LoadRuns {
     pub waiting: f64,
 }
 
-/// Has a cgroup for each program of a mix.
+/// Runs loads, each in a cgroup of its own.
 pub struct LoadRunner {
-    /// They are removed before their parent.
-    cgroups: Vec<Cgroup>,
-    parent: Cgroup,
+    pub cgroups: Cgroups,
 }
 
 impl LoadRunner {
     /// Makes room for a program on each of the machine's `cpus`, and moves into a scratch folder.
     pub fn new(cpus: usize) -> Result<Self> {
         inputs::enter_scratch_folder()?;
-        let parent = Cgroup::new("mix")?;
-        let cgroups = (0..cpus).map(|index| Cgroup::new(&format!("mix/{index}")));
-        let cgroups = cgroups.collect::<Result<_>>()?;
-        Ok(Self { cgroups, parent })
+        Cgroups::new(cpus).map(|cgroups| Self { cgroups })
     }
 
     /// Adds the rule that makes each program an application.
     pub fn attach(&self) -> Result<()> {
-        system::write("attach", &format!("{}/*", self.parent.path()))
+        system::write("attach", &self.cgroups.rule())
     }
 
     /// Confines each program to its counterpart in `places`, if it has one.
@@ -111,7 +116,7 @@ impl LoadRunner {
             job.cpus = places.get::<usize>(index).cloned();
             job.start(output_file(index))
         };
-        let jobs = programs.iter().zip(&self.cgroups);
+        let jobs = programs.iter().zip(&self.cgroups.each);
         jobs.enumerate().map(start).collect()
     }
 

@@ -7,7 +7,7 @@ use crate::stats::{geometric_means, ratio_of};
 use anyhow::{Context, Result};
 use corral_harness::schedule::schedule;
 use corral_stats::{geometric_mean, mean, Ratio};
-use serde::{Serialize, Serializer};
+use serde::{de, Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::BTreeMap;
 
 /// What a trial is to run: its repeat, its workload and its variant.
@@ -36,12 +36,12 @@ pub trait Outcome: Serialize {
 }
 
 /// One workload, run once in one variant.
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Trial<W: Choice, V: Choice, T> {
     pub repeat: usize,
-    #[serde(serialize_with = "by_name")]
+    #[serde(serialize_with = "by_name", deserialize_with = "from_name")]
     pub workload: W,
-    #[serde(serialize_with = "by_name")]
+    #[serde(serialize_with = "by_name", deserialize_with = "from_name")]
     pub variant: V,
     #[serde(flatten)]
     pub outcome: T,
@@ -51,8 +51,12 @@ fn by_name<S: Serializer>(choice: &impl Choice, serializer: S) -> Result<S::Ok, 
     serializer.serialize_str(&choice.name())
 }
 
-#[derive(Serialize)]
-#[serde(bound = "T: Serialize")]
+fn from_name<'de, D: Deserializer<'de>, T: Choice>(deserializer: D) -> Result<T, D::Error> {
+    T::from_str(&String::deserialize(deserializer)?, false).map_err(de::Error::custom)
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(bound(serialize = "T: Serialize", deserialize = "T: Deserialize<'de>"))]
 pub struct Trials<W: Choice, V: Choice, T> {
     /// In the order in which they ran.
     trials: Vec<Trial<W, V, T>>,
@@ -79,6 +83,12 @@ impl<W: Choice, V: Choice, T: Outcome> Trials<W, V, T> {
             self.push(case, outcome);
         }
         Ok(())
+    }
+
+    /// Adds the trials of the next repeats.
+    pub fn append(&mut self, later: Self) {
+        self.trials.extend(later.trials);
+        self.planned += later.planned;
     }
 
     fn push(&mut self, (repeat, workload, variant): Case<W, V>, outcome: T) {

@@ -2,16 +2,16 @@
 
 //! The demo's second scene: eight programs on two modelled caches, without and with `fair`.
 
-use crate::contention::machine::{Machine, Outcome};
-use crate::contention::mixes::{Source, Suite, ALONE_SECONDS};
+use crate::contention::profiles::machine::{Machine, Outcome};
+use crate::contention::profiles::mixes::{Scale, Source, Suite};
 use crate::{contention::Variant, system};
 use anyhow::Result;
 
-/// The benchmark's mix with two streaming, three sensitive and three light programs.
+/// The mix with two streaming, three sensitive and three light programs.
 const MIX: usize = 2;
 
 pub fn run() -> Result<()> {
-    let suite = Suite::new(Source::Synthetic)?;
+    let suite = Suite::new(Source::Synthetic, Scale::SMALL)?;
     let names = &suite.mixes[MIX];
     println!("\nEight programs share two caches. This guest has no counters and no cache");
     println!("partitioning, so a module models them, and the programs follow synthetic");
@@ -20,10 +20,10 @@ pub fn run() -> Result<()> {
     let mut machine = Machine::new(&suite)?;
 
     println!("\n== Without a plugin: whoever misses most takes the cache\n");
-    let without = machine.run(Variant::Stock, names, |_| ALONE_SECONDS)?;
+    let without = machine.run(Variant::Stock, names, |_| suite.scale.alone_seconds)?;
     println!("\n== With the plugin, which learns about the programs from their counters\n");
     machine.load(Variant::Fair)?;
-    let with = machine.run(Variant::Fair, names, |_| ALONE_SECONDS)?;
+    let with = machine.run(Variant::Fair, names, |_| suite.scale.alone_seconds)?;
 
     println!("\n== Result (modelled): slowdown against running alone, and who has which ways\n");
     let ways = suite.profiles.ways();
@@ -35,13 +35,13 @@ pub fn run() -> Result<()> {
         let [without, with] = [&without, &with].map(|outcome| cells(outcome, index, ways));
         println!("  {name:16}{class:11}{without:33}{with}");
     }
-    let (before, after) = (without.unfairness, with.unfairness);
+    let (before, after) = (without.score.unfairness, with.score.unfairness);
     println!(
         "\nUnfairness, the worst slowdown over the least: {before:.2} without, {after:.2} with."
     );
     println!(
         "Throughput, of at most 8: {:.2} without, {:.2} with.",
-        without.stp, with.stp
+        without.score.stp, with.score.stp
     );
     println!("{}", super::verdict("unfairness", after / before));
     println!("This is one modelled trial; `make bench B=contention` has many.");

@@ -3,6 +3,7 @@
 //! Reads the run time of Corral's threads, and the kernel's memory, between two decisions.
 
 use crate::plugin::Plugin;
+use crate::system::{kernel_threads, run_time_ns};
 use anyhow::{ensure, Context, Result};
 use corral_control::sysfs;
 use procfs::{process::Process, Current, Meminfo};
@@ -12,7 +13,6 @@ use std::{fs, thread};
 
 /// Not a divisor of the period, so that looks do not keep falling into decisions.
 const POLL: Duration = Duration::from_millis(37);
-const KTHREADD_PID: i32 = 2;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Probe<'a> {
@@ -34,7 +34,7 @@ impl RunTimes {
         let workers =
             threads.filter(|(_, name)| name.starts_with("corral") || name.starts_with("kworker"));
         // An idle kworker may end at any time.
-        let run_times = workers.filter_map(|(pid, _)| Some((pid, run_time(pid).ok()?)));
+        let run_times = workers.filter_map(|(pid, _)| Some((pid, run_time_ns(pid).ok()?)));
         Ok(Self(run_times.collect()))
     }
 
@@ -42,19 +42,6 @@ impl RunTimes {
         let gain = |(pid, ns): (_, &u64)| ns.saturating_sub(*earlier.0.get(pid).unwrap_or(&0));
         self.0.iter().map(gain).sum()
     }
-}
-
-/// The pid and the name of each.
-fn kernel_threads() -> Result<Vec<(i32, String)>> {
-    let named = |pid| Some((pid, Process::new(pid).ok()?.stat().ok()?.comm));
-    let children = Process::new(KTHREADD_PID)?.task_main_thread()?.children()?;
-    Ok(Vec::from_iter(
-        children.iter().filter_map(|&pid| named(pid as i32)),
-    ))
-}
-
-fn run_time(pid: i32) -> Result<u64> {
-    Ok(Process::new(pid)?.schedstat()?.sum_exec_runtime)
 }
 
 /// Unreclaimable slab, vmalloc and per-CPU memory.
@@ -71,10 +58,7 @@ impl<'a> Probe<'a> {
     pub fn activate(plugin: &'a Plugin) -> Result<Self> {
         let before: u64 = plugin.statistic("decisions")?;
         sysfs::write("plugin", plugin.name)?;
-        let name = format!("corral/{}", plugin.name);
-        let mut threads = kernel_threads()?.into_iter();
-        let thread = threads.rfind(|(_, comm)| *comm == name);
-        let (pid, _) = thread.with_context(|| format!("{} has no thread", plugin.name))?;
+        let pid = plugin.thread()?;
         let probe = Self { plugin, pid };
         probe.after(before + 1).map(|_| probe)
     }
@@ -112,7 +96,7 @@ impl<'a> Probe<'a> {
 
     fn run_time_at_rest(&self) -> Result<Option<u64>> {
         let state = Process::new(self.pid)?.stat()?.state;
-        let run_time = run_time(self.pid)?;
+        let run_time = run_time_ns(self.pid)?;
         // Within a decision it would be running, or waiting for a lock in state D.
         Ok(matches!(state, 'S' | 'I').then_some(run_time))
     }

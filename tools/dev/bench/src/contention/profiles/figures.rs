@@ -3,28 +3,19 @@
 //! The figures and their tables.
 
 use super::mixes::{Mix, Source};
-use super::{machine::Outcome, Trials, Variant};
+use super::{Trials, Variant};
+use crate::contention::comparison::{self, Comparison};
 use crate::figures::{print_table, row, Figures};
 use crate::options::Choice;
 use anyhow::Result;
 use clap::ValueEnum;
-use corral_stats::{mean_of, Ratio, Verdict};
+use corral_stats::mean_of;
 
 /// Each mix by itself, and then `None` for all together.
 fn scopes() -> impl Iterator<Item = (Option<&'static Mix>, &'static [Mix])> {
     let all = Mix::value_variants();
     let each = all.chunks(1).map(|mix| (mix.first(), mix));
     each.chain([(None, all)])
-}
-
-/// The share of stock Linux's unfairness that `variant` leaves, and its throughput over stock's.
-fn against_stock(trials: &Trials, mixes: &[Mix], variant: Variant) -> Option<(Ratio, Ratio)> {
-    let ratio = |value: fn(&Outcome) -> f64| {
-        trials.mean_over_mixes(mixes, variant, |trial| {
-            Some(value(&trial.outcome) / value(trials.counterpart(trial, Variant::Stock)?))
-        })
-    };
-    ratio(|outcome| outcome.unfairness).zip(ratio(|outcome| outcome.stp))
 }
 
 /// The means of the unfairness, the throughput, the migrations a second, the programs' CPU share
@@ -35,8 +26,8 @@ fn means(trials: &Trials, mixes: &[Mix], variant: Variant) -> Option<[f64; 5]> {
     let programs = || outcomes().flat_map(|outcome| &outcome.programs);
     outcomes().next()?;
     Some([
-        mean_of(outcomes().map(|outcome| outcome.unfairness)),
-        mean_of(outcomes().map(|outcome| outcome.stp)),
+        mean_of(outcomes().map(|outcome| outcome.score.unfairness)),
+        mean_of(outcomes().map(|outcome| outcome.score.stp)),
         mean_of(outcomes().map(|outcome| outcome.migrations_per_second)),
         mean_of(programs().map(|runs| runs.cpu_share)),
         mean_of(programs().map(|runs| runs.waiting)),
@@ -55,24 +46,8 @@ pub fn print(trials: &Trials) -> Result<()> {
             }
         }
     }
-    print_table("Means over the repeats (modelled)", rows)?;
-
-    let mut rows = Vec::new();
-    for variant in Variant::WITH_PLUGINS {
-        let mut add = |figure: &str, shown: Ratio, verdict: Verdict, better: Verdict| {
-            let verdict = match verdict {
-                Verdict::Undecided => "undecided",
-                _ if verdict == better => "better",
-                _ => "worse",
-            };
-            rows.push(row![format!("{}_{figure}", variant.name()), shown, verdict]);
-        };
-        if let Some((left, stp)) = against_stock(trials, Mix::value_variants(), variant) {
-            add("unfairness_cut", left.cut(), left.verdict(), Verdict::Below);
-            add("stp_vs_stock", stp, stp.verdict(), Verdict::Above);
-        }
-    }
-    print_table("Against stock Linux, with 95% intervals (modelled)", rows)
+    print_table("Profiles: means over the repeats (modelled)", rows)?;
+    comparison::print(&Comparison::all(trials, Mix::value_variants()), "")
 }
 
 pub fn all(trials: &Trials, source: Source) -> Figures {
@@ -87,12 +62,8 @@ pub fn all(trials: &Trials, source: Source) -> Figures {
     }
     for (mix, mixes) in scopes() {
         let prefix = mix.map_or(String::new(), |mix| format!("mix{}_", mix.name()));
-        for variant in Variant::WITH_PLUGINS {
-            if let Some((unfairness, stp)) = against_stock(trials, mixes, variant) {
-                let name = variant.name();
-                figures.add(format!("{prefix}{name}_unfairness_cut"), unfairness.cut());
-                figures.add(format!("{prefix}{name}_stp_vs_stock"), stp);
-            }
+        for comparison in Comparison::all(trials, mixes) {
+            comparison.add_to(&mut figures, &prefix);
         }
     }
     figures
@@ -111,7 +82,8 @@ fn a_variant_is_compared_with_stock_in_its_own_mix_and_repeat() {
         (1, Variant::Dc, 1.0),
     ];
     let rows = rows.map(|(mix, variant, worst)| (crate::testbed::NumberedMix(mix), variant, worst));
-    let trials = Trials::with(rows, |worst| Outcome::new(vec![1.0, worst], 10.0, 5));
+    let outcome = |worst| super::Outcome::new(vec![1.0, worst], 10.0, 5);
+    let trials = Trials::with(rows, outcome);
     let figures = all(&trials, Source::Synthetic).json();
     assert_eq!(figures["dc_unfairness_cut"], 0.25);
     assert_eq!(figures["mix1_dc_unfairness_cut"], 0.5);

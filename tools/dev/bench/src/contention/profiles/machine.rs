@@ -2,32 +2,30 @@
 
 //! The modelled machine: the testbed, the plugins, and a load program for each CPU.
 
-use super::{mixes::Suite, Variant, PEAK_MBPS, TOLD_THE_PEAK};
-use crate::plugin::{self, Plugin};
+use super::mixes::{Suite, CACHES};
+use super::TOLD_THE_PEAK;
+use crate::contention::plugins::{Activity, Plugins};
+use crate::contention::{comparison::Score, Variant};
 use crate::system;
 use crate::testbed::{self, read, Load, LoadRunner, LoadRuns};
-use anyhow::{ensure, Context, Result};
-use corral_control::sysfs;
+use anyhow::{ensure, Result};
 use corral_harness::launch::set_affinity;
-use corral_stats::{mean, metrics::Metrics};
+use corral_stats::mean;
 use serde::Serialize;
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
-
-pub const CACHES: usize = 2;
-const CPUS_PER_CACHE: usize = 4;
-const CPUS: usize = CACHES * CPUS_PER_CACHE;
 
 pub struct Machine<'a> {
     suite: &'a Suite,
     runner: LoadRunner,
-    plugins: Vec<Plugin>,
+    pub(super) plugins: Plugins,
 }
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
     wall_s: f64,
-    pub unfairness: f64,
-    pub stp: f64,
+    #[serde(flatten)]
+    pub score: Score,
     /// From one cache to another, whoever made them.
     pub migrations_per_second: f64,
     /// In the order in which the programs were started.
@@ -35,17 +33,30 @@ pub struct Outcome {
     pub programs: Vec<LoadRuns>,
     /// By pid, the cache and the mask at the end of each program that was seen on a CPU.
     pub last_cache_and_mask: BTreeMap<u32, (u32, u32)>,
+    plugins: Vec<Activity>,
 }
 
-impl crate::trials::Outcome for Outcome {}
+impl Borrow<Score> for Outcome {
+    fn borrow(&self) -> &Score {
+        &self.score
+    }
+}
+
+impl crate::trials::Outcome for Outcome {
+    fn headline(&self) -> String {
+        let (wall_s, migrations) = (self.wall_s, self.migrations_per_second);
+        let mut text = self.score.headline();
+        text += &format!("  wall_s {wall_s:.3}  migrations_per_second {migrations:.3}");
+        text.extend(self.plugins.iter().map(|plugin| format!("\n  {plugin}")));
+        text
+    }
+}
 
 impl Outcome {
     pub fn new(slowdowns: Vec<f64>, wall_s: f64, migrations: u64) -> Self {
-        let metrics = Metrics::of(&slowdowns);
         Self {
             wall_s,
-            unfairness: metrics.unfairness,
-            stp: metrics.stp,
+            score: Score::of(&slowdowns),
             migrations_per_second: migrations as f64 / wall_s,
             slowdowns,
             ..Self::default()
@@ -56,40 +67,29 @@ impl Outcome {
 impl<'a> Machine<'a> {
     /// Loads the testbed with the suite's profiles, and moves into a scratch folder.
     pub fn new(suite: &'a Suite) -> Result<Self> {
-        system::ensure_stock_with_cpus(CPUS)?;
-        let parameters = format!("ways={} peak_mbps={PEAK_MBPS}", suite.profiles.ways());
+        system::ensure_stock_with_cpus(suite.scale.cpus())?;
+        let (ways, peak_mbps) = (suite.profiles.ways(), suite.scale.peak_mbps());
+        let parameters = format!("ways={ways} peak_mbps={peak_mbps}");
         testbed::load(&parameters, "profiles", suite.source.file())?;
         let found = read("masks")?.lines().count();
         ensure!(found == CACHES, "this needs {CACHES} caches, not {found}");
         Ok(Self {
             suite,
-            runner: LoadRunner::new(CPUS)?,
-            plugins: Vec::new(),
+            runner: LoadRunner::new(suite.scale.cpus())?,
+            plugins: Plugins::default(),
         })
     }
 
-    /// Loads the plugins of `variant`, and gives them the programs.
+    /// Loads the plugins of `variant`.
     pub fn load(&mut self, variant: Variant) -> Result<()> {
+        self.plugins.load(variant)?;
         for name in variant.plugins() {
-            if self.plugin(name).is_ok() {
-                continue;
-            }
-            plugin::deactivate_all()?;
-            let plugin = Plugin::load(name)?;
             if TOLD_THE_PEAK.contains(name) {
-                plugin.set("peak_mbps", PEAK_MBPS)?;
+                let peak_mbps = self.suite.scale.peak_mbps();
+                self.plugins.get(name)?.set("peak_mbps", peak_mbps)?;
             }
-            if self.plugins.is_empty() {
-                self.runner.attach()?;
-            }
-            self.plugins.push(plugin);
         }
-        plugin::deactivate_all()
-    }
-
-    pub fn plugin(&self, name: &str) -> Result<&Plugin> {
-        let plugin = self.plugins.iter().find(|plugin| plugin.name == name);
-        plugin.with_context(|| format!("none of the variants has the plugin {name}"))
+        Ok(())
     }
 
     fn loads<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<Vec<Load<'n>>> {
@@ -103,7 +103,8 @@ impl<'a> Machine<'a> {
         names: impl Iterator<Item = &'n String>,
     ) -> Result<BTreeMap<String, f64>> {
         let loads = self.loads(BTreeSet::from_iter(names))?;
-        let caches = (0..CACHES).map(|cache| cache * CPUS_PER_CACHE..(cache + 1) * CPUS_PER_CACHE);
+        let size = self.suite.scale.cpus_per_cache;
+        let caches = (0..CACHES).map(|cache| cache * size..(cache + 1) * size);
         let seconds = self.runner.alone(&loads, &Vec::from_iter(caches))?;
         let names = loads.iter().map(|load| load.0.into());
         Ok(names.zip(seconds).collect())
@@ -117,32 +118,28 @@ impl<'a> Machine<'a> {
         seconds_alone: impl Fn(&str) -> f64,
     ) -> Result<Outcome> {
         let loads = self.loads(names)?;
-        ensure!(read("pristine")? == "1", "a register was left changed");
-        if variant != Variant::Stock {
-            sysfs::write("plugin", variant.plugins().join(" "))?;
-        }
         let migrations = || anyhow::Ok(read("migrations")?.parse::<u64>()?);
         let before = migrations()?;
-        let at_the_end = |seconds| Ok((seconds, migrations()? - before, places()?));
-        let (programs, (seconds, migrations, places)) = self.runner.together(&loads, at_the_end)?;
-        for name in variant.plugins() {
-            self.plugin(name)?.ensure_running()?;
-        }
-        plugin::deactivate_all()?;
+        let cpus = self.suite.scale.cpus();
+        let at_the_end = |seconds| Ok((seconds, migrations()? - before, places(cpus)?));
+        let work = || self.runner.together(&loads, at_the_end);
+        let (runs, plugins) = self.plugins.run(variant, &self.runner.cgroups, work)?;
+        let (programs, (seconds, migrations, places)) = runs;
         let slowdown = |runs: &LoadRuns| mean(&runs.runs_s) / seconds_alone(&runs.name);
         let slowdowns = programs.iter().map(slowdown).collect();
         Ok(Outcome {
             programs,
             last_cache_and_mask: places,
+            plugins,
             ..Outcome::new(slowdowns, seconds, migrations)
         })
     }
 }
 
 /// The cache and the mask of each running thread. The reader takes one's CPU, so it looks twice.
-fn places() -> Result<BTreeMap<u32, (u32, u32)>> {
+fn places(cpus: usize) -> Result<BTreeMap<u32, (u32, u32)>> {
     let mut places = BTreeMap::new();
-    for cpu in [0, CPUS - 1] {
+    for cpu in [0, cpus - 1] {
         set_affinity(cpu..cpu + 1)?;
         for line in read("running")?.lines() {
             if let [thread, _, cache, mask, ..] = line.split(' ').collect::<Vec<_>>()[..] {
@@ -151,6 +148,6 @@ fn places() -> Result<BTreeMap<u32, (u32, u32)>> {
             }
         }
     }
-    set_affinity(0..CPUS)?;
+    set_affinity(0..cpus)?;
     Ok(places)
 }

@@ -1,25 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a decision costs: the policies run online in the simulator, on the benchmark's mixes, in a
-//! guest whose nanoseconds are instructions. That guest has one CPU, so the kernel's would not do.
+//! What a decision costs: the policies run online in the simulator, on mixes of eight, in a guest
+//! whose nanoseconds are instructions. That guest has one CPU, so the kernel's would not do.
 
-use super::mixes::{Source, Suite};
-use super::{machine::CACHES, Variant, PEAK_MBPS, TOLD_THE_PEAK};
+use super::mixes::{Scale, Source, Suite, CACHES};
+use super::{Variant, TOLD_THE_PEAK, VARIANTS};
 use crate::figures::{print_table, row, Figures};
 use crate::{options::Choice, results::ResultsFolder};
 use anyhow::Result;
 use corral_sim::{simulate, Catalog, Mode, Record, Setup};
 
 pub const NAME: &str = "contention-decisions";
-/// About as long as a mix, and as noisy as the testbed.
+/// Long enough to learn, and as noisy as the testbed.
 const SECONDS: u32 = 10;
 const NOISE_PERCENT: f64 = 3.0;
 
 pub fn run(results: &ResultsFolder) -> Result<()> {
-    let suite = Suite::new(Source::best())?;
+    let suite = Suite::new(Source::best(), Scale::SMALL)?;
     let mut figures = Figures::default();
     let mut rows = vec![row!["variant", "mean", "longest", "decisions/s"]];
-    for variant in Variant::WITH_PLUGINS {
+    for variant in VARIANTS.into_iter().filter(|&each| each != Variant::Stock) {
         let (records, name) = (records(&suite, variant)?, variant.name());
         let decisions: u64 = records.iter().map(|record| record.decisions).sum();
         let mean = records.iter().map(|record| record.total_ns).sum::<u64>() / decisions.max(1);
@@ -35,16 +35,16 @@ pub fn run(results: &ResultsFolder) -> Result<()> {
 }
 
 fn records(suite: &Suite, variant: Variant) -> Result<Vec<Record>> {
-    let catalog = Catalog::builtin();
+    let (catalog, peak_mbps) = (Catalog::builtin(), suite.scale.peak_mbps());
     let mut choice = catalog.choose(&variant.plugins().join("+"))?;
     for plugin in variant.plugins() {
         if TOLD_THE_PEAK.contains(plugin) {
-            catalog.set(&mut choice, &format!("{plugin}.peak_mbps={PEAK_MBPS}"))?;
+            catalog.set(&mut choice, &format!("{plugin}.peak_mbps={peak_mbps}"))?;
         }
     }
     let setup = Setup {
         groups: CACHES as u32,
-        peak_mbps: Some(PEAK_MBPS),
+        peak_mbps: Some(peak_mbps),
         mode: Mode::Online { seconds: SECONDS },
         noise_percent: NOISE_PERCENT,
         ..Setup::default()
