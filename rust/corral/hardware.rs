@@ -17,7 +17,7 @@ use crate::{
     machine::{Machine, Topology},
     tasks::Tasks,
 };
-use corral_policy::{self as policy, ClassScores, Facilities, List};
+use corral_policy::{self as policy, ClassScores, Counting, Facilities, List, PerfEvent};
 use director::ThreadDirector;
 use kernel::{
     new_mutex,
@@ -26,6 +26,9 @@ use kernel::{
 };
 use perf::Perf;
 use rdt::Rdt;
+
+/// The file under `features/` that says whether misses can be counted.
+pub(crate) const CACHE_MISSES: &str = "cache_misses";
 
 #[pin_data]
 pub(crate) struct Hardware {
@@ -85,7 +88,7 @@ impl Hardware {
             director.turn_off();
         } else {
             let (topology, wanted) = (self.machine.topology(), self.perf.wants_thread_classes());
-            let updated = director.update(&topology.packages, &self.machine.usable(), wanted);
+            let updated = director.update(&topology, &self.machine.usable(), wanted);
             if updated.is_err() {
                 self.tasks.deferred.out_of_memory();
             }
@@ -134,8 +137,9 @@ impl Hardware {
         working
     }
 
-    /// Names the first of `needs` that is missing.
-    pub(crate) fn require(&self, needs: Facilities) -> policy::Result {
+    /// Names the first of `needs` that is missing. A plugin that needs counters and is `counting`
+    /// misses needs those too.
+    pub(crate) fn require(&self, needs: Facilities, counting: &Counting) -> policy::Result {
         for (needed, facility) in Facilities::NAMED {
             if !needs.contains(needed) {
                 continue;
@@ -144,6 +148,14 @@ impl Hardware {
                 return Err(policy::Error::Missing { facility, reason });
             }
         }
-        Ok(())
+        let needs_misses =
+            needs.contains(Facilities::COUNTERS) && counting.big.contains(&PerfEvent::CacheMisses);
+        match self.perf.misses_unavailable_reason() {
+            Some(reason) if needs_misses => Err(policy::Error::Missing {
+                facility: CACHE_MISSES,
+                reason,
+            }),
+            _ => Ok(()),
+        }
     }
 }

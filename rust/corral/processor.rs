@@ -5,17 +5,25 @@
 //! The drivers reach the processor only through [`CpuOps`] and perf. So a module that models a
 //! processor can take its place, and the drivers that run over that are those that run on silicon.
 
+mod cache_events;
 mod capabilities;
 mod cores;
 mod feedback;
 mod leaves;
 pub(crate) mod msr;
+mod options;
+mod quirks;
 
-pub use capabilities::{Allocation, CacheEvents, Capabilities, Monitoring, Throttling};
+pub use cache_events::CacheEvents;
+pub(crate) use cache_events::MAX_PARTS;
+pub use capabilities::{Allocation, Capabilities, Monitoring, Throttling};
 pub use cores::{Core, Design, Kinds, StallEvents, Traits};
 pub use feedback::TableLayout;
 pub(crate) use feedback::{Scores, MAX_THREAD_CLASSES};
+pub use options::RdtOptions;
+pub use quirks::TrafficCorrection;
 
+use core::num::NonZeroU64;
 use corral_policy::CpuSet;
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 use kernel_ext::{
@@ -24,7 +32,10 @@ use kernel_ext::{
     physical,
 };
 
-/// What the drivers ask of a processor.
+/// The bit of `RMID_SNC_CONFIG` that Linux's resctrl clears as CPUs come online, mounted or not.
+const RMIDS_NOT_SHARED: u64 = 1;
+
+/// What the drivers ask of a processor, and of Linux about it.
 ///
 /// CPUID and registers are those of the current CPU. They are accessed with interrupts off, perhaps
 /// under a run-queue lock, and give `EIO` where the processor would fault.
@@ -37,6 +48,21 @@ pub trait CpuOps: Send + Sync + 'static {
     fn write_msr(&self, register: u32, value: u64) -> Result;
     /// Reads the aligned word at a physical address that a register names. The caller may sleep.
     fn read_memory(&self, address: u64) -> Result<u64>;
+
+    /// What `rdt=` says. The caller may sleep.
+    fn rdt_options(&self) -> Result<RdtOptions> {
+        RdtOptions::booted()
+    }
+
+    /// The NUMA nodes into which the CPUs of a package are divided.
+    fn nodes_per_package(&self) -> u32 {
+        cpu::nodes_per_package()
+    }
+
+    /// The NUMA node of `cpu`.
+    fn node_of(&self, cpu: CpuId) -> u32 {
+        cpu::topology(cpu).and_then(|place| place.node).unwrap_or(0)
+    }
 }
 
 struct Native;
@@ -83,13 +109,27 @@ impl CpuInfo {
             Some(model) => model,
             None => Arc::new(Native, GFP_KERNEL)?,
         };
+        let options = ops.rdt_options()?;
         // The caller may be on a core that knows nothing of the L3. Linux asks the boot CPU too.
         let info = cpu::run_on(CpuId::from_u32(0).ok_or(ENODEV)?, || {
             let cpuid = |leaf, subleaf| ops.cpuid(leaf, subleaf);
+            let mut capabilities = Capabilities::decode(&cpuid, options, ops.nodes_per_package());
+            let shares_rmids = || {
+                let config = ops.read_msr(msr::RMID_SNC_CONFIG);
+                config.is_ok_and(|config| config & RMIDS_NOT_SHARED == 0)
+            };
+            if capabilities
+                .monitoring
+                .is_ok_and(|shape| shape.nodes.get() > 1)
+                && !shares_rmids()
+            {
+                capabilities.monitoring =
+                    Err("with Sub-NUMA clustering it takes CONFIG_X86_CPU_RESCTRL");
+            }
             Self {
                 ops: ops.clone(),
                 is_modelled,
-                capabilities: Capabilities::decode(&cpuid),
+                capabilities,
                 table_layout: TableLayout::decode(&cpuid),
             }
         })?;
@@ -99,7 +139,11 @@ impl CpuInfo {
     /// Asks `cpu` what kind of core it is, unless it is offline.
     pub(crate) fn identify(&self, cpu: CpuId) -> Option<Core> {
         let decode = || Core::decode(&|leaf, subleaf| self.ops.cpuid(leaf, subleaf));
-        cpu::run_on(cpu, decode).ok()
+        let mut core = cpu::run_on(cpu, decode).ok()?;
+        // The memory of a node is cached only in that node's part of the L3.
+        let nodes = NonZeroU64::from(self.capabilities.nodes_per_cache);
+        core.cache_bytes = core.cache_bytes.map(|bytes| bytes / nodes);
+        Some(core)
     }
 }
 

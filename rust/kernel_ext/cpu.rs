@@ -92,6 +92,12 @@ pub fn node_distance(from: CpuId, to: CpuId) -> Option<u8> {
         .ok()
 }
 
+/// The NUMA nodes into which the firmware divides the CPUs of a package.
+pub fn nodes_per_package() -> u32 {
+    // SAFETY: It has no preconditions.
+    unsafe { bindings::shim_nodes_per_package() }
+}
+
 /// What CPUID answers on the caller's CPU: EAX, EBX, ECX and EDX.
 pub fn cpuid(leaf: u32, subleaf: u32) -> [u32; 4] {
     let mut words = [0; 4];

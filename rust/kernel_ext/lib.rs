@@ -7,6 +7,7 @@ mod bindings;
 pub mod capability;
 pub mod cgroup;
 pub mod chardev;
+pub mod command_line;
 pub mod compat;
 pub mod cpu;
 pub mod doorbell;

@@ -80,6 +80,11 @@ int shim_cpu_node_distance(unsigned int from, unsigned int to)
 	return from_node < 0 || to_node < 0 ? -1 : node_distance(from_node, to_node);
 }
 
+unsigned int shim_nodes_per_package(void)
+{
+	return topology_num_nodes_per_package();
+}
+
 int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
 		     int (*offline)(unsigned int, struct hlist_node *))
 {

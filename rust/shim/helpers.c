@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wrappers for the remaining macros and inline functions. */
 
+#include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/fs_context.h>
 #include <linux/module.h>
+#include <linux/mount.h>
 #include <linux/spinlock.h>
 #include <linux/sysfs.h>
 #include <linux/vmalloc.h>
@@ -130,6 +132,30 @@ int shim_filesystem_mounted(const char *name)
 	mounted = !hlist_empty(&type->fs_supers);
 	module_put(type->owner);
 	return mounted;
+}
+
+/* saved_command_line is not exported, and the caller's /proc may be absent or a container's. */
+long shim_read_command_line(void *buffer, size_t size)
+{
+	struct file_system_type *type = get_fs_type("proc");
+	struct vfsmount *proc;
+	struct file *file;
+	loff_t position = 0;
+	long length;
+
+	if (!type)
+		return -ENODEV;
+	proc = vfs_kern_mount(type, SB_KERNMOUNT, type->name, NULL);
+	module_put(type->owner);
+	if (IS_ERR(proc))
+		return PTR_ERR(proc);
+	file = file_open_root_mnt(proc, "cmdline", O_RDONLY, 0);
+	mntput(proc);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	length = kernel_read(file, buffer, size, &position);
+	fput(file);
+	return length;
 }
 
 const char *shim_fs_context_name(void *context)

@@ -128,6 +128,7 @@ bool shim_cpu_isolated(unsigned int cpu);
 void shim_cpu_keep_tick(unsigned int cpu, bool keep);
 struct shim_cpu_topology shim_cpu_topology(unsigned int cpu);
 int shim_cpu_node_distance(unsigned int from, unsigned int to);
+unsigned int shim_nodes_per_package(void);
 int shim_cpuhp_setup(const char *name, int (*online)(unsigned int, struct hlist_node *),
 		     int (*offline)(unsigned int, struct hlist_node *));
 int shim_cpuhp_add(int state, struct hlist_node *node);
@@ -190,6 +191,7 @@ void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name
 			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store);
 void *shim_vzalloc_account(size_t size);
 int shim_filesystem_mounted(const char *name);
+long shim_read_command_line(void *buffer, size_t size);
 const char *shim_fs_context_name(void *context);
 
 #endif /* _CORRAL_SHIM_H */

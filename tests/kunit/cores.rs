@@ -153,7 +153,12 @@ mod tests {
         assert_eq!(codes(intel(CRESTMONT, 2)), Some((0x71, 0x74)));
         assert_eq!(codes(intel(SKYMONT, 3)), Some((0x019c, 0x02a4)));
         assert_eq!(codes(intel(0, 3)), None);
-        assert_eq!(codes(amd(true, 1)), None);
+        let zen = |signature| Core::decode(&cpuid(&[AMD, ((1, 0), [signature, 0, 0, 0])]));
+        assert_eq!(codes(zen(0x00a0_0f11)), None);
+        assert_eq!(
+            codes(zen(0x00b0_0f21)),
+            Some((0x1_0000_01a0, 0x1_0000_1ea0))
+        );
     }
 
     #[test]

@@ -5,7 +5,7 @@
 # seconds: 6
 . tests/vm/lib.sh
 
-KUNIT_CASES=105
+KUNIT_CASES=108
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

@@ -4,6 +4,10 @@
 //!
 //! That driver owns the table, its address, and the bits for feedback, status and interrupts. This
 //! one only sets the bits for classes that it finds off, and later clears those.
+//!
+//! The two drivers share `FEEDBACK_CONFIG` but no lock. `intel_hfi` changes it on the first online
+//! CPU of the package with interrupts off, or while Corral does not use the package. Corral changes
+//! it on the same CPU with interrupts off, so neither can undo the other's change.
 
 use crate::{
     machine::Topology,
@@ -56,24 +60,27 @@ impl OwnedBits {
 /// The part that the CPUs of a package share.
 struct Package {
     socket: Option<u32>,
-    /// The one of its CPUs through which it was last reached.
-    cpu: CpuId,
-    /// The address of its table, if that was running at the last look.
+    /// Its first online CPU at the last look, usable or not.
+    first_cpu: CpuId,
+    /// The address of its table, if that was running then.
     table: Option<u64>,
     enabled: OwnedBits,
 }
 
 impl Package {
-    /// Runs on one of its CPUs.
-    fn update(&mut self, processor: &dyn CpuOps, wanted: bool) -> Result<bool> {
-        let pointer = processor.read_msr(FEEDBACK_PTR)?;
+    /// Says whether its table runs. Only a change needs another CPU than `reader`.
+    fn update(&mut self, processor: &dyn CpuOps, reader: CpuId, wanted: bool) -> Result<bool> {
+        let read = || [FEEDBACK_PTR, FEEDBACK_CONFIG].map(|register| processor.read_msr(register));
+        let [pointer, config] = cpu::run_on(reader, read)?;
+        let (pointer, config) = (pointer?, config?);
         // A stopped table stays so. Had Corral started it, it could not tell whether `intel_hfi`
         // has come to need it since, and so whether to stop it again.
-        let is_running =
-            pointer & POINTER_VALID != 0 && processor.read_msr(FEEDBACK_CONFIG)? & FEEDBACK_ON != 0;
+        let is_running = pointer & POINTER_VALID != 0 && config & FEEDBACK_ON != 0;
         self.table = is_running.then_some(pointer & !POINTER_FLAGS);
-        if wanted && is_running {
-            self.enabled.set(processor, FEEDBACK_CONFIG, CLASSES_ON)?;
+        if wanted && is_running && config & CLASSES_ON == 0 {
+            cpu::run_on(self.first_cpu, || {
+                self.enabled.set(processor, FEEDBACK_CONFIG, CLASSES_ON)
+            })??;
         }
         Ok(is_running)
     }
@@ -117,20 +124,26 @@ impl ThreadDirector {
         self.is_on
     }
 
-    /// Looks for the tables of the `packages` that have `usable` CPUs, and has classes on there if
+    /// Looks for the tables of the packages that have `usable` CPUs, and has classes on there if
     /// `wanted`, and nowhere else.
     ///
     /// Call this before a CPU goes offline, and regularly: nothing says when a bit is cleared.
-    pub(super) fn update(&mut self, packages: &[Group], usable: &CpuSet, wanted: bool) -> Result {
+    pub(super) fn update(&mut self, topology: &Topology, usable: &CpuSet, wanted: bool) -> Result {
         if self.processor.table_layout.is_err() {
             return Ok(());
         }
+        let packages = &topology.packages;
         let reserved = self.packages.reserve(packages.len(), GFP_KERNEL);
         reserved.inspect_err(|_| self.turn_off())?;
         let packages = || packages.iter().filter(|group| group.cpus.overlaps(usable));
         let mut conflict = None;
         for group in packages() {
-            match self.update_package(group, usable, wanted && conflict.is_none()) {
+            match self.update_package(
+                group,
+                &topology.online,
+                usable,
+                wanted && conflict.is_none(),
+            ) {
                 Ok(true) => {}
                 Ok(false) => conflict = conflict.or(Some(NO_TABLE)),
                 Err(_) => conflict = conflict.or(Some(REFUSED)),
@@ -155,29 +168,39 @@ impl ThreadDirector {
         for package in &mut self.packages {
             if package.enabled.0 != 0 && is_unwanted(package.socket) {
                 // A package is cleared before the last of its CPUs goes offline.
-                let _ = cpu::run_on(package.cpu, || package.enabled.clear(ops, FEEDBACK_CONFIG));
+                let _ = cpu::run_on(package.first_cpu, || {
+                    package.enabled.clear(ops, FEEDBACK_CONFIG)
+                });
             }
         }
     }
 
-    fn update_package(&mut self, group: &Group, usable: &CpuSet, wanted: bool) -> Result<bool> {
+    fn update_package(
+        &mut self,
+        group: &Group,
+        online: &CpuSet,
+        usable: &CpuSet,
+        wanted: bool,
+    ) -> Result<bool> {
         // The caller's own CPU needs no interrupt.
         let here = CpuId::current();
-        let cpu = cpu_ids(&(group.cpus & *usable)).min_by_key(|&id| id != here);
-        let (cpu, socket) = (cpu.ok_or(ENODEV)?, group.location.socket);
+        let reader = cpu_ids(&(group.cpus & *usable)).min_by_key(|&id| id != here);
+        let (reader, socket) = (reader.ok_or(ENODEV)?, group.location.socket);
+        let is_in_package = |id: &CpuId| cpu::topology(*id).map(|place| place.socket) == socket;
+        let first_cpu = cpu_ids(online).find(is_in_package).ok_or(ENODEV)?;
         let is_same = |package: &Package| package.socket == socket;
         if !self.packages.iter().any(is_same) {
             self.packages.push_within_capacity(Package {
                 socket,
-                cpu,
+                first_cpu,
                 table: None,
                 enabled: OwnedBits::default(),
             })?;
         }
         let package = self.packages.iter_mut().find(|known| is_same(known));
         let (package, ops) = (package.ok_or(ENODEV)?, &*self.processor.ops);
-        package.cpu = cpu;
-        cpu::run_on(cpu, || package.update(ops, wanted))?
+        package.first_cpu = first_cpu;
+        package.update(ops, reader, wanted)
     }
 
     /// Each class's best score among the big CPUs, and among the others. While the processor keeps

@@ -50,12 +50,20 @@ pub(crate) struct Perf {
     cpus: PerCpu<RawSpinLock<CpuState>>,
     /// `None` while memory is too short to ask perf.
     #[pin]
-    has_counters: Published<Option<bool>>,
+    support: Published<Option<Support>>,
     must_ask: AtomicFlag,
     /// The calls of [`Perf::close`] that are under way.
     closing: Atomic<u32>,
     /// The serial number of each slot's [`SampleShape`], or 0.
     serials: PerSlot<Atomic<u64>>,
+}
+
+/// What perf can count.
+#[derive(Clone, Copy)]
+enum Support {
+    Nothing,
+    NoMisses,
+    Misses,
 }
 
 /// What the plugin in one slot wants counted. It is a copy, and so can outlive the plugin's module.
@@ -100,7 +108,7 @@ impl Perf {
             machine,
             demands <- new_spinlock!(PerSlot::<Demand>::default()),
             cpus: PerCpu::new(cpu_state)?,
-            has_counters <- Published::new(None),
+            support <- Published::new(None),
             must_ask: AtomicFlag::new(false),
             closing: Atomic::new(0),
             serials: PluginSlot::ALL.map(|_| Atomic::new(0)),
@@ -166,10 +174,18 @@ impl Perf {
     }
 
     pub(super) fn unavailable_reason(&self) -> Option<&'static str> {
-        match self.has_counters.get() {
-            Some(true) => None,
-            Some(false) => Some("perf has no hardware counters here"),
+        match self.support.get() {
+            Some(Support::Nothing) => Some("perf has no hardware counters here"),
+            Some(_) => None,
             None => Some("memory is too short to ask perf"),
+        }
+    }
+
+    /// Why [`PerfEvent::CacheMisses`] cannot be counted, if it cannot.
+    pub(crate) fn misses_unavailable_reason(&self) -> Option<&'static str> {
+        match self.support.get() {
+            Some(Support::NoMisses) => Some("the processor has no event for L3 misses"),
+            _ => self.unavailable_reason(),
         }
     }
 
@@ -185,16 +201,31 @@ impl Perf {
         if !(self.must_ask.xchg(false, Relaxed) || is_requested) {
             return;
         }
-        let topology = self.machine.topology();
-        let cpu = cpu_ids(&self.machine.usable().non_empty().unwrap_or(topology.online)).next();
-        match cpu.ok_or(ENODEV).and_then(perf::Counter::pmu_of) {
+        match self.find_support() {
             // That says nothing about the hardware, and leaves the last answer standing.
             Err(error) if error == ENOMEM => {
                 self.must_ask.store(true, Relaxed);
                 self.tasks.deferred.setup_out_of_memory();
             }
-            pmu => _ = self.has_counters.replace(Some(pmu.is_ok())),
+            support => {
+                _ = self
+                    .support
+                    .replace(support.ok().or(Some(Support::Nothing)))
+            }
         }
+    }
+
+    fn find_support(&self) -> Result<Support> {
+        let (topology, processor) = (self.machine.topology(), self.machine.processor());
+        let cpus = self.machine.usable().non_empty().unwrap_or(topology.online);
+        let id = cpu_ids(&cpus).next().ok_or(ENODEV)?;
+        perf::Counter::pmu_of(id)?;
+        // A hypervisor may hide an event that the model has, so perf is asked for it.
+        let core = topology.core(Cpu::new(id.as_u32()).ok_or(ENODEV)?);
+        if Channel::open(PerfEvent::CacheMisses, &processor, core, id)?.is_missing() {
+            return Ok(Support::NoMisses);
+        }
+        Ok(Support::Misses)
     }
 
     pub(super) fn update(&self, has_director: bool) {

@@ -258,18 +258,11 @@ impl Rdt {
                 }
                 throttling => throttling.err(),
             },
-            Facilities::CACHE_MONITORING => match capabilities.monitoring {
-                Ok(monitoring) if !monitoring.occupancy => {
-                    Some("the processor does not monitor occupancy")
-                }
-                monitoring => monitoring.err(),
-            },
-            _ => match capabilities.monitoring {
-                Ok(monitoring) if monitoring.traffic_bits.is_none() => {
-                    Some("the processor does not monitor memory traffic")
-                }
-                monitoring => monitoring.err(),
-            },
+            Facilities::CACHE_MONITORING => {
+                let monitoring = capabilities.monitoring;
+                monitoring.and_then(|monitoring| monitoring.occupancy).err()
+            }
+            _ => self.state.lock().processor.traffic_monitoring().err(),
         }
     }
 

@@ -205,7 +205,9 @@ impl Activation {
     ) -> policy::Result<(&'a mut KBox<dyn Instance>, KBox<View>)> {
         let out_of_memory = |_| policy::Error::OutOfMemory;
         let sources = &self.enforcer.sources;
-        sources.hardware.require(self.plugin.needs)?;
+        sources
+            .hardware
+            .require(self.plugin.needs, &self.plugin.counting)?;
         let mut view = empty_view().map_err(out_of_memory)?;
         view.now_ns = now_ns();
         ViewKeeper::new(sources.clone(), None, false)

@@ -96,7 +96,7 @@ impl Decisions<'_> {
             match self.observe(core::mem::take(&mut is_first) || is_renewed) {
                 Err(_) => counters.bump(Counter::FailedAllocations),
                 Ok(_) if !self.view.facilities.contains(plugin.needs) => {
-                    hardware.require(plugin.needs)?
+                    hardware.require(plugin.needs, &plugin.counting)?
                 }
                 Ok(dropped) => match self.decide(dropped) {
                     // The slot may have another holder by now.

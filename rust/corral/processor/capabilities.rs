@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What CPUID says about Intel RDT and AMD PQoS.
+//! What CPUID says about Intel RDT and AMD PQoS, and what Linux makes of that.
 
-use super::leaves::{bit, Leaves, Vendor, EXTENDED};
+use super::{
+    leaves::{bit, Leaves, Vendor, EXTENDED},
+    options::Switch,
+    CacheEvents, RdtOptions, TrafficCorrection,
+};
+use core::num::NonZeroU32;
 use corral_policy::WayMask;
 
 /// The size of the smallest block of per-class registers.
@@ -21,22 +26,8 @@ pub struct Capabilities {
     pub monitoring: Result<Monitoring, &'static str>,
     /// How to count accesses and misses.
     pub cache_events: CacheEvents,
-}
-
-/// The events that count a core's accesses to the L3 and its misses there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CacheEvents {
-    /// perf's generic ones.
-    Generic,
-    /// On AMD those count the L2. These raw ones count fills from beyond it, and from memory.
-    Raw {
-        /// The accesses.
-        references: u64,
-        /// The misses.
-        misses: u64,
-    },
-    /// There are none.
-    Missing,
+    /// The NUMA nodes into which Sub-NUMA clustering divides each L3, or 1.
+    pub nodes_per_cache: NonZeroU32,
 }
 
 /// The shape of the way masks.
@@ -76,14 +67,36 @@ pub enum Throttling {
 /// The shape of the monitors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Monitoring {
-    /// The RMIDs, with the default 0.
+    /// The RMIDs that a thread can be given, with the default 0.
     pub monitors: u32,
+    /// The nodes of one L3 that each have their own counters for those.
+    pub nodes: NonZeroU32,
     /// The bytes that one count stands for.
     pub unit_bytes: u32,
     /// Whether occupancy can be read.
-    pub occupancy: bool,
+    pub occupancy: Result<(), &'static str>,
     /// The bits after which the count of all traffic wraps, if that can be read.
-    pub traffic_bits: Option<u32>,
+    pub traffic_bits: Result<u32, &'static str>,
+    /// For a processor that miscounts traffic.
+    pub correction: Option<TrafficCorrection>,
+    /// Whether it has AMD's mode in which only RMIDs that were assigned a counter count traffic.
+    pub has_abmc: bool,
+}
+
+impl Monitoring {
+    /// The RMID to read for what threads with `rmid` have done on the NUMA node `node`.
+    pub fn physical_rmid(&self, rmid: u32, node: u32) -> u32 {
+        rmid + node % self.nodes * self.monitors
+    }
+
+    /// The bytes that `units` on the traffic counter of `rmid` stand for.
+    pub fn traffic_bytes(&self, rmid: u32, units: u64) -> u64 {
+        let bytes = units.saturating_mul(self.unit_bytes.into());
+        match self.correction {
+            Some(correction) if rmid > correction.last_exact_rmid => correction.factor.of(bytes),
+            _ => bytes,
+        }
+    }
 }
 
 fn classes(highest: u32) -> u32 {
@@ -92,18 +105,34 @@ fn classes(highest: u32) -> u32 {
 
 impl Capabilities {
     /// Asks `cpuid`, which takes a leaf and a subleaf.
-    pub fn decode(cpuid: &dyn Fn(u32, u32) -> [u32; 4]) -> Self {
+    pub fn decode(
+        cpuid: &dyn Fn(u32, u32) -> [u32; 4],
+        options: RdtOptions,
+        nodes_per_package: u32,
+    ) -> Self {
         let leaves = Leaves::new(cpuid);
-        let allocation = leaves.allocation();
-        let throttling = leaves.throttling().and_then(|throttling| match allocation {
-            Ok(_) => Ok(throttling),
-            Err(_) => Err("caps come with masks, and the processor has no cache allocation"),
+        let is_allowed = options.l3cat.allows(leaves.allocation_erratum());
+        let allocation = leaves
+            .allocation()
+            .and_then(|shape| is_allowed.and(Ok(shape)));
+        let throttling = leaves.throttling().and_then(|throttling| {
+            options.mba.allows(None)?;
+            allocation.or(Err(
+                "caps come with masks, and cache allocation is unavailable",
+            ))?;
+            Ok(throttling)
         });
+        // An Intel package has one L3, while an AMD L3 is always within one node.
+        let nodes_per_cache = match (leaves.vendor, NonZeroU32::new(nodes_per_package)) {
+            (Vendor::Intel, Some(nodes)) => nodes,
+            _ => NonZeroU32::MIN,
+        };
         Self {
             allocation,
             throttling,
-            monitoring: leaves.monitoring(),
+            monitoring: leaves.monitoring(options, nodes_per_cache),
             cache_events: leaves.cache_events(),
+            nodes_per_cache,
         }
     }
 }
@@ -155,24 +184,14 @@ impl Leaves<'_> {
         }
     }
 
-    fn cache_events(&self) -> CacheEvents {
-        let [signature, ..] = self.get(1, 0);
-        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        let model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
-        let raw = |references, misses| CacheEvents::Raw { references, misses };
-        match (self.vendor, family, model) {
-            (Vendor::Intel, ..) => CacheEvents::Generic,
-            // Zen 2 counts only the fills that were demanded.
-            (Vendor::Amd, 0x17, 0x30..) => raw(0x5a43, 0x4843),
-            (Vendor::Amd, 0x19.., _) => raw(0x5e44, 0x4844),
-            _ => CacheEvents::Missing,
-        }
-    }
-
-    fn monitoring(&self) -> Result<Monitoring, &'static str> {
+    fn monitoring(
+        &self,
+        options: RdtOptions,
+        nodes: NonZeroU32,
+    ) -> Result<Monitoring, &'static str> {
         let [eax, unit_bytes, highest, events] = self.get(0xf, 1);
         let present = bit(self.get(7, 0)[1], 12) && bit(self.get(0xf, 0)[3], 1);
-        if !present || highest == 0 || unit_bytes == 0 {
+        if !present || highest < nodes.get() || unit_bytes < nodes.get() {
             return Err("the processor has no L3 cache monitoring");
         }
         let extra_bits = match (eax & 0xff, self.vendor) {
@@ -181,11 +200,29 @@ impl Leaves<'_> {
             (39.., _) => 0,
             (stated, _) => stated,
         };
+        let event = |number, switch: Switch, absent| {
+            bit(events, number).then_some(()).ok_or(absent)?;
+            switch.allows(self.monitoring_erratum())
+        };
+        let occupancy = event(0, options.cmt, "the processor does not monitor occupancy");
+        let traffic = event(
+            1,
+            options.mbmtotal,
+            "the processor does not monitor memory traffic",
+        );
+        traffic.or(occupancy)?;
+        if nodes.get() > 1 && !self.can_share_rmids(nodes.get()) {
+            return Err("its L3 spans NUMA nodes, and Linux cannot monitor this model then");
+        }
+        let rmids = highest.min(MAX_MONITORS - 1) + 1;
         Ok(Monitoring {
-            monitors: highest.min(MAX_MONITORS - 1) + 1,
-            unit_bytes,
-            occupancy: bit(events, 0),
-            traffic_bits: bit(events, 1).then_some(24 + extra_bits),
+            monitors: rmids / nodes,
+            nodes,
+            unit_bytes: unit_bytes / nodes,
+            occupancy,
+            traffic_bits: traffic.and(Ok(24 + extra_bits)),
+            correction: self.traffic_correction(rmids),
+            has_abmc: self.vendor != Vendor::Intel && bit(self.get(EXTENDED + 0x20, 0)[1], 5),
         })
     }
 }

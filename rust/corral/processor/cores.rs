@@ -2,7 +2,7 @@
 
 //! Which cores are big, small and slow.
 
-use super::leaves::{bit, Leaves, Vendor, EXTENDED};
+use super::leaves::{bit, Leaves, Vendor, Zen, EXTENDED};
 use corral_policy::{Cpu, CpuSet};
 
 /// What a core is built for, the fastest first.
@@ -25,6 +25,12 @@ pub struct StallEvents {
     pub backend: u64,
 }
 
+/// `de_no_dispatch_per_slot`. From Zen 2 on, perf has no generic event for the back end.
+const ZEN4_STALLS: StallEvents = StallEvents {
+    frontend: 0x1_0000_01a0,
+    backend: 0x1_0000_1ea0,
+};
+
 /// What CPUID says about the core that it runs on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Core {
@@ -44,7 +50,10 @@ impl Core {
         let leaves = Leaves::new(cpuid);
         let (design, stall_events) = match leaves.vendor {
             Vendor::Intel => intel(leaves.get(0x1a, 0)[0]).unzip(),
-            _ => (amd(leaves.get(EXTENDED + 0x26, 0)), None),
+            _ => (
+                amd(leaves.get(EXTENDED + 0x26, 0)),
+                (leaves.zen() >= Some(Zen::Four)).then_some(ZEN4_STALLS),
+            ),
         };
         Self {
             design,

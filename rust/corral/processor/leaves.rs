@@ -11,6 +11,15 @@ pub(super) enum Vendor {
     Hygon,
 }
 
+/// The generations of AMD's cores whose events differ.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Zen {
+    Two,
+    Three,
+    Four,
+    FiveOrLater,
+}
+
 pub(super) struct Leaves<'a> {
     cpuid: &'a dyn Fn(u32, u32) -> [u32; 4],
     pub(super) vendor: Vendor,
@@ -36,6 +45,33 @@ impl<'a> Leaves<'a> {
             return [0; 4];
         }
         (self.cpuid)(leaf, subleaf)
+    }
+
+    fn family_and_model(&self) -> (u32, u32) {
+        let [signature, ..] = self.get(1, 0);
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        (family, (signature >> 4 & 0xf) | (signature >> 12 & 0xf0))
+    }
+
+    pub(super) fn stepping(&self) -> u32 {
+        self.get(1, 0)[0] & 0xf
+    }
+
+    /// The model number of an Intel processor of family 6.
+    pub(super) fn intel_model(&self) -> Option<u32> {
+        let (family, model) = self.family_and_model();
+        (self.vendor == Vendor::Intel && family == 6).then_some(model)
+    }
+
+    /// `None` for Zen 1, for earlier cores and for other vendors.
+    pub(super) fn zen(&self) -> Option<Zen> {
+        match (self.vendor, self.family_and_model()) {
+            (Vendor::Amd, (0x17, 0x30..=0x4f | 0x60..)) => Some(Zen::Two),
+            (Vendor::Amd, (0x19, 0..=0xf | 0x20..=0x5f)) => Some(Zen::Three),
+            (Vendor::Amd, (0x19, _)) => Some(Zen::Four),
+            (Vendor::Amd, (0x1a.., _)) => Some(Zen::FiveOrLater),
+            _ => None,
+        }
     }
 
     pub(super) fn l3_bytes(&self) -> Option<u64> {

@@ -11,6 +11,8 @@ pub(crate) const PQR_ASSOC: u32 = 0xc8f;
 pub(crate) const L3_MASK_0: u32 = 0xc90;
 pub(crate) const DELAY_0: u32 = 0xd50;
 pub(crate) const LIMIT_0: u32 = 0xc000_0200;
+pub(crate) const RMID_SNC_CONFIG: u32 = 0xca0;
+pub(crate) const L3_QOS_EXT_CFG: u32 = 0xc000_03ff;
 
 pub(crate) const FEEDBACK_PTR: u32 = 0x17d0;
 pub(crate) const FEEDBACK_CONFIG: u32 = 0x17d1;

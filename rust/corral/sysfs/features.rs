@@ -3,7 +3,7 @@
 //! `features/`: which hardware facilities plugins can rely on.
 
 use super::{add_value, served};
-use crate::framework::Framework;
+use crate::{framework::Framework, hardware::CACHE_MISSES};
 use core::fmt::Write;
 use corral_policy::Facilities;
 use kernel::{prelude::*, static_lock_class, sync::Arc};
@@ -30,10 +30,16 @@ fn core_types(framework: &Framework, out: &mut (dyn Write + Send)) -> Result {
     show(out, reason, framework.machine.is_modelled())
 }
 
+fn cache_misses(framework: &Framework, out: &mut (dyn Write + Send)) -> Result {
+    let reason = framework.hardware.perf.misses_unavailable_reason();
+    show(out, reason, framework.machine.is_modelled())
+}
+
 pub(super) fn directory(root: &Directory, framework: &Arc<Framework>) -> Result<Directory> {
     let mut directory = root.child(c"features", static_lock_class!())?;
     add_value(&mut directory, framework, "cache_topology", cache_topology)?;
     add_value(&mut directory, framework, "core_types", core_types)?;
+    add_value(&mut directory, framework, CACHE_MISSES, cache_misses)?;
     for (facility, name) in Facilities::NAMED {
         let show = served(move |framework, out| {
             if facility == Facilities::THREAD_DIRECTOR {

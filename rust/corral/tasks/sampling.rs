@@ -10,6 +10,10 @@ use corral_policy::{CoreType, Fixed, Length, PerfEvent, Sample, ThreadId, Window
 use kernel::{alloc::Flags, prelude::*};
 use kernel_ext::perf::Reading;
 
+/// With more events than counters, perf rotates them by one at about every tick. A sample is
+/// stretched up to this length until each of its events has had a turn.
+const MAX_ROTATION_NS: u64 = 100_000_000;
+
 /// What one activation of a plugin counts.
 #[derive(Clone, Copy)]
 pub(crate) struct SampleShape {
@@ -114,13 +118,14 @@ impl Sampling {
         if let Some(ticks) = class.and_then(|class| open.ticks.get_mut(class)) {
             *ticks = ticks.saturating_add(1);
         }
-        let mut instructions = None;
+        let (mut instructions, mut all_have_run) = (None, true);
         for (total, counted) in open.totals.iter_mut().zip(delta.counts) {
             let Some((event, added)) = counted else {
                 continue;
             };
             total.count = total.count.saturating_add(added.count);
             total.running_ns = total.running_ns.saturating_add(added.running_ns);
+            all_have_run &= total.running_ns > 0;
             if event == PerfEvent::Instructions {
                 instructions = scaled(*total, open.run_time_ns);
             }
@@ -129,7 +134,7 @@ impl Sampling {
             Length::RunTimeNs(ns) => open.run_time_ns >= ns,
             Length::Instructions(count) => instructions.unwrap_or(open.run_time_ns) >= count,
         };
-        if !is_finished {
+        if !is_finished || (!all_have_run && open.run_time_ns < MAX_ROTATION_NS) {
             return None;
         }
 

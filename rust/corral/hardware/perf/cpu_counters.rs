@@ -6,12 +6,12 @@
 
 use crate::{
     hardware::director::Classifier,
-    processor::{CacheEvents, Core, CpuInfo},
+    processor::{CacheEvents, Core, CpuInfo, MAX_PARTS},
     slot::{PerSlot, PluginSlot},
     tasks::Delta,
 };
 use core::mem;
-use corral_policy::{CoreType, PerfEvent, Sample, Sensors, ThreadId};
+use corral_policy::{CoreType, Fixed, PerfEvent, Sample, Sensors, ThreadId};
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 use kernel_ext::perf::{self, Counter, Event, Reading};
 
@@ -75,41 +75,81 @@ pub(crate) struct CpuCounters {
 
 pub(super) struct Channel {
     event: PerfEvent,
-    /// `None` if the PMU does not have the event.
-    counter: Option<Counter>,
+    /// The counters that add up to it; none if the PMU lacks one of them.
+    parts: KVec<Part>,
     /// Since when no plugin has wanted it.
     unread_since_ns: Option<u64>,
-    total: Reading,
     delta: Reading,
 }
 
-/// What the PMU of `core` calls `event`. That depends on what the core is, not on `big_cpus`.
-fn translate(event: PerfEvent, processor: &CpuInfo, core: Core) -> Option<Event> {
-    let cache = match processor.capabilities.cache_events {
-        CacheEvents::Generic => Some((Event::Generic(2), Event::Generic(3))),
-        CacheEvents::Raw { references, misses } => {
-            Some((Event::Raw(references), Event::Raw(misses)))
-        }
-        CacheEvents::Missing => None,
+struct Part {
+    counter: Counter,
+    total: Reading,
+}
+
+/// The events of the PMU of `core` that add up to `event`. That depends on what the core is, not on
+/// `big_cpus`.
+fn translate(event: PerfEvent, processor: &CpuInfo, core: Core) -> [Option<Event>; MAX_PARTS] {
+    let one = |event| core::array::from_fn(|index| (index == 0).then_some(event));
+    let sum =
+        |codes: &[u64]| core::array::from_fn(|index| codes.get(index).copied().map(Event::Raw));
+    let (references, misses) = match processor.capabilities.cache_events {
+        CacheEvents::Generic => (one(Event::Generic(2)), one(Event::Generic(3))),
+        CacheEvents::Raw { references, misses } => (sum(references), sum(misses)),
+        CacheEvents::Missing => Default::default(),
     };
     let (frontend, backend) = match core.stall_events {
         Some(raw) => (Event::Raw(raw.frontend), Event::Raw(raw.backend)),
         None => (Event::Generic(7), Event::Generic(8)),
     };
-    Some(match event {
-        PerfEvent::Cycles => Event::Generic(0),
-        PerfEvent::Instructions => Event::Generic(1),
-        PerfEvent::CacheReferences => cache?.0,
-        PerfEvent::CacheMisses => cache?.1,
-        PerfEvent::Branches => Event::Generic(4),
-        PerfEvent::BranchMisses => Event::Generic(5),
+    match event {
+        PerfEvent::Cycles => one(Event::Generic(0)),
+        PerfEvent::Instructions => one(Event::Generic(1)),
+        PerfEvent::CacheReferences => references,
+        PerfEvent::CacheMisses => misses,
+        PerfEvent::Branches => one(Event::Generic(4)),
+        PerfEvent::BranchMisses => one(Event::Generic(5)),
         // The L1's reads. Perf knows their code on each type of core.
-        PerfEvent::L1Loads => Event::Cache(0),
-        PerfEvent::FrontendStalls => frontend,
-        PerfEvent::BackendStalls => backend,
-        PerfEvent::Raw(number) => Event::Raw(number),
-        _ => return None,
-    })
+        PerfEvent::L1Loads => one(Event::Cache(0)),
+        PerfEvent::FrontendStalls => one(frontend),
+        PerfEvent::BackendStalls => one(backend),
+        PerfEvent::Raw(number) => one(Event::Raw(number)),
+        _ => Default::default(),
+    }
+}
+
+/// The sum of two counts, over the shorter of their times on a counter.
+///
+/// Perf rotates events in the order in which they were opened, so those of one channel mostly have
+/// their turns together.
+fn add_up(one: Reading, other: Reading) -> Reading {
+    let running_ns = one.running_ns.min(other.running_ns);
+    let count = |part: Reading| {
+        if part.running_ns == running_ns {
+            part.count
+        } else {
+            Fixed::ratio(running_ns, part.running_ns).of(part.count)
+        }
+    };
+    Reading {
+        count: if running_ns == 0 {
+            0
+        } else {
+            count(one).saturating_add(count(other))
+        },
+        running_ns,
+    }
+}
+
+impl Part {
+    /// What it has counted since the last call.
+    fn read(&mut self, now_ns: u64) -> Reading {
+        let before = mem::replace(&mut self.total, self.counter.read(now_ns));
+        Reading {
+            count: self.total.count.saturating_sub(before.count),
+            running_ns: self.total.running_ns.saturating_sub(before.running_ns),
+        }
+    }
 }
 
 impl Channel {
@@ -120,23 +160,34 @@ impl Channel {
         core: Core,
         cpu: CpuId,
     ) -> Result<Self> {
-        let translated = translate(event, processor, core);
-        let counter = match translated.map(|event| Counter::open(cpu, event)) {
-            Some(Err(error)) if error == ENOMEM => return Err(error),
-            counter => counter.and_then(Result::ok),
-        };
+        let mut parts = KVec::new();
+        for part in translate(event, processor, core).into_iter().flatten() {
+            let total = Reading::default();
+            match Counter::open(cpu, part) {
+                Ok(counter) => parts.push(Part { counter, total }, GFP_KERNEL)?,
+                Err(error) if error == ENOMEM => return Err(error),
+                Err(_) => {
+                    parts.clear();
+                    break;
+                }
+            }
+        }
         Ok(Self {
             event,
-            counter,
+            parts,
             // Until `configure` routes it.
             unread_since_ns: Some(0),
-            total: Reading::default(),
             delta: Reading::default(),
         })
     }
 
     pub(super) fn is_missing(&self) -> bool {
-        self.counter.is_none()
+        self.parts.is_empty()
+    }
+
+    /// The last delta, if the channel is being read.
+    fn delta(&self) -> Option<Reading> {
+        (!self.is_missing() && self.unread_since_ns.is_none()).then_some(self.delta)
     }
 }
 
@@ -246,14 +297,10 @@ impl CpuCounters {
         self.delta_ns = now_ns.saturating_sub(mem::replace(&mut self.read_ns, now_ns));
         self.class = None;
         for channel in &mut self.channels {
-            let (Some(counter), None) = (&channel.counter, channel.unread_since_ns) else {
-                continue;
-            };
-            let before = mem::replace(&mut channel.total, counter.read(now_ns));
-            channel.delta = Reading {
-                count: channel.total.count.saturating_sub(before.count),
-                running_ns: channel.total.running_ns.saturating_sub(before.running_ns),
-            };
+            if channel.unread_since_ns.is_none() {
+                let deltas = channel.parts.iter_mut().map(|part| part.read(now_ns));
+                channel.delta = deltas.reduce(add_up).unwrap_or_default();
+            }
         }
         mem::replace(&mut self.running, next) == previous && previous.is_some()
     }
@@ -278,7 +325,7 @@ impl CpuCounters {
         let routes = routes.filter(|_| config.serial == serial)?;
         let counts = routes.iter().map(|route| {
             let channel = self.channels.get(usize::from((*route)?))?;
-            Some((channel.event, channel.delta))
+            Some((channel.event, channel.delta()?))
         });
         Some(Delta {
             core_type: self.core_type,
@@ -290,7 +337,9 @@ impl CpuCounters {
 
     /// What the last delta added to `event`, if that is being counted.
     pub(crate) fn delta_of(&self, event: PerfEvent) -> Option<Reading> {
-        let channel = self.channels.iter().find(|open| open.event == event)?;
-        (channel.counter.is_some() && channel.unread_since_ns.is_none()).then_some(channel.delta)
+        self.channels
+            .iter()
+            .find(|open| open.event == event)?
+            .delta()
     }
 }

@@ -114,7 +114,7 @@ impl Monitored {
 
 impl Usage {
     fn read(&mut self, group: &RdtGroup, interval: &Interval<'_>) {
-        let rmid = group.rmid.load(Relaxed) as usize;
+        let rmid = group.rmid.load(Relaxed);
         let (traffic_bytes, miss_bytes) = take_traffic(group);
         let traffic_bytes = traffic_bytes.filter(|_| interval.monitors_traffic && rmid != 0);
         let mbps =
@@ -124,7 +124,7 @@ impl Usage {
         self.is_active = group.ran.xchg(false, Relaxed);
 
         let caches = interval.caches.iter();
-        let monitors = caches.filter_map(|cache| cache.domain.monitors.get(rmid));
+        let monitors = caches.flat_map(|cache| cache.domain.monitors(rmid));
         let held = monitors.filter_map(|monitor| {
             let monitor = monitor.reading.lock();
             let is_fresh = interval.now_ns.saturating_sub(monitor.read_ns) < STALE_NS;
@@ -232,11 +232,10 @@ impl State {
     }
 
     fn read_groups(&mut self, now_ns: u64, elapsed_ns: u64) {
-        let monitoring = self.processor.capabilities.monitoring;
         let partitions = self.partitions.as_ref();
         let interval = Interval {
             caches: partitions.map_or(&[], |partitions| &partitions.caches),
-            monitors_traffic: monitoring.is_ok_and(|monitoring| monitoring.traffic_bits.is_some()),
+            monitors_traffic: partitions.is_some() && self.processor.traffic_monitoring().is_ok(),
             now_ns,
             elapsed_ns,
         };
@@ -313,7 +312,7 @@ impl State {
                 break;
             };
             for cache in &partitions.caches {
-                if let Some(reused) = cache.domain.monitors.get(rmid as usize) {
+                for reused in cache.domain.monitors(rmid) {
                     *reused.reading.lock() = Reading::default();
                 }
             }

@@ -75,10 +75,9 @@ impl Rdt {
         for cache in &topology.caches {
             let (id, cpus) = (Topology::cache_id(cache), cache.cpus & usable);
             if !partitions.caches.iter().any(|known| known.domain.id == id) {
-                let monitoring = processor.capabilities.monitoring;
-                let rmids = monitoring.map_or(0, |monitoring| monitoring.monitors);
+                let monitoring = processor.capabilities.monitoring.ok();
                 let partition = Partition {
-                    domain: Domain::new(id, partitions.caches.len(), rmids)?,
+                    domain: Domain::new(id, partitions.caches.len(), monitoring)?,
                     classes: Classes::new(processor)?,
                 };
                 partitions.caches.push(partition, GFP_KERNEL)?;

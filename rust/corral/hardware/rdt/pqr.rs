@@ -6,7 +6,10 @@
 //! are closed, no register is touched and all are as after a reset.
 
 use super::registers::Class;
-use crate::{processor::CpuInfo, tasks::RdtGroup};
+use crate::{
+    processor::{CpuInfo, Monitoring},
+    tasks::RdtGroup,
+};
 use corral_policy::CacheId;
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
@@ -25,11 +28,12 @@ pub(super) struct Domain {
     pub(super) index: usize,
     /// A bit for each class that may differ from the default.
     dirty: Atomic<u64>,
-    /// Indexed by RMID.
-    pub(super) monitors: Pin<KVBox<[Monitor]>>,
+    monitoring: Option<Monitoring>,
+    /// Indexed by physical RMID.
+    monitors: Pin<KVBox<[Monitor]>>,
 }
 
-/// One RMID on one cache.
+/// One RMID on one node of one cache.
 #[pin_data]
 pub(super) struct Monitor {
     #[pin]
@@ -44,7 +48,12 @@ pub(super) struct Reading {
 }
 
 impl Domain {
-    pub(super) fn new(id: CacheId, index: usize, rmids: u32) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        id: CacheId,
+        index: usize,
+        monitoring: Option<Monitoring>,
+    ) -> Result<Arc<Self>> {
+        let rmids = monitoring.map_or(0, |monitoring| monitoring.monitors * monitoring.nodes.get());
         let monitor = |_| {
             try_pin_init!(Monitor {
                 reading <- new_raw_spinlock!(Reading::default(), c"corral::Monitor"),
@@ -55,15 +64,32 @@ impl Domain {
             id,
             index,
             dirty: Atomic::new(0),
+            monitoring,
             monitors,
         };
         Ok(Arc::new(domain, GFP_KERNEL)?)
+    }
+
+    /// The monitor of `rmid` on `node`, with its physical RMID. The default RMID has none.
+    fn monitor(&self, rmid: u32, node: u32) -> Option<(u32, &Monitor)> {
+        let physical = self.monitoring?.physical_rmid(rmid, node);
+        (rmid != 0).then_some((physical, self.monitors.get(physical as usize)?))
+    }
+
+    /// The monitors of `rmid` on all nodes of the cache.
+    pub(super) fn monitors(&self, rmid: u32) -> impl Iterator<Item = &Monitor> {
+        let nodes = self
+            .monitoring
+            .map_or(0, |monitoring| monitoring.nodes.get());
+        (0..nodes).filter_map(move |node| Some(self.monitor(rmid, node)?.1))
     }
 }
 
 struct PqrState {
     processor: Arc<CpuInfo>,
     domain: Arc<Domain>,
+    /// The CPU's NUMA node.
+    node: u32,
     is_open: bool,
     /// The CLOSID and the RMID in the CPU's register.
     association: (u32, u32),
@@ -117,6 +143,7 @@ impl RdtCpus {
             state.get_or_insert_with(|| PqrState {
                 processor: processor.clone(),
                 domain: domain.clone(),
+                node: processor.ops.node_of(cpu),
                 is_open: !self.yielded.load(Relaxed),
                 association: (0, 0),
             });
@@ -198,7 +225,7 @@ impl RdtCpus {
         written.unwrap_or(Ok(()))
     }
 
-    /// Reads the monitor of `group` on this CPU's cache, if `interval_ns` have passed.
+    /// Reads the monitor of `group` on this CPU's cache and node, if `interval_ns` have passed.
     ///
     /// Doing this on the tick interrupts no other CPU, and sees each wrap of a counter that moves.
     pub(crate) fn read_monitor(&self, group: &RdtGroup, now_ns: u64, interval_ns: u64) {
@@ -214,8 +241,8 @@ impl RdtCpus {
             if let Some(here) = group.domains().get(state.domain.index) {
                 raise(&here.ran);
             }
-            let monitor = state.domain.monitors.get(rmid as usize);
-            let mut monitor = monitor.filter(|_| rmid != 0)?.reading.try_lock()?;
+            let (rmid, monitor) = state.domain.monitor(rmid, state.node)?;
+            let mut monitor = monitor.reading.try_lock()?;
             if now_ns.saturating_sub(monitor.read_ns) < interval_ns {
                 return None;
             }

@@ -3,15 +3,17 @@
 //! The registers of Intel RDT and AMD PQoS. Each method acts on the current CPU or its cache.
 
 use crate::processor::{
-    msr::{DELAY_0, L3_MASK_0, LIMIT_0, PQR_ASSOC, QM_CTR, QM_EVTSEL},
+    msr::{DELAY_0, L3_MASK_0, L3_QOS_EXT_CFG, LIMIT_0, PQR_ASSOC, QM_CTR, QM_EVTSEL},
     CpuInfo, Throttling,
 };
 use corral_policy::WayMask;
-use kernel::prelude::*;
+use kernel::{cpu::CpuId, prelude::*};
+use kernel_ext::cpu;
 
 const OCCUPANCY: u64 = 1;
 const TOTAL_TRAFFIC: u64 = 2;
 const ERROR_OR_UNAVAILABLE: u64 = 3 << 62;
+const ABMC_ON: u64 = 1;
 
 /// The registers of one class of service.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,9 +78,25 @@ impl CpuInfo {
         self.ops.write_msr(PQR_ASSOC, value)
     }
 
+    /// Whether the traffic of every RMID is counted at the moment. The caller may sleep.
+    pub(super) fn traffic_monitoring(&self) -> Result<(), &'static str> {
+        let monitoring = self.capabilities.monitoring?;
+        monitoring.traffic_bits?;
+        // Linux 7.2 turns the mode on at boot, and resctrl can switch it on any kernel. Both do so
+        // on all CPUs.
+        let read = || cpu::run_on(CpuId::current(), || self.ops.read_msr(L3_QOS_EXT_CFG))?;
+        if monitoring.has_abmc && read().is_ok_and(|config| config & ABMC_ON != 0) {
+            return Err(
+                "Linux has turned assignable counters on; booting with rdt=!abmc prevents that",
+            );
+        }
+        Ok(())
+    }
+
+    /// This and the next take a physical RMID; see [`crate::processor::Monitoring::physical_rmid`].
     pub(super) fn occupancy_bytes(&self, rmid: u32) -> Option<u64> {
-        let monitoring = self.capabilities.monitoring.ok();
-        let monitoring = monitoring.filter(|monitoring| monitoring.occupancy)?;
+        let monitoring = self.capabilities.monitoring.ok()?;
+        monitoring.occupancy.ok()?;
         let units = self.read_monitor(rmid, OCCUPANCY)?;
         Some(units.saturating_mul(monitoring.unit_bytes.into()))
     }
@@ -87,10 +105,9 @@ impl CpuInfo {
     /// is unavailable starts again from an unknown count.
     pub(super) fn traffic_bytes(&self, rmid: u32, last: &mut Option<u64>) -> Option<u64> {
         let monitoring = self.capabilities.monitoring.ok()?;
-        let range = (1u64 << monitoring.traffic_bits?) - 1;
+        let range = (1u64 << monitoring.traffic_bits.ok()?) - 1;
         let before = core::mem::replace(last, self.read_monitor(rmid, TOTAL_TRAFFIC));
-        let units = (*last)?.wrapping_sub(before?) & range;
-        Some(units.saturating_mul(monitoring.unit_bytes.into()))
+        Some(monitoring.traffic_bytes(rmid, (*last)?.wrapping_sub(before?) & range))
     }
 
     fn read_monitor(&self, rmid: u32, event: u64) -> Option<u64> {
