@@ -83,11 +83,13 @@ impl Cache {
 
     fn run(&mut self, ns: u64) {
         for (index, core) in self.cores.iter().enumerate() {
-            let Some(monitor) = self.monitors.get_mut(core.rmid as usize) else {
+            let rmid = core.physical_rmid(&self.spec);
+            let Some(monitor) = self.monitors.get_mut(rmid as usize) else {
                 continue;
             };
             monitor.traffic_bytes.add(core.bytes_per_ns(), ns);
-            let fills = |other: &Core| other.rmid == core.rmid && other.tenant.is_some();
+            let fills =
+                |other: &Core| other.physical_rmid(&self.spec) == rmid && other.tenant.is_some();
             if fills(core) && self.cores.iter().position(fills) == Some(index) {
                 let sharers = self.cores.iter().filter(|other| fills(other));
                 monitor.fill(

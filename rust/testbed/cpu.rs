@@ -7,6 +7,7 @@ use crate::{
     spec::{Kind, Spec},
     trace::Window,
 };
+use core::num::NonZeroU64;
 use corral::policy::{Fixed, Profile, Sample};
 use corral_algorithms::contention::Tenant;
 use kernel::sync::Arc;
@@ -24,6 +25,10 @@ impl Total {
     pub(crate) fn add(&mut self, per_ns: Fixed, ns: u64) {
         let gain = u128::from(per_ns.to_bits().unsigned_abs()) * u128::from(ns);
         self.0 = self.0.wrapping_add(gain);
+    }
+
+    pub(crate) fn without(self, part: Self) -> Self {
+        Self(self.0.saturating_sub(part.0))
     }
 
     pub(crate) fn count(self) -> u64 {
@@ -111,6 +116,12 @@ impl Core {
         }
     }
 
+    /// The monitor that counts for it. Each node of a cache has its own share of them.
+    pub(crate) fn physical_rmid(&self, spec: &Spec) -> u32 {
+        let each = spec.rmids / spec.snc;
+        self.rmid.checked_rem(each).unwrap_or(0) + each * spec.node_in_cache(self.cpu)
+    }
+
     /// The profile by which its task shares the L3.
     pub(crate) fn cached(&self) -> Option<&Cached> {
         match &self.progress()?.phase()?.work {
@@ -158,7 +169,8 @@ impl Core {
         let references = (instructions * phase.references_per_instruction).max(misses);
         self.per_ns = Events::ordinary(instructions, cycles, references, misses);
         self.bytes_per_ns = tenant.bandwidth_mbps / threads / thousand;
-        self.occupancy_bytes = (ways / threads).of(spec.way_bytes);
+        self.occupancy_bytes =
+            (ways / threads).of(spec.way_bytes(self.cpu) / NonZeroU64::from(spec.snc));
     }
 
     /// Draws the noise, uniformly, from the bits of `random`.

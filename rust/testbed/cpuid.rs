@@ -4,9 +4,9 @@
 
 use crate::{
     director,
-    registers::{AMD_LIMIT_BITS, INTEL_MAX_DELAY},
+    registers::INTEL_MAX_DELAY,
     spec::{
-        Kind, Spec,
+        Abmc, Kind, Spec,
         Vendor::{Amd, Intel},
     },
 };
@@ -31,9 +31,8 @@ pub(crate) fn answer(spec: &Spec, cpu: u32, leaf: u32, subleaf: u32) -> [u32; 4]
     match (spec.vendor, leaf, subleaf) {
         (Intel, 0, _) => [0x20, word(b"Genu"), word(b"ntel"), word(b"ineI")],
         (Amd, 0, _) => [0x10, word(b"Auth"), word(b"cAMD"), word(b"enti")],
-        // Zen 4.
-        (Amd, 1, _) => [0x00a1_0f11, 0, 0, 0],
-        (Intel, 4, _) | (Amd, 0x8000_001d, _) => cache(spec, kind, subleaf),
+        (_, 1, _) => [spec.signature, 0, 0, 0],
+        (Intel, 4, _) | (Amd, 0x8000_001d, _) => cache(spec, cpu, subleaf),
         (Intel, 6, _) if spec.thread_classes > 0 => {
             let (pages, row) = (director::TABLE_PAGES - 1, director::row_of(spec, cpu));
             let table = row << 16 | pages << 8 | PERFORMANCE_AND_EFFICIENCY;
@@ -52,14 +51,23 @@ pub(crate) fn answer(spec: &Spec, cpu: u32, leaf: u32, subleaf: u32) -> [u32; 4]
         (_, 0xf, 1) if monitors => {
             let traffic = bit(1, spec.counts_traffic) | bit(2, spec.counts_traffic);
             let events = bit(0, spec.counts_occupancy) | traffic;
-            let unit = spec.monitor_unit() as u32;
-            [spec.traffic_bits() - 24, unit, spec.rmids - 1, events]
+            [
+                spec.traffic_bits - 24,
+                spec.monitor_unit,
+                spec.rmids - 1,
+                events,
+            ]
         }
         (_, 0x10, 0) => {
             let delays = throttles && spec.vendor == Intel;
             [0, bit(1, masks) | bit(3, delays), 0, 0]
         }
-        (_, 0x10, 1) if masks => [spec.ways - 1, spec.shareable.0, 0, spec.masks - 1],
+        (_, 0x10, 1) if masks => [
+            spec.ways - 1,
+            spec.shareable.0,
+            bit(3, spec.sparse_masks),
+            spec.masks - 1,
+        ],
         (Intel, 0x10, 3) if throttles => {
             let linear = bit(2, true);
             [INTEL_MAX_DELAY - 1, 0, linear, spec.throttles - 1]
@@ -67,19 +75,29 @@ pub(crate) fn answer(spec: &Spec, cpu: u32, leaf: u32, subleaf: u32) -> [u32; 4]
         (Intel, 0x8000_0000, _) => [0x8000_0008, 0, 0, 0],
         (Amd, 0x8000_0000, _) => [0x8000_0026, word(b"Auth"), word(b"cAMD"), word(b"enti")],
         (Amd, 0x8000_0008, _) => [0, bit(6, throttles), 0, 0],
-        (Amd, 0x8000_0020, 0) => [0, bit(1, throttles), 0, 0],
-        (Amd, 0x8000_0020, 1) if throttles => [AMD_LIMIT_BITS, 0, 0, spec.throttles - 1],
+        (Amd, 0x8000_0020, 0) => [
+            0,
+            bit(1, throttles) | bit(5, spec.abmc != Abmc::Absent),
+            0,
+            0,
+        ],
+        (Amd, 0x8000_0020, 1) if throttles => [spec.limit_bits, 0, 0, spec.throttles - 1],
         _ => [0; 4],
     }
 }
 
 /// The cache with that `index`, in the layout that both vendors use.
-fn cache(spec: &Spec, core: Kind, index: u32) -> [u32; 4] {
+fn cache(spec: &Spec, cpu: u32, index: u32) -> [u32; 4] {
     let (kind, level, ways, sets) = match index {
         0 => (DATA, 1, 8, 64),
         1 => (CODE, 1, 8, 64),
         2 => (UNIFIED, 2, 16, 1024),
-        3 if core != Kind::Slow => (UNIFIED, 3, spec.ways, spec.way_bytes / Sample::LINE_BYTES),
+        3 if spec.kind(cpu) != Kind::Slow => (
+            UNIFIED,
+            3,
+            spec.ways,
+            spec.way_bytes(cpu) / Sample::LINE_BYTES,
+        ),
         _ => return [0; 4],
     };
     let shape = (ways - 1) << 22 | (Sample::LINE_BYTES as u32 - 1);

@@ -129,6 +129,13 @@ impl Package {
     }
 }
 
+/// Whether a write from `core` could come between `intel_hfi`'s read and write of that register,
+/// which it does on the first online CPU with interrupts off.
+pub(crate) fn races_with_hfi(cache: &Cache, core: usize, number: u32) -> bool {
+    let first = || cache.cores.iter().position(|core| core.online);
+    number == FEEDBACK_CONFIG && first().is_some_and(|first| first != core)
+}
+
 /// `rdmsr` on one `core` of `cache`.
 pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
     let (package, core) = (&mut cache.package, cache.cores.get(core).ok_or(EIO)?);

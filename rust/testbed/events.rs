@@ -2,12 +2,7 @@
 
 //! The events that the PMUs have, and their codes.
 
-use crate::{
-    bindings::testbed_request,
-    cpu::Core,
-    emulator::Register,
-    spec::{Spec, Vendor},
-};
+use crate::{bindings::testbed_request, cpu::Core, emulator::Register, spec::Spec};
 use kernel::prelude::*;
 use kernel_ext::compat::EOPNOTSUPP;
 
@@ -20,13 +15,21 @@ const BRANCHES: u32 = 4;
 const BRANCH_MISSES: u32 = 5;
 const FRONTEND_STALLS: u32 = 7;
 const BACKEND_STALLS: u32 = 8;
-/// L1 loads are a cache event, which has no number in that enum.
-const LOADS: u32 = u32::MAX;
+// These have no number in that enum.
+const LOADS: u32 = 100;
+/// AMD's L1 misses that also miss the L2, and the lines that its L2 prefetches from the L3.
+const L2_MISSES: u32 = 101;
+const L2_PREFETCHES_FROM_L3: u32 = 102;
+/// Its misses by who asked: the L2's prefetcher, the L1's, a load or store, and the last two.
+const L2_PREFETCHES_FROM_MEMORY: u32 = 103;
+const L1_PREFETCHES_FROM_MEMORY: u32 = 104;
+const L1_DEMANDS_FROM_MEMORY: u32 = 105;
+const L1_FILLS_FROM_MEMORY: u32 = 106;
+
 const L1_READS: u64 = 0;
 
 /// The raw codes of `CYCLES` to `BRANCH_MISSES`, in that order.
 const INTEL_CODES: [u64; 6] = [0x003c, 0x00c0, 0x4f2e, 0x412e, 0x00c4, 0x00c5];
-const AMD_CODES: [u64; 6] = [0x0076, 0x00c0, 0x5e44, 0x4844, 0x00c2, 0x00c3];
 
 /// The emulator's counter for an event, if it has one.
 fn emulated(kind: u32) -> Option<Register> {
@@ -44,7 +47,17 @@ pub(crate) fn total(spec: &Spec, core: &Core, kind: u32) -> u64 {
         return emulated(kind).map_or(0, |counter| counter.read(core.cpu, 0));
     }
     let totals = &core.totals;
+    // The share of each prefetcher is invented, and the same for all programs.
+    let (misses, hits) = (
+        totals.misses.count(),
+        totals.references.without(totals.misses).count(),
+    );
     let total = match kind {
+        L2_MISSES => return misses / 4 + hits / 2,
+        L2_PREFETCHES_FROM_L3 => return hits / 2,
+        L2_PREFETCHES_FROM_MEMORY => return misses - misses / 4,
+        L1_PREFETCHES_FROM_MEMORY | L1_DEMANDS_FROM_MEMORY => return misses / 8,
+        L1_FILLS_FROM_MEMORY => return misses / 4,
         CYCLES => totals.cycles,
         INSTRUCTIONS => totals.instructions,
         REFERENCES => totals.references,
@@ -60,26 +73,42 @@ pub(crate) fn total(spec: &Spec, core: &Core, kind: u32) -> u64 {
 
 fn generic(spec: &Spec, config: u64) -> Option<u32> {
     match config.try_into().ok()? {
-        // On AMD the generic event counts the L2's misses, which are the L3's references.
-        MISSES if spec.vendor == Vendor::Amd => Some(REFERENCES),
+        MISSES if spec.zen() > 0 => Some(L2_MISSES),
+        BACKEND_STALLS if spec.zen() >= 2 => None,
         kind @ CYCLES..=BRANCH_MISSES => Some(kind),
         kind @ (FRONTEND_STALLS | BACKEND_STALLS) if !spec.has_two_pmus() => Some(kind),
         _ => None,
     }
 }
 
-fn raw(spec: &Spec, small: bool, code: u64) -> Option<u32> {
-    let codes = match spec.vendor {
-        Vendor::Intel => &INTEL_CODES,
-        Vendor::Amd => &AMD_CODES,
-    };
+fn amd_raw(zen: u32, code: u64) -> Option<u32> {
+    Some(match (code, zen) {
+        (0x0076, _) => CYCLES,
+        (0x00c0, _) => INSTRUCTIONS,
+        (0x00c2, _) => BRANCHES,
+        (0x00c3, _) => BRANCH_MISSES,
+        (0x0964, _) => L2_MISSES,
+        (0xff71, _) => L2_PREFETCHES_FROM_L3,
+        (0xff72, _) => L2_PREFETCHES_FROM_MEMORY,
+        (0x4843, 2..) => L1_DEMANDS_FROM_MEMORY,
+        (0x485a, 2..) => L1_PREFETCHES_FROM_MEMORY,
+        (0x4844, 3..) => L1_FILLS_FROM_MEMORY,
+        (0x1_0000_01a0, 4..) => FRONTEND_STALLS,
+        (0x1_0000_1ea0, 4..) => BACKEND_STALLS,
+        (0x1_0000_de65, 5..) => REFERENCES,
+        (0x1_0000_4865, 5..) => MISSES,
+        _ => return None,
+    })
+}
+
+fn intel_raw(spec: &Spec, small: bool, code: u64) -> Option<u32> {
     match (spec.has_two_pmus(), small, code) {
         (true, _, 0x81d0) => Some(LOADS),
         (true, false, 0x019c) | (true, true, 0x0071) => Some(FRONTEND_STALLS),
         (true, false, 0x02a4) | (true, true, 0x0074) => Some(BACKEND_STALLS),
         _ => (0..)
-            .zip(codes)
-            .find_map(|(kind, &known)| (known == code).then_some(kind)),
+            .zip(INTEL_CODES)
+            .find_map(|(kind, known)| (known == code).then_some(kind)),
     }
 }
 
@@ -87,7 +116,8 @@ fn raw(spec: &Spec, small: bool, code: u64) -> Option<u32> {
 pub(crate) fn kind(spec: &Spec, request: &testbed_request) -> Result<u32> {
     let kind = match request.config {
         config if request.generic => generic(spec, config),
-        config if request.raw => raw(spec, request.small, config),
+        config if request.raw && spec.zen() > 0 => amd_raw(spec.zen(), config),
+        config if request.raw => intel_raw(spec, request.small, config),
         L1_READS if request.cache => Some(LOADS),
         _ => None,
     };

@@ -15,6 +15,7 @@ mod cache;
 mod cpu;
 mod cpuid;
 mod director;
+mod dump;
 mod emulator;
 mod events;
 mod library;
@@ -29,7 +30,6 @@ mod spec;
 mod sysfs;
 mod trace;
 
-use corral::MockRegistration;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 use kernel_ext::{
     hotplug,
@@ -45,8 +45,10 @@ module! {
     license: "GPL",
     params: {
         amd: u32 { default: 0, description: "Have AMD's PQoS in place of Intel's RDT", },
+        signature: u32 { default: 0, description: "Family, model and stepping, as in CPUID", },
         mhz: u32 { default: 2000, description: "Clock rate", },
         counters: u32 { default: 8, description: "Counters of each CPU; 0 for no PMU", },
+        extra_counters: u32 { default: 2, description: "How many more Intel's big cores have", },
         big: u32 { default: 0, description: "How many of the first CPUs are big; 0 for all", },
         slow: u32 { default: 0, description: "How many of the last CPUs are outside the L3", },
         thread_classes: u32 { default: 4, description: "Thread Director's classes; 0 for none", },
@@ -54,10 +56,18 @@ module! {
         zero_scores: u32 { default: 0, description: "Small cores score 0 in that table", },
         ways: u32 { default: 11, description: "Ways of each cache", },
         way_kb: u32 { default: 2560, description: "Size of a way in KiB", },
+        other_way_kb: u32 { default: 0, description: "The same outside CPU 0's cache; 0 for alike", },
+        snc: u32 { default: 1, description: "NUMA nodes of each cache", },
+        snc_sharing: u32 { default: 1, description: "Linux has had those share the RMIDs", },
         classes: u32 { default: 16, description: "Classes of service", },
         throttles: u32 { default: 0, description: "Classes that have a throttle; 0 for all", },
+        limit_bits: u32 { default: 11, description: "Width of AMD's bandwidth limits", },
         rmids: u32 { default: 176, description: "Monitoring ids", },
+        monitor_unit: u32 { default: 0, description: "Bytes of a count; 0 for the vendor's", },
+        traffic_bits: u32 { default: 0, description: "Width of traffic counts; 0 for the vendor's", },
+        abmc: u32 { default: 0, description: "Assignable counters are 0 absent, 1 off or 2 on", },
         shareable: u32 { default: 0, description: "Mask of the ways shared with devices", },
+        sparse_masks: u32 { default: 0, description: "Intel's masks may have gaps", },
         widen: u32 { default: 0, description: "A mask on one shareable way gets them all", },
         cache_allocation: u32 { default: 1, description: "Have way masks", },
         cache_monitoring: u32 { default: 1, description: "Have occupancy counters", },
@@ -73,7 +83,7 @@ module! {
 
 /// The fields are dropped in this order: first the users of the machine, then its hooks.
 struct Testbed {
-    _stand_in: MockRegistration,
+    /// They also keep the machine in the place of Corral's processor.
     _files: Directory,
     _resctrl: Option<resctrl::Registration>,
     _pmu: Option<pmu::Registration>,
@@ -97,10 +107,8 @@ impl kernel::Module for Testbed {
         let pmu = pmu.transpose()?;
         // SAFETY: This runs once.
         let resctrl = unsafe { resctrl::Registration::new(&machine) }?;
-        let files = sysfs::directory(&machine)?;
         Ok(Self {
-            _stand_in: MockRegistration::new(machine)?,
-            _files: files,
+            _files: sysfs::directory(&machine)?,
             _resctrl: resctrl,
             _pmu: pmu,
             _hotplug: hotplug,

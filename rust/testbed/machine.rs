@@ -5,13 +5,14 @@
 use crate::{
     cache::Cache,
     cpu::{Core, CoreTask},
-    cpuid,
+    cpuid, director,
+    dump::Dump,
     library::Library,
     msr,
     program::{ErrorMsg, Progress},
     spec::Spec,
 };
-use corral::processor::CpuOps;
+use corral::processor::{CpuOps, RdtOptions};
 use kernel::{
     alloc::Flags,
     cpu::{nr_cpu_ids, CpuId},
@@ -71,9 +72,14 @@ pub(crate) struct Machine {
     has_bound: Atomic<bool>,
     #[pin]
     pub(crate) library: Mutex<Library>,
+    pub(crate) dump: Dump,
+    /// The kernel's, unless a test has added to them.
+    #[pin]
+    pub(crate) rdt_options: Mutex<RdtOptions>,
     pub(crate) resctrl_mounted: Atomic<bool>,
     pub(crate) msr_reads: Atomic<u64>,
     pub(crate) msr_writes: Atomic<u64>,
+    pub(crate) msr_racy: Atomic<u64>,
     pub(crate) msr_refused: Atomic<u64>,
     pub(crate) msr_while_mounted: Atomic<u64>,
     pub(crate) migrations: Atomic<u64>,
@@ -82,15 +88,19 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(spec: Spec) -> Result<Arc<Self>> {
+        let rdt_options = RdtOptions::booted()?;
         let machine = try_pin_init!(Self {
             spec,
             handles: PerCpu::new(|_| SetOnce::new())?,
             threads: TaskMap::new()?,
             has_bound: Atomic::new(false),
             library <- new_mutex!(Library::default()),
+            dump: Dump::new()?,
+            rdt_options <- new_mutex!(rdt_options),
             resctrl_mounted: Atomic::new(false),
             msr_reads: Atomic::new(0),
             msr_writes: Atomic::new(0),
+            msr_racy: Atomic::new(0),
             msr_refused: Atomic::new(0),
             msr_while_mounted: Atomic::new(0),
             migrations: Atomic::new(0),
@@ -186,7 +196,9 @@ impl Machine {
 
 impl CpuOps for Machine {
     fn cpuid(&self, leaf: u32, subleaf: u32) -> [u32; 4] {
-        cpuid::answer(&self.spec, CpuId::current().as_u32(), leaf, subleaf)
+        let cpu = CpuId::current();
+        let dumped = self.dump.answer(&self.spec, cpu, leaf, subleaf);
+        dumped.unwrap_or_else(|| cpuid::answer(&self.spec, cpu.as_u32(), leaf, subleaf))
     }
 
     fn read_msr(&self, register: u32) -> Result<u64> {
@@ -197,6 +209,9 @@ impl CpuOps for Machine {
 
     fn write_msr(&self, register: u32, value: u64) -> Result {
         self.access(&self.msr_writes, register, |cache, core| {
+            if director::races_with_hfi(cache, core, register) {
+                self.msr_racy.add(1, Relaxed);
+            }
             msr::write(cache, core, register, value)
         })
     }
@@ -207,6 +222,19 @@ impl CpuOps for Machine {
         };
         let word = self.caches().find_map(read).ok_or(EFAULT);
         word.inspect_err(|_| self.msr_refused.add(1, Relaxed))
+    }
+
+    fn rdt_options(&self) -> Result<RdtOptions> {
+        Ok(*self.rdt_options.lock())
+    }
+
+    fn nodes_per_package(&self) -> u32 {
+        self.spec.snc.get()
+    }
+
+    fn node_of(&self, cpu: CpuId) -> u32 {
+        let socket = cpu::topology(cpu).map_or(0, |place| place.socket);
+        socket * self.spec.snc.get() + self.spec.node_in_cache(cpu.as_u32())
     }
 }
 

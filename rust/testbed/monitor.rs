@@ -5,7 +5,7 @@
 use crate::{
     cpu::Total,
     emulator::Register,
-    spec::{Spec, Vendor},
+    spec::{Abmc, Spec, Vendor},
 };
 use core::mem;
 use corral::policy::Fixed;
@@ -57,7 +57,8 @@ impl Monitor {
         now_ns: u64,
         (cpu, rmid): (u32, u32),
     ) -> u64 {
-        let unit = spec.monitor_unit();
+        // With Sub-NUMA clustering, a step stands for fewer bytes than CPUID says.
+        let unit = u64::from(spec.monitor_unit / spec.snc).max(1);
         let (occupancy_bytes, traffic_bytes) = if spec.emulated {
             (
                 Register::Occupancy.read(cpu, rmid),
@@ -68,14 +69,22 @@ impl Monitor {
         };
         match event {
             OCCUPANCY if spec.counts_occupancy => occupancy_bytes / unit,
+            // What silicon returns without an assigned counter is not documented. This is the worst.
+            TOTAL_TRAFFIC | LOCAL_TRAFFIC if spec.abmc == Abmc::On => 0,
             TOTAL_TRAFFIC | LOCAL_TRAFFIC if spec.counts_traffic => {
                 let was_read = &mut self.was_read[usize::from(event == LOCAL_TRAFFIC)];
                 if !mem::replace(was_read, true) && spec.vendor == Vendor::Amd {
                     return UNAVAILABLE;
                 }
                 let head_start = u64::from(spec.near_wrap) * BYTES_TO_WRAP / unit;
+                let traffic_bytes = match spec.miscount {
+                    Some(error) if rmid > error.last_exact_rmid => {
+                        (Fixed::ONE / error.factor).of(traffic_bytes)
+                    }
+                    _ => traffic_bytes,
+                };
                 let steps = (traffic_bytes / unit).wrapping_sub(head_start);
-                steps & ((1 << spec.traffic_bits()) - 1)
+                steps & ((1 << spec.traffic_bits) - 1)
             }
             _ => ERROR,
         }

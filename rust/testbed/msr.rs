@@ -5,7 +5,7 @@
 use crate::{
     cache::Cache,
     director, monitor,
-    spec::{Kind, Spec, Vendor},
+    spec::{Abmc, Kind, Spec, Vendor},
 };
 use kernel::prelude::*;
 
@@ -13,11 +13,18 @@ const QM_EVTSEL: u32 = 0xc8d;
 const QM_CTR: u32 = 0xc8e;
 const PQR_ASSOC: u32 = 0xc8f;
 const FIRST_MASK: u32 = 0xc90;
+const RMID_SNC_CONFIG: u32 = 0xca0;
 const FIRST_INTEL_THROTTLE: u32 = 0xd50;
 const FIRST_AMD_THROTTLE: u32 = 0xc000_0200;
+const L3_QOS_EXT_CFG: u32 = 0xc000_03ff;
 
-/// The event and the RMID; the other bits are reserved.
-const EVTSEL_FIELDS: u64 = 0x3ff << 32 | 0xff;
+/// The bits of `QM_EVTSEL` for the event and the RMID; the others are reserved.
+fn selector_fields(spec: &Spec) -> u64 {
+    match spec.vendor {
+        Vendor::Intel => 0x3ff << 32 | 0xff,
+        Vendor::Amd => 0xfff << 32 | 0xff,
+    }
+}
 
 enum Register {
     EventSelect,
@@ -25,6 +32,8 @@ enum Register {
     Association,
     Mask(u32),
     Throttle(u32),
+    /// One that Linux has set at boot, with its lowest bit. The model takes no write to it.
+    Mode(bool),
 }
 
 fn decode(spec: &Spec, kind: Kind, number: u32) -> Result<Register> {
@@ -38,6 +47,8 @@ fn decode(spec: &Spec, kind: Kind, number: u32) -> Result<Register> {
         _ if kind == Kind::Slow => Err(EIO),
         QM_EVTSEL if spec.rmids > 0 => Ok(Register::EventSelect),
         QM_CTR if spec.rmids > 0 => Ok(Register::Counter),
+        RMID_SNC_CONFIG if spec.snc.get() > 1 => Ok(Register::Mode(!spec.snc_sharing)),
+        L3_QOS_EXT_CFG if spec.abmc != Abmc::Absent => Ok(Register::Mode(spec.abmc == Abmc::On)),
         _ => class(FIRST_MASK, spec.masks)
             .map(Register::Mask)
             .or(class(first_throttle, spec.throttles).map(Register::Throttle))
@@ -69,6 +80,7 @@ pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
         Register::Association => u64::from(core.class) << 32 | u64::from(core.rmid),
         Register::Mask(class) => cache.controls.mask(class).0.into(),
         Register::Throttle(class) => cache.controls.throttle(class).into(),
+        Register::Mode(is_set) => is_set.into(),
     })
 }
 
@@ -79,11 +91,11 @@ pub(crate) fn write(cache: &mut Cache, index: usize, number: u32, value: u64) ->
     }
     let (spec, core) = (&cache.spec, cache.cores.get_mut(index).ok_or(EIO)?);
     match decode(spec, core.kind, number)? {
-        Register::EventSelect if value & !EVTSEL_FIELDS == 0 => {
+        Register::EventSelect if value & !selector_fields(spec) == 0 => {
             core.event_select = value;
             return Ok(());
         }
-        Register::EventSelect | Register::Counter => return Err(EIO),
+        Register::EventSelect | Register::Counter | Register::Mode(_) => return Err(EIO),
         Register::Association => {
             let (class, rmid) = ((value >> 32) as u32, value as u32);
             if class >= spec.classes().max(1) || rmid >= spec.rmids.max(1) {

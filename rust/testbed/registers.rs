@@ -11,8 +11,6 @@ pub(crate) const INTEL_MAX_DELAY: u32 = 90;
 const INTEL_DELAY_STEP: u32 = 100 - INTEL_MAX_DELAY;
 
 /// AMD's are limits in eighths of a GB/s. The bit above them lifts the limit.
-pub(crate) const AMD_LIMIT_BITS: u32 = 11;
-const AMD_UNLIMITED: u32 = 1 << AMD_LIMIT_BITS;
 const AMD_STEP_MBPS: u32 = 125;
 
 /// What a throttle lets through, in MB/s.
@@ -34,7 +32,7 @@ impl Controls {
     pub(crate) fn new(spec: &Spec) -> Self {
         let open = match spec.vendor {
             Vendor::Intel => 0,
-            Vendor::Amd => AMD_UNLIMITED,
+            Vendor::Amd => 1 << spec.limit_bits,
         };
         Self {
             masks: [spec.all_ways(); MAX_CLASSES],
@@ -52,7 +50,8 @@ impl Controls {
 
     pub(crate) fn limit(&self, spec: &Spec, class: u32) -> Limit {
         match (spec.vendor, self.throttle(class)) {
-            (Vendor::Intel, 0) | (Vendor::Amd, AMD_UNLIMITED..) => Limit::None,
+            (Vendor::Intel, 0) => Limit::None,
+            (Vendor::Amd, value) if value >> spec.limit_bits != 0 => Limit::None,
             (Vendor::Intel, delay) => Limit::EachCore(spec.core_mbps * (100 - delay) / 100),
             (Vendor::Amd, eighths) => Limit::WholeClass(eighths * AMD_STEP_MBPS),
         }
@@ -61,7 +60,8 @@ impl Controls {
     pub(crate) fn set_mask(&mut self, spec: &Spec, class: u32, value: u64) -> Result {
         let mut mask = WayMask(value.try_into().map_err(|_| EIO)?);
         // AMD's processors take any subset, even the empty one.
-        let well_formed = spec.vendor == Vendor::Amd || (mask.0 != 0 && mask.is_contiguous());
+        let well_formed = spec.vendor == Vendor::Amd
+            || (mask.0 != 0 && (spec.sparse_masks || mask.is_contiguous()));
         if !well_formed || mask.0 & !spec.all_ways().0 != 0 {
             return Err(EIO);
         }
@@ -76,7 +76,7 @@ impl Controls {
         let value: u32 = value.try_into().map_err(|_| EIO)?;
         let supported = match spec.vendor {
             Vendor::Intel => value <= INTEL_MAX_DELAY && value % INTEL_DELAY_STEP == 0,
-            Vendor::Amd => value < 2 * AMD_UNLIMITED,
+            Vendor::Amd => value < 2 << spec.limit_bits,
         };
         if !supported {
             return Err(EIO);

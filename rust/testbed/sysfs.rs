@@ -4,6 +4,7 @@
 
 use crate::{bindings, cache::Cache, machine::Machine, msr, program::ErrorMsg};
 use core::{arch::asm, fmt::Write};
+use corral::{processor::RdtOptions, MockRegistration};
 use kernel::{
     cpu::CpuId,
     new_mutex,
@@ -26,12 +27,24 @@ struct Files {
     #[pin]
     last_error: Mutex<Option<(&'static str, &'static str)>>,
     last_msr: Atomic<u64>,
+    #[pin]
+    stand_in: Mutex<Option<MockRegistration>>,
+}
+
+impl Files {
+    /// Puts the machine in the place of Corral's processor, and so has Corral examine it afresh.
+    fn plug_in(&self) -> Result {
+        let mut stand_in = self.stand_in.lock();
+        *stand_in = None;
+        *stand_in = Some(MockRegistration::new(self.machine.clone())?);
+        Ok(())
+    }
 }
 
 type Show = fn(&Files, &mut dyn Write) -> Result;
 type Store = fn(&Files, &str) -> Result<(), ErrorMsg>;
 
-const READABLE: [(&str, Show); 13] = [
+const READABLE: [(&str, Show); 14] = [
     ("associations", associations),
     ("events_opened", |files, out| {
         count(&files.machine.events_opened, out)
@@ -48,6 +61,7 @@ const READABLE: [(&str, Show); 13] = [
     ("migrations", |files, out| {
         count(&files.machine.migrations, out)
     }),
+    ("msr_racy", |files, out| count(&files.machine.msr_racy, out)),
     ("msr_reads", |files, out| {
         count(&files.machine.msr_reads, out)
     }),
@@ -75,8 +89,19 @@ const READABLE: [(&str, Show); 13] = [
     }),
 ];
 
-const WRITABLE: [(&str, Store); 5] = [
+const WRITABLE: [(&str, Store); 7] = [
     ("bind", |files, text| files.machine.bind_caller(text)),
+    ("cmdline", |files, text| {
+        *files.machine.rdt_options.lock() = RdtOptions::booted()?.with(text.as_bytes());
+        Ok(files.plug_in()?)
+    }),
+    ("cpuid", |files, text| {
+        files.machine.dump.add(text)?;
+        if files.machine.dump.is_complete() {
+            files.plug_in()?;
+        }
+        Ok(())
+    }),
     ("halt", halt),
     ("msr", access_msr),
     ("profile", |files, text| {
@@ -87,11 +112,13 @@ const WRITABLE: [(&str, Store); 5] = [
     }),
 ];
 
+/// Corral uses `machine` for as long as the directory exists.
 pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {
     let files = pin_init!(Files {
         machine: machine.clone(),
         last_error <- new_mutex!(None),
         last_msr: Atomic::new(0),
+        stand_in <- new_mutex!(None),
     });
     let files = Arc::pin_init(files, GFP_KERNEL)?;
     let mut directory = Directory::in_kernel(c"corral_testbed", static_lock_class!())?;
@@ -110,6 +137,7 @@ pub(crate) fn directory(machine: &Arc<Machine>) -> Result<Directory> {
         };
         directory.add(name, Access::Write, |_| Err(EPERM), store)?;
     }
+    files.plug_in()?;
     Ok(directory)
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # Two sockets of two cores of two threads, booted with every flag that takes something away.
-# guest: --machine server --append nosmt --append isolcpus=2 --append maxcpus=3 --append numa=off
+# guest: --machine server --append nosmt --append isolcpus=2 --append maxcpus=3 --append numa=off --append rdt=!cmt
 # tags: normal-rcu
 # seconds: 5
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
@@ -47,6 +47,7 @@ test_isolated_late_and_missing_cpus() {
 
 	put detach "$sleeper"
 	start_testbed
+	is "unavailable: rdt= on the kernel's command line turns it off" get features/cache_monitoring
 	[[ $(get features/bandwidth_allocation) == 'unavailable: '*hyperthread* ]]
 	put user_limits 1
 	is modelled get features/bandwidth_allocation

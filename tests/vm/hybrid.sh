@@ -191,6 +191,18 @@ test_thread_director_restores_what_it_found() {
 	is 0 shown msr_refused
 }
 
+test_thread_director_is_switched_on_the_cpu_that_intel_hfi_uses() {
+	start_hybrid counters=0
+	put cpus 1-2
+	modprobe corral_test_sensors
+	ask period_ms 20
+	ask classes 1
+	eventually is 3 rdmsr 0 $FEEDBACK_CONFIG
+	put plugin none
+	is 1 rdmsr 0 $FEEDBACK_CONFIG
+	is 0 shown msr_racy
+}
+
 test_thread_director_stops_and_starts_with_the_kernels_table() {
 	start_hybrid counters=0
 	modprobe corral_test_sensors

@@ -38,7 +38,7 @@ struct Meter {
     occupancy_bytes: u64,
     bandwidth_mbps: u64,
     monitored: u64,
-    caches: u64,
+    way_bytes: List<u64>,
 }
 
 fn thousandths(value: Option<Fixed>) -> u64 {
@@ -81,8 +81,11 @@ impl Policy for Meter {
         ("occupancy_bytes", |plugin| plugin.occupancy_bytes),
         ("bandwidth_mbps", |plugin| plugin.bandwidth_mbps),
         ("monitored", |plugin| plugin.monitored),
-        ("caches", |plugin| plugin.caches),
+        ("caches", |plugin| plugin.way_bytes.len() as u64),
     ];
+    const REPORTS: &'static [Report<Self>] = &[("way_kb", |plugin, out| {
+        (plugin.way_bytes.iter()).try_for_each(|bytes| write!(out, "{};", bytes >> 10))
+    })];
 
     fn on_event(&mut self, _: &Event) -> Result {
         self.events += 1;
@@ -101,7 +104,8 @@ impl Policy for Meter {
             .iter()
             .filter_map(|app| app.occupancy_bytes);
         self.monitored = occupancies.count() as u64;
-        self.caches = view.caches.len() as u64;
+        let way_bytes = view.caches.iter().map(|cache| cache.way_bytes.unwrap_or(0));
+        self.way_bytes = List::collect(way_bytes)?;
 
         let window = Window {
             length: match asked.instructions {

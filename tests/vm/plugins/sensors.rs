@@ -28,6 +28,8 @@ parameters! {
 struct Sensors {
     /// The oldest application's.
     last: Sample,
+    /// Its samples that have lacked a count.
+    incomplete_samples: u64,
     /// For each class, the samples that have had it.
     classified: [u64; 4],
     scores: List<ClassScores>,
@@ -60,6 +62,11 @@ impl Policy for Sensors {
             plugin.rate(PerfEvent::Instructions)
         }),
         ("loads", |plugin| plugin.rate(PerfEvent::L1Loads)),
+        ("references", |plugin| {
+            plugin.rate(PerfEvent::CacheReferences)
+        }),
+        ("misses", |plugin| plugin.rate(PerfEvent::CacheMisses)),
+        ("incomplete_samples", |plugin| plugin.incomplete_samples),
         ("frontend_stalls", |plugin| {
             plugin.rate(PerfEvent::FrontendStalls)
         }),
@@ -108,6 +115,8 @@ impl Policy for Sensors {
             .flat_map(|app| &app.samples)
         {
             self.last = *sample;
+            let is_lacking = |&event: &PerfEvent| sample.count(event).is_none();
+            self.incomplete_samples += u64::from(sample.events.iter().any(is_lacking));
             let class = sample.thread_class.map(usize::from);
             if let Some(samples) = class.and_then(|class| self.classified.get_mut(class)) {
                 *samples += 1;

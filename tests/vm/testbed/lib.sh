@@ -7,6 +7,10 @@ BED=/sys/kernel/corral_testbed
 # A cache of 4 ways at 2 GHz. Two of `needy` split it evenly, which halves the speed of each.
 start_testbed() {
 	modprobe corral_testbed ways=4 way_kb=1000 noise=0 "$@"
+	define_profiles
+}
+
+define_profiles() {
 	tell profile 'needy 0.5,10,1000 1,10,1000 1.5,10,1000 2,10,1000'
 	tell profile 'stream 1,40,4000'
 }

@@ -3,7 +3,9 @@
 //! The user's side of `corral_testbed.ko`; see `Documentation/develop/testbed.rst`.
 
 mod counter;
+mod dump;
 mod load;
+mod processor;
 mod sysfs;
 mod traces;
 
@@ -19,6 +21,8 @@ use std::process::{self, ExitCode};
 #[derive(Parser)]
 #[command(name = "corral-testbed", version)]
 enum Command {
+    /// Loads the module as the processor of a CPUID dump, and prints the module's parameters.
+    Processor(processor::Options),
     /// Gives the module every profile of a file in PBBCache's format.
     Profiles { file: PathBuf },
     /// Gives the module every trace of a file of speedup factors.
@@ -55,6 +59,7 @@ fn exec(phases: &[String], command: &[String]) -> Result<()> {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Processor(options) => processor::load(&options),
         Command::Profiles { file } => define_profiles(&file),
         Command::Traces(options) => traces::define(&options),
         Command::Run(options) => load::run(&options),

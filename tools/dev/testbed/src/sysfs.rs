@@ -2,6 +2,7 @@
 
 //! The module's files.
 
+use crate::dump::Cpuid;
 use anyhow::{anyhow, ensure, Context, Result};
 use corral_policy::Profile;
 use std::fs::{self, File};
@@ -55,6 +56,14 @@ pub fn define_trace(name: &str, instructions: u64, windows: &[(f64, usize)]) -> 
         length = "+".into();
     }
     Ok(())
+}
+
+/// Has the guest's CPU `number` answer as `cpu` does.
+pub fn set_cpuid(number: usize, cpu: &Cpuid) -> Result<()> {
+    let leaves = cpu.leaves().map(|((leaf, subleaf), [eax, ebx, ecx, edx])| {
+        format!(" {leaf:x},{subleaf:x},{eax:x},{ebx:x},{ecx:x},{edx:x}")
+    });
+    write("cpuid", &format!("{number}{}", String::from_iter(leaves)))
 }
 
 /// Binds the calling thread, and so all that it starts from now on.
