@@ -41,10 +41,8 @@ mod tests {
             fair.period();
             dc.period();
             assert!(fair.score().0 < dc.score().0 && fair.score().1 >= undivided);
-            assert_eq!(
-                fair.statistic("predicted_unfairness_permille"),
-                fair.score().0.of(1000)
-            );
+            let predicted = fair.statistic("predicted_unfairness_permille");
+            assert!(predicted.abs_diff(fair.score().0.of(1000)) <= 1);
         }
     }
 

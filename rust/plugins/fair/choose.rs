@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Searches from three starts, and decides whether the best result is worth a change.
+//! Searches from the best of three starts, and decides whether the result is worth a change.
 
 use super::{
-    moves::Rng,
-    problem::Problem,
-    search::{Layout, Objective},
+    problem::{Problem, REMOTE_MOVE},
+    search::{Candidate, Objective},
     Parameters,
 };
 use corral_algorithms::{
@@ -16,67 +15,88 @@ use corral_algorithms::{
 };
 use corral_policy::{if_affordable, Budget, Fixed, List, Result, View};
 
-/// A small problem is solved long before `search_steps`: it gets this many for each pair of
-/// programs.
-const STEPS_PER_PAIR: usize = 30_000;
-
 /// A plan in the making.
 pub(super) struct Choice<'a> {
     pub(super) mapping: Mapping<'a>,
     pub(super) allocations: List<CacheAllocation>,
 }
 
-impl Choice<'_> {
-    /// Replaces the choice if the search finds one that is enough better, with a throughput of at
-    /// least `floor`. Returns whether it did.
-    pub(super) fn improve(
-        &mut self,
+/// What came of a search.
+pub(super) struct Outcome<'a> {
+    pub(super) choice: Choice<'a>,
+    pub(super) has_changed: bool,
+    /// The throughput that it had to keep.
+    pub(super) floor: Fixed,
+    pub(super) unfairness: Fixed,
+}
+
+impl<'a> Choice<'a> {
+    /// This choice, unless the search finds one that is enough better. It must keep the
+    /// throughput at `floor` or, without one, at that of undivided caches. `news` is how many
+    /// programs the last search did not see as they are now.
+    pub(super) fn improved(
+        &self,
         view: &View,
         problem: &Problem<'_>,
-        floor: Fixed,
+        floor: Option<Fixed>,
+        news: usize,
         parameters: &Parameters,
         budget: &mut Budget,
-    ) -> Result<bool> {
+    ) -> Result<Outcome<'a>> {
         let permille = |permille: u32| Fixed::ratio(permille.into(), 1000);
         let programs = problem.programs.len();
-        let objective = Objective {
-            programs: programs as u32,
-            floor,
-            move_cost: permille(parameters.move_cost_permille),
-        };
-        let cost = |layout: &Layout<'_>| objective.cost(layout.forecast());
-        let balanced = budget.with_part(budget.left() / 2, |budget| {
-            self.by_divide_and_content(view, problem, parameters, budget)
-        })?;
-        let starts = [
-            (&self.mapping, &*self.allocations),
-            (&balanced.mapping, &*balanced.allocations),
-            (&self.mapping, &[][..]),
-        ];
-        let steps = programs
-            .saturating_mul(programs)
-            .saturating_mul(STEPS_PER_PAIR);
-        let steps = steps.min(parameters.search_steps).min(budget.left()) / 3;
+        let steps = steps_for(programs, news)
+            .min(parameters.search_steps)
+            .min(budget.left());
 
-        let mut best = (
-            problem.layout(&self.mapping, &self.allocations)?,
-            &self.mapping,
-        );
-        let mut to_beat = cost(&best.0) - permille(parameters.min_gain_permille);
-        let (mut rng, mut is_better) = (Rng::new(), false);
-        for (mapping, allocations) in starts {
-            let mut layout = problem.layout(mapping, allocations)?;
-            budget.with_part(steps, |budget| layout.improve(&objective, &mut rng, budget))?;
-            if cost(&layout) < to_beat {
-                (to_beat, is_better) = (cost(&layout), true);
-                best = (layout, mapping);
+        let shares = problem.shares(&self.mapping)?;
+        let mut undivided = problem.layout(&shares, &[])?;
+        let floor = floor.unwrap_or(undivided.forecast().throughput);
+        let move_cost = permille(parameters.move_cost_permille) / Fixed::whole(REMOTE_MOVE);
+        let objective = Objective::new(programs, floor, move_cost);
+        // A program that is alone has nobody to be fair to.
+        let is_shared = programs > 1;
+        let allocations = if is_shared { &*self.allocations } else { &[] };
+        let mut in_force = problem.layout(&shares, allocations)?;
+        let kept = Candidate::of(&mut in_force, &objective)?;
+        let to_beat = kept.cost - permille(parameters.min_gain_permille);
+
+        let mut start = (Candidate::of(&mut undivided, &objective)?, &self.mapping);
+        if kept.cost <= start.0.cost {
+            start.0 = Candidate::of(&mut in_force, &objective)?;
+        }
+        // Only Divide&Content splits a program between caches, or reunites it.
+        let (balanced, balanced_shares);
+        let has_team = (self.mapping.workers.iter()).any(|worker| worker.app_threads > 1);
+        if is_shared && has_team {
+            balanced = budget.with_part(steps / 4, |budget| {
+                self.by_divide_and_content(view, problem, parameters, budget)
+            })?;
+            balanced_shares = problem.shares(&balanced.mapping)?;
+            let mut layout = problem.layout(&balanced_shares, &balanced.allocations)?;
+            let candidate = Candidate::of(&mut layout, &objective)?;
+            if candidate.cost < start.0.cost {
+                start = (candidate, &balanced.mapping);
             }
         }
+        if is_shared && to_beat > Objective::LEAST_COST {
+            budget.with_part(steps, |budget| start.0.improve(problem, &objective, budget))?;
+        }
 
-        let mut mapping = best.1.try_clone()?;
-        self.allocations = problem.adopt(&best.0, &mut mapping)?;
-        self.mapping = mapping;
-        Ok(is_better)
+        let has_changed = start.0.cost < to_beat;
+        let (chosen, mapping) = if has_changed {
+            start
+        } else {
+            (kept, &self.mapping)
+        };
+        let mut mapping = mapping.try_clone()?;
+        let allocations = problem.adopt(&chosen.positions, &mut mapping)?;
+        Ok(Outcome {
+ choice: Self { mapping, allocations },
+            has_changed,
+            floor,
+            unfairness: chosen.unfairness,
+        })
     }
 
     /// What Divide&Content would choose if every application were new.
@@ -104,6 +124,7 @@ impl Choice<'_> {
         }))?;
         let allocations =
             cache_allocation::divide_caches(view, problem.programs, &mapping, |members, cache| {
+let streaming_ways = balance::streaming_ways(cache, streaming_ways);
                 cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
             })?;
         Ok(Self {
@@ -111,4 +132,20 @@ impl Choice<'_> {
             allocations,
         })
     }
+}
+
+/// The steps that are worth spending on that many `programs`, of which `news` have changed. With
+/// ten times as many, the unfairness of measured programs falls by less than 1%.
+fn steps_for(programs: usize, news: usize) -> usize {
+    const PER_PROGRAM: usize = 8_000;
+    const PER_PAIR: usize = 250;
+    const MAX_PER_PROGRAM: usize = 18_000;
+    /// How many programs a change to one is expected to displace, itself included.
+    const REACH: usize = 3;
+
+    let each = PER_PAIR
+        .saturating_mul(programs)
+        .saturating_add(PER_PROGRAM);
+    let affected = news.saturating_mul(REACH).max(programs / 4).min(programs);
+    affected.saturating_mul(each.min(MAX_PER_PROGRAM))
 }

@@ -2,19 +2,23 @@
 
 //! Searches placement, clusters and bandwidth caps together for the least unfairness.
 //!
-//! The curves are learnt as in LFOC+, and [`corral_algorithms::contention`] scores each candidate. The search
-//! starts from the plan in force, from Divide&Content's answer and from no partitioning, and takes
-//! a fixed number of steps. It keeps the predicted throughput at or above that without
-//! partitioning, and changes the plan only for a gain that outweighs the move.
+//! The curves are learnt as in LFOC+, and the model of [`corral_algorithms::contention`] scores
+//! each candidate. The caches of a socket share its memory, which never saturates if its peak is
+//! unknown. The search keeps the predicted throughput at or above that without partitioning,
+//! and changes the plan only for a gain that outweighs the move.
 //!
 //! # The search
 //!
-//! It is simulated annealing with a fixed seed, and spends a third of its steps from each start. A
-//! move
+//! It starts from the plan in force, from no partitioning or, if some program has several threads,
+//! from Divide&Content's answer, whichever is best. It is simulated annealing with a fixed seed, in
+//! two rounds. Its steps grow with the number of programs that have changed. A move
 //!
 //! - shifts a way, merges two clusters or splits one off;
 //! - takes an application to another cluster or cache, or swaps two; or
-//! - sets, changes or lifts a cap.
+//! - changes who has a cap, or how the capped share the bandwidth.
+//!
+//! The ways that a move frees go one by one to the cluster with the worst slowdown. Only the
+//! clusters that it changed are predicted again.
 //!
 //! It minimises the predicted unfairness plus these costs:
 //!
@@ -22,7 +26,8 @@
 //! |---|---|
 //! | Throughput | A quarter of the mean speed is taken off. |
 //! | Throughput below the floor | 100 times the shortfall in mean speed |
-//! | Each migrated thread | `move_cost_permille` |
+//! | Each thread that leaves the node of its memory | `move_cost_permille` |
+//! | Any other migrated thread | A third of that |
 //! | Each cap | 0.002 |
 //! | Any change to the plan in force | `min_gain_permille` |
 //!
@@ -31,10 +36,12 @@
 //!
 //! - Any two masks of a cache are equal or disjoint, and each is contiguous. Clusters and caps fit
 //!   in the classes of service.
-//! - Caps leave 95% of the peak in use, so they only share out bandwidth that is short. None is
-//!   below 2% of the peak.
-//! - Pins, `min_migration_period_ms` and oversubscription hold as in Divide&Content. An application
-//!   is moved whole; only Divide&Content's answer splits one.
+//! - Caps bring the demand down to the peak, so they only share out bandwidth that is short. None
+//!   is below 2% of the peak. A cache with more threads than cores has none, since on some
+//!   processors a cap also slows the core's other thread.
+//! - Affinities, fixed memory, unlike caches, `min_migration_period_ms` and oversubscription limit
+//!   moves as in Divide&Content. An application is moved whole; only Divide&Content's answer splits
+//!   one.
 //!
 //! A search runs when an application has arrived, left or been sampled again, when threads have
 //! changed their cache or may move again, and when a parameter changes. It waits for up to 2 s
@@ -48,9 +55,13 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
-mod arrangement;
+mod arithmetic;
 mod choose;
+mod cluster;
+mod curves;
 mod inputs;
+mod layout;
+mod memory;
 mod moves;
 mod problem;
 mod search;
@@ -59,32 +70,32 @@ use corral_algorithms::{
     balance,
     cache_allocation::{self, CacheAllocation},
     learn::{self, Learner},
-    placement::{Assignments, Mapping},
+    placement::Assignments,
 };
 use corral_policy::{
     Application, Assessment, Budget, Cache, Counting, Facilities, Fixed, List, Plan, Policy,
     Resources, Result, Statistic, Subscriptions, View,
 };
-use {arrangement::CacheLimits, choose::Choice, inputs::SearchInputs, problem::Problem};
+use {choose::Choice, inputs::SearchInputs, problem::Problem};
 
 corral_policy::parameters! {
     /// The settings of [`Fair`].
     pub struct Parameters {
-        /// The size of a streaming partition in Divide&Content's answer.
-        streaming_ways: u32 = 2, number(1, 31);
+        /// The size of a streaming partition in Divide&Content's answer; 0 follows the cache.
+        streaming_ways: u32 = 0, number(0, 31);
         /// The misses per 1,000 cycles from which a program may be streaming.
         streaming_threshold: u32 = 10, number(1, 1000);
         /// The samples that a sweep takes at each size.
         sampling_windows: u32 = 2, number(1, 100);
         /// How long an application stays on its cache after a move.
         min_migration_period_ms: u32 = 8_000, number(0, 3_600_000);
-        /// Where the memory of one cache saturates, in MB/s; 0 is the default.
+        /// Where the memory of one socket saturates, in MB/s; 0 is the machine's figure.
         peak_mbps: u32 = 0, number(0, 10_000_000);
         /// The most steps of one search.
         search_steps: usize = 3_000_000, number(0, 10_000_000);
         /// The fall in unfairness, in thousandths, that a new plan must promise.
         min_gain_permille: u32 = 5, number(0, 10_000);
-        /// What it must promise on top of that for each thread that it migrates.
+        /// What it must promise on top of that for each thread that it takes to another node.
         move_cost_permille: u32 = 3, number(0, 10_000);
         /// Whether to cap bandwidth where the hardware can.
         caps: bool = true, flag();
@@ -162,13 +173,7 @@ impl Policy for Fair {
             };
         }
         let stable = balance::stable_groups(view, &domains, &mapping, &self.learner)?;
-        let limits = limits(view, &mapping, &stable, parameters)?;
-        let problem = Problem {
-            programs: &programs,
-            limits: &limits,
-            stable: &stable,
-        };
-        let inputs = SearchInputs::of(view, parameters, &problem, &mapping)?;
+        let inputs = SearchInputs::of(view, parameters, &programs, &stable, &mapping)?;
         let allocations = cache_allocation::renew(&last.allocations, &view.caches, &mapping)?;
         let mut choice = Choice {
             mapping,
@@ -178,18 +183,17 @@ impl Policy for Fair {
         // While applications keep coming, one search a period has to do.
         let is_due =
             !self.learner.is_learning() || (self.learner.is_settled(view) && view.window_ends);
-        if is_due && inputs.has_changed_since(&last.inputs) {
-            if !inputs.has_workload_of(&last.inputs) {
-                let undivided = problem.layout(&choice.mapping, &[])?;
-                last.floor = undivided.forecast().score.throughput;
-            }
-            let changed = choice.improve(view, &problem, last.floor, parameters, budget)?;
-            let chosen = problem.layout(&choice.mapping, &choice.allocations)?;
-            last.unfairness = chosen.forecast().score.unfairness();
+        let news = inputs.news_since(&last.inputs);
+        if is_due && news > 0 {
+            let floor = inputs.has_workload_of(&last.inputs).then_some(last.floor);
+            let problem = Problem::new(view, &programs, &choice.mapping, &stable, parameters)?;
+            let outcome = choice.improved(view, &problem, floor, news, parameters, budget)?;
+            choice = outcome.choice;
+            (last.floor, last.unfairness) = (outcome.floor, outcome.unfairness);
             last.allocations = List::collect(choice.allocations.iter().copied())?;
-            last.inputs = SearchInputs::of(view, parameters, &problem, &choice.mapping)?;
+            last.inputs = SearchInputs::of(view, parameters, &programs, &stable, &choice.mapping)?;
             self.searches = self.searches.saturating_add(1);
-            self.changes = self.changes.saturating_add(changed.into());
+            self.changes = self.changes.saturating_add(outcome.has_changed.into());
         }
         self.assignments
             .commit(view, &domains, &choice.mapping, plan)?;
@@ -209,20 +213,4 @@ impl LastResult {
             .filter_map(|allocation| allocation.allotment.cap_mbps)
             .count() as u64
     }
-}
-
-fn limits<'a>(
-    view: &'a View,
-    mapping: &Mapping<'_>,
-    stable: &[usize],
-    parameters: &Parameters,
-) -> Result<List<CacheLimits<'a>>> {
-    let caches = view.caches.iter().zip(&mapping.slots).enumerate();
-    List::collect(caches.map(|(domain, (cache, &slots))| CacheLimits {
-        domain,
-        cache,
-        slots: stable.binary_search(&domain).map_or(0, |_| slots),
-        peak_mbps: balance::peak_mbps(cache, parameters.peak_mbps).unwrap_or(u32::MAX),
-        has_caps: parameters.caps && view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION),
-    }))
 }

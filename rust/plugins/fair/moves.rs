@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The random changes that the search tries. One that does not apply returns `None`.
+//! The random changes that the search tries. Their odds matter little to its result.
 
-use super::arrangement::Arrangement;
-use core::mem;
+use super::{
+    cluster::{Forecast, Tenant},
+    layout::{Layout, Place},
+    problem::CacheLimits,
+};
 use corral_policy::{Fixed, Result};
 
-/// No cap is below this part of the peak, where the hardware's steps are too coarse.
-const MIN_CAP: Fixed = Fixed::ratio(2, 100);
+/// The largest part by which one change raises a throttle.
+const MAX_THROTTLE_CHANGE: Fixed = Fixed::ratio(1, 2);
 
 /// A xorshift generator with a fixed seed, so that the same view gives the same plan.
 pub(super) struct Rng(u64);
@@ -18,11 +21,16 @@ impl Rng {
     }
 
     /// A number below `limit`, or 0.
-    pub(super) fn below(&mut self, limit: usize) -> usize {
+    fn below(&mut self, limit: usize) -> usize {
         self.0 ^= self.0 << 13;
         self.0 ^= self.0 >> 7;
         self.0 ^= self.0 << 17;
         ((self.0 >> 32).wrapping_mul(limit as u64) >> 32) as usize
+    }
+
+    /// True that many times in a hundred.
+    fn chance(&mut self, percent: usize) -> bool {
+        self.below(100) < percent
     }
 
     /// A number from 0 up to 1.
@@ -31,119 +39,231 @@ impl Rng {
     }
 }
 
-impl Arrangement<'_> {
-    /// Makes one change to the clusters or caps.
-    pub(super) fn vary(&mut self, rng: &mut Rng) -> Option<()> {
-        let (one, other) = (rng.below(self.tenants.len()), rng.below(self.tenants.len()));
-        let (from, to) = (self.cluster_of(one)?, self.cluster_of(other)?);
-        match rng.below(if self.is_saturated() { 12 } else { 8 }) {
-            0..=1 => self.split_off(one, to, rng),
-            8.. => self.change_cap(one, rng),
-            _ if from == to => None,
-            2..=3 => self.shift_way(from, to),
-            4..=5 => self.join(one, to),
-            6 => self.set_cluster(one, to).and(self.set_cluster(other, from)),
-            _ => self.merge(from, to),
+/// A tenant, and where it is.
+#[derive(Clone, Copy)]
+struct Pick<'a> {
+    place: Place,
+    index: usize,
+    tenant: Tenant<'a>,
+    /// Whether it has its cluster to itself.
+    is_alone: bool,
+}
+
+impl<'a> Layout<'a> {
+    /// Begins a random change. Returns its forecast, unless it does not apply or breaks a rule.
+    pub(super) fn vary(&mut self, rng: &mut Rng) -> Result<Option<Forecast>> {
+        let limits = &*self.problem.limits;
+        let mut cache = || limits.get(rng.below(limits.len()));
+        let (Some(here), Some(there)) = (cache(), cache()) else {
+            return Ok(None);
+        };
+        let Some(one) = self.pick(here.domain, rng) else {
+            return Ok(None);
+        };
+        if here.domain != there.domain && one.tenant.share.movable && rng.chance(60) {
+            let traded = self.trade(one, here, there, rng)?;
+            return if traded {
+                self.predict(here, there)
+            } else {
+                Ok(None)
+            };
+        }
+        let changed = if self.could_cap(here) && rng.chance(40) {
+            self.change_throttle(one, here, rng)?;
+            true
+        } else {
+            self.regroup(one, rng)?
+        };
+        if changed {
+            self.predict(here, here)
+        } else {
+            Ok(None)
         }
     }
 
-    fn cluster_of(&self, tenant: usize) -> Option<usize> {
-        Some(self.tenants.get(tenant)?.profile.cluster)
-    }
-
-    fn set_cluster(&mut self, tenant: usize, cluster: usize) -> Option<()> {
-        self.tenants.get_mut(tenant)?.profile.cluster = cluster;
-        Some(())
-    }
-
-    /// Whether a cap could be of use, as of the last prediction.
-    fn is_saturated(&self) -> bool {
-        let traffic: Fixed = self
-            .tenants
-            .iter()
-            .map(|tenant| tenant.bandwidth_mbps)
-            .sum();
-        self.forecast.caps > 0 || (self.limits.has_caps && traffic.round() >= self.limits.peak_mbps)
-    }
-
-    fn shift_way(&mut self, from: usize, to: usize) -> Option<()> {
-        let donor = self.ways.get_mut(from).filter(|ways| **ways > 1)?;
-        *donor = donor.saturating_sub(1);
-        self.give_unused_ways(to);
-        Some(())
-    }
-
-    fn join(&mut self, tenant: usize, cluster: usize) -> Option<()> {
-        self.set_cluster(tenant, cluster)?;
-        self.give_unused_ways(cluster);
-        Some(())
-    }
-
-    fn merge(&mut self, from: usize, to: usize) -> Option<()> {
-        let leaving = self
-            .tenants
-            .iter_mut()
-            .filter(|tenant| tenant.profile.cluster == from);
-        leaving.for_each(|tenant| tenant.profile.cluster = to);
-        self.give_unused_ways(to);
-        Some(())
-    }
-
-    /// Gives a tenant a new cluster, with some of the ways of `donor`.
-    fn split_off(&mut self, tenant: usize, donor: usize, rng: &mut Rng) -> Option<()> {
-        let cluster = self.ways.iter().position(|&ways| ways == 0)?;
-        let kept = self.ways.get_mut(donor).filter(|ways| **ways > 1)?;
-        *kept = (rng.below(kept.saturating_sub(1).into()) as u8).saturating_add(1);
-        self.join(tenant, cluster)
-    }
-
-    /// Lifts a tenant's cap, or sets it to between 60% and 130% of what the tenant gets now.
-    fn change_cap(&mut self, tenant: usize, rng: &mut Rng) -> Option<()> {
-        let least = Fixed::whole(self.limits.peak_mbps) * MIN_CAP;
-        let tenant = self.tenants.get_mut(tenant)?;
-        if rng.below(4) == 0 {
-            return tenant.allotment.cap_mbps.take().map(|_| ());
+    /// A random tenant of a cache, and often one from the cluster with the worst slowdown.
+    fn pick(&self, domain: usize, rng: &mut Rng) -> Option<Pick<'a>> {
+        let used = self.clusters(domain).len().saturating_sub(1);
+        let mut cluster = rng.below(used);
+        if rng.chance(30) {
+            let each = self.clusters(domain).iter().enumerate();
+            cluster = each.max_by_key(|(_, cluster)| cluster.forecast.worst)?.0;
         }
-        let factor = Fixed::ratio(6, 10) + Fixed::ratio(7, 10) * rng.fraction();
-        let cap = Some(tenant.bandwidth_mbps * factor).filter(|&cap| cap >= least)?;
-        tenant.allotment.cap_mbps = Some(cap.round().max(1));
-        Some(())
+        let place = Place { domain, cluster };
+        let tenants = self.cluster(place)?.tenants();
+        let index = rng.below(tenants.len());
+        Some(Pick {
+            place,
+            index,
+            tenant: *tenants.get(index)?,
+            is_alone: tenants.len() == 1,
+        })
     }
 
-    /// Sends a tenant to `other`, in exchange for one of its own or into free slots. Each takes
-    /// the place of the one that leaves. Returns whether it could.
-    pub(super) fn trade(&mut self, other: &mut Self, rng: &mut Rng) -> Result<bool> {
-        let max_threads = [&*self, &*other].map(|side| side.limits.slots.max(side.threads()));
-        let has_free_slots = other.threads() < other.limits.slots;
-        let one = rng.below(self.tenants.len());
-        let partner = rng.below(other.tenants.len().saturating_add(has_free_slots.into()));
-        let Some(ours) = self
-            .tenants
-            .get_mut(one)
-            .filter(|tenant| tenant.profile.movable)
-        else {
+    /// The empty cluster of a cache.
+    fn spare(&self, domain: usize) -> Place {
+        let cluster = self.clusters(domain).len().saturating_sub(1);
+        Place { domain, cluster }
+    }
+
+    /// Changes the clusters of the cache that `one` is on. Returns whether it could.
+    fn regroup(&mut self, one: Pick<'a>, rng: &mut Rng) -> Result<bool> {
+        let domain = one.place.domain;
+        let Some(other) = self.pick(domain, rng) else {
             return Ok(false);
         };
-        ours.allotment.cap_mbps = None;
-
-        match other.tenants.get_mut(partner) {
-            Some(theirs) if !theirs.profile.movable => return Ok(false),
-            Some(theirs) => {
-                theirs.allotment.cap_mbps = None;
-                mem::swap(&mut ours.profile.cluster, &mut theirs.profile.cluster);
-                mem::swap(ours, theirs);
+        let can_give = self
+            .cluster(other.place)
+            .is_some_and(|cluster| cluster.ways > 1);
+        match rng.below(100) {
+            0..20 if one.is_alone || !can_give => return Ok(false),
+            0..20 => self.split_off(one, other.place)?,
+            _ if one.place == other.place => return Ok(false),
+            20..35 if !can_give => return Ok(false),
+            20..35 => return self.shift_way(other.place, one.place).map(|()| true),
+            35..70 => self.join(one, other.place)?,
+            70..95 if one.is_alone && other.is_alone => return Ok(false),
+            70..95 => {
+                self.replace(one, other.tenant)?;
+                self.replace(other, one.tenant)?;
             }
-            None => {
-                let mut ours = *ours;
-                self.tenants
-                    .retain(|tenant| tenant.profile.program != ours.profile.program);
-                self.give_unused_ways(self.cluster_of(rng.below(self.tenants.len())).unwrap_or(0));
-                let host = other.cluster_of(rng.below(other.tenants.len()));
-                ours.profile.cluster = host.unwrap_or(0);
-                other.tenants.push(ours)?;
-                other.give_unused_ways(ours.profile.cluster);
+            _ => self.merge(one.place, other.place)?,
+        }
+        if rng.chance(50) {
+            self.reclaim_ways(one.place)?;
+            self.reclaim_ways(other.place)?;
+        }
+        Ok(true)
+    }
+
+    fn join(&mut self, one: Pick<'a>, place: Place) -> Result {
+        let tenant = self.take(one.place, one.index)?;
+        self.edit(place)?.add(tenant)
+    }
+
+    /// Gives `one` a new cluster, for which `donor` gives up ways.
+    fn split_off(&mut self, one: Pick<'a>, donor: Place) -> Result {
+        self.join(one, self.spare(one.place.domain))?;
+        self.reclaim_ways(donor)
+    }
+
+    fn shift_way(&mut self, from: Place, to: Place) -> Result {
+        let donor = self.edit(from)?;
+        donor.ways = donor.ways.saturating_sub(1);
+        let receiver = self.edit(to)?;
+        receiver.ways = receiver.ways.saturating_add(1);
+        Ok(())
+    }
+
+    fn replace(&mut self, old: Pick<'a>, new: Tenant<'a>) -> Result {
+        self.take(old.place, old.index)?;
+        self.edit(old.place)?.add(new)
+    }
+
+    /// Leaves a cluster one way, so that the prediction hands out the rest anew.
+    fn reclaim_ways(&mut self, place: Place) -> Result {
+        if self.cluster(place).is_some_and(|cluster| cluster.ways > 1) {
+            self.edit(place)?.ways = 1;
+        }
+        Ok(())
+    }
+
+    /// Sends `one` from `here` to `there`, in exchange for a tenant or into free slots. Returns
+    /// whether it could.
+    fn trade(
+        &mut self,
+        one: Pick<'a>,
+        here: &CacheLimits<'_>,
+        there: &CacheLimits<'_>,
+        rng: &mut Rng,
+    ) -> Result<bool> {
+        let room =
+            |limits: &CacheLimits<'_>| limits.slots.saturating_sub(self.threads(limits.domain));
+        let (ours, other) = (one.tenant.share, self.pick(there.domain, rng));
+        let fits = ours.threads <= room(there);
+        let partner = other.filter(|_| !fits || rng.chance(50));
+        let can_swap = |Pick { tenant, .. }| {
+            let theirs = tenant.share;
+            theirs.movable
+                && theirs.threads.saturating_sub(ours.threads) <= room(here)
+                && ours.threads.saturating_sub(theirs.threads) <= room(there)
+                && self.problem.may_enter(theirs, here)
+        };
+        if !(partner.map_or(fits, can_swap) && self.problem.may_enter(ours, there)) {
+            return Ok(false);
+        }
+
+        self.take(one.place, one.index)?;
+        if let Some(partner) = partner {
+            self.take(partner.place, partner.index)?;
+            self.admit(partner.tenant, one.place, rng)?;
+        }
+        let place = other.map_or(self.spare(there.domain), |other| other.place);
+        self.admit(one.tenant, place, rng)?;
+        Ok(true)
+    }
+
+    /// Brings in `tenant` from another cache, to `place` or some other cluster of that cache.
+    fn admit(&mut self, tenant: Tenant<'a>, mut place: Place, rng: &mut Rng) -> Result {
+        let tenant = self.problem.tenant(tenant.share, place.domain);
+        if rng.chance(30) {
+            place.cluster = rng.below(self.clusters(place.domain).len());
+        }
+        self.edit(place)?.add(tenant)?;
+        // The sizes that suited the old tenants seldom suit the new.
+        if place == self.spare(place.domain) || rng.chance(50) {
+            for cluster in 0..self.spare(place.domain).cluster {
+                self.reclaim_ways(Place { cluster, ..place })?;
             }
         }
-        Ok(self.threads() <= max_threads[0] && other.threads() <= max_threads[1])
+        Ok(())
+    }
+
+    /// Whether a cap could be of use on a cache.
+    fn could_cap(&self, limits: &CacheLimits<'_>) -> bool {
+        let demand = self.socket_forecast(limits.socket).tenants.demand_mbps;
+        let peak = self.problem.peak_mbps(limits);
+        limits.max_threads_with_caps > 0 && peak.is_some_and(|peak| demand > peak)
+    }
+
+    /// Sets, changes or lifts the throttle of `one`, or of all on its cache.
+    fn change_throttle(
+        &mut self,
+        one: Pick<'a>,
+        limits: &CacheLimits<'_>,
+        rng: &mut Rng,
+    ) -> Result {
+        let socket = self.socket_forecast(limits.socket);
+        let as_the_worst = socket.tenants.worst / socket.level.unwrap_or(Fixed::ONE);
+        let factor = Fixed::ONE + MAX_THROTTLE_CHANGE * rng.fraction() * rng.fraction();
+        // One cap alone seldom ends saturation.
+        if rng.chance(if socket.level.is_none() { 70 } else { 20 }) {
+            return self.throttle_from(limits.domain, one.tenant.demand_mbps, as_the_worst);
+        }
+        let throttle = match one.tenant.throttle {
+            Some(_) if rng.chance(5) => return self.lift_caps(limits.domain),
+            Some(_) if rng.chance(20) => None,
+            Some(throttle) if rng.chance(50) => Some(throttle * factor),
+            Some(throttle) => Some(throttle / factor),
+            None => Some(as_the_worst / factor),
+        };
+        self.edit(one.place)?.set_throttle(one.index, throttle);
+        Ok(())
+    }
+
+    /// Gives the same `throttle` to the tenants of a cache that ask for `least_mbps` or more, and
+    /// none to the rest.
+    fn throttle_from(&mut self, domain: usize, least_mbps: Fixed, throttle: Fixed) -> Result {
+        for cluster in 0..self.spare(domain).cluster {
+            let cluster = self.edit(Place { domain, cluster })?;
+            for index in 0..cluster.tenants().len() {
+                let is_hungry = cluster
+                    .tenants()
+                    .get(index)
+                    .is_some_and(|tenant| tenant.demand_mbps >= least_mbps);
+                cluster.set_throttle(index, is_hungry.then_some(throttle));
+            }
+        }
+        Ok(())
     }
 }
