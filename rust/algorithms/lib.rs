@@ -5,7 +5,7 @@
 //! | Job | Modules |
 //! |---|---|
 //! | Find the threads that load the machine | [`busy`], [`competitors`] |
-//! | Learn and predict what sharing a cache costs | [`learn`], [`class`], [`contention`] |
+//! | Learn and predict what sharing a cache costs | [`learn`], [`denoise`], [`class`], [`contention`] |
 //! | Divide a cache | [`cluster`], [`lookahead()`], [`partition`], [`cache_allocation`] |
 //! | Place threads on caches or groups | [`domains`], [`placement`], [`balance`] |
 //! | Place threads on big and small cores | [`speedup`], [`core_assignment`], [`aid`] |
@@ -31,6 +31,7 @@ pub mod cluster;
 pub mod competitors;
 pub mod contention;
 pub mod core_assignment;
+pub mod denoise;
 pub mod desire;
 pub mod domains;
 pub mod learn;

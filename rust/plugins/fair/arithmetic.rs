@@ -10,7 +10,7 @@ use corral_policy::Fixed;
 /// The bits of a fraction that [`times`] and [`over`] keep.
 const PRECISION: u32 = 18;
 /// The bits of a [`Fixed`] below those.
-const DROPPED: u32 = Fixed::ONE.to_bits().ilog2() - PRECISION;
+const DROPPED: u32 = Fixed::ONE.to_bits().trailing_zeros() - PRECISION;
 
 pub(super) fn plus(one: Fixed, other: Fixed) -> Fixed {
     Fixed::from_bits(one.to_bits().wrapping_add(other.to_bits()))

@@ -49,24 +49,25 @@ impl<'a> Choice<'a> {
             .min(parameters.search_steps)
             .min(budget.left());
 
+        // These must outlive every layout.
+        let (balanced, balanced_shares);
         let shares = problem.shares(&self.mapping)?;
         let mut undivided = problem.layout(&shares, &[])?;
         let floor = floor.unwrap_or(undivided.forecast().throughput);
         let move_cost = permille(parameters.move_cost_permille) / Fixed::whole(REMOTE_MOVE);
-        let objective = Objective::new(programs, floor, move_cost);
+        let objective = Objective::new(problem, floor, move_cost);
         // A program that is alone has nobody to be fair to.
         let is_shared = programs > 1;
         let allocations = if is_shared { &*self.allocations } else { &[] };
         let mut in_force = problem.layout(&shares, allocations)?;
         let kept = Candidate::of(&mut in_force, &objective)?;
-        let to_beat = kept.cost - permille(parameters.min_gain_permille);
+        let to_beat = kept.price.cost() - permille(parameters.min_gain_permille);
 
         let mut start = (Candidate::of(&mut undivided, &objective)?, &self.mapping);
-        if kept.cost <= start.0.cost {
+        if kept.price.cost() <= start.0.price.cost() {
             start.0 = Candidate::of(&mut in_force, &objective)?;
         }
         // Only Divide&Content splits a program between caches, or reunites it.
-        let (balanced, balanced_shares);
         let has_team = (self.mapping.workers.iter()).any(|worker| worker.app_threads > 1);
         if is_shared && has_team {
             balanced = budget.with_part(steps / 4, |budget| {
@@ -75,7 +76,7 @@ impl<'a> Choice<'a> {
             balanced_shares = problem.shares(&balanced.mapping)?;
             let mut layout = problem.layout(&balanced_shares, &balanced.allocations)?;
             let candidate = Candidate::of(&mut layout, &objective)?;
-            if candidate.cost < start.0.cost {
+            if candidate.price.beats(&start.0.price) {
                 start = (candidate, &balanced.mapping);
             }
         }
@@ -83,7 +84,7 @@ impl<'a> Choice<'a> {
             budget.with_part(steps, |budget| start.0.improve(problem, &objective, budget))?;
         }
 
-        let has_changed = start.0.cost < to_beat;
+        let has_changed = start.0.price.cost() < to_beat;
         let (chosen, mapping) = if has_changed {
             start
         } else {
@@ -92,10 +93,13 @@ impl<'a> Choice<'a> {
         let mut mapping = mapping.try_clone()?;
         let allocations = problem.adopt(&chosen.positions, &mut mapping)?;
         Ok(Outcome {
- choice: Self { mapping, allocations },
+            choice: Self {
+                mapping,
+                allocations,
+            },
             has_changed,
             floor,
-            unfairness: chosen.unfairness,
+            unfairness: chosen.price.unfairness,
         })
     }
 
@@ -124,7 +128,7 @@ impl<'a> Choice<'a> {
         }))?;
         let allocations =
             cache_allocation::divide_caches(view, problem.programs, &mapping, |members, cache| {
-let streaming_ways = balance::streaming_ways(cache, streaming_ways);
+                let streaming_ways = balance::streaming_ways(cache, streaming_ways);
                 cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
             })?;
         Ok(Self {
@@ -135,7 +139,7 @@ let streaming_ways = balance::streaming_ways(cache, streaming_ways);
 }
 
 /// The steps that are worth spending on that many `programs`, of which `news` have changed. With
-/// ten times as many, the unfairness of measured programs falls by less than 1%.
+/// eight times as many, the unfairness of measured programs falls by 1% or less.
 fn steps_for(programs: usize, news: usize) -> usize {
     const PER_PROGRAM: usize = 8_000;
     const PER_PAIR: usize = 250;

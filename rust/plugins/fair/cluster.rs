@@ -6,7 +6,7 @@
 //! cluster can be predicted alone, and one that gains a way goes on from its last prediction.
 
 use super::{
-    arithmetic::{over, plus},
+    arithmetic::{over, plus, times},
     problem::Share,
 };
 use corral_policy::{Fixed, List, Result};
@@ -48,6 +48,11 @@ pub(super) struct Forecast {
     pub(super) throughput: Fixed,
     /// What they would use of memory that never saturates.
     pub(super) demand_mbps: Fixed,
+    /// How far they rely on the curves below one way, which no sweep measures: the part of a way
+    /// that each lacks, times the misses per way with which its cluster evicts its lines.
+    pub(super) crowding: Fixed,
+    /// The part of the demand that saturated memory turns away, summed over the sockets.
+    pub(super) overload: Fixed,
     pub(super) moves: u32,
     /// For a cluster, its throttles; for more than one, the caps that follow from those.
     pub(super) caps: u32,
@@ -59,6 +64,8 @@ impl Forecast {
         worst: Fixed::ZERO,
         throughput: Fixed::ZERO,
         demand_mbps: Fixed::ZERO,
+        crowding: Fixed::ZERO,
+        overload: Fixed::ZERO,
         moves: 0,
         caps: 0,
     };
@@ -72,6 +79,7 @@ impl Forecast {
             demand_mbps: tenant.demand_mbps,
             moves: tenant.moves,
             caps: tenant.throttle.is_some().into(),
+            ..Self::NONE
         }
     }
 
@@ -81,6 +89,8 @@ impl Forecast {
             worst: self.worst.max(other.worst),
             throughput: plus(self.throughput, other.throughput),
             demand_mbps: plus(self.demand_mbps, other.demand_mbps),
+            crowding: plus(self.crowding, other.crowding),
+            overload: plus(self.overload, other.overload),
             moves: self.moves.wrapping_add(other.moves),
             caps: self.caps.wrapping_add(other.caps),
         }
@@ -158,11 +168,17 @@ impl<'a> Cluster<'a> {
     pub(super) fn predict(&mut self) -> usize {
         let rounds = self.share_ways();
         (self.forecast, self.is_stale) = (Forecast::NONE, false);
+        let (mut lacking, mut pressure) = (Fixed::ZERO, Fixed::ZERO);
         for tenant in self.tenants.iter_mut() {
             tenant.slowdown = tenant.share.curves.slowdown(tenant.occupied_ways);
             tenant.demand_mbps = tenant.share.curves.demand_mbps(tenant.occupied_ways);
             self.forecast = self.forecast.and(Forecast::of(tenant, tenant.slowdown));
+            if tenant.occupied_ways < Fixed::ONE {
+                lacking = plus(lacking, Fixed::ONE - tenant.occupied_ways);
+            }
+            pressure = plus(pressure, tenant.pressure);
         }
+        self.forecast.crowding = times(over(pressure, Fixed::whole(self.ways)), lacking);
         self.tenants.len().saturating_mul(rounds.saturating_add(2))
     }
 

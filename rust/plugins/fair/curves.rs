@@ -34,7 +34,9 @@ impl Curves {
 
         let segments = |curve: &Curve, factor: u32, least: Fixed| {
             let at = |ways| curve.at(ways) * Fixed::whole(factor);
-            List::collect((0..=ways.saturating_add(2)).map(|ways| at(ways).clamp(least, MAX_VALUE)))
+            List::collect(
+                (0..=ways.saturating_add(2)).map(|ways| at(ways).max(least).min(MAX_VALUE)),
+            )
         };
         let pressure = segments(&profile.misses_per_kilocycle, threads, MIN_PRESSURE)?;
         let slowdown = segments(&profile.slowdown, 1, MIN_SLOWDOWN)?;

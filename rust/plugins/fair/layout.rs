@@ -84,7 +84,7 @@ impl<'a> Layout<'a> {
         for limits in &problem.limits {
             layout.tidy(limits.domain)?;
             if !(layout.hand_out_ways(limits)? && layout.is_allowed(limits)) {
-                layout.lift_caps(limits.domain)?;
+                layout.set_throttles(limits.domain, |_| None)?;
                 layout.unite(limits)?;
             }
             layout.keep()?;
@@ -96,11 +96,17 @@ impl<'a> Layout<'a> {
         Ok(layout)
     }
 
-    pub(super) fn lift_caps(&mut self, domain: usize) -> Result {
-        for cluster in 0..self.clusters(domain).len() {
+    /// Gives each tenant of a cache the throttle that `new` returns for it.
+    pub(super) fn set_throttles(
+        &mut self,
+        domain: usize,
+        new: impl Fn(&Tenant<'_>) -> Option<Fixed>,
+    ) -> Result {
+        for cluster in 0..self.clusters(domain).len().saturating_sub(1) {
             let cluster = self.edit(Place { domain, cluster })?;
-            (0..cluster.tenants().len()).for_each(|index| cluster.set_throttle(index, None));
-            cluster.predict();
+            for index in 0..cluster.tenants().len() {
+                cluster.set_throttle(index, cluster.tenants().get(index).and_then(&new));
+            }
         }
         Ok(())
     }

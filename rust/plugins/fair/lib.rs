@@ -2,7 +2,8 @@
 
 //! Searches placement, clusters and bandwidth caps together for the least unfairness.
 //!
-//! The curves are learnt as in LFOC+, and the model of [`corral_algorithms::contention`] scores
+//! The curves are learnt as in LFOC+, and noisy ones go through [`corral_algorithms::denoise`].
+//! The model of [`corral_algorithms::contention`] scores
 //! each candidate. The caches of a socket share its memory, which never saturates if its peak is
 //! unknown. The search keeps the predicted throughput at or above that without partitioning,
 //! and changes the plan only for a gain that outweighs the move.
@@ -29,7 +30,11 @@
 //! | Each thread that leaves the node of its memory | `move_cost_permille` |
 //! | Any other migrated thread | A third of that |
 //! | Each cap | 0.002 |
+//! | Saturated memory | A fifth of the part of its demand that it turns away |
+//! | A program that holds less than a way | A little, by how fast the others evict its lines |
 //! | Any change to the plan in force | `min_gain_permille` |
+//!
+//! The costs of saturation and of less than a way favour plans for which the model is most reliable.
 //!
 //! The floor is the throughput without partitioning, with the threads where they were when the
 //! workload last changed. Every candidate keeps these rules:
@@ -186,8 +191,10 @@ impl Policy for Fair {
         let news = inputs.news_since(&last.inputs);
         if is_due && news > 0 {
             let floor = inputs.has_workload_of(&last.inputs).then_some(last.floor);
-            let problem = Problem::new(view, &programs, &choice.mapping, &stable, parameters)?;
-            let outcome = choice.improved(view, &problem, floor, news, parameters, budget)?;
+            let outcome = {
+                let problem = Problem::new(view, &programs, &choice.mapping, &stable, parameters)?;
+                choice.improved(view, &problem, floor, news, parameters, budget)?
+            };
             choice = outcome.choice;
             (last.floor, last.unfairness) = (outcome.floor, outcome.unfairness);
             last.allocations = List::collect(choice.allocations.iter().copied())?;

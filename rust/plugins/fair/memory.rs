@@ -56,7 +56,10 @@ impl SocketForecast {
         let tenants = clusters.flat_map(Cluster::tenants);
         *steps = steps.wrapping_add(tenants.clone().count().wrapping_mul(3));
         let with_caps = (unhindered.caps > 0).then(|| capped(tenants.clone(), demand, peak));
-        (with_caps.flatten()).unwrap_or_else(|| Self::uncapped(saturated(tenants, demand, peak)))
+        let mut socket = (with_caps.flatten())
+            .unwrap_or_else(|| Self::uncapped(saturated(tenants, demand, peak)));
+        socket.tenants.crowding = unhindered.crowding;
+        socket
     }
 
     /// The cap of one of the socket's tenants.
@@ -82,11 +85,18 @@ fn saturated<'a>(
 ) -> Forecast {
     let part = |tenant: &Tenant<'_>| over(tenant.demand_mbps, demand);
     let squares = tenants.clone().map(part).map(|part| times(part, part));
-    let excess = over(over(demand - peak, demand), squares.fold(Fixed::ZERO, plus));
-    tenants.fold(Forecast::NONE, |all, tenant| {
-        let kept = (Fixed::ONE - times(excess, part(tenant))).max(MIN_KEPT);
-        all.and(Forecast::of(tenant, over(tenant.slowdown, kept)))
-    })
+    let overload = over(demand - peak, demand);
+    let excess = over(overload, squares.fold(Fixed::ZERO, plus));
+    tenants.fold(
+        Forecast {
+            overload,
+            ..Forecast::NONE
+        },
+        |all, tenant| {
+            let kept = (Fixed::ONE - times(excess, part(tenant))).max(MIN_KEPT);
+            all.and(Forecast::of(tenant, over(tenant.slowdown, kept)))
+        },
+    )
 }
 
 /// With caps, the throttled tenants share what the others leave of the `peak`, if that is enough.

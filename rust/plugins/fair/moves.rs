@@ -236,34 +236,36 @@ impl<'a> Layout<'a> {
         let socket = self.socket_forecast(limits.socket);
         let as_the_worst = socket.tenants.worst / socket.level.unwrap_or(Fixed::ONE);
         let factor = Fixed::ONE + MAX_THROTTLE_CHANGE * rng.fraction() * rng.fraction();
+        let is_hungry = |tenant: &Tenant<'_>| tenant.demand_mbps >= one.tenant.demand_mbps;
         // One cap alone seldom ends saturation.
-        if rng.chance(if socket.level.is_none() { 70 } else { 20 }) {
-            return self.throttle_from(limits.domain, one.tenant.demand_mbps, as_the_worst);
+        if rng.chance(if socket.level.is_none() { 70 } else { 15 }) {
+            return self.set_throttles(limits.domain, |tenant| {
+                is_hungry(tenant).then_some(as_the_worst)
+            });
+        }
+        let factor = if rng.chance(50) {
+            factor
+        } else {
+            Fixed::ONE / factor
+        };
+        // Bandwidth buys most throughput from those that need little of it.
+        if rng.chance(30) {
+            return self.set_throttles(limits.domain, |tenant| {
+                let throttle = tenant.throttle?;
+                Some(if is_hungry(tenant) {
+                    throttle
+                } else {
+                    throttle * factor
+                })
+            });
         }
         let throttle = match one.tenant.throttle {
-            Some(_) if rng.chance(5) => return self.lift_caps(limits.domain),
+            Some(_) if rng.chance(5) => return self.set_throttles(limits.domain, |_| None),
             Some(_) if rng.chance(20) => None,
-            Some(throttle) if rng.chance(50) => Some(throttle * factor),
-            Some(throttle) => Some(throttle / factor),
-            None => Some(as_the_worst / factor),
+            Some(throttle) => Some(throttle * factor),
+            None => Some(as_the_worst * factor.min(Fixed::ONE)),
         };
         self.edit(one.place)?.set_throttle(one.index, throttle);
-        Ok(())
-    }
-
-    /// Gives the same `throttle` to the tenants of a cache that ask for `least_mbps` or more, and
-    /// none to the rest.
-    fn throttle_from(&mut self, domain: usize, least_mbps: Fixed, throttle: Fixed) -> Result {
-        for cluster in 0..self.spare(domain).cluster {
-            let cluster = self.edit(Place { domain, cluster })?;
-            for index in 0..cluster.tenants().len() {
-                let is_hungry = cluster
-                    .tenants()
-                    .get(index)
-                    .is_some_and(|tenant| tenant.demand_mbps >= least_mbps);
-                cluster.set_throttle(index, is_hungry.then_some(throttle));
-            }
-        }
         Ok(())
     }
 }

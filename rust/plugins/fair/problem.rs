@@ -12,13 +12,12 @@ use core::iter;
 use corral_algorithms::{
     balance,
     cache_allocation::{self, CacheAllocation},
+    denoise::denoised,
     learn::Program,
     placement::{DomainShare, Hold, Mapping, Reach, Worker},
     Partition,
 };
-use corral_policy::{
-    Allotment, Cache, Facilities, Fixed, List, Result, View,
-};
+use corral_policy::{Allotment, Cache, Facilities, Fixed, List, Result, View};
 
 /// A move away from a thread's memory costs as much as this many other moves.
 pub(super) const REMOTE_MOVE: u32 = 3;
@@ -85,7 +84,10 @@ impl<'a> Problem<'a> {
         let has_caps =
             parameters.caps && view.facilities.contains(Facilities::BANDWIDTH_ALLOCATION);
         let (mut limits, mut sockets) = (List::new(), List::<Socket>::new());
-        let caches = iter::zip(&view.caches, iter::zip(&mapping.slots, &mapping.reach.domains.cores));
+        let caches = iter::zip(
+            &view.caches,
+            iter::zip(&mapping.slots, &mapping.reach.domains.cores),
+        );
         for (domain, (cache, (&slots, &cores))) in caches.enumerate() {
             let known = sockets.iter().position(|socket| socket.id == cache.socket);
             let socket = known.unwrap_or(sockets.len());
@@ -111,7 +113,7 @@ impl<'a> Problem<'a> {
             limits,
             sockets,
             stable,
- reach: &mapping.reach,
+            reach: &mapping.reach,
         })
     }
 
@@ -127,12 +129,14 @@ impl<'a> Problem<'a> {
             let Some(program) = self.programs.get(worker.program) else {
                 continue;
             };
+            let denoised = denoised(program.profile)?;
+            let profile = denoised.as_ref().unwrap_or(program.profile);
             shares.push(Share {
-worker,
+                worker,
                 threads,
                 weight: Fixed::ratio(threads.into(), worker.app_threads.into()),
                 movable: is_movable(share, self.stable),
-                curves: Curves::new(program.profile, threads, ways.unwrap_or(1))?,
+                curves: Curves::new(profile, threads, ways.unwrap_or(1))?,
             })?;
         }
         Ok(shares)
@@ -176,8 +180,9 @@ worker,
             })
         };
         let mut positions = List::collect(shares.iter().filter_map(position))?;
-        positions
-            .sort_by_key(|Position { place, share, .. }| (place.domain, place.cluster, share.worker.app));
+        positions.sort_by_key(|Position { place, share, .. }| {
+            (place.domain, place.cluster, share.worker.app)
+        });
         Layout::new(self, &positions)
     }
 
@@ -199,11 +204,11 @@ worker,
                 ways: List::collect(clusters.filter_map(|members| Some(members.first()?.ways)))?,
                 clusters: List::collect(tenants.iter().map(|tenant| tenant.place.cluster))?,
             };
-            let programs =
-                (tenants.iter()).filter_map(|tenant| self.programs.get(tenant.share.worker.program));
+            let programs = (tenants.iter())
+                .filter_map(|tenant| self.programs.get(tenant.share.worker.program));
             let masks = partition.masks(programs.map(|program| program.profile), limits.cache)?;
             for (tenant, &ways) in iter::zip(tenants, &masks) {
- let (share, cap_mbps) = (tenant.share, tenant.cap_mbps);
+                let (share, cap_mbps) = (tenant.share, tenant.cap_mbps);
                 if share.movable {
                     (mapping.workers_of_mut(share.worker.program))
                         .for_each(|worker| worker.domain = limits.domain);

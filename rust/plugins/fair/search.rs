@@ -17,10 +17,15 @@ use corral_policy::{Budget, Fixed, List, Result};
 const THROUGHPUT_WEIGHT: Fixed = Fixed::ratio(1, 4);
 /// The same for throughput below the floor, which no gain in fairness should make up for.
 const SHORTFALL_WEIGHT: Fixed = Fixed::whole(100);
-/// What it costs on the way, since some good layouts are reached only from below the floor.
-const PASSING_SHORTFALL_WEIGHT: Fixed = Fixed::whole(10);
 /// What a cap costs, so that one which does nothing is dropped.
 const CAP_COST: Fixed = Fixed::ratio(2, 1000);
+/// What [`Forecast::overload`] costs. Real memory under saturation slows other programs than the
+/// model says, so a plan that ends the saturation is safer.
+const OVERLOAD_WEIGHT: Fixed = Fixed::ratio(1, 5);
+/// What the mean [`Forecast::crowding`] costs, where there are two ways for each program. With
+/// fewer, some programs have to be crowded.
+const CROWDING_WEIGHT: Fixed = Fixed::ratio(3, 10_000);
+
 /// For each round, the largest rise in cost that it accepts at first. The unit is the unfairness
 /// above 1, divided by the number of programs.
 const HEATS: [Fixed; 2] = [Fixed::ratio(5, 2), Fixed::ratio(1, 2)];
@@ -35,8 +40,9 @@ pub(super) struct Objective {
     per_program: Fixed,
     /// The throughput without partitioning.
     floor: Fixed,
-    /// What migrating one thread within a node costs.
+    /// What one of [`Forecast::moves`] costs.
     move_cost: Fixed,
+    crowding_weight: Fixed,
 }
 
 impl Objective {
@@ -44,53 +50,110 @@ impl Objective {
     pub(super) const LEAST_COST: Fixed =
         Fixed::from_bits(Fixed::ONE.to_bits() - THROUGHPUT_WEIGHT.to_bits());
 
-    pub(super) fn new(programs: usize, floor: Fixed, move_cost: Fixed) -> Self {
+    pub(super) fn new(problem: &Problem<'_>, floor: Fixed, move_cost: Fixed) -> Self {
+        let programs = problem.programs.len().max(1);
+        let ways = problem
+            .limits
+            .iter()
+            .map(|limits| limits.cache.ways as usize);
+        let has_room = ways.sum::<usize>() / 2 >= programs;
         Self {
-            per_program: Fixed::ratio(1, programs.max(1) as u64),
+            per_program: Fixed::ratio(1, programs as u64),
             floor,
             move_cost,
+            crowding_weight: if has_room {
+                CROWDING_WEIGHT
+            } else {
+                Fixed::ZERO
+            },
         }
     }
 
-    fn cost(&self, forecast: &Forecast, shortfall_weight: Fixed) -> Fixed {
-        let shortfall = (self.floor - forecast.throughput).max(Fixed::ZERO);
-        let loss =
-            times(shortfall, shortfall_weight) - times(forecast.throughput, THROUGHPUT_WEIGHT);
-        let moves = self.move_cost * Fixed::whole(forecast.moves);
-        let caps = times(CAP_COST, Fixed::whole(forecast.caps));
-        plus(
-            forecast.unfairness(),
-            plus(times(loss, self.per_program), caps),
-        ) + moves
+    fn price(&self, forecast: &Forecast) -> Price {
+        let of_programs = times(forecast.crowding, self.crowding_weight)
+            - times(forecast.throughput, THROUGHPUT_WEIGHT);
+        let parts = [
+            times(of_programs, self.per_program),
+            times(forecast.overload, OVERLOAD_WEIGHT),
+            times(CAP_COST, Fixed::whole(forecast.caps)),
+            times(self.move_cost, Fixed::whole(forecast.moves)),
+        ];
+        let unfairness = forecast.unfairness();
+        Price {
+            unfairness,
+            base: parts.into_iter().fold(unfairness, plus),
+            shortfall: times(
+                (self.floor - forecast.throughput).max(Fixed::ZERO),
+                self.per_program,
+            ),
+        }
+    }
+}
+
+/// What the objective makes of a forecast.
+#[derive(Clone, Copy)]
+pub(super) struct Price {
+    pub(super) unfairness: Fixed,
+    /// The cost, apart from that of the shortfall.
+    base: Fixed,
+    /// How far the mean speed is below the floor.
+    shortfall: Fixed,
+}
+
+impl Price {
+    pub(super) fn cost(&self) -> Fixed {
+        self.cost_with(SHORTFALL_WEIGHT)
+    }
+
+    fn cost_with(&self, shortfall_weight: Fixed) -> Fixed {
+        plus(self.base, times(self.shortfall, shortfall_weight))
+    }
+
+    /// Whether it is cheaper than `other`, and no further below the floor.
+    pub(super) fn beats(&self, other: &Self) -> bool {
+        self.shortfall <= other.shortfall && self.cost() < other.cost()
+    }
+}
+
+/// The weight of the shortfall on the way. The best layouts often lie right at the floor, so the
+/// weight rises while the search is below it and falls while it is not.
+struct ShortfallWeight(Fixed);
+
+impl ShortfallWeight {
+    const MIN: Fixed = Fixed::whole(5);
+    const MAX: Fixed = Fixed::whole(1000);
+
+    fn adapt(&mut self, current: &Price) {
+        let step = times(self.0, Fixed::ratio(2, 100));
+        self.0 = if current.shortfall > Fixed::ZERO {
+            plus(self.0, step).min(Self::MAX)
+        } else {
+            (self.0 - step).max(Self::MIN)
+        };
     }
 }
 
 /// A layout, in a form that is cheap to keep.
 pub(super) struct Candidate<'a> {
     pub(super) positions: List<Position<'a>>,
-    pub(super) unfairness: Fixed,
-    pub(super) cost: Fixed,
+    pub(super) price: Price,
 }
 
 impl<'a> Candidate<'a> {
     pub(super) fn of(layout: &mut Layout<'a>, objective: &Objective) -> Result<Self> {
-        let (mut positions, forecast) = (List::new(), layout.forecast());
+        let (mut positions, price) = (List::new(), objective.price(&layout.forecast()));
         layout.write_to(&mut positions)?;
-        Ok(Self {
-            positions,
-            unfairness: forecast.unfairness(),
-            cost: objective.cost(&forecast, SHORTFALL_WEIGHT),
-        })
+        Ok(Self { positions, price })
     }
 
-    /// Becomes the cheapest layout that `budget` finds from this one.
+    /// Becomes the cheapest layout that `budget` finds from this one, in two rounds.
     pub(super) fn improve(
         &mut self,
         problem: &'a Problem<'a>,
         objective: &Objective,
         budget: &mut Budget,
     ) -> Result {
-        let (mut rng, steps) = (Rng::new(), budget.left().div_ceil(HEATS.len()));
+        let (mut rng, steps) = (Rng::new(), budget.left() / 2);
         for heat in HEATS {
             let layout = Layout::new(problem, &self.positions)?;
             let heat = heat * objective.per_program;
@@ -111,30 +174,28 @@ impl<'a> Candidate<'a> {
         budget: &mut Budget,
     ) -> Result {
         let steps = budget.left() as u64;
-        let mut cost = objective.cost(&layout.forecast(), PASSING_SHORTFALL_WEIGHT);
-        while budget
-            .spend(mem::take(&mut layout.steps).saturating_add(STEPS_PER_TRIAL))
-            .is_ok()
-        {
+        let mut current = objective.price(&layout.forecast());
+        let mut weight = ShortfallWeight(ShortfallWeight::MIN);
+        let spent =
+            |layout: &mut Layout<'_>| mem::take(&mut layout.steps).saturating_add(STEPS_PER_TRIAL);
+        while budget.spend(spent(&mut layout)).is_ok() {
             let Some(forecast) = layout.vary(rng)? else {
                 layout.undo();
                 continue;
             };
-            let new_cost = objective.cost(&forecast, PASSING_SHORTFALL_WEIGHT);
-            let mut slack = || {
-                let left = Fixed::ratio(budget.left() as u64, steps);
-                let scale = self.unfairness - Fixed::ONE + MIN_UNFAIRNESS;
-                times(times(times(scale, heat), left), rng.fraction())
-            };
-            if new_cost > cost && new_cost > cost + slack() {
+            let price = objective.price(&forecast);
+            weight.adapt(&current);
+            let rise = price.cost_with(weight.0) - current.cost_with(weight.0);
+            let scale = self.price.unfairness - Fixed::ONE + MIN_UNFAIRNESS;
+            let left = Fixed::ratio(budget.left() as u64, steps);
+            if rise > times(times(times(scale, heat), left), rng.fraction()) {
                 layout.undo();
                 continue;
             }
             layout.keep()?;
-            cost = new_cost;
-            let final_cost = objective.cost(&forecast, SHORTFALL_WEIGHT);
-            if final_cost < self.cost {
-                (self.cost, self.unfairness) = (final_cost, forecast.unfairness());
+            current = price;
+            if price.beats(&self.price) {
+                self.price = price;
                 layout.write_to(&mut self.positions)?;
             }
         }
