@@ -109,3 +109,12 @@ pub fn share_bandwidth<P: Deref<Target = Profile>>(
         tenant.bandwidth_mbps = tenant.bandwidth_mbps * kept;
     }
 }
+
+/// How often a modelled program reaches the cache. A profile does not say, so it is taken to be a
+/// quarter more than its most misses.
+pub fn references_per_instruction(profile: &Profile) -> Fixed {
+    let rates = profile
+        .points()
+        .map(|point| point.misses_per_kilocycle / point.ipc);
+    rates.max().unwrap_or_default() * Fixed::ratio(5, 4) / Fixed::whole(1000)
+}

@@ -1,16 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Learns the curves of running programs from their counters, as LFOC+ does.
+//! Learns the curves of running programs from their counters.
 //!
-//! A new application warms up and joins a queue. Each cache *sweeps* one application at a time
-//! through a growing partition, and its curves follow from what its reference thread did at each
-//! size. From then on it is watched, and queued again when it stops behaving as they say.
+//! As in LFOC+, a new application warms up and joins a queue, and each cache *sweeps* one
+//! application at a time through partitions of several sizes. But a real program changes its phase
+//! between two sizes, and a new mask does not act at once. So the curves do not come from its speed
+//! at each step:
+//!
+//! - Each sample counts for the size that the application really held, by its monitor. That goes
+//!   for the others on the cache too, and for the time after the sweep, so the curves keep
+//!   improving around the size that the application has.
+//! - The samples of a size give the part of the references that miss there.
+//! - A regression over the sweeps gives the cycles that a miss costs.
+//! - The curves follow from those two and the application's usual rate of references.
+//!
+//! Only busy threads count. A new thread is busy if it is runnable, but one that wakes from a long
+//! sleep must first run for a quarter of a period or be runnable at both its ends. An application
+//! without busy threads keeps its curves, and adds nothing to the cost of a decision.
+//!
+//! An application is swept again when its references or misses have been off by a factor of two for
+//! 800 ms. It waits half a second for that, and twice as long each further time, up to 32 s.
 
 mod counts;
-mod history;
+mod estimate;
+mod miss_ratio;
+mod phase;
 mod publish;
 mod record;
-mod smooth;
+mod stalls;
 mod sweep;
 
 use crate::{
@@ -19,14 +36,22 @@ use crate::{
     Class, Member,
 };
 use corral_policy::{
-    Application, Assessment, Counting, Length, List, PerApplication, PerCache, PerfEvent, Profile,
-    Result, View, Window,
+    Application, Assessment, Counting, Fixed, Length, List, PerApplication, PerCache, PerfEvent,
+    Profile, Result, Sample, View, Window,
 };
 use record::Record;
 use sweep::{Progress, Sweep};
 
 /// The window of an application whose curves are known.
-const WATCH: Window = Window::of(Length::Instructions(100_000_000));
+const WATCH: Window = Window::of(Length::RunTimeNs(30_000_000));
+/// That of all applications on a cache that is being swept. It ends at the first or second tick.
+const SHORT: Window = Window::of(Length::RunTimeNs(3_000_000));
+/// The time between decisions while a cache is being swept.
+const STEP_NS: u64 = 17_000_000;
+/// LFOC+'s misses per 1,000 cycles from which a program may be streaming. They are a third of a
+/// core's share of the bandwidth on its machine, which has this many cores to a socket.
+const LFOC_STREAMING_THRESHOLD: u32 = 10;
+const LFOC_CORES: u32 = 20;
 /// How long a policy puts off moving threads, at most, for those that are still being learnt.
 const SETTLE_TIMEOUT_NS: u64 = 2_000_000_000;
 
@@ -37,6 +62,7 @@ pub const COUNTING: Counting = Counting::everywhere(
         PerfEvent::Instructions,
         PerfEvent::Cycles,
         PerfEvent::CacheMisses,
+        PerfEvent::CacheReferences,
     ],
     Window {
         urgent: true,
@@ -46,12 +72,10 @@ pub const COUNTING: Counting = Counting::everywhere(
 
 /// The parameters of a policy that bear on learning.
 pub struct Settings {
-    /// The misses per 1,000 cycles from which a program may be streaming.
+    /// The misses per 1,000 cycles from which a program may be streaming; 0 to derive them.
     pub streaming_threshold: u32,
     /// The samples to take at each size.
     pub sampling_windows: u32,
-    /// Whether to go on sweeping a program that is plainly streaming.
-    pub full_curves: bool,
 }
 
 /// A busy application whose curves are known.
@@ -118,6 +142,9 @@ pub struct Learner {
     sweeps: PerCache<Option<Sweep>>,
     /// Since when some busy application has been waiting for its curves.
     learning_since_ns: Option<u64>,
+    /// The highest clock rate that any application has run at.
+    gigahertz: Fixed,
+    streaming_threshold: u32,
     /// As of the last [`Learner::observe`].
     pub stats: LearnerStats,
 }
@@ -133,43 +160,100 @@ impl Learner {
         let (domains, busy) = (Domains::caches(view)?, self.busy.update(view)?);
         self.records.refresh_awake(view)?;
         self.sweeps.refresh(view)?;
-        for busy in busy.iter().filter(|busy| busy.app.profile.is_none()) {
+        let learnt = || {
+            let unknown = busy.iter().filter(|busy| busy.app.profile.is_none());
+            unknown.filter_map(|busy| Some((busy, record::reference(view, &domains, busy)?)))
+        };
+        for (busy, (thread, cache)) in learnt() {
             let record = self.records.entry(busy.app.id)?;
-            record.observe(view, &domains, busy, settings)?;
+            let sweep = self.sweeps.entry(cache.id)?.as_mut();
+            record.observe(view.now_ns, busy, (thread, cache), sweep)?;
+            self.gigahertz = self.gigahertz.max(record.estimate.usual.gigahertz());
         }
-        self.advance_sweeps(view, &busy, settings)?;
+        let has_ended_sweep = self.advance_sweeps(view, &domains, &busy, settings)?;
         self.start_sweeps(view, &domains, &busy)?;
-        self.count_classes(view, &busy, settings);
-        Ok((domains, busy))
-    }
-
-    fn advance_sweeps(&mut self, view: &View, busy: &[Busy<'_>], settings: &Settings) -> Result {
-        for cache in &view.caches {
-            let slot = self.sweeps.entry(cache.id)?;
-            let Some(mut sweep) = slot.take() else {
-                continue;
-            };
-            let subject = busy.binary_search_by_key(&sweep.app, |busy| busy.app.id);
-            let subject = subject.ok().and_then(|index| busy.get(index));
-            let (record, stats) = (self.records.get_mut(sweep.app), &mut self.stats);
-            match (
-                sweep.advance(view.now_ns, cache, subject, settings)?,
-                record,
-            ) {
-                (Progress::Going, _) => *slot = Some(sweep),
-                (Progress::Done(profile), Some(record)) => {
-                    record.learn(profile, view.now_ns, settings);
-                    stats.samplings = stats.samplings.saturating_add(1);
-                }
-                (_, record) => {
-                    record
-                        .into_iter()
-                        .for_each(|record| record.start_over(view.now_ns));
-                    stats.aborted_samplings = stats.aborted_samplings.saturating_add(1);
+        if view.window_ends || (has_ended_sweep && !self.is_sweeping()) {
+            for (busy, (_, cache)) in learnt() {
+                let record = self.records.entry(busy.app.id)?;
+                if record.profile.is_some() && record.queued_ns.is_none() {
+                    record.revise(cache)?;
                 }
             }
         }
-        Ok(())
+        self.streaming_threshold = match settings.streaming_threshold {
+            0 => self
+                .derive_streaming_threshold(view)
+                .unwrap_or(LFOC_STREAMING_THRESHOLD),
+            stated => stated,
+        };
+        self.count_classes(view, &busy);
+        Ok((domains, busy))
+    }
+
+    /// A third of a core's share of the bandwidth. A few cores cannot use it all, so their share is
+    /// no larger than on LFOC+'s machine.
+    fn derive_streaming_threshold(&self, view: &View) -> Option<u32> {
+        let first = view
+            .caches
+            .first()
+            .filter(|_| self.gigahertz > Fixed::ZERO)?;
+        let caches = view
+            .caches
+            .iter()
+            .filter(|cache| cache.socket == first.socket);
+        let cores = caches.flat_map(|cache| cache.cpus.iter());
+        let cores = cores
+            .filter(|&cpu| !view.sibling_cpus.contains(cpu))
+            .count() as u32;
+        let share = Fixed::whole(first.peak_mbps?) / Fixed::whole(cores.max(LFOC_CORES));
+        let mbps_per_miss = self.gigahertz * Fixed::ratio(Sample::LINE_BYTES, 1);
+        Some((share / Fixed::whole(3) / mbps_per_miss).round().max(1))
+    }
+
+    /// Returns whether a sweep has ended.
+    fn advance_sweeps(
+        &mut self,
+        view: &View,
+        domains: &Domains,
+        busy: &[Busy<'_>],
+        settings: &Settings,
+    ) -> Result<bool> {
+        let mut has_ended = false;
+        for cache in &view.caches {
+            let slot = self.sweeps.entry(cache.id)?;
+            let Some(sweep) = slot else {
+                continue;
+            };
+            let subject = busy.binary_search_by_key(&sweep.app, |busy| busy.app.id);
+            let reference = subject
+                .ok()
+                .and_then(|index| record::reference(view, domains, busy.get(index)?));
+            let mut record = self.records.get_mut(sweep.app);
+            let progress = match (reference, &record) {
+                (Some((thread, own)), Some(record)) if own.id == cache.id => sweep.advance(
+                    view.now_ns,
+                    cache,
+                    thread,
+                    &record.estimate.miss_ratios,
+                    settings,
+                ),
+                _ => Progress::Lost,
+            };
+            let count = match (progress, &mut record) {
+                (Progress::Going, _) => continue,
+                (Progress::Done, Some(record)) => {
+                    record.revise(cache)?;
+                    &mut self.stats.samplings
+                }
+                _ => &mut self.stats.aborted_samplings,
+            };
+            *count = count.saturating_add(1);
+            (*slot, has_ended) = (None, true);
+            if let Some(record) = record {
+                record.end_sweep(view.now_ns);
+            }
+        }
+        Ok(has_ended)
     }
 
     /// Gives each free cache the application that has waited for it longest.
@@ -187,18 +271,18 @@ impl Learner {
         queue.retain(|(_, busy)| subjects.binary_search(&busy.app.id).is_err());
 
         for (_, busy) in &queue {
-            if let Some((thread, cache)) = record::reference(view, domains, busy) {
+            if let Some((_, cache)) = record::reference(view, domains, busy) {
                 let sweep = self.sweeps.entry(cache.id)?;
-                sweep.get_or_insert_with(|| Sweep::new(busy.app.id, thread.id, view.now_ns));
+                sweep.get_or_insert_with(|| Sweep::new(busy.app.id, cache, view.now_ns));
             }
         }
         Ok(())
     }
 
-    fn count_classes(&mut self, view: &View, busy: &[Busy<'_>], settings: &Settings) {
+    fn count_classes(&mut self, view: &View, busy: &[Busy<'_>]) {
         let (mut light, mut streaming, mut sensitive, mut unclassified) = (0u64, 0, 0, 0);
         for busy in busy {
-            let count = match self.program(busy, settings).map(|program| program.class) {
+            let count = match self.program(busy).map(|program| program.class) {
                 Some(Class::Light) => &mut light,
                 Some(Class::Streaming) => &mut streaming,
                 Some(Class::Sensitive) => &mut sensitive,
@@ -223,20 +307,16 @@ impl Learner {
     }
 
     /// Those of the `busy` applications whose curves are known.
-    pub fn programs<'a>(
-        &'a self,
-        busy: &'a [Busy<'a>],
-        settings: &Settings,
-    ) -> Result<List<Program<'a>>> {
-        List::collect(busy.iter().filter_map(|busy| self.program(busy, settings)))
+    pub fn programs<'a>(&'a self, busy: &'a [Busy<'a>]) -> Result<List<Program<'a>>> {
+        List::collect(busy.iter().filter_map(|busy| self.program(busy)))
     }
 
-    fn program<'a>(&'a self, busy: &'a Busy<'a>, settings: &Settings) -> Option<Program<'a>> {
+    fn program<'a>(&'a self, busy: &'a Busy<'a>) -> Option<Program<'a>> {
         let profile = self.profile(busy)?;
         Some(Program {
             busy,
             profile,
-            class: Class::of(profile, settings.streaming_threshold),
+            class: Class::of(profile, self.streaming_threshold),
             version: self.record(busy)?.version,
         })
     }
@@ -250,11 +330,11 @@ impl Learner {
     }
 
     /// The class of `app`, or that it is waiting for its first sweep to end.
-    pub fn assess(&self, app: &Application, streaming_threshold: u32) -> Assessment {
+    pub fn assess(&self, app: &Application) -> Assessment {
         let record = self.records.get(app.id);
         let profile = app.profile.as_ref().or_else(|| record?.profile.as_ref());
         Assessment::of_class(match profile {
-            Some(profile) => Some(Class::of(profile, streaming_threshold).name()),
+            Some(profile) => Some(Class::of(profile, self.streaming_threshold).name()),
             None => record
                 .and_then(|record| record.queued_ns)
                 .map(|_| "learning"),
@@ -276,6 +356,10 @@ impl Learner {
     /// Whether the cache with that index is in sampling mode.
     pub fn is_sampling(&self, view: &View, domain: usize) -> bool {
         self.sweep(view, domain).is_some()
+    }
+
+    fn is_sweeping(&self) -> bool {
+        self.sweeps.iter().any(|(_, sweep)| sweep.is_some())
     }
 
     fn sweep(&self, view: &View, domain: usize) -> Option<&Sweep> {

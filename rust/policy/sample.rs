@@ -123,6 +123,9 @@ pub struct Sample {
     pub events: &'static [PerfEvent],
     /// The count of each of `events`.
     pub counts: [Option<u64>; Self::MOST_EVENTS],
+    /// What its application held of that CPU's last-level cache at its end. It is monitored only
+    /// while a policy owns memory.
+    pub occupancy_bytes: Option<u64>,
 }
 
 impl Sample {

@@ -49,7 +49,7 @@ fn noise_seldom_changes_a_class() {
 }
 
 #[test]
-fn a_sweep_isolates_its_subject_and_grows_by_one_way() {
+fn a_sweep_isolates_its_subject_and_shrinks() {
     let (mut live, [light, stream, hungry]) = one_of_each();
     live.run_until(1000, |live| live.is_sampled(hungry));
     let mut sizes = Vec::new();
@@ -63,23 +63,8 @@ fn a_sweep_isolates_its_subject_and_grows_by_one_way() {
         live.tick();
     }
     sizes.dedup();
-    assert_eq!(sizes, Vec::from_iter(1..=10));
-}
-
-#[test]
-fn only_fair_sweeps_a_streaming_program_to_the_end() {
-    fn last_size<P: Policy>(kind: Kind) -> u32 {
-        let mut live = Live::<P>::new(Mix::new(1, 4));
-        let (id, mut size) = (live.start(kind, 1), 0);
-        live.run_until(1000, |live| live.is_sampled(id));
-        while live.is_sampled(id) {
-            size = live.mix.mask(id).count();
-            live.tick();
-        }
-        size
-    }
-    assert_eq!([STREAM, LIGHT].map(last_size::<Lfoc>), [5, 2]);
-    assert_eq!([STREAM, LIGHT].map(last_size::<Fair>), [10, 2]);
+    // It has shown the sizes between beside the other subjects.
+    assert_eq!(sizes, [10, 7, 5, 1]);
 }
 
 #[test]
@@ -178,7 +163,7 @@ fn a_program_that_always_escapes_its_sweep_gets_ever_fewer() {
     let mut flee_for = |ms: u64| {
         for _ in 0..ms / 4 {
             live.tick();
-            if live.is_sampled(hungry) && live.mix.mask(hungry).count() == 1 {
+            if live.is_sampled(hungry) && live.mix.mask(hungry).count() == 10 {
                 let cpu = &mut live.mix.app_mut(hungry).threads[0].cpu;
                 *cpu = Cpu::new(cpu.number() ^ 4).unwrap();
             }
@@ -186,7 +171,7 @@ fn a_program_that_always_escapes_its_sweep_gets_ever_fewer() {
         live.mix.statistic("aborted_samplings")
     };
     assert_eq!(flee_for(2000), 4);
-    assert_eq!(flee_for(20_000), 7);
+    assert_eq!(flee_for(20_000), 6);
 }
 
 #[test]

@@ -1,56 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The sum of some samples.
+//! The counts of one sample or of several.
 
 use corral_policy::{Fixed, PerfEvent, Sample};
 
-/// What a thread did in a number of windows.
+/// What a thread did in some time.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
-    pub(super) windows: u32,
     pub(super) run_time_ns: u64,
     pub(super) cycles: u64,
-    instructions: u64,
-    misses: u64,
+    pub(super) instructions: u64,
+    pub(super) references: u64,
+    pub(super) misses: u64,
 }
 
 impl Counts {
-    /// That of one sample, unless something in it was not counted.
-    pub(super) fn of(sample: &Sample) -> Option<Self> {
-        let positive = |event| sample.count(event).filter(|&count| count > 0);
-        Some(Self {
-            windows: 1,
+    /// Those of `sample`. Where events outnumber the counters, a short sample lacks some. They go
+    /// on at their rates in the `last` one. Nothing is known of the others.
+    pub(super) fn of(sample: &Sample, last: &Self) -> Self {
+        let count = |event, earlier| {
+            let assumed = || Fixed::ratio(sample.run_time_ns, last.run_time_ns.max(1)).of(earlier);
+            // A count that is known is never 0, so that it can be told from one that is not.
+            sample
+                .count(event)
+                .map_or_else(assumed, |count| count.max(1))
+        };
+        Self {
             run_time_ns: sample.run_time_ns,
-            cycles: positive(PerfEvent::Cycles)?,
-            instructions: positive(PerfEvent::Instructions)?,
-            misses: sample.count(PerfEvent::CacheMisses)?,
-        })
+            cycles: count(PerfEvent::Cycles, last.cycles),
+            instructions: count(PerfEvent::Instructions, last.instructions),
+            references: count(PerfEvent::CacheReferences, last.references),
+            misses: count(PerfEvent::CacheMisses, last.misses),
+        }
     }
 
-    pub(super) fn sum<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        all.into_iter().copied().fold(Self::default(), Self::and)
+    pub(super) fn is_complete(&self) -> bool {
+        ![self.cycles, self.instructions, self.references, self.misses].contains(&0)
     }
 
     pub(super) fn and(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+
+    pub(super) fn halved(self) -> Self {
+        self.combine(self, |count, _| count / 2)
+    }
+
+    fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
         Self {
-            windows: self.windows.saturating_add(other.windows),
-            run_time_ns: self.run_time_ns.saturating_add(other.run_time_ns),
-            cycles: self.cycles.saturating_add(other.cycles),
-            instructions: self.instructions.saturating_add(other.instructions),
-            misses: self.misses.saturating_add(other.misses),
+            run_time_ns: operation(self.run_time_ns, other.run_time_ns),
+            cycles: operation(self.cycles, other.cycles),
+            instructions: operation(self.instructions, other.instructions),
+            references: operation(self.references, other.references),
+            misses: operation(self.misses, other.misses),
         }
     }
 
     /// Cycles per instruction.
     pub(super) fn cpi(&self) -> Fixed {
-        Fixed::ratio(self.cycles, self.instructions)
+        Fixed::ratio(self.cycles, self.instructions.max(1))
     }
 
-    pub(super) fn misses_per_kilocycle(&self) -> Fixed {
-        Fixed::ratio(self.misses.saturating_mul(1000), self.cycles)
+    pub(super) fn gigahertz(&self) -> Fixed {
+        Fixed::ratio(self.cycles, self.run_time_ns.max(1))
     }
 
-    pub(super) fn misses_per_kiloinstruction(&self) -> Fixed {
-        Fixed::ratio(self.misses.saturating_mul(1000), self.instructions)
+    /// One of its counts for each 1,000 instructions.
+    pub(super) fn per_kiloinstruction(&self, count: u64) -> Fixed {
+        Fixed::ratio(count.saturating_mul(1000), self.instructions.max(1))
+    }
+
+    pub(super) fn references_per_kiloinstruction(&self) -> Fixed {
+        self.per_kiloinstruction(self.references)
     }
 }

@@ -2,21 +2,13 @@
 
 //! Writes masks and windows into a plan: the policy's own, except where a cache is sampling.
 
-use super::{Learner, Record, WATCH};
+use super::{Learner, Record, SHORT, STEP_NS, WATCH};
 use crate::{
     busy::Busy,
     cache_allocation::{self, CacheAllocation},
     domains::Domains,
 };
-use corral_policy::{List, Plan, Result, View, Window};
-
-/// The window of the other applications on a cache that is being swept. Their samples say nothing
-/// of their phase, but cause the decisions that end the sweep if its subject gives no samples.
-const BYSTANDER: Window = Window {
-    tag: u32::MAX,
-    urgent: true,
-    ..WATCH
-};
+use corral_policy::{List, Plan, Result, View};
 
 impl Learner {
     /// Allots the `allocations`, and adds as newcomers the unknown `busy` programs that have none.
@@ -56,14 +48,14 @@ impl Learner {
             };
             if let Some(sweep) = self.sweep(view, domain) {
                 allotment = sweep.mask(app, cache).into();
-                // A newcomer's warm-up goes on.
-                if plan.window(app).is_some() {
-                    plan.set_window(app, BYSTANDER)?;
-                }
+                plan.set_window(app, SHORT)?;
             }
             if allotment != cache.all_ways().into() {
                 plan.allot(app, cache.id, allotment)?;
             }
+        }
+        if self.is_sweeping() {
+            plan.decide_at(view.now_ns.saturating_add(STEP_NS));
         }
         let mut sweeps = self.sweeps.iter().filter_map(|(_, sweep)| sweep.as_ref());
         sweeps.try_for_each(|sweep| plan.set_window(sweep.app, sweep.window()))

@@ -1,21 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What is known of one application, and when to sample it.
+//! What is known of one application, and when to sweep it.
 
-use super::{counts::Counts, history::History, Settings, WATCH};
-use crate::{busy::Busy, domains::Domains, Class};
-use corral_policy::{Cache, Fixed, Profile, Result, Thread, View};
+use super::{counts::Counts, estimate::Estimate, phase::PhaseDetector, sweep::Sweep};
+use crate::{busy::Busy, domains::Domains};
+use core::iter;
+use corral_policy::{Cache, Fixed, Profile, Result, Sample, Thread, View};
 
-/// A newcomer is ignored for this many windows,
-const WARM_UP_WINDOWS: u32 = 3;
-/// or for this much CPU time, since the slowest programs need the cache most.
-const WARM_UP_NS: u64 = 150_000_000;
+/// A newcomer is not swept before it has had this much CPU time.
+const WARM_UP_NS: u64 = 90_000_000;
 /// The pause after the first sweep that was of no use. It doubles with each further one,
-const FIRST_PAUSE_NS: u64 = 250_000_000;
+const FIRST_PAUSE_NS: u64 = 500_000_000;
 /// this many times at most.
-const MAX_DOUBLINGS: u32 = 7;
+const MAX_DOUBLINGS: u32 = 6;
 /// Linux moves new threads about, so a newcomer may lose this many sweeps without a pause.
 const FREE_ATTEMPTS: u32 = 3;
+/// New curves replace the old if they differ by this factor in some slowdown,
+const NEW_SLOWDOWN: Fixed = Fixed::ratio(104, 100);
+/// or by this one in the bandwidth with one way.
+const NEW_BANDWIDTH: Fixed = Fixed::ratio(5, 4);
+/// A sample shows its size if the occupancy changed by less than this many ways,
+const STEADY_WAYS: Fixed = Fixed::ratio(1, 2);
+/// or by fewer lines than this part of its misses.
+const STEADY_MISSES: Fixed = Fixed::ratio(1, 4);
 
 #[derive(Default)]
 pub(super) struct Record {
@@ -26,85 +33,122 @@ pub(super) struct Record {
     pub(super) queued_ns: Option<u64>,
     /// It is not queued before this time.
     pub(super) paused_until_ns: u64,
-    /// The sweeps in a row that were lost, or found the same class.
-    futile_sweeps: u32,
-    history: History,
+    /// The sweeps since it last went for a long time without one.
+    recent_sweeps: u32,
+    pub(super) estimate: Estimate,
+    phase: PhaseDetector,
+    /// The last sample, and the ways that the application held at its end.
+    last: (Counts, Option<Fixed>),
 }
 
-/// The thread that stands for all of an application, which is its oldest busy one, and its cache.
+/// The thread that stands for all of an application, and its cache. That is its oldest busy thread,
+/// of those that are runnable if any is.
 pub(super) fn reference<'a>(
     view: &'a View,
     domains: &Domains,
     busy: &Busy<'a>,
 ) -> Option<(&'a Thread, &'a Cache)> {
-    (busy.threads.iter()).find_map(|&thread| Some((thread, view.caches.get(domains.of(thread)?)?)))
+    let runnable = busy.threads.iter().filter(|thread| thread.runnable);
+    let mut threads = runnable.chain(&busy.threads);
+    threads.find_map(|&thread| Some((thread, view.caches.get(domains.of(thread)?)?)))
 }
 
 impl Record {
-    /// Queues the application if it has warmed up, or seems to have entered another phase.
+    /// Takes in the samples of the reference `thread`, and queues the application if it has warmed up
+    /// or entered another phase. `sweep` is the one under way on its `cache`, of whichever subject.
     pub(super) fn observe(
         &mut self,
-        view: &View,
-        domains: &Domains,
+        now_ns: u64,
         busy: &Busy<'_>,
-        settings: &Settings,
+        (thread, cache): (&Thread, &Cache),
+        mut sweep: Option<&mut Sweep>,
     ) -> Result {
-        let Some((thread, cache)) = reference(view, domains, busy) else {
-            return Ok(());
-        };
+        self.estimate.add_traffic(now_ns, busy.app);
+        let may_queue = self.queued_ns.is_none() && now_ns >= self.paused_until_ns;
         let samples = busy.app.samples.iter();
-        let samples =
-            samples.filter(|sample| sample.thread == thread.id && sample.tag == WATCH.tag);
-        let ways = occupied_ways(busy, cache);
-        for counts in samples.filter_map(Counts::of) {
-            self.history.add(counts, ways)?;
-        }
-
-        let is_due = match &self.profile {
-            None => {
-                let recent = self.history.sum();
-                recent.windows >= WARM_UP_WINDOWS || recent.run_time_ns >= WARM_UP_NS
+        for sample in samples.filter(|sample| sample.thread == thread.id) {
+            let counts = Counts::of(sample, &self.last.0);
+            let held = sample.occupancy_bytes.zip(cache.way_bytes);
+            let held = held.map(|(bytes, way_bytes)| Fixed::ratio(bytes, way_bytes));
+            // Without a monitor, only the subject's mask says how much it holds.
+            let ways = held.or_else(|| sweep.as_ref()?.size_of(busy.app.id, sample));
+            let (_, earlier_ways) = core::mem::replace(&mut self.last, (counts, ways));
+            if !counts.is_complete() {
+                continue;
             }
-            Some(profile) => self
-                .history
-                .contradicts(profile, settings.streaming_threshold),
-        };
-        if is_due && view.now_ns >= self.paused_until_ns {
-            self.queued_ns.get_or_insert(view.now_ns);
+            let steady_ways = steady_ways(earlier_ways.zip(ways), &counts, cache);
+            self.estimate.add_to_usual(counts);
+            if let Some(sweep) = &mut sweep {
+                // Only a sweep varies the misses enough to show their cost, and it lifts all caps.
+                self.estimate.stalls.add(&counts);
+                sweep.add(now_ns, busy.app.id, sample, counts, steady_ways);
+            }
+            // Lines that a newcomer loaded before it had a monitor are not in its occupancy.
+            if let Some(ways) = steady_ways.filter(|_| sweep.is_some() || self.profile.is_some()) {
+                self.estimate.miss_ratios.add(counts, ways)?;
+            }
+            let new_phase = self
+                .profile
+                .as_ref()
+                .and_then(|profile| self.phase.add(counts, ways, profile));
+            if let Some(span) = new_phase.filter(|_| may_queue) {
+                self.estimate = Estimate::default();
+                self.estimate.add_to_usual(span);
+                self.queued_ns = Some(now_ns);
+            }
+        }
+        if may_queue && self.profile.is_none() && self.estimate.usual.run_time_ns >= WARM_UP_NS {
+            self.queued_ns = Some(now_ns);
         }
         Ok(())
     }
 
-    /// Takes the result of a sweep.
-    pub(super) fn learn(&mut self, profile: Profile, now_ns: u64, settings: &Settings) {
-        let class = |profile| Class::of(profile, settings.streaming_threshold);
-        let is_new_class = self.profile.as_ref().map(class) != Some(class(&profile));
-        self.start_over(now_ns);
-        if is_new_class {
-            (self.futile_sweeps, self.paused_until_ns) = (0, now_ns);
+    /// Takes the curves that the samples now give, if they are the first or differ from the last.
+    pub(super) fn revise(&mut self, cache: &Cache) -> Result {
+        let Some(new) = self.estimate.profile(cache.ways)? else {
+            return Ok(());
+        };
+        if self.profile.as_ref().is_none_or(|old| differs(old, &new)) {
+            self.profile = Some(new);
+            self.version = self.version.saturating_add(1);
         }
-        self.profile = Some(profile);
-        self.version = self.version.saturating_add(1);
+        Ok(())
     }
 
     /// Leaves the queue. Sweeps disturb everybody, so no program may cause one after another.
-    pub(super) fn start_over(&mut self, now_ns: u64) {
-        let pause_ns = FIRST_PAUSE_NS << self.futile_sweeps.min(MAX_DOUBLINGS);
-        if self.profile.is_some() || self.futile_sweeps >= FREE_ATTEMPTS {
-            self.paused_until_ns = now_ns.saturating_add(pause_ns);
+    pub(super) fn end_sweep(&mut self, now_ns: u64) {
+        let pause_ns = |sweeps: u32| FIRST_PAUSE_NS << sweeps.min(MAX_DOUBLINGS);
+        let rested_ns = self.paused_until_ns.saturating_add(pause_ns(MAX_DOUBLINGS));
+        if self.profile.is_some() && now_ns > rested_ns {
+            self.recent_sweeps = 0;
         }
-        self.futile_sweeps = self.futile_sweeps.saturating_add(1);
+        if self.profile.is_some() || self.recent_sweeps >= FREE_ATTEMPTS {
+            self.paused_until_ns = now_ns.saturating_add(pause_ns(self.recent_sweeps));
+        }
+        self.recent_sweeps = self.recent_sweeps.saturating_add(1);
         self.queued_ns = None;
-        self.history = History::default();
+        self.phase = PhaseDetector::after_sweep(&self.estimate.usual);
     }
 }
 
-/// The ways that an application holds of `cache`. Occupancy is summed over all caches, so it says
-/// nothing of one that spans several.
-fn occupied_ways(busy: &Busy<'_>, cache: &Cache) -> Option<Fixed> {
-    let stays = busy
-        .threads
-        .iter()
-        .all(|thread| cache.cpus.contains(thread.cpu));
-    stays.then_some(Fixed::ratio(busy.app.occupancy_bytes?, cache.way_bytes?))
+/// The size that a sample shows, given the ways held at its start and end. A new mask only governs
+/// fills: the misses that load more ways, or the hits in ways that are lost, belong to no size.
+fn steady_ways(ways: Option<(Fixed, Fixed)>, counts: &Counts, cache: &Cache) -> Option<Fixed> {
+    let (start, end) = ways?;
+    let change = (end - start).abs();
+    let lines = change.of(cache.way_bytes.unwrap_or(u64::MAX)) / Sample::LINE_BYTES;
+    let is_steady = change < STEADY_WAYS || lines < STEADY_MISSES.of(counts.misses);
+    is_steady.then(|| (start + end) / Fixed::whole(2))
+}
+
+fn differs(old: &Profile, new: &Profile) -> bool {
+    let exceeds = |one: Fixed, other: Fixed, factor| one.max(other) > one.min(other) * factor;
+    let mut slowdowns = iter::zip(old.slowdown.values(), new.slowdown.values());
+    old.ways() != new.ways()
+        || slowdowns.any(|(&old, &new)| exceeds(old, new, NEW_SLOWDOWN))
+        || exceeds(
+            old.bandwidth_mbps.at(1),
+            new.bandwidth_mbps.at(1),
+            NEW_BANDWIDTH,
+        )
 }

@@ -1,139 +1,153 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Sampling mode: one application in a partition that grows a way at a time.
+//! Sampling mode: one application alone in a partition that shrinks in steps.
+//!
+//! A program keeps the lines outside its mask until others replace them. The others have just been
+//! squeezed when the partition shrinks, so they do that soon.
 
-use super::{counts::Counts, smooth, Settings};
-use crate::busy::Busy;
-use corral_policy::{
-    ApplicationId, Cache, Fixed, Length, List, Profile, Result, ThreadId, WayMask, Window,
-};
+use super::{counts::Counts, miss_ratio::MissRatios, Settings, SHORT};
+use corral_policy::{ApplicationId, Cache, Fixed, Sample, Thread, WayMask, Window};
 
-const WINDOW: Length = Length::Instructions(10_000_000);
+/// A step waits at most this much of the subject's CPU time for a phase that uses the cache,
+const QUIET_NS: u64 = 30_000_000;
+/// and this much for its occupancy to settle.
+const UNSTEADY_NS: u64 = 100_000_000;
 /// How long to wait for a sample from a thread that sleeps,
 const ASLEEP_TIMEOUT_NS: u64 = 100_000_000;
 /// and from one that is runnable.
 const RUNNABLE_TIMEOUT_NS: u64 = 1_000_000_000;
-/// With fewer misses per 1,000 cycles, more cache cannot help.
-const HARDLY_ANY_MISSES: Fixed = Fixed::ratio(1, 5);
-/// A program is plainly streaming if that many ways
-const STREAMING_PROBE: usize = 5;
-/// leave this much of the misses that it has with one,
-const STREAMING_MISSES: Fixed = Fixed::ratio(85, 100);
-/// and this much of the time.
-const STREAMING_TIME: Fixed = Fixed::ratio(98, 100);
 
 pub(super) enum Progress {
     Going,
-    Done(Profile),
-    /// The reference thread has blocked, exited or left the cache.
+    Done,
+    /// The subject has blocked, exited or left the cache.
     Lost,
 }
 
 pub(super) struct Sweep {
     pub(super) app: ApplicationId,
-    thread: ThreadId,
-    /// The sizes that are done, from one way up.
-    steps: List<Counts>,
-    current: Counts,
+    /// The size of the sampling partition.
+    ways: u32,
+    step: Step,
     last_sample_ns: u64,
 }
 
+/// What the subject has done at one size.
+#[derive(Default)]
+struct Step {
+    run_time_ns: u64,
+    steady: Counts,
+    steady_windows: u32,
+    /// The ways that it held in the last of those.
+    held: Option<Fixed>,
+}
+
 impl Sweep {
-    pub(super) fn new(app: ApplicationId, thread: ThreadId, now_ns: u64) -> Self {
+    /// It starts with all ways but one. A cache that cannot be divided has one step with all.
+    pub(super) fn new(app: ApplicationId, cache: &Cache, now_ns: u64) -> Self {
+        let is_divisible = cache.ways >= 2 && cache.classes >= 2;
         Self {
             app,
-            thread,
-            steps: List::new(),
-            current: Counts::default(),
+            ways: cache.ways.saturating_sub(is_divisible.into()),
+            step: Step::default(),
             last_sample_ns: now_ns,
         }
-    }
-
-    /// The size of the sampling partition.
-    fn ways(&self) -> u32 {
-        (self.steps.len() as u32).saturating_add(1)
-    }
-
-    /// The last size, which leaves the others a way. A cache that cannot be divided has one step.
-    fn max_ways(cache: &Cache) -> Option<u32> {
-        (cache.ways.checked_sub(1)).filter(|&ways| ways > 0 && cache.classes >= 2)
     }
 
     /// The subject's window. Its tag is the size, which no other window has.
     pub(super) fn window(&self) -> Window {
         Window {
-            length: WINDOW,
-            tag: self.ways(),
-            urgent: true,
+            tag: self.ways,
+            ..SHORT
         }
+    }
+
+    /// The size of the partition in which `app` took `sample`, if it is the subject.
+    pub(super) fn size_of(&self, app: ApplicationId, sample: &Sample) -> Option<Fixed> {
+        (app == self.app && sample.tag == self.ways).then_some(Fixed::whole(self.ways))
     }
 
     /// The mask of `app` during this step.
     pub(super) fn mask(&self, app: ApplicationId, cache: &Cache) -> WayMask {
-        let Some(most) = Self::max_ways(cache) else {
-            return cache.all_ways();
-        };
-        let ways = self.ways().min(most);
-        if app == self.app {
-            cache.span(0, ways)
+        if self.ways >= cache.ways {
+            cache.all_ways()
+        } else if app == self.app {
+            cache.span(0, self.ways)
         } else {
-            cache.span(ways, cache.ways.saturating_sub(ways))
+            cache.span(self.ways, cache.ways.saturating_sub(self.ways))
         }
     }
 
-    /// Takes in the samples of the `subject`, which is `None` if it is no longer busy.
+    /// Takes in a sample of any `app` on the cache, with the size that it shows, if any.
+    pub(super) fn add(
+        &mut self,
+        now_ns: u64,
+        app: ApplicationId,
+        sample: &Sample,
+        counts: Counts,
+        held: Option<Fixed>,
+    ) {
+        if self.size_of(app, sample).is_none() {
+            return;
+        }
+        let step = &mut self.step;
+        self.last_sample_ns = now_ns;
+        step.run_time_ns = step.run_time_ns.saturating_add(counts.run_time_ns);
+        if held.is_some() {
+            (step.steady, step.held) = (step.steady.and(counts), held);
+            step.steady_windows = step.steady_windows.saturating_add(1);
+        }
+    }
+
+    /// Goes on to the next size if it is time. `thread` is the subject's reference thread, and
+    /// `known` what it has shown so far, also beside other subjects.
     pub(super) fn advance(
         &mut self,
         now_ns: u64,
         cache: &Cache,
-        subject: Option<&Busy<'_>>,
+        thread: &Thread,
+        known: &MissRatios,
         settings: &Settings,
-    ) -> Result<Progress> {
-        let thread =
-            subject.and_then(|busy| busy.threads.iter().find(|thread| thread.id == self.thread));
-        let thread = thread.filter(|thread| cache.cpus.contains(thread.cpu));
-        let (Some(subject), Some(thread)) = (subject, thread) else {
-            return Ok(Progress::Lost);
+    ) -> Progress {
+        // A program must have gone through its partition once to show what that is worth.
+        let lines = |ways: u32| {
+            cache.way_bytes.unwrap_or(0).saturating_mul(ways.into()) / Sample::LINE_BYTES
         };
-        let tag = self.window().tag;
-        let samples = subject.app.samples.iter();
-        let samples = samples.filter(|sample| sample.thread == thread.id && sample.tag == tag);
-        for counts in samples.filter_map(Counts::of) {
-            (self.current, self.last_sample_ns) = (self.current.and(counts), now_ns);
-        }
-
-        if self.current.windows < settings.sampling_windows {
+        let step = &self.step;
+        let has_windows = step.steady_windows >= settings.sampling_windows;
+        let has_references =
+            step.steady.references >= lines(self.ways) || step.run_time_ns >= QUIET_NS;
+        let unsteady_ns = step.run_time_ns.saturating_sub(step.steady.run_time_ns);
+        if !(has_windows && has_references || unsteady_ns >= UNSTEADY_NS) {
             let timeout_ns = if thread.runnable {
                 RUNNABLE_TIMEOUT_NS
             } else {
                 ASLEEP_TIMEOUT_NS
             };
-            return Ok(if now_ns.saturating_sub(self.last_sample_ns) < timeout_ns {
-                Progress::Going
-            } else {
+            let is_lost = now_ns.saturating_sub(self.last_sample_ns) >= timeout_ns;
+            return if is_lost {
                 Progress::Lost
-            });
+            } else {
+                Progress::Going
+            };
         }
-        let is_last = Self::max_ways(cache).is_none_or(|most| self.ways() >= most);
-        let step = core::mem::take(&mut self.current);
-        self.steps.push(step)?;
-        let is_flat = step.misses_per_kilocycle() < HARDLY_ANY_MISSES
-            || (!settings.full_curves && self.is_plainly_streaming(settings));
-        if is_last || is_flat {
-            smooth::profile(&self.steps, cache.ways, is_flat).map(Progress::Done)
-        } else {
-            Ok(Progress::Going)
-        }
-    }
 
-    fn is_plainly_streaming(&self, settings: &Settings) -> bool {
-        let [first, .., last] = &*self.steps else {
-            return false;
+        let is_needed = |&ways: &u32| {
+            let seen = known.seen_at(ways);
+            let is_known = seen.run_time_ns >= step.steady.run_time_ns.saturating_mul(2)
+                && seen.references >= lines(ways).saturating_mul(2);
+            !is_known && step.held.is_none_or(|held| held > Fixed::whole(ways))
         };
-        let misses = Counts::misses_per_kiloinstruction;
-        self.steps.len() == STREAMING_PROBE
-            && last.misses_per_kilocycle() >= Fixed::whole(settings.streaming_threshold)
-            && misses(last) >= misses(first) * STREAMING_MISSES
-            && last.cpi() >= first.cpi() * STREAMING_TIME
+        // Each size is about two thirds of the last.
+        let smaller =
+            |&ways: &u32| (ways > 1).then(|| ways.saturating_mul(2).saturating_add(1) / 3);
+        let mut sizes = core::iter::successors(smaller(&self.ways), smaller);
+        match sizes.find(is_needed).filter(|_| self.ways < cache.ways) {
+            Some(ways) => {
+                (self.ways, self.step) = (ways, Step::default());
+                Progress::Going
+            }
+            None => Progress::Done,
+        }
     }
 }

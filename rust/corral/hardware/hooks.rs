@@ -48,14 +48,15 @@ impl Observer for Hardware {
             return self.dissociate();
         };
         self.tasks.note_awake(thread);
-        if self.tasks.subscribers.any(COUNTING) {
-            thread.throttle.count_the_rest();
-            self.count(Some(&thread), Some(&thread));
-        }
         if self.rdt.is_in_use() {
             self.associate(Some(&thread), true);
         } else {
             self.dissociate();
+        }
+        // After the monitor has been read, so that a sample has the occupancy at its end.
+        if self.tasks.subscribers.any(COUNTING) {
+            thread.throttle.count_the_rest();
+            self.count(Some(&thread), Some(&thread));
         }
     }
 
@@ -172,7 +173,8 @@ impl Hardware {
             };
             let delta = counters.delta_for(slot, sampling.shape.serial, span_ns);
             let charge = |delta| sampling.charge(slot, (application, thread.id), delta);
-            if let Some((sample, urgent)) = delta.and_then(charge) {
+            if let Some((mut sample, urgent)) = delta.and_then(charge) {
+                sample.occupancy_bytes = self.rdt.cpus.occupancy_bytes(&application.rdt);
                 subscribers.queue_sample(slot, application.id, sample, urgent);
                 has_sample[slot as usize] = true;
             }

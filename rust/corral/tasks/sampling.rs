@@ -95,7 +95,7 @@ impl Sampling {
     }
 
     /// Adds `delta` for `thread` of `application`. Returns the sample that this finishes, without
-    /// its `events`, and whether it is urgent.
+    /// its `events` and occupancy, and whether it is urgent.
     pub(crate) fn charge(
         &mut self,
         slot: PluginSlot,
@@ -147,6 +147,7 @@ impl Sampling {
             thread_class: open.commonest_class(),
             events: &[],
             counts: core::array::from_fn(count),
+            occupancy_bytes: None,
         };
         open.clear();
         Some((sample, self.window.urgent))

@@ -63,8 +63,8 @@ corral_policy::parameters! {
     pub struct Parameters {
         /// The size of a partition for streaming programs, and their LLC load; 0 follows the cache.
         streaming_ways: u32 = 0, number(0, 31);
-        /// The misses per 1,000 cycles from which a program may be streaming.
-        streaming_threshold: u32 = 10, number(1, 1000);
+        /// The misses per 1,000 cycles from which a program may be streaming; 0 derives them.
+        streaming_threshold: u32 = 0, number(0, 1000);
         /// The samples that a sweep takes at each size.
         sampling_windows: u32 = 2, number(1, 100);
         /// How long an application stays in its group after a move.
@@ -124,10 +124,9 @@ impl Policy for DivideAndContent {
         let settings = learn::Settings {
             streaming_threshold: parameters.streaming_threshold,
             sampling_windows: parameters.sampling_windows,
-            full_curves: false,
         };
         let (domains, busy) = self.learner.observe(view, &settings)?;
-        let programs = self.learner.programs(&busy, &settings)?;
+        let programs = self.learner.programs(&busy)?;
         let known = programs.iter().map(|program| program.busy);
         let mut mapping = (self.assignments).restore(
             view,
@@ -164,8 +163,8 @@ impl Policy for DivideAndContent {
             .publish(view, &domains, &busy, allocations, plan)
     }
 
-    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
-        self.learner.assess(app, parameters.streaming_threshold)
+    fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
+        self.learner.assess(app)
     }
 }
 

@@ -7,41 +7,7 @@
 //! and light ones go where they do least harm. Threads stay wherever they are.
 //! Beyond LFOC+, the borrowers of a plugin that lends cores give way to its lenders.
 //!
-//! # Learning
-//!
-//! `dc` and `fair` learn in the same way.
-//!
-//! 1. Only busy threads count. A new thread is busy if it is runnable, but one that wakes from a
-//!    long sleep must first run for a quarter of a period or be runnable at both its ends. An
-//!    application without busy threads keeps its curves, and adds nothing to the cost of a
-//!    decision.
-//! 2. A new application warms up for 3 windows of 100 million instructions, or for 150 ms of CPU
-//!    time if that comes first. Then it joins the queue for a sweep.
-//! 3. A sweep measures the oldest busy thread for `sampling_windows` windows of 10 million
-//!    instructions at each size.
-//! 4. The sweep stops early below 0.2 misses per 1,000 cycles. It also stops at 5 ways if the
-//!    program is above `streaming_threshold` and has lost less than 15% of its misses and 2% of its
-//!    time since the first way. The curves are then flat. Otherwise the point for the whole cache
-//!    is extrapolated.
-//! 5. To reduce noise, each IPC is drawn two thirds of the way, and at most 2%, towards a line
-//!    fitted to the misses. The curves are then made to fall with size.
-//!
-//! A sweep is abandoned when its thread exits, leaves the cache, or gives no sample for 100 ms
-//! while it sleeps or for a second while it is runnable.
-//!
-//! An application is swept again when the mean of its last 5 windows shows another phase. LFOC+'s
-//! signs of that are:
-//!
-//! - for a light one, more misses than `streaming_threshold`;
-//! - for a streaming one, fewer than 30% of the threshold;
-//! - for a sensitive one, fewer than the threshold within its critical size, or more beyond it.
-//!
-//! Many programs show these signs all their life. So the misses per instruction must also be 25%
-//! off what the curve gives within a way of the application's occupancy, or at any size where
-//! occupancy is not monitored. If they are off by a factor of two, no sign is needed. Small numbers
-//! of misses are ignored either way. After a sweep that was abandoned or found the same class, the
-//! application waits 250 ms for the next, and twice as long each further time, up to 32 s. A
-//! newcomer's first three abandoned sweeps cost it only another warm-up.
+//! It learns their curves with [`corral_algorithms::learn`], as `dc` and `fair` do.
 //!
 //! # Clustering
 //!
@@ -98,8 +64,8 @@ corral_policy::parameters! {
     pub struct Parameters {
         /// The size of a partition for streaming programs; 0 follows the cache.
         streaming_ways: u32 = 0, number(0, 31);
-        /// The misses per 1,000 cycles from which a program may be streaming.
-        streaming_threshold: u32 = 10, number(1, 1000);
+        /// The misses per 1,000 cycles from which a program may be streaming; 0 derives them.
+        streaming_threshold: u32 = 0, number(0, 1000);
         /// The samples that a sweep takes at each size.
         sampling_windows: u32 = 2, number(1, 100);
         /// Where the memory of one socket saturates, in MB/s; 0 is the machine's figure.
@@ -133,10 +99,9 @@ impl Policy for Lfoc {
         let settings = learn::Settings {
             streaming_threshold: parameters.streaming_threshold,
             sampling_windows: parameters.sampling_windows,
-            full_curves: false,
         };
         let (domains, busy) = self.learner.observe(view, &settings)?;
-        let programs = self.learner.programs(&busy, &settings)?;
+        let programs = self.learner.programs(&busy)?;
 
         let borrowers = Borrowers::new(&domains, &busy, &programs)?;
         let mapping = as_found(view, &programs, &domains, &borrowers)?;
@@ -150,8 +115,8 @@ impl Policy for Lfoc {
             .publish(view, &domains, &busy, allocations, plan)
     }
 
-    fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
-        self.learner.assess(app, parameters.streaming_threshold)
+    fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
+        self.learner.assess(app)
     }
 }
 

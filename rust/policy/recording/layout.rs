@@ -141,7 +141,9 @@ structs! {
         heartbeat since 2, demand_serial since 3
     };
     Deadline { work_ns, span_ns, period_ns, longest_period_ns since 3, elasticity since 3 };
-    Sample { thread, core_type, tag, run_time_ns, thread_class, events, counts };
+    Sample {
+        thread, core_type, tag, run_time_ns, thread_class, events, counts, occupancy_bytes since 7
+    };
     Point { ipc, misses_per_kilocycle, bandwidth_mbps };
     Event { thread, application, kind, at_ns since 5 };
     Counting { big, small, window };

@@ -34,6 +34,8 @@ pub(super) struct Monitored {
     list: List<Entry>,
     /// When their bandwidth was last worked out.
     measured_ns: u64,
+    /// Whether some were added since the monitors were last handed out.
+    has_newcomers: bool,
 }
 
 struct Entry {
@@ -81,9 +83,13 @@ impl Monitored {
         match self.position(application.id) {
             Ok(index) => self.list[index].wanted_ns = wanted_ns,
             Err(index) => {
+                self.has_newcomers = true;
                 let entry = Entry {
                     application: application.clone(),
-                    usage: Usage::default(),
+                    usage: Usage {
+                        is_active: true,
+                        ..Usage::default()
+                    },
                     wanted_ns,
                 };
                 self.list.insert(index, entry)?;
@@ -197,7 +203,12 @@ impl Rdt {
         }
         state.applications.prune(now_ns);
         let elapsed_ns = now_ns.saturating_sub(state.applications.measured_ns);
+        let has_newcomers = core::mem::take(&mut state.applications.has_newcomers);
         if elapsed_ns < INTERVAL_NS {
+            // A line counts for the monitor that loaded it, so a newcomer must not wait for one.
+            if has_newcomers {
+                state.assign_rmids(&self.tasks.deferred.counters)?;
+            }
             return Ok(());
         }
         // No plugin has to be started again when another program has let go of the registers.
@@ -225,9 +236,13 @@ impl State {
     /// Forgets what was measured for the last owner of memory, or before a suspend.
     pub(super) fn restart_measuring(&mut self) {
         self.applications.measured_ns = now_ns();
+        self.applications.has_newcomers = true;
         for (group, usage) in self.groups() {
             take_traffic(group);
-            *usage = Usage::default();
+            *usage = Usage {
+                is_active: usage.is_active,
+                ..Usage::default()
+            };
         }
     }
 

@@ -225,6 +225,16 @@ impl RdtCpus {
         written.unwrap_or(Ok(()))
     }
 
+    /// What `group` held of this CPU's cache and node when its monitor there was last read.
+    pub(crate) fn occupancy_bytes(&self, group: &RdtGroup) -> Option<u64> {
+        let rmid = group.rmid.load(Relaxed);
+        self.if_open(|state| {
+            let (_, monitor) = state.domain.monitor(rmid, state.node)?;
+            let reading = monitor.reading.lock();
+            reading.occupancy_bytes
+        })?
+    }
+
     /// Reads the monitor of `group` on this CPU's cache and node, if `interval_ns` have passed.
     ///
     /// Doing this on the tick interrupts no other CPU, and sees each wrap of a counter that moves.

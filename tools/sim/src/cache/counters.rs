@@ -2,7 +2,10 @@
 
 //! The performance counters of one thread.
 
-use super::{machine::Behaviour, noise::Noise};
+use super::{
+    machine::{Behaviour, Machine},
+    noise::Noise,
+};
 use crate::CYCLES_PER_NS;
 use corral_policy::{CoreType, Length, PerfEvent, Sample, ThreadId, Window};
 use std::mem;
@@ -21,6 +24,7 @@ pub(super) struct ThreadCounters {
 struct Counts {
     run_time_ns: f64,
     instructions: f64,
+    references: f64,
     misses: f64,
 }
 
@@ -48,6 +52,7 @@ impl ThreadCounters {
         let instructions = run_time_ns * CYCLES_PER_NS * behaviour.ipc;
         self.counts.run_time_ns += run_time_ns;
         self.counts.instructions += instructions;
+        self.counts.references += instructions * behaviour.references_per_instruction;
         self.counts.misses += instructions * behaviour.misses_per_instruction;
 
         let is_over = match self.window.length {
@@ -63,9 +68,11 @@ impl ThreadCounters {
         }
 
         let counts = mem::take(&mut self.counts);
+        let occupancy_bytes = noise.blur(behaviour.occupied_ways * Machine::WAY_BYTES as f64);
         let mut count = |event: &PerfEvent| match event {
             PerfEvent::Cycles => Some(counts.run_time_ns * CYCLES_PER_NS),
             PerfEvent::Instructions => Some(noise.blur(counts.instructions)),
+            PerfEvent::CacheReferences => Some(noise.blur(counts.references)),
             PerfEvent::CacheMisses => Some(noise.blur(counts.misses)),
             // A profile knows nothing else.
             _ => None,
@@ -76,6 +83,7 @@ impl ThreadCounters {
             tag: self.window.tag,
             thread_class: None,
             run_time_ns: counts.run_time_ns as u64,
+            occupancy_bytes: Some(occupancy_bytes as u64),
             events: self.events,
             counts: std::array::from_fn(|slot| Some(count(self.events.get(slot)?)?.round() as u64)),
         });

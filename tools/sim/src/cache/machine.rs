@@ -36,6 +36,7 @@ pub(crate) struct Behaviour {
     /// The part of the time in which it has its CPU.
     pub(crate) cpu_share: f64,
     pub(crate) ipc: f64,
+    pub(crate) references_per_instruction: f64,
     pub(crate) misses_per_instruction: f64,
     pub(crate) occupied_ways: f64,
     pub(crate) bandwidth_mbps: f64,
@@ -127,6 +128,7 @@ impl Behaviour {
             slowdown: f64::from(tenant.slowdown) * stretch,
             cpu_share: 1.0 / stretch,
             ipc: best_ipc / f64::from(tenant.slowdown),
+            references_per_instruction: contention::references_per_instruction(profile).into(),
             misses_per_instruction: misses_per_cycle / unhindered_ipc,
             occupied_ways: ways.into(),
             bandwidth_mbps: f64::from(tenant.bandwidth_mbps) / stretch,

@@ -2,6 +2,7 @@
 
 //! What the counters show of a scene's programs. No program slows another.
 
+use corral_algorithms::contention::references_per_instruction;
 use corral_policy::{ApplicationId, CoreType, PerfEvent, Point, Profile, Result, Sample};
 use corral_sim::CYCLES_PER_NS;
 use fastrand::Rng;
@@ -49,6 +50,9 @@ impl Program {
         let count = |event: &PerfEvent| match event {
             PerfEvent::Instructions => Some(INSTRUCTIONS as u64),
             PerfEvent::Cycles => Some(cycles as u64),
+            PerfEvent::CacheReferences => {
+                Some(references_per_instruction(&self.profile).of(INSTRUCTIONS as u64))
+            }
             PerfEvent::CacheMisses => Some(misses as u64),
             _ => None,
         };

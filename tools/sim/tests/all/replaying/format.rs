@@ -153,6 +153,7 @@ fn full_application() -> Application {
         thread_class: Some(32),
         events: EVENTS,
         counts: std::array::from_fn(|slot| (slot % 3 == 1).then_some(slot as u64)),
+        occupancy_bytes: Some(107),
     };
     let point = Point {
         ipc: Fixed::whole(33),
