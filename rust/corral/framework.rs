@@ -201,6 +201,8 @@ impl power::Handler for Framework {
         let had_director = self.hardware.is_director_on();
         self.machine.set_going_down();
         self.hardware.update();
+        // A table that ran on across a kexec would overwrite the next kernel's memory.
+        self.hardware.update_listener();
         self.hardware.perf.close_all();
         if had_director {
             pr_info!("turned Thread Director off\n");

@@ -9,6 +9,7 @@ mod director;
 mod hooks;
 mod perf;
 mod rdt;
+mod thermal_listener;
 
 pub(crate) use rdt::{LimitedThread, RdtRequest};
 
@@ -18,7 +19,7 @@ use crate::{
     tasks::Tasks,
 };
 use corral_policy::{self as policy, ClassScores, Counting, Facilities, List, PerfEvent};
-use director::ThreadDirector;
+use director::{ThreadDirector, NO_TABLE};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -26,6 +27,7 @@ use kernel::{
 };
 use perf::Perf;
 use rdt::Rdt;
+use thermal_listener::ThermalListener;
 
 /// The file under `features/` that says whether misses can be counted.
 pub(crate) const CACHE_MISSES: &str = "cache_misses";
@@ -40,6 +42,8 @@ pub(crate) struct Hardware {
     pub(crate) rdt: Rdt,
     #[pin]
     director: Mutex<ThreadDirector>,
+    #[pin]
+    listener: ThermalListener,
 }
 
 impl Hardware {
@@ -50,6 +54,7 @@ impl Hardware {
             perf <- Perf::new(tasks.clone(), machine.clone()),
             rdt <- Rdt::new(tasks.clone(), machine.clone()),
             director <- new_mutex!(ThreadDirector::new(machine.processor())),
+            listener <- ThermalListener::new(),
         });
         Arc::pin_init(hardware, GFP_KERNEL)
     }
@@ -57,6 +62,7 @@ impl Hardware {
     /// Follows a change of the machine. The counters follow in the setup thread.
     pub(crate) fn update(&self) {
         self.rdt.update();
+        self.listener.forget_failure();
         self.update_sensors();
     }
 
@@ -68,7 +74,26 @@ impl Hardware {
 
     /// Opens and closes counters. Only the setup thread calls this.
     pub(crate) fn update_counters(&self) {
+        self.update_listener();
         self.perf.update(self.is_director_on());
+    }
+
+    /// Has `intel_hfi` run its table while a plan wants classes. The caller holds no lock.
+    pub(crate) fn update_listener(&self) {
+        let is_wanted = || {
+            let has_director = self.director.lock().is_present();
+            has_director && self.perf.wants_thread_classes() && !self.machine.must_reset_hardware()
+        };
+        if self.listener.update(is_wanted, || self.probe_director()) == Err(ENOMEM) {
+            self.tasks.deferred.setup_out_of_memory();
+        }
+    }
+
+    /// Why Thread Director cannot be used. A stopped table is no reason if listening will start it.
+    fn director_problem(&self, director: &ThreadDirector) -> Option<&'static str> {
+        let can_start = self.listener.can_start_table(self.machine.is_modelled());
+        let reason = director.unavailable_reason();
+        reason.filter(|&reason| reason != NO_TABLE || !can_start)
     }
 
     pub(crate) fn is_director_on(&self) -> bool {
@@ -88,7 +113,10 @@ impl Hardware {
             director.turn_off();
         } else {
             let (topology, wanted) = (self.machine.topology(), self.perf.wants_thread_classes());
+            let was_listening = self.listener.is_listening();
             let updated = director.update(&topology, &self.machine.usable(), wanted);
+            let is_running = director.unavailable_reason() != Some(NO_TABLE);
+            self.listener.note_table(is_running, was_listening);
             if updated.is_err() {
                 self.tasks.deferred.out_of_memory();
             }
@@ -102,7 +130,7 @@ impl Hardware {
     pub(crate) fn class_scores(&self, topology: &Topology) -> Result<List<ClassScores>> {
         let mut director = self.director.lock();
         // A table that is there and unused can wait, which spares other packages an interrupt.
-        if director.is_on() || director.unavailable_reason().is_some() {
+        if director.is_on() || self.director_problem(&director).is_some() {
             self.update_director(&mut director);
         }
         director.scores(topology)
@@ -112,7 +140,7 @@ impl Hardware {
     pub(crate) fn unavailable_reason(&self, facility: Facilities) -> Option<&'static str> {
         match facility {
             Facilities::COUNTERS => self.perf.unavailable_reason(),
-            Facilities::THREAD_DIRECTOR => self.director.lock().unavailable_reason(),
+            Facilities::THREAD_DIRECTOR => self.director_problem(&self.director.lock()),
             _ => self.rdt.missing(facility).or_else(|| self.rdt.conflict()),
         }
     }

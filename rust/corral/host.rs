@@ -54,6 +54,7 @@ pub(crate) struct Host {
 struct Status {
     /// A name is in its plugin's module, and is gone from here before that is.
     active: PerSlot<Option<&'static str>>,
+    needs_peak: bool,
     /// A plugin was ejected, and the operator has not switched since.
     failed: bool,
     last_exit: Option<CString>,
@@ -96,6 +97,11 @@ impl Host {
         }
     }
 
+    /// Whether an active plugin needs the peak bandwidth.
+    pub(crate) fn needs_peak(&self) -> bool {
+        self.status.lock().needs_peak
+    }
+
     pub(crate) fn show_last_exit(&self, out: &mut dyn fmt::Write) -> fmt::Result {
         let status = self.status.lock();
         let text = status.last_exit.as_ref();
@@ -121,12 +127,17 @@ impl Host {
         self.request(|control| control.activate_beside_others(self, plugin))
     }
 
-    /// Runs `request`, and then waits, without the lock, for what it has undone.
+    /// Runs `request`, and then waits, without the lock, for what it has undone and started.
     fn request<R>(&self, request: impl FnOnce(&mut Control) -> R) -> R {
         let mut control = self.control.lock();
         let result = request(&mut control);
         self.publish(&mut control);
+        let slots = control.active.each_ref();
+        let prepared = slots.map(|active| active.as_ref().map(ActivePlugin::prepared));
         drop(control);
+        for completion in prepared.iter().flatten() {
+            completion.wait_for_completion();
+        }
         self.enforcer.settle();
         // This also removes the hooks that have ended up unused, after a failure too.
         self.deferred().setup.flush();
@@ -136,6 +147,7 @@ impl Host {
     fn publish(&self, control: &mut Control) {
         let mut status = self.status.lock();
         status.active = control.per_slot(|plugin| plugin.name);
+        status.needs_peak = control.per_slot(Plugin::needs_peak).contains(&Some(true));
         status.failed = control.failed;
         if let Some(text) = control.new_exit.take() {
             status.last_exit = text.ok();

@@ -23,7 +23,7 @@
 //! | `clients` | The open pages, and their threads and applications. |
 //! | `hardware` | Counters, Thread Director, and cache and bandwidth control. |
 //! | `tasks` | The records of threads and applications, and the hooks that keep them. |
-//! | `machine` | The usable CPUs and their topology. |
+//! | `machine` | The usable CPUs, their topology, and the memory's peak bandwidth. |
 //! | `processor` | CPUID and the model-specific registers. |
 //! | `page` | The memory that is shared with a process. |
 //! | `users` | Privilege, and each user's limits. |
@@ -39,7 +39,8 @@
 //!
 //! Outermost first:
 //!
-//! 1. `User::request_lock`, `Framework::plugin_files` or `Framework::group_files`.
+//! 1. `User::request_lock`, `Framework::plugin_files`, `Framework::group_files`,
+//!    `PeakState::measuring` or `ThermalListener::socket`.
 //! 2. `Host::control`. Only operators' requests wait for it.
 //! 3. The CPU hotplug lock, which switching a hook takes; `Watchdog::threads`; `Activation::keeper`.
 //! 4. `Enforcer::applied`.

@@ -5,6 +5,7 @@
 //! Each change publishes a new [`Topology`]. Whoever makes one then tells the layers above; see
 //! `Framework::topology_changed`.
 
+mod peak;
 mod topology;
 
 pub(crate) use topology::Topology;
@@ -25,6 +26,7 @@ use kernel::{
     },
 };
 use kernel_ext::{cpu, tick::KeptTicks};
+use peak::PeakState;
 
 /// What the operator has chosen. `None` is automatic.
 #[derive(Clone, Copy, Default)]
@@ -59,6 +61,8 @@ pub(crate) struct Machine {
     #[pin]
     processor: Published<Arc<CpuInfo>>,
     native: Arc<CpuInfo>,
+    #[pin]
+    peak: PeakState,
     /// Memory was too short to publish the last change.
     is_stale: AtomicFlag,
     is_suspended: AtomicFlag,
@@ -89,6 +93,7 @@ impl Machine {
             usable <- Published::new(CpuSet::EMPTY),
             processor <- Published::new(native.clone()),
             native,
+            peak <- PeakState::new(),
             is_stale: AtomicFlag::new(true),
             is_suspended: AtomicFlag::new(false),
             is_going_down: AtomicFlag::new(false),

@@ -63,6 +63,12 @@ pub trait CpuOps: Send + Sync + 'static {
     fn node_of(&self, cpu: CpuId) -> u32 {
         cpu::topology(cpu).and_then(|place| place.node).unwrap_or(0)
     }
+
+    /// The bandwidth in MB/s at which a socket's memory saturates. Only a model whose memory does
+    /// not show on the clock states this; otherwise it is measured.
+    fn peak_mbps(&self) -> Option<u32> {
+        None
+    }
 }
 
 struct Native;
@@ -97,6 +103,8 @@ impl CpuOps for Native {
 pub(crate) struct CpuInfo {
     pub(crate) ops: Arc<dyn CpuOps>,
     pub(crate) is_modelled: bool,
+    /// What a model states.
+    pub(crate) peak_mbps: Option<u32>,
     pub(crate) capabilities: Capabilities,
     pub(crate) table_layout: Result<TableLayout, &'static str>,
 }
@@ -129,6 +137,7 @@ impl CpuInfo {
             Self {
                 ops: ops.clone(),
                 is_modelled,
+                peak_mbps: ops.peak_mbps(),
                 capabilities,
                 table_layout: TableLayout::decode(&cpuid),
             }

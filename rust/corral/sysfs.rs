@@ -7,6 +7,7 @@
 
 mod features;
 mod input;
+mod peak;
 mod plugins;
 mod rules;
 mod settings;
@@ -66,6 +67,7 @@ impl Files {
         }
         let features = features::directory(&root, framework)?;
         settings::add_files(&mut root, framework)?;
+        peak::add_files(&mut root, framework)?;
         rules::add_file(&mut root, framework)?;
         Ok(Self {
             _shared: shared,

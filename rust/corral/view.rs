@@ -177,6 +177,10 @@ impl ViewKeeper {
         } else if view.caches.is_empty() {
             view.caches = topology.describe_caches()?;
         }
+        view.peak_mbps = self.sources.machine.peak_mbps();
+        for cache in view.caches.iter_mut() {
+            cache.peak_mbps = view.peak_mbps;
+        }
         Ok(())
     }
 

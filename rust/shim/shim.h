@@ -151,6 +151,17 @@ int shim_rdmsr(u32 msr, u64 *value);
 int shim_wrmsr(u32 msr, u64 value);
 int shim_read_physical(u64 address, u64 *word);
 
+/* memory.c */
+long shim_available_pages(void);
+void *shim_alloc_local_page(void);
+void shim_free_local_page(void *address);
+
+/* netlink.c */
+void *shim_genl_open(void);
+int shim_genl_ask(void *socket, const void *request, size_t length, void *reply, size_t size);
+int shim_genl_join(void *socket, u32 group);
+void shim_genl_close(void *socket);
+
 /* system.c */
 int shim_register_pm_notifier(struct notifier_block *block);
 int shim_unregister_pm_notifier(struct notifier_block *block);

@@ -3,6 +3,7 @@
 //! Thread Director's registers and table. `EIO` stands for a general-protection fault.
 
 use crate::{
+    bindings,
     cache::{split_mix, Cache},
     spec::{Hfi, Kind, Spec},
 };
@@ -62,7 +63,7 @@ impl Package {
         let pointer = (u64::from(id) + 1) << 24 | POINTER_VALID;
         let (pointer, config) = match spec.hfi {
             Hfi::Unused => (0, 0),
-            Hfi::Stopped => (pointer, 0),
+            Hfi::Stopped | Hfi::OnDemand { .. } => (pointer, 0),
             Hfi::Running => (pointer, FEEDBACK_ON),
         };
         Self {
@@ -90,6 +91,18 @@ impl Package {
                 1
             };
             self.timestamp += 1;
+        }
+    }
+
+    /// Starts or stops the table, if `intel_hfi` would have done so since the last access.
+    fn follow_listeners(&mut self, spec: &Spec) {
+        let Hfi::OnDemand { group } = spec.hfi else {
+            return;
+        };
+        // SAFETY: It takes any group, in any context.
+        let has_listeners = unsafe { bindings::testbed_genl_has_listeners(group) };
+        if has_listeners != (self.config & FEEDBACK_ON != 0) {
+            self.configure(self.config ^ FEEDBACK_ON);
         }
     }
 
@@ -138,6 +151,7 @@ pub(crate) fn races_with_hfi(cache: &Cache, core: usize, number: u32) -> bool {
 
 /// `rdmsr` on one `core` of `cache`.
 pub(crate) fn read(cache: &mut Cache, core: usize, number: u32) -> Result<u64> {
+    cache.package.follow_listeners(&cache.spec);
     let (package, core) = (&mut cache.package, cache.cores.get(core).ok_or(EIO)?);
     match number {
         FEEDBACK_PTR => Ok(package.pointer),

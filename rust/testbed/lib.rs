@@ -52,7 +52,7 @@ module! {
         big: u32 { default: 0, description: "How many of the first CPUs are big; 0 for all", },
         slow: u32 { default: 0, description: "How many of the last CPUs are outside the L3", },
         thread_classes: u32 { default: 4, description: "Thread Director's classes; 0 for none", },
-        hfi: u32 { default: 2, description: "Its table is 0 absent, 1 stopped or 2 running", },
+        hfi: u32 { default: 2, description: "Its table: 0 absent, 1 off, 2 on, 3 on demand", },
         zero_scores: u32 { default: 0, description: "Small cores score 0 in that table", },
         ways: u32 { default: 11, description: "Ways of each cache", },
         way_kb: u32 { default: 2560, description: "Size of a way in KiB", },

@@ -236,6 +236,10 @@ impl CpuOps for Machine {
         let socket = cpu::topology(cpu).map_or(0, |place| place.socket);
         socket * self.spec.snc.get() + self.spec.node_in_cache(cpu.as_u32())
     }
+
+    fn peak_mbps(&self) -> Option<u32> {
+        (!self.spec.emulated).then_some(self.spec.peak_mbps)
+    }
 }
 
 impl Observer for Machine {

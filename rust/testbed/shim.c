@@ -5,8 +5,10 @@
 #include <linux/fs_context.h>
 #include <linux/magic.h>
 #include <linux/module.h>
+#include <linux/netlink.h>
 #include <linux/perf_event.h>
 #include <linux/rcupdate.h>
+#include <net/net_namespace.h>
 
 #include "shim.h"
 
@@ -170,4 +172,9 @@ void testbed_resctrl_unregister(void)
 void testbed_quiesce(void)
 {
 	cond_resched_tasks_rcu_qs();
+}
+
+bool testbed_genl_has_listeners(u32 group)
+{
+	return netlink_has_listeners(init_net.genl_sock, group);
 }

@@ -52,6 +52,8 @@ typedef void (*testbed_mount_fn)(const void *data, bool mounted);
 int testbed_resctrl_register(testbed_mount_fn changed, const void *data);
 void testbed_resctrl_unregister(void);
 
+bool testbed_genl_has_listeners(u32 group);
+
 void testbed_quiesce(void);
 
 #endif /* _CORRAL_TESTBED_SHIM_H */

@@ -12,7 +12,7 @@ use kernel::{
     cpu::{nr_cpu_ids, CpuId},
     prelude::*,
 };
-use kernel_ext::{compat::parameter, cpu};
+use kernel_ext::{compat::parameter, cpu, genetlink::Socket};
 
 /// As many registers as lie between the first throttle and the next range.
 pub(crate) const MAX_CLASSES: usize = 64;
@@ -39,6 +39,10 @@ pub(crate) enum Hfi {
     Unused,
     Stopped,
     Running,
+    /// It runs while this group of generic netlink has a listener, as with the real driver.
+    OnDemand {
+        group: u32,
+    },
 }
 
 /// AMD's assignable bandwidth monitoring counters.
@@ -177,10 +181,13 @@ impl Spec {
             big,
             first_slow: nr_cpu_ids() - checked!(slow, 0..=not_big),
             thread_classes: checked!(thread_classes, 0..=8) * u32::from(has_director),
-            hfi: match checked!(hfi, 0..=2) {
+            hfi: match checked!(hfi, 0..=3) {
                 0 => Hfi::Unused,
                 1 => Hfi::Stopped,
-                _ => Hfi::Running,
+                2 => Hfi::Running,
+                _ => Hfi::OnDemand {
+                    group: Socket::open()?.group_id(c"thermal", c"event")?,
+                },
             },
             zero_scores: flag!(zero_scores),
             ways,

@@ -203,6 +203,29 @@ test_thread_director_is_switched_on_the_cpu_that_intel_hfi_uses() {
 	is 0 shown msr_racy
 }
 
+lacks_table() { [[ $(get features/thread_director) == *'intel_hfi runs no table'* ]]; }
+
+test_a_stopped_table_runs_while_hsp_asks_for_classes() {
+	start_hybrid hfi=3
+	modprobe corral_hsp
+	await_decision hsp
+	is 0 rdmsr 0 $FEEDBACK_CONFIG
+	is modelled get features/thread_director
+
+	put plugins/hsp/estimator td
+	eventually is 3 rdmsr 0 $FEEDBACK_CONFIG
+	is td get plugins/hsp/stats/estimator
+	put plugins/hsp/estimator sample
+	eventually is 0 rdmsr 0 $FEEDBACK_CONFIG
+
+	put plugins/hsp/estimator td
+	eventually is 3 rdmsr 0 $FEEDBACK_CONFIG
+	rmmod corral_hsp
+	is 0 rdmsr 0 $FEEDBACK_CONFIG
+	is modelled get features/thread_director
+	is 1 shown pristine
+}
+
 test_thread_director_stops_and_starts_with_the_kernels_table() {
 	start_hybrid counters=0
 	modprobe corral_test_sensors
@@ -210,11 +233,11 @@ test_thread_director_stops_and_starts_with_the_kernels_table() {
 	ask classes 1
 	eventually is "$SCORES" seen scores
 
-	# intel_hfi clears its bit when the last listener goes, and sets it when one comes.
+	# The table stops although Corral listens, and starts again.
 	tell msr "0 $FEEDBACK_CONFIG 2"
 	eventually is '' seen scores
 	eventually is 0 rdmsr 0 $FEEDBACK_CONFIG
-	[[ $(get features/thread_director) == *'intel_hfi runs no table'* ]]
+	eventually lacks_table
 	tell msr "0 $FEEDBACK_CONFIG 1"
 	eventually is "$SCORES" seen scores
 	is modelled get features/thread_director
@@ -236,11 +259,11 @@ test_thread_director_says_why_it_is_unavailable() {
 		is 0 shown msr_writes
 		rmmod corral_testbed
 		start_hybrid hfi=$hfi zero_scores=1 counters=0
-		[[ $(get features/thread_director) == *'intel_hfi runs no table'* ]]
+		eventually lacks_table
 	done
 	await_decision test_sensors
 	is 0 shown msr_writes
-	# A listener comes.
+	# The table starts after all.
 	tell msr "0 $FEEDBACK_CONFIG 1"
 	eventually is '65/0;77/0;102/0;51/0;' seen scores
 }

@@ -220,6 +220,7 @@ restore_defaults() {
 	put big_cpus auto
 	put slow_cpus auto
 	put group_by auto
+	put peak_mbps auto
 	if [[ -d $CGROUPS/test ]]; then
 		find "$CGROUPS/test" -depth -type d -delete
 		echo -cpu -cpuset -memory >"$CGROUPS/cgroup.subtree_control"

@@ -28,8 +28,7 @@ const CLASSES_ON: u64 = 2;
 const CLASSIFY: u64 = 1;
 const CLASS_VALID: u64 = 1 << 63;
 
-const NO_TABLE: &str =
-    "intel_hfi runs no table; it does while a program such as thermald listens to thermal events";
+pub(super) const NO_TABLE: &str = "intel_hfi runs no table, even for a listener to thermal events";
 const REFUSED: &str = "the processor refused an access to its registers";
 
 /// The enable bits of one register that were off, and that Corral has set.
@@ -118,6 +117,10 @@ impl ThreadDirector {
 
     pub(super) fn unavailable_reason(&self) -> Option<&'static str> {
         self.processor.table_layout.err().or(self.conflict)
+    }
+
+    pub(super) fn is_present(&self) -> bool {
+        self.processor.table_layout.is_ok()
     }
 
     pub(super) fn is_on(&self) -> bool {

@@ -50,6 +50,9 @@ pub(super) struct Activation {
     /// Completed once it has its slot or is cancelled.
     #[pin]
     activated: Completion,
+    /// Completed once nothing delays its first decision, or it is cancelled. Whoever waits for this
+    /// must not keep the plugin, whose module may go meanwhile.
+    prepared: Arc<Completion>,
     /// Its number in a recording, or 0.
     pub(super) recorded_as: Atomic<u64>,
 }
@@ -62,6 +65,7 @@ impl ActivePlugin {
         let has_activity = subscriptions.overlaps(Subscriptions::ACTIVITY);
         let claim = host.enforcer.claim(slot, subscriptions, plugin.counting);
         let keeper = ViewKeeper::new(sources.clone(), Some(slot), has_activity);
+        let prepared = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
         let activation = pin_init!(Activation {
             enforcer: host.enforcer.clone(),
             recorder: host.recorder.clone(),
@@ -70,6 +74,7 @@ impl ActivePlugin {
             keeper <- new_mutex!(keeper),
             ready <- Completion::new(),
             activated <- Completion::new(),
+            prepared,
             recorded_as: Atomic::new(0),
         });
         let activation = Arc::pin_init(activation, GFP_KERNEL)?;
@@ -91,6 +96,11 @@ impl ActivePlugin {
     pub(super) fn begin(&self) {
         self.activation.enforcer.activate(&self.activation.claim);
         self.activation.activated.complete_all();
+    }
+
+    /// What to wait for, without a lock, until the peak bandwidth has been measured for it.
+    pub(super) fn prepared(&self) -> Arc<Completion> {
+        self.activation.prepared.clone()
     }
 
     pub(super) fn plugin(&self) -> &Arc<Plugin> {
@@ -163,6 +173,7 @@ impl Job for Activation {
         self.enforcer.cancel(&self.claim);
         self.ready.complete_all();
         self.activated.complete_all();
+        self.prepared.complete_all();
     }
 
     fn ended(&self) {
@@ -191,7 +202,12 @@ impl Activation {
         let (instance, _) = self.start(thread, slot)?;
         self.ready.complete_all();
         self.activated.wait_for_completion();
-        if !self.claim.is_active() {
+        let is_cancelled = || !self.claim.is_active();
+        if self.plugin.needs_peak() && !is_cancelled() {
+            self.enforcer.sources.machine.ensure_peak(&is_cancelled);
+        }
+        self.prepared.complete_all();
+        if is_cancelled() {
             return Ok(());
         }
         self.decide_until_stopped(thread, instance)

@@ -140,6 +140,12 @@ impl Plugin {
         })
     }
 
+    /// Whether the peak bandwidth is measured for it: it owns memory, or can override the peak.
+    pub(crate) fn needs_peak(&self) -> bool {
+        let mut fields = self.parameters.iter().map(|(field, _)| field);
+        self.owns.overlaps(Resources::MEMORY) || fields.any(|field| field.name == "peak_mbps")
+    }
+
     pub(crate) fn period_ns(&self) -> u64 {
         let period = self.parameters.first();
         period.map_or(0, |(_, ms)| ms.load(Relaxed)) * 1_000_000

@@ -239,12 +239,14 @@ static void sysfs_finish(void)
 	for (int index = 0; index < COUNT(subjects); index++)
 		put("detach", &subjects[index]);
 	put_string("plugin", "none");
-	/* A list of CPUs does not show whether it was chosen, so it is taken not to have been. */
+	/* A list of CPUs or the peak does not show whether it was chosen, so it is taken not to be. */
 	for (int index = 0; index < file_count; index++) {
-		if (index < top_file_count && strstr(files[index].name, "cpus"))
-			put_string(files[index].name, "auto");
+		const char *name = files[index].name;
+
+		if (index < top_file_count && (strstr(name, "cpus") || !strcmp(name, "peak_mbps")))
+			put_string(name, "auto");
 		else
-			put(files[index].name, &files[index].original);
+			put(name, &files[index].original);
 	}
 }
 

@@ -22,6 +22,8 @@ pub struct Setting {
 #[derive(Clone, Copy)]
 pub enum Values {
     Of(Kind),
+    /// The same, or `auto`.
+    AutoOr(Kind),
     /// A list of CPUs, or one of these words.
     Cpus(&'static [&'static str]),
     /// Lines of text, or `none`.
@@ -29,7 +31,7 @@ pub enum Values {
 }
 
 /// The framework's settings, in the order in which they are written.
-pub static ALL: [Setting; 9] = [
+pub static ALL: [Setting; 10] = [
     Setting {
         name: "cpus",
         values: Values::Cpus(&["auto"]),
@@ -53,6 +55,12 @@ pub static ALL: [Setting; 9] = [
         values: Values::Of(Kind::choice(&GroupBy::NAMES)),
         default: Cow::Borrowed("auto"),
         meaning: "What the CPUs of a group share.",
+    },
+    Setting {
+        name: "peak_mbps",
+        values: Values::AutoOr(Kind::number(1, 10_000_000)),
+        default: Cow::Borrowed("auto"),
+        meaning: "The bandwidth in MB/s at which one socket's memory saturates; auto measures it.",
     },
     Setting {
         name: "watchdog_ms",
@@ -96,6 +104,12 @@ pub(crate) fn is_cpu_list(name: &str) -> bool {
     find(&ALL, name).is_some_and(|setting| matches!(setting.values, Values::Cpus(_)))
 }
 
+/// Whether the file `name` reads as the value in force, and has another for what was written.
+pub(crate) fn can_be_automatic(name: &str) -> bool {
+    find(&ALL, name)
+        .is_some_and(|setting| matches!(setting.values, Values::Cpus(_) | Values::AutoOr(_)))
+}
+
 impl Setting {
     /// Refuses a `text` that the kernel would refuse on any machine.
     pub(crate) fn check(&self, text: &str) -> Result<()> {
@@ -118,6 +132,7 @@ impl Values {
     fn allows(self, text: &str) -> bool {
         match self {
             Self::Of(kind) => kind.parse(text).is_ok(),
+            Self::AutoOr(kind) => text == "auto" || kind.parse(text).is_ok(),
             Self::Cpus(words) => {
                 words.contains(&text) || CpuSet::parse(text).is_ok_and(|cpus| !cpus.is_empty())
             }
@@ -131,7 +146,7 @@ impl Values {
         let has_right_type = matches!(
             (self, value),
             (_, Value::Text(_))
-                | (Self::Of(_), Value::Integer(_))
+                | (Self::Of(_) | Self::AutoOr(_), Value::Integer(_))
                 | (Self::Of(Kind::Flag), Value::Flag(_))
         );
         match value.sysfs_text() {
@@ -155,6 +170,7 @@ impl fmt::Display for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Of(kind) => kind.fmt(f),
+            Self::AutoOr(kind) => write!(f, "\"auto\", or {kind}"),
             Self::Cpus(words) => {
                 let (words, limit) = (words.join("\", \""), Cpu::LIMIT);
                 write!(f, "\"{words}\", or CPUs below {limit} such as \"0-3,8\"")

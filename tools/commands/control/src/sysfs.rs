@@ -2,7 +2,7 @@
 
 //! Reads and writes `/sys/kernel/corral`.
 
-use crate::settings::is_cpu_list;
+use crate::settings::{can_be_automatic, is_cpu_list};
 use corral::Device;
 use corral_policy as policy;
 use std::{
@@ -57,8 +57,7 @@ pub fn read<T: FromStr<Err: Display>>(file: &str) -> io::Result<T> {
 
 /// What to write to a setting or parameter to give it the value that it has now.
 pub fn read_setting(file: &str) -> io::Result<String> {
-    // A list of CPUs reads as those in force, and has another file for what was written.
-    if is_cpu_list(file) {
+    if can_be_automatic(file) {
         read_verbatim(&format!("{file}_requested"))
     } else {
         read_verbatim(file)

@@ -7,6 +7,7 @@ mod apply;
 mod document;
 mod file;
 mod live;
+mod peak;
 #[cfg(test)]
 mod tests;
 

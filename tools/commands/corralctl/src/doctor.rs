@@ -56,6 +56,8 @@ fn examine(system: &System) -> Vec<Check> {
         ("cgroup_v2", Some(operation::cgroups(system))),
         ("resctrl", Some(operation::resctrl(system))),
         ("panic_on_oops", Some(operation::panic_on_oops(system))),
+        ("numa_balancing", operation::numa_balancing(system)),
+        ("peak_mbps", operation::peak(system)),
         ("state", Some(operation::state(system))),
         ("configuration", operation::configuration(system)),
     ];

@@ -37,6 +37,11 @@ pub(crate) struct Snapshot {
     pub(crate) big_cpus: CpuSet,
     #[serde(default, with = "cpu_list")]
     pub(crate) slow_cpus: CpuSet,
+    /// Where one socket's memory saturates, if that is known.
+    #[serde(default)]
+    pub(crate) peak_mbps: Option<u32>,
+    #[serde(default)]
+    pub(crate) peak_mbps_source: String,
     /// All managed threads, including those of applications that the caller may not see.
     #[serde(default)]
     pub(crate) managed: u64,

@@ -67,7 +67,14 @@ fn summary(status: &Snapshot) -> String {
         state => state.into(),
     };
     let Snapshot { scope, cpus, .. } = status;
-    format!("plugin: {plugin}\nstate:  {state}\nscope:  {scope}\ncpus:   {cpus}")
+    let source = &status.peak_mbps_source;
+    let peak = match status.peak_mbps {
+        Some(mbps) => format!("\npeak:   {mbps} MB/s for each socket ({source})"),
+        // It matters only where Corral divides the caches.
+        None if status.caches.is_empty() || source.is_empty() => String::new(),
+        None => format!("\npeak:   {source}"),
+    };
+    format!("plugin: {plugin}\nstate:  {state}\nscope:  {scope}\ncpus:   {cpus}{peak}")
 }
 
 fn group(group: &Group) -> [String; 6] {

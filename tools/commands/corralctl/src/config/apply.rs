@@ -2,7 +2,7 @@
 
 //! Makes the machine as a file says, changing only what differs.
 
-use super::{applied::AppliedRules, warn_of_each, File};
+use super::{applied::AppliedRules, peak, warn_of_each, File};
 use crate::rule_target::absence_warning;
 use anyhow::{ensure, Result};
 use corral_control::{
@@ -37,7 +37,12 @@ pub(super) fn apply(file: &File, path: &Path) -> Result<Vec<Rule>> {
         }
     }
     for setting in &settings::ALL {
-        let value = file.setting(setting.name).unwrap_or(&setting.default);
+        // `cpus`, which is part of what describes the machine, has been set by then.
+        let value = if setting.name == peak::SETTING && peak::is_foreign(file)? {
+            &setting.default
+        } else {
+            file.setting(setting.name).unwrap_or(&setting.default)
+        };
         file.annotate(setting.name, changes.set(setting.name, value))?;
     }
     apply_plugins(file, &mut changes)?;

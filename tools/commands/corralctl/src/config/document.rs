@@ -2,7 +2,7 @@
 
 //! Writes the configuration in force into the text of a file, and leaves the rest as it is.
 
-use super::{live::LiveValue, File, Live, VERSION};
+use super::{live::LiveValue, peak, File, Live, VERSION};
 use crate::{failure::warn, rule_target::RuleTarget};
 use anyhow::{Context, Result};
 use corral_control::{sysfs, toml};
@@ -43,6 +43,7 @@ pub(super) fn update(name: &str, old: &str, live: &Live) -> Result<String> {
         }
     }
     update_values(document.as_table_mut(), &live.settings)?;
+    update_peak_machine(&mut document, &file, live)?;
     for (plugin, parameters) in &live.plugins {
         let table = document.get("plugins").and_then(|all| all.get(plugin));
         if table.is_none() {
@@ -62,6 +63,23 @@ pub(super) fn update(name: &str, old: &str, live: &Live) -> Result<String> {
     }
     // The printer does not reproduce every text: it drops carriage returns, for one.
     Ok(if text == unchanged { old.into() } else { text })
+}
+
+/// A peak that the file already has for any machine stays so. Any other is tied to this one.
+fn update_peak_machine(document: &mut DocumentMut, file: &File, live: &Live) -> Result<()> {
+    let in_force = live.settings.get(peak::SETTING);
+    let in_force = in_force.and_then(|peak| peak.value.sysfs_text());
+    if file.peak_machine.is_empty() && file.setting(peak::SETTING) == in_force.as_deref() {
+        return Ok(());
+    }
+    let machine = LiveValue {
+        value: toml::Value::Text(live.peak_machine.clone()),
+        is_default: live.peak_machine.is_empty(),
+    };
+    update_values(
+        document.as_table_mut(),
+        &[(peak::MACHINE.into(), machine)].into(),
+    )
 }
 
 /// Removes and returns the lines after the last key.

@@ -2,7 +2,7 @@
 
 //! A configuration file, checked as far as can be without the kernel.
 
-use super::VERSION;
+use super::{peak, VERSION};
 use crate::rule_target::RuleTarget;
 use anyhow::{anyhow, Result};
 use corral_control::{
@@ -25,6 +25,8 @@ pub(crate) struct File {
     pub(super) rules: Vec<(&'static str, RuleTarget, Location)>,
     /// The settings that it has, as they are written to sysfs.
     pub(super) settings: Table<String>,
+    /// See [`peak::MACHINE`].
+    pub(super) peak_machine: String,
 }
 
 /// The keys of the top table, other than the version and those of [`settings::ALL`].
@@ -35,6 +37,7 @@ struct Lists {
     attach: OneOrMany<Value>,
     borrow: OneOrMany<Value>,
     exclude: OneOrMany<Value>,
+    peak_machine: String,
     plugins: Table<Table>,
 }
 
@@ -66,6 +69,7 @@ impl File {
             plugins: Table::new(),
             rules: Vec::new(),
             settings,
+            peak_machine: lists.peak_machine,
         };
         file.add_rules("attach", &lists.attach.0)?;
         file.add_rules("borrow", &lists.borrow.0)?;
@@ -148,5 +152,11 @@ impl File {
 /// The keys of the top table.
 pub(super) fn keys() -> Vec<&'static str> {
     let settings = settings::ALL.each_ref().map(|setting| setting.name);
-    [&["version", "plugin"], &KINDS[..], &settings, &["plugins"]].concat()
+    [
+        &["version", "plugin"],
+        &KINDS[..],
+        &settings,
+        &[peak::MACHINE, "plugins"],
+    ]
+    .concat()
 }

@@ -2,6 +2,7 @@
 
 //! The configuration that the kernel has now.
 
+use super::peak;
 use anyhow::Result;
 use corral_control::{
     builtin,
@@ -24,6 +25,9 @@ pub(super) struct Live {
     pub(super) paths: Table<Vec<String>>,
     #[serde(flatten)]
     pub(super) settings: Table<LiveValue>,
+    /// See [`peak::MACHINE`]. It is empty while the peak is not worth saving.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) peak_machine: String,
     /// The parameters of each loaded plugin.
     pub(super) plugins: Table<Table<LiveValue>>,
 }
@@ -47,10 +51,17 @@ impl Live {
             }
         }
         let names = settings::ALL.iter().map(|setting| setting.name.into());
+        let mut settings = read_values("", names.collect(), &settings::ALL)?;
+        let mut peak_machine = String::new();
+        if let Some(mbps) = peak::worth_saving()? {
+            settings.insert(peak::SETTING.into(), LiveValue::new(&mbps, None));
+            peak_machine = peak::this_machine()?;
+        }
         Ok(Self {
             active: sysfs::plugins()?,
             paths: paths_by_kind(rules),
-            settings: read_values("", names.collect(), &settings::ALL)?,
+            settings,
+            peak_machine,
             plugins,
         })
     }

@@ -47,6 +47,9 @@ fn a_mistake_is_refused_with_its_line() {
 "watchdog_ms = 499 # watchdog_ms must be a number from 500",
 "watchdog_ms = 1e3 # watchdog_ms must be a number from 500",
 "self_attach = 'yes' # self_attach must be true or false",
+"peak_mbps = 'measure' # peak_mbps must be \"auto\", or a number from 1",
+"peak_mbps = 0 # peak_mbps must be",
+"peak_machine = 1 # peak_machine must be a string",
 "cpus = 4 # cpus must be \"auto\", or CPUs",
 "cpus = '3-1' # cpus must be \"auto\", or CPUs",
 "cpus = 'none' # cpus must be \"auto\", or CPUs",
@@ -88,6 +91,7 @@ fn live<'a>(lines: impl IntoIterator<Item = &'a str>) -> Live {
         active: vec!["elastic".into()],
         paths: paths_by_kind(&rules(lines)),
         settings: values(&settings::ALL, &[("cpus", "0-1"), ("scope", "attached")]),
+        peak_machine: String::new(),
         plugins: [("elastic".into(), parameters)].into(),
     }
 }
@@ -133,6 +137,25 @@ fn a_file_that_says_what_is_in_force_stays_as_it_is() {
     std::fs::write(&file, old).unwrap();
     save(file.path(), &live(["attach /a.slice/*"])).unwrap();
     assert_eq!(std::fs::read_to_string(&file).unwrap(), old);
+}
+
+#[test]
+fn a_saved_peak_is_tied_to_its_machine_unless_the_file_has_it_for_any() {
+    let saved = |old, peak, machine: &str| {
+        let live = Live {
+            settings: values(&settings::ALL, &[("peak_mbps", peak)]),
+            peak_machine: machine.into(),
+            ..live([])
+        };
+        let file = parse(&document::update("f", old, &live).unwrap()).unwrap();
+        format!("{} on {}", file.settings["peak_mbps"], file.peak_machine)
+    };
+    let foreign = "peak_mbps = 90\npeak_machine = 'other'";
+    assert_eq!(saved("version = 1", "90", "this"), "90 on this");
+    assert_eq!(saved("peak_mbps = 80", "90", "this"), "90 on this");
+    assert_eq!(saved("peak_mbps = 90", "90", "this"), "90 on ");
+    assert_eq!(saved(foreign, "90", "this"), "90 on this");
+    assert_eq!(saved(foreign, "auto", ""), "auto on ");
 }
 
 #[test]

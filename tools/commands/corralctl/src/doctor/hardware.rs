@@ -152,7 +152,9 @@ impl Processor {
         match name {
             _ if reason.contains("resctrl") => "unmount resctrl, then start the plugin again",
             _ if reason.contains("another program") => "reset them: sudo pqos -R",
-            _ if reason.contains("thermald") => "start thermald",
+            _ if reason.contains("intel_hfi runs no table") => {
+                "use a kernel with CONFIG_INTEL_HFI_THERMAL; hsp works without it"
+            }
             "cache_topology" => "none is needed; to divide the CPUs, set group_by",
             "core_types" => "if some cores are faster all the same, name them in big_cpus",
             "counters" if is_virtual => {

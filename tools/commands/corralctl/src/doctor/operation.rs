@@ -38,6 +38,43 @@ pub(super) fn panic_on_oops(system: &System) -> Finding {
     }
 }
 
+/// Only a machine whose CPUs are on several nodes is judged.
+pub(super) fn numa_balancing(system: &System) -> Option<Finding> {
+    const OFF: &str = "so a program's memory cannot follow it to another node";
+    /// The bit of the mode that moves memory between such nodes. The other is for memory tiers.
+    const NORMAL_MODE: u32 = 1;
+    let nodes = system.text("/sys/devices/system/node/has_cpu");
+    if !nodes.contains([',', '-']) {
+        return None;
+    }
+    Some(
+        match system
+            .text("/proc/sys/kernel/numa_balancing")
+            .parse::<u32>()
+        {
+            Ok(mode) if mode & NORMAL_MODE != 0 => Status::Ok.with("on"),
+            Ok(mode) => Status::Warning.with(format!("off, {OFF}")).cure(format!(
+                "sudo sysctl kernel.numa_balancing={}",
+                mode | NORMAL_MODE
+            )),
+            Err(_) => Status::Warning
+                .with(format!("not in this kernel, {OFF}"))
+                .cure("use a kernel with CONFIG_NUMA_BALANCING"),
+        },
+    )
+}
+
+pub(super) fn peak(system: &System) -> Option<Finding> {
+    let source = system.corral("peak_mbps_source");
+    Some(match system.corral("peak_mbps").as_str() {
+        "" => return None,
+        "unknown" => Status::Note
+            .with(source)
+            .cure("to measure it now: echo measure | sudo tee /sys/kernel/corral/peak_mbps"),
+        mbps => Status::Ok.with(format!("{mbps} MB/s for each socket ({source})")),
+    })
+}
+
 pub(super) fn state(system: &System) -> Finding {
     const USE: &str = "sudo corralctl use PLUGIN";
     if !system.is_corral_loaded() {

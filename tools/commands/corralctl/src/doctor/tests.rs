@@ -102,6 +102,33 @@ fn what_keeps_them_from_working_has_its_cure() {
 }
 
 #[test]
+fn numa_balancing_matters_only_with_several_nodes() {
+    let nodes = |list| ("/sys/devices/system/node/has_cpu", list);
+    let mode = |mode| ("/proc/sys/kernel/numa_balancing", mode);
+    let name = "numa_balancing";
+    finds(
+        &[nodes("0-1"), mode("0")],
+        name,
+        Status::Warning,
+        "balancing=1",
+    );
+    finds(
+        &[nodes("0,2"), mode("2")],
+        name,
+        Status::Warning,
+        "balancing=3",
+    );
+    finds(
+        &[nodes("0-1")],
+        name,
+        Status::Warning,
+        "CONFIG_NUMA_BALANCING",
+    );
+    assert_eq!(finding(&[nodes("0-1"), mode("1")], name).status, Status::Ok);
+    assert!(!doctor(&[nodes("0"), mode("0")]).text().contains(name));
+}
+
+#[test]
 fn a_demand_for_signatures_is_named() {
     let secure_boot = (installation::SECURE_BOOT, "\u{6}\0\0\0\u{1}");
     let unlocked = ("/sys/kernel/security/lockdown", "[none] integrity");

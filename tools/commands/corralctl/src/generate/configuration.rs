@@ -61,6 +61,9 @@ pub(super) fn page() -> Roff {
     for setting in &settings::ALL {
         describe(&mut page, setting);
     }
+    let meaning = "The machine for which corralctl config has saved peak_mbps. Any other machine \
+                   measures its own. Default: empty, for any machine.";
+    item(&mut page, "peak_machine", meaning);
 
     page.control("SH", ["PARAMETERS"]).text([roman(
         "A plugin's table loads it, whether it is active or not. Its page in Corral's manual says \

@@ -62,6 +62,8 @@ impl Snapshot {
             cpus: sysfs::read("cpus")?,
             big_cpus: cpus_or_none("big_cpus")?,
             slow_cpus: cpus_or_none("slow_cpus")?,
+            peak_mbps: sysfs::read::<String>("peak_mbps")?.parse().ok(),
+            peak_mbps_source: sysfs::read("peak_mbps_source")?,
             managed: sysfs::read("managed")?,
             features: values("features", features)?,
             events: values("events", sysfs::list("events")?)?,

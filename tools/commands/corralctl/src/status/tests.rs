@@ -135,6 +135,15 @@ fn names_cannot_control_the_terminal() {
 }
 
 #[test]
+fn the_peak_is_shown_with_its_source() {
+    let mut status = status(Vec::new());
+    status.peak_mbps_source = "unknown: too busy".into();
+    assert!(render(&status).contains("\npeak:   unknown: too busy\n"));
+    (status.peak_mbps, status.peak_mbps_source) = (Some(2000), "measured".into());
+    assert!(render(&status).contains("\npeak:   2000 MB/s for each socket (measured)\n"));
+}
+
+#[test]
 fn json_keeps_its_shape() {
     let application = json!({
         "id": 12, "name": "/db.service", "origin": "cgroup", "pid": null, "threads": 9,
@@ -149,6 +158,7 @@ fn json_keeps_its_shape() {
     let expected = json!({
         "version": 1, "plugins": ["elastic"], "state": "running", "scope": "attached",
         "cpus": [0, 1, 2, 3], "big_cpus": [0, 1, 2, 3], "slow_cpus": [], "managed": 0,
+        "peak_mbps": null, "peak_mbps_source": "",
         "last_exit": "elastic stalled", "features": {}, "events": {}, "statistics": {}, "rules": [],
         "groups": [{
             "id": 0, "cpus": [0, 1, 2, 3], "core_type": "big",
