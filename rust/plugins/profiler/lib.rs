@@ -34,13 +34,15 @@ corral_policy::parameters! {
         application: u64 = 0, number(0, u64::MAX);
         /// The ways it gets of each cache. Other applications share the rest, if there are any.
         ways: u32 = 1, number(1, 32);
+        /// The cap on its bandwidth on each cache, in MB/s; 0 is none.
+        cap_mbps: u32 = 0, number(0, 10_000_000);
     }
 }
 
 /// The policy of `corral_profiler`.
 #[derive(Default)]
 pub struct Profiler {
-    subject: (u64, u32),
+    subject: (u64, u32, u32),
     tag: u32,
     cache_ways: u32,
     totals: Totals,
@@ -90,7 +92,7 @@ impl Policy for Profiler {
         plan: &mut Plan,
         budget: &mut Budget,
     ) -> Result {
-        let subject = (parameters.application, parameters.ways);
+        let subject = (parameters.application, parameters.ways, parameters.cap_mbps);
         if core::mem::replace(&mut self.subject, subject) != subject {
             (self.tag, self.totals) = (self.tag.wrapping_add(1), Totals::default());
         }
@@ -112,21 +114,21 @@ impl Policy for Profiler {
             let most = &mut self.totals.max_occupancy_bytes;
             *most = measured.occupancy_bytes.unwrap_or(0).max(*most);
         }
-        divide(view, measured, parameters.ways, plan, budget)
+        divide(view, measured, parameters, plan, budget)
     }
 }
 
-/// Gives `subject` that many `ways` of each cache, and the other applications the rest. A sleeper
-/// that wakes is kept away from the next decision on.
+/// Gives `subject` its ways and its cap on each cache, and the other applications the rest of the
+/// ways. A sleeper that wakes is kept away from the next decision on.
 fn divide(
     view: &View,
     subject: &Application,
-    ways: u32,
+    parameters: &Parameters,
     plan: &mut Plan,
     budget: &mut Budget,
 ) -> Result {
     // From the bottom, because devices fill the top ways.
-    let own = |cache: &Cache| WayMask::span(0, ways.min(cache.ways));
+    let own = |cache: &Cache| WayMask::span(0, parameters.ways.min(cache.ways));
     let domains = Domains::caches(view)?;
     let awake = view.awake_applications();
     let is_crowded = awake.len().saturating_mul(view.caches.len()) > MAX_ALLOTMENTS;
@@ -148,5 +150,9 @@ fn divide(
         }
     }
     let mut caches = view.caches.iter();
-    caches.try_for_each(|cache| plan.allot(subject.id, cache.id, own(cache)))
+    let cap_mbps = (parameters.cap_mbps != 0).then_some(parameters.cap_mbps);
+    caches.try_for_each(|cache| {
+        let ways = own(cache);
+        plan.allot(subject.id, cache.id, Allotment { ways, cap_mbps })
+    })
 }
