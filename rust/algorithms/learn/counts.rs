@@ -15,27 +15,16 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    /// Those of `sample`. Where events outnumber the counters, a short sample lacks some. They go
-    /// on at their rates in the `last` one. Nothing is known of the others.
-    pub(super) fn of(sample: &Sample, last: &Self) -> Self {
-        let count = |event, earlier| {
-            let assumed = || Fixed::ratio(sample.run_time_ns, last.run_time_ns.max(1)).of(earlier);
-            // A count that is known is never 0, so that it can be told from one that is not.
-            sample
-                .count(event)
-                .map_or_else(assumed, |count| count.max(1))
-        };
-        Self {
+    /// That of one sample, unless something in it was not counted.
+    pub(super) fn of(sample: &Sample) -> Option<Self> {
+        let positive = |event| sample.count(event).filter(|&count| count > 0);
+        Some(Self {
             run_time_ns: sample.run_time_ns,
-            cycles: count(PerfEvent::Cycles, last.cycles),
-            instructions: count(PerfEvent::Instructions, last.instructions),
-            references: count(PerfEvent::CacheReferences, last.references),
-            misses: count(PerfEvent::CacheMisses, last.misses),
-        }
-    }
-
-    pub(super) fn is_complete(&self) -> bool {
-        ![self.cycles, self.instructions, self.references, self.misses].contains(&0)
+            cycles: positive(PerfEvent::Cycles)?,
+            instructions: positive(PerfEvent::Instructions)?,
+            references: sample.count(PerfEvent::CacheReferences)?.max(1),
+            misses: sample.count(PerfEvent::CacheMisses)?,
+        })
     }
 
     pub(super) fn and(self, other: Self) -> Self {

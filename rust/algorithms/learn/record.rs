@@ -37,8 +37,8 @@ pub(super) struct Record {
     recent_sweeps: u32,
     pub(super) estimate: Estimate,
     phase: PhaseDetector,
-    /// The last sample, and the ways that the application held at its end.
-    last: (Counts, Option<Fixed>),
+    /// The ways that it held at the end of the last sample.
+    last_ways: Option<Fixed>,
 }
 
 /// The thread that stands for all of an application, and its cache. That is its oldest busy thread,
@@ -67,15 +67,14 @@ impl Record {
         let may_queue = self.queued_ns.is_none() && now_ns >= self.paused_until_ns;
         let samples = busy.app.samples.iter();
         for sample in samples.filter(|sample| sample.thread == thread.id) {
-            let counts = Counts::of(sample, &self.last.0);
             let held = sample.occupancy_bytes.zip(cache.way_bytes);
             let held = held.map(|(bytes, way_bytes)| Fixed::ratio(bytes, way_bytes));
             // Without a monitor, only the subject's mask says how much it holds.
             let ways = held.or_else(|| sweep.as_ref()?.size_of(busy.app.id, sample));
-            let (_, earlier_ways) = core::mem::replace(&mut self.last, (counts, ways));
-            if !counts.is_complete() {
+            let earlier_ways = core::mem::replace(&mut self.last_ways, ways);
+            let Some(counts) = Counts::of(sample) else {
                 continue;
-            }
+            };
             let steady_ways = steady_ways(earlier_ways.zip(ways), &counts, cache);
             self.estimate.add_to_usual(counts);
             if let Some(sweep) = &mut sweep {
