@@ -83,7 +83,8 @@ impl Record {
                 sweep.add(now_ns, busy.app.id, sample, counts, steady_ways);
             }
             // Lines that a newcomer loaded before it had a monitor are not in its occupancy.
-            if let Some(ways) = steady_ways.filter(|_| sweep.is_some() || self.profile.is_some()) {
+            let is_swept = self.profile.is_some() && self.queued_ns.is_none();
+            if let Some(ways) = steady_ways.filter(|_| sweep.is_some() || is_swept) {
                 self.estimate.miss_ratios.add(counts, ways)?;
             }
             let new_phase = self
