@@ -81,7 +81,7 @@ mod tests {
         mix.period();
         enter_phase(&mut mix, one, STREAM);
         enter_phase(&mut mix, other, STREAM);
-        for (peak_mbps, together) in [(0, 2), (23_000, 2), (20_000, 1)] {
+        for (peak_mbps, together) in [(0, 2), (23_000, 2), (6_000, 1)] {
             mix.parameters.peak_mbps = peak_mbps;
             mix.period();
             assert_eq!(on_first(&mix, &[one, other]), together);
@@ -110,13 +110,23 @@ mod tests {
     }
 
     #[test]
-    fn threads_are_packed_unless_their_bandwidth_must_be_split() {
-        for (peak_mbps, threads_on_first) in [(0, 4), (20_000, 2)] {
+    fn threads_are_packed_only_where_cache_is_short() {
+        for (kind, split_off) in [(LIGHT, 3), (HUNGRY, 0)] {
+            let mut mix = Mix::<DivideAndContent>::new(2, 4);
+            mix.start(kind, 1);
+            let team = mix.start(kind, 4);
+            mix.period();
+            assert_eq!(on_first(&mix, &[team]) % 4, split_off);
+        }
+    }
+
+    #[test]
+    fn threads_are_split_if_their_bandwidth_must_be() {
+        for (peak_mbps, threads_on_first) in [(0, 4), (10_000, 2)] {
             let mut mix = Mix::<DivideAndContent>::new(2, 4);
             mix.parameters.peak_mbps = peak_mbps;
-            mix.start(LIGHT, 1);
             let team = mix.start(STREAM, 4);
-            mix.start(LIGHT, 3);
+            mix.start(LIGHT, 4);
             mix.period();
             assert_eq!(on_first(&mix, &[team]), threads_on_first);
         }
@@ -125,7 +135,7 @@ mod tests {
     #[test]
     fn an_oversubscribed_machine_is_balanced_but_not_divided() {
         let mut mix = Mix::<DivideAndContent>::new(2, 2);
-        let [one, other, ..] = mix.start_all([HUNGRY, HUNGRY, STREAM, STREAM, LIGHT, LIGHT]);
+        let [one, other, ..] = mix.start_all([HUNGRY, HUNGRY, LIGHT, LIGHT, LIGHT, LIGHT]);
         mix.period();
         assert_eq!(on_first(&mix, &[one, other]), 1);
         assert_eq!(mix.residents(&mix.view.caches[0]).count(), 3);

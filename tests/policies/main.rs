@@ -21,6 +21,7 @@ mod learning;
 mod liars;
 mod model;
 mod model_file;
+mod placement;
 mod placement_sleepers;
 mod plans;
 mod priorities;

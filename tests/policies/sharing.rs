@@ -35,6 +35,7 @@ fn random_caches(rng: &mut Rng) -> Vec<Cache> {
             sparse_masks: rng.bool(),
             classes: rng.choice([0, 1, 2, 3, 7, 15, 15]).unwrap(),
             peak_mbps: rng.bool().then(|| rng.u32(1..20_000)),
+            socket: rng.u32(..2),
             ..cache(id, cpus)
         }
     });
@@ -138,6 +139,11 @@ fn check_groups<P: Policy>(mix: &Mix<P>, seed: u64) {
         mix.view.cpus,
         mix.view.threads().filter(|thread| thread.runnable).count(),
     );
+    let apps = mix.view.applications.iter();
+    if apps.filter(|app| app.runnable() > 0).count() < 2 {
+        // A program that is alone is left to Linux.
+        return;
+    }
     for cache in &mix.view.caches {
         let slots = (cache.cpus.count() * cpus.count().max(threads as u32)).div_ceil(cpus.count());
         let held: u32 = mix.residents(cache).map(|resident| resident.1).sum();

@@ -72,24 +72,27 @@ fn borrowers_do_not_share_cores() {
     );
 }
 
-/// Each of two caches has two cores, and all threads start on the first cache.
-fn spreads_a_program_over_whole_cores<P: Policy>() {
+/// Each of two caches has two cores, and all threads of two programs start on the first cache.
+fn spreads_programs_over_whole_cores<P: Policy>() {
     for (threads, on_first_cache) in [(2, 2), (4, 2), (6, 3), (10, 5)] {
         let mut mix = Mix::<P>::new(2, 4);
         pair_cpus(&mut mix.view, 1);
-        let id = mix.start(LIGHT, threads);
-        for thread in mix.app_mut(id).threads.iter_mut() {
-            thread.cpu = Cpu::default();
+        for id in [threads - 1, 1].map(|threads| mix.start(LIGHT, threads)) {
+            for thread in mix.app_mut(id).threads.iter_mut() {
+                thread.cpu = Cpu::default();
+            }
         }
         (0..3).for_each(|_| mix.period());
-        let (_, there) = mix.residents(&mix.view.caches[0]).next().unwrap();
-        assert_eq!(there, on_first_cache, "{threads} threads");
+        let there = mix
+            .residents(&mix.view.caches[0])
+            .map(|(_, threads)| threads);
+        assert_eq!(there.sum::<u32>(), on_first_cache, "{threads} threads");
     }
 }
 
 #[test]
 fn the_cache_plugins_fill_whole_cores_first() {
-    spreads_a_program_over_whole_cores::<DivideAndContent>();
-    spreads_a_program_over_whole_cores::<Fair>();
-    spreads_a_program_over_whole_cores::<Dino>();
+    spreads_programs_over_whole_cores::<DivideAndContent>();
+    spreads_programs_over_whole_cores::<Fair>();
+    spreads_programs_over_whole_cores::<Dino>();
 }

@@ -2,7 +2,10 @@
 
 //! The contention indicators of applications and groups, and when they call for balancing.
 
-use super::{pair::Both, peak_mbps, Settings};
+use super::{
+    pair::{Both, Job},
+    peak_mbps, Settings,
+};
 use crate::{class::critical_ways, learn::Program, Class};
 use corral_policy::{Cache, Fixed};
 
@@ -19,6 +22,8 @@ pub(super) struct Demand {
     pub(super) bandwidth: Fixed,
     /// Its slowdown with one way, which orders equal LLC loads.
     pub(super) sensitivity: Fixed,
+    /// Its misses per 1,000 cycles with as many ways as its LLC load.
+    pub(super) misses: Fixed,
 }
 
 impl Demand {
@@ -41,6 +46,7 @@ impl Demand {
             llc,
             bandwidth: monitored.unwrap_or(profile.bandwidth_mbps.at(llc)),
             sensitivity: profile.slowdown.at(1),
+            misses: profile.misses_per_kilocycle.at(llc),
         }
     }
 }
@@ -64,52 +70,96 @@ impl Load {
     }
 }
 
+impl Both<Load> {
+    /// The loads with those of `job` added.
+    pub(super) fn with(self, job: &Job) -> Self {
+        Self {
+            local: self.local.with(&job.demand, job.threads.local),
+            remote: self.remote.with(&job.demand, job.threads.remote),
+        }
+    }
+
+    pub(super) fn bandwidth_gap(self) -> Fixed {
+        (self.local.bandwidth - self.remote.bandwidth).abs()
+    }
+}
+
 /// The thresholds of algorithm 3, for one pair of groups.
+///
+/// A bandwidth load is that of the group's whole socket, since that is what saturates.
 pub(super) struct Thresholds {
     llc_ways: u32,
-    peak: Fixed,
     llc_load: u32,
-    low_bandwidth: Fixed,
-    pub(super) bandwidth_load: Fixed,
+    /// `None` if the peak is unknown, or if the groups share a socket, so that no move changes it.
+    bandwidth: Option<BandwidthThresholds>,
+    /// The traffic of the sockets' other groups, in MB/s.
+    pub(super) elsewhere: Both<Fixed>,
+}
+
+#[derive(Clone, Copy)]
+struct BandwidthThresholds {
+    peak: Fixed,
+    low: Fixed,
+    gap: Fixed,
 }
 
 impl Thresholds {
-    pub(super) fn new(local: &Cache, remote: &Cache, settings: &Settings) -> Self {
-        let peak = |cache| Fixed::whole(peak_mbps(cache, settings.peak_mbps).unwrap_or(u32::MAX));
-        let peak = peak(local).min(peak(remote));
-        let percent = |percent: u32| peak * Fixed::ratio(percent.into(), 100);
+    pub(super) fn new(caches: Both<&Cache>, elsewhere: Both<Fixed>, settings: &Settings) -> Self {
+        let Both { local, remote } = caches;
+        let peak = peak_mbps(local, settings.peak_mbps).min(peak_mbps(remote, settings.peak_mbps));
+        let peak = if local.socket == remote.socket {
+            None
+        } else {
+            peak.map(Fixed::whole)
+        };
+        let percent = |percent: u32| Fixed::ratio(percent.into(), 100);
         Self {
             llc_ways: local.ways.min(remote.ways),
-            peak,
             llc_load: settings.llc_load_threshold(local),
-            low_bandwidth: percent(settings.low_bandwidth_percent),
-            bandwidth_load: percent(settings.bandwidth_load_percent),
+            bandwidth: peak.map(|peak| BandwidthThresholds {
+                peak,
+                low: peak * percent(settings.low_bandwidth_percent),
+                gap: peak * percent(settings.bandwidth_load_percent),
+            }),
+            elsewhere,
         }
+    }
+
+    /// The aggregate loads with `jobs` in the two groups.
+    pub(super) fn loads(&self, jobs: &[Job]) -> Both<Load> {
+        let empty = self.elsewhere.map(|bandwidth| Load { llc: 0, bandwidth });
+        jobs.iter().fold(empty, Both::with)
+    }
+
+    /// Whether the applications of either group want more ways than it has.
+    pub(super) fn is_cache_short(&self, loads: Both<Load>) -> bool {
+        loads.local.llc.max(loads.remote.llc) > self.llc_ways
+    }
+
+    pub(super) fn is_bandwidth_uneven(&self, loads: Both<Load>) -> bool {
+        (self.bandwidth).is_some_and(|bandwidth| loads.bandwidth_gap() > bandwidth.gap)
     }
 
     /// Whether the pressure on the cache or on memory is both high and uneven.
     pub(super) fn are_exceeded(&self, loads: Both<Load>) -> bool {
         let (one, other) = (loads.local, loads.remote);
-        let llc =
-            one.llc.max(other.llc) > self.llc_ways && one.llc.abs_diff(other.llc) > self.llc_load;
-        let bandwidth = one.bandwidth.max(other.bandwidth) > self.low_bandwidth
-            && (one.bandwidth - other.bandwidth).abs() > self.bandwidth_load;
-        llc || bandwidth
+        let is_busy =
+            |bandwidth: BandwidthThresholds| one.bandwidth.max(other.bandwidth) > bandwidth.low;
+        (self.is_cache_short(loads) && one.llc.abs_diff(other.llc) > self.llc_load)
+            || (self.bandwidth.is_some_and(is_busy) && self.is_bandwidth_uneven(loads))
     }
 
     /// Whether the thresholds are exceeded `now`, and the loads would be more even `then`.
     pub(super) fn call_for(&self, now: Both<Load>, then: Both<Load>) -> bool {
-        self.are_exceeded(now) && self.evens_out(now, then)
+        self.are_exceeded(now) && self.imbalance(then) + MIN_GAIN <= self.imbalance(now)
     }
 
-    pub(super) fn evens_out(&self, now: Both<Load>, then: Both<Load>) -> bool {
-        self.imbalance(then) + MIN_GAIN <= self.imbalance(now)
-    }
-
-    /// The differences in both loads, each as a part of what a group has.
+    /// The differences in both loads, each as a part of what there is.
     fn imbalance(&self, loads: Both<Load>) -> Fixed {
-        let (one, other) = (loads.local, loads.remote);
-        Fixed::ratio(one.llc.abs_diff(other.llc).into(), self.llc_ways.into())
-            + (one.bandwidth - other.bandwidth).abs() / self.peak
+        let llc_gap = loads.local.llc.abs_diff(loads.remote.llc);
+        let bandwidth = self
+            .bandwidth
+            .map(|bandwidth| loads.bandwidth_gap() / bandwidth.peak);
+        Fixed::ratio(llc_gap.into(), self.llc_ways.into()) + bandwidth.unwrap_or_default()
     }
 }

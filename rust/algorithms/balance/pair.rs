@@ -2,7 +2,7 @@
 
 //! The four steps that balance contention between two groups.
 
-use super::load::{Demand, Load};
+use super::load::{Demand, Load, Thresholds};
 use crate::Class;
 use core::{cmp::Reverse, ops};
 use corral_policy::{Budget, Fixed, List, Result};
@@ -14,7 +14,9 @@ pub(super) enum Side {
 }
 
 impl Side {
-    fn other(self) -> Self {
+    pub(super) const ALL: [Self; 2] = [Self::Local, Self::Remote];
+
+    pub(super) fn other(self) -> Self {
         match self {
             Self::Local => Self::Remote,
             Self::Remote => Self::Local,
@@ -27,6 +29,22 @@ impl Side {
 pub(super) struct Both<T> {
     pub(super) local: T,
     pub(super) remote: T,
+}
+
+impl<T> Both<T> {
+    pub(super) fn from_fn(value: impl Fn(Side) -> T) -> Self {
+        Self {
+            local: value(Side::Local),
+            remote: value(Side::Remote),
+        }
+    }
+
+    pub(super) fn map<U>(self, convert: impl Fn(T) -> U) -> Both<U> {
+        Both {
+            local: convert(self.local),
+            remote: convert(self.remote),
+        }
+    }
 }
 
 impl<T> ops::Index<Side> for Both<T> {
@@ -65,14 +83,25 @@ impl Both<u32> {
 pub(super) struct Job {
     pub(super) program: usize,
     pub(super) demand: Demand,
-    /// Whether it is pinned, or was migrated recently.
+    /// Whether it is held, or may not enter the other group.
     pub(super) stays: bool,
+    /// Whether a thread that leaves that group leaves its memory.
+    pub(super) leaves_memory: Both<bool>,
+    /// Where its threads are.
+    pub(super) current: Both<u32>,
+    /// Where they are to be.
     pub(super) threads: Both<u32>,
 }
 
 impl Job {
-    pub(super) fn is_split(&self) -> bool {
+    fn is_split(&self) -> bool {
         self.threads.local > 0 && self.threads.remote > 0
+    }
+
+    /// A streaming application needs the memory of every node that it is on.
+    fn may_be_packed(&self) -> bool {
+        let spans_nodes = self.leaves_memory.local || self.leaves_memory.remote;
+        self.demand.class != Class::Streaming || !spans_nodes
     }
 
     /// Where most of its threads are.
@@ -91,6 +120,7 @@ impl Job {
             llc,
             bandwidth,
             sensitivity,
+            ..
         } = self.demand;
         let order = match class {
             _ if self.stays => Order::Stays,
@@ -113,62 +143,62 @@ enum Order {
     Light,
 }
 
-/// The aggregate loads of `jobs`.
-pub(super) fn loads(jobs: &[Job]) -> Both<Load> {
-    jobs.iter().fold(Both::default(), loads_with)
-}
-
-fn loads_with(loads: Both<Load>, job: &Job) -> Both<Load> {
-    Both {
-        local: loads.local.with(&job.demand, job.threads.local),
-        remote: loads.remote.with(&job.demand, job.threads.remote),
-    }
-}
-
 /// Assigns the threads of `jobs` anew. There must be `slots` for all of them.
 pub(super) fn balance_groups(
     jobs: &mut List<Job>,
     mut slots: Both<u32>,
-    bandwidth_load_threshold: Fixed,
+    thresholds: &Thresholds,
     budget: &mut Budget,
 ) -> Result {
     // Step 1: the lists.
     jobs.sort_by_key(Job::order);
 
-    let mut loads = Both::<Load>::default();
+    // Packing saves a copy of the shared data, which is of use only where cache is short.
+    let is_cache_short = thresholds.is_cache_short(thresholds.loads(jobs));
+    let mut loads = thresholds.loads(&[]);
     for job in jobs.iter_mut() {
         job.threads = match job.order().0 {
             Order::Stays => job.threads,
             // Step 2.
+            Order::Multithreaded(_)
+                if job.is_split() && !(is_cache_short && job.may_be_packed()) =>
+            {
+                keep(job, slots)
+            }
             Order::Multithreaded(_) => pack(job, slots),
             // Step 3.
             Order::Sensitive(_) => assign(job, slots, |side| loads[side].llc),
             Order::Streaming(_) => assign(job, slots, |side| loads[side].bandwidth),
             Order::Light => assign(job, slots, |_| ()),
         };
-        loads = loads_with(loads, job);
+        loads = loads.with(job);
         slots.local = slots.local.saturating_sub(job.threads.local);
         slots.remote = slots.remote.saturating_sub(job.threads.remote);
     }
 
     // Step 4.
-    if (loads.local.bandwidth - loads.remote.bandwidth).abs() > bandwidth_load_threshold {
-        while swap_for_bandwidth(jobs).is_some() {
+    if thresholds.is_bandwidth_uneven(loads) {
+        while swap_for_bandwidth(thresholds.loads(jobs), jobs).is_some() {
             budget.spend(jobs.len())?;
         }
     }
     Ok(())
 }
 
-/// Puts all threads in one group if either has room. If not, as many as can stay where they are.
+/// Puts all threads in one group if either has room.
 fn pack(job: &Job, slots: Both<u32>) -> Both<u32> {
     let total = job.threads.total();
     let sides = [job.home(), job.home().other()];
-    let local = match sides.into_iter().find(|&side| slots[side] >= total) {
-        Some(Side::Local) => total,
-        Some(Side::Remote) => 0,
-        None => (job.threads.local.min(slots.local)).max(total.saturating_sub(slots.remote)),
-    };
+    match sides.into_iter().find(|&side| slots[side] >= total) {
+        Some(chosen) => Both::from_fn(|side| if side == chosen { total } else { 0 }),
+        None => keep(job, slots),
+    }
+}
+
+/// Leaves as many threads where they are as there is room for.
+fn keep(job: &Job, slots: Both<u32>) -> Both<u32> {
+    let total = job.threads.total();
+    let local = (job.threads.local.min(slots.local)).max(total.saturating_sub(slots.remote));
     Both {
         local,
         remote: total.saturating_sub(local),
@@ -187,14 +217,13 @@ fn assign<L: Ord>(job: &Job, slots: Both<u32>, load: impl Fn(Side) -> L) -> Both
 
 /// Swaps a thread of a multithreaded streaming application in the group with more traffic for a
 /// light one, by preference of a multithreaded application, if that narrows the gap.
-fn swap_for_bandwidth(jobs: &mut [Job]) -> Option<()> {
-    let Both { local, remote } = loads(jobs);
-    let heavy = if local.bandwidth > remote.bandwidth {
+fn swap_for_bandwidth(loads: Both<Load>, jobs: &mut [Job]) -> Option<()> {
+    let heavy = if loads.local.bandwidth > loads.remote.bandwidth {
         Side::Local
     } else {
         Side::Remote
     };
-    let gap = (local.bandwidth - remote.bandwidth).abs();
+    let gap = loads.bandwidth_gap();
 
     let movable = |class, side: Side| {
         let all = jobs.iter().enumerate();

@@ -3,6 +3,7 @@
 //! One group's cache and memory: its mode, and whether one more loop fits.
 
 use super::{Entry, Parameters, Phase};
+use core::cell::Cell;
 use corral_policy::{Cpu, Group, List, Result, Thread, View};
 
 /// The kind of loop that a group admits. Streams would flush the data of the others.
@@ -56,7 +57,10 @@ pub(super) struct Domain<'a> {
     pub(super) group: &'a Group,
     pub(super) state: DomainState,
     cache_bytes: u64,
+    /// Where the memory of its socket saturates.
     peak_mbps: u64,
+    /// The traffic of the streams in all groups of that socket.
+    socket_mbps: &'a Cell<u64>,
     running: List<RunningLoop>,
 }
 
@@ -64,17 +68,22 @@ impl<'a> Domain<'a> {
     pub(super) fn new(
         view: &View,
         group: &'a Group,
+        socket_mbps: &'a Cell<u64>,
         state: DomainState,
         parameters: &Parameters,
     ) -> Self {
-        let stated = Some(parameters.cache_kb.saturating_mul(1024)).filter(|&bytes| bytes != 0);
-        let cache = group.cpus.iter().next().and_then(|cpu| view.cache_of(cpu));
-        let in_ways = cache.and_then(|cache| cache.way_bytes?.checked_mul(cache.ways.into()));
+        let stated = |value: u64| (value != 0).then_some(value);
+        let cache_bytes = stated(parameters.cache_kb.saturating_mul(1024));
+        let peak_mbps = stated(parameters.peak_mbps).or(view.peak_mbps.map(u64::from));
         Self {
             group,
             state,
-            cache_bytes: stated.or(in_ways).or(view.cache_bytes).unwrap_or(u64::MAX),
-            peak_mbps: parameters.peak_mbps,
+            cache_bytes: cache_bytes
+                .or(group.cache_bytes)
+                .or(view.cache_bytes)
+                .unwrap_or(u64::MAX),
+            peak_mbps: peak_mbps.unwrap_or(u64::MAX),
+            socket_mbps,
             running: List::new(),
         }
     }
@@ -120,6 +129,17 @@ impl<'a> Domain<'a> {
         }
     }
 
+    /// What the loops of other groups take of the capacity.
+    fn taken_elsewhere(&self, mode: Mode) -> u64 {
+        if mode != Mode::Stream {
+            return 0;
+        }
+        let own = self.running.iter().filter(|running| running.mode == mode);
+        own.fold(self.socket_mbps.get(), |rest, running| {
+            rest.saturating_sub(running.demand)
+        })
+    }
+
     /// A loop that wants more than there is gets all of it.
     fn demand(&self, phase: &Phase) -> u64 {
         phase.demand.min(self.capacity(Mode::of(phase)))
@@ -128,6 +148,10 @@ impl<'a> Domain<'a> {
     pub(super) fn charge(&mut self, phase: &Phase) -> Result {
         if self.state.mode == Mode::Free {
             self.state.mode = Mode::of(phase);
+        }
+        if Mode::of(phase) == Mode::Stream {
+            self.socket_mbps
+                .set(self.socket_mbps.get().saturating_add(self.demand(phase)));
         }
         self.running.push(RunningLoop {
             mode: Mode::of(phase),
@@ -183,8 +207,12 @@ impl<'a> Domain<'a> {
         let ends_soon = |running: &RunningLoop| {
             (1..=overlap_ns).contains(&running.end_ns.saturating_sub(now_ns))
         };
+        let elsewhere = self.taken_elsewhere(mode);
         let fits_beside = |stays: &dyn Fn(&RunningLoop) -> bool| {
-            let (mut total, mut cpus) = (self.demand(phase), self.group.cpus.count());
+            let (mut total, mut cpus) = (
+                self.demand(phase).saturating_add(elsewhere),
+                self.group.cpus.count(),
+            );
             for running in self.running.iter().filter(|running| stays(running)) {
                 if running.mode != mode {
                     return false;
@@ -197,7 +225,7 @@ impl<'a> Domain<'a> {
         // A loop that has begun cannot be suspended, so only one overlap is allowed at a time.
         let held = self.running.iter().map(|running| running.demand);
         let may_overlap = now_ns >= self.state.no_overlap_until_ns
-            && held.fold(0, u64::saturating_add) <= self.capacity(mode);
+            && held.fold(elsewhere, u64::saturating_add) <= self.capacity(mode);
         if fits_beside(&|_| true) {
             Fit::Now
         } else if may_overlap && fits_beside(&|running| !ends_soon(running)) {

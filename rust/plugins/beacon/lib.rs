@@ -35,6 +35,7 @@ mod phase;
 
 pub use domain::Mode;
 
+use core::cell::Cell;
 use corral_policy::{find, if_affordable, prelude::*, GroupId, ThreadId};
 use domain::{Domain, DomainState, Fit};
 use idle::IdleCpus;
@@ -57,8 +58,8 @@ corral_policy::parameters! {
         cache_kb: u64 = 0, number(0, 1 << 30);
         /// A smaller loop stays in its core's own cache, so it never waits and takes no share.
         light_kb: u64 = 256, number(0, 1 << 30);
-        /// Where the memory of one group saturates, in MB/s.
-        peak_mbps: u64 = 40_000, number(1, 10_000_000);
+        /// Where the memory of one socket saturates, in MB/s; 0 is the machine's figure.
+        peak_mbps: u64 = 0, number(0, 10_000_000);
         /// A loop that ends within this part of a new one does not keep it out.
         overlap_percent: u64 = 10, number(0, 100);
         /// This many waiting streams, as a part of a group's CPUs, end its reuse mode.
@@ -142,10 +143,18 @@ impl Policy for Beacons {
     ) -> Result {
         let mut entries = self.read_beacons(view, parameters)?;
         self.domain_states.refresh(view)?;
+        let mut sockets = List::collect(
+            view.groups
+                .iter()
+                .map(|group| (group.location.socket, Cell::new(0))),
+        )?;
+        sockets.sort_and_dedup_by_key(|(socket, _)| *socket);
         let mut domains = List::new();
         for group in &view.groups {
             let state = *self.domain_states.entry(group.id)?;
-            domains.push(Domain::new(view, group, state, parameters))?;
+            if let Some(traffic) = find(&sockets, group.location.socket) {
+                domains.push(Domain::new(view, group, traffic, state, parameters))?;
+            }
         }
         self.correct(&mut entries, &domains);
         for entry in &entries {

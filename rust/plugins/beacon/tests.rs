@@ -201,3 +201,33 @@ fn the_desire_of_a_runtime_keeps_no_core() {
     [0, 0, 20].into_iter().for_each(|ms| stage.decide(ms));
     assert!(stage.runs(jobs[1]));
 }
+
+#[test]
+fn each_cache_admits_by_its_own_size() {
+    let mut stage = Stage::new([cpus("0-3"), cpus("4-7")]);
+    stage.parameters.cache_kb = 0;
+    for (group, megabytes) in stage.scene.view.groups.iter_mut().zip([12, 4]) {
+        group.cache_bytes = Some(megabytes << 20);
+    }
+    let jobs = [(); 6].map(|()| stage.announce(true, 4, 9000));
+    stage.decide(1);
+    assert_eq!(jobs.iter().filter(|&&job| stage.runs(job)).count(), 4);
+}
+
+#[test]
+fn the_groups_of_a_socket_share_the_machines_peak() {
+    for (sockets, peak_mbps, running) in [
+        ([0, 1], Some(1000), 4),
+        ([0, 0], Some(1000), 2),
+        ([0, 0], None, 6),
+    ] {
+        let mut stage = Stage::new([cpus("0-3"), cpus("4-7")]);
+        (stage.parameters.peak_mbps, stage.scene.view.peak_mbps) = (0, peak_mbps);
+        for (group, socket) in stage.scene.view.groups.iter_mut().zip(sockets) {
+            group.location.socket = Some(socket);
+        }
+        let jobs = [(); 6].map(|()| stage.announce(false, 400, 1000));
+        stage.decide(1);
+        assert_eq!(jobs.iter().filter(|&&job| stage.runs(job)).count(), running);
+    }
+}

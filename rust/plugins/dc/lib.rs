@@ -4,17 +4,19 @@
 //!
 //! After sections 3.2 and 4 of C. Bilbao's thesis on PMCSched. A group is the CPUs of one cache.
 //! Beyond the thesis, an application is placed as soon as its class is known, even if the groups
-//! are not uneven enough for algorithm 3, and that placement is reviewed by the contention model.
+//! are not uneven enough for algorithm 3, and every move is reviewed by the contention model.
 //!
 //! # Balancing
 //!
-//! An application's bandwidth load is its monitored traffic, or else what its curve gives. Each
-//! period, a group is balanced with the first other one that is uneven with it by the thresholds in
-//! [`Parameters`]. Groups that are sampling, have migrations pending or were balanced in this
-//! period are left out. Balancing assigns the applications of the two groups anew:
+//! An application's bandwidth load is its monitored traffic, or else what its curve gives. A
+//! group's is that of its whole socket. Each period, a group is balanced with the first other one
+//! that is uneven with it by the thresholds in [`Parameters`], trying those of its own node first.
+//! Groups that are sampling, have migrations pending or were balanced in this period are left out.
+//! Balancing assigns the applications of the two groups anew:
 //!
-//! 1. Those that are pinned, or moved within `min_migration_period_ms`, stay.
-//! 2. Multithreaded ones, the largest first, are packed into one group if either has room.
+//! 1. Those that may not enter the other group, or moved within `min_migration_period_ms`, stay.
+//! 2. Multithreaded ones, the largest first, are packed into one group if either has room. One that
+//!    is split stays so unless cache is short, and also if it streams from two nodes.
 //! 3. Sensitive ones go to the lower LLC load, and then streaming ones to the lower bandwidth load,
 //!    the heaviest first. Light ones stay if there is room.
 //! 4. If the bandwidth loads still differ by more than the threshold, threads of multithreaded
@@ -26,18 +28,19 @@
 //!
 //! - The thesis gives 15% and 35% under other names than its algorithm uses. They are taken as
 //!   `low_bandwidth_percent` and `bandwidth_load_percent`, in that order.
-//! - On a tie an application stays. An assignment is used only if it lowers the imbalance or brings
-//!   an application together.
+//! - On a tie an application stays. An assignment is used only if it lowers the imbalance, and the
+//!   model predicts no rise in unfairness and no loss of 1% of throughput. Each move is charged for
+//!   a cold cache, and one to another node also for each of its misses.
 //! - An application is left to Linux until its class is known. Then its group is balanced with
 //!   every other at once, after waiting up to 2 s for others that are still being learnt. This
 //!   first placement goes ahead below the thresholds if that lowers the predicted unfairness by
-//!   0.01. For the same gain it exchanges a light application that one way slows by 2% for a single
-//!   thread of the other group, unless that leaves the two uneven.
-//! - A thread that has slept through the whole last period does not make its application pinned,
+//!   0.01 after those charges. For the same gain it exchanges a light application that one way
+//!   slows by 2% for a single thread of the other group, unless that leaves the two uneven.
+//! - A thread that has slept through the whole last period does not limit its application,
 //!   and still keeps its own affinity.
 //! - Linux cannot spread confined threads, so the plugin does. Hyperthreads are used once every
 //!   core is, and on an oversubscribed machine each group holds threads in proportion to its CPUs.
-//! - An application without busy threads is given back to Linux.
+//! - An application that has had no busy thread for half a second is given back to Linux.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]

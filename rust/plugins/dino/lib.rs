@@ -9,14 +9,18 @@
 //!
 //! # Where the thesis is silent
 //!
-//! - A thread's rate is the mean of its windows of 100 million instructions in the period. An
-//!   application is left to Linux until one of its threads has a rate. In a simulation, the rate is
-//!   that with an even share of the cache.
+//! - Each period, a thread's rate goes halfway to the mean of its samples. A new thread starts with
+//!   the rate of its application, which is left to Linux until it has one. In a simulation, the
+//!   rate is that with an even share of the cache.
+//! - The thesis's thresholds of 3 and 24 suit its caches and its programs. By default they keep
+//!   that ratio, but follow the highest rate on the machine.
 //! - Each thread weighs the mean rate of its class. A group's total is divided by its CPUs.
 //! - Two groups exchange two threads of different classes, or one thread for a free CPU, while that
 //!   narrows their gap by half a miss per 1,000 instructions and CPU. Threads of the smallest
 //!   applications go first.
-//! - Busy threads, pinned applications and overfull groups are treated as in Divide&Content.
+//! - The groups of each node are evened out first. For a thread that leaves its memory, the gap
+//!   must narrow by half its own misses more.
+//! - Busy threads, overfull groups and where an application may go are as in Divide&Content.
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
@@ -25,28 +29,28 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
+mod class;
+mod rates;
 mod spread;
 
-use corral_algorithms::{
-    busy::{Busy, BusyTracker},
-    domains::Domains,
-    placement::Assignments,
-};
+use class::MissClass;
+use corral_algorithms::{busy::BusyTracker, domains::Domains, placement::Assignments};
 use corral_policy::{
     if_affordable, Application, Assessment, Budget, Counting, Facilities, Fixed, Length, List,
-    PerThread, PerfEvent, Plan, Policy, Result, Statistic, View, Window,
+    PerfEvent, Plan, Policy, Result, Statistic, View, Window,
 };
-use spread::{spread, MissClass};
+use rates::MissRates;
+use spread::spread;
 
 corral_policy::parameters! {
     /// The settings of [`Dino`].
     pub struct Parameters {
-        /// The misses per 1,000 instructions from which a thread is a devil.
-        devil_threshold: u32 = 3, number(1, 1000);
+        /// The misses per 1,000 instructions from which a thread is a devil; 0 follows the highest.
+        devil_threshold: u32 = 0, number(0, 1000);
         /// Those from which it is a superdevil.
-        superdevil_threshold: u32 = 24, number(1, 1000);
+        superdevil_threshold: u32 = 0, number(0, 1000);
         /// How long an application stays in its group after a move.
-        min_migration_period_ms: u32 = 0, number(0, 3_600_000);
+        min_migration_period_ms: u32 = 8_000, number(0, 3_600_000);
     }
 }
 
@@ -55,18 +59,12 @@ corral_policy::parameters! {
 pub struct Dino {
     busy: BusyTracker,
     assignments: Assignments,
-    rates: PerThread<MissRate>,
+    rates: MissRates,
+    /// The highest miss rate of a busy thread.
+    highest_rate: Fixed,
     turtles: u64,
     devils: u64,
     superdevils: u64,
-}
-
-/// A thread's misses per 1,000 instructions, over the last period in which it had a sample.
-#[derive(Default)]
-struct MissRate {
-    last: Option<Fixed>,
-    sum: Fixed,
-    samples: u32,
 }
 
 impl Policy for Dino {
@@ -76,7 +74,7 @@ impl Policy for Dino {
     const NEEDS: Facilities = Facilities::COUNTERS;
     const COUNTING: Counting = Counting::everywhere(
         &[PerfEvent::Instructions, PerfEvent::CacheMisses],
-        Window::of(Length::Instructions(100_000_000)),
+        Window::of(Length::RunTimeNs(40_000_000)),
     );
     const STATISTICS: &'static [Statistic<Self>] = &[
         ("migrations", |this| this.assignments.migrations),
@@ -93,19 +91,23 @@ impl Policy for Dino {
         budget: &mut Budget,
     ) -> Result {
         let (domains, mut busy) = (Domains::groups(view)?, self.busy.update(view)?);
-        self.measure(view, &busy)?;
-        let rate = |thread| self.rates.get(thread).and_then(|rate| rate.last);
-        busy.retain(|busy| busy.threads.iter().any(|thread| rate(thread.id).is_some()));
+        self.rates.update(view, &busy)?;
+        let rate = |app, thread| self.rates.of(app, thread);
+        busy.retain(|busy| {
+            (busy.threads.iter()).any(|thread| rate(busy.app.id, thread.id).is_some())
+        });
         let period_ms = parameters.min_migration_period_ms;
         let mut mapping = self
             .assignments
             .restore(view, &domains, busy.iter(), period_ms)?;
 
-        let threads = mapping.workers.iter().map(|worker| {
-            let rate = rate(worker.thread.id).unwrap_or_default();
-            (MissClass::of(rate, parameters), rate)
-        });
-        let threads = List::collect(threads)?;
+        let rates = mapping.workers.iter();
+        let rates = List::collect(
+            rates.map(|worker| rate(worker.app, worker.thread.id).unwrap_or_default()),
+        )?;
+        self.highest_rate = rates.iter().copied().max().unwrap_or_default();
+        let class = |rate| MissClass::of(rate, self.highest_rate, parameters);
+        let threads = List::collect(rates.iter().map(|&rate| (class(rate), rate)))?;
         if view.window_ends {
             if_affordable(spread(&mut mapping, &threads, budget))?;
         }
@@ -115,41 +117,9 @@ impl Policy for Dino {
     }
 
     fn assess(&self, app: &Application, parameters: &Parameters) -> Assessment {
-        let rate = (app.busiest_thread()).and_then(|thread| self.rates.get(thread.id)?.last);
-        Assessment::of_class(rate.map(|rate| MissClass::of(rate, parameters).name()))
-    }
-}
-
-impl Dino {
-    fn measure(&mut self, view: &View, busy: &[Busy<'_>]) -> Result {
-        self.rates.refresh_awake(view)?;
-        for Busy { app, threads, .. } in busy {
-            for sample in &app.samples {
-                let rate = self.rates.get_mut(sample.thread);
-                if let Some((rate, misses)) = rate.zip(sample.misses_per_kiloinstruction()) {
-                    rate.sum += misses;
-                    rate.samples = rate.samples.saturating_add(1);
-                }
-            }
-            if !view.window_ends {
-                continue;
-            }
-            // A simulation has no samples: there a thread has its even share of a group's cache.
-            let simulated = app.profile.as_ref().map(|profile| {
-                let ways = u64::from(profile.ways()).saturating_mul(view.groups.len() as u64);
-                let ways = Fixed::ratio(ways, view.cpus.count().into()).max(Fixed::ONE);
-                profile.misses_per_kiloinstruction(ways)
-            });
-            for thread in threads {
-                let rate = self.rates.entry(thread.id)?;
-                let mean = (rate.samples > 0).then(|| rate.sum / Fixed::whole(rate.samples));
-                let last = simulated.or(mean).or(rate.last);
-                *rate = MissRate {
-                    last,
-                    ..MissRate::default()
-                };
-            }
-        }
-        Ok(())
+        let rate = (app.busiest_thread()).and_then(|thread| self.rates.of(app.id, thread.id));
+        Assessment::of_class(
+            rate.map(|rate| MissClass::of(rate, self.highest_rate, parameters).name()),
+        )
     }
 }

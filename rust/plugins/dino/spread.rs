@@ -2,44 +2,19 @@
 
 //! Evens out the classes of threads between groups, one exchange at a time.
 
-use super::Parameters;
+use super::class::MissClass;
 use core::{cmp::Reverse, iter};
-use corral_algorithms::placement::{Hold, Mapping, Worker};
+use corral_algorithms::placement::{Hold, Mapping, Reach, Worker};
 use corral_policy::{Budget, Fixed, List, Result};
 
 /// An exchange must narrow the gap between two groups by this many misses per 1,000 instructions
 /// and slot.
 const MIN_GAIN: Fixed = Fixed::ratio(1, 2);
+/// A miss to remote memory costs about this much more, so the gap must also narrow by this part of
+/// the misses that the exchange takes away from their memory.
+const REMOTE_SURCHARGE: Fixed = Fixed::ratio(1, 2);
 /// The steps that it takes to price every exchange between two groups.
 const STEPS_PER_PAIR: usize = 32;
-
-/// The class of a thread.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum MissClass {
-    Turtle,
-    Devil,
-    Superdevil,
-}
-
-impl MissClass {
-    pub(super) const ALL: [Self; 3] = [Self::Turtle, Self::Devil, Self::Superdevil];
-
-    pub(super) fn of(misses_per_kiloinstruction: Fixed, parameters: &Parameters) -> Self {
-        match misses_per_kiloinstruction.floor() {
-            rate if rate >= parameters.superdevil_threshold => Self::Superdevil,
-            rate if rate >= parameters.devil_threshold => Self::Devil,
-            _ => Self::Turtle,
-        }
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Turtle => "turtle",
-            Self::Devil => "devil",
-            Self::Superdevil => "superdevil",
-        }
-    }
-}
 
 /// The threads of one class that may leave a group, or its free slots. The last goes first.
 #[derive(Default)]
@@ -57,23 +32,45 @@ struct GroupLoad<'m, 'a> {
     buckets: [Bucket<'m, 'a>; 4],
 }
 
-/// Exchanges threads until no two groups can be made more even. `threads` has the class and the
-/// miss rate of each worker.
+/// A thread or a free slot that a group could give to another.
+#[derive(Clone, Copy)]
+struct Offer {
+    bucket: usize,
+    /// Its index in the bucket.
+    member: usize,
+    weight: Fixed,
+    /// What its move costs, in the unit of the weight.
+    surcharge: Fixed,
+}
+
+/// Exchanges threads until no two groups can be made more even: first within each node, and then
+/// between all. `threads` has the class and the miss rate of each worker.
 pub(super) fn spread(
     mapping: &mut Mapping<'_>,
     threads: &[(MissClass, Fixed)],
     budget: &mut Budget,
 ) -> Result {
-    let mut groups = group_loads(mapping, threads)?;
-    let mut moved = true;
-    while core::mem::take(&mut moved) {
-        let mut rest = &mut *groups;
-        while let Some((one, others)) = rest.split_first_mut() {
-            for other in others.iter_mut() {
-                budget.spend(STEPS_PER_PAIR)?;
-                moved |= exchange(one, other)?;
+    let held = mapping.occupancy()?;
+    let Mapping {
+        workers,
+        slots,
+        reach,
+    } = mapping;
+    let mut groups = group_loads(workers, slots, &held, threads)?;
+    for crosses_nodes in [false, true] {
+        let mut moved = true;
+        while core::mem::take(&mut moved) {
+            let mut rest = &mut *groups;
+            while let Some((one, others)) = rest.split_first_mut() {
+                budget.spend(others.len())?;
+                for other in others.iter_mut() {
+                    if crosses_nodes || reach.domains.share_node(one.domain, other.domain) {
+                        budget.spend(STEPS_PER_PAIR)?;
+                        moved |= exchange(one, other, reach)?;
+                    }
+                }
+                rest = others;
             }
-            rest = others;
         }
     }
     Ok(())
@@ -81,7 +78,9 @@ pub(super) fn spread(
 
 /// Sorts the workers by group and class. Each weighs the mean miss rate of its class.
 fn group_loads<'m, 'a>(
-    mapping: &'m mut Mapping<'a>,
+    workers: &'m mut [Worker<'a>],
+    slots: &[u32],
+    held: &[u32],
     threads: &[(MissClass, Fixed)],
 ) -> Result<List<GroupLoad<'m, 'a>>> {
     let [turtle, devil, superdevil] = MissClass::ALL.map(|class| {
@@ -91,7 +90,7 @@ fn group_loads<'m, 'a>(
         rates.clone().sum::<Fixed>() / Fixed::whole(rates.count() as u32)
     });
     let mut groups = List::new();
-    for (domain, (&slots, &held)) in iter::zip(&mapping.slots, &mapping.occupancy()?).enumerate() {
+    for (domain, (&slots, &held)) in iter::zip(slots, held).enumerate() {
         let bucket = |weight| Bucket {
             weight,
             members: List::new(),
@@ -107,7 +106,7 @@ fn group_loads<'m, 'a>(
         })?;
     }
 
-    let mut workers = List::collect(iter::zip(mapping.workers.iter_mut(), threads))?;
+    let mut workers = List::collect(iter::zip(workers.iter_mut(), threads))?;
     // Single threads leave first, which keeps the threads of an application together.
     workers.sort_by_key(|(worker, _)| (worker.app_threads, Reverse(worker.thread.id)));
     while let Some((worker, &(class, _))) = workers.pop() {
@@ -125,40 +124,70 @@ fn group_loads<'m, 'a>(
 }
 
 /// Makes the exchange that leaves two groups most even, if there is one that is worth it.
-fn exchange<'m, 'a>(one: &mut GroupLoad<'m, 'a>, other: &mut GroupLoad<'m, 'a>) -> Result<bool> {
+fn exchange<'m, 'a>(
+    one: &mut GroupLoad<'m, 'a>,
+    other: &mut GroupLoad<'m, 'a>,
+    reach: &Reach<'_>,
+) -> Result<bool> {
     let gap = |shifted: Fixed| {
         ((one.total - shifted) / one.slots - (other.total + shifted) / other.slots).abs()
     };
-    let choices = one.offers().flat_map(|(ours, given)| {
-        (other.offers()).map(move |(theirs, taken)| (gap(given - taken), ours, theirs))
+    let cost = |given: Offer, taken: Offer| {
+        let surcharge = given.surcharge / other.slots + taken.surcharge / one.slots;
+        gap(given.weight - taken.weight) + surcharge
+    };
+    let (ours, theirs) = (
+        one.offers(other.domain, reach),
+        other.offers(one.domain, reach),
+    );
+    let choices = ours.iter().flatten().flat_map(|&given| {
+        (theirs.iter().flatten()).map(move |&taken| (cost(given, taken), given, taken))
     });
     let worthwhile = choices
-        .min()
-        .filter(|&(narrowed, ..)| narrowed + MIN_GAIN <= gap(Fixed::ZERO));
-    let Some((_, ours, theirs)) = worthwhile else {
+        .min_by_key(|&(cost, ..)| cost)
+        .filter(|&(cost, ..)| cost + MIN_GAIN <= gap(Fixed::ZERO));
+    let Some((_, given, taken)) = worthwhile else {
         return Ok(false);
     };
-    one.hand_over(ours, other)?;
-    other.hand_over(theirs, one)?;
+    one.hand_over(given, other)?;
+    other.hand_over(taken, one)?;
     Ok(true)
 }
 
 impl GroupLoad<'_, '_> {
-    /// The index and the weight of each bucket that has a member.
-    fn offers(&self) -> impl Iterator<Item = (usize, Fixed)> {
-        let weights =
-            (self.buckets.each_ref()).map(|bucket| bucket.members.first().map(|_| bucket.weight));
-        (0..)
-            .zip(weights)
-            .filter_map(|(index, weight)| Some((index, weight?)))
+    /// From each bucket, the last member that may enter the group `to`.
+    fn offers(&self, to: usize, reach: &Reach<'_>) -> [Option<Offer>; 4] {
+        core::array::from_fn(|index| {
+            let Bucket { weight, members } = self.buckets.get(index)?;
+            let mut members = members.iter().map(Option::as_deref).enumerate();
+            let (member, worker) = members
+                .rfind(|(_, worker)| worker.is_none_or(|worker| reach.may_enter(worker, to)))?;
+            let is_remote = worker.is_some_and(|worker| reach.is_remote(worker, to));
+            Some(Offer {
+                bucket: index,
+                member,
+                weight: *weight,
+                surcharge: if is_remote {
+                    *weight * REMOTE_SURCHARGE
+                } else {
+                    Fixed::ZERO
+                },
+            })
+        })
     }
 
-    fn hand_over(&mut self, bucket: usize, to: &mut Self) -> Result {
-        let Some((ours, theirs)) = self.buckets.get_mut(bucket).zip(to.buckets.get_mut(bucket))
+    fn hand_over(&mut self, offer: Offer, to: &mut Self) -> Result {
+        let Some((ours, theirs)) = self
+            .buckets
+            .get_mut(offer.bucket)
+            .zip(to.buckets.get_mut(offer.bucket))
         else {
             return Ok(());
         };
-        let mut member = ours.members.pop().flatten();
+        let mut member = ours.members.get_mut(offer.member).and_then(Option::take);
+        let mut indices = 0..;
+        ours.members
+            .retain(|_| indices.next() != Some(offer.member));
         if let Some(worker) = &mut member {
             worker.domain = to.domain;
         }
