@@ -73,7 +73,8 @@ impl BusyTracker {
         Ok(busy)
     }
 
-    /// A thread may prove busy at any time, and then stays so until the end of the window.
+    /// A thread that was busy in the last window is so throughout this one. Any other is busy only
+    /// while its CPU time in this window bears that out: a shell works for a moment and then waits.
     fn is_busy(&mut self, view: &View, thread: &Thread) -> Result<bool> {
         let now = |busy| RuntimeSample {
             at_ns: view.now_ns,
@@ -103,10 +104,8 @@ impl BusyTracker {
         if view.window_ends {
             // On a crowded machine a busy thread mostly waits.
             *sample = now(has_run || (sample.runnable && thread.runnable));
-        } else {
-            sample.busy |= has_run;
         }
-        Ok(sample.busy || (sample.is_new && thread.runnable))
+        Ok(sample.busy || has_run || (sample.is_new && thread.runnable))
     }
 }
 

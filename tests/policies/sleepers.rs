@@ -126,6 +126,26 @@ fn a_sleeper_that_wakes_is_busy_only_if_it_works() {
 }
 
 #[test]
+fn a_shell_that_starts_a_program_and_waits_is_not_busy() {
+    let mut mix = Mix::<corral_dino::Dino>::new(1, 2);
+    let shell = mix.start(LIGHT, 1);
+    let mut tracker = BusyTracker::default();
+    for (now_ms, ran_ms, runnable, is_busy) in [
+        (0, 0, true, true),
+        (10, 8, false, true),
+        (50, 8, false, false),
+    ] {
+        mix.view.now_ns = now_ms * MS;
+        let thread = &mut mix.app_mut(shell).threads[0];
+        (thread.run_time_ns, thread.runnable) = (ran_ms * MS, runnable);
+        assert_eq!(
+            tracker.update(&mix.view).unwrap().len(),
+            usize::from(is_busy)
+        );
+    }
+}
+
+#[test]
 fn one_that_slept_from_the_start_is_not_taken_for_a_new_thread() {
     let mut pair = Pair::new();
     pair.set_asleep(true);

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # The cache plugins and `corralctl profile` in the closed loop, over the testbed.
-# guest: --machine numa
+# Only the stock kernel has NUMA balancing, without which no program is moved to another node.
+# guest: --kernel stock --machine numa
 # seconds: 13
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/lib.sh
@@ -69,38 +70,6 @@ is_confined() { read_cpus "$1" && [[ $REPLY != 0-7 ]]; }
 
 test_dc_separates_rivals() { separates dc; }
 test_fair_separates_rivals() { separates fair; }
-
-# stays_by_its_memory COMMAND...: dc leaves two rivals to Linux, until COMMAND frees their memory.
-stays_by_its_memory() {
-	modprobe corral_dc
-	eventually at_least 2 plugins/dc/stats/sensitive
-	is 0 get plugins/dc/stats/migrations
-	is 0-7 cpus_of_all "$first" "$second"
-	"$@"
-	eventually is_confined "$first"
-}
-
-set_numa_balancing() { echo "$1" >/proc/sys/kernel/numa_balancing; }
-test_dc_takes_no_program_from_its_memory_without_numa_balancing() {
-	start_synthetic
-	# This is memory tiering alone, under which pages do not follow their threads.
-	set_numa_balancing 2
-	start_on first 0 cache_chase
-	start_on second 1 cache_chase
-	stays_by_its_memory set_numa_balancing 1
-}
-
-set_mems() { echo "$1" >"$CGROUPS/test/bound/cpuset.mems"; }
-test_dc_takes_no_program_from_the_memory_of_its_cpuset() {
-	start_synthetic
-	start_on first 0 cache_chase
-	start_on second 1 cache_chase
-	cgroup bound 0-7
-	set_mems 0
-	move "$first" bound
-	move "$second" bound
-	stays_by_its_memory set_mems 0-1
-}
 
 test_dino_spreads_misses_beside_lfoc() {
 	start_synthetic

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
-# The view's names, nodes, waits, times and sleepers, and the plan's priorities, thread ways and
-# time of decision.
-# Only the stock kernel has utilisation clamps and run-queue waits.
+# The view's names, nodes, memory, waits, times and sleepers, and the plan's priorities, thread ways
+# and time of decision.
+# Only the stock kernel has utilisation clamps, run-queue waits and NUMA balancing.
 # guest: --kernel stock --machine numa
 # seconds: 8
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
@@ -66,6 +66,45 @@ test_nodes_have_their_cpus_and_distances() {
 	eventually is "node0=0-3[$near, $far] node1=4-7[$far, $near] cores=8" seen machine
 	put cpus 5-6
 	eventually is "node1=5-6[$near] cores=2" seen machine
+}
+
+set_numa_balancing() { echo "$1" >/proc/sys/kernel/numa_balancing; }
+
+test_memory_stays_where_it_was_touched_unless_numa_balancing_moves_it() {
+	modprobe corral_test_parts
+	trap 'set_numa_balancing 1' EXIT
+	spawn spinner taskset -c 5 test-tasks spinners 1
+	eventually is test-tasks name_of "$spinner"
+	put attach "$spinner"
+	eventually sees 'node=Some(1) fixed=false'
+	# This is memory tiering alone.
+	set_numa_balancing 2
+	eventually sees 'node=Some(1) fixed=true'
+	taskset -apc 1 "$spinner"
+	await_decision test_parts
+	sees 'node=Some(1) fixed=true'
+}
+
+# holds_memory PERL EXPECTED: what the view says of a process on node 0 that has run that code.
+holds_memory() {
+	spawn_attached holder taskset -c 1 perl -e "$1 or die \$!; 1 while 1"
+	eventually sees "$2"
+	kill "$holder"
+}
+
+test_a_cpuset_a_memory_policy_and_huge_pages_fix_memory() {
+	modprobe corral_test_parts
+	cgroup bound 0-7
+	echo 1 >"$CGROUPS/test/bound/cpuset.mems"
+	holds_memory "open(F, '>$CGROUPS/test/bound/cgroup.procs') && syswrite(F, 0)" 'node=Some(1) fixed=true'
+
+	trap 'echo 0 >/proc/sys/vm/nr_hugepages' EXIT
+	echo 2 >/proc/sys/vm/nr_hugepages
+	# mmap with MAP_PRIVATE, MAP_ANONYMOUS, MAP_POPULATE and MAP_HUGETLB.
+	holds_memory 'syscall(9, 0, 1 << 21, 3, 0x48022, -1, 0) != -1' 'node=Some(0) fixed=true'
+	# set_mempolicy with MPOL_BIND.
+	# shellcheck disable=SC2016 # The variable is Perl's.
+	holds_memory 'syscall(238, 2, my $nodes = pack("Q", 2), 64) == 0' 'node=Some(1) fixed=true'
 }
 
 test_threads_that_share_a_cpu_wait() {

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # Every plugin is recorded at work over the testbed, and replayed exactly.
-# guest: --machine numa
+# Only the stock kernel has NUMA balancing, without which dino places nothing here.
+# guest: --kernel stock --machine numa
 # seconds: 10
 # shellcheck disable=SC2154,SC2317 # Helpers take variables and functions by name.
 . tests/vm/observing/lib.sh

@@ -150,14 +150,16 @@ impl Parts {
             let own = main.map(|thread| thread.priority).unwrap_or_default();
             write!(
                 self.application,
-                "name={} cgroup={} weight={} quota={} role={:?} class={:?} nice={}",
+                "name={} cgroup={} weight={} quota={} role={:?} class={:?} nice={} node={:?} fixed={}",
                 app.name,
                 app.cgroup,
                 app.weight.unwrap_or(0),
                 app.quota.map_or(0, |quota| quota.of(100)),
                 app.role,
                 own.class,
-                own.nice
+                own.nice,
+                app.memory.node,
+                app.memory.is_fixed
             )?;
         }
         for node in &view.nodes {
