@@ -144,12 +144,15 @@ fn steps_for(programs: usize, news: usize) -> usize {
     const PER_PROGRAM: usize = 8_000;
     const PER_PAIR: usize = 250;
     const MAX_PER_PROGRAM: usize = 18_000;
+    /// A few programs have nearly as many choices of caps as eight.
+    const MIN_IN_ALL: usize = 80_000;
     /// How many programs a change to one is expected to displace, itself included.
     const REACH: usize = 3;
 
     let each = PER_PAIR
         .saturating_mul(programs)
         .saturating_add(PER_PROGRAM);
+    let each = each.max(MIN_IN_ALL.checked_div(programs).unwrap_or(0));
     let affected = news.saturating_mul(REACH).max(programs / 4).min(programs);
     affected.saturating_mul(each.min(MAX_PER_PROGRAM))
 }

@@ -18,7 +18,7 @@ use variant::{Outcomes, NOISE_PERCENT};
 /// Its lists have an entry for each program.
 #[derive(serde::Serialize)]
 struct Run {
-    suite: &'static str,
+    suite: String,
     variant: String,
     mix: usize,
     draw: usize,
@@ -33,8 +33,21 @@ struct Run {
 pub fn run(options: &Options) -> Result<()> {
     let (random_mixes, draws) = if options.quick { (24, 1) } else { (120, 5) };
     let profiles = profiles::read(options.data.join("metrics.csv"))?;
+    let mut suites = suite::of_pbbcache(&options.data, &profiles, random_mixes)?;
+    let second_set = options.data.with_file_name("cache-zaragoza");
+    let second_profiles;
+    if second_set.is_dir() {
+        second_profiles = profiles::read(second_set.join("metrics.csv"))?;
+        suites.extend(suite::of_zaragoza(&second_profiles, random_mixes)?);
+    } else {
+        let folder = second_set.display();
+        corral_io::print(format!(
+            "skipped: the second set of profiles, which belongs in {folder}"
+        ))?;
+    }
+
     let (mut figures, mut runs) = (Figures::default(), Vec::new());
-    for suite in suite::all(&options.data, &profiles, random_mixes)? {
+    for suite in suites {
         let mut all = Vec::new();
         for variant in suite.variants {
             let outcomes = variant.run(&suite, draws)?;
@@ -61,7 +74,7 @@ fn report(figures: &mut Figures, suite: &Suite, all: &[Outcomes]) -> Result<()> 
     let mut rows = vec![row!["", "unfairness", "STP"]];
     rows[0].extend(references().map(|(variant, _)| format!("vs {}", variant.name())));
     for (variant, outcomes) in variants() {
-        let (name, infix) = (variant.name(), suite.infix);
+        let (name, infix) = (variant.name(), &suite.infix);
         let (own, stp) = (
             unfairness(outcomes),
             per_mix(outcomes, |metrics| metrics.stp),
@@ -71,7 +84,7 @@ fn report(figures: &mut Figures, suite: &Suite, all: &[Outcomes]) -> Result<()> 
         row.push(add_mean(figures, format!("{name}{infix}_stp"), &stp));
         for (reference, theirs) in references() {
             let ratios = quotients(&own, &unfairness(theirs));
-            let figure = format!("{name}_vs_{}", reference.name());
+            let figure = format!("{name}{}_vs_{}", suite.ratio_infix, reference.name());
             row.push(add_mean(figures, figure, &ratios));
         }
         rows.push(row);
@@ -86,7 +99,7 @@ fn add_runs(runs: &mut Vec<Run>, suite: &Suite, variant: &str, outcomes: &Outcom
             let programs = || outcome.programs.iter();
             let allotments = || programs().map(|program| program.allotment);
             runs.push(Run {
-                suite: suite.title,
+                suite: suite.title.clone(),
                 variant: variant.into(),
                 mix: mix.line,
                 draw,
