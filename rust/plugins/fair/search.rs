@@ -26,9 +26,9 @@ const OVERLOAD_WEIGHT: Fixed = Fixed::ratio(1, 5);
 /// fewer, some programs have to be crowded.
 const CROWDING_WEIGHT: Fixed = Fixed::ratio(3, 10_000);
 
-/// For each round, the largest rise in cost that it accepts at first. The unit is the unfairness
-/// above 1, divided by the number of programs.
-const HEATS: [Fixed; 2] = [Fixed::ratio(5, 2), Fixed::ratio(1, 2)];
+/// The largest rise in cost that a round accepts at first. The unit is the unfairness above 1,
+/// divided by the number of programs.
+const HEAT: Fixed = Fixed::ratio(6, 5);
 /// Added to that unfairness, so that a layout which is nearly fair can still be left.
 const MIN_UNFAIRNESS: Fixed = Fixed::ratio(5, 100);
 /// The steps that it takes to choose a change and to judge its forecast.
@@ -154,11 +154,10 @@ impl<'a> Candidate<'a> {
         budget: &mut Budget,
     ) -> Result {
         let (mut rng, steps) = (Rng::new(), budget.left() / 2);
-        for heat in HEATS {
+        for _ in 0..2 {
             let layout = Layout::new(problem, &self.positions)?;
-            let heat = heat * objective.per_program;
             budget.with_part(steps, |budget| {
-                self.anneal(layout, objective, heat, &mut rng, budget)
+                self.anneal(layout, objective, &mut rng, budget)
             })?;
         }
         Ok(())
@@ -169,11 +168,10 @@ impl<'a> Candidate<'a> {
         &mut self,
         mut layout: Layout<'a>,
         objective: &Objective,
-        heat: Fixed,
         rng: &mut Rng,
         budget: &mut Budget,
     ) -> Result {
-        let steps = budget.left() as u64;
+        let (steps, heat) = (budget.left() as u64, HEAT * objective.per_program);
         let mut current = objective.price(&layout.forecast());
         let mut weight = ShortfallWeight(ShortfallWeight::MIN);
         let spent =
@@ -188,7 +186,8 @@ impl<'a> Candidate<'a> {
             let rise = price.cost_with(weight.0) - current.cost_with(weight.0);
             let scale = self.price.unfairness - Fixed::ONE + MIN_UNFAIRNESS;
             let left = Fixed::ratio(budget.left() as u64, steps);
-            if rise > times(times(times(scale, heat), left), rng.fraction()) {
+            let slack = times(times(scale, heat), times(left, left));
+            if rise > times(slack, rng.fraction()) {
                 layout.undo();
                 continue;
             }
