@@ -46,7 +46,7 @@ pub fn denoised(profile: &Profile) -> Result<Option<Profile>> {
 }
 
 /// Replaces each run of `curve` that rises by its mean, since more cache does no harm.
-pub fn make_falling(mut curve: &mut [Fixed]) {
+fn make_falling(mut curve: &mut [Fixed]) {
     while !curve.is_empty() {
         // The next level is the highest mean of any prefix.
         let means = iter::zip(&*curve, 1..).scan(Fixed::ZERO, |sum, (&value, count)| {
