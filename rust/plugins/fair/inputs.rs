@@ -11,7 +11,8 @@ pub(super) struct SearchInputs {
     settings: (Parameters, Facilities),
     /// Each application with the version of its curves, and its busy threads. Sorted.
     workload: List<(ApplicationId, u64, usize)>,
-    /// Each application with a cache and its threads there, and whether those could be moved. Sorted.
+    /// Each application with a cache and its threads there, and whether those could be moved.
+    /// Sorted.
     shares: List<((ApplicationId, usize, u32), bool)>,
 }
 

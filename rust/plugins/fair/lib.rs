@@ -3,10 +3,10 @@
 //! Searches placement, clusters and bandwidth caps together for the least unfairness.
 //!
 //! The curves are learnt as in LFOC+, and noisy ones go through [`corral_algorithms::denoise`].
-//! The model of [`corral_algorithms::contention`] scores
-//! each candidate. The caches of a socket share its memory, which never saturates if its peak is
-//! unknown. The search keeps the predicted throughput at or above that without partitioning,
-//! and changes the plan only for a gain that outweighs the move.
+//! The model of [`corral_algorithms::contention`] scores each candidate. The caches of a socket
+//! share its memory, which never saturates if its peak is unknown. The search keeps the predicted
+//! throughput at or above that without partitioning, and changes the plan only for a gain that
+//! outweighs the move.
 //!
 //! # The search
 //!
@@ -34,7 +34,7 @@
 //! | A program that holds less than a way | A little, by how fast the others evict its lines |
 //! | Any change to the plan in force | `min_gain_permille` |
 //!
-//! The costs of saturation and of less than a way favour plans for which the model is most reliable.
+//! The costs of saturation and of less than a way favour plans that the model can judge.
 //!
 //! The floor is the throughput without partitioning, with the threads where they were when the
 //! workload last changed. Every candidate keeps these rules:
