@@ -47,6 +47,13 @@ impl SearchInputs {
         self.settings == earlier.settings && *self.workload == *earlier.workload
     }
 
+    /// Whether only the curves and the placement differ from those of `earlier`, if anything.
+    pub(super) fn has_programs_of(&self, earlier: &Self) -> bool {
+        let program = |&(app, _, threads): &(ApplicationId, u64, usize)| (app, threads);
+        let (now, then) = (self.workload.iter(), earlier.workload.iter());
+        self.settings == earlier.settings && now.map(program).eq(then.map(program))
+    }
+
     /// About how many programs give a search choices that it did not have under `earlier`.
     pub(super) fn news_since(&self, earlier: &Self) -> usize {
         if self.settings != earlier.settings {

@@ -11,7 +11,7 @@ use super::{
     problem::{CacheLimits, Problem, Share},
 };
 use core::{iter, mem};
-use corral_policy::{Error, Fixed, List, Result};
+use corral_policy::{ApplicationId, Error, Fixed, List, Result};
 
 const NO_SUCH_CLUSTER: Error = Error::Other("the search lost a cluster");
 
@@ -30,6 +30,12 @@ pub(super) struct Position<'a> {
     /// The size of the cluster.
     pub(super) ways: u32,
     pub(super) cap_mbps: Option<u32>,
+}
+
+impl Position<'_> {
+    pub(super) fn key(&self) -> (usize, usize, ApplicationId) {
+        (self.place.domain, self.place.cluster, self.share.worker.app)
+    }
 }
 
 pub(super) struct Layout<'a> {

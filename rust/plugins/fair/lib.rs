@@ -29,6 +29,7 @@
 //! | Throughput below the floor | 100 times the shortfall in mean speed |
 //! | Each thread that leaves the node of its memory | `move_cost_permille` |
 //! | Any other migrated thread | A third of that |
+//! | Each thread that moves while the same programs run, by learnt curves | 3 times `move_cost_permille` more |
 //! | Each cap | 0.002 |
 //! | Saturated memory | A fifth of the part of its demand that it turns away |
 //! | A program that holds less than a way | A little, by how fast the others evict its lines |
@@ -189,9 +190,20 @@ impl Policy for Fair {
             !self.learner.is_learning() || (self.learner.is_settled(view) && view.window_ends);
         let news = inputs.news_since(&last.inputs);
         if is_due && news > 0 {
+            let is_learnt = programs
+                .iter()
+                .any(|program| program.busy.app.profile.is_none());
+            let is_revision = is_learnt && inputs.has_programs_of(&last.inputs);
             let floor = inputs.has_workload_of(&last.inputs).then_some(last.floor);
             let outcome = {
-                let problem = Problem::new(view, &programs, &choice.mapping, &stable, parameters)?;
+                let problem = Problem::new(
+                    view,
+                    &programs,
+                    &choice.mapping,
+                    &stable,
+                    is_revision,
+                    parameters,
+                )?;
                 choice.improved(view, &problem, floor, news, parameters, budget)?
             };
             choice = outcome.choice;

@@ -21,6 +21,9 @@ use corral_policy::{Allotment, Cache, Facilities, Fixed, List, Result, View};
 
 /// A move away from a thread's memory costs as much as this many other moves.
 pub(super) const REMOTE_MOVE: u32 = 3;
+/// What a move costs on top of that in a revision. Learnt curves drift by a few percent, which must
+/// not send programs back and forth.
+const REVISED_MOVE: u32 = 3 * REMOTE_MOVE;
 
 /// What does not change about a cache during a search.
 pub(super) struct CacheLimits<'a> {
@@ -45,7 +48,7 @@ pub(super) struct Socket {
 /// The threads that one program has on a cache.
 pub(super) struct Share<'a> {
     /// One of them, on the cache that the search finds them on.
-    worker: Worker<'a>,
+    pub(super) worker: Worker<'a>,
     pub(super) threads: u32,
     /// Their part of the program's threads.
     pub(super) weight: Fixed,
@@ -62,6 +65,8 @@ pub(super) struct Problem<'a> {
     /// The caches that threads may enter and leave, in order.
     pub(super) stable: &'a [usize],
     reach: &'a Reach<'a>,
+    /// Whether the last search placed the same programs, by curves that were learnt.
+    is_revision: bool,
 }
 
 /// The search moves only whole applications, and only from the `stable` caches. Splitting them is
@@ -79,6 +84,7 @@ impl<'a> Problem<'a> {
         programs: &'a [Program<'a>],
         mapping: &'a Mapping<'a>,
         stable: &'a [usize],
+        is_revision: bool,
         parameters: &Parameters,
     ) -> Result<Self> {
         let has_caps =
@@ -114,6 +120,7 @@ impl<'a> Problem<'a> {
             sockets,
             stable,
             reach: &mapping.reach,
+            is_revision,
         })
     }
 
@@ -147,16 +154,53 @@ impl<'a> Problem<'a> {
         limits.slots > 0 && self.reach.may_enter(&share.worker, limits.domain)
     }
 
+    /// `positions` with the clusters of two caches exchanged, if that is allowed and leaves more
+    /// shares where they were before this decision.
+    pub(super) fn exchanged(
+        &self,
+        positions: &[Position<'a>],
+        one: &CacheLimits<'_>,
+        other: &CacheLimits<'_>,
+    ) -> Result<Option<List<Position<'a>>>> {
+        let (mut staying, mut returning) = (0usize, 0usize);
+        for (from, to) in [(one, other), (other, one)] {
+            let there = positions
+                .iter()
+                .filter(|position| position.place.domain == from.domain);
+            let mut threads = 0u32;
+            for Position { share, .. } in there {
+                threads = threads.saturating_add(share.threads);
+                if !(share.movable && threads <= to.slots && self.may_enter(share, to)) {
+                    return Ok(None);
+                }
+                staying = staying.saturating_add((share.worker.origin == from.domain).into());
+                returning = returning.saturating_add((share.worker.origin == to.domain).into());
+            }
+        }
+        if returning <= staying {
+            return Ok(None);
+        }
+        let mut exchanged = List::collect(positions.iter().copied())?;
+        for Position { place, .. } in exchanged.iter_mut() {
+            if place.domain == one.domain {
+                place.domain = other.domain;
+            } else if place.domain == other.domain {
+                place.domain = one.domain;
+            }
+        }
+        exchanged.sort_by_key(Position::key);
+        Ok(Some(exchanged))
+    }
+
     /// `share` on the cache with the index `domain`.
     pub(super) fn tenant(&self, share: &'a Share<'a>, domain: usize) -> Tenant<'a> {
-        let moves = if domain == share.worker.origin {
-            0
-        } else if self.reach.is_remote(&share.worker, domain) {
-            share.threads.saturating_mul(REMOTE_MOVE)
-        } else {
-            share.threads
-        };
-        Tenant::new(share, moves)
+        if domain == share.worker.origin {
+            return Tenant::new(share, 0);
+        }
+        let is_remote = self.reach.is_remote(&share.worker, domain);
+        let distance = if is_remote { REMOTE_MOVE } else { 1 };
+        let each = distance.saturating_add(if self.is_revision { REVISED_MOVE } else { 0 });
+        Tenant::new(share, share.threads.saturating_mul(each))
     }
 
     /// The layout of `shares` under `allocations`, whose masks must be equal or disjoint. A cache
@@ -180,9 +224,7 @@ impl<'a> Problem<'a> {
             })
         };
         let mut positions = List::collect(shares.iter().filter_map(position))?;
-        positions.sort_by_key(|Position { place, share, .. }| {
-            (place.domain, place.cluster, share.worker.app)
-        });
+        positions.sort_by_key(Position::key);
         Layout::new(self, &positions)
     }
 

@@ -10,7 +10,7 @@ use super::{
     problem::Problem,
 };
 use core::mem;
-use corral_policy::{Budget, Fixed, List, Result};
+use corral_policy::{if_affordable, Budget, Fixed, List, Result};
 
 /// What the loss of all throughput would cost, in units of unfairness. It also gives the search a
 /// slope where the worst slowdown does not change.
@@ -157,8 +157,37 @@ impl<'a> Candidate<'a> {
         for _ in 0..2 {
             let layout = Layout::new(problem, &self.positions)?;
             budget.with_part(steps, |budget| {
-                self.anneal(layout, objective, &mut rng, budget)
+                let for_annealing = budget.left().saturating_sub(steps / 32);
+                budget.with_part(for_annealing, |budget| {
+                    self.anneal(layout, objective, &mut rng, budget)
+                })?;
+                if_affordable(self.exchange_caches(problem, objective, budget))
             })?;
+        }
+        Ok(())
+    }
+
+    /// Exchanges the tenants of two caches wherever that saves moves. Annealing may end in the
+    /// mirror image of the best layout, and cannot get from there to the layout itself.
+    fn exchange_caches(
+        &mut self,
+        problem: &'a Problem<'a>,
+        objective: &Objective,
+        budget: &mut Budget,
+    ) -> Result {
+        for one in &problem.limits {
+            for other in problem.limits.iter().take(one.domain) {
+                budget.spend(self.positions.len())?;
+                let Some(positions) = problem.exchanged(&self.positions, one, other)? else {
+                    continue;
+                };
+                let mut layout = Layout::new(problem, &positions)?;
+                let exchanged = Self::of(&mut layout, objective)?;
+                if exchanged.price.beats(&self.price) {
+                    *self = exchanged;
+                }
+                budget.spend(layout.steps)?;
+            }
         }
         Ok(())
     }

@@ -178,3 +178,12 @@ fn leaves_a_lone_program_alone() {
         assert_eq!(mix.allotment(stream, cache), cache.all_ways().into());
     }
 }
+
+#[test]
+fn never_moves_more_than_half_of_the_programs_between_two_equal_caches() {
+    for seed in 0..100 {
+        let mut mix = started(&mut Rng::with_seed(seed), 2, 8);
+        mix.period();
+        assert!(mix.statistic("migrations") <= 4, "seed {seed}");
+    }
+}

@@ -50,6 +50,7 @@ fn record(core_type: CoreType, windows: &[(u64, u64)], read_every: usize) -> Rec
             events: COUNTING.on(core_type),
             counts: std::array::from_fn(|slot| [instructions, 25].get(slot).copied()),
             thread_class: None,
+            occupancy_bytes: None,
         });
         view.applications[0].samples = List::collect(samples).unwrap();
         let (mut plan, mut text) = (Plan::default(), String::new());
