@@ -6,7 +6,7 @@ use core::iter;
 use corral_policy::{Fixed, Profile};
 
 /// The slowdown from which a program counts as short of cache.
-const NOTICEABLE: Fixed = Fixed::ratio(105, 100);
+pub(crate) const NOTICEABLE: Fixed = Fixed::ratio(105, 100);
 /// A streaming program misses a lot even at a size that slows it no more than this,
 const STREAMING_AT_BEST: Fixed = Fixed::ratio(103, 100);
 /// and no size slows it this much.

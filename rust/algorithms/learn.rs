@@ -18,8 +18,9 @@
 //! sleep must first run for a quarter of a period or be runnable at both its ends. An application
 //! without busy threads keeps its curves, and adds nothing to the cost of a decision.
 //!
-//! An application is swept again when its references or misses have been off by a factor of two for
-//! 800 ms. It waits half a second for that, and twice as long each further time, up to 32 s.
+//! An application is swept again when it enters a phase with twice the references that its sweep saw,
+//! and misses there. It is learnt afresh when its references or misses have been off by a factor of
+//! two for 800 ms. The pause between its sweeps grows from an eighth of a second to 32 s.
 
 mod counts;
 mod estimate;
@@ -43,11 +44,14 @@ use record::Record;
 use sweep::{Progress, Sweep};
 
 /// The window of an application whose curves are known.
-const WATCH: Window = Window::of(Length::RunTimeNs(30_000_000));
+const WATCH: Window = Window::of(Length::RunTimeNs(50_000_000));
 /// That of all applications on a cache that is being swept. It ends at the first or second tick.
 const SHORT: Window = Window::of(Length::RunTimeNs(3_000_000));
 /// The time between decisions while a cache is being swept.
 const STEP_NS: u64 = 17_000_000;
+/// The curves are revised this long after a sweep, and then twice as long after each time, until
+/// once a period is enough.
+const FIRST_REVISION_NS: u64 = 200_000_000;
 /// LFOC+'s misses per 1,000 cycles from which a program may be streaming. They are a third of a
 /// core's share of the bandwidth on its machine, which has this many cores to a socket.
 const LFOC_STREAMING_THRESHOLD: u32 = 10;
@@ -142,6 +146,9 @@ pub struct Learner {
     sweeps: PerCache<Option<Sweep>>,
     /// Since when some busy application has been waiting for its curves.
     learning_since_ns: Option<u64>,
+    /// When the last sweep ended, and when the curves are next revised at the latest.
+    swept_ns: u64,
+    revision_ns: Option<u64>,
     /// The highest clock rate that any application has run at.
     gigahertz: Fixed,
     streaming_threshold: u32,
@@ -172,7 +179,20 @@ impl Learner {
         }
         let has_ended_sweep = self.advance_sweeps(view, &domains, &busy, settings)?;
         self.start_sweeps(view, &domains, &busy)?;
-        if view.window_ends || (has_ended_sweep && !self.is_sweeping()) {
+        if has_ended_sweep {
+            (self.swept_ns, self.revision_ns) = (view.now_ns, Some(view.now_ns));
+        }
+        let is_due =
+            self.revision_ns.is_some_and(|due_ns| view.now_ns >= due_ns) && !self.is_sweeping();
+        if is_due {
+            let pause_ns = view
+                .now_ns
+                .saturating_sub(self.swept_ns)
+                .max(FIRST_REVISION_NS);
+            self.revision_ns =
+                (pause_ns < SETTLE_TIMEOUT_NS).then(|| view.now_ns.saturating_add(pause_ns));
+        }
+        if view.window_ends || is_due {
             for (busy, (_, cache)) in learnt() {
                 let record = self.records.entry(busy.app.id)?;
                 if record.profile.is_some() && record.queued_ns.is_none() {

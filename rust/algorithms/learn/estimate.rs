@@ -9,6 +9,9 @@ use corral_policy::{Application, Fixed, PerfEvent, Point, Profile, Result, Sampl
 const MEMORY_NS: u64 = 2_000_000_000;
 /// The bounds of the traffic for each byte that misses, beyond which the monitor is not believed.
 const TRAFFIC_RANGE: (Fixed, Fixed) = (Fixed::ratio(1, 2), Fixed::whole(4));
+/// The part of a program's hits that is taken to come from phases which no sweep has seen, and to
+/// turn into misses as its cache shrinks. So spare ways go to those who have something to lose.
+const UNSEEN_PHASES: Fixed = Fixed::ratio(1, 20);
 
 #[derive(Default)]
 pub(super) struct Estimate {
@@ -74,7 +77,13 @@ impl Estimate {
         let cpi_with = self.stalls.cpi_at(references);
         let line_bytes = Fixed::ratio(Sample::LINE_BYTES, 1) * self.traffic.for_each_missed_byte();
         let mbps_per_miss = self.usual.gigahertz() * line_bytes;
-        let points = ratios.iter().map(|&ratio| {
+        let hits = Fixed::ONE - ratios.last().copied().unwrap_or_default().min(Fixed::ONE);
+        let points = ratios.iter().zip(1..).map(|(&ratio, size)| {
+            let shortage = Fixed::ratio(1, size) - Fixed::ratio(1, ways.into());
+            let ratio = ratio
+                + (hits * UNSEEN_PHASES * shortage)
+                    .min(Fixed::ONE - ratio)
+                    .max(Fixed::ZERO);
             let ipc = (Fixed::ONE / cpi_with(references * ratio)).max(Fixed::from_bits(1));
             let misses_per_kilocycle = references * ratio * ipc;
             Point {

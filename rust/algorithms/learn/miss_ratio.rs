@@ -57,6 +57,10 @@ impl MissRatios {
         size.map(|size| size.counts).unwrap_or_default()
     }
 
+    pub(super) fn seen_at_largest(&self) -> Counts {
+        self.0.last().map(|size| size.counts).unwrap_or_default()
+    }
+
     /// The ratio for each size from one way to `ways`, if any has been seen.
     pub(super) fn curve(&self, ways: u32) -> Result<List<Fixed>> {
         // Without any cache every reference misses. That bounds the sizes below those that were seen.

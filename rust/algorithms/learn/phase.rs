@@ -3,42 +3,53 @@
 //! Notices that a program no longer behaves as its curves say.
 
 use super::counts::Counts;
+use crate::class::NOTICEABLE;
 use corral_policy::{Fixed, Profile};
 
-/// A program is judged by this much CPU time, over which its short phases even out.
-const SPAN_NS: u64 = 400_000_000;
+/// A program is judged by this much CPU time at once.
+const SPAN_NS: u64 = 200_000_000;
+/// It has changed for good after this many spans in a row that are off.
+const LASTING_SPANS: u32 = 4;
 /// The factor by which its references or its misses must be off,
 const TOLERANCE: Fixed = Fixed::whole(2);
 /// and the least difference that matters, for 1,000 instructions.
 const NEGLIGIBLE: Fixed = Fixed::ONE;
 
+pub(super) enum Change {
+    /// It uses the cache far more than in any sweep, and misses. So its larger sizes are unknown.
+    Busier,
+    /// What is known no longer holds. These are its latest counts.
+    Lasting(Counts),
+}
+
 #[derive(Default)]
 pub(super) struct PhaseDetector {
-    /// Its references for 1,000 instructions when it was last swept.
+    /// Its references for 1,000 instructions up to its last sweep,
+    usual_references: Fixed,
+    /// and at the largest size.
     swept_references: Fixed,
     span: Counts,
     /// The fewest and the most misses that the curves allow for the span.
     allowed_misses: (u64, u64),
-    /// Whether the last span was off. It may have begun in the old phase, or be a passing one.
-    was_off: bool,
+    spans_off: u32,
 }
 
 impl PhaseDetector {
-    pub(super) fn after_sweep(usual: &Counts) -> Self {
+    pub(super) fn after_sweep(usual: &Counts, at_largest_size: &Counts) -> Self {
         Self {
-            swept_references: usual.references_per_kiloinstruction(),
+            usual_references: usual.references_per_kiloinstruction(),
+            swept_references: at_largest_size.references_per_kiloinstruction(),
             ..Self::default()
         }
     }
 
-    /// Takes in a sample at that many `ways`, if they are known. Returns the span that it ends, if
-    /// that is of a phase that `profile` does not describe.
+    /// Takes in a sample at that many `ways`, if they are known.
     pub(super) fn add(
         &mut self,
         counts: Counts,
         ways: Option<Fixed>,
         profile: &Profile,
-    ) -> Option<Counts> {
+    ) -> Option<Change> {
         let (fewest, most) = ways.map_or((Fixed::ZERO, Fixed::whole(profile.ways())), |ways| {
             ((ways - Fixed::ONE).max(Fixed::ZERO), ways + Fixed::ONE)
         });
@@ -60,15 +71,30 @@ impl PhaseDetector {
         let (floor, ceiling) = core::mem::take(&mut self.allowed_misses);
         let [floor, ceiling, misses, references] = [floor, ceiling, span.misses, span.references]
             .map(|count| span.per_kiloinstruction(count));
-        let far_exceeds =
-            |(more, less): (Fixed, Fixed)| more > less * TOLERANCE && more > less + NEGLIGIBLE;
         let pairs = [
             (misses, ceiling),
             (floor, misses),
-            (references, self.swept_references),
-            (self.swept_references, references),
+            (references, self.usual_references),
+            (self.usual_references, references),
         ];
-        let is_off = pairs.into_iter().any(far_exceeds);
-        (core::mem::replace(&mut self.was_off, is_off) && is_off).then_some(span)
+        let is_off = pairs
+            .into_iter()
+            .any(|(more, less)| far_exceeds(more, less));
+        self.spans_off = if is_off {
+            self.spans_off.saturating_add(1)
+        } else {
+            0
+        };
+        if self.spans_off >= LASTING_SPANS {
+            return Some(Change::Lasting(span));
+        }
+        // Its misses show by themselves in curves that promise a gain from more cache.
+        let promises_gain = profile.slowdown.between(fewest + Fixed::ONE) >= NOTICEABLE;
+        (far_exceeds(references, self.swept_references) && misses > NEGLIGIBLE && !promises_gain)
+            .then_some(Change::Busier)
     }
+}
+
+fn far_exceeds(more: Fixed, less: Fixed) -> bool {
+    more > less * TOLERANCE && more > less + NEGLIGIBLE
 }

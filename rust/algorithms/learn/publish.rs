@@ -56,6 +56,8 @@ impl Learner {
         }
         if self.is_sweeping() {
             plan.decide_at(view.now_ns.saturating_add(STEP_NS));
+        } else if let Some(due_ns) = self.revision_ns {
+            plan.decide_at(due_ns);
         }
         let mut sweeps = self.sweeps.iter().filter_map(|(_, sweep)| sweep.as_ref());
         sweeps.try_for_each(|sweep| plan.set_window(sweep.app, sweep.window()))

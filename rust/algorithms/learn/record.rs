@@ -2,17 +2,22 @@
 
 //! What is known of one application, and when to sweep it.
 
-use super::{counts::Counts, estimate::Estimate, phase::PhaseDetector, sweep::Sweep};
+use super::{
+    counts::Counts,
+    estimate::Estimate,
+    phase::{Change, PhaseDetector},
+    sweep::Sweep,
+};
 use crate::{busy::Busy, domains::Domains};
 use core::iter;
 use corral_policy::{Cache, Fixed, Profile, Result, Sample, Thread, View};
 
 /// A newcomer is not swept before it has had this much CPU time.
-const WARM_UP_NS: u64 = 90_000_000;
-/// The pause after the first sweep that was of no use. It doubles with each further one,
-const FIRST_PAUSE_NS: u64 = 500_000_000;
+const WARM_UP_NS: u64 = 50_000_000;
+/// The pause after a sweep. It grows fourfold with each further one,
+const FIRST_PAUSE_NS: u64 = 125_000_000;
 /// this many times at most.
-const MAX_DOUBLINGS: u32 = 6;
+const MAX_GROWTHS: u32 = 4;
 /// Linux moves new threads about, so a newcomer may lose this many sweeps without a pause.
 const FREE_ATTEMPTS: u32 = 3;
 /// New curves replace the old if they differ by this factor in some slowdown,
@@ -87,13 +92,13 @@ impl Record {
             if let Some(ways) = steady_ways.filter(|_| sweep.is_some() || is_swept) {
                 self.estimate.miss_ratios.add(counts, ways)?;
             }
-            let new_phase = self
-                .profile
-                .as_ref()
-                .and_then(|profile| self.phase.add(counts, ways, profile));
-            if let Some(span) = new_phase.filter(|_| may_queue) {
-                self.estimate = Estimate::default();
-                self.estimate.add_to_usual(span);
+            let profile = self.profile.as_ref();
+            let change = profile.and_then(|profile| self.phase.add(counts, ways, profile));
+            if let Some(change) = change.filter(|_| may_queue) {
+                if let Change::Lasting(latest) = change {
+                    self.estimate = Estimate::default();
+                    self.estimate.add_to_usual(latest);
+                }
                 self.queued_ns = Some(now_ns);
             }
         }
@@ -117,8 +122,8 @@ impl Record {
 
     /// Leaves the queue. Sweeps disturb everybody, so no program may cause one after another.
     pub(super) fn end_sweep(&mut self, now_ns: u64) {
-        let pause_ns = |sweeps: u32| FIRST_PAUSE_NS << sweeps.min(MAX_DOUBLINGS);
-        let rested_ns = self.paused_until_ns.saturating_add(pause_ns(MAX_DOUBLINGS));
+        let pause_ns = |sweeps: u32| FIRST_PAUSE_NS << sweeps.min(MAX_GROWTHS).saturating_mul(2);
+        let rested_ns = self.paused_until_ns.saturating_add(pause_ns(MAX_GROWTHS));
         if self.profile.is_some() && now_ns > rested_ns {
             self.recent_sweeps = 0;
         }
@@ -127,7 +132,10 @@ impl Record {
         }
         self.recent_sweeps = self.recent_sweeps.saturating_add(1);
         self.queued_ns = None;
-        self.phase = PhaseDetector::after_sweep(&self.estimate.usual);
+        self.phase = PhaseDetector::after_sweep(
+            &self.estimate.usual,
+            &self.estimate.miss_ratios.seen_at_largest(),
+        );
     }
 }
 
