@@ -34,6 +34,13 @@ impl Level {
     fn ratio(&self) -> Fixed {
         Fixed::ratio(self.counts.misses, self.counts.references)
     }
+
+    /// Whether it misses so much less than a `larger` size, on so much more evidence, that the
+    /// larger was seen in an unusual phase, such as the program's start.
+    fn refutes(&self, larger: &Self) -> bool {
+        self.counts.references / 4 > larger.counts.references
+            && self.ratio() * Fixed::ratio(5, 4) < larger.ratio()
+    }
 }
 
 impl MissRatios {
@@ -72,18 +79,23 @@ impl MissRatios {
             }
         }
         let whole = Fixed::whole(ways);
-        let beyond = match *corners {
-            [] | [_] => return Ok(List::new()),
-            // A sweep cannot give the last way away, so that is extrapolated.
+        let beyond = |ways: Fixed| match *corners {
+            // A sweep cannot give the last way away.
             [_, .., before, last] if last.0 + Fixed::ratio(3, 2) >= whole => {
-                on_line(before, last, whole).max(last.1 / Fixed::whole(2))
+                on_line(before, last, ways).max(last.1 / Fixed::whole(2))
             }
-            [.., last] => last.1,
+            // More cache is taken to help. A program that gets it for that reason shows the truth.
+            [.., last] => last.1 * (last.0 / ways) * (last.0 / ways),
+            [] => Fixed::ONE,
         };
-        List::collect((1..=ways).map(Fixed::whole).map(|ways| {
+        let sizes = (1..=ways).filter(|_| corners.len() > 1);
+        List::collect(sizes.map(Fixed::whole).map(|ways| {
             let mut pairs = corners.iter().zip(corners.iter().skip(1));
             let pair = pairs.find(|(_, right)| right.0 >= ways);
-            pair.map_or(beyond, |(&left, &right)| on_line(left, right, ways))
+            pair.map_or_else(
+                || beyond(ways),
+                |(&left, &right)| on_line(left, right, ways),
+            )
         }))
     }
 
@@ -96,6 +108,9 @@ impl MissRatios {
                 least_ways: size.ways,
                 most_ways: size.ways,
             };
+            if levels.last().is_some_and(|smaller| smaller.refutes(&level)) {
+                continue;
+            }
             while let Some(&smaller) = levels.last().filter(|last| last.ratio() < level.ratio()) {
                 level.counts = level.counts.and(smaller.counts);
                 level.least_ways = smaller.least_ways;

@@ -22,8 +22,10 @@ const MAX_GROWTHS: u32 = 4;
 const FREE_ATTEMPTS: u32 = 3;
 /// New curves replace the old if they differ by this factor in some slowdown,
 const NEW_SLOWDOWN: Fixed = Fixed::ratio(104, 100);
-/// or by this one in the bandwidth with one way.
-const NEW_BANDWIDTH: Fixed = Fixed::ratio(5, 4);
+/// or by this one in the bandwidth with one way,
+const NEW_BANDWIDTH: Fixed = Fixed::ratio(3, 2);
+/// unless that changes by less than this part of the peak.
+const NEGLIGIBLE_BANDWIDTH: Fixed = Fixed::ratio(1, 50);
 /// A sample shows its size if the occupancy changed by less than this many ways,
 const STEADY_WAYS: Fixed = Fixed::ratio(1, 2);
 /// or by fewer lines than this part of its misses.
@@ -113,7 +115,11 @@ impl Record {
         let Some(new) = self.estimate.profile(cache.ways)? else {
             return Ok(());
         };
-        if self.profile.as_ref().is_none_or(|old| differs(old, &new)) {
+        if self
+            .profile
+            .as_ref()
+            .is_none_or(|old| differs(old, &new, cache))
+        {
             self.profile = Some(new);
             self.version = self.version.saturating_add(1);
         }
@@ -149,14 +155,13 @@ fn steady_ways(ways: Option<(Fixed, Fixed)>, counts: &Counts, cache: &Cache) -> 
     is_steady.then(|| (start + end) / Fixed::whole(2))
 }
 
-fn differs(old: &Profile, new: &Profile) -> bool {
+fn differs(old: &Profile, new: &Profile, cache: &Cache) -> bool {
     let exceeds = |one: Fixed, other: Fixed, factor| one.max(other) > one.min(other) * factor;
     let mut slowdowns = iter::zip(old.slowdown.values(), new.slowdown.values());
+    let (old_mbps, new_mbps) = (old.bandwidth_mbps.at(1), new.bandwidth_mbps.at(1));
+    let negligible_mbps = NEGLIGIBLE_BANDWIDTH * Fixed::whole(cache.peak_mbps.unwrap_or(0));
     old.ways() != new.ways()
         || slowdowns.any(|(&old, &new)| exceeds(old, new, NEW_SLOWDOWN))
-        || exceeds(
-            old.bandwidth_mbps.at(1),
-            new.bandwidth_mbps.at(1),
-            NEW_BANDWIDTH,
-        )
+        || (exceeds(old_mbps, new_mbps, NEW_BANDWIDTH)
+            && (old_mbps - new_mbps).abs() > negligible_mbps)
 }

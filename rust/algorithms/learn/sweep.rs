@@ -114,12 +114,9 @@ impl Sweep {
             cache.way_bytes.unwrap_or(0).saturating_mul(ways.into()) / Sample::LINE_BYTES
         };
         let step = &self.step;
-        let used_ways = step
-            .held
-            .map_or(self.ways, |held| held.ceil().min(self.ways));
         let has_windows = step.steady_windows >= settings.sampling_windows;
         let has_references =
-            step.steady.references >= lines(used_ways) || step.run_time_ns >= QUIET_NS;
+            step.steady.references >= lines(self.ways) || step.run_time_ns >= QUIET_NS;
         let unsteady_ns = step.run_time_ns.saturating_sub(step.steady.run_time_ns);
         if !(has_windows && has_references || unsteady_ns >= UNSTEADY_NS) {
             let timeout_ns = if thread.runnable {
