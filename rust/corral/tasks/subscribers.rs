@@ -207,8 +207,14 @@ impl Subscribers {
         let mut samples = List::new();
         let spare = &mut backlog.spare_samples;
         let mut dropped = self.samples.collect(slot, spare, &mut samples)?;
-        samples.sort_by_key(|(at_ns, ..)| *at_ns);
-        for &(_, of, sample) in &samples {
+        // A sample is too large to be moved about in a sort.
+        let times = samples
+            .iter()
+            .enumerate()
+            .map(|(index, (at_ns, ..))| (*at_ns, index));
+        let mut order = List::collect(times)?;
+        order.sort_by_key(|&key| key);
+        for &(_, of, sample) in order.iter().filter_map(|&(_, index)| samples.get(index)) {
             dropped += u64::from(deliver(of, sample).is_err());
         }
         Ok(dropped)
