@@ -22,6 +22,9 @@ use kernel::{cpu::nr_cpu_ids, prelude::*, sync::Arc};
 const NOISE_NS: u64 = 10_000_000;
 /// Bounds the time with interrupts off. After this many phase ends, the current phases run on.
 const MAX_STEPS: u32 = 64;
+/// How far, for each core of the cache, counters and registers may lag. An advance takes a
+/// lockstep CPU a quarter of that, so the lock stays free when all cores read at every tick.
+const MAX_LAG_PER_CORE_NS: u64 = 10_000;
 
 pub(crate) struct Cache {
     pub(crate) spec: Spec,
@@ -34,6 +37,8 @@ pub(crate) struct Cache {
     /// Like `tenants`, it has room for every CPU, and so never allocates.
     pub(crate) cores: KVVec<Core>,
     pub(crate) tenants: KVVec<Tenant<Arc<Profile>>>,
+    /// The tasks or the registers have changed since the rates were set.
+    has_outdated_rates: bool,
     noise_drawn_ns: u64,
     random: u64,
 }
@@ -49,6 +54,7 @@ impl Cache {
             monitors: KVVec::from_elem(Monitor::default(), spec.rmids as usize, GFP_KERNEL)?,
             cores: KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?,
             tenants: KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?,
+            has_outdated_rates: false,
             noise_drawn_ns: now_ns,
             random: spec.seed ^ u64::from(id) << 32,
         })
@@ -60,6 +66,9 @@ impl Cache {
             return;
         }
         for steps_left in (0..MAX_STEPS).rev() {
+            if mem::take(&mut self.has_outdated_rates) {
+                self.set_rates();
+            }
             let span = now_ns.saturating_sub(self.now_ns);
             if span == 0 {
                 break;
@@ -73,6 +82,13 @@ impl Cache {
             for core in &mut self.cores {
                 core.set_noise(&self.spec, split_mix(&mut self.random));
             }
+        }
+    }
+
+    /// The same, unless the last advance was a moment ago.
+    pub(crate) fn advance_if_lagging(&mut self, now_ns: u64) {
+        if now_ns >= self.now_ns + MAX_LAG_PER_CORE_NS * self.cores.len() as u64 {
+            self.advance(now_ns);
         }
     }
 
@@ -123,11 +139,16 @@ impl Cache {
         previous
     }
 
-    /// Sets the rates of every core from the running tasks and the registers.
+    /// Has the next advance set the rates again, so that a burst of changes costs one prediction.
     pub(crate) fn predict(&mut self) {
         if self.spec.emulated {
             return (0..self.cores.len()).for_each(|core| self.control_emulator(core));
         }
+        self.has_outdated_rates = true;
+    }
+
+    /// Sets the rates of every core from the running tasks and the registers.
+    fn set_rates(&mut self) {
         self.gather_tenants();
         contention::share_cache(&mut self.tenants);
         self.apply_throttles();

@@ -51,6 +51,13 @@ impl CpuHandle {
         cache.advance(now_ns());
         work(&mut cache, self.core)
     }
+
+    /// The same for counters and registers, whose accesses come in bursts and share one advance.
+    pub(crate) fn with_recent<R>(&self, work: impl FnOnce(&mut Cache, usize) -> R) -> R {
+        let mut cache = self.cache.lock();
+        cache.advance_if_lagging(now_ns());
+        work(&mut cache, self.core)
+    }
 }
 
 fn now_ns() -> u64 {
@@ -189,7 +196,8 @@ impl Machine {
         if self.resctrl_mounted.load(Relaxed) && !msr::is_thread_director(&self.spec, register) {
             self.msr_while_mounted.add(1, Relaxed);
         }
-        let result = self.local().ok_or(EIO).and_then(|handle| handle.with(work));
+        let handle = self.local().ok_or(EIO);
+        let result = handle.and_then(|handle| handle.with_recent(work));
         result.inspect_err(|_| self.msr_refused.add(1, Relaxed))
     }
 }

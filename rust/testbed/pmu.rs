@@ -97,7 +97,7 @@ impl Event<'_> {
     /// Perf calls every method but `event_init` on the event's CPU, with interrupts off.
     fn with_core<R>(&self, work: impl FnOnce(&mut Core) -> R) -> Option<R> {
         let handle = self.machine.local()?;
-        handle.with(|cache, core| cache.cores.get_mut(core).map(work))
+        handle.with_recent(|cache, core| cache.cores.get_mut(core).map(work))
     }
 }
 
