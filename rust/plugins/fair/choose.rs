@@ -15,6 +15,10 @@ use corral_algorithms::{
 };
 use corral_policy::{if_affordable, Budget, Fixed, List, Result, View};
 
+/// Learnt curves drift by a few percent. So a plan for the same programs must promise this many times
+/// the usual gain.
+const REVISION_GAIN: u32 = 5;
+
 /// A plan in the making.
 pub(super) struct Choice<'a> {
     pub(super) mapping: Mapping<'a>,
@@ -61,7 +65,9 @@ impl<'a> Choice<'a> {
         let allocations = if is_shared { &*self.allocations } else { &[] };
         let mut in_force = problem.layout(&shares, allocations)?;
         let kept = Candidate::of(&mut in_force, &objective)?;
-        let to_beat = kept.price.cost() - permille(parameters.min_gain_permille);
+        let factor = if problem.is_revision { REVISION_GAIN } else { 1 };
+        let min_gain = permille(parameters.min_gain_permille) * Fixed::whole(factor);
+        let to_beat = kept.price.cost() - min_gain;
 
         let mut start = (Candidate::of(&mut undivided, &objective)?, &self.mapping);
         if kept.price.cost() <= start.0.price.cost() {

@@ -66,7 +66,7 @@ pub(super) struct Problem<'a> {
     pub(super) stable: &'a [usize],
     reach: &'a Reach<'a>,
     /// Whether the last search placed the same programs, by curves that were learnt.
-    is_revision: bool,
+    pub(super) is_revision: bool,
 }
 
 /// The search moves only whole applications, and only from the `stable` caches. Splitting them is
