@@ -11,6 +11,8 @@ MODEL=$'corral-speedup-model 1\nbig 1.2\nipc 1.5 1\nsmall 1.1\nchecksum none'
 
 # The plugin becomes the active one, and gets to limit something.
 exercise() {
+	# dino moves nothing between a group of big cores and one of small ones.
+	if [[ $1 == dino ]]; then put big_cpus 0-7; else put big_cpus 0-3; fi
 	put plugin "$1"
 	[[ $1 != beacon ]] || spawn_attached _caller beacon-caller reuse 600 600000 /tmp/replayed-loop
 	eventually traced "plugin=$1 .*(grants|placements|allotments)=[1-9]"

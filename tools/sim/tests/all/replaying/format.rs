@@ -301,7 +301,7 @@ fn every_field_comes_back_and_keeps_its_place() {
         bodies.extend(body);
     }
     // If this fails, files that exist have become unreadable: make a new version of the format.
-    assert_eq!((bodies.len(), checksum(&bodies)), (1131, 1_909_940_778));
+    assert_eq!((bodies.len(), checksum(&bodies)), (1151, 2_049_477_255));
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -428,4 +428,15 @@ fn a_recording_of_version_6_opens_whole() {
     assert!(apps.any(|app| app.yields && app.usage.spin_ns > 0));
     let mut grants = plans(&records).flat_map(Plan::grants);
     assert!(grants.any(|(_, grant)| grant.yields_to == Some(Lenders::All)));
+}
+
+/// From a guest with two sockets and the testbed: dino, and two programs that stream.
+#[test]
+fn a_recording_of_version_7_opens_whole() {
+    let records = whole(include_bytes!("../../recordings/version-7.rec"));
+    let view = views(&records).last().unwrap();
+    assert_eq!((view.peak_mbps, view.caches[1].socket), (Some(76_000), 1));
+    assert_eq!(view.groups[0].cache_bytes, Some(11 * (2560 << 10)));
+    let mut memories = view.applications.iter().map(|app| app.memory);
+    assert!(memories.any(|memory| memory.node.is_some() && !memory.is_fixed));
 }
