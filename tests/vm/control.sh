@@ -193,4 +193,6 @@ slow_test_all_1024_rules_can_be_applied_changed_and_saved() {
 	rmmod corral
 }
 
+# A peak that an earlier suite has had measured would be part of each saved configuration.
+[[ ! -d $SYS || $(get peak_mbps) == unknown ]] || rmmod corral
 run_tests

@@ -4,7 +4,7 @@
 
 use crate::settings::{Setting, Values};
 use corral_plugins::{Category, Entry, FromPolicy};
-use corral_policy::{Facilities, Policy, Resources};
+use corral_policy::{Facilities, PerfEvent, Policy, Resources};
 
 /// A plugin and two of its parameters, of which the first may not exceed the second unless that
 /// is 0, for no limit.
@@ -15,6 +15,8 @@ pub struct Plugin {
     pub name: &'static str,
     pub owns: Resources,
     pub needs: Facilities,
+    /// It also refuses to start where the counters have no event for misses.
+    pub needs_misses: bool,
     pub parameters: Vec<Setting>,
     is_instrument: bool,
 }
@@ -39,6 +41,8 @@ impl FromPolicy for Plugin {
             name: entry.name,
             owns: P::OWNS,
             needs: P::NEEDS,
+            needs_misses: P::NEEDS.contains(Facilities::COUNTERS)
+                && P::COUNTING.big.contains(&PerfEvent::CacheMisses),
             parameters: fields.chain(files).collect(),
             is_instrument: entry.category == Category::Instrument,
         }

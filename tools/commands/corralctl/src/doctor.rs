@@ -3,6 +3,7 @@
 //! `corralctl doctor`. See `Documentation/guide/troubleshooting.rst`.
 
 mod advice;
+mod figure;
 mod finding;
 mod hardware;
 mod installation;
@@ -15,18 +16,23 @@ mod tests;
 
 use crate::format::Format;
 use anyhow::Result;
+use figure::Figure;
 use finding::{Check, Finding, Status};
 pub(crate) use hardware::Hardware;
 use report::Report;
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 use system::System;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Also try the counters, a cache mask and the big cores. This needs root, stops the plugins
-    /// for a few seconds, and puts everything back
+    /// Also try whether the hardware does what the plugins assume, and save a report. This needs
+    /// root, stops the plugins for a while, and puts everything back
     #[arg(long)]
     selftest: bool,
+
+    /// Save the self-test's report here, in place of corral-selftest.json
+    #[arg(long, short, value_name = "FILE", requires = "selftest")]
+    output: Option<PathBuf>,
 
     #[command(flatten)]
     format: Format,
@@ -38,7 +44,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     // These depend on who runs which `corralctl`.
     checks.extend(operation::device().map(|finding| Check::new("device", finding)));
     checks.push(Check::new("preload", operation::preload()));
-    let selftest = arguments.selftest.then(selftest::run).transpose()?;
+    let selftest = || selftest::run(arguments.output.as_deref());
+    let selftest = arguments.selftest.then(selftest).transpose()?;
     let report = Report::new(checks, hardware, selftest);
     arguments.format.print(&report.text(), &report)?;
     Ok(u8::from(!report.ok).into())

@@ -22,9 +22,14 @@ impl Format {
         if !self.json {
             return print(text);
         }
+        print(ascii_json(&Self::versioned(object)?))
+    }
+
+    /// `object` with the version of its format.
+    pub(crate) fn versioned(object: impl Serialize) -> Result<serde_json::Value> {
         let mut object = serde_json::to_value(object)?;
         object["version"] = JSON_VERSION.into();
-        print(ascii_json(&object))
+        Ok(object)
     }
 }
 

@@ -63,6 +63,10 @@ impl Hardware {
                 missing.push(name);
             }
         }
+        let lacks_misses = self.unavailable_reason("cache_misses").is_some();
+        if plugin.needs_misses && lacks_misses && !missing.contains(&"counters") {
+            missing.push("cache_misses");
+        }
         if FOR_HYBRIDS.contains(&plugin.name) && !self.has_small_cores {
             missing.push("core_types");
         }

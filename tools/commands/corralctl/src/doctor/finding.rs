@@ -2,6 +2,7 @@
 
 //! The result of one check.
 
+use super::Figure;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -24,6 +25,9 @@ pub(super) struct Finding {
     pub(super) detail: String,
     /// What the user can do about it.
     pub(super) cure: Option<String>,
+    /// What a self-test has measured.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) figures: Vec<Figure>,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,6 +43,7 @@ impl Status {
             status: self,
             detail: detail.into(),
             cure: None,
+            figures: Vec::new(),
         }
     }
 }

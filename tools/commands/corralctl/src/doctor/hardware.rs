@@ -11,10 +11,11 @@ use std::collections::BTreeSet;
 
 const CPUS: &str = "/sys/devices/system/cpu";
 /// Each file in `features/`, with the flag in `/proc/cpuinfo` that the feature needs.
-const FEATURES: [(&str, Option<&str>); 8] = [
+const FEATURES: [(&str, Option<&str>); 9] = [
     ("cache_topology", None),
     ("core_types", None),
     ("counters", None),
+    ("cache_misses", None),
     ("cache_allocation", Some("cat_l3")),
     ("cache_monitoring", Some("cqm_occup_llc")),
     ("bandwidth_allocation", Some("mba")),
@@ -136,7 +137,9 @@ impl Processor {
                 &format!("/proc/cpuinfo has no flag {flag}")
             }
             ("cache_topology", _) if self.caches == 0 => "Linux shows no caches",
-            ("counters", _) if !has_pmu("cpu") && !has_pmu("cpu_core") => "perf has no PMU here",
+            ("counters" | "cache_misses", _) if !has_pmu("cpu") && !has_pmu("cpu_core") => {
+                "perf has no PMU here"
+            }
             ("core_types" | "thread_director", _) if !self.is_hybrid => {
                 "Linux shows one type of core"
             }
@@ -155,14 +158,16 @@ impl Processor {
             _ if reason.contains("intel_hfi runs no table") => {
                 "use a kernel with CONFIG_INTEL_HFI_THERMAL; hsp works without it"
             }
+            _ if reason.contains("rdt=") => "change rdt= on the kernel's command line, and reboot",
             "cache_topology" => "none is needed; to divide the CPUs, set group_by",
             "core_types" => "if some cores are faster all the same, name them in big_cpus",
-            "counters" if is_virtual => {
+            "counters" | "cache_misses" if is_virtual => {
                 "this is a virtual machine; have its host pass on the PMU (QEMU: -cpu host,pmu=on)"
             }
             "counters" => {
                 "enable the counters in the firmware, and use a kernel that knows this processor"
             }
+            "cache_misses" => "it takes working counters, and on AMD a Zen 2 or later",
             "thread_director" => "it takes a hybrid Intel processor; hsp works without it",
             _ if is_virtual => {
                 "a virtual machine has no cache or bandwidth control; run Corral on its host"

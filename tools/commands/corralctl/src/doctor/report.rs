@@ -77,8 +77,16 @@ impl Report {
                 missing => page.row("unusable", plugin.name, &format!("needs {missing}"), None),
             }
         }
-        if let Some(Selftest { evidence, checks }) = &self.selftest {
-            page.checks(&format!("Self-test ({evidence})"), checks);
+        if let Some(selftest) = &self.selftest {
+            page.checks(
+                &format!("Self-test ({})", selftest.evidence),
+                &selftest.checks,
+            );
+            if let Some(file) = &selftest.file {
+                page.heading(&format!(
+                    "The report, which names no host or user, is in {file}."
+                ));
+            }
         }
 
         page.heading(&self.recommended.sentence());

@@ -172,6 +172,27 @@ fn the_advice_follows_the_hardware() {
 }
 
 #[test]
+fn counters_without_misses_are_not_enough_for_dino() {
+    let zen_1 = [
+        ("/sys/kernel/corral/features/counters", "native"),
+        (
+            "/sys/kernel/corral/features/cache_misses",
+            "unavailable: no event",
+        ),
+        (
+            "/sys/kernel/corral/features/cache_allocation",
+            "unavailable: rdt= turns it off",
+        ),
+    ];
+    let text = doctor(&zen_1).text();
+    assert!(
+        text.contains("dino                  needs cache_misses\n"),
+        "{text}"
+    );
+    assert!(text.contains("cure: change rdt="));
+}
+
+#[test]
 fn elastic_is_not_said_to_suit_where_it_changes_nothing() {
     assert!(!doctor(&[]).text().contains("suits this machine"));
     let single = doctor(&[("/sys/devices/system/cpu/online", "0")]).text();

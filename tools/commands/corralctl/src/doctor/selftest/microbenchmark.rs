@@ -2,24 +2,32 @@
 
 //! The loops of the self-test.
 
-use anyhow::Result;
-use corral_control::Interruption;
-use std::{
-    hint::black_box,
-    time::{Duration, Instant},
-};
+use std::hint::black_box;
 
-/// The speed is the median of so many slices, which leaves out warming up and a disturbance.
-const SLICES: usize = 5;
-const SLICE: Duration = Duration::from_millis(100);
-const STEPS_BETWEEN_CLOCKS: u32 = 4096;
+/// The steps of one call of [`Loop::run_batch`].
+pub(super) const BATCH_STEPS: usize = 1024;
+/// The operations in a step of [`Microbenchmark::Chain`].
+pub(super) const CHAIN_OPERATIONS: f64 = 128.0;
+pub(super) const LINE_BYTES: usize = size_of::<Line>();
+/// `malloc` maps new pages for so large a block. For a smaller one it may reuse pages that an
+/// earlier loop has put on another node. Pages that are not touched cost nothing.
+const FRESH_BYTES: usize = 64 << 20;
 
-#[derive(Clone, Copy)]
+/// The loops over memory take a step for each cache line.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Microbenchmark {
     /// Arithmetic that a wider or faster core does faster.
     Compute,
-    /// Follows pointers in random order through so much memory, so each step waits for a load.
-    Chase { bytes: usize },
+    /// Operations that take a cycle on any core, each of which waits for the one before.
+    Chain,
+    /// Follows pointers in random order, so each step waits for a load.
+    Chase,
+    /// Reads the lines in order.
+    Read,
+    /// Changes them, so each is read and written back.
+    Modify,
+    /// Changes every second batch and reads the others, as the kernel does to measure the peak.
+    Mix,
 }
 
 /// A cache line that names the next.
@@ -27,59 +35,104 @@ pub(super) enum Microbenchmark {
 #[repr(align(64))]
 struct Line(usize);
 
-/// Lines that form one cycle, by Sattolo's algorithm.
-fn cycle(count: usize) -> Vec<Line> {
-    let mut lines = Vec::from_iter((0..count).map(Line));
-    let mut random = fastrand::Rng::with_seed(1);
-    for last in (1..count).rev() {
-        lines.swap(last, random.usize(..last));
-    }
-    lines
+/// A microbenchmark with its memory.
+pub(super) struct Loop {
+    pub(super) benchmark: Microbenchmark,
+    /// Where it runs. `None` leaves that to the plugin.
+    pub(super) cpu: Option<u32>,
+    lines: Vec<Line>,
+    at: usize,
 }
 
-impl Microbenchmark {
-    /// Runs in this thread, and returns the steps per second.
-    pub(super) fn run(self, interruption: &Interruption) -> Result<f64> {
-        match self {
-            Self::Compute => {
-                let mut chains: [u64; 6] = black_box([1, 2, 3, 4, 5, 6]);
-                let speed = time(interruption, || {
-                    chains = chains.map(|word| word.rotate_left(7).wrapping_add(word))
-                });
-                black_box(chains);
-                speed
-            }
-            Self::Chase { bytes } => {
-                let (lines, mut at) = (cycle((bytes / size_of::<Line>()).max(1)), 0);
-                let speed = time(interruption, || at = lines[at].0);
-                black_box(at);
-                speed
-            }
-        }
-    }
+/// Unlike a loop, this is sure to be unrolled.
+macro_rules! four_times {
+    ($statement:expr) => {{
+        $statement;
+        $statement;
+        $statement;
+        $statement;
+    }};
 }
 
-fn time(interruption: &Interruption, mut step: impl FnMut()) -> Result<f64> {
-    let mut speeds = [0.0; SLICES];
-    for speed in &mut speeds {
-        interruption.check()?;
-        let (start, mut steps) = (Instant::now(), 0.0);
-        while steps == 0.0 || start.elapsed() < SLICE {
-            (0..STEPS_BETWEEN_CLOCKS).for_each(|_| step());
-            steps += f64::from(STEPS_BETWEEN_CLOCKS);
+impl Loop {
+    /// Its `bytes` of memory come from the node of the calling thread.
+    pub(super) fn new(benchmark: Microbenchmark, cpu: Option<u32>, bytes: usize) -> Self {
+        let count = (bytes / LINE_BYTES).next_multiple_of(BATCH_STEPS);
+        let mut lines = Vec::with_capacity(count.max(FRESH_BYTES / LINE_BYTES));
+        lines.extend((0..count).map(Line));
+        if benchmark == Microbenchmark::Chase {
+            // Sattolo's algorithm, which makes one cycle of all lines.
+            let mut random = fastrand::Rng::with_seed(1);
+            for last in (1..count).rev() {
+                lines.swap(last, random.usize(..last));
+            }
         }
-        *speed = steps / start.elapsed().as_secs_f64();
+        Self {
+            benchmark,
+            cpu,
+            lines,
+            at: 0,
+        }
     }
-    speeds.sort_by(f64::total_cmp);
-    Ok(speeds[SLICES / 2])
+
+    /// The steps of one pass over its memory.
+    pub(super) fn lines(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub(super) fn run_batch(&mut self) {
+        let steps = 0..BATCH_STEPS;
+        match self.benchmark {
+            Microbenchmark::Compute => {
+                let step = |word: u64| word.rotate_left(7).wrapping_add(word);
+                let chains: [u64; 6] = black_box([1, 2, 3, 4, 5, 6]);
+                black_box(steps.fold(chains, |chains, _| chains.map(step)));
+            }
+            Microbenchmark::Chain => {
+                let [mut word, mask, addend]: [u64; 3] = black_box([1, 2, 3]);
+                for _ in steps {
+                    four_times!(four_times!(four_times!(
+                        word = (word ^ mask).wrapping_add(addend)
+                    )));
+                }
+                black_box(word);
+            }
+            Microbenchmark::Chase => self.at = steps.fold(self.at, |at, _| self.lines[at].0),
+            Microbenchmark::Read => self.stream(false),
+            Microbenchmark::Modify => self.stream(true),
+            Microbenchmark::Mix => self.stream(self.at / BATCH_STEPS % 2 == 0),
+        }
+    }
+
+    fn stream(&mut self, modifies: bool) {
+        let batch = &mut self.lines[self.at..][..BATCH_STEPS];
+        if modifies {
+            batch.iter_mut().for_each(|line| line.0 = !line.0);
+            black_box(batch);
+        } else {
+            black_box(batch.iter().fold(0, |sum, line| sum ^ line.0));
+        }
+        self.at = (self.at + BATCH_STEPS) % self.lines.len();
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_chase_visits_every_line() {
-        let lines = super::cycle(1000);
+        let lines = Loop::new(Microbenchmark::Chase, None, 2048 * LINE_BYTES).lines;
         let visits = std::iter::successors(Some(lines[0].0), |&at| (at != 0).then(|| lines[at].0));
-        assert_eq!(visits.count(), 1000);
+        assert_eq!(visits.count(), 2048);
+    }
+
+    #[test]
+    fn the_mix_changes_half_of_its_lines() {
+        let mut mix = Loop::new(Microbenchmark::Mix, None, 4 * BATCH_STEPS * LINE_BYTES);
+        (0..4).for_each(|_| mix.run_batch());
+        let lines = mix.lines.iter().enumerate();
+        let changed = lines.filter(|(index, line)| line.0 != *index);
+        assert_eq!((changed.count(), mix.at), (2 * BATCH_STEPS, 0));
     }
 }
