@@ -37,8 +37,8 @@ use crate::{
     Class, Member,
 };
 use corral_policy::{
-    Application, Assessment, Counting, Fixed, Length, List, PerApplication, PerCache, PerfEvent,
-    Profile, Result, Sample, View, Window,
+    Application, ApplicationId, Assessment, Counting, Fixed, Length, List, PerApplication,
+    PerCache, PerfEvent, Profile, Result, Sample, View, Window,
 };
 use record::Record;
 use sweep::{Progress, Sweep};
@@ -52,6 +52,9 @@ const STEP_NS: u64 = 17_000_000;
 /// The curves are revised this long after a sweep, and then twice as long after each time, until
 /// once a period is enough.
 const FIRST_REVISION_NS: u64 = 200_000_000;
+/// An application whose busy threads have just gone may be between two processes. It is looked at
+/// again after this time.
+const RESTART_NS: u64 = 25_000_000;
 /// LFOC+'s misses per 1,000 cycles from which a program may be streaming. They are a third of a
 /// core's share of the bandwidth on its machine, which has this many cores to a socket.
 const LFOC_STREAMING_THRESHOLD: u32 = 10;
@@ -149,6 +152,10 @@ pub struct Learner {
     /// When the last sweep ended, and when the curves are next revised at the latest.
     swept_ns: u64,
     revision_ns: Option<u64>,
+    /// The applications that were busy at the last decision, and until when one that no longer is may
+    /// be restarting.
+    last_busy: List<ApplicationId>,
+    restart_ns: Option<u64>,
     /// The highest clock rate that any application has run at.
     gigahertz: Fixed,
     streaming_threshold: u32,
@@ -207,7 +214,31 @@ impl Learner {
             stated => stated,
         };
         self.count_classes(view, &busy);
+        self.watch_for_restarts(view, &busy)?;
         Ok((domains, busy))
+    }
+
+    fn watch_for_restarts(&mut self, view: &View, busy: &[Busy<'_>]) -> Result {
+        let busy = List::collect(busy.iter().map(|busy| busy.app.id))?;
+        let has_paused = |id: &ApplicationId| {
+            let is_learnt = self
+                .records
+                .get(*id)
+                .is_some_and(|record| record.profile.is_some());
+            is_learnt && busy.binary_search(id).is_err()
+        };
+        self.restart_ns = match self.restart_ns {
+            Some(until_ns) => (view.now_ns < until_ns).then_some(until_ns),
+            None => (self.last_busy.iter().any(has_paused))
+                .then(|| view.now_ns.saturating_add(RESTART_NS)),
+        };
+        self.last_busy = busy;
+        Ok(())
+    }
+
+    /// Whether an application may be between two processes, so that a plan without it would not last.
+    pub fn awaits_restart(&self) -> bool {
+        self.restart_ns.is_some()
     }
 
     /// A third of a core's share of the bandwidth. A few cores cannot use it all, so their share is

@@ -7,6 +7,7 @@ use crate::{
     trace::Window,
 };
 use corral::policy::{parameters::parse_number, Fixed, List, Point, Profile};
+use corral_algorithms::contention::references_per_instruction;
 use kernel::{prelude::*, sync::Arc, task::Task};
 
 const MAX_NAME_BYTES: usize = 64;
@@ -15,8 +16,6 @@ const MAX_PHASES: usize = 65_536;
 const TOO_LONG: ErrorMsg = ErrorMsg(E2BIG, "a trace or program has at most 65536 phases");
 /// Keeps the number of phases that one step of the model must cross small.
 const MIN_PHASE_INSTRUCTIONS: u64 = 1_000_000;
-/// Profiles have no curve of references. Even with noise, this many are more than the misses.
-const REFERENCES_PER_WORST_MISS: Fixed = Fixed::ratio(5, 4);
 
 struct Trace {
     name: KVec<u8>,
@@ -161,12 +160,14 @@ impl Library {
         }
         let unknown = ErrorMsg(ENOENT, "no profile has that name, and no trace");
         let profile = self.find(name).ok_or(unknown)?;
-        let max_of = |value: fn(Point) -> Fixed| profile.points().map(value).max();
-        let misses = max_of(|point| point.misses_per_kilocycle / point.ipc / Fixed::whole(1000));
         let work = Work::Cached(Cached {
             profile: profile.clone(),
-            best_ipc: max_of(|point| point.ipc).unwrap_or_default(),
-            references_per_instruction: misses.unwrap_or_default() * REFERENCES_PER_WORST_MISS,
+            best_ipc: profile
+                .points()
+                .map(|point| point.ipc)
+                .max()
+                .unwrap_or_default(),
+            references_per_instruction: references_per_instruction(profile),
         });
         Ok(phases.push(Phase { work, instructions }, GFP_KERNEL)?)
     }

@@ -10,6 +10,8 @@ use corral_policy::{Fixed, List, Result, WayMask};
 
 /// A size forgets half of what it has seen once that covers this much CPU time.
 const MEMORY_NS: u64 = 1_000_000_000;
+/// The part of the largest size that was seen from which larger ones are extrapolated.
+const TREND_PART: Fixed = Fixed::ratio(3, 10);
 
 /// The samples, by the nearest whole number of ways.
 #[derive(Default)]
@@ -78,25 +80,22 @@ impl MissRatios {
                 corners.push((level.most_ways, level.ratio()))?;
             }
         }
-        let whole = Fixed::whole(ways);
-        let beyond = |ways: Fixed| match *corners {
-            // A sweep cannot give the last way away.
-            [_, .., before, last] if last.0 + Fixed::ratio(3, 2) >= whole => {
-                on_line(before, last, ways).max(last.1 / Fixed::whole(2))
-            }
-            // More cache is taken to help. A program that gets it for that reason shows the truth.
-            [.., last] => last.1 * (last.0 / ways) * (last.0 / ways),
-            [] => Fixed::ONE,
+        let [_, .., (largest, last_ratio)] = *corners else {
+            return Ok(List::new());
         };
-        let sizes = (1..=ways).filter(|_| corners.len() > 1);
-        List::collect(sizes.map(Fixed::whole).map(|ways| {
+        let within = |ways: Fixed| {
             let mut pairs = corners.iter().zip(corners.iter().skip(1));
-            let pair = pairs.find(|(_, right)| right.0 >= ways);
-            pair.map_or_else(
-                || beyond(ways),
-                |(&left, &right)| on_line(left, right, ways),
-            )
-        }))
+            let (&left, &right) = pairs.find(|(_, right)| right.0 >= ways)?;
+            Some(on_line(left, right, ways))
+        };
+        // Beyond the largest size, the ratio goes on falling as it did over the last part of that.
+        let earlier = within(largest * (Fixed::ONE - TREND_PART)).unwrap_or(last_ratio);
+        let fall = ((earlier - last_ratio) / earlier.max(Fixed::from_bits(1))) / TREND_PART;
+        let beyond = |ways: Fixed| {
+            last_ratio * (Fixed::ONE - fall * (Fixed::ONE - largest / ways)).max(Fixed::ZERO)
+        };
+        let sizes = (1..=ways).map(Fixed::whole);
+        List::collect(sizes.map(|ways| within(ways).unwrap_or_else(|| beyond(ways))))
     }
 
     /// Pools each size with those before it that miss less, since more cache does no harm.

@@ -56,7 +56,7 @@ impl Learner {
         }
         if self.is_sweeping() {
             plan.decide_at(view.now_ns.saturating_add(STEP_NS));
-        } else if let Some(due_ns) = self.revision_ns {
+        } else if let Some(due_ns) = self.restart_ns.into_iter().chain(self.revision_ns).min() {
             plan.decide_at(due_ns);
         }
         let mut sweeps = self.sweeps.iter().filter_map(|(_, sweep)| sweep.as_ref());

@@ -19,6 +19,9 @@ use corral_policy::{if_affordable, Budget, Fixed, List, Result, View};
 /// the usual gain.
 const REVISION_GAIN: u32 = 5;
 
+/// For the same reason, they get only one part in this many of the steps.
+const LEARNT_DIVISOR: usize = 3;
+
 /// A plan in the making.
 pub(super) struct Choice<'a> {
     pub(super) mapping: Mapping<'a>,
@@ -49,7 +52,12 @@ impl<'a> Choice<'a> {
     ) -> Result<Outcome<'a>> {
         let permille = |permille: u32| Fixed::ratio(permille.into(), 1000);
         let programs = problem.programs.len();
-        let steps = steps_for(programs, news)
+        let is_learnt = problem
+            .programs
+            .iter()
+            .any(|program| program.busy.app.profile.is_none());
+        let divisor = if is_learnt { LEARNT_DIVISOR } else { 1 };
+        let steps = (steps_for(programs, news).checked_div(divisor).unwrap_or(0))
             .min(parameters.search_steps)
             .min(budget.left());
 
@@ -65,7 +73,11 @@ impl<'a> Choice<'a> {
         let allocations = if is_shared { &*self.allocations } else { &[] };
         let mut in_force = problem.layout(&shares, allocations)?;
         let kept = Candidate::of(&mut in_force, &objective)?;
-        let factor = if problem.is_revision { REVISION_GAIN } else { 1 };
+        let factor = if problem.is_revision {
+            REVISION_GAIN
+        } else {
+            1
+        };
         let min_gain = permille(parameters.min_gain_permille) * Fixed::whole(factor);
         let to_beat = kept.price.cost() - min_gain;
 

@@ -189,7 +189,7 @@ impl Policy for Fair {
         let is_due =
             !self.learner.is_learning() || (self.learner.is_settled(view) && view.window_ends);
         let news = inputs.news_since(&last.inputs);
-        if is_due && news > 0 {
+        if is_due && news > 0 && !self.learner.awaits_restart() {
             let is_learnt = programs
                 .iter()
                 .any(|program| program.busy.app.profile.is_none());
