@@ -14,7 +14,7 @@ const NOISE: Fixed = Fixed::ratio(3, 100);
 /// The cycles that a miss is taken to cost while the misses hardly vary,
 const ASSUMED_MISS_CYCLES: u64 = 100;
 /// which is while their variance for 1,000 instructions is below this.
-const ASSUMPTION_WEIGHT: Fixed = Fixed::ratio(1, 50);
+const ASSUMPTION_WEIGHT: Fixed = Fixed::ratio(1, 1000);
 
 /// Running means and covariances. The rates are for 1,000 instructions.
 #[derive(Default)]
