@@ -69,6 +69,7 @@ impl Counting {
 }
 
 /// How much of a thread's life one sample covers. It ends at the first tick or switch after that.
+/// While an event is still waiting for a counter, it goes on for up to 100 ms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
     /// This much CPU time.

@@ -75,8 +75,8 @@ impl Machine {
         WayMask::span(0, self.ways).into()
     }
 
-    /// A view with no applications yet. Real hardware does not tell its peak.
-    pub fn view(&self, tells_peak: bool) -> corral_policy::Result<View> {
+    /// A view with no applications yet.
+    pub fn view(&self) -> corral_policy::Result<View> {
         let mut view = uniform_view(self.groups, self.cores)?;
         view.caches = List::collect(view.groups.iter().map(|group| Cache {
             id: CacheId(group.id.0),
@@ -87,7 +87,7 @@ impl Machine {
             sparse_masks: false,
             // So many that no plan runs out.
             classes: self.ways + self.groups * self.cores,
-            peak_mbps: if tells_peak { self.peak_mbps } else { None },
+            peak_mbps: self.peak_mbps,
             socket: group.id.0,
         }))?;
         let facilities = Facilities::NAMED.iter().map(|(facility, _)| *facility);

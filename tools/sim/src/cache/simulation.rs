@@ -176,7 +176,7 @@ impl<'a> Simulation<'a> {
 
     fn observe(&mut self, plugin: &Plugin) -> corral_policy::Result<View> {
         let tells_curves = self.tells_curves || plugin.is_oracle;
-        let mut view = self.machine.view(tells_curves)?;
+        let mut view = self.machine.view()?;
         view.now_ns = self.now_ns;
         for (index, behaviour) in self.behaviours.iter().enumerate() {
             let (cpu, run_time_ns) = (self.assigned[index].cpu, self.run_times_ns[index]);

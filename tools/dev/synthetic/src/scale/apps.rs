@@ -38,7 +38,7 @@ pub(super) struct SyntheticApps {
 
 impl SyntheticApps {
     pub(super) fn new(scene: Scene, seed: u64) -> Result<Self> {
-        let mut view = MACHINE.view(false)?;
+        let mut view = MACHINE.view()?;
         view.big_cpus = view.cpus.iter().step_by(2).collect();
         for cache in view.caches.iter_mut() {
             cache.classes = CLASSES;
