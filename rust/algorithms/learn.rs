@@ -18,9 +18,9 @@
 //! sleep must first run for a quarter of a period or be runnable at both its ends. An application
 //! without busy threads keeps its curves, and adds nothing to the cost of a decision.
 //!
-//! An application is swept again when it enters a phase with twice the references that its sweep saw,
-//! and misses there. It is learnt afresh when its references or misses have been off by a factor of
-//! two for 800 ms. The pause between its sweeps grows from an eighth of a second to 32 s.
+//! An application is swept again when it misses in a phase that its sweep did not see, and the curves
+//! promise no gain from more cache. It is learnt afresh when its references or misses have been off
+//! by a factor of two for 800 ms. The pause between its sweeps grows from 125 ms to 32 s.
 
 mod counts;
 mod estimate;
@@ -281,13 +281,9 @@ impl Learner {
                 .and_then(|index| record::reference(view, domains, busy.get(index)?));
             let mut record = self.records.get_mut(sweep.app);
             let progress = match (reference, &record) {
-                (Some((thread, own)), Some(record)) if own.id == cache.id => sweep.advance(
-                    view.now_ns,
-                    cache,
-                    thread,
-                    &record.estimate.miss_ratios,
-                    settings,
-                ),
+                (Some((thread, own)), Some(record)) if own.id == cache.id => {
+                    sweep.advance(view.now_ns, cache, thread, &record.estimate, settings)
+                }
                 _ => Progress::Lost,
             };
             let count = match (progress, &mut record) {

@@ -50,6 +50,10 @@ impl Counts {
         Fixed::ratio(self.cycles, self.instructions.max(1))
     }
 
+    pub(super) fn miss_ratio(&self) -> Fixed {
+        Fixed::ratio(self.misses, self.references.max(1))
+    }
+
     pub(super) fn gigahertz(&self) -> Fixed {
         Fixed::ratio(self.cycles, self.run_time_ns.max(1))
     }

@@ -34,7 +34,7 @@ struct Level {
 
 impl Level {
     fn ratio(&self) -> Fixed {
-        Fixed::ratio(self.counts.misses, self.counts.references)
+        self.counts.miss_ratio()
     }
 
     /// Whether it misses so much less than a `larger` size, on so much more evidence, that the
@@ -64,6 +64,12 @@ impl MissRatios {
     pub(super) fn seen_at(&self, ways: u32) -> Counts {
         let size = self.0.get(ways as usize);
         size.map(|size| size.counts).unwrap_or_default()
+    }
+
+    /// Forgets the sizes beyond the nearest to `ways`.
+    pub(super) fn forget_above(&mut self, ways: Fixed) {
+        self.0
+            .retain_from((ways.round() as usize).saturating_add(1), |_| false);
     }
 
     pub(super) fn seen_at_largest(&self) -> Counts {

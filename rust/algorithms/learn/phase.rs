@@ -12,12 +12,16 @@ const SPAN_NS: u64 = 200_000_000;
 const LASTING_SPANS: u32 = 4;
 /// The factor by which its references or its misses must be off,
 const TOLERANCE: Fixed = Fixed::whole(2);
+/// or its references if no size seemed to help it, since such a program is given little cache,
+const TOLERANCE_IF_FLAT: Fixed = Fixed::ratio(4, 3);
 /// and the least difference that matters, for 1,000 instructions.
 const NEGLIGIBLE: Fixed = Fixed::ONE;
+/// Fewer misses for 1,000 instructions are not worth another sweep.
+const NOTABLE_MISSES: Fixed = Fixed::ratio(3, 2);
 
 pub(super) enum Change {
-    /// It uses the cache far more than in any sweep, and misses. So its larger sizes are unknown.
-    Busier,
+    /// It misses in a phase that its sweep did not see, so more cache might help after all.
+    Unseen,
     /// What is known no longer holds. These are its latest counts.
     Lasting(Counts),
 }
@@ -90,8 +94,13 @@ impl PhaseDetector {
         }
         // Its misses show by themselves in curves that promise a gain from more cache.
         let promises_gain = profile.slowdown.between(fewest + Fixed::ONE) >= NOTICEABLE;
-        (far_exceeds(references, self.swept_references) && misses > NEGLIGIBLE && !promises_gain)
-            .then_some(Change::Busier)
+        let swept = self.swept_references;
+        let is_unseen = if profile.slowdown.at(2) < NOTICEABLE {
+            references.max(swept) > references.min(swept) * TOLERANCE_IF_FLAT
+        } else {
+            far_exceeds(references, swept) && !promises_gain
+        };
+        (is_unseen && misses > NOTABLE_MISSES).then_some(Change::Unseen)
     }
 }
 

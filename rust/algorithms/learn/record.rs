@@ -97,9 +97,15 @@ impl Record {
             let profile = self.profile.as_ref();
             let change = profile.and_then(|profile| self.phase.add(counts, ways, profile));
             if let Some(change) = change.filter(|_| may_queue) {
-                if let Change::Lasting(latest) = change {
-                    self.estimate = Estimate::default();
-                    self.estimate.add_to_usual(latest);
+                match change {
+                    Change::Unseen => self
+                        .estimate
+                        .miss_ratios
+                        .forget_above(ways.unwrap_or_default()),
+                    Change::Lasting(latest) => {
+                        self.estimate = Estimate::default();
+                        self.estimate.add_to_usual(latest);
+                    }
                 }
                 self.queued_ns = Some(now_ns);
             }

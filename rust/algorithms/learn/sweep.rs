@@ -5,10 +5,19 @@
 //! A program keeps the lines outside its mask until others replace them. The others have just been
 //! squeezed when the partition shrinks, so they do that soon.
 
-use super::{counts::Counts, miss_ratio::MissRatios, Settings, SHORT};
+use super::{counts::Counts, estimate::Estimate, Settings, SHORT};
+use core::iter;
 use corral_policy::{ApplicationId, Cache, Fixed, Sample, Thread, WayMask, Window};
 
-/// A step waits at most this much of the subject's CPU time for a phase that uses the cache,
+/// A size that has been seen for this much CPU time needs no step.
+const KNOWN_NS: u64 = 20_000_000;
+/// More cache is of no use if it saves less than this part of the misses,
+const NEGLIGIBLE_PART: Fixed = Fixed::ratio(1, 20);
+/// or fewer than this many for 1,000 instructions.
+const NEGLIGIBLE_MISSES: Fixed = Fixed::ratio(1, 5);
+/// A step waits for a phase with this part of the subject's usual references,
+const TYPICAL_REFERENCES: Fixed = Fixed::ratio(2, 3);
+/// but at most for this much of its CPU time,
 const QUIET_NS: u64 = 30_000_000;
 /// and this much for its occupancy to settle.
 const UNSTEADY_NS: u64 = 100_000_000;
@@ -106,19 +115,10 @@ impl Sweep {
         now_ns: u64,
         cache: &Cache,
         thread: &Thread,
-        known: &MissRatios,
+        known: &Estimate,
         settings: &Settings,
     ) -> Progress {
-        // A program must have gone through its partition once to show what that is worth.
-        let lines = |ways: u32| {
-            cache.way_bytes.unwrap_or(0).saturating_mul(ways.into()) / Sample::LINE_BYTES
-        };
-        let step = &self.step;
-        let has_windows = step.steady_windows >= settings.sampling_windows;
-        let has_references =
-            step.steady.references >= lines(self.ways) || step.run_time_ns >= QUIET_NS;
-        let unsteady_ns = step.run_time_ns.saturating_sub(step.steady.run_time_ns);
-        if !(has_windows && has_references || unsteady_ns >= UNSTEADY_NS) {
+        if !self.step.is_over(&known.usual, settings) {
             let timeout_ns = if thread.runnable {
                 RUNNABLE_TIMEOUT_NS
             } else {
@@ -131,23 +131,43 @@ impl Sweep {
                 Progress::Going
             };
         }
+        if self.ways >= cache.ways || self.step.is_no_better_than(known.miss_ratios.seen_at(1)) {
+            return Progress::Done;
+        }
 
         let is_needed = |&ways: &u32| {
-            let seen = known.seen_at(ways);
-            let is_known = seen.run_time_ns >= step.steady.run_time_ns.saturating_mul(2)
-                && seen.references >= lines(ways).saturating_mul(2);
-            !is_known && step.held.is_none_or(|held| held > Fixed::whole(ways))
+            let is_known = known.miss_ratios.seen_at(ways).run_time_ns >= KNOWN_NS;
+            !is_known && self.step.held.is_none_or(|held| held > Fixed::whole(ways))
         };
         // Each size is about two thirds of the last.
         let smaller =
             |&ways: &u32| (ways > 1).then(|| ways.saturating_mul(2).saturating_add(1) / 3);
-        let mut sizes = core::iter::successors(smaller(&self.ways), smaller);
-        match sizes.find(is_needed).filter(|_| self.ways < cache.ways) {
+        match iter::successors(smaller(&self.ways), smaller).find(is_needed) {
             Some(ways) => {
                 (self.ways, self.step) = (ways, Step::default());
                 Progress::Going
             }
             None => Progress::Done,
         }
+    }
+}
+
+impl Step {
+    fn is_over(&self, usual: &Counts, settings: &Settings) -> bool {
+        let references = self.steady.references_per_kiloinstruction();
+        let is_typical = references >= usual.references_per_kiloinstruction() * TYPICAL_REFERENCES;
+        let has_windows = self.steady_windows >= settings.sampling_windows;
+        let unsteady_ns = self.run_time_ns.saturating_sub(self.steady.run_time_ns);
+        (has_windows && (is_typical || self.run_time_ns >= QUIET_NS)) || unsteady_ns >= UNSTEADY_NS
+    }
+
+    /// Whether the subject has missed about as much as with `one_way`, so no size between can matter.
+    fn is_no_better_than(&self, one_way: Counts) -> bool {
+        if self.steady_windows == 0 || one_way.run_time_ns < self.steady.run_time_ns {
+            return false;
+        }
+        let gain = one_way.miss_ratio() - self.steady.miss_ratio();
+        gain < one_way.miss_ratio() * NEGLIGIBLE_PART
+            || gain * one_way.references_per_kiloinstruction() < NEGLIGIBLE_MISSES
     }
 }

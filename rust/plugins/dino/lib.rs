@@ -17,7 +17,7 @@
 //! - Each thread weighs the mean rate of its class. A group's total is divided by its CPUs.
 //! - Two groups exchange two threads of different classes, or one thread for a free CPU, while that
 //!   narrows their gap by half a miss per 1,000 instructions and CPU. Threads of the smallest
-//!   applications go first.
+//!   applications go first, and of those the ones that miss least.
 //! - The groups of each node are evened out first. For a thread that leaves its memory, the gap
 //!   must narrow by half its own misses more.
 //! - Busy threads, overfull groups and where an application may go are as in Divide&Content.

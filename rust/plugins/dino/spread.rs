@@ -107,8 +107,11 @@ fn group_loads<'m, 'a>(
     }
 
     let mut workers = List::collect(iter::zip(workers.iter_mut(), threads))?;
-    // Single threads leave first, which keeps the threads of an application together.
-    workers.sort_by_key(|(worker, _)| (worker.app_threads, Reverse(worker.thread.id)));
+    // Single threads leave first, which keeps the threads of an application together. Among
+    // them, those that miss least have the least to lose.
+    workers.sort_by_key(|&(ref worker, &(_, rate))| {
+        (worker.app_threads, rate, Reverse(worker.thread.id))
+    });
     while let Some((worker, &(class, _))) = workers.pop() {
         let Some(group) = groups.get_mut(worker.domain) else {
             continue;
