@@ -111,10 +111,10 @@ pub fn share_bandwidth<P: Deref<Target = Profile>>(
 }
 
 /// How often a modelled program reaches the cache. A profile does not say, so it is taken to be a
-/// quarter more than its most misses.
+/// quarter more than it would miss with no cache at all.
 pub fn references_per_instruction(profile: &Profile) -> Fixed {
-    let rates = profile
-        .points()
-        .map(|point| point.misses_per_kilocycle / point.ipc);
-    rates.max().unwrap_or_default() * Fixed::ratio(5, 4) / Fixed::whole(1000)
+    let misses = |ways| profile.misses_per_kilocycle.at(ways) * profile.slowdown.at(ways);
+    let best_ipc = profile.ipc.at(1) * profile.slowdown.at(1);
+    let most = (0..=profile.ways()).map(misses).max().unwrap_or_default();
+    most / best_ipc * Fixed::ratio(5, 4) / Fixed::whole(1000)
 }

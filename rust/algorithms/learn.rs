@@ -34,10 +34,10 @@ mod sweep;
 use crate::{
     busy::{Busy, BusyTracker},
     domains::Domains,
-    Class, Member,
+    Class, Member, Partition,
 };
 use corral_policy::{
-    Application, ApplicationId, Assessment, Counting, Fixed, Length, List, PerApplication,
+    Application, ApplicationId, Assessment, Cache, Counting, Fixed, Length, List, PerApplication,
     PerCache, PerfEvent, Profile, Result, Sample, View, Window,
 };
 use record::Record;
@@ -47,8 +47,11 @@ use sweep::{Progress, Sweep};
 const WATCH: Window = Window::of(Length::RunTimeNs(50_000_000));
 /// That of all applications on a cache that is being swept. It ends at the first or second tick.
 const SHORT: Window = Window::of(Length::RunTimeNs(3_000_000));
-/// The time between decisions while a cache is being swept.
-const STEP_NS: u64 = 17_000_000;
+/// The time between decisions while a cache is being swept. It holds a tick for a new mask to
+/// take hold, one for the occupancy to follow and two samples,
+const STEP_NS: u64 = 16_500_000;
+/// and this much for each busy application, since the decision takes its time.
+const STEP_NS_PER_APPLICATION: u64 = 120_000;
 /// The curves are revised this long after a sweep, and then twice as long after each time, until
 /// once a period is enough.
 const FIRST_REVISION_NS: u64 = 200_000_000;
@@ -403,6 +406,19 @@ impl Learner {
     /// Whether the cache with that index is in sampling mode.
     pub fn is_sampling(&self, view: &View, domain: usize) -> bool {
         self.sweep(view, domain).is_some()
+    }
+
+    /// How to divide `cache` between its `members`. A sweep overrides that, so then it is not asked.
+    pub fn divide_unless_swept(
+        &self,
+        members: &[Member<'_>],
+        cache: &Cache,
+        divide: impl FnOnce() -> Result<Partition>,
+    ) -> Result<Partition> {
+        match self.sweeps.get(cache.id) {
+            Some(Some(_)) => Partition::shared(members.len(), cache.ways),
+            _ => divide(),
+        }
     }
 
     fn is_sweeping(&self) -> bool {

@@ -2,7 +2,7 @@
 
 //! Writes masks and windows into a plan: the policy's own, except where a cache is sampling.
 
-use super::{Learner, Record, SHORT, STEP_NS, WATCH};
+use super::{Learner, Record, SHORT, STEP_NS, STEP_NS_PER_APPLICATION, WATCH};
 use crate::{
     busy::Busy,
     cache_allocation::{self, CacheAllocation},
@@ -55,7 +55,10 @@ impl Learner {
             }
         }
         if self.is_sweeping() {
-            plan.decide_at(view.now_ns.saturating_add(STEP_NS));
+            let step_ns = STEP_NS_PER_APPLICATION
+                .saturating_mul(busy.len() as u64)
+                .saturating_add(STEP_NS);
+            plan.decide_at(view.now_ns.saturating_add(step_ns));
         } else if let Some(due_ns) = self.restart_ns.into_iter().chain(self.revision_ns).min() {
             plan.decide_at(due_ns);
         }

@@ -84,9 +84,13 @@ impl Record {
             };
             let steady_ways = steady_ways(earlier_ways.zip(ways), &counts, cache);
             self.estimate.add_to_usual(counts);
+            let is_telling = !self.estimate.stalls.has_cheap_misses(&counts);
+            let steady_ways = steady_ways.filter(|_| is_telling);
             if let Some(sweep) = &mut sweep {
                 // Only a sweep varies the misses enough to show their cost, and it lifts all caps.
-                self.estimate.stalls.add(&counts);
+                if is_telling {
+                    self.estimate.stalls.add(&counts);
+                }
                 sweep.add(now_ns, busy.app.id, sample, counts, steady_ways);
             }
             // Lines that a newcomer loaded before it had a monitor are not in its occupancy.

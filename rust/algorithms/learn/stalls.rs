@@ -9,6 +9,9 @@ use corral_policy::Fixed;
 
 /// The regression covers about this many samples at most.
 const MAX_SAMPLES: u32 = 256;
+/// From this many on, it doubts a sample that takes less than this part of the expected cycles.
+const MIN_SAMPLES: u32 = 8;
+const CHEAP: Fixed = Fixed::ratio(4, 5);
 /// A rate that varies by less than this part of itself shows only noise.
 const NOISE: Fixed = Fixed::ratio(3, 100);
 /// The cycles that a miss is taken to cost while the misses hardly vary,
@@ -54,6 +57,14 @@ impl Stalls {
         ] {
             *covariance = (*covariance + product * weight) * (Fixed::ONE - weight);
         }
+    }
+
+    /// Whether `counts` has many misses that cost far less than the others. They are those of a
+    /// prefetched stream, as when a program starts, and more cache would not save them.
+    pub(super) fn has_cheap_misses(&self, counts: &Counts) -> bool {
+        let misses = counts.per_kiloinstruction(counts.misses);
+        let expected = || self.cpi_at(counts.references_per_kiloinstruction())(misses);
+        self.samples >= MIN_SAMPLES && misses > self.misses && counts.cpi() < expected() * CHEAP
     }
 
     /// The cycles per instruction at that rate of `references`, as a function of the rate of misses.

@@ -131,13 +131,17 @@ impl Sweep {
                 Progress::Going
             };
         }
-        if self.ways >= cache.ways || self.step.is_no_better_than(known.miss_ratios.seen_at(1)) {
+        let seen_at = |ways| {
+            let seen = known.miss_ratios.seen_at(ways);
+            (seen.run_time_ns >= KNOWN_NS && is_typical(&seen, &known.usual)).then_some(seen)
+        };
+        let is_flat = seen_at(1).is_some_and(|one_way| self.step.is_no_better_than(one_way));
+        if is_flat || self.ways >= cache.ways {
             return Progress::Done;
         }
 
         let is_needed = |&ways: &u32| {
-            let is_known = known.miss_ratios.seen_at(ways).run_time_ns >= KNOWN_NS;
-            !is_known && self.step.held.is_none_or(|held| held > Fixed::whole(ways))
+            seen_at(ways).is_none() && self.step.held.is_none_or(|held| held > Fixed::whole(ways))
         };
         // Each size is about two thirds of the last.
         let smaller =
@@ -154,8 +158,7 @@ impl Sweep {
 
 impl Step {
     fn is_over(&self, usual: &Counts, settings: &Settings) -> bool {
-        let references = self.steady.references_per_kiloinstruction();
-        let is_typical = references >= usual.references_per_kiloinstruction() * TYPICAL_REFERENCES;
+        let is_typical = is_typical(&self.steady, usual);
         let has_windows = self.steady_windows >= settings.sampling_windows;
         let unsteady_ns = self.run_time_ns.saturating_sub(self.steady.run_time_ns);
         (has_windows && (is_typical || self.run_time_ns >= QUIET_NS)) || unsteady_ns >= UNSTEADY_NS
@@ -163,11 +166,16 @@ impl Step {
 
     /// Whether the subject has missed about as much as with `one_way`, so no size between can matter.
     fn is_no_better_than(&self, one_way: Counts) -> bool {
-        if self.steady_windows == 0 || one_way.run_time_ns < self.steady.run_time_ns {
+        if self.steady_windows == 0 {
             return false;
         }
         let gain = one_way.miss_ratio() - self.steady.miss_ratio();
         gain < one_way.miss_ratio() * NEGLIGIBLE_PART
             || gain * one_way.references_per_kiloinstruction() < NEGLIGIBLE_MISSES
     }
+}
+
+fn is_typical(counts: &Counts, usual: &Counts) -> bool {
+    counts.references_per_kiloinstruction()
+        >= usual.references_per_kiloinstruction() * TYPICAL_REFERENCES
 }

@@ -160,7 +160,9 @@ impl Policy for DivideAndContent {
         let allocations =
             cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
                 let streaming_ways = balance::streaming_ways(cache, parameters.streaming_ways);
-                cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
+                self.learner.divide_unless_swept(members, cache, || {
+                    cluster_unless_oversubscribed(members, cache, streaming_ways, budget)
+                })
             })?;
         self.learner
             .publish(view, &domains, &busy, allocations, plan)

@@ -108,7 +108,9 @@ impl Policy for Lfoc {
         let mut allocations =
             cache_allocation::divide_caches(view, &programs, &mapping, |members, cache| {
                 let streaming_ways = balance::streaming_ways(cache, parameters.streaming_ways);
-                cluster(members, cache, streaming_ways, budget)
+                self.learner.divide_unless_swept(members, cache, || {
+                    cluster(members, cache, streaming_ways, budget)
+                })
             })?;
         borrowers.limit(view, parameters, &mut allocations)?;
         self.learner
