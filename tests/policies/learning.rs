@@ -4,11 +4,14 @@
 
 use crate::live::Live;
 use crate::mix::{percent, sensitive, streaming, Kind, Mix, LIGHT};
+use corral_algorithms::learn::{self, Learner};
 use corral_dc::DivideAndContent;
 use corral_dino::Dino;
 use corral_fair::Fair;
 use corral_lfoc::Lfoc;
-use corral_policy::{ApplicationId, Cpu, Policy};
+use corral_policy::{
+    ApplicationId, Budget, Counting, Cpu, Plan, Policy, Resources, Result, Statistic, View,
+};
 use fastrand::Rng;
 
 const HUNGRY: Kind = sensitive(60, 8);
@@ -91,11 +94,9 @@ fn samples_again_in_a_new_phase() {
         );
         live.run_ms(2000);
         assert_eq!(classes(&live), expected, "{phase:?} {has_occupancy}");
-        assert_eq!(
-            live.mix.statistic("samplings"),
-            4,
-            "{phase:?} {has_occupancy}"
-        );
+        // The first doubt may cost a sweep before the change has proved lasting.
+        let sweeps = live.mix.statistic("samplings") - 3;
+        assert!((1..=2).contains(&sweeps), "{phase:?} {has_occupancy}");
     }
 }
 
@@ -122,6 +123,86 @@ fn misses_that_the_curve_explains_are_no_new_phase() {
     live.start(STREAM, 1);
     live.run_ms(20_000);
     assert_eq!(live.mix.statistic("samplings"), 3);
+}
+
+#[test]
+fn a_program_with_quiet_phases_is_learnt_by_its_busy_ones() {
+    for phase_ms in [20, 44, 72, 120] {
+        let (mut live, [.., hungry]) = one_of_each();
+        for kind in [LIGHT, HUNGRY].into_iter().cycle().take(3000 / phase_ms) {
+            live.enter_phase(hungry, kind);
+            live.run_ms(phase_ms as u64);
+        }
+        assert_eq!(classes(&live), [1, 1, 1, 0], "{phase_ms}");
+        assert_eq!(live.mix.mask(hungry).count(), 9, "{phase_ms}");
+    }
+}
+
+#[test]
+fn lines_that_outlast_a_mask_do_not_make_a_program_light() {
+    let mut live = Live::<Lfoc>::new(Mix::new(1, 4));
+    live.keeps_lines = true;
+    live.start(HUNGRY, 1);
+    live.run_ms(1000);
+    assert_eq!(classes(&live), [0, 0, 1, 0]);
+}
+
+#[test]
+fn the_streaming_threshold_follows_a_cores_share_of_the_bandwidth() {
+    // At 2 GHz, these are thresholds of 10, 5 and 5 misses in 1,000 cycles.
+    for (cpus, peak_mbps, expected) in [(20, 76_000, 0), (40, 76_000, 1), (4, 38_000, 1)] {
+        let mut live = Live::<Lfoc>::new(Mix::new(1, cpus));
+        live.mix.view.caches[0].peak_mbps = Some(peak_mbps);
+        live.start(streaming(7), 1);
+        live.run_ms(1000);
+        assert_eq!(live.mix.statistic("streaming"), expected, "{cpus} CPUs");
+    }
+}
+
+/// Only learns, and tells the bandwidth of its one program.
+#[derive(Default)]
+struct Listener {
+    learner: Learner,
+    mbps: u32,
+}
+
+impl Policy for Listener {
+    type Parameters = corral_lfoc::Parameters;
+
+    const OWNS: Resources = Resources::MEMORY;
+    const PERIOD_MS: u32 = 500;
+    const COUNTING: Counting = learn::COUNTING;
+    const STATISTICS: &'static [Statistic<Self>] = &[("mbps", |this| this.mbps.into())];
+
+    fn decide(
+        &mut self,
+        view: &View,
+        _: &Self::Parameters,
+        plan: &mut Plan,
+        _: &mut Budget,
+    ) -> Result {
+        let settings = learn::Settings {
+            streaming_threshold: 0,
+            sampling_windows: 2,
+        };
+        let (domains, busy) = self.learner.observe(view, &settings)?;
+        if let [program] = &*self.learner.programs(&busy)? {
+            self.mbps = program.profile.bandwidth_mbps.at(11).round();
+        }
+        self.learner
+            .publish(view, &domains, &busy, Default::default(), plan)
+    }
+}
+
+#[test]
+fn a_learnt_bandwidth_has_the_write_backs_that_caps_count() {
+    let mut live = Live::<Listener>::new(Mix::new(1, 4));
+    let id = live.start(STREAM, 1);
+    // Its misses are 3,840 MB/s, and it writes every line back.
+    live.mix.app_mut(id).bandwidth_mbps = Some(7680);
+    live.run_ms(3000);
+    let mbps = live.mix.statistic("mbps");
+    assert!((7000..8500).contains(&mbps), "{mbps}");
 }
 
 #[test]
@@ -171,7 +252,7 @@ fn a_program_that_always_escapes_its_sweep_gets_ever_fewer() {
         live.mix.statistic("aborted_samplings")
     };
     assert_eq!(flee_for(2000), 4);
-    assert_eq!(flee_for(20_000), 6);
+    assert_eq!(flee_for(20_000), 5);
 }
 
 #[test]

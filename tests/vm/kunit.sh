@@ -5,7 +5,7 @@
 # seconds: 6
 . tests/vm/lib.sh
 
-KUNIT_CASES=108
+KUNIT_CASES=109
 
 test_all_kunit_cases_pass() {
 	dmesg --clear

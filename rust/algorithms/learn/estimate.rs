@@ -2,7 +2,7 @@
 
 //! Turns the samples of one application into its curves.
 
-use super::{counts::Counts, miss_ratio::MissRatios, stalls::Stalls};
+use super::{counts::Counts, miss_ratio::MissRatios, phase::Change, stalls::Stalls};
 use corral_policy::{Application, Fixed, PerfEvent, Point, Profile, Result, Sample};
 
 /// The usual rates forget half of what they cover once that is this much time.
@@ -37,6 +37,22 @@ impl Estimate {
             self.usual = self.usual.halved();
         }
         self.usual = self.usual.and(counts);
+    }
+
+    /// Forgets what a `change` puts in doubt, for a program that holds that many `ways`.
+    pub(super) fn doubt(&mut self, change: Change, ways: Fixed) {
+        match change {
+            Change::Unseen(span) if !self.stalls.has_cheap_misses(&span) => {
+                self.miss_ratios.forget_above(ways)
+            }
+            // Cheap misses that go on for so long are no burst.
+            Change::Unseen(span) | Change::Lasting(span) => {
+                *self = Self {
+                    usual: span,
+                    ..Self::default()
+                };
+            }
+        }
     }
 
     /// Takes in what `app` has moved since the last call.

@@ -19,10 +19,11 @@ const NEGLIGIBLE: Fixed = Fixed::ONE;
 /// Fewer misses for 1,000 instructions are not worth another sweep.
 const NOTABLE_MISSES: Fixed = Fixed::ratio(3, 2);
 
+/// Each has the counts of the span that showed it.
 pub(super) enum Change {
     /// It misses in a phase that its sweep did not see, so more cache might help after all.
-    Unseen,
-    /// What is known no longer holds. These are its latest counts.
+    Unseen(Counts),
+    /// What is known no longer holds.
     Lasting(Counts),
 }
 
@@ -100,7 +101,7 @@ impl PhaseDetector {
         } else {
             far_exceeds(references, swept) && !promises_gain
         };
-        (is_unseen && misses > NOTABLE_MISSES).then_some(Change::Unseen)
+        (is_unseen && misses > NOTABLE_MISSES).then_some(Change::Unseen(span))
     }
 }
 

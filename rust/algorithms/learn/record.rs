@@ -2,12 +2,7 @@
 
 //! What is known of one application, and when to sweep it.
 
-use super::{
-    counts::Counts,
-    estimate::Estimate,
-    phase::{Change, PhaseDetector},
-    sweep::Sweep,
-};
+use super::{counts::Counts, estimate::Estimate, phase::PhaseDetector, sweep::Sweep};
 use crate::{busy::Busy, domains::Domains};
 use core::iter;
 use corral_policy::{Cache, Fixed, Profile, Result, Sample, Thread, View};
@@ -101,16 +96,7 @@ impl Record {
             let profile = self.profile.as_ref();
             let change = profile.and_then(|profile| self.phase.add(counts, ways, profile));
             if let Some(change) = change.filter(|_| may_queue) {
-                match change {
-                    Change::Unseen => self
-                        .estimate
-                        .miss_ratios
-                        .forget_above(ways.unwrap_or_default()),
-                    Change::Lasting(latest) => {
-                        self.estimate = Estimate::default();
-                        self.estimate.add_to_usual(latest);
-                    }
-                }
+                self.estimate.doubt(change, ways.unwrap_or_default());
                 self.queued_ns = Some(now_ns);
             }
         }

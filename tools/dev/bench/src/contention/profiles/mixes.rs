@@ -27,7 +27,8 @@ pub struct Scale {
 impl Scale {
     pub const THESIS: Self = Self {
         cpus_per_cache: 20,
-        alone_seconds: 2.25,
+        // A mix then lasts about five times as long as it takes to sweep 20 programs in turn.
+        alone_seconds: 3.5,
     };
     /// For the demo, and for counting the instructions of decisions.
     pub const SMALL: Self = Self {
