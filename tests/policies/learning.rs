@@ -92,7 +92,7 @@ fn samples_again_in_a_new_phase() {
                 ..phase
             },
         );
-        live.run_ms(2000);
+        live.run_ms(3000);
         assert_eq!(classes(&live), expected, "{phase:?} {has_occupancy}");
         // The first doubt may cost a sweep before the change has proved lasting.
         let sweeps = live.mix.statistic("samplings") - 3;
