@@ -12,8 +12,9 @@ const SPAN_NS: u64 = 200_000_000;
 const LASTING_SPANS: u32 = 4;
 /// The factor by which its references or its misses must be off,
 const TOLERANCE: Fixed = Fixed::whole(2);
-/// or its references if no size seemed to help it, since such a program is given little cache,
-const TOLERANCE_IF_FLAT: Fixed = Fixed::ratio(4, 3);
+/// or this one where its curves cannot correct themselves: without a monitor, and if no size seemed
+/// to help it, so that it is given little cache,
+const TIGHT_TOLERANCE: Fixed = Fixed::ratio(4, 3);
 /// and the least difference that matters, for 1,000 instructions.
 const NEGLIGIBLE: Fixed = Fixed::ONE;
 /// Fewer misses for 1,000 instructions are not worth another sweep.
@@ -82,9 +83,14 @@ impl PhaseDetector {
             (references, self.usual_references),
             (self.usual_references, references),
         ];
+        let tolerance = if ways.is_some() {
+            TOLERANCE
+        } else {
+            TIGHT_TOLERANCE
+        };
         let is_off = pairs
             .into_iter()
-            .any(|(more, less)| far_exceeds(more, less));
+            .any(|(more, less)| exceeds(more, less, tolerance));
         self.spans_off = if is_off {
             self.spans_off.saturating_add(1)
         } else {
@@ -97,14 +103,14 @@ impl PhaseDetector {
         let promises_gain = profile.slowdown.between(fewest + Fixed::ONE) >= NOTICEABLE;
         let swept = self.swept_references;
         let is_unseen = if profile.slowdown.at(2) < NOTICEABLE {
-            references.max(swept) > references.min(swept) * TOLERANCE_IF_FLAT
+            references.max(swept) > references.min(swept) * TIGHT_TOLERANCE
         } else {
-            far_exceeds(references, swept) && !promises_gain
+            exceeds(references, swept, TOLERANCE) && !promises_gain
         };
         (is_unseen && misses > NOTABLE_MISSES).then_some(Change::Unseen(span))
     }
 }
 
-fn far_exceeds(more: Fixed, less: Fixed) -> bool {
-    more > less * TOLERANCE && more > less + NEGLIGIBLE
+fn exceeds(more: Fixed, less: Fixed, tolerance: Fixed) -> bool {
+    more > less * tolerance && more > less + NEGLIGIBLE
 }
