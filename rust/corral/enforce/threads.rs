@@ -158,6 +158,9 @@ impl Enforcer {
         if step.has_new_own {
             tasks.note_change(thread.as_arc_borrow());
         }
+        if step.is_rescue {
+            tasks.deferred.counters.bump(Counter::HotplugRescues);
+        }
         if step.stranded {
             step.is_partial = self.reinstate_request(thread).is_err();
         }
@@ -202,7 +205,6 @@ impl Enforcer {
     #[inline(never)]
     fn reinstate_request(&self, thread: &ThreadEntry) -> Result {
         let counters = &self.deferred().counters;
-        counters.bump(Counter::HotplugRescues);
         let Some(requested) = thread.state.lock().affinity.requested() else {
             return Ok(());
         };

@@ -72,8 +72,11 @@ pub(crate) struct Limits {
 pub(crate) struct Step {
     /// The mask to set, unless the thread has it already.
     pub(crate) write: Option<CpuSet>,
-    /// The last CPU of the imposed mask has gone offline.
+    /// The last CPU of the imposed mask has gone offline, or the kernel lacks the user's request.
     pub(crate) stranded: bool,
+    /// Hotplug is the cause of that. The kernel also lacks a first request between its hook and its
+    /// write, but then the thread still has the imposed mask.
+    pub(crate) is_rescue: bool,
     /// The placement had no CPU that the thread may use.
     pub(crate) missed: bool,
     /// The own mask has changed without the hook seeing that.
@@ -172,8 +175,9 @@ impl Affinity {
         limits: &Limits,
     ) -> Step {
         let previous_own = self.own;
-        let stranded = self.reconcile(masks, &limits.active);
         let actual = CpuSet(masks.allowed);
+        let is_intact = self.imposed == Some(actual) && actual.overlaps(&limits.active);
+        let stranded = self.reconcile(masks, &limits.active);
         let permitted = self.own & limits.usable;
         let placed = placement.map(|&cpus| (cpus & permitted).non_empty());
         // With one CPU left there is nothing to choose, and once that is gone too the kernel
@@ -191,6 +195,7 @@ impl Affinity {
         Step {
             write: (ours && wanted != actual).then_some(wanted),
             stranded,
+            is_rescue: stranded && !is_intact,
             missed: placed == Some(None),
             has_new_own: self.own != previous_own,
             is_partial: false,
