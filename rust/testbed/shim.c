@@ -176,5 +176,5 @@ void testbed_quiesce(void)
 
 bool testbed_genl_has_listeners(u32 group)
 {
-	return netlink_has_listeners(init_net.genl_sock, group);
+	return IS_ENABLED(CONFIG_NET) && netlink_has_listeners(init_net.genl_sock, group);
 }
