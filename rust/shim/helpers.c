@@ -134,23 +134,34 @@ int shim_filesystem_mounted(const char *name)
 	return mounted;
 }
 
-/* saved_command_line is not exported, and the caller's /proc may be absent or a container's. */
+/*
+ * Opens a file of procfs for reading. Like process_sysctl_arg() it uses a mount of its own, since
+ * the caller's /proc may be absent or a container's.
+ */
+void *shim_proc_open(const char *path)
+{
+	struct file_system_type *proc = get_fs_type("proc");
+	struct vfsmount *mount;
+	struct file *file;
+
+	if (!proc)
+		return ERR_PTR(-ENOENT);
+	/* procfs is never a module, so there is no reference to drop. */
+	mount = vfs_kern_mount(proc, SB_KERNMOUNT, proc->name, NULL);
+	if (IS_ERR(mount))
+		return mount;
+	file = file_open_root_mnt(mount, path, O_RDONLY, 0);
+	mntput(mount);
+	return file;
+}
+
+/* saved_command_line is not exported. */
 long shim_read_command_line(void *buffer, size_t size)
 {
-	struct file_system_type *type = get_fs_type("proc");
-	struct vfsmount *proc;
-	struct file *file;
+	struct file *file = shim_proc_open("cmdline");
 	loff_t position = 0;
 	long length;
 
-	if (!type)
-		return -ENODEV;
-	proc = vfs_kern_mount(type, SB_KERNMOUNT, type->name, NULL);
-	module_put(type->owner);
-	if (IS_ERR(proc))
-		return PTR_ERR(proc);
-	file = file_open_root_mnt(proc, "cmdline", O_RDONLY, 0);
-	mntput(proc);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	length = kernel_read(file, buffer, size, &position);

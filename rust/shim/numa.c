@@ -5,7 +5,6 @@
 #include <linux/fs.h>
 #include <linux/mempolicy.h>
 #include <linux/mm.h>
-#include <linux/mount.h>
 #include <linux/sched/sysctl.h>
 #include <linux/sched/task.h>
 
@@ -51,25 +50,10 @@ struct shim_task_memory shim_task_memory(struct task_struct *task)
 	return memory;
 }
 
-/*
- * The mode is not exported, so this opens its sysctl. Like process_sysctl_arg() it uses a mount of
- * its own, which does not depend on what user space has mounted.
- */
+/* The mode is not exported, so this opens its sysctl. */
 void *shim_numa_balancing_open(void)
 {
-	struct file_system_type *proc = get_fs_type("proc");
-	struct vfsmount *mount;
-	struct file *file;
-
-	if (!proc)
-		return ERR_PTR(-ENOENT);
-	/* procfs is never a module, so there is no reference to drop. */
-	mount = vfs_kern_mount(proc, SB_KERNMOUNT, proc->name, NULL);
-	if (IS_ERR(mount))
-		return mount;
-	file = file_open_root_mnt(mount, "sys/kernel/numa_balancing", O_RDONLY, 0);
-	mntput(mount);
-	return file;
+	return shim_proc_open("sys/kernel/numa_balancing");
 }
 
 /* Returns 1 if pages follow their tasks, 0 if not, or an error. Memory tiering alone is 0. */

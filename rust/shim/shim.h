@@ -202,6 +202,7 @@ void shim_kobj_attribute_init(struct kobj_attribute *attribute, const char *name
 			      struct lock_class_key *key, shim_show_fn show, shim_store_fn store);
 void *shim_vzalloc_account(size_t size);
 int shim_filesystem_mounted(const char *name);
+void *shim_proc_open(const char *path);
 long shim_read_command_line(void *buffer, size_t size);
 const char *shim_fs_context_name(void *context);
 
