@@ -49,7 +49,7 @@
 //! 6. `Client::owners`, then the other spinlocks that may sleep on a real-time kernel.
 //! 7. The scheduler's `pi_lock` and run-queue locks.
 //! 8. `Thread::state`, one at a time.
-//! 9. A CPU's counters, or its `PqrState` and under that a monitor; `PendingTasks::list`.
+//! 9. A CPU's counters, then its `PqrState`, then a monitor; `PendingTasks::list`.
 //! 10. The locks of an `Application`, a CPU's queues, `Clients::index` and each `Published`.
 //!
 //! From 4 on, no lock is held across a migration, a call into perf or a walk of all tasks, nor while
