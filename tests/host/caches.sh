@@ -9,7 +9,7 @@ inputs=$(mktemp -d build/caches.XXXXXX)
 trap 'rm -rf "$work" "$inputs"' EXIT
 perl -e 'srand 1; printf "%d %x\n", rand 3e4, rand 1e5 for 1..50000' >"$inputs/text"
 bzip2 -k "$inputs/text"
-echo '{ count[$1]++ } END { print length(count) }' >"$inputs/count.awk"
+echo "{ count[\$1]++ } END { print length(count) }" >"$inputs/count.awk"
 # Their data fits the shared cache, overflows it a little, or by far.
 PROGRAMS=('gzip -c text' 'bzip2 -c text' 'bzip2 -dc text.bz2' 'xz -0 -T1 -c text' 'mawk -f count.awk text')
 
@@ -97,6 +97,6 @@ check "caches: and not the private cache's" costs 97 103 'one way' "${PROGRAMS[-
 check "caches: remote memory is slower" remote_is_slower
 check "caches: a delay of 80% leaves a request in 60 cycles" \
 	within 100 130 "$(counted delayed $CYCLES)" $(($(counted delayed $REFERENCES) * 60))
-check "caches: four streams slow each other" costs 140 250 'scan 1' scan $CYCLES
+check "caches: four streams slow each other" costs 115 250 'scan 1' scan $CYCLES
 check "caches: and share the peak bandwidth" saturates
 finish

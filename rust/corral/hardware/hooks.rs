@@ -174,7 +174,10 @@ impl Hardware {
             let delta = counters.delta_for(slot, sampling.shape.serial, span_ns);
             let charge = |delta| sampling.charge(slot, (application, thread.id), delta);
             if let Some((mut sample, urgent)) = delta.and_then(charge) {
-                sample.occupancy_bytes = self.rdt.cpus.occupancy_bytes(&application.rdt);
+                // A subgroup's lines are not all in its application's monitor.
+                if state.rdt_subgroup.is_none() {
+                    sample.occupancy_bytes = self.rdt.cpus.occupancy_bytes(&application.rdt);
+                }
                 subscribers.queue_sample(slot, application.id, sample, urgent);
                 has_sample[slot as usize] = true;
             }
