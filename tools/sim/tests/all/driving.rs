@@ -125,9 +125,9 @@ const ONLINE: Mode = Mode::Online { seconds: 1 };
 const BEST_IPC: u64 = 1942;
 
 #[test]
-fn curves_and_the_peak_are_told_only_offline() {
+fn curves_are_told_only_offline_and_the_peak_always() {
     let told = |outcome| ["told_ipc", "told_peak", "sampled_ipc"].map(|key| seen(&outcome, key));
-    assert_eq!(told(probe("watch", ONLINE)), [0, 0, BEST_IPC]);
+    assert_eq!(told(probe("watch", ONLINE)), [0, 50_000, BEST_IPC]);
     let offline = probe("watch", Mode::Offline);
     assert_eq!(told(offline), [BEST_IPC, 50_000, BEST_IPC]);
 }
