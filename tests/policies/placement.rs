@@ -229,6 +229,16 @@ fn dino_leaves_a_node_only_for_a_gain_that_outweighs_it() {
     }
 }
 
+#[test]
+fn dino_leaves_no_node_for_a_lone_superdevil() {
+    for ((sockets, caches), migrations) in [((1, 2), 2), ((2, 1), 0)] {
+        let mut mix = server::<Dino>(sockets, caches, 2);
+        mix.start_all([streaming(100), streaming(40), LIGHT, LIGHT]);
+        mix.period();
+        assert_eq!(mix.statistic("migrations"), migrations);
+    }
+}
+
 /// Each cache has one stream, far below the peak. The four of a socket together exceed it.
 #[test]
 fn dc_sees_that_the_caches_of_a_socket_share_its_bandwidth() {

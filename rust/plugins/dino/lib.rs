@@ -18,8 +18,9 @@
 //! - Two groups exchange two threads of different classes, or one thread for a free CPU, while that
 //!   narrows their gap by half a miss per 1,000 instructions and CPU. Threads of the smallest
 //!   applications go first, and of those the ones that miss least.
-//! - The groups of each node are evened out first. For a thread that leaves its memory, the gap
-//!   must narrow by half its own misses more.
+//! - The groups of each node are evened out first. Those of different nodes exchange threads only
+//!   while one has superdevils to spare. For a thread that leaves its memory, the gap must narrow by
+//!   half its own misses more.
 //! - Busy threads, overfull groups and where an application may go are as in Divide&Content.
 
 #![cfg_attr(not(MODULE), no_std)]

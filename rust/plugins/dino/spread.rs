@@ -13,6 +13,10 @@ const MIN_GAIN: Fixed = Fixed::ratio(1, 2);
 /// A miss to remote memory costs about this much more, so the gap must also narrow by this part of
 /// the misses that the exchange takes away from their memory.
 const REMOTE_SURCHARGE: Fixed = Fixed::ratio(1, 2);
+/// A shift narrows a gap of more than half its size. The rest allows for rounding.
+const OVER_HALF: Fixed = Fixed::ratio(51, 100);
+/// The index of the superdevils in [`GroupLoad::buckets`].
+const SUPERDEVIL_BUCKET: usize = 3;
 /// The steps that it takes to price every exchange between two groups.
 const STEPS_PER_PAIR: usize = 32;
 
@@ -28,6 +32,7 @@ struct GroupLoad<'m, 'a> {
     domain: usize,
     slots: Fixed,
     total: Fixed,
+    superdevils: u32,
     /// The free slots, then each of [`MissClass::ALL`].
     buckets: [Bucket<'m, 'a>; 4],
 }
@@ -64,7 +69,8 @@ pub(super) fn spread(
             while let Some((one, others)) = rest.split_first_mut() {
                 budget.spend(others.len())?;
                 for other in others.iter_mut() {
-                    if crosses_nodes || reach.domains.share_node(one.domain, other.domain) {
+                    let is_near = reach.domains.share_node(one.domain, other.domain);
+                    if is_near || (crosses_nodes && one.differs_in_superdevils(other)) {
                         budget.spend(STEPS_PER_PAIR)?;
                         moved |= exchange(one, other, reach)?;
                     }
@@ -102,6 +108,7 @@ fn group_loads<'m, 'a>(
             domain,
             slots,
             total,
+            superdevils: 0,
             buckets,
         })?;
     }
@@ -118,6 +125,9 @@ fn group_loads<'m, 'a>(
         };
         if let Some(bucket) = group.buckets.iter_mut().skip(1).nth(class as usize) {
             group.total += bucket.weight;
+            group.superdevils = group
+                .superdevils
+                .saturating_add((class == MissClass::Superdevil).into());
             if worker.hold == Hold::Free {
                 bucket.members.push(Some(worker))?;
             }
@@ -158,6 +168,14 @@ fn exchange<'m, 'a>(
 }
 
 impl GroupLoad<'_, '_> {
+    /// Whether moving a superdevil would spread those of two groups more evenly. DINO cannot tell who
+    /// gains from a move, so nothing less is worth remote memory.
+    fn differs_in_superdevils(&self, other: &Self) -> bool {
+        let density = |group: &Self| Fixed::whole(group.superdevils) / group.slots;
+        let shift = Fixed::ONE / self.slots + Fixed::ONE / other.slots;
+        (density(self) - density(other)).abs() > shift * OVER_HALF
+    }
+
     /// From each bucket, the last member that may enter the group `to`.
     fn offers(&self, to: usize, reach: &Reach<'_>) -> [Option<Offer>; 4] {
         core::array::from_fn(|index| {
@@ -196,6 +214,9 @@ impl GroupLoad<'_, '_> {
         }
         self.total -= ours.weight;
         to.total += ours.weight;
+        let superdevils = (offer.bucket == SUPERDEVIL_BUCKET).into();
+        self.superdevils = self.superdevils.saturating_sub(superdevils);
+        to.superdevils = to.superdevils.saturating_add(superdevils);
         theirs.members.push(member)
     }
 }

@@ -19,8 +19,10 @@ use corral_policy::{if_affordable, Budget, Fixed, List, Result, View};
 /// the usual gain.
 const REVISION_GAIN: u32 = 5;
 
-/// For the same reason, they get only one part in this many of the steps.
+/// For the same reason, they get only one part in this many of the steps,
 const LEARNT_DIVISOR: usize = 3;
+/// up to this many programs. The search for more is further from its end.
+const FEW_PROGRAMS: usize = 16;
 
 /// A plan in the making.
 pub(super) struct Choice<'a> {
@@ -56,7 +58,11 @@ impl<'a> Choice<'a> {
             .programs
             .iter()
             .any(|program| program.busy.app.profile.is_none());
-        let divisor = if is_learnt { LEARNT_DIVISOR } else { 1 };
+        let divisor = if is_learnt && programs <= FEW_PROGRAMS {
+            LEARNT_DIVISOR
+        } else {
+            1
+        };
         let steps = (steps_for(programs, news).checked_div(divisor).unwrap_or(0))
             .min(parameters.search_steps)
             .min(budget.left());
