@@ -25,6 +25,8 @@ const MAX_STEPS: u32 = 64;
 /// How far, for each core of the cache, counters and registers may lag. An advance takes a
 /// lockstep CPU a quarter of that, so the lock stays free when all cores read at every tick.
 const MAX_LAG_PER_CORE_NS: u64 = 10_000;
+/// A cache with no more cores needs no lag, which would falsify the short turns of rotated events.
+const MAX_EXACT_CORES: usize = 8;
 
 pub(crate) struct Cache {
     pub(crate) spec: Spec,
@@ -87,7 +89,8 @@ impl Cache {
 
     /// The same, unless the last advance was a moment ago.
     pub(crate) fn advance_if_lagging(&mut self, now_ns: u64) {
-        if now_ns >= self.now_ns + MAX_LAG_PER_CORE_NS * self.cores.len() as u64 {
+        let cores = self.cores.len();
+        if cores <= MAX_EXACT_CORES || now_ns >= self.now_ns + MAX_LAG_PER_CORE_NS * cores as u64 {
             self.advance(now_ns);
         }
     }
