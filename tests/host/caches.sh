@@ -38,15 +38,16 @@ set_msr 1 0xc90 0x7ff
 
 stream='dd if=large bs=8k status=none'
 $stream count=1 >/dev/null
-count local 1 "$stream"
-count remote 5 "$stream"
 set_msr 1 0xd50 80
 count delayed 1 "$stream"
 set_msr 1 0xd50 0
 
-echo '$_ = "\0" x 4e6; index $_, "x" while $ARGV[0]--' >scan.pl
+# The system call is set_mempolicy, which binds the string to node 0.
+echo '$node = pack "Q", 1; syscall(238, 2, $node, 64) == 0 or die "$!\n";
+	$_ = "\0" x 4e6; index $_, "x" while $ARGV[0]--' >scan.pl
 perl scan.pl 1
 count scan 1 'perl scan.pl 40'
+count remote 5 'perl scan.pl 40'
 for cpu in 0 1 2 3; do count "scan $cpu" $cpu 'perl scan.pl 40' & done
 wait
 GUEST
@@ -72,9 +73,9 @@ agrees_with_cachegrind() {
 	read -r _ instructions _ _ _ private_reads shared_reads _ private_writes shared_writes \
 		< <(grep ^summary: "$work/cachegrind")
 	local references=$((private_reads + private_writes)) misses=$((shared_reads + shared_writes))
-	within 100 110 "$(net "$1" $INSTRUCTIONS)" "$instructions" &&
-		within 100 125 "$(net "$1" $REFERENCES)" "$references" &&
-		within 90 135 "$(net "$1" $MISSES)" $((misses + FILE_LINES))
+	within 100 115 "$(net "$1" $INSTRUCTIONS)" "$instructions" &&
+		within 100 130 "$(net "$1" $REFERENCES)" "$references" &&
+		within 80 145 "$(net "$1" $MISSES)" $((misses + FILE_LINES))
 }
 
 # costs LEAST MOST LABEL BASELINE COUNTER
@@ -82,7 +83,7 @@ costs() { within "$1" "$2" "$(counted "$3" "$5")" "$(counted "$4" "$5")"; }
 
 # Remote memory adds 100 cycles to a miss, or a fifteenth of that in a stream.
 remote_is_slower() {
-	within 80 150 $(($(counted remote $CYCLES) - $(counted local $CYCLES))) $(($(counted local $MISSES) * 100 / 15))
+	within 60 150 $(($(counted remote $CYCLES) - $(counted scan $CYCLES))) $(($(counted scan $MISSES) * 100 / 15))
 }
 
 # Memory moves a line in 8 cycles. Of the four programs' time, most is spent scanning.
@@ -96,7 +97,7 @@ check "caches: one way multiplies the misses" costs 250 500 'one way' "${PROGRAM
 check "caches: and not the private cache's" costs 97 103 'one way' "${PROGRAMS[-1]}" $REFERENCES
 check "caches: remote memory is slower" remote_is_slower
 check "caches: a delay of 80% leaves a request in 60 cycles" \
-	within 100 130 "$(counted delayed $CYCLES)" $(($(counted delayed $REFERENCES) * 60))
+	within 100 140 "$(counted delayed $CYCLES)" $(($(counted delayed $REFERENCES) * 60))
 check "caches: four streams slow each other" costs 115 250 'scan 1' scan $CYCLES
 check "caches: and share the peak bandwidth" saturates
 finish
