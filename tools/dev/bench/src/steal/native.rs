@@ -17,10 +17,8 @@ use std::{sync::Arc, thread, time::Duration};
 pub const NAME: &str = "steal-native";
 const REPEATS: usize = 15;
 const FLOW_REPEATS: usize = 5;
-/// Few and short, since the jobs arrive in real time and the host may have only two CPUs.
+/// Few, since the jobs arrive in real time.
 const FLOW_JOBS: usize = 150;
-const FLOW_MEDIAN_MS: f64 = 7.5;
-const FLOW_TASK_MS: f64 = 0.1;
 const REALLOCATIONS: usize = 201;
 
 /// The times of one kernel in one repeat.
@@ -47,8 +45,6 @@ pub fn run(results: &ResultsFolder) -> Result<()> {
         cpus: threads,
         speed: Speed::measure(Step::Arithmetic, threads),
         jobs: sample_size(!results.is_given(), FLOW_JOBS),
-        median_ms: FLOW_MEDIAN_MS,
-        task_ms: FLOW_TASK_MS,
         repeats: repeats.min(FLOW_REPEATS),
     };
     flows::compare(experiment, "native_", &mut findings)?;
