@@ -2,9 +2,9 @@
 
 //! What a program pays for being managed when it is alone. Under `--icount`, time is instructions.
 
-use super::mixes::{programs, LAUNCHER, REAL_PROGRAMS};
+use super::mixes::{programs, REAL_PROGRAMS};
 use crate::inputs::{self, Sizes};
-use crate::job::{Job, PASSIVE};
+use crate::job::{Job, CORRALCTL_RUN, PASSIVE};
 use crate::stats::{highest, quotients, ratio_of};
 use crate::{figures::Figures, mix::Runner, programs::find, results::ResultsFolder, system};
 use anyhow::Result;
@@ -60,7 +60,7 @@ fn overheads(repeat: usize, cgroup: &Cgroup) -> Result<Vec<f64>> {
 
     let bare = instructions(&[])?;
     let plugin = super::load_plugin(&[("split".into(), "scaf".into())], cgroup)?;
-    let managed = instructions(LAUNCHER)?;
+    let managed = instructions(CORRALCTL_RUN)?;
     plugin.ensure_running()?;
     plugin.unload()?;
     Ok(quotients(&managed, &bare))
