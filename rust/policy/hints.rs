@@ -13,7 +13,7 @@ pub struct ProcessHints {
     pub malleable: bool,
     /// The most threads it can use. Unless it is malleable, they are a team that meets at barriers.
     pub max_threads: Option<u32>,
-    /// The threads it could use right now.
+    /// The threads it could use right now. 0 if it [is delegated](Self::is_delegated).
     pub desire: Option<u32>,
     /// Its parallel efficiency, where 65,536 is perfect.
     pub efficiency: Option<u32>,
@@ -28,6 +28,12 @@ pub struct ProcessHints {
 }
 
 impl ProcessHints {
+    /// Whether its threads run on the target of another process of the application, which also
+    /// states their desire. The containers of the job server do.
+    pub fn is_delegated(&self) -> bool {
+        self.desire == Some(0)
+    }
+
     /// Whether `deadline` was caught half written, and means nothing.
     pub fn is_changing_demand(&self) -> bool {
         self.demand_serial & 1 != 0

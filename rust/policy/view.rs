@@ -311,12 +311,12 @@ impl Application {
         self.hints.iter().any(|hints| hints.malleable)
     }
 
-    /// Whether `thread` belongs to a process that follows a thread target.
+    /// Whether `thread` belongs to a process that follows a thread target, its own or another's.
     pub fn follows_target(&self, thread: &Thread) -> bool {
         let first = self.hints.partition_point(|hints| hints.pid < thread.pid);
         let pages = self.hints.iter().skip(first);
         let mut pages = pages.take_while(|hints| hints.pid == thread.pid);
-        pages.any(|hints| hints.malleable)
+        pages.any(|hints| hints.malleable || hints.is_delegated())
     }
 
     /// How many runnable threads belong to processes that follow no thread target.

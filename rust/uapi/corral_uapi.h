@@ -67,7 +67,8 @@ struct corral_page_header {
 	__u64 longest_period_ns;	/* how far period_ns may be stretched, */
 	__u32 elasticity;	/* and how readily */
 	__u32 demand_serial;	/* odd while the demand is written, then a new even number */
-	__u32 reserved_runtime[32];
+	__u32 delegated;	/* not 0: it runs on the thread target of another process */
+	__u32 reserved_runtime[31];
 };
 
 /* One thread's part of the mapping, from CORRAL_IOC_CLAIM_SLOT. */

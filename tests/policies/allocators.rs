@@ -234,6 +234,29 @@ fn a_demand_comes_on_top_of_the_applications_rigid_threads() {
 }
 
 #[test]
+fn the_threads_of_a_delegated_process_count_towards_the_target() {
+    let grant = |desire| {
+        let mut scene = deadline_scene("0-7");
+        let app = scene.rigid(3);
+        let container = corral_policy::ProcessHints {
+            pid: scene.app(app).threads[0].pid,
+            desire,
+            ..Default::default()
+        };
+        let server = corral_policy::ProcessHints {
+            pid: 99_999,
+            malleable: true,
+            ..Default::default()
+        };
+        scene.app(app).hints.push(container).unwrap();
+        scene.app(app).hints.push(server).unwrap();
+        scene.decide();
+        scene.grant(app).thread_target
+    };
+    assert_eq!([grant(None), grant(Some(0))], [Some(5), Some(8)]);
+}
+
+#[test]
 fn the_others_crowd_on_the_spare_core() {
     let mut scene = deadline_scene("0-3");
     let [task, others @ ..] = [(); 4].map(|()| scene.malleable(CpuSet::ALL, None));

@@ -50,11 +50,13 @@ impl Area {
     /// What the process `pid` says now.
     pub(crate) fn hints(&self, pid: u32) -> ProcessHints {
         let (deadline, demand_serial) = self.demand();
+        let is_delegated = self.stated(offset_of!(Header, delegated), 1).is_some();
+        let desire = self.stated(offset_of!(Header, desire), Cpu::LIMIT);
         ProcessHints {
             pid,
             malleable: self.stated(offset_of!(Header, malleable), 1).is_some(),
             max_threads: self.stated(offset_of!(Header, max_threads), Cpu::LIMIT),
-            desire: self.stated(offset_of!(Header, desire), Cpu::LIMIT),
+            desire: if is_delegated { Some(0) } else { desire },
             efficiency: self.stated(offset_of!(Header, efficiency), uapi::CORRAL_FRACTION_ONE),
             deadline,
             efficiency_threads: self.stated(offset_of!(Header, efficiency_threads), Cpu::LIMIT),

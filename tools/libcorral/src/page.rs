@@ -142,6 +142,12 @@ impl Page {
         self.store(offset_of!(Header, malleable), malleable.into());
     }
 
+    /// States whether the process runs only as many threads as a malleable process of its
+    /// application allows it, out of that one's thread target.
+    pub fn set_delegated(&self, delegated: bool) {
+        self.store(offset_of!(Header, delegated), delegated.into());
+    }
+
     /// States the most threads that the process can use.
     pub fn set_max_threads(&self, threads: u32) {
         self.store(offset_of!(Header, max_threads), threads);
