@@ -123,7 +123,7 @@ guest-tools: tools
 	@$(cargo) --profile unwinding -p corral-jobs -p corral_steal --examples
 	@$(MAKE) $(jobs) $(call programs,tests/omp,omp) $(call programs,tests/vm/programs,test) \
 		$(call programs,tools/dev/bench/workloads,bench) $(llvm_programs) build/bin/corral-sample-malleable \
-		$(addprefix build/bin/,job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels) \
+		$(addprefix build/bin/,job-crash.so job-fib.so job-hold.so job-primes.so steal-forks beacon-caller beacon-kernels) \
 		build/copies/second.so
 
 build/bin/omp-fftw: LDLIBS := -lfftw3_omp -lfftw3
@@ -152,6 +152,8 @@ build/bin/corral-sample-malleable: samples/malleable/malleable.c $(built)/libcor
 
 steal = -Itools/steal/include -L$(unwinding) -Wl,-rpath,$(abspath $(unwinding)) -lcorral_steal
 build/bin/job-fib.so: samples/jobs/fib.c tools/steal/include/corral_steal.h
+	$(call compile,-shared -fPIC $(steal))
+build/bin/job-crash.so: tests/steal/crash.c tools/steal/include/corral_steal.h
 	$(call compile,-shared -fPIC $(steal))
 build/bin/job-hold.so: tests/steal/hold.c tests/vm/programs/expect.h tools/steal/include/corral_steal.h
 	$(call compile,-shared -fPIC $(steal))

@@ -25,9 +25,9 @@ send_raw() {
 # serving TEST [OPTION...]: runs TEST beside a server.
 serving() (
 	corral-jobs serve "$socket" --threads 3 "${@:2}" \
-		fib=build/bin/job-fib.so hold=build/bin/job-hold.so primes=build/bin/job-primes.so &
+		crash=build/bin/job-crash.so fib=build/bin/job-fib.so hold=build/bin/job-hold.so primes=build/bin/job-primes.so &
 	server=$!
-	trap 'rm -f "$work/held"; kill "$server" 2>/dev/null; wait' EXIT
+	trap 'rm -f "$work"/{held,pids}*; kill "$server" 2>/dev/null; wait' EXIT
 	eventually client limit && "$1"
 )
 
@@ -38,12 +38,15 @@ hold() {
 	eventually is 1 snapshot '.running | length'
 }
 
-count_threads() { cat /proc/"$server"/task/*/comm | grep -cx "$1"; }
+# A job that had started a runtime of its own would have more workers.
+count_workers() { cat /proc/"$(head -n 1 "$work/held")"/task/*/comm | grep -c '^steal-0'; }
+containers() { cat /proc/"$server"/task/*/children; }
+have_ended() { for pid; do has_ended "$pid" || return; done; }
 
 jobs_run_on_the_servers_workers() {
 	is 832040 client submit fib 30 && is 9592 client submit primes 1..100000 && hold &&
-		eventually is 3 grep -c . "$work/held" && eventually is 1 count_threads steal-overseer &&
-		is 3 grep -c '^steal-0' <(sed "s|.*|/proc/$server/task/&/comm|" "$work/held" | xargs cat)
+		eventually is 3 grep -c . "$work/held" && is 3 count_workers &&
+		is 3 grep -c '^steal-0' <(sed "s|.*|/proc/&/comm|" "$work/held" | xargs cat)
 }
 
 failures_are_named_and_harm_nobody() {
@@ -79,11 +82,84 @@ a_full_queue_refuses_and_a_vanished_client_leaves_it() {
 	corral-jobs submit "$socket" fib 93 &
 	local waiter=$!
 	eventually is 1 snapshot .queued && complains 'the queue is full: its limit is 1' client submit fib 1 &&
-		kill "$waiter" "$holder" && eventually is '[0,1]' snapshot '[.queued, .cancelled]' &&
+		kill "$waiter" && eventually is '[0,1]' snapshot '[.queued, .cancelled]' &&
 		rm "$work/held" && is 55 client submit fib 10
 }
 
-work_grows() { client watch --period-ms 5 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'; }
+# misbehave HOW: prints the request for a job of crash.c.
+misbehave() { printf '{"op":"submit","program":"crash","input":"%s %s","tag":"%s"}\n' "$1" "$work/pids" "$1"; }
+
+# With two containers, of which the neighbour has one, all but the first of these jobs are queued.
+a_crash_fails_one_job_once_and_loses_no_other() {
+	hold || return
+	for how in null abort exit overflow; do
+		misbehave $how && misbehave return
+	done | send_raw >"$work/answers" &&
+		is '[["null",139,11],["abort",134,6],["exit",3,null],["overflow",139,11]]' \
+			jq -sc 'map(select(.error == "crashed") | [.tag, .status, .signal])' "$work/answers" &&
+		is 4 grep -c survived "$work/answers" && is 8 grep -c . "$work/pids" &&
+		complains 'the job crashed (signal: 6 (SIGABRT))' client submit crash "fork $work/pids" &&
+		rm "$work/held" && wait "$holder" && is released cat "$work/holder" &&
+		is '[5,5,10]' snapshot '[.completed, .crashed, .taken]'
+}
+
+a_container_that_dies_while_idle_costs_no_job() {
+	local container
+	read -r container < <(containers)
+	kill -KILL "$container" && eventually test ! -e "/proc/$container" && is 55 client submit fib 10
+}
+
+a_new_container_runs_the_file_that_the_server_began_with() {
+	cp build/bin/job-crash.so "$work/new.so" && mv "$work/new.so" "$work/moved.so" &&
+		complains crashed client submit crash "exit $work/pids" && is 55 client submit moved 10
+}
+
+# cancel_running PROGRAM INPUT
+cancel_running() {
+	local job
+	client submit --announce "$@" 2>"$work/errors" &
+	eventually grep -q '^job' "$work/errors" && read -r _ job <"$work/errors" &&
+		eventually is true snapshot "any(.running[]; .job == $job and .working_us > 0)" &&
+		client cancel "$job" && ! wait $! && grep 'cancelled while it ran' "$work/errors" && rm "$work/errors" &&
+		complains "job $job is neither queued nor running" client cancel "$job"
+}
+
+any_running_job_can_be_cancelled_and_no_other_is_harmed() {
+	hold && cancel_running fib 93 && cancel_running primes 1..1000000000000 &&
+		cancel_running crash "spin $work/pids" && is 55 client submit fib 10 &&
+		rm "$work/held" && wait "$holder" && is released cat "$work/holder" &&
+		is '[2,3,0]' snapshot '[.completed, .cancelled, .crashed]'
+}
+
+a_client_can_cancel_its_queued_and_running_jobs_by_id() {
+	{
+		printf '{"op":"submit","program":"fib","input":"93","announce":true,"tag":%d}\n' 7 8
+		printf '{"op":"cancel","job":%d}\n' 2 1 3
+	} | send_raw >"$work/answers" &&
+		is '[[[7,1],[8,2]],[2,1],["cancelled","cancelled","unknown_job"]]' jq -sc \
+			'[map(select(.accepted) | [.tag, .accepted]), map(.cancelling // empty), (map(.error // empty) | sort)]' \
+			"$work/answers"
+}
+
+# shellcheck disable=SC2046 # Each pid is an argument.
+an_interrupted_submit_ends_its_job_and_the_jobs_children() {
+	corral-jobs submit "$socket" crash "sleep $work/pids" &
+	eventually is 2 grep -c . "$work/pids" && kill $! && eventually have_ended $(<"$work/pids") &&
+		eventually is '[1,[]]' snapshot '[.cancelled, .running]'
+}
+
+# The second job has the core on paper, and cannot have it until the first has let go.
+jobs_without_boundaries_keep_to_the_servers_cores() {
+	client limit --cores 1 || return
+	client submit crash "spin $work/pids" &
+	eventually test -s "$work/pids" || return
+	client submit crash "return $work/pids2" &
+	eventually is true snapshot '.running | length == 2 and .[1].cores == 1' &&
+		eventually is true snapshot ".running[0].working_us > $(snapshot '.running[0].working_us') + 50000" &&
+		[[ ! -e $work/pids2 ]] && rm "$work/pids" && wait $!
+}
+
+work_grows() { client watch --period-ms 15 --count 3 | is true jq -s 'length == 3 and .[0].working_us < .[2].working_us'; }
 
 an_outside_scheduler_caps_the_cores() {
 	hold && is '{"bandwidth_mbps":null,"cache_ways":2,"cores":1,"queue":1024}' client limit --cores 1 --cache-ways 2 &&
@@ -105,14 +181,16 @@ a_signal_lets_running_jobs_finish() {
 	hold || return
 	complains 'cancelled before it began' client submit fib 93 &
 	local waiter=$!
-	eventually is 1 snapshot .queued && kill "$server" && wait "$waiter" && eventually test ! -e "$socket" &&
+	# systemd signals every process of a service.
+	# shellcheck disable=SC2046 # Each pid is an argument.
+	eventually is 1 snapshot .queued && kill "$server" $(containers) && wait "$waiter" && eventually test ! -e "$socket" &&
 		rm "$work/held" && wait "$holder" && wait "$server" && is released cat "$work/holder"
 }
 
 a_second_signal_ends_the_server_at_once() {
 	hold && kill "$server" && eventually test ! -e "$socket" && kill "$server" || return
 	wait "$server"
-	is 1 echo $?
+	is 1 echo $? && eventually has_ended "$(head -n 1 "$work/held")"
 }
 
 watching_ends_with_its_reader() { client watch --period-ms 1 | head -n 1 | is 3 jq .cores; }
@@ -155,7 +233,16 @@ for name in jobs_run_on_the_servers_workers failures_are_named_and_harm_nobody \
 	a_second_signal_ends_the_server_at_once watching_ends_with_its_reader; do
 	check "jobs: $name" serving "$name" --policy equal
 done
-for name in a_full_queue_refuses_and_a_vanished_client_leaves_it a_signal_lets_running_jobs_finish; do
+for name in a_crash_fails_one_job_once_and_loses_no_other a_container_that_dies_while_idle_costs_no_job \
+	any_running_job_can_be_cancelled_and_no_other_is_harmed jobs_without_boundaries_keep_to_the_servers_cores \
+	an_interrupted_submit_ends_its_job_and_the_jobs_children; do
+	check "jobs: $name" serving "$name" --containers 2
+done
+cp build/bin/job-fib.so "$work/moved.so"
+name=a_new_container_runs_the_file_that_the_server_began_with
+check "jobs: $name" serving $name "moved=$work/moved.so"
+for name in a_full_queue_refuses_and_a_vanished_client_leaves_it a_signal_lets_running_jobs_finish \
+	a_client_can_cancel_its_queued_and_running_jobs_by_id; do
 	check "jobs: $name" serving "$name" --containers 1 --queue 1
 done
 check "jobs: an_infeasible_deadline_is_refused" serving an_infeasible_deadline_is_refused --policy deadline

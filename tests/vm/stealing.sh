@@ -142,6 +142,20 @@ test_a_jobs_limits_hold_with_no_plugin_for_memory() {
 	is 0 shown msr_refused
 }
 
+test_a_server_that_is_attached_while_it_runs_has_all_its_cores_for_its_containers() {
+	use_split deq
+	spawn server corral-jobs serve $SOCKET hold=/opt/corral/bin/job-hold.so
+	eventually corral-jobs limit $SOCKET
+	read -r unmanaged < <(cat "/proc/$server"/task/*/children && echo)
+	put attach "$server"
+	eventually has_ended "$unmanaged"
+	hold wide
+	eventually is 4 running_workers "$(head -n 1 /tmp/wide)"
+	eventually is '[[4,true]]' applications '[.thread_target, .threads > 20]'
+	put plugins/elastic/max_threads 2
+	eventually is 2 running_workers "$(head -n 1 /tmp/wide)"
+}
+
 test_a_jobs_limits_only_narrow_what_a_plugin_gave() {
 	start_testbed amd=1
 	modprobe corral_test_meter

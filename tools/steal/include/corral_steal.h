@@ -49,6 +49,7 @@ size_t corral_workers(void);
  * What a shared object defines to be a job of corral-jobs. It writes UTF-8 of
  * fewer than @size bytes to @output and returns 0. Any other status is a
  * failure, for which @output is the reason. It may be called by many jobs at once.
+ * corral-jobs runs each in a process of its own, and cancels one with SIGKILL.
  */
 int corral_job(const char *input, char *output, size_t size);
 

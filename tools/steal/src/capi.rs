@@ -3,6 +3,7 @@
 //! The functions of `include/corral_steal.h`, which states what each asks of its caller.
 
 use crate::{
+    cancel::forbid_unwinding,
     host::{self, Call, Function},
     prelude::*,
 };
@@ -13,6 +14,7 @@ struct Frame(*mut c_void);
 
 #[no_mangle]
 unsafe extern "C" fn corral_spawn(frame: *mut Frame, function: Function, argument: *mut c_void) {
+    forbid_unwinding();
     let host = host::current();
     // SAFETY: The frame is the caller's, and is null or an open group.
     unsafe {
@@ -36,6 +38,7 @@ unsafe extern "C" fn corral_sync(frame: *mut Frame) {
 
 #[no_mangle]
 unsafe extern "C" fn corral_join(a: Function, of_a: *mut c_void, b: Function, of_b: *mut c_void) {
+    forbid_unwinding();
     // SAFETY: The header requires that both functions accept their arguments on any thread.
     unsafe { (host::current().join)(Call(a, of_a), Call(b, of_b)) }
 }
@@ -53,6 +56,7 @@ unsafe extern "C" fn corral_parallel_for(
     body: unsafe extern "C" fn(usize, usize, *mut c_void),
     argument: *mut c_void,
 ) {
+    forbid_unwinding();
     let (argument, mut indices) = (&Argument(argument), (begin..end).into_par_iter());
     if grain != 0 {
         indices = indices.with_max_len(grain).with_min_len(grain.div_ceil(2));
@@ -63,6 +67,7 @@ unsafe extern "C" fn corral_parallel_for(
 
 #[no_mangle]
 extern "C" fn corral_boundary() {
+    forbid_unwinding();
     crate::boundary();
 }
 

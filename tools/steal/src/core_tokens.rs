@@ -23,6 +23,8 @@ pub(crate) const SURPLUS: u32 = 1;
 pub(crate) const WANTS_WORKER: u32 = 2;
 /// The team has a suspended worker.
 pub(crate) const MUGGABLE: u32 = 4;
+/// The team's job is cancelled.
+pub(crate) const CANCELLED: u32 = 1 << 31;
 
 /// What [`CoreTokens`] needs from the runtime.
 pub(crate) trait TeamOps {
@@ -79,6 +81,7 @@ struct TeamState {
     spawned: usize,
     suspended: VecDeque<usize>,
     sleepers: Vec<usize>,
+    is_cancelled: bool,
 }
 
 struct State {
@@ -143,6 +146,17 @@ impl CoreTokens {
 
     pub(crate) fn suspended(&self, team: usize) -> usize {
         lock(&self.state).teams[team].suspended.len()
+    }
+
+    /// How many workers of `team` hold a core.
+    pub(crate) fn running(&self, team: usize) -> usize {
+        lock(&self.state).teams[team].running
+    }
+
+    pub(crate) fn set_cancelled(&self, team: usize, is_cancelled: bool) {
+        let mut state = lock(&self.state);
+        state.teams[team].is_cancelled = is_cancelled;
+        self.publish(&state);
     }
 
     /// Starts the first worker of `team`. The others are optional, and start when they are needed.
@@ -293,6 +307,7 @@ impl CoreTokens {
             let has_room = workers.running < workers.quota && state.in_use < state.cores;
             let flags = (u32::from(workers.running > workers.quota) * SURPLUS)
                 | (u32::from(has_room && workers.running < shared.parkers.len()) * WANTS_WORKER)
+                | (u32::from(workers.is_cancelled) * CANCELLED)
                 | (u32::from(!workers.suspended.is_empty()) * MUGGABLE);
             // Every task reads this cache line, so it is not dirtied without need.
             if shared.flags() != flags {

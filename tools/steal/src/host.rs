@@ -8,6 +8,7 @@
 
 use crate::{
     group::Group,
+    progress,
     task::{catch, discard, resume},
     worker::Worker,
 };
@@ -43,6 +44,8 @@ pub(crate) struct Host {
     pub(crate) close: unsafe extern "C" fn(*mut c_void),
     pub(crate) boundary: extern "C" fn(),
     pub(crate) threads: extern "C" fn() -> usize,
+    pub(crate) begin_loop: extern "C" fn(usize, usize) -> bool,
+    pub(crate) advance_loop: extern "C" fn(usize),
 }
 
 pub(crate) static OWN: Host = Host {
@@ -53,6 +56,8 @@ pub(crate) static OWN: Host = Host {
     close,
     boundary,
     threads,
+    begin_loop: progress::begin,
+    advance_loop: progress::advance,
 };
 
 static ADOPTED: OnceLock<&'static Host> = OnceLock::new();

@@ -14,7 +14,7 @@ mod sources;
 
 pub use sources::{Chunks, ChunksMut, Enumerate, IntoParallelIterator, ParallelSlice, Source};
 
-use crate::{current_num_threads, join};
+use crate::{current_num_threads, join, progress::TrackedLoop};
 use std::iter::Sum;
 
 /// A core is given up only between two parts, so by default none is longer than this.
@@ -80,7 +80,15 @@ impl<S: Source> ParIter<S> {
         let default_len = (self.source.length() / parts).min(MAX_PART_LEN);
         let max_len = self.max_len.unwrap_or(default_len);
         let longest = max_len.max(self.min_len.saturating_mul(2) - 1);
-        split(self.source, longest, &leaf, &merge)
+        let Some(tracked) = TrackedLoop::begin(self.source.length(), longest) else {
+            return split(self.source, longest, &leaf, &merge);
+        };
+        // The two levels halve the source exactly as one would, so results do not change.
+        let counted = |part: S| {
+            let _part = tracked.part(part.length());
+            split(part, longest, &leaf, &merge)
+        };
+        split(self.source, tracked.part_len, &counted, &merge)
     }
 }
 

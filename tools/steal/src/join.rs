@@ -13,7 +13,7 @@ use std::panic;
 
 /// Runs `a` and `b`, perhaps in parallel, and returns both results.
 ///
-/// Both always run. If one panics, the panic resumes here once the other has ended; if both do, it
+/// Both run, unless the job is cancelled. If one panics, the panic resumes here once the other has ended; if both do, it
 /// is that of `a`. Outside a [`Pool`], the global one is used.
 #[inline]
 pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
@@ -51,8 +51,12 @@ fn join_on<'w, RA: Send, RB: Send>(
 ) -> (RA, RB) {
     let b = StackTask::new(b, WorkerLatch::new(worker));
     // SAFETY: Nothing below unwinds or returns before the task is back or its latch is set.
-    worker.push(unsafe { b.task() });
-    let a = match catch(a) {
+    let task = unsafe { b.task() };
+    let a = catch(|| {
+        worker.push(task);
+        a()
+    });
+    let a = match a {
         Ok(result) => result,
         Err(payload) => {
             worker.wait_for(&b.latch.flag);
@@ -73,7 +77,8 @@ fn join_on<'w, RA: Send, RB: Send>(
 
 /// A task boundary and nothing else: lets the worker give up its core, if the job has lost one.
 ///
-/// Call it now and then in a task that runs long without spawning.
+/// Call it now and then in a task that runs long without spawning. It unwinds if the job is
+/// [cancelled](crate::server::Server::cancel).
 #[inline]
 pub fn boundary() {
     Worker::with(|worker| match (worker, host::adopted()) {

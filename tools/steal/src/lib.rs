@@ -24,6 +24,7 @@
 #![warn(missing_docs)]
 
 mod account;
+mod cancel;
 mod capi;
 mod core_tokens;
 mod group;
@@ -33,6 +34,7 @@ mod join;
 mod latch;
 mod monitor;
 mod pool;
+mod progress;
 mod runtime;
 mod scope;
 pub mod server;

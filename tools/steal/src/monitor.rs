@@ -99,7 +99,7 @@ impl Waker {
 ///
 /// Returns whether to ask again later: a `SCHED_IDLE` thread cannot ask, and a borrower has that
 /// policy only while there is a lender.
-fn request_short_slice() -> bool {
+pub(crate) fn request_short_slice() -> bool {
     const SLICE_NS: u64 = 100_000;
     let size = size_of::<libc::sched_attr>();
     // SAFETY: `sched_attr` holds only integers, so zeroes are valid.

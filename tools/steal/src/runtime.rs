@@ -4,8 +4,10 @@
 
 use crate::{
     account::{Account, Reading},
+    cancel::Unwinding,
     core_tokens::{CoreTokens, TeamOps, WorkerId},
     lock,
+    progress::LoopTracker,
     task::Task,
     worker::Worker,
     Settings,
@@ -17,7 +19,7 @@ use std::{
     io,
     sync::{
         atomic::{AtomicUsize, Ordering::*},
-        Arc, Mutex, Weak,
+        Arc, Mutex, OnceLock, Weak,
     },
     thread::{self, JoinHandle},
     time::Instant,
@@ -32,7 +34,7 @@ pub(crate) struct WorkerShared {
 }
 
 /// The limits that a team's threads state in their slots of the page. 0 is no limit.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize, serde::Serialize)]
 pub(crate) struct MemoryLimits {
     pub(crate) ways: u32,
     pub(crate) mbps: u32,
@@ -45,6 +47,8 @@ pub(crate) struct Team {
     /// Tasks from threads that are not of this team.
     pub(crate) injector: Injector<Task>,
     slots: Mutex<(MemoryLimits, Vec<u32>)>,
+    pub(crate) loops: LoopTracker,
+    pub(crate) unwinding: Unwinding,
 }
 
 impl Team {
@@ -62,6 +66,8 @@ impl Team {
             spawned: AtomicUsize::new(0),
             injector: Injector::new(),
             slots: Mutex::default(),
+            loops: LoopTracker::default(),
+            unwinding: Unwinding::default(),
         }
     }
 
@@ -71,12 +77,21 @@ impl Team {
     }
 }
 
+/// What a server hears from the workers, which hold no lock of the runtime's then.
+pub(crate) trait Listener: Send + Sync {
+    /// A tracked loop of `team` has its first forecast, or has ended.
+    fn forecast_changed(&self, team: usize);
+    /// A worker has given up its core.
+    fn core_released(&self) {}
+}
+
 pub(crate) struct Runtime {
     pub(crate) settings: Settings,
     pub(crate) tokens: CoreTokens,
     pub(crate) teams: Box<[Team]>,
     /// `None` without the module.
     pub(crate) page: Option<Page>,
+    pub(crate) listener: OnceLock<Weak<dyn Listener>>,
     has_slots: bool,
     threads: Mutex<Vec<JoinHandle<()>>>,
     this: Weak<Self>,
@@ -85,12 +100,35 @@ pub(crate) struct Runtime {
 impl Runtime {
     /// No team has a core yet. The caller must [`Runtime::close`] it.
     pub(crate) fn new(settings: Settings, teams: usize, has_slots: bool) -> io::Result<Arc<Self>> {
+        let runtime = Self::start(settings, teams, has_slots)?;
+        if let Some(page) = &runtime.page {
+            page.set_max_threads(runtime.settings.threads as u32);
+            page.set_desire(1);
+            page.heartbeat();
+            page.set_malleable(true);
+        }
+        runtime.notify();
+        Ok(runtime)
+    }
+
+    /// One team, whose cores come out of the thread target of another process.
+    pub(crate) fn delegated(settings: Settings) -> io::Result<Arc<Self>> {
+        let runtime = Self::start(settings, 1, true)?;
+        if let Some(page) = &runtime.page {
+            page.heartbeat();
+            page.set_delegated(true);
+        }
+        Ok(runtime)
+    }
+
+    fn start(settings: Settings, teams: usize, has_slots: bool) -> io::Result<Arc<Self>> {
         let settings = settings.resolved()?;
         let slots = (usize::from(has_slots) * teams * settings.threads) as u32;
         let runtime = Arc::new_cyclic(|this| Self {
             tokens: CoreTokens::new(teams, settings.threads),
             teams: (0..teams).map(|_| Team::new(settings.threads)).collect(),
             page: Page::open(slots.min(Page::MAX_SLOTS)).ok(),
+            listener: OnceLock::new(),
             has_slots,
             threads: Mutex::default(),
             this: this.clone(),
@@ -100,14 +138,13 @@ impl Runtime {
             runtime.close();
             return Err(io::Error::other("cannot start a worker thread"));
         }
-        if let Some(page) = &runtime.page {
-            page.set_max_threads(runtime.settings.threads as u32);
-            page.set_desire(1);
-            page.heartbeat();
-            page.set_malleable(true);
-        }
-        runtime.notify();
         Ok(runtime)
+    }
+
+    pub(crate) fn tell(&self, event: impl FnOnce(&dyn Listener)) {
+        if let Some(listener) = self.listener.get().and_then(Weak::upgrade) {
+            event(&*listener);
+        }
     }
 
     /// The cores that the kernel allows.

@@ -36,7 +36,7 @@ pub struct Scope<'scope> {
 /// assert_eq!(halves, [1, 2]);
 /// ```
 ///
-/// Every task runs. The panic of `body`, or else the first of a task, resumes here afterwards.
+/// Every task runs, unless the job is cancelled. The panic of `body`, or else the first of a task, resumes here afterwards.
 pub fn scope<'scope, R: Send>(body: impl FnOnce(&Scope<'scope>) -> R + Send) -> R {
     // SAFETY: The scope that holds the reference ends with this call.
     match (unsafe { Worker::current() }, host::adopted()) {
@@ -79,7 +79,12 @@ impl<'scope> Scope<'scope> {
             let scope = scope;
             // SAFETY: The scope waits for this task.
             let scope = unsafe { &*scope.0 };
-            if let Err(payload) = catch(|| task(scope)) {
+            let run = || {
+                // A cancelled job unwinds here, and so does not work off its queued tasks.
+                crate::boundary();
+                task(scope)
+            };
+            if let Err(payload) = catch(run) {
                 let mut first = lock(&scope.first_panic);
                 let earlier = first.replace(payload);
                 let later = earlier.and_then(|earlier| first.replace(earlier));

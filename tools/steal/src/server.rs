@@ -6,41 +6,45 @@
 //! Workloads", HiPC 2020.
 //!
 //! ```
-//! use corral_steal::server::{Drep, Needs, Server};
+//! use corral_steal::server::{Needs, Server, Shortest};
 //! use corral_steal::{join, Settings};
 //!
-//! let server = Server::new(Settings::default(), 8, Drep::default())?;
+//! let server = Server::new(Settings::default(), 8, Shortest::default())?;
 //! let job = server.submit(Needs::default(), || join(|| 1, || 2))?;
 //! assert_eq!(job.wait().result?, (1, 2));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod containers;
 mod job;
 mod job_table;
+mod meter;
 mod policies;
 mod policy;
+mod processes;
 mod program;
+mod shortest;
 mod snapshot;
+mod threads;
 
 pub use job::{Failure, Handle, JobId, Needs, Outcome, Refusal};
 pub use policies::{Deadlines, Deq, Drep, Equal};
 pub use policy::{Board, Job, Policy};
+pub use processes::{run_container, Processes};
 #[doc(hidden)]
 pub use program::run_exported;
 pub use program::{Program, ProgramError};
+pub use shortest::Shortest;
 pub use snapshot::{Flows, Snapshot};
+pub use threads::Threads;
 
-use crate::{
-    lock, monitor::Monitor, runtime::Runtime, settings::require, task::catch, worker::Worker,
-    Settings,
-};
-use job_table::Inner;
-use std::{
-    io, iter,
-    sync::{mpsc, Arc},
-    thread,
-    time::{Duration, Instant},
-};
+use crate::{lock, monitor::Monitor, runtime::Runtime, settings::require};
+use containers::Containers;
+use job::Done;
+use job_table::{Inner, Ticket};
+use std::{io, iter, sync::Arc, thread, time::Duration};
+
+const MAX_CONTAINERS: usize = 256;
 
 /// What an outside scheduler allows. The kernel's thread target caps the cores too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,82 +70,66 @@ impl Default for Limits {
     }
 }
 
-/// Runs jobs side by side. Dropping it cancels those that wait, and waits for those that run; so
-/// a job must not hold the last reference to it.
-pub struct Server {
+/// Runs jobs side by side, in containers that are [`Threads`] or [`Processes`].
+///
+/// Dropping it cancels the jobs that wait, and waits for those that run; so a job must not hold the
+/// last reference to it.
+pub struct Server<C = Threads> {
     inner: Arc<Inner>,
+    containers: Arc<C>,
     monitor: Option<Monitor>,
 }
 
-impl Server {
-    /// The most jobs that can run at once.
-    pub const MOST_CONTAINERS: usize = 256;
+fn check_containers(count: usize) -> io::Result<()> {
+    let is_in_range = (1..=MAX_CONTAINERS).contains(&count);
+    require(is_in_range, "a server has from 1 to 256 containers")
+}
 
-    /// Starts a server that runs up to `containers` jobs at once. Each container keeps its threads
-    /// and deques from job to job.
-    pub fn new(settings: Settings, containers: usize, policy: impl Policy) -> io::Result<Self> {
-        let is_in_range = (1..=Self::MOST_CONTAINERS).contains(&containers);
-        require(is_in_range, "a server has from 1 to 256 containers")?;
-        let inner = Inner::new(Runtime::new(settings, containers, true)?, Box::new(policy));
+impl<C> Server<C> {
+    fn start(
+        runtime: Arc<Runtime>,
+        containers: Arc<C>,
+        count: usize,
+        policy: Box<dyn Policy>,
+    ) -> io::Result<Self>
+    where
+        C: Containers,
+    {
         let mut server = Self {
-            inner,
+            inner: Inner::new(runtime, containers.clone(), count, policy),
+            containers,
             monitor: None,
         };
         server.monitor = Some(Monitor::start(server.inner.clone())?);
         Ok(server)
     }
 
-    /// Submits `work` as a job. The tasks that it spawns stay on the job's cores.
-    pub fn submit<T: Send + 'static>(
+    fn enqueue<T: 'static>(
         &self,
         needs: Needs,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<Handle<T>, Refusal> {
-        let (sender, outcome) = mpsc::sync_channel(1);
-        let id = self.submit_with(needs, work, move |outcome| drop(sender.send(outcome)))?;
-        Ok(Handle { id, outcome })
-    }
-
-    /// As [`Self::submit`], but calls `done` with the outcome. Keep that brief: it holds up a core.
-    pub fn submit_with<T: Send + 'static>(
-        &self,
-        needs: Needs,
-        work: impl FnOnce() -> T + Send + 'static,
-        done: impl FnOnce(Outcome<T>) + Send + 'static,
+        done: Done<T>,
+        launch: impl FnOnce(Ticket<T>) + Send + 'static,
     ) -> Result<JobId, Refusal> {
-        let submitted = Instant::now();
-        let body = move |id, inner: Option<&Arc<Inner>>| {
-            let waited = submitted.elapsed();
-            let result = match inner {
-                Some(_) => catch(work).map_err(job::message).map_err(Failure::Panicked),
-                None => Err(Failure::Cancelled),
-            };
-            let flow = submitted.elapsed();
-            if let Some(inner) = inner {
-                inner.exit(id, flow, result.is_err());
-            }
-            // The job has no cores any more, so tasks of `done` go to the global pool.
-            let outcome = Outcome {
-                id,
-                result,
-                waited,
-                flow,
-            };
-            Worker::outside(|| done(outcome));
-        };
-        let id = self.inner.submit(needs, Box::new(body))?;
+        let id = self.inner.submit(needs, done, launch)?;
         self.monitor.iter().for_each(Monitor::wake_if_idle);
         Ok(id)
     }
 
-    /// Takes a job out of the queue. Returns whether it was there: a running job cannot be stopped.
+    /// Cancels a job, and returns false if it has ended already. Its outcome tells how far it got:
+    /// one that ends before it can be stopped keeps its result.
+    ///
+    /// In [`Processes`], a job that has begun is killed at once, with its child processes.
+    ///
+    /// In [`Threads`], each of its tasks unwinds when it next spawns or calls [`crate::boundary`],
+    /// as if it had panicked there. Nothing can stop a thread safely elsewhere, or unwind C code: a
+    /// job that has used the C API or a [`Program`] runs to its end.
     pub fn cancel(&self, id: JobId) -> bool {
-        self.inner.cancel(id..=id) > 0
+        self.inner.cancel_queued(id..=id) > 0 || self.inner.cancel_running(id)
     }
 
-    /// Empties the queue.
+    /// Empties the queue. The jobs that have a container go on.
     pub fn cancel_all(&self) {
-        self.inner.cancel(0..=JobId::MAX);
+        self.inner.cancel_queued(0..=JobId::MAX);
     }
 
     /// Changes the limits, and returns them. The policy has acted on them by then.
@@ -164,12 +152,13 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl<C> Drop for Server<C> {
     fn drop(&mut self) {
         self.cancel_all();
         let Inner { table, emptied, .. } = &*self.inner;
         drop(emptied.wait_while(lock(table), |table| table.has_jobs()));
         self.monitor = None;
+        self.inner.containers.close();
         self.inner.runtime.close();
     }
 }

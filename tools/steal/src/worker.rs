@@ -4,7 +4,8 @@
 
 use crate::{
     account::{State, Totals},
-    core_tokens::{DoneFlag, TeamShared, WorkerId, MUGGABLE, SURPLUS, WANTS_WORKER},
+    cancel::{steal_unless_cancelled, unwind_if_cancelled},
+    core_tokens::{DoneFlag, TeamShared, WorkerId, CANCELLED, MUGGABLE, SURPLUS, WANTS_WORKER},
     lock,
     runtime::{Runtime, WorkerShared},
     task::{catch, discard, Task},
@@ -50,8 +51,8 @@ impl<'a> Worker<'a> {
             deque,
             team_shared: runtime.tokens.team_shared(id.team),
             boundary_flags: match runtime.settings.preemption {
-                Preemption::TaskBoundary => WANTS_WORKER | SURPLUS,
-                Preemption::StealBoundary => WANTS_WORKER,
+                Preemption::TaskBoundary => WANTS_WORKER | CANCELLED | SURPLUS,
+                Preemption::StealBoundary => WANTS_WORKER | CANCELLED,
             },
             shared,
             counted: Cell::default(),
@@ -96,6 +97,7 @@ impl<'a> Worker<'a> {
         ptr::eq(self.address.0, runtime) && self.address.1.team == team
     }
 
+    /// Unwinds, with the task queued, if the job is cancelled.
     #[inline]
     pub(crate) fn push(&self, task: Task) {
         let was_empty = self.deque.is_empty();
@@ -109,14 +111,18 @@ impl<'a> Worker<'a> {
 
     #[inline]
     pub(crate) fn pop(&self) -> Option<Task> {
-        self.boundary();
+        if self.team_shared.flags() & self.boundary_flags != 0 {
+            self.handle_flags();
+        }
         self.deque.pop()
     }
 
+    /// Unwinds if the job is cancelled.
     #[inline]
     pub(crate) fn boundary(&self) {
         if self.team_shared.flags() & self.boundary_flags != 0 {
             self.handle_flags();
+            unwind_if_cancelled(self);
         }
     }
 
@@ -204,7 +210,8 @@ impl<'a> Worker<'a> {
             let length = victim.stealer.len();
             counted.attempts += 1;
             counted.seen += length as u64;
-            (length > 0).then(|| victim.stealer.steal().success())?
+            let steal = || victim.stealer.steal().success();
+            (length > 0).then(|| steal_unless_cancelled(self, steal))?
         });
         self.counted.set(counted);
         stolen.or_else(|| (!team.injector.is_empty()).then(|| team.injector.steal().success())?)
@@ -212,5 +219,8 @@ impl<'a> Worker<'a> {
 
     fn enter(&self, state: State) {
         lock(&self.shared.account).enter(state, self.counted.take());
+        if state == State::Asleep {
+            self.address.0.tell(|listener| listener.core_released());
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 //! The job server as a library.
 
-use corral_steal::{boundary, join, server::*, Deadline, Settings};
+use corral_steal::{boundary, join, prelude::*, scope, server::*, Deadline, Settings};
 use std::{
     sync::{mpsc, Arc, Mutex},
     thread,
@@ -36,6 +36,18 @@ fn hold(server: &Server, needs: Needs) -> Result<(Held, Handle<()>), Refusal> {
     Ok((Held(sender), job?))
 }
 
+/// Gives one core to the newest job.
+struct Newest;
+
+impl Policy for Newest {
+    fn on_request(&mut self, board: &mut Board<'_>) {
+        let last = board.jobs.last().map(|job| job.id);
+        for job in board.jobs.iter_mut() {
+            job.cores = usize::from(Some(job.id) == last);
+        }
+    }
+}
+
 fn cores(server: &Server) -> Vec<usize> {
     server.snapshot().jobs.iter().map(|job| job.cores).collect()
 }
@@ -51,6 +63,7 @@ fn eventually(holds: impl Fn() -> bool) {
 #[test]
 fn every_policy_finishes_every_job_while_limits_change_and_snapshots_add_up() {
     let servers = [
+        server(4, 5, Shortest::default()),
         server(4, 5, Drep::default()),
         server(4, 5, Deq),
         server(4, 5, Equal),
@@ -80,15 +93,6 @@ fn every_policy_finishes_every_job_while_limits_change_and_snapshots_add_up() {
 
 #[test]
 fn a_new_job_runs_on_a_core_that_a_busy_one_gives_up() {
-    struct Newest;
-    impl Policy for Newest {
-        fn on_request(&mut self, board: &mut Board<'_>) {
-            let last = board.jobs.last().map(|job| job.id);
-            for job in board.jobs.iter_mut() {
-                job.cores = usize::from(Some(job.id) == last);
-            }
-        }
-    }
     let server = server(1, 2, Newest);
     let (held, old) = hold(&server, Needs::default()).unwrap();
     eventually(|| server.snapshot().working > Duration::ZERO);
@@ -102,12 +106,12 @@ fn a_new_job_runs_on_a_core_that_a_busy_one_gives_up() {
 fn a_full_queue_refuses_and_a_queued_job_can_be_cancelled() {
     let server = server(2, 1, Equal);
     server.limit(|limits| limits.queue = 2);
-    let (held, first) = hold(&server, Needs::default()).unwrap();
+    let (held, _first) = hold(&server, Needs::default()).unwrap();
     let [second, third] =
         [2, 3].map(|number| server.submit(Needs::default(), move || number).unwrap());
     let fourth = server.submit(Needs::default(), || 4);
     assert_eq!(fourth.err(), Some(Refusal::QueueFull(2)));
-    assert!(server.cancel(second.id()) && !server.cancel(first.id()));
+    assert!(server.cancel(second.id()) && !server.cancel(second.id()));
     drop(held);
     assert_eq!(second.wait().result, Err(Failure::Cancelled));
     assert_eq!(third.wait().result, Ok(3));
@@ -206,5 +210,107 @@ fn under_drep_no_job_waits_beside_an_idle_core() {
         let job = server.submit(Needs::default(), || ()).unwrap();
         eventually(|| server.snapshot().jobs.len() == 1);
         job.wait().result.unwrap();
+    }
+}
+
+/// Submits `work`, and returns once it has begun.
+fn start(server: &Server, work: impl FnOnce() + Send + 'static) -> Handle<()> {
+    let (sender, receiver) = mpsc::channel();
+    let job = server.submit(Needs::default(), move || {
+        sender.send(()).unwrap();
+        work()
+    });
+    receiver.recv().unwrap();
+    job.unwrap()
+}
+
+#[test]
+fn a_running_job_is_unwound_however_it_forks_and_its_container_serves_the_next() {
+    /// Forks while its job unwinds.
+    struct Forking(mpsc::Sender<u64>);
+    impl Drop for Forking {
+        fn drop(&mut self) {
+            self.0.send(fib(10)).unwrap();
+        }
+    }
+    fn nap() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    let endless: [fn(); 4] = [
+        || assert_eq!(fib(90), 0),
+        || {
+            (0..1 << 40)
+                .into_par_iter()
+                .with_max_len(1)
+                .for_each(|_| nap())
+        },
+        || scope(|scope| (0..1 << 40_u64).for_each(|_: u64| scope.spawn(|_| nap()))),
+        || loop {
+            boundary()
+        },
+    ];
+    let server = server(3, 1, Shortest::default());
+    for work in endless {
+        let (sender, dropped) = mpsc::channel();
+        let job = start(&server, move || {
+            let _forking = Forking(sender);
+            work()
+        });
+        let (id, next) = (job.id(), server.submit(Needs::default(), || fib(15)));
+        assert!(server.cancel(id));
+        assert_eq!(job.wait().result, Err(Failure::Stopped));
+        assert_eq!(dropped.try_recv(), Ok(55));
+        assert_eq!(next.unwrap().wait().result, Ok(610));
+        assert!(!server.cancel(id));
+    }
+    let end = server.snapshot();
+    assert_eq!((end.completed, end.cancelled, end.panicked), (4, 4, 0));
+}
+
+#[test]
+fn a_cancelled_job_ends_although_the_policy_gives_it_no_core() {
+    let server = server(1, 2, Newest);
+    let old = start(&server, || assert_eq!(fib(90), 0));
+    let new = start(&server, || assert_eq!(fib(90), 0));
+    for job in [old, new] {
+        assert!(server.cancel(job.id()));
+        assert_eq!(job.wait().result, Err(Failure::Stopped));
+    }
+}
+
+#[test]
+fn nothing_unwinds_through_the_c_api() {
+    extern "C" {
+        fn corral_boundary();
+    }
+    let (server, (sender, receiver)) = (server(1, 1, Equal), mpsc::channel());
+    let job = start(&server, move || {
+        receiver.recv().unwrap();
+        // SAFETY: The function has no requirements.
+        unsafe { corral_boundary() };
+    });
+    assert!(server.cancel(job.id()));
+    sender.send(()).unwrap();
+    assert_eq!(job.wait().result, Ok(()));
+}
+
+#[test]
+fn a_loop_tells_what_is_left_and_the_shorter_one_gets_the_cores() {
+    let server = server(2, 2, Shortest::default());
+    let jobs = [1 << 17, 1 << 15].map(|items: usize| {
+        start(&server, move || {
+            // A short first loop must not hide the main one.
+            (0..100).into_par_iter().for_each(|_| ());
+            let nap = |_| thread::sleep(Duration::from_micros(500));
+            (0..items).into_par_iter().with_max_len(1).for_each(nap);
+        })
+    });
+    eventually(|| {
+        let jobs = server.snapshot().jobs;
+        let is_known = jobs[1].remaining.is_some() && jobs[0].remaining > jobs[1].remaining;
+        is_known && jobs[1].cores == 2
+    });
+    for job in jobs {
+        server.cancel(job.id());
     }
 }

@@ -9,6 +9,7 @@ use crate::{
 };
 use anyhow::{bail, ensure, Context, Result};
 use corral_io::print;
+use corral_steal::server::JobId;
 use serde_json::Value;
 use std::{
     io::{self, BufRead, BufReader, IsTerminal, Write},
@@ -42,12 +43,24 @@ impl Answers {
 }
 
 pub fn submit(socket: &Path, job: Submission) -> Result<()> {
-    let output = Answers::to(Request::Submit(job), socket)?.next("output")?;
+    let announces = job.announce;
+    let mut answers = Answers::to(Request::Submit(job), socket)?;
+    if announces {
+        eprintln!("job {}", answers.next("accepted")?);
+    }
+    let output = answers.next("output")?;
     let output = output.as_str().unwrap_or_default();
     if io::stdout().is_terminal() {
         return print(printable_lines(output));
     }
     print(output)
+}
+
+/// Goes on after a failure, and returns the first.
+pub fn cancel(socket: &Path, jobs: &[JobId]) -> Result<()> {
+    let cancel = |&job| Answers::to(Request::Cancel { job }, socket)?.next("cancelling");
+    let answers = Vec::from_iter(jobs.iter().map(cancel));
+    answers.into_iter().try_for_each(|answer| answer.map(drop))
 }
 
 pub fn limit(socket: &Path, limits: Limits) -> Result<()> {

@@ -11,6 +11,7 @@ mod socket;
 
 use clap::Parser;
 use corral_io::escape::printable;
+use corral_steal::server::JobId;
 use std::{path::PathBuf, process::ExitCode};
 
 /// Runs parallel jobs from shared objects, and moves cores between them.
@@ -19,12 +20,20 @@ use std::{path::PathBuf, process::ExitCode};
 enum Command {
     /// Listens for jobs, until SIGINT or SIGTERM.
     Serve(serve::Options),
-    /// Runs one job, and prints its output.
+    /// Runs one job, and prints its output. Interrupting this cancels the job.
     Submit {
         /// Where the server listens.
         socket: PathBuf,
         #[command(flatten)]
         job: protocol::Submission,
+    },
+    /// Cancels jobs that wait or run.
+    Cancel {
+        /// Where the server listens.
+        socket: PathBuf,
+        /// Their ids, from `submit --announce` or `watch`.
+        #[arg(required = true)]
+        jobs: Vec<JobId>,
     },
     /// Changes what a server may use, and prints its limits.
     Limit {
@@ -44,12 +53,17 @@ enum Command {
         #[arg(long)]
         count: Option<usize>,
     },
+    /// What a server starts for each of its containers.
+    #[command(hide = true)]
+    Container,
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Serve(options) => serve::run(options),
         Command::Submit { socket, job } => client::submit(&socket, job),
+        Command::Cancel { socket, jobs } => client::cancel(&socket, &jobs),
+        Command::Container => serve::run_container(),
         Command::Limit { socket, limits } => client::limit(&socket, limits),
         Command::Watch {
             socket,

@@ -30,6 +30,7 @@ pub type Tag = Option<Value>;
 pub enum Request {
     Hello {},
     Submit(Submission),
+    Cancel { job: JobId },
     Limit(Limits),
     Snapshot {},
     Subscribe { period_ms: u64 },
@@ -50,6 +51,10 @@ pub struct Submission {
     /// The most memory bandwidth that it may use.
     #[arg(long)]
     bandwidth_mbps: Option<u32>,
+    /// Print the job's id to standard error as soon as it is accepted.
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub announce: bool,
     #[arg(skip)]
     deadline: Option<Demand>,
 }
@@ -86,6 +91,8 @@ pub enum Answer {
     Limits(Limits),
     Snapshot(Box<Snapshot>),
     Output(String),
+    Accepted(JobId),
+    Cancelling(JobId),
     #[serde(untagged)]
     Hello {
         version: u32,
@@ -104,6 +111,11 @@ pub struct JobEnded {
     pub job: JobId,
     pub waited_us: u64,
     pub flow_us: u64,
+    /// After a crash, the exit status, or 128 plus `signal`, as a shell has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
     /// An `Output` or an `Error`.
     #[serde(flatten)]
     pub result: Answer,
@@ -114,10 +126,13 @@ pub struct JobEnded {
 pub enum ErrorKind {
     Malformed,
     UnknownProgram,
+    UnknownJob,
     QueueFull,
     Refused,
     Failed,
     Panicked,
+    Crashed,
+    NotStarted,
     Cancelled,
     Forbidden,
     Busy,
@@ -133,6 +148,7 @@ pub struct Snapshot {
     taken: u64,
     completed: u64,
     panicked: u64,
+    crashed: u64,
     cancelled: u64,
     refused: u64,
     working_us: u64,
@@ -226,6 +242,7 @@ impl Answer {
             taken: snapshot.taken,
             completed: snapshot.completed,
             panicked: snapshot.panicked,
+            crashed: snapshot.crashed,
             cancelled: snapshot.cancelled,
             refused: snapshot.refused,
             working_us: microseconds(snapshot.working),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `corral-jobs serve`: loads the programs, and accepts clients.
+//! `corral-jobs serve`: starts a server, and accepts clients.
 
 use crate::{
     protocol::ErrorKind,
@@ -9,7 +9,7 @@ use crate::{
 };
 use anyhow::{ensure, Context, Result};
 use corral_steal::{
-    server::{Deadlines, Deq, Drep, Equal, Program, Server},
+    server::{self, Deadlines, Deq, Drep, Equal, Policy, Processes, Server, Shortest},
     Feedback, Settings,
 };
 use rustix::{
@@ -20,8 +20,9 @@ use std::{
     collections::BTreeMap,
     mem,
     net::Shutdown,
-    os::{fd::AsFd, unix::net::UnixStream},
+    os::{fd::AsFd, unix::net::UnixStream, unix::process::CommandExt},
     path::PathBuf,
+    process::Command,
     sync::{atomic::AtomicBool, Arc, Weak},
     thread,
     time::Duration,
@@ -32,7 +33,9 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum PolicyName {
-    /// Each core chooses a job at random, for a low mean flow time.
+    /// The job with the least work left goes first, for the lowest mean flow time.
+    Shortest,
+    /// Each core chooses a job at random.
     Drep,
     /// Even shares, but no more than a job desires.
     Deq,
@@ -52,11 +55,11 @@ enum FeedbackName {
 pub struct Options {
     /// Where to listen.
     socket: PathBuf,
-    /// A shared object that clients may run. Its code runs inside the server.
+    /// A shared object that clients may run.
     #[arg(required = true, value_name = "NAME=FILE", value_parser = parse_program)]
     programs: Vec<(String, PathBuf)>,
     /// How cores are divided between jobs.
-    #[arg(long, value_enum, default_value_t = PolicyName::Drep)]
+    #[arg(long, value_enum, default_value_t = PolicyName::Shortest)]
     policy: PolicyName,
     /// How a job's desire is worked out.
     #[arg(long, value_enum, default_value_t = FeedbackName::Saws)]
@@ -80,34 +83,45 @@ fn parse_program(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 impl Options {
-    fn load(&self) -> Result<BTreeMap<String, Program>> {
-        let mut programs = BTreeMap::new();
-        for (name, file) in &self.programs {
-            // SAFETY: The operator has named the file as code to run inside the server.
-            let program = unsafe { Program::load(file) };
-            let program = program.with_context(|| format!("cannot load {name}"))?;
-            let is_new = programs.insert(name.clone(), program).is_none();
-            ensure!(is_new, "two programs are called {name}");
+    fn start(&self) -> Result<Server<Processes>> {
+        match self.policy {
+            PolicyName::Shortest => self.start_with(Shortest::default()),
+            PolicyName::Drep => self.start_with(Drep::default()),
+            PolicyName::Deq => self.start_with(Deq),
+            PolicyName::Equal => self.start_with(Equal),
+            PolicyName::Deadline => self.start_with(Deadlines),
         }
-        Ok(programs)
     }
 
-    fn start(&self) -> Result<Server> {
+    fn start_with(&self, policy: impl Policy) -> Result<Server<Processes>> {
+        let mut programs = BTreeMap::new();
+        for (name, file) in &self.programs {
+            let is_new = programs.insert(name.clone(), file.clone()).is_none();
+            ensure!(is_new, "two programs are called {name}");
+        }
         let mut settings = Settings::with_threads(self.threads.map_or(0, usize::from));
         settings.feedback = match self.feedback {
             FeedbackName::Saws => Feedback::Saws,
             FeedbackName::ASteal => Feedback::ASteal,
         };
         let containers = self.containers.into();
-        let server = match self.policy {
-            PolicyName::Drep => Server::new(settings, containers, Drep::default()),
-            PolicyName::Deq => Server::new(settings, containers, Deq),
-            PolicyName::Equal => Server::new(settings, containers, Equal),
-            PolicyName::Deadline => Server::new(settings, containers, Deadlines),
-        }?;
+        let server = Server::with_processes(settings, containers, policy, &programs, container)?;
         server.limit(|limits| limits.queue = self.queue.into());
         Ok(server)
     }
+}
+
+/// The command for a container. It runs this very build, even after an upgrade.
+fn container() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("corral-jobs").arg("container");
+    command
+}
+
+pub fn run_container() -> Result<()> {
+    // SAFETY: The operator has named the programs as code to run, and there is no other thread.
+    let error = unsafe { server::run_container() };
+    Err(error).context("cannot be a container")
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -116,10 +130,10 @@ pub fn run(options: Options) -> Result<()> {
         "this build cannot survive a job's panic; build it with make"
     );
     let signals = corral_signals::shutdown_requests()?;
+    corral_signals::keep_child_statuses();
     let context = || format!("cannot listen on {}", options.socket.display());
     let socket = socket::bind(&options.socket).with_context(context)?;
     let service = &Service {
-        programs: options.load()?,
         server: options.start()?,
         is_closing: AtomicBool::new(false),
     };

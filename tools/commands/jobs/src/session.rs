@@ -4,14 +4,13 @@
 //! waits for a client.
 
 use crate::protocol::{self, microseconds, Answer, ErrorKind, JobEnded, Request, Submission, Tag};
-use corral_steal::server::{Failure, JobId, Outcome, Program, ProgramError, Refusal, Server};
+use corral_steal::server::{Failure, JobId, Outcome, Processes, ProgramError, Refusal, Server};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ffi::CString,
     io::{self, BufRead, BufReader, Read},
     net::Shutdown,
-    os::unix::net::UnixStream,
+    os::unix::{net::UnixStream, process::ExitStatusExt},
     sync::{
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
@@ -28,8 +27,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_millis(50);
 
 pub struct Service {
-    pub server: Server,
-    pub programs: BTreeMap<String, Program>,
+    pub server: Server<Processes>,
     pub is_closing: AtomicBool,
 }
 
@@ -44,8 +42,9 @@ impl Service {
 /// What the reader and the workers send to the writer.
 enum Message {
     Answer(Tag, Answer),
-    /// The server has accepted a job, whose answer comes with `Ended`.
-    Accepted(JobId),
+    /// The server has accepted a job, whose answer comes with `Ended`. If the client has asked to be
+    /// told, this has the request's tag.
+    Accepted(JobId, Option<Tag>),
     Ended(Tag, JobEnded),
     Subscribe(Tag, Duration),
 }
@@ -79,15 +78,19 @@ pub fn run(service: &Service, stream: &UnixStream) {
             service,
             stream,
             jobs: BTreeSet::new(),
+            early: BTreeMap::new(),
             subscription: None,
         };
         let _ = writer.run(&inbox, &returns);
         // Either of these ends the reader, which may have submitted more jobs by then.
         drop(returns);
         let _ = stream.shutdown(Shutdown::Both);
-        writer.cancel_queued();
+        // The newest go first, so that none takes over the container of a cancelled one.
+        for &id in writer.jobs.iter().rev() {
+            service.server.cancel(id);
+        }
         for message in inbox {
-            if let Message::Accepted(id) = message {
+            if let Message::Accepted(id, _) = message {
                 service.server.cancel(id);
             }
         }
@@ -124,7 +127,7 @@ fn respond(service: &Service, line: &[u8], messages: &Sender<Message>) -> Messag
         Err(error) => ErrorKind::Malformed.answer(error),
         Ok(Request::Hello {}) => Answer::Hello {
             version: protocol::VERSION,
-            programs: service.programs.keys().cloned().collect(),
+            programs: server.programs().map(String::from).collect(),
         },
         Ok(Request::Snapshot {}) => Answer::snapshot(server.snapshot()),
         Ok(Request::Limit(new)) => Answer::Limits(server.limit(|old| new.apply_to(old)).into()),
@@ -132,47 +135,60 @@ fn respond(service: &Service, line: &[u8], messages: &Sender<Message>) -> Messag
             1..=3_600_000 => return Message::Subscribe(tag, Duration::from_millis(period_ms)),
             _ => ErrorKind::Malformed.answer("period_ms must be from 1 to 3600000"),
         },
-        Ok(Request::Submit(job)) => match submit(service, job, tag.clone(), messages.clone()) {
-            Ok(id) => return Message::Accepted(id),
+        Ok(Request::Submit(job)) => match submit(service, &job, tag.clone(), messages.clone()) {
+            Ok(id) => return Message::Accepted(id, job.announce.then_some(tag)),
             Err(answer) => answer,
         },
+        Ok(Request::Cancel { job }) if server.cancel(job) => Answer::Cancelling(job),
+        Ok(Request::Cancel { job }) => {
+            ErrorKind::UnknownJob.answer(format!("job {job} is neither queued nor running"))
+        }
     };
     Message::Answer(tag, answer)
 }
 
 fn submit(
     service: &Service,
-    job: Submission,
+    job: &Submission,
     tag: Tag,
     messages: Sender<Message>,
 ) -> Result<JobId, Answer> {
-    let (server, name, needs) = (&service.server, &job.program, job.needs());
-    let unknown = || ErrorKind::UnknownProgram.answer(format!("no program is called {name}"));
-    let program = *service.programs.get(name).ok_or_else(unknown)?;
     if service.is_closing.load(Relaxed) {
         return Err(ErrorKind::Cancelled.answer(Failure::Cancelled));
     }
-    let input = CString::new(job.input);
-    let input = input.map_err(|_| ErrorKind::Malformed.answer("the input has a NUL"))?;
     let done = move |outcome: Outcome<_>| {
         let _ = messages.send(Message::Ended(tag, answer_of(outcome)));
     };
-    let accepted = server.submit_with(needs, move || program.run(&input), done);
+    let accepted = service
+        .server
+        .run_with(job.needs(), &job.program, &job.input, done);
     accepted.map_err(|refusal| match refusal {
         Refusal::QueueFull(_) => ErrorKind::QueueFull.answer(refusal),
+        Refusal::UnknownProgram(_) => ErrorKind::UnknownProgram.answer(refusal),
+        Refusal::Input(_) => ErrorKind::Malformed.answer(refusal),
         _ => ErrorKind::Refused.answer(refusal),
     })
 }
 
 fn answer_of(outcome: Outcome<Result<String, ProgramError>>) -> JobEnded {
+    let (code, signal) = match &outcome.result {
+        Err(Failure::Crashed(status)) => (status.code(), status.signal()),
+        _ => (None, None),
+    };
     JobEnded {
         job: outcome.id,
         waited_us: microseconds(outcome.waited),
         flow_us: microseconds(outcome.flow),
+        status: code.or(signal.map(|signal| 128 + signal)),
+        signal,
         result: match outcome.result {
             Ok(Ok(output)) => Answer::Output(output),
             Ok(Err(error)) => ErrorKind::Failed.answer(error),
-            Err(error @ Failure::Cancelled) => ErrorKind::Cancelled.answer(error),
+            Err(error @ (Failure::Cancelled | Failure::Stopped)) => {
+                ErrorKind::Cancelled.answer(error)
+            }
+            Err(error @ Failure::Crashed(_)) => ErrorKind::Crashed.answer(error),
+            Err(error @ Failure::NotStarted(_)) => ErrorKind::NotStarted.answer(error),
             Err(error) => ErrorKind::Panicked.answer(error),
         },
     }
@@ -181,8 +197,10 @@ fn answer_of(outcome: Outcome<Result<String, ProgramError>>) -> JobEnded {
 struct Writer<'a> {
     service: &'a Service,
     stream: &'a UnixStream,
-    /// The unanswered jobs. `Ended` can arrive before `Accepted`, so each toggles the job's id.
+    /// The jobs that are accepted and have not ended.
     jobs: BTreeSet<JobId>,
+    /// The answers of the jobs whose `Ended` has overtaken their `Accepted`.
+    early: BTreeMap<JobId, (Tag, JobEnded)>,
     /// The subscription's tag, its period, and when the next snapshot is due.
     subscription: Option<(Tag, Duration, Instant)>,
 }
@@ -194,7 +212,8 @@ impl Writer<'_> {
         while !self.has_hung_up() {
             if self.service.is_closing.load(Relaxed) {
                 self.subscription = None;
-                self.cancel_queued();
+                // The reader may have queued a job just as the server began to close.
+                self.service.server.cancel_all();
             }
             let pause = self.publish()?.min(CHECK_PERIOD);
             let message = match inbox.recv_timeout(pause) {
@@ -207,12 +226,22 @@ impl Writer<'_> {
                 }
             };
             match message {
-                Message::Accepted(id) => {
-                    self.toggle(id);
-                    continue;
+                Message::Accepted(id, announcement) => {
+                    self.jobs.insert(id);
+                    if let Some(tag) = announcement {
+                        protocol::send(self.stream, Answer::Accepted(id), tag)?;
+                    }
+                    let Some((tag, answer)) = self.early.remove(&id) else {
+                        continue;
+                    };
+                    self.jobs.remove(&id);
+                    protocol::send(self.stream, answer, tag)?;
                 }
                 Message::Ended(tag, answer) => {
-                    self.toggle(answer.job);
+                    if !self.jobs.remove(&answer.job) {
+                        self.early.insert(answer.job, (tag, answer));
+                        continue;
+                    }
                     protocol::send(self.stream, answer, tag)?;
                 }
                 Message::Answer(tag, answer) => protocol::send(self.stream, answer, tag)?,
@@ -223,18 +252,6 @@ impl Writer<'_> {
             let _ = permits.try_recv();
         }
         Ok(())
-    }
-
-    fn toggle(&mut self, id: JobId) {
-        if !self.jobs.remove(&id) {
-            self.jobs.insert(id);
-        }
-    }
-
-    fn cancel_queued(&mut self) {
-        for id in std::mem::take(&mut self.jobs).into_iter().rev() {
-            self.service.server.cancel(id);
-        }
     }
 
     /// Writes a snapshot if one is due, and returns the time until the next.

@@ -41,6 +41,12 @@ pub fn ignore(signal: c_int) {
     unsafe { libc::signal(signal, libc::SIG_IGN) };
 }
 
+/// Undoes an inherited ignoring of `SIGCHLD`, with which the kernel discards how children end.
+pub fn keep_child_statuses() {
+    // SAFETY: This installs no handler, so no code runs in a signal's context.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// Writes a byte to `socket` whenever `signal` arrives, for a loop that waits in `poll`.
 pub fn notify(signal: c_int, socket: &UnixStream) -> Result<()> {
     signal_hook::low_level::pipe::register(signal, socket.try_clone()?)?;

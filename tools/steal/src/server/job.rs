@@ -4,7 +4,7 @@
 
 use crate::task::discard;
 use corral_policy::Deadline;
-use std::{any::Any, error::Error, fmt, sync::mpsc, time::Duration};
+use std::{any::Any, error::Error, fmt, process::ExitStatus, sync::mpsc, time::Duration};
 
 /// Identifies a job. Ids rise from 1.
 pub type JobId = u64;
@@ -41,6 +41,10 @@ pub enum Refusal {
     QueueFull(usize),
     /// The policy has this reason.
     Policy(String),
+    /// The server has no program of this name.
+    UnknownProgram(String),
+    /// The input cannot be passed to a program, for this reason.
+    Input(&'static str),
 }
 
 impl fmt::Display for Refusal {
@@ -48,6 +52,8 @@ impl fmt::Display for Refusal {
         match self {
             Self::QueueFull(limit) => write!(f, "the queue is full: its limit is {limit}"),
             Self::Policy(reason) => f.write_str(reason),
+            Self::UnknownProgram(name) => write!(f, "no program is called {name}"),
+            Self::Input(reason) => f.write_str(reason),
         }
     }
 }
@@ -60,8 +66,14 @@ impl Error for Refusal {}
 pub enum Failure {
     /// One of its tasks panicked, with this message.
     Panicked(String),
-    /// It was taken out of the queue.
+    /// It was cancelled before it began.
     Cancelled,
+    /// It was cancelled while it ran, and may have done part of its work.
+    Stopped,
+    /// Its process has ended in this way, and the job may have done part of its work.
+    Crashed(ExitStatus),
+    /// It never began, because no process could be started or its program could not be loaded.
+    NotStarted(String),
 }
 
 pub(super) fn message(payload: Box<dyn Any + Send>) -> String {
@@ -77,6 +89,9 @@ impl fmt::Display for Failure {
         match self {
             Self::Panicked(message) => write!(f, "the job panicked: {message}"),
             Self::Cancelled => f.write_str("the job was cancelled before it began"),
+            Self::Stopped => f.write_str("the job was cancelled while it ran"),
+            Self::Crashed(status) => write!(f, "the job crashed ({status})"),
+            Self::NotStarted(reason) => write!(f, "the job could not be started: {reason}"),
         }
     }
 }
@@ -100,8 +115,22 @@ pub struct Outcome<T> {
 /// An accepted job. Dropping the handle does not affect the job.
 #[derive(Debug)]
 pub struct Handle<T> {
-    pub(super) id: JobId,
-    pub(super) outcome: mpsc::Receiver<Outcome<T>>,
+    id: JobId,
+    outcome: mpsc::Receiver<Outcome<T>>,
+}
+
+/// What is called with the outcome of a job.
+pub(super) type Done<T> = Box<dyn FnOnce(Outcome<T>) + Send>;
+
+impl<T: Send + 'static> Handle<T> {
+    /// The handle of the job that `submit` submits.
+    pub(super) fn new(
+        submit: impl FnOnce(Done<T>) -> Result<JobId, Refusal>,
+    ) -> Result<Self, Refusal> {
+        let (sender, outcome) = mpsc::sync_channel(1);
+        let id = submit(Box::new(move |outcome| drop(sender.send(outcome))))?;
+        Ok(Self { id, outcome })
+    }
 }
 
 impl<T> Handle<T> {

@@ -22,6 +22,25 @@ pub struct Job {
     pub working: Duration,
     /// The time that they have spent looking for tasks.
     pub stealing: Duration,
+    /// The work that its present parallel loop has left, if that loop is most of the job so far.
+    pub remaining: Option<Duration>,
+    /// The cores that it is known to keep busy. That is unknown at first, and after such a loop.
+    pub usable: Option<usize>,
+}
+
+impl Job {
+    pub(super) fn new(id: JobId, needs: Needs) -> Self {
+        Self {
+            id,
+            cores: 0,
+            needs,
+            desire: 1,
+            working: Duration::ZERO,
+            stealing: Duration::ZERO,
+            remaining: None,
+            usable: None,
+        }
+    }
 }
 
 /// The jobs that run, and the cores to divide between them.
@@ -98,6 +117,9 @@ pub trait Policy: Send + 'static {
 
     /// A quantum has ended, and each job has a new desire.
     fn on_timer(&mut self, _board: &mut Board<'_>) {}
+
+    /// A job's [`Job::remaining`] has become known, or its loop has ended.
+    fn on_forecast(&mut self, _board: &mut Board<'_>) {}
 
     /// The reason to refuse a job with `needs`, if there is one.
     fn objection(&mut self, _board: &Board<'_>, _needs: &Needs) -> Option<String> {

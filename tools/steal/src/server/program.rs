@@ -4,6 +4,7 @@
 
 use super::job::message;
 use crate::{
+    cancel::forbid_unwinding,
     host::{self, Host},
     task::catch,
 };
@@ -27,7 +28,7 @@ type Entry = unsafe extern "C" fn(*const c_char, *mut c_char, usize) -> c_int;
 pub struct Program(Entry);
 
 /// Why a [`Program`] gave no output.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub struct ProgramError {
     /// What it returned, or 1 if that was 0 but its output is not UTF-8.
     pub status: i32,
@@ -69,7 +70,10 @@ impl Program {
     }
 
     /// Runs the program. In a job, its tasks run on the job's cores. A panic in it resumes here.
+    ///
+    /// Such a job cannot be stopped, and its crash ends this process. See [`super::Processes`].
     pub fn run(&self, input: &CStr) -> Result<String, ProgramError> {
+        forbid_unwinding();
         let mut output = vec![0u8; OUTPUT_BYTES];
         // SAFETY: The object is still loaded, and `output` has the stated size.
         let status = unsafe { (self.0)(input.as_ptr(), output.as_mut_ptr().cast(), OUTPUT_BYTES) };
@@ -125,7 +129,7 @@ pub unsafe fn run_exported(
     let input = unsafe { CStr::from_ptr(input) }.to_str();
     let outcome = catch(|| {
         if !cfg!(panic = "unwind") {
-            return Err("it was built with panic=abort, which would end the server".into());
+            return Err("it was built with panic=abort, so it cannot report a panic".into());
         }
         job(input.map_err(|_| "the input is not UTF-8")?)
     });

@@ -18,17 +18,19 @@ pub struct Snapshot {
     pub cores: usize,
     /// The limits that it was given.
     pub limits: Limits,
-    /// The jobs that run, with their times up to this moment.
+    /// The jobs that run. The times of those in [`super::Processes`] are up to a quantum old.
     pub jobs: Vec<Job>,
     /// The jobs that wait for a container.
     pub queued: usize,
-    /// All jobs that were taken: those that run, are queued, or have ended in one of three ways.
+    /// All jobs that were taken: those that run, are queued, or have ended in one of four ways.
     pub taken: u64,
     /// Those that have returned.
     pub completed: u64,
     /// Those that have panicked.
     pub panicked: u64,
-    /// Those that were taken out of the queue.
+    /// Those whose process has died, or could not be started.
+    pub crashed: u64,
+    /// Those that were taken out of the queue, or stopped.
     pub cancelled: u64,
     /// The jobs that were not taken.
     pub refused: u64,
@@ -36,7 +38,7 @@ pub struct Snapshot {
     pub working: Duration,
     /// The time that they have spent looking for tasks.
     pub stealing: Duration,
-    /// The flow times of the last 1,024 jobs that ran, if any has.
+    /// The flow times of the last 1,024 jobs that ran and were not cancelled, if any has.
     pub flows: Option<Flows>,
 }
 

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A job that misbehaves. Its input is "HOW FILE", and it first adds its pid to FILE.
+ *
+ *	null, abort, exit, overflow	end its process, in a task
+ *	fork		forks a child that sleeps, adds that pid too, and aborts
+ *	spin		runs for as long as FILE exists, and reaches no boundary
+ *	sleep		forks as above, and sleeps for good
+ *	return		returns
+ */
+#define _GNU_SOURCE
+#include <corral_steal.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static void add_pid(const char *path)
+{
+	int file = open(path, O_WRONLY | O_APPEND | O_CREAT, 0600);
+
+	dprintf(file, "%d\n", getpid());
+	close(file);
+}
+
+static int recurse(volatile char *outer)
+{
+	volatile char frame[256] = { *outer };
+
+	return *outer ? recurse(frame) + frame[0] : 0;
+}
+
+static void crash(void *how)
+{
+	volatile int *volatile nowhere = NULL;
+
+	/* This leaves no core file. */
+	prctl(PR_SET_DUMPABLE, 0);
+	if (!strcmp(how, "null"))
+		*nowhere = 1;
+	if (!strcmp(how, "overflow"))
+		recurse(how);
+	if (!strcmp(how, "exit"))
+		exit(3);
+	abort();
+}
+
+int corral_job(const char *input, char *output, size_t size)
+{
+	struct corral_frame frame = CORRAL_FRAME_INIT;
+	char how[16], path[256];
+
+	if (sscanf(input, "%15s %255s", how, path) != 2)
+		return 1;
+	add_pid(path);
+	if ((!strcmp(how, "fork") || !strcmp(how, "sleep")) && !fork()) {
+		add_pid(path);
+		pause();
+		_exit(0);
+	}
+	while (!strcmp(how, "sleep"))
+		pause();
+	while (!strcmp(how, "spin") && !access(path, F_OK))
+		;
+	if (strcmp(how, "spin") && strcmp(how, "return")) {
+		corral_spawn(&frame, crash, how);
+		corral_sync(&frame);
+	}
+	snprintf(output, size, "survived");
+	return 0;
+}
