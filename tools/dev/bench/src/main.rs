@@ -74,6 +74,8 @@ enum Command {
     Steal(steal::Options),
     /// Compares the work-stealing runtime with rayon. It needs no guest.
     StealNative(ResultsFolder),
+    /// Tries the job server's limits on cache and bandwidth, on cache8.
+    StealLimits(ResultsFolder),
     #[command(hide = true)]
     StealRole(steal::Role),
     /// Compares corral_beacon with one job on each core, on the testbed.
@@ -107,6 +109,7 @@ fn main() -> ExitCode {
         Command::Preload(results) => scaf::preload::run(&results),
         Command::Steal(options) => steal::run(&options),
         Command::StealNative(results) => steal::native::run(&results),
+        Command::StealLimits(results) => steal::limits::run(&results),
         Command::StealRole(role) => role.run(),
         Command::Beacon(options) => beacon::run(&options),
         Command::BeaconProfiles => beacon::profiles::make(),

@@ -8,6 +8,7 @@ mod deadlines;
 mod flows;
 mod handover;
 mod kernels;
+pub mod limits;
 pub mod native;
 mod phases;
 mod work;
@@ -31,7 +32,7 @@ pub enum Part {
     Handover,
     /// Feedback against an equal split, for jobs whose parallelism changes.
     Phases,
-    /// DREP in the server, with either kind of preemption.
+    /// The flow time in the server, under its default policy and under DREP.
     Flows,
     /// A real-time task that demands more now and then, beside a flexible one.
     Deadlines,
@@ -95,5 +96,5 @@ pub fn run(options: &Options) -> Result<()> {
     let (results, Findings { figures, runs }) = (&options.results, findings);
     figures.print("Figures, with 95% intervals (measured)")?;
     results.save_runs("steal", &runs)?;
-    results.save_figures("steal", &figures, &[native::NAME])
+    results.save_figures("steal", &figures, &[native::NAME, limits::NAME])
 }

@@ -9,7 +9,7 @@ use crate::trials::{interleave, Outcome, Trials};
 use anyhow::Result;
 use clap::ValueEnum;
 use corral_stats::{mean, Ratio};
-use corral_steal::server::{Drep, Needs, Server};
+use corral_steal::server::{Drep, Needs, Server, Shortest};
 use corral_steal::{Preemption, Settings};
 use fastrand::Rng;
 use std::time::{Duration, Instant};
@@ -94,6 +94,8 @@ impl Mix {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 enum Variant {
+    /// The server's default policy, with preemption at task boundaries.
+    Shortest,
     /// AMCilk's design: DREP, with preemption at task boundaries.
     TaskBoundary,
     /// AMCilk's baseline: DREP, with preemption at steal boundaries.
@@ -137,7 +139,10 @@ impl Experiment {
         if variant == Variant::StealBoundary {
             settings.preemption = Preemption::StealBoundary;
         }
-        Ok(Server::new(settings, CONTAINERS, Drep::default())?)
+        Ok(match variant {
+            Variant::Shortest => Server::new(settings, CONTAINERS, Shortest::default()),
+            _ => Server::new(settings, CONTAINERS, Drep::default()),
+        }?)
     }
 
     /// A job's flow time counts from when it was due.
@@ -197,10 +202,15 @@ pub(super) fn compare(experiment: Experiment, prefix: &str, findings: &mut Findi
     let shape = |mix: Mix| (mix.workload(), f64::from(mix.load_percent()) / 100.0);
     let trials = experiment.trials(Mix::value_variants(), shape)?;
     let mut add_cuts = |part: &str, mixes: &[Mix]| {
-        let (own, baseline) = (Variant::TaskBoundary, [Variant::StealBoundary]);
-        let left = trials.cost_ratio(mixes, own, &baseline, |trial| trial.outcome.mean_ms);
-        let name = format!("{prefix}{part}drep_flow_cut");
-        findings.figures.add(name, left.map(Ratio::cut));
+        for (own, figure) in [
+            (Variant::Shortest, "drep_flow_cut"),
+            (Variant::TaskBoundary, "preemption_flow_cut"),
+        ] {
+            let baseline = [Variant::StealBoundary];
+            let left = trials.cost_ratio(mixes, own, &baseline, |trial| trial.outcome.mean_ms);
+            let name = format!("{prefix}{part}{figure}");
+            findings.figures.add(name, left.map(Ratio::cut));
+        }
     };
     add_cuts("", Mix::value_variants());
     for &workload in Workload::value_variants() {

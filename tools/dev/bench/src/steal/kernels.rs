@@ -4,7 +4,7 @@
 
 mod dense;
 mod fft;
-mod sort;
+pub mod sort;
 
 use std::time::{Duration, Instant};
 use std::{f64::consts::PI, hint::black_box};
