@@ -84,6 +84,8 @@ enum Command {
     BeaconProfiles,
     /// Trains the kernels' beacons and tests their times. It needs no guest.
     BeaconTiming(ResultsFolder),
+    /// Runs one step of the same on emulated caches.
+    BeaconEmulatedTiming(beacon::timing::Emulated),
     /// Counts the instructions that beacons add, in a guest that was started with --icount.
     BeaconOverhead(ResultsFolder),
     /// Runs one part of the benchmark of Corral's own cost.
@@ -114,6 +116,7 @@ fn main() -> ExitCode {
         Command::Beacon(options) => beacon::run(&options),
         Command::BeaconProfiles => beacon::profiles::make(),
         Command::BeaconTiming(results) => beacon::timing::run(&results),
+        Command::BeaconEmulatedTiming(arguments) => beacon::timing::run_emulated(&arguments),
         Command::BeaconOverhead(results) => beacon::overhead::run(&results),
         Command::Overhead(options) => overhead::run(&options),
     };
