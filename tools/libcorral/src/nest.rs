@@ -6,7 +6,9 @@
 //! nest is about to run. `tools/commands/cc/Emit.cpp` writes both. Compiled programs keep calling
 //! these functions, so a new layout needs new names.
 
+mod domain;
 mod footprint;
+mod lattice;
 mod log;
 mod space;
 

@@ -21,6 +21,11 @@ impl Affine {
         Self { constant, steps }
     }
 
+    /// The multiples alone.
+    pub(super) fn linear(&self) -> [f64; MAX_DEPTH] {
+        self.steps.map(|step| step as f64)
+    }
+
     fn at(&self, point: &[f64; MAX_DEPTH]) -> f64 {
         let terms = self.steps.iter().zip(point);
         self.constant as f64 + terms.map(|(&step, x)| step as f64 * x).sum::<f64>()
@@ -60,7 +65,7 @@ impl Chain {
     }
 
     /// Whether some trip count depends on the variable at `depth`.
-    pub(super) fn depends_on(&self, depth: usize) -> bool {
+    fn depends_on(&self, depth: usize) -> bool {
         self.trips().iter().any(|trips| trips.steps[depth] != 0)
     }
 

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-use super::{super::space::Loop, *};
+use super::{
+    super::space::{Affine, Loop},
+    *,
+};
 use fastrand::Rng;
 use std::collections::HashSet;
 
@@ -30,6 +33,12 @@ fn walk(nest: &Nest<'_>, point: &mut Vec<i64>, touched: &mut HashSet<i64>) {
     }
 }
 
+fn estimated_over_touched(loops: &[Loop], accesses: &[Access]) -> f64 {
+    let (nest, mut touched) = (Nest { loops, accesses }, HashSet::new());
+    walk(&nest, &mut Vec::new(), &mut touched);
+    bytes(&nest) / (8 * touched.len()) as f64
+}
+
 fn doubles(within: usize, address: &[i64]) -> Access {
     Access {
         within,
@@ -46,8 +55,8 @@ fn a_tetrahedron_is_counted_exactly() {
 }
 
 #[test]
-fn nearly_all_random_nests_are_within_a_tenth_of_what_they_touch() {
-    let (mut rng, mut further_off) = (Rng::with_seed(1), 0);
+fn random_nests_are_within_a_tenth_of_what_they_touch() {
+    let mut rng = Rng::with_seed(1);
     for case in 0..200 {
         let size = rng.i64(20..36);
         let inner: [&[i64]; 3] = [&[size, 0], &[1, 1], &[size, -1]];
@@ -60,14 +69,51 @@ fn nearly_all_random_nests_are_within_a_tenth_of_what_they_touch() {
             let start = (rng.i64(1..3) << 20) + row * rng.i64(0..2) + 8 * rng.i64(0..3);
             doubles(2, &[start, steps[0], steps[1], steps[2]])
         }));
-        let nest = Nest { loops, accesses };
-        let mut touched = HashSet::new();
-        walk(&nest, &mut Vec::new(), &mut touched);
-        let ratio = bytes(&nest) / (8 * touched.len()) as f64;
-        assert!((0.85..1.15).contains(&ratio), "case {case}: {ratio}");
-        further_off += u32::from(!(0.9..1.1).contains(&ratio));
+        let ratio = estimated_over_touched(loops, accesses);
+        assert!((0.9..1.1).contains(&ratio), "case {case}: {ratio}");
     }
-    assert!(further_off <= 2, "{further_off} of 200");
+}
+
+#[test]
+fn triangles_bands_and_tiles_are_within_a_twentieth() {
+    const ROW: i64 = 8 * 48;
+    let is_near = |trips: &[&[i64]], address: &[i64]| {
+        let accesses = [doubles(trips.len() - 1, address)];
+        let ratio = estimated_over_touched(&perfect_nest(trips), &accesses);
+        assert!(
+            (0.95..1.05).contains(&ratio),
+            "{trips:?} {address:?}: {ratio}"
+        );
+    };
+    // The ever smaller squares of an LU decomposition, and an upper triangle by columns.
+    is_near(&[&[48], &[47, -1], &[47, -1, 0]], &[0, ROW + 8, ROW, 8]);
+    is_near(&[&[48], &[48, -1]], &[0, ROW + 8, ROW]);
+    // The lower right triangle, whose box has rows that overlap, and one with a slope of 2.
+    is_near(&[&[48], &[1, 1]], &[ROW, ROW - 8, 8]);
+    is_near(&[&[24], &[1, 2]], &[0, ROW, 8]);
+    // A trapezium, and a triangle that ends long before its outer loop does.
+    is_near(&[&[24], &[20, 1]], &[0, ROW, 8]);
+    is_near(&[&[500], &[40, -1]], &[0, ROW, 8]);
+    // A square that moves along the diagonal, a triangle of tiles, and a convolution's input.
+    is_near(&[&[24], &[24, 0], &[24, 0, 0]], &[0, ROW + 8, ROW, 8]);
+    is_near(
+        &[&[12], &[1, 1], &[4, 0, 0], &[4, 0, 0, 0]],
+        &[0, 4 * ROW, 32, ROW, 8],
+    );
+    is_near(
+        &[&[20], &[20, 0], &[3, 0, 0], &[3, 0, 0, 0]],
+        &[0, 2 * ROW, 16, ROW, 8],
+    );
+}
+
+#[test]
+fn a_triangle_has_half_its_square_at_any_size() {
+    for size in 100..1000 {
+        let loops = &perfect_nest(&[&[size], &[1, 1]]);
+        let accesses = &[doubles(1, &[0, 8 * size, 8])];
+        let ratio = bytes(&Nest { loops, accesses }) / (4 * size * (size + 1)) as f64;
+        assert!((0.95..1.05).contains(&ratio), "{size}: {ratio}");
+    }
 }
 
 #[test]
@@ -82,4 +128,12 @@ fn a_loop_that_never_runs_touches_nothing_and_nonsense_does_no_harm() {
     };
     assert_eq!(footprint(&[&[-3], &[9, 0]]), 0.0);
     assert!(footprint(&[&[i64::MAX], &[i64::MAX, i64::MIN]]).is_finite());
+
+    let mut rng = Rng::with_seed(1);
+    let mut any = |count| Vec::from_iter((0..count).map(|_| rng.i64(..) >> rng.u32(..64)));
+    for _ in 0..5000 {
+        let loops = &perfect_nest(&[&any(1), &any(2), &any(3)]);
+        let accesses = &[doubles(2, &any(4)), doubles(2, &any(4))];
+        assert!(bytes(&Nest { loops, accesses }) >= 0.0);
+    }
 }
