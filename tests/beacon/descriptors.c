@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Beacons in a program that runs out of descriptors, and that closes and reuses them all. */
+/* Beacons in a program that runs out of descriptors, closes and reuses them all, and has many threads. */
 #define _GNU_SOURCE
 #include <corral.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include "../omp/mock/device.h"
@@ -17,6 +18,26 @@ static struct corral_page_slot *announce(void)
 	slot = mock_slot() && mock_slot()->beacon ? mock_slot() : NULL;
 	corral_beacon_end();
 	return slot;
+}
+
+static void *announce_in_thread(void *unused)
+{
+	return announce();
+}
+
+/* The mock has 60 slots in all and frees none, so only the opening of the second page shows. */
+static void fill_the_first_page(void)
+{
+	pthread_t thread;
+	void *slot;
+
+	closefrom(3);
+	do {
+		EXPECT(fcntl(256, F_GETFD) < 0);
+		EXPECT(!pthread_create(&thread, NULL, announce_in_thread, NULL));
+		EXPECT(!pthread_join(thread, &slot));
+	} while (slot);
+	EXPECT(fcntl(256, F_GETFD) >= 0);
 }
 
 int main(void)
@@ -38,5 +59,6 @@ int main(void)
 			EXPECT(dup2(3, fd) == fd);
 		close(3);
 	}
+	fill_the_first_page();
 	return 0;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Beacons that wait for their turn. The process has one page for them, opened at the first.
+//! Beacons that wait for their turn. The process opens a page for them at the first.
 
 use crate::{mapping, sys::preserve_errno, Beacon, Guarded, Page, Retry, Slot};
 use corral_uapi as uapi;
@@ -12,8 +12,9 @@ use std::{
     sync::atomic::{AtomicPtr, Ordering::Acquire},
 };
 
-/// Threads beyond this many run without announcing their phases.
-const MAX_THREADS: u32 = 1020;
+/// The slots of the process's pages. The second is opened only once the first is full, since its 64 KiB
+/// would show in a small job. Further threads run without announcing their phases.
+const SLOTS: [u32; 2] = [60, 1020];
 
 thread_local! {
     static SLOT: Cell<Option<(&'static Guarded<Page>, Slot<'static>)>> = const { Cell::new(None) };
@@ -65,11 +66,13 @@ fn is_usable(page: &Guarded<Page>) -> bool {
     page.get().is_some_and(|page| !page.is_inherited())
 }
 
-/// The process's page. It is mapped anew after `fork`, or if the program has closed its descriptor.
-fn page() -> Option<&'static Guarded<Page>> {
-    static PAGE: AtomicPtr<Guarded<Page>> = AtomicPtr::new(ptr::null_mut());
-    static OPENING: Retry = Retry::new();
-    let current = PAGE.load(Acquire);
+/// One of the process's pages. It is mapped anew after `fork`, or if the program has closed its descriptor.
+fn page(index: usize) -> Option<&'static Guarded<Page>> {
+    static PAGES: [AtomicPtr<Guarded<Page>>; SLOTS.len()] =
+        [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS.len()];
+    static OPENING: [Retry; SLOTS.len()] = [const { Retry::new() }; SLOTS.len()];
+    let place = &PAGES[index];
+    let current = place.load(Acquire);
     // SAFETY: A page that was ever published is never freed.
     match unsafe { current.as_ref() } {
         Some(page) if is_usable(page) => return Some(page),
@@ -77,14 +80,20 @@ fn page() -> Option<&'static Guarded<Page>> {
         Some(lost) => lost.unchecked().mapping.unshare(),
         None => {}
     }
-    OPENING.run(|| mapping::publish(&PAGE, current, Page::open_guarded(MAX_THREADS)?))?;
+    OPENING[index].run(|| mapping::publish(place, current, Page::open_guarded(SLOTS[index])?))?;
     // SAFETY: As above.
-    unsafe { PAGE.load(Acquire).as_ref() }
+    unsafe { place.load(Acquire).as_ref() }
 }
 
 fn claim() -> Option<(&'static Guarded<Page>, Slot<'static>)> {
-    let page = page()?;
-    Some((page, page.get()?.claim_slot().ok()?))
+    for index in 0..SLOTS.len() {
+        let page = page(index)?;
+        match page.get()?.claim_slot() {
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => {}
+            claimed => return Some((page, claimed.ok()?)),
+        }
+    }
+    None
 }
 
 pub(crate) fn begin(beacon: Beacon, is_expected: bool) {
