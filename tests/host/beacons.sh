@@ -17,6 +17,15 @@ declare -A CLASSES=([listing3]=stream [listing4_outer]=reuse [listing4_inner]=st
 declare -A SIZES=([gemm]=150 [syrk]=150 [trmm]=150 [lu]=200 [cholesky]=200 [jacobi]=150 [floyd]=150
 	[fir]=300 [listing4_outer]=300)
 
+# For each function of idioms.cpp, the class and precision of its last nest, and its footprint in
+# tenths of a matrix.
+declare -A IDIOMS=([copied_back]='reuse precise 20' [swapped]='reuse precise 20' [by_parity]='reuse precise 20'
+	[toggled]='reuse precise 20' [converging]='reuse expected 20' [cube]='reuse precise 19'
+	[backwards]='reuse precise 5' [two_products]='reuse precise 20' [short_calls]='reuse precise 20'
+	[in_globals]='reuse precise 20' [in_a_struct]='reuse precise 20' [in_vectors]='reuse precise 20'
+	[in_rows]='reuse expected 10' [each_input]='reuse precise 20')
+SIDE=360
+
 # build NAME OPTION...: what the compiler says goes to NAME.said.
 build() { corral-cc -O2 -Wall -Werror "${@:2}" -o "$1" "$sources/kernels.c" -lm 2>"$1.said" || ! cat "$1.said"; }
 
@@ -24,7 +33,9 @@ build_all() {
 	build training --corral-train && build untrained -Rpass=corral-beacon -Rpass-missed=corral-beacon &&
 		clang -O2 -o plain "$sources/kernels.c" -lm &&
 		clang -O1 -fno-builtin -DCOUNT_BYTES -fsanitize-coverage=func,trace-loads,trace-stores -c "$sources/kernels.c" &&
-		clang -o counting kernels.o -lm
+		clang -o counting kernels.o -lm &&
+		corral-c++ -O2 -Wall -Werror --corral-train -o idioms "$sources/idioms.cpp" &&
+		clang++ -O2 -o plain-idioms "$sources/idioms.cpp"
 }
 
 # logged FUNCTION LOG FIELDS: of its last run.
@@ -37,6 +48,30 @@ forecast_is_right() {
 		CORRAL_BEACON_LOG=timed is "$output" ./training "$1" "$size" &&
 		is "${CLASSES[$1]} precise" logged "$1" timed 6,7 &&
 		is_near "$(logged "$1" timed 8)" "$(./counting "$1" "$size")"
+}
+
+idiom_is_understood() {
+	local class precision tenths
+	read -r class precision tenths <<<"${IDIOMS[$1]}"
+	CORRAL_BEACON_LOG=$1.log is "$(./plain-idioms "$1" $SIDE)" ./idioms "$1" $SIDE &&
+		is "$class $precision" logged "$1" "$1.log" 6,7 &&
+		is_near "$(logged "$1" "$1.log" 8)" $((SIDE * SIDE * 8 * tenths / 10))
+}
+
+a_size_that_the_nest_changes_is_not_read_beforehand() {
+	CORRAL_BEACON_LOG=growing.log ./idioms growing $SIDE && grep -q sweep_globals growing.log &&
+		! grep ' growing reuse precise' growing.log
+}
+
+the_length_of_a_row_is_no_difference_of_made_up_addresses() {
+	awk -v most=$((SIDE * SIDE * 8 * 2)) '$8 > most || $NF + 0 > most * 4 { print; exit 1 }' in_rows.log
+}
+
+an_inner_beacon_does_not_end_the_outer_one() {
+	corral-cc -O2 --corral-train "$sources/nested.c" -o nested && CORRAL_BEACON_LOG=both ./nested &&
+		awk '{ $10 = 1000000000; print }' both | corralctl fit /dev/stdin -o nested.model &&
+		corral-cc -O2 --corral-model=nested.model "$sources/nested.c" -o nested && CORRAL_BEACON_LOG=outer ./nested &&
+		is 2 eval 'cut -d " " -f 3 both | sort -u | wc -l' && is expected cut -d ' ' -f 7 outer
 }
 
 remarks_name_each_decision() {
@@ -58,12 +93,41 @@ a_model_is_embedded_and_thresholds_hold() {
 		rm fired && ./trained gemm 36 && ./trained syrk 100 && [[ ! -e fired ]]
 }
 
+# An iteration takes 1,000 ns up to the size 100, and 3,000 ns from 200 on.
+a_forecast_follows_the_knee() {
+	local size
+	for size in 70 100 200 280; do CORRAL_BEACON_LOG=sizes ./training gemm $size || return; done
+	awk '$5 == "gemm" { $10 = sprintf("%.0f", ($11 > 100 ? 3000 : 1000) * $NF); print }' sizes |
+		corralctl fit /dev/stdin -o knee.model && build knee --corral-model=knee.model || return
+	export CORRAL_BEACON_LOG=knees
+	./knee gemm 50 && is_near "$(logged gemm knees 9)" $((1000 * 50 ** 3)) &&
+		./knee gemm 400 && is_near "$(logged gemm knees 9)" $((3000 * 400 ** 3))
+}
+
+# seal LINE...: a model with these lines.
+seal() {
+	printf '%s\n' "$@"
+	printf 'end %08x\n' "$(printf %s "$@" | gzip | tail -c 8 | od -An -N4 -tu4)"
+}
+
+files_of_version_1_are_read_whole() {
+	local gemm search
+	gemm=$(logged gemm few 3-5) search=$(logged search few 3-5)
+	seal 'corral-beacon-model 1' "$gemm 1.000000e6 2.000000e5 3.000000e4 4.000000e2" \
+		"$search 0.000000e0 2.000000e1/1000000" >old.model && build old --corral-model=old.model || return
+	export CORRAL_BEACON_LOG=old.log
+	./old gemm 100 && is 721000000 logged gemm old.log 9 && ./old search 100 && is '8000000 20000000' logged search old.log 8,9 &&
+		printf '1 timed %s stream expected 8 1 %d %s\n' "$search" 3000 1000/1000 "$search" 9000 3000/2000 |
+		corralctl fit /dev/stdin -o old.model && grep -x "$search .* 3.000000e0/1500" old.model
+}
+
 refused_model() { complains "the model bad cannot be used: $1" build suspicious --corral-model=bad && [[ ! -e suspicious ]]; }
 
 a_bad_model_fails_the_build() {
 	sed '2s/e/e1/3' model >bad && refused_model '' &&
 		head -n 2 model >bad && refused_model 'it is cut short' &&
-		sed '1s/1/2/' model >bad && refused_model 'it has a version other than 1' &&
+		sed '1s/2/3/' model >bad && refused_model 'it has a version other than 1 or 2' &&
+		seal 'corral-beacon-model 2' '1 2 f 0 1 1@many' >bad && refused_model 'line 2 is damaged' &&
 		rm bad && refused_model 'No such file'
 }
 
@@ -90,9 +154,11 @@ logging_does_not_allocate() {
 
 beacons_outlast_the_loss_of_descriptors() {
 	local root=${sources%/tests/beacon}
-	gcc -Wall -Werror -I"$root"/{rust/uapi,tools/libcorral/include} "$sources/descriptors.c" \
+	gcc -Wall -Werror -pthread -I"$root"/{rust/uapi,tools/libcorral/include} "$sources/descriptors.c" \
 		"$root"/{tests/omp/mock/device.c,build/bin/libcorral.a} -o descriptors && ./descriptors
 }
+
+the_library_loads_only_the_c_library() { ! readelf -d "$sources/../../build/bin/libcorral.so" | grep NEEDED | grep -v 'libc\.\|ld-linux'; }
 
 bad_logs_are_named() {
 	complains 'line 1 is not of a log' corralctl fit model && complains 'no loop was timed' corralctl fit /dev/null &&
@@ -168,7 +234,13 @@ check "beacons: the kernels build" build_all
 for kernel in "${!CLASSES[@]}"; do
 	check "beacons: the footprint, class and output of $kernel" forecast_is_right "$kernel"
 done
-for name in remarks_name_each_decision a_model_is_embedded_and_thresholds_hold a_bad_model_fails_the_build \
+for idiom in "${!IDIOMS[@]}"; do
+	check "beacons: the footprint, class and output of $idiom" idiom_is_understood "$idiom"
+done
+for name in a_size_that_the_nest_changes_is_not_read_beforehand an_inner_beacon_does_not_end_the_outer_one \
+	the_length_of_a_row_is_no_difference_of_made_up_addresses \
+	remarks_name_each_decision a_model_is_embedded_and_thresholds_hold a_bad_model_fails_the_build \
+	a_forecast_follows_the_knee files_of_version_1_are_read_whole the_library_loads_only_the_c_library \
 	a_stale_model_is_named_and_not_used objects_depend_on_their_model only_a_link_gets_the_library \
 	logging_does_not_allocate beacons_outlast_the_loss_of_descriptors \
 	bad_logs_are_named every_exit_completes other_code_is_unchanged cmake_takes_the_wrapper \

@@ -33,6 +33,9 @@ Value *mayBeLarge(const Nest &Nest, bool ForTraining, IRBuilder<> &Builder, Expa
   };
   if (ForTraining && !all_of(Nest.Levels, [](const Level &Each) { return Each.IsCounted; }))
     return Builder.getTrue();
+  double ExtraNs = 0;
+  for (const Knee &Each : Nest.Knees)
+    ExtraNs += Each.ExtraNs;
   SmallVector<Value *> Trips, Iterations;
   Value *Ns = Real(Nest.FixedNs), *Bytes = Real(0);
   for (const Level &Each : Nest.Levels) {
@@ -45,7 +48,8 @@ Value *mayBeLarge(const Nest &Nest, bool ForTraining, IRBuilder<> &Builder, Expa
     Trips.push_back(MaxTrips);
     Iterations.push_back(Each.Depth ? Builder.CreateFMul(Iterations[Each.Parent], MaxTrips)
                                     : MaxTrips);
-    Ns = Builder.CreateFAdd(Ns, Builder.CreateFMul(Iterations.back(), Real(Each.IterationNs)));
+    Ns = Builder.CreateFAdd(
+        Ns, Builder.CreateFMul(Iterations.back(), Real(Each.IterationNs + ExtraNs)));
   }
   for (const Access &Each : Nest.Accesses)
     Bytes =
@@ -56,6 +60,22 @@ Value *mayBeLarge(const Nest &Nest, bool ForTraining, IRBuilder<> &Builder, Expa
              ? Builder.CreateAnd(IsLong, Builder.CreateFCmpOGE(Bytes, Real(MinBytes)))
              : IsLong;
 }
+
+/// The values that the library needs of a nest, in the order of its frame.
+SmallVector<const SCEV *> valuesOf(const Nest &Nest) {
+  SmallVector<const SCEV *> Values;
+  auto Append = [&](const Affine &Form, unsigned Variables) {
+    Values.push_back(Form.Constant);
+    Values.append(Form.Steps.begin(), Form.Steps.begin() + Variables);
+  };
+  for (const Level &Each : Nest.Levels)
+    Append(Each.Trips, Each.Depth);
+  for (const Access &Each : Nest.Accesses)
+    Append(Each.Address, Nest.Levels[Each.Within].Depth + 1);
+  return Values;
+}
+
+unsigned frameWords(const Nest &Nest) { return FrameWords + valuesOf(Nest).size(); }
 
 class Emitter {
 public:
@@ -91,10 +111,20 @@ public:
     for (const Nest *Each : Nests)
       if (!Each->Root->getLoopPreheader())
         InsertPreheaderForLoop(Each->Root, &DT, &Loops, nullptr, false);
-    SmallVector<OpenBeacon> Beacons;
+    // The library detects a longjmp by the frames' order, so an inner nest's must lie lower.
+    unsigned Words = 0;
     for (const Nest *Each : Nests)
+      Words += frameWords(*Each);
+    Builder.SetInsertPoint(&F.getEntryBlock(), F.getEntryBlock().begin());
+    Value *Frames = Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), Words));
+    SmallVector<OpenBeacon> Beacons;
+    for (const Nest *Each : Nests) {
+      Words -= frameWords(*Each);
+      Builder.SetInsertPointPastAllocas(&F);
+      Value *Frame = Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Frames, Words);
       if (Each->Root->getLoopPreheader())
-        Beacons.push_back(begin(*Each, DT, Loops));
+        Beacons.push_back(begin(*Each, Frame, DT, Loops));
+    }
 
     // A call that throws leaves the loop by no edge, unless it is given one.
     SmallVector<Instruction *> Resumes;
@@ -159,19 +189,19 @@ private:
                               "beacon.site");
   }
 
-  Constant *table(ArrayRef<Constant *> Rows) {
-    return global(ConstantArray::get(ArrayType::get(Rows.front()->getType(), Rows.size()), Rows));
-  }
+  Constant *table(ArrayRef<Constant *> Rows) { return global(ConstantStruct::getAnon(Rows)); }
 
   Constant *site(const Nest &Nest) {
     auto Real = [&](double Number) { return ConstantFP::get(Builder.getDoubleTy(), Number); };
-    SmallVector<Constant *> Levels, Accesses;
+    SmallVector<Constant *> Levels, Knees, Accesses;
     for (const Level &Each : Nest.Levels) {
       Constant *Counter = Each.IsCounted ? nullptr : Counters.lookup(Each.Source);
       Levels.push_back(ConstantStruct::getAnon(
           {Real(Each.IterationNs), Counter ? Counter : Constant::getNullValue(Builder.getPtrTy()),
            Builder.getInt32(Each.Parent), Builder.getInt32(Each.Depth)}));
     }
+    for (const Knee &Each : Nest.Knees)
+      Knees.append({Real(Each.Bytes), Real(Each.ExtraNs)});
     for (const Access &Each : Nest.Accesses)
       Accesses.push_back(
           ConstantStruct::getAnon({Builder.getInt32(Each.Within), Builder.getInt32(Each.Bytes)}));
@@ -180,8 +210,9 @@ private:
     return global(ConstantStruct::getAnon(
         {Builder.getInt64(Nest.Id), Builder.getInt64(Nest.Shape),
          global(ConstantDataArray::getString(M.getContext(), Nest.function().getName())),
-         Builder.getInt32(Bits), Builder.getInt16(Levels.size()), Builder.getInt16(Accesses.size()),
-         Real(Nest.FixedNs), table(Levels), table(Accesses)}));
+         Builder.getInt16(Bits), Builder.getInt16(Nest.Knees.size()),
+         Builder.getInt16(Levels.size()), Builder.getInt16(Accesses.size()), Real(Nest.FixedNs),
+         table(to_vector(concat<Constant *>(Levels, Knees))), table(Accesses)}));
   }
 
   void call(StringRef Name, const OpenBeacon &Nest) {
@@ -191,25 +222,11 @@ private:
     Builder.CreateCall(Callee, {Nest.Site, Nest.Frame})->setDoesNotThrow();
   }
 
-  OpenBeacon begin(const Nest &Nest, DominatorTree &DT, LoopInfo &Loops) {
-    SmallVector<const SCEV *> Values;
-    auto Append = [&](const Affine &Form, unsigned Variables) {
-      Values.push_back(Form.Constant);
-      Values.append(Form.Steps.begin(), Form.Steps.begin() + Variables);
-    };
-    for (const Level &Each : Nest.Levels)
-      Append(Each.Trips, Each.Depth);
-    for (const Access &Each : Nest.Accesses)
-      Append(Each.Address, Nest.Levels[Each.Within].Depth + 1);
-
+  OpenBeacon begin(const Nest &Nest, Value *Frame, DominatorTree &DT, LoopInfo &Loops) {
     Function &F = Nest.function();
     Builder.SetInsertPoint(&F.getEntryBlock(), F.getEntryBlock().begin());
     OpenBeacon Result{
-        site(Nest),
-        Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), FrameWords + Values.size())),
-        Builder.CreateAlloca(Builder.getInt1Ty()),
-        {},
-        Nest.Root->getStartLoc(),
+        site(Nest), Frame, Builder.CreateAlloca(Builder.getInt1Ty()), {}, Nest.Root->getStartLoc(),
         false};
     Builder.SetInsertPointPastAllocas(&F);
     Builder.CreateStore(Builder.getFalse(), Result.HasBegun);
@@ -231,7 +248,7 @@ private:
     DomTreeUpdater Updater(DT, DomTreeUpdater::UpdateStrategy::Eager);
     Builder.SetInsertPoint(SplitBlockAndInsertIfThen(mayBeLarge(Nest, ForTraining, Builder, Expand),
                                                      Entry, false, nullptr, &Updater, &Loops));
-    for (auto [Index, Term] : enumerate(Values))
+    for (auto [Index, Term] : enumerate(valuesOf(Nest)))
       Builder.CreateStore(
           Expand(Term),
           Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Result.Frame, FrameWords + Index));

@@ -10,10 +10,20 @@ namespace corral {
 namespace {
 
 constexpr uint64_t MaxBytes = 16 << 20;
+constexpr unsigned MaxKnees = 16;
 /// Without training: two instructions a cycle at 2.5 GHz, and 10 GB/s for a copy.
 constexpr double InstructionNs = 0.2, CopiedByteNs = 0.1;
 
 bool readTime(StringRef Text, double &Ns) { return !Text.getAsDouble(Ns) && Ns >= 0 && Ns < 1e18; }
+
+bool readKnee(StringRef Word, Knee &Read) {
+  auto [Time, Size] = Word.split('@');
+  uint64_t Bytes;
+  if (!readTime(Time, Read.ExtraNs) || Size.getAsInteger(10, Bytes))
+    return false;
+  Read.Bytes = Bytes;
+  return true;
+}
 
 } // namespace
 
@@ -49,8 +59,9 @@ std::string Model::read() {
     StringRef Line;
     std::tie(Line, Text) = Text.split('\n');
     Line = Line.rtrim();
-    if (Number == 1 && Line != "corral-beacon-model 1")
-      return Line.starts_with("corral-beacon-model ") ? "it has a version other than 1"
+    // Version 1 differs only in that it has no knees.
+    if (Number == 1 && Line != "corral-beacon-model 1" && Line != "corral-beacon-model 2")
+      return Line.starts_with("corral-beacon-model ") ? "it has a version other than 1 or 2"
                                                       : "it is not a model of beacons";
     if (Line.consume_front("end "))
       return Line.getAsInteger(16, Stated) || Stated != Checksum || !Text.trim().empty()
@@ -68,6 +79,9 @@ bool Model::readLine(StringRef Line) {
   Line.split(Words, ' ');
   uint64_t Id, Shape;
   Entry Read;
+  while (Words.size() > 5 && Words.back().contains('@'))
+    if (Read.Knees.size() == MaxKnees || !readKnee(Words.pop_back_val(), Read.Knees.emplace_back()))
+      return false;
   if (Words.size() < 5 || Words[0].getAsInteger(16, Id) || Words[1].getAsInteger(16, Shape) ||
       !readTime(Words[3], Read.FixedNs))
     return false;
@@ -97,6 +111,7 @@ void Model::apply(Nest &Nest, ScalarEvolution &SE) const {
     return;
   }
   Nest.FixedNs = Found->second.FixedNs;
+  Nest.Knees = Found->second.Knees;
   for (auto [Each, Ns, Trips] : zip(Nest.Levels, Found->second.IterationNs, Found->second.Trips)) {
     Each.IterationNs = Ns;
     if (!Each.IsCounted)

@@ -23,6 +23,7 @@ private:
     double FixedNs;
     SmallVector<double> IterationNs;
     SmallVector<uint64_t> Trips;
+    SmallVector<Knee, 0> Knees;
   };
 
   std::string Path;

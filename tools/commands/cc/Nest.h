@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-// What the pass knows of one outermost loop, with the loops of the functions that it calls.
+// What the pass knows of one loop, with the loops within it and in the functions that it calls.
 
 #ifndef CORRAL_BEACON_NEST_H
 #define CORRAL_BEACON_NEST_H
@@ -46,6 +46,11 @@ struct Access {
   Affine Address;
 };
 
+/// Each iteration of each loop takes up to `ExtraNs` more once the footprint exceeds `Bytes`.
+struct Knee {
+  double Bytes, ExtraNs;
+};
+
 struct Nest {
   Loop *Root;
   /// Each loop comes after its parent.
@@ -58,12 +63,16 @@ struct Nest {
   /// `Id` identifies the nest across builds, and `Shape` changes with its code.
   uint64_t Id = 0, Shape = 0;
   double FixedNs = 0;
+  SmallVector<Knee, 0> Knees = {};
   bool Reuses = false, IsTrained = false;
+  /// The loads of sizes and pointers that the analysis has put before the nest.
+  SmallVector<WeakVH, 0> Preloads = {};
 
   Function &function() const { return *Root->getHeader()->getParent(); }
 };
 
-/// Finds the loops and accesses of the nest under `Root`, without changing any code.
+/// Finds the loops and accesses of the nest under `Root`. It changes no code, but may add
+/// `Preloads`, which the caller deletes if it does not use them.
 Nest analyse(Loop &Root, FunctionAnalysisManager &Analyses);
 
 /// Whether some reuse distance depends on the trip count of a loop.
@@ -72,7 +81,8 @@ bool reuses(const Nest &Nest, ScalarEvolution &SE);
 /// Whether its trip counts are constants that keep it below the thresholds.
 bool isAlwaysSmall(const Nest &Nest, bool IsTraining);
 
-/// Puts a beacon before each of `Nests`, and a completion on each way out.
+/// Puts a beacon before each of `Nests`, and a completion on each way out. A nest must come after
+/// those that it is within.
 void emit(ArrayRef<const Nest *> Nests, bool IsTraining, FunctionAnalysisManager &Analyses);
 
 } // namespace corral

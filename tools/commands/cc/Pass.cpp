@@ -11,6 +11,8 @@
 #include "llvm/Passes/PassPlugin.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
+#include "llvm/Transforms/Utils/Local.h"
+#include <deque>
 
 namespace corral {
 namespace {
@@ -40,6 +42,45 @@ StringRef reasonToSkipNest(const Nest &Nest, bool ForTraining) {
   bool IsCounted = all_of(Nest.Levels, [](const Level &Each) { return Each.IsCounted; });
   return IsCounted || Nest.IsTrained ? "it stays below 32 KB or 10 ms"
                                      : "its trip count is unknown until it is trained";
+}
+
+void deleteUnusedPreloads(const Nest &Nest) {
+  for (Value *Each : Nest.Preloads)
+    if (Each)
+      RecursivelyDeleteTriviallyDeadInstructions(Each);
+}
+
+/// How many trip counts and accesses `Nest` knows within its loop `Source`.
+unsigned countKnown(const Nest &Nest, const Loop &Source) {
+  SmallVector<bool> IsWithin;
+  unsigned Known = 0;
+  for (const Level &Each : Nest.Levels) {
+    IsWithin.push_back(Each.Source == &Source || (Each.Depth > 0 && IsWithin[Each.Parent]));
+    Known += IsWithin.back() && Each.IsCounted;
+  }
+  return Known + count_if(Nest.Accesses, [&](const Access &Each) { return IsWithin[Each.Within]; });
+}
+
+/// Analyses the loops within `Around`, and appends to `Nests` those that can be forecast better
+/// than as a part of it: it may be too large, or read their sizes from its input. The library
+/// ignores their beacons while that of `Around` lasts.
+void findInner(const Nest &Around, FunctionAnalysisManager &Analyses, std::deque<Nest> &Nests) {
+  bool IsSkipped = !Around.SkipReason.empty();
+  if (!IsSkipped && Around.InexactReason.empty())
+    return;
+  for (auto [Number, Root] : enumerate(*Around.Root)) {
+    Nest Found = analyse(*Root, Analyses);
+    Found.Id = xxh3_64bits((Twine(Around.Id) + " " + Twine(Number)).str());
+    // A single loop is often so short that even the comparison before it would show.
+    bool IsBetter = Found.Levels.size() > 1 &&
+                    (IsSkipped || countKnown(Found, *Root) > countKnown(Around, *Root));
+    if (IsBetter) {
+      findInner(Nests.emplace_back(std::move(Found)), Analyses, Nests);
+    } else {
+      findInner(Found, Analyses, Nests);
+      deleteUnusedPreloads(Found);
+    }
+  }
 }
 
 void remark(const Nest &Nest, bool ForTraining, FunctionAnalysisManager &Analyses) {
@@ -72,7 +113,7 @@ struct BeaconPass : PassInfoMixin<BeaconPass> {
     auto &Analyses = ModuleAnalyses.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
     bool ForTraining = getenv("CORRAL_BEACON_TRAIN");
     Model Times(ForTraining ? nullptr : getenv("CORRAL_BEACON_MODEL"), M.getContext());
-    std::vector<Nest> Nests;
+    std::deque<Nest> Nests;
     for (Function &F : M)
       if (!F.isDeclarationForLinker())
         find(F, Times, ForTraining, Analyses, Nests);
@@ -86,33 +127,38 @@ struct BeaconPass : PassInfoMixin<BeaconPass> {
       if (Each.SkipReason.empty())
         Chosen.push_back(&Each);
     }
-    if (Chosen.empty())
-      return PreservedAnalyses::all();
-    emit(Chosen, ForTraining, Analyses);
-    return PreservedAnalyses::none();
+    if (!Chosen.empty())
+      emit(Chosen, ForTraining, Analyses);
+    for (const Nest &Each : Nests)
+      deleteUnusedPreloads(Each);
+    return Chosen.empty() ? PreservedAnalyses::all() : PreservedAnalyses::none();
   }
 
   static void find(Function &F, const Model &Times, bool ForTraining,
-                   FunctionAnalysisManager &Analyses, std::vector<Nest> &Nests) {
+                   FunctionAnalysisManager &Analyses, std::deque<Nest> &Nests) {
     StringRef File = sys::path::filename(F.getParent()->getSourceFileName());
+    size_t First = Nests.size();
     for (auto [Number, Root] : enumerate(reverse(Analyses.getResult<LoopAnalysis>(F)))) {
-      Nest Found{Root, {}, {}, {}, "", reasonToSkipFunction(F)};
-      if (Found.SkipReason.empty())
-        Found = analyse(*Root, Analyses);
-      if (Found.SkipReason.empty()) {
-        auto &SE = Analyses.getResult<ScalarEvolutionAnalysis>(F);
-        Found.Id = xxh3_64bits((File + " " + F.getName() + " " + Twine(Number)).str());
-        Found.Reuses = reuses(Found, SE);
-        Times.apply(Found, SE);
-        Found.SkipReason = reasonToSkipNest(Found, ForTraining);
-      }
-      Nests.push_back(std::move(Found));
+      Nest &Found = Nests.emplace_back(Nest{Root, {}, {}, {}, "", reasonToSkipFunction(F)});
+      if (!Found.SkipReason.empty())
+        continue;
+      Found = analyse(*Root, Analyses);
+      Found.Id = xxh3_64bits((File + " " + F.getName() + " " + Twine(Number)).str());
+      findInner(Found, Analyses, Nests);
+    }
+    for (Nest &Each : drop_begin(Nests, First)) {
+      if (!Each.SkipReason.empty())
+        continue;
+      auto &SE = Analyses.getResult<ScalarEvolutionAnalysis>(F);
+      Each.Reuses = reuses(Each, SE);
+      Times.apply(Each, SE);
+      Each.SkipReason = reasonToSkipNest(Each, ForTraining);
     }
   }
 
   /// The functions that run only within the beacons of loops further out. Any other keeps its
   /// beacons, which the library ignores within another.
-  static SmallPtrSet<const Function *, 8> hoist(Module &M, ArrayRef<Nest> Nests) {
+  static SmallPtrSet<const Function *, 8> hoist(Module &M, const std::deque<Nest> &Nests) {
     SmallPtrSet<const User *, 16> InLoops, Seen;
     for (const Nest &Each : Nests)
       for (CallBase *Call :

@@ -53,6 +53,7 @@ pub use slot::{Beacon, CoreType, Reuse, Slot};
 pub use {
     guarded::{move_to_high_fd, Guarded},
     lines::each_line,
+    nest::Knee,
     retry::Retry,
 };
 

@@ -4,13 +4,16 @@
 //!
 //! The compiler leaves a constant [`Site`] for each nest, and works out its *values* each time the
 //! nest is about to run. `tools/commands/cc/Emit.cpp` writes both. Compiled programs keep calling
-//! these functions, so a new layout needs new names.
+//! these functions, so a change of layout must keep the meaning of their sites.
 
 mod domain;
 mod footprint;
+mod knee;
 mod lattice;
 mod log;
 mod space;
+
+pub use knee::Knee;
 
 use crate::{announce, sys, Beacon, Reuse};
 use space::{Access, Affine, Loop, Nest};
@@ -26,20 +29,21 @@ use std::{
 const MIN_BYTES: f64 = 32_768.0;
 const MIN_NS: f64 = 10e6;
 
-const REUSES: u32 = 1;
-const IS_EXPECTED: u32 = 2;
-const IS_TRAINING: u32 = 4;
+const REUSES: u16 = 1;
+const IS_EXPECTED: u16 = 2;
+const IS_TRAINING: u16 = 4;
 
 #[repr(C)]
 struct Site {
     id: u64,
     shape: u64,
     function: *const std::ffi::c_char,
-    flags: u32,
+    flags: u16,
+    knee_count: u16,
     loop_count: u16,
     access_count: u16,
     fixed_ns: f64,
-    /// Each loop comes after its parent.
+    /// Each loop comes after its parent. The knees follow the last loop.
     loops: *const LoopSite,
     accesses: *const AccessSite,
 }
@@ -82,6 +86,12 @@ impl Site {
         unsafe { slice::from_raw_parts(self.loops, self.loop_count.into()) }
     }
 
+    fn knees(&self) -> &[Knee] {
+        let first = self.loops.wrapping_add(self.loop_count.into());
+        // SAFETY: The compiler has emitted this many knees after the loops, with the same alignment.
+        unsafe { slice::from_raw_parts(first.cast(), self.knee_count.into()) }
+    }
+
     /// # Safety
     ///
     /// `frame` must be followed by the values of this site.
@@ -116,10 +126,24 @@ impl Site {
         work(loops, fill(&mut accesses, parsed))
     }
 
-    fn predict_ns(&self, nest: &Nest<'_>) -> f64 {
-        let loops = self.loops().iter().enumerate();
-        let times = loops.map(|(index, site)| site.iteration_ns * nest.iterations(index));
-        self.fixed_ns + times.sum::<f64>()
+    /// The nest's time and its footprint. That is left at 0 if the nest is brief at any footprint.
+    fn forecast(&self, nest: &Nest<'_>) -> (f64, f64) {
+        let (mut cached_ns, mut all_iterations) = (self.fixed_ns, 0.0);
+        for (index, site) in self.loops().iter().enumerate() {
+            let iterations = nest.iterations(index);
+            cached_ns += site.iteration_ns * iterations;
+            all_iterations += iterations;
+        }
+        let ns_at = |bytes| {
+            let extras = self.knees().iter().map(|knee| knee.extra_ns_at(bytes));
+            cached_ns + all_iterations * extras.sum::<f64>()
+        };
+        // A training run's footprint is worked out for the log, when its trip counts are known.
+        if self.flags & IS_TRAINING != 0 || ns_at(f64::INFINITY) < MIN_NS {
+            return (cached_ns, 0.0);
+        }
+        let bytes = footprint::bytes(nest);
+        (ns_at(bytes), bytes)
     }
 }
 
@@ -143,12 +167,8 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
         ANNOUNCED.set(0);
         announce::end();
     }
-    let forecast = |loops: &mut [Loop], accesses: &[Access]| {
-        let nest = Nest { loops, accesses };
-        let ns = site.predict_ns(&nest);
-        let bytes = (ns >= MIN_NS || is_training).then(|| footprint::bytes(&nest));
-        (ns, bytes.unwrap_or(0.0))
-    };
+    let forecast =
+        |loops: &mut [Loop], accesses: &[Access]| site.forecast(&Nest { loops, accesses });
     if is_training || ANNOUNCED.get() == 0 {
         // SAFETY: The caller guarantees that the site's values follow the frame.
         let (ns, bytes) = unsafe { site.read(frame, forecast) };
@@ -205,7 +225,10 @@ unsafe extern "C" fn corral_nest_end(site: &Site, frame: *mut Frame) {
         announce::end();
     }
     if let Some(took_ns) = took_ns {
+        let write = |loops: &mut [Loop], accesses: &[Access]| {
+            log::write(site, &state, took_ns, loops, accesses);
+        };
         // SAFETY: The values still follow the frame.
-        unsafe { site.read(frame, |loops, _| log::write(site, &state, took_ns, loops)) };
+        unsafe { site.read(frame, write) };
     }
 }

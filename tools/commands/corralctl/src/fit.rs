@@ -4,21 +4,27 @@
 
 pub(crate) mod output;
 mod regression;
+mod runs;
+mod timing;
 
 use anyhow::{bail, ensure, Context, Result};
 use corral_io::{escape::printable, print, table};
-use regression::Regression;
+use runs::{Run, Runs};
 use std::{
     collections::BTreeMap,
     fs::File,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
+use timing::Timing;
 
-const HEADER: &str = "corral-beacon-model 1";
+/// A model begins with this and its version.
+const MAGIC: &str = "corral-beacon-model ";
+const VERSION: u32 = 2;
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_LOOPS: usize = 32;
-/// With these, a model stays within the 16 MiB that the compiler reads.
+/// The compiler reads no more.
+const MAX_MODEL_BYTES: usize = 16 << 20;
 const MAX_NESTS: usize = 10_000;
 const MAX_NAME_CHARS: usize = 100;
 
@@ -35,7 +41,7 @@ pub(crate) struct Arguments {
 
 struct Nest {
     function: String,
-    regression: Regression,
+    runs: Runs,
     /// For each loop whose trip count is unknown, the sum of the means that the runs have stated.
     trips: Vec<Option<f64>>,
 }
@@ -45,7 +51,7 @@ type Nests = BTreeMap<(u64, u64), Nest>;
 
 /// Adds a timed run, given the `words` after its kind. `None` if the line is damaged.
 fn add(nests: &mut Nests, words: &[&str]) -> Option<()> {
-    let [id, shape, function, _, _, _, _, ns, loops @ ..] = words else {
+    let [id, shape, function, _, _, bytes, _, ns, loops @ ..] = words else {
         return None;
     };
     let count = |text: &str| Some(text.parse::<u64>().ok()? as f64);
@@ -56,7 +62,7 @@ fn add(nests: &mut Nests, words: &[&str]) -> Option<()> {
     }
     let nest = nests.entry(key).or_insert_with(|| Nest {
         function: printable(function).chars().take(MAX_NAME_CHARS).collect(),
-        regression: Regression::new(loops.len()),
+        runs: Runs::default(),
         trips: vec![None; loops.len()],
     });
     let mut iterations = Vec::new();
@@ -68,7 +74,12 @@ fn add(nests: &mut Nests, words: &[&str]) -> Option<()> {
             None => None,
         };
     }
-    (nest.trips.len() == loops.len()).then(|| nest.regression.add(&iterations, ns))
+    let run = Run {
+        footprint_bytes: count(bytes)?,
+        iterations,
+        ns,
+    };
+    (nest.trips.len() == loops.len()).then(|| nest.runs.add(run))
 }
 
 /// A log has a line for each run of a loop and no limit on its size, so it is read line by line.
@@ -102,7 +113,7 @@ fn read(path: &Path, nests: &mut Nests) -> Result<()> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let (output, mut nests) = (output::prepare(&arguments.output, HEADER)?, Nests::new());
+    let (output, mut nests) = (output::prepare(&arguments.output, MAGIC)?, Nests::new());
     for path in &arguments.logs {
         read(path, &mut nests).with_context(|| format!("cannot read {path:?}"))?;
     }
@@ -112,21 +123,35 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
          CORRAL_BEACON_LOG set"
     );
 
-    let mut lines = vec![HEADER.to_string()];
+    let mut lines = vec![format!("{MAGIC}{VERSION}")];
     let mut rows = vec![["RUNS", "ERROR", "FUNCTION"].map(String::from)];
     for ((id, shape), nest) in nests {
-        let (times, runs) = (nest.regression.solve(), nest.regression.runs);
-        let mut line = format!("{id:016x} {shape:016x} {} {:.6e}", nest.function, times[0]);
-        for (ns, trips) in times[1..].iter().zip(nest.trips) {
+        let (timing, runs) = (
+            Timing::fit(&nest.runs.typical(), nest.trips.len()),
+            nest.runs.count(),
+        );
+        let mut line = format!(
+            "{id:016x} {shape:016x} {} {:.6e}",
+            nest.function, timing.fixed_ns
+        );
+        for (ns, trips) in timing.iteration_ns.iter().zip(nest.trips) {
             line += &format!(" {ns:.6e}");
-            line.extend(trips.map(|sum| format!("/{}", (sum / runs).round() as u64)));
+            line.extend(trips.map(|sum| format!("/{}", (sum / runs as f64).round() as u64)));
+        }
+        for knee in timing.knees {
+            line += &format!(" {:.3e}@{:.0}", knee.extra_ns, knee.bytes);
         }
         lines.push(line);
-        let percent = 100.0 * nest.regression.error(&times);
+        let percent = 100.0 * timing.error;
         rows.push([runs.to_string(), format!("{percent:.0}%"), nest.function]);
     }
     let checksum = crc32fast::hash(lines.concat().as_bytes());
     lines.push(format!("end {checksum:08x}\n"));
-    output.write(lines.join("\n").as_bytes())?;
+    let model = lines.join("\n");
+    ensure!(
+        model.len() <= MAX_MODEL_BYTES,
+        "the model would have more than 16 MiB; fit each program's log by itself"
+    );
+    output.write(model.as_bytes())?;
     print(table(rows))
 }
