@@ -54,11 +54,7 @@ impl<'a> Choice<'a> {
     ) -> Result<Outcome<'a>> {
         let permille = |permille: u32| Fixed::ratio(permille.into(), 1000);
         let programs = problem.programs.len();
-        let is_learnt = problem
-            .programs
-            .iter()
-            .any(|program| program.busy.app.profile.is_none());
-        let divisor = if is_learnt && programs <= FEW_PROGRAMS {
+        let divisor = if problem.is_learnt && programs <= FEW_PROGRAMS {
             LEARNT_DIVISOR
         } else {
             1

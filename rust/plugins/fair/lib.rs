@@ -190,10 +190,7 @@ impl Policy for Fair {
             !self.learner.is_learning() || (self.learner.is_settled(view) && view.window_ends);
         let news = inputs.news_since(&last.inputs);
         if is_due && news > 0 && !self.learner.awaits_restart() {
-            let is_learnt = programs
-                .iter()
-                .any(|program| program.busy.app.profile.is_none());
-            let is_revision = is_learnt && inputs.has_programs_of(&last.inputs);
+            let has_same_programs = inputs.has_programs_of(&last.inputs);
             let floor = inputs.has_workload_of(&last.inputs).then_some(last.floor);
             let outcome = {
                 let problem = Problem::new(
@@ -201,7 +198,7 @@ impl Policy for Fair {
                     &programs,
                     &choice.mapping,
                     &stable,
-                    is_revision,
+                    has_same_programs,
                     parameters,
                 )?;
                 choice.improved(view, &problem, floor, news, parameters, budget)?

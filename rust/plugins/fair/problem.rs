@@ -65,6 +65,8 @@ pub(super) struct Problem<'a> {
     /// The caches that threads may enter and leave, in order.
     pub(super) stable: &'a [usize],
     reach: &'a Reach<'a>,
+    /// Whether some program's curves were learnt, and not given.
+    pub(super) is_learnt: bool,
     /// Whether the last search placed the same programs, by curves that were learnt.
     pub(super) is_revision: bool,
 }
@@ -84,7 +86,7 @@ impl<'a> Problem<'a> {
         programs: &'a [Program<'a>],
         mapping: &'a Mapping<'a>,
         stable: &'a [usize],
-        is_revision: bool,
+        has_same_programs: bool,
         parameters: &Parameters,
     ) -> Result<Self> {
         let has_caps =
@@ -114,13 +116,17 @@ impl<'a> Problem<'a> {
                 max_threads_with_caps: if has_caps { cores } else { 0 },
             })?;
         }
+        let is_learnt = programs
+            .iter()
+            .any(|program| program.busy.app.profile.is_none());
         Ok(Self {
             programs,
             limits,
             sockets,
             stable,
             reach: &mapping.reach,
-            is_revision,
+            is_learnt,
+            is_revision: is_learnt && has_same_programs,
         })
     }
 
