@@ -28,6 +28,7 @@ mod miss_ratio;
 mod phase;
 mod publish;
 mod record;
+mod schedule;
 mod stalls;
 mod sweep;
 
@@ -37,10 +38,11 @@ use crate::{
     Class, Member, Partition,
 };
 use corral_policy::{
-    Application, ApplicationId, Assessment, Cache, Counting, Fixed, Length, List, PerApplication,
-    PerCache, PerfEvent, Profile, Result, Sample, View, Window,
+    Application, Assessment, Cache, Counting, Fixed, Length, List, PerApplication, PerCache,
+    PerfEvent, Profile, Result, Sample, View, Window,
 };
 use record::Record;
+use schedule::Schedule;
 use sweep::{Progress, Sweep};
 
 /// The window of an application whose curves are known.
@@ -52,12 +54,6 @@ const SHORT: Window = Window::of(Length::RunTimeNs(3_000_000));
 const STEP_NS: u64 = 16_500_000;
 /// and this much for each busy application, since the decision takes its time.
 const STEP_NS_PER_APPLICATION: u64 = 120_000;
-/// The curves are revised this long after a sweep, and then twice as long after each time, until
-/// once a period is enough.
-const FIRST_REVISION_NS: u64 = 200_000_000;
-/// An application whose busy threads have just gone may be between two processes. It is looked at
-/// again after this time.
-const RESTART_NS: u64 = 25_000_000;
 /// LFOC+'s misses per 1,000 cycles from which a program may be streaming. They are a third of a
 /// core's share of the bandwidth on its machine, which has this many cores to a socket.
 const LFOC_STREAMING_THRESHOLD: u32 = 10;
@@ -152,13 +148,7 @@ pub struct Learner {
     sweeps: PerCache<Option<Sweep>>,
     /// Since when some busy application has been waiting for its curves.
     learning_since_ns: Option<u64>,
-    /// When the last sweep ended, and when the curves are next revised at the latest.
-    swept_ns: u64,
-    revision_ns: Option<u64>,
-    /// The applications that were busy at the last decision, and until when one that no longer is may
-    /// be restarting.
-    last_busy: List<ApplicationId>,
-    restart_ns: Option<u64>,
+    schedule: Schedule,
     /// The highest clock rate that any application has run at.
     gigahertz: Fixed,
     streaming_threshold: u32,
@@ -190,18 +180,9 @@ impl Learner {
         let has_ended_sweep = self.advance_sweeps(view, &domains, &busy, settings)?;
         self.start_sweeps(view, &domains, &busy)?;
         if has_ended_sweep {
-            (self.swept_ns, self.revision_ns) = (view.now_ns, Some(view.now_ns));
+            self.schedule.end_sweep(view.now_ns);
         }
-        let is_due =
-            self.revision_ns.is_some_and(|due_ns| view.now_ns >= due_ns) && !self.is_sweeping();
-        if is_due {
-            let pause_ns = view
-                .now_ns
-                .saturating_sub(self.swept_ns)
-                .max(FIRST_REVISION_NS);
-            self.revision_ns =
-                (pause_ns < SETTLE_TIMEOUT_NS).then(|| view.now_ns.saturating_add(pause_ns));
-        }
+        let is_due = !self.is_sweeping() && self.schedule.take_revision(view.now_ns);
         if view.window_ends || is_due {
             for (busy, (_, cache)) in learnt() {
                 let record = self.records.entry(busy.app.id)?;
@@ -217,31 +198,19 @@ impl Learner {
             stated => stated,
         };
         self.count_classes(view, &busy);
-        self.watch_for_restarts(view, &busy)?;
+        let is_learnt = |id| {
+            self.records
+                .get(id)
+                .is_some_and(|record| record.profile.is_some())
+        };
+        self.schedule
+            .watch_for_restarts(view.now_ns, &busy, is_learnt)?;
         Ok((domains, busy))
-    }
-
-    fn watch_for_restarts(&mut self, view: &View, busy: &[Busy<'_>]) -> Result {
-        let busy = List::collect(busy.iter().map(|busy| busy.app.id))?;
-        let has_paused = |id: &ApplicationId| {
-            let is_learnt = self
-                .records
-                .get(*id)
-                .is_some_and(|record| record.profile.is_some());
-            is_learnt && busy.binary_search(id).is_err()
-        };
-        self.restart_ns = match self.restart_ns {
-            Some(until_ns) => (view.now_ns < until_ns).then_some(until_ns),
-            None => (self.last_busy.iter().any(has_paused))
-                .then(|| view.now_ns.saturating_add(RESTART_NS)),
-        };
-        self.last_busy = busy;
-        Ok(())
     }
 
     /// Whether an application may be between two processes, so that a plan without it would not last.
     pub fn awaits_restart(&self) -> bool {
-        self.restart_ns.is_some()
+        self.schedule.awaits_restart()
     }
 
     /// A third of a core's share of the bandwidth. A few cores cannot use it all, so their share is

@@ -59,7 +59,7 @@ impl Learner {
                 .saturating_mul(busy.len() as u64)
                 .saturating_add(STEP_NS);
             plan.decide_at(view.now_ns.saturating_add(step_ns));
-        } else if let Some(due_ns) = self.restart_ns.into_iter().chain(self.revision_ns).min() {
+        } else if let Some(due_ns) = self.schedule.next_ns() {
             plan.decide_at(due_ns);
         }
         let mut sweeps = self.sweeps.iter().filter_map(|(_, sweep)| sweep.as_ref());
