@@ -31,6 +31,8 @@ mod record;
 mod schedule;
 mod stalls;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use crate::{
     busy::{Busy, BusyTracker},

@@ -274,6 +274,25 @@ fn a_sleeper_is_left_alone_until_it_works() {
     live.run_until(600, |live| classes(live) == [1, 1, 1, 0]);
 }
 
+#[test]
+fn fair_plans_without_a_program_only_if_that_does_not_restart() {
+    for (pause_ms, searches) in [(12, 0), (40, 1)] {
+        let mut live = Live::<Fair>::new(Mix::new(1, 4));
+        let [_, stream, _] = [LIGHT, STREAM, HUNGRY].map(|kind| live.start(kind, 1));
+        live.run_ms(10_200);
+        let before = live.mix.statistic("searches");
+        let threads = std::mem::take(&mut live.mix.app_mut(stream).threads);
+        live.mix.decide(&mut Budget::default());
+        live.run_ms(pause_ms);
+        assert_eq!(live.mix.statistic("searches") - before, searches);
+        // Its return is news only to a search that was made without it.
+        live.mix.app_mut(stream).threads = threads;
+        live.mix.decide(&mut Budget::default());
+        live.run_ms(100);
+        assert_eq!(live.mix.statistic("searches") - before, 2 * searches);
+    }
+}
+
 /// The unfairness of a badly placed mix, before and after a policy has had two seconds.
 fn unfairness_learnt<P: Policy>() -> [corral_policy::Fixed; 2] {
     let kinds = [
