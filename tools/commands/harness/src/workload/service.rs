@@ -23,52 +23,54 @@ pub struct Service {
     pub latency: LatencyPattern,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ServiceTable {
-    name: Option<Name>,
-    command: Command,
-    #[serde(default)]
-    env: Table,
-    dir: Option<Word>,
-    cpus: Option<Cpus>,
-    user: Option<Word>,
-    ready: Command,
-    ready_timeout_s: Option<Count<MAX_READY_TIMEOUT_S>>,
-}
+/// Declares a table that has the keys of a program, and then its own. `#[serde(flatten)]` would lose
+/// the errors for unknown keys, and the place of a wrong value.
+macro_rules! lender_table {
+    ($table:ident { $($key:ident: $kind:ty,)* }) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(super) struct $table {
+            name: Option<Name>,
+            command: Command,
+            #[serde(default)]
+            env: Table,
+            dir: Option<Word>,
+            cpus: Option<Cpus>,
+            user: Option<Word>,
+            $($key: $kind,)*
+        }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct LoadTable {
-    name: Option<Name>,
-    command: Command,
-    #[serde(default)]
-    env: Table,
-    dir: Option<Word>,
-    cpus: Option<Cpus>,
-    user: Option<Word>,
-    timeout_s: Option<Timeout>,
-    latency: String,
-}
-
-/// The `[[program]]` that a service's or load's `$table` amounts to. It is a lender, so it gets no
-/// preload, which would make an OpenMP program malleable and so a borrower.
-macro_rules! lender {
-    ($table:ident, $timeout_s:expr) => {
-        ProgramTable {
-            name: $table.name,
-            command: $table.command,
-            copies: None,
-            env: $table.env,
-            dir: $table.dir,
-            cpus: $table.cpus,
-            user: $table.user,
-            preload: Some(false),
-            borrow: Some(false),
-            timeout_s: $timeout_s,
+        impl $table {
+            /// The `[[program]]` that it amounts to, and its own values. It is a lender, so it gets
+            /// no preload, which would make an OpenMP program malleable and so a borrower.
+            fn split(self) -> (ProgramTable, ($($kind,)*)) {
+                let program = ProgramTable {
+                    name: self.name,
+                    command: self.command,
+                    copies: None,
+                    env: self.env,
+                    dir: self.dir,
+                    cpus: self.cpus,
+                    user: self.user,
+                    preload: Some(false),
+                    borrow: Some(false),
+                    timeout_s: None,
+                };
+                (program, ($(self.$key,)*))
+            }
         }
     };
 }
+
+lender_table!(ServiceTable {
+    ready: Command,
+    ready_timeout_s: Option<Count<MAX_READY_TIMEOUT_S>>,
+});
+
+lender_table!(LoadTable {
+    timeout_s: Option<Timeout>,
+    latency: String,
+});
 
 impl Service {
     pub(super) fn new(
@@ -90,19 +92,20 @@ impl Service {
                 return Err(at_load.error(cause));
             }
         };
-        let server = Program::new(&lender!(service, None), &at_service, file)?;
-        let timeout_s = service
-            .ready_timeout_s
-            .map_or(DEFAULT_READY_TIMEOUT_S, |count| count.0);
-        let latency = LatencyPattern::new(&load.latency);
+        let (service, (ready, ready_timeout_s)) = service.split();
+        let (load, (timeout_s, latency)) = load.split();
+        let load = ProgramTable { timeout_s, ..load };
+        let server = Program::new(&service, &at_service, file)?;
+        let timeout_s = ready_timeout_s.map_or(DEFAULT_READY_TIMEOUT_S, |count| count.0);
+        let latency = LatencyPattern::new(&latency);
         Ok(Some(Self {
             ready: Program {
-                command: Invocation::new(&service.ready, at_service.at("ready"))?,
+                command: Invocation::new(&ready, at_service.at("ready"))?,
                 timeout: Duration::from_secs(timeout_s as u64),
                 ..server.clone()
             },
             server,
-            load: Program::new(&lender!(load, load.timeout_s), &at_load, file)?,
+            load: Program::new(&load, &at_load, file)?,
             latency: at_load.at("latency").annotate(latency)?,
         }))
     }
