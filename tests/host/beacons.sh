@@ -100,7 +100,7 @@ a_forecast_follows_the_knee() {
 	awk '$5 == "gemm" { $10 = sprintf("%.0f", ($11 > 100 ? 3000 : 1000) * $NF); print }' sizes |
 		corralctl fit /dev/stdin -o knee.model && build knee --corral-model=knee.model || return
 	export CORRAL_BEACON_LOG=knees
-	./knee gemm 50 && is_near "$(logged gemm knees 9)" $((1000 * 50 ** 3)) &&
+	./knee gemm 85 && is_near "$(logged gemm knees 9)" $((1000 * 85 ** 3)) &&
 		./knee gemm 400 && is_near "$(logged gemm knees 9)" $((3000 * 400 ** 3))
 }
 
