@@ -1,11 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A nest with a beacon, within a loop that has one too but cannot know the nest's size. */
+/* Functions with several nests, whose frames lie side by side. */
 
 #define MAX_SIDE 1000
 
 double totals[MAX_SIDE * MAX_SIDE], cells[MAX_SIDE * MAX_SIDE];
 int sides[] = { MAX_SIDE, MAX_SIDE - 1, MAX_SIDE - 2 }, inputs = 3;
 
+/* The code for the first nest's address goes to the very start of the function. */
+void three_passes(int count, double *values)
+{
+	for (int i = 0; i < count; i++)
+		values[i] += values[i + 1];
+	for (int i = 0; i < count; i++)
+		values[i] *= values[i + 2];
+	for (int i = 0; i < count; i++)
+		values[i] -= values[i + 3];
+}
+
+/* The outer loop has a beacon too, but cannot know the size of the first nest within it. */
 int main(void)
 {
 	for (int input = 0; input < inputs; input++) {

@@ -26,6 +26,10 @@ declare -A IDIOMS=([copied_back]='reuse precise 20' [swapped]='reuse precise 20'
 	[in_rows]='reuse expected 10' [each_input]='reuse precise 20')
 SIDE=360
 
+# Debian's clang does not check by default that a pass has left valid code.
+corral-cc() { command corral-cc -fverify-intermediate-code "$@"; }
+corral-c++() { command corral-c++ -fverify-intermediate-code "$@"; }
+
 # build NAME OPTION...: what the compiler says goes to NAME.said.
 build() { corral-cc -O2 -Wall -Werror "${@:2}" -o "$1" "$sources/kernels.c" -lm 2>"$1.said" || ! cat "$1.said"; }
 
@@ -180,7 +184,7 @@ other_code_is_unchanged() {
 bzip2_passes_its_tests() {
 	local source
 	source=$("$sources/../../tools/env/fetch" bzip2) || return
-	cp -r "$source" bzip2 && make -sC bzip2 -j2 CC='corral-cc --corral-train' libbz2.a bzip2 &&
+	cp -r "$source" bzip2 && make -sC bzip2 -j2 CC='corral-cc -fverify-intermediate-code --corral-train' libbz2.a bzip2 &&
 		CORRAL_BEACON_LOG=$PWD/bzip2.log make -sC bzip2 test && corralctl fit bzip2.log -o bzip2.model &&
 		make -sC bzip2 clean && make -sC bzip2 -j2 CC="corral-cc --corral-model=$PWD/bzip2.model" libbz2.a bzip2 test &&
 		nm -u bzip2/bzip2 | grep corral_nest_begin

@@ -116,11 +116,11 @@ public:
     for (const Nest *Each : Nests)
       Words += frameWords(*Each);
     Builder.SetInsertPoint(&F.getEntryBlock(), F.getEntryBlock().begin());
-    Value *Frames = Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), Words));
+    AllocaInst *Frames = Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), Words));
     SmallVector<OpenBeacon> Beacons;
     for (const Nest *Each : Nests) {
       Words -= frameWords(*Each);
-      Builder.SetInsertPointPastAllocas(&F);
+      Builder.SetInsertPoint(Frames->getNextNode());
       Value *Frame = Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Frames, Words);
       if (Each->Root->getLoopPreheader())
         Beacons.push_back(begin(*Each, Frame, DT, Loops));
