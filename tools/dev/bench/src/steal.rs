@@ -7,6 +7,7 @@ mod child;
 mod deadlines;
 mod flows;
 mod handover;
+mod ideal;
 mod kernels;
 pub mod limits;
 pub mod native;
@@ -72,7 +73,7 @@ pub fn run(options: &Options) -> Result<()> {
     system::ensure_stock_with_cpus(CPUS)?;
     // Work is stated in milliseconds, so it needs no factor for the speed of real cores.
     let step = if options.is_lockstep() {
-        Step::Pause
+        Step::Nops
     } else {
         Step::Arithmetic
     };

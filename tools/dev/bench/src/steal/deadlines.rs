@@ -4,9 +4,9 @@
 //! is compressed meanwhile.
 
 use super::child::{Child, Kind, Role};
-use super::{sample_size, Findings, Setup, Speed};
+use super::{sample_size, work::TASK_MS, Findings, Setup, Speed};
 use anyhow::{bail, Result};
-use corral_steal::{Answer, Deadline, Pool};
+use corral_steal::{prelude::*, Answer, Deadline, Pool};
 use fastrand::Rng;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -22,6 +22,8 @@ const SPAN: Duration = Duration::from_millis(2);
 /// The work and the period, in ms. They take 2 cores, or 5 at a third of the period; and 6.
 const DEMANDING: (f64, u64) = (70.0, 60);
 const FLEXIBLE: (f64, u64) = (220.0, 50);
+/// The flexible task reads its granted period after this many tasks.
+const TASKS_PER_LOOK: usize = 16;
 
 fn demand(work_ms: f64, period_ms: u64) -> Deadline {
     Deadline {
@@ -75,6 +77,22 @@ pub fn demanding(pool: &Pool, speed: Speed, seed: u64, jobs: usize) -> Result<Ve
     periods.into_iter().map(next).collect()
 }
 
+/// Returns the longest period that was granted meanwhile. The task can be compressed and get its
+/// cores back within one job.
+fn flexible_job(pool: &Pool, speed: Speed) -> Duration {
+    let task = |index| {
+        speed.parallel(TASK_MS);
+        let answer = (index % TASKS_PER_LOOK == 0).then(|| pool.answer(Duration::ZERO));
+        match answer.flatten() {
+            Some(Answer::Granted(period)) => period,
+            _ => Duration::ZERO,
+        }
+    };
+    let tasks = (0..(FLEXIBLE.0 / TASK_MS) as usize).into_par_iter();
+    let periods = tasks.with_max_len(1).map(task);
+    periods.reduce(|| Duration::ZERO, Duration::max)
+}
+
 /// Until it is sent a line.
 pub fn flexible(pool: &Pool, speed: Speed) -> Result<Vec<f64>> {
     let mut wish = demand(FLEXIBLE.0, FLEXIBLE.1);
@@ -86,8 +104,8 @@ pub fn flexible(pool: &Pool, speed: Speed) -> Result<Vec<f64>> {
     while !stop.is_finished() {
         responses.push(job(&mut release, || {
             let before = granted(pool)?;
-            pool.install(|| speed.parallel(FLEXIBLE.0));
-            Ok(before.max(granted(pool)?))
+            let meanwhile = pool.install(|| flexible_job(pool, speed));
+            Ok(before.max(meanwhile).max(granted(pool)?))
         })?);
     }
     Ok(responses)
@@ -115,6 +133,8 @@ pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
         let figures = &mut findings.figures;
         figures.add_number(format!("{name}_misses"), misses as f64);
         figures.add_number(format!("{name}_jobs"), responses.len() as f64);
+        let latest = responses.iter().copied().fold(0.0, f64::max);
+        figures.add_number(format!("{name}_worst_response"), latest);
         findings.keep_runs(&format!("{name}_response_over_period"), responses)?;
     }
     Ok(())

@@ -34,6 +34,11 @@ pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
     }
     let median = ratio_of(repeats.iter().map(|samples| percentile(samples, 50)));
     findings.figures.add("process_reallocation_us", median);
+    for percent in [90, 99] {
+        let name = format!("process_reallocation_p{percent}_us");
+        let time = percentile(&repeats.concat(), percent);
+        findings.figures.add_number(name, time);
+    }
     findings.keep_runs("process_reallocation_us", repeats)
 }
 

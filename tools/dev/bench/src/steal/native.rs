@@ -9,6 +9,7 @@ use crate::stats::{geometric_means, percentile, ratio_of};
 use crate::{results::ResultsFolder, system};
 use anyhow::{ensure, Context, Result};
 use corral_harness::schedule::schedule;
+use corral_stats::geometric_mean;
 use corral_steal::server::{Equal, Needs, Server};
 use corral_steal::{Pool, Settings};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -84,6 +85,9 @@ fn compare_with_rayon(threads: usize, repeats: usize, findings: &mut Findings) -
     }
     let mean = ratio_of(geometric_means(&all));
     findings.figures.add("time_vs_rayon", mean);
+    let slowest = |a: &&Vec<f64>, b: &&Vec<f64>| geometric_mean(a).total_cmp(&geometric_mean(b));
+    let worst = all.iter().max_by(slowest).cloned().and_then(ratio_of);
+    findings.figures.add("worst_time_vs_rayon", worst);
     Ok(())
 }
 

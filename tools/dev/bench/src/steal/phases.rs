@@ -3,8 +3,10 @@
 //! The mean response time of processes whose parallelism changes.
 
 use super::child::{Child, Kind, Role};
-use super::{arrivals, Findings, Setup, Speed};
+use super::ideal::{self, Job, Phase};
+use super::{arrivals, Findings, Setup, Speed, CPUS};
 use crate::options::Choice;
+use crate::stats::{geometric_means, ratio_of};
 use crate::trials::{interleave, Outcome, Trials};
 use anyhow::Result;
 use clap::ValueEnum;
@@ -38,62 +40,81 @@ impl Outcome for ResponseTimes {}
 
 /// The parallelism of a wide phase.
 const WIDE: usize = 256;
+/// As in the paper, this many jobs arrive, and each is one of six programs.
+const ARRIVALS: usize = 16;
 
-/// The work in ms, and the parallelism, of each phase of a job.
-fn phases(job: u64) -> Vec<(f64, usize)> {
+fn phases(program: u64) -> Vec<Phase> {
     let (narrow, wide) = ((600.0, 1), (4200.0, WIDE));
-    let mut rng = Rng::with_seed(job);
+    let mut rng = Rng::with_seed(program);
     let mut any = || match rng.choice([1, 2, WIDE]) {
         Some(WIDE) | None => (rng.u32(2000..5000).into(), WIDE),
         Some(strands) => (f64::from(rng.u32(400..1000)) * strands as f64, strands),
     };
-    match job {
+    match program {
         0 => [narrow, wide].repeat(4),
         1 => [wide, narrow].repeat(4),
         _ => (0..4).map(|_| any()).collect(),
     }
 }
 
-pub fn work(pool: &Pool, speed: Speed, job: u64) -> Vec<f64> {
+pub fn work(pool: &Pool, speed: Speed, program: u64) -> Vec<f64> {
     pool.install(|| {
-        for (ms, strands) in phases(job) {
+        for (ms, strands) in phases(program) {
             speed.strands(ms, strands);
         }
     });
     Vec::new()
 }
 
-/// The response time of each job in seconds, in the order of arrival.
-///
-/// The jobs are always the same. `seed` decides when and in which order they arrive.
-fn run_mix(mix: Mix, seed: u64, variant: Variant, speed: Speed) -> Result<Vec<f64>> {
-    // The numbers of its jobs, and the mean time between their arrivals.
-    let (jobs, gap) = match mix {
-        Mix::Opposite => (0..2, Duration::from_millis(10)),
-        Mix::Arrivals => (2..8, Duration::from_secs(1)),
+/// The program of each job, and when it arrives.
+fn jobs(mix: Mix, seed: u64) -> Vec<(u64, Duration)> {
+    let mut rng = Rng::with_seed(seed);
+    // The programs, and the mean time between their arrivals.
+    let (mut programs, gap) = match mix {
+        Mix::Opposite => (vec![0, 1], Duration::from_millis(10)),
+        Mix::Arrivals => {
+            let programs = (0..ARRIVALS).map(|_| rng.u64(2..8));
+            (programs.collect(), Duration::from_secs(1))
+        }
     };
-    let (mut jobs, mut rng) = (Vec::from_iter(jobs), Rng::with_seed(seed));
-    rng.shuffle(&mut jobs);
-    let arrivals = arrivals::poisson(&mut rng, jobs.len());
-    let start = |job| {
+    rng.shuffle(&mut programs);
+    let arrivals = arrivals::poisson(&mut rng, programs.len());
+    let arrivals = arrivals.into_iter().map(|gaps| gap.mul_f64(gaps));
+    programs.into_iter().zip(arrivals).collect()
+}
+
+/// The simulated mean response time with ideal feedback, over that with an even split.
+fn ideal_ratio(mix: Mix, seed: u64) -> Result<f64> {
+    let jobs = Vec::from_iter(jobs(mix, seed).into_iter().map(|(program, arrival)| Job {
+        arrival_ms: arrival.as_secs_f64() * 1e3,
+        phases: phases(program),
+    }));
+    let mean = |is_feedback| ideal::mean_response_ms(&jobs, CPUS, is_feedback);
+    Ok(mean(true)? / mean(false)?)
+}
+
+/// The response time of each job in seconds, in the order of arrival.
+fn run_mix(mix: Mix, seed: u64, variant: Variant, speed: Speed) -> Result<Vec<f64>> {
+    let jobs = jobs(mix, seed);
+    let start = |&(program, _): &_| {
         Child::start(Role {
-            seed: job,
+            seed: program,
             a_steal: variant == Variant::ASteal,
             ..Role::new(Kind::Phased, speed)
         })
     };
-    let children = jobs.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+    let children = jobs.iter().map(start).collect::<Result<Vec<_>>>()?;
     let begin = Instant::now();
     thread::scope(|scope| {
-        let release = |(mut child, arrival): (Child, f64)| {
-            let due = begin + gap.mul_f64(arrival);
+        let release = |(mut child, (_, arrival)): (Child, (_, Duration))| {
+            let due = begin + arrival;
             scope.spawn(move || {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
                 child.signal()?;
                 child.report().map(|_| due.elapsed().as_secs_f64())
             })
         };
-        let threads = Vec::from_iter(children.into_iter().zip(arrivals).map(release));
+        let threads = Vec::from_iter(children.into_iter().zip(jobs).map(release));
         threads
             .into_iter()
             .flat_map(|thread| thread.join())
@@ -124,6 +145,18 @@ pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
         for &mix in mixes {
             add_cut(&format!("{}_", mix.name()), &[mix]);
         }
+    }
+    let of_mix = |&mix| (0..setup.options.repeats()).map(move |seed| ideal_ratio(mix, seed as u64));
+    let ideal = mixes.iter().map(|mix| of_mix(mix).collect());
+    let ideal = ideal.collect::<Result<Vec<Vec<_>>>>()?;
+    let mut add_bound = |prefix: &str, ideal: &[Vec<f64>]| {
+        let name = format!("{prefix}simulated_response_cut_bound");
+        let left = ratio_of(geometric_means(ideal));
+        findings.figures.add(name, left.map(Ratio::cut));
+    };
+    add_bound("", &ideal);
+    for (mix, ideal) in mixes.iter().zip(ideal.chunks(1)) {
+        add_bound(&format!("{}_", mix.name()), ideal);
     }
     findings.keep_runs("phases", trials)
 }

@@ -3,9 +3,8 @@
 //! Work that takes a stated time on one CPU of this machine.
 
 use corral_steal::prelude::*;
-use std::hint::{black_box, spin_loop};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{arch::asm, hint::black_box, thread};
 
 /// The length of a task, and the longest time between two task boundaries.
 pub const TASK_MS: f64 = 0.5;
@@ -15,8 +14,9 @@ const CALIBRATION: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Step {
     Arithmetic,
-    /// A lockstep CPU is charged 100 instructions for `pause`, which costs the host about one.
-    Pause,
+    /// 100 `nop` instructions, for which a lockstep CPU is charged and the host does nothing.
+    /// With `pause`, `elastic` would take the work for spinning and shorten its time slice.
+    Nops,
 }
 
 impl Step {
@@ -29,7 +29,12 @@ impl Step {
                 }
                 black_box(state);
             }
-            Self::Pause => (0..count).for_each(|_| spin_loop()),
+            Self::Nops => {
+                for _ in 0..count {
+                    // SAFETY: `nop` has no effect.
+                    unsafe { asm!(".rept 100", "nop", ".endr", options(nomem, nostack)) };
+                }
+            }
         }
     }
 }
