@@ -15,22 +15,25 @@ impl Cpu {
     pub const LIMIT: u32 = WORDS as u32 * u64::BITS;
 
     /// The CPU with this number, if it is below the limit.
+    #[inline]
     pub fn new(number: u32) -> Option<Self> {
         (number < Self::LIMIT).then_some(Self(number as u16))
     }
 
     /// The kernel's number for this CPU.
+    #[inline]
     pub fn number(self) -> u32 {
         self.0.into()
     }
 
+    #[inline]
     fn word_and_bit(self) -> (usize, u64) {
         (usize::from(self.0 / 64), 1 << (self.0 % 64))
     }
 }
 
 /// A set of CPUs. `&` intersects and `|` unites.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, Eq)]
 pub struct CpuSet(pub [u64; WORDS]);
 
 /// Why text is not a CPU list.
@@ -68,6 +71,7 @@ impl CpuSet {
     }
 
     /// Adds `cpu`.
+    #[inline]
     pub fn insert(&mut self, cpu: Cpu) {
         let (index, bit) = cpu.word_and_bit();
         if let Some(word) = self.0.get_mut(index) {
@@ -76,6 +80,7 @@ impl CpuSet {
     }
 
     /// Takes `cpu` out.
+    #[inline]
     pub fn remove(&mut self, cpu: Cpu) {
         let (index, bit) = cpu.word_and_bit();
         if let Some(word) = self.0.get_mut(index) {
@@ -84,6 +89,7 @@ impl CpuSet {
     }
 
     /// Whether `cpu` is in the set.
+    #[inline]
     pub fn contains(&self, cpu: Cpu) -> bool {
         let (index, bit) = cpu.word_and_bit();
         self.0.get(index).is_some_and(|word| word & bit != 0)
@@ -92,18 +98,23 @@ impl CpuSet {
     /// The number of CPUs.
     pub fn count(&self) -> u32 {
         // The kernel is built without a popcount instruction, and most words are empty.
+        let [first, rest @ ..] = &self.0;
+        if rest.iter().fold(0, |union, word| union | word) == 0 {
+            return first.count_ones();
+        }
         let used = self.0.iter().filter(|&&word| word != 0);
         used.map(|word| word.count_ones()).sum()
     }
 
     /// Whether there is no CPU in the set.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(|&word| word == 0)
     }
 
     /// Whether every CPU is also in `other`.
     pub fn is_within(&self, other: &Self) -> bool {
-        iter::zip(&self.0, &other.0).all(|(ours, theirs)| ours & !theirs == 0)
+        self.without(*other).is_empty()
     }
 
     /// Whether some CPU is also in `other`.
@@ -112,6 +123,7 @@ impl CpuSet {
     }
 
     /// The set itself, unless it is empty.
+    #[inline]
     pub fn non_empty(self) -> Option<Self> {
         (!self.is_empty()).then_some(self)
     }
@@ -131,19 +143,29 @@ impl CpuSet {
     }
 
     /// The set without the CPUs of `other`.
+    #[inline]
     pub fn without(self, other: Self) -> Self {
         self.combine(other, |ours, theirs| ours & !theirs)
     }
 
+    #[inline]
     fn combine(mut self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
         iter::zip(&mut self.0, other.0).for_each(|(ours, theirs)| *ours = operation(*ours, theirs));
         self
     }
 }
 
+/// The derived one calls `memcmp`, which in the kernel takes several times as long.
+impl PartialEq for CpuSet {
+    fn eq(&self, other: &Self) -> bool {
+        iter::zip(&self.0, &other.0).fold(0, |bits, (ours, theirs)| bits | (ours ^ theirs)) == 0
+    }
+}
+
 impl ops::BitAnd for CpuSet {
     type Output = Self;
 
+    #[inline]
     fn bitand(self, other: Self) -> Self {
         self.combine(other, |ours, theirs| ours & theirs)
     }
@@ -152,14 +174,16 @@ impl ops::BitAnd for CpuSet {
 impl ops::BitOr for CpuSet {
     type Output = Self;
 
+    #[inline]
     fn bitor(self, other: Self) -> Self {
         self.combine(other, |ours, theirs| ours | theirs)
     }
 }
 
 impl ops::BitOrAssign for CpuSet {
+    #[inline]
     fn bitor_assign(&mut self, other: Self) {
-        *self = *self | other;
+        iter::zip(&mut self.0, &other.0).for_each(|(ours, theirs)| *ours |= theirs);
     }
 }
 

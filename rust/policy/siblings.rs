@@ -63,6 +63,9 @@ impl Siblings {
 
     /// Those of `cpus` whose whole core is in `cpus`.
     pub fn whole_cores(&self, cpus: &CpuSet) -> CpuSet {
+        if !self.exist() {
+            return *cpus;
+        }
         let is_whole = |&cpu: &Cpu| self.core(cpu).all(|sibling| cpus.contains(sibling));
         cpus.iter().filter(is_whole).collect()
     }

@@ -108,7 +108,9 @@ impl<'a> Claim<'a> {
     ) -> Option<Cpu> {
         let mut choice = *pool & *candidates;
         for preferred in preferences {
-            choice = (choice & **preferred).non_empty().unwrap_or(choice);
+            if choice.overlaps(preferred) {
+                choice = choice & **preferred;
+            }
         }
         let cpu = choice.iter().next()?;
         self.cpus.insert(cpu);

@@ -13,6 +13,9 @@ const STEPS_PER_SHARED_CPU: usize = 32;
 /// one only if that still leaves enough.
 pub(super) fn avoidable(claims: &[Claim<'_>], free: &CpuSet, busy: &CpuSet) -> CpuSet {
     let surplus = free.count().saturating_sub(total_wanted(claims));
+    if surplus == 0 {
+        return CpuSet::EMPTY;
+    }
     let before: CpuSet = claims.iter().map(|claim| claim.before.cpus).collect();
     let lent = before & *free & *busy;
     let unlent = (*free & *busy).without(lent);
@@ -29,6 +32,9 @@ pub(super) fn lend(
     span_groups: bool,
     budget: &mut Budget,
 ) -> Result {
+    if free.is_empty() {
+        return Ok(());
+    }
     if view.siblings.exist() {
         let whole = view.siblings.whole_cores(&free);
         lend_cores(view, claims, whole, &view.siblings, span_groups, budget)?;
@@ -122,6 +128,9 @@ fn round_robin(
     open_groups: &[Group],
     budget: &mut Budget,
 ) -> Result {
+    if free.is_empty() || claims.iter().all(|claim| claim.missing() == 0) {
+        return Ok(());
+    }
     let mut unheld = CpuSet::ALL;
     let mut uncontested = CpuSet::ALL;
     let widest = claims.iter().map(|claim| claim.allowed.count()).max();
@@ -141,12 +150,13 @@ fn round_robin(
         level = level.saturating_add(1);
         budget.spend(unsatisfied.len())?;
         unsatisfied.retain(|(own_cores, claim)| {
-            if claim.missing() == 0 || claim.cpus.count() >= level {
-                return claim.missing() > 0;
+            let held = claim.cpus.count();
+            if held >= claim.wanted.min(level) {
+                return held < claim.wanted;
             }
             let before = claim.before.cpus;
             let usable = *free & claim.allowed;
-            if !usable.overlaps(&claim.reach) {
+            if !open_groups.is_empty() && !usable.overlaps(&claim.reach) {
                 let room = |group: &Group| (group.cpus & usable).count();
                 let groups = open_groups.iter().filter(|group| room(group) > 0);
                 let best = groups.max_by_key(|group| {

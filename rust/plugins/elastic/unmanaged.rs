@@ -95,13 +95,16 @@ impl Unmanaged {
     /// less than half of its free cores, and too few, Linux arbitrates on those.
     pub(super) fn reserve(&mut self, free: &mut CpuSet, borrowers: &[Claim<'_>]) {
         let before = core::mem::take(&mut self.held);
+        self.crowded = CpuSet::EMPTY;
+        if self.load == 0 {
+            return;
+        }
         for choice in [&(self.seen_on & before), &self.seen_on, &before, free] {
             let missing = self.load.saturating_sub(self.held.count());
             let available = (*choice & *free).without(self.held);
             self.held |= available.iter().take(missing as usize).collect();
         }
         let wanted = total_wanted(borrowers);
-        self.crowded = CpuSet::EMPTY;
         for claim in borrowers.iter().filter(|claim| claim.app.is_malleable()) {
             let usable = *free & claim.allowed;
             let left = usable.without(self.held).count();

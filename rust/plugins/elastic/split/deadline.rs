@@ -49,12 +49,13 @@ pub(super) struct Deadlines {
 
 /// The target is split evenly between pages, so only an application of one page is promised.
 fn task(claim: &Claim<'_>, demand: Option<Deadline>, free: &CpuSet) -> Option<Task> {
+    let demand = demand?;
     let hints = || claim.app.hints.iter();
     let is_single = hints().filter(|hints| hints.malleable).count() == 1
         && hints().filter(|hints| hints.deadline.is_some()).count() <= 1;
     let usable = claim.wanted.min((claim.allowed & *free).count());
     let rigid = claim.app.runnable_rigid();
-    Task::new(is_single.then_some(demand?)?, usable.saturating_sub(rigid))
+    Task::new(is_single.then_some(demand)?, usable.saturating_sub(rigid))
 }
 
 /// The fewest cores that serve `demand`, with those for the application's rigid threads.
