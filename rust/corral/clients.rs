@@ -283,9 +283,24 @@ impl Clients {
     /// Tells each managed process what `plan` grants it. An application's thread target is split
     /// evenly among its malleable processes. With `only_lower`, only targets that fall are written.
     pub(crate) fn reply(&self, plan: &Plan, only_lower: bool) {
+        self.reply_to(&mut self.managed(), plan, only_lower);
+    }
+
+    /// As [`Clients::reply`], for the processes of the application `id` alone.
+    pub(crate) fn reply_to_application(&self, id: ApplicationId, plan: &Plan) {
+        let mut clients = self.of_application(id).map(|client| (id, client));
+        self.reply_to(&mut clients, plan, false);
+    }
+
+    fn reply_to(
+        &self,
+        clients: &mut dyn Iterator<Item = (ApplicationId, Arc<Client>)>,
+        plan: &Plan,
+        only_lower: bool,
+    ) {
         let _updates = self.updates.lock();
         let (mut application, mut pages, mut takers, mut rank) = (UNMANAGED, 0, 0, 0);
-        for (id, client) in self.managed() {
+        for (id, client) in clients {
             let grant = plan.grant(id);
             if core::mem::replace(&mut application, id) != id && grant.is_some() {
                 (pages, takers, rank) = (0, 0, 0);

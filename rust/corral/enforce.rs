@@ -9,6 +9,7 @@
 mod audit;
 mod diff;
 mod migrations;
+mod movers;
 mod scan;
 mod threads;
 
@@ -237,27 +238,31 @@ impl Enforcer {
             if claim.slot != PluginSlot::Placement {
                 return Ok(());
             }
-            // Workers can then stop meanwhile. One that sleeps is quick to move, and crowds nobody.
-            clients.reply(&plan, true);
             previous
         };
 
         // A thread that joins after the collection is reviewed against the new plan, and so is a
-        // sleeper that wakes after it.
+        // sleeper that wakes after it, unless all sleepers turn out to get the plan below.
         let has_stale_sleepers = &self.sources.tasks.has_stale_sleepers;
         has_stale_sleepers.xchg(true, Full);
         if keeper.collect(view) {
             let none = Plan::default();
-            if !self.enforce_changes(previous.as_deref().unwrap_or(&none), &plan, keeper, view) {
+            let plans = [previous.as_deref().unwrap_or(&none), &*plan];
+            if diff::skips_sleepers(plans, view) {
                 audit.note_stale_sleepers();
             }
             has_stale_sleepers.store(audit.has_stale_sleepers(), Relaxed);
+            self.enforce_changes(plans, keeper, view);
         } else {
             self.review_all();
             clients.wake_all_gated();
         }
-        let is_cancelled = || !claim.is_active();
-        self.migrations.wait(DECISION_TIMEOUT_NS, &is_cancelled);
+        if !self.migrations.are_over(DECISION_TIMEOUT_NS) {
+            // Workers can then stop meanwhile.
+            self.with_placement(|plan| clients.reply(plan, true));
+            let is_cancelled = || !claim.is_active();
+            self.migrations.wait(DECISION_TIMEOUT_NS, &is_cancelled);
+        }
         self.update_replies();
         Ok(())
     }
@@ -313,9 +318,14 @@ impl Enforcer {
 
     /// Tells the processes that have a page what the current plan grants them.
     fn update_replies(&self) {
+        self.with_placement(|plan| self.sources.clients.reply(plan, false));
+    }
+
+    /// Calls `work` with the plan for placement, if there is one. It stays in force meanwhile.
+    fn with_placement(&self, work: impl FnOnce(&Plan)) {
         let applied = self.applied.lock();
         if let Some(plan) = &applied[PluginSlot::Placement as usize].plan {
-            self.sources.clients.reply(plan, false);
+            work(plan);
         }
     }
 

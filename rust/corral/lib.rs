@@ -45,7 +45,7 @@
 //! 3. The CPU hotplug lock, which switching a hook takes; `Watchdog::threads`; `Activation::keeper`.
 //! 4. `Enforcer::applied`.
 //! 5. One of `Membership::state`, `Clients::updates`, `Rdt::state`, `Hardware::director`,
-//!    `Machine::state` and `Migrations::in_flight`.
+//!    `Machine::state`, `Migrations::in_flight` and `Mover::state`.
 //! 6. `Client::owners`, then the other spinlocks that may sleep on a real-time kernel.
 //! 7. The scheduler's `pi_lock` and run-queue locks.
 //! 8. `Thread::state`, one at a time.

@@ -7,7 +7,7 @@ use kernel::{
     error::from_err_ptr,
     prelude::*,
     sync::{aref::ARef, Arc},
-    task::Task,
+    task::{might_sleep, Task},
 };
 
 /// The work of a [`KThread`].
@@ -52,9 +52,30 @@ impl<T: Body> KThread<T> {
 
     /// Leaves the thread only the CPU time that nothing else wants.
     pub fn demote(&self) {
+        self.adjust(|attributes| attributes.with_idle(true));
+    }
+
+    /// Gives the thread the lowest real-time priority, with which it preempts any ordinary task.
+    pub fn set_real_time(&self) {
+        self.adjust(|attributes| Attributes {
+            policy: bindings::SCHED_FIFO,
+            rt_priority: 1,
+            ..attributes
+        });
+    }
+
+    /// Sets its time slice. When it wakes, it preempts a task that has a longer one.
+    pub fn set_slice(&self, slice_ns: u32) {
+        self.adjust(|attributes| Attributes {
+            slice_ns: slice_ns.into(),
+            ..attributes
+        });
+    }
+
+    fn adjust(&self, change: impl FnOnce(Attributes) -> Attributes) {
         let attributes = Attributes::of(&self.task);
-        // Nothing is lost if the kernel refuses.
-        let _ = attributes.change(&self.task, &attributes.with_idle(true));
+        // If the kernel refuses, the thread still does its work.
+        let _ = attributes.change(&self.task, &change(attributes));
     }
 
     /// What the thread works on.
@@ -83,4 +104,12 @@ impl<T: Body> Drop for KThread<T> {
 pub fn cond_resched() {
     // SAFETY: It has no preconditions beyond a context that may sleep.
     unsafe { bindings::shim_cond_resched() }
+}
+
+/// Lets a task that the caller has woken take its CPU now, if the scheduler prefers that task. With
+/// lazy preemption, a kernel thread otherwise keeps the CPU until the next tick.
+pub fn reschedule() {
+    might_sleep();
+    // SAFETY: It has no preconditions beyond a context that may sleep.
+    unsafe { bindings::schedule() }
 }

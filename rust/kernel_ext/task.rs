@@ -84,6 +84,8 @@ pub trait TaskExt {
     fn is_runnable(&self) -> bool;
     /// Whether it is on a run queue, as it still is for a moment after it has begun to wait.
     fn is_queued(&self) -> bool;
+    /// Whether it is running right now.
+    fn is_on_cpu(&self) -> bool;
 
     /// Whether a signal or its cgroup's freezer has stopped it.
     fn is_stopped(&self) -> bool;
@@ -163,6 +165,11 @@ impl TaskExt for Task {
     fn is_queued(&self) -> bool {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_queued(self.as_ptr()) }
+    }
+
+    fn is_on_cpu(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_on_cpu(self.as_ptr()) }
     }
 
     fn is_stopped(&self) -> bool {

@@ -56,6 +56,7 @@ u64 shim_task_run_delay(struct task_struct *task);
 u64 shim_task_sleeps(struct task_struct *task);
 u64 shim_task_preemptions(struct task_struct *task);
 bool shim_interrupted_user_code(u8 *code, size_t size);
+bool shim_task_on_cpu(struct task_struct *task);
 bool shim_task_migration_disabled(struct task_struct *task);
 u64 shim_task_exec_id(struct task_struct *task);
 void shim_task_comm(struct task_struct *task, char *name);

@@ -129,6 +129,11 @@ bool shim_interrupted_user_code(u8 *code, size_t size)
 	       !copy_from_user_nofault(code, (void __user *)(regs->ip - size / 2), size);
 }
 
+bool shim_task_on_cpu(struct task_struct *task)
+{
+	return READ_ONCE(task->on_cpu);
+}
+
 bool shim_task_migration_disabled(struct task_struct *task)
 {
 	return READ_ONCE(task->migration_disabled);

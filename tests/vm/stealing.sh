@@ -56,6 +56,25 @@ test_only_the_monitor_has_a_short_slice_even_if_it_began_as_a_borrower() {
 	eventually is steal-overseer short_slice_threads "$wide"
 }
 
+# mover_status FIELD: of each thread that moves others.
+mover_status() { pgrep -x corral_move | xargs -I{} awk "/^$1:/ { print \$2 }" /proc/{}/status; }
+
+test_a_core_changes_hands_without_waiting_for_a_slice() {
+	use_split equal
+	start first wide
+	eventually is 4 running_workers "$first"
+	local sleeps
+	sleeps=$(mover_status voluntary_ctxt_switches)
+	start second wide
+	eventually is '[2,2]' applications .thread_target
+	has_moved() { [[ $(mover_status voluntary_ctxt_switches) != "$sleeps" ]]; }
+	eventually has_moved
+	mover_masks() { mover_status Cpus_allowed_list | sort -u; }
+	eventually is 0-3 mover_masks
+	is 'FF FF FF FF' xargs < <(ps -o class= -C corral_move)
+	grep -qE '^se.slice +: +650000$' "/proc/$(pgrep -x corral/elastic)/sched"
+}
+
 test_drep_hands_out_every_core_and_replays() {
 	use_split drep
 	record

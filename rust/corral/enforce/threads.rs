@@ -36,7 +36,7 @@ enum Placed {
 }
 
 impl Enforcer {
-    /// Brings `thread` in line with the plan, here or in a worker.
+    /// Brings `thread` in line with the plan, here or in another thread.
     pub(crate) fn enforce(self: &Arc<Self>, thread: &Arc<ThreadEntry>) {
         // The review that follows its fork does that for a child.
         if thread.state.lock().is_premature(thread.task()) {
@@ -52,14 +52,17 @@ impl Enforcer {
             }
             is_due = !thread.end_update(Aspect::Priority);
         }
+        self.enforce_affinity(thread);
+    }
+
+    /// As [`Enforcer::enforce`], for its mask alone.
+    pub(super) fn enforce_affinity(self: &Arc<Self>, thread: &Arc<ThreadEntry>) {
+        if thread.state.lock().is_premature(thread.task()) {
+            return;
+        }
         if thread.begin_update(Aspect::Affinity) && !self.update(thread, false) {
-            let (this, moving) = (self.clone(), thread.clone());
-            let migrate = move |start_ns| {
-                this.update(&moving, true);
-                this.migrations.finish(start_ns);
-            };
             // Undoing must work without memory too.
-            if self.migrations.spawn(migrate).is_err() {
+            if self.migrations.spawn(self, thread).is_err() {
                 self.update(thread, true);
             }
         }
@@ -72,7 +75,7 @@ impl Enforcer {
 
     /// Does the update of the affinity that the caller has begun. Returns false if that is not
     /// over, because it might wait for the task and `may_wait` forbids that.
-    fn update(&self, thread: &Arc<ThreadEntry>, may_wait: bool) -> bool {
+    pub(super) fn update(&self, thread: &Arc<ThreadEntry>, may_wait: bool) -> bool {
         let counters = &self.deferred().counters;
         loop {
             for _ in 0..ATTEMPTS {

@@ -29,6 +29,8 @@ const MAX_FAILURES: u32 = 3;
 const HOLD_OFF_PER_WORK: u64 = 25;
 const MIN_HOLD_OFF_NS: u64 = 10_000_000;
 const MAX_HOLD_OFF_NS: u64 = 100_000_000;
+/// The most ticks of rest that a plugin which has been left alone may skip.
+const MAX_SPARE_TICKS: u64 = 2;
 /// The least time between a decision and one that its plan asks for.
 const MIN_REQUESTED_NS: u64 = 100_000;
 
@@ -44,6 +46,8 @@ struct Decisions<'a> {
     window_start_ns: u64,
     /// When the last plan wants the next decision.
     requested_ns: u64,
+    /// How much longer it has slept than it had to, which it takes off its next rests.
+    spare_ns: u64,
     audit: Audit,
 }
 
@@ -71,6 +75,7 @@ impl Activation {
             values: List::new(),
             window_start_ns: now_ns(),
             requested_ns: NEVER,
+            spare_ns: 0,
             audit: Audit::default(),
         };
         self.tasks().recount_runnable();
@@ -128,9 +133,11 @@ impl Decisions<'_> {
         let hold_off_ns = (worked_ns * HOLD_OFF_PER_WORK).clamp(MIN_HOLD_OFF_NS, MAX_HOLD_OFF_NS);
         let window_end_ns = self.window_start_ns + activation.plugin.period_ns();
         let hold_off_end_ns = window_end_ns.min(start_ns + hold_off_ns);
+        // The rest keeps a storm of requests from taking a whole CPU. With the spare time, a single
+        // request need not wait because it happens to follow a decision.
+        let rest_ns = worked_ns.max(tick_ns());
         let phases = [
-            // So that a storm of requests cannot take a whole CPU.
-            (STOP, start_ns + worked_ns.max(tick_ns())),
+            (STOP, start_ns + rest_ns.saturating_sub(self.spare_ns)),
             (!Subscriptions::RUNNABLE.0, hold_off_end_ns),
             (u32::MAX, window_end_ns),
         ];
@@ -145,6 +152,8 @@ impl Decisions<'_> {
                 }
             }
         }
+        let spare_ns = (self.spare_ns + (now_ns() - start_ns)).saturating_sub(rest_ns);
+        self.spare_ns = spare_ns.min(MAX_SPARE_TICKS * tick_ns());
         // The coming decision serves every other reason too.
         (reasons | doorbell.take(u32::MAX)) & STOP == 0
     }

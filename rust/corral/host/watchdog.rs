@@ -39,6 +39,9 @@ const CHECK_PERIOD_NS: u64 = 250_000_000;
 /// Removing hooks can take seconds, which an operator who is only reloading should not wait for.
 const QUIESCENT_NS: u64 = 2_000_000_000;
 const DEFAULT_TIMEOUT_MS: u64 = 5000;
+/// The time slice of a plugin's thread. It is below Linux's default on any machine, so that a
+/// decision does not wait for the end of a busy thread's slice.
+const SLICE_NS: u32 = 650_000;
 
 /// Reasons to wake the watchdog.
 const CHANGED: u32 = 1;
@@ -86,7 +89,9 @@ impl Watchdog {
             return Err(error_msg!(EBUSY, "{name} still has a thread that stalled"));
         }
         threads.reserve(1, GFP_KERNEL)?;
-        let watched = WatchedThread::new(KThread::spawn(&name, NICE, thread.clone())?);
+        let spawned = KThread::spawn(&name, NICE, thread.clone())?;
+        spawned.set_slice(SLICE_NS);
+        let watched = WatchedThread::new(spawned);
         // There is room, so this cannot fail.
         threads.push(watched, GFP_KERNEL)?;
         self.doorbell.ring(CHANGED);
