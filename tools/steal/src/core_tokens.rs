@@ -11,8 +11,8 @@
 
 use crate::lock;
 use crate::sync::{
-    atomic::{fence, AtomicU32, AtomicUsize, Ordering::*},
-    Condvar, Mutex, MutexGuard,
+    atomic::{AtomicU32, AtomicUsize, Ordering::*},
+    full_fence, Condvar, Mutex, MutexGuard,
 };
 use crossbeam_utils::CachePadded;
 use std::{collections::VecDeque, sync::PoisonError};
@@ -203,7 +203,7 @@ impl CoreTokens {
         let shared = &self.teams[team];
         let others = shared.searchers.fetch_sub(1, Relaxed) - 1;
         // Pairs with the fence in `dispatch`.
-        fence(SeqCst);
+        full_fence();
         if shared.flags() & WANTS_WORKER != 0 && ops.queued(team) > others {
             self.notify_work(ops, team);
         }
@@ -269,7 +269,7 @@ impl CoreTokens {
         }
         // Publish first, so that whoever queues a task or ends a search from now on dispatches too.
         self.publish(state);
-        fence(SeqCst);
+        full_fence();
         for team in (first..self.teams.len()).chain(0..first) {
             let workers = &mut state.teams[team];
             let mut queued = None;

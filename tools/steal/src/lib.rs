@@ -27,6 +27,7 @@ mod account;
 mod cancel;
 mod capi;
 mod core_tokens;
+mod deque;
 mod group;
 mod host;
 pub mod iter;
@@ -54,9 +55,22 @@ pub mod prelude {
     pub use crate::iter::{IntoParallelIterator, ParallelSlice};
 }
 
-/// The primitives that `core_tokens` uses. `tests/loom.rs` substitutes loom's.
+/// The primitives that `core_tokens` and `deque` use. `tests/loom.rs` substitutes loom's.
 mod sync {
     pub(crate) use std::sync::{atomic, Condvar, Mutex, MutexGuard};
+
+    /// The same as `fence(SeqCst)`. For that Rust 1.85 emits an `mfence`, which also waits for
+    /// device memory, and takes several times as long as a locked instruction.
+    #[inline]
+    pub(crate) fn full_fence() {
+        // SAFETY: The stack pointer is valid, and the word at it keeps its value.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("lock or dword ptr [rsp], 0", options(nostack));
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        atomic::fence(atomic::Ordering::SeqCst);
+    }
 }
 
 /// Locks and ignores poisoning, since a user's panic never unwinds through a lock.

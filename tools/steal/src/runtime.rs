@@ -6,6 +6,7 @@ use crate::{
     account::{Account, Reading},
     cancel::Unwinding,
     core_tokens::{CoreTokens, TeamOps, WorkerId},
+    deque::Deque,
     lock,
     progress::LoopTracker,
     task::Task,
@@ -13,7 +14,7 @@ use crate::{
     Settings,
 };
 use corral::Page;
-use crossbeam_deque::{self as deque, Injector, Stealer};
+use crossbeam_deque::Injector;
 use crossbeam_utils::CachePadded;
 use std::{
     io,
@@ -25,12 +26,14 @@ use std::{
     time::Instant,
 };
 
+/// Joins seldom nest deeper than this, so a deque seldom grows.
+const DEQUE_SLOTS: usize = 64;
+
 /// The part of a worker that others see.
 pub(crate) struct WorkerShared {
-    pub(crate) stealer: Stealer<Task>,
+    /// Each item is a [`Task`].
+    pub(crate) deque: Deque,
     pub(crate) account: CachePadded<Mutex<Account>>,
-    /// The owner's end of the deque, until the worker's thread takes it.
-    deque: Mutex<Option<deque::Worker<Task>>>,
 }
 
 /// The limits that a team's threads state in their slots of the page. 0 is no limit.
@@ -53,13 +56,9 @@ pub(crate) struct Team {
 
 impl Team {
     fn new(workers: usize) -> Self {
-        let shared = |_| {
-            let deque = deque::Worker::new_lifo();
-            WorkerShared {
-                stealer: deque.stealer(),
-                account: Mutex::new(Account::new()).into(),
-                deque: Mutex::new(Some(deque)),
-            }
+        let shared = |_| WorkerShared {
+            deque: Deque::new(DEQUE_SLOTS),
+            account: Mutex::new(Account::new()).into(),
         };
         Self {
             workers: (0..workers).map(shared).collect(),
@@ -226,7 +225,7 @@ impl Runtime {
 impl TeamOps for Runtime {
     fn queued(&self, team: usize) -> usize {
         let team = &self.teams[team];
-        let lengths = team.workers().iter().map(|worker| worker.stealer.len());
+        let lengths = team.workers().iter().map(|worker| worker.deque.len());
         team.injector.len() + lengths.sum::<usize>()
     }
 
@@ -238,9 +237,8 @@ impl TeamOps for Runtime {
         let builder = builder.stack_size(self.settings.stack_bytes);
         let started = builder.spawn(move || {
             let shared = &runtime.teams[id.team].workers[id.index];
-            let deque = lock(&shared.deque).take();
             runtime.claim_slot(id.team);
-            if let Some(deque) = deque {
+            if let Some(deque) = shared.deque.owner() {
                 Worker::run(&runtime, id, shared, deque);
             }
         });

@@ -2,9 +2,10 @@
 
 //! Closures as the deques hold them.
 
-use crate::latch::Latch;
+use crate::{deque::Item, latch::Latch};
 use std::{
     cell::UnsafeCell,
+    mem,
     panic::{self, AssertUnwindSafe},
     thread,
 };
@@ -35,6 +36,21 @@ impl Task {
     }
 
     #[inline]
+    pub(crate) fn into_item(self) -> Item {
+        [self.data.cast_mut(), self.run as *mut ()]
+    }
+
+    /// # Safety
+    ///
+    /// The item must be from [`Task::into_item`], and be turned back only once.
+    #[inline]
+    pub(crate) unsafe fn from_item([data, run]: Item) -> Self {
+        // SAFETY: `into_item` has made the pointer from such a function.
+        let run = unsafe { mem::transmute::<*mut (), unsafe fn(*const ())>(run) };
+        Self { data, run }
+    }
+
+    #[inline]
     pub(crate) fn run(self) {
         // SAFETY: The constructors pair `data` with its function, and this consumes the task.
         unsafe { (self.run)(self.data) }
@@ -60,7 +76,7 @@ pub(crate) fn resume<R>(result: thread::Result<R>) -> R {
 /// Drops a user's value where nothing may unwind, ignoring a panic of its destructor.
 pub(crate) fn discard<T>(value: T) {
     if let Err(payload) = catch(|| drop(value)) {
-        std::mem::forget(payload);
+        mem::forget(payload);
     }
 }
 

@@ -6,18 +6,13 @@ use crate::{
     account::{State, Totals},
     cancel::{steal_unless_cancelled, unwind_if_cancelled},
     core_tokens::{DoneFlag, TeamShared, WorkerId, CANCELLED, MUGGABLE, SURPLUS, WANTS_WORKER},
-    lock,
+    deque, lock,
     runtime::{Runtime, WorkerShared},
+    sync::full_fence,
     task::{catch, discard, Task},
     Preemption,
 };
-use crossbeam_deque as deque;
-use std::{
-    cell::Cell,
-    hint, ptr,
-    sync::atomic::{fence, Ordering::SeqCst},
-    thread,
-};
+use std::{cell::Cell, hint, ptr, thread};
 
 /// How many passes over all deques a thief makes before it sleeps, and before it starts to yield.
 const MAX_ROUNDS: u32 = 64;
@@ -29,7 +24,7 @@ thread_local! {
 
 pub(crate) struct Worker<'a> {
     pub(crate) address: (&'a Runtime, WorkerId),
-    deque: deque::Worker<Task>,
+    deque: deque::Owner<'a>,
     team_shared: &'a TeamShared,
     /// The flags that a task boundary acts on.
     boundary_flags: u32,
@@ -44,7 +39,7 @@ impl<'a> Worker<'a> {
         runtime: &'a Runtime,
         id: WorkerId,
         shared: &'a WorkerShared,
-        deque: deque::Worker<Task>,
+        deque: deque::Owner<'a>,
     ) {
         let worker = Self {
             address: (runtime, id),
@@ -100,11 +95,10 @@ impl<'a> Worker<'a> {
     /// Unwinds, with the task queued, if the job is cancelled.
     #[inline]
     pub(crate) fn push(&self, task: Task) {
-        let was_empty = self.deque.is_empty();
-        self.deque.push(task);
+        let was_empty = self.deque.push(task.into_item());
         if was_empty {
             // A thief that goes to sleep now either sees the task, or is seen to be missing.
-            fence(SeqCst);
+            full_fence();
         }
         self.boundary();
     }
@@ -114,7 +108,8 @@ impl<'a> Worker<'a> {
         if self.team_shared.flags() & self.boundary_flags != 0 {
             self.handle_flags();
         }
-        self.deque.pop()
+        // SAFETY: Only `push` adds items, and the deque gives each out once.
+        (self.deque.pop()).map(|item| unsafe { Task::from_item(item) })
     }
 
     /// Unwinds if the job is cancelled.
@@ -155,7 +150,7 @@ impl<'a> Worker<'a> {
     }
 
     fn drain(&self, awaited: Option<&DoneFlag>) {
-        while !awaited.is_some_and(DoneFlag::is_set) && !self.deque.is_empty() {
+        while !awaited.is_some_and(DoneFlag::is_set) && self.deque.len() > 0 {
             if let Some(task) = self.pop() {
                 task.run();
             }
@@ -207,10 +202,16 @@ impl<'a> Worker<'a> {
             .split_at(fastrand::usize(..=team.workers().len()));
         let mut counted = self.counted.get();
         let stolen = first.iter().chain(last).find_map(|victim| {
-            let length = victim.stealer.len();
+            let length = victim.deque.len();
             counted.attempts += 1;
             counted.seen += length as u64;
-            let steal = || victim.stealer.steal().success();
+            // SAFETY: As in `pop`.
+            let steal = || {
+                victim
+                    .deque
+                    .steal()
+                    .map(|item| unsafe { Task::from_item(item) })
+            };
             (length > 0).then(|| steal_unless_cancelled(self, steal))?
         });
         self.counted.set(counted);

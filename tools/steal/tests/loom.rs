@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Runs the source of `core_tokens` under loom, which tries the interleavings of a few workers.
+//! Runs the source of `core_tokens` and `deque` under loom, which tries the interleavings of a few
+//! workers.
 //!
-//! A lost wake-up shows as a deadlock. The deques are crossbeam's, and here only a count.
+//! A lost wake-up shows as a deadlock. For `core_tokens`, a deque is only a count.
 
 #[allow(dead_code)]
 #[path = "../src/core_tokens.rs"]
 mod core_tokens;
+#[path = "../src/deque.rs"]
+mod deque;
 
 mod sync {
     pub(crate) use loom::sync::{atomic, Condvar, Mutex, MutexGuard};
+
+    pub(crate) fn full_fence() {
+        atomic::fence(atomic::Ordering::SeqCst);
+    }
 }
 
 use core_tokens::{CoreTokens, DoneFlag, TeamOps, WorkerId, MUGGABLE, SURPLUS};
@@ -214,4 +221,43 @@ fn a_core_goes_to_another_team_and_back_without_being_shared() {
         old.join().unwrap();
         new.join().unwrap();
     });
+}
+
+/// The owner pushes `pushes` items and pops all that are left, while each thief tries `steals` times.
+fn check_deque(slots: usize, pushes: usize, thieves: usize, steals: usize) {
+    let number = |[first, second]: deque::Item| {
+        assert_eq!(first, second, "an item is torn");
+        first.addr()
+    };
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(move || {
+        let deque = Arc::new(deque::Deque::new(slots));
+        let owner = deque.owner().unwrap();
+        assert!(deque.owner().is_none());
+        let thieves = Vec::from_iter((0..thieves).map(|_| {
+            let deque = deque.clone();
+            thread::spawn(move || {
+                Vec::from_iter((0..steals).flat_map(|_| deque.steal()).map(number))
+            })
+        }));
+        for item in 1..=pushes {
+            owner.push([std::ptr::without_provenance_mut(item); 2]);
+        }
+        let mut taken = Vec::from_iter(std::iter::from_fn(|| owner.pop()).map(number));
+        assert!(taken.iter().rev().is_sorted());
+        taken.extend(thieves.into_iter().flat_map(|thief| thief.join().unwrap()));
+        taken.sort();
+        assert_eq!((taken, owner.len()), (Vec::from_iter(1..=pushes), 0));
+    });
+}
+
+#[test]
+fn two_thieves_and_the_owner_take_each_item_once() {
+    check_deque(2, 2, 2, 1);
+}
+
+#[test]
+fn a_deque_loses_nothing_while_it_wraps_or_grows() {
+    check_deque(1, 3, 1, 2);
 }
