@@ -6,7 +6,7 @@
 double totals[MAX_SIDE * MAX_SIDE], cells[MAX_SIDE * MAX_SIDE];
 int sides[] = { MAX_SIDE, MAX_SIDE - 1, MAX_SIDE - 2 }, inputs = 3;
 
-/* The code for the first nest's address goes to the very start of the function. */
+/* The pass puts code for an argument's address at the very start, ahead of the frames. */
 void three_passes(int count, double *values)
 {
 	for (int i = 0; i < count; i++)

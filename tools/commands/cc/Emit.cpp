@@ -116,14 +116,12 @@ public:
     for (const Nest *Each : Nests)
       Words += frameWords(*Each);
     Builder.SetInsertPoint(&F.getEntryBlock(), F.getEntryBlock().begin());
-    AllocaInst *Frames = Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), Words));
+    Value *Frames = Builder.CreateAlloca(ArrayType::get(Builder.getInt64Ty(), Words));
     SmallVector<OpenBeacon> Beacons;
     for (const Nest *Each : Nests) {
       Words -= frameWords(*Each);
-      Builder.SetInsertPoint(Frames->getNextNode());
-      Value *Frame = Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Frames, Words);
       if (Each->Root->getLoopPreheader())
-        Beacons.push_back(begin(*Each, Frame, DT, Loops));
+        Beacons.push_back(begin(*Each, Frames, Words, DT, Loops));
     }
 
     // A call that throws leaves the loop by no edge, unless it is given one.
@@ -163,7 +161,10 @@ public:
 private:
   struct OpenBeacon {
     Constant *Site;
-    Value *Frame, *HasBegun;
+    /// The nest's frame begins at this word of the function's frames.
+    Value *Frames;
+    unsigned FirstWord;
+    Value *HasBegun;
     SmallVector<BasicBlock *> Exits;
     DebugLoc Place;
     bool MayThrow;
@@ -215,19 +216,26 @@ private:
          table(to_vector(concat<Constant *>(Levels, Knees))), table(Accesses)}));
   }
 
+  /// It is worked out at each use, so that it takes no register while the nest runs.
+  Value *frameWord(const OpenBeacon &Nest, unsigned Index) {
+    return Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Nest.Frames, Nest.FirstWord + Index);
+  }
+
   void call(StringRef Name, const OpenBeacon &Nest) {
     FunctionCallee Callee =
         M.getOrInsertFunction(Name, Builder.getVoidTy(), Builder.getPtrTy(), Builder.getPtrTy());
     Builder.SetCurrentDebugLocation(Nest.Place);
-    Builder.CreateCall(Callee, {Nest.Site, Nest.Frame})->setDoesNotThrow();
+    Builder.CreateCall(Callee, {Nest.Site, frameWord(Nest, 0)})->setDoesNotThrow();
   }
 
-  OpenBeacon begin(const Nest &Nest, Value *Frame, DominatorTree &DT, LoopInfo &Loops) {
+  OpenBeacon begin(const Nest &Nest, Value *Frames, unsigned FirstWord, DominatorTree &DT,
+                   LoopInfo &Loops) {
     Function &F = Nest.function();
     Builder.SetInsertPoint(&F.getEntryBlock(), F.getEntryBlock().begin());
-    OpenBeacon Result{
-        site(Nest), Frame, Builder.CreateAlloca(Builder.getInt1Ty()), {}, Nest.Root->getStartLoc(),
-        false};
+    OpenBeacon Result{site(Nest), Frames,
+                      FirstWord,  Builder.CreateAlloca(Builder.getInt1Ty()),
+                      {},         Nest.Root->getStartLoc(),
+                      false};
     Builder.SetInsertPointPastAllocas(&F);
     Builder.CreateStore(Builder.getFalse(), Result.HasBegun);
     Nest.Root->getUniqueExitBlocks(Result.Exits);
@@ -249,9 +257,7 @@ private:
     Builder.SetInsertPoint(SplitBlockAndInsertIfThen(mayBeLarge(Nest, ForTraining, Builder, Expand),
                                                      Entry, false, nullptr, &Updater, &Loops));
     for (auto [Index, Term] : enumerate(valuesOf(Nest)))
-      Builder.CreateStore(
-          Expand(Term),
-          Builder.CreateConstGEP1_32(Builder.getInt64Ty(), Result.Frame, FrameWords + Index));
+      Builder.CreateStore(Expand(Term), frameWord(Result, FrameWords + Index));
     Builder.CreateStore(Builder.getTrue(), Result.HasBegun);
     call("corral_nest_begin", Result);
     return Result;

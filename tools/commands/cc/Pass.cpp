@@ -71,9 +71,10 @@ void findInner(const Nest &Around, FunctionAnalysisManager &Analyses, std::deque
   for (auto [Number, Root] : enumerate(*Around.Root)) {
     Nest Found = analyse(*Root, Analyses);
     Found.Id = xxh3_64bits((Twine(Around.Id) + " " + Twine(Number)).str());
+    bool KnowsMore =
+        Found.InexactReason.empty() && countKnown(Found, *Root) > countKnown(Around, *Root);
     // A single loop is often so short that even the comparison before it would show.
-    bool IsBetter = Found.Levels.size() > 1 &&
-                    (IsSkipped || countKnown(Found, *Root) > countKnown(Around, *Root));
+    bool IsBetter = Found.Levels.size() > 1 && (IsSkipped || KnowsMore);
     if (IsBetter) {
       findInner(Nests.emplace_back(std::move(Found)), Analyses, Nests);
     } else {
