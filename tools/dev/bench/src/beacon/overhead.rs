@@ -19,9 +19,9 @@ const CHOSEN: [&str; 4] = ["gemm", "lu", "cholesky", "jacobi"];
 /// so they have the model of a lockstep CPU.
 const SMALL: [Input; 4] = [
     ("gemm", 190),
-    ("lu", 230),
-    ("cholesky", 290),
-    ("jacobi", 170),
+    ("lu", 220),
+    ("cholesky", 280),
+    ("jacobi", 225),
 ];
 /// A batch has this many of them, so that its own start counts little.
 const SMALL_JOBS: usize = 8;
@@ -49,12 +49,18 @@ fn run_jobs(build: &str, (kernel, size): Input, count: usize, variant: Variant) 
 }
 
 /// A count repeats exactly, so each input runs once and the interval is over the inputs.
-fn overhead(build: &str, inputs: &[Input], count: usize) -> Result<Option<Ratio>> {
+fn overhead(
+    build: &str,
+    inputs: &[Input],
+    count: usize,
+    variant: Variant,
+) -> Result<Option<Ratio>> {
     let mut samples = Vec::new();
     for &input @ (kernel, _) in inputs {
         system::ensure_stock()?;
         let bare = run_jobs("plain", input, count, Variant::Batch)?;
-        let announced = run_jobs(build, input, count, Variant::Beacon)?;
+        system::modprobe("corral")?;
+        let announced = run_jobs(build, input, count, variant)?;
         println!("  {kernel:10}{bare:8.2} ms{announced:8.2} ms");
         system::rmmod(&["corral"])?;
         samples.push(announced / bare);
@@ -70,9 +76,13 @@ pub fn run(results: &ResultsFolder) -> Result<()> {
             .filter(|(name, _)| CHOSEN.contains(name)),
     );
     let mut figures = Figures::default();
-    figures.add("beacon_overhead", overhead("trained", &large, 1)?);
-    let small = overhead(EMULATED_BUILD, &SMALL, SMALL_JOBS)?;
-    figures.add("small_job_beacon_overhead", small);
-    figures.print("Instructions with beacons and the plugin, over those without (measured)")?;
+    figures.add(
+        "beacon_overhead",
+        overhead("trained", &large, 1, Variant::Beacon)?,
+    );
+    let small = |variant| overhead(EMULATED_BUILD, &SMALL, SMALL_JOBS, variant);
+    figures.add("small_job_beacon_overhead", small(Variant::Beacon)?);
+    figures.add("small_job_program_overhead", small(Variant::Batch)?);
+    figures.print("Instructions with beacons, over those without (measured)")?;
     results.save_figures(NAME, &figures, &[])
 }
