@@ -7,6 +7,14 @@
 //! A stack cannot move to another thread, so to mug a suspended worker is to hand it one's token.
 //! A token that comes free goes to a suspended worker before it wakes a sleeper.
 //!
+//! A team's *limit* is the cores that it may hold. That is its quota, unless it takes part in
+//! lending: then the cores of its quota for which it has no task go to the other such teams, and
+//! come back at their next boundary.
+//!
+//! Linux wakes a thread on the CPU where it last ran, unless it finds an idle one, and on a busy
+//! machine it hardly looks. Two workers would then share a CPU for milliseconds, beside an idle one.
+//! So of the workers that could be woken, one is chosen whose CPU has no other.
+//!
 //! Lock order: `CoreTokens::state`, then a `Parker`. Workers are woken after the first is dropped.
 
 use crate::lock;
@@ -17,14 +25,19 @@ use crate::sync::{
 use crossbeam_utils::CachePadded;
 use std::{collections::VecDeque, sync::PoisonError};
 
-/// The team holds more cores than its quota.
+/// The team holds more cores than its limit.
 pub(crate) const SURPLUS: u32 = 1;
 /// The team could take another core, and has a worker for it.
 pub(crate) const WANTS_WORKER: u32 = 2;
 /// The team has a suspended worker.
 pub(crate) const MUGGABLE: u32 = 4;
+/// Another team has a task for a core that this one leaves idle.
+pub(crate) const CONTENDED: u32 = 1 << 30;
 /// The team's job is cancelled.
 pub(crate) const CANCELLED: u32 = 1 << 31;
+
+/// How many workers are considered for one core.
+const MAX_CANDIDATES: usize = 64;
 
 /// What [`CoreTokens`] needs from the runtime.
 pub(crate) trait TeamOps {
@@ -53,6 +66,8 @@ enum Wakeup {
 struct Parker {
     wakeup: Mutex<Option<Wakeup>>,
     woken: Condvar,
+    /// Where the worker was when it last woke up or gave up its core. It is only a hint.
+    cpu: std::sync::atomic::AtomicUsize,
 }
 
 /// The part of a team that is read without the lock.
@@ -77,6 +92,9 @@ impl TeamShared {
 #[derive(Default)]
 struct TeamState {
     quota: usize,
+    limit: usize,
+    /// `Some` while it takes part in lending.
+    lending: Option<Lending>,
     running: usize,
     spawned: usize,
     suspended: VecDeque<usize>,
@@ -84,11 +102,25 @@ struct TeamState {
     is_cancelled: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Lending {
+    /// The cores for which the team has a worker or a task.
+    demand: usize,
+    /// Its limit would rise with its demand.
+    can_grow: bool,
+}
+
 struct State {
     teams: Vec<TeamState>,
+    /// The teams from this one on have no quota and no running worker, and need not be looked at.
+    active: usize,
+    /// The teams that take part in lending, with the first to borrow first.
+    borrowers: Vec<usize>,
+    /// One of them has more demand than its limit.
+    is_contended: bool,
     cores: usize,
-    /// The sum of the teams' running workers.
-    in_use: usize,
+    /// The running workers of all teams.
+    holders: Vec<WorkerId>,
     is_closed: bool,
 }
 
@@ -130,8 +162,11 @@ impl CoreTokens {
         };
         let state = State {
             teams: (0..teams).map(|_| TeamState::default()).collect(),
+            active: teams,
+            borrowers: Vec::new(),
+            is_contended: false,
             cores: 0,
-            in_use: 0,
+            holders: Vec::new(),
             is_closed: false,
         };
         Self {
@@ -169,11 +204,31 @@ impl CoreTokens {
 
     /// Sets how many cores there are, and each team's quota of them.
     pub(crate) fn allot(&self, ops: &impl TeamOps, cores: usize, quota: impl Fn(usize) -> usize) {
+        self.allot_and_lend(ops, cores, quota, &[]);
+    }
+
+    /// The same, and `borrowers` take part in lending, with the first to borrow first.
+    pub(crate) fn allot_and_lend(
+        &self,
+        ops: &impl TeamOps,
+        cores: usize,
+        quota: impl Fn(usize) -> usize,
+        borrowers: &[usize],
+    ) {
         let mut state = lock(&self.state);
         state.cores = cores;
+        borrowers.clone_into(&mut state.borrowers);
         for (team, workers) in state.teams.iter_mut().enumerate() {
             workers.quota = quota(team);
+            (workers.limit, workers.lending) = (workers.quota, None);
         }
+        let is_active = |workers: &TeamState| workers.quota + workers.running > 0;
+        let last = state
+            .teams
+            .iter()
+            .rposition(is_active)
+            .max(borrowers.iter().copied().max());
+        state.active = last.map_or(0, |last| last + 1);
         self.dispatch(ops, state, 0);
     }
 
@@ -186,7 +241,8 @@ impl CoreTokens {
     pub(crate) fn suspend(&self, ops: &impl TeamOps, id: WorkerId, on_sleep: impl FnOnce()) {
         let mut state = lock(&self.state);
         let workers = &state.teams[id.team];
-        if workers.running > workers.quota && !state.is_closed {
+        if workers.running > workers.limit && !state.is_closed {
+            self.note_cpu(id);
             state.release(id).suspended.push_back(id.index);
             self.dispatch(ops, state, id.team);
             on_sleep();
@@ -223,6 +279,7 @@ impl CoreTokens {
             return !state.is_closed;
         }
         self.teams[id.team].searchers.fetch_sub(1, Relaxed);
+        self.note_cpu(id);
         state.release(id).sleepers.push(id.index);
         self.dispatch(ops, state, id.team);
         on_sleep();
@@ -267,22 +324,29 @@ impl CoreTokens {
         if state.is_closed {
             return;
         }
+        self.lend(ops, state);
         // Publish first, so that whoever queues a task or ends a search from now on dispatches too.
         self.publish(state);
         full_fence();
-        for team in (first..self.teams.len()).chain(0..first) {
+        for team in (first..state.active).chain(0..first.min(state.active)) {
             let workers = &mut state.teams[team];
             let mut queued = None;
-            while workers.running < workers.quota && state.in_use < state.cores {
+            while workers.running < workers.limit && state.holders.len() < state.cores {
                 let searchers = &self.teams[team].searchers;
-                let (index, wakeup) = if let Some(index) = workers.suspended.pop_front() {
+                let (holders, parkers) = (&state.holders, &self.teams[team].parkers);
+                let has_free_cpu = |&index: &usize| {
+                    let cpu = parkers[index].cpu.load(Relaxed);
+                    holders
+                        .iter()
+                        .all(|&holder| self.parker(holder).cpu.load(Relaxed) != cpu)
+                };
+                let resumed = take_suspended(&mut workers.suspended, has_free_cpu);
+                let (index, wakeup) = if let Some(index) = resumed {
                     (index, Wakeup::Resume)
                 } else if searchers.load(Relaxed) >= *queued.get_or_insert_with(|| ops.queued(team))
                 {
                     break;
-                } else if let Some(index) = workers
-                    .sleepers
-                    .pop()
+                } else if let Some(index) = take_sleeper(&mut workers.sleepers, has_free_cpu)
                     .or_else(|| self.spawn_worker(ops, team, workers))
                 {
                     searchers.fetch_add(1, Relaxed);
@@ -291,7 +355,7 @@ impl CoreTokens {
                     break;
                 };
                 workers.running += 1;
-                state.in_use += 1;
+                state.holders.push(WorkerId { team, index });
                 wakeups.push((WorkerId { team, index }, wakeup));
             }
         }
@@ -302,10 +366,44 @@ impl CoreTokens {
         }
     }
 
+    /// Sets the limits of the teams that take part in lending. A task that is queued meanwhile is
+    /// noticed at its worker's next boundary, or by the next `allot`.
+    fn lend(&self, ops: &impl TeamOps, state: &mut State) {
+        state.is_contended = false;
+        if state.borrowers.is_empty() {
+            return;
+        }
+        for &team in &state.borrowers {
+            let workers = &mut state.teams[team];
+            let unclaimed = ops
+                .queued(team)
+                .saturating_sub(self.teams[team].searchers());
+            let demand = workers.running + workers.suspended.len() + unclaimed;
+            let demand = demand.min(self.teams[team].parkers.len());
+            workers.limit = workers.quota.min(demand);
+            workers.lending.get_or_insert_default().demand = demand;
+        }
+        let limits = state.teams[..state.active]
+            .iter()
+            .map(|workers| workers.limit);
+        let mut idle = state.cores.saturating_sub(limits.sum());
+        for &team in &state.borrowers {
+            let workers = &mut state.teams[team];
+            let lending = workers.lending.get_or_insert_default();
+            let borrowed = (lending.demand - workers.limit).min(idle);
+            workers.limit += borrowed;
+            idle -= borrowed;
+            lending.can_grow = workers.limit < workers.quota || idle > 0;
+            state.is_contended |= workers.limit < lending.demand;
+        }
+    }
+
     fn publish(&self, state: &State) {
-        for (workers, shared) in state.teams.iter().zip(&self.teams) {
-            let has_room = workers.running < workers.quota && state.in_use < state.cores;
-            let flags = (u32::from(workers.running > workers.quota) * SURPLUS)
+        for (workers, shared) in state.teams[..state.active].iter().zip(&self.teams) {
+            let has_room = workers.running < workers.limit && state.holders.len() < state.cores;
+            let has_room = has_room || workers.lending.is_some_and(|lending| lending.can_grow);
+            let flags = (u32::from(workers.running > workers.limit) * SURPLUS)
+                | (u32::from(state.is_contended && workers.lending.is_some()) * CONTENDED)
                 | (u32::from(has_room && workers.running < shared.parkers.len()) * WANTS_WORKER)
                 | (u32::from(workers.is_cancelled) * CANCELLED)
                 | (u32::from(!workers.suspended.is_empty()) * MUGGABLE);
@@ -329,17 +427,28 @@ impl CoreTokens {
         is_spawned.then_some(index)
     }
 
+    fn parker(&self, id: WorkerId) -> &Parker {
+        &self.teams[id.team].parkers[id.index]
+    }
+
+    fn note_cpu(&self, id: WorkerId) {
+        // SAFETY: `sched_getcpu` has no requirements.
+        let cpu = unsafe { libc::sched_getcpu() };
+        self.parker(id).cpu.store(cpu as usize, Relaxed);
+    }
+
     fn wake(&self, id: WorkerId, wakeup: Wakeup) {
-        let parker = &self.teams[id.team].parkers[id.index];
+        let parker = self.parker(id);
         *lock(&parker.wakeup) = Some(wakeup);
         parker.woken.notify_one();
     }
 
     fn sleep(&self, id: WorkerId) -> Wakeup {
-        let Parker { wakeup, woken } = &self.teams[id.team].parkers[id.index];
+        let Parker { wakeup, woken, .. } = self.parker(id);
         let mut slot = lock(wakeup);
         loop {
             if let Some(wakeup) = slot.take() {
+                self.note_cpu(id);
                 return wakeup;
             }
             slot = woken.wait(slot).unwrap_or_else(PoisonError::into_inner);
@@ -347,9 +456,29 @@ impl CoreTokens {
     }
 }
 
+/// Takes the earliest suspended worker that is `preferred`, or else the earliest.
+fn take_suspended(
+    suspended: &mut VecDeque<usize>,
+    preferred: impl Fn(&usize) -> bool,
+) -> Option<usize> {
+    let place = suspended.iter().take(MAX_CANDIDATES).position(preferred);
+    suspended.remove(place.unwrap_or(0))
+}
+
+/// Takes the latest sleeper that is `preferred`, or else the latest.
+fn take_sleeper(sleepers: &mut Vec<usize>, preferred: impl Fn(&usize) -> bool) -> Option<usize> {
+    let last = sleepers.len().checked_sub(1)?;
+    let age = sleepers
+        .iter()
+        .rev()
+        .take(MAX_CANDIDATES)
+        .position(preferred);
+    Some(sleepers.remove(last - age.unwrap_or(0)))
+}
+
 impl State {
     fn release(&mut self, id: WorkerId) -> &mut TeamState {
-        self.in_use -= 1;
+        self.holders.retain(|&holder| holder != id);
         let workers = &mut self.teams[id.team];
         workers.running -= 1;
         workers

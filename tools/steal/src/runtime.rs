@@ -8,6 +8,7 @@ use crate::{
     core_tokens::{CoreTokens, TeamOps, WorkerId},
     deque::Deque,
     lock,
+    monitor::request_short_slice,
     progress::LoopTracker,
     task::Task,
     worker::Worker,
@@ -238,6 +239,11 @@ impl TeamOps for Runtime {
         let started = builder.spawn(move || {
             let shared = &runtime.teams[id.team].workers[id.index];
             runtime.claim_slot(id.team);
+            if runtime.has_slots {
+                // A server's workers hand cores over all the time, and Linux may wake one on
+                // another's CPU. It then waits for no more than that one's slice.
+                request_short_slice();
+            }
             if let Some(deque) = shared.deque.owner() {
                 Worker::run(&runtime, id, shared, deque);
             }

@@ -5,7 +5,9 @@
 use crate::{
     account::{State, Totals},
     cancel::{steal_unless_cancelled, unwind_if_cancelled},
-    core_tokens::{DoneFlag, TeamShared, WorkerId, CANCELLED, MUGGABLE, SURPLUS, WANTS_WORKER},
+    core_tokens::{
+        DoneFlag, TeamShared, WorkerId, CANCELLED, CONTENDED, MUGGABLE, SURPLUS, WANTS_WORKER,
+    },
     deque, lock,
     runtime::{Runtime, WorkerShared},
     sync::full_fence,
@@ -17,6 +19,8 @@ use std::{cell::Cell, hint, ptr, thread};
 /// How many passes over all deques a thief makes before it sleeps, and before it starts to yield.
 const MAX_ROUNDS: u32 = 64;
 const SPIN_ROUNDS: u32 = 24;
+/// It sleeps sooner if another job can use the core: after about as long as a switch takes.
+const CONTENDED_ROUNDS: u32 = 12;
 
 thread_local! {
     static CURRENT: Cell<*const ()> = const { Cell::new(ptr::null()) };
@@ -165,9 +169,15 @@ impl<'a> Worker<'a> {
         let mut round = 0;
         let found = loop {
             let flags = self.team_shared.flags();
+            let is_contended = flags & CONTENDED != 0;
+            let max_rounds = if is_contended {
+                CONTENDED_ROUNDS
+            } else {
+                MAX_ROUNDS
+            };
             if awaited.is_some_and(DoneFlag::is_set) {
                 break None;
-            } else if flags & (SURPLUS | MUGGABLE) != 0 || round == MAX_ROUNDS {
+            } else if flags & (SURPLUS | MUGGABLE) != 0 || round >= max_rounds {
                 if flags & (SURPLUS | MUGGABLE) == MUGGABLE {
                     self.enter(State::Mugging);
                 }

@@ -4,7 +4,7 @@
 
 use corral_steal::{boundary, join, prelude::*, scope, server::*, Deadline, Settings};
 use std::{
-    sync::{mpsc, Arc, Mutex},
+    sync::{mpsc, Arc, Barrier, Mutex},
     thread,
     time::{Duration, Instant},
 };
@@ -313,4 +313,29 @@ fn a_loop_tells_what_is_left_and_the_shorter_one_gets_the_cores() {
     for job in jobs {
         server.cancel(job.id());
     }
+}
+
+#[test]
+fn a_job_borrows_the_cores_that_another_has_no_task_for_and_gives_them_back() {
+    /// Gives all cores to the oldest job.
+    struct Oldest;
+    impl Policy for Oldest {
+        fn on_request(&mut self, board: &mut Board<'_>) {
+            for (place, job) in board.jobs.iter_mut().enumerate() {
+                job.cores = if place == 0 { board.cores } else { 0 };
+                job.precedence = Some(place);
+            }
+        }
+    }
+    let (server, (sender, receiver)) = (server(2, 2, Oldest), mpsc::channel());
+    let owner = start(&server, move || {
+        receiver.recv().unwrap();
+        // Both tasks must run at once.
+        let barrier = Barrier::new(2);
+        join(|| barrier.wait(), || barrier.wait());
+    });
+    let borrower = start(&server, || assert_eq!(fib(90), 0));
+    sender.send(()).unwrap();
+    assert_eq!(owner.wait().result, Ok(()));
+    server.cancel(borrower.id());
 }

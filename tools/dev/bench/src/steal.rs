@@ -83,7 +83,6 @@ pub fn run(options: &Options) -> Result<()> {
         plugin: Plugin::load("elastic")?.with_settings(&options.settings)?,
     };
     let mut findings = Findings::default();
-    // The flows attach this process, which stays so. That is why they come last.
     for part in [Part::Handover, Part::Phases, Part::Deadlines, Part::Flows] {
         match part {
             _ if !options.workloads().contains(&part) => {}

@@ -8,8 +8,9 @@ use crate::{account::Totals, runtime::MemoryLimits};
 /// The containers of a server, numbered from 0. The job table's lock is held during every call but
 /// [`Containers::close`], so none may block or call the table.
 pub(super) trait Containers: Send + Sync + 'static {
-    /// Sets how many cores there are, and each container's quota of them.
-    fn allot(&self, cores: usize, quotas: &[usize]);
+    /// Sets how many cores there are, and each container's quota of them. `borrowers` are the
+    /// containers whose jobs have a [`super::Job::precedence`], in that order.
+    fn allot(&self, cores: usize, quotas: &[usize], borrowers: &[usize]);
     /// Sets each container's limits.
     fn limit_memory(&self, limits: &[MemoryLimits]);
     /// A quantum has ended for the job in `container`.

@@ -16,7 +16,7 @@ use crate::{
     worker::Worker,
 };
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     mem,
     ops::RangeInclusive,
     sync::{Arc, Condvar, Mutex},
@@ -62,7 +62,8 @@ pub(super) struct JobTable {
     /// `jobs` and `placements` have one entry for each running job, both in order of id.
     jobs: Vec<Job>,
     placements: Vec<Placement>,
-    free_containers: Vec<usize>,
+    /// The lowest is taken first, so that few containers are in use and those are warm.
+    free_containers: BTreeSet<usize>,
     queue: VecDeque<(JobId, Needs, JobBody)>,
     limits: Limits,
     cores: usize,
@@ -105,6 +106,7 @@ impl JobTable {
         let answer = catch(|| event(&mut *self.policy, &mut board));
         for (job, proposed) in self.jobs.iter_mut().zip(proposal) {
             (job.cores, job.needs) = (proposed.cores, proposed.needs);
+            job.precedence = proposed.precedence;
         }
         let mut board = Board {
             jobs: &mut self.jobs,
@@ -174,7 +176,7 @@ impl Inner {
             policy,
             jobs: Vec::new(),
             placements: Vec::new(),
-            free_containers: (0..count).rev().collect(),
+            free_containers: (0..count).collect(),
             queue: VecDeque::new(),
             limits: Limits::default(),
             cores: runtime.target(),
@@ -245,13 +247,13 @@ impl Inner {
     }
 
     fn start_next(self: &Arc<Self>, table: &mut JobTable) {
-        let Some(&container) = table.free_containers.last() else {
+        let Some(&container) = table.free_containers.first() else {
             return;
         };
         let Some((id, needs, body)) = table.queue.pop_front() else {
             return;
         };
-        table.free_containers.pop();
+        table.free_containers.remove(&container);
         table.jobs.push(Job::new(id, needs));
         table.placements.push(Placement {
             container,
@@ -270,7 +272,7 @@ impl Inner {
         self.containers
             .report(placement.container)
             .apply_to(&mut job);
-        table.free_containers.push(placement.container);
+        table.free_containers.insert(placement.container);
         *match failure {
             None => &mut table.completed,
             Some(Failure::Panicked(_)) => &mut table.panicked,
@@ -298,7 +300,12 @@ impl Inner {
                 .limit_memory(&table.for_containers(shared, own));
         }
         let quotas = table.for_containers(0, |job, _| job.cores);
-        self.containers.allot(table.cores, &quotas);
+        let placed = table.jobs.iter().zip(&table.placements);
+        let ranked = placed.filter_map(|(job, at)| Some((job.precedence?, at.container)));
+        let mut ranked = Vec::from_iter(ranked);
+        ranked.sort_unstable();
+        let borrowers = Vec::from_iter(ranked.into_iter().map(|(_, container)| container));
+        self.containers.allot(table.cores, &quotas, &borrowers);
     }
 
     /// Cancels the queued jobs with these `ids`, and returns how many there were.

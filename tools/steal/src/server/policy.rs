@@ -14,6 +14,9 @@ pub struct Job {
     pub id: JobId,
     /// The cores that it has. A policy sets this.
     pub cores: usize,
+    /// Jobs for which a policy sets this lend each other the cores that they have no task for, and
+    /// the lowest number borrows first. Only [`super::Threads`] do that.
+    pub precedence: Option<usize>,
     /// What it asked for. A policy may change the limits on cache and bandwidth.
     pub needs: Needs,
     /// The cores that it could use, as of the last quantum.
@@ -33,6 +36,7 @@ impl Job {
         Self {
             id,
             cores: 0,
+            precedence: None,
             needs,
             desire: 1,
             working: Duration::ZERO,

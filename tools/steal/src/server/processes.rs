@@ -201,7 +201,7 @@ impl Processes {
 }
 
 impl Containers for Processes {
-    fn allot(&self, cores: usize, quotas: &[usize]) {
+    fn allot(&self, cores: usize, quotas: &[usize], _borrowers: &[usize]) {
         let mut state = lock(&self.state);
         state.cores = cores;
         for (slot, &quota) in state.slots.iter_mut().zip(quotas) {

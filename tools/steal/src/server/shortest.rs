@@ -56,6 +56,7 @@ impl Policy for Shortest {
         }
         // Any job may come to use the cores that nobody is known to need.
         for (place, job) in ranked.into_iter().enumerate() {
+            job.precedence = Some(place);
             job.cores += left / count + usize::from(place < left % count);
         }
     }

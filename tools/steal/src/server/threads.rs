@@ -126,12 +126,14 @@ impl Threads {
 }
 
 impl Containers for Threads {
-    fn allot(&self, cores: usize, quotas: &[usize]) {
+    fn allot(&self, cores: usize, quotas: &[usize], borrowers: &[usize]) {
         for (slot, &quota) in lock(&self.slots).iter_mut().zip(quotas) {
             slot.meter.set_cores(quota);
         }
         let runtime = &*self.runtime;
-        runtime.tokens.allot(runtime, cores, |team| quotas[team]);
+        runtime
+            .tokens
+            .allot_and_lend(runtime, cores, |team| quotas[team], borrowers);
     }
 
     fn limit_memory(&self, limits: &[MemoryLimits]) {

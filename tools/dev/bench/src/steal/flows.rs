@@ -184,10 +184,9 @@ impl Experiment {
 }
 
 pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
-    setup.plugin.set("split", "equal")?;
-    corral::Device::open()?.attach()?;
     let experiment = Experiment {
-        // As in AMCilk, the thread that receives the requests has a core to itself.
+        // As in AMCilk, the thread that receives the requests has a core to itself. So the server
+        // is not attached, or the plugin would keep that thread on the workers' cores.
         cpus: CPUS - 1,
         speed: setup.speed,
         jobs: sample_size(setup.options.quick, JOBS),
