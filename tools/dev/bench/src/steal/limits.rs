@@ -13,7 +13,7 @@ use corral_stats::mean;
 use corral_steal::server::{Board, Drep, Job, Needs, Policy, Server};
 use corral_steal::{prelude::*, Settings};
 use fastrand::Rng;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{iter, mem, process, sync::Arc, thread};
 
@@ -105,23 +105,31 @@ impl Policy for BesideStream {
     }
 }
 
-/// Loads, changes and stores an array over and over, and counts the bytes. Only cancelling ends it.
-fn stream(bytes: &AtomicU64) {
-    let mut items = vec![1u64; STREAM_ITEMS];
-    loop {
-        items.par_chunks_mut(STREAM_PART_ITEMS).for_each(|part| {
-            part.iter_mut()
-                .for_each(|item| *item = item.wrapping_add(3));
-            bytes.fetch_add(size_of_val(part) as u64, Relaxed);
-        });
-    }
+/// What the streaming job shares with the benchmark.
+#[derive(Default)]
+struct Stream {
+    bytes: AtomicU64,
+    is_over: AtomicBool,
 }
 
-/// Stands in for the streaming job, so that the service has the same cores without it.
-fn idle() {
-    loop {
-        thread::sleep(Duration::from_millis(50));
-        corral_steal::boundary();
+impl Stream {
+    /// Loads, changes and stores an array over and over.
+    fn run(&self) {
+        let mut items = vec![1u64; STREAM_ITEMS];
+        while !self.is_over.load(Relaxed) {
+            items.par_chunks_mut(STREAM_PART_ITEMS).for_each(|part| {
+                part.iter_mut()
+                    .for_each(|item| *item = item.wrapping_add(3));
+                self.bytes.fetch_add(size_of_val(part) as u64, Relaxed);
+            });
+        }
+    }
+
+    /// Stands in for that, so that the service has the same cores when it is alone.
+    fn sleep(&self) {
+        while !self.is_over.load(Relaxed) {
+            thread::sleep(Duration::from_millis(50));
+        }
     }
 }
 
@@ -129,20 +137,30 @@ fn idle() {
 struct Service {
     server: Server,
     numbers: Arc<[u64]>,
+    stream: Arc<Stream>,
 }
 
 impl Service {
-    /// Starts with `neighbour` as the first job.
-    fn start(needs: Needs, neighbour: impl FnOnce() + Send + 'static) -> Result<Self> {
+    /// Starts with the streaming job as the first.
+    fn start(variant: Variant) -> Result<Self> {
         let server = Server::new(
             Settings::with_threads(CORES),
             CONTAINERS,
             BesideStream::default(),
         )?;
-        server.submit(needs, neighbour)?;
+        let stream = Arc::new(Stream::default());
+        let own = stream.clone();
+        server.submit(variant.needs(), move || match variant {
+            Variant::Alone => own.sleep(),
+            _ => own.run(),
+        })?;
         let mut rng = Rng::with_seed(0);
         let numbers = iter::repeat_with(|| rng.u64(..)).take(LONG_ITEMS).collect();
-        Ok(Self { server, numbers })
+        Ok(Self {
+            server,
+            numbers,
+            stream,
+        })
     }
 
     /// Submits a job at each of `arrivals`, and returns their mean flow time in ms.
@@ -172,24 +190,20 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        self.server.cancel(1);
+        self.stream.is_over.store(true, Relaxed);
     }
 }
 
 /// The time between arrivals at which the service, alone, is fully loaded.
 fn full_load_gap() -> Result<Duration> {
-    let (service, start) = (Service::start(Needs::default(), idle)?, Instant::now());
+    let (service, start) = (Service::start(Variant::Alone)?, Instant::now());
     service.serve(&[Duration::ZERO; LONG_PERIOD], &mut Rng::with_seed(0))?;
     Ok(start.elapsed() / LONG_PERIOD as u32)
 }
 
 fn measure(variant: Variant, seed: u64, gap: Duration) -> Result<Served> {
-    let bytes = Arc::new(AtomicU64::new(0));
-    let counter = bytes.clone();
-    let service = match variant {
-        Variant::Alone => Service::start(variant.needs(), idle),
-        _ => Service::start(variant.needs(), move || stream(&counter)),
-    }?;
+    let service = Service::start(variant)?;
+    let bytes = &service.stream.bytes;
     if variant.needs() != Needs::default() {
         thread::sleep(SETTLING);
     }
