@@ -33,7 +33,7 @@ impl Cpu {
 }
 
 /// A set of CPUs. `&` intersects and `|` unites.
-#[derive(Clone, Copy, Default, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct CpuSet(pub [u64; WORDS]);
 
 /// Why text is not a CPU list.
@@ -152,13 +152,6 @@ impl CpuSet {
     fn combine(mut self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
         iter::zip(&mut self.0, other.0).for_each(|(ours, theirs)| *ours = operation(*ours, theirs));
         self
-    }
-}
-
-/// The derived one calls `memcmp`, which in the kernel takes several times as long.
-impl PartialEq for CpuSet {
-    fn eq(&self, other: &Self) -> bool {
-        iter::zip(&self.0, &other.0).fold(0, |bits, (ours, theirs)| bits | (ours ^ theirs)) == 0
     }
 }
 
