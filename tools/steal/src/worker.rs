@@ -216,12 +216,8 @@ impl<'a> Worker<'a> {
             counted.attempts += 1;
             counted.seen += length as u64;
             // SAFETY: As in `pop`.
-            let steal = || {
-                victim
-                    .deque
-                    .steal()
-                    .map(|item| unsafe { Task::from_item(item) })
-            };
+            let to_task = |item| unsafe { Task::from_item(item) };
+            let steal = || victim.deque.steal().map(to_task);
             (length > 0).then(|| steal_unless_cancelled(self, steal))?
         });
         self.counted.set(counted);
