@@ -12,7 +12,7 @@ mod object;
 
 pub(crate) use fork_lock::register_fork_handlers;
 pub(crate) use global::global_scope;
-pub(crate) use object::Object;
+pub(crate) use object::{Name, Object};
 
 use fork_lock::with_fork_lock;
 use std::{

@@ -179,7 +179,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    dispatch(Invocation::parse()).unwrap_or_else(|failure| failure.report())
+    let invocation = run::parse_quickly().map_or_else(Invocation::parse, |arguments| {
+        Invocation::Public(Box::new(Command::Run(arguments)))
+    });
+    dispatch(invocation).unwrap_or_else(|failure| failure.report())
 }
 
 fn dispatch(invocation: Invocation) -> Result<ExitCode, Failure> {

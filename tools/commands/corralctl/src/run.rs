@@ -7,10 +7,11 @@ use crate::{
     preload,
 };
 use anyhow::{anyhow, Error, Result};
+use clap::{Args, FromArgMatches};
 use corral::{aid, omp};
 use corral_control::sysfs;
 use corral_harness::account::Account;
-use std::{ffi::OsString, io, os::unix::process::CommandExt, process::Command};
+use std::{env, ffi::OsString, io, os::unix::process::CommandExt, process::Command};
 
 /// The statuses of `env` and the shell, which commands leave free.
 const OWN_FAILURE: u8 = 125;
@@ -42,6 +43,17 @@ pub(crate) struct Arguments {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// The arguments, if this is a valid `corralctl run`.
+///
+/// Building the parser of all commands would be half of the instructions that a launch takes. Help
+/// and errors are still left to that one.
+pub(crate) fn parse_quickly() -> Option<Arguments> {
+    let mut words = env::args_os().skip(1).peekable();
+    words.peek().filter(|&word| word == "run")?;
+    let parser = Arguments::augment_args(clap::Command::new("run"));
+    Arguments::from_arg_matches(&parser.try_get_matches_from(words).ok()?).ok()
 }
 
 /// Returns only if it fails.

@@ -7,7 +7,7 @@ use elf::{
     dynamic::{Dyn, DynamicTable},
     endian::NativeEndian,
     file::Class::ELF64,
-    hash::{GnuHashTable, SysVHashTable},
+    hash::{gnu_hash, GnuHashTable, SysVHashTable},
     relocation::RelaIterator,
     string_table::StringTable,
     symbol::SymbolTable,
@@ -30,6 +30,24 @@ pub(crate) struct Object<'a> {
     dynamic: Vec<Dyn>,
     strings: StringTable<'a>,
     symbols: SymbolTable<'a, NativeEndian>,
+    /// Empty if it has only the older kind of hash table.
+    gnu_hash: &'a [u8],
+    /// The last part of `path`, and the name that it gives itself.
+    file_name: &'a [u8],
+    soname: Option<&'a [u8]>,
+}
+
+/// The name of a symbol that is looked up in many objects, and hashed only once for that.
+pub(crate) struct Name<'a> {
+    bytes: &'a [u8],
+    hash: u32,
+}
+
+impl<'a> Name<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        let hash = gnu_hash(bytes);
+        Self { bytes, hash }
+    }
 }
 
 /// An object's reference to a symbol of another.
@@ -62,6 +80,9 @@ impl<'a> Object<'a> {
             dynamic: Vec::new(),
             strings: StringTable::default(),
             symbols: SymbolTable::new(NativeEndian, ELF64, &[]),
+            gnu_hash: &[],
+            file_name: path.rsplit(|&byte| byte == b'/').next().unwrap_or(path),
+            soname: None,
         };
         let loaded = || object.segments(abi::PT_LOAD, 0);
         let addresses = loaded().next()?.start..loaded().last()?.end;
@@ -74,6 +95,9 @@ impl<'a> Object<'a> {
         }
         object.strings = StringTable::new(object.table(abi::DT_STRTAB));
         object.symbols = SymbolTable::new(NativeEndian, ELF64, object.table(abi::DT_SYMTAB));
+        object.gnu_hash = object.table(abi::DT_GNU_HASH);
+        let soname = object.names(abi::DT_SONAME).next();
+        object.soname = soname;
         Some(object)
     }
 
@@ -121,8 +145,7 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn file_name(&self) -> &'a [u8] {
-        let mut parts = self.path.rsplit(|&byte| byte == b'/');
-        parts.next().unwrap_or(self.path)
+        self.file_name
     }
 
     /// The names of the libraries that it is linked with.
@@ -132,8 +155,7 @@ impl<'a> Object<'a> {
 
     /// Whether it is the library that another needs by this name.
     pub(crate) fn is_named(&self, name: &[u8]) -> bool {
-        [self.path, self.file_name()].contains(&name)
-            || self.names(abi::DT_SONAME).any(|own| own == name)
+        self.soname == Some(name) || self.file_name == name || self.path == name
     }
 
     pub(crate) fn has_thread_data(&self) -> bool {
@@ -145,6 +167,26 @@ impl<'a> Object<'a> {
         self.export(name, abi::STT_FUNC)
     }
 
+    /// The same, and much faster if it has no such function.
+    pub(crate) fn function_named(&self, name: &Name<'_>) -> Option<usize> {
+        self.may_export(name.hash)
+            .then(|| self.function(name.bytes))?
+    }
+
+    /// Asks the Bloom filter, which follows the four words at the start of a GNU hash table.
+    fn may_export(&self, hash: u32) -> bool {
+        let test = || {
+            let (header, filter) = self.gnu_hash.split_first_chunk::<16>()?;
+            let field = |start: usize| Some(u32::from_ne_bytes(*header[start..].first_chunk()?));
+            let (words, shift) = (field(8)?, field(12)?);
+            let index = (hash / 64).checked_rem(words)? as usize;
+            let word = u64::from_ne_bytes(*filter.get(8 * index..)?.first_chunk()?);
+            let bits = (1 << (hash % 64)) | (1 << (hash.checked_shr(shift)? % 64));
+            Some(word & bits == bits)
+        };
+        test().unwrap_or(true)
+    }
+
     /// The address of a variable that it exports.
     pub(super) fn variable(&self, name: &[u8]) -> Option<usize> {
         self.export(name, abi::STT_OBJECT)
@@ -152,7 +194,7 @@ impl<'a> Object<'a> {
 
     fn export(&self, name: &[u8], kind: u8) -> Option<usize> {
         let (symbols, strings) = (&self.symbols, &self.strings);
-        let found = match GnuHashTable::new(NativeEndian, ELF64, self.table(abi::DT_GNU_HASH)) {
+        let found = match GnuHashTable::new(NativeEndian, ELF64, self.gnu_hash) {
             Ok(table) => table.find(name, symbols, strings),
             Err(_) => SysVHashTable::new(NativeEndian, ELF64, self.table(abi::DT_HASH))
                 .and_then(|table| table.find(name, symbols, strings)),

@@ -12,7 +12,7 @@
 //!    As with lazy binding, that is decided for each entry point at its first call.
 
 use super::{Context, Runtime};
-use crate::loader::{self, Loader, Object};
+use crate::loader::{self, Loader, Name, Object};
 use corral::sys::preserve_errno;
 use std::{
     ffi::CStr,
@@ -152,9 +152,8 @@ impl Family {
     }
 
     /// Some libraries have only stubs of the `omp_*` functions, and a tracer has only the others.
-    fn is_library(&self, object: &Object<'_>) -> bool {
-        let has = |name| object.function(name).is_some();
-        has(self.marker().to_bytes()) && has(b"omp_get_level")
+    fn library_functions(&self) -> [Name<'static>; 2] {
+        [self.marker().to_bytes(), b"omp_get_level"].map(Name::new)
     }
 
     /// The library for a call. Without one, the process ends as it would at an undefined symbol.
@@ -205,7 +204,10 @@ impl Cache {
         global: Option<Vec<usize>>,
     ) -> Result<Binding, Unresolved> {
         if (self.loads, self.unloads) != (loader.loads, loader.unloads) {
-            self.revalidate(&Search::new(family, &loader.objects()), loader);
+            if !self.tables.is_empty() {
+                self.revalidate(&Search::new(family, &loader.objects()), loader);
+            }
+            (self.loads, self.unloads) = (loader.loads, loader.unloads);
         }
         if let Some(binding) = self.tables.iter().find_map(|table| table.bind(origin)) {
             return Ok(binding);
@@ -217,18 +219,23 @@ impl Cache {
         // Only lazy binding leaves a table partly filled, and this may be its last import.
         let is_partly_filled =
             |table: &&Table| table.callers == bounds && table.runtimes().next().is_some();
-        let is_lazy = caller.is_some_and(|caller| search.is_lazy(caller))
-            || self.tables.iter().any(is_partly_filled);
+        // Reading the caller's imports is slow, and rule 1 does without them.
+        let is_initial = search
+            .libraries
+            .first()
+            .is_some_and(|&earliest| earliest < search.initial);
+        let is_lazy = !is_initial
+            && (caller.is_some_and(|caller| search.is_lazy(caller))
+                || self.tables.iter().any(is_partly_filled));
         let library = search.library_of(caller, is_lazy, global)?;
         let runtime = Runtime::new(family, &objects[library], |name| {
             search.entry_point(library, name)
         });
         let runtime = self.intern(runtime.ok_or(Unresolved::NoLibrary)?);
 
-        let is_initial = library < search.initial;
         let callers = if is_initial { 0..usize::MAX } else { bounds };
         let table = self.table(family, callers);
-        if is_lazy && !is_initial {
+        if is_lazy {
             table.fill(origin.symbol..origin.symbol + 1, runtime);
         } else {
             table.fill(0..family.names.len(), runtime);
@@ -261,7 +268,6 @@ impl Cache {
                 table.fill(0..table.slots.len(), ptr::null());
             }
         }
-        (self.loads, self.unloads) = (loader.loads, loader.unloads);
     }
 
     fn table(&mut self, family: &'static Family, callers: Range<usize>) -> &'static Table {
@@ -311,9 +317,13 @@ impl<'a> Search<'a> {
         let preload = search.containing(ptr::from_ref(family) as usize);
         search.first = preload.map_or(0, |index| index + 1);
         search.initial = search.dependencies(0).into_iter().max().unwrap_or(0) + 1;
-        search.libraries = (search.first..objects.len())
-            .filter(|&index| family.is_library(&objects[index]))
-            .collect();
+        let names = family.library_functions();
+        let is_library = |&index: &usize| {
+            names
+                .iter()
+                .all(|name| objects[index].function_named(name).is_some())
+        };
+        search.libraries = (search.first..objects.len()).filter(is_library).collect();
         search
     }
 
@@ -420,6 +430,7 @@ impl<'a> Search<'a> {
     fn entry_point(&self, library: usize, name: &str) -> Option<usize> {
         let (initial, later) = (self.first..self.initial, self.initial..self.objects.len());
         let mut scope = initial.chain([library]).chain(later);
-        scope.find_map(|index| self.objects[index].function(name.as_bytes()))
+        let name = Name::new(name.as_bytes());
+        scope.find_map(|index| self.objects[index].function_named(&name))
     }
 }
