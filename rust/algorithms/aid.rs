@@ -47,3 +47,26 @@ impl CoreMix {
         whole.saturating_mul(own).saturating_add(of_rest)
     }
 }
+
+/// How many threads of a team belong on the `big` cores, if each thread has the same work and the
+/// rest share the `small` CPUs evenly. It is the number with which the last thread finishes first.
+///
+/// # Examples
+///
+/// ```
+/// # use corral_algorithms::aid::threads_on_big;
+/// # use corral_policy::Fixed;
+/// assert_eq!(threads_on_big(24, 4, 4, Fixed::whole(2)), 16);
+/// ```
+pub fn threads_on_big(threads: u32, big: u32, small: u32, factor: Fixed) -> u32 {
+    let big_speed = factor.max(Fixed::ONE).min(MAX_FACTOR) * Fixed::whole(big.max(1));
+    let on_big = |on_each_small: u32| threads.saturating_sub(on_each_small.saturating_mul(small));
+    let time = |each: u32| Fixed::whole(each).max(Fixed::whole(on_big(each)) / big_speed);
+    let fewer = (Fixed::whole(threads) / (big_speed + Fixed::whole(small))).floor();
+    let more = fewer.saturating_add(1);
+    on_big(if time(more) <= time(fewer) {
+        more
+    } else {
+        fewer
+    })
+}

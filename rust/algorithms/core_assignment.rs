@@ -11,7 +11,7 @@ mod arrange;
 mod free_cpus;
 mod tiers;
 
-pub use arrange::arrange;
+pub use arrange::{arrange, arrange_team};
 pub use tiers::{Tier, TierSet};
 
 use crate::competitors::Competitors;
@@ -19,7 +19,8 @@ use core::mem;
 use corral_policy::prelude::*;
 use free_cpus::FreeCpus;
 
-/// A thread that ran for less than this part of the last window is a light one.
+/// A thread that was runnable for less than this part of the last window is a light one. Its CPU
+/// time alone would make every thread on a crowded core seem light.
 const BUSY_SHARE: Fixed = Fixed::ratio(1, 4);
 
 /// A thread that wants a core now.
@@ -72,7 +73,9 @@ struct ThreadState {
     /// Its CPU time at the last decision, and at the start of the window.
     run_time_ns: u64,
     window_start_ns: u64,
-    /// How much of the last whole window it ran for.
+    /// The time that it had waited for a CPU at the start of the window.
+    window_wait_ns: u64,
+    /// How much of the last whole window it was runnable for.
     duty: Option<Duty>,
     was_runnable: bool,
     /// It wants a core, but the last plan left it to Linux.
@@ -93,7 +96,7 @@ impl ThreadState {
         let before_ns = mem::replace(&mut self.run_time_ns, now_ns);
         let last_decision = mem::replace(&mut self.decision, decision);
         if last_decision == 0 {
-            self.window_start_ns = now_ns;
+            (self.window_start_ns, self.window_wait_ns) = (now_ns, thread.wait_ns);
             return 0;
         } else if last_decision.saturating_add(1) != decision {
             // It has been a sleeper in between.
@@ -102,7 +105,10 @@ impl ThreadState {
         }
         if view.window_ends {
             let start_ns = mem::replace(&mut self.window_start_ns, now_ns);
-            let share = Fixed::ratio(now_ns.saturating_sub(start_ns), view.window_ns);
+            let wait_ns = mem::replace(&mut self.window_wait_ns, thread.wait_ns);
+            let waited_ns = thread.wait_ns.saturating_sub(wait_ns);
+            let runnable_ns = now_ns.saturating_sub(start_ns).saturating_add(waited_ns);
+            let share = Fixed::ratio(runnable_ns, view.window_ns);
             self.duty = Some(match share {
                 Fixed::ZERO => Duty::Asleep,
                 _ if share < BUSY_SHARE => Duty::Light,

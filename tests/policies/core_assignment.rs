@@ -7,7 +7,9 @@
 use crate::hybrid::{code, cpus, Hybrid, CLASSES};
 use corral_aarr::Aarr;
 use corral_hsp::Hsp;
-use corral_policy::{ApplicationId, Cpu, CpuSet, Facilities, Fixed, Policy, ThreadId};
+use corral_policy::{
+    ApplicationId, Cpu, CpuSet, Facilities, Fixed, Policy, ProcessHints, ThreadId,
+};
 use fastrand::Rng;
 
 const SEEDS: u64 = 500;
@@ -192,4 +194,48 @@ fn fits_the_budget<P: Policy>() {
 fn fifty_thousand_runnable_threads_on_1024_cpus_fit_the_budget() {
     fits_the_budget::<Hsp>();
     fits_the_budget::<Aarr>();
+}
+
+/// Four big and four small CPUs, and a team of `threads` that keeps its size.
+fn machine_with_team(threads: u32) -> Hybrid<Hsp> {
+    let mut machine = Hybrid::<Hsp>::new(4, 4);
+    machine.start(threads as usize, code(200, 0));
+    let team = ProcessHints {
+        max_threads: Some(threads),
+        ..ProcessHints::default()
+    };
+    machine.view.applications[0].hints.push(team).unwrap();
+    machine
+}
+
+#[test]
+fn big_cores_get_more_threads_of_a_large_team_that_runs_alone() {
+    for (threads, on_big) in [(8, 4), (12, 8), (24, 16)] {
+        let mut machine = machine_with_team(threads);
+        machine.run(3);
+        assert_eq!(machine.load(&cpus("0-3")), on_big);
+    }
+    let mut machine = machine_with_team(23);
+    let other = machine.start(1, code(200, 0));
+    machine.thread(other).pid = 1;
+    machine.run(3);
+    assert_eq!(machine.load(&cpus("0-3")), 12);
+}
+
+#[test]
+fn a_thread_on_a_crowded_core_keeps_it_at_a_barrier() {
+    let mut machine = machine_with_team(24);
+    machine.run(3);
+    let id = (0..24).find(|&id| machine.is_big(id)).unwrap();
+    let window_ns = machine.view.window_ns;
+    let thread = machine.thread(id);
+    thread.run_time_ns += window_ns / 5;
+    thread.wait_ns += window_ns / 2;
+    thread.runnable = false;
+    machine.view.window_ends = true;
+    machine.decide();
+    let placed = machine
+        .plan
+        .placement(ApplicationId(0), ThreadId(id as u64));
+    assert_eq!(placed, Some(&cpus("0-3")));
 }

@@ -17,10 +17,22 @@ pub fn arrange(
     beats: &dyn Fn(&Candidate<'_>, &Candidate<'_>) -> bool,
     budget: &mut Budget,
 ) -> Result {
+    arrange_team(candidates, view, None, beats, budget)
+}
+
+/// The same. With a `team_factor`, the candidates are a team that divides its work evenly and has
+/// that speedup factor. If it has more threads than CPUs, the big cores then get more of them.
+pub fn arrange_team(
+    candidates: &mut List<Candidate<'_>>,
+    view: &View,
+    team_factor: Option<Fixed>,
+    beats: &dyn Fn(&Candidate<'_>, &Candidate<'_>) -> bool,
+    budget: &mut Budget,
+) -> Result {
     budget.spend(candidates.len().saturating_mul(16))?;
     candidates.sort_by_key(|candidate| (!candidate.yields, candidate.rank, candidate.thread.id));
     for tier in [Tier::Big, Tier::Small] {
-        let mut split = TierSplit::new(tier, candidates, view)?;
+        let mut split = TierSplit::new(tier, candidates, view, team_factor)?;
         split.balance();
         split.swap(beats, budget)?;
     }
@@ -47,7 +59,12 @@ struct TierSplit<'a, 'b> {
 }
 
 impl<'a, 'b> TierSplit<'a, 'b> {
-    fn new(tier: Tier, candidates: &'b mut [Candidate<'a>], view: &View) -> Result<Self> {
+    fn new(
+        tier: Tier,
+        candidates: &'b mut [Candidate<'a>],
+        view: &View,
+        team_factor: Option<Fixed>,
+    ) -> Result<Self> {
         let mut members = List::new();
         let (mut narrow, mut stuck) = (AffinityGroups::default(), AffinityGroups::default());
         let (mut threads, mut inside) = (0u32, 0u32);
@@ -78,7 +95,7 @@ impl<'a, 'b> TierSplit<'a, 'b> {
             }
         }
         let room = |threads, inside, cpus: &CpuSet| {
-            (tier.capacity(threads, cpus, view) as i32).saturating_sub_unsigned(inside)
+            (tier.capacity(threads, cpus, view, team_factor) as i32).saturating_sub_unsigned(inside)
         };
         let pinned_room =
             (narrow.0.iter()).map(|group| room(group.threads, group.inside, group.cpus));

@@ -2,6 +2,7 @@
 
 //! The kinds of core in order of speed, and how many threads each should hold.
 
+use crate::aid::threads_on_big;
 use corral_policy::prelude::*;
 
 /// A kind of core. Any may be absent.
@@ -61,22 +62,34 @@ impl Tier {
     /// How many of `threads` belong here, if they share this tier and the slower ones of `cpus`.
     ///
     /// Whole cores fill first, fastest first, and then their siblings. Further threads double up
-    /// evenly, beginning with the slowest CPUs.
-    pub(super) fn capacity(self, threads: u32, cpus: &CpuSet, view: &View) -> u32 {
+    /// evenly, beginning with the slowest CPUs, or by the speedup factor of their team.
+    pub(super) fn capacity(
+        self,
+        threads: u32,
+        cpus: &CpuSet,
+        view: &View,
+        team_factor: Option<Fixed>,
+    ) -> u32 {
         let own = self.cpus(view) & *cpus;
         let slower = (self.and_slower(view) & *cpus).without(own);
         let all = (own | slower).count();
+        // An affinity may name only the second CPUs of its cores.
+        let cores = |cpus: CpuSet| {
+            let first = cpus.without(view.sibling_cpus);
+            first.non_empty().unwrap_or(cpus).count()
+        };
+        if let (Self::Big, Some(factor)) = (self, team_factor) {
+            if threads > all && !own.is_empty() {
+                return threads_on_big(threads, cores(own), slower.count(), factor)
+                    .max(own.count());
+            }
+        }
         let rounds = threads.checked_div(all).unwrap_or(0);
         if rounds > 0 {
             let rest = threads.saturating_sub(rounds.saturating_mul(all));
             let doubled = rest.saturating_sub(slower.count());
             return rounds.saturating_mul(own.count()).saturating_add(doubled);
         }
-        // An affinity may name only the second CPUs of its cores.
-        let cores = |cpus: CpuSet| {
-            let first = cpus.without(view.sibling_cpus);
-            first.non_empty().unwrap_or(cpus).count()
-        };
         let on_siblings = threads.saturating_sub(cores(own).saturating_add(cores(slower)));
         let wanted = threads.min(cores(own)).saturating_add(on_siblings);
         wanted.min(own.count())

@@ -24,6 +24,10 @@
 //!   of just those CPUs, and CPUs that pinned threads crowd are not counted. That holds for 64
 //!   different affinities, and overlaps between them are not weighed.
 //!
+//! Under `hsp`, a team that keeps its size and is all that runs does not double up evenly.
+//! The big cores get as many of its threads as lets the last one finish first, at the team's mean
+//! factor. That is AID for static loops, with threads in place of iterations.
+//!
 //! # Estimates
 //!
 //! A factor is the mean of about the last four estimates, and a thread keeps it while it sleeps.
@@ -52,7 +56,7 @@ mod report;
 mod visits;
 
 use corral_algorithms::{
-    core_assignment::{arrange, big_cores, Candidate, CoreAssignment},
+    core_assignment::{arrange_team, big_cores, Candidate, CoreAssignment},
     speedup::{self, Estimate, Estimator, Model},
 };
 use corral_policy::prelude::*;
@@ -166,6 +170,19 @@ impl Hsp {
         self.known_factor(thread).unwrap_or(speedup::DEFAULT_FACTOR)
     }
 
+    /// The mean factor of the `candidates`, if all that run steadily are one team of a fixed size.
+    /// Beside another program, crowding the big cores would slow that program down.
+    fn team_factor(&self, candidates: &[Candidate<'_>]) -> Option<Fixed> {
+        let steady = || candidates.iter().filter(|candidate| candidate.is_steady);
+        let Candidate { app, thread, .. } = steady().next()?;
+        let mut pages = app.hints.iter().filter(|hints| hints.pid == thread.pid);
+        let is_team = pages.any(|hints| hints.max_threads.is_some()) && !app.is_malleable();
+        (is_team && steady().all(|peer| peer.thread.pid == thread.pid)).then(|| {
+            let sum: Fixed = steady().map(|peer| self.factor(peer.thread)).sum();
+            sum / Fixed::whole(steady().count() as u32)
+        })
+    }
+
     /// Ranks by utility. A thread ranks no lower than those of its application that it has
     /// priority over, or swaps by utility and by priority would undo each other.
     fn rank(&self, candidates: &mut List<Candidate<'_>>, big_cores: u32) {
@@ -243,7 +260,8 @@ impl Policy for Hsp {
                 challenger.rank.0 > holder.rank.0 * margin
             }
         };
-        arrange(&mut candidates, view, &beats, budget)?;
+        let team_factor = self.team_factor(&candidates);
+        arrange_team(&mut candidates, view, team_factor, &beats, budget)?;
         if view.window_ends {
             self.start_visits(&mut candidates, view, parameters.visit_ms, budget)?;
         }

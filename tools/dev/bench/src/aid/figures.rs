@@ -61,6 +61,11 @@ pub fn all(trials: &Trials) -> Figures {
     let mut figures = Figures::default();
     let against_static = |variant| speed(trials, Workload::Even, variant, &[Static]);
     figures.add("aid_vs_static", against_static(Aid));
+    figures.add("aid_team_vs_static", against_static(AidTeam));
+    figures.add(
+        "aid_team_vs_stock_team",
+        speed(trials, Workload::Even, AidTeam, &[StockTeam]),
+    );
     for variant in SCHEDULES {
         let each = Workload::LOOPS.map(|loops| speed(trials, loops, variant, &STANDARD));
         if each.iter().all(Option::is_some) {

@@ -37,10 +37,15 @@ pub enum Variant {
     DynamicPassive,
     Static,
     StaticPassive,
+    /// The static schedule with three threads for each CPU, which Linux places.
+    StockTeam,
+    StockTeamPassive,
     /// corral_hsp places the threads, and AID sizes the chunks.
     Aid,
     /// corral_hsp places the threads of the static schedule.
     HspStatic,
+    /// The same with three threads for each CPU, of which the big cores get more.
+    AidTeam,
 }
 
 impl Variant {
@@ -53,19 +58,27 @@ impl Variant {
             Self::Guided => vec![self, Self::GuidedPassive],
             Self::Dynamic => vec![self, Self::DynamicPassive],
             Self::Static => vec![self, Self::StaticPassive],
+            Self::StockTeam => vec![self, Self::StockTeamPassive],
             _ => vec![self],
         }
     }
 
     pub fn has_plugin(self) -> bool {
-        matches!(self, Self::Aid | Self::HspStatic)
+        matches!(self, Self::Aid | Self::HspStatic | Self::AidTeam)
+    }
+
+    pub fn threads_per_cpu(self) -> usize {
+        match self {
+            Self::StockTeam | Self::StockTeamPassive | Self::AidTeam => 3,
+            _ => 1,
+        }
     }
 
     /// What goes before the OpenMP program. AID has one setting for every workload.
     pub fn launcher(self) -> &'static [&'static str] {
         match self {
             Self::Aid => &["corralctl", "run", "--aid", "dynamic", "--"],
-            Self::HspStatic => CORRALCTL_RUN,
+            Self::HspStatic | Self::AidTeam => CORRALCTL_RUN,
             _ => &[],
         }
     }
@@ -84,7 +97,8 @@ impl Variant {
             Self::Static => &[STATIC, PINNED],
             Self::StaticPassive => &[STATIC, PINNED, PASSIVE],
             Self::Aid => &[],
-            Self::HspStatic => &[STATIC],
+            Self::HspStatic | Self::AidTeam | Self::StockTeam => &[STATIC],
+            Self::StockTeamPassive => &[STATIC, PASSIVE],
         }
     }
 

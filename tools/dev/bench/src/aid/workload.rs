@@ -41,7 +41,7 @@ impl Workload {
     pub fn variants(self) -> Vec<Variant> {
         use Variant::*;
         let variants: &[Variant] = match self {
-            Self::Even => &[Static, Dynamic, Guided, Aid, HspStatic],
+            Self::Even => &[Static, Dynamic, Guided, Aid, HspStatic, StockTeam, AidTeam],
             Self::Uneven | Self::Tiny => &[Static, Dynamic, Guided, Aid],
             Self::Mix => &[Alone, Pinned, Stock, Aid],
             Self::Long => &[Alone, Stock, Aid],
@@ -82,7 +82,7 @@ impl Cgroups {
         })
     }
 
-    /// A workload's programs as `variant` starts them, with one thread for each CPU in all.
+    /// A workload's programs as `variant` starts them, with threads for all CPUs between them.
     pub fn jobs<'a>(&'a self, programs: &'a [Program], variant: Variant) -> Vec<Job<'a>> {
         let sequential = programs.len() - 1;
         let mut jobs = Vec::from_iter((0..sequential).map(|index| Job {
@@ -92,7 +92,7 @@ impl Cgroups {
         jobs.push(Job {
             launcher: variant.launcher(),
             environment: variant.environment(),
-            omp_threads: Some(CPUS - sequential),
+            omp_threads: Some(variant.threads_per_cpu() * (CPUS - sequential)),
             ..Job::new(&programs[sequential], &self.openmp)
         });
         jobs
