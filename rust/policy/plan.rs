@@ -73,7 +73,7 @@ pub struct Grant {
     pub thread_target: Option<u32>,
     /// When to decide again before the period is over.
     pub alarm: Option<Alarm>,
-    /// Whether its malleable processes are asked to measure their efficiency.
+    /// Whether its runtimes are asked to measure their efficiency.
     pub wants_efficiency: bool,
     /// What has become of its deadline demand.
     pub answer: Option<Answer>,
@@ -203,7 +203,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Asks the malleable processes of `application` for [`crate::ProcessHints::efficiency`].
+    /// Asks the runtimes of `application` for [`crate::ProcessHints::efficiency`].
     /// Measuring that costs them a little speed.
     pub fn ask_for_efficiency(&mut self, application: ApplicationId) -> Result {
         self.grant_mut(application)?.wants_efficiency = true;

@@ -52,7 +52,8 @@ struct corral_page_header {
 	__u64 granted_period_ns;	/* the period that can be kept; 0 is a refusal */
 	__u32 held;		/* threads of the application that wait in a beacon */
 	__u32 spin_limit;	/* with more threads, wait without spinning; 0 is no limit */
-	__u32 reserved_kernel[6];
+	__u32 cores;		/* with CORRAL_REQUEST_EFFICIENCY: those that the process has */
+	__u32 reserved_kernel[5];
 
 	/* Written by the runtime. */
 	__u32 malleable;	/* not 0: the process follows thread_target */

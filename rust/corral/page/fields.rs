@@ -24,6 +24,7 @@ pub(crate) struct Reply {
     answer: Option<Answer>,
     held: u32,
     spin_limit: u32,
+    cores: u32,
     requests: u32,
 }
 
@@ -33,14 +34,15 @@ impl Reply {
     pub(crate) fn new(grant: &Grant, hints: &ProcessHints, thread_target: u32, pages: u32) -> Self {
         // The page that states a demand need not be the one that follows the target.
         let is_asking = hints.deadline.is_some() || hints.is_changing_demand();
-        let wants_efficiency = hints.malleable && grant.wants_efficiency;
+        let has_team = hints.malleable || hints.max_threads.is_some();
+        let wants_efficiency = has_team && grant.wants_efficiency;
+        let share = |total: u32| (total / pages.max(1)).max(1);
         Self {
             thread_target,
             answer: grant.answer.filter(|_| is_asking),
             held: grant.held,
-            spin_limit: grant
-                .spin_limit
-                .map_or(0, |limit| (limit / pages.max(1)).max(1)),
+            spin_limit: grant.spin_limit.map_or(0, share),
+            cores: u32::from(wants_efficiency) * share(grant.cpus.count()),
             requests: u32::from(wants_efficiency) * uapi::CORRAL_REQUEST_EFFICIENCY,
         }
     }
@@ -91,6 +93,7 @@ impl Area {
         self.store(offset_of!(Header, thread_target), reply.thread_target);
         self.store(offset_of!(Header, held), reply.held);
         self.store(offset_of!(Header, spin_limit), reply.spin_limit);
+        self.store(offset_of!(Header, cores), reply.cores);
         if previous.answer != reply.answer {
             // A reader that finds its serial number before and after the period has the right one.
             let serial = offset_of!(Header, answered_serial);

@@ -108,8 +108,15 @@ impl Page {
         NonZeroU32::new(self.load(offset_of!(Header, spin_limit)))
     }
 
-    /// Waits for a change of the thread target, [`Page::held_threads`], [`Page::spin_limit`] or
-    /// [`Page::deadline_answer`], and returns whether there was one.
+    /// The cores that the process has, while [`Page::wants_efficiency`]. A team that keeps its size
+    /// has no thread target that would tell it.
+    #[inline]
+    pub fn cores(&self) -> Option<NonZeroU32> {
+        NonZeroU32::new(self.load(offset_of!(Header, cores)))
+    }
+
+    /// Waits for a change of the thread target, [`Page::held_threads`], [`Page::spin_limit`],
+    /// [`Page::cores`] or [`Page::deadline_answer`], and returns whether there was one.
     ///
     /// A change since the last call counts. A signal gives [`io::ErrorKind::Interrupted`].
     pub fn wait(&self, timeout: Option<Duration>) -> io::Result<bool> {

@@ -155,9 +155,17 @@ impl Process {
         }
     }
 
-    /// The threads that the process should run and can use; 0 while it is rigid.
+    /// The cores that the process has and can use; 0 while it has no team.
     pub(crate) fn allocation(&self) -> u32 {
-        self.claim.load(SeqCst).min(self.device().target())
+        match self.claim.load(SeqCst) {
+            0 => {
+                let cores = self.device().mapped().cores();
+                self.registry
+                    .team_size()
+                    .min(cores.map_or(u32::MAX, u32::from))
+            }
+            claim => claim.min(self.device().target()),
+        }
     }
 
     pub(crate) fn threads(&self) -> u32 {
@@ -168,7 +176,7 @@ impl Process {
     pub(crate) fn add_threads(&'static self, threads: u32) {
         self.threads.fetch_add(threads, SeqCst);
         // The watcher also finds out when threads are no longer bound.
-        if !self.is_rigid() || self.is_bound() {
+        if !self.is_rigid() || self.is_bound() || self.estimator.is_on(self.device()) {
             self.watcher.ensure_running(self);
         }
     }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Finds the inflation without counters: by how much does the program slow down on one thread?
+//! Finds the inflation without counters: how much does the program waste on more than one core?
 //!
-//! The pace of a site is taken with the whole team, with one thread, and with the whole team
+//! The CPU time of a site's work is taken on all the process's cores, on one, and on all of them
 //! again. The two outer windows cancel a trend in the work, and expose a change of phase.
 
 #[cfg(test)]
@@ -15,8 +15,6 @@ use std::time::Duration;
 const POLL_PERIOD: Duration = Duration::from_millis(10);
 const MIN_WINDOW_NS: u64 = 40_000_000;
 const MAX_WINDOW_NS: u64 = 250_000_000;
-/// A window needs this many chunks from each thread, or as many regions.
-const MIN_STEPS: u64 = 8;
 /// With more cores than this in use, the cap has not held.
 const MAX_CAPPED_CORES: f64 = 1.5;
 /// The outer windows may differ by this factor.
@@ -25,12 +23,14 @@ const MAX_DRIFT: f64 = 2.0;
 /// The site of a running program that is probed.
 pub(super) trait ProbeTarget {
     fn read(&self) -> Reading;
-    /// Sleeps for `time`. Returns false if the thread target has changed.
+    /// Sleeps for `time`. Returns false if the probe cannot go on.
     fn wait(&mut self, time: Duration) -> bool;
-    /// Caps the process to one thread, or lifts the cap.
+    /// Asks for the process to be capped to one core, or lifts the cap.
     fn cap(&mut self, is_capped: bool);
-    /// Whether threads are still finishing chunks that they took before the cap.
-    fn is_oversubscribed(&self) -> bool;
+    /// Whether that has been granted.
+    fn is_capped(&self) -> bool;
+    /// Whether the process has yet to get the cores that it has asked for, or to keep to them.
+    fn is_changing(&self) -> bool;
 }
 
 pub(super) struct Outcome {
@@ -39,24 +39,26 @@ pub(super) struct Outcome {
     pub(super) cost_ns: u64,
 }
 
-/// `streams` is how many steps are under way at a time, with `threads` threads.
-pub(super) fn run(target: &mut impl ProbeTarget, threads: u32, streams: u32) -> Outcome {
+/// `min_steps` are those that a window needs on `threads` cores, and on one.
+pub(super) fn run(target: &mut impl ProbeTarget, threads: u32, min_steps: [u64; 2]) -> Outcome {
+    let [team_steps, alone_steps] = min_steps;
     let mut cost_ns = 0;
     let mut measure = || {
         // Steps that are too coarse show in this window, before the cap has cost anything.
-        let before = window(target, streams)?;
+        let before = window(target, team_steps)?;
         let since = target.read();
         target.cap(true);
-        let alone = settle(target).and_then(|()| window(target, 1));
+        let alone = settle(target).and_then(|()| window(target, alone_steps));
+        let was_capped = target.is_capped();
         target.cap(false);
-        cost_ns = (target.read() - since).wall_ns;
+        cost_ns = u64::from(was_capped) * (target.read() - since).wall_ns;
         let alone = alone.filter(|alone| alone.busy_cores() <= MAX_CAPPED_CORES)?;
         settle(target)?;
-        let after = window(target, streams)?;
+        let after = window(target, team_steps)?;
 
-        let drift = before.pace() / after.pace();
-        let speedup = (before.pace() + after.pace()) / 2.0 / alone.pace();
-        let factor = before.combine(after, u64::saturating_add).busy_cores() / speedup;
+        // The plugin need not give back as many cores, so paces would not compare.
+        let drift = before.cost() / after.cost();
+        let factor = (before.cost() + after.cost()) / 2.0 / alone.cost();
         let is_steady = (1.0 / MAX_DRIFT..=MAX_DRIFT).contains(&drift);
         (is_steady && factor.is_finite()).then_some(Inflation { factor, threads })
     };
@@ -68,18 +70,18 @@ pub(super) fn run(target: &mut impl ProbeTarget, threads: u32, streams: u32) -> 
 fn settle(target: &mut impl ProbeTarget) -> Option<()> {
     let since = target.read();
     while target.wait(POLL_PERIOD) && (target.read() - since).wall_ns < MAX_WINDOW_NS {
-        if !target.is_oversubscribed() {
+        if !target.is_changing() {
             return Some(());
         }
     }
     None
 }
 
-fn window(target: &mut impl ProbeTarget, streams: u32) -> Option<Reading> {
+fn window(target: &mut impl ProbeTarget, min_steps: u64) -> Option<Reading> {
     let since = target.read();
     while target.wait(POLL_PERIOD) {
         let so_far = target.read() - since;
-        if so_far.wall_ns >= MIN_WINDOW_NS && so_far.steps >= MIN_STEPS * u64::from(streams) {
+        if so_far.wall_ns >= MIN_WINDOW_NS && so_far.steps >= min_steps {
             return Some(so_far);
         }
         if so_far.wall_ns >= MAX_WINDOW_NS {

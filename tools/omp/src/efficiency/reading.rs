@@ -43,9 +43,9 @@ impl Reading {
         (cpu_ns as f64 / self.parallel_ns.max(1) as f64).max(1.0)
     }
 
-    /// The work done in each nanosecond of parallel time.
-    pub(super) fn pace(&self) -> f64 {
-        self.work as f64 / self.parallel_ns.max(1) as f64
+    /// The CPU time of each unit of work.
+    pub(super) fn cost(&self) -> f64 {
+        self.busy_cores() * self.parallel_ns as f64 / self.work as f64
     }
 
     /// This time as SCAF sees it, if the process was to run `threads` threads.

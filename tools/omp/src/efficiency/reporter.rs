@@ -13,10 +13,15 @@ use std::time::Duration;
 
 /// The pause after a probe is this many times as long as the probe held the program to one thread.
 const PAUSE_FACTOR: u64 = 33;
-const FIRST_PROBE_NS: u64 = 400_000_000;
+/// A program that ends sooner could not make up for a probe.
+const FIRST_PROBE_NS: u64 = 2_000_000_000;
 const MIN_PAUSE_NS: u64 = 1_000_000_000;
 /// Each probe without a result doubles the pause, up to this factor.
 const MAX_BACK_OFF: u64 = 16;
+
+/// Each window of a probe needs this many chunks from each thread, or this many whole runs.
+const MIN_CHUNKS: u64 = 8;
+const MIN_RUNS: u64 = 2;
 
 /// One thread shows nothing of how a program scales, so the report expires after this long on one.
 /// Without a report, the plugin gives the process enough threads to measure again.
@@ -116,18 +121,31 @@ impl<'a> Reporter<'a> {
 
     fn probe(&mut self, site: &'a Site) {
         let (process, threads) = (self.process, self.process.allocation());
-        let by_runs = site.shrinks.get() && site.is_brief();
-        if threads < 2 || !(by_runs || site.parks.get()) || !site.is_single() {
+        // A team that can neither shrink nor park has one core only if the plugin sees to that.
+        let by_runs = !site.parks.get() || (site.shrinks.get() && site.is_brief());
+        let can_cap = site.parks.get() || site.shrinks.get();
+        if threads < 2 || !site.is_single() {
             return;
         }
         let progress = &process.estimator.progress;
-        progress.watch((!by_runs).then_some(site));
+        progress.watch(Some(site));
         let mut target = ProbedSite {
             process,
             threads,
-            runs_of: by_runs.then_some(site),
+            by_runs,
+            needs_consent: !(can_cap && process.estimator.chosen.is_some()),
+            stage: Stage::Before,
         };
-        let outcome = probe::run(&mut target, threads, if by_runs { 1 } else { threads });
+        let steps = if by_runs {
+            MIN_RUNS
+        } else {
+            MIN_CHUNKS * u64::from(threads)
+        };
+        let outcome = probe::run(
+            &mut target,
+            threads,
+            [steps, if by_runs { MIN_RUNS } else { MIN_CHUNKS }],
+        );
         progress.watch(None);
 
         self.back_off = match outcome.inflation {
@@ -159,20 +177,40 @@ fn tested_inflation(times: &[(&Site, u64)], threads: u32, now_ns: u64) -> Option
 struct ProbedSite<'a> {
     process: &'a Process,
     threads: u32,
-    /// The site whose runs are the steps. Otherwise chunks are.
-    runs_of: Option<&'a Site>,
+    /// Whether the runs of the site are the steps. Otherwise chunks are.
+    by_runs: bool,
+    /// Whether it waits for the plugin to take the other cores. The plugin does so only if another
+    /// program can use them, so a probe then leaves none idle.
+    needs_consent: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Before,
+    Capped,
+    After,
+}
+
+impl ProbedSite<'_> {
+    fn is_on_one_core(&self) -> bool {
+        self.stage == Stage::Capped && (!self.needs_consent || self.process.allocation() == 1)
+    }
 }
 
 impl ProbeTarget for ProbedSite<'_> {
     fn read(&self) -> Reading {
-        let (work, steps) = match self.runs_of.map(Site::runs) {
-            Some(runs) => (runs, runs),
-            None => self.process.estimator.progress.totals(),
-        };
+        let (now, progress) = (read(self.process), &self.process.estimator.progress);
+        if !self.by_runs {
+            let (work, steps) = progress.totals();
+            return Reading { work, steps, ..now };
+        }
+        // Part of a run cannot be told from the rest, so all other time counts as serial.
+        let runs = progress.runs();
         Reading {
-            work,
-            steps,
-            ..read(self.process)
+            wall_ns: now.wall_ns,
+            cpu_ns: (now.wall_ns + runs.cpu_ns).saturating_sub(runs.parallel_ns),
+            ..runs
         }
     }
 
@@ -180,15 +218,33 @@ impl ProbeTarget for ProbedSite<'_> {
         let semaphore = &self.process.semaphore;
         semaphore.host.mapped().heartbeat();
         semaphore.host.wait(time);
-        semaphore.wake_if_free();
-        self.process.allocation() == self.threads && !self.process.watcher.must_end()
+        semaphore.cap(self.is_on_one_core());
+        let is_unchanged = self.stage != Stage::Before || self.process.allocation() == self.threads;
+        is_unchanged && !self.process.watcher.must_end()
     }
 
     fn cap(&mut self, is_capped: bool) {
-        self.process.semaphore.cap(is_capped);
+        self.stage = if is_capped {
+            Stage::Capped
+        } else {
+            Stage::After
+        };
+        let device = self.process.device();
+        device.mapped().set_desire(is_capped.into());
+        device.notify();
+        self.process.semaphore.cap(self.is_on_one_core());
     }
 
-    fn is_oversubscribed(&self) -> bool {
-        self.process.semaphore.is_oversubscribed()
+    fn is_capped(&self) -> bool {
+        self.is_on_one_core()
+    }
+
+    fn is_changing(&self) -> bool {
+        let has_its_cores = if self.stage == Stage::Capped {
+            self.is_on_one_core()
+        } else {
+            self.process.allocation() > 1
+        };
+        !has_its_cores || self.process.semaphore.is_oversubscribed()
     }
 }

@@ -122,7 +122,14 @@ impl Region {
         let trial = timed.and_then(|(process, lead)| {
             process.estimator.begin_trial(process, lead.site, &serially)
         });
-        let result = start(self.size());
+        let probed = timed.filter(|(process, lead)| process.estimator.progress.watches(lead.site));
+        let result = match probed {
+            Some((process, _)) => process
+                .estimator
+                .progress
+                .time_run(process, || start(self.size())),
+            None => start(self.size()),
+        };
         drop(trial);
         outer.restore();
         result

@@ -11,6 +11,7 @@ struct Loop {
     /// The time of a chunk on one thread, by the milliseconds since the start.
     chunk_ms: fn(f64) -> f64,
     obeys: bool,
+    is_granted: bool,
     target_changes_at_ms: f64,
     is_capped: bool,
     now_ms: f64,
@@ -24,6 +25,7 @@ impl Loop {
             speedup,
             chunk_ms: |_| 0.5,
             obeys: true,
+            is_granted: true,
             target_changes_at_ms: f64::MAX,
             is_capped: false,
             now_ms: 0.0,
@@ -34,7 +36,7 @@ impl Loop {
 
     /// The inflation in tenths, and the cost in milliseconds.
     fn probe(mut self) -> (Option<u32>, u64) {
-        let Outcome { inflation, cost_ns } = run(&mut self, THREADS, THREADS);
+        let Outcome { inflation, cost_ns } = run(&mut self, THREADS, [64, 8]);
         assert!(!self.is_capped);
         let tenths = inflation.map(|inflation| (inflation.factor * 10.0).round() as u32);
         (tenths, cost_ns / 1_000_000)
@@ -69,8 +71,12 @@ impl ProbeTarget for Loop {
         self.is_capped = is_capped;
     }
 
-    fn is_oversubscribed(&self) -> bool {
-        false
+    fn is_capped(&self) -> bool {
+        self.is_capped && self.is_granted
+    }
+
+    fn is_changing(&self) -> bool {
+        self.is_capped && !self.is_granted
     }
 }
 
@@ -108,6 +114,13 @@ fn a_team_that_ignores_the_cap_gives_no_result() {
     let mut rigid = Loop::new(8.0);
     rigid.obeys = false;
     assert_eq!(rigid.probe().0, None);
+}
+
+#[test]
+fn a_cap_that_is_refused_costs_nothing() {
+    let mut refused = Loop::new(8.0);
+    refused.is_granted = false;
+    assert_eq!(refused.probe(), (None, 0));
 }
 
 #[test]
