@@ -11,10 +11,14 @@ export OMP_CANCELLATION=true
 use_scaf() {
 	modprobe corral_elastic
 	put plugins/elastic/split scaf
+	# The split shows in the thread targets only without the cores that are shared.
+	put plugins/elastic/share_idle 0
 }
 
 # applications FILTER: of each, in the order of their arrival.
 applications() { corralctl status --json | jq -c "[.applications | sort_by(.id)[] | $1]"; }
+
+first() { applications "$1" | jq first; }
 
 # The first computes, and the second spends its loop asleep.
 start_rivals() {
@@ -41,6 +45,21 @@ test_the_same_with_serial_experiments() {
 	use_scaf
 	start_rivals --estimator experiment
 	eventually is '[3,1]' applications .thread_target
+}
+
+test_cores_that_one_leaves_idle_serve_the_other() {
+	modprobe corral_elastic
+	start_rivals
+	eventually is 4 first .thread_target
+	put plugins/elastic/share_idle 0
+	eventually is '[2,2]' applications .thread_target
+}
+
+test_a_team_that_keeps_its_size_reports_its_efficiency() {
+	use_scaf
+	spawn _ corralctl run -- bench-scaling grid 1000000000
+	spawn _ corralctl run -- bench-scaling amdahl 1000000000
+	eventually is '[[false,true],[false,true]]' applications '[.malleable, .efficiency > 0]'
 }
 
 test_an_experiment_has_no_effect() {

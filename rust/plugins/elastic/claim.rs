@@ -13,7 +13,11 @@ pub(super) struct Holding {
     pub(super) demand: Option<u32>,
     pub(super) runnable: Option<u32>,
     pub(super) is_saturated: bool,
+    pub(super) steady: Option<u32>,
+    /// Its own, without the `extra` ones.
     pub(super) cpus: CpuSet,
+    pub(super) opened: CpuSet,
+    pub(super) extra: CpuSet,
     pub(super) home: Option<GroupId>,
     pub(super) drep_cores: Option<u32>,
     pub(super) waiting: Waiting,
@@ -34,6 +38,10 @@ pub(super) struct Claim<'a> {
     pub(super) allowed: CpuSet,
     /// Its effective thread count.
     pub(super) demand: u32,
+    /// How many threads it has kept runnable nearly all the time; `None` until that is known.
+    pub(super) steady: Option<u32>,
+    /// The most cores that a borrower can use, whatever its share is.
+    pub(super) max_cpus: u32,
     /// The most cores it should get.
     pub(super) wanted: u32,
     /// What it wanted before a more important borrower held it to its weight.
@@ -48,6 +56,10 @@ pub(super) struct Claim<'a> {
     pub(super) before: Holding,
     /// What it has so far.
     pub(super) cpus: CpuSet,
+    /// Those of its `cpus` that it leaves idle, and that other borrowers may use too.
+    pub(super) opened: CpuSet,
+    /// Those of its `cpus` that another borrower has opened.
+    pub(super) extra: CpuSet,
     /// The first group it drew from.
     pub(super) home: Option<GroupId>,
     /// The CPUs it may use in all groups that it draws from.
@@ -65,6 +77,8 @@ impl<'a> Claim<'a> {
             priority: priority_of(app),
             allowed: app.allowed,
             demand,
+            steady: None,
+            max_cpus: 0,
             wanted: demand.min(app.allowed.count()),
             unweighted: None,
             is_saturated: demand.max(app.runnable()) >= before.cpus.count()
@@ -74,6 +88,8 @@ impl<'a> Claim<'a> {
             slice_ns: None,
             before: *before,
             cpus: CpuSet::EMPTY,
+            opened: CpuSet::EMPTY,
+            extra: CpuSet::EMPTY,
             home: None,
             reach: CpuSet::EMPTY,
         }
@@ -87,6 +103,23 @@ impl<'a> Claim<'a> {
 
     pub(super) fn missing(&self) -> u32 {
         self.wanted.saturating_sub(self.cpus.count())
+    }
+
+    /// Whether it has had a thread for each of its own cores, and could use another core.
+    pub(super) fn wants_more(&self) -> bool {
+        let own = self.cpus.without(self.extra).count();
+        own < self.max_cpus && self.demand >= own.min(self.before.cpus.count()).max(1)
+    }
+
+    /// The CPUs on which its threads get in the way of others. It stays on those that it has kept,
+    /// unless it has more threads than that.
+    pub(super) fn occupied(&self) -> CpuSet {
+        let kept = self.cpus.without(self.opened | self.extra);
+        if self.demand > kept.count() {
+            self.cpus
+        } else {
+            kept
+        }
     }
 
     pub(super) fn was_at_home_in(&self, group: &Group) -> bool {
@@ -123,7 +156,10 @@ impl<'a> Claim<'a> {
             demand: Some(self.demand),
             runnable: Some(self.app.runnable()),
             is_saturated: self.is_saturated,
-            cpus: self.cpus,
+            steady: self.steady,
+            cpus: self.cpus.without(self.extra),
+            opened: self.opened,
+            extra: self.extra,
             home: self.home,
             drep_cores: self.drep_cores,
             waiting: self.waiting,

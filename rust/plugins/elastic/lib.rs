@@ -45,6 +45,18 @@
 //!   each divided by the application's elasticity. It leaves one core to the applications without a
 //!   demand, if it can.
 //!
+//! # Sharing idle cores
+//!
+//! A borrower keeps to itself one core for each thread that it had runnable for three quarters of
+//! the last period, and *opens* its other cores. Another borrower may use those if it had a thread
+//! for each of its own, up to the most that it can use. Linux divides an opened core between them.
+//!
+//! - Borrowers that open none of their own divide the opened cores. Only what they cannot use goes
+//!   to the others, which all get the same ones.
+//! - An owner that needs its cores again stays runnable on them, which closes them a period later.
+//! - A team that keeps its size is placed on opened cores only while their owner runs no more
+//!   threads than it has kept cores for.
+//!
 //! # Weights and quotas
 //!
 //! - A borrower is not made `SCHED_IDLE` while a thread that it outranks is in or below its cgroup.
@@ -71,6 +83,9 @@
 //! - If a thread runs for 3 ms between two sleeps, the team *rotates*: every 4 ms the threads that
 //!   have waited least are made to share the crowded cores. The interval grows by 4 ms for each
 //!   further 128 threads that are awake on the machine.
+//!
+//! Under `split=scaf`, a rotating team whose threads sleep within 20 ms also leaves the cores above
+//! an even share that save it no round, since rotation would not make up for what others lose.
 //!
 //! Threads are placed only while the team is all that runs in its application, its CPUs are in one
 //! NUMA node, no other task uses them much, and the program has not bound its threads.
@@ -104,6 +119,7 @@ mod idle_reserve;
 mod lend;
 mod quotas;
 mod reserve;
+mod sharing;
 mod split;
 mod teams;
 mod unmanaged;
@@ -151,6 +167,8 @@ corral_policy::parameters! {
         silence_ms: u64 = 2_000, number(100, 600_000);
         /// Whether the idle hyperthreads of a lender's core are lent, which slows its owner.
         lend_siblings: bool = false, flag();
+        /// Whether a borrower may use the cores that another leaves idle, under `equal` and `scaf`.
+        share_idle: bool = true, flag();
     }
 }
 
@@ -223,6 +241,13 @@ impl Policy for Elastic {
         }
         self.reserve(view, &mut decision, budget)?;
         self.lend(view, &mut decision, budget)?;
+        if parameters.share_idle && matches!(parameters.split, Split::Equal | Split::Scaf) {
+            let (claims, free) = (&mut decision.borrowers, &decision.free);
+            // Short of steps, the cores that have not been shared by then stay with their owners.
+            if_affordable(budget.with_part(budget.left() / 2, |budget| {
+                sharing::share_idle_cores(claims, free, parameters.span_groups, budget)
+            }))?;
+        }
         self.arrange(view, &mut decision, plan)?;
         self.publish(view, &decision, plan)?;
         self.remember(&decision)
@@ -253,6 +278,7 @@ impl Elastic {
             if is_borrower && !self.splitter.is_silent(app) && !is_real_time {
                 let max_cpus = demand::max_cpus(app, threads, parameters);
                 claim.borrow(max_cpus, demand::usable_cpus(app)?);
+                claim.steady = sharing::steady_threads(view, app, before.steady);
                 claim
                     .waiting
                     .update(view, app, claim.before.has_short_slice);
@@ -303,6 +329,9 @@ impl Elastic {
     fn lend(&mut self, view: &View, decision: &mut Decision<'_>, budget: &mut Budget) -> Result {
         let (claims, free) = (&mut decision.borrowers, &mut decision.free);
         let (parameters, splitter) = (&self.parameters, &mut self.splitter);
+        for claim in claims.iter_mut() {
+            claim.max_cpus = claim.wanted;
+        }
         // Short of steps, some of the borrowers divide by the split alone.
         if_affordable(budget.with_part(budget.left() / 4, |budget| {
             weights::limit(view, claims, free, budget)
@@ -319,7 +348,7 @@ impl Elastic {
 
         // Pins and groups can leave a claim short, and then it gets what was held back too.
         let is_held_back = weights::lift(others);
-        let is_trimmed = teams::trim(view, others, parameters.min_threads);
+        let is_trimmed = teams::trim(view, others, offered.count(), parameters);
         if is_held_back || is_trimmed || !avoided.is_empty() {
             let left = free.without(held(others));
             lend::lend(view, others, left, parameters.span_groups, budget)?;
@@ -336,11 +365,12 @@ impl Elastic {
         let is_quiet = self.bursts.load() + self.unmanaged.scattered < MAX_BURSTS_FOR_SPINNING;
         let (mut given, mut shared) = (held(&decision.rigid), decision.busy);
         for claim in &decision.borrowers {
-            shared |= given & claim.cpus;
-            given |= claim.cpus;
+            shared |= given & claim.occupied();
+            given |= claim.occupied();
         }
         for claim in decision.borrowers.iter_mut() {
-            claim.is_alone = is_quiet && !shared.overlaps(&claim.cpus);
+            let others = shared | given.without(claim.occupied());
+            claim.is_alone = is_quiet && !others.overlaps(&claim.cpus);
             if claim.waiting.spins(view) {
                 claim.slice_ns = Some(SPINNING_SLICE_NS);
             }
@@ -378,6 +408,8 @@ impl Elastic {
                 if app.is_malleable() {
                     let left = claim.cpus.count().saturating_sub(app.runnable_rigid());
                     plan.set_thread_target(app.id, left.max(1))?;
+                }
+                if !app.hints.is_empty() {
                     self.splitter.publish(app, borrowers.len(), plan)?;
                 }
             }

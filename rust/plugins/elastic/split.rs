@@ -70,7 +70,8 @@ impl Splitter {
             self.clients.refresh_awake(view)?;
             let silence_ns = parameters.silence_ms.saturating_mul(1_000_000);
             for app in view.awake_applications() {
-                let held = holdings.get(app.id).map_or(0, |before| before.cpus.count());
+                let before = holdings.get(app.id);
+                let held = before.map_or(0, |before| (before.cpus | before.extra).count());
                 let client = self.clients.entry(app.id)?;
                 client.update(app, held, view.now_ns, silence_ns);
             }
@@ -108,6 +109,9 @@ impl Splitter {
         span_groups: bool,
         budget: &mut Budget,
     ) -> Result {
+        if self.split == Scaf {
+            scaf::grant_probe(claims);
+        }
         let mut shares = match self.split {
             Scaf => scaf::shares(&self.clients, claims, free.count(), budget)?,
             Deq => deq_shares(claims, free.count())?,
@@ -143,7 +147,7 @@ impl Splitter {
         if self.split == Scaf && borrowers > 1 {
             plan.ask_for_efficiency(app.id)?;
         }
-        let answer = self.deadlines.of(app).answer;
+        let answer = self.deadlines.of(app).answer.filter(|_| app.is_malleable());
         answer.map_or(Ok(()), |answer| plan.answer(app.id, answer))
     }
 

@@ -7,7 +7,7 @@
 //! rest. If it is long, the threads take turns on the crowded cores, so that all advance alike, as
 //! in Juggle (Hofmeyr et al., 2011).
 
-use crate::{claim::Claim, waiting::Phases};
+use crate::{claim::Claim, waiting::Phases, Parameters, Split};
 use core::cmp::Reverse;
 use corral_policy::{even_share, find, prelude::*, ProcessHints, ThreadId};
 
@@ -29,17 +29,33 @@ fn team_of(claim: &Claim<'_>) -> Option<(u32, u32)> {
         .then_some((pid, size))
 }
 
-/// Takes the cores that save them no round from the teams among `claims`. Says whether it took any.
-pub(super) fn trim(view: &View, claims: &mut [Claim<'_>], min_cores: u32) -> bool {
+/// Takes the cores that save them no round from the teams among `claims`, which have divided `lent`
+/// cores. Says whether it took any.
+pub(super) fn trim(
+    view: &View,
+    claims: &mut [Claim<'_>],
+    lent: u32,
+    parameters: &Parameters,
+) -> bool {
     let mut has_taken = false;
     if claims.len() == 1 {
         return false;
     }
+    let even = even_share(lent, claims.len() as u32, 0);
     for claim in claims {
-        let (Some((_, size)), Some(Phases::Short)) = (team_of(claim), claim.waiting.phases) else {
+        let Some((_, size)) = team_of(claim) else {
             continue;
         };
         let cores = claim.cpus.count();
+        let min_cores = match claim.waiting.phases {
+            Some(Phases::Short) => parameters.min_threads,
+            Some(Phases::Long)
+                if parameters.split == Split::Scaf && !claim.waiting.is_sleepless =>
+            {
+                parameters.min_threads.max(even.min(cores))
+            }
+            _ => continue,
+        };
         // A runtime can keep workers that are no longer in its team.
         if (1..size).contains(&cores) && claim.demand >= size.min(view.cpus.count()) {
             let rounds = even_share(size, cores, 0);

@@ -555,3 +555,109 @@ fn only_a_borrower_that_spins_without_sleeping_gets_a_short_slice() {
         assert!(!has_short_slice(&mut scene));
     }
 }
+
+/// Adds a malleable application that has run, with 8 threads for `wide_ms` of the last 100 and
+/// with one for the rest.
+fn phased(scene: &mut Scene, wide_ms: u64) -> ApplicationId {
+    let id = scene.team(CpuSet::ALL);
+    run(scene, id, SHORT_PHASES, 0);
+    scene.record(id, 1, &[(8, wide_ms * MS), (1, (100 - wide_ms) * MS)]);
+    id
+}
+
+fn counts<const N: usize>(scene: &mut Scene, ids: [ApplicationId; N]) -> [u32; N] {
+    scene.decide();
+    ids.map(|id| scene.held(id).count())
+}
+
+#[test]
+fn cores_that_a_borrower_leaves_idle_are_shared_until_it_keeps_them_busy() {
+    let mut scene = Scene::new([cpus("0-7")]);
+    let apps @ [owner, guest] = [50, 100].map(|wide_ms| phased(&mut scene, wide_ms));
+    assert_eq!(counts(&mut scene, apps), [4, 7]);
+    assert_eq!(
+        apps.map(|id| scene.grant(id).thread_target),
+        [Some(4), Some(7)]
+    );
+    let settled = scene.held(guest);
+    scene.decide();
+    assert_eq!(scene.held(guest), settled);
+
+    scene.keep_busy(owner, 4);
+    assert_eq!(counts(&mut scene, apps), [4, 4]);
+    assert!(!scene.held(owner).overlaps(&scene.held(guest)));
+}
+
+#[test]
+fn sharing_keeps_to_every_limit() {
+    type Limit = fn(&mut Scene);
+    let limits: [(Limit, u32); 5] = [
+        (|scene| scene.parameters.share_idle = false, 4),
+        (|scene| scene.parameters.split = Split::Deq, 4),
+        (|scene| scene.parameters.span_groups = false, 4),
+        (|scene| scene.parameters.max_threads = 5, 5),
+        (|scene| _ = scene.rigid(2), 5),
+    ];
+    for (index, (limit, expected)) in limits.into_iter().enumerate() {
+        let mut scene = Scene::new([cpus("0-3"), cpus("4-7")]);
+        let [_, guest] = [50, 100].map(|wide_ms| phased(&mut scene, wide_ms));
+        limit(&mut scene);
+        assert_eq!(counts(&mut scene, [guest]), [expected], "{index}");
+    }
+}
+
+#[test]
+fn steady_borrowers_divide_the_opened_cores_and_the_others_share_them() {
+    for (wide_ms, expected) in [([10, 100, 100], [3, 4, 4]), ([10, 10, 10], [7, 7, 7])] {
+        let mut scene = Scene::new([cpus("0-8")]);
+        let apps = wide_ms.map(|wide_ms| phased(&mut scene, wide_ms));
+        assert_eq!(counts(&mut scene, apps), expected);
+    }
+}
+
+#[test]
+fn a_guest_spins_only_while_the_owner_stays_off_the_opened_cores() {
+    for (wide_ms, limit) in [(0, 7), (20, 3)] {
+        let mut scene = Scene::new([cpus("0-7")]);
+        let [_, guest] = [wide_ms, 100].map(|wide_ms| phased(&mut scene, wide_ms));
+        scene.decide();
+        assert_eq!(scene.grant(guest).spin_limit, Some(limit));
+    }
+}
+
+/// Two busy teams of 8 that keep their size, and sleep so often, on 8 CPUs under `split=scaf`.
+fn rival_teams(sleeps: u64) -> (Scene, [ApplicationId; 2]) {
+    let mut scene = Scene::new([cpus("0-7")]);
+    scene.parameters.split = Split::Scaf;
+    let teams = [(); 2].map(|()| fixed_team(&mut scene, 8));
+    teams.iter().for_each(|&id| run(&mut scene, id, sleeps, 0));
+    (scene, teams)
+}
+
+#[test]
+fn scaf_serves_teams_that_keep_their_size_if_rotation_can_use_the_cores() {
+    for (sleeps, expected) in [(2, [6, 2]), (LONG_PHASES, [4, 4])] {
+        let (mut scene, teams) = rival_teams(sleeps);
+        scene.report(teams[0], 1, 1, 4);
+        scene.report(teams[1], 1, 2, 4);
+        assert_eq!(counts(&mut scene, teams), expected);
+        assert!(teams.iter().all(|&id| scene.grant(id).wants_efficiency));
+    }
+}
+
+#[test]
+fn one_team_at_a_time_is_held_to_one_core_and_only_if_another_can_use_the_rest() {
+    let (mut scene, teams @ [first, second]) = rival_teams(2);
+    scene.decide();
+    scene.app(second).hints[0].desire = Some(1);
+    assert_eq!(counts(&mut scene, teams), [7, 1]);
+    scene.app(first).hints[0].desire = Some(1);
+    assert_eq!(counts(&mut scene, teams), [7, 1]);
+
+    let mut scene = Scene::new([cpus("0-7")]);
+    scene.parameters.split = Split::Scaf;
+    let [_, asking] = [10, 100].map(|wide_ms| phased(&mut scene, wide_ms));
+    scene.decide();
+    scene.app(asking).hints[0].desire = Some(1);
+    assert_eq!(counts(&mut scene, [asking]), [7]);
+}

@@ -29,6 +29,8 @@ pub(super) enum Phases {
 pub(super) struct Waiting {
     /// `None` until it has run for long enough.
     pub(super) phases: Option<Phases>,
+    /// Whether its threads run for many rotations between two sleeps.
+    pub(super) is_sleepless: bool,
     spins_until_ns: u64,
     /// As of the last judgement.
     usage: Usage,
@@ -44,8 +46,8 @@ impl Waiting {
         let keeps_cpus = had_short_slice || recent.mean_turn_ns() >= SHORT_TURN_NS;
         let awake_ns = recent.run_ns.checked_div(recent.sleeps);
         let awake_ns = awake_ns.unwrap_or(recent.run_ns);
-        if keeps_cpus && awake_ns >= SLEEPLESS_NS && recent.spin_ns >= recent.run_ns / SPIN_DIVISOR
-        {
+        self.is_sleepless = keeps_cpus && awake_ns >= SLEEPLESS_NS;
+        if self.is_sleepless && recent.spin_ns >= recent.run_ns / SPIN_DIVISOR {
             self.spins_until_ns = view.now_ns.saturating_add(SPIN_MEMORY_NS);
         }
         // One judgement covers only a phase or two, so it takes a clear change to end long ones.

@@ -9,7 +9,7 @@ use corral_policy::{prelude::*, ProcessHints};
 /// The unit of [`ProcessHints::efficiency`].
 const PERFECT: u64 = 65_536;
 
-/// What a malleable application has reported.
+/// What the runtimes of an application have reported.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Client {
     scaling: Option<Scaling>,
@@ -24,11 +24,20 @@ fn malleable(app: &Application) -> impl Iterator<Item = &ProcessHints> {
     app.hints.iter().filter(|hints| hints.malleable)
 }
 
+/// The pages of the processes that follow the thread target, or else of the teams that do not.
+fn reporters(app: &Application) -> impl Iterator<Item = &ProcessHints> {
+    let is_malleable = app.is_malleable();
+    app.hints
+        .iter()
+        .filter(move |hints| hints.malleable || (!is_malleable && hints.max_threads.is_some()))
+}
+
 impl Client {
     /// Reads the hints of `app`, which had `held` cores.
     pub(super) fn update(&mut self, app: &Application, held: u32, now_ns: u64, silence_ns: u64) {
+        self.fit(app, held);
         if !app.is_malleable() {
-            return *self = Self::default();
+            return (self.is_silent, self.heartbeat) = (false, None);
         }
         let (mut beats, mut is_exempt) = (0u32, false);
         for hints in malleable(app) {
@@ -41,14 +50,13 @@ impl Client {
             _ => (beats, now_ns),
         });
         self.is_silent = now_ns.saturating_sub(changed_ns) > silence_ns;
-        self.fit(app, held);
     }
 
     /// Processes split the target evenly, so their gains from one more core add up.
     fn fit(&mut self, app: &Application, held: u32) {
-        let each = held.checked_div(malleable(app).count() as u32).unwrap_or(0);
+        let each = held.checked_div(reporters(app).count() as u32).unwrap_or(0);
         let (mut reports, mut efficiencies, mut sum) = (Fixed::ZERO, Fixed::ZERO, None);
-        for hints in malleable(app) {
+        for hints in reporters(app) {
             let Some(efficiency) = hints.efficiency else {
                 continue;
             };
@@ -75,6 +83,29 @@ impl Client {
                 self.efficiency
             },
             ..Assessment::of_class(self.is_silent.then_some("silent"))
+        }
+    }
+}
+
+/// Holds those of `claims` that desire a single core to that. It adds one in each decision, and only
+/// if another can use the rest.
+///
+/// A runtime asks for this to learn how fast it is on one core. That then leaves no core idle.
+pub(super) fn grant_probe(claims: &mut [Claim<'_>]) {
+    let asks = |claim: &Claim<'_>| {
+        let mut desires = reporters(claim.app).map(|hints| hints.desire);
+        (desires.next(), desires.next()) == (Some(Some(1)), None)
+    };
+    let is_taker = |claim: &Claim<'_>| {
+        let own = claim.before.cpus.count();
+        claim.max_cpus > own && claim.steady >= Some(own.max(2))
+    };
+    let takers = claims.iter().filter(|claim| is_taker(claim)).count();
+    let mut may_add = true;
+    for claim in claims.iter_mut().filter(|claim| asks(claim)) {
+        let has_taker = takers > usize::from(is_taker(claim));
+        if claim.before.cpus.count() == 1 || (has_taker && core::mem::take(&mut may_add)) {
+            (claim.wanted, claim.max_cpus) = (claim.wanted.min(1), 1);
         }
     }
 }

@@ -19,9 +19,11 @@ const MIN_PAUSE_NS: u64 = 1_000_000_000;
 /// Each probe without a result doubles the pause, up to this factor.
 const MAX_BACK_OFF: u64 = 16;
 
-/// Each window of a probe needs this many chunks from each thread, or this many whole runs.
+/// Each window of a probe needs this many chunks from each thread.
 const MIN_CHUNKS: u64 = 8;
-const MIN_RUNS: u64 = 2;
+/// Or it needs so many whole runs on all cores, and on one. There the run that is under way takes
+/// up much of the window.
+const MIN_RUNS: [u64; 2] = [2, 1];
 
 /// One thread shows nothing of how a program scales, so the report expires after this long on one.
 /// Without a report, the plugin gives the process enough threads to measure again.
@@ -136,15 +138,11 @@ impl<'a> Reporter<'a> {
             needs_consent: !(can_cap && process.estimator.chosen.is_some()),
             stage: Stage::Before,
         };
-        let steps = if by_runs {
-            MIN_RUNS
-        } else {
-            MIN_CHUNKS * u64::from(threads)
-        };
+        let chunks = [MIN_CHUNKS * u64::from(threads), MIN_CHUNKS];
         let outcome = probe::run(
             &mut target,
             threads,
-            [steps, if by_runs { MIN_RUNS } else { MIN_CHUNKS }],
+            if by_runs { MIN_RUNS } else { chunks },
         );
         progress.watch(None);
 

@@ -130,6 +130,8 @@ pub(super) fn run(setup: &Setup<'_>, findings: &mut Findings) -> Result<()> {
         let is_equal = variant == Variant::Equal;
         let split = if is_equal { "equal" } else { "deq" };
         setup.plugin.set("split", split)?;
+        // The paper's baseline is a strict partition.
+        setup.plugin.set("share_idle", "0")?;
         let response_s = run_mix(mix, repeat as u64, variant, setup.speed)?;
         let mean_s = mean(&response_s);
         Ok(ResponseTimes { mean_s, response_s })
