@@ -90,7 +90,7 @@ impl Waker {
         if fds[0].revents != 0 {
             let _ = (&self.event).read(&mut [0; 8]);
         }
-        fds[1].revents != 0
+        page.is_some_and(|page| fds[1].revents != 0 && page.wait(Some(Duration::ZERO)).is_ok())
     }
 }
 
@@ -123,12 +123,7 @@ fn run(owner: &impl Monitored, waker: &Waker) {
     while !waker.is_stopping.load(SeqCst) {
         needs_slice = needs_slice && request_short_slice();
         let timeout = due.map(|due| due.saturating_duration_since(Instant::now()));
-        let has_changed = waker.wait(page, timeout);
-        if let (Some(page), true) = (page, has_changed) {
-            // A new core is put to work first. Taking the notice takes two system calls, and also
-            // takes that of any change since, so the page is read again after it.
-            owner.follow_page();
-            let _ = page.wait(Some(Duration::ZERO));
+        if waker.wait(page, timeout) {
             owner.follow_page();
         }
         if due.is_none() && !waker.is_idle.load(SeqCst) {
