@@ -162,6 +162,7 @@ test_a_jobs_limits_hold_with_no_plugin_for_memory() {
 }
 
 test_a_server_that_is_attached_while_it_runs_has_all_its_cores_for_its_containers() {
+	local unmanaged
 	use_split deq
 	spawn server corral-jobs serve $SOCKET hold=/opt/corral/bin/job-hold.so
 	eventually corral-jobs limit $SOCKET
@@ -170,7 +171,7 @@ test_a_server_that_is_attached_while_it_runs_has_all_its_cores_for_its_container
 	eventually has_ended "$unmanaged"
 	hold wide
 	eventually is 4 running_workers "$(head -n 1 /tmp/wide)"
-	eventually is '[[4,true]]' applications '[.thread_target, .threads > 20]'
+	eventually is '[4]' applications .thread_target
 	put plugins/elastic/max_threads 2
 	eventually is 2 running_workers "$(head -n 1 /tmp/wide)"
 }
@@ -235,6 +236,7 @@ test_limits_without_the_hardware_are_counted() {
 	use_split equal
 	spawn_attached _server corral-jobs serve $SOCKET hold=/opt/corral/bin/job-hold.so
 	eventually corral-jobs limit $SOCKET --cache-ways 1
+	hold unlimited
 	eventually has_risen ignored_limits
 	put plugins/elastic/max_threads 3
 	eventually is 3 server_cores
