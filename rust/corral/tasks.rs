@@ -18,6 +18,7 @@ mod rdt_group;
 mod runnable;
 mod sampling;
 mod subscribers;
+mod suspension;
 mod thread;
 mod throttle;
 mod times;
@@ -50,7 +51,7 @@ use kernel::{
 };
 use kernel_ext::{
     compat::EOPNOTSUPP, memcg, new_raw_spinlock, percpu::PerCpu, raw_spinlock::RawSpinLock,
-    task_map::TaskMap,
+    resume_work::Registry, task_map::TaskMap,
 };
 use load::DefaultAlarm;
 use pending::PendingTasks;
@@ -88,8 +89,9 @@ pub(crate) struct Tasks {
     totals: Totals,
     /// The address of the mask with which the affinity hook is being tested, until it sees that.
     test_mask: Atomic<usize>,
-    /// After `threads`, since dropping it waits until their records have been dropped.
     pub(crate) yielding: Yielding,
+    /// After `threads`, since dropping it waits until their records have been dropped.
+    works: Registry,
 }
 
 /// Forks and exits write these, so they share no cache line with what each switch reads.
@@ -121,6 +123,7 @@ impl Tasks {
             },
             test_mask: Atomic::new(0),
             yielding: Yielding::new()?,
+            works: Registry::new()?,
         });
         Arc::pin_init(tasks, GFP_KERNEL)
     }

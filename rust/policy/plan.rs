@@ -41,6 +41,8 @@ pub struct Plan {
     /// In order of thread, once checked.
     pub(crate) precedences: List<(ThreadId, bool)>,
     pub(crate) lends_siblings: bool,
+    /// In order, once checked.
+    pub(crate) suspensions: List<ThreadId>,
 }
 
 /// The tasks to which an application yields; see [`Plan::yield_to`].
@@ -77,7 +79,7 @@ pub struct Grant {
     pub wants_efficiency: bool,
     /// What has become of its deadline demand.
     pub answer: Option<Answer>,
-    /// How many of its threads are kept waiting in a beacon.
+    /// How many of its threads are kept waiting in a beacon, or are suspended.
     pub held: u32,
     /// The tasks for which its threads leave a CPU at once.
     pub yields_to: Option<Lenders>,
@@ -226,7 +228,38 @@ impl Plan {
         self.admissions.push((thread, serial))
     }
 
-    /// Tells `application` how many of its threads wait at the gate, so that it can start others.
+    /// Keeps `thread` asleep, from its next return to user mode until a plan leaves it out.
+    ///
+    /// The thread keeps its locks, so bound the time. It can be killed, stopped and frozen. After
+    /// a signal it runs until the next decision. Real-time threads are left alone.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use corral_policy::{prelude::*, ThreadId};
+    /// # let (view, mut plan, scanner) = (View::default(), Plan::default(), ThreadId(1));
+    /// plan.suspend(scanner)?;
+    ///
+    /// assert!(plan.check(&view, Resources::PLACEMENT).is_ok() && plan.suspends(scanner));
+    /// assert!(plan.check(&view, Resources::MEMORY).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn suspend(&mut self, thread: ThreadId) -> Result {
+        self.suspensions.push(thread)
+    }
+
+    /// Whether a checked plan suspends `thread`.
+    pub fn suspends(&self, thread: ThreadId) -> bool {
+        self.suspensions.binary_search(&thread).is_ok()
+    }
+
+    /// The threads that are suspended; in order, once the plan is checked.
+    pub fn suspensions(&self) -> &[ThreadId] {
+        &self.suspensions
+    }
+
+    /// Tells `application` how many of its threads wait at the gate or are suspended, so that it can
+    /// start others.
     pub fn report_held(&mut self, application: ApplicationId, threads: u32) -> Result {
         self.grant_mut(application)?.held = threads;
         Ok(())

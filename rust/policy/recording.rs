@@ -19,7 +19,7 @@ pub use decode::{Damage, Decoder};
 use crate::{Counting, Event, Plan, Subscriptions, View};
 
 /// The version that this release writes. It reads all up to this one.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 
 /// One step in the life of a plugin.
 ///

@@ -102,6 +102,8 @@ pub struct Group {
     pub location: Location,
     /// The size of its last-level cache, or of the smallest if it has several, if the processor says.
     pub cache_bytes: Option<u64>,
+    /// The cache that each of its CPUs has to itself, at least, if the processor says.
+    pub private_bytes: Option<u64>,
 }
 
 /// Divides `cpus` into groups. CPUs whose id is unknown form one group. No cache has a size yet.
@@ -121,6 +123,7 @@ pub fn group(cpus: impl IntoIterator<Item = (Cpu, Location)>, by: GroupBy) -> Re
                 cpus: CpuSet::from_iter([cpu]),
                 location,
                 cache_bytes: None,
+                private_bytes: None,
             })?,
         }
     }

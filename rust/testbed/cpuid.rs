@@ -91,6 +91,8 @@ fn cache(spec: &Spec, cpu: u32, index: u32) -> [u32; 4] {
     let (kind, level, ways, sets) = match index {
         0 => (DATA, 1, 8, 64),
         1 => (CODE, 1, 8, 64),
+        // The emulator has only one level of private cache.
+        2 if spec.emulated => (UNIFIED, 2, 8, 64),
         2 => (UNIFIED, 2, 16, 1024),
         3 if spec.kind(cpu) != Kind::Slow => (
             UNIFIED,

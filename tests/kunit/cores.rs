@@ -112,6 +112,10 @@ mod tests {
         assert_eq!(size(INTEL, 4, 20, 28_672), Some(35 << 20));
         assert_eq!(size(AMD, 0x8000_001d, 16, 8192), Some(8 << 20));
         assert_eq!(intel(CRESTMONT, 2).cache_bytes, None);
+        // Two hyperthreads share 1 MiB.
+        let l2 = ((4, 0), [1 << 14 | 2 << 5 | 3, 15 << 22 | 63, 1023, 0]);
+        let core = Core::decode(&cpuid(&[INTEL, EXTENDED, l2]));
+        assert_eq!(core.private_bytes, Some(512 << 10));
     }
 
     #[test]

@@ -98,6 +98,24 @@ fn with_alarms(plan: &Plan) -> impl Iterator<Item = ApplicationId> + '_ {
     grants.filter_map(|(id, grant)| grant.alarm.is_some().then_some(*id))
 }
 
+/// Visits the threads that are to be resumed or suspended. A signal may have woken one that was
+/// suspended before.
+fn for_each_suspension(
+    [old, new]: [&Plan; 2],
+    keeper: &ViewKeeper,
+    visit: &mut dyn FnMut(ThreadId),
+) {
+    let runs = |id| {
+        keeper
+            .thread(id)
+            .is_some_and(|thread| thread.task().is_runnable())
+    };
+    let resumed = old.suspensions().iter().filter(|&&id| !new.suspends(id));
+    let suspended = new.suspensions().iter();
+    let suspended = suspended.filter(|&&id| !old.suspends(id) || runs(id));
+    resumed.chain(suspended).copied().for_each(visit);
+}
+
 impl Enforcer {
     /// Updates the records of the applications that either plan names.
     pub(super) fn update_applications(&self, slot: PluginSlot, old: &Plan, new: &Plan) {
@@ -133,7 +151,7 @@ impl Enforcer {
         }
     }
 
-    /// Enforces the threads whose mask, priority or precedence differs, and wakes those that are admitted.
+    /// Enforces the threads for which the plans differ, and wakes those that are admitted.
     ///
     /// A core changes hands soonest in this order:
     ///
@@ -155,6 +173,7 @@ impl Enforcer {
         for_each_change(plans, Plan::placements, Some, &mut enforce);
         for_each_change(plans, Plan::thread_priorities, Some, &mut enforce);
         for_each_change(plans, Plan::precedences, Some, &mut enforce);
+        for_each_suspension(plans, keeper, &mut enforce);
 
         for_each_change(plans, Plan::grants, imposed, &mut |id| {
             let (Some(app), Some(grant)) = (view.application(id), plans[1].grant(id)) else {

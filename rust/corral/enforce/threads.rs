@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gives one thread the mask, the priority and the precedence of the current plan, within the
-//! limits that its user has set. No lock is held while the task is changed.
+//! Gives one thread the mask, the priority, the precedence and the suspension of the current plan,
+//! within the limits that its user has set. No lock is held while the task is changed.
 
 use super::Enforcer;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     tasks::{Affinity, Aspect, Limits, Precedence, Priority, Step, ThreadEntry},
     trace,
 };
-use corral_policy::{ApplicationId, Cpu, CpuSet, SchedAttr};
+use corral_policy::{ApplicationId, Cpu, CpuSet, Plan, SchedAttr};
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
@@ -47,7 +47,7 @@ impl Enforcer {
             if self.set_priority(thread).is_err() {
                 self.count_failure();
             }
-            if self.set_precedence(thread).is_err() {
+            if (self.set_precedence(thread).and(self.set_suspended(thread))).is_err() {
                 self.deferred().out_of_memory();
             }
             is_due = !thread.end_update(Aspect::Priority);
@@ -115,6 +115,14 @@ impl Enforcer {
         });
         let tasks = &self.sources.tasks;
         tasks.set_precedence(thread, application.as_ref(), precedence)
+    }
+
+    fn set_suspended(&self, thread: &ThreadEntry) -> Result {
+        let suspends = |plan: &Arc<Plan>| plan.suspends(thread.id);
+        let is_suspended = (self.placement).with(|plan| plan.as_ref().is_some_and(suspends))
+            && planned_application(thread).is_some()
+            && thread.task().is_movable();
+        self.sources.tasks.set_suspended(thread, is_suspended)
     }
 
     #[inline(never)]

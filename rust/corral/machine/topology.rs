@@ -181,6 +181,8 @@ impl Topology {
         let mut groups = topology::group(all(), self.settings.group_by)?;
         for group in groups.iter_mut() {
             group.cache_bytes = self.smallest_cache_bytes(&group.cpus);
+            let private = |cpu| self.core(cpu).private_bytes;
+            group.private_bytes = group.cpus.iter().filter_map(private).min();
         }
         self.groups = groups;
         self.packages = topology::group(all(), GroupBy::Socket)?;

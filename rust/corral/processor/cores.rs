@@ -38,6 +38,8 @@ pub struct Core {
     pub design: Option<Design>,
     /// The size of its L3, if it has one. The L3s of one processor may differ.
     pub cache_bytes: Option<u64>,
+    /// Its part of its L2.
+    pub private_bytes: Option<u64>,
     /// `None` where perf's generic events have to do.
     pub stall_events: Option<StallEvents>,
     /// Its row in Thread Director's table.
@@ -58,6 +60,7 @@ impl Core {
         Self {
             design,
             cache_bytes: leaves.l3_bytes(),
+            private_bytes: leaves.private_bytes(),
             stall_events,
             table_row: (leaves.get(6, 0)[3] >> 16) as u16,
         }

@@ -75,15 +75,26 @@ impl<'a> Leaves<'a> {
     }
 
     pub(super) fn l3_bytes(&self) -> Option<u64> {
+        self.cache(3).map(|(bytes, _)| bytes)
+    }
+
+    /// One CPU's part of its L2.
+    pub(super) fn private_bytes(&self) -> Option<u64> {
+        self.cache(2).map(|(bytes, cpus)| bytes / cpus)
+    }
+
+    /// The size of the cache at `level`, and the most CPUs that share it.
+    fn cache(&self, level: u32) -> Option<(u64, u64)> {
         let leaf = match self.vendor {
             Vendor::Intel => 4,
             _ => EXTENDED + 0x1d,
         };
         let caches = (0..8).map(|index| self.get(leaf, index));
         let mut caches = caches.take_while(|[eax, ..]| eax & 0x1f != 0);
-        let [_, ebx, sets, _] = caches.find(|[eax, ..]| eax >> 5 & 7 == 3)?;
+        let [eax, ebx, sets, _] = caches.find(|[eax, ..]| eax >> 5 & 7 == level)?;
         let factors = [ebx >> 22, ebx >> 12 & 0x3ff, ebx & 0xfff, sets];
         let factors = factors.map(|less_one| u64::from(less_one) + 1);
-        factors.into_iter().try_fold(1, u64::checked_mul)
+        let bytes = factors.into_iter().try_fold(1, u64::checked_mul)?;
+        Some((bytes, u64::from(eax >> 14 & 0xfff) + 1))
     }
 }

@@ -6,6 +6,7 @@ use super::{
     affinity::{Affinity, Packed},
     fork::Fork,
     priority::Priority,
+    suspension::Suspension,
     throttle::SampleThrottle,
     times::ThreadTimes,
     yielding::{AtomicPrecedence, Yielder},
@@ -71,6 +72,8 @@ pub(crate) struct ThreadState {
     pub(crate) priority: Option<Priority>,
     /// Set while the plan has it yield to lenders.
     pub(super) yielder: Option<Arc<ResumeWork<Yielder>>>,
+    /// Set while the plan suspends it.
+    pub(super) suspension: Option<Arc<ResumeWork<Suspension>>>,
     pub(super) times: ThreadTimes,
     pub(crate) sampling: PerSlot<Option<KBox<Sampling>>>,
     /// Decaying sums of its cache misses.
@@ -135,6 +138,7 @@ impl Thread {
             affinity,
             priority: None,
             yielder: None,
+            suspension: None,
             times: ThreadTimes::of(task),
             sampling: Default::default(),
             recent_misses: Reading::default(),
@@ -254,6 +258,7 @@ impl ThreadState {
     pub(crate) fn is_imposed(&self) -> bool {
         self.affinity.is_imposed()
             || self.yielder.is_some()
+            || self.suspension.is_some()
             || self.priority.is_some_and(|priority| priority.is_imposed)
     }
 

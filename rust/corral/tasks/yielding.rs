@@ -31,7 +31,7 @@ use kernel::{
         Arc,
     },
 };
-use kernel_ext::{inline::Once, memcg, resume_work::Registry};
+use kernel_ext::{inline::Once, memcg};
 
 /// What a managed thread does when a CPU is wanted by both a lender and a borrower.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,7 +90,6 @@ pub(crate) struct Yielding {
     /// A plan of the active plugin has had a borrower yield. The hooks stay for as long as this is
     /// set, since installing them takes milliseconds.
     needs_hooks: AtomicFlag,
-    works: Registry,
 }
 
 impl Yielding {
@@ -98,7 +97,6 @@ impl Yielding {
         Ok(Self {
             cpus: Cpus::new()?,
             needs_hooks: AtomicFlag::new(false),
-            works: Registry::new()?,
         })
     }
 
@@ -140,7 +138,7 @@ impl Tasks {
             let (task, yielding) = (thread.task(), &self.yielding);
             let new = wanted.map(|(application, lenders)| {
                 let yielder = Yielder::new(yielding.cpus.clone(), application.clone(), lenders);
-                memcg::charge(task, |flags| yielding.works.work(task, yielder, flags))
+                memcg::charge(task, |flags| self.works.work(task, yielder, flags))
             });
             let new = new.transpose()?;
             // The hooks queue it under this lock, so none does after the exchange.

@@ -33,6 +33,11 @@ impl Plan {
             !places || owns.overlaps(Resources::PLACEMENT),
             "places threads, but the plugin does not own placement",
         )?;
+        require(
+            self.suspensions.is_empty() || owns.overlaps(Resources::PLACEMENT),
+            "suspends a thread, but the plugin does not own placement",
+        )?;
+        self.suspensions.sort_and_dedup_by_key(|&id| id);
         for (_, grant) in &self.grants {
             check_cpus(&grant.cpus, grant.confined)?;
             let target = grant.thread_target.unwrap_or(1);

@@ -117,7 +117,7 @@ structs! {
     UnmanagedLoad { cpu, runnable_ns, priority };
     Priority { class, nice, cgroup };
     ClassScores { big, small };
-    Group { id, cpus, location, cache_bytes since 7 };
+    Group { id, cpus, location, cache_bytes since 7, private_bytes since 8 };
     Node { id, cpus, distances };
     Location { cache, node, socket, core_type };
     Cache { id, cpus, ways, way_bytes, shareable, sparse_masks, classes, peak_mbps, socket since 7 };
@@ -152,7 +152,8 @@ structs! {
     Plan {
         grants, threads, allotments, windows, sensors, wants_follow_up, gates_beacons since 4,
         admissions since 4, priorities since 5, thread_priorities since 5, thread_limits since 5,
-        default_alarm since 5, decide_at_ns since 5, precedences since 6, lends_siblings since 6
+        default_alarm since 5, decide_at_ns since 5, precedences since 6, lends_siblings since 6,
+        suspensions since 8
     };
     Grant {
         cpus, confined, thread_target, alarm, wants_efficiency since 2, answer since 3, held since 4,

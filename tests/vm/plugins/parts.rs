@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A plugin for tests: it publishes what the view says of the first application and the machine,
-//! and plans the priority, ways and time of decision that its parameters say.
+//! and plans the priority, ways, suspension and time of decision that its parameters say.
 
 #![forbid(unsafe_code)]
 
@@ -26,6 +26,8 @@ parameters! {
         util_max: u32 = 0, number(0, 1024);
         /// The ways of each main thread.
         main_mask: u32 = 0, number(0, 0xffff);
+        /// Whether each main thread is suspended.
+        suspends: u32 = 0, number(0, 1);
         /// The time from each decision to the one that it asks for.
         again_ms: u64 = 0, number(0, 60_000);
     }
@@ -131,6 +133,9 @@ impl Policy for Parts {
         for thread in view.threads().filter(|thread| thread.is_main) {
             if settings.subject == 1 {
                 plan.set_thread_priority(thread.id, attr)?;
+            }
+            if settings.suspends != 0 {
+                plan.suspend(thread.id)?;
             }
             if settings.main_mask != 0 {
                 plan.allot_thread(thread.id, WayMask(settings.main_mask))?;

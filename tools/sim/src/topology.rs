@@ -21,6 +21,7 @@ pub(crate) fn uniform_view(count: u32, size: u32) -> Result<View> {
                 core_type: Some(CoreType::Big),
             },
             cache_bytes: None,
+            private_bytes: None,
         })?;
         let distances = List::collect((0..count).map(|other| if other == id { 10 } else { 21 }))?;
         view.nodes.push(Node {

@@ -58,6 +58,7 @@ pub(super) enum Content<'a> {
         has_precedence: bool,
     },
     LendSiblings,
+    Suspension,
 }
 
 #[derive(PartialEq)]
@@ -109,6 +110,7 @@ fn sections(outcome: &Outcome) -> Vec<Section> {
         |(id, CacheId(cache), allotment)| (Application(id), Allotment { cache, allotment });
     let window = |(id, window)| (Application(id), Window(window));
     let precedence = |&has_precedence: &bool| Precedence { has_precedence };
+    let suspension = |&id| (Thread(id), Suspension);
     let has_sensors = plan.sensors() != Default::default();
     vec![
         // The first section is that of errors.
@@ -128,6 +130,7 @@ fn sections(outcome: &Outcome) -> Vec<Section> {
         single(plan.next_decision_ns().map(|at_ns| DecideAt { at_ns })),
         each(plan.precedences(), Thread, precedence),
         single(plan.lends_siblings().then_some(LendSiblings)),
+        Box::new(plan.suspensions().iter().map(suspension)),
     ]
 }
 

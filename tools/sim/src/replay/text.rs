@@ -90,6 +90,7 @@ fn describe(content: Content, now_ns: u64) -> String {
         Content::DefaultAlarm { alarm: own } => format!("any other application: {}", alarm(own)),
         Content::Precedence { has_precedence } if has_precedence => "borrowers yield to it".into(),
         Content::Precedence { .. } => "no borrower yields to it".into(),
+        Content::Suspension => "is suspended".into(),
         Content::LendSiblings => "a lender keeps only its own CPU of a core".into(),
         Content::DecideAt { at_ns } => {
             let delay_ns = i128::from(at_ns) - i128::from(now_ns);
