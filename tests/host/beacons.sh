@@ -78,6 +78,12 @@ an_inner_beacon_does_not_end_the_outer_one() {
 		is 2 eval 'cut -d " " -f 3 both | sort -u | wc -l' && is expected cut -d ' ' -f 7 outer
 }
 
+a_loop_that_calls_kernels_through_a_pointer_leaves_the_beacons_to_them() {
+	corral-cc -O2 -Rpass=corral-beacon -Rpass-missed=corral-beacon -c "$sources/../../tools/dev/bench/kernels/dense.c" \
+		2>dense.said && is 1 grep -c 'no beacon: it hands its data' dense.said &&
+		is 12 grep -c 'remark: .* reuse beacon' dense.said
+}
+
 remarks_name_each_decision() {
 	is 3 grep -c 'listings.h.*no beacon: it has no access to an array' untrained.said &&
 		grep -q 'kernels.c.*no beacon: it is hoisted into' untrained.said &&
@@ -243,6 +249,7 @@ for idiom in "${!IDIOMS[@]}"; do
 done
 for name in a_size_that_the_nest_changes_is_not_read_beforehand an_inner_beacon_does_not_end_the_outer_one \
 	the_length_of_a_row_is_no_difference_of_made_up_addresses \
+	a_loop_that_calls_kernels_through_a_pointer_leaves_the_beacons_to_them \
 	remarks_name_each_decision a_model_is_embedded_and_thresholds_hold a_bad_model_fails_the_build \
 	a_forecast_follows_the_knee files_of_version_1_are_read_whole the_library_loads_only_the_c_library \
 	a_stale_model_is_named_and_not_used objects_depend_on_their_model only_a_link_gets_the_library \

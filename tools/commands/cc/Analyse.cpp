@@ -423,6 +423,17 @@ private:
     }
   }
 
+  /// Whether each pass of the outermost loop gives `Call` a pointer to the program's data.
+  bool handsOverData(CallBase &Call) {
+    auto IsData = [](Value *Argument) {
+      auto *Global = dyn_cast<GlobalVariable>(getUnderlyingObject(Argument));
+      return Argument->getType()->isPointerTy() && !(Global && Global->isConstant());
+    };
+    BasicBlock *Latch = Found.Root->getLoopLatch();
+    return Latch && any_of(Call.args(), IsData) &&
+           Analyses.getResult<DominatorTreeAnalysis>(F).dominates(Call.getParent(), Latch);
+  }
+
   void visitCall(CallBase &Call, const Scope &In, unsigned Within) {
     Function *Callee = Call.getCalledFunction();
     bool CanAnalyse =
@@ -440,6 +451,8 @@ private:
       bool IsArithmetic = IsLibrary && Call.getType()->isFloatingPointTy();
       if (!IsArithmetic && !Call.doesNotAccessMemory())
         markInexact("it calls code that cannot be seen");
+      if (!IsLibrary && !In.Caller && Within == 0 && handsOverData(Call))
+        Found.IsDriver = true;
       return;
     }
     Found.Calls.push_back(&Call);
@@ -468,6 +481,9 @@ Nest analyse(Loop &Root, FunctionAnalysisManager &Analyses) {
   Nest Found = Analyser(Root, Before, Preloads, Analyses).run();
   if (Found.SkipReason.empty() && Preloads.enable())
     Found = Analyser(Root, Before, Preloads, Analyses).run();
+  // Its figures would leave out the real work, and its beacon would silence those of that work.
+  if (Found.IsDriver && Found.Levels.size() > 1 && Found.SkipReason.empty())
+    Found.SkipReason = "it hands its data to code that cannot be seen";
   Found.Preloads = std::move(Preloads.Loads);
   return Found;
 }

@@ -65,6 +65,8 @@ struct Nest {
   double FixedNs = 0;
   SmallVector<Knee, 0> Knees = {};
   bool Reuses = false, IsTrained = false;
+  /// Each pass of its outermost loop calls unseen code on the program's data.
+  bool IsDriver = false;
   /// The loads of sizes and pointers that the analysis has put before the nest.
   SmallVector<WeakVH, 0> Preloads = {};
 

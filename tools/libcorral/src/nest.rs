@@ -12,6 +12,7 @@ mod knee;
 mod lattice;
 mod log;
 mod space;
+mod working_set;
 
 pub use knee::Knee;
 
@@ -98,7 +99,7 @@ impl Site {
     unsafe fn read<R>(
         &self,
         frame: *mut Frame,
-        work: impl FnOnce(&mut [Loop], &[Access]) -> R,
+        work: impl FnOnce(&mut [Loop], &mut [Access]) -> R,
     ) -> R {
         let mut next = frame.wrapping_add(1).cast::<i64>();
         let mut affine = |variables: u32| {
@@ -167,24 +168,31 @@ unsafe extern "C" fn corral_nest_begin(site: &Site, frame: *mut Frame) {
         ANNOUNCED.set(0);
         announce::end();
     }
-    let forecast =
-        |loops: &mut [Loop], accesses: &[Access]| site.forecast(&Nest { loops, accesses });
+    let reuses = site.flags & REUSES != 0;
+    // The nest's time, its footprint, and what its beacon states if one fires.
+    let forecast = |loops: &mut [Loop], accesses: &mut [Access]| {
+        let (ns, bytes) = site.forecast(&Nest { loops, accesses });
+        let fires = !is_training && ns >= MIN_NS && bytes >= MIN_BYTES;
+        let needed = fires.then(|| match reuses {
+            true => working_set::bytes(loops, accesses, bytes),
+            false => bytes,
+        });
+        (ns, bytes, needed)
+    };
     if is_training || ANNOUNCED.get() == 0 {
         // SAFETY: The caller guarantees that the site's values follow the frame.
-        let (ns, bytes) = unsafe { site.read(frame, forecast) };
+        let (ns, bytes, needed) = unsafe { site.read(frame, forecast) };
         (state.predicted_ns, state.footprint_bytes) = (ns as u64, bytes as u64);
-        let fires = !is_training && ns >= MIN_NS && bytes >= MIN_BYTES;
-        if fires {
+        if let Some(needed) = needed {
             ANNOUNCED.set(frame as usize);
-            let reuses = site.flags & REUSES != 0;
             let beacon = Beacon {
                 reuse: if reuses { Reuse::Reuse } else { Reuse::Stream },
-                footprint_bytes: state.footprint_bytes,
+                footprint_bytes: needed as u64,
                 duration: Duration::from_nanos(state.predicted_ns),
             };
             announce::begin(beacon, site.flags & IS_EXPECTED != 0);
         }
-        if (fires || is_training) && log::path().is_some() {
+        if (needed.is_some() || is_training) && log::path().is_some() {
             // SAFETY: The values are there, and the frame's function does not read them again.
             unsafe { save_counters(site, frame) };
             state.began_ns = sys::now_ns();
@@ -225,7 +233,7 @@ unsafe extern "C" fn corral_nest_end(site: &Site, frame: *mut Frame) {
         announce::end();
     }
     if let Some(took_ns) = took_ns {
-        let write = |loops: &mut [Loop], accesses: &[Access]| {
+        let write = |loops: &mut [Loop], accesses: &mut [Access]| {
             log::write(site, &state, took_ns, loops, accesses);
         };
         // SAFETY: The values still follow the frame.

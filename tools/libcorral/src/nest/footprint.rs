@@ -128,4 +128,4 @@ fn new_bytes(lattice: &Lattice, earlier: &[Option<Lattice>], counted: f64) -> f6
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

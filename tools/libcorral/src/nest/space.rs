@@ -101,6 +101,13 @@ impl Nest<'_> {
         chain
     }
 
+    /// How often the body of a loop runs in one `pass` of the outermost.
+    pub(super) fn iterations_in_pass(&self, index: usize, pass: f64) -> f64 {
+        let mut point = [0.0; MAX_DEPTH];
+        point[0] = pass;
+        self.chain(index).count(1, point)
+    }
+
     /// How often the body of a loop runs in all.
     pub(super) fn iterations(&self, index: usize) -> f64 {
         self.chain(index).count(0, [0.0; MAX_DEPTH])

@@ -7,7 +7,7 @@ use super::{
 use fastrand::Rng;
 use std::collections::HashSet;
 
-fn perfect_nest(trips: &[&[i64]]) -> Vec<Loop> {
+pub(in crate::nest) fn perfect_nest(trips: &[&[i64]]) -> Vec<Loop> {
     let each = |(depth, trips): (usize, &&[i64])| Loop {
         parent: depth.saturating_sub(1),
         depth,
@@ -39,7 +39,7 @@ fn estimated_over_touched(loops: &[Loop], accesses: &[Access]) -> f64 {
     bytes(&nest) / (8 * touched.len()) as f64
 }
 
-fn doubles(within: usize, address: &[i64]) -> Access {
+pub(in crate::nest) fn doubles(within: usize, address: &[i64]) -> Access {
     Access {
         within,
         bytes: 8,
