@@ -46,17 +46,15 @@ mod tests {
         let reuser = stage.announce(REUSE, 1, 1000);
         let streams = [(); 3].map(|()| stage.announce(STREAM, 400, 1000));
         stage.decide(0);
-        stage.decide(1);
+        stage.decide(250);
         assert_eq!(stage.mode(), Mode::Reuse);
         stage.announce(STREAM, 400, 1000);
         let late = stage.announce(REUSE, 1, 1000);
         stage.decide(1);
         assert_eq!(
-            (stage.mode(), stage.runs(late), stage.runs(streams[0])),
+            (stage.mode(), stage.runs(late), stage.runs(reuser)),
             (Mode::Stream, false, false)
         );
-        stage.complete(reuser);
-        stage.decide(1);
         assert_eq!(streams.map(|job| stage.runs(job)), [true, true, false]);
     }
 
@@ -66,7 +64,7 @@ mod tests {
         stage.announce(STREAM, 1, 1000);
         stage.announce(REUSE, 6, 1000);
         stage.decide(0);
-        stage.decide(1);
+        stage.decide(250);
         assert_eq!(stage.mode(), Mode::Stream);
         stage.announce(REUSE, 6, 1000);
         stage.decide(1);
@@ -74,20 +72,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_small_overlap_is_allowed_and_is_watched() {
+    fn only_a_small_overlap_is_allowed_and_ends_if_the_first_loop_is_late() {
         let mut stage = four_cores();
         stage.announce(REUSE, 8, 1000);
         let next = stage.announce(REUSE, 8, 2000);
-        stage.decide(0);
-        stage.decide(799);
-        assert_eq!(
-            (stage.runs(next), stage.plan.sensors().only_events),
-            (false, Some(&[][..]))
-        );
-        stage.decide(1);
-        assert_eq!(
-            (stage.runs(next), stage.plan.sensors().only_events),
-            (true, None)
-        );
+        let runs = [0, 799, 1, 199, 1].map(|ms| {
+            stage.decide(ms);
+            stage.runs(next)
+        });
+        assert_eq!(runs, [false, false, true, true, false]);
     }
 }

@@ -11,7 +11,7 @@ use_beacon() {
 	rm -f /tmp/loop-*
 	modprobe corral_beacon
 	put plugins/beacon/cache_kb 1000
-	put plugins/beacon/light_kb 0
+	put plugins/beacon/light_kb 1
 	put plugins/beacon/idle_ms 60000
 	put plugins/beacon/max_wait_ms 3600000
 }
@@ -77,11 +77,28 @@ test_each_bound_lets_a_loop_go() {
 	put plugins/beacon/idle_ms 20
 	begins second
 	is 1 get plugins/beacon/stats/admitted_for_idle_cores
+	kill "$second"
 	put plugins/beacon/idle_ms 60000
 	announce third reuse 1000
 	waits third
 	put plugins/beacon/max_wait_ms 500
 	begins third
+}
+
+test_a_running_loop_is_suspended_at_a_change_of_mode() {
+	use_beacon
+	put plugins/beacon/stream_percent 1
+	record
+	announce first reuse 1000
+	begins first
+	announce second stream 1000
+	begins second
+	eventually has_state S "$first"
+	is 1 get plugins/beacon/stats/suspended
+	rm /tmp/loop-second
+	eventually has_state R "$first"
+	finish_recording
+	replays 0 '.plugins[0] | .with_effect > 0 and .gaps == 0'
 }
 
 test_a_loop_that_never_completes_loses_its_share() {
@@ -113,6 +130,8 @@ test_a_batch_starts_another_job_for_each_that_waits() {
 	use_beacon
 	seq -f 'beacon-caller reuse 1000 600000 /tmp/loop-%g' 3 >/tmp/list
 	echo 'beacon-kernels gemm 40 >/tmp/loop-light' >>/tmp/list
+	# Near the end of its list a batch starts no more for those that wait.
+	printf 'true\n%.0s' {1..8} >>/tmp/list
 	spawn batch corralctl batch /tmp/list
 	eventually test -s /tmp/loop-light
 	eventually is 2 get plugins/beacon/stats/waiting

@@ -1,39 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! One group's cache and memory: its mode, and whether one more loop fits.
+//! One group's cache and memory, and whether one more loop fits.
 
-use super::{Entry, Parameters, Phase};
+use super::{
+    capacity::Capacity,
+    mode::{Mode, Turn},
+    stated, Entry, Parameters, Phase, Stage,
+};
 use core::cell::Cell;
-use corral_policy::{Cpu, Group, List, Result, Thread, View};
+use corral_policy::{Cpu, Fixed, Group, List, Result, Thread, View};
 
-/// The kind of loop that a group admits. Streams would flush the data of the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// No loop runs or waits.
-    #[default]
-    Free,
-    /// Reuse loops, while their footprints fit in the cache.
-    Reuse,
-    /// Streams, while the memory keeps up.
-    Stream,
-}
-
-impl Mode {
-    fn of(phase: &Phase) -> Self {
-        if phase.beacon.reuses {
-            Self::Reuse
-        } else {
-            Self::Stream
-        }
-    }
-}
+/// Pages fall on a cache's sets at random, so some sets overflow once this part of it is full.
+const USABLE: Fixed = Fixed::ratio(3, 4);
 
 /// What is kept of a group from one decision to the next.
 #[derive(Clone, Copy, Default)]
 pub(super) struct DomainState {
-    pub(super) mode: Mode,
-    /// Loops have been late here, so until then none is believed to be about to end.
-    no_overlap_until_ns: u64,
+    pub(super) turn: Turn,
+    pub(super) capacity: Capacity,
+    /// While the cache is given up to overflowing loops: how many more of them are to begin.
+    pub(super) to_drain: u32,
 }
 
 /// The paper's three cases of overlap, worst first.
@@ -45,23 +31,30 @@ pub(super) enum Fit {
     Now,
 }
 
-/// A loop that has a share of the domain.
-struct RunningLoop {
-    mode: Mode,
+/// What one loop has of the cache or the memory.
+struct Share {
+    kind: Mode,
     demand: u64,
-    end_ns: u64,
+    remaining_ns: u64,
 }
 
 /// The cache and the memory of one group, during one decision.
 pub(super) struct Domain<'a> {
     pub(super) group: &'a Group,
     pub(super) state: DomainState,
-    cache_bytes: u64,
+    /// What there is for reuse loops.
+    pub(super) cache_bytes: u64,
+    /// The ways for all other loops, if the cache can be partitioned.
+    overflow_ways: Option<u32>,
     /// Where the memory of its socket saturates.
     peak_mbps: u64,
     /// The traffic of the streams in all groups of that socket.
     socket_mbps: &'a Cell<u64>,
-    running: List<RunningLoop>,
+    shares: List<Share>,
+    /// How many of those are of reuse loops.
+    reusers: u32,
+    /// How many loops run here without a share.
+    pub(super) overflowing: u32,
 }
 
 impl<'a> Domain<'a> {
@@ -72,27 +65,27 @@ impl<'a> Domain<'a> {
         state: DomainState,
         parameters: &Parameters,
     ) -> Self {
-        let stated = |value: u64| (value != 0).then_some(value);
-        let cache_bytes = stated(parameters.cache_kb.saturating_mul(1024));
         let peak_mbps = stated(parameters.peak_mbps).or(view.peak_mbps.map(u64::from));
+        let cache_bytes = stated(parameters.cache_kb.saturating_mul(1024));
+        let whole_bytes = group.cache_bytes.or(view.cache_bytes);
+        let cache_bytes = cache_bytes.or(whole_bytes.map(|bytes| USABLE.of(bytes)));
+
+        let cache = group.cpus.iter().next().and_then(|cpu| view.cache_of(cpu));
+        let ways = cache.map(|cache| cache.ways);
+        let ways = ways.filter(|&ways| (1..ways).contains(&parameters.overflow_ways));
+        let overflow_part = ways.map_or(Fixed::ZERO, |ways| {
+            Fixed::ratio(parameters.overflow_ways.into(), ways.into())
+        });
         Self {
             group,
             state,
-            cache_bytes: cache_bytes
-                .or(group.cache_bytes)
-                .or(view.cache_bytes)
-                .unwrap_or(u64::MAX),
+            cache_bytes: cache_bytes.map_or(u64::MAX, |all| (Fixed::ONE - overflow_part).of(all)),
+            overflow_ways: ways.map(|_| parameters.overflow_ways),
             peak_mbps: peak_mbps.unwrap_or(u64::MAX),
             socket_mbps,
-            running: List::new(),
-        }
-    }
-
-    /// What has delayed a loop may well delay the next one too.
-    pub(super) fn note_lateness(&mut self, phase: &Phase, now_ns: u64, parameters: &Parameters) {
-        if now_ns > phase.end_ns().saturating_add(phase.overlap_ns(parameters)) {
-            let until_ns = now_ns.saturating_add(phase.beacon.duration_ns);
-            self.state.no_overlap_until_ns = self.state.no_overlap_until_ns.max(until_ns);
+            shares: List::new(),
+            reusers: 0,
+            overflowing: 0,
         }
     }
 
@@ -104,134 +97,168 @@ impl<'a> Domain<'a> {
         phase.cpu().is_some_and(|cpu| self.has(cpu))
     }
 
-    pub(super) fn cpu(&self) -> Cpu {
-        self.group.cpus.iter().next().unwrap_or_default()
-    }
-
     pub(super) fn is_allowed_for(&self, thread: &Thread) -> bool {
         self.group.cpus.overlaps(&thread.allowed)
     }
 
-    pub(super) fn loops(&self) -> usize {
-        self.running.len()
+    /// Whether `entry` waits, and may run here.
+    pub(super) fn could_run(&self, entry: &Entry<'_>) -> bool {
+        entry.is_waiting() && self.is_allowed_for(entry.thread)
+    }
+
+    pub(super) fn is_partitioned(&self) -> bool {
+        self.overflow_ways.is_some()
+    }
+
+    pub(super) fn loops(&self) -> u32 {
+        (self.shares.len() as u32).saturating_add(self.overflowing)
     }
 
     /// A thread would rather stay where its data are, and otherwise go where most CPUs are left.
-    pub(super) fn preference(&self, entry: &Entry<'_>) -> (bool, usize) {
-        let left = (self.group.cpus.count() as usize).saturating_sub(self.loops());
-        (left > 0 && self.has(entry.thread.cpu), left)
+    pub(super) fn preference(&self, thread: &Thread) -> (bool, u32) {
+        let left = self.group.cpus.count().saturating_sub(self.loops());
+        (left > 0 && self.has(thread.cpu), left)
     }
 
-    fn capacity(&self, mode: Mode) -> u64 {
-        match mode {
+    /// A reuse loop that is larger than the cache passes through it as a stream does.
+    pub(super) fn kind_of(&self, phase: &Phase) -> Mode {
+        if phase.beacon.reuses && phase.cache_bytes <= self.cache_bytes {
+            Mode::Reuse
+        } else {
+            Mode::Stream
+        }
+    }
+
+    /// Bytes of cache for reuse loops, and MB/s for streams.
+    pub(super) fn capacity(&self, kind: Mode) -> u64 {
+        match kind {
             Mode::Stream => self.peak_mbps,
-            Mode::Reuse | Mode::Free => self.cache_bytes,
+            Mode::Reuse | Mode::Free => self.state.capacity.of(self.cache_bytes),
         }
-    }
-
-    /// What the loops of other groups take of the capacity.
-    fn taken_elsewhere(&self, mode: Mode) -> u64 {
-        if mode != Mode::Stream {
-            return 0;
-        }
-        let own = self.running.iter().filter(|running| running.mode == mode);
-        own.fold(self.socket_mbps.get(), |rest, running| {
-            rest.saturating_sub(running.demand)
-        })
     }
 
     /// A loop that wants more than there is gets all of it.
     fn demand(&self, phase: &Phase) -> u64 {
-        phase.demand.min(self.capacity(Mode::of(phase)))
+        match self.kind_of(phase) {
+            Mode::Stream => phase.mbps.min(self.peak_mbps),
+            kind => phase.cache_bytes.min(self.capacity(kind)),
+        }
     }
 
-    pub(super) fn charge(&mut self, phase: &Phase) -> Result {
-        if self.state.mode == Mode::Free {
-            self.state.mode = Mode::of(phase);
+    /// What all shares of `kind` take, with the streams of the socket's other groups.
+    fn taken(&self, kind: Mode) -> u64 {
+        if kind == Mode::Stream {
+            return self.socket_mbps.get();
         }
-        if Mode::of(phase) == Mode::Stream {
-            self.socket_mbps
-                .set(self.socket_mbps.get().saturating_add(self.demand(phase)));
-        }
-        self.running.push(RunningLoop {
-            mode: Mode::of(phase),
-            demand: self.demand(phase),
-            end_ns: phase.end_ns(),
-        })
+        let own = self.shares.iter().filter(|share| share.kind == kind);
+        own.fold(0, |total, share| total.saturating_add(share.demand))
     }
 
-    /// Says whether it has gone from one kind of loop to the other.
-    pub(super) fn choose_mode(&mut self, entries: &[Entry<'_>], parameters: &Parameters) -> bool {
-        let (mut streams, mut reusers, mut reused_bytes) = (0u32, 0u32, 0u64);
-        let waiting = entries.iter().filter(|entry| entry.is_waiting());
-        for entry in waiting.filter(|entry| self.is_allowed_for(entry.thread)) {
-            if entry.phase.beacon.reuses {
-                reusers = reusers.saturating_add(1);
-                reused_bytes = reused_bytes.saturating_add(entry.phase.demand);
-            } else {
-                streams = streams.saturating_add(1);
-            }
-        }
-        let cpus = self.group.cpus.count();
-        let reaches =
-            |count: u32, percent| count.saturating_mul(100) >= cpus.saturating_mul(percent);
-        let streams_press = reaches(streams, parameters.stream_percent);
-        let reusers_press =
-            reused_bytes >= self.cache_bytes && reaches(reusers, parameters.reuse_percent);
-        let (other, waiting, others_press) = match self.state.mode {
-            Mode::Free => return false,
-            Mode::Reuse => (Mode::Stream, reusers, streams_press),
-            Mode::Stream => (Mode::Reuse, streams, reusers_press),
-        };
-        let runs = |mode| self.running.iter().any(|running| running.mode == mode);
-        // A mode is not left under pressure before it has had its turn.
-        let is_over = if runs(self.state.mode) {
-            others_press && !runs(other)
-        } else {
-            waiting == 0
-        };
-        let has_others = runs(other) || streams.saturating_add(reusers) > waiting;
-        if is_over {
-            self.state.mode = if has_others { other } else { Mode::Free };
-        }
-        is_over && has_others
-    }
-
-    pub(super) fn fit(&self, phase: &Phase, now_ns: u64, parameters: &Parameters) -> Fit {
-        let mode = Mode::of(phase);
-        if ![mode, Mode::Free].contains(&self.state.mode) {
+    pub(super) fn fit(&self, phase: &Phase, parameters: &Parameters) -> Fit {
+        let kind = self.kind_of(phase);
+        if ![kind, Mode::Free].contains(&self.state.turn.mode) {
             return Fit::No;
         }
-        let overlap_ns = phase.overlap_ns(parameters);
+        let (taken, capacity) = (self.taken(kind), self.capacity(kind));
+        let wanted = taken.saturating_add(self.demand(phase));
+        if wanted <= capacity && self.shares.len() < self.group.cpus.count() as usize {
+            return Fit::Now;
+        }
+        // In a partitioned cache the loop can begin without a share, and so harm nobody. More than
+        // one overlap at a time would delay the loops that are about to end.
+        if self.is_partitioned() || taken > capacity {
+            return Fit::No;
+        }
         // A loop that has outlived its forecast is not expected to end soon.
-        let ends_soon = |running: &RunningLoop| {
-            (1..=overlap_ns).contains(&running.end_ns.saturating_sub(now_ns))
-        };
-        let elsewhere = self.taken_elsewhere(mode);
-        let fits_beside = |stays: &dyn Fn(&RunningLoop) -> bool| {
-            let (mut total, mut cpus) = (
-                self.demand(phase).saturating_add(elsewhere),
-                self.group.cpus.count(),
-            );
-            for running in self.running.iter().filter(|running| stays(running)) {
-                if running.mode != mode {
-                    return false;
-                }
-                total = total.saturating_add(running.demand);
-                cpus = cpus.saturating_sub(1);
-            }
-            total <= self.capacity(mode) && cpus > 0
-        };
-        // A loop that has begun cannot be suspended, so only one overlap is allowed at a time.
-        let held = self.running.iter().map(|running| running.demand);
-        let may_overlap = now_ns >= self.state.no_overlap_until_ns
-            && held.fold(elsewhere, u64::saturating_add) <= self.capacity(mode);
-        if fits_beside(&|_| true) {
-            Fit::Now
-        } else if may_overlap && fits_beside(&|running| !ends_soon(running)) {
+        let soon = 1..=phase.overlap_ns(parameters);
+        let ending = self.shares.iter();
+        let ending = ending.filter(|share| soon.contains(&share.remaining_ns));
+        let freed = ending.map(|share| share.demand).reduce(u64::saturating_add);
+        if freed.is_some_and(|freed| wanted.saturating_sub(freed) <= capacity) {
             Fit::Soon
         } else {
             Fit::No
         }
+    }
+
+    /// Books the share of `phase`.
+    pub(super) fn charge(&mut self, phase: &Phase, now_ns: u64) -> Result {
+        let (kind, demand) = (self.kind_of(phase), self.demand(phase));
+        if self.state.turn.mode == Mode::Free && !self.is_partitioned() {
+            self.begin_turn(kind, now_ns);
+        }
+        if kind == Mode::Stream {
+            (self.socket_mbps).set(self.socket_mbps.get().saturating_add(demand));
+        } else {
+            self.reusers = self.reusers.saturating_add(1);
+        }
+        self.shares.push(Share {
+            kind,
+            demand,
+            remaining_ns: phase.remaining_ns(),
+        })
+    }
+
+    pub(super) fn begin_turn(&mut self, mode: Mode, since_ns: u64) {
+        self.state.turn = Turn { mode, since_ns };
+    }
+
+    /// Gives `phase` a share that it did not have.
+    pub(super) fn grant(&mut self, phase: &mut Phase, now_ns: u64) -> Result {
+        if phase.overflows() {
+            self.overflowing = self.overflowing.saturating_sub(1);
+        }
+        phase.share(self.cpu(), now_ns);
+        self.charge(phase, now_ns)
+    }
+
+    /// Lets `phase` run here without a share.
+    pub(super) fn overflow(&mut self, phase: &mut Phase) {
+        phase.stage = Stage::Overflowing(self.cpu());
+        self.overflowing = self.overflowing.saturating_add(1);
+    }
+
+    fn cpu(&self) -> Cpu {
+        self.group.cpus.iter().next().unwrap_or_default()
+    }
+
+    /// Whether a loop that overflows takes cache from those with a share.
+    pub(super) fn is_overflow_harmful(&self) -> bool {
+        !self.is_partitioned() && self.reusers > 0
+    }
+
+    /// Gives the cache up to half of the `waiting` loops, unless that has been done.
+    pub(super) fn begin_drain(&mut self, waiting: u32) {
+        if self.state.to_drain == 0 {
+            let cpus_left = self.group.cpus.count().saturating_sub(self.loops());
+            self.state.to_drain = cpus_left.max(waiting / 2);
+        }
+    }
+
+    /// Whether a waiting loop is to begin even though other work has its core.
+    pub(super) fn is_draining(&self) -> bool {
+        self.state.to_drain > 0 && self.loops() < self.group.cpus.count()
+    }
+
+    /// Whether more gets done with `waiting` further loops overflowing than with none at all.
+    ///
+    /// The cache evicts what was used longest ago, which for a loop is what it needs next. So a few
+    /// loops too many slow all of them about as much as many do.
+    pub(super) fn overflow_pays(&self, waiting: u32, slowdown: Fixed) -> bool {
+        let loops = self.loops().saturating_add(waiting);
+        let running = Fixed::whole(loops.min(self.group.cpus.count()));
+        !self.is_overflow_harmful() || running >= Fixed::whole(self.reusers) * slowdown
+    }
+
+    /// Whether the other loops leave `phase`, which runs here, too little cache.
+    pub(super) fn crowds(&self, phase: &Phase) -> bool {
+        let is_exposed = phase.overflows() || !self.is_partitioned();
+        self.kind_of(phase) == Mode::Stream || (is_exposed && self.overflowing > 0)
+    }
+
+    /// The ways that `phase`, which runs here, is kept to for the sake of reuse loops.
+    pub(super) fn ways_for(&self, phase: &Phase) -> Option<u32> {
+        let is_protected = phase.has_share() && self.kind_of(phase) == Mode::Reuse;
+        (self.overflow_ways).filter(|_| !is_protected && self.reusers > 0)
     }
 }

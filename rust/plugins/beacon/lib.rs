@@ -1,26 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Holds back the loops that would not fit, as their beacons announce them, while cores have other
-//! work.
+//! Shares each cache and memory among the loops that fit, as their beacons announce them, and keeps
+//! the other loops out of their way.
 //!
 //! After G. Mururu, C. Chen, C. Porter, S. Pande and A. Gavrilovska, "Compiler-Guided Throughput
-//! Scheduling for Many-core Machines". A thread waits only inside its beacon, so where they suspend
-//! the running loops at a change of mode, this lets those end.
+//! Scheduling for Many-core Machines". Their scheduler leaves no core idle, and has no cache
+//! allocation.
 //!
-//! # Modes
+//! A loop that fits has a *share*, and stays in its group of CPUs. One that does not fit waits, or
+//! *overflows*: it runs without a share.
 //!
-//! Each group of CPUs has a mode, which its first beacon sets. An admitted loop is kept in its
-//! group until it completes. Reuse mode ends when no reuse loop is left, or when the waiting
-//! streams reach `stream_percent` of the group's CPUs. Stream mode ends when no stream is left, or
-//! when the waiting reuse loops reach `reuse_percent` of the CPUs and would fill the cache.
-//!
-//! A loop that was admitted by `overlap_percent`, or whose beacon is only *expected*, is watched if
-//! there are counters. A stream is then charged its measured traffic. If the IPC of a reuse loop
-//! falls by a fifth, the newest watched one is taken to have filled the cache, and no more are
-//! admitted; the paper suspends it. Since an overlap cannot be taken back, a group allows one at a
-//! time, and none for a while after a loop there has been late by more than `overlap_percent`.
-//!
-//! A core counts as idle if only threads that a waiting one outranks have used it.
+//! | File | Job |
+//! |---|---|
+//! | `phase` | One loop, and how it has fared. |
+//! | `domain` | Whether one more loop fits in a group. |
+//! | `mode` | Which kind of loop a group admits, if its cache cannot be partitioned. |
+//! | `capacity` | How much a cache really holds, by the misses of its loops. |
+//! | `slowdown` | What a loop loses without room, by the times of those that have ended. |
+//! | `idle` | What other work there is for the cores. |
+//! | `schedule` | Who has a share, who overflows and who waits. |
 
 #![cfg_attr(not(MODULE), no_std)]
 #![forbid(unsafe_code)]
@@ -29,17 +27,23 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::todo, clippy::unimplemented, clippy::unreachable)]
 
+mod capacity;
 mod domain;
 mod idle;
+mod mode;
 mod phase;
+mod schedule;
+mod slowdown;
 
-pub use domain::Mode;
+pub use mode::Mode;
 
 use core::cell::Cell;
 use corral_policy::{find, if_affordable, prelude::*, GroupId, ThreadId};
-use domain::{Domain, DomainState, Fit};
+use domain::{Domain, DomainState};
 use idle::IdleCpus;
 use phase::{Phase, Stage};
+use schedule::Schedule;
+use slowdown::Slowdown;
 
 const MS: u64 = 1_000_000;
 /// The longest time to a decision that [`Plan::follow_up`] has asked for.
@@ -48,16 +52,17 @@ pub const FOLLOW_UP_NS: u64 = 100 * MS;
 corral_policy::parameters! {
     /// The settings of [`Beacons`].
     pub struct Parameters {
-        /// The longest that a thread waits in a beacon.
+        /// The longest that a loop waits in all, in its beacon and suspended.
         max_wait_ms: u64 = 30_000, number(0, 3_600_000);
-        /// How long a core may idle before a loop that does not fit takes it.
+        /// How long a core may idle before a loop takes it that would slow the others.
         idle_ms: u64 = 20, number(0, 60_000);
         /// The same for a core that a batch is starting a job for.
         start_ms: u64 = 1000, number(0, 60_000);
-        /// The cache of one group; 0 asks the processor.
+        /// The cache that loops may fill in one group; 0 asks the processor.
         cache_kb: u64 = 0, number(0, 1 << 30);
-        /// A smaller loop stays in its core's own cache, so it never waits and takes no share.
-        light_kb: u64 = 256, number(0, 1 << 30);
+        /// A smaller loop stays in its core's own cache, so it never waits and takes no share; 0 asks
+        /// the processor.
+        light_kb: u64 = 0, number(0, 1 << 30);
         /// Where the memory of one socket saturates, in MB/s; 0 is the machine's figure.
         peak_mbps: u64 = 0, number(0, 10_000_000);
         /// A loop that ends within this part of a new one does not keep it out.
@@ -68,6 +73,8 @@ corral_policy::parameters! {
         reuse_percent: u32 = 10, number(1, 1000);
         /// A loop that has taken this many times its forecast loses its share.
         overrun: u64 = 20, number(1, 1000);
+        /// The cache ways for streams and for loops that do not fit; 0 partitions no cache.
+        overflow_ways: u32 = 1, number(0, 31);
     }
 }
 
@@ -78,9 +85,9 @@ pub struct Beacons {
     phases: List<(ThreadId, Phase)>,
     domain_states: PerGroup<DomainState>,
     idle_cpus: IdleCpus,
+    slowdown: Slowdown,
     totals: Totals,
-    /// A fresh instance, as for a recording, cannot tell how long a thread has waited already.
-    has_decided: bool,
+    decided_ns: Option<u64>,
 }
 
 #[derive(Default)]
@@ -90,9 +97,15 @@ struct Totals {
     light: u64,
     for_idle_cores: u64,
     overdue: u64,
+    suspended: u64,
     overruns: u64,
     corrections: u64,
     mode_changes: u64,
+}
+
+/// A parameter, unless it is 0 and so leaves the value to the machine.
+fn stated(value: u64) -> Option<u64> {
+    (value != 0).then_some(value)
 }
 
 fn increment(count: &mut u64) {
@@ -116,12 +129,8 @@ impl Policy for Beacons {
 
     const SUBSCRIPTIONS: Subscriptions = Subscriptions::HINTS;
     const COUNTING: Counting = Counting::everywhere(
-        &[
-            PerfEvent::Instructions,
-            PerfEvent::Cycles,
-            PerfEvent::CacheMisses,
-        ],
-        Window::of(Length::RunTimeNs(20 * MS)),
+        &[PerfEvent::CacheReferences, PerfEvent::CacheMisses],
+        Window::of(Length::RunTimeNs(8 * MS)),
     );
     const STATISTICS: &'static [Statistic<Self>] = &[
         ("waiting", |this| this.totals.waiting),
@@ -129,9 +138,11 @@ impl Policy for Beacons {
         ("admitted_light", |this| this.totals.light),
         ("admitted_for_idle_cores", |this| this.totals.for_idle_cores),
         ("admitted_overdue", |this| this.totals.overdue),
+        ("suspended", |this| this.totals.suspended),
         ("overruns", |this| this.totals.overruns),
         ("corrections", |this| this.totals.corrections),
         ("mode_changes", |this| this.totals.mode_changes),
+        ("slowdown_percent", |this| this.slowdown.factor().of(100)),
     ];
 
     fn decide(
@@ -156,22 +167,24 @@ impl Policy for Beacons {
                 domains.push(Domain::new(view, group, traffic, state, parameters))?;
             }
         }
-        self.correct(&mut entries, &domains);
-        for entry in &entries {
-            if let Some(domain) = domains.iter_mut().find(|domain| domain.runs(&entry.phase)) {
-                domain.charge(&entry.phase)?;
-                domain.note_lateness(&entry.phase, view.now_ns, parameters);
-            }
-        }
-        let admitted_before = self.totals.admitted;
-        self.admit_overdue(view, &mut entries, &mut domains, parameters)?;
-        // A thread that is left waiting for lack of steps is still covered by the other two rules.
-        let fitted = self.admit_fitting(view, &mut entries, &mut domains, parameters, budget);
-        if_affordable(fitted)?;
-        let woken = self.totals.admitted.saturating_sub(admitted_before) as usize;
-        self.fill_idle_cores(view, &mut entries, &mut domains, parameters, woken)?;
-        self.has_decided = true;
-        self.commit(view, &entries, &domains, plan)
+
+        let mut schedule = Schedule {
+            view,
+            parameters,
+            entries: &mut entries,
+            domains: &mut domains,
+            slowdown: self.slowdown.factor(),
+            totals: &mut self.totals,
+        };
+        // A loop that is left waiting for lack of steps is still covered by the later rules.
+        if_affordable(schedule.review(budget))?;
+        schedule.renew_shares()?;
+        if_affordable(schedule.grant_shares(budget))?;
+        schedule.release_overdue();
+        let usage = self.idle_cpus.update(view, schedule.entries, parameters)?;
+        schedule.suspend_overflow(&usage);
+        schedule.fill_idle_cores(&usage);
+        self.commit(view, parameters, &mut entries, &domains, plan)
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
@@ -185,7 +198,7 @@ impl Beacons {
     pub fn mode(&self, group: GroupId) -> Mode {
         self.domain_states
             .get(group)
-            .map_or(Mode::Free, |state| state.mode)
+            .map_or(Mode::Free, |state| state.turn.mode)
     }
 
     /// The loop that `thread` was in at the last decision, if it is still in a beacon.
@@ -200,6 +213,11 @@ impl Beacons {
         view: &'a View,
         parameters: &Parameters,
     ) -> Result<List<Entry<'a>>> {
+        let last_ns = self.decided_ns.replace(view.now_ns);
+        let passed_ns = last_ns.map_or(0, |last_ns| view.now_ns.saturating_sub(last_ns));
+        for (_, phase) in self.phases.iter_mut() {
+            phase.spend(passed_ns);
+        }
         let mut entries = List::new();
         for thread in view.awake_threads() {
             if let Some(phase) = Phase::current(self.phase_of(thread), thread, view.now_ns) {
@@ -207,18 +225,35 @@ impl Beacons {
             }
         }
         entries.sort_by_key(|entry| entry.thread.id);
+        let index_of = |entries: &[Entry<'_>], id| {
+            let index = entries.binary_search_by_key(&id, |entry| entry.thread.id);
+            index.ok()
+        };
+        for (id, known) in self.phases.iter_mut() {
+            let entry = index_of(&entries, *id).and_then(|index| entries.get(index));
+            if entry.is_none_or(|entry| entry.phase.beacon != known.beacon) {
+                // A completion brings a decision, by which time the thread may have gone.
+                known.add_cpu_time(passed_ns);
+                self.slowdown.learn(known);
+            }
+        }
         for sample in view.awake_applications().flat_map(|app| &app.samples) {
-            let index = entries.binary_search_by_key(&sample.thread, |entry| entry.thread.id);
-            if let Some(entry) = index.ok().and_then(|index| entries.get_mut(index)) {
+            let index = index_of(&entries, sample.thread);
+            if let Some(entry) = index.and_then(|index| entries.get_mut(index)) {
                 entry.phase.measure(sample);
             }
         }
+        let private_bytes = view.groups.iter().filter_map(|group| group.private_bytes);
+        let light_bytes = stated(parameters.light_kb.saturating_mul(1024)).or(private_bytes.min());
         for Entry { phase, .. } in entries.iter_mut() {
-            if phase.exempt_if_light(parameters) {
-                increment(&mut self.totals.admitted);
+            // A fresh instance, as for a recording, cannot tell how long a loop has waited already.
+            if last_ns.is_none() {
+                phase.waited_ns = u64::MAX;
+            }
+            if phase.exempt_if_light(light_bytes.unwrap_or(0)) {
                 increment(&mut self.totals.light);
             }
-            if phase.expire(view.now_ns, parameters) {
+            if phase.expire(parameters) {
                 increment(&mut self.totals.overruns);
             }
         }
@@ -226,120 +261,38 @@ impl Beacons {
         Ok(entries)
     }
 
-    /// If the reuse loops of a cache have slowed down, the last one that was let in on a doubtful
-    /// forecast is taken to have filled it.
-    fn correct(&mut self, entries: &mut [Entry<'_>], domains: &[Domain<'_>]) {
-        for index in 0..entries.len() {
-            let entry = entries.get_mut(index);
-            let slowed = entry.and_then(|entry| entry.phase.take_slowdown());
-            let Some(domain) = slowed.and_then(|cpu| domains.iter().find(|domain| domain.has(cpu)))
-            else {
-                continue;
-            };
-            let phases = entries.iter_mut().map(|entry| &mut entry.phase);
-            let watched = phases
-                .filter(|phase| phase.is_watched && phase.beacon.reuses && domain.runs(phase));
-            if let Some(phase) = watched.max_by_key(|phase| phase.began_ns) {
-                (phase.demand, phase.is_watched) = (u64::MAX, false);
-                increment(&mut self.totals.corrections);
-            }
-        }
-    }
-
-    fn admit(&mut self, entry: &mut Entry<'_>, domain: &mut Domain<'_>, now_ns: u64) -> Result {
-        entry.phase.begin(domain.cpu(), now_ns);
-        increment(&mut self.totals.admitted);
-        domain.charge(&entry.phase)
-    }
-
-    fn admit_overdue(
+    /// Asks for what has been decided about one loop.
+    fn plan_loop(
         &mut self,
-        view: &View,
-        entries: &mut [Entry<'_>],
-        domains: &mut [Domain<'_>],
-        parameters: &Parameters,
+        entry: &mut Entry<'_>,
+        domains: &[Domain<'_>],
+        plan: &mut Plan,
     ) -> Result {
-        let max_wait_ns = parameters.max_wait_ms.saturating_mul(MS);
-        let timeout_ns = max_wait_ns.saturating_sub(FOLLOW_UP_NS);
-        for entry in entries.iter_mut().filter(|entry| entry.is_waiting()) {
-            let waited_ns = view.now_ns.saturating_sub(entry.phase.announced_ns);
-            // One that may use none of Corral's CPUs has nothing to wait for.
-            if self.has_decided && waited_ns < timeout_ns && !entry.thread.allowed.is_empty() {
-                continue;
-            }
-            increment(&mut self.totals.overdue);
-            let allowed = domains
-                .iter_mut()
-                .filter(|domain| domain.is_allowed_for(entry.thread));
-            match allowed.max_by_key(|domain| domain.preference(entry)) {
-                Some(domain) => self.admit(entry, domain, view.now_ns)?,
-                None => entry.phase.stage = Stage::Uncounted,
-            }
+        let (runs, Entry { thread, phase }) = (!entry.is_waiting(), entry);
+        if runs && !phase.has_begun {
+            increment(&mut self.totals.admitted);
+        } else if !runs && phase.was_running {
+            increment(&mut self.totals.suspended);
         }
-        Ok(())
-    }
+        (phase.has_begun, phase.was_running) = (phase.has_begun || runs, runs);
+        if phase.has_begun {
+            plan.admit(thread.id, phase.beacon.serial)?;
+        }
+        if phase.has_begun && !runs {
+            plan.suspend(thread.id)?;
+        }
 
-    fn admit_fitting(
-        &mut self,
-        view: &View,
-        entries: &mut [Entry<'_>],
-        domains: &mut [Domain<'_>],
-        parameters: &Parameters,
-        budget: &mut Budget,
-    ) -> Result {
-        for domain in domains.iter_mut() {
-            budget.spend(entries.len())?;
-            if domain.choose_mode(entries, parameters) {
-                increment(&mut self.totals.mode_changes);
-            }
+        let Some(domain) = domains.iter().find(|domain| domain.runs(phase)) else {
+            return Ok(());
+        };
+        phase.is_crowded = domain.crowds(phase);
+        if domains.len() > 1 && domain.is_allowed_for(thread) {
+            plan.confine_thread(thread.id, domain.group.cpus)?;
         }
-        for entry in entries.iter_mut().filter(|entry| entry.is_waiting()) {
-            let mut best = None;
-            for domain in domains
-                .iter_mut()
-                .filter(|domain| domain.is_allowed_for(entry.thread))
-            {
-                budget.spend(domain.loops().saturating_add(1))?;
-                let fit = domain.fit(&entry.phase, view.now_ns, parameters);
-                let score = (fit, domain.preference(entry));
-                if fit != Fit::No && best.as_ref().is_none_or(|(best, _)| score > *best) {
-                    best = Some((score, domain));
-                }
-            }
-            if let Some(((fit, _), domain)) = best {
-                entry.phase.is_watched |= fit == Fit::Soon;
-                self.admit(entry, domain, view.now_ns)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// `woken` threads have just been admitted, and are about to take as many.
-    fn fill_idle_cores(
-        &mut self,
-        view: &View,
-        entries: &mut [Entry<'_>],
-        domains: &mut [Domain<'_>],
-        parameters: &Parameters,
-        woken: usize,
-    ) -> Result {
-        let idle = self.idle_cpus.update(view, entries, parameters)?;
-        let mut idle: CpuSet = idle.iter().skip(woken).collect();
-        // Reuse loops first, as in the paper.
-        for reuses in [true, false] {
-            let is_due =
-                |entry: &&mut Entry<'_>| entry.is_waiting() && entry.phase.beacon.reuses == reuses;
-            for entry in entries.iter_mut().filter(is_due) {
-                let Some(cpu) = (idle & entry.thread.allowed).iter().next() else {
-                    continue;
-                };
-                if let Some(domain) = domains.iter_mut().find(|domain| domain.has(cpu)) {
-                    idle.remove(cpu);
-                    increment(&mut self.totals.for_idle_cores);
-                    self.admit(entry, domain, view.now_ns)?;
-                    self.idle_cpus = IdleCpus::default();
-                }
-            }
+        if let Some(ways) = domain.ways_for(phase) {
+            let mut limits = thread.hints.limits().unwrap_or_default();
+            limits.max_ways = Some(limits.max_ways.map_or(ways, |own| own.min(ways)));
+            plan.limit_thread(thread.id, limits)?;
         }
         Ok(())
     }
@@ -347,7 +300,8 @@ impl Beacons {
     fn commit(
         &mut self,
         view: &View,
-        entries: &[Entry<'_>],
+        parameters: &Parameters,
+        entries: &mut [Entry<'_>],
         domains: &[Domain<'_>],
         plan: &mut Plan,
     ) -> Result {
@@ -355,32 +309,32 @@ impl Beacons {
         for domain in domains {
             *self.domain_states.entry(domain.group.id)? = domain.state;
         }
+        for entry in entries.iter_mut() {
+            self.plan_loop(entry, domains, plan)?;
+        }
         self.phases = List::collect(entries.iter().map(|entry| (entry.thread.id, entry.phase)))?;
         self.phases.sort_by_key(|&(id, _)| id);
-        for &Entry { thread, phase } in entries {
-            if phase.stage != Stage::Waiting {
-                plan.admit(thread.id, phase.beacon.serial)?;
-            }
-            let domain = domains.iter().find(|domain| domain.runs(&phase));
-            if let Some(domain) =
-                domain.filter(|domain| domains.len() > 1 && domain.is_allowed_for(thread))
-            {
-                plan.confine_thread(thread.id, domain.group.cpus)?;
-            }
-        }
-        self.totals.waiting = 0;
+
+        self.totals.waiting = entries.iter().filter(|entry| entry.is_waiting()).count() as u64;
+        // An overflowing loop gives its core to a new job, so a launcher may start one for it too.
+        let gives_way = |phase: &Phase| {
+            let is_kept = |domain: &Domain<'_>| domain.runs(phase) && domain.state.to_drain > 0;
+            phase.overflows() && !phase.is_overdue(parameters) && !domains.iter().any(is_kept)
+        };
         for app in view.awake_applications() {
             let threads = app.awake_threads().iter();
             let phases = threads.filter_map(|thread| self.phase_of(thread));
-            let held = phases.filter(|phase| phase.stage == Stage::Waiting).count();
-            if held > 0 {
+            let held = phases.filter(|phase| phase.stage == Stage::Waiting || gives_way(phase));
+            if let held @ 1.. = held.count() {
                 plan.report_held(app.id, held as u32)?;
-                plan.follow_up();
-                self.totals.waiting = self.totals.waiting.saturating_add(held as u64);
             }
         }
-        let mut phases = entries.iter().map(|entry| &entry.phase);
-        if !phases.any(|phase| phase.is_watched && phase.stage != Stage::Uncounted) {
+        if self.totals.waiting > 0 || domains.iter().any(|domain| domain.overflowing > 0) {
+            plan.follow_up();
+        }
+        // A lone loop is in nobody's way, whatever its misses.
+        let heavy = entries.iter().filter(|entry| entry.phase.is_heavy());
+        if heavy.count() < 2 {
             plan.count_only(&[]);
         }
         Ok(())

@@ -56,7 +56,8 @@ fn attach() -> Option<Page> {
     let plugins = sysfs::plugins().unwrap_or_default();
     if !plugins.iter().any(|plugin| plugin == "beacon") {
         warn("the plugin beacon is not active, so no job waits for its turn; to load it: sudo corralctl use beacon");
-        return None;
+        // A rule may put the batch under another plugin that holds threads, and says so in the page.
+        return Page::map(sysfs::open_device().ok()??, 0).ok();
     }
     let map = || -> Result<Page> {
         let device = sysfs::open_device()?.context("Corral is not loaded")?;
@@ -98,16 +99,22 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let own_cpus = thread::available_parallelism()?.get();
     let mut events = Events::new(attach())?;
     let cores = arguments.jobs.map_or(own_cpus, usize::from);
-    let mut admission = Admission::new(cores, arguments.waiting.map_or(3 * cores, usize::from));
+    let mut admission = Admission {
+        cores,
+        max_waiting: arguments.waiting.map_or(3 * cores, usize::from),
+        unstarted: list.jobs,
+    };
     let mut report = Report::new(list.jobs, arguments, user.as_ref())?;
     let mut read_job = || list.next().context("cannot read the copy of the list");
     let mut next = read_job()?;
     let (mut running, mut stopped_by) = (HashMap::<Pid, (Job, Instant)>::new(), None);
     loop {
+        let mut has_free_core = false;
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if let Some((job, began)) = running.remove(&pid) {
                 let status = ExitStatus::from_raw(status.as_raw());
                 report.add(&job, Ok(status), began.elapsed(), events.waiting_jobs());
+                has_free_core = true;
             }
         }
         if let Some(signal) = events.take_signal() {
@@ -124,7 +131,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
                 next = Some(job);
                 break;
             }
-            events.reserve_cores(cores);
+            if admission.has_room(running.len() + 2) {
+                events.reserve_cores(cores);
+            }
+            has_free_core = false;
             match start(&job, user.as_ref()) {
                 Ok(pid) => _ = running.insert(pid, (job, Instant::now())),
                 // The job is tried again at the next event, since one that ends frees resources.
@@ -135,10 +145,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
                 }
                 Err(error) => report.add(&job, Err(error), Duration::ZERO, events.waiting_jobs()),
             }
+            admission.unstarted -= 1;
             next = read_job()?;
         }
-        if next.is_none() || admission.is_draining {
+        if next.is_none() || !admission.has_room(running.len()) {
             events.cancel_reservation();
+        }
+        if has_free_core && events.waiting_jobs() > 0 {
+            events.notify();
         }
         if running.is_empty() {
             let status = u8::from(!report.finish()?);

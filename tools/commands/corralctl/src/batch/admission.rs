@@ -2,34 +2,27 @@
 
 //! Decides when a batch starts another job.
 
+/// A batch starts one more job for each that the plugin holds back, up to a limit.
+///
+/// Towards the end that limit falls, so that none is held back once there is only one job left to
+/// start for each core. Otherwise the heavy jobs would all run last, and most cores would idle beside
+/// the last of them.
 pub(super) struct Admission {
-    cores: usize,
-    max_waiting: usize,
-    pub(super) is_draining: bool,
+    pub(super) cores: usize,
+    pub(super) max_waiting: usize,
+    pub(super) unstarted: u64,
 }
 
 impl Admission {
-    pub(super) fn new(cores: usize, max_waiting: usize) -> Self {
-        Self {
-            cores,
-            max_waiting,
-            is_draining: false,
-        }
+    /// Whether a job would start if enough of the `started` ones were held back.
+    pub(super) fn has_room(&self, started: usize) -> bool {
+        let spare = self.unstarted.saturating_sub(self.cores as u64);
+        started < self.cores + spare.min(self.max_waiting as u64) as usize
     }
 
-    /// Of the `started` jobs that have not ended, `waiting` are held in a beacon.
-    ///
-    /// Heavy jobs that arrive faster than they fit in the cache must overflow it at some time.
-    /// Starting one more for each that ends would keep it overflowing. So once `max_waiting` jobs
-    /// wait, the cores go to them until none waits, and the cache is no longer oversubscribed.
-    pub(super) fn may_start(&mut self, started: usize, waiting: usize) -> bool {
-        let is_full = waiting >= self.max_waiting;
-        let has_enough = started >= self.cores + self.max_waiting.min(waiting);
-        self.is_draining = waiting > 0 && (self.is_draining || is_full && has_enough);
-        if self.is_draining {
-            return started < self.cores;
-        }
-        !has_enough
+    /// Of the `started` jobs that have not ended, the plugin has `held` back some.
+    pub(super) fn may_start(&self, started: usize, held: usize) -> bool {
+        started < self.cores + held && self.has_room(started)
     }
 }
 
@@ -37,30 +30,28 @@ impl Admission {
 mod tests {
     use super::Admission;
 
-    /// The decisions of a batch on 4 cores, as it goes through `states`.
-    fn decisions(states: [(usize, usize); 6]) -> [bool; 6] {
-        let mut admission = Admission::new(4, 12);
-        states.map(|(started, waiting)| admission.may_start(started, waiting))
+    /// The decisions of a batch on 4 cores, for numbers of jobs that are started and held back.
+    fn decisions<const N: usize>(unstarted: u64, states: [(usize, usize); N]) -> [bool; N] {
+        let admission = Admission {
+            cores: 4,
+            max_waiting: 12,
+            unstarted,
+        };
+        states.map(|(started, held)| admission.may_start(started, held))
     }
 
     #[test]
-    fn a_job_starts_for_each_free_core() {
+    fn a_job_starts_for_each_free_core_up_to_the_limit() {
         let states = [(3, 0), (4, 0), (4, 1), (5, 1), (15, 12), (16, 13)];
-        assert_eq!(decisions(states), [true, false, true, false, true, false]);
+        assert_eq!(
+            decisions(99, states),
+            [true, false, true, false, true, false]
+        );
     }
 
     #[test]
-    fn at_the_limit_the_waiting_jobs_drain_before_more_start() {
-        let states = [(16, 12), (15, 12), (8, 5), (4, 1), (3, 0), (4, 1)];
-        assert_eq!(decisions(states), [false, false, false, false, true, true]);
-    }
-
-    #[test]
-    fn there_is_always_a_job_for_each_core() {
-        for max_waiting in [0, 2] {
-            let mut admission = Admission::new(4, max_waiting);
-            assert!(!admission.may_start(4 + max_waiting, 9));
-            assert!(admission.may_start(3, 9));
-        }
+    fn the_limit_falls_towards_the_end_of_the_list() {
+        assert_eq!(decisions(7, [(6, 3), (7, 4), (6, 4)]), [true, false, true]);
+        assert_eq!(decisions(1, [(4, 3), (3, 3)]), [false, true]);
     }
 }

@@ -84,6 +84,13 @@ impl Events {
     fn set_desire(&self, cores: u32) {
         if let Some(page) = &self.page {
             page.set_desire(cores);
+        }
+        self.notify();
+    }
+
+    /// Asks the plugin for a decision.
+    pub(super) fn notify(&self) {
+        if let Some(page) = &self.page {
             // If that fails, the plugin finds out at its next decision.
             let _ = page.device().notify();
         }
