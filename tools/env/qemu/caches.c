@@ -27,6 +27,8 @@
 #define PRIVATE_WAYS 8
 #define SHARED_WAYS 11
 #define SHARED_SETS_PER_CPU 512
+/* Programs that fill a larger cache take too long to emulate. */
+#define MAX_SHARED_SETS 4096
 #define RMIDS 1024
 
 #define SHARED_CYCLES 50
@@ -130,7 +132,7 @@ static void init(void)
 
 	socket_count = machine->smp.sockets;
 	cpus_per_socket = machine->smp.cpus / socket_count;
-	shared_sets = pow2floor(cpus_per_socket * SHARED_SETS_PER_CPU);
+	shared_sets = MIN(pow2floor(cpus_per_socket * SHARED_SETS_PER_CPU), MAX_SHARED_SETS);
 	sockets = g_new0(struct socket, socket_count);
 	cores = g_new0(struct core, machine->smp.cpus);
 

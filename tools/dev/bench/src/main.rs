@@ -78,10 +78,12 @@ enum Command {
     StealLimits(ResultsFolder),
     #[command(hide = true)]
     StealRole(steal::Role),
-    /// Compares corral_beacon with one job on each core, on the testbed.
-    Beacon(beacon::Options),
-    /// Makes the profiles of its jobs. It needs no guest.
-    BeaconProfiles,
+    /// Compares corral_beacon with one job on each core, on cache16.
+    Beacon(beacon::Arguments),
+    /// Takes one step of building and training the program of its jobs.
+    BeaconProgram { step: beacon::dense::Step },
+    /// Gathers the figures of all parts of that benchmark. It needs no guest.
+    BeaconFigures(ResultsFolder),
     /// Trains the kernels' beacons and tests their times. It needs no guest.
     BeaconTiming(ResultsFolder),
     /// Runs one step of the same on emulated caches.
@@ -113,8 +115,9 @@ fn main() -> ExitCode {
         Command::StealNative(results) => steal::native::run(&results),
         Command::StealLimits(results) => steal::limits::run(&results),
         Command::StealRole(role) => role.run(),
-        Command::Beacon(options) => beacon::run(&options),
-        Command::BeaconProfiles => beacon::profiles::make(),
+        Command::Beacon(arguments) => beacon::run(&arguments),
+        Command::BeaconProgram { step } => step.run(),
+        Command::BeaconFigures(results) => beacon::conclude(&results),
         Command::BeaconTiming(results) => beacon::timing::run(&results),
         Command::BeaconEmulatedTiming(arguments) => beacon::timing::run_emulated(&arguments),
         Command::BeaconOverhead(results) => beacon::overhead::run(&results),

@@ -62,7 +62,12 @@ impl Plugin {
     }
 
     pub fn unload(self) -> Result<()> {
-        system::rmmod(&[&module::of(self.name), module::CORE])?;
+        self.unload_with(&[])
+    }
+
+    /// Also unloads `others`, which use Corral too.
+    pub fn unload_with(self, others: &[&str]) -> Result<()> {
+        system::rmmod(&[&[&*module::of(self.name)], others, &[module::CORE]].concat())?;
         system::ensure_stock()
     }
 }

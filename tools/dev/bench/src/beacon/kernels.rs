@@ -16,15 +16,19 @@ pub fn path(name: &str) -> String {
 }
 
 pub fn build(name: &str, compiler: &[&str]) -> Result<()> {
+    build_from("tests/beacon/kernels.c", name, compiler)
+}
+
+pub fn build_from(source: &str, name: &str, compiler: &[&str]) -> Result<()> {
+    fs::create_dir_all(FOLDER)?;
     let mut command = Command::new(compiler[0]);
     command.args(&compiler[1..]);
-    command.args(["-O2", "tests/beacon/kernels.c", "-lm", "-o", &path(name)]);
+    command.args(["-O2", source, "-lm", "-o", &path(name)]);
     system::output(&mut command).map(drop)
 }
 
 /// Builds `plain`, which has no beacons, and `training`, whose beacons log their loops.
 pub fn build_untrained() -> Result<()> {
-    fs::create_dir_all(FOLDER)?;
     build("plain", &["clang-19"])?;
     build("training", &["corral-cc", "--corral-train"])
 }
@@ -32,8 +36,6 @@ pub fn build_untrained() -> Result<()> {
 /// One run of a kernel's nest.
 pub struct Logged {
     pub line: String,
-    pub class: String,
-    pub footprint_bytes: u64,
     pub predicted_ns: f64,
     pub actual_ns: f64,
 }
@@ -47,14 +49,12 @@ pub fn run(name: &str, (kernel, size): Input, times: u32) -> Result<Vec<Logged>>
     system::output(command.env("CORRAL_BEACON_LOG", &log))?;
     let mut entries = Vec::new();
     for line in fs::read_to_string(log)?.lines() {
-        if let [_, _, _, _, function, class, _, bytes, predicted, actual, ..] =
+        if let [_, _, _, _, function, _, _, _, predicted, actual, ..] =
             Vec::from_iter(line.split(' '))[..]
         {
             if function == kernel {
                 entries.push(Logged {
                     line: format!("{line}\n"),
-                    class: class.into(),
-                    footprint_bytes: bytes.parse()?,
                     predicted_ns: predicted.parse()?,
                     actual_ns: actual.parse()?,
                 });

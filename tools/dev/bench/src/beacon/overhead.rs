@@ -4,9 +4,9 @@
 
 use super::kernels::{path, Input};
 use super::timing::{EMULATED_BUILD, KERNELS};
-use super::{run_batch, Variant};
+use super::{load_beacon, time_batch};
 use crate::{figures::Figures, results::ResultsFolder, stats::ratio_of, system};
-use anyhow::Result;
+use anyhow::{ensure, Result};
 use corral_stats::Ratio;
 use std::{env, fs, thread, time::Duration};
 
@@ -37,15 +37,15 @@ fn prepare() -> Result<()> {
     // This goes before the run path of the build, which is in the checkout.
     let libraries = format!("{PROGRAMS}:/lib/x86_64-linux-gnu");
     env::set_var("LD_LIBRARY_PATH", libraries);
-    run_jobs("trained", ("gemm", 32), 1, Variant::Batch)?;
+    run_jobs("trained", ("gemm", 32), 1)?;
     thread::sleep(AFTER_BOOT);
     Ok(())
 }
 
 /// The milliseconds for each job of a batch that has `count` equal ones.
-fn run_jobs(build: &str, (kernel, size): Input, count: usize, variant: Variant) -> Result<f64> {
+fn run_jobs(build: &str, (kernel, size): Input, count: usize) -> Result<f64> {
     let job = format!("exec {PROGRAMS}/{build} {kernel} {size}\n");
-    Ok(run_batch(&job.repeat(count), variant, &[])? * 1e3 / count as f64)
+    Ok(time_batch(&job.repeat(count))? * 1e3 / count as f64)
 }
 
 /// A count repeats exactly, so each input runs once and the interval is over the inputs.
@@ -53,15 +53,21 @@ fn overhead(
     build: &str,
     inputs: &[Input],
     count: usize,
-    variant: Variant,
+    has_plugin: bool,
 ) -> Result<Option<Ratio>> {
     let mut samples = Vec::new();
     for &input @ (kernel, _) in inputs {
         system::ensure_stock()?;
-        let bare = run_jobs("plain", input, count, Variant::Batch)?;
+        let bare = run_jobs("plain", input, count)?;
         system::modprobe("corral")?;
-        let announced = run_jobs(build, input, count, variant)?;
+        let plugin = has_plugin.then(load_beacon).transpose()?;
+        let announced = run_jobs(build, input, count)?;
         println!("  {kernel:10}{bare:8.2} ms{announced:8.2} ms");
+        if let Some(plugin) = plugin {
+            let admitted: usize = plugin.statistic("admitted")?;
+            ensure!(admitted >= count, "no beacon has reached the plugin");
+            system::rmmod(&["corral_beacon"])?;
+        }
         system::rmmod(&["corral"])?;
         samples.push(announced / bare);
     }
@@ -76,13 +82,10 @@ pub fn run(results: &ResultsFolder) -> Result<()> {
             .filter(|(name, _)| CHOSEN.contains(name)),
     );
     let mut figures = Figures::default();
-    figures.add(
-        "beacon_overhead",
-        overhead("trained", &large, 1, Variant::Beacon)?,
-    );
-    let small = |variant| overhead(EMULATED_BUILD, &SMALL, SMALL_JOBS, variant);
-    figures.add("small_job_beacon_overhead", small(Variant::Beacon)?);
-    figures.add("small_job_program_overhead", small(Variant::Batch)?);
+    figures.add("beacon_overhead", overhead("trained", &large, 1, true)?);
+    let small = |has_plugin| overhead(EMULATED_BUILD, &SMALL, SMALL_JOBS, has_plugin);
+    figures.add("small_job_beacon_overhead", small(true)?);
+    figures.add("small_job_program_overhead", small(false)?);
     figures.print("Instructions with beacons, over those without (measured)")?;
     results.save_figures(NAME, &figures, &[])
 }
