@@ -145,6 +145,14 @@ fn round_robin(
     let unsatisfied = claims.iter_mut().filter(|claim| claim.missing() > 0);
     let mut unsatisfied =
         List::collect(unsatisfied.map(|claim| (view.siblings.around(&claim.cpus), claim)))?;
+    // A lone claim that wants all within its reach has nothing to choose.
+    if let ([(_, claim)], false) = (&mut *unsatisfied, cores.exist()) {
+        let within_reach = *free & claim.reach;
+        if within_reach.count() <= claim.missing() {
+            claim.cpus |= within_reach;
+            *free = free.without(within_reach);
+        }
+    }
     let mut level = 0u32;
     while !unsatisfied.is_empty() && !free.is_empty() {
         level = level.saturating_add(1);
