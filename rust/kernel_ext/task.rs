@@ -91,6 +91,8 @@ pub trait TaskExt {
     fn is_stopped(&self) -> bool;
     /// Whether it is to die, stop or freeze before it next runs in user mode.
     fn must_halt(&self) -> bool;
+    /// Whether it is anywhere in `exit` or `exec`. [`TaskExt::is_exiting`] begins later.
+    fn leaves_program(&self) -> bool;
     /// Whether it has a real-time priority, if only one that it inherits through a lock.
     fn runs_real_time(&self) -> bool;
     /// Whether its mask may be narrowed without asking it. Real-time tasks do not share a CPU
@@ -180,6 +182,11 @@ impl TaskExt for Task {
     fn must_halt(&self) -> bool {
         // SAFETY: The task is valid.
         unsafe { bindings::shim_task_must_halt(self.as_ptr()) }
+    }
+
+    fn leaves_program(&self) -> bool {
+        // SAFETY: The task is valid.
+        unsafe { bindings::shim_task_leaves_program(self.as_ptr()) }
     }
 
     fn runs_real_time(&self) -> bool {

@@ -47,6 +47,7 @@ unsigned int shim_task_state(struct task_struct *task);
 bool shim_task_queued(struct task_struct *task);
 bool shim_task_stopped(struct task_struct *task);
 bool shim_task_must_halt(struct task_struct *task);
+bool shim_task_leaves_program(struct task_struct *task);
 bool shim_task_runs_real_time(struct task_struct *task);
 unsigned int shim_task_policy(struct task_struct *task);
 bool shim_task_yields(struct task_struct *task);

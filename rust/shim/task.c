@@ -64,6 +64,11 @@ bool shim_task_must_halt(struct task_struct *task)
 	       READ_ONCE(task->jobctl) & (JOBCTL_PENDING_MASK | JOBCTL_TRAP_FREEZE);
 }
 
+bool shim_task_leaves_program(struct task_struct *task)
+{
+	return READ_ONCE(task->flags) & (PF_POSTCOREDUMP | PF_EXITING) || task->in_execve;
+}
+
 bool shim_task_runs_real_time(struct task_struct *task)
 {
 	/* The priority can change at any time, so a stale one is as good. */

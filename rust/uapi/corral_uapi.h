@@ -50,7 +50,7 @@ struct corral_page_header {
 	__u32 requests;		/* CORRAL_REQUEST_* */
 	__u32 answered_serial;	/* the demand_serial that granted_period_ns is for */
 	__u64 granted_period_ns;	/* the period that can be kept; 0 is a refusal */
-	__u32 held;		/* threads of the application that wait in a beacon */
+	__u32 held;		/* threads of the application that are held back */
 	__u32 spin_limit;	/* with more threads, wait without spinning; 0 is no limit */
 	__u32 cores;		/* with CORRAL_REQUEST_EFFICIENCY: those that the process has */
 	__u32 reserved_kernel[5];

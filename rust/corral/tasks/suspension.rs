@@ -42,8 +42,9 @@ impl Callback for Suspension {
     /// Any signal ends the sleep, and so do the freezers, which send one.
     fn run(&self) {
         let task = current!();
-        // The threads of io_uring get here with a lock held that other tasks need.
-        if task.is_exiting() || task.is_io_worker() || task.runs_real_time() {
+        // No signal would wake a thread in `exit`. One in `exec`, and those of io_uring, get here
+        // with a lock held that other tasks need.
+        if task.leaves_program() || task.is_io_worker() || task.runs_real_time() {
             return;
         }
         let mut has_come = self.0.has_come.lock();

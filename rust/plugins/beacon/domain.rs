@@ -110,8 +110,12 @@ impl<'a> Domain<'a> {
         self.overflow_ways.is_some()
     }
 
+    pub(super) fn shares(&self) -> u32 {
+        self.shares.len() as u32
+    }
+
     pub(super) fn loops(&self) -> u32 {
-        (self.shares.len() as u32).saturating_add(self.overflowing)
+        self.shares().saturating_add(self.overflowing)
     }
 
     /// A thread would rather stay where its data are, and otherwise go where most CPUs are left.
@@ -161,12 +165,13 @@ impl<'a> Domain<'a> {
         }
         let (taken, capacity) = (self.taken(kind), self.capacity(kind));
         let wanted = taken.saturating_add(self.demand(phase));
-        if wanted <= capacity && self.shares.len() < self.group.cpus.count() as usize {
+        let cpus = self.group.cpus.count();
+        if wanted <= capacity && self.shares() < cpus {
             return Fit::Now;
         }
         // In a partitioned cache the loop can begin without a share, and so harm nobody. More than
         // one overlap at a time would delay the loops that are about to end.
-        if self.is_partitioned() || taken > capacity {
+        if self.is_partitioned() || taken > capacity || self.shares() > cpus {
             return Fit::No;
         }
         // A loop that has outlived its forecast is not expected to end soon.
@@ -227,12 +232,10 @@ impl<'a> Domain<'a> {
         !self.is_partitioned() && self.reusers > 0
     }
 
-    /// Gives the cache up to half of the `waiting` loops, unless that has been done.
-    pub(super) fn begin_drain(&mut self, waiting: u32) {
-        if self.state.to_drain == 0 {
-            let cpus_left = self.group.cpus.count().saturating_sub(self.loops());
-            self.state.to_drain = cpus_left.max(waiting / 2);
-        }
+    /// How many of the `waiting` loops a drain would be for: half, if they outlast one round.
+    pub(super) fn drain_size(&self, waiting: u32) -> Option<u32> {
+        let cpus_left = self.group.cpus.count().saturating_sub(self.loops());
+        Some(waiting / 2).filter(|&half| half > cpus_left && self.is_overflow_harmful())
     }
 
     /// Whether a waiting loop is to begin even though other work has its core.

@@ -183,8 +183,21 @@ impl Policy for Beacons {
         schedule.release_overdue();
         let usage = self.idle_cpus.update(view, schedule.entries, parameters)?;
         schedule.suspend_overflow(&usage);
-        schedule.fill_idle_cores(&usage);
-        self.commit(view, parameters, &mut entries, &domains, plan)
+        let idle = schedule.fill_idle_cores(&usage);
+        self.commit(&mut entries, &domains, plan)?;
+
+        // Where no core is idle, an overflowing loop gives its own to a new job.
+        let gives_way = |phase: &Phase| {
+            let is_full = |domain: &Domain<'_>| {
+                domain.runs(phase)
+                    && domain.state.to_drain == 0
+                    && !idle.overlaps(&domain.group.cpus)
+            };
+            phase.overflows() && !phase.is_overdue(parameters) && domains.iter().any(is_full)
+        };
+        self.report_held(view, plan, |phase| {
+            phase.stage == Stage::Waiting || gives_way(phase)
+        })
     }
 
     fn assess(&self, app: &Application, _: &Parameters) -> Assessment {
@@ -297,10 +310,25 @@ impl Beacons {
         Ok(())
     }
 
+    /// Tells each launcher for how many of its threads it may start other jobs.
+    fn report_held(
+        &self,
+        view: &View,
+        plan: &mut Plan,
+        is_held: impl Fn(&Phase) -> bool,
+    ) -> Result {
+        for app in view.awake_applications() {
+            let threads = app.awake_threads().iter();
+            let phases = threads.filter_map(|thread| self.phase_of(thread));
+            if let held @ 1.. = phases.filter(&is_held).count() {
+                plan.report_held(app.id, held as u32)?;
+            }
+        }
+        Ok(())
+    }
+
     fn commit(
         &mut self,
-        view: &View,
-        parameters: &Parameters,
         entries: &mut [Entry<'_>],
         domains: &[Domain<'_>],
         plan: &mut Plan,
@@ -316,19 +344,6 @@ impl Beacons {
         self.phases.sort_by_key(|&(id, _)| id);
 
         self.totals.waiting = entries.iter().filter(|entry| entry.is_waiting()).count() as u64;
-        // An overflowing loop gives its core to a new job, so a launcher may start one for it too.
-        let gives_way = |phase: &Phase| {
-            let is_kept = |domain: &Domain<'_>| domain.runs(phase) && domain.state.to_drain > 0;
-            phase.overflows() && !phase.is_overdue(parameters) && !domains.iter().any(is_kept)
-        };
-        for app in view.awake_applications() {
-            let threads = app.awake_threads().iter();
-            let phases = threads.filter_map(|thread| self.phase_of(thread));
-            let held = phases.filter(|phase| phase.stage == Stage::Waiting || gives_way(phase));
-            if let held @ 1.. = held.count() {
-                plan.report_held(app.id, held as u32)?;
-            }
-        }
         if self.totals.waiting > 0 || domains.iter().any(|domain| domain.overflowing > 0) {
             plan.follow_up();
         }

@@ -107,7 +107,7 @@ impl Schedule<'_, '_, '_> {
                     if !domain.runs(&entry.phase) && !domain.could_run(entry) {
                         continue;
                     }
-                    budget.spend(domain.loops() as usize)?;
+                    budget.spend(domain.shares() as usize)?;
                     let fit = domain.fit(&entry.phase, self.parameters);
                     let score = (fit, domain.preference(entry.thread));
                     if fit != Fit::No && best.as_ref().is_none_or(|(best, _)| score > *best) {
@@ -168,18 +168,23 @@ impl Schedule<'_, '_, '_> {
         }
     }
 
-    /// Gives waiting loops the cores that nothing else uses, unless that gets less done.
+    /// Gives waiting loops the cores that nothing else uses, unless that gets less done. Returns the
+    /// cores that stay idle.
     ///
     /// Once such loops take the cache from the others, the damage is done. So unless other work is
     /// on its way, half of those that wait then get cores first, which keeps the overflow short.
-    pub(super) fn fill_idle_cores(&mut self, usage: &Usage<'_>) {
+    pub(super) fn fill_idle_cores(&mut self, usage: &Usage<'_>) -> CpuSet {
         let mut idle = usage.idle;
         for domain in self.domains.iter_mut() {
             if !idle.overlaps(&domain.group.cpus) && domain.state.to_drain == 0 {
                 continue;
             }
             let waiting = waiting_for(domain, self.entries);
-            if !domain.overflow_pays(waiting, self.slowdown) {
+            let may_drain = !usage.has_launcher && domain.state.to_drain == 0;
+            let mut drain = domain.drain_size(waiting).filter(|_| may_drain);
+            let for_idle = waiting.min((idle & domain.group.cpus).count());
+            let coming = for_idle.max(drain.unwrap_or(domain.state.to_drain));
+            if !domain.overflow_pays(coming, self.slowdown) {
                 continue;
             }
             // Reuse loops first, as in the paper.
@@ -193,16 +198,15 @@ impl Schedule<'_, '_, '_> {
                     if cpu.is_none() && !domain.is_draining() {
                         continue;
                     }
-                    if domain.is_overflow_harmful() && !usage.has_launcher && cpu.is_some() {
-                        domain.begin_drain(waiting);
-                    }
+                    let to_drain = drain.take().unwrap_or(domain.state.to_drain);
                     idle = idle.without(CpuSet::from_iter(cpu));
                     increment(&mut self.totals.for_idle_cores);
                     domain.overflow(&mut entry.phase);
-                    domain.state.to_drain = domain.state.to_drain.saturating_sub(1);
+                    domain.state.to_drain = to_drain.saturating_sub(1);
                 }
             }
         }
+        idle
     }
 }
 

@@ -18,7 +18,7 @@ fn spread_and_decide(stage: &mut Stage, ms: u64) {
     let view = &mut stage.scene.view;
     let threads = view.applications.iter_mut().map(|app| &mut app.threads[0]);
     for (thread, cpu) in threads
-        .filter(|thread| thread.runnable)
+        .filter(|thread| thread.runnable && thread.hints.beacon.is_some())
         .zip(view.cpus.iter())
     {
         thread.cpu = cpu;
@@ -145,6 +145,24 @@ fn one_loop_at_a_time_overlaps() {
     stage.decide(0);
     stage.decide(950);
     assert_eq!(running(&mut stage, &jobs), 3);
+
+    // The same holds where the CPUs are what is short.
+    let mut stage = Stage::new([cpus("0-1")]);
+    let jobs = [(); 6].map(|()| stage.announce(false, 1, 1000));
+    stage.decide(0);
+    stage.decide(950);
+    assert_eq!(running(&mut stage, &jobs), 3);
+}
+
+#[test]
+fn beside_idle_cores_an_overflowing_loop_is_not_reported_as_held() {
+    let mut stage = with_cache_allocation("0-3");
+    let jobs = [(); 2].map(|()| stage.announce(true, 9, 9000));
+    (0..2).for_each(|_| spread_and_decide(&mut stage, 1));
+    assert_eq!(
+        (running(&mut stage, &jobs), stage.plan.grant(jobs[1])),
+        (2, None)
+    );
 }
 
 /// Eight cores, of which four can have a share, once loops have taken `percent` of their forecasts
@@ -180,6 +198,18 @@ fn cores_idle_if_more_loops_would_get_less_done() {
         let (mut stage, jobs) = after_an_overflow(percent);
         (0..3).for_each(|_| spread_and_decide(&mut stage, 50));
         assert_eq!(running(&mut stage, &jobs), expected, "{percent}");
+    }
+}
+
+#[test]
+fn an_overflow_is_judged_by_the_cores_that_other_work_leaves_it() {
+    let (mut stage, jobs) = after_an_overflow(160);
+    let other = stage.scene.add([cpus("6"), cpus("7")]);
+    let threads = stage.scene.app(other).threads.iter_mut();
+    threads.for_each(|thread| thread.runnable = true);
+    for _ in 0..5 {
+        spread_and_decide(&mut stage, 10);
+        assert_eq!(running(&mut stage, &jobs), 4);
     }
 }
 

@@ -255,6 +255,8 @@ static void exaggerate(const char *unused)
 	attach_malleable(NULL);
 	EXPECT(ioctl(device, CORRAL_IOC_CLAIM_SLOT) == 0);
 	memset(header, 0xff, PAGE_BYTES);
+	/* That would take the place of the desire. */
+	header->delegated = 0;
 	header->work_ns = 5;
 	pause();
 }
