@@ -3,18 +3,19 @@
 //! Two closures side by side.
 
 use crate::{
+    cancel::postpone_unwinding_for,
     host,
     latch::WorkerLatch,
     task::{catch, discard, StackTask},
     worker::Worker,
     Pool,
 };
-use std::panic;
+use std::{panic, thread};
 
 /// Runs `a` and `b`, perhaps in parallel, and returns both results.
 ///
-/// Both run, unless the job is cancelled. If one panics, the panic resumes here once the other has ended; if both do, it
-/// is that of `a`. Outside a [`Pool`], the global one is used.
+/// Both run, unless the job is cancelled. If one panics, the panic resumes here once the other has
+/// ended; if both do, it is that of `a`. Outside a [`Pool`], the global one is used.
 #[inline]
 pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
 where
@@ -51,7 +52,10 @@ fn join_on<'w, RA: Send, RB: Send>(
 ) -> (RA, RB) {
     let b = StackTask::new(b, WorkerLatch::new(worker));
     // SAFETY: Nothing below unwinds or returns before the task is back or its latch is set.
-    let task = unsafe { b.task() };
+    let mut task = unsafe { b.task() };
+    if thread::panicking() {
+        task = postpone_unwinding_for(task, worker);
+    }
     let a = catch(|| {
         worker.push(task);
         a()
@@ -67,7 +71,7 @@ fn join_on<'w, RA: Send, RB: Send>(
     while !b.latch.flag.is_set() {
         match worker.pop() {
             Some(task) if b.is(&task) => break,
-            // This task was spawned into an enclosing scope.
+            // This task was spawned into an enclosing scope, or wraps `b`.
             Some(task) => task.run(),
             None => worker.wait_for(&b.latch.flag),
         }

@@ -3,6 +3,7 @@
 //! Tasks that may borrow from the stack.
 
 use crate::{
+    cancel::Postponement,
     group::Group,
     host::{self, HostedGroup},
     lock,
@@ -10,7 +11,7 @@ use crate::{
     worker::Worker,
     Pool,
 };
-use std::{any::Any, marker::PhantomData, panic, sync::Mutex};
+use std::{any::Any, marker::PhantomData, panic, sync::Mutex, thread};
 
 enum Tasks<'a> {
     Own(Group<'a>),
@@ -36,11 +37,15 @@ pub struct Scope<'scope> {
 /// assert_eq!(halves, [1, 2]);
 /// ```
 ///
-/// Every task runs, unless the job is cancelled. The panic of `body`, or else the first of a task, resumes here afterwards.
+/// Every task runs, unless the job is cancelled. The panic of `body`, or else the first of a task,
+/// resumes here afterwards.
 pub fn scope<'scope, R: Send>(body: impl FnOnce(&Scope<'scope>) -> R + Send) -> R {
     // SAFETY: The scope that holds the reference ends with this call.
     match (unsafe { Worker::current() }, host::adopted()) {
-        (Some(worker), _) => run(Tasks::Own(Group::new(Some(worker))), body),
+        (Some(worker), _) => {
+            let _postponement = thread::panicking().then(|| Postponement::new(worker));
+            run(Tasks::Own(Group::new(Some(worker))), body)
+        }
         (None, Some(host)) => run(Tasks::Hosted(host.open()), body),
         (None, None) => Pool::global().install(|| {
             // SAFETY: As above.

@@ -123,7 +123,8 @@ impl<C> Server<C> {
     /// In [`Threads`], each of its tasks unwinds when it next spawns or calls [`crate::boundary`],
     /// as if it had panicked there. Nothing can stop a thread safely elsewhere, or unwind C code: a
     /// job that has used the C API or a [`Program`] runs to its end, as does any job in a
-    /// program that is built with `panic=abort`.
+    /// program that is built with `panic=abort`. Do not cancel a job that spawns or calls
+    /// `boundary` in a callback from other C code: unwinding that aborts the process.
     pub fn cancel(&self, id: JobId) -> bool {
         self.inner.cancel_queued(id..=id) > 0 || self.inner.cancel_running(id)
     }

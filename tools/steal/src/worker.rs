@@ -4,7 +4,7 @@
 
 use crate::{
     account::{State, Totals},
-    cancel::{steal_unless_cancelled, unwind_if_cancelled},
+    cancel::{must_unwind, unwind_if_cancelled},
     core_tokens::{
         DoneFlag, TeamShared, WorkerId, CANCELLED, CONTENDED, MUGGABLE, SURPLUS, WANTS_WORKER,
     },
@@ -217,8 +217,8 @@ impl<'a> Worker<'a> {
             counted.seen += length as u64;
             // SAFETY: As in `pop`.
             let to_task = |item| unsafe { Task::from_item(item) };
-            let steal = || victim.deque.steal().map(to_task);
-            (length > 0).then(|| steal_unless_cancelled(self, steal))?
+            // A destructor that waits for its tasks could not unwind one that it stole meanwhile.
+            (length > 0 && !must_unwind(self)).then(|| victim.deque.steal().map(to_task))?
         });
         self.counted.set(counted);
         stolen.or_else(|| (!team.injector.is_empty()).then(|| team.injector.steal().success())?)

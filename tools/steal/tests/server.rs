@@ -268,6 +268,54 @@ fn a_running_job_is_unwound_however_it_forks_and_its_container_serves_the_next()
 }
 
 #[test]
+fn cancelling_spares_the_tasks_of_a_destructor_that_runs_after_a_panic() {
+    type Fork = fn(&(dyn Fn() + Sync));
+    /// Runs two tasks side by side, which meet the test before and after it cancels the job.
+    struct Forking(Fork, Arc<Barrier>);
+    impl Drop for Forking {
+        fn drop(&mut self) {
+            self.0(&|| {
+                self.1.wait();
+                self.1.wait();
+                assert_eq!(fib(5), 5);
+            });
+        }
+    }
+    let forks: [Fork; 3] = [
+        |task| join(task, task).0,
+        |task| {
+            scope(|scope| {
+                scope.spawn(|_| task());
+                task()
+            })
+        },
+        |task| {
+            scope(|scope| {
+                // A task from another thread goes through the injector.
+                thread::scope(|threads| drop(threads.spawn(|| scope.spawn(|_| task()))));
+                task()
+            })
+        },
+    ];
+    let server = server(2, 1, Equal);
+    for fork in forks {
+        let barrier = Arc::new(Barrier::new(3));
+        let forking = Forking(fork, barrier.clone());
+        let job = start(&server, move || {
+            let _forking = forking;
+            panic!("an ordinary panic")
+        });
+        barrier.wait();
+        assert!(server.cancel(job.id()));
+        barrier.wait();
+        assert_eq!(job.wait().result, Err(Failure::Stopped));
+    }
+    let endless = start(&server, || assert_eq!(fib(90), 0));
+    assert!(server.cancel(endless.id()));
+    assert_eq!(endless.wait().result, Err(Failure::Stopped));
+}
+
+#[test]
 fn a_cancelled_job_ends_although_the_policy_gives_it_no_core() {
     let server = server(1, 2, Newest);
     let old = start(&server, || assert_eq!(fib(90), 0));
