@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: GPL-2.0
 # corral-jobs and the C API of the work-stealing runtime, with no module.
-# seconds: 3
+# seconds: 6
 # shellcheck disable=SC2317 # Helpers take functions by name.
 # shellcheck disable=SC2030,SC2031 # Each test runs in the subshell that starts its server.
 # shellcheck disable=SC2016 # The quoted programs are Perl.
@@ -107,6 +107,56 @@ a_container_that_dies_while_idle_costs_no_job() {
 	local container
 	read -r container < <(containers)
 	kill -KILL "$container" && eventually test ! -e "/proc/$container" && is 55 client submit fib 10
+}
+
+is_stopped() { awk '/^State:/ && $2 != "T" { exit 1 }' /proc/"$1"/task/*/status; }
+
+a_container_that_dies_before_it_reads_its_job_costs_no_job() {
+	local container
+	read -r container < <(containers)
+	kill -STOP "$container" && eventually is_stopped "$container" || return
+	is 55 client submit fib 10 &
+	eventually is 1 snapshot '.running | length'
+	kill -KILL "$container" && wait $!
+}
+
+# Takes the server's spare descriptors away once it has accepted this client, and sends the input.
+send_without_descriptors() {
+	bounded perl -MIO::Socket::UNIX -e '
+		my $server = IO::Socket::UNIX->new($ARGV[0]) or die $!;
+		print $server qq({"op":"hello"}\n);
+		<$server>;
+		system("prlimit", "--pid", $ARGV[1], "--nofile=3:") == 0 or die;
+		print $server $_ while <STDIN>;
+		$server->shutdown(1);
+		print while <$server>' "$socket" "$server"
+}
+
+# With one core, which the policy may give to the job that has no process.
+jobs_share_one_process_while_no_other_can_be_started() {
+	client limit --cores 1 &&
+		seq -f '{"op":"submit","program":"fib","input":"25","tag":%g}' 20 | send_without_descriptors |
+		is '[20,["75025"]]' jq -sc '[length, (map(.output) | unique)]'
+}
+
+a_job_fails_if_no_process_can_be_started_at_all() {
+	{ misbehave exit && misbehave return; } | send_without_descriptors |
+		is '["crashed","not_started"]' jq -sc 'map(.error)'
+}
+
+an_exit_handler_cannot_hold_up_the_servers_end() {
+	client submit crash "linger $work/pids" && kill "$server" && eventually has_ended "$(<"$work/pids")" &&
+		wait "$server"
+}
+
+a_jobs_child_obeys_sigterm() { client submit crash "terminate $work/pids"; }
+
+a_job_whose_result_cannot_be_sent_has_crashed() { complains crashed client submit crash "mute $work/pids"; }
+
+# shellcheck disable=SC2046 # Each pid is an argument.
+a_jobs_children_end_with_a_killed_server() {
+	client submit crash "sleep $work/pids" &
+	eventually is 2 grep -c . "$work/pids" && kill -KILL "$server" && eventually have_ended $(<"$work/pids")
 }
 
 a_new_container_runs_the_file_that_the_server_began_with() {
@@ -235,14 +285,19 @@ for name in jobs_run_on_the_servers_workers failures_are_named_and_harm_nobody \
 done
 for name in a_crash_fails_one_job_once_and_loses_no_other a_container_that_dies_while_idle_costs_no_job \
 	any_running_job_can_be_cancelled_and_no_other_is_harmed jobs_without_boundaries_keep_to_the_servers_cores \
-	an_interrupted_submit_ends_its_job_and_the_jobs_children; do
+	an_interrupted_submit_ends_its_job_and_the_jobs_children a_jobs_children_end_with_a_killed_server \
+	an_exit_handler_cannot_hold_up_the_servers_end a_jobs_child_obeys_sigterm \
+	a_job_whose_result_cannot_be_sent_has_crashed; do
 	check "jobs: $name" serving "$name" --containers 2
 done
+name=jobs_share_one_process_while_no_other_can_be_started
+check "jobs: $name" serving $name --containers 3 --policy drep
 cp build/bin/job-fib.so "$work/moved.so"
 name=a_new_container_runs_the_file_that_the_server_began_with
 check "jobs: $name" serving $name "moved=$work/moved.so"
 for name in a_full_queue_refuses_and_a_vanished_client_leaves_it a_signal_lets_running_jobs_finish \
-	a_client_can_cancel_its_queued_and_running_jobs_by_id; do
+	a_client_can_cancel_its_queued_and_running_jobs_by_id a_job_fails_if_no_process_can_be_started_at_all \
+	a_container_that_dies_before_it_reads_its_job_costs_no_job; do
 	check "jobs: $name" serving "$name" --containers 1 --queue 1
 done
 check "jobs: an_infeasible_deadline_is_refused" serving an_infeasible_deadline_is_refused --policy deadline

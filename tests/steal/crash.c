@@ -7,14 +7,20 @@
  *	spin		runs for as long as FILE exists, and reaches no boundary
  *	sleep		forks as above, and sleeps for good
  *	return		returns
+ *	linger		returns, and leaves an exit handler that never does
+ *	terminate	forks a child, and returns once SIGTERM has ended that
+ *	mute		returns more than its process's sockets can then send
  */
 #define _GNU_SOURCE
 #include <corral_steal.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void add_pid(const char *path)
@@ -47,6 +53,35 @@ static void crash(void *how)
 	abort();
 }
 
+static void sleep_for_good(void)
+{
+	for (;;)
+		pause();
+}
+
+static int terminate_child(void)
+{
+	pid_t child = fork();
+	int status;
+
+	if (!child)
+		sleep_for_good();
+	if (child < 0 || kill(child, SIGTERM) || waitpid(child, &status, 0) < 0)
+		return 1;
+	return !WIFSIGNALED(status) || WTERMSIG(status) != SIGTERM;
+}
+
+static int mute(char *output, size_t size)
+{
+	int bytes = 0;
+
+	for (int fd = STDERR_FILENO + 1; fd < 64; fd++)
+		setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes));
+	memset(output, 'x', size - 1);
+	output[size - 1] = 0;
+	return 0;
+}
+
 int corral_job(const char *input, char *output, size_t size)
 {
 	struct corral_frame frame = CORRAL_FRAME_INIT;
@@ -55,13 +90,19 @@ int corral_job(const char *input, char *output, size_t size)
 	if (sscanf(input, "%15s %255s", how, path) != 2)
 		return 1;
 	add_pid(path);
+	if (!strcmp(how, "linger"))
+		return atexit(sleep_for_good);
+	if (!strcmp(how, "terminate"))
+		return terminate_child();
+	if (!strcmp(how, "mute"))
+		return mute(output, size);
 	if ((!strcmp(how, "fork") || !strcmp(how, "sleep")) && !fork()) {
 		add_pid(path);
 		pause();
 		_exit(0);
 	}
-	while (!strcmp(how, "sleep"))
-		pause();
+	if (!strcmp(how, "sleep"))
+		sleep_for_good();
 	while (!strcmp(how, "spin") && !access(path, F_OK))
 		;
 	if (strcmp(how, "spin") && strcmp(how, "return")) {

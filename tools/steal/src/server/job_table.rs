@@ -36,7 +36,7 @@ struct Placement {
 pub(super) struct Ticket<T> {
     pub(super) table: Arc<Inner>,
     pub(super) container: usize,
-    id: JobId,
+    pub(super) id: JobId,
     submitted: Instant,
     done: Done<T>,
 }

@@ -54,7 +54,7 @@ pub struct Processes {
     command: Box<dyn Fn() -> Command + Send + Sync>,
     programs: BTreeMap<String, (ProgramFile, File)>,
     state: Mutex<State>,
-    /// Wakes a container's supervisor while it has no process.
+    /// Wakes each supervisor while it has no process.
     needs_process: Box<[Condvar]>,
     supervisors: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -69,12 +69,49 @@ struct State {
 }
 
 impl State {
+    /// The container that the process of `supervisor` serves at the moment.
+    fn container_of(&self, supervisor: usize) -> usize {
+        let is_served = |slot: &Slot| slot.process.supervisor == supervisor;
+        let container = self.slots.iter().position(is_served);
+        container.expect("every supervisor has a slot")
+    }
+
+    fn slot_of(&mut self, supervisor: usize) -> &mut Slot {
+        let container = self.container_of(supervisor);
+        &mut self.slots[container]
+    }
+
+    /// Gives idle processes to the jobs for which none could be started, oldest first.
+    fn reassign_idle_processes(&mut self) {
+        loop {
+            let slots = self.slots.iter().enumerate();
+            let stalled = slots.filter_map(|(at, slot)| Some((slot.stalled_job()?.ticket.id, at)));
+            let Some((_, stalled)) = stalled.min() else {
+                return;
+            };
+            let is_idle = |slot: &Slot| slot.is_ready() && slot.job.is_none();
+            let Some(idle) = self.slots.iter().position(is_idle) else {
+                return;
+            };
+            let ready = mem::take(&mut self.slots[idle].process);
+            self.slots[idle].process = mem::replace(&mut self.slots[stalled].process, ready);
+        }
+    }
+
     /// Takes back the cores that jobs have lost, and hands out those that are free.
     fn follow_quotas(&mut self) {
+        self.reassign_idle_processes();
+        // A stalled job waits for another to end, so it must not keep the cores from that one.
+        let stalled = self
+            .slots
+            .iter()
+            .filter(|slot| slot.stalled_job().is_some());
+        let mut unused: usize = stalled.map(|slot| slot.quota).sum();
         let mut held: usize = self.slots.iter().map(|slot| slot.held).sum();
-        for slot in &mut self.slots {
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_ready()) {
+            let extra = slot.job.as_ref().map_or(0, |_| mem::take(&mut unused));
             let before = slot.held;
-            slot.follow_quota(self.cores.saturating_sub(held));
+            slot.follow_quota(extra, self.cores.saturating_sub(held));
             held += slot.held - before;
         }
     }
@@ -118,7 +155,7 @@ impl Server<Processes> {
         }
         let runtime = Runtime::new(settings, 0, false)?;
         let state = State {
-            slots: (0..containers).map(|_| Slot::default()).collect(),
+            slots: (0..containers).map(Slot::new).collect(),
             ..State::default()
         };
         let processes = Arc::new(Processes {
@@ -175,7 +212,7 @@ impl Server<Processes> {
                 program,
                 input,
                 sent: None,
-                starts: 0,
+                failed_tries: 0,
                 is_cancelled: false,
             })
         })
@@ -194,8 +231,8 @@ impl Processes {
         let slot = &mut state.slots[index];
         state.spent = state.spent + times(&mem::take(&mut slot.report));
         slot.job = Some(job);
-        if slot.channel.is_none() {
-            self.needs_process[index].notify_one();
+        if !slot.is_ready() {
+            self.needs_process[slot.process.supervisor].notify_one();
         }
     }
 }
@@ -233,14 +270,15 @@ impl Containers for Processes {
         let slot = &mut lock(&self.state).slots[index];
         if let Some(job) = &mut slot.job {
             job.is_cancelled = true;
-            slot.kill(slot.has_sent_job());
+            slot.kill();
+            self.needs_process[slot.process.supervisor].notify_one();
         }
     }
 
     /// A rule for the server's pid covers only the children that it starts from then on.
     fn note_attached(&self) {
         for slot in &mut lock(&self.state).slots {
-            slot.is_stale = true;
+            slot.process.is_stale = true;
             if !slot.has_sent_job() {
                 slot.retire();
             }

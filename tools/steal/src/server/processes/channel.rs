@@ -11,6 +11,7 @@ use std::{
     ffi::OsString,
     io,
     os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -111,7 +112,17 @@ pub(super) fn monotonic_time() -> Duration {
 }
 
 /// One end of a socket that keeps messages whole, so that any thread may send.
-pub(super) struct Channel(pub(super) OwnedFd);
+pub(super) struct Channel {
+    pub(super) fd: OwnedFd,
+    was_reset: AtomicBool,
+}
+
+impl From<OwnedFd> for Channel {
+    fn from(fd: OwnedFd) -> Self {
+        let was_reset = AtomicBool::new(false);
+        Self { fd, was_reset }
+    }
+}
 
 impl Channel {
     pub(super) fn pair() -> io::Result<[Self; 2]> {
@@ -119,7 +130,7 @@ impl Channel {
         // SAFETY: `fds` has room for two descriptors.
         corral::sys::check(unsafe { libc::socketpair(libc::AF_UNIX, kind, 0, fds.as_mut_ptr()) })?;
         // SAFETY: The descriptors are new, so nothing else owns them.
-        Ok(fds.map(|fd| Self(unsafe { OwnedFd::from_raw_fd(fd) })))
+        Ok(fds.map(|fd| Self::from(unsafe { OwnedFd::from_raw_fd(fd) })))
     }
 
     pub(super) fn send(&self, message: &impl Serialize) -> io::Result<()> {
@@ -136,7 +147,7 @@ impl Channel {
         // SAFETY: `bytes` has that length.
         retry(|| unsafe {
             libc::send(
-                self.0.as_raw_fd(),
+                self.fd.as_raw_fd(),
                 bytes.as_ptr().cast(),
                 bytes.len(),
                 flags,
@@ -150,21 +161,30 @@ impl Channel {
         if buffer.is_empty() {
             *buffer = vec![0; MAX_MESSAGE_BYTES];
         }
-        let (fd, room) = (self.0.as_raw_fd(), buffer.len());
+        let (fd, room) = (self.fd.as_raw_fd(), buffer.len());
         let start = buffer.as_mut_ptr().cast();
         // SAFETY: `buffer` has that room.
         let receive = || retry(|| unsafe { libc::recv(fd, start, room, 0) });
         // An end that closes with unread messages gives this error once, before what it has sent.
         let length = receive().or_else(|error| match error.kind() {
-            io::ErrorKind::ConnectionReset => receive(),
+            io::ErrorKind::ConnectionReset => {
+                self.was_reset.store(true, Relaxed);
+                receive()
+            }
             _ => Err(error),
         })?;
         Ok(serde_json::from_slice(&buffer[..length])?)
     }
 
+    /// Whether [`Self::receive`] has found that the other end closed without reading the last
+    /// message that was sent to it.
+    pub(super) fn was_reset(&self) -> bool {
+        self.was_reset.load(Relaxed)
+    }
+
     /// Whether [`Self::receive`] would return at once, after waiting up to `timeout` for that.
     pub(super) fn is_readable(&self, timeout: Duration) -> bool {
-        let mut fd = corral::sys::readable(self.0.as_raw_fd());
+        let mut fd = corral::sys::readable(self.fd.as_raw_fd());
         let timeout = corral::sys::timespec(timeout);
         // SAFETY: `fd` is one valid entry, and `timeout` is valid.
         unsafe { libc::ppoll(&mut fd, 1, &timeout, std::ptr::null()) > 0 }
@@ -173,7 +193,7 @@ impl Channel {
     /// Ends the stream towards the other end.
     pub(super) fn finish(&self) {
         // SAFETY: `shutdown` has no requirements.
-        unsafe { libc::shutdown(self.0.as_raw_fd(), libc::SHUT_WR) };
+        unsafe { libc::shutdown(self.fd.as_raw_fd(), libc::SHUT_WR) };
     }
 }
 

@@ -16,18 +16,23 @@ use std::{
     collections::BTreeMap,
     ffi::{c_int, CString},
     fs::{self, File},
-    io,
+    io, mem,
     os::fd::{AsFd, AsRawFd, RawFd},
     os::unix::{fs::MetadataExt, process::parent_id},
     path::Path,
-    process,
+    process, ptr,
     sync::{
         atomic::{AtomicBool, AtomicI32, Ordering::SeqCst},
         Arc, Mutex,
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
+/// How long the exit handlers of a container's programs may take.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The container's pid, for [`ignore_in_container`].
+static PID: AtomicI32 = AtomicI32::new(0);
 /// The channel's descriptor, for [`close_channel`].
 static CHANNEL_FD: AtomicI32 = AtomicI32::new(-1);
 
@@ -68,13 +73,51 @@ extern "C" fn close_channel() {
     unsafe { libc::close(CHANNEL_FD.swap(-1, SeqCst)) };
 }
 
-extern "C" fn ignore_signal(_: c_int) {}
+/// In a child that a job has forked, the signal has its default action. A fork handler could not
+/// restore that in time for a signal that is sent right after the fork.
+extern "C" fn ignore_in_container(signal: c_int) {
+    // SAFETY: These calls have no requirements, and are async-signal-safe.
+    unsafe {
+        if libc::getpid() != PID.load(SeqCst) {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::kill(libc::getpid(), signal);
+        }
+    }
+}
+
+/// Ends an idle container. That runs its programs' exit handlers and flushes what they have
+/// printed, either of which may block.
+fn exit_within_timeout() -> ! {
+    // SAFETY: Zeros are valid for both structures, and all pointers are valid or may be null.
+    unsafe {
+        let (mut event, mut expiry): (libc::sigevent, libc::itimerspec) = mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGKILL);
+        expiry.it_value = corral::sys::timespec(EXIT_TIMEOUT);
+        let mut timer = ptr::null_mut();
+        if libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer) != 0
+            || libc::timer_settime(timer, 0, &expiry, ptr::null_mut()) != 0
+        {
+            libc::_exit(0);
+        }
+    }
+    process::exit(0)
+}
+
+/// Ends a container that has lost touch with its server, along with its job's children.
+fn kill_process_group() -> ! {
+    // SAFETY: These calls have no requirements.
+    unsafe {
+        libc::kill(-libc::getpid(), libc::SIGKILL);
+        libc::_exit(1)
+    }
+}
 
 /// Moves the channel away from the standard input, and prepares the process for foreign code.
 fn prepare_process() -> io::Result<Channel> {
-    let channel = Channel(io::stdin().as_fd().try_clone_to_owned()?);
+    let channel = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
     let null = File::open("/dev/null")?;
-    CHANNEL_FD.store(channel.0.as_raw_fd(), SeqCst);
+    CHANNEL_FD.store(channel.fd.as_raw_fd(), SeqCst);
+    PID.store(process::id() as libc::pid_t, SeqCst);
     // SAFETY: `run_container`'s caller leaves the standard input and the signals to this. Both
     // handlers are async-signal-safe, and the name is a C string.
     unsafe {
@@ -82,9 +125,9 @@ fn prepare_process() -> io::Result<Channel> {
         libc::pthread_atfork(None, None, Some(close_channel));
         libc::prctl(libc::PR_SET_NAME, c"steal-container".as_ptr());
         // systemd signals all processes of a service, and then the server lets its jobs finish.
-        // With a handler, unlike with `SIG_IGN`, a job's own children are not affected.
+        // `SIG_IGN` would also hold for a job's children, even after an `exec`.
         for signal in [libc::SIGINT, libc::SIGTERM] {
-            libc::signal(signal, ignore_signal as libc::sighandler_t);
+            libc::signal(signal, ignore_in_container as libc::sighandler_t);
         }
         // Rust's handlers would turn a stack overflow into an abort, and swallow a `raise`.
         for signal in [libc::SIGSEGV, libc::SIGBUS] {
@@ -129,7 +172,7 @@ impl Container {
             match self.channel.receive(buffer) {
                 Ok(Order::Load(file)) => {
                     let outcome = self.load(&file).map(drop);
-                    let _ = self.channel.send(&Notice::Ready(outcome));
+                    self.answer(&Notice::Ready(outcome));
                 }
                 Ok(Order::Run(file, input, grant)) => {
                     self.clone().begin(file, input, grant);
@@ -141,11 +184,16 @@ impl Container {
                         self.runtime.notify();
                     }
                 }
-                // This flushes what earlier jobs have printed.
-                Err(_) if lock(&self.job).is_none() => process::exit(0),
-                // SAFETY: `_exit` has no requirements. The server has died, and so must its job.
-                Err(_) => unsafe { libc::_exit(1) },
+                Err(_) if lock(&self.job).is_none() => exit_within_timeout(),
+                Err(_) => kill_process_group(),
             }
+        }
+    }
+
+    /// Sends a notice that the server waits for. If that fails, the server sees a crash instead.
+    fn answer(&self, notice: &Notice) {
+        if self.channel.send(notice).is_err() {
+            kill_process_group();
         }
     }
 
@@ -194,7 +242,7 @@ impl Container {
         if let Some(mut job) = running.take() {
             let report = job.meter.report(&self.runtime);
             self.set_quota(0);
-            let _ = self.channel.send(&Notice::Ended {
+            self.answer(&Notice::Ended {
                 began,
                 report,
                 ending,
@@ -238,6 +286,7 @@ impl Container {
     fn send_status(&self, job: &mut RunningJob, has_new_forecast: bool) {
         let running = self.runtime.tokens.running(0);
         self.has_surplus.store(running > job.meter.cores(), SeqCst);
+        // If this is lost, the next quantum makes up for it.
         let _ = self.channel.send(&Notice::Status {
             serial: job.serial,
             running,
