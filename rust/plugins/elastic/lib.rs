@@ -271,22 +271,37 @@ impl Elastic {
         for &(_, app) in &apps {
             let before = self.holdings.entry(app.id)?;
             let threads = demand::effective_threads(view, app, before, parameters.usage_ns());
-            let mut claim = Claim::rigid(view, app, threads, before);
+            let claim = Claim::rigid(view, app, threads, before);
             let is_real_time = claim.priority.class == SchedClass::RealTime;
             // Recordings from before there were roles have only the hints.
             let is_borrower = app.role == Role::Borrower || app.is_malleable();
-            if is_borrower && !self.splitter.is_silent(app) && !is_real_time {
-                let max_cpus = demand::max_cpus(app, threads, parameters);
-                claim.borrow(max_cpus, demand::usable_cpus(app)?);
-                claim.steady = sharing::steady_threads(view, app, before.steady);
-                claim
-                    .waiting
-                    .update(view, app, claim.before.has_short_slice);
-                decision.borrowers.push(claim)?;
+            let borrows = is_borrower && !self.splitter.is_silent(app) && !is_real_time;
+            let claims = if borrows {
+                &mut decision.borrowers
             } else {
-                decision.rigid.push(claim)?;
+                &mut decision.rigid
+            };
+            claims.push(claim)?;
+            if let Some(claim) = claims.last_mut().filter(|_| borrows) {
+                Self::make_borrower(view, claim, threads, parameters)?;
             }
         }
+        Ok(())
+    }
+
+    /// Not inlined, since a claim is large and the kernel's stack is small.
+    #[inline(never)]
+    fn make_borrower(
+        view: &View,
+        claim: &mut Claim<'_>,
+        threads: u32,
+        parameters: &Parameters,
+    ) -> Result {
+        let app = claim.app;
+        let max_cpus = demand::max_cpus(app, threads, parameters);
+        claim.borrow(max_cpus, demand::usable_cpus(app)?);
+        claim.steady = sharing::steady_threads(view, app, claim.before.steady);
+        (claim.waiting).update(view, app, claim.before.has_short_slice);
         Ok(())
     }
 

@@ -87,8 +87,8 @@ impl Client {
     }
 }
 
-/// Holds those of `claims` that desire a single core to that. It adds one in each decision, and only
-/// if another can use the rest.
+/// Holds those of `claims` that desire a single core to that. It begins with one at a time, and
+/// only if another can use the rest.
 ///
 /// A runtime asks for this to learn how fast it is on one core. That then leaves no core idle.
 pub(super) fn grant_probe(claims: &mut [Claim<'_>]) {
@@ -101,10 +101,11 @@ pub(super) fn grant_probe(claims: &mut [Claim<'_>]) {
         claim.max_cpus > own && claim.steady >= Some(own.max(2))
     };
     let takers = claims.iter().filter(|claim| is_taker(claim)).count();
-    let mut may_add = true;
+    let is_held = |claim: &Claim<'_>| claim.before.cpus.count() == 1;
+    let mut may_add = !claims.iter().any(|claim| asks(claim) && is_held(claim));
     for claim in claims.iter_mut().filter(|claim| asks(claim)) {
         let has_taker = takers > usize::from(is_taker(claim));
-        if claim.before.cpus.count() == 1 || (has_taker && core::mem::take(&mut may_add)) {
+        if is_held(claim) || (has_taker && core::mem::take(&mut may_add)) {
             (claim.wanted, claim.max_cpus) = (claim.wanted.min(1), 1);
         }
     }
