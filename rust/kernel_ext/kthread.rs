@@ -67,7 +67,7 @@ impl<T: Body> KThread<T> {
     /// Sets its time slice. When it wakes, it preempts a task that has a longer one.
     pub fn set_slice(&self, slice_ns: u32) {
         self.adjust(|attributes| Attributes {
-            slice_ns: slice_ns.into(),
+            slice_ns,
             ..attributes
         });
     }

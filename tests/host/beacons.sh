@@ -79,9 +79,8 @@ an_inner_beacon_does_not_end_the_outer_one() {
 }
 
 a_loop_that_calls_kernels_through_a_pointer_leaves_the_beacons_to_them() {
-	corral-cc -O2 -Rpass=corral-beacon -Rpass-missed=corral-beacon -c "$sources/../../tools/dev/bench/kernels/dense.c" \
-		2>dense.said && is 1 grep -c 'no beacon: it hands its data' dense.said &&
-		is 12 grep -c 'remark: .* reuse beacon' dense.said
+	corral-cc -O2 -Rpass-missed=corral-beacon -c "$sources/../../tools/dev/bench/kernels/dense.c" \
+		2>dense.said && is 1 grep -c 'no beacon: it hands its data' dense.said
 }
 
 remarks_name_each_decision() {

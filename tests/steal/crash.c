@@ -31,21 +31,26 @@ static void add_pid(const char *path)
 	close(file);
 }
 
-static int recurse(volatile char *outer)
+/* Keeps the compiler from reasoning about a pointer. */
+static char *hide(char *pointer)
 {
-	volatile char frame[256] = { *outer };
+	asm volatile("" : "+r"(pointer) : : "memory");
+	return pointer;
+}
 
-	return *outer ? recurse(frame) + frame[0] : 0;
+static int recurse(char *outer)
+{
+	char frame[256] = { *outer };
+
+	return *outer ? recurse(hide(frame)) + frame[0] : 0;
 }
 
 static void crash(void *how)
 {
-	volatile int *volatile nowhere = NULL;
-
 	/* This leaves no core file. */
 	prctl(PR_SET_DUMPABLE, 0);
 	if (!strcmp(how, "null"))
-		*nowhere = 1;
+		*hide(NULL) = 1;
 	if (!strcmp(how, "overflow"))
 		recurse(how);
 	if (!strcmp(how, "exit"))

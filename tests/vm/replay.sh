@@ -14,7 +14,7 @@ exercise() {
 	# dino moves nothing between a group of big cores and one of small ones.
 	if [[ $1 == dino ]]; then put big_cpus 0-7; else put big_cpus 0-3; fi
 	put plugin "$1"
-	[[ $1 != beacon ]] || spawn_attached _caller beacon-caller reuse 600 600000 /tmp/replayed-loop
+	[[ $1 != beacon ]] || spawn_attached _caller beacon-caller reuse 6000 600000 /tmp/replayed-loop
 	eventually traced "plugin=$1 .*(grants|placements|allotments)=[1-9]"
 	await_decisions 8 "$1"
 	rm -f /tmp/replayed-loop

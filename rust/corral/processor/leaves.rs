@@ -80,7 +80,8 @@ impl<'a> Leaves<'a> {
 
     /// One CPU's part of its L2.
     pub(super) fn private_bytes(&self) -> Option<u64> {
-        self.cache(2).and_then(|(bytes, cpus)| bytes.checked_div(cpus))
+        self.cache(2)
+            .and_then(|(bytes, cpus)| bytes.checked_div(cpus))
     }
 
     /// The size of the cache at `level`, and the most CPUs that share it.

@@ -75,17 +75,16 @@ static uint64_t contended_loop(void)
 	return sum + shared;
 }
 
-static void await_flag(volatile int *flag, int value)
+static void await_flag(atomic_int *flag, int value)
 {
-	while (*flag != value) {
-#pragma omp flush
-	}
+	while (*flag != value)
+		atomic_thread_fence(memory_order_seq_cst);
 }
 
 /* A thread starts its strip of a plane once its neighbour has finished the strip before. */
 static uint64_t wavefront(void)
 {
-	static volatile int ready[MAX_THREADS];
+	static atomic_int ready[MAX_THREADS];
 	uint64_t sum = 0;
 
 #pragma omp parallel reduction(default, + : sum)

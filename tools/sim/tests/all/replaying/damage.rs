@@ -44,7 +44,7 @@ fn foreign_and_newer_files_are_named() {
     assert_refused(b"BENCH,NR_WAYS,ipc\n", "not a recording");
     assert_refused(String::from_utf8_lossy(VERSION_1).as_bytes(), "as binary");
     assert_refused(&[&HEADER[..8], &VERSION_1[9..]].concat(), "as binary");
-    assert_refused(&[&HEADER[..12], &[8, 0, 0, 0]].concat(), "has version 8");
+    assert_refused(&[&HEADER[..12], &[9, 0, 0, 0]].concat(), "has version 9");
     assert_refused(&Writer::new().end(), "holds no decision");
     assert_refused(&Writer::new().start(1, "\x1b[2J").end(), "has a name that");
 }
