@@ -13,6 +13,8 @@ use kernel_ext::perf::Reading;
 /// With more events than counters, perf rotates them by one at about every tick. A sample is
 /// stretched up to this length until each of its events has had a turn.
 const MAX_ROTATION_NS: u64 = 100_000_000;
+/// A turn that a switch has cut shorter than this would be scaled up with all its error.
+const MIN_TURN_NS: u64 = 1_000_000;
 
 /// What one activation of a plugin counts.
 #[derive(Clone, Copy)]
@@ -118,18 +120,21 @@ impl Sampling {
         if let Some(ticks) = class.and_then(|class| open.ticks.get_mut(class)) {
             *ticks = ticks.saturating_add(1);
         }
-        let (mut instructions, mut all_have_run) = (None, true);
+        let (mut instructions, mut shortest_ns, mut longest_ns) = (None, u64::MAX, 0);
         for (total, counted) in open.totals.iter_mut().zip(delta.counts) {
             let Some((event, added)) = counted else {
                 continue;
             };
             total.count = total.count.saturating_add(added.count);
             total.running_ns = total.running_ns.saturating_add(added.running_ns);
-            all_have_run &= total.running_ns > 0;
+            shortest_ns = shortest_ns.min(total.running_ns);
+            longest_ns = longest_ns.max(total.running_ns);
             if event == PerfEvent::Instructions {
                 instructions = scaled(*total, open.run_time_ns);
             }
         }
+        // A thread with brief time slices is counted only now and then, for all events alike.
+        let all_have_run = shortest_ns > MIN_TURN_NS.min(longest_ns / 2);
         let is_finished = match self.window.length {
             Length::RunTimeNs(ns) => open.run_time_ns >= ns,
             Length::Instructions(count) => instructions.unwrap_or(open.run_time_ns) >= count,
