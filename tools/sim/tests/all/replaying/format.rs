@@ -442,3 +442,10 @@ fn a_recording_of_version_7_opens_whole() {
     let mut memories = view.applications.iter().map(|app| app.memory);
     assert!(memories.any(|memory| memory.node.is_some() && !memory.is_fixed));
 }
+
+/// From a guest under beacon, in which a reuse loop and a stream take turns.
+#[test]
+fn a_recording_of_version_8_opens_whole() {
+    let records = whole(include_bytes!("../../recordings/version-8.rec"));
+    assert!(plans(&records).any(|plan| plan.suspensions().len() == 1));
+}
