@@ -12,6 +12,8 @@ use std::{
 const HISTORY: usize = 1024;
 /// A job that has not run for this long gets a core for a quantum.
 const MAX_WAIT: Duration = Duration::from_millis(500);
+/// More jobs than this for each core are a backlog.
+const BACKLOG_PER_CORE: usize = 2;
 
 /// The job with the least work left gets all the cores that it can use, then the next, and so on.
 /// That gives the lowest mean flow time. Nobody has to state a job's size:
@@ -20,6 +22,9 @@ const MAX_WAIT: Duration = Duration::from_millis(500);
 /// - In a parallel loop that is most of the job, the loop's progress tells what is left.
 /// - Otherwise the job is ranked by its Gittins index, from its work so far and the sizes of
 ///   earlier jobs. So equal jobs run in order of arrival, and a job that outlasts most gives way.
+///
+/// Spreading a job over cores costs a thread switch on each, which lowers the load that the server
+/// can sustain. So while there is a backlog, no job gets more than an even share, or one core.
 #[derive(Default)]
 pub struct Shortest {
     sizes: Sizes,
@@ -42,6 +47,8 @@ impl Policy for Shortest {
     fn on_request(&mut self, board: &mut Board<'_>) {
         let (mut left, count) = (board.cores, board.jobs.len());
         let even_share = (board.cores / count.max(1)).max(1);
+        let has_backlog = board.is_full || count > BACKLOG_PER_CORE * board.cores;
+        let most = if has_backlog { even_share } else { board.cores };
         let mut ranked = Vec::from_iter(board.jobs.iter_mut());
         ranked.sort_by_cached_key(|job| self.rank(job));
         for job in &mut ranked {
@@ -49,7 +56,7 @@ impl Policy for Shortest {
             left -= job.cores;
         }
         for job in &mut ranked {
-            let wanted = job.usable.unwrap_or(even_share);
+            let wanted = job.usable.unwrap_or(even_share).min(most);
             let more = wanted.saturating_sub(job.cores).min(left);
             job.cores += more;
             left -= more;
@@ -190,5 +197,14 @@ mod tests {
         assert_eq!(divide(&mut policy, jobs), [1, 7]);
         jobs[0].working += MS;
         assert_eq!(divide(&mut policy, jobs), [0, 8]);
+    }
+
+    #[test]
+    fn under_a_backlog_the_shortest_jobs_get_one_core_each() {
+        for (count, first) in [(16, [8, 0, 0]), (17, [1, 1, 1])] {
+            let mut jobs = Vec::from_iter((1..=count).map(|ms| job(ms, Some(ms), Some(8))));
+            let cores = divide(&mut Shortest::default(), &mut jobs);
+            assert_eq!((&cores[..3], cores[8..].iter().sum()), (&first[..], 0usize));
+        }
     }
 }
