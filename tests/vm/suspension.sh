@@ -42,10 +42,12 @@ test_detaching_stopping_and_unloading_each_let_it_go_on() {
 	has_state R "$shell"
 }
 
+# A shell runs its trap after the handler, and the next decision may come between the two.
+has_trapped_a_signal() { kill -USR1 "$1" && test -s /tmp/signals; }
+
 test_it_handles_a_signal_and_is_suspended_again() {
 	suspended shell
-	kill -USR1 "$shell"
-	eventually test -s /tmp/signals
+	eventually has_trapped_a_signal "$shell"
 	eventually has_state S "$shell"
 }
 

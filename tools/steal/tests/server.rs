@@ -344,7 +344,8 @@ fn nothing_unwinds_through_the_c_api() {
 
 #[test]
 fn a_loop_tells_what_is_left_and_the_shorter_one_gets_the_cores() {
-    let server = server(2, 2, Shortest::default());
+    // One container stays free, or the server would have a backlog.
+    let server = server(2, 3, Shortest::default());
     let jobs = [1 << 17, 1 << 15].map(|items: usize| {
         start(&server, move || {
             // A short first loop must not hide the main one.
